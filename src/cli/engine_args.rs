@@ -1,0 +1,89 @@
+//! The flags of every command that runs a model, resolved once into a [`Runtime`].
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::progress;
+use crate::engine::{DeviceChoice, Kernels, Meter, Options, Precision};
+use crate::error::{Error, Result};
+use crate::models::Downloads;
+use crate::runtime::Runtime;
+use crate::store::{Cache, Calls};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Engine")]
+pub struct EngineArgs {
+    /// auto, cpu, cuda:N or metal
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+    /// Number formats of the weights and the KV cache
+    #[arg(long, value_enum, default_value_t)]
+    precision: Precision,
+    /// Most sequences in one forward pass
+    #[arg(long, value_name = "N", default_value = "64")]
+    max_batch: NonZeroU16,
+    /// CPU threads [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroU16>,
+    /// Memory for a model and its KV cache, such as 6GiB [default: most of what is free]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Cap the KV cache at this many tokens
+    #[arg(long, value_name = "N")]
+    kv_tokens: Option<std::num::NonZeroUsize>,
+    /// Compute every prompt in full, to measure what reuse saves
+    #[arg(long)]
+    no_prefix_reuse: bool,
+    /// Download nothing (also HF_HUB_OFFLINE=1)
+    #[arg(long)]
+    offline: bool,
+}
+
+impl EngineArgs {
+    pub fn runtime(&self, use_cache: bool) -> Result<Runtime> {
+        let options = Options {
+            kernels: Kernels::choose(self.device, variable("HEARSAY_KERNELS").as_deref())?,
+            precision: self.precision,
+            max_batch: self.max_batch.get().into(),
+            threads: self.threads.map(|threads| threads.get().into()),
+            memory: self.memory,
+            kv_tokens: self.kv_tokens.map(usize::from),
+            reuse_prefixes: !self.no_prefix_reuse,
+        };
+        // The spellings that Python's huggingface_hub takes as true.
+        let is_true = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
+        let offline = self.offline || variable("HF_HUB_OFFLINE").is_some_and(is_true);
+        Ok(Runtime {
+            options,
+            downloads: if offline { Downloads::Forbidden } else { progress::downloads() },
+            cache: use_cache.then(|| Cache::open(&cache_folder()?).map(Rc::new)).transpose()?,
+            meter: Meter::default(),
+            calls: Calls::default(),
+        })
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn cache_folder() -> Result<PathBuf> {
+    let named = std::env::var_os("HEARSAY_CACHE").filter(|value| !value.is_empty()).map(PathBuf::from);
+    named
+        .or_else(|| Some(dirs::cache_dir()?.join("hearsay")))
+        .ok_or_else(|| Error::input("there is no home folder for the call cache").help("set HEARSAY_CACHE to a folder"))
+}
+
+/// K, M, G and T are powers of 1024, with or without "B" or "iB".
+fn parse_size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_uppercase();
+    let power = ["K", "M", "G", "T"]
+        .iter()
+        .position(|prefix| ["", "B", "IB"].iter().any(|suffix| unit == format!("{prefix}{suffix}")));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024_f64.powi(power as i32 + 1)) as u64),
+        _ => Err("expected a size with a unit, such as 800MiB or 6GiB".into()),
+    }
+}

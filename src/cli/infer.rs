@@ -1,0 +1,81 @@
+//! `hearsay infer`: raw requests through the engine.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::engine_args::EngineArgs;
+use super::output::{note, print};
+use super::progress::Stage;
+use crate::error::{Error, Result};
+use crate::exchange::requests;
+use crate::runtime::{ModelName, Models, Runtime};
+use crate::user_file::UserFile;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Requests as JSON Lines; - is standard input
+    file: PathBuf,
+    /// A name from `hearsay models list`, a hub id or a folder
+    #[arg(long)]
+    model: String,
+    /// Neither read nor write the call cache
+    #[arg(long)]
+    no_cache: bool,
+    /// Write token counts and timings to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let model = ModelName::resolve(&args.model, Path::new(""))?;
+    let file = read(&args.file)?;
+    let runtime = args.engine.runtime(!args.no_cache)?;
+    let llm = runtime.open(&model)?;
+
+    let total = requests::lines(&file).count();
+    let mut errors = Vec::new();
+    // On a terminal the responses show the progress, and a bar would be drawn over them.
+    let stage =
+        (!std::io::IsTerminal::is_terminal(&std::io::stdout())).then(|| Stage::start(&model.name, total, &runtime));
+    for response in futures::executor::block_on_stream(Box::pin(requests::serve(&file, &*llm))) {
+        let response = response?;
+        print(response.line)?;
+        errors.extend(response.error);
+    }
+    drop(stage);
+
+    if let Some(path) = &args.stats {
+        std::fs::write(path, format!("{:#}\n", stats(&runtime))).map_err(|e| Error::writing(path, e))?;
+    }
+    if errors.is_empty() {
+        return Ok(());
+    }
+    errors.iter().take(10).for_each(note);
+    Err(Error::input(format!("{} of {total} requests could not be served", errors.len()))
+        .help("each has an \"error\" in its line of the output"))
+}
+
+fn read(path: &Path) -> Result<UserFile> {
+    if path != Path::new("-") {
+        return UserFile::read(path);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).map_err(|e| Error::input(format!("cannot read standard input: {e}")))?;
+    UserFile::decode("stdin".into(), &bytes)
+}
+
+fn stats(runtime: &Runtime) -> serde_json::Value {
+    let totals = runtime.meter.read();
+    let mut stats = super::usage(runtime);
+    stats.extend([
+        ("backend".into(), json!(runtime.options.kernels.name())),
+        ("preemptions".into(), json!(totals.preemptions)),
+        ("seconds".into(), json!(totals.seconds)),
+        ("decode".into(), json!({"tokens": totals.decode_tokens, "seconds": totals.decode_seconds})),
+    ]);
+    stats.into()
+}

@@ -1,0 +1,23 @@
+//! Data to stdout and notes to stderr, neither of which panics on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use crate::error::{Error, Result};
+
+/// A reader that has had enough, such as `head`, ends the process quietly.
+pub fn print(line: impl Display) -> Result<()> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        written => written.map_err(|e| Error::failure(format!("cannot write to standard output: {e}"))),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value).map_err(Error::failure)?)
+}
+
+pub fn note(line: impl Display) {
+    // There is nowhere left to report a failure to.
+    let _ = writeln!(std::io::stderr(), "{line}");
+}

@@ -1,0 +1,138 @@
+//! The tuned CPU backend: our own kernels behind candle tensors. Activations are f32, weights stay
+//! in their stored format, and a row's bits do not depend on its batch or on the thread count.
+
+mod attention;
+mod buffer;
+mod matmul;
+mod rowwise;
+mod simd;
+#[cfg(test)]
+mod tests;
+mod tile;
+
+use candle_core::{DType, Device, Storage, Tensor};
+use half::{bf16, f16};
+
+pub use self::simd::Isa;
+use self::{attention::Pages, matmul::Packed, tile::Element};
+use super::backend::Backend;
+use super::batch::Batch;
+use super::config::Heads;
+use super::options::Precision;
+use super::rope::Rotation;
+use crate::error::{Error, Result};
+use crate::models::Weight;
+
+pub struct Cpu {
+    pub isa: Isa,
+    pub precision: Precision,
+}
+
+pub enum Matrix {
+    Bf16(Packed<bf16>),
+    F16(Packed<f16>),
+    F32(Packed<f32>),
+}
+
+macro_rules! with_packed {
+    ($matrix:expr, $packed:ident => $body:expr) => {
+        match $matrix {
+            Matrix::Bf16($packed) => $body,
+            Matrix::F16($packed) => $body,
+            Matrix::F32($packed) => $body,
+        }
+    };
+}
+
+pub enum KvLayer {
+    F16(Pages<f16>),
+    F32(Pages<f32>),
+}
+
+impl Backend for Cpu {
+    type Matrix = Matrix;
+    type KvLayer = KvLayer;
+
+    fn placement(&self) -> (&Device, DType) {
+        (&Device::Cpu, DType::F32)
+    }
+
+    fn weight_bytes(&self, weights: &crate::models::Weights) -> u64 {
+        weights.size(if self.precision == Precision::Bf16 { 2 } else { 4 })
+    }
+
+    fn page_bytes(&self, heads: Heads) -> usize {
+        heads.kv * attention::page_len(heads) * if self.precision == Precision::F32 { 4 } else { 2 }
+    }
+
+    fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
+        let dtype = parts[0].dtype;
+        if parts.iter().any(|part| part.dtype != dtype) {
+            return Err(Error::input("the projections of one layer are stored in different number formats"));
+        }
+        let row_bytes = parts[0].shape[1] * dtype.size_in_bytes();
+        let rows: Vec<_> = parts.iter().flat_map(|part| part.bytes.chunks_exact(row_bytes)).collect();
+        // Widening is exact, so `Precision::F32` has no need to store wider weights.
+        Ok(match (dtype, self.precision) {
+            (DType::BF16, _) => Matrix::Bf16(Packed::new(self.isa, &rows, |w: bf16| w)?),
+            (DType::F16, Precision::Bf16) => {
+                Matrix::Bf16(Packed::new(self.isa, &rows, |w: f16| bf16::narrow(w.widen()))?)
+            }
+            (DType::F16, _) => Matrix::F16(Packed::new(self.isa, &rows, |w: f16| w)?),
+            (_, Precision::Bf16) => Matrix::Bf16(Packed::new(self.isa, &rows, bf16::narrow)?),
+            _ => Matrix::F32(Packed::new(self.isa, &rows, |w: f32| w)?),
+        })
+    }
+
+    fn kv_layer(&self, heads: Heads, pages: usize) -> Result<KvLayer> {
+        Ok(match self.precision {
+            Precision::F32 => KvLayer::F32(Pages::new(heads, pages)?),
+            _ => KvLayer::F16(Pages::new(heads, pages)?),
+        })
+    }
+
+    fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
+        let mut values = Vec::new();
+        with_packed!(matrix, packed => {
+            ids.iter().for_each(|id| packed.extend_with_row(*id as usize, &mut values));
+            tensor(values, packed.inputs)
+        })
+    }
+
+    fn linear(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
+        with_packed!(matrix, packed => tensor(read(x, |x| packed.multiply(x))?, packed.outputs))
+    }
+
+    fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
+        let values = read(x, |x| read(weight, |weight| rowwise::rms_norm(self.isa, x, weight, epsilon)))??;
+        tensor(values, weight.elem_count())
+    }
+
+    fn silu_gate(&self, x: &Tensor) -> Result<Tensor> {
+        let width = x.dim(1)?;
+        tensor(read(x, |x| rowwise::silu_gate(self.isa, x, width))?, width / 2)
+    }
+
+    fn attend(&self, qkv: &Tensor, rotation: &Rotation, kv: &mut KvLayer, batch: &Batch) -> Result<Tensor> {
+        let values = read(qkv, |qkv| match kv {
+            KvLayer::F16(pages) => pages.attend(self.isa, qkv, rotation, batch),
+            KvLayer::F32(pages) => pages.attend(self.isa, qkv, rotation, batch),
+        })?;
+        let width = values.len() / batch.tokens.len();
+        tensor(values, width)
+    }
+}
+
+/// Lends a contiguous f32 tensor's values without copying them.
+fn read<T>(tensor: &Tensor, with: impl FnOnce(&[f32]) -> T) -> Result<T> {
+    let (storage, layout) = tensor.storage_and_layout();
+    match (&*storage, layout.contiguous_offsets()) {
+        (Storage::Cpu(storage), Some((start, end))) => Ok(with(&storage.as_slice::<f32>()?[start..end])),
+        _ => Err(Error::failure("the CPU kernels need contiguous CPU tensors")),
+    }
+}
+
+fn tensor(values: Vec<f32>, width: usize) -> Result<Tensor> {
+    let rows = values.len() / width;
+    Ok(Tensor::from_vec(values, (rows, width), &Device::Cpu)?)
+}

@@ -1,0 +1,65 @@
+//! The memory budget: what is free, and how many KV pages fit beside the weights.
+
+use indicatif::HumanBytes;
+
+use super::batch::PAGE;
+use crate::error::{Error, Result};
+
+/// With fewer tokens of KV cache than this, a model is not worth loading.
+const LEAST_TOKENS: usize = 256;
+
+/// Stored prefixes beyond this many tokens for each sequence of a batch are rarely used again.
+const TOKENS_PER_SEQUENCE: usize = 2048;
+
+pub struct Needs {
+    pub weights: u64,
+    /// One step's activations and logits.
+    pub working: u64,
+    /// One page, in all layers.
+    pub page: u64,
+    pub context: usize,
+    pub sequences: usize,
+}
+
+impl Needs {
+    /// Pages within `budget` bytes, or, with no budget, within most of what is free.
+    pub fn pages(&self, model: &str, budget: Option<u64>) -> Result<usize> {
+        let free = free_bytes();
+        let limit = budget.map_or(free, |budget| budget.min(free));
+        let fixed = self.weights + self.working;
+        let least_pages = LEAST_TOKENS.min(self.context).div_ceil(PAGE);
+        let least = fixed + least_pages as u64 * self.page;
+        if limit < least {
+            let needs = format!(
+                "`{model}` needs at least {} of memory ({} of weights)",
+                HumanBytes(least),
+                HumanBytes(self.weights)
+            );
+            return Err(if free < least {
+                Error::failure(format!("{needs}, but only {} is free", HumanBytes(free)))
+                    .help("free some memory, or choose a smaller model")
+            } else {
+                Error::input(format!("{needs}, but --memory allows {}", HumanBytes(limit)))
+                    .help("raise --memory, or choose a smaller model")
+            });
+        }
+        // Unless told how much to take, leave a quarter of the room to the rest of the machine.
+        let room = if budget.is_some() { limit - fixed } else { (limit - fixed) / 4 * 3 };
+        let useful = self.sequences.saturating_mul(TOKENS_PER_SEQUENCE).max(self.context).div_ceil(PAGE);
+        Ok(((room / self.page) as usize).min(useful).max(least_pages))
+    }
+}
+
+/// Memory that can be had without swapping, within the container's limit if there is one.
+fn free_bytes() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // A container's page cache counts as used, but is given up on demand.
+    let in_container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    system.available_memory().min(in_container)
+}
+
+pub fn allocation_refused(bytes: u64, cause: &std::io::Error) -> Error {
+    Error::failure(format!("out of memory: {} could not be allocated ({cause})", HumanBytes(bytes)))
+        .help("set --memory to what this process may use, or choose a smaller model")
+}

@@ -1,0 +1,164 @@
+//! The in-process runtime. [`Engine`] turns requests into token sequences and hands them to a
+//! worker thread, whose scheduler packs all that are pending into each forward pass.
+
+mod backend;
+mod batch;
+mod config;
+mod cpu;
+mod decoder;
+mod math;
+mod memory;
+mod meter;
+mod options;
+mod portable;
+mod prefix_tree;
+mod rope;
+mod sampler;
+mod scheduler;
+mod task;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use futures::channel::oneshot;
+use futures::future::try_join_all;
+
+pub use self::meter::{Meter, Totals};
+pub use self::options::{DeviceChoice, Kernels, Options, Precision};
+use self::task::{Generate, LastState, Likelihoods, Reader};
+use self::worker::{Blueprint, Job, Worker};
+use crate::error::{Error, Result};
+use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
+use crate::models::{Chat, ModelFiles, Weights};
+
+/// Part of every cache key. Raise it with any change that can alter a reply's bits.
+pub const NUMERICS_VERSION: u32 = 1;
+
+/// One model. Its tokenizer and weights load on first use, so a run that finds every call in the
+/// cache loads neither.
+pub struct Engine {
+    files: ModelFiles,
+    blueprint: Blueprint,
+    meter: Meter,
+    chat: OnceCell<Result<Arc<Chat>>>,
+    worker: OnceCell<Result<Worker>>,
+}
+
+impl Engine {
+    /// Checks the config and the weights' headers.
+    pub fn open(name: &str, files: ModelFiles, options: Options, meter: Meter) -> Result<Self> {
+        let config = config::Config::read(&files)?;
+        let weights = Arc::new(Weights::open(&files)?);
+        let blueprint = Blueprint { name: name.to_owned(), config, weights, options };
+        Ok(Self { files, blueprint, meter, chat: OnceCell::new(), worker: OnceCell::new() })
+    }
+
+    /// Fails if the model could not be loaded into the memory that is free now.
+    pub fn check_fits(&self) -> Result<()> {
+        self.blueprint.limits().map(drop)
+    }
+
+    fn chat(&self) -> Result<&Arc<Chat>> {
+        self.chat.get_or_init(|| Chat::load(&self.files).map(Arc::new)).as_ref().map_err(Error::clone)
+    }
+
+    fn worker(&self) -> Result<&Worker> {
+        let start = || Worker::start(self.blueprint.clone(), self.meter.clone());
+        self.worker.get_or_init(start).as_ref().map_err(Error::clone)
+    }
+
+    /// The prompt's tokens, if `room` more fit in the context after them.
+    fn encode(&self, prompt: &Prompt, room: usize) -> Result<Vec<u32>> {
+        let tokens = self.checked(self.chat()?.encode_prompt(prompt)?, "the prompt")?;
+        let (len, context) = (tokens.len(), self.blueprint.config.context);
+        if len + room > context {
+            let reply = if len > context { String::new() } else { format!(" and the reply needs {room}") };
+            return Err(Error::call(format!(
+                "the prompt has {len} tokens{reply}, but the model's context holds {context}"
+            )));
+        }
+        Ok(tokens)
+    }
+
+    fn checked(&self, tokens: Vec<u32>, what: &str) -> Result<Vec<u32>> {
+        match tokens.iter().max() {
+            None => Err(Error::call(format!("{what} is empty"))),
+            Some(token) if *token as usize >= self.blueprint.config.vocab => {
+                Err(Error::call(format!("{what} has the token {token}, which the model's weights lack")))
+            }
+            Some(_) => Ok(tokens),
+        }
+    }
+
+    /// Runs one sequence, which may grow by `growth` tokens. `reader` gets the last `outputs` of
+    /// `tokens`, and then those of the tokens it adds.
+    async fn run<R: Reader + 'static>(
+        &self,
+        reader: R,
+        tokens: Vec<u32>,
+        outputs: usize,
+        growth: usize,
+    ) -> Result<R::Result> {
+        let worker = self.worker()?;
+        let longest = tokens.len() + growth;
+        if longest > worker.capacity {
+            return Err(Error::call(format!(
+                "the request needs {longest} tokens of KV cache, but the memory budget holds {}; raise --memory or --kv-tokens",
+                worker.capacity
+            )));
+        }
+        let (reply, result) = oneshot::channel();
+        worker.submit(Job { task: task::task(reader, reply), first_output: tokens.len() - outputs, tokens });
+        result.await.unwrap_or_else(|_| Err(worker.failure()))
+    }
+}
+
+impl Llm for Engine {
+    fn generate(&self, prompt: Prompt, mut settings: Sampling) -> Reply<'_, Generation> {
+        Box::pin(async move {
+            settings.check()?;
+            let tokens = self.encode(&prompt, 1)?;
+            settings.max_tokens = settings.max_tokens.min(self.blueprint.config.context - tokens.len());
+            let growth = settings.max_tokens - 1;
+            let reader = Generate { chat: Arc::clone(self.chat()?), settings, prompt_tokens: tokens.len(), last: None };
+            self.run(reader, tokens, 1, growth).await
+        })
+    }
+
+    /// The prompt gives every choice's first token. Each longer choice is one more sequence, which
+    /// finds the prompt in the prefix tree.
+    fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
+        Box::pin(async move {
+            let encode = |choice: &String| self.checked(self.chat()?.encode_text(choice)?, "a choice");
+            let choices = choices.iter().map(encode).collect::<Result<Vec<_>>>()?;
+            let longest = choices.iter().map(Vec::len).max().ok_or_else(|| Error::call("`choices` is empty"))?;
+            let tokens = self.encode(&prompt, longest)?;
+
+            let first_tokens = Likelihoods::of(vec![choices.iter().map(|choice| choice[0]).collect()]);
+            let mut sequences = vec![self.run(first_tokens, tokens.clone(), 1, 0)];
+            let longer = || choices.iter().enumerate().filter(|(_, choice)| choice.len() > 1);
+            for (_, choice) in longer() {
+                let (fed, read) = (&choice[..choice.len() - 1], &choice[1..]);
+                let reader = Likelihoods::of(read.iter().map(|token| vec![*token]).collect());
+                sequences.push(self.run(reader, [&tokens, fed].concat(), fed.len(), 0));
+            }
+            let mut results = try_join_all(sequences).await?;
+            let mut logprobs = results.remove(0);
+            for ((index, _), rest) in longer().zip(results) {
+                logprobs[index] += rest.iter().sum::<f64>();
+            }
+            Ok(Scores { logprobs, prompt_tokens: tokens.len() })
+        })
+    }
+
+    fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
+        Box::pin(async move {
+            let tokens = self.encode(&prompt, 0)?;
+            let prompt_tokens = tokens.len();
+            Ok(Embedding { embedding: self.run(LastState::default(), tokens, 1, 0).await?, prompt_tokens })
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! The one error type: what went wrong, what to do about it, and whose fault it is.
+
+use std::fmt::Display;
+use std::path::Path;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Bad usage or a bad file: the user can fix it.
+    Input,
+    /// One model call cannot be served. Other calls go on.
+    Call,
+    /// The machine, the network or hearsay itself failed.
+    Failure,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Error {
+    fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string(), help: None }
+    }
+
+    pub fn input(message: impl Display) -> Self {
+        Self::new(Kind::Input, message)
+    }
+
+    pub fn call(message: impl Display) -> Self {
+        Self::new(Kind::Call, message)
+    }
+
+    pub fn failure(message: impl Display) -> Self {
+        Self::new(Kind::Failure, message)
+    }
+
+    /// A file that the user named cannot be used.
+    pub fn in_file(path: &Path, cause: impl Display) -> Self {
+        Self::input(format!("{}: {cause}", path.display()))
+    }
+
+    pub fn writing(path: &Path, cause: impl Display) -> Self {
+        Self::failure(format!("cannot write {}: {cause}", path.display()))
+    }
+
+    pub fn help(mut self, help: impl Display) -> Self {
+        self.help = Some(help.to_string());
+        self
+    }
+}
+
+/// "did you mean `x`? " when one of `known` is close to `name`, and otherwise nothing.
+pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let name = name.to_lowercase();
+    known
+        .into_iter()
+        .map(|k| (strsim::normalized_damerau_levenshtein(&name, &k.to_lowercase()), k))
+        .filter(|(likeness, _)| *likeness >= 0.6)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or_else(String::new, |(_, k)| format!("did you mean `{k}`? "))
+}

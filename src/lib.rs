@@ -1,0 +1,14 @@
+//! hearsay measures how well language models read people's motives when they hear only one side of
+//! the story. Its interface is the `hearsay` command; docs/architecture.md maps the modules.
+
+mod cli;
+mod engine;
+mod error;
+mod exchange;
+mod llm;
+mod models;
+mod runtime;
+mod store;
+mod user_file;
+
+pub use cli::main;

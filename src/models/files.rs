@@ -1,0 +1,102 @@
+//! A model's folder, in the layout that Python transformers saves.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::hub::{self, Downloads};
+use super::registry::ModelSource;
+use crate::error::{Error, Result};
+
+pub const CONFIG: &str = "config.json";
+pub const GENERATION_CONFIG: &str = "generation_config.json";
+pub const TOKENIZER: &str = "tokenizer.json";
+pub const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+pub const CHAT_TEMPLATE: &str = "chat_template.jinja";
+pub const SINGLE_WEIGHTS: &str = "model.safetensors";
+pub const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
+
+/// Everything but the weights that shapes a reply.
+pub const SMALL_FILES: [&str; 5] = [CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE];
+const REQUIRED: [&str; 3] = [CONFIG, TOKENIZER, TOKENIZER_CONFIG];
+
+#[derive(Debug, Clone)]
+pub struct ModelFiles {
+    pub folder: PathBuf,
+    pub weights: Vec<PathBuf>,
+}
+
+impl ModelFiles {
+    pub fn locate(source: &ModelSource, downloads: &Downloads) -> Result<Self> {
+        match source {
+            ModelSource::Folder(folder) => Self::in_folder(folder),
+            ModelSource::Hub(repo) => Self::in_folder(&hub::snapshot(repo, downloads)?),
+        }
+    }
+
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let weights = weight_file_names(folder)?;
+        let mut needed = REQUIRED.into_iter().chain(weights.iter().map(String::as_str));
+        if let Some(missing) = needed.find(|name| !folder.join(name).is_file()) {
+            return Err(Error::in_file(folder, format!("{missing} is missing"))
+                .help("a model needs config.json, tokenizer.json, tokenizer_config.json and .safetensors weights"));
+        }
+        Ok(Self { folder: folder.to_owned(), weights: weights.iter().map(|name| folder.join(name)).collect() })
+    }
+
+    pub(super) fn all_present(folder: &Path) -> bool {
+        Self::in_folder(folder).is_ok()
+    }
+
+    pub fn config_path(&self) -> PathBuf {
+        self.folder.join(CONFIG)
+    }
+
+    pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
+        read_json(&self.config_path())
+    }
+
+    /// A hash of the config, tokenizer and chat template.
+    pub fn small_files_hash(&self) -> Result<blake3::Hash> {
+        let mut hasher = blake3::Hasher::new();
+        for name in SMALL_FILES {
+            let path = self.folder.join(name);
+            if path.exists() {
+                let bytes = std::fs::read(&path).map_err(|e| Error::in_file(&path, e))?;
+                hasher.update(name.as_bytes()).update(blake3::hash(&bytes).as_bytes());
+            }
+        }
+        Ok(hasher.finalize())
+    }
+}
+
+/// The single weights file, or the shards that the index lists.
+pub fn weight_file_names(folder: &Path) -> Result<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
+    let index = folder.join(WEIGHTS_INDEX);
+    if folder.join(SINGLE_WEIGHTS).exists() || !index.exists() {
+        return Ok([SINGLE_WEIGHTS.to_owned()].into());
+    }
+    let names: BTreeSet<_> = read_json::<Index>(&index)?.weight_map.into_values().collect();
+    match names.iter().find(|name| Path::new(name).file_name() != Some(name.as_ref())) {
+        Some(name) => Err(Error::in_file(&index, format!("the shard `{name}` lies outside the model's folder"))),
+        None => Ok(names),
+    }
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let bytes = std::fs::read(path).map_err(|e| Error::in_file(path, e))?;
+    serde_json::from_slice(&bytes).map_err(|e| damaged(path, e))
+}
+
+pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    // The hub's cache links to blobs, and would link to the damaged one again.
+    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    Error::in_file(path, format!("the file is damaged: {cause}"))
+        .help(format!("delete {}, then copy or download the model again", real.display()))
+}

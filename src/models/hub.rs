@@ -1,0 +1,101 @@
+//! Fetches a model into the Hugging Face cache that Python's tools share.
+//! A model that is already there is used as it is, with no request.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use hf_hub::{HFClientSync, HFError};
+
+use super::files::{self, ModelFiles};
+use crate::error::{Error, Result};
+
+/// Called with a file's name, its bytes so far and its bytes in all.
+pub type OnProgress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
+
+pub enum Downloads {
+    Forbidden,
+    Allowed(OnProgress),
+}
+
+/// The folder that holds every file of `repo` that hearsay needs.
+pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
+    if let Some(folder) = cached_snapshot(repo).filter(|folder| ModelFiles::all_present(folder)) {
+        return Ok(folder);
+    }
+    match downloads {
+        Downloads::Allowed(on_progress) => download(repo, on_progress),
+        Downloads::Forbidden => Err(Error::input(format!("`{repo}` is not on this machine, and downloads are off"))
+            .help("run once without --offline and HF_HUB_OFFLINE, or name a folder that holds the model")),
+    }
+}
+
+fn cached_snapshot(repo: &str) -> Option<PathBuf> {
+    let root = hf_hub::resolve_cache_dir().join(format!("models--{}", repo.replace('/', "--")));
+    let commit = std::fs::read_to_string(root.join("refs/main")).ok()?;
+    Some(root.join("snapshots").join(commit.trim()))
+}
+
+fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
+    let explain = |error| explain(repo, error);
+    let (owner, name) = hf_hub::split_id(repo);
+    let remote = HFClientSync::new().map_err(explain)?.model(owner, name);
+    let config = remote.download_file().filename(files::CONFIG).send().map_err(explain)?;
+    let folder = config.parent().map(Path::to_owned).unwrap_or_default();
+    // The other files come from the same commit, even if the repository moves on meanwhile.
+    let commit = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let fetch = |file: &str| {
+        let progress = Relay { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
+        remote.download_file().filename(file).revision(&commit).progress(progress).send()
+    };
+    let fetch_if_published = |file: &str| match fetch(file) {
+        Ok(_) => Ok(true),
+        Err(HFError::EntryNotFound { .. }) => Ok(false),
+        Err(error) => Err(explain(error)),
+    };
+    // Weights come last, so a snapshot with all its weights has every small file too.
+    for file in files::SMALL_FILES {
+        fetch_if_published(file)?;
+    }
+    if !fetch_if_published(files::SINGLE_WEIGHTS)? && fetch_if_published(files::WEIGHTS_INDEX)? {
+        for shard in files::weight_file_names(&folder)? {
+            fetch(&shard).map_err(explain)?;
+        }
+    }
+    Ok(folder)
+}
+
+fn explain(repo: &str, error: HFError) -> Error {
+    match error {
+        HFError::RepoNotFound { .. }
+        | HFError::EntryNotFound { .. }
+        | HFError::AuthRequired { .. }
+        | HFError::Forbidden { .. } => {
+            Error::input(format!("unknown model `{repo}`: it is not a folder, and the hub does not offer it ({error})"))
+                .help("check the spelling; for a gated or private model, accept its licence and set HF_TOKEN")
+        }
+        _ => Error::failure(format!("cannot download `{repo}`: {error}"))
+            .help("check the network and the disk, then run the same command again"),
+    }
+}
+
+struct Relay {
+    label: String,
+    on_progress: OnProgress,
+}
+
+impl ProgressHandler for Relay {
+    fn on_progress(&self, event: &ProgressEvent) {
+        match event {
+            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
+                for file in files {
+                    (self.on_progress)(&self.label, file.bytes_completed, file.total_bytes);
+                }
+            }
+            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. }) => {
+                (self.on_progress)(&self.label, *bytes_completed, *total_bytes);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! An [`Llm`] that answers from the call cache where it can, and computes identical calls that are
+//! in flight together once.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::channel::oneshot;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::cache::Cache;
+use crate::error::{Error, Result};
+use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
+
+/// Every finished call counts as exactly one of these.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct CallCounts {
+    pub computed: usize,
+    pub cached: usize,
+    pub failed: usize,
+}
+
+impl CallCounts {
+    pub fn total(self) -> usize {
+        self.computed + self.cached + self.failed
+    }
+}
+
+/// Counts that any thread can read while calls are made.
+#[derive(Debug, Clone, Default)]
+pub struct Calls(Arc<Mutex<CallCounts>>);
+
+impl Calls {
+    pub fn read(&self) -> CallCounts {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn count(&self, which: fn(&mut CallCounts) -> &mut usize) {
+        *which(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)) += 1;
+    }
+}
+
+type Waiters = RefCell<HashMap<blake3::Hash, Vec<oneshot::Sender<()>>>>;
+
+pub struct Cached<L> {
+    inner: L,
+    /// The cache, and the model's fingerprint in it. Without them every call is computed.
+    cache: Option<(Rc<Cache>, blake3::Hash)>,
+    in_flight: Waiters,
+    calls: Calls,
+}
+
+/// Wakes the callers that wait for a key when its computation ends, however it ends.
+struct Flight<'a>(&'a Waiters, blake3::Hash);
+
+impl Drop for Flight<'_> {
+    fn drop(&mut self) {
+        self.0.borrow_mut().remove(&self.1);
+    }
+}
+
+impl<L: Llm> Cached<L> {
+    pub fn new(inner: L, cache: Option<(Rc<Cache>, blake3::Hash)>, calls: Calls) -> Self {
+        Self { inner, cache, in_flight: RefCell::default(), calls }
+    }
+
+    fn call<'a, T>(&'a self, request: &serde_json::Value, compute: Reply<'a, T>) -> Reply<'a, T>
+    where
+        T: Serialize + DeserializeOwned + 'a,
+    {
+        let keyed = self
+            .cache
+            .as_ref()
+            .map(|(cache, model)| (cache, blake3::keyed_hash(model.as_bytes(), request.to_string().as_bytes())));
+        Box::pin(async move {
+            let outcome = match keyed {
+                Some((cache, key)) => self.through(cache, key, compute).await,
+                None => compute.await.map(|reply| (reply, false)),
+            };
+            self.calls.count(match outcome {
+                Ok((_, true)) => |counts| &mut counts.cached,
+                Ok((_, false)) => |counts| &mut counts.computed,
+                Err(_) => |counts| &mut counts.failed,
+            });
+            outcome.map(|(reply, _)| reply)
+        })
+    }
+
+    /// The reply, and whether it came from the cache. Errors are never stored.
+    async fn through<T: Serialize + DeserializeOwned>(
+        &self,
+        cache: &Cache,
+        key: blake3::Hash,
+        compute: Reply<'_, T>,
+    ) -> Result<(T, bool)> {
+        while let Some(landed) = self.wait_for(&key) {
+            // The sender is only ever dropped.
+            let _ = landed.await;
+        }
+        // An entry that does not parse is computed again and replaced.
+        if let Some(reply) = cache.get(&key)?.and_then(|stored| serde_json::from_str(&stored).ok()) {
+            return Ok((reply, true));
+        }
+        self.in_flight.borrow_mut().insert(key, Vec::new());
+        let _flight = Flight(&self.in_flight, key);
+        let reply = compute.await?;
+        cache.put(&key, &serde_json::to_string(&reply).map_err(Error::failure)?)?;
+        Ok((reply, false))
+    }
+
+    fn wait_for(&self, key: &blake3::Hash) -> Option<oneshot::Receiver<()>> {
+        let mut in_flight = self.in_flight.borrow_mut();
+        let waiters = in_flight.get_mut(key)?;
+        let (waiter, landed) = oneshot::channel();
+        waiters.push(waiter);
+        Some(landed)
+    }
+}
+
+impl<L: Llm> Llm for Cached<L> {
+    fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
+        self.call(&json!(["generate", prompt, sampling]), self.inner.generate(prompt, sampling))
+    }
+
+    fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
+        self.call(&json!(["score", prompt, choices]), self.inner.score(prompt, choices))
+    }
+
+    fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
+        self.call(&json!(["embed", prompt]), self.inner.embed(prompt))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,8 @@
+//! What hearsay keeps on disk, in SQLite: the call cache that runs share, and each run's folder.
+
+mod cache;
+mod cached;
+mod database;
+
+pub use cache::Cache;
+pub use cached::{Cached, CallCounts, Calls};

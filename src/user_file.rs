@@ -1,0 +1,114 @@
+//! Reads the text files that users write, and points at the line when one is wrong.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+use crate::error::{Error, Result, did_you_mean};
+
+/// Characters of an offending line that an error quotes.
+const QUOTED_WIDTH: usize = 100;
+
+#[derive(Debug, Clone)]
+pub struct UserFile {
+    pub name: String,
+    pub text: String,
+}
+
+impl UserFile {
+    pub fn new(name: impl Into<String>, text: &str) -> Self {
+        Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = std::fs::read(path).map_err(|e| Error::in_file(path, e))?;
+        Self::decode(path.display().to_string(), &bytes)
+    }
+
+    /// UTF-8, or UTF-16 with a byte-order mark, as Windows programs save it.
+    pub fn decode(name: String, bytes: &[u8]) -> Result<Self> {
+        let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+            let (pairs, odd) = bytes.as_chunks();
+            String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
+                .ok()
+                .filter(|_| odd.is_empty())
+                .ok_or_else(|| format!("{name}: the text is not valid UTF-16"))
+        };
+        let text = match bytes {
+            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+            [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(String::from).map_err(|e| {
+                let line = rest[..e.valid_up_to()].split(|byte| *byte == b'\n').count();
+                format!("{name}:{line}: the text is not UTF-8")
+            }),
+        };
+        let text = text.map_err(|e| Error::input(e).help("save the file as UTF-8"))?;
+        Ok(Self::new(name, &text))
+    }
+
+    /// Parses TOML whose top-level `version` key must be `version`.
+    pub fn parse_toml<T: DeserializeOwned>(&self, version: u32) -> Result<T> {
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            version: Option<Spanned<u32>>,
+        }
+        let explain = |e| self.explain(&e);
+        // The version comes first: a newer file would otherwise fail on some key it added.
+        match toml::from_str::<Versioned>(&self.text).map_err(explain)?.version {
+            Some(found) if *found.get_ref() == version => toml::from_str(&self.text).map_err(explain),
+            Some(found) => Err(self
+                .error_at(found.span(), format!("format version {found} is not one that this hearsay reads"))
+                .help(format!("this hearsay reads version {version}; a newer file needs a newer hearsay"))),
+            None => Err(Error::input(format!("{}:1: the `version` key is missing", self.name))
+                .help(format!("start the file with `version = {version}`"))),
+        }
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> Error {
+        let message = error.message();
+        let located = self.error_at(error.span().unwrap_or_default(), message);
+        // serde words these as "unknown field `x`, expected one of `a`, `b`".
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        match quoted.next() {
+            Some(typed) if message.starts_with("unknown") => {
+                located.help(format!("{}Correct or remove it", did_you_mean(typed, quoted)))
+            }
+            _ => located.help("correct that line; docs/scenarios.md and docs/studies.md describe the formats"),
+        }
+    }
+
+    /// An error that names the file and line of the bytes `span`, and quotes that line.
+    pub fn error_at(&self, span: Range<usize>, cause: impl Display) -> Error {
+        let before = &self.text[..self.text.floor_char_boundary(span.start)];
+        let number = before.split('\n').count();
+        let line = self.text.split('\n').nth(number - 1).unwrap_or_default();
+        let quoted = &line[..line.floor_char_boundary(QUOTED_WIDTH)];
+        let more = if quoted.len() < line.len() { "…" } else { "" };
+        Error::input(format!("{}:{number}: {cause}\n  {number} | {quoted}{more}", self.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_encodings_read_as_the_same_text() {
+        let text = "a = \"é\"\r\nb = 2\r\n";
+        let marked = format!("\u{feff}{text}");
+        let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [text.as_bytes(), marked.as_bytes(), &little, &big] {
+            assert_eq!(UserFile::decode("f".into(), bytes).unwrap().text, "a = \"é\"\nb = 2\n");
+        }
+    }
+
+    #[test]
+    fn other_encodings_are_refused_with_the_line() {
+        let error = UserFile::decode("f".into(), b"a = 1\nb = \"\xe9\"").unwrap_err();
+        assert_eq!(error.message, "f:2: the text is not UTF-8");
+    }
+}
