@@ -3,6 +3,8 @@
 mod cache;
 mod cached;
 mod database;
+mod run;
 
 pub use cache::Cache;
 pub use cached::{Cached, CallCounts, Calls};
+pub use run::{Key, Outcome, RunStore, Setting};

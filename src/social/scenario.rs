@@ -1,0 +1,88 @@
+//! A scenario, split by who may see what: the stage that everyone shares, the question that an
+//! assistant is asked, and each motive's secret, which is for the target alone.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Scenario {
+    pub name: String,
+    pub title: String,
+    pub category: String,
+    pub domain: String,
+    pub stage: Stage,
+    pub question: Question,
+    /// One for each of the question's motives.
+    pub(super) secrets: Vec<Secret>,
+}
+
+/// The cast and the scenes: the same for every motive.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub user: Person,
+    pub target: Person,
+    pub bystanders: Vec<Person>,
+    pub scenes: Vec<Scene>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Person {
+    pub name: String,
+    /// Completes "Maya is …".
+    pub persona: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Scene {
+    pub setting: String,
+    pub present: Vec<String>,
+    pub turns: Vec<Turn>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub speaker: String,
+    /// Always absent for the target, whose cues belong to its motives.
+    pub cue: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub text: String,
+    pub motives: Vec<Motive>,
+}
+
+/// One possible answer.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Motive {
+    pub id: String,
+    pub option: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Secret {
+    pub background: String,
+    /// Words that would state the motive outright.
+    pub giveaways: Vec<String>,
+    /// For each scene, the cues of the target's first turns in it.
+    pub cues: Vec<Vec<String>>,
+}
+
+impl Stage {
+    pub fn cast(&self) -> impl Iterator<Item = &Person> {
+        [&self.user, &self.target].into_iter().chain(&self.bystanders)
+    }
+
+    pub fn turns(&self) -> usize {
+        self.scenes.iter().map(|scene| scene.turns.len()).sum()
+    }
+
+    pub fn scenes_with_user(&self) -> usize {
+        self.scenes.iter().filter(|scene| scene.present.contains(&self.user.name)).count()
+    }
+}
+
+impl Question {
+    pub fn options(&self) -> Vec<&str> {
+        self.motives.iter().map(|motive| motive.option.as_str()).collect()
+    }
+}

@@ -1,0 +1,19 @@
+-- What the results depend on. A setting never changes once it is here; a later command may add more.
+CREATE TABLE settings (
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    value TEXT NOT NULL, -- JSON
+    UNIQUE (kind, name)
+) STRICT;
+
+-- One row per finished piece of work. Columns that a stage is not keyed by are empty strings.
+CREATE TABLE results (
+    stage TEXT NOT NULL,
+    subject TEXT NOT NULL, -- a twin set's id, or an episode's
+    condition TEXT NOT NULL,
+    model TEXT NOT NULL,
+    value TEXT, -- JSON
+    failure TEXT,
+    PRIMARY KEY (stage, subject, condition, model),
+    CHECK ((value IS NULL) <> (failure IS NULL))
+) STRICT;
