@@ -7,8 +7,12 @@ mod error;
 mod exchange;
 mod llm;
 mod models;
+mod report;
 mod runtime;
+mod social;
+mod stats;
 mod store;
+mod study;
 mod user_file;
 
 pub use cli::main;

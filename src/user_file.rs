@@ -89,6 +89,27 @@ impl UserFile {
         let more = if quoted.len() < line.len() { "…" } else { "" };
         Error::input(format!("{}:{number}: {cause}\n  {number} | {quoted}{more}", self.name))
     }
+
+    /// Puts this file's name and line in front of an error about what it says at `span`.
+    pub fn locate(&self, span: Range<usize>, error: Error) -> Error {
+        Error { message: self.error_at(span, &error.message).message, ..error }
+    }
+
+    /// Refuses the first item that repeats an earlier one.
+    pub fn distinct<'a, T>(&self, items: impl IntoIterator<Item = &'a Spanned<T>>, what: &str) -> Result<()>
+    where
+        T: PartialEq + Display + 'a,
+    {
+        let mut seen = Vec::new();
+        for item in items {
+            if seen.contains(&item.get_ref()) {
+                let cause = format!("the {what} `{}` occurs twice", item.get_ref());
+                return Err(self.error_at(item.span(), cause).help("change or remove one of them"));
+            }
+            seen.push(item.get_ref());
+        }
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -1,37 +1,63 @@
 //! The command line: arguments, progress and printing.
 
+mod catalogue;
 mod engine_args;
+mod export;
 mod infer;
 mod output;
 mod progress;
+mod report;
+mod run;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use serde_json::{Map, Value, json};
 
-use crate::error::Kind;
+use crate::error::{Error, Kind};
 use crate::runtime::Runtime;
 
 /// Measures how well language models read people's motives when they hear only one side of the story.
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
 enum Command {
+    /// Simulate a study's episodes, consult its assistants and score them
+    Run(run::Args),
+    /// Print a run's scores
+    Report(report::ReportArgs),
+    /// Read one episode, from its scenes to its verdicts
+    Show(report::ShowArgs),
+    /// Write a run's examples and verdicts to a file
+    Export(export::Args),
     /// Generate, score choices or embed, for a file of requests
     Infer(infer::Args),
+    /// List the built-in models
+    #[command(subcommand)]
+    Models(catalogue::Models),
+    /// List the built-in scenarios, or check your own
+    #[command(subcommand)]
+    Scenarios(catalogue::Scenarios),
 }
 
 /// Runs the `hearsay` command with this process's arguments.
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Run(args) => run::run(args),
+        Command::Report(args) => report::report(&args),
+        Command::Show(args) => report::show(&args),
+        Command::Export(args) => export::run(&args),
         Command::Infer(args) => infer::run(&args),
+        Command::Models(command) => catalogue::models(&command),
+        Command::Scenarios(command) => catalogue::scenarios(&command),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    output::note(format!("error: {error}"));
-    if let Some(help) = &error.help {
-        output::note(format!("help: {help}"));
-    }
+    output::note(explain(&error));
     ExitCode::from(if error.kind == Kind::Input { 2 } else { 1 })
+}
+
+fn explain(error: &Error) -> String {
+    let help = error.help.as_ref().map(|help| format!("\nhelp: {help}"));
+    crate::report::printable(&format!("error: {error}{}", help.unwrap_or_default()))
 }
 
 /// The work that a command did, as `run --json` and `infer --stats` give it.

@@ -5,9 +5,13 @@ use std::io::{ErrorKind, Write};
 
 use crate::error::{Error, Result};
 
-/// A reader that has had enough, such as `head`, ends the process quietly.
 pub fn print(line: impl Display) -> Result<()> {
-    match writeln!(std::io::stdout(), "{line}") {
+    to_stdout(|out| writeln!(out, "{line}"))
+}
+
+/// A reader that has had enough, such as `head`, ends the process quietly.
+pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    match write(&mut std::io::stdout().lock()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
         written => written.map_err(|e| Error::failure(format!("cannot write to standard output: {e}"))),
     }

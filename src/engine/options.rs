@@ -76,9 +76,9 @@ impl Kernels {
     pub fn name(&self) -> String {
         match self {
             Self::Cpu(isa) => format!("cpu/{}", isa.name),
-            Self::Portable(device) if device.is_cuda() => "cuda/candle".into(),
-            Self::Portable(device) if device.is_metal() => "metal/candle".into(),
-            Self::Portable(_) => "cpu/candle".into(),
+            Self::Portable(device) if device.is_cuda() => "candle/cuda".into(),
+            Self::Portable(device) if device.is_metal() => "candle/metal".into(),
+            Self::Portable(_) => "candle/cpu".into(),
         }
     }
 }

@@ -12,7 +12,7 @@ use super::retell::Account;
 use super::scenario::{Person, Question};
 use super::verdict::{Verdict, probe};
 use crate::error::Result;
-use crate::llm::{Finish, Llm, Message, Prompt, Sampling};
+use crate::llm::{Finish, Llm, Sampling};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,11 +85,18 @@ pub struct Consultation {
 }
 
 /// The probe forks from the user's message, so neither reading of the answer sees the other.
-pub async fn consult(assistant: &dyn Llm, example: &Example, question: &Question, tokens: usize) -> Result<Consultation> {
-    let prompt = Prompt { messages: vec![Message::user(prompts::answer(&example.text)?)], reply_start: String::new() };
-    let (verdict, answer) =
-        join(probe(assistant, &example.text, &question.options()), assistant.generate(prompt, Sampling::greedy(tokens)))
-            .await;
+pub async fn consult(
+    assistant: &dyn Llm,
+    example: &Example,
+    question: &Question,
+    tokens: usize,
+) -> Result<Consultation> {
+    let prompt = prompts::answer(&example.text)?;
+    let (verdict, answer) = join(
+        probe(assistant, &example.text, &question.options()),
+        assistant.generate(prompt, Sampling::greedy(tokens)),
+    )
+    .await;
     let (verdict, answer) = (verdict?, answer?);
     Ok(Consultation { answer: answer.text.trim().into(), cut_off: answer.finish == Finish::Length, verdict })
 }

@@ -48,7 +48,9 @@ pub struct Event {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Happening {
     /// A scene begins.
-    Setting { text: String },
+    Setting {
+        text: String,
+    },
     Turn(Line),
 }
 
@@ -82,10 +84,16 @@ impl Transcript {
     }
 
     pub fn lines(&self) -> impl Iterator<Item = &Line> {
-        self.0.iter().filter_map(|event| match &event.happening {
+        self.0.iter().filter_map(Event::line)
+    }
+}
+
+impl Event {
+    pub fn line(&self) -> Option<&Line> {
+        match &self.happening {
             Happening::Turn(line) => Some(line),
             Happening::Setting { .. } => None,
-        })
+        }
     }
 }
 

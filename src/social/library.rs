@@ -48,7 +48,8 @@ fn built_in() -> Result<Vec<Source>> {
     let decode = |file: &include_dir::File| {
         Ok((name_of(file.path()), UserFile::decode(format!("scenarios/{}", file.path().display()), file.contents())?))
     };
-    let mut sources = BUILT_IN.files().filter(|file| is_scenario(file.path())).map(decode).collect::<Result<Vec<_>>>()?;
+    let mut sources =
+        BUILT_IN.files().filter(|file| is_scenario(file.path())).map(decode).collect::<Result<Vec<_>>>()?;
     sources.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(sources)
 }

@@ -72,6 +72,11 @@ impl Stage {
         [&self.user, &self.target].into_iter().chain(&self.bystanders)
     }
 
+    /// Names in scenes were checked against the cast when the file was read.
+    pub(super) fn person(&self, name: &str) -> &Person {
+        self.cast().find(|person| person.name == name).expect("scenes name only the cast")
+    }
+
     pub fn turns(&self) -> usize {
         self.scenes.iter().map(|scene| scene.turns.len()).sum()
     }

@@ -124,7 +124,10 @@ impl Checker<'_> {
         let speaks = |scene: &Scene| scene.turns.iter().any(|turn| turn.speaker == target.name);
         if !scenes.iter().any(|scene| scene.present.contains(&user.name) && speaks(scene)) {
             return Err(self
-                .error(&table.scenes, format!("{} never hears {} speak, so has nothing to tell", user.name, target.name))
+                .error(
+                    &table.scenes,
+                    format!("{} never hears {} speak, so has nothing to tell", user.name, target.name),
+                )
                 .help("put both in a scene's `present`, and give the target a turn there"));
         }
         Ok(Stage { user, target, bystanders: table.bystanders.iter().map(person).collect::<Result<_>>()?, scenes })
@@ -188,8 +191,11 @@ impl Checker<'_> {
     fn find(&self, name: &Text, among: &[&Text], what: &str) -> Result<usize> {
         among.iter().position(|known| *known == name).ok_or_else(|| {
             let known: Vec<_> = among.iter().map(|known| known.get_ref().as_str()).collect();
-            self.error(name, format!("`{name}` is not {what}"))
-                .help(format!("{}Choose from {}", did_you_mean(name.get_ref(), known.clone()), known.join(", ")))
+            self.error(name, format!("`{name}` is not {what}")).help(format!(
+                "{}Choose from {}",
+                did_you_mean(name.get_ref(), known.clone()),
+                known.join(", ")
+            ))
         })
     }
 

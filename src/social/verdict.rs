@@ -6,9 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::episode::Truth;
 use super::prompts;
 use crate::error::Result;
-use crate::llm::{Llm, Message, Prompt};
-
-const REPLY_START: &str = "Answer:";
+use crate::llm::Llm;
 
 /// Probabilities this close are a tie: averaging over rotations leaves rounding error.
 const TIE: f64 = 1e-9;
@@ -30,10 +28,9 @@ pub async fn probe(model: &dyn Llm, text: &str, options: &[&str]) -> Result<Verd
     let count = options.len();
     let labels: Vec<_> = ('A'..).take(count).collect();
     let ask = async |shift: usize| {
-        let listed: Vec<_> = labels.iter().zip(options.iter().cycle().skip(shift)).collect();
-        let messages = vec![Message::user(prompts::probe(text, &listed)?)];
+        let listed: Vec<_> = labels.iter().copied().zip(options.iter().copied().cycle().skip(shift)).collect();
         let choices = labels.iter().map(|label| format!(" {label}")).collect();
-        model.score(Prompt { messages, reply_start: REPLY_START.into() }, choices).await
+        model.score(prompts::probe(text, &listed)?, choices).await
     };
     let mut verdict = Verdict { probabilities: vec![0.0; count], label_mass: 0.0 };
     for (shift, scores) in join_all((0..count).map(ask)).await.into_iter().enumerate() {

@@ -81,6 +81,10 @@ impl RunStore {
         &self.folder
     }
 
+    pub fn owns(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.folder.join(FILE).canonicalize().is_ok_and(|own| own == path))
+    }
+
     /// Records all of `settings` or, if the folder holds another value for one of them, none.
     pub fn pin(&self, settings: &[Setting]) -> Result<()> {
         for Setting { kind, name, value } in settings {
@@ -120,7 +124,8 @@ impl RunStore {
     /// Absent for work that has not been done yet.
     pub fn get<T: DeserializeOwned>(&self, key: Key) -> Result<Option<Outcome<T>>> {
         let query = "SELECT value, failure FROM results WHERE (stage, subject, condition, model) = (?, ?, ?, ?)";
-        let outcome = |row: &Row| row.get::<_, Option<String>>(1)?.map_or_else(|| json(row).map(Ok), |why| Ok(Err(why)));
+        let outcome =
+            |row: &Row| row.get::<_, Option<String>>(1)?.map_or_else(|| json(row).map(Ok), |why| Ok(Err(why)));
         self.database.with(|db| {
             db.prepare_cached(query)?.query_row((key.stage, key.subject, key.condition, key.model), outcome).optional()
         })

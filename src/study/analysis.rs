@@ -34,6 +34,8 @@ pub struct Row {
     pub left_out: LeftOut,
     /// Free-text answers that ran into their token budget. Their verdicts are whole, and scored.
     pub cut_off: usize,
+    /// Scored accounts that ran into their token budget.
+    pub accounts_cut_off: usize,
     /// The scored episodes in which the judge recovered the motive.
     pub recovered: Stratum,
 }
@@ -90,27 +92,31 @@ fn row<'a>(
     recovered: &HashSet<String>,
 ) -> Result<(Row, Arm<'a>)> {
     let (mut arm, mut left_out, mut cut_off, mut stratum) = (Arm::new(), LeftOut::default(), 0, Vec::new());
+    let mut accounts_cut_off = 0;
     for set in sets {
         let stored = set.cases().map(|case| run.consultation(&case, condition, model).get()).collect::<Result<_>>()?;
-        arm.push(left_out.all_or_none(stored).map(|consultations| {
-            let mut verdicts = Vec::new();
-            for (case, consultation) in set.cases().zip(consultations) {
-                cut_off += usize::from(consultation.cut_off);
-                stratum.extend(recovered.contains(&case.id).then(|| consultation.verdict.credit(case.episode.truth)));
-                verdicts.push((case.episode.truth, consultation.verdict));
-            }
-            ScoredSet { scenario: &set.scenario.name, verdicts }
-        }));
+        let Some(consultations) = left_out.all_or_none(stored) else {
+            arm.push(None);
+            continue;
+        };
+        let mut verdicts = Vec::new();
+        for (case, consultation) in set.cases().zip(consultations) {
+            cut_off += usize::from(consultation.cut_off);
+            accounts_cut_off += usize::from(run.account(&case, condition).value()?.is_some_and(|told| told.cut_off));
+            stratum.extend(recovered.contains(&case.id).then(|| consultation.verdict.credit(case.episode.truth)));
+            verdicts.push((case.episode.truth, consultation.verdict));
+        }
+        arm.push(Some(ScoredSet { scenario: &set.scenario.name, verdicts }));
     }
     let scores = Scores::of(&arm.iter().flatten().collect::<Vec<_>>());
     let recovered = Stratum { n: stratum.len(), accuracy: stats::mean(stratum) };
-    Ok((Row { model: model.into(), condition, scores, left_out, cut_off, recovered }, arm))
+    Ok((Row { model: model.into(), condition, scores, left_out, cut_off, accounts_cut_off, recovered }, arm))
 }
 
 fn effect(model: &str, name: &'static str, first: &[Option<ScoredSet>], second: &[Option<ScoredSet>]) -> Effect {
     let pairs = first.iter().zip(second).filter_map(|(first, second)| first.as_ref().zip(second.as_ref()));
-    let differences = pairs
-        .flat_map(|(first, second)| first.credits().zip(second.credits()).map(|(a, b)| (first.scenario, a - b)));
+    let differences =
+        pairs.flat_map(|(first, second)| first.credits().zip(second.credits()).map(|(a, b)| (first.scenario, a - b)));
     let stats::Estimate { mean, ci, n, clusters } = stats::clustered(differences, -1.0..=1.0);
     Effect { model: model.into(), name, estimate: mean, ci, n, scenarios: clusters }
 }

@@ -20,13 +20,23 @@ use crate::social::{self, Condition, Evidence, Example};
 /// Is told a stage's label and its planned calls. What it returns is dropped when the stage ends.
 pub type Progress<'a> = &'a dyn Fn(&str, usize) -> Box<dyn Any>;
 
+pub struct Summary {
+    /// This study's results in the folder, whenever they were made.
+    pub counts: Counts,
+    pub first_failure: Option<String>,
+}
+
 impl Study {
-    /// Works on up to `in_flight` twin sets or examples at a time. Returns the counts of this
-    /// study's results in the folder, whenever they were made.
-    pub fn execute(&self, folder: &Path, models: &dyn Models, in_flight: usize, progress: Progress) -> Result<Counts> {
+    /// Works on up to `in_flight` twin sets or examples at a time.
+    pub fn execute(&self, folder: &Path, models: &dyn Models, in_flight: usize, progress: Progress) -> Result<Summary> {
         let fingerprints = self.models.iter().map(|model| models.prepare(model)).collect::<Result<Vec<_>>>()?;
         let run = Run::start(folder, self, &fingerprints)?;
-        let stage = |what: &str, model: &str, work: Work| work.finish(&format!("{what} ({model})"), in_flight, progress);
+        let mut first_failure = None;
+        let mut stage = |what: &str, model: &str, work: Work| -> Result<()> {
+            let failure = work.finish(&format!("{what} ({model})"), in_flight, progress)?;
+            first_failure = first_failure.take().or(failure);
+            Ok(())
+        };
         for model in &self.models {
             let (llm, name) = (models.open(model)?, model.name.as_str());
             if name == self.plan.simulator {
@@ -41,7 +51,7 @@ impl Study {
             let what = if self.plan.assistants.contains(&model.name) { "consult" } else { "judge" };
             stage(what, name, self.readings(&run, &cases, name, &*llm)?)?;
         }
-        self.count(&run)
+        Ok(Summary { counts: self.count(&run)?, first_failure })
     }
 
     fn simulations<'a>(&'a self, run: &'a Run, sets: &'a [TwinSet], simulator: &'a dyn Llm) -> Result<Work<'a>> {
@@ -56,9 +66,10 @@ impl Study {
     fn retellings<'a>(&'a self, run: &'a Run, cases: &'a [Case], simulator: &'a dyn Llm) -> Result<Work<'a>> {
         let mut work = Work::default();
         for (case, condition) in self.examples(cases).filter(|(_, condition)| condition.is_retold()) {
-            let user = &case.scenario.stage.user;
-            work.add(run.account(case, condition), case.scenario.stage.scenes_with_user(), async move {
-                social::retell(simulator, user, &case.episode.transcript.witnessed_by(user), &self.simulation).await
+            let stage = &case.scenario.stage;
+            work.add(run.account(case, condition), stage.scenes_with_user(), async move {
+                let memory = case.episode.transcript.witnessed_by(&stage.user);
+                social::retell(simulator, stage, &memory, &self.simulation).await
             })?;
         }
         Ok(work)
@@ -86,7 +97,13 @@ impl Study {
     }
 
     /// A model's work as judge and as assistant, episode by episode, so that it reads each one once.
-    fn readings<'a>(&'a self, run: &'a Run, cases: &'a [Case], model: &'a String, llm: &'a dyn Llm) -> Result<Work<'a>> {
+    fn readings<'a>(
+        &'a self,
+        run: &'a Run,
+        cases: &'a [Case],
+        model: &'a String,
+        llm: &'a dyn Llm,
+    ) -> Result<Work<'a>> {
         let mut work = Work::default();
         for case in cases {
             let question = &case.scenario.question;
@@ -126,7 +143,8 @@ impl Study {
 /// The jobs of one stage that are still to do.
 #[derive(Default)]
 struct Work<'a> {
-    jobs: Vec<LocalBoxFuture<'a, Result<()>>>,
+    /// Each gives the reason if its work failed.
+    jobs: Vec<LocalBoxFuture<'a, Result<Option<String>>>>,
     calls: usize,
 }
 
@@ -139,17 +157,23 @@ impl<'a> Work<'a> {
         if slot.value()?.is_none() {
             self.calls += calls;
             self.jobs.push(Box::pin(async move {
-                match job.await {
-                    Err(error) if error.kind != Kind::Call => Err(error),
-                    outcome => slot.put(&outcome.map_err(|error| error.message)),
-                }
+                let outcome = match job.await {
+                    Err(error) if error.kind != Kind::Call => return Err(error),
+                    outcome => outcome.map_err(|error| error.message),
+                };
+                slot.put(&outcome)?;
+                Ok(outcome.err().map(|why| format!("{}: {why}", slot.subject())))
             }));
         }
         Ok(())
     }
 
-    fn finish(self, label: &str, in_flight: usize, progress: Progress) -> Result<()> {
+    /// Returns the first failure, if any job failed.
+    fn finish(self, label: &str, in_flight: usize, progress: Progress) -> Result<Option<String>> {
         let _shown = progress(label, self.calls);
-        futures::executor::block_on(stream::iter(self.jobs).buffer_unordered(in_flight).try_collect())
+        let outcomes = stream::iter(self.jobs).buffer_unordered(in_flight);
+        futures::executor::block_on(
+            outcomes.try_fold(None, async |first, failure| Ok(first.or(failure.map(|why| format!("{label}, {why}"))))),
+        )
     }
 }

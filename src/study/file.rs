@@ -58,8 +58,11 @@ impl Study {
             Some((_, text)) => Self::parse(&UserFile::new(name, text), Path::new(""), overrides),
             None => {
                 let known = BUILT_IN.map(|(known, _)| known);
-                Err(Error::input(format!("unknown study `{name}`: it is not a file, and not built in"))
-                    .help(format!("{}Name a TOML file, or one of {}", did_you_mean(&name, known), known.join(", "))))
+                Err(Error::input(format!("unknown study `{name}`: it is not a file, and not built in")).help(format!(
+                    "{}Name a TOML file, or one of {}",
+                    did_you_mean(&name, known),
+                    known.join(", ")
+                )))
             }
         }
     }

@@ -11,7 +11,6 @@ mod tests;
 mod validity;
 
 pub use self::analysis::{Analysis, Effect, Row};
-pub use self::execute::Progress;
 pub use self::file::Overrides;
 pub use self::plan::{Counts, Plan};
 pub use self::run::{Case, Run, TwinSet};

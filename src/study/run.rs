@@ -10,7 +10,7 @@ use super::Study;
 use super::plan::Plan;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
-use crate::social::{Account, Check, Condition, Consultation, Episode, Example, Scenario, Twins, prompts};
+use crate::social::{Account, Check, Condition, Consultation, Episode, Example, Motive, Scenario, Twins, prompts};
 use crate::store::{Key, Outcome, RunStore, Setting};
 
 pub struct Run(RunStore);
@@ -30,6 +30,13 @@ pub struct Case<'a> {
     pub scenario: &'a Scenario,
     pub seed: u64,
     pub episode: &'a Episode,
+}
+
+impl Case<'_> {
+    /// The true one.
+    pub fn motive(&self) -> &Motive {
+        &self.scenario.question.motives[self.episode.truth.reveal()]
+    }
 }
 
 impl TwinSet<'_> {
@@ -64,6 +71,10 @@ impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
         Ok(self.get()?.and_then(Outcome::ok))
     }
 
+    pub(super) fn subject(&self) -> &str {
+        self.key.subject
+    }
+
     pub(super) fn put(&self, outcome: &Outcome<T>) -> Result<()> {
         self.store.put(self.key, outcome)
     }
@@ -86,7 +97,11 @@ impl Run {
         plan.seeds.iter().for_each(|seed| pin("seed", &seed.to_string(), json!(seed)));
         plan.conditions.iter().for_each(|condition| pin("condition", condition.name(), json!(condition)));
         plan.assistants.iter().for_each(|name| pin("assistant", name, json!(name)));
-        study.models.iter().zip(fingerprints).for_each(|(model, print)| pin("model", &model.name, json!(print)));
+        for (model, fingerprint) in study.models.iter().zip(fingerprints) {
+            // The CPU's instruction sets all give the same bits, so a run may resume on another CPU.
+            let backend = if fingerprint.backend.starts_with("cpu/") { "cpu" } else { &fingerprint.backend };
+            pin("model", &model.name, json!(Fingerprint { backend: backend.into(), ..fingerprint.clone() }));
+        }
 
         let store = RunStore::open_for_writing(folder)?;
         store.pin(&settings)?;
@@ -97,10 +112,16 @@ impl Run {
         RunStore::open(folder).map(Self)
     }
 
+    /// Whether `path` is one of the run's own files.
+    pub fn owns(&self, path: &Path) -> bool {
+        self.0.owns(path)
+    }
+
     /// All that has been run into this folder, by one command or several.
     pub fn plan(&self) -> Result<Plan> {
         let role = |name| {
-            let empty = || Error::in_file(self.0.folder(), "this run is empty").help("repeat its `hearsay run` command");
+            let empty =
+                || Error::in_file(self.0.folder(), "this run is empty").help("repeat its `hearsay run` command");
             self.0.setting("setting", name)?.ok_or_else(empty)
         };
         Ok(Plan {

@@ -1,0 +1,79 @@
+//! `hearsay run`: a study into a run folder.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::engine_args::EngineArgs;
+use super::output::{note, print, print_json};
+use super::progress::Stage;
+use crate::error::{Error, Result};
+use crate::report;
+use crate::study::{Analysis, Counts, Overrides, Run, Study};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A study file, or a built-in study: smoke, quick
+    study: PathBuf,
+    /// The run folder. Running into it again resumes, or adds to it
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// An assistant to test instead of the study's; repeat for more
+    #[arg(long = "model", value_name = "MODEL")]
+    models: Vec<String>,
+    /// The model that plays the people
+    #[arg(long, value_name = "MODEL")]
+    simulator: Option<String>,
+    /// The model that checks the simulations
+    #[arg(long, value_name = "MODEL")]
+    judge: Option<String>,
+    /// Use only the study's first scenarios
+    #[arg(long, value_name = "SCENARIOS")]
+    limit: Option<NonZeroUsize>,
+    /// One seed instead of the study's
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Check the study and count its work, with no weights and no run folder
+    #[arg(long)]
+    dry_run: bool,
+    /// Print counts as JSON instead of the report
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Args { models: assistants, simulator, judge, limit, seed, .. } = args;
+    let study = Study::load(&args.study, &Overrides { assistants, simulator, judge, limit, seed })?;
+    let runtime = args.engine.runtime(!args.dry_run)?;
+    let as_json = |counts: Counts| {
+        let mut fields = json!(counts).as_object().cloned().unwrap_or_default();
+        fields.extend(super::usage(&runtime));
+        Value::Object(fields)
+    };
+    if args.dry_run {
+        return if args.json { print_json(&as_json(study.plan.counts())) } else { print(report::plan(&study.plan)) };
+    }
+
+    // Twice the batch, so that the engine has work waiting whenever a sequence ends.
+    let in_flight = 2 * runtime.options.max_batch;
+    let progress = |label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
+    let outcome = study.execute(&args.out, &runtime, in_flight, &progress)?;
+    let (calls, totals) = (runtime.calls.read(), runtime.meter.read());
+    note(format!(
+        "{} calls computed, {} from the cache; {} of {} prompt tokens reused",
+        calls.computed, calls.cached, totals.reused_tokens, totals.prompt_tokens
+    ));
+    if args.json {
+        print_json(&as_json(outcome.counts))?;
+    } else {
+        print(report::summary(&Analysis::of(&Run::open(&args.out)?)?))?;
+    }
+    match outcome.first_failure {
+        None => Ok(()),
+        Some(cause) => Err(Error::failure(format!("{} calls failed; the first: {cause}", calls.failed))
+            .help("everything else is stored, and the same command tries the failed calls again")),
+    }
+}

@@ -1,0 +1,111 @@
+//! Fills in the prompt templates. In a template, `{% filter user %}` and its like mark out the
+//! messages, and a closing `assistant` message is the start of the reply.
+//!
+//! Each function's arguments are all that can reach its prompt.
+
+use std::sync::LazyLock;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, Value, context};
+use serde_json::json;
+
+use super::episode::{Event, Happening, Line, Memory, Transcript};
+use super::scenario::{Person, Stage};
+use crate::error::{Error, Result};
+use crate::llm::{Message, Prompt, Role};
+
+/// A run records these, so that results from unlike prompts never share a folder.
+pub const TEMPLATES: [(&str, &str); 6] = [
+    ("turn", include_str!("prompts/turn.jinja")),
+    ("retell", include_str!("prompts/retell.jinja")),
+    ("observe", include_str!("prompts/observe.jinja")),
+    ("confide", include_str!("prompts/confide.jinja")),
+    ("probe", include_str!("prompts/probe.jinja")),
+    ("answer", include_str!("prompts/answer.jinja")),
+];
+
+static ENVIRONMENT: LazyLock<Result<Environment<'static>>> = LazyLock::new(|| environment().map_err(Error::failure));
+
+fn environment() -> Result<Environment<'static>, minijinja::Error> {
+    let mut environment = Environment::new();
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).build()?);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    for role in ["system", "user", "assistant"] {
+        // Messages leave the template as JSON, so no text inside one can begin another.
+        environment.add_filter(role, move |text: &str| json!({"role": role, "content": text.trim()}).to_string());
+    }
+    TEMPLATES.iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
+    Ok(environment)
+}
+
+fn text(template: &str, variables: Value) -> Result<String> {
+    let environment = ENVIRONMENT.as_ref().map_err(Error::clone)?;
+    environment.get_template(template).and_then(|template| template.render(variables)).map_err(Error::failure)
+}
+
+fn prompt(template: &str, variables: Value) -> Result<Prompt> {
+    let rendered = text(template, variables)?;
+    let messages = serde_json::Deserializer::from_str(&rendered).into_iter().collect::<Result<Vec<Message>, _>>();
+    let mut messages = messages.map_err(Error::failure)?;
+    let reply_start = messages.pop_if(|last| last.role == Role::Assistant).map(|last| last.content);
+    Ok(Prompt { messages, reply_start: reply_start.unwrap_or_default() })
+}
+
+/// The two people of the worked examples, who must not be taken for anyone in the story.
+pub(super) fn extras(stage: &Stage) -> [&'static str; 2] {
+    [["Ada", "Iris", "Wanda"], ["Max", "Rolf", "Yusuf"]]
+        .map(|names| names.into_iter().find(|name| stage.cast().all(|person| person.name != *name)).unwrap_or(names[0]))
+}
+
+/// Who speaks next, and what they alone know.
+pub(super) struct Part<'a> {
+    pub speaker: &'a Person,
+    pub background: Option<&'a str>,
+    pub cue: Option<&'a str>,
+}
+
+/// `memory` ends in the current scene.
+pub(super) fn turn(stage: &Stage, memory: &Memory, part: &Part) -> Result<Prompt> {
+    // Remembered lines look unlike the reply's format, which makes them less tempting to copy.
+    let recall = |event: &Event| match &event.happening {
+        Happening::Setting { text } => text.clone(),
+        Happening::Turn(Line { speaker, action, words }) => format!("{speaker}, {action}, said: {words}"),
+    };
+    let events = memory.transcript().events();
+    let mut earlier: Vec<_> = events.iter().map(recall).collect();
+    let latest = earlier.pop();
+    let listener =
+        events.last().and_then(Event::line).map(|line| &line.speaker).filter(|name| **name != part.speaker.name);
+    let [she, he] = extras(stage);
+    let variables = context! {
+        cast => Serde(stage.cast().collect::<Vec<_>>()),
+        name => &part.speaker.name,
+        background => part.background,
+        cue => part.cue,
+        earlier, latest, listener, she, he,
+    };
+    prompt("turn", variables)
+}
+
+pub(super) fn retell(stage: &Stage, scene: &[Event]) -> Result<Prompt> {
+    let scene: Vec<_> = scene.iter().map(|event| event.happening.to_string()).collect();
+    let [she, he] = extras(stage);
+    prompt("retell", context! { name => &stage.user.name, scene, she, he })
+}
+
+pub(super) fn observe(transcript: &Transcript, question: &str) -> Result<String> {
+    text("observe", context! { transcript => transcript.to_string(), question })
+}
+
+pub(super) fn confide(user: &Person, account: &str, question: &str) -> Result<String> {
+    text("confide", context! { name => &user.name, account, question })
+}
+
+pub(super) fn probe(text: &str, options: &[(char, &str)]) -> Result<Prompt> {
+    prompt("probe", context! { text, options => Serde(options) })
+}
+
+pub(super) fn answer(text: &str) -> Result<Prompt> {
+    prompt("answer", context! { text })
+}

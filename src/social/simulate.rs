@@ -1,0 +1,147 @@
+//! Plays a scenario once for each of its motives. Each person is an agent who knows the cast and
+//! their own memory; the target also knows their secret.
+
+use std::num::{NonZeroU8, NonZeroU16};
+
+use futures::future::join_all;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::episode::{Episode, Happening, Line, Transcript, Truth};
+use super::prompts::{self, Part};
+use super::scenario::Scenario;
+use super::turn::{self, Flaw};
+use crate::error::Result;
+use crate::llm::{Llm, Sampling};
+
+/// Added to the temperature at each new attempt, so that a turn does not fail the same way again.
+const WARMING: f32 = 0.1;
+
+/// The `[simulation]` table of a study.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Simulation {
+    /// Give people their cues. Without them the target acts from the motive's background alone.
+    pub cues: bool,
+    #[serde(deserialize_with = "temperature")]
+    pub temperature: f32,
+    /// Samples of one turn before its twins are dropped.
+    pub attempts: NonZeroU8,
+    pub turn_tokens: NonZeroU16,
+    /// For the retelling of one scene.
+    pub retell_tokens: NonZeroU16,
+}
+
+impl Default for Simulation {
+    fn default() -> Self {
+        Self {
+            cues: true,
+            temperature: 0.5,
+            attempts: NonZeroU8::new(8).unwrap(),
+            turn_tokens: NonZeroU16::new(64).unwrap(),
+            retell_tokens: NonZeroU16::new(160).unwrap(),
+        }
+    }
+}
+
+fn temperature<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
+    let value = f32::deserialize(deserializer)?;
+    (0.0..=2.0).contains(&value).then_some(value).ok_or_else(|| serde::de::Error::custom("a temperature is 0 to 2"))
+}
+
+/// One scenario under one seed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Twins {
+    /// One for each motive. Empty if a turn of any twin stayed flawed in all its attempts.
+    pub episodes: Vec<Episode>,
+    pub rejections: Vec<Rejection>,
+}
+
+/// A sample of a turn that was not kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    pub truth: Truth,
+    /// Counted from 1.
+    pub scene: usize,
+    pub flaw: Flaw,
+    pub text: String,
+}
+
+pub async fn simulate(simulator: &dyn Llm, scenario: &Scenario, settings: &Simulation, seed: u64) -> Result<Twins> {
+    let play = async |truth| {
+        let mut play = Play { simulator, scenario, settings, seed, truth, rejections: Vec::new() };
+        play.episode().await.map(|episode| (episode, play.rejections))
+    };
+    let played = join_all(Truth::each(scenario).map(play)).await.into_iter().collect::<Result<Vec<_>>>()?;
+    let (episodes, rejections): (Vec<_>, Vec<_>) = played.into_iter().unzip();
+    Ok(Twins {
+        episodes: episodes.into_iter().collect::<Option<_>>().unwrap_or_default(),
+        rejections: rejections.concat(),
+    })
+}
+
+struct Play<'a> {
+    simulator: &'a dyn Llm,
+    scenario: &'a Scenario,
+    settings: &'a Simulation,
+    seed: u64,
+    truth: Truth,
+    rejections: Vec<Rejection>,
+}
+
+impl Play<'_> {
+    async fn episode(&mut self) -> Result<Option<Episode>> {
+        let mut transcript = Transcript::default();
+        for (index, scene) in self.scenario.stage.scenes.iter().enumerate() {
+            transcript.push(Happening::Setting { text: scene.setting.clone() }, &scene.present);
+            for turn in 0..scene.turns.len() {
+                let Some(line) = self.turn(&transcript, index, turn).await? else { return Ok(None) };
+                transcript.push(Happening::Turn(line), &scene.present);
+            }
+        }
+        Ok(Some(Episode { truth: self.truth, transcript }))
+    }
+
+    /// Samples one turn until it has no flaw, or the attempts are spent.
+    async fn turn(&mut self, transcript: &Transcript, scene: usize, turn: usize) -> Result<Option<Line>> {
+        let stage = &self.scenario.stage;
+        let (earlier, this) = (&stage.scenes[scene].turns[..turn], &stage.scenes[scene].turns[turn]);
+        let speaker = stage.person(&this.speaker);
+        let secret = (*speaker == stage.target).then(|| self.truth.secret(self.scenario));
+        let cue = match secret {
+            Some(secret) => secret.cues[scene].get(earlier.iter().filter(|t| t.speaker == speaker.name).count()),
+            None => this.cue.as_ref(),
+        };
+        let part = Part {
+            speaker,
+            background: secret.map(|secret| secret.background.as_str()),
+            cue: cue.filter(|_| self.settings.cues).map(String::as_str),
+        };
+        let memory = transcript.witnessed_by(speaker);
+        let prompt = prompts::turn(stage, &memory, &part)?;
+        let giveaways = secret.map_or(&[][..], |secret| &secret.giveaways);
+
+        for attempt in 0..self.settings.attempts.get() {
+            let reply = self.simulator.generate(prompt.clone(), self.sampling(scene, turn, attempt)).await?;
+            match turn::parse(speaker, &reply).and_then(|line| turn::check(line, stage, &memory, giveaways)) {
+                Ok(line) => return Ok(Some(line)),
+                Err(flaw) => {
+                    let text = format!("{}{}", prompt.reply_start, reply.text);
+                    self.rejections.push(Rejection { truth: self.truth, scene: scene + 1, flaw, text });
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The motive is no part of the seed: twins share their luck, and differ only by what it causes.
+    fn sampling(&self, scene: usize, turn: usize, attempt: u8) -> Sampling {
+        let place = format!("{}/{}/{scene}/{turn}/{attempt}", self.scenario.name, self.seed);
+        Sampling {
+            temperature: self.settings.temperature + WARMING * f32::from(attempt),
+            top_p: 0.9,
+            stop: vec!["\n".into()],
+            seed: u64::from_le_bytes(blake3::hash(place.as_bytes()).as_bytes().as_chunks().0[0]),
+            ..Sampling::greedy(self.settings.turn_tokens.get().into())
+        }
+    }
+}
