@@ -26,7 +26,7 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use futures::future::try_join_all;
 
-pub use self::meter::{Meter, Totals};
+pub use self::meter::Meter;
 pub use self::options::{DeviceChoice, Kernels, Options, Precision};
 use self::task::{Generate, LastState, Likelihoods, Reader};
 use self::worker::{Blueprint, Job, Worker};

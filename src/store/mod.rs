@@ -6,5 +6,5 @@ mod database;
 mod run;
 
 pub use cache::Cache;
-pub use cached::{Cached, CallCounts, Calls};
+pub use cached::{Cached, Calls};
 pub use run::{Key, Outcome, RunStore, Setting};

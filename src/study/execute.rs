@@ -97,21 +97,17 @@ impl Study {
     }
 
     /// A model's work as judge and as assistant, episode by episode, so that it reads each one once.
-    fn readings<'a>(
-        &'a self,
-        run: &'a Run,
-        cases: &'a [Case],
-        model: &'a String,
-        llm: &'a dyn Llm,
-    ) -> Result<Work<'a>> {
+    fn readings<'a>(&'a self, run: &'a Run, cases: &'a [Case], model: &'a str, llm: &'a dyn Llm) -> Result<Work<'a>> {
         let mut work = Work::default();
         for case in cases {
             let question = &case.scenario.question;
-            if *model == self.plan.judge {
+            if model == self.plan.judge {
                 let calls = social::Check::calls(question);
                 work.add(run.check(case), calls, social::check(llm, case.scenario, case.episode))?;
             }
-            for &condition in self.plan.conditions.iter().filter(|_| self.plan.assistants.contains(model)) {
+            for &condition in
+                self.plan.conditions.iter().filter(|_| self.plan.assistants.iter().any(|name| name == model))
+            {
                 work.add(run.consultation(case, condition, model), question.motives.len() + 1, async move {
                     let example = run.example(case, condition).get()?.expect("examples are written first");
                     social::consult(llm, &example.map_err(Error::call)?, question, self.answer_tokens).await
