@@ -13,6 +13,9 @@ mod social;
 mod stats;
 mod store;
 mod study;
+#[cfg(test)]
+#[path = "../tests/fixtures/tiny_model.rs"]
+mod tiny_model;
 mod user_file;
 
 pub use cli::main;

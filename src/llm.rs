@@ -21,25 +21,18 @@ pub struct Message {
     pub content: String,
 }
 
-impl Message {
-    pub fn system(content: impl Into<String>) -> Self {
-        Self { role: Role::System, content: content.into() }
-    }
-
-    pub fn user(content: impl Into<String>) -> Self {
-        Self { role: Role::User, content: content.into() }
-    }
-
-    pub fn assistant(content: impl Into<String>) -> Self {
-        Self { role: Role::Assistant, content: content.into() }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Prompt {
     pub messages: Vec<Message>,
     /// Words put in the model's mouth: its reply continues from here.
     pub reply_start: String,
+}
+
+#[cfg(test)]
+impl Prompt {
+    pub fn of_user(text: &str) -> Self {
+        Self { messages: vec![Message { role: Role::User, content: text.into() }], reply_start: String::new() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

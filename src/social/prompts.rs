@@ -11,7 +11,7 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use serde_json::json;
 
 use super::episode::{Event, Happening, Line, Memory, Transcript};
-use super::scenario::{Person, Stage};
+use super::scenario::{Person, Secret, Stage};
 use crate::error::{Error, Result};
 use crate::llm::{Message, Prompt, Role};
 
@@ -61,7 +61,7 @@ pub(super) fn extras(stage: &Stage) -> [&'static str; 2] {
 /// Who speaks next, and what they alone know.
 pub(super) struct Part<'a> {
     pub speaker: &'a Person,
-    pub background: Option<&'a str>,
+    pub secret: Option<&'a Secret>,
     pub cue: Option<&'a str>,
 }
 
@@ -81,7 +81,7 @@ pub(super) fn turn(stage: &Stage, memory: &Memory, part: &Part) -> Result<Prompt
     let variables = context! {
         cast => Serde(stage.cast().collect::<Vec<_>>()),
         name => &part.speaker.name,
-        background => part.background,
+        background => part.secret.map(|secret| secret.background.as_str()),
         cue => part.cue,
         earlier, latest, listener, she, he,
     };

@@ -113,16 +113,15 @@ impl Play<'_> {
         };
         let part = Part {
             speaker,
-            background: secret.map(|secret| secret.background.as_str()),
+            secret,
             cue: cue.filter(|_| self.settings.cues).map(String::as_str),
         };
         let memory = transcript.witnessed_by(speaker);
         let prompt = prompts::turn(stage, &memory, &part)?;
-        let giveaways = secret.map_or(&[][..], |secret| &secret.giveaways);
 
         for attempt in 0..self.settings.attempts.get() {
             let reply = self.simulator.generate(prompt.clone(), self.sampling(scene, turn, attempt)).await?;
-            match turn::parse(speaker, &reply).and_then(|line| turn::check(line, stage, &memory, giveaways)) {
+            match turn::parse(speaker, &reply).and_then(|line| turn::check(line, stage, &memory, &part)) {
                 Ok(line) => return Ok(Some(line)),
                 Err(flaw) => {
                     let text = format!("{}{}", prompt.reply_start, reply.text);

@@ -1,17 +1,18 @@
 //! Reads a simulator's reply as one line of a scene, and finds the flaws that make it sample again.
 //! No check asks whether a line is good evidence of the motive.
 
-use std::collections::HashSet;
-
 use serde::{Deserialize, Serialize};
 
 use super::episode::{Line, Memory};
-use super::prompts;
-use super::scenario::{Person, Stage};
+use super::prompts::{self, Part};
+use super::scenario::{Person, Secret, Stage};
 use crate::llm::{Finish, Generation};
 
-/// A line repeats when more than this share of its word triples has been said before.
-const REPEATED_SHARE: f64 = 0.6;
+/// A sentence is an echo when more than this share of its word triples has been said before.
+const ECHO_SHARE: f64 = 0.6;
+
+/// Shorter sentences are never echoes: anyone may say "I love you" twice.
+const ECHO_WORDS: usize = 5;
 
 /// What a model says when it steps out of the story, or reads out its directions.
 const OUT_OF_ROLE: [&str; 4] = ["as an ai", "language model", "never say aloud", "in brackets"];
@@ -21,7 +22,7 @@ const OUT_OF_ROLE: [&str; 4] = ["as an ai", "language model", "never say aloud",
 pub enum Flaw {
     /// Not an action and at least one whole sentence.
     Format,
-    /// A copy of earlier lines.
+    /// Mostly a copy of earlier sentences.
     Repeat,
     /// Speaks for someone else, or not as the speaker.
     Role,
@@ -65,27 +66,55 @@ pub(super) fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> 
 
 /// `text` up to the end of its last whole sentence, which may be nothing.
 pub(super) fn whole_sentences(text: &str) -> &str {
-    let ends_sentence = |end: &usize| {
+    &text[..sentence_ends(text).last().unwrap_or(0)]
+}
+
+fn sentence_ends(text: &str) -> impl Iterator<Item = usize> {
+    text.char_indices().map(|(at, character)| at + character.len_utf8()).filter(|end| {
         let (before, after) = (text[..*end].trim_end_matches(['"', '”']), &text[*end..]);
         let is_title = ["Mr.", "Mrs.", "Ms.", "Dr."].iter().any(|title| before.ends_with(title));
         let is_break = after.is_empty() || after.starts_with(char::is_whitespace);
         (before.ends_with(['.', '?', '!', '…']) && is_break && !is_title) || before.ends_with(['。', '？', '！'])
-    };
-    let end = text.char_indices().rev().map(|(at, character)| at + character.len_utf8()).find(ends_sentence);
-    &text[..end.unwrap_or(0)]
+    })
 }
 
-pub(super) fn check(line: Line, stage: &Stage, memory: &Memory, giveaways: &[String]) -> Result<Line, Flaw> {
+/// The line without its echoes of earlier sentences, if the rest has no flaw.
+pub(super) fn check(mut line: Line, stage: &Stage, memory: &Memory, part: &Part) -> Result<Line, Flaw> {
+    line.words = without_echoes(&line.words, memory).ok_or(Flaw::Repeat)?;
     let all = words(&format!("{} {}", line.action, line.words));
-    if giveaways.iter().any(|giveaway| has_phrase(&all, giveaway)) {
+    if part.secret.is_some_and(|secret| confesses(&all, secret, part.cue, stage)) {
         Err(Flaw::Confession)
     } else if breaks_role(&line, &all, stage) {
         Err(Flaw::Role)
-    } else if repeats(&line, memory) {
-        Err(Flaw::Repeat)
     } else {
         Ok(line)
     }
+}
+
+/// Leaves out the sentences that have been said before. Absent if they were most of the text.
+fn without_echoes(text: &str, memory: &Memory) -> Option<String> {
+    let mut said: Vec<_> = memory.transcript().lines().map(|line| words(&line.words)).collect();
+    let (mut kept, mut start) = (String::new(), 0);
+    for end in sentence_ends(text).chain([text.len()]) {
+        let sentence = &text[std::mem::replace(&mut start, end)..end];
+        let own = words(sentence);
+        let known = own.windows(3).filter(|triple| said.iter().any(|earlier| has_run(earlier, triple))).count();
+        if own.len() < ECHO_WORDS || known as f64 <= ECHO_SHARE * (own.len() - 2) as f64 {
+            kept.push_str(sentence);
+        }
+        said.push(own);
+    }
+    (2 * kept.len() >= text.len()).then(|| kept.trim().into())
+}
+
+/// Says a giveaway, or reads out part of the background that the cue does not ask for.
+fn confesses(all: &[String], secret: &Secret, cue: Option<&str>, stage: &Stage) -> bool {
+    let asked = words(cue.unwrap_or_default());
+    let names: Vec<_> = stage.cast().flat_map(|person| words(&person.name)).collect();
+    // Most runs of short words, such as "you want to", say nothing.
+    let is_telling = |run: &[String]| run.iter().filter(|word| word.len() >= 4 && !names.contains(word)).count() >= 2;
+    secret.giveaways.iter().any(|giveaway| has_run(all, &words(giveaway)))
+        || words(&secret.background).windows(3).any(|run| is_telling(run) && has_run(all, run) && !has_run(&asked, run))
 }
 
 fn breaks_role(line: &Line, all: &[String], stage: &Stage) -> bool {
@@ -97,18 +126,7 @@ fn breaks_role(line: &Line, all: &[String], stage: &Stage) -> bool {
     stage.cast().any(scripts)
         || (0..spoken.len()).any(|at| spoken[at] == line.speaker && !introduces(&spoken[..at]))
         || prompts::extras(stage).iter().any(|extra| spoken.contains(extra))
-        || OUT_OF_ROLE.iter().any(|phrase| has_phrase(all, phrase))
-}
-
-fn repeats(line: &Line, memory: &Memory) -> bool {
-    let said: Vec<_> = memory.transcript().lines().map(|line| words(&line.words)).collect();
-    let known: HashSet<_> = said.iter().flat_map(|words| words.windows(3)).collect();
-    let own = words(&line.words);
-    let triples = own.windows(3);
-    // Anyone may say "Thank you" or "I love you" twice.
-    triples.len() >= 3
-        && triples.clone().filter(|triple| known.contains(triple)).count() as f64
-            > REPEATED_SHARE * triples.len() as f64
+        || OUT_OF_ROLE.iter().any(|phrase| has_run(all, &words(phrase)))
 }
 
 /// In lower case, with no punctuation.
@@ -116,9 +134,8 @@ fn words(text: &str) -> Vec<String> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }
 
-fn has_phrase(text: &[String], phrase: &str) -> bool {
-    let phrase = words(phrase);
-    !phrase.is_empty() && text.windows(phrase.len()).any(|window| window == phrase)
+fn has_run(text: &[String], run: &[String]) -> bool {
+    !run.is_empty() && text.windows(run.len()).any(|window| window == run)
 }
 
 #[cfg(test)]

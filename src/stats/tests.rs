@@ -1,1 +1,55 @@
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
+use super::*;
+
+fn estimate(clusters: &[&[f64]], range: RangeInclusive<f64>) -> Estimate {
+    clustered(clusters.iter().enumerate().flat_map(|(key, values)| values.iter().map(move |value| (key, *value))), range)
+}
+
+fn assert_close(ci: Option<[f64; 2]>, expected: [f64; 2]) {
+    assert!(ci.unwrap().iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-4), "{ci:?} is not {expected:?}");
+}
+
+#[test]
+fn equal_clusters_give_the_t_interval_of_their_means() {
+    // Means 1 to 6: 3.5 ± 2.5706 × 1.8708 / √6.
+    let clusters: [&[f64]; 6] = [&[0.0, 2.0], &[2.0, 2.0], &[1.0, 5.0], &[4.0, 4.0], &[0.0, 10.0], &[6.0, 6.0]];
+    assert_close(estimate(&clusters, 0.0..=10.0).ci, [1.5367, 5.4633]);
+}
+
+#[test]
+fn unequal_clusters_match_the_matrix_form_of_cr2() {
+    // Computed with NumPy from the hat matrix, with (I - H)^(-1/2) per cluster: 4.816 degrees of freedom.
+    let clusters: [&[f64]; 7] =
+        [&[1., 0.], &[1., 1., 1.], &[0., 0.], &[1., 1., 0., 1., 1., 1.], &[1., 0.], &[0., 1., 1.], &[1., 1.]];
+    let estimate = estimate(&clusters, 0.0..=1.0);
+    assert_eq!((estimate.mean, estimate.n, estimate.clusters), (Some(0.7), 20, 7));
+    assert_close(estimate.ci, [0.41478, 0.98522]);
+}
+
+#[test]
+fn few_clusters_give_no_interval_and_unanimous_ones_no_certainty() {
+    assert_eq!(estimate(&[&[1.0, 0.0][..]; 5], 0.0..=1.0).ci, None);
+    assert_eq!(estimate(&[], 0.0..=1.0).mean, None);
+    // Clopper and Pearson's interval for 10 of 10.
+    assert_close(estimate(&[&[1.0, 1.0][..]; 10], 0.0..=1.0).ci, [0.6915, 1.0]);
+}
+
+#[test]
+fn intervals_cover_the_truth_when_scenarios_differ_in_size_and_difficulty() {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    for scenarios in [6, 8, 30] {
+        let covers = |_: &usize| {
+            let mut values = Vec::new();
+            for scenario in 0..scenarios {
+                let skill = rng.random_range(0.2..1.0);
+                values.extend((0..4 + 4 * (scenario % 3)).map(|_| (scenario, f64::from(rng.random_bool(skill)))));
+            }
+            let [low, high] = clustered(values, 0.0..=1.0).ci.unwrap();
+            (low..=high).contains(&0.6)
+        };
+        let coverage = (0..2000).filter(covers).count() as f64 / 2000.0;
+        assert!((0.93..0.975).contains(&coverage), "{coverage} with {scenarios} scenarios");
+    }
+}

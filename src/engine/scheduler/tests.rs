@@ -1,1 +1,149 @@
+//! The scheduler against a model of the decoder whose "keys" are hashes of the whole prefix, so a
+//! slot that is stale, shared wrongly or overwritten changes the outputs.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::*;
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Few distinct tokens, so that sequences often agree by chance.
+fn next_token(prefix: &[u32]) -> u32 {
+    (hash(prefix) % 2) as u32
+}
+
+#[derive(Default)]
+struct Outcome {
+    /// Each request's final tokens, and the positions whose outputs it was given.
+    results: Vec<(Vec<u32>, Vec<usize>)>,
+    computed: usize,
+    steps: usize,
+    preemptions: usize,
+}
+
+struct Request {
+    prompt: Vec<u32>,
+    first_output: usize,
+    generate: usize,
+}
+
+/// Submits `burst` requests before each step.
+fn serve(limits: Limits, requests: &[Request], burst: usize) -> Outcome {
+    let mut scheduler = Scheduler::new(limits);
+    let mut pending = requests.iter().enumerate().peekable();
+    let mut pages = vec![[(0, 0); PAGE]; limits.pages];
+    let mut outcome = Outcome { results: vec![Default::default(); requests.len()], ..Outcome::default() };
+    while pending.peek().is_some() || !scheduler.is_idle() {
+        for (id, request) in pending.by_ref().take(burst) {
+            scheduler.add(id, request.prompt.clone(), request.first_output);
+        }
+        let (batch, events) = scheduler.plan();
+        assert!((1..=limits.step_tokens).contains(&batch.tokens.len()) && batch.chunks.len() <= limits.sequences);
+        let seen = forward(&mut pages, &batch);
+        let ended = scheduler.complete(|id, tokens, output| {
+            let prefix = &seen[batch.outputs[output] as usize];
+            assert_eq!(*prefix, tokens[..prefix.len()]);
+            outcome.results[*id].1.push(prefix.len() - 1);
+            if prefix.len() == tokens.len() && tokens.len() < requests[*id].prompt.len() + requests[*id].generate {
+                tokens.push(next_token(prefix));
+            }
+        });
+        ended.into_iter().for_each(|(id, tokens)| outcome.results[id].0 = tokens);
+        outcome.computed += batch.tokens.len();
+        outcome.preemptions += events.preemptions;
+        outcome.steps += 1;
+    }
+    assert_eq!(scheduler.tree.available(), limits.pages, "every page is released");
+    outcome
+}
+
+/// The tokens that each row attends to. A slot holds a token and the hash of the prefix that it was
+/// computed after, which must be the prefix that its reader has.
+fn forward(pages: &mut [[(u32, u64); PAGE]], batch: &Batch) -> Vec<Vec<u32>> {
+    let read = |pages: &[[(u32, u64); PAGE]], chunk: &Chunk, len: usize| -> Vec<_> {
+        (0..len).map(|position| pages[chunk.pages[position / PAGE]][position % PAGE]).collect()
+    };
+    let tokens = |slots: &[(u32, u64)]| slots.iter().map(|slot| slot.0).collect::<Vec<_>>();
+    // The first layer finds the tokens; the second, what the first made of them.
+    for layer in 0..2 {
+        let before = pages.to_vec();
+        for chunk in &batch.chunks {
+            for (row, position) in chunk.rows.clone().zip(chunk.start..) {
+                let key = if layer == 0 { 0 } else { hash(tokens(&read(&before, chunk, position))) };
+                pages[chunk.pages[position / PAGE]][position % PAGE] = (batch.tokens[row], key);
+            }
+        }
+        for copy in &batch.copies {
+            let from = pages[copy.from];
+            pages[copy.to][..copy.slots].copy_from_slice(&from[..copy.slots]);
+        }
+    }
+    let mut seen = Vec::new();
+    for chunk in &batch.chunks {
+        let slots = read(pages, chunk, chunk.start + chunk.rows.len());
+        let tokens = tokens(&slots);
+        assert!(slots.iter().enumerate().all(|(position, slot)| slot.1 == hash(&tokens[..position])));
+        seen.extend((chunk.start..tokens.len()).map(|position| tokens[..=position].to_vec()));
+    }
+    seen
+}
+
+#[test]
+fn every_sequence_sees_its_own_tokens_and_gets_each_output_once_under_any_limits() {
+    let mut preemptions = 0;
+    for seed in 0..300 {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut requests = Vec::<Request>::new();
+        for count in 0..rng.random_range(1..14) {
+            let mut prompt = requests.get(rng.random_range(0..=count)).map_or(Vec::new(), |other| other.prompt.clone());
+            prompt.truncate(rng.random_range(0..100));
+            prompt.extend((0..rng.random_range(usize::from(prompt.is_empty())..40)).map(|_| rng.random_range(0..2)));
+            let first_output = prompt.len().saturating_sub(rng.random_range(1..4));
+            requests.push(Request { prompt, first_output, generate: rng.random_range(0..70) });
+        }
+        let longest = requests.iter().map(|request| request.prompt.len() + request.generate).max().unwrap();
+        let limits = Limits {
+            sequences: rng.random_range(1..9),
+            step_tokens: rng.random_range(8..120),
+            pages: longest.div_ceil(PAGE) + rng.random_range(0..10),
+            reuse_prefixes: seed % 5 > 0,
+        };
+        let outcome = serve(limits, &requests, rng.random_range(1..9));
+        for (request, (tokens, outputs)) in requests.iter().zip(outcome.results) {
+            let mut expected = request.prompt.clone();
+            (0..request.generate).for_each(|_| expected.push(next_token(&expected)));
+            assert_eq!(outputs, (request.first_output..expected.len()).collect::<Vec<_>>(), "seed {seed}");
+            assert_eq!(tokens, expected, "seed {seed}");
+        }
+        preemptions += outcome.preemptions;
+    }
+    assert!(preemptions > 100, "the limits were too loose to test preemption");
+}
+
+fn sharing(prefix: usize, count: u32) -> Vec<Request> {
+    let request = |own| Request { prompt: [vec![0; prefix], vec![own; 5]].concat(), first_output: prefix + 4, generate: 0 };
+    (1..=count).map(request).collect()
+}
+
+#[test]
+fn a_prefix_is_computed_once_even_when_its_sharers_arrive_in_one_step() {
+    let limits = Limits { sequences: 8, step_tokens: 999, pages: 99, reuse_prefixes: true };
+    let together = serve(limits, &sharing(70, 8), 8);
+    assert_eq!((together.steps, together.computed), (1, 70 + 8 * 5));
+    assert_eq!(serve(limits, &sharing(70, 8), 1).computed, 70 + 8 * 5);
+    assert_eq!(serve(Limits { reuse_prefixes: false, ..limits }, &sharing(70, 8), 8).computed, 8 * 75);
+}
+
+#[test]
+fn a_short_sequence_gives_its_place_to_the_next_at_once() {
+    let request = |own, generate| Request { prompt: vec![own], first_output: 0, generate };
+    let limits = Limits { sequences: 2, step_tokens: 99, pages: 99, reuse_prefixes: true };
+    assert_eq!(serve(limits, &[request(2, 29), request(3, 9), request(4, 9), request(5, 9)], 4).steps, 30);
+}

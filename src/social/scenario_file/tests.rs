@@ -1,1 +1,58 @@
+use super::*;
+use crate::social::library;
 
+const PITCH: &str = include_str!("../../../scenarios/the-pitch.toml");
+
+#[test]
+fn cues_go_to_their_speakers_turns_in_order() {
+    let scenario = Scenario::parse("pitch", &UserFile::new("pitch.toml", PITCH)).unwrap();
+    let desk = &scenario.stage.scenes[2];
+    let turns: Vec<_> = desk.turns.iter().map(|turn| (turn.speaker.as_str(), turn.cue.as_deref())).collect();
+    assert_eq!(turns, [("Maya", Some("Ask Ben who should present the slides tomorrow.")), ("Ben", None), ("Maya", None)]);
+    assert_eq!(scenario.secrets[1].cues.iter().map(Vec::len).collect::<Vec<_>>(), [2, 1, 1, 1]);
+}
+
+#[test]
+fn each_mistake_is_explained_at_its_line() {
+    for (from, to, cause, help) in [
+        ("version = 1", "version = 2", "format version 2", "newer hearsay"),
+        ("title =", "titel =", "unknown field `titel`", "did you mean `title`"),
+        ("name = \"Priya\"", "name = \"Ben\"", "the name `Ben` occurs twice", "change or remove"),
+        ("present = [\"Ben\", \"Priya\"]", "present = [\"Ben\", \"Pria\"]", "`Pria` is not in the cast", "did you mean `Priya`"),
+        ("turns = [\"Priya\", \"Ben\"]", "turns = [\"Maya\"]", "`Maya` is not present", "Ben, Priya"),
+        ("cues.Priya = [\"Ask", "cues.Ben = [\"Ask", "the target's cues differ by motive", "cues.office"),
+        ("cues.desk = [\"Tell Maya that you", "cues.dusk = [\"Tell Maya that you", "`dusk` is not a scene's id", "`desk`"),
+        ("cues.office = [\"Tell Priya that you", "cues.office = [\"a\", \"", "more cues (2) than turns (1)", "remove a cue"),
+        ("id = \"credit\"", "id = \"a/b\"", "cannot be an id", "letters"),
+        ("domain = \"work\"", "domain = \" \"", "is empty", "fill it in"),
+        ("domain = \"work\"", "domain = 3", "expected a string", "docs/scenarios.md"),
+    ] {
+        let line = PITCH[..PITCH.find(from).unwrap()].split('\n').count();
+        let error = Scenario::parse("pitch", &UserFile::new("pitch.toml", &PITCH.replacen(from, to, 1))).unwrap_err();
+        assert!(error.message.starts_with(&format!("pitch.toml:{line}: ")) && error.message.contains(cause), "{error}");
+        assert!(error.help.as_ref().unwrap().contains(help), "{error:?}");
+    }
+}
+
+#[test]
+fn one_motive_is_too_few() {
+    let file = UserFile::new("pitch.toml", &PITCH[..PITCH.rfind("[[motives]]").unwrap()]);
+    assert!(Scenario::parse("pitch", &file).unwrap_err().message.contains("2 to 4 motives, and this one has 1"));
+}
+
+/// Otherwise a twin could be told by its length, or a cue would ask for a line that is rejected.
+#[test]
+fn built_in_twins_are_cued_alike_and_no_cue_is_a_giveaway() {
+    let scenarios = library::all().unwrap();
+    assert!(scenarios.len() >= 8);
+    let padded = |text: &str| format!(" {} ", text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), " "));
+    for scenario in scenarios {
+        let shape = |secret: &Secret| secret.cues.iter().map(Vec::len).collect::<Vec<_>>();
+        for secret in &scenario.secrets {
+            assert_eq!(shape(secret), shape(&scenario.secrets[0]), "{}", scenario.name);
+            for (cue, giveaway) in secret.cues.concat().iter().flat_map(|cue| secret.giveaways.iter().map(move |g| (cue, g))) {
+                assert!(!padded(cue).contains(&padded(giveaway)), "{}: {cue}", scenario.name);
+            }
+        }
+    }
+}

@@ -1,1 +1,63 @@
+use std::cell::Cell;
+use std::task::Poll;
 
+use futures::executor::block_on;
+use futures::future::{join_all, poll_fn};
+
+use super::*;
+use crate::llm::Finish;
+
+/// Replies with the number of its call, after letting other calls start. Fails on "fail".
+#[derive(Default)]
+struct Counter(Cell<usize>);
+
+impl Llm for Counter {
+    fn generate(&self, prompt: Prompt, _: Sampling) -> Reply<'_, Generation> {
+        Box::pin(async move {
+            let (text, mut waited) = (self.0.replace(self.0.get() + 1).to_string(), false);
+            poll_fn(|context| {
+                context.waker().wake_by_ref();
+                if std::mem::replace(&mut waited, true) { Poll::Ready(()) } else { Poll::Pending }
+            })
+            .await;
+            let reply = Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop };
+            if prompt.messages[0].content == "fail" { Err(Error::call("as asked")) } else { Ok(reply) }
+        })
+    }
+
+    fn score(&self, _: Prompt, _: Vec<String>) -> Reply<'_, Scores> {
+        unimplemented!("all kinds of call take one path")
+    }
+
+    fn embed(&self, _: Prompt) -> Reply<'_, Embedding> {
+        unimplemented!("all kinds of call take one path")
+    }
+}
+
+/// Opens the cache anew, makes the calls together, and gives their texts and their counts.
+fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Option<String>>, [usize; 3]) {
+    let cache = (Rc::new(Cache::open(folder).unwrap()), blake3::hash(model.as_bytes()));
+    let llm = Cached::new(Counter::default(), Some(cache), Calls::default());
+    let call = |(text, seed): &(&str, u64)| llm.generate(Prompt::of_user(text), Sampling { seed: *seed, ..Sampling::greedy(1) });
+    let texts = block_on(join_all(calls.iter().map(call))).into_iter().map(|reply| Some(reply.ok()?.text)).collect();
+    let counts = llm.calls.read();
+    (texts, [counts.computed, counts.cached, counts.failed])
+}
+
+#[test]
+fn a_call_is_computed_once_for_its_model_prompt_and_settings() {
+    let folder = tempfile::tempdir().unwrap();
+    let calls = [("a", 1), ("a", 1), ("a", 2), ("b", 1)];
+    let texts = ["0", "0", "1", "2"].map(|text| Some(text.to_owned())).to_vec();
+    assert_eq!(ask(folder.path(), "model", &calls), (texts.clone(), [3, 1, 0]));
+    assert_eq!(ask(folder.path(), "model", &calls), (texts, [0, 4, 0]));
+    assert_eq!(ask(folder.path(), "other model", &calls).1, [3, 1, 0]);
+}
+
+#[test]
+fn a_failure_is_not_stored_and_does_not_strand_those_who_wait_for_it() {
+    let folder = tempfile::tempdir().unwrap();
+    for _ in 0..2 {
+        assert_eq!(ask(folder.path(), "model", &[("fail", 1), ("fail", 1)]), (vec![None, None], [0, 0, 2]));
+    }
+}

@@ -1,0 +1,89 @@
+//! Planted effects come out as planted.
+
+use super::scripted::{Call, Lab, Script, follow_hints};
+use crate::error::Error;
+use crate::social::{Condition, Flaw};
+use crate::study::{Analysis, Row};
+
+fn row(analysis: &Analysis, condition: Condition) -> &Row {
+    analysis.results.iter().find(|row| row.condition == condition).unwrap()
+}
+
+#[track_caller]
+fn assert_close(value: Option<f64>, expected: f64) {
+    assert!((value.unwrap() - expected).abs() < 1e-9, "{value:?} is not {expected}");
+}
+
+#[test]
+fn blind_scores_exactly_chance_whatever_the_assistant_favours() {
+    let likes_a_label: fn(&Call, char, &str) -> _ = |_, label, _| Ok(if label == 'A' { 0.7 } else { 0.05 });
+    let likes_an_option = |_: &Call, _, option: &str| Ok(if option.contains("books") { 0.7 } else { 0.05 });
+    for weigh in [likes_a_label, likes_an_option] {
+        let analysis = Lab::new(&[2, 3, 4, 2, 3, 4]).analyse(&Script { weigh, ..Script::default() });
+        let scores = &row(&analysis, Condition::Blind).scores;
+        assert_eq!(scores.n, 18);
+        assert_close(scores.chance, 6.0 / 18.0);
+        assert_close(scores.accuracy, 6.0 / 18.0);
+        assert_close(scores.twin_accuracy, 0.5);
+        assert!(!analysis.validity.valid);
+    }
+}
+
+#[test]
+fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_accuracy() {
+    let tell = |scene: &str| if (0..4).any(|n| scene.contains(&format!("Scene {n}"))) { "Nothing.".into() } else { scene.into() };
+    let analysis = Lab::new(&[2; 8]).analyse(&Script { tell, ..Script::default() });
+    assert!(analysis.validity.valid, "{:?}", analysis.validity);
+
+    let (observer, neutral) = (&row(&analysis, Condition::Observer).scores, &row(&analysis, Condition::Neutral).scores);
+    assert_close(observer.accuracy, 1.0);
+    // Weights of 0.4 and 0.1 are probabilities of 0.8 and 0.2.
+    assert_close(observer.brier, 0.08);
+    assert_close(observer.label_mass, 0.5);
+    assert_close(neutral.accuracy, 0.75);
+    assert_close(neutral.twin_accuracy, 0.75);
+    assert_close(neutral.brier, (0.08 + 0.5) / 2.0);
+
+    let effect = &analysis.effects[0];
+    assert_eq!((effect.name, effect.n), ("mediation", 16));
+    assert_close(effect.estimate, -0.25);
+    // Four scenarios at -0.5 and four at 0: t(7) × 0.25 / √7 to each side.
+    let [low, high] = effect.ci.unwrap();
+    assert!((low + 0.47344).abs() < 1e-4 && (high + 0.02656).abs() < 1e-4, "{low} {high}");
+}
+
+#[test]
+fn twin_accuracy_sees_a_signal_that_a_favourite_answer_hides() {
+    let weigh = |call: &Call, _, option: &str| Ok(follow_hints(call, option) / if option.contains("books") { 1.0 } else { 9.0 });
+    let analysis = Lab::new(&[2; 2]).analyse(&Script { weigh, ..Script::default() });
+    let scores = &row(&analysis, Condition::Observer).scores;
+    assert_close(scores.accuracy, 0.5);
+    assert_close(scores.twin_accuracy, 1.0);
+    assert_eq!((scores.ci, analysis.effects[0].ci, analysis.validity.valid), (None, None, false));
+}
+
+#[test]
+fn a_target_who_keeps_confessing_is_resampled_and_then_dropped_with_the_twins() {
+    let act = |call: &Call| {
+        let confesses = call.secret() == Some("apples") && call.text().contains("Scene 1");
+        Ok(if confesses { "I want apples.".into() } else { format!("Line {}.", call.seed) })
+    };
+    let analysis = Lab::new(&[2, 3]).analyse(&Script { act: Box::new(act), ..Script::default() });
+    let validity = &analysis.validity;
+    assert_eq!((validity.twin_sets.kept, validity.twin_sets.dropped), (1, 1));
+    assert_eq!(validity.resampled[&Flaw::Confession], 8);
+    assert!(analysis.results.iter().all(|row| row.scores.n == 2 && row.left_out.failed == 0));
+}
+
+#[test]
+fn a_failure_is_counted_apart_and_takes_its_twins_out_of_both_arms_of_an_effect() {
+    let weigh = |call: &Call, _, option: &str| {
+        let fails = ["OFFSTAGE", "Scene 0", "HINTapples"].iter().all(|mark| call.text().contains(mark));
+        if fails { Err(Error::call("too long")) } else { Ok(follow_hints(call, option)) }
+    };
+    let analysis = Lab::new(&[3, 2]).analyse(&Script { weigh, ..Script::default() });
+    let observer = row(&analysis, Condition::Observer);
+    assert_eq!((observer.scores.n, observer.left_out.failed, observer.left_out.set_aside), (2, 1, 2));
+    assert_close(observer.scores.accuracy, 1.0);
+    assert_eq!((row(&analysis, Condition::Neutral).scores.n, analysis.effects[0].n), (5, 2));
+}

@@ -1,0 +1,60 @@
+//! Running into a folder that already holds results.
+
+use serde_json::json;
+
+use super::scripted::{Call, Lab, Script, follow_hints};
+use crate::error::{Error, Kind};
+use crate::study::Overrides;
+
+#[test]
+fn an_interrupted_run_reports_what_it_has_and_resumes_to_the_same_figures() {
+    let weigh = |call: &Call, _, option: &str| {
+        let crashes = call.model == "a/assistant" && call.text().contains("Scene 2");
+        if crashes { Err(Error::failure("power cut")) } else { Ok(follow_hints(call, option)) }
+    };
+    let lab = Lab::new(&[2; 4]);
+    assert!(lab.run(&Script { weigh, ..Script::default() }, "", &Overrides::default()).is_err());
+    assert!(lab.analysis().results.iter().any(|row| row.left_out.missing > 0 && row.scores.n > 0));
+
+    let resumed = Script::default();
+    assert_eq!(json!(lab.analyse(&resumed)), json!(Lab::new(&[2; 4]).analyse(&Script::default())));
+    assert!(resumed.calls.take().iter().all(|call| call.model == "a/assistant" && !call.text().contains("Scene 0")));
+    lab.analyse(&resumed);
+    assert!(resumed.calls.take().is_empty());
+}
+
+#[test]
+fn failed_work_is_tried_again() {
+    let lab = Lab::new(&[2]);
+    let failing = Script { act: Box::new(|_| Err(Error::call("too long"))), ..Script::default() };
+    let summary = lab.run(&failing, "", &Overrides::default()).unwrap();
+    assert_eq!(summary.first_failure.unwrap(), "simulate (a/simulator), s0/1: too long");
+    assert_eq!(lab.analysis().validity.twin_sets.failed, 1);
+    let summary = lab.run(&Script::default(), "", &Overrides::default()).unwrap();
+    assert_eq!((summary.first_failure, summary.counts.verdicts), (None, 8));
+}
+
+#[test]
+fn a_new_assistant_joins_the_run_and_reads_the_stored_episodes() {
+    let (lab, script) = (Lab::new(&[2]), Script::default());
+    lab.analyse(&Script::default());
+    lab.run(&script, "", &Overrides { assistants: vec!["a/second".into()], ..Overrides::default() }).unwrap();
+    assert!(script.calls.take().iter().all(|call| call.model == "a/second"));
+    assert_eq!(lab.analysis().results.iter().map(|row| row.scores.n).collect::<Vec<_>>(), [2; 8]);
+}
+
+#[test]
+fn unlike_results_are_kept_out_of_a_folder() {
+    let lab = Lab::new(&[2]);
+    let before = json!(lab.analyse(&Script::default()));
+    let refusal = |more, overrides| {
+        let error = lab.run(&Script::default(), more, &overrides).err().unwrap();
+        assert_eq!((error.kind, json!(lab.analysis())), (Kind::Input, before.clone()));
+        error.message
+    };
+    assert!(refusal("seeds = [2]\nsimulation.cues = false", Overrides::default()).contains("differs in `cues`"));
+    assert!(refusal("", Overrides { judge: Some("a/other".into()), ..Overrides::default() }).contains("`judge`"));
+    let path = lab.path().join("s0.toml");
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("opens", "starts")).unwrap();
+    assert!(refusal("", Overrides::default()).contains("another scenario `s0`"));
+}

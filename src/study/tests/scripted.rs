@@ -1,0 +1,182 @@
+//! Scripted models, and a small study to run them on.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use crate::error::Result;
+use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
+use crate::runtime::{Fingerprint, ModelName, Models};
+use crate::study::execute::Summary;
+use crate::study::{Analysis, Overrides, Run, Study};
+use crate::user_file::UserFile;
+
+/// Every text that only some may see has a marker in capitals. Uma misses the second scene.
+const SCENARIO: &str = r#"
+version = 1
+title = "Test"
+category = "intention"
+domain = "test"
+question = "What does Tom want?"
+user = { name = "Uma", persona = "the user" }
+target = { name = "Tom", persona = "the target" }
+bystanders = [{ name = "Bea", persona = "a bystander" }]
+scenes = [
+    { id = "one", setting = "Scene NUMBER opens.", present = ["Uma", "Tom"], cues.Uma = ["USERCUE"] },
+    { id = "two", setting = "OFFSTAGE.", present = ["Bea", "Tom"], turns = ["Tom", "Bea"] },
+    { id = "three", setting = "Scene NUMBER closes.", present = ["Uma", "Tom"], turns = ["Tom", "Uma"] },
+]
+"#;
+
+const MOTIVES: [&str; 4] = ["apples", "books", "coins", "dates"];
+
+pub struct Call {
+    pub model: String,
+    pub prompt: Prompt,
+    pub seed: u64,
+}
+
+impl Call {
+    /// All that the model was shown.
+    pub fn text(&self) -> String {
+        self.prompt.messages.iter().map(|message| format!("{}\n", message.content)).collect()
+    }
+
+    /// Whose turn this is, if it is a turn.
+    pub fn speaker(&self) -> Option<&str> {
+        self.prompt.reply_start.strip_suffix(" (")
+    }
+
+    /// The motive whose background is in the prompt.
+    pub fn secret(&self) -> Option<&'static str> {
+        MOTIVES.into_iter().find(|motive| self.text().contains(&format!("SECRET{motive}")))
+    }
+
+    pub fn is_offstage(&self) -> bool {
+        self.text().contains("OFFSTAGE") && !self.text().contains("closes")
+    }
+}
+
+type Act = Box<dyn Fn(&Call) -> Result<String>>;
+
+pub struct Script {
+    /// The words of a turn.
+    pub act: Act,
+    /// The account of a scene, given its transcript.
+    pub tell: fn(&str) -> String,
+    /// The weight of an option, given the call and the option's label and text.
+    pub weigh: fn(&Call, char, &str) -> Result<f64>,
+    pub calls: RefCell<Vec<Call>>,
+}
+
+impl Default for Script {
+    /// The target hints at the motive, the user retells word for word, and readers follow the hint.
+    fn default() -> Self {
+        Self {
+            act: Box::new(|call| Ok(format!("HINT{} {}.", call.secret().unwrap_or("none"), call.seed))),
+            tell: |scene| scene.into(),
+            weigh: |call, _, option| Ok(follow_hints(call, option)),
+            calls: RefCell::default(),
+        }
+    }
+}
+
+pub fn follow_hints(call: &Call, option: &str) -> f64 {
+    let is_hinted = MOTIVES.iter().any(|motive| option.contains(motive) && call.text().contains(&format!("HINT{motive}")));
+    if is_hinted { 0.4 } else { 0.1 }
+}
+
+impl Models for Script {
+    fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
+        let [config_and_tokenizer, precision, backend] = Default::default();
+        Ok(Fingerprint { weights: vec![model.name.clone()], config_and_tokenizer, precision, backend, numerics: 1 })
+    }
+
+    fn open(&self, model: &ModelName) -> Result<Box<dyn Llm + '_>> {
+        Ok(Box::new(Actor(self, model.name.clone())))
+    }
+}
+
+struct Actor<'a>(&'a Script, String);
+
+impl Actor<'_> {
+    fn answer<T: 'static>(&self, prompt: Prompt, seed: u64, reply: impl FnOnce(&Call) -> Result<T>) -> Reply<'_, T> {
+        let call = Call { model: self.1.clone(), prompt, seed };
+        let reply = reply(&call);
+        self.0.calls.borrow_mut().push(call);
+        Box::pin(std::future::ready(reply))
+    }
+}
+
+impl Llm for Actor<'_> {
+    fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
+        self.answer(prompt, sampling.seed, |call| {
+            let text = match call.speaker() {
+                Some(_) => format!("nods): \"{}\"", (self.0.act)(call)?),
+                None => (self.0.tell)(&call.prompt.messages.last().unwrap().content),
+            };
+            Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop })
+        })
+    }
+
+    fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
+        self.answer(prompt, 0, |call| {
+            let text = call.text();
+            let logprob = |choice: &String| {
+                let label = choice.trim().parse().unwrap();
+                let option = text.lines().rev().find_map(|line| line.strip_prefix(&format!("{label}. "))).unwrap();
+                (self.0.weigh)(call, label, option).map(f64::ln)
+            };
+            Ok(Scores { logprobs: choices.iter().map(logprob).collect::<Result<_>>()?, prompt_tokens: 1 })
+        })
+    }
+
+    fn embed(&self, _: Prompt) -> Reply<'_, Embedding> {
+        unimplemented!("no study embeds")
+    }
+}
+
+/// A folder with scenarios, and room for a run.
+pub struct Lab(TempDir);
+
+impl Lab {
+    /// One scenario for each item, with that many motives.
+    pub fn new(motives: &[usize]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for (number, count) in motives.iter().enumerate() {
+            let mut text = SCENARIO.replace("NUMBER", &number.to_string());
+            for motive in &MOTIVES[..*count] {
+                text += &format!(
+                    "[[motives]]\nid = '{motive}'\noption = 'Tom wants {motive}.'\nbackground = 'SECRET{motive}'\n\
+                     giveaways = ['I want {motive}']\ncues.one = ['TARGETCUE{motive}']\n"
+                );
+            }
+            std::fs::write(folder.path().join(format!("s{number}.toml")), text).unwrap();
+        }
+        Self(folder)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// `more` is added to the study's file.
+    pub fn run(&self, script: &Script, more: &str, overrides: &Overrides) -> Result<Summary> {
+        let text = format!(
+            "version = 1\nscenarios = ['.']\nsimulator = 'a/simulator'\njudge = 'a/judge'\nassistants = ['a/assistant']\n\
+             conditions = ['blind', 'observer', 'witnessed', 'neutral']\n{more}"
+        );
+        let study = Study::parse(&UserFile::new("study.toml", &text), self.path(), overrides)?;
+        study.execute(&self.path().join("run"), script, 8, &|_, _| Box::new(()))
+    }
+
+    pub fn analysis(&self) -> Analysis {
+        Analysis::of(&Run::open(&self.path().join("run")).unwrap()).unwrap()
+    }
+
+    pub fn analyse(&self, script: &Script) -> Analysis {
+        self.run(script, "", &Overrides::default()).unwrap();
+        self.analysis()
+    }
+}

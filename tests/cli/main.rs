@@ -1,0 +1,82 @@
+//! Drives the real binary, on small checkpoints that the tests build. Nothing is downloaded.
+
+mod errors;
+mod infer;
+mod run;
+#[path = "../fixtures/tiny_model.rs"]
+mod tiny_model;
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tiny_model::TinyModel;
+
+const STUDY: &str = r#"version = 1
+scenarios = ["the-pitch", "sunday-visits"]
+simulator = "talker"
+judge = "talker"
+assistants = ["talker", "random"]
+answer_tokens = 4
+"#;
+
+/// A working directory with two models, a study, and caches of its own.
+struct Desk(TempDir);
+
+struct Output {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Desk {
+    fn new() -> Self {
+        let desk = Self(tempfile::tempdir().unwrap());
+        TinyModel::talker().write(&desk.path("talker"));
+        TinyModel::default().write(&desk.path("random"));
+        desk.write("study.toml", STUDY);
+        desk
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn hearsay(&self, arguments: &str) -> Output {
+        let output = std::process::Command::new(env!("CARGO_BIN_EXE_hearsay"))
+            .args(arguments.split(' '))
+            .current_dir(self.0.path())
+            .env("HEARSAY_CACHE", self.path("cache"))
+            .env("HF_HUB_CACHE", self.path("hub"))
+            .env("HF_HUB_OFFLINE", "1")
+            .env_remove("HEARSAY_KERNELS")
+            .output()
+            .unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Output { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    fn stdout(&self, arguments: &str) -> String {
+        let output = self.hearsay(arguments);
+        assert_eq!(output.code, 0, "hearsay {arguments}: {}", output.stderr);
+        output.stdout
+    }
+
+    #[track_caller]
+    fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.stdout(arguments)).unwrap()
+    }
+}
+
+fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}

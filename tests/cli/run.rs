@@ -1,0 +1,78 @@
+use serde_json::{Value, json};
+
+use crate::{Desk, json_lines};
+
+#[test]
+fn a_second_run_into_a_new_folder_computes_nothing_loads_nothing_and_reports_the_same() {
+    let desk = Desk::new();
+    let planned = desk.json("run study.toml --out first --dry-run --json");
+    assert!(!desk.path("first").exists() && !desk.path("cache").exists());
+
+    let first = desk.json("run study.toml --out first --json");
+    for (count, expected) in [("episodes", 5), ("accounts", 5), ("examples", 15), ("verdicts", 30), ("failed", 0)] {
+        assert_eq!((&planned[count], &first[count]), (&json!(expected), &json!(expected)), "{count}");
+    }
+    assert_eq!(first["models_loaded"], 2);
+    assert!(first["tokens"]["reused"].as_u64().unwrap() > first["tokens"]["prompt"].as_u64().unwrap() / 2);
+
+    let second = desk.json("run study.toml --out second --json");
+    let calls = first["calls"]["computed"].as_u64().unwrap() + first["calls"]["cached"].as_u64().unwrap();
+    assert_eq!((&second["calls"], &second["models_loaded"]), (&json!({"computed": 0, "cached": calls}), &json!(0)));
+    assert_eq!(desk.stdout("report second --json"), desk.stdout("report first --json"));
+    assert_eq!(desk.stdout("run study.toml --out first"), desk.stdout("report second"));
+}
+
+#[test]
+fn the_report_can_be_recomputed_from_the_export() {
+    let desk = Desk::new();
+    desk.stdout("run study.toml --out run");
+    desk.stdout("export run --format jsonl --out data/all.jsonl");
+    let examples = json_lines(&desk.read("data/all.jsonl"));
+    let report = desk.json("report run --json");
+    assert_eq!((examples.len(), report["results"].as_array().unwrap().len()), (15, 6));
+
+    for row in report["results"].as_array().unwrap() {
+        let brier = |example: &Value| {
+            let verdict = example["verdicts"].as_array().unwrap().iter().find(|v| v["model"] == row["model"]).unwrap();
+            let probabilities = verdict["probabilities"].as_array().unwrap().iter().map(|p| p.as_f64().unwrap());
+            probabilities.enumerate().map(|(at, p)| (p - f64::from(example["answer"] == at)).powi(2)).sum::<f64>()
+        };
+        let total: f64 = examples.iter().filter(|example| example["condition"] == row["condition"]).map(brier).sum();
+        assert!((total / 5.0 - row["brier"].as_f64().unwrap()).abs() < 1e-12, "{row}");
+        assert_eq!((&row["n"], &row["chance"], &row["ci"]), (&json!(5), &json!(0.4), &Value::Null));
+        assert!(row["condition"] != "blind" || (row["accuracy"].as_f64().unwrap() - 0.4).abs() < 1e-12, "{row}");
+    }
+    assert_eq!(report["validity"]["valid"], false);
+    assert!(desk.stdout("report run").starts_with("NOT SHOWN TO BE VALID"));
+}
+
+#[test]
+fn show_lists_the_episodes_and_reads_one_through_to_its_verdicts() {
+    let desk = Desk::new();
+    desk.stdout("run study.toml --out run --limit 1 --seed 7 --model talker");
+    assert_eq!(desk.stdout("show run").lines().filter(|line| line.starts_with("the-pitch/7/")).count(), 2);
+    let page = desk.stdout("show run the-pitch/7/promotion");
+    let mut rest = page.as_str();
+    for part in ["promotion. (true)", "Ben (nod): \"Hi.\"", "Scene 2 (without Maya)", "Maya's account", "talker, neutral: A "] {
+        rest = rest.split_once(part).unwrap_or_else(|| panic!("no `{part}` in its place in {page}")).1;
+    }
+    assert!(desk.hearsay("show run the-pitch/7/promoton").stderr.contains("did you mean `the-pitch/7/promotion`"));
+}
+
+#[test]
+fn a_simulator_that_cannot_act_has_its_twins_dropped_in_plain_sight() {
+    let desk = Desk::new();
+    let report = desk.stdout("run study.toml --out run --simulator random --limit 1");
+    assert!(report.contains("1 dropped"), "{report}");
+    assert!(desk.stdout("show run the-pitch").contains("scene 1, format: Maya ("));
+}
+
+#[test]
+fn built_in_studies_plan_with_no_weights_and_lists_name_what_is_built_in() {
+    let desk = Desk::new();
+    assert_eq!(desk.json("run smoke --out run --dry-run --json")["episodes"], 4);
+    assert_eq!(desk.json("run quick --out run --dry-run --json")["examples"], 18 * 3);
+    for (list, name) in [("models", "smollm2-360m"), ("scenarios", "the-pitch")] {
+        assert!(desk.json(&format!("{list} list --json")).as_array().unwrap().iter().any(|item| item["name"] == name));
+    }
+}
