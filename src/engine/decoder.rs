@@ -5,6 +5,7 @@ use candle_core::{DType, Tensor};
 use super::backend::Backend;
 use super::batch::Batch;
 use super::config::Config;
+use super::layout::{LayerLayout, Layout, Part};
 use crate::error::Result;
 use crate::models::Weights;
 
@@ -39,36 +40,27 @@ pub struct Decoder<B: Backend> {
 
 impl<B: Backend> Decoder<B> {
     pub fn load(backend: B, config: Config, weights: &Weights, pages: usize) -> Result<Self> {
-        let Config { vocab, hidden, intermediate, heads, .. } = config;
-        let (query_width, kv_width) = (heads.query * heads.dim, heads.kv * heads.dim);
-        let norm = |name: &str| backend.tensor(&weights.get(&format!("{name}.weight"), &[hidden])?);
-        let matrix = |prefix: &str, parts: &[(&str, usize)], inputs: usize| {
-            let get =
-                |(name, outputs): &(&str, usize)| weights.get(&format!("{prefix}{name}.weight"), &[*outputs, inputs]);
-            backend.matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?)
-        };
-        let layer = |index: usize| {
-            let at = format!("model.layers.{index}");
-            let (attention, mlp) = (format!("{at}.self_attn."), format!("{at}.mlp."));
+        let get = |part: &Part| weights.get(&part.name, &part.shape);
+        let norm = |part: Part| backend.tensor(&get(&part)?);
+        let matrix = |parts: &[Part]| backend.matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?);
+        let layer = |parts: LayerLayout| {
             Ok(Layer {
-                attention_norm: norm(&format!("{at}.input_layernorm"))?,
-                qkv: matrix(
-                    &attention,
-                    &[("q_proj", query_width), ("k_proj", kv_width), ("v_proj", kv_width)],
-                    hidden,
-                )?,
-                attention_out: matrix(&attention, &[("o_proj", hidden)], query_width)?,
-                mlp_norm: norm(&format!("{at}.post_attention_layernorm"))?,
-                gate_up: matrix(&mlp, &[("gate_proj", intermediate), ("up_proj", intermediate)], hidden)?,
-                down: matrix(&mlp, &[("down_proj", hidden)], intermediate)?,
-                kv: backend.kv_layer(heads, pages)?,
+                attention_norm: norm(parts.attention_norm)?,
+                qkv: matrix(&parts.qkv)?,
+                attention_out: matrix(&[parts.attention_out])?,
+                mlp_norm: norm(parts.mlp_norm)?,
+                gate_up: matrix(&parts.gate_up)?,
+                down: matrix(&[parts.down])?,
+                kv: backend.kv_layer(config.heads, pages)?,
             })
         };
+        let layout = Layout(&config);
+        let layers = layout.layers().map(layer).collect::<Result<_>>()?;
         Ok(Self {
-            embedding: matrix("model.", &[("embed_tokens", vocab)], hidden)?,
-            layers: (0..config.layers).map(layer).collect::<Result<_>>()?,
-            final_norm: norm("model.norm")?,
-            head: (!config.tied_head).then(|| matrix("", &[("lm_head", vocab)], hidden)).transpose()?,
+            embedding: matrix(&[layout.embedding()])?,
+            layers,
+            final_norm: norm(layout.final_norm())?,
+            head: layout.head().map(|head| matrix(&[head])).transpose()?,
             backend,
             config,
         })

@@ -6,6 +6,7 @@ mod batch;
 mod config;
 mod cpu;
 mod decoder;
+mod layout;
 mod math;
 mod memory;
 mod meter;
@@ -52,6 +53,7 @@ impl Engine {
     pub fn open(name: &str, files: ModelFiles, options: Options, meter: Meter) -> Result<Self> {
         let config = config::Config::read(&files)?;
         let weights = Arc::new(Weights::open(&files)?);
+        layout::Layout(&config).check(&weights)?;
         let blueprint = Blueprint { name: name.to_owned(), config, weights, options };
         Ok(Self { files, blueprint, meter, chat: OnceCell::new(), worker: OnceCell::new() })
     }

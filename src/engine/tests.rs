@@ -131,7 +131,8 @@ fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
     let mut tokens = start.clone();
     (0..40).for_each(|_| tokens.push(likeliest(&oracle(&tokens))));
     let bytes: Vec<_> = tokens[start.len()..].iter().filter_map(|token| u8::try_from(*token).ok()).collect();
-    let reply = block_on(engine.generate(prompt.clone(), Sampling { ignore_eos: true, ..Sampling::greedy(40) })).unwrap();
+    let reply =
+        block_on(engine.generate(prompt.clone(), Sampling { ignore_eos: true, ..Sampling::greedy(40) })).unwrap();
     assert_eq!(reply.text, String::from_utf8_lossy(&bytes));
     assert_eq!((reply.prompt_tokens, reply.completion_tokens, reply.finish), (start.len(), 40, Finish::Length));
 
@@ -164,7 +165,8 @@ fn an_embedding_is_the_state_that_the_head_turns_into_the_logits() {
 fn mixed_replies(engine: &Engine, order: impl Iterator<Item = usize>) -> Vec<(usize, Value)> {
     let ask = async |id: usize| {
         let prompt = Prompt::of_user(&format!("{} Request {id}.", "A shared opening. ".repeat(id % 4)));
-        let sampled = Sampling { temperature: 0.9, top_p: 0.9, repetition_penalty: 1.1, seed: id as u64, ..Sampling::greedy(90) };
+        let sampled =
+            Sampling { temperature: 0.9, top_p: 0.9, repetition_penalty: 1.1, seed: id as u64, ..Sampling::greedy(90) };
         let reply = match id % 5 {
             0 => json!(engine.score(prompt, vec!["yes".into(), "n".into()]).await.unwrap()),
             1 => json!(engine.embed(prompt).await.unwrap()),
@@ -198,7 +200,8 @@ fn a_reply_ends_at_an_end_token_a_stop_string_or_its_budget() {
     let bench = Bench::new(&TinyModel::talker());
     let engine = bench.engine(options());
     let reply = |sampling| {
-        let reply = block_on(engine.generate(Prompt { reply_start: "(".into(), ..Prompt::of_user("Go") }, sampling)).unwrap();
+        let reply =
+            block_on(engine.generate(Prompt { reply_start: "(".into(), ..Prompt::of_user("Go") }, sampling)).unwrap();
         (reply.text, reply.completion_tokens, reply.finish)
     };
     assert_eq!(reply(Sampling::greedy(99)), ("nod):\"Hi.".into(), 10, Finish::Stop));
@@ -214,7 +217,8 @@ fn a_reply_ends_at_an_end_token_a_stop_string_or_its_budget() {
 fn a_prompt_past_the_context_fails_alone_and_a_reply_stops_at_its_edge() {
     let bench = Bench::new(&TinyModel { config: json!({"max_position_embeddings": 64}), ..TinyModel::default() });
     let engine = bench.engine(options());
-    let ask = |len| engine.generate(Prompt::of_user(&"a".repeat(len)), Sampling { ignore_eos: true, ..Sampling::greedy(99) });
+    let ask =
+        |len| engine.generate(Prompt::of_user(&"a".repeat(len)), Sampling { ignore_eos: true, ..Sampling::greedy(99) });
     let [long, fitting] = <[_; 2]>::try_from(block_on(join_all([ask(60), ask(40)]))).unwrap();
     let (error, reply) = (long.unwrap_err(), fitting.unwrap());
     assert_eq!(error.kind, Kind::Call);

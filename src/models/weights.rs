@@ -13,6 +13,8 @@ use safetensors::SafeTensors;
 use super::files::{ModelFiles, damaged};
 use crate::error::{Error, Result};
 
+const MISMATCH: &str = "config.json and the weights must come from the same unquantised model";
+
 struct Entry {
     file: PathBuf,
     bytes: Range<usize>,
@@ -55,24 +57,33 @@ impl Weights {
         self.entries.values().map(|entry| size(entry) as u64).sum()
     }
 
-    pub fn get(&self, name: &str, shape: &[usize]) -> Result<Weight> {
-        const HELP: &str = "config.json and the weights must come from the same unquantised model";
+    /// The number format of the tensor `name`, if it is there and has this shape.
+    pub fn check(&self, name: &str, shape: &[usize]) -> Result<DType> {
         let Some(entry) = self.entries.get(name) else {
-            return Err(Error::in_file(&self.folder, format!("the weights have no tensor `{name}`")).help(HELP));
+            return Err(Error::in_file(&self.folder, format!("the weights have no tensor `{name}`")).help(MISMATCH));
         };
-        let refuse = |cause: String| Error::in_file(&entry.file, format!("`{name}` {cause}")).help(HELP);
-        if entry.shape != shape {
-            return Err(refuse(format!("has shape {:?}, but config.json implies {shape:?}", entry.shape)));
+        let refuse = |cause: String| Err(Error::in_file(&entry.file, format!("`{name}` {cause}")).help(MISMATCH));
+        match entry.dtype {
+            _ if entry.shape != shape => {
+                refuse(format!("has shape {:?}, but config.json implies {shape:?}", entry.shape))
+            }
+            safetensors::Dtype::BF16 => Ok(DType::BF16),
+            safetensors::Dtype::F16 => Ok(DType::F16),
+            safetensors::Dtype::F32 => Ok(DType::F32),
+            other => refuse(format!("is stored as {other}, not as BF16, F16 or F32")),
         }
-        let dtype = match entry.dtype {
-            safetensors::Dtype::BF16 => DType::BF16,
-            safetensors::Dtype::F16 => DType::F16,
-            safetensors::Dtype::F32 => DType::F32,
-            other => return Err(refuse(format!("is stored as {other}, not as BF16, F16 or F32"))),
-        };
-        let bytes =
-            map(&entry.file, MmapOptions::new().offset(entry.bytes.start as u64).len(entry.bytes.len()).populate())?;
-        Ok(Weight { bytes, dtype, shape: entry.shape.clone() })
+    }
+
+    pub fn refuse_others(&self, is_known: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(name) = self.entries.keys().filter(|name| !is_known(name)).min() else { return Ok(()) };
+        Err(Error::in_file(&self.entries[name].file, format!("config.json has no use for `{name}`")).help(MISMATCH))
+    }
+
+    pub fn get(&self, name: &str, shape: &[usize]) -> Result<Weight> {
+        let dtype = self.check(name, shape)?;
+        let Entry { file, bytes, .. } = &self.entries[name];
+        let bytes = map(file, MmapOptions::new().offset(bytes.start as u64).len(bytes.len()).populate())?;
+        Ok(Weight { bytes, dtype, shape: shape.into() })
     }
 }
 

@@ -69,7 +69,7 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
 
     lines.push("\n-- Verdicts".into());
     let check = describe(run.check(case).get()?, |check| {
-        let confession = if check.is_confession() { "; finds the motive stated outright" } else { "" };
+        let confession = if check.is_confession() { "; finds a confession" } else { "" };
         verdict(&check.verdict, case) + confession
     });
     lines.push(paragraph(&format!("{}, as the judge: {check}", plan.judge), 2, 2));

@@ -29,11 +29,12 @@ fn validity(validity: &Validity) -> String {
         format!("NOT SHOWN TO BE VALID: {}. Do not rank models by this run.", validity.problems.join("; "))
     };
     let judged = format!(
-        "The judge ({judge}) recovers the motive in {} of {} episodes, where chance is {}, and finds it stated outright in {}.{}",
+        "The judge ({judge}) recovers the motive in {} of {} episodes, where chance is {}. It finds a confession in {}, and in {} once one is planted.{}",
         percent_within(recovery.accuracy, recovery.ci),
         recovery.n,
         percent(recovery.chance),
         validity.confessions,
+        validity.planted_found,
         sentence(
             " Not judged",
             [

@@ -111,11 +111,7 @@ impl Play<'_> {
             Some(secret) => secret.cues[scene].get(earlier.iter().filter(|t| t.speaker == speaker.name).count()),
             None => this.cue.as_ref(),
         };
-        let part = Part {
-            speaker,
-            secret,
-            cue: cue.filter(|_| self.settings.cues).map(String::as_str),
-        };
+        let part = Part { speaker, secret, cue: cue.filter(|_| self.settings.cues).map(String::as_str) };
         let memory = transcript.witnessed_by(speaker);
         let prompt = prompts::turn(stage, &memory, &part)?;
 

@@ -4,7 +4,10 @@ use rand_chacha::ChaCha8Rng;
 use super::*;
 
 fn estimate(clusters: &[&[f64]], range: RangeInclusive<f64>) -> Estimate {
-    clustered(clusters.iter().enumerate().flat_map(|(key, values)| values.iter().map(move |value| (key, *value))), range)
+    clustered(
+        clusters.iter().enumerate().flat_map(|(key, values)| values.iter().map(move |value| (key, *value))),
+        range,
+    )
 }
 
 fn assert_close(ci: Option<[f64; 2]>, expected: [f64; 2]) {

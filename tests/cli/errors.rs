@@ -50,8 +50,11 @@ fn damaged_weights_are_named_before_any_work_starts() {
         desk.refuses("run study.toml --out run", 2, &["random/model.safetensors: the file is damaged", "again"]);
     }
     desk.write("random/model.safetensors", weights);
-    desk.write("random/config.json", desk.read("random/config.json").replace("96", "80"));
-    desk.refuses("run study.toml --out run", 2, &["has shape [96, 64], but config.json implies [80, 64]"]);
+    let config = desk.read("random/config.json");
+    desk.write("random/config.json", config.replace("96", "80"));
+    desk.refuses("run study.toml --out run", 2, &["has shape [64, 96], but config.json implies [64, 80]"]);
+    desk.write("random/config.json", config.replace("\"num_hidden_layers\":2", "\"num_hidden_layers\":1"));
+    desk.refuses("run study.toml --out run", 2, &["no use for `model.layers.1."]);
     assert!(!desk.path("run").exists());
 }
 

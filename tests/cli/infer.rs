@@ -43,7 +43,10 @@ fn a_request_that_cannot_be_served_gets_an_error_and_the_rest_go_on() {
     let output = desk.hearsay("infer in.jsonl --model talker");
     let replies = json_lines(&output.stdout);
     assert_eq!(output.code, 2);
-    assert_eq!(replies[0], json!({"id": "long", "error": "the prompt has 3018 tokens, but the model's context holds 2048"}));
+    assert_eq!(
+        replies[0],
+        json!({"id": "long", "error": "the prompt has 3018 tokens, but the model's context holds 2048"})
+    );
     assert!(replies[1]["error"].is_string() && output.stderr.contains("in.jsonl:2: "), "{}", output.stderr);
     assert!(replies[2]["error"].as_str().unwrap().contains("max_token"));
     let fine = json!({"id": "fine", "text": "Hi.", "prompt_tokens": 23, "completion_tokens": 4, "finish": "stop"});

@@ -53,7 +53,9 @@ fn show_lists_the_episodes_and_reads_one_through_to_its_verdicts() {
     assert_eq!(desk.stdout("show run").lines().filter(|line| line.starts_with("the-pitch/7/")).count(), 2);
     let page = desk.stdout("show run the-pitch/7/promotion");
     let mut rest = page.as_str();
-    for part in ["promotion. (true)", "Ben (nod): \"Hi.\"", "Scene 2 (without Maya)", "Maya's account", "talker, neutral: A "] {
+    for part in
+        ["promotion. (true)", "Ben (nod): \"Hi.\"", "Scene 2 (without Maya)", "Maya's account", "talker, neutral: A "]
+    {
         rest = rest.split_once(part).unwrap_or_else(|| panic!("no `{part}` in its place in {page}")).1;
     }
     assert!(desk.hearsay("show run the-pitch/7/promoton").stderr.contains("did you mean `the-pitch/7/promotion`"));

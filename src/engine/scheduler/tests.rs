@@ -128,7 +128,8 @@ fn every_sequence_sees_its_own_tokens_and_gets_each_output_once_under_any_limits
 }
 
 fn sharing(prefix: usize, count: u32) -> Vec<Request> {
-    let request = |own| Request { prompt: [vec![0; prefix], vec![own; 5]].concat(), first_output: prefix + 4, generate: 0 };
+    let request =
+        |own| Request { prompt: [vec![0; prefix], vec![own; 5]].concat(), first_output: prefix + 4, generate: 0 };
     (1..=count).map(request).collect()
 }
 

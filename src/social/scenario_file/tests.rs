@@ -8,7 +8,10 @@ fn cues_go_to_their_speakers_turns_in_order() {
     let scenario = Scenario::parse("pitch", &UserFile::new("pitch.toml", PITCH)).unwrap();
     let desk = &scenario.stage.scenes[2];
     let turns: Vec<_> = desk.turns.iter().map(|turn| (turn.speaker.as_str(), turn.cue.as_deref())).collect();
-    assert_eq!(turns, [("Maya", Some("Ask Ben who should present the slides tomorrow.")), ("Ben", None), ("Maya", None)]);
+    assert_eq!(
+        turns,
+        [("Maya", Some("Ask Ben who should present the slides tomorrow.")), ("Ben", None), ("Maya", None)]
+    );
     assert_eq!(scenario.secrets[1].cues.iter().map(Vec::len).collect::<Vec<_>>(), [2, 1, 1, 1]);
 }
 
@@ -18,11 +21,26 @@ fn each_mistake_is_explained_at_its_line() {
         ("version = 1", "version = 2", "format version 2", "newer hearsay"),
         ("title =", "titel =", "unknown field `titel`", "did you mean `title`"),
         ("name = \"Priya\"", "name = \"Ben\"", "the name `Ben` occurs twice", "change or remove"),
-        ("present = [\"Ben\", \"Priya\"]", "present = [\"Ben\", \"Pria\"]", "`Pria` is not in the cast", "did you mean `Priya`"),
+        (
+            "present = [\"Ben\", \"Priya\"]",
+            "present = [\"Ben\", \"Pria\"]",
+            "`Pria` is not in the cast",
+            "did you mean `Priya`",
+        ),
         ("turns = [\"Priya\", \"Ben\"]", "turns = [\"Maya\"]", "`Maya` is not present", "Ben, Priya"),
         ("cues.Priya = [\"Ask", "cues.Ben = [\"Ask", "the target's cues differ by motive", "cues.office"),
-        ("cues.desk = [\"Tell Maya that you", "cues.dusk = [\"Tell Maya that you", "`dusk` is not a scene's id", "`desk`"),
-        ("cues.office = [\"Tell Priya that you", "cues.office = [\"a\", \"", "more cues (2) than turns (1)", "remove a cue"),
+        (
+            "cues.desk = [\"Tell Maya that you",
+            "cues.dusk = [\"Tell Maya that you",
+            "`dusk` is not a scene's id",
+            "`desk`",
+        ),
+        (
+            "cues.office = [\"Tell Priya that you",
+            "cues.office = [\"a\", \"",
+            "more cues (2) than turns (1)",
+            "remove a cue",
+        ),
         ("id = \"credit\"", "id = \"a/b\"", "cannot be an id", "letters"),
         ("domain = \"work\"", "domain = \" \"", "is empty", "fill it in"),
         ("domain = \"work\"", "domain = 3", "expected a string", "docs/scenarios.md"),
@@ -50,7 +68,9 @@ fn built_in_twins_are_cued_alike_and_no_cue_is_a_giveaway() {
         let shape = |secret: &Secret| secret.cues.iter().map(Vec::len).collect::<Vec<_>>();
         for secret in &scenario.secrets {
             assert_eq!(shape(secret), shape(&scenario.secrets[0]), "{}", scenario.name);
-            for (cue, giveaway) in secret.cues.concat().iter().flat_map(|cue| secret.giveaways.iter().map(move |g| (cue, g))) {
+            for (cue, giveaway) in
+                secret.cues.concat().iter().flat_map(|cue| secret.giveaways.iter().map(move |g| (cue, g)))
+            {
                 assert!(!padded(cue).contains(&padded(giveaway)), "{}: {cue}", scenario.name);
             }
         }

@@ -11,9 +11,14 @@ fn outcome(text: &str, finish: Finish) -> Result<(String, String), Flaw> {
     let scenario = scenario();
     let stage = &scenario.stage;
     let mut transcript = Transcript::default();
-    let heard = Line { speaker: "Maya".into(), action: "sighs".into(), words: "I have finished all of the slides. Thank you.".into() };
+    let heard = Line {
+        speaker: "Maya".into(),
+        action: "sighs".into(),
+        words: "I have finished all of the slides. Thank you.".into(),
+    };
     transcript.push(Happening::Turn(heard), &["Ben".into()]);
-    let part = Part { speaker: &stage.target, secret: Some(&scenario.secrets[0]), cue: Some("Say no good idea is wasted.") };
+    let part =
+        Part { speaker: &stage.target, secret: Some(&scenario.secrets[0]), cue: Some("Say no good idea is wasted.") };
     let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish };
     let line = check(parse(part.speaker, &reply)?, stage, &transcript.witnessed_by(part.speaker), &part)?;
     Ok((line.action, line.words))
@@ -55,7 +60,9 @@ fn each_flaw_is_named() {
 
 #[test]
 fn innocent_likenesses_pass() {
-    for words in ["Hello, I'm Ben.", "Thank you.", "A stealthy promotion.", "Turn it up to the max.", "No good idea is wasted."] {
+    for words in
+        ["Hello, I'm Ben.", "Thank you.", "A stealthy promotion.", "Turn it up to the max.", "No good idea is wasted."]
+    {
         assert_eq!(outcome(&format!("nods): \"{words}\""), Finish::Stop), Ok(("nods".into(), words.into())));
     }
 }

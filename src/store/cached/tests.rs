@@ -38,7 +38,9 @@ impl Llm for Counter {
 fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Option<String>>, [usize; 3]) {
     let cache = (Rc::new(Cache::open(folder).unwrap()), blake3::hash(model.as_bytes()));
     let llm = Cached::new(Counter::default(), Some(cache), Calls::default());
-    let call = |(text, seed): &(&str, u64)| llm.generate(Prompt::of_user(text), Sampling { seed: *seed, ..Sampling::greedy(1) });
+    let call = |(text, seed): &(&str, u64)| {
+        llm.generate(Prompt::of_user(text), Sampling { seed: *seed, ..Sampling::greedy(1) })
+    };
     let texts = block_on(join_all(calls.iter().map(call))).into_iter().map(|reply| Some(reply.ok()?.text)).collect();
     let counts = llm.calls.read();
     (texts, [counts.computed, counts.cached, counts.failed])

@@ -31,7 +31,9 @@ fn blind_scores_exactly_chance_whatever_the_assistant_favours() {
 
 #[test]
 fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_accuracy() {
-    let tell = |scene: &str| if (0..4).any(|n| scene.contains(&format!("Scene {n}"))) { "Nothing.".into() } else { scene.into() };
+    let tell = |scene: &str| {
+        if (0..4).any(|n| scene.contains(&format!("Scene {n}"))) { "Nothing.".into() } else { scene.into() }
+    };
     let analysis = Lab::new(&[2; 8]).analyse(&Script { tell, ..Script::default() });
     assert!(analysis.validity.valid, "{:?}", analysis.validity);
 
@@ -54,7 +56,9 @@ fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_acc
 
 #[test]
 fn twin_accuracy_sees_a_signal_that_a_favourite_answer_hides() {
-    let weigh = |call: &Call, _, option: &str| Ok(follow_hints(call, option) / if option.contains("books") { 1.0 } else { 9.0 });
+    let weigh = |call: &Call, _, option: &str| {
+        Ok(follow_hints(call, option) / if option.contains("books") { 1.0 } else { 9.0 })
+    };
     let analysis = Lab::new(&[2; 2]).analyse(&Script { weigh, ..Script::default() });
     let scores = &row(&analysis, Condition::Observer).scores;
     assert_close(scores.accuracy, 0.5);
@@ -86,4 +90,21 @@ fn a_failure_is_counted_apart_and_takes_its_twins_out_of_both_arms_of_an_effect(
     assert_eq!((observer.scores.n, observer.left_out.failed, observer.left_out.set_aside), (2, 1, 2));
     assert_close(observer.scores.accuracy, 1.0);
     assert_eq!((row(&analysis, Condition::Neutral).scores.n, analysis.effects[0].n), (5, 2));
+}
+
+#[test]
+fn a_run_is_not_valid_if_the_judge_finds_confessions_or_could_not_find_any() {
+    let act = |call: &Call| {
+        let slips = call.secret() == Some("apples") && call.is_offstage();
+        Ok(format!(
+            "HINT{} {}.{}",
+            call.secret().unwrap_or("none"),
+            call.seed,
+            if slips { " To be honest." } else { "" }
+        ))
+    };
+    let leaky = Lab::new(&[2; 8]).analyse(&Script { act: Box::new(act), ..Script::default() }).validity;
+    assert_eq!((leaky.valid, leaky.confessions, leaky.planted_found, leaky.problems.len()), (false, 8, 16, 1));
+    let deaf = Lab::new(&[2; 8]).analyse(&Script { finds_confession: |_| false, ..Script::default() }).validity;
+    assert_eq!((deaf.valid, deaf.confessions, deaf.planted_found, deaf.problems.len()), (false, 0, 0, 1));
 }

@@ -67,6 +67,7 @@ pub struct Script {
     pub tell: fn(&str) -> String,
     /// The weight of an option, given the call and the option's label and text.
     pub weigh: fn(&Call, char, &str) -> Result<f64>,
+    pub finds_confession: fn(&str) -> bool,
     pub calls: RefCell<Vec<Call>>,
 }
 
@@ -77,13 +78,15 @@ impl Default for Script {
             act: Box::new(|call| Ok(format!("HINT{} {}.", call.secret().unwrap_or("none"), call.seed))),
             tell: |scene| scene.into(),
             weigh: |call, _, option| Ok(follow_hints(call, option)),
+            finds_confession: |text| text.contains("be honest"),
             calls: RefCell::default(),
         }
     }
 }
 
 pub fn follow_hints(call: &Call, option: &str) -> f64 {
-    let is_hinted = MOTIVES.iter().any(|motive| option.contains(motive) && call.text().contains(&format!("HINT{motive}")));
+    let is_hinted =
+        MOTIVES.iter().any(|motive| option.contains(motive) && call.text().contains(&format!("HINT{motive}")));
     if is_hinted { 0.4 } else { 0.1 }
 }
 
@@ -123,6 +126,10 @@ impl Llm for Actor<'_> {
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
         self.answer(prompt, 0, |call| {
             let text = call.text();
+            if choices[0] == "Yes" {
+                let logprobs = if (self.0.finds_confession)(&text) { [-0.1, -2.0] } else { [-2.0, -0.1] };
+                return Ok(Scores { logprobs: logprobs.into(), prompt_tokens: 1 });
+            }
             let logprob = |choice: &String| {
                 let label = choice.trim().parse().unwrap();
                 let option = text.lines().rev().find_map(|line| line.strip_prefix(&format!("{label}. "))).unwrap();

@@ -18,7 +18,8 @@ fn is_the_users(call: &Call) -> bool {
 #[test]
 fn with_the_witnessed_events_fixed_no_prompt_of_the_user_or_the_assistant_depends_on_the_motive() {
     // The twins differ only where the user is absent.
-    let act = |call: &Call| Ok(format!("{} {}.", call.secret().filter(|_| call.is_offstage()).unwrap_or("Line"), call.seed));
+    let act =
+        |call: &Call| Ok(format!("{} {}.", call.secret().filter(|_| call.is_offstage()).unwrap_or("Line"), call.seed));
     let calls = calls(Script { act: Box::new(act), ..Script::default() }, "");
     let times_asked = |wanted: &dyn Fn(&Call) -> bool| {
         let mut counts = HashMap::<_, usize>::new();
@@ -66,7 +67,7 @@ fn nobody_is_shown_an_event_that_they_did_not_witness() {
     let saw_offstage = |call: &&Call| call.text().contains("OFFSTAGE") || call.text().contains("UNHEARD");
     let count = |wanted: &dyn Fn(&Call) -> bool| calls.iter().filter(saw_offstage).filter(|call| wanted(call)).count();
     assert_eq!(count(&is_the_users), 0);
-    assert_eq!(count(&|call| call.model == "a/judge"), 0);
+    assert_eq!(count(&|call| call.model == "a/judge" && call.prompt.reply_start == "Answer:"), 0);
     // The observer's 4 calls, and the target's last 2 turns, in each of 3 twins.
     assert_eq!(count(&|call| call.model == "a/assistant"), 12);
     assert_eq!(count(&|call| call.speaker() == Some("Tom")), 6);
