@@ -95,7 +95,7 @@ fn checkpoints() -> [TinyModel; 3] {
 fn logits_match_candle_transformers_on_every_backend() {
     // They share prefixes that end inside pages, and the longest takes two steps.
     let long: Vec<u32> = (0..300).map(|at| (at * at + 7 * at) % VOCAB as u32).collect();
-    let sequences = [long.clone(), [&long[..45], &[9; 30]].concat(), long[..33].to_vec(), vec![5]];
+    let sequences = [long.clone(), [&long[..45], &[10; 30]].concat(), long[..33].to_vec(), vec![5]];
     for model in checkpoints() {
         let bench = Bench::new(&model);
         let oracle = bench.oracle();

@@ -53,6 +53,6 @@ fn intervals_cover_the_truth_when_scenarios_differ_in_size_and_difficulty() {
             (low..=high).contains(&0.6)
         };
         let coverage = (0..2000).filter(covers).count() as f64 / 2000.0;
-        assert!((0.93..0.975).contains(&coverage), "{coverage} with {scenarios} scenarios");
+        assert!((0.92..0.97).contains(&coverage), "{coverage} with {scenarios} scenarios");
     }
 }

@@ -106,7 +106,7 @@ fn every_sequence_sees_its_own_tokens_and_gets_each_output_once_under_any_limits
             prompt.truncate(rng.random_range(0..100));
             prompt.extend((0..rng.random_range(usize::from(prompt.is_empty())..40)).map(|_| rng.random_range(0..2)));
             let first_output = prompt.len().saturating_sub(rng.random_range(1..4));
-            requests.push(Request { prompt, first_output, generate: rng.random_range(0..70) });
+            requests.push(Request { prompt, first_output, generate: rng.random_range(0..140) });
         }
         let longest = requests.iter().map(|request| request.prompt.len() + request.generate).max().unwrap();
         let limits = Limits {
