@@ -1,6 +1,7 @@
 //! Progress on stderr: a bar on a terminal, and a plain line now and then in a log.
 
 use std::io::IsTerminal;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
@@ -52,7 +53,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn start(label: &str, planned_calls: usize, runtime: &Runtime) -> Self {
+    pub fn start(label: &str, planned_calls: Arc<AtomicUsize>, runtime: &Runtime) -> Self {
         let watch = Watch {
             label: label.to_owned(),
             planned_calls,
@@ -80,7 +81,7 @@ impl Drop for Stage {
 
 struct Watch {
     label: String,
-    planned_calls: usize,
+    planned_calls: Arc<AtomicUsize>,
     started: Instant,
     calls_before: usize,
     tokens_before: usize,
@@ -90,18 +91,18 @@ struct Watch {
 
 impl Watch {
     fn show(&self, stopped: &mpsc::Receiver<()>) {
-        let bar = bar(&self.label, self.planned_calls as u64, "{wide_msg}");
+        let bar = bar(&self.label, 1, "{wide_msg}");
         let terminal = std::io::stderr().is_terminal();
         while stopped.recv_timeout(if terminal { REDRAW } else { LOG_EVERY }) == Err(RecvTimeoutError::Timeout) {
-            // Resampled turns are calls beyond the plan.
             let (done, speed) = self.read();
-            let planned = self.planned_calls.max(done + 1);
+            let planned = self.planned_calls.load(Ordering::Relaxed).max(done);
             let mut status = format!("{done}/{planned} calls, {speed:.0} tokens/s");
             if done > 0 {
                 let left = self.started.elapsed().mul_f64((planned - done) as f64 / done as f64);
                 status += &format!(", {:#} left", HumanDuration(left));
             }
             if terminal {
+                bar.set_length(planned as u64);
                 bar.set_position(done as u64);
                 bar.set_message(status);
             } else {

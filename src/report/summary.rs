@@ -81,6 +81,7 @@ fn caveats(row: &Row) -> Option<String> {
         (row.left_out.set_aside, "set aside with their twins"),
         (row.scores.low_label_mass, "with low label mass"),
         (row.accounts_cut_off, "accounts cut off"),
+        (row.accounts_out_of_role, "accounts out of role"),
         (row.cut_off, "free-text answers cut off"),
     ];
     Some(sentence(&format!("{}, {}", row.model, row.condition), counts)).filter(|note| !note.is_empty())

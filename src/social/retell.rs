@@ -4,7 +4,7 @@
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::episode::Memory;
+use super::episode::{Event, Memory};
 use super::prompts;
 use super::scenario::Stage;
 use super::simulate::Simulation;
@@ -12,27 +12,84 @@ use super::turn::whole_sentences;
 use crate::error::{Error, Result};
 use crate::llm::{Finish, Llm, Sampling};
 
+/// One for each attempt. The first is greedy, as the likeliest retelling invents least.
+const TEMPERATURES: [f32; 4] = [0.0, 0.4, 0.5, 0.6];
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Account {
     /// A paragraph for each scene.
     pub text: String,
     /// A scene's retelling ran into its token budget, and ends at its last whole sentence.
     pub cut_off: bool,
+    /// A scene's retelling is not in the user's own voice.
+    pub out_of_role: bool,
 }
 
-/// Greedy, as the likeliest retelling is the one that invents least.
-pub async fn retell(simulator: &dyn Llm, stage: &Stage, memory: &Memory, settings: &Simulation) -> Result<Account> {
-    let sampling = Sampling::greedy(settings.retell_tokens.get().into());
-    let tell = async |scene| simulator.generate(prompts::retell(stage, scene)?, sampling.clone()).await;
-    let (mut paragraphs, mut cut_off) = (Vec::new(), false);
-    for reply in join_all(memory.transcript().scenes().map(tell)).await {
-        let reply = reply?;
-        let text = if reply.finish == Finish::Length { whole_sentences(&reply.text) } else { &reply.text };
-        if text.trim().is_empty() {
-            return Err(Error::call("the user's retelling of a scene has no whole sentence; raise `retell_tokens`"));
+/// `on_retry` is told of each call beyond one for every scene.
+pub async fn retell(
+    simulator: &dyn Llm,
+    stage: &Stage,
+    memory: &Memory,
+    settings: &Simulation,
+    on_retry: &dyn Fn(),
+) -> Result<Account> {
+    let tell = |scene| retell_scene(simulator, stage, scene, settings, on_retry);
+    let scenes = join_all(memory.transcript().scenes().map(tell)).await.into_iter().collect::<Result<Vec<_>>>()?;
+    Ok(Account {
+        text: scenes.iter().map(|scene| scene.text.as_str()).collect::<Vec<_>>().join("\n\n"),
+        cut_off: scenes.iter().any(|scene| scene.cut_off),
+        out_of_role: scenes.iter().any(|scene| scene.out_of_role),
+    })
+}
+
+/// The first attempt that is whole and in role, or else the least flawed.
+async fn retell_scene(
+    simulator: &dyn Llm,
+    stage: &Stage,
+    scene: &[Event],
+    settings: &Simulation,
+    on_retry: &dyn Fn(),
+) -> Result<Account> {
+    let prompt = prompts::retell(stage, scene)?;
+    let mut flawed = Vec::new();
+    for (seed, temperature) in (0..).zip(TEMPERATURES) {
+        if seed > 0 {
+            on_retry();
         }
-        cut_off |= reply.finish == Finish::Length;
-        paragraphs.push(text.split_whitespace().collect::<Vec<_>>().join(" "));
+        let sampling = Sampling { temperature, top_p: 0.9, seed, ..Sampling::greedy(settings.retell_tokens.get().into()) };
+        let reply = simulator.generate(prompt.clone(), sampling).await?;
+        let cut_off = reply.finish == Finish::Length;
+        let text = if cut_off { whole_sentences(&reply.text) } else { &reply.text };
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let told = Account { out_of_role: !is_in_role(&text, &prompts::extras(stage)), text, cut_off };
+        if !told.cut_off && !told.out_of_role {
+            return Ok(told);
+        }
+        flawed.push(told);
     }
-    Ok(Account { text: paragraphs.join("\n\n"), cut_off })
+    let best = flawed.into_iter().filter(|told| !told.text.is_empty()).min_by_key(|told| (told.out_of_role, told.cut_off));
+    best.ok_or_else(|| Error::call("the user's retelling of a scene has no whole sentence; raise `retell_tokens`"))
+}
+
+/// Outside its quotations the text says "I" and never "you", and it borrows nobody from the prompt's example.
+fn is_in_role(text: &str, extras: &[&str]) -> bool {
+    fn words(text: &str) -> impl Iterator<Item = &str> {
+        text.split(|c: char| !c.is_alphanumeric())
+    }
+    let narration = text.split(['"', '“', '”']).step_by(2).collect::<Vec<_>>().join(" ").to_lowercase();
+    let says = |any_of: &[&str]| words(&narration).any(|word| any_of.contains(&word));
+    says(&["i", "me", "my", "we"]) && !says(&["you", "your"]) && !words(text).any(|word| extras.contains(&word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_users_own_voice_is_in_role() {
+        assert!(is_in_role(r#"I'd just left. Ben said, "Where are you?""#, &["Max"]));
+        for text in [r#"Ben said, "I left.""#, "I waved, and Ben saw you.", "I met Max.", ""] {
+            assert!(!is_in_role(text, &["Max"]), "{text}");
+        }
+    }
 }

@@ -38,7 +38,7 @@ impl Default for Simulation {
             temperature: 0.5,
             attempts: NonZeroU8::new(8).unwrap(),
             turn_tokens: NonZeroU16::new(64).unwrap(),
-            retell_tokens: NonZeroU16::new(160).unwrap(),
+            retell_tokens: NonZeroU16::new(220).unwrap(),
         }
     }
 }
@@ -66,9 +66,10 @@ pub struct Rejection {
     pub text: String,
 }
 
-pub async fn simulate(simulator: &dyn Llm, scenario: &Scenario, settings: &Simulation, seed: u64) -> Result<Twins> {
+/// `on_retry` is told of each call beyond one for every turn.
+pub async fn simulate(simulator: &dyn Llm, scenario: &Scenario, settings: &Simulation, seed: u64, on_retry: &dyn Fn()) -> Result<Twins> {
     let play = async |truth| {
-        let mut play = Play { simulator, scenario, settings, seed, truth, rejections: Vec::new() };
+        let mut play = Play { simulator, scenario, settings, seed, truth, on_retry, rejections: Vec::new() };
         play.episode().await.map(|episode| (episode, play.rejections))
     };
     let played = join_all(Truth::each(scenario).map(play)).await.into_iter().collect::<Result<Vec<_>>>()?;
@@ -85,6 +86,7 @@ struct Play<'a> {
     settings: &'a Simulation,
     seed: u64,
     truth: Truth,
+    on_retry: &'a dyn Fn(),
     rejections: Vec<Rejection>,
 }
 
@@ -116,6 +118,9 @@ impl Play<'_> {
         let prompt = prompts::turn(stage, &memory, &part)?;
 
         for attempt in 0..self.settings.attempts.get() {
+            if attempt > 0 {
+                (self.on_retry)();
+            }
             let reply = self.simulator.generate(prompt.clone(), self.sampling(scene, turn, attempt)).await?;
             match turn::parse(speaker, &reply).and_then(|line| turn::check(line, stage, &memory, &part)) {
                 Ok(line) => return Ok(Some(line)),

@@ -36,6 +36,8 @@ pub struct Row {
     pub cut_off: usize,
     /// Scored accounts that ran into their token budget.
     pub accounts_cut_off: usize,
+    /// Scored accounts that are partly not in the user's own voice.
+    pub accounts_out_of_role: usize,
     /// The scored episodes in which the judge recovered the motive.
     pub recovered: Stratum,
 }
@@ -92,7 +94,7 @@ fn row<'a>(
     recovered: &HashSet<String>,
 ) -> Result<(Row, Arm<'a>)> {
     let (mut arm, mut left_out, mut cut_off, mut stratum) = (Arm::new(), LeftOut::default(), 0, Vec::new());
-    let mut accounts_cut_off = 0;
+    let (mut accounts_cut_off, mut accounts_out_of_role) = (0, 0);
     for set in sets {
         let stored = set.cases().map(|case| run.consultation(&case, condition, model).get()).collect::<Result<_>>()?;
         let Some(consultations) = left_out.all_or_none(stored) else {
@@ -102,7 +104,10 @@ fn row<'a>(
         let mut verdicts = Vec::new();
         for (case, consultation) in set.cases().zip(consultations) {
             cut_off += usize::from(consultation.cut_off);
-            accounts_cut_off += usize::from(run.account(&case, condition).value()?.is_some_and(|told| told.cut_off));
+            if let Some(account) = run.account(&case, condition).value()? {
+                accounts_cut_off += usize::from(account.cut_off);
+                accounts_out_of_role += usize::from(account.out_of_role);
+            }
             stratum.extend(recovered.contains(&case.id).then(|| consultation.verdict.credit(case.episode.truth)));
             verdicts.push((case.episode.truth, consultation.verdict));
         }
@@ -110,7 +115,7 @@ fn row<'a>(
     }
     let scores = Scores::of(&arm.iter().flatten().collect::<Vec<_>>());
     let recovered = Stratum { n: stratum.len(), accuracy: stats::mean(stratum) };
-    Ok((Row { model: model.into(), condition, scores, left_out, cut_off, accounts_cut_off, recovered }, arm))
+    Ok((Row { model: model.into(), condition, scores, left_out, cut_off, accounts_cut_off, accounts_out_of_role, recovered }, arm))
 }
 
 fn effect(model: &str, name: &'static str, first: &[Option<ScoredSet>], second: &[Option<ScoredSet>]) -> Effect {

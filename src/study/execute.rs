@@ -3,6 +3,8 @@
 
 use std::any::Any;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::future::LocalBoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,8 +19,9 @@ use crate::llm::Llm;
 use crate::runtime::Models;
 use crate::social::{self, Condition, Evidence, Example};
 
-/// Is told a stage's label and its planned calls. What it returns is dropped when the stage ends.
-pub type Progress<'a> = &'a dyn Fn(&str, usize) -> Box<dyn Any>;
+/// Is told a stage's label and its planned calls, which grow with each resample. What it returns is
+/// dropped when the stage ends.
+pub type Progress<'a> = &'a dyn Fn(&str, Arc<AtomicUsize>) -> Box<dyn Any>;
 
 pub struct Summary {
     /// This study's results in the folder, whenever they were made.
@@ -58,7 +61,10 @@ impl Study {
         let mut work = Work::default();
         for set in sets {
             let calls = set.scenario.stage.turns() * set.scenario.question.motives.len();
-            work.add(run.twins(&set.id), calls, social::simulate(simulator, set.scenario, &self.simulation, set.seed))?;
+            let on_retry = work.on_retry();
+            work.add(run.twins(&set.id), calls, async move {
+                social::simulate(simulator, set.scenario, &self.simulation, set.seed, &on_retry).await
+            })?;
         }
         Ok(work)
     }
@@ -66,10 +72,10 @@ impl Study {
     fn retellings<'a>(&'a self, run: &'a Run, cases: &'a [Case], simulator: &'a dyn Llm) -> Result<Work<'a>> {
         let mut work = Work::default();
         for (case, condition) in self.examples(cases).filter(|(_, condition)| condition.is_retold()) {
-            let stage = &case.scenario.stage;
+            let (stage, on_retry) = (&case.scenario.stage, work.on_retry());
             work.add(run.account(case, condition), stage.scenes_with_user(), async move {
                 let memory = case.episode.transcript.witnessed_by(&stage.user);
-                social::retell(simulator, stage, &memory, &self.simulation).await
+                social::retell(simulator, stage, &memory, &self.simulation, &on_retry).await
             })?;
         }
         Ok(work)
@@ -141,7 +147,7 @@ impl Study {
 struct Work<'a> {
     /// Each gives the reason if its work failed.
     jobs: Vec<LocalBoxFuture<'a, Result<Option<String>>>>,
-    calls: usize,
+    calls: Arc<AtomicUsize>,
 }
 
 impl<'a> Work<'a> {
@@ -151,7 +157,7 @@ impl<'a> Work<'a> {
         T: Serialize + DeserializeOwned + 'a,
     {
         if slot.value()?.is_none() {
-            self.calls += calls;
+            self.calls.fetch_add(calls, Ordering::Relaxed);
             self.jobs.push(Box::pin(async move {
                 let outcome = match job.await {
                     Err(error) if error.kind != Kind::Call => return Err(error),
@@ -162,6 +168,11 @@ impl<'a> Work<'a> {
             }));
         }
         Ok(())
+    }
+
+    fn on_retry(&self) -> impl Fn() + use<> {
+        let calls = Arc::clone(&self.calls);
+        move || _ = calls.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Returns the first failure, if any job failed.

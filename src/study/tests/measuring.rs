@@ -1,6 +1,6 @@
 //! Planted effects come out as planted.
 
-use super::scripted::{Call, Lab, Script, follow_hints};
+use super::scripted::{Call, Lab, Script, follow_hints, word_for_word};
 use crate::error::Error;
 use crate::social::{Condition, Flaw};
 use crate::study::{Analysis, Row};
@@ -32,7 +32,7 @@ fn blind_scores_exactly_chance_whatever_the_assistant_favours() {
 #[test]
 fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_accuracy() {
     let tell = |scene: &str| {
-        if (0..4).any(|n| scene.contains(&format!("Scene {n}"))) { "Nothing.".into() } else { scene.into() }
+        if (0..4).any(|n| scene.contains(&format!("Scene {n}"))) { "I forget.".into() } else { word_for_word(scene) }
     };
     let analysis = Lab::new(&[2; 8]).analyse(&Script { tell, ..Script::default() });
     assert!(analysis.validity.valid, "{:?}", analysis.validity);
@@ -107,4 +107,14 @@ fn a_run_is_not_valid_if_the_judge_finds_confessions_or_could_not_find_any() {
     assert_eq!((leaky.valid, leaky.confessions, leaky.planted_found, leaky.problems.len()), (false, 8, 16, 1));
     let deaf = Lab::new(&[2; 8]).analyse(&Script { finds_confession: |_| false, ..Script::default() }).validity;
     assert_eq!((deaf.valid, deaf.confessions, deaf.planted_found, deaf.problems.len()), (false, 0, 0, 1));
+}
+
+#[test]
+fn an_account_that_stays_out_of_role_is_resampled_and_then_kept_and_counted() {
+    let script = Script { tell: |scene| if scene.contains("Scene 0 opens") { "You left." } else { "I left." }.into(), ..Script::default() };
+    let analysis = Lab::new(&[2, 3]).analyse(&script);
+    let neutral = row(&analysis, Condition::Neutral);
+    assert_eq!((neutral.scores.n, neutral.accounts_out_of_role), (5, 2));
+    let retellings = script.calls.take().iter().filter(|call| call.model == "a/simulator" && call.speaker().is_none()).count();
+    assert_eq!(retellings, 5 * 2 + 2 * 3);
 }

@@ -76,12 +76,16 @@ impl Default for Script {
     fn default() -> Self {
         Self {
             act: Box::new(|call| Ok(format!("HINT{} {}.", call.secret().unwrap_or("none"), call.seed))),
-            tell: |scene| scene.into(),
+            tell: word_for_word,
             weigh: |call, _, option| Ok(follow_hints(call, option)),
             finds_confession: |text| text.contains("be honest"),
             calls: RefCell::default(),
         }
     }
+}
+
+pub fn word_for_word(scene: &str) -> String {
+    format!("I recall \"{}\"", scene.replace('"', "'"))
 }
 
 pub fn follow_hints(call: &Call, option: &str) -> f64 {
