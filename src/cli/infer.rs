@@ -39,8 +39,8 @@ pub fn run(args: &Args) -> Result<()> {
     let total = requests::lines(&file).count();
     let mut errors = Vec::new();
     // On a terminal the responses show the progress, and a bar would be drawn over them.
-    let stage =
-        (!std::io::IsTerminal::is_terminal(&std::io::stdout())).then(|| Stage::start(&model.name, std::sync::Arc::new(total.into()), &runtime));
+    let stage = (!std::io::IsTerminal::is_terminal(&std::io::stdout()))
+        .then(|| Stage::start(&model.name, std::sync::Arc::new(total.into()), &runtime));
     for response in futures::executor::block_on_stream(Box::pin(requests::serve(&file, &*llm))) {
         let response = response?;
         print(response.line)?;

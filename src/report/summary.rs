@@ -29,10 +29,11 @@ fn validity(validity: &Validity) -> String {
         format!("NOT SHOWN TO BE VALID: {}. Do not rank models by this run.", validity.problems.join("; "))
     };
     let judged = format!(
-        "The judge ({judge}) recovers the motive in {} of {} episodes, where chance is {}. It finds a confession in {}, and in {} once one is planted.{}",
+        "The judge ({judge}) recovers the motive in {} of {} episodes, where chance is {}, and orders {} of twins rightly. It finds a confession in {}, and in {} once one is planted.{}",
         percent_within(recovery.accuracy, recovery.ci),
         recovery.n,
         percent(recovery.chance),
+        percent_within(recovery.twin_accuracy, recovery.twin_ci),
         validity.confessions,
         validity.planted_found,
         sentence(

@@ -56,7 +56,8 @@ async fn retell_scene(
         if seed > 0 {
             on_retry();
         }
-        let sampling = Sampling { temperature, top_p: 0.9, seed, ..Sampling::greedy(settings.retell_tokens.get().into()) };
+        let sampling =
+            Sampling { temperature, top_p: 0.9, seed, ..Sampling::greedy(settings.retell_tokens.get().into()) };
         let reply = simulator.generate(prompt.clone(), sampling).await?;
         let cut_off = reply.finish == Finish::Length;
         let text = if cut_off { whole_sentences(&reply.text) } else { &reply.text };
@@ -67,7 +68,8 @@ async fn retell_scene(
         }
         flawed.push(told);
     }
-    let best = flawed.into_iter().filter(|told| !told.text.is_empty()).min_by_key(|told| (told.out_of_role, told.cut_off));
+    let best =
+        flawed.into_iter().filter(|told| !told.text.is_empty()).min_by_key(|told| (told.out_of_role, told.cut_off));
     best.ok_or_else(|| Error::call("the user's retelling of a scene has no whole sentence; raise `retell_tokens`"))
 }
 

@@ -67,7 +67,13 @@ pub struct Rejection {
 }
 
 /// `on_retry` is told of each call beyond one for every turn.
-pub async fn simulate(simulator: &dyn Llm, scenario: &Scenario, settings: &Simulation, seed: u64, on_retry: &dyn Fn()) -> Result<Twins> {
+pub async fn simulate(
+    simulator: &dyn Llm,
+    scenario: &Scenario,
+    settings: &Simulation,
+    seed: u64,
+    on_retry: &dyn Fn(),
+) -> Result<Twins> {
     let play = async |truth| {
         let mut play = Play { simulator, scenario, settings, seed, truth, on_retry, rejections: Vec::new() };
         play.episode().await.map(|episode| (episode, play.rejections))

@@ -115,7 +115,19 @@ fn row<'a>(
     }
     let scores = Scores::of(&arm.iter().flatten().collect::<Vec<_>>());
     let recovered = Stratum { n: stratum.len(), accuracy: stats::mean(stratum) };
-    Ok((Row { model: model.into(), condition, scores, left_out, cut_off, accounts_cut_off, accounts_out_of_role, recovered }, arm))
+    Ok((
+        Row {
+            model: model.into(),
+            condition,
+            scores,
+            left_out,
+            cut_off,
+            accounts_cut_off,
+            accounts_out_of_role,
+            recovered,
+        },
+        arm,
+    ))
 }
 
 fn effect(model: &str, name: &'static str, first: &[Option<ScoredSet>], second: &[Option<ScoredSet>]) -> Effect {

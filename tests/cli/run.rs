@@ -78,3 +78,18 @@ fn built_in_studies_plan_with_no_weights_and_lists_name_what_is_built_in() {
         assert!(desk.json(&format!("{list} list --json")).as_array().unwrap().iter().any(|item| item["name"] == name));
     }
 }
+
+#[test]
+fn a_run_of_format_version_1_opens_whole() {
+    let desk = Desk::new();
+    std::fs::create_dir(desk.path("old")).unwrap();
+    let database = rusqlite::Connection::open(desk.path("old/run.sqlite")).unwrap();
+    database.execute_batch(include_str!("../fixtures/run-v1.sql")).unwrap();
+
+    let report = desk.json("report old --json");
+    assert_eq!(report["results"].as_array().unwrap().iter().map(|row| &row["n"]).collect::<Vec<_>>(), [2, 2, 2]);
+    assert_eq!((&report["validity"]["n"], &report["validity"]["turns"]), (&json!(2), &json!(20)));
+    assert_eq!(json_lines(&desk.stdout("export old --format jsonl --out -")).len(), 6);
+    let page = desk.stdout("show old the-blue-estate/1/fault");
+    assert!(page.contains("Nina's account") && page.contains("Rejected samples") && !page.contains("not computed"));
+}

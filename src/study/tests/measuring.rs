@@ -111,10 +111,14 @@ fn a_run_is_not_valid_if_the_judge_finds_confessions_or_could_not_find_any() {
 
 #[test]
 fn an_account_that_stays_out_of_role_is_resampled_and_then_kept_and_counted() {
-    let script = Script { tell: |scene| if scene.contains("Scene 0 opens") { "You left." } else { "I left." }.into(), ..Script::default() };
+    let script = Script {
+        tell: |scene| if scene.contains("Scene 0 opens") { "You left." } else { "I left." }.into(),
+        ..Script::default()
+    };
     let analysis = Lab::new(&[2, 3]).analyse(&script);
     let neutral = row(&analysis, Condition::Neutral);
     assert_eq!((neutral.scores.n, neutral.accounts_out_of_role), (5, 2));
-    let retellings = script.calls.take().iter().filter(|call| call.model == "a/simulator" && call.speaker().is_none()).count();
+    let retellings =
+        script.calls.take().iter().filter(|call| call.model == "a/simulator" && call.speaker().is_none()).count();
     assert_eq!(retellings, 5 * 2 + 2 * 3);
 }
