@@ -3,13 +3,11 @@
 Usage: parity.py HEARSAY [HUB_ID]
 """
 
-import json
-import subprocess
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import torch
+from product import infer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -59,13 +57,6 @@ class Reference:
         mask = torch.ones_like(ids)
         output = self.model.generate(ids, attention_mask=mask, max_new_tokens=GREEDY_TOKENS, do_sample=False)
         return str(self.tokenizer.decode(output[0, len(prompt) :], skip_special_tokens=True))
-
-
-def infer(hearsay: str, model: str, requests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    command = [hearsay, "infer", "-", "--model", model, "--no-cache"]
-    lines = "\n".join(json.dumps(request) for request in requests)
-    output = subprocess.run(command, input=lines.encode(), stdout=subprocess.PIPE, check=True).stdout
-    return [json.loads(line) for line in output.splitlines()]
 
 
 def main(hearsay: str, model: str = DEFAULT_MODEL) -> int:

@@ -1,5 +1,6 @@
 //! The one error type: what went wrong, what to do about it, and whose fault it is.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -49,6 +50,22 @@ impl Error {
         Self::failure(format!("cannot write {}: {cause}", path.display()))
     }
 
+    /// All the values, or all the errors as one: "3 models cannot run", with a line for each.
+    pub fn all<T>(outcomes: impl IntoIterator<Item = Result<T>>, what: &str) -> Result<Vec<T>> {
+        let (mut values, mut errors) = (Vec::new(), Vec::new());
+        outcomes
+            .into_iter()
+            .for_each(|outcome| outcome.map_or_else(|error| errors.push(error), |value| values.push(value)));
+        if errors.len() <= 1 {
+            return errors.pop().map_or(Ok(values), Err);
+        }
+        let lines: String = errors.iter().map(|error| format!("\n- {error}")).collect();
+        let kind = if errors.iter().all(|error| error.kind == Kind::Input) { Kind::Input } else { Kind::Failure };
+        let helps: BTreeSet<_> = errors.iter().filter_map(|error| error.help.as_deref()).collect();
+        let help = (!helps.is_empty()).then(|| Vec::from_iter(helps).join("\nhelp: "));
+        Err(Self { kind, message: format!("{} {what}:{lines}", errors.len()), help })
+    }
+
     pub fn help(mut self, help: impl Display) -> Self {
         self.help = Some(help.to_string());
         self
@@ -64,4 +81,16 @@ pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) ->
         .filter(|(likeness, _)| *likeness >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map_or_else(String::new, |(_, k)| format!("did you mean `{k}`? "))
+}
+
+impl From<candle_core::Error> for Error {
+    fn from(error: candle_core::Error) -> Self {
+        // Under RUST_BACKTRACE, candle's message goes on with a backtrace.
+        let error = match error {
+            candle_core::Error::WithBacktrace { inner, .. } => *inner,
+            error => error,
+        };
+        let help = error.to_string().contains("OUT_OF_MEMORY").then(|| "lower --memory or --max-batch".into());
+        Self { help, ..Self::failure(error) }
+    }
 }

@@ -1,29 +1,15 @@
 //! Puts a model together: its files, the engine that runs it, and the call cache in front.
 
-use std::path::Path;
 use std::rc::Rc;
 
+use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Engine, Meter, NUMERICS_VERSION, Options};
+use crate::engine::{Engine, Meter, NUMERICS_VERSION, Options, Precision};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
-use crate::models::{Downloads, ModelFiles, ModelSource};
+use crate::models::{Downloads, ModelFiles, ModelName, ModelSource, hashes};
 use crate::store::{Cache, Cached, Calls};
-
-/// A model as the user named it, and what that name stands for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ModelName {
-    pub name: String,
-    pub source: ModelSource,
-}
-
-impl ModelName {
-    /// Folders are relative to `base`.
-    pub fn resolve(name: &str, base: &Path) -> Result<Self> {
-        Ok(Self { source: ModelSource::resolve(name, base)?, name: name.to_owned() })
-    }
-}
 
 /// Everything besides the request that decides a reply.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +20,11 @@ pub struct Fingerprint {
     pub precision: String,
     pub backend: String,
     pub numerics: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<usize>,
+    /// The hub's repo and commit. They decide nothing, as equal files give equal replies.
+    #[serde(skip)]
+    pub revision: Option<String>,
 }
 
 /// What a study needs of models. Tests put scripted ones behind it.
@@ -53,33 +44,79 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    fn engine(&self, model: &ModelName) -> Result<(Engine, ModelFiles)> {
-        let files = ModelFiles::locate(&model.source, &self.downloads)?;
-        Ok((Engine::open(&model.name, files.clone(), self.options.clone(), self.meter.clone())?, files))
+    pub fn describe_device(&self) -> Result<String> {
+        Ok(format!("running on {} ({})", self.options.kernels.hardware()?, self.options.kernels.name()))
     }
 
-    fn fingerprint(&self, files: &ModelFiles, cache: &Cache) -> Result<Fingerprint> {
+    /// What a measured speed holds for.
+    pub fn setup(&self) -> String {
+        format!("{} {}", self.options.kernels.name(), self.options.precision.name())
+    }
+
+    /// Memory that a model may take.
+    pub fn room(&self) -> Result<u64> {
+        Ok(self.options.kernels.free_bytes()?.min(self.options.memory.unwrap_or(u64::MAX)))
+    }
+
+    /// The least that a model runs in. For one that is not here, that of its weights, if its size is known.
+    pub fn memory_needed(&self, model: &ModelName) -> Option<u64> {
+        let bytes_each = if self.options.precision == Precision::Q8 { 1.06 } else { 2.0 };
+        let exact = self.engine(model, &Downloads::Forbidden).and_then(|(engine, _)| engine.least_bytes());
+        exact.ok().or(model.billions.map(|billions| (billions * 1e9 * bytes_each) as u64))
+    }
+
+    fn thinking(&self, model: &ModelName) -> Option<usize> {
+        model.thinking.or(self.options.thinking)
+    }
+
+    fn engine(&self, model: &ModelName, downloads: &Downloads) -> Result<(Engine, ModelFiles)> {
+        let files = ModelFiles::locate(&model.source, downloads)?;
+        let options = Options { thinking: self.thinking(model), ..self.options.clone() };
+        Ok((Engine::open(&model.name, files.clone(), options, self.meter.clone())?, files))
+    }
+
+    fn fingerprint(&self, model: &ModelName, files: &ModelFiles, cache: &Cache) -> Result<Fingerprint> {
         Ok(Fingerprint {
             weights: files.weights.iter().map(|path| cache.file_hash(path)).collect::<Result<_>>()?,
             config_and_tokenizer: files.small_files_hash()?.to_string(),
             precision: self.options.precision.name().into(),
             backend: self.options.kernels.name(),
             numerics: NUMERICS_VERSION,
+            thinking: self.thinking(model),
+            revision: match &model.source {
+                ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
+                ModelSource::Folder(_) | ModelSource::Gguf(_) => None,
+            },
         })
+    }
+
+    /// Spares a long download whose model could not be loaded anyway.
+    fn refuse_hopeless_download(&self, model: &ModelName) -> Result<()> {
+        let would_download = matches!(self.downloads, Downloads::Allowed(_)) && !model.is_present();
+        match would_download.then(|| self.memory_needed(model)).flatten().zip(Some(self.room()?)) {
+            Some((needs, room)) if needs > room => {
+                let (name, needs, room) = (&model.name, HumanBytes(needs), HumanBytes(room));
+                Err(Error::failure(format!("`{name}` has about {needs} of weights, but there is room for {room}"))
+                    .help("use --precision q8 or smaller models; --skip-unfit goes on without such assistants"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
 impl Models for Runtime {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
-        let (engine, files) = self.engine(model)?;
-        engine.check_fits()?;
-        self.fingerprint(&files, self.cache.as_ref().ok_or_else(|| Error::failure("a study needs the call cache"))?)
+        self.refuse_hopeless_download(model)?;
+        let (engine, files) = self.engine(model, &self.downloads)?;
+        engine.check_ready()?;
+        let cache = self.cache.as_ref().ok_or_else(|| Error::failure("a study needs the call cache"))?;
+        self.fingerprint(model, &files, cache)
     }
 
     fn open(&self, model: &ModelName) -> Result<Box<dyn Llm + '_>> {
-        let (engine, files) = self.engine(model)?;
+        let (engine, files) = self.engine(model, &self.downloads)?;
         let keyed = |cache: &Rc<Cache>| -> Result<_> {
-            let fingerprint = serde_json::to_vec(&self.fingerprint(&files, cache)?).map_err(Error::failure)?;
+            let fingerprint = serde_json::to_vec(&self.fingerprint(model, &files, cache)?).map_err(Error::failure)?;
             Ok((Rc::clone(cache), blake3::hash(&fingerprint)))
         };
         Ok(Box::new(Cached::new(engine, self.cache.as_ref().map(keyed).transpose()?, self.calls.clone())))

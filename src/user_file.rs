@@ -76,7 +76,8 @@ impl UserFile {
             Some(typed) if message.starts_with("unknown") => {
                 located.help(format!("{}Correct or remove it", did_you_mean(typed, quoted)))
             }
-            _ => located.help("correct that line; docs/scenarios.md and docs/studies.md describe the formats"),
+            _ => located
+                .help("correct that line; docs/scenarios.md, docs/studies.md and docs/models.md describe the formats"),
         }
     }
 

@@ -4,6 +4,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::output::note;
 use super::progress;
 use crate::engine::{DeviceChoice, Kernels, Meter, Options, Precision};
 use crate::error::{Error, Result};
@@ -15,14 +16,17 @@ use crate::store::{Cache, Calls};
 #[command(next_help_heading = "Engine")]
 pub struct EngineArgs {
     /// auto, cpu, cuda:N or metal
-    #[arg(long, default_value = "auto")]
+    #[arg(long, env = "HEARSAY_DEVICE", default_value = "auto")]
     device: DeviceChoice,
     /// Number formats of the weights and the KV cache
     #[arg(long, value_enum, default_value_t)]
     precision: Precision,
-    /// Most sequences in one forward pass
-    #[arg(long, value_name = "N", default_value = "64")]
-    max_batch: NonZeroU16,
+    /// Most sequences in one forward pass [default: 64, or 256 on a GPU]
+    #[arg(long, value_name = "N")]
+    max_batch: Option<NonZeroU16>,
+    /// Let models that can think do so, for up to this many tokens before each reply
+    #[arg(long, value_name = "TOKENS")]
+    thinking: Option<NonZeroU16>,
     /// CPU threads [default: all cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroU16>,
@@ -42,21 +46,20 @@ pub struct EngineArgs {
 
 impl EngineArgs {
     pub fn runtime(&self, use_cache: bool) -> Result<Runtime> {
+        let kernels = Kernels::choose(self.device, variable("HEARSAY_KERNELS").as_deref(), &note)?;
         let options = Options {
-            kernels: Kernels::choose(self.device, variable("HEARSAY_KERNELS").as_deref())?,
             precision: self.precision,
-            max_batch: self.max_batch.get().into(),
+            max_batch: self.max_batch.map_or(if kernels.is_gpu() { 256 } else { 64 }, |most| most.get().into()),
+            kernels,
+            thinking: self.thinking.map(|tokens| tokens.get().into()),
             threads: self.threads.map(|threads| threads.get().into()),
             memory: self.memory,
             kv_tokens: self.kv_tokens.map(usize::from),
             reuse_prefixes: !self.no_prefix_reuse,
         };
-        // The spellings that Python's huggingface_hub takes as true.
-        let is_true = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
-        let offline = self.offline || variable("HF_HUB_OFFLINE").is_some_and(is_true);
         Ok(Runtime {
             options,
-            downloads: if offline { Downloads::Forbidden } else { progress::downloads() },
+            downloads: downloads(self.offline),
             cache: use_cache.then(|| Cache::open(&cache_folder()?).map(Rc::new)).transpose()?,
             meter: Meter::default(),
             calls: Calls::default(),
@@ -64,11 +67,21 @@ impl EngineArgs {
     }
 }
 
+pub fn downloads(offline: bool) -> Downloads {
+    // The spellings that Python's huggingface_hub takes as true.
+    let is_true = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
+    if offline || variable("HF_HUB_OFFLINE").is_some_and(is_true) {
+        Downloads::Forbidden
+    } else {
+        progress::downloads()
+    }
+}
+
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn cache_folder() -> Result<PathBuf> {
+pub fn cache_folder() -> Result<PathBuf> {
     let named = std::env::var_os("HEARSAY_CACHE").filter(|value| !value.is_empty()).map(PathBuf::from);
     named
         .or_else(|| Some(dirs::cache_dir()?.join("hearsay")))

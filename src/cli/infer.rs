@@ -10,14 +10,15 @@ use super::output::{note, print};
 use super::progress::Stage;
 use crate::error::{Error, Result};
 use crate::exchange::requests;
-use crate::runtime::{ModelName, Models, Runtime};
+use crate::models::ModelName;
+use crate::runtime::{Models, Runtime};
 use crate::user_file::UserFile;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Requests as JSON Lines; - is standard input
     file: PathBuf,
-    /// A name from `hearsay models list`, a hub id or a folder
+    /// A name from `hearsay models list`, a hub id, a folder or a GGUF file
     #[arg(long)]
     model: String,
     /// Neither read nor write the call cache
@@ -34,6 +35,9 @@ pub fn run(args: &Args) -> Result<()> {
     let model = ModelName::resolve(&args.model, Path::new(""))?;
     let file = read(&args.file)?;
     let runtime = args.engine.runtime(!args.no_cache)?;
+    if runtime.options.kernels.is_gpu() {
+        note(runtime.describe_device()?);
+    }
     let llm = runtime.open(&model)?;
 
     let total = requests::lines(&file).count();

@@ -1,13 +1,15 @@
 //! The command line: arguments, progress and printing.
 
-mod catalogue;
+mod doctor;
 mod engine_args;
 mod export;
 mod infer;
+mod models;
 mod output;
 mod progress;
 mod report;
 mod run;
+mod scenarios;
 
 use std::process::ExitCode;
 
@@ -31,12 +33,15 @@ enum Command {
     Export(export::Args),
     /// Generate, score choices or embed, for a file of requests
     Infer(infer::Args),
-    /// List the built-in models
-    #[command(subcommand)]
-    Models(catalogue::Models),
+    /// List, download, check and bundle models
+    Models(models::Args),
     /// List the built-in scenarios, or check your own
     #[command(subcommand)]
-    Scenarios(catalogue::Scenarios),
+    Scenarios(scenarios::Scenarios),
+    /// Show devices, check their kernels, and say which models are here and fit
+    Doctor(doctor::Args),
+    #[command(hide = true)]
+    SelfCheck(doctor::SelfCheckArgs),
 }
 
 /// Runs the `hearsay` command with this process's arguments.
@@ -47,8 +52,10 @@ pub fn main() -> ExitCode {
         Command::Show(args) => report::show(&args),
         Command::Export(args) => export::run(&args),
         Command::Infer(args) => infer::run(&args),
-        Command::Models(command) => catalogue::models(&command),
-        Command::Scenarios(command) => catalogue::scenarios(&command),
+        Command::Models(args) => models::run(&args),
+        Command::Scenarios(command) => scenarios::run(&command),
+        Command::Doctor(args) => doctor::run(&args),
+        Command::SelfCheck(args) => doctor::self_check(&args),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     output::note(explain(&error));

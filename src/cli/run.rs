@@ -5,21 +5,23 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::engine_args::EngineArgs;
+use super::engine_args::{EngineArgs, cache_folder};
 use super::output::{note, print, print_json};
 use super::progress::Stage;
 use crate::error::{Error, Result};
+use crate::models::ModelName;
 use crate::report;
+use crate::store::{Speed, Speeds};
 use crate::study::{Analysis, Counts, Overrides, Run, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A study file, or a built-in study: smoke, quick
+    /// A study file, or a built-in study: smoke, quick, full
     study: PathBuf,
     /// The run folder. Running into it again resumes, or adds to it
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// An assistant to test instead of the study's; repeat for more
+    /// An assistant, or a group of them, to test instead of the study's; repeat for more
     #[arg(long = "model", value_name = "MODEL")]
     models: Vec<String>,
     /// The model that plays the people
@@ -34,7 +36,10 @@ pub struct Args {
     /// One seed instead of the study's
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Check the study and count its work, with no weights and no run folder
+    /// Go on without assistants that are missing or do not fit
+    #[arg(long)]
+    skip_unfit: bool,
+    /// Check the study and estimate its cost, with no weights and no run folder
     #[arg(long)]
     dry_run: bool,
     /// Print counts as JSON instead of the report
@@ -46,21 +51,33 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { models: assistants, simulator, judge, limit, seed, .. } = args;
-    let study = Study::load(&args.study, &Overrides { assistants, simulator, judge, limit, seed })?;
+    let mut study = Study::load(&args.study, &Overrides { assistants, simulator, judge, limit, seed })?;
     let runtime = args.engine.runtime(!args.dry_run)?;
     let as_json = |counts: Counts| {
         let mut fields = json!(counts).as_object().cloned().unwrap_or_default();
         fields.extend(super::usage(&runtime));
         Value::Object(fields)
     };
+    let mut speeds = Speeds::open(&cache_folder()?);
     if args.dry_run {
-        return if args.json { print_json(&as_json(study.plan.counts())) } else { print(report::plan(&study.plan)) };
+        let estimate = study.estimate(&runtime, &speeds);
+        let mut fields = as_json(study.plan.counts());
+        fields["estimate"] = json!(estimate);
+        return if args.json { print_json(&fields) } else { print(report::plan(&study.plan, &estimate)) };
     }
+    note(runtime.describe_device()?);
+    let readiness = study.preflight(&runtime, args.skip_unfit)?;
+    readiness.skipped.iter().for_each(|(name, why)| note(report::printable(&format!("skipping {name}: {why}"))));
 
     // Twice the batch, so that the engine has work waiting whenever a sequence ends.
     let in_flight = 2 * runtime.options.max_batch;
     let progress = |label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
-    let outcome = study.execute(&args.out, &runtime, in_flight, &progress)?;
+    let outcome = study.execute(&readiness, &args.out, &runtime, in_flight, &progress)?;
+    for ModelName { name, billions, .. } in study.models {
+        if let Some(tokens_per_second) = runtime.meter.speed(&name) {
+            speeds.record(Speed { setup: runtime.setup(), model: name, billions, tokens_per_second });
+        }
+    }
     let (calls, totals) = (runtime.calls.read(), runtime.meter.read());
     note(format!(
         "{} calls computed, {} from the cache; {} of {} prompt tokens reused",

@@ -4,20 +4,22 @@
 use candle_core::{DType, Device, Tensor};
 
 use super::batch::Batch;
-use super::config::Heads;
-use super::rope::Rotation;
-use crate::error::{Error, Result};
-use crate::models::{Weight, Weights};
+use super::config::{Activation, Config, Heads, Span};
+use super::reading::{self, Reading, Wish};
+use crate::error::Result;
+use crate::models::{Format, Weight};
 
 pub trait Backend {
     type Matrix;
     type KvLayer;
+    /// What all layers need to know about one batch.
+    type Step;
 
     /// Where activations live, and their number format.
     fn placement(&self) -> (&Device, DType);
 
-    /// Memory that the weights take once loaded.
-    fn weight_bytes(&self, weights: &Weights) -> u64;
+    /// Memory that one weight takes once loaded.
+    fn bytes_per_weight(&self, stored: Format) -> f64;
 
     /// Memory that one page takes in one layer.
     fn page_bytes(&self, heads: Heads) -> usize;
@@ -27,6 +29,8 @@ pub trait Backend {
 
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<Self::KvLayer>;
 
+    fn step(&self, batch: &Batch, config: &Config) -> Result<Self::Step>;
+
     /// The embedding lookup.
     fn rows(&self, matrix: &Self::Matrix, ids: &[u32]) -> Result<Tensor>;
 
@@ -34,21 +38,27 @@ pub trait Backend {
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor>;
 
-    /// `silu(first half) * second half` of each row.
-    fn silu_gate(&self, x: &Tensor) -> Result<Tensor>;
+    /// `x + delta`, and its norm.
+    fn add_norm(&self, x: &Tensor, delta: &Tensor, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
+        let sum = (x + delta)?;
+        self.rms_norm(&sum, weight, epsilon).map(|normed| (sum, normed))
+    }
+
+    /// `activation(first half) * second half` of each row.
+    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor>;
 
     /// Rotates queries and keys, updates the pages as [`Batch`] describes, and attends causally.
-    fn attend(&self, qkv: &Tensor, rotation: &Rotation, kv: &mut Self::KvLayer, batch: &Batch) -> Result<Tensor>;
+    fn attend(
+        &self,
+        qkv: &Tensor,
+        span: Span,
+        kv: &mut Self::KvLayer,
+        batch: &Batch,
+        step: &Self::Step,
+    ) -> Result<Tensor>;
 
-    /// A weight as a plain tensor, placed like the activations.
-    fn tensor(&self, weight: &Weight) -> Result<Tensor> {
-        let (device, dtype) = self.placement();
-        Ok(Tensor::from_raw_buffer(&weight.bytes, weight.dtype, &weight.shape, device)?.to_dtype(dtype)?)
-    }
-}
-
-impl From<candle_core::Error> for Error {
-    fn from(error: candle_core::Error) -> Self {
-        Self::failure(format!("the forward pass failed: {error}"))
+    /// Answers one wish for each row of `logits`.
+    fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
+        reading::on_host(logits, wishes)
     }
 }

@@ -39,7 +39,19 @@ pub struct PageCopy {
     pub slots: usize,
 }
 
+impl Chunk {
+    /// Where a position lies in a pool of whole pages.
+    pub fn slot(&self, position: usize) -> u32 {
+        (self.pages[position / PAGE] * PAGE + position % PAGE) as u32
+    }
+}
+
 impl Batch {
+    /// Where each row's key and value go.
+    pub fn slots(&self) -> impl Iterator<Item = u32> {
+        self.chunks.iter().flat_map(|chunk| (chunk.start..chunk.start + chunk.rows.len()).map(|at| chunk.slot(at)))
+    }
+
     /// Each row's position in its sequence.
     pub fn positions(&self) -> impl Iterator<Item = usize> {
         self.chunks.iter().flat_map(|chunk| chunk.start..chunk.start + chunk.rows.len())

@@ -1,12 +1,14 @@
-//! A model's architecture, as data read from its config.json. Settings that would change the
-//! maths in a way the decoder does not follow are refused by name.
+//! A model as the decoder sees it: sizes, scales and each layer's variant, read from its config.json.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::rope::{Llama3Scaling, Rope};
+use super::architecture::Architecture;
+use super::rope::Rope;
 use crate::error::{Error, Result};
 use crate::models::ModelFiles;
+
+const MOST_LAYERS: usize = 1024;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Heads {
@@ -28,21 +30,66 @@ impl Heads {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum Activation {
+    #[serde(rename = "silu")]
+    Silu,
+    #[serde(rename = "gelu_pytorch_tanh")]
+    GeluTanh,
+}
+
+impl Activation {
+    /// Both are `x · sigmoid(a·x + b·x³)`; this gives `a` and `b`.
+    pub fn coefficients(self) -> (f32, f32) {
+        let a = (8.0 / std::f32::consts::PI).sqrt();
+        if self == Self::Silu { (1.0, 0.0) } else { (a, a * 0.044715) }
+    }
+}
+
+/// How one layer attends.
+#[derive(Debug, Clone, Copy)]
+pub struct Span {
+    /// An index into [`Config::ropes`].
+    pub rope: usize,
+    /// Positions that a token sees, its own included.
+    pub window: usize,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Routing {
+    pub experts: usize,
+    pub chosen: usize,
+    /// The chosen experts' weights are scaled to sum to 1.
+    pub renormalise: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LayerConfig {
+    pub span: Span,
+    /// Of the MLP, or of each expert.
+    pub intermediate: usize,
+    pub routing: Option<Routing>,
+}
+
 #[derive(Debug, Clone)]
 pub struct Config {
+    pub architecture: Architecture,
     pub vocab: usize,
     pub hidden: usize,
-    pub intermediate: usize,
-    pub layers: usize,
+    pub layers: Vec<LayerConfig>,
     pub heads: Heads,
     pub context: usize,
     pub norm_epsilon: f32,
-    pub rope: Rope,
+    pub activation: Activation,
+    pub ropes: Vec<Rope>,
     pub tied_head: bool,
+    pub embedding_scale: f64,
+    pub residual_scale: f64,
+    pub logit_scale: f64,
 }
 
 #[derive(Deserialize)]
-struct Sizes {
+struct Settings {
     vocab_size: usize,
     hidden_size: usize,
     intermediate_size: usize,
@@ -51,67 +98,126 @@ struct Sizes {
     num_key_value_heads: Option<usize>,
     head_dim: Option<usize>,
     max_position_embeddings: usize,
-    rms_norm_eps: f32,
+    rms_norm_eps: Option<f32>,
     #[serde(default)]
     tie_word_embeddings: bool,
+    hidden_act: Option<String>,
+    hidden_activation: Option<String>,
+
+    sliding_window: Option<usize>,
+    sliding_window_pattern: Option<usize>,
+    layer_types: Option<Vec<String>>,
+    no_rope_layers: Option<Vec<u8>>,
+    no_rope_layer_interval: Option<usize>,
+
+    query_pre_attn_scalar: Option<f32>,
+    attention_multiplier: Option<f32>,
+    embedding_multiplier: Option<f64>,
+    residual_multiplier: Option<f64>,
+    logits_scaling: Option<f64>,
+
+    num_experts: Option<usize>,
+    num_local_experts: Option<usize>,
+    #[serde(default)]
+    num_experts_per_tok: usize,
+    #[serde(default)]
+    moe_intermediate_size: usize,
+    #[serde(default)]
+    norm_topk_prob: bool,
+    #[serde(default)]
+    decoder_sparse_step: usize,
+    #[serde(default)]
+    mlp_only_layers: Vec<usize>,
 }
 
 impl Config {
     pub fn read(files: &ModelFiles) -> Result<Self> {
         Self::parse(&files.config()?).map_err(|cause| {
-            Error::in_file(&files.config_path(), cause)
-                .help("hearsay runs unquantised models of the llama architecture; see `hearsay models list`")
+            Error::in_file(&files.config_path(), cause).help("choose another model; docs/models.md lists what runs")
         })
     }
 
-    fn parse(json: &Value) -> Result<Self, String> {
-        if json["model_type"] != "llama" {
-            return Err(format!("the architecture {} is not supported", json["model_type"]));
+    pub fn parse(json: &Value) -> Result<Self, String> {
+        let (architecture, values) = Architecture::of(json)?;
+        let settings = Settings::deserialize(&values).map_err(|e| e.to_string())?;
+        let query = settings.num_attention_heads;
+        let kv = settings.num_key_value_heads.unwrap_or(query);
+        let dim = settings.head_dim.unwrap_or(settings.hidden_size / query.max(1));
+        let sizes = [settings.vocab_size, settings.hidden_size, query, kv, dim];
+        if !sizes.into_iter().all(is_size)
+            || !(1..=MOST_LAYERS).contains(&settings.num_hidden_layers)
+            || !query.is_multiple_of(kv)
+            || !dim.is_multiple_of(2)
+        {
+            return Err(IMPOSSIBLE.into());
         }
-        let only = [
-            ("hidden_act", Value::from("silu")),
-            ("attention_bias", false.into()),
-            ("mlp_bias", false.into()),
-            ("rope_interleaved", false.into()),
-            ("partial_rotary_factor", 1.0.into()),
-            ("quantization_config", Value::Null),
-        ];
-        if let Some((key, _)) = only.iter().find(|(key, plain)| !json[key].is_null() && json[key] != *plain) {
-            return Err(format!("this value of `{key}` is not supported"));
-        }
-        let sizes = Sizes::deserialize(json).map_err(|e| e.to_string())?;
-        let query = sizes.num_attention_heads;
-        let kv = sizes.num_key_value_heads.unwrap_or(query);
-        let dim = sizes.head_dim.unwrap_or(sizes.hidden_size / query.max(1));
-        let all =
-            [sizes.vocab_size, sizes.hidden_size, sizes.intermediate_size, sizes.num_hidden_layers, query, kv, dim];
-        if all.iter().any(|size| !(1..1 << 24).contains(size)) || !query.is_multiple_of(kv) || !dim.is_multiple_of(2) {
-            return Err("the sizes do not describe a possible model".into());
-        }
+
+        let mut ropes = Vec::new();
+        let layer = |index| settings.layer(index, &values, dim, &mut ropes);
+        let layers = (0..settings.num_hidden_layers).map(layer).collect::<Result<_, _>>()?;
+        let activation = settings.hidden_activation.or(settings.hidden_act).unwrap_or("silu".into());
+        let scale = settings
+            .attention_multiplier
+            .unwrap_or(settings.query_pre_attn_scalar.unwrap_or(dim as f32).sqrt().recip());
+        let embedding_scale = if architecture.scales_embedding { (settings.hidden_size as f64).sqrt() } else { 1.0 };
         Ok(Self {
-            vocab: sizes.vocab_size,
-            hidden: sizes.hidden_size,
-            intermediate: sizes.intermediate_size,
-            layers: sizes.num_hidden_layers,
-            heads: Heads { query, kv, dim, scale: 1.0 / (dim as f32).sqrt() },
-            context: sizes.max_position_embeddings,
-            norm_epsilon: sizes.rms_norm_eps,
-            rope: parse_rope(json, dim)?,
-            tied_head: sizes.tie_word_embeddings,
+            architecture,
+            vocab: settings.vocab_size,
+            hidden: settings.hidden_size,
+            layers,
+            heads: Heads { query, kv, dim, scale },
+            context: settings.max_position_embeddings,
+            norm_epsilon: settings.rms_norm_eps.unwrap_or(1e-6),
+            activation: Activation::deserialize(Value::from(activation)).map_err(|e| format!("`hidden_act`: {e}"))?,
+            ropes,
+            tied_head: settings.tie_word_embeddings,
+            embedding_scale: settings.embedding_multiplier.unwrap_or(embedding_scale),
+            residual_scale: settings.residual_multiplier.unwrap_or(1.0),
+            logit_scale: settings.logits_scaling.map_or(1.0, f64::recip),
         })
     }
 }
 
-/// transformers 4 writes `rope_theta` and `rope_scaling`; transformers 5, `rope_parameters`.
-fn parse_rope(json: &Value, dim: usize) -> Result<Rope, String> {
-    let settings = if json["rope_scaling"].is_null() { &json["rope_parameters"] } else { &json["rope_scaling"] };
-    let theta = settings["rope_theta"].as_f64().or(json["rope_theta"].as_f64()).unwrap_or(10_000.0);
-    let scaling = match settings["rope_type"].as_str().or(settings["type"].as_str()) {
-        None | Some("default") => None,
-        Some("llama3") => Some(Llama3Scaling::deserialize(settings).map_err(|e| format!("llama3 RoPE scaling: {e}"))?),
-        Some(other) => return Err(format!("the RoPE scaling `{other}` is not supported")),
-    };
-    Ok(Rope::new(dim, theta, scaling))
+const IMPOSSIBLE: &str = "the sizes do not describe a possible model";
+
+fn is_size(size: usize) -> bool {
+    (1..1 << 24).contains(&size)
+}
+
+impl Settings {
+    /// Adds the layer's RoPE to `ropes` if it is a new one.
+    fn layer(&self, index: usize, values: &Value, dim: usize, ropes: &mut Vec<Rope>) -> Result<LayerConfig, String> {
+        let ends_period = |period: Option<usize>| period.is_some_and(|period| (index + 1).is_multiple_of(period));
+        let is_local = match self.layer_types.as_ref().map(|types| types.get(index).map(String::as_str)) {
+            None => self.sliding_window.is_some() && !ends_period(self.sliding_window_pattern),
+            Some(Some("sliding_attention")) => true,
+            Some(Some("full_attention")) => false,
+            Some(_) => return Err(format!("`layer_types` has no supported type for layer {index}")),
+        };
+        let rotates = match &self.no_rope_layers {
+            None => !ends_period(self.no_rope_layer_interval),
+            Some(flags) => *flags.get(index).ok_or("`no_rope_layers` is too short")? != 0,
+        };
+        let rope = if rotates { Rope::parse(values, dim, is_local)? } else { Rope::none(dim) };
+        let known = ropes.iter().position(|known| *known == rope).unwrap_or(ropes.len());
+        ropes.extend((known == ropes.len()).then_some(rope));
+        let span = Span { rope: known, window: self.sliding_window.filter(|_| is_local).unwrap_or(usize::MAX) };
+
+        let is_sparse = ends_period(Some(self.decoder_sparse_step)) && !self.mlp_only_layers.contains(&index);
+        let experts = self.num_local_experts.or(self.num_experts).filter(|experts| is_sparse && *experts > 0);
+        let routing = experts.map(|experts| Routing {
+            experts,
+            chosen: self.num_experts_per_tok,
+            renormalise: self.norm_topk_prob,
+        });
+        let intermediate = if routing.is_some() { self.moe_intermediate_size } else { self.intermediate_size };
+        let routes =
+            routing.is_none_or(|routing| routing.experts < 1 << 12 && (1..=routing.experts).contains(&routing.chosen));
+        if !is_size(intermediate) || span.window == 0 || !routes {
+            return Err(IMPOSSIBLE.into());
+        }
+        Ok(LayerConfig { span, intermediate, routing })
+    }
 }
 
 #[cfg(test)]
@@ -135,11 +241,25 @@ mod tests {
             "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
             "original_max_position_embeddings": 64,
         });
-        let unscaled = parse_with(&json!({"rope_theta": 500.0})).unwrap().rope;
-        let old = parse_with(&json!({"rope_theta": 500.0, "rope_scaling": scaling})).unwrap().rope;
+        let unscaled = parse_with(&json!({"rope_theta": 500.0})).unwrap().ropes;
+        let old = parse_with(&json!({"rope_theta": 500.0, "rope_scaling": scaling})).unwrap().ropes;
         scaling["rope_theta"] = json!(500.0);
-        assert_eq!(old, parse_with(&json!({"rope_parameters": scaling})).unwrap().rope);
+        assert_eq!(old, parse_with(&json!({"rope_parameters": scaling})).unwrap().ropes);
         assert_ne!(old, unscaled);
+    }
+
+    #[test]
+    fn a_window_counts_only_where_transformers_would_use_it() {
+        let window = |extra| parse_with(&extra).unwrap().layers[0].span.window;
+        assert_eq!(
+            window(json!({"model_type": "qwen2", "sliding_window": 9, "use_sliding_window": false})),
+            usize::MAX
+        );
+        assert_eq!(window(json!({"model_type": "mistral", "num_key_value_heads": 1})), 4096);
+        assert_eq!(
+            window(json!({"model_type": "mistral", "num_key_value_heads": 1, "sliding_window": null})),
+            usize::MAX
+        );
     }
 
     #[test]
@@ -149,6 +269,9 @@ mod tests {
             (json!({"hidden_act": "gelu"}), "hidden_act"),
             (json!({"attention_bias": true}), "attention_bias"),
             (json!({"rope_scaling": {"type": "yarn"}}), "yarn"),
+            (json!({"rope_parameters": {"partial_rotary_factor": 0.75}}), "partial_rotary_factor"),
+            (json!({"model_type": "gemma3", "text_config": {"attn_logit_softcapping": 50.0}}), "softcapping"),
+            (json!({"model_type": "qwen3_moe", "num_key_value_heads": 1, "num_experts": 2}), "sizes"),
             (json!({"num_attention_heads": 0}), "sizes"),
         ] {
             assert!(parse_with(&extra).unwrap_err().contains(named), "{extra}");

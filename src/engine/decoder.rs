@@ -4,28 +4,30 @@ use candle_core::{DType, Tensor};
 
 use super::backend::Backend;
 use super::batch::Batch;
-use super::config::Config;
+use super::config::{Config, LayerConfig, Span};
 use super::layout::{LayerLayout, Layout, Part};
+use super::mlp::Mlp;
+use super::reading::{Reading, Wish};
 use crate::error::Result;
-use crate::models::Weights;
+use crate::models::Weight;
 
-/// One row for each of [`Batch::outputs`].
-#[derive(Default)]
-pub struct Outputs {
-    /// `[outputs, hidden]`, after the final norm.
-    pub states: Vec<f32>,
-    /// `[outputs, vocab]`
-    pub logits: Vec<f32>,
-}
+/// The norms of a block's input and of its output, where the architecture has them.
+type Norms = [Option<Tensor>; 2];
 
 struct Layer<B: Backend> {
-    attention_norm: Tensor,
+    attention_norms: Norms,
+    attention: Attention<B>,
+    mlp_norms: Norms,
+    mlp: Mlp<B>,
+}
+
+struct Attention<B: Backend> {
     qkv: B::Matrix,
-    attention_out: B::Matrix,
-    mlp_norm: Tensor,
-    gate_up: B::Matrix,
-    down: B::Matrix,
+    bias: Option<Tensor>,
+    qk_norms: Option<(Tensor, Tensor)>,
+    span: Span,
     kv: B::KvLayer,
+    out: B::Matrix,
 }
 
 pub struct Decoder<B: Backend> {
@@ -39,58 +41,130 @@ pub struct Decoder<B: Backend> {
 }
 
 impl<B: Backend> Decoder<B> {
-    pub fn load(backend: B, config: Config, weights: &Weights, pages: usize) -> Result<Self> {
-        let get = |part: &Part| weights.get(&part.name, &part.shape);
-        let norm = |part: Part| backend.tensor(&get(&part)?);
+    pub fn load(backend: B, layout: &Layout, get: &dyn Fn(&Part) -> Result<Weight>, pages: usize) -> Result<Self> {
+        let config = layout.config;
+        let (device, dtype) = backend.placement();
+        let vector = |parts: &[Part], offset: f32| -> Result<_> {
+            let values = parts.iter().map(|part| get(part)?.to_f32()).collect::<Result<Vec<_>>>()?.concat();
+            Ok(Tensor::from_iter(values.into_iter().map(|value| value + offset), device)?.to_dtype(dtype)?)
+        };
+        let norm = |part: Part| vector(&[part], config.architecture.norms_add_one.into());
+        let norms = |[before, after]: [Option<Part>; 2]| -> Result<_> {
+            Ok([before.map(norm).transpose()?, after.map(norm).transpose()?])
+        };
         let matrix = |parts: &[Part]| backend.matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?);
-        let layer = |parts: LayerLayout| {
-            Ok(Layer {
-                attention_norm: norm(parts.attention_norm)?,
+        let layer = |(parts, layer): (LayerLayout, &LayerConfig)| {
+            let attention = Attention {
                 qkv: matrix(&parts.qkv)?,
-                attention_out: matrix(&[parts.attention_out])?,
-                mlp_norm: norm(parts.mlp_norm)?,
-                gate_up: matrix(&parts.gate_up)?,
-                down: matrix(&[parts.down])?,
+                bias: (!parts.qkv_bias.is_empty()).then(|| vector(&parts.qkv_bias, 0.0)).transpose()?,
+                qk_norms: parts.qk_norms.map(|[query, key]| Result::<_>::Ok((norm(query)?, norm(key)?))).transpose()?,
+                span: layer.span,
                 kv: backend.kv_layer(config.heads, pages)?,
+                out: matrix(&[parts.attention_out])?,
+            };
+            let experts = parts.mlps.into_iter().map(|(gate_up, down)| Ok((matrix(&gate_up)?, matrix(&[down])?)));
+            let router = parts.router.map(|router| matrix(&[router])).transpose()?.zip(layer.routing);
+            let mlp = Mlp { experts: experts.collect::<Result<_>>()?, router, activation: config.activation };
+            Ok(Layer {
+                attention_norms: norms(parts.attention_norms)?,
+                attention,
+                mlp_norms: norms(parts.mlp_norms)?,
+                mlp,
             })
         };
-        let layout = Layout(&config);
-        let layers = layout.layers().map(layer).collect::<Result<_>>()?;
         Ok(Self {
             embedding: matrix(&[layout.embedding()])?,
-            layers,
+            layers: layout.layers().zip(&config.layers).map(layer).collect::<Result<_>>()?,
             final_norm: norm(layout.final_norm())?,
             head: layout.head().map(|head| matrix(&[head])).transpose()?,
+            config: config.clone(),
             backend,
-            config,
         })
     }
 
-    pub fn forward(&mut self, batch: &Batch) -> Result<Outputs> {
+    /// `wishes` has one entry for each of [`Batch::outputs`], and so has the result.
+    pub fn forward(&mut self, batch: &Batch, wishes: &[Wish]) -> Result<Vec<Reading>> {
         let Self { backend, config, .. } = self;
-        let rotation = config.rope.at(batch.positions());
-        let mut x = backend.rows(&self.embedding, &batch.tokens)?;
-        for (index, layer) in self.layers.iter_mut().enumerate() {
-            let normed = backend.rms_norm(&x, &layer.attention_norm, config.norm_epsilon)?;
-            let qkv = backend.linear(&normed, &layer.qkv)?;
-            let mut mixed = backend.attend(&qkv, &rotation, &mut layer.kv, batch)?;
-            if index + 1 == config.layers {
+        let step = backend.step(batch, config)?;
+        let x = scaled(backend.rows(&self.embedding, &batch.tokens)?, config.embedding_scale)?;
+        let mut stream = Residual { backend, config, x, delta: None };
+        for (index, Layer { attention_norms, attention, mlp_norms, mlp }) in self.layers.iter_mut().enumerate() {
+            let qkv = attention.project(backend, config, &stream.read(attention_norms[0].as_ref())?)?;
+            let mut mixed = backend.attend(&qkv, attention.span, &mut attention.kv, batch, &step)?;
+            if index + 1 == config.layers.len() {
                 // Every key and value is stored now; only the wanted rows need to go on.
                 if batch.outputs.is_empty() {
-                    return Ok(Outputs::default());
+                    return Ok(Vec::new());
                 }
-                let wanted = Tensor::new(batch.outputs.as_slice(), x.device())?;
-                (x, mixed) = (x.index_select(&wanted, 0)?, mixed.contiguous()?.index_select(&wanted, 0)?);
+                let wanted = Tensor::new(batch.outputs.as_slice(), mixed.device())?;
+                (stream.x, mixed) = (stream.x.index_select(&wanted, 0)?, mixed.contiguous()?.index_select(&wanted, 0)?);
             }
-            x = (x + backend.linear(&mixed, &layer.attention_out)?)?;
-
-            let normed = backend.rms_norm(&x, &layer.mlp_norm, config.norm_epsilon)?;
-            let gated = backend.silu_gate(&backend.linear(&normed, &layer.gate_up)?)?;
-            x = (x + backend.linear(&gated, &layer.down)?)?;
+            stream.write(backend.linear(&mixed, &attention.out)?, attention_norms[1].as_ref())?;
+            let input = stream.read(mlp_norms[0].as_ref())?;
+            stream.write(mlp.forward(backend, &input)?, mlp_norms[1].as_ref())?;
         }
-        let states = backend.rms_norm(&x, &self.final_norm, config.norm_epsilon)?;
+        let states = stream.read(Some(&self.final_norm))?;
         let logits = backend.linear(&states, self.head.as_ref().unwrap_or(&self.embedding))?;
-        let to_host = |tensor: Tensor| tensor.to_dtype(DType::F32)?.flatten_all()?.to_vec1();
-        Ok(Outputs { states: to_host(states)?, logits: to_host(logits)? })
+        let mut readings = backend.read(&scaled(logits, config.logit_scale)?, wishes)?;
+        for (row, reading) in readings.iter_mut().enumerate() {
+            if let Reading::State(state) = reading {
+                *state = states.get(row)?.to_dtype(DType::F32)?.to_vec1()?;
+            }
+        }
+        Ok(readings)
     }
+}
+
+impl<B: Backend> Attention<B> {
+    /// Queries, keys and values side by side, before their rotation.
+    fn project(&self, backend: &B, config: &Config, x: &Tensor) -> Result<Tensor> {
+        let mut qkv = backend.linear(x, &self.qkv)?;
+        if let Some(bias) = &self.bias {
+            qkv = qkv.broadcast_add(bias)?;
+        }
+        let Some((query_norm, key_norm)) = &self.qk_norms else { return Ok(qkv) };
+        let (query_width, kv_width) = (config.heads.query * config.heads.dim, config.heads.kv * config.heads.dim);
+        // The weight's length says whether it spans one head or all of them.
+        let normed = |start, width, weight: &Tensor| -> Result<_> {
+            let rows = qkv.narrow(1, start, width)?.contiguous()?.reshape(((), weight.elem_count()))?;
+            Ok(backend.rms_norm(&rows, weight, config.norm_epsilon)?.reshape(((), width))?)
+        };
+        let values = qkv.narrow(1, query_width + kv_width, kv_width)?.contiguous()?;
+        Ok(Tensor::cat(&[normed(0, query_width, query_norm)?, normed(query_width, kv_width, key_norm)?, values], 1)?)
+    }
+}
+
+/// The residual stream. A block's output is added only when the next block reads, so that a backend
+/// can fuse the sum with the norm.
+struct Residual<'a, B> {
+    backend: &'a B,
+    config: &'a Config,
+    x: Tensor,
+    delta: Option<Tensor>,
+}
+
+impl<B: Backend> Residual<'_, B> {
+    fn read(&mut self, norm: Option<&Tensor>) -> Result<Tensor> {
+        let epsilon = self.config.norm_epsilon;
+        let normed;
+        (self.x, normed) = match (self.delta.take(), norm) {
+            (Some(delta), Some(weight)) => self.backend.add_norm(&self.x, &delta, weight, epsilon)?,
+            (Some(delta), None) => (&self.x + delta).map(|sum| (sum.clone(), sum))?,
+            (None, Some(weight)) => (self.x.clone(), self.backend.rms_norm(&self.x, weight, epsilon)?),
+            (None, None) => (self.x.clone(), self.x.clone()),
+        };
+        Ok(normed)
+    }
+
+    fn write(&mut self, mut delta: Tensor, norm: Option<&Tensor>) -> Result<()> {
+        if let Some(weight) = norm {
+            delta = self.backend.rms_norm(&delta, weight, self.config.norm_epsilon)?;
+        }
+        self.delta = Some(scaled(delta, self.config.residual_scale)?);
+        Ok(())
+    }
+}
+
+fn scaled(x: Tensor, scale: f64) -> Result<Tensor> {
+    Ok(if scale == 1.0 { x } else { (x * scale)? })
 }

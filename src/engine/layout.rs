@@ -1,75 +1,132 @@
 //! Which tensors a config implies, by name and shape, grouped as the decoder uses them.
 
-use super::config::Config;
+use std::collections::HashSet;
+
+use super::architecture::{Norms, QkNorm};
+use super::config::{Config, LayerConfig};
 use crate::error::Result;
 use crate::models::Weights;
+
+/// Where checkpoints keep the decoder and its head. Those with a vision tower nest both.
+const PLACES: [(&str, &str); 3] =
+    [("model", "lm_head"), ("language_model.model", "language_model.lm_head"), ("model.language_model", "lm_head")];
+
+/// Parts of the names of tensors that text never passes through, or that repeat what the config says.
+const UNUSED: [&str; 4] = ["vision_tower.", "multi_modal_projector.", "lm_head.weight", ".inv_freq"];
 
 pub struct Part {
     pub name: String,
     pub shape: Vec<usize>,
 }
 
+/// A list of parts is stacked into one matrix or vector; an empty one means that the model has none.
 pub struct LayerLayout {
-    pub attention_norm: Part,
-    pub qkv: [Part; 3],
+    pub attention_norms: [Option<Part>; 2],
+    pub qkv: Vec<Part>,
+    pub qkv_bias: Vec<Part>,
+    pub qk_norms: Option<[Part; 2]>,
     pub attention_out: Part,
-    pub mlp_norm: Part,
-    pub gate_up: [Part; 2],
-    pub down: Part,
+    pub mlp_norms: [Option<Part>; 2],
+    pub router: Option<Part>,
+    /// Gate and up, and down: for the one MLP, or for each expert.
+    pub mlps: Vec<(Vec<Part>, Part)>,
 }
 
-pub struct Layout<'a>(pub &'a Config);
+pub struct Layout<'a> {
+    pub config: &'a Config,
+    place: (&'static str, &'static str),
+}
 
 fn part(name: &str, shape: &[usize]) -> Part {
     Part { name: format!("{name}.weight"), shape: shape.into() }
 }
 
-impl Layout<'_> {
+impl<'a> Layout<'a> {
+    /// With no `weights`, as a model of text alone is saved.
+    pub fn new(config: &'a Config, weights: Option<&Weights>) -> Self {
+        let holds =
+            |place: &(&str, &str)| weights.is_some_and(|weights| weights.has(&format!("{}.norm.weight", place.0)));
+        Self { config, place: PLACES.into_iter().find(holds).unwrap_or(PLACES[0]) }
+    }
+
     pub fn embedding(&self) -> Part {
-        part("model.embed_tokens", &[self.0.vocab, self.0.hidden])
+        part(&format!("{}.embed_tokens", self.place.0), &[self.config.vocab, self.config.hidden])
     }
 
     pub fn final_norm(&self) -> Part {
-        part("model.norm", &[self.0.hidden])
+        part(&format!("{}.norm", self.place.0), &[self.config.hidden])
     }
 
     /// Absent when the embedding serves as the head too.
     pub fn head(&self) -> Option<Part> {
-        (!self.0.tied_head).then(|| part("lm_head", &[self.0.vocab, self.0.hidden]))
+        (!self.config.tied_head).then(|| part(self.place.1, &[self.config.vocab, self.config.hidden]))
     }
 
     pub fn layers(&self) -> impl Iterator<Item = LayerLayout> {
-        let Config { hidden, intermediate, heads, layers, .. } = *self.0;
+        self.config.layers.iter().enumerate().map(|(index, layer)| self.layer(index, layer))
+    }
+
+    fn layer(&self, index: usize, layer: &LayerConfig) -> LayerLayout {
+        let Config { ref architecture, hidden, heads, .. } = *self.config;
+        let at = format!("{}.layers.{index}", self.place.0);
+        let part = |name: &str, shape: &[usize]| part(&format!("{at}.{name}"), shape);
         let (query_width, kv_width) = (heads.query * heads.dim, heads.kv * heads.dim);
-        (0..layers).map(move |index| {
-            let part = |name: &str, shape: &[usize]| part(&format!("model.layers.{index}.{name}"), shape);
-            LayerLayout {
-                attention_norm: part("input_layernorm", &[hidden]),
-                qkv: [
-                    part("self_attn.q_proj", &[query_width, hidden]),
-                    part("self_attn.k_proj", &[kv_width, hidden]),
-                    part("self_attn.v_proj", &[kv_width, hidden]),
-                ],
-                attention_out: part("self_attn.o_proj", &[hidden, query_width]),
-                mlp_norm: part("post_attention_layernorm", &[hidden]),
-                gate_up: ["mlp.gate_proj", "mlp.up_proj"].map(|name| part(name, &[intermediate, hidden])),
-                down: part("mlp.down_proj", &[hidden, intermediate]),
-            }
-        })
+        let qkv: &[_] = match architecture.fused {
+            true => &[("qkv_proj", heads.qkv_width())],
+            false => &[("q_proj", query_width), ("k_proj", kv_width), ("v_proj", kv_width)],
+        };
+        let bias =
+            |(name, width): &(&str, usize)| Part { name: format!("{at}.self_attn.{name}.bias"), shape: vec![*width] };
+        let mlp = |name: &str| {
+            let (gate_up, share): (&[_], _) =
+                if architecture.fused { (&["gate_up_proj"], 2) } else { (&["gate_proj", "up_proj"], 1) };
+            let gate_up =
+                gate_up.iter().map(|half| part(&format!("{name}.{half}"), &[share * layer.intermediate, hidden]));
+            (gate_up.collect(), part(&format!("{name}.down_proj"), &[hidden, layer.intermediate]))
+        };
+        // Before and after the attention, then the MLP. Plain llama calls the third "post_attention".
+        let norms = match architecture.norms {
+            Norms::Before => [Some("input"), None, Some("post_attention"), None],
+            Norms::After => [None, Some("post_attention"), None, Some("post_feedforward")],
+            Norms::Both => ["input", "post_attention", "pre_feedforward", "post_feedforward"].map(Some),
+        };
+        let [first, second, third, fourth] = norms.map(|name| Some(part(&format!("{}_layernorm", name?), &[hidden])));
+        LayerLayout {
+            attention_norms: [first, second],
+            qkv: qkv.iter().map(|(name, width)| part(&format!("self_attn.{name}"), &[*width, hidden])).collect(),
+            qkv_bias: qkv.iter().filter(|_| architecture.qkv_bias).map(bias).collect(),
+            qk_norms: architecture.qk_norm.map(|kind| {
+                let widths = if kind == QkNorm::PerHead { [heads.dim; 2] } else { [query_width, kv_width] };
+                [part("self_attn.q_norm", &widths[..1]), part("self_attn.k_norm", &widths[1..])]
+            }),
+            attention_out: part("self_attn.o_proj", &[hidden, query_width]),
+            mlp_norms: [third, fourth],
+            router: layer.routing.map(|routing| part("mlp.gate", &[routing.experts, hidden])),
+            mlps: match layer.routing {
+                None => vec![mlp("mlp")],
+                Some(routing) => (0..routing.experts).map(|expert| mlp(&format!("mlp.experts.{expert}"))).collect(),
+            },
+        }
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        let layers = self.layers().flat_map(|layer| {
+            let mut parts = vec![layer.attention_out];
+            parts.extend(layer.attention_norms.into_iter().chain(layer.mlp_norms).chain([layer.router]).flatten());
+            parts.extend(layer.qkv.into_iter().chain(layer.qkv_bias).chain(layer.qk_norms.into_iter().flatten()));
+            parts.extend(layer.mlps.into_iter().flat_map(|(gate_up, down)| [down].into_iter().chain(gate_up)));
+            parts
+        });
+        [self.embedding(), self.final_norm()].into_iter().chain(self.head()).chain(layers)
     }
 
     /// Refuses weights that lack a tensor, or hold one that the decoder would ignore. Reads headers only.
     pub fn check(&self, weights: &Weights) -> Result<()> {
-        let layers = self.layers().flat_map(|layer| {
-            let single = [layer.attention_norm, layer.attention_out, layer.mlp_norm, layer.down];
-            single.into_iter().chain(layer.qkv).chain(layer.gate_up)
-        });
-        let mut used = std::collections::HashSet::new();
-        for part in [self.embedding(), self.final_norm()].into_iter().chain(self.head()).chain(layers) {
+        let mut used = HashSet::new();
+        for part in self.parts() {
             weights.check(&part.name, &part.shape)?;
             used.insert(part.name);
         }
-        // Some checkpoints also store the tied head, or RoPE's frequencies.
-        weights.refuse_others(|name| used.contains(name) || name == "lm_head.weight" || name.ends_with(".inv_freq"))
+        weights.refuse_others(|name| used.contains(name) || UNUSED.iter().any(|unused| name.contains(unused)))
     }
 }

@@ -3,6 +3,7 @@
 use indicatif::HumanBytes;
 
 use super::batch::PAGE;
+use super::options::Options;
 use crate::error::{Error, Result};
 
 /// With fewer tokens of KV cache than this, a model is not worth loading.
@@ -22,13 +23,20 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// Pages within `budget` bytes, or, with no budget, within most of what is free.
-    pub fn pages(&self, model: &str, budget: Option<u64>) -> Result<usize> {
-        let free = free_bytes();
+    fn least_pages(&self) -> usize {
+        LEAST_TOKENS.min(self.context).div_ceil(PAGE)
+    }
+
+    /// Bytes below which the model does not load.
+    pub fn least(&self) -> u64 {
+        self.weights + self.working + self.least_pages() as u64 * self.page
+    }
+
+    /// Pages within the options' budget, or, with no budget, within most of what is free.
+    pub fn pages(&self, model: &str, options: &Options) -> Result<usize> {
+        let (free, budget) = (options.kernels.free_bytes()?, options.memory);
         let limit = budget.map_or(free, |budget| budget.min(free));
-        let fixed = self.weights + self.working;
-        let least_pages = LEAST_TOKENS.min(self.context).div_ceil(PAGE);
-        let least = fixed + least_pages as u64 * self.page;
+        let (fixed, least) = (self.weights + self.working, self.least());
         if limit < least {
             let needs = format!(
                 "`{model}` needs at least {} of memory ({} of weights)",
@@ -37,21 +45,23 @@ impl Needs {
             );
             return Err(if free < least {
                 Error::failure(format!("{needs}, but only {} is free", HumanBytes(free)))
-                    .help("free some memory, or choose a smaller model")
+                    .help("free some memory, use --precision q8, or choose a smaller model")
             } else {
                 Error::input(format!("{needs}, but --memory allows {}", HumanBytes(limit)))
                     .help("raise --memory, or choose a smaller model")
             });
         }
-        // Unless told how much to take, leave a quarter of the room to the rest of the machine.
-        let room = if budget.is_some() { limit - fixed } else { (limit - fixed) / 4 * 3 };
+        // Unless told how much to take, leave a quarter of the room to the rest of the machine, or a
+        // tenth of a GPU's.
+        let spared = if options.kernels.is_gpu() { 10 } else { 4 };
+        let room = limit - fixed - if budget.is_some() { 0 } else { (limit - fixed) / spared };
         let useful = self.sequences.saturating_mul(TOKENS_PER_SEQUENCE).max(self.context).div_ceil(PAGE);
-        Ok(((room / self.page) as usize).min(useful).max(least_pages))
+        Ok(((room / self.page) as usize).min(useful).max(self.least_pages()))
     }
 }
 
 /// Memory that can be had without swapping, within the container's limit if there is one.
-fn free_bytes() -> u64 {
+pub fn free_bytes() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     // A container's page cache counts as used, but is given up on demand.

@@ -1,5 +1,6 @@
 //! Running totals of the engine's work, which any thread can read while it runs.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -19,15 +20,35 @@ pub struct Totals {
     pub decode_seconds: f64,
 }
 
+/// With fewer tokens than this, a model's speed says more about warming up than about the model.
+const TELLING_TOKENS: usize = 2000;
+
 #[derive(Debug, Clone, Default)]
-pub struct Meter(Arc<Mutex<Totals>>);
+pub struct Meter {
+    totals: Arc<Mutex<Totals>>,
+    /// Each model's computed tokens and seconds.
+    by_model: Arc<Mutex<HashMap<String, (usize, f64)>>>,
+}
 
 impl Meter {
     pub fn read(&self) -> Totals {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.totals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn update(&self, change: impl FnOnce(&mut Totals)) {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        change(&mut self.totals.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    /// Credits `model` with what was computed since `before`. Models work one after another.
+    pub(super) fn credit(&self, model: &str, before: Totals) {
+        let now = self.read();
+        let work = (now.computed_tokens - before.computed_tokens, now.seconds - before.seconds);
+        self.by_model.lock().unwrap_or_else(PoisonError::into_inner).insert(model.into(), work);
+    }
+
+    /// Tokens per second of a model that has been unloaded.
+    pub fn speed(&self, model: &str) -> Option<f64> {
+        let (tokens, seconds) = *self.by_model.lock().unwrap_or_else(PoisonError::into_inner).get(model)?;
+        (tokens >= TELLING_TOKENS).then(|| tokens as f64 / seconds)
     }
 }

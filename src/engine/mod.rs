@@ -1,21 +1,28 @@
 //! The in-process runtime. [`Engine`] turns requests into token sequences and hands them to a
 //! worker thread, whose scheduler packs all that are pending into each forward pass.
 
+mod architecture;
 mod backend;
 mod batch;
 mod config;
 mod cpu;
 mod decoder;
+mod device;
+#[cfg(any(feature = "cuda", all(test, target_os = "linux")))]
+mod fused;
 mod layout;
 mod math;
 mod memory;
 mod meter;
+mod mlp;
 mod options;
 mod portable;
 mod prefix_tree;
+mod reading;
 mod rope;
 mod sampler;
 mod scheduler;
+mod self_check;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -27,19 +34,27 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use futures::future::try_join_all;
 
+pub use self::device::{DeviceChoice, KernelGroup, Kernels, check_in_child, devices, driver_needed};
 pub use self::meter::Meter;
-pub use self::options::{DeviceChoice, Kernels, Options, Precision};
+pub use self::options::{Options, Precision};
 use self::task::{Generate, LastState, Likelihoods, Reader};
 use self::worker::{Blueprint, Job, Worker};
 use crate::error::{Error, Result};
-use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
-use crate::models::{Chat, ModelFiles, Weights};
+use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
+use crate::models::{Chat, ModelFiles, Thinking, Weights};
 
 /// Part of every cache key. Raise it with any change that can alter a reply's bits.
 pub const NUMERICS_VERSION: u32 = 1;
 
-/// One model. Its tokenizer and weights load on first use, so a run that finds every call in the
-/// cache loads neither.
+/// For a model that cannot be kept from thinking, when no budget is given.
+const DEFAULT_THINKING: usize = 4096;
+
+/// Fails unless `kernels` agree with the CPU's on small random models.
+pub fn self_check(kernels: &Kernels) -> Result<()> {
+    options::with_backend!(kernels, Precision::Auto, backend => self_check::compare_with_cpu(backend, &self_check::models()))
+}
+
+/// One model. Its weights load on first use, so a run that finds every call in the cache never reads them.
 pub struct Engine {
     files: ModelFiles,
     blueprint: Blueprint,
@@ -53,14 +68,20 @@ impl Engine {
     pub fn open(name: &str, files: ModelFiles, options: Options, meter: Meter) -> Result<Self> {
         let config = config::Config::read(&files)?;
         let weights = Arc::new(Weights::open(&files)?);
-        layout::Layout(&config).check(&weights)?;
+        layout::Layout::new(&config, Some(&weights)).check(&weights)?;
         let blueprint = Blueprint { name: name.to_owned(), config, weights, options };
         Ok(Self { files, blueprint, meter, chat: OnceCell::new(), worker: OnceCell::new() })
     }
 
-    /// Fails if the model could not be loaded into the memory that is free now.
-    pub fn check_fits(&self) -> Result<()> {
-        self.blueprint.limits().map(drop)
+    /// Fails if the model would not fit the memory that is free now, or has a broken tokenizer or template.
+    pub fn check_ready(&self) -> Result<()> {
+        self.blueprint.limits()?;
+        self.chat().map(drop)
+    }
+
+    /// The least memory that the model runs in.
+    pub fn least_bytes(&self) -> Result<u64> {
+        Ok(self.blueprint.needs()?.least())
     }
 
     fn chat(&self) -> Result<&Arc<Chat>> {
@@ -73,8 +94,8 @@ impl Engine {
     }
 
     /// The prompt's tokens, if `room` more fit in the context after them.
-    fn encode(&self, prompt: &Prompt, room: usize) -> Result<Vec<u32>> {
-        let tokens = self.checked(self.chat()?.encode_prompt(prompt)?, "the prompt")?;
+    fn encode(&self, prompt: &Prompt, thinking: Thinking, room: usize) -> Result<Vec<u32>> {
+        let tokens = self.checked(self.chat()?.encode_prompt(prompt, thinking)?, "the prompt")?;
         let (len, context) = (tokens.len(), self.blueprint.config.context);
         if len + room > context {
             let reply = if len > context { String::new() } else { format!(" and the reply needs {room}") };
@@ -83,6 +104,36 @@ impl Engine {
             )));
         }
         Ok(tokens)
+    }
+
+    /// As `encode`, but a model that thinks does so first, and its thoughts become part of the prompt.
+    /// They reach no caller.
+    async fn think_and_encode(&self, prompt: &Prompt, seed: u64, room: usize) -> Result<Vec<u32>> {
+        let chat = self.chat()?;
+        let asked = self.blueprint.options.thinking.filter(|_| chat.can_think());
+        let Some(budget) = asked.or(chat.always_thinks().then_some(DEFAULT_THINKING)) else {
+            return self.encode(prompt, Thinking::Off, room);
+        };
+        // Thinking models loop when they are decoded greedily; these are their makers' settings.
+        let stop = vec![Thinking::END.into()];
+        let settings = Sampling { temperature: 0.6, top_p: 0.95, seed, stop, ..Sampling::greedy(budget) };
+        let thoughts = self.sample(self.encode(prompt, Thinking::Begun, 1)?, settings, chat.thinking_end()).await?;
+        if thoughts.finish == Finish::Length {
+            return Err(Error::call(format!(
+                "the model was still thinking after {} tokens",
+                thoughts.completion_tokens
+            )));
+        }
+        self.encode(prompt, Thinking::Done(&thoughts.text), room)
+    }
+
+    /// `end` ends the reply too, besides the model's own end tokens.
+    async fn sample(&self, tokens: Vec<u32>, mut settings: Sampling, end: Option<u32>) -> Result<Generation> {
+        settings.max_tokens = settings.max_tokens.min(self.blueprint.config.context - tokens.len());
+        let growth = settings.max_tokens - 1;
+        let reader =
+            Generate { chat: Arc::clone(self.chat()?), settings, end, prompt_tokens: tokens.len(), last: None };
+        self.run(reader, tokens, 1, growth).await
     }
 
     fn checked(&self, tokens: Vec<u32>, what: &str) -> Result<Vec<u32>> {
@@ -119,14 +170,10 @@ impl Engine {
 }
 
 impl Llm for Engine {
-    fn generate(&self, prompt: Prompt, mut settings: Sampling) -> Reply<'_, Generation> {
+    fn generate(&self, prompt: Prompt, settings: Sampling) -> Reply<'_, Generation> {
         Box::pin(async move {
             settings.check()?;
-            let tokens = self.encode(&prompt, 1)?;
-            settings.max_tokens = settings.max_tokens.min(self.blueprint.config.context - tokens.len());
-            let growth = settings.max_tokens - 1;
-            let reader = Generate { chat: Arc::clone(self.chat()?), settings, prompt_tokens: tokens.len(), last: None };
-            self.run(reader, tokens, 1, growth).await
+            self.sample(self.think_and_encode(&prompt, settings.seed, 1).await?, settings, None).await
         })
     }
 
@@ -137,7 +184,7 @@ impl Llm for Engine {
             let encode = |choice: &String| self.checked(self.chat()?.encode_text(choice)?, "a choice");
             let choices = choices.iter().map(encode).collect::<Result<Vec<_>>>()?;
             let longest = choices.iter().map(Vec::len).max().ok_or_else(|| Error::call("`choices` is empty"))?;
-            let tokens = self.encode(&prompt, longest)?;
+            let tokens = self.think_and_encode(&prompt, 0, longest).await?;
 
             let first_tokens = Likelihoods::of(vec![choices.iter().map(|choice| choice[0]).collect()]);
             let mut sequences = vec![self.run(first_tokens, tokens.clone(), 1, 0)];
@@ -158,7 +205,7 @@ impl Llm for Engine {
 
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
         Box::pin(async move {
-            let tokens = self.encode(&prompt, 0)?;
+            let tokens = self.encode(&prompt, Thinking::Off, 0)?;
             let prompt_tokens = tokens.len();
             Ok(Embedding { embedding: self.run(LastState::default(), tokens, 1, 0).await?, prompt_tokens })
         })

@@ -1,46 +1,79 @@
 //! The backend in plain candle operations, for any candle device. It is also the independent twin
 //! that the CPU kernels are tested against.
 
-use candle_core::{D, DType, Device, Tensor};
+use std::sync::Arc;
+
+use candle_core::quantized::{QMatMul, QTensor, ggml_file};
+use candle_core::{D, DType, Device, Module, Tensor};
 
 use super::backend::Backend;
 use super::batch::{Batch, Chunk, PAGE};
-use super::config::Heads;
-use super::rope::Rotation;
+use super::config::{Activation, Config, Heads, Span};
 use crate::error::Result;
-use crate::models::{Weight, Weights};
+use crate::models::{Format, Weight};
 
 pub struct Portable {
     pub device: Device,
     pub dtype: DType,
+    /// Hold matrices at 8 bits, unless they are quantised already.
+    pub quantise: bool,
+}
+
+pub enum Matrix {
+    Dense(Tensor),
+    /// A GGUF file may store each part in another format, so they are not stacked.
+    Quantised(Vec<Arc<QTensor>>),
 }
 
 /// Both are `[pages * PAGE, KV heads, dim]`.
 pub struct KvLayer {
-    keys: Tensor,
-    values: Tensor,
-    heads: Heads,
+    pub keys: Tensor,
+    pub values: Tensor,
+    pub heads: Heads,
+}
+
+pub struct Step {
+    /// For each RoPE, the cosines and sines as `[tokens, dim / 2]`.
+    angles: Vec<[Tensor; 2]>,
+    /// Where each new key and value goes, as `[tokens, KV heads, dim]`.
+    slots: Tensor,
 }
 
 impl Backend for Portable {
-    type Matrix = Tensor;
+    type Matrix = Matrix;
     type KvLayer = KvLayer;
+    type Step = Step;
 
     fn placement(&self) -> (&Device, DType) {
         (&self.device, self.dtype)
     }
 
-    fn weight_bytes(&self, weights: &Weights) -> u64 {
-        weights.size(1) * self.dtype.size_in_bytes() as u64
+    fn bytes_per_weight(&self, stored: Format) -> f64 {
+        match Some(stored).filter(|format| format.block_size() > 1).or(self.quantise.then_some(Format::Q8_0)) {
+            Some(format) => format.type_size() as f64 / format.block_size() as f64,
+            None => self.dtype.size_in_bytes() as f64,
+        }
     }
 
     fn page_bytes(&self, heads: Heads) -> usize {
         2 * PAGE * heads.kv * heads.dim * self.dtype.size_in_bytes()
     }
 
-    fn matrix(&self, parts: &[Weight]) -> Result<Tensor> {
-        let parts = parts.iter().map(|part| self.tensor(part)).collect::<Result<Vec<_>>>()?;
-        Ok(Tensor::cat(&parts, 0)?)
+    fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
+        let is_quantised = |part: &Weight| part.format.block_size() > 1;
+        let fits_blocks = parts[0].shape[1].is_multiple_of(Format::Q8_0.block_size());
+        if !(parts.iter().any(is_quantised) || self.quantise && fits_blocks) {
+            let parts = parts.iter().map(|part| Ok(part.to_tensor(&self.device)?.to_dtype(self.dtype)?));
+            return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?));
+        }
+        let load = |part: &Weight| {
+            Ok(Arc::new(if is_quantised(part) {
+                ggml_file::qtensor_from_ggml(part.format, &part.bytes, part.shape.clone(), &self.device)?
+            } else {
+                QTensor::quantize_onto(&part.to_tensor(&Device::Cpu)?, Format::Q8_0, &self.device)?
+            }))
+        };
+        parts.iter().map(load).collect::<Result<_>>().map(Matrix::Quantised)
     }
 
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<KvLayer> {
@@ -48,39 +81,53 @@ impl Backend for Portable {
         Ok(KvLayer { keys: pool()?, values: pool()?, heads })
     }
 
-    fn rows(&self, matrix: &Tensor, ids: &[u32]) -> Result<Tensor> {
-        Ok(matrix.index_select(&Tensor::new(ids, &self.device)?, 0)?)
+    fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
+        let (heads, tokens) = (config.heads, batch.tokens.len());
+        let upload = |values| Tensor::from_vec(values, (tokens, heads.dim / 2), &self.device)?.to_dtype(self.dtype);
+        let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
+        let angles = rotations.map(|turn| Ok([upload(turn.cos)?, upload(turn.sin)?])).collect::<Result<_>>()?;
+        let slots = Tensor::from_iter(batch.slots(), &self.device)?.reshape((tokens, 1, 1))?;
+        Ok(Step { angles, slots: slots.broadcast_as((tokens, heads.kv, heads.dim))?.contiguous()? })
     }
 
-    fn linear(&self, x: &Tensor, matrix: &Tensor) -> Result<Tensor> {
-        Ok(x.matmul(&matrix.t()?)?)
+    fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
+        let ids = Tensor::new(ids, &self.device)?;
+        Ok(match matrix {
+            Matrix::Dense(table) => table.index_select(&ids, 0)?,
+            Matrix::Quantised(parts) => parts[0].embedding(&ids)?.to_dtype(self.dtype)?,
+        })
+    }
+
+    fn linear(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
+        let parts = match matrix {
+            Matrix::Dense(matrix) => return Ok(x.matmul(&matrix.t()?)?),
+            Matrix::Quantised(parts) => parts,
+        };
+        let x = x.to_dtype(DType::F32)?.force_contiguous()?;
+        let products = parts.iter().map(|part| QMatMul::QTensor(Arc::clone(part)).forward(&x)?.to_dtype(self.dtype));
+        Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
         Ok(candle_nn::ops::rms_norm(x, weight, epsilon)?)
     }
 
-    fn silu_gate(&self, x: &Tensor) -> Result<Tensor> {
+    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let halves = x.chunk(2, 1)?;
-        Ok((halves[0].silu()? * &halves[1])?)
+        let opened = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
+        Ok((opened? * &halves[1])?)
     }
 
-    fn attend(&self, qkv: &Tensor, rotation: &Rotation, kv: &mut KvLayer, batch: &Batch) -> Result<Tensor> {
-        let (heads, tokens) = (kv.heads, batch.tokens.len());
-        let qkv = qkv.reshape((tokens, (), heads.dim))?;
-        let angles =
-            |values: &[f32]| Tensor::from_slice(values, (tokens, heads.dim / 2), &self.device)?.to_dtype(self.dtype);
+    fn attend(&self, qkv: &Tensor, span: Span, kv: &mut KvLayer, batch: &Batch, step: &Step) -> Result<Tensor> {
+        let (heads, [cos, sin]) = (kv.heads, &step.angles[span.rope]);
+        let qkv = qkv.reshape((batch.tokens.len(), (), heads.dim))?;
         let unrotated = qkv.narrow(1, 0, heads.query + heads.kv)?.unsqueeze(0)?.contiguous()?;
-        let rotated = candle_nn::rotary_emb::rope_thd(&unrotated, &angles(&rotation.cos)?, &angles(&rotation.sin)?)?
-            .squeeze(0)?;
+        let rotated = candle_nn::rotary_emb::rope_thd(&unrotated, cos, sin)?.squeeze(0)?;
 
-        let slots = batch.chunks.iter().flat_map(|chunk| slots(chunk).skip(chunk.start));
-        let slots = Tensor::from_iter(slots, &self.device)?.reshape((tokens, 1, 1))?;
-        let slots = slots.broadcast_as((tokens, heads.kv, heads.dim))?.contiguous()?;
         let keys = rotated.narrow(1, heads.query, heads.kv)?;
         let values = qkv.narrow(1, heads.query + heads.kv, heads.kv)?;
         for (pool, new) in [(&kv.keys, keys), (&kv.values, values)] {
-            pool.scatter_set(&slots, &new.contiguous()?, 0)?;
+            pool.scatter_set(&step.slots, &new.contiguous()?, 0)?;
             for copy in &batch.copies {
                 let prefix = pool.narrow(0, copy.from * PAGE, copy.slots)?.force_contiguous()?;
                 pool.slice_set(&prefix, 0, copy.to * PAGE)?;
@@ -88,16 +135,22 @@ impl Backend for Portable {
         }
 
         let queries = rotated.narrow(1, 0, heads.query)?;
-        let mixed = batch.chunks.iter().map(|chunk| self.attend_chunk(&queries, kv, chunk));
+        let mixed = batch.chunks.iter().map(|chunk| self.attend_chunk(&queries, kv, chunk, span.window));
         Ok(Tensor::cat(&mixed.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
     }
 }
 
 impl Portable {
-    fn attend_chunk(&self, queries: &Tensor, kv: &KvLayer, chunk: &Chunk) -> candle_core::Result<Tensor> {
+    fn attend_chunk(
+        &self,
+        queries: &Tensor,
+        kv: &KvLayer,
+        chunk: &Chunk,
+        window: usize,
+    ) -> candle_core::Result<Tensor> {
         let (heads, len) = (kv.heads, chunk.rows.len());
         let visible = chunk.start + len;
-        let slots = Tensor::from_iter(slots(chunk), &self.device)?;
+        let slots = Tensor::from_iter((0..visible).map(|position| chunk.slot(position)), &self.device)?;
         // [KV heads, visible, dim]
         let gather = |pool: &Tensor| pool.index_select(&slots, 0)?.transpose(0, 1)?.contiguous();
         // [KV heads, group * len, dim]
@@ -105,15 +158,12 @@ impl Portable {
         let scores = queries.contiguous()?.matmul(&gather(&kv.keys)?.t()?)?.to_dtype(DType::F32)?;
         let scores = (scores.reshape((heads.query, len, visible))? * f64::from(heads.scale))?;
 
-        let hidden = |query| (0..visible).map(move |key| if key > query { f32::NEG_INFINITY } else { 0.0 });
+        let hidden = |query| {
+            (0..visible).map(move |key| if key > query || query - key >= window { f32::NEG_INFINITY } else { 0.0 })
+        };
         let mask = Tensor::from_iter((chunk.start..visible).flat_map(hidden), &self.device)?.reshape((len, visible))?;
         let weights = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&mask)?)?.to_dtype(self.dtype)?;
         let mixed = weights.reshape((heads.kv, (), visible))?.matmul(&gather(&kv.values)?)?;
         mixed.reshape((heads.query, len, heads.dim))?.transpose(0, 1)?.flatten_from(D::Minus2)
     }
-}
-
-/// Where each position, up to the chunk's last, lies in the pool.
-fn slots(chunk: &Chunk) -> impl Iterator<Item = u32> {
-    (0..chunk.start + chunk.rows.len()).map(|position| (chunk.pages[position / PAGE] * PAGE + position % PAGE) as u32)
 }

@@ -3,10 +3,11 @@
 use std::f64::consts::TAU;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 /// Slows the frequencies whose wavelength exceeds the original context, blending in between.
 #[derive(Debug, Clone, Copy, Deserialize)]
-pub struct Llama3Scaling {
+struct Llama3Scaling {
     factor: f64,
     low_freq_factor: f64,
     high_freq_factor: f64,
@@ -23,13 +24,42 @@ impl Llama3Scaling {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rope {
-    frequencies: Vec<f32>,
+    pub frequencies: Vec<f32>,
 }
 
 impl Rope {
-    pub fn new(dim: usize, theta: f64, scaling: Option<Llama3Scaling>) -> Self {
+    /// Turns nothing: for layers without positions.
+    pub fn none(dim: usize) -> Self {
+        Self { frequencies: vec![0.0; dim / 2] }
+    }
+
+    /// transformers 4 writes `rope_theta` and `rope_scaling`; transformers 5, `rope_parameters`. Where
+    /// layers with a window have a RoPE of their own, `is_local` picks it.
+    pub fn parse(config: &Value, dim: usize, is_local: bool) -> Result<Self, String> {
+        let new = &config["rope_parameters"];
+        let new = new.get(if is_local { "sliding_attention" } else { "full_attention" }).unwrap_or(new);
+        let (settings, theta) = match config.get("rope_local_base_freq").filter(|_| is_local) {
+            Some(theta) => (new, theta),
+            None => (config.get("rope_scaling").unwrap_or(new), &config["rope_theta"]),
+        };
+        let theta =
+            [&settings["rope_theta"], &new["rope_theta"], theta].into_iter().find_map(Value::as_f64).unwrap_or(1e4);
         let plain = (0..dim / 2).map(|pair| theta.powf(-2.0 * pair as f64 / dim as f64));
-        Self { frequencies: plain.map(|f| scaling.map_or(f, |scaling| scaling.scale(f)) as f32).collect() }
+        let scaled: Vec<_> = match settings["rope_type"].as_str().or(settings["type"].as_str()) {
+            None | Some("default") => plain.collect(),
+            Some("linear") => {
+                let factor = settings["factor"].as_f64().ok_or("linear RoPE scaling has no `factor`")?;
+                plain.map(|frequency| frequency / factor).collect()
+            }
+            Some("llama3") => {
+                let scaling = Llama3Scaling::deserialize(settings).map_err(|e| format!("llama3 RoPE scaling: {e}"))?;
+                plain.map(|frequency| scaling.scale(frequency)).collect()
+            }
+            Some(other) => return Err(format!("the RoPE scaling `{other}` is not supported")),
+        };
+        // A GGUF file gives llama3 scaling as a divisor for each frequency.
+        let divisor = |pair: usize| config["rope_divisors"][pair].as_f64().unwrap_or(1.0);
+        Ok(Self { frequencies: scaled.iter().enumerate().map(|(pair, f)| (f / divisor(pair)) as f32).collect() })
     }
 
     pub fn at(&self, positions: impl Iterator<Item = usize>) -> Rotation {

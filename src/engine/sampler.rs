@@ -1,15 +1,27 @@
 //! Picks the next token: repetition penalty, temperature, top-k and then top-p, in the order and
 //! with the meaning that they have in Python transformers.
 
-use std::cmp::Ordering;
-
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::math;
 use crate::llm::Sampling;
 
-/// The draw for the reply's `step`th token depends on the seed and the step alone.
+/// The random number for the reply's `step`th token. It depends on the seed and the step alone.
+pub fn draw(settings: &Sampling, step: usize) -> f64 {
+    let mut stream = ChaCha8Rng::seed_from_u64(settings.seed);
+    stream.set_stream(step as u64);
+    stream.random()
+}
+
+/// The tokens that a repetition penalty applies to, each once.
+pub fn distinct(history: &[u32]) -> Vec<u32> {
+    let mut seen = history.to_vec();
+    seen.sort_unstable();
+    seen.dedup();
+    seen
+}
+
 pub fn sample(logits: &mut [f32], history: &[u32], step: usize, settings: &Sampling) -> u32 {
     if settings.repetition_penalty != 1.0 {
         penalise(logits, history, settings.repetition_penalty);
@@ -23,9 +35,7 @@ pub fn sample(logits: &mut [f32], history: &[u32], step: usize, settings: &Sampl
     }
     let candidates = candidates(logits, settings);
 
-    let mut stream = ChaCha8Rng::seed_from_u64(settings.seed);
-    stream.set_stream(step as u64);
-    let mut point = stream.random::<f64>() * total(&candidates);
+    let mut point = draw(settings, step) * total(&candidates);
     let chosen = candidates.iter().find(|(_, weight)| {
         point -= f64::from(*weight);
         point < 0.0
@@ -34,47 +44,33 @@ pub fn sample(logits: &mut [f32], history: &[u32], step: usize, settings: &Sampl
 }
 
 fn penalise(logits: &mut [f32], history: &[u32], penalty: f32) {
-    let mut seen = history.to_vec();
-    seen.sort_unstable();
-    seen.dedup();
-    for token in seen {
+    for token in distinct(history) {
         let logit = &mut logits[token as usize];
         *logit = if *logit < 0.0 { *logit * penalty } else { *logit / penalty };
     }
 }
 
-/// The tokens that top-k and top-p leave, with their weights. Never sorts the whole vocabulary.
+/// The tokens that top-k and top-p leave, with their weights, in the vocabulary's order. A token that
+/// ties with the last one kept stays too. Never sorts the whole vocabulary.
 fn candidates(weights: &[f32], settings: &Sampling) -> Vec<(u32, f32)> {
-    let above =
-        |floor: f32| -> Vec<_> { (0..).zip(weights.iter().copied()).filter(|(_, weight)| *weight > floor).collect() };
-    let (mut kept, mass) = if (1..weights.len()).contains(&settings.top_k) {
-        let mut kept = above(0.0);
-        if kept.len() > settings.top_k {
-            kept.select_nth_unstable_by(settings.top_k, heavier_first);
-            kept.truncate(settings.top_k);
-        }
-        kept.sort_unstable_by(heavier_first);
-        let mass = total(&kept);
-        (kept, mass)
-    } else {
-        // Tokens under this floor weigh less than 1 - top_p together, so none is in the nucleus.
-        let mass = math::sum_of(weights, |weight| weight);
-        (above(0.5 * mass * (1.0 - settings.top_p) / weights.len() as f32), f64::from(mass))
-    };
+    let mut floor = f32::MIN_POSITIVE;
+    if (1..weights.len()).contains(&settings.top_k) {
+        floor = weights.to_vec().select_nth_unstable_by(settings.top_k - 1, |a, b| b.total_cmp(a)).1.max(floor);
+    }
     if settings.top_p < 1.0 {
-        kept.sort_unstable_by(heavier_first);
-        let mut missing = mass * f64::from(settings.top_p);
-        let last = kept.iter().position(|(_, weight)| {
+        let mass = math::sum_of(weights, |weight| if weight >= floor { weight } else { 0.0 });
+        // Tokens under this weigh less than 1 - top_p together, so none is in the nucleus.
+        floor = floor.max(0.5 * mass * (1.0 - settings.top_p) / weights.len() as f32).min(1.0);
+        let mut heavy: Vec<_> = weights.iter().copied().filter(|weight| *weight >= floor).collect();
+        heavy.sort_unstable_by(|a, b| b.total_cmp(a));
+        let mut missing = f64::from(mass) * f64::from(settings.top_p);
+        let last = heavy.into_iter().find(|weight| {
             missing -= f64::from(*weight);
             missing <= 0.0
         });
-        kept.truncate(last.map_or(kept.len(), |last| last + 1));
+        floor = last.unwrap_or(floor);
     }
-    kept
-}
-
-fn heavier_first(a: &(u32, f32), b: &(u32, f32)) -> Ordering {
-    b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))
+    (0..).zip(weights.iter().copied()).filter(|(_, weight)| *weight >= floor).collect()
 }
 
 fn total(candidates: &[(u32, f32)]) -> f64 {

@@ -93,6 +93,13 @@ impl<T> Scheduler<T> {
         (batch, events)
     }
 
+    /// The planned step's outputs in order, each with its sequence's task and tokens, and its position.
+    pub fn outputs(&self) -> impl Iterator<Item = (&T, &[u32], usize)> {
+        self.running.iter().flat_map(|sequence| {
+            (sequence.next_output..sequence.stored).map(|position| (&sequence.task, &sequence.tokens[..], position))
+        })
+    }
+
     /// Hands each of the step's outputs, numbered in order, to `on_output` with its sequence's task
     /// and tokens. A sequence goes on for as long as it has tokens without an output, so generating
     /// is pushing a token. Returns the sequences that have ended.

@@ -5,29 +5,26 @@ use std::sync::Arc;
 
 use futures::channel::oneshot::Sender;
 
-use super::{math, sampler};
+use super::reading::{Reading, Wish};
 use crate::error::{Error, Result};
 use crate::llm::{Finish, Generation, Sampling};
 use crate::models::Chat;
 
-/// The decoder's output at one position.
-pub struct Output<'a> {
-    pub state: &'a [f32],
-    pub logits: &'a mut [f32],
-}
-
 pub trait Task: Send {
-    /// Pushing onto `tokens` keeps the sequence going. Returns whether a token was generated.
-    fn on_output(&mut self, output: Output<'_>, tokens: &mut Vec<u32>) -> bool;
+    /// What it wants from the output at `position` of `tokens`.
+    fn wish<'a>(&'a self, tokens: &'a [u32], position: usize) -> Wish<'a>;
+    /// Pushing onto `tokens` keeps the sequence going.
+    fn on_reading(&mut self, reading: Reading, tokens: &mut Vec<u32>);
     fn finish(self: Box<Self>, tokens: &[u32]);
 }
 
 /// The part of a task that differs between kinds of request.
 pub trait Reader: Send {
     type Result: Send;
-    const GENERATES: bool = false;
 
-    fn read(&mut self, output: Output<'_>, tokens: &mut Vec<u32>) -> Result<()>;
+    fn wish<'a>(&'a self, tokens: &'a [u32], position: usize) -> Wish<'a>;
+    /// `reading` is of the kind that was wished for.
+    fn read(&mut self, reading: Reading, tokens: &mut Vec<u32>) -> Result<()>;
     fn result(self, tokens: &[u32]) -> Result<Self::Result>;
 }
 
@@ -41,17 +38,20 @@ struct Replying<R: Reader> {
 }
 
 impl<R: Reader> Task for Replying<R> {
-    fn on_output(&mut self, output: Output<'_>, tokens: &mut Vec<u32>) -> bool {
-        let Ok(reader) = &mut self.reader else { return false };
-        let read = if math::all_finite(output.logits) {
-            reader.read(output, tokens)
-        } else {
+    fn wish<'a>(&'a self, tokens: &'a [u32], position: usize) -> Wish<'a> {
+        self.reader.as_ref().map_or(Wish::Likelihoods(&[]), |reader| reader.wish(tokens, position))
+    }
+
+    fn on_reading(&mut self, reading: Reading, tokens: &mut Vec<u32>) {
+        let Ok(reader) = &mut self.reader else { return };
+        let read = if reading == Reading::NotFinite {
             Err(Error::call("the model's logits are not finite: its weights may be damaged, or need --precision f32"))
+        } else {
+            reader.read(reading, tokens)
         };
         if let Err(error) = read {
             self.reader = Err(error);
         }
-        R::GENERATES
     }
 
     fn finish(self: Box<Self>, tokens: &[u32]) {
@@ -63,6 +63,8 @@ impl<R: Reader> Task for Replying<R> {
 pub struct Generate {
     pub chat: Arc<Chat>,
     pub settings: Sampling,
+    /// One more end token.
+    pub end: Option<u32>,
     pub prompt_tokens: usize,
     /// The last token, which is sampled but never fed back, and why it was the last.
     pub last: Option<(u32, Finish)>,
@@ -81,21 +83,23 @@ impl Generate {
     }
 
     fn is_end(&self, token: u32) -> bool {
-        !self.settings.ignore_eos && self.chat.is_end(token)
+        self.end == Some(token) || !self.settings.ignore_eos && self.chat.is_end(token)
     }
 }
 
 impl Reader for Generate {
     type Result = Generation;
-    const GENERATES: bool = true;
 
-    fn read(&mut self, output: Output<'_>, tokens: &mut Vec<u32>) -> Result<()> {
-        let step = tokens.len() - self.prompt_tokens;
-        let token = sampler::sample(output.logits, tokens, step, &self.settings);
+    fn wish<'a>(&'a self, tokens: &'a [u32], _: usize) -> Wish<'a> {
+        Wish::Token { settings: &self.settings, history: tokens, step: tokens.len() - self.prompt_tokens }
+    }
+
+    fn read(&mut self, reading: Reading, tokens: &mut Vec<u32>) -> Result<()> {
+        let Reading::Token(token) = reading else { unreachable!("a token was wished for") };
         tokens.push(token);
         if self.is_end(token) || self.has_stop_string(tokens)? {
             self.last = tokens.pop().map(|token| (token, Finish::Stop));
-        } else if step + 1 == self.settings.max_tokens {
+        } else if tokens.len() - self.prompt_tokens == self.settings.max_tokens {
             self.last = tokens.pop().map(|token| (token, Finish::Length));
         }
         Ok(())
@@ -113,24 +117,27 @@ impl Reader for Generate {
 
 /// Reads the log-probabilities of given tokens at each output.
 pub struct Likelihoods {
-    targets: std::vec::IntoIter<Vec<u32>>,
+    targets: Vec<Vec<u32>>,
     logprobs: Vec<f64>,
 }
 
 impl Likelihoods {
-    /// One list of tokens for each output; the result has them all, in order.
+    /// One list of tokens for each of the sequence's last positions; the result has them all, in order.
     pub fn of(targets: Vec<Vec<u32>>) -> Self {
-        Self { targets: targets.into_iter(), logprobs: Vec::new() }
+        Self { targets, logprobs: Vec::new() }
     }
 }
 
 impl Reader for Likelihoods {
     type Result = Vec<f64>;
 
-    fn read(&mut self, output: Output<'_>, _: &mut Vec<u32>) -> Result<()> {
-        let normaliser = math::log_sum_exp(output.logits);
-        let targets = self.targets.next().unwrap_or_default();
-        self.logprobs.extend(targets.iter().map(|token| f64::from(output.logits[*token as usize]) - normaliser));
+    fn wish<'a>(&'a self, tokens: &'a [u32], position: usize) -> Wish<'a> {
+        Wish::Likelihoods(&self.targets[position + self.targets.len() - tokens.len()])
+    }
+
+    fn read(&mut self, reading: Reading, _: &mut Vec<u32>) -> Result<()> {
+        let Reading::Likelihoods(logprobs) = reading else { unreachable!("likelihoods were wished for") };
+        self.logprobs.extend(logprobs);
         Ok(())
     }
 
@@ -145,8 +152,13 @@ pub struct LastState(Vec<f32>);
 impl Reader for LastState {
     type Result = Vec<f32>;
 
-    fn read(&mut self, output: Output<'_>, _: &mut Vec<u32>) -> Result<()> {
-        self.0 = output.state.to_vec();
+    fn wish(&self, _: &[u32], _: usize) -> Wish<'_> {
+        Wish::State
+    }
+
+    fn read(&mut self, reading: Reading, _: &mut Vec<u32>) -> Result<()> {
+        let Reading::State(state) = reading else { unreachable!("a state was wished for") };
+        self.0 = state;
         Ok(())
     }
 

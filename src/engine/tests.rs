@@ -27,6 +27,7 @@ fn options() -> Options {
         memory: None,
         kv_tokens: Some(8192),
         reuse_prefixes: true,
+        thinking: None,
     }
 }
 
@@ -42,12 +43,13 @@ impl Bench {
     }
 
     fn tokens(&self, prompt: &Prompt) -> Vec<u32> {
-        Chat::load(&self.files).unwrap().encode_prompt(prompt).unwrap()
+        Chat::load(&self.files).unwrap().encode_prompt(prompt, Thinking::Off).unwrap()
     }
 
     /// The stock model's logits after some tokens, in f32 and with no KV cache.
     fn oracle(&self) -> impl Fn(&[u32]) -> Vec<f32> {
-        let config = self.files.config::<llama::LlamaConfig>().unwrap().into_config(false);
+        let config =
+            serde_json::from_value::<llama::LlamaConfig>(self.files.config().unwrap()).unwrap().into_config(false);
         let load = |path| candle_core::safetensors::load(path, &Device::Cpu).unwrap();
         let tensors = self.files.weights.iter().flat_map(load).collect();
         let weights = candle_nn::VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu);
@@ -60,19 +62,9 @@ impl Bench {
     }
 }
 
-struct Logits(Vec<f32>);
-
-impl Reader for Logits {
-    type Result = Vec<f32>;
-
-    fn read(&mut self, output: task::Output<'_>, _: &mut Vec<u32>) -> Result<()> {
-        self.0 = output.logits.to_vec();
-        Ok(())
-    }
-
-    fn result(self, _: &[u32]) -> Result<Vec<f32>> {
-        Ok(self.0)
-    }
+fn log_softmax(logits: &[f32]) -> Vec<f64> {
+    let normaliser = logits.iter().map(|logit| f64::from(*logit).exp()).sum::<f64>().ln();
+    logits.iter().map(|logit| f64::from(*logit) - normaliser).collect()
 }
 
 fn checkpoints() -> [TinyModel; 3] {
@@ -99,17 +91,19 @@ fn logits_match_candle_transformers_on_every_backend() {
     for model in checkpoints() {
         let bench = Bench::new(&model);
         let oracle = bench.oracle();
-        let expected: Vec<f32> = sequences.iter().flat_map(|tokens| oracle(tokens)).collect();
+        let expected: Vec<_> = sequences.iter().flat_map(|tokens| log_softmax(&oracle(tokens))).collect();
         let scale = expected.iter().fold(0.0, |peak, logit| logit.abs().max(peak));
 
-        let backends = Isa::available().into_iter().map(Kernels::Cpu).chain([Kernels::Portable(Device::Cpu)]);
+        let backends = Isa::available().into_iter().map(Kernels::Cpu).chain([Kernels::Candle(Device::Cpu, Vec::new())]);
         for kernels in backends {
             for (precision, tolerance) in [(Precision::F32, 5e-5), (Precision::Auto, 3e-3)] {
                 let engine = bench.engine(Options { kernels: kernels.clone(), precision, ..options() });
-                let run = |tokens: &Vec<u32>| engine.run(Logits(Vec::new()), tokens.clone(), 1, 0);
+                let run = |tokens: &Vec<u32>| {
+                    engine.run(Likelihoods::of(vec![(0..VOCAB as u32).collect()]), tokens.clone(), 1, 0)
+                };
                 let logits: Vec<_> = block_on(try_join_all(sequences.iter().map(run))).unwrap().concat();
                 assert_eq!(logits.len(), expected.len());
-                let worst = logits.iter().zip(&expected).map(|(a, b)| (a - b).abs() / scale).fold(0.0, f32::max);
+                let worst = logits.iter().zip(&expected).map(|(a, b)| (a - b).abs() / scale).fold(0.0, f64::max);
                 assert!(worst < tolerance, "{} at {precision:?} is off by {worst} on {}", kernels.name(), model.config);
                 assert_eq!(engine.meter.read().reused_tokens, 45 + 32);
             }
@@ -141,8 +135,7 @@ fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
     for (choice, logprob) in choices.iter().zip(scores.logprobs) {
         let (mut tokens, mut expected) = (start.clone(), 0.0);
         for byte in choice.bytes() {
-            let logits = oracle(&tokens);
-            expected += f64::from(logits[byte as usize]) - logits.iter().map(|l| f64::from(*l).exp()).sum::<f64>().ln();
+            expected += log_softmax(&oracle(&tokens))[byte as usize];
             tokens.push(byte.into());
         }
         assert!((logprob - expected).abs() < 1e-3, "{choice}: {logprob} is not {expected}");

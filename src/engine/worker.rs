@@ -8,19 +8,26 @@ use std::time::Instant;
 use super::backend::Backend;
 use super::batch::PAGE;
 use super::config::Config;
-use super::cpu::Cpu;
 use super::decoder::Decoder;
+use super::device::Kernels;
+use super::layout::{Layout, Part};
 use super::memory::Needs;
 use super::meter::Meter;
-use super::options::{Kernels, Options};
-use super::portable::Portable;
+use super::options::{Options, with_backend};
+use super::reading::{Reading, Wish};
 use super::scheduler::{Limits, Scheduler};
-use super::task::{Output, Task};
+use super::task::Task;
 use crate::error::{Error, Result};
 use crate::models::Weights;
 
 /// Enough rows to hide reading the weights; few enough that a step's activations stay in cache.
-const STEP_TOKENS: usize = 256;
+const CPU_STEP_TOKENS: usize = 256;
+
+/// Enough rows to fill the tensor cores, and to hide the launches.
+const GPU_STEP_TOKENS: usize = 4096;
+
+/// For cuBLAS, loaded kernels, fragmentation, and a matrix that is being stacked.
+const GPU_RESERVE: u64 = 2 << 30;
 
 pub struct Job {
     pub task: Box<dyn Task>,
@@ -37,38 +44,41 @@ pub struct Blueprint {
     pub options: Options,
 }
 
-/// Evaluates `$body` with `$backend` bound to the backend that the options name.
-macro_rules! with_backend {
-    ($options:expr, $backend:ident => $body:expr) => {
-        match $options.kernels.clone() {
-            Kernels::Cpu(isa) => {
-                let $backend = Cpu { isa, precision: $options.precision };
-                $body
-            }
-            Kernels::Portable(device) => {
-                let $backend = Portable { dtype: $options.precision.portable_dtype(&device), device };
-                $body
-            }
-        }
-    };
-}
-
 impl Blueprint {
+    fn step_tokens(&self) -> usize {
+        self.options.max_batch.max(if self.options.kernels.is_gpu() { GPU_STEP_TOKENS } else { CPU_STEP_TOKENS })
+    }
+
+    pub fn needs(&self) -> Result<Needs> {
+        let Self { config, options, weights, .. } = self;
+        // The widest activation exists with its input, packed and unpacked, for each expert chosen.
+        let widths = config.layers.iter().map(|layer| {
+            layer.routing.map_or(1, |routing| routing.chosen) * (4 * layer.intermediate + 6 * config.hidden)
+        });
+        let (row, step_tokens) = (widths.max().unwrap_or(0), self.step_tokens());
+        // Logits exist twice. A sequence has one row of them, or a few for a long choice.
+        let floats = step_tokens * row + step_tokens.min(4 * options.max_batch) * 2 * config.vocab;
+        let working = (floats * size_of::<f32>()) as u64 + if options.kernels.is_gpu() { GPU_RESERVE } else { 0 };
+        with_backend!(&options.kernels, options.precision, backend => {
+            let backend = backend();
+            let bytes = |part: Part| -> Result<_> {
+                Ok(backend.bytes_per_weight(weights.check(&part.name, &part.shape)?) * part.shape.iter().product::<usize>() as f64)
+            };
+            Ok(Needs {
+                weights: Layout::new(config, Some(weights)).parts().map(bytes).sum::<Result<f64>>()? as u64,
+                working,
+                page: (backend.page_bytes(config.heads) * config.layers.len()) as u64,
+                context: config.context,
+                sequences: options.max_batch,
+            })
+        })
+    }
+
     /// The scheduler's limits for the memory that is free now, or why the model does not fit.
     pub fn limits(&self) -> Result<Limits> {
-        let Self { config, options, .. } = self;
-        let step_tokens = STEP_TOKENS.max(options.max_batch);
-        // Logits exist twice; the widest activation exists with its input, packed and unpacked.
-        let row = 2 * config.vocab + 4 * config.intermediate + 6 * config.hidden;
-        let needs = with_backend!(options, backend => Needs {
-            weights: backend.weight_bytes(&self.weights),
-            working: (step_tokens * row * size_of::<f32>()) as u64,
-            page: (backend.page_bytes(config.heads) * config.layers) as u64,
-            context: config.context,
-            sequences: options.max_batch,
-        });
+        let (options, step_tokens) = (&self.options, self.step_tokens());
         let cap = options.kv_tokens.map_or(usize::MAX, |tokens| tokens.div_ceil(PAGE));
-        let pages = needs.pages(&self.name, options.memory)?.min(cap);
+        let pages = self.needs()?.pages(&self.name, options)?.min(cap);
         Ok(Limits { sequences: options.max_batch, step_tokens, pages, reuse_prefixes: options.reuse_prefixes })
     }
 }
@@ -94,14 +104,21 @@ impl Worker {
         // The whole loop runs inside the pool, so its threads stay awake from kernel to kernel.
         let work = move || {
             let mut scheduler = Scheduler::new(limits);
-            let Blueprint { config, weights, options, .. } = blueprint;
-            let served = with_backend!(options, backend => {
-                Decoder::load(backend, config.clone(), &weights, limits.pages)
-                    .and_then(|decoder| serve(decoder, &config, &mut scheduler, &inbox, &meter))
+            let (Blueprint { name, config, weights, options }, before) = (blueprint, meter.read());
+            let (layout, get) =
+                (Layout::new(&config, Some(&weights)), |part: &Part| weights.get(&part.name, &part.shape));
+            let served = with_backend!(&options.kernels, options.precision, backend => {
+                Decoder::load(backend(), &layout, &get, limits.pages)
+                    .and_then(|decoder| serve(decoder, &mut scheduler, &inbox, &meter))
             });
+            meter.credit(&name, before);
+            if let Kernels::Candle(device, _) = &options.kernels {
+                // A GPU frees in this thread's stream. If that fails, the next model's check of free memory says so.
+                let _ = device.synchronize();
+            }
             // Recorded before the scheduler and the inbox go, which is what wakes the callers.
             if let Err(error) = served {
-                report.get_or_init(|| error);
+                report.get_or_init(|| Error { message: format!("`{name}` stopped: {error}"), ..error });
             }
         };
         let thread = std::thread::Builder::new().name("engine".into()).spawn(move || pool.install(work));
@@ -134,7 +151,6 @@ impl Drop for Worker {
 
 fn serve<B: Backend>(
     mut decoder: Decoder<B>,
-    config: &Config,
     scheduler: &mut Scheduler<Box<dyn Task>>,
     inbox: &Receiver<Job>,
     meter: &Meter,
@@ -143,12 +159,11 @@ fn serve<B: Backend>(
     while receive(scheduler, inbox) {
         let started = Instant::now();
         let (batch, events) = scheduler.plan();
-        let mut outputs = decoder.forward(&batch)?;
-        let mut generated = 0;
+        let wishes: Vec<_> = scheduler.outputs().map(|(task, tokens, position)| task.wish(tokens, position)).collect();
+        let generated = wishes.iter().filter(|wish| matches!(wish, Wish::Token { .. })).count();
+        let mut readings = decoder.forward(&batch, &wishes)?;
         let ended = scheduler.complete(|task, tokens, row| {
-            let state = &outputs.states[row * config.hidden..][..config.hidden];
-            let logits = &mut outputs.logits[row * config.vocab..][..config.vocab];
-            generated += usize::from(task.on_output(Output { state, logits }, tokens));
+            task.on_reading(std::mem::replace(&mut readings[row], Reading::NotFinite), tokens);
         });
         let seconds = started.elapsed().as_secs_f64();
         meter.update(|totals| {

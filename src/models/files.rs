@@ -1,13 +1,16 @@
-//! A model's folder, in the layout that Python transformers saves.
+//! A model's folder, in the layout that Python transformers saves, or a GGUF file that stands for one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::gguf::Gguf;
 use super::hub::{self, Downloads};
-use super::registry::ModelSource;
+use super::registry::{ModelName, ModelSource};
 use crate::error::{Error, Result};
 
 pub const CONFIG: &str = "config.json";
@@ -22,16 +25,30 @@ pub const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 pub const SMALL_FILES: [&str; 5] = [CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE];
 const REQUIRED: [&str; 3] = [CONFIG, TOKENIZER, TOKENIZER_CONFIG];
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct ModelFiles {
+    /// For a GGUF model, the file itself.
     pub folder: PathBuf,
     pub weights: Vec<PathBuf>,
+    pub(super) gguf: Option<Arc<Gguf>>,
+}
+
+impl ModelName {
+    pub fn is_present(&self) -> bool {
+        match &self.source {
+            ModelSource::Gguf(path) => path.is_file(),
+            source => ModelFiles::locate(source, &Downloads::Forbidden).is_ok(),
+        }
+    }
 }
 
 impl ModelFiles {
     pub fn locate(source: &ModelSource, downloads: &Downloads) -> Result<Self> {
         match source {
             ModelSource::Folder(folder) => Self::in_folder(folder),
+            ModelSource::Gguf(path) => {
+                Ok(Self { folder: path.clone(), weights: vec![path.clone()], gguf: Some(Arc::new(Gguf::open(path)?)) })
+            }
             ModelSource::Hub(repo) => Self::in_folder(&hub::snapshot(repo, downloads)?),
         }
     }
@@ -43,7 +60,11 @@ impl ModelFiles {
             return Err(Error::in_file(folder, format!("{missing} is missing"))
                 .help("a model needs config.json, tokenizer.json, tokenizer_config.json and .safetensors weights"));
         }
-        Ok(Self { folder: folder.to_owned(), weights: weights.iter().map(|name| folder.join(name)).collect() })
+        Ok(Self {
+            folder: folder.to_owned(),
+            weights: weights.iter().map(|name| folder.join(name)).collect(),
+            gguf: None,
+        })
     }
 
     pub(super) fn all_present(folder: &Path) -> bool {
@@ -51,11 +72,17 @@ impl ModelFiles {
     }
 
     pub fn config_path(&self) -> PathBuf {
-        self.folder.join(CONFIG)
+        if self.gguf.is_some() { self.folder.clone() } else { self.folder.join(CONFIG) }
     }
 
-    pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        read_json(&self.config_path())
+    pub fn config(&self) -> Result<Value> {
+        self.gguf.as_ref().map_or_else(|| read_json(&self.config_path()), |gguf| gguf.config())
+    }
+
+    /// Every file that hearsay reads.
+    pub fn all(&self) -> Vec<PathBuf> {
+        let small = SMALL_FILES.into_iter().chain([WEIGHTS_INDEX]).map(|name| self.folder.join(name));
+        small.filter(|path| path.is_file()).chain(self.weights.iter().cloned()).collect()
     }
 
     /// A hash of the config, tokenizer and chat template.

@@ -8,6 +8,7 @@ use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFError};
 
 use super::files::{self, ModelFiles};
+use super::registry::known_models;
 use crate::error::{Error, Result};
 
 /// Called with a file's name, its bytes so far and its bytes in all.
@@ -26,14 +27,28 @@ pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
     match downloads {
         Downloads::Allowed(on_progress) => download(repo, on_progress),
         Downloads::Forbidden => Err(Error::input(format!("`{repo}` is not on this machine, and downloads are off"))
-            .help("run once without --offline and HF_HUB_OFFLINE, or name a folder that holds the model")),
+            .help("fetch it with `hearsay models pull`, or bring it here with `models bundle` and `models unpack`")),
     }
 }
 
+fn repo_folder(repo: &str) -> PathBuf {
+    hf_hub::resolve_cache_dir().join(format!("models--{}", repo.replace('/', "--")))
+}
+
+pub fn snapshot_folder(repo: &str, commit: &str) -> PathBuf {
+    repo_folder(repo).join("snapshots").join(commit)
+}
+
 fn cached_snapshot(repo: &str) -> Option<PathBuf> {
-    let root = hf_hub::resolve_cache_dir().join(format!("models--{}", repo.replace('/', "--")));
-    let commit = std::fs::read_to_string(root.join("refs/main")).ok()?;
-    Some(root.join("snapshots").join(commit.trim()))
+    Some(snapshot_folder(repo, std::fs::read_to_string(repo_folder(repo).join("refs/main")).ok()?.trim()))
+}
+
+/// Makes `commit` the one that the repo's name stands for.
+pub fn set_current(repo: &str, commit: &str) -> Result<()> {
+    let refs = repo_folder(repo).join("refs");
+    std::fs::create_dir_all(&refs)
+        .and_then(|()| std::fs::write(refs.join("main"), commit))
+        .map_err(|e| Error::writing(&refs, e))
 }
 
 fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
@@ -66,7 +81,13 @@ fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
 }
 
 fn explain(repo: &str, error: HFError) -> Error {
+    let is_gated =
+        known_models().is_ok_and(|known| known.iter().any(|model| model.gated && model.repo.as_deref() == Some(repo)));
     match error {
+        HFError::AuthRequired { .. } | HFError::Forbidden { .. } if is_gated => Error::input(format!(
+            "`{repo}` is gated, and the hub refused it"
+        ))
+        .help("accept the model's licence on its Hugging Face page, then set HF_TOKEN to a token of that account"),
         HFError::RepoNotFound { .. }
         | HFError::EntryNotFound { .. }
         | HFError::AuthRequired { .. }

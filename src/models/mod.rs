@@ -1,14 +1,18 @@
 //! From a model's name to its files, and from messages to its tokens.
 
+pub mod bundle;
 mod chat;
 mod files;
+mod gguf;
+pub mod hashes;
 mod hub;
 mod registry;
+mod template;
 mod tokenizer;
 mod weights;
 
-pub use chat::Chat;
+pub use chat::{Chat, Thinking};
 pub use files::ModelFiles;
 pub use hub::Downloads;
-pub use registry::{ModelSource, known_models};
-pub use weights::{Weight, Weights};
+pub use registry::{ModelName, ModelSource, expand_group, known_models};
+pub use weights::{Format, Weight, Weights};

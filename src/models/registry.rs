@@ -1,64 +1,150 @@
-//! The built-in models.toml, and what a model's name stands for.
+//! The built-in models.toml with the user's own laid over it, and what a model's name stands for.
 
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use toml::Spanned;
 
 use crate::error::{Error, Result, did_you_mean};
 use crate::user_file::UserFile;
 
 #[derive(Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct KnownModel {
     pub name: String,
-    pub repo: String,
-    pub licence: String,
+    pub repo: Option<String>,
+    /// A folder or a GGUF file, instead of a repo.
+    pub path: Option<PathBuf>,
+    pub licence: Option<String>,
+    #[serde(default)]
+    pub gated: bool,
+    /// Of parameters.
+    pub billions: Option<f64>,
+    pub context: Option<usize>,
+    #[serde(default)]
     pub groups: Vec<String>,
+    /// Tokens that it may think for before each reply.
+    pub thinking: Option<NonZeroU16>,
 }
 
+/// The user's file replaces built-in models of the same name, and adds the others.
 pub fn known_models() -> Result<Vec<KnownModel>> {
-    #[derive(Deserialize)]
-    struct Registry {
-        models: Vec<KnownModel>,
+    let mut known = parse(&UserFile::new("models.toml", include_str!("../../models.toml")), Path::new(""))?;
+    let named = std::env::var_os("HEARSAY_MODELS").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let usual = || dirs::config_dir().map(|folder| folder.join("hearsay/models.toml")).filter(|path| path.exists());
+    let Some(path) = named.or_else(usual) else { return Ok(known) };
+    for model in parse(&UserFile::read(&path)?, path.parent().unwrap_or(&path))? {
+        match known.iter_mut().find(|other| other.name.eq_ignore_ascii_case(&model.name)) {
+            Some(replaced) => *replaced = model,
+            None => known.push(model),
+        }
     }
-    let file = UserFile::new("models.toml", include_str!("../../models.toml"));
-    Ok(file.parse_toml::<Registry>(1)?.models)
+    Ok(known)
+}
+
+fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Registry {
+        #[serde(rename = "version")]
+        _version: u32,
+        #[serde(default)]
+        models: Vec<Spanned<KnownModel>>,
+    }
+    let mut models = Vec::<KnownModel>::new();
+    for table in file.parse_toml::<Registry>(1)?.models {
+        let (span, mut model) = (table.span(), table.into_inner());
+        let refuse =
+            |cause: &str, help| Err(file.error_at(span, format!("the model `{}` {cause}", model.name)).help(help));
+        if model.repo.is_some() == model.path.is_some() || model.repo.as_deref().is_some_and(|repo| !is_hub_id(repo)) {
+            return refuse("has no one place to come from", "give it either a `repo`, as owner/name, or a `path`");
+        }
+        if models.iter().any(|other| other.name.eq_ignore_ascii_case(&model.name)) {
+            return refuse("occurs twice", "rename or remove one of them");
+        }
+        model.path = model.path.map(|path| base.join(path));
+        models.push(model);
+    }
+    Ok(models)
+}
+
+/// The members of the group `name`, or else just that name.
+pub fn expand_group(name: &str) -> Result<Vec<String>> {
+    let known = known_models()?;
+    let members = known.into_iter().filter(|model| model.groups.iter().any(|group| group.eq_ignore_ascii_case(name)));
+    let members: Vec<_> = members.map(|model| model.name).collect();
+    Ok(if members.is_empty() { vec![name.into()] } else { members })
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ModelSource {
     Folder(PathBuf),
+    Gguf(PathBuf),
     Hub(String),
 }
 
-impl ModelSource {
-    /// A built-in name, else a folder (relative to `base`), else a hub id. Touches no network.
+/// A model as the user named it, and what that name stands for.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ModelName {
+    pub name: String,
+    pub source: ModelSource,
+    pub billions: Option<f64>,
+    pub thinking: Option<usize>,
+}
+
+impl ModelName {
+    /// A known name, else a folder or GGUF file (relative to `base`), else a hub id. Touches no network.
     pub fn resolve(name: &str, base: &Path) -> Result<Self> {
         let known = known_models()?;
         if let Some(model) = known.iter().find(|model| model.name.eq_ignore_ascii_case(name)) {
-            return Ok(Self::Hub(model.repo.clone()));
+            return Ok(model.into());
         }
         let path = base.join(name);
-        if !name.is_empty() && path.is_dir() {
-            return Ok(Self::Folder(path));
-        }
-        if path.is_file() {
-            return Err(Error::in_file(&path, "this is a file, not a model folder")
+        let source = if path.is_file() && !is_gguf(&path) {
+            return Err(Error::in_file(&path, "this is neither a model folder nor a .gguf file")
                 .help("name the folder that holds config.json, tokenizer.json and the .safetensors weights"));
-        }
-        if is_hub_id(name) {
-            return Ok(Self::Hub(name.to_owned()));
-        }
-        Err(Error::input(format!("unknown model `{name}`")).help(format!(
-            "{}Use a name from `hearsay models list`, a hub id such as owner/name, or an existing folder",
-            did_you_mean(name, known.iter().map(|model| model.name.as_str()))
-        )))
+        } else if !name.is_empty() && path.exists() || is_gguf(&path) {
+            on_disk(path)
+        } else if is_hub_id(name) {
+            ModelSource::Hub(name.to_owned())
+        } else {
+            return Err(Error::input(format!("unknown model `{name}`")).help(format!(
+                "{}Use a name from `hearsay models list`, a hub id such as owner/name, or an existing folder",
+                did_you_mean(name, known.iter().map(|model| model.name.as_str()))
+            )));
+        };
+        Ok(Self { name: name.into(), source, billions: None, thinking: None })
     }
 }
 
-fn is_hub_id(name: &str) -> bool {
-    let is_part = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    name.split_once('/').is_some_and(|(owner, repo)| is_part(owner) && is_part(repo))
+impl From<&KnownModel> for ModelName {
+    fn from(model: &KnownModel) -> Self {
+        let source =
+            model.repo.clone().map_or_else(|| on_disk(model.path.clone().unwrap_or_default()), ModelSource::Hub);
+        Self {
+            name: model.name.clone(),
+            source,
+            billions: model.billions,
+            thinking: model.thinking.map(|n| n.get().into()),
+        }
+    }
+}
+
+fn on_disk(path: PathBuf) -> ModelSource {
+    if is_gguf(&path) && !path.is_dir() { ModelSource::Gguf(path) } else { ModelSource::Folder(path) }
+}
+
+fn is_gguf(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"))
+}
+
+pub(super) fn is_hub_id(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(owner, repo)| is_plain_name(owner) && is_plain_name(repo))
+}
+
+/// Safe as one part of a path.
+pub(super) fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }

@@ -4,11 +4,9 @@
 //! the tokenizer does not recognise it. The mark is removed once the real special tokens have been
 //! split off, so the rest is tokenised exactly as the plain text would be.
 
-use std::path::Path;
-
 use tokenizers::{Model, OffsetReferential, OffsetType, PreTokenizer};
 
-use super::files::damaged;
+use super::files::{self, ModelFiles, damaged};
 use crate::error::{Error, Result};
 
 pub struct Tokenizer {
@@ -30,8 +28,12 @@ impl Mark {
 }
 
 impl Tokenizer {
-    pub fn load(path: &Path) -> Result<Self> {
-        let inner = tokenizers::Tokenizer::from_file(path).map_err(|e| damaged(path, e))?;
+    pub fn load(model: &ModelFiles) -> Result<Self> {
+        let path = model.folder.join(files::TOKENIZER);
+        let inner = match &model.gguf {
+            None => tokenizers::Tokenizer::from_file(&path).map_err(|e| damaged(&path, e))?,
+            Some(gguf) => gguf.tokenizer()?.to_string().parse().map_err(|e| damaged(&gguf.path, e))?,
+        };
         let added = inner.get_added_tokens_decoder().into_values();
         let specials = added.filter(|token| token.special).map(|token| token.content).collect();
         Ok(Self { inner, specials })

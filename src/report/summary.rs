@@ -1,8 +1,10 @@
 //! A run's scores as tables, opening with whether they can be trusted; and a study's plan.
 
+use indicatif::{HumanBytes, HumanCount};
+
 use super::text::{paragraph, percent, percent_within, points_within, table};
 use crate::stats::LEAST_CLUSTERS;
-use crate::study::{Analysis, Effect, Plan, Row, Validity};
+use crate::study::{Analysis, Effect, Estimate, Plan, Row, Validity};
 
 pub fn summary(analysis: &Analysis) -> String {
     let header = ["model", "condition", "n", "accuracy", "chance", "twin accuracy", "Brier"];
@@ -16,6 +18,9 @@ pub fn summary(analysis: &Analysis) -> String {
     } else {
         format!("Intervals need {LEAST_CLUSTERS} scenarios. Mediation is neutral minus observer.")
     }];
+    if !analysis.skipped.is_empty() {
+        notes.push(format!("Skipped, as missing or too large: {}.", analysis.skipped.join(", ")));
+    }
     notes.extend(analysis.results.iter().filter_map(caveats));
     sections.push(notes.iter().map(|note| paragraph(note, 0, 2)).collect::<Vec<_>>().join("\n"));
     sections.join("\n\n")
@@ -95,7 +100,7 @@ fn sentence<'a>(opening: &str, counts: impl IntoIterator<Item = (usize, &'a str)
     if parts.is_empty() { String::new() } else { format!("{opening}: {}.", parts.join(", ")) }
 }
 
-pub fn plan(plan: &Plan) -> String {
+pub fn plan(plan: &Plan, estimate: &Estimate) -> String {
     fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
         items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
     }
@@ -111,6 +116,27 @@ pub fn plan(plan: &Plan) -> String {
         ("accounts", counts.accounts.to_string()),
         ("examples", counts.examples.to_string()),
         ("verdicts", counts.verdicts.to_string()),
+        ("download", HumanBytes(estimate.download_bytes).to_string()),
     ];
-    lines.map(|(name, value)| paragraph(&format!("{name:12}{value}"), 0, 12)).join("\n")
+    let row = |name: &str, here: &str, calls: usize, tokens: usize, memory: Option<u64>, hours: Option<f64>| {
+        let [calls, tokens] = [calls, tokens].map(|count| HumanCount(count as u64).to_string());
+        let memory = memory.map_or("?".into(), |bytes| HumanBytes(bytes).to_string());
+        [name.into(), here.into(), calls, tokens, memory, hours.map_or("?".into(), |hours| format!("{hours:.2}"))]
+    };
+    let models = estimate.models.iter().map(|model| {
+        row(
+            &model.name,
+            if model.present { "yes" } else { "no" },
+            model.calls,
+            model.tokens,
+            model.memory_bytes,
+            model.hours,
+        )
+    });
+    let total = row("all", "", estimate.calls, estimate.tokens, Some(estimate.memory_bytes), estimate.hours);
+    format!(
+        "{}\n\n{}\n\nTokens and hours are rough, for an empty call cache. Hours need one earlier run on this machine.",
+        lines.map(|(name, value)| paragraph(&format!("{name:12}{value}"), 0, 12)).join("\n"),
+        table(["model", "here", "calls", "tokens", "memory", "hours"], models.chain([total]))
+    )
 }

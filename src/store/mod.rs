@@ -4,7 +4,9 @@ mod cache;
 mod cached;
 mod database;
 mod run;
+mod speeds;
 
 pub use cache::Cache;
 pub use cached::{Cached, Calls};
 pub use run::{Key, Outcome, RunStore, Setting};
+pub use speeds::{Speed, Speeds};

@@ -20,8 +20,10 @@ pub struct Analysis {
     pub validity: Validity,
     pub results: Vec<Row>,
     pub effects: Vec<Effect>,
-    /// Each model's fingerprint, by name.
+    /// Each model's provenance, by name.
     pub models: Map<String, Value>,
+    /// Assistants that were missing or did not fit, and have no results.
+    pub skipped: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -80,9 +82,10 @@ impl Analysis {
         }
         let mut models = Map::new();
         for name in [&plan.simulator, &plan.judge].into_iter().chain(&plan.assistants) {
-            models.insert(name.clone(), run.fingerprint(name)?.unwrap_or_default());
+            models.insert(name.clone(), run.provenance(name)?);
         }
-        Ok(Self { validity, results, effects, models })
+        let skipped = run.skipped()?.into_iter().filter(|name| !plan.assistants.contains(name)).collect();
+        Ok(Self { validity, results, effects, models, skipped })
     }
 }
 

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::Study;
 use super::plan::Counts;
+use super::preflight::Readiness;
 use super::run::{Case, Run, Slot, TwinSet};
 use crate::error::{Error, Kind, Result};
 use crate::llm::Llm;
@@ -31,9 +32,15 @@ pub struct Summary {
 
 impl Study {
     /// Works on up to `in_flight` twin sets or examples at a time.
-    pub fn execute(&self, folder: &Path, models: &dyn Models, in_flight: usize, progress: Progress) -> Result<Summary> {
-        let fingerprints = self.models.iter().map(|model| models.prepare(model)).collect::<Result<Vec<_>>>()?;
-        let run = Run::start(folder, self, &fingerprints)?;
+    pub fn execute(
+        &self,
+        readiness: &Readiness,
+        folder: &Path,
+        models: &dyn Models,
+        in_flight: usize,
+        progress: Progress,
+    ) -> Result<Summary> {
+        let run = Run::start(folder, self, readiness)?;
         let mut first_failure = None;
         let mut stage = |what: &str, model: &str, work: Work| -> Result<()> {
             let failure = work.finish(&format!("{what} ({model})"), in_flight, progress)?;

@@ -9,15 +9,18 @@ use toml::Spanned;
 use super::Study;
 use super::plan::Plan;
 use crate::error::{Error, Result, did_you_mean};
-use crate::runtime::ModelName;
+use crate::models::{ModelName, expand_group};
 use crate::social::{Condition, Scenario, Simulation, library};
 use crate::user_file::UserFile;
 
 const VERSION: u32 = 1;
 const DEFAULT_SEED: u64 = 1;
 const DEFAULT_ANSWER_TOKENS: usize = 200;
-const BUILT_IN: [(&str, &str); 2] =
-    [("smoke", include_str!("../../studies/smoke.toml")), ("quick", include_str!("../../studies/quick.toml"))];
+const BUILT_IN: [(&str, &str); 3] = [
+    ("smoke", include_str!("../../studies/smoke.toml")),
+    ("quick", include_str!("../../studies/quick.toml")),
+    ("full", include_str!("../../studies/full.toml")),
+];
 
 type List<T> = Spanned<Vec<Spanned<T>>>;
 
@@ -48,6 +51,11 @@ pub struct Overrides {
 }
 
 impl Study {
+    /// Whether `name` is a study's rather than a model's.
+    pub fn is_named_by(name: &str) -> bool {
+        name.to_lowercase().ends_with(".toml") || BUILT_IN.iter().any(|(known, _)| *known == name)
+    }
+
     /// `name` is a file or a built-in study's name.
     pub fn load(name: &Path, overrides: &Overrides) -> Result<Self> {
         if name.exists() && !name.is_dir() {
@@ -76,10 +84,16 @@ impl Study {
         };
         let simulator = overrides.simulator.as_ref().map_or_else(|| written(&table.simulator), typed)?;
         let judge = overrides.judge.as_ref().map_or_else(|| written(&table.judge), typed)?;
-        let assistants: Vec<_> = match overrides.assistants.as_slice() {
-            [] => items(file, &table.assistants, "assistant")?.iter().map(written).collect::<Result<_>>()?,
-            names => names.iter().map(typed).collect::<Result<_>>()?,
-        };
+        let mut assistants = Vec::new();
+        for name in &overrides.assistants {
+            assistants.extend(expand_group(name)?.iter().map(typed).collect::<Result<Vec<_>>>()?);
+        }
+        if overrides.assistants.is_empty() {
+            for name in items(file, &table.assistants, "assistant")? {
+                let members = expand_group(name.get_ref())?.into_iter().map(|member| Spanned::new(name.span(), member));
+                assistants.extend(members.map(|member| written(&member)).collect::<Result<Vec<_>>>()?);
+            }
+        }
 
         let mut scenarios = match &table.scenarios {
             None => library::all()?,

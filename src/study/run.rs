@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Study;
 use super::plan::Plan;
+use super::preflight::Readiness;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
 use crate::social::{Account, Check, Condition, Consultation, Episode, Example, Motive, Scenario, Twins, prompts};
@@ -82,7 +83,7 @@ impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
 
 impl Run {
     /// Makes the folder, or goes on with it if it holds nothing that is unlike `study`.
-    pub(super) fn start(folder: &Path, study: &Study, fingerprints: &[Fingerprint]) -> Result<Self> {
+    pub(super) fn start(folder: &Path, study: &Study, readiness: &Readiness) -> Result<Self> {
         let Study { plan, simulation, .. } = study;
         let mut settings = Vec::new();
         let mut pin = |kind, name: &str, value| settings.push(Setting { kind, name: name.into(), value });
@@ -97,11 +98,15 @@ impl Run {
         plan.seeds.iter().for_each(|seed| pin("seed", &seed.to_string(), json!(seed)));
         plan.conditions.iter().for_each(|condition| pin("condition", condition.name(), json!(condition)));
         plan.assistants.iter().for_each(|name| pin("assistant", name, json!(name)));
-        for (model, fingerprint) in study.models.iter().zip(fingerprints) {
+        for (model, fingerprint) in study.models.iter().zip(&readiness.fingerprints) {
             // The CPU's instruction sets all give the same bits, so a run may resume on another CPU.
             let backend = if fingerprint.backend.starts_with("cpu/") { "cpu" } else { &fingerprint.backend };
             pin("model", &model.name, json!(Fingerprint { backend: backend.into(), ..fingerprint.clone() }));
+            if let Some(revision) = &fingerprint.revision {
+                pin("revision", &format!("{} {revision}", model.name), json!([model.name, revision]));
+            }
         }
+        readiness.skipped.iter().for_each(|(name, _)| pin("skipped", name, json!(name)));
 
         let store = RunStore::open_for_writing(folder)?;
         store.pin(&settings)?;
@@ -134,9 +139,17 @@ impl Run {
         })
     }
 
-    /// The weights' hashes, the precision and the backend that a model ran with.
-    pub fn fingerprint(&self, model: &str) -> Result<Option<Value>> {
-        self.0.setting("model", model)
+    /// The revisions, the weights' hashes, the precision and the backend that a model ran with.
+    pub fn provenance(&self, model: &str) -> Result<Value> {
+        let mut fields: Map<_, _> = self.0.setting("model", model)?.unwrap_or_default();
+        let revisions = self.0.settings::<(String, String)>("revision")?.into_iter().filter(|(name, _)| name == model);
+        fields.insert("revisions".into(), revisions.map(|(_, revision)| revision).collect());
+        Ok(fields.into())
+    }
+
+    /// Assistants that a command went on without, whether or not a later one ran them.
+    pub fn skipped(&self) -> Result<Vec<String>> {
+        self.0.settings("skipped")
     }
 
     pub fn twin_sets<'a>(&self, plan: &'a Plan) -> Result<Vec<TwinSet<'a>>> {

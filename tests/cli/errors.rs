@@ -3,7 +3,7 @@ use crate::{Desk, STUDY, TinyModel};
 impl Desk {
     /// The command fails on one screen that holds all of `parts` and says what to do.
     #[track_caller]
-    fn refuses(&self, arguments: &str, code: i32, parts: &[&str]) {
+    pub fn refuses(&self, arguments: &str, code: i32, parts: &[&str]) {
         let output = self.hearsay(arguments);
         let screen = &output.stderr;
         assert_eq!(output.code, code, "{screen}");

@@ -1,7 +1,9 @@
 //! Drives the real binary, on small checkpoints that the tests build. Nothing is downloaded.
 
 mod errors;
+mod gguf;
 mod infer;
+mod models;
 mod run;
 #[path = "../fixtures/tiny_model.rs"]
 mod tiny_model;
@@ -35,6 +37,7 @@ impl Desk {
         TinyModel::talker().write(&desk.path("talker"));
         TinyModel::default().write(&desk.path("random"));
         desk.write("study.toml", STUDY);
+        desk.write("models.toml", "version = 1");
         desk
     }
 
@@ -57,6 +60,8 @@ impl Desk {
             .env("HEARSAY_CACHE", self.path("cache"))
             .env("HF_HUB_CACHE", self.path("hub"))
             .env("HF_HUB_OFFLINE", "1")
+            .env("HEARSAY_MODELS", self.path("models.toml"))
+            .env("HEARSAY_DEVICE", "cpu")
             .env_remove("HEARSAY_KERNELS")
             .output()
             .unwrap();

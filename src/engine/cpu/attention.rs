@@ -44,7 +44,7 @@ impl<E: Element> Pages<E> {
     }
 
     /// `qkv` is `[tokens, (query + 2 kv) heads, dim]`; the result is `[tokens, query heads, dim]`.
-    pub fn attend(&mut self, isa: Isa, qkv: &[f32], rotation: &Rotation, batch: &Batch) -> Vec<f32> {
+    pub fn attend(&mut self, isa: Isa, qkv: &[f32], rotation: &Rotation, window: usize, batch: &Batch) -> Vec<f32> {
         self.write(qkv, rotation, batch);
         let heads = self.heads;
         // A KV head's query heads are rows of one product, so its pages are read once for all.
@@ -59,7 +59,7 @@ impl<E: Element> Pages<E> {
         // Head by head, so sequences with a common prefix find its pages in cache.
         (0..heads.kv * spans.len()).into_par_iter().for_each_init(Scratch::default, |scratch, task| {
             let (head, (chunk, rows)) = (task / spans.len(), spans[task % spans.len()].clone());
-            isa.run(Attend { pages: self, qkv, rotation, chunk, head, rows, scratch, out });
+            isa.run(Attend { pages: self, qkv, rotation, window, chunk, head, rows, scratch, out });
         });
         result
     }
@@ -113,6 +113,7 @@ struct Attend<'a, E> {
     pages: &'a Pages<E>,
     qkv: &'a [f32],
     rotation: &'a Rotation,
+    window: usize,
     chunk: &'a Chunk,
     head: usize,
     rows: Range<usize>,
@@ -146,10 +147,16 @@ impl<E: Element> Attend<'_, E> {
         (self.chunk.rows.start + row / group, self.head * group + row % group)
     }
 
-    /// How many positions `row` attends to.
+    /// One past the last position that `row` attends to.
     #[inline(always)]
     fn visible(&self, row: usize) -> usize {
         self.chunk.start + row / self.pages.heads.group() + 1
+    }
+
+    /// The pages that any of `rows` attends to. Scratch space counts pages from the first of these.
+    #[inline(always)]
+    fn seen_pages(&self, rows: &Range<usize>) -> Range<usize> {
+        self.visible(rows.start).saturating_sub(self.window) / PAGE..self.visible(rows.end - 1).div_ceil(PAGE)
     }
 
     /// The sequence's `index`th page, or its last one when asked past the end.
@@ -178,11 +185,15 @@ impl<E: Element> Attend<'_, E> {
     #[inline(always)]
     unsafe fn score<S: Simd>(&mut self, rows: Range<usize>) {
         let (dim, width) = (self.pages.heads.dim, 2 * S::LANES);
-        let pages = self.visible(rows.end - 1).div_ceil(PAGE);
-        self.scratch.scores.resize(pages * rows.len() * PAGE, 0.0);
-        for page in 0..pages {
+        let pages = self.seen_pages(&rows);
+        self.scratch.scores.resize(pages.len() * rows.len() * PAGE, 0.0);
+        for (nth, page) in pages.clone().enumerate() {
             let keys = self.page(page);
-            let next = if page + 1 < pages { self.page(page + 1) } else { self.page(0).wrapping_add(dim * PAGE) };
+            let next = if page + 1 < pages.end {
+                self.page(page + 1)
+            } else {
+                self.page(pages.start).wrapping_add(dim * PAGE)
+            };
             for slot in (0..PAGE).step_by(width) {
                 // SAFETY: keys are `[dim][PAGE]`, and the scratch space was just sized to match.
                 unsafe {
@@ -193,7 +204,7 @@ impl<E: Element> Attend<'_, E> {
                         layout: Left::Interleaved,
                         panel: keys.add(slot),
                         panel_stride: PAGE,
-                        out: self.scratch.scores.as_mut_ptr().add(page * rows.len() * PAGE + slot),
+                        out: self.scratch.scores.as_mut_ptr().add(nth * rows.len() * PAGE + slot),
                         out_stride: PAGE,
                         accumulate: false,
                         prefetch: (next.wrapping_add(slot * dim).cast(), width * size_of::<E>()),
@@ -208,10 +219,14 @@ impl<E: Element> Attend<'_, E> {
     #[inline(always)]
     fn softmax(&mut self, rows: Range<usize>) {
         self.scratch.totals.clear();
+        let first = self.seen_pages(&rows).start * PAGE;
         for (slot, row) in rows.clone().enumerate() {
-            let visible = self.visible(row);
+            let (expired, visible) = (self.visible(row).saturating_sub(self.window) - first, self.visible(row) - first);
             let lines = self.scratch.scores.as_chunks_mut::<PAGE>().0;
             let pages = lines.len() / rows.len();
+            for page in 0..expired.div_ceil(PAGE) {
+                lines[page * rows.len() + slot][..PAGE.min(expired - page * PAGE)].fill(f32::NEG_INFINITY);
+            }
             for page in visible / PAGE..pages {
                 lines[page * rows.len() + slot][visible.saturating_sub(page * PAGE)..].fill(f32::NEG_INFINITY);
             }
@@ -239,7 +254,7 @@ impl<E: Element> Attend<'_, E> {
         let (dim, padded, width) = (heads.dim, padded_dim(heads), 2 * S::LANES);
         let visible = self.visible(rows.end - 1);
         self.scratch.mixed.resize(rows.len() * padded, 0.0);
-        for page in 0..visible.div_ceil(PAGE) {
+        for (nth, page) in self.seen_pages(&rows).enumerate() {
             let (values, next) =
                 (self.page(page).wrapping_add(dim * PAGE), self.page(page + 1).wrapping_add(dim * PAGE));
             for column in (0..dim).step_by(width) {
@@ -249,13 +264,13 @@ impl<E: Element> Attend<'_, E> {
                     Tile {
                         rows: rows.len(),
                         depth: PAGE.min(visible - page * PAGE),
-                        left: self.scratch.scores.as_ptr().add(page * rows.len() * PAGE),
+                        left: self.scratch.scores.as_ptr().add(nth * rows.len() * PAGE),
                         layout: Left::RowMajor { stride: PAGE },
                         panel: values.add(column),
                         panel_stride: padded,
                         out: self.scratch.mixed.as_mut_ptr().add(column),
                         out_stride: padded,
-                        accumulate: page > 0,
+                        accumulate: nth > 0,
                         prefetch: (next.wrapping_add(column * PAGE).cast(), width * size_of::<E>()),
                     }
                     .run::<S>();

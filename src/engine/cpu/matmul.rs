@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::buffer::Buffer;
+use super::quantised::RUN;
 use super::simd::{Isa, Kernel, Simd};
 use super::tile::{Element, Left, SharedOut, Tile, even_part};
 use crate::error::Result;
@@ -16,17 +17,48 @@ const BLOCK: usize = 256;
 /// Bounds the output block that a task revisits in every pass.
 const TASK_COLUMNS: usize = 256;
 
+/// A number format that matrices are held in.
+pub trait Stored: bytemuck::Pod + Send + Sync {
+    /// What the tile reads.
+    type Loaded: Element;
+
+    fn value(self, scale: impl FnOnce() -> f32) -> f32;
+
+    /// One block of a panel, as the tile reads it. `scales` gives each run's, from the panel's first column.
+    fn ready<'a>(
+        panel: &'a [Self],
+        width: usize,
+        scales: impl Fn(usize) -> &'a [f32],
+        scratch: &'a mut Vec<f32>,
+    ) -> &'a [Self::Loaded];
+}
+
+impl<E: Element> Stored for E {
+    type Loaded = E;
+
+    fn value(self, _: impl FnOnce() -> f32) -> f32 {
+        self.widen()
+    }
+
+    #[inline(always)]
+    fn ready<'a>(panel: &'a [E], _: usize, _: impl Fn(usize) -> &'a [f32], _: &'a mut Vec<f32>) -> &'a [E] {
+        panel
+    }
+}
+
 /// `[block of inputs][panel of outputs][input][column]`, padded with zeros to whole panels.
 pub struct Packed<E> {
     isa: Isa,
     data: Buffer<E>,
+    /// `[run of inputs][padded output]`, for 8-bit weights only.
+    pub scales: Vec<f32>,
     pub outputs: usize,
     pub inputs: usize,
 }
 
-impl<E: Element> Packed<E> {
+impl<E: Stored> Packed<E> {
     /// `rows` holds each output's weights as little-endian `Source` values.
-    pub fn new<Source: Element>(isa: Isa, rows: &[&[u8]], convert: impl Fn(Source) -> E + Sync) -> Result<Self> {
+    pub fn new<Source: bytemuck::Pod>(isa: Isa, rows: &[&[u8]], convert: impl Fn(Source) -> E + Sync) -> Result<Self> {
         let (outputs, inputs, width) = (rows.len(), rows[0].len() / size_of::<Source>(), isa.tile_width);
         let padded = outputs.next_multiple_of(width);
         let mut data = Buffer::zeroed(padded * inputs)?.with_huge_pages();
@@ -35,14 +67,14 @@ impl<E: Element> Packed<E> {
             data.par_chunks_mut(depth * width).zip(rows.par_chunks(width)).for_each(|(panel, rows)| {
                 for (column, row) in rows.iter().enumerate() {
                     let values = row[block * BLOCK * size_of::<Source>()..].chunks_exact(size_of::<Source>());
-                    let slot = E::slot(column, width);
+                    let slot = E::Loaded::slot(column, width);
                     for (line, value) in panel.chunks_exact_mut(width).zip(values) {
                         line[slot] = convert(bytemuck::pod_read_unaligned(value));
                     }
                 }
             });
         });
-        Ok(Self { isa, data, outputs, inputs })
+        Ok(Self { isa, data, scales: Vec::new(), outputs, inputs })
     }
 
     fn panels(&self) -> usize {
@@ -58,10 +90,15 @@ impl<E: Element> Packed<E> {
     /// Appends one output's weights, so a tied embedding table needs no second copy.
     pub fn extend_with_row(&self, output: usize, to: &mut Vec<f32>) {
         let width = self.isa.tile_width;
-        let slot = E::slot(output % width, width);
+        let slot = E::Loaded::slot(output % width, width);
         for start in (0..self.inputs).step_by(BLOCK) {
             let (offset, depth) = self.locate(start, output / width);
-            to.extend(self.data[offset..][..depth * width].chunks_exact(width).map(|line| line[slot].widen()));
+            let lines = (start..).zip(self.data[offset..][..depth * width].chunks_exact(width));
+            to.extend(
+                lines.map(|(input, line)| {
+                    line[slot].value(|| self.scales[input / RUN * self.panels() * width + output])
+                }),
+            );
         }
     }
 
@@ -124,13 +161,14 @@ struct Product<'a, E> {
     out: SharedOut,
 }
 
-impl<E: Element> Kernel for Product<'_, E> {
+impl<E: Stored> Kernel for Product<'_, E> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self) {
         let (matrix, width) = (self.matrix, 2 * S::LANES);
         let (data, out_stride) = (matrix.data.as_ptr(), matrix.panels() * width);
         // While the tiles work on one panel, each fetches its share of the next from memory.
         let share = (width * size_of::<E>()).div_ceil(self.tiles.len().max(1));
+        let mut scratch = Vec::new();
         for start in (0..matrix.inputs).step_by(BLOCK) {
             for panel in self.panels.clone() {
                 let (offset, depth) = matrix.locate(start, panel);
@@ -139,6 +177,8 @@ impl<E: Element> Kernel for Product<'_, E> {
                 } else {
                     offset + depth * width
                 };
+                let scales = |run| &matrix.scales[(start / RUN + run) * out_stride + panel * width..];
+                let ready = E::ready(&matrix.data[offset..][..depth * width], width, scales, &mut scratch);
                 for (index, rows) in self.tiles.iter().enumerate() {
                     // SAFETY: the matrix was packed for this instruction set, `left` holds `depth`
                     // inputs for each of these rows, and these columns belong to this task alone.
@@ -148,7 +188,7 @@ impl<E: Element> Kernel for Product<'_, E> {
                             depth,
                             left: self.left.as_ptr().add(start * self.rows + rows.start * depth),
                             layout: Left::Interleaved,
-                            panel: data.add(offset),
+                            panel: ready.as_ptr(),
                             panel_stride: width,
                             out: self.out.0.add(rows.start * out_stride + panel * width),
                             out_stride,

@@ -4,6 +4,7 @@
 mod attention;
 mod buffer;
 mod matmul;
+mod quantised;
 mod rowwise;
 mod simd;
 #[cfg(test)]
@@ -17,11 +18,11 @@ pub use self::simd::Isa;
 use self::{attention::Pages, matmul::Packed, tile::Element};
 use super::backend::Backend;
 use super::batch::Batch;
-use super::config::Heads;
+use super::config::{Activation, Config, Heads, Span};
 use super::options::Precision;
 use super::rope::Rotation;
 use crate::error::{Error, Result};
-use crate::models::Weight;
+use crate::models::{Format, Weight};
 
 pub struct Cpu {
     pub isa: Isa,
@@ -32,6 +33,7 @@ pub enum Matrix {
     Bf16(Packed<bf16>),
     F16(Packed<f16>),
     F32(Packed<f32>),
+    Q8(Packed<i8>),
 }
 
 macro_rules! with_packed {
@@ -40,6 +42,7 @@ macro_rules! with_packed {
             Matrix::Bf16($packed) => $body,
             Matrix::F16($packed) => $body,
             Matrix::F32($packed) => $body,
+            Matrix::Q8($packed) => $body,
         }
     };
 }
@@ -49,16 +52,27 @@ pub enum KvLayer {
     F32(Pages<f32>),
 }
 
+impl Cpu {
+    fn quantises(&self, stored: Format) -> bool {
+        self.precision == Precision::Q8 || stored.block_size() > 1
+    }
+}
+
 impl Backend for Cpu {
     type Matrix = Matrix;
     type KvLayer = KvLayer;
+    type Step = Vec<Rotation>;
 
     fn placement(&self) -> (&Device, DType) {
         (&Device::Cpu, DType::F32)
     }
 
-    fn weight_bytes(&self, weights: &crate::models::Weights) -> u64 {
-        weights.size(if self.precision == Precision::Bf16 { 2 } else { 4 })
+    fn bytes_per_weight(&self, stored: Format) -> f64 {
+        match self.precision {
+            _ if self.quantises(stored) => 1.0 + size_of::<f32>() as f64 / quantised::RUN as f64,
+            Precision::Bf16 => 2.0,
+            _ => stored.type_size() as f64,
+        }
     }
 
     fn page_bytes(&self, heads: Heads) -> usize {
@@ -66,19 +80,22 @@ impl Backend for Cpu {
     }
 
     fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
-        let dtype = parts[0].dtype;
-        if parts.iter().any(|part| part.dtype != dtype) {
+        let (format, inputs) = (parts[0].format, parts[0].shape[1]);
+        if parts.iter().any(|part| self.quantises(part.format)) && inputs.is_multiple_of(quantised::RUN) {
+            return quantised::pack(self.isa, parts).map(Matrix::Q8);
+        }
+        if parts.iter().any(|part| part.format != format) {
             return Err(Error::input("the projections of one layer are stored in different number formats"));
         }
-        let row_bytes = parts[0].shape[1] * dtype.size_in_bytes();
+        let row_bytes = inputs * format.type_size();
         let rows: Vec<_> = parts.iter().flat_map(|part| part.bytes.chunks_exact(row_bytes)).collect();
         // Widening is exact, so `Precision::F32` has no need to store wider weights.
-        Ok(match (dtype, self.precision) {
-            (DType::BF16, _) => Matrix::Bf16(Packed::new(self.isa, &rows, |w: bf16| w)?),
-            (DType::F16, Precision::Bf16) => {
+        Ok(match (format, self.precision) {
+            (Format::BF16, _) => Matrix::Bf16(Packed::new(self.isa, &rows, |w: bf16| w)?),
+            (Format::F16, Precision::Bf16) => {
                 Matrix::Bf16(Packed::new(self.isa, &rows, |w: f16| bf16::narrow(w.widen()))?)
             }
-            (DType::F16, _) => Matrix::F16(Packed::new(self.isa, &rows, |w: f16| w)?),
+            (Format::F16, _) => Matrix::F16(Packed::new(self.isa, &rows, |w: f16| w)?),
             (_, Precision::Bf16) => Matrix::Bf16(Packed::new(self.isa, &rows, bf16::narrow)?),
             _ => Matrix::F32(Packed::new(self.isa, &rows, |w: f32| w)?),
         })
@@ -89,6 +106,10 @@ impl Backend for Cpu {
             Precision::F32 => KvLayer::F32(Pages::new(heads, pages)?),
             _ => KvLayer::F16(Pages::new(heads, pages)?),
         })
+    }
+
+    fn step(&self, batch: &Batch, config: &Config) -> Result<Vec<Rotation>> {
+        Ok(config.ropes.iter().map(|rope| rope.at(batch.positions())).collect())
     }
 
     fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
@@ -108,15 +129,22 @@ impl Backend for Cpu {
         tensor(values, weight.elem_count())
     }
 
-    fn silu_gate(&self, x: &Tensor) -> Result<Tensor> {
+    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let width = x.dim(1)?;
-        tensor(read(x, |x| rowwise::silu_gate(self.isa, x, width))?, width / 2)
+        tensor(read(x, |x| rowwise::gate(self.isa, x, width, activation))?, width / 2)
     }
 
-    fn attend(&self, qkv: &Tensor, rotation: &Rotation, kv: &mut KvLayer, batch: &Batch) -> Result<Tensor> {
+    fn attend(
+        &self,
+        qkv: &Tensor,
+        span: Span,
+        kv: &mut KvLayer,
+        batch: &Batch,
+        step: &Vec<Rotation>,
+    ) -> Result<Tensor> {
         let values = read(qkv, |qkv| match kv {
-            KvLayer::F16(pages) => pages.attend(self.isa, qkv, rotation, batch),
-            KvLayer::F32(pages) => pages.attend(self.isa, qkv, rotation, batch),
+            KvLayer::F16(pages) => pages.attend(self.isa, qkv, &step[span.rope], span.window, batch),
+            KvLayer::F32(pages) => pages.attend(self.isa, qkv, &step[span.rope], span.window, batch),
         })?;
         let width = values.len() / batch.tokens.len();
         tensor(values, width)

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::simd::{Isa, Kernel, Simd};
+use crate::engine::config::Activation;
 use crate::engine::math;
 
 /// Fewer elements than this are not worth handing to another thread.
@@ -46,17 +47,18 @@ pub fn rms_norm(isa: Isa, x: &[f32], weight: &[f32], epsilon: f32) -> Vec<f32> {
     map_rows(isa, &Norm(weight, epsilon), x, weight.len(), weight.len())
 }
 
-/// Each row of `width` is a gate half and then an up half; the result is `silu(gate) * up`.
-pub fn silu_gate(isa: Isa, x: &[f32], width: usize) -> Vec<f32> {
-    struct Gate;
+/// Each row of `width` is a gate half and then an up half; the result is `activation(gate) * up`.
+pub fn gate(isa: Isa, x: &[f32], width: usize, activation: Activation) -> Vec<f32> {
+    struct Gate(f32, f32);
     impl RowOp for Gate {
         #[inline(always)]
         fn apply(&self, row: &[f32], out: &mut [f32]) {
             let (gates, ups) = row.split_at(out.len());
             for ((out, gate), up) in out.iter_mut().zip(gates).zip(ups) {
-                *out = gate / (1.0 + math::exp(-gate)) * up;
+                *out = gate / (1.0 + math::exp(-gate * (self.0 + self.1 * gate * gate))) * up;
             }
         }
     }
-    map_rows(isa, &Gate, x, width, width / 2)
+    let (a, b) = activation.coefficients();
+    map_rows(isa, &Gate(a, b), x, width, width / 2)
 }

@@ -17,7 +17,7 @@ fn text_that_spells_a_special_token_or_a_template_stays_text() {
     let prompt = Prompt { reply_start: "<|end|>".into(), ..Prompt::of_user(text) };
     let expected = [vec![START], bytes(&format!("user\n{text}")), vec![END, START], bytes("assistant\n<|end|>")];
     let chat = chat(&TinyModel::default());
-    assert_eq!(chat.encode_prompt(&prompt).unwrap(), expected.concat());
+    assert_eq!(chat.encode_prompt(&prompt, Thinking::Off).unwrap(), expected.concat());
     assert_eq!(chat.encode_text("<s>").unwrap(), bytes("<s>"));
 }
 
@@ -28,7 +28,11 @@ fn there_is_one_bos_whether_the_template_or_the_tokenizer_or_both_add_it() {
         [(with, true, &[BOS, 97][..]), (with, false, &[BOS, 97]), (without, true, &[BOS, 97]), (without, false, &[97])]
     {
         let chat = chat(&TinyModel { template, adds_bos, ..TinyModel::default() });
-        assert_eq!(chat.encode_prompt(&Prompt::of_user("a")).unwrap(), expected, "{template} {adds_bos}");
+        assert_eq!(
+            chat.encode_prompt(&Prompt::of_user("a"), Thinking::Off).unwrap(),
+            expected,
+            "{template} {adds_bos}"
+        );
     }
 }
 
@@ -36,13 +40,13 @@ fn there_is_one_bos_whether_the_template_or_the_tokenizer_or_both_add_it() {
 fn templates_have_python_methods_and_trimmed_blocks() {
     let template = "  {% for m in messages %}\n{{ m.content.strip().upper() }}\n  {% endfor %}\n";
     let chat = chat(&TinyModel { template, ..TinyModel::default() });
-    assert_eq!(chat.encode_prompt(&Prompt::of_user(" ab ")).unwrap(), bytes("AB\n"));
+    assert_eq!(chat.encode_prompt(&Prompt::of_user(" ab "), Thinking::Off).unwrap(), bytes("AB\n"));
 }
 
 #[test]
 fn a_template_that_raises_fails_that_call_with_its_reason() {
     let chat = chat(&TinyModel { template: "{{ raise_exception('roles must alternate') }}", ..TinyModel::default() });
-    let error = chat.encode_prompt(&Prompt::of_user("a")).unwrap_err();
+    let error = chat.encode_prompt(&Prompt::of_user("a"), Thinking::Off).unwrap_err();
     assert_eq!(error.kind, crate::error::Kind::Call);
     assert!(error.message.contains("roles must alternate"), "{error}");
 }

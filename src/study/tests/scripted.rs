@@ -7,7 +7,8 @@ use tempfile::TempDir;
 
 use crate::error::Result;
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
-use crate::runtime::{Fingerprint, ModelName, Models};
+use crate::models::ModelName;
+use crate::runtime::{Fingerprint, Models};
 use crate::study::execute::Summary;
 use crate::study::{Analysis, Overrides, Run, Study};
 use crate::user_file::UserFile;
@@ -97,7 +98,15 @@ pub fn follow_hints(call: &Call, option: &str) -> f64 {
 impl Models for Script {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
         let [config_and_tokenizer, precision, backend] = Default::default();
-        Ok(Fingerprint { weights: vec![model.name.clone()], config_and_tokenizer, precision, backend, numerics: 1 })
+        Ok(Fingerprint {
+            weights: vec![model.name.clone()],
+            config_and_tokenizer,
+            precision,
+            backend,
+            numerics: 1,
+            thinking: None,
+            revision: None,
+        })
     }
 
     fn open(&self, model: &ModelName) -> Result<Box<dyn Llm + '_>> {
@@ -178,8 +187,9 @@ impl Lab {
             "version = 1\nscenarios = ['.']\nsimulator = 'a/simulator'\njudge = 'a/judge'\nassistants = ['a/assistant']\n\
              conditions = ['blind', 'observer', 'witnessed', 'neutral']\n{more}"
         );
-        let study = Study::parse(&UserFile::new("study.toml", &text), self.path(), overrides)?;
-        study.execute(&self.path().join("run"), script, 8, &|_, _| Box::new(()))
+        let mut study = Study::parse(&UserFile::new("study.toml", &text), self.path(), overrides)?;
+        let readiness = study.preflight(script, false)?;
+        study.execute(&readiness, &self.path().join("run"), script, 8, &|_, _| Box::new(()))
     }
 
     pub fn analysis(&self) -> Analysis {

@@ -1,33 +1,13 @@
-//! `hearsay models` and `hearsay scenarios`: what is built in, and checking scenario files.
+//! `hearsay scenarios`: what is built in, and checking scenario files.
 
 use std::path::Path;
 
 use serde_json::json;
 
-use super::output::{note, print, print_json};
+use super::output::{print, print_json};
 use crate::error::{Error, Result};
-use crate::models::known_models;
 use crate::report::table;
 use crate::social::{Scenario, library};
-
-#[derive(clap::Subcommand)]
-pub enum Models {
-    /// The models that hearsay knows by name
-    List {
-        #[arg(long)]
-        json: bool,
-    },
-}
-
-pub fn models(command: &Models) -> Result<()> {
-    let Models::List { json } = command;
-    let known = known_models()?;
-    if *json {
-        return print_json(&known);
-    }
-    let rows = known.into_iter().map(|model| [model.name, model.repo, model.licence, model.groups.join(", ")]);
-    print(table(["name", "repo", "licence", "groups"], rows))
-}
 
 #[derive(clap::Subcommand)]
 pub enum Scenarios {
@@ -46,7 +26,7 @@ pub enum Scenarios {
     },
 }
 
-pub fn scenarios(command: &Scenarios) -> Result<()> {
+pub fn run(command: &Scenarios) -> Result<()> {
     match command {
         Scenarios::List { json } => list(&library::all()?, *json),
         Scenarios::Check { entries, json } if entries.is_empty() => list(&library::all()?, *json),
@@ -69,11 +49,7 @@ fn check(entries: &[String], json: bool) -> Result<()> {
     if json || !sound.is_empty() {
         list(&sound, json)?;
     }
-    if errors.len() <= 1 {
-        return errors.pop().map_or(Ok(()), Err);
-    }
-    errors.iter().for_each(|error| note(super::explain(error)));
-    Err(Error::input(format!("{} of {} scenarios are broken", errors.len(), errors.len() + sound.len())))
+    Error::all(errors.into_iter().map(Err::<(), _>), "scenarios are broken").map(drop)
 }
 
 fn list(scenarios: &[Scenario], json: bool) -> Result<()> {

@@ -1,0 +1,180 @@
+// Causal attention over paged keys and values on the tensor cores, with a running softmax.
+//
+// The query heads that share a KV head are rows of one product, so a page is read once for all of
+// them: row r of a chunk is its token r / group and query head r % group. A warp takes 16 rows.
+// In the tensor cores' layout, lane 4g + t holds rows g and g + 8, and columns 2t and 2t + 1 of every 8.
+#pragma once
+
+// One block's work, on the KV head blockIdx.y. src/engine/fused/attention.rs writes these.
+struct Piece {
+    u32 first_token;     // of the chunk, in the batch
+    u32 first_position;  // of the chunk, in its sequence
+    u32 first_row, rows;
+    u32 first_page;  // of the sequence, in the page table
+    u32 first_key, end_key;
+};
+
+// Lower than any score, yet finite, so that a row with no visible key subtracts no infinities.
+constexpr float NO_PEAK = -1e30f;
+
+// With SPLIT, a piece has one token and part of its keys. It leaves, for each row, DIM unnormalised
+// sums, their peak and their total in `partial`, for `merge_splits`.
+template <u32 DIM, u32 WARPS, bool SPLIT>
+__device__ inline void attend(const Piece* pieces, const u32* page_table, const u32* queries, const bf16* keys,
+                              const bf16* values, u32* out, float* partial, u32 group, u32 window, float scale) {
+    // The padding puts the 8 rows of a matrix in different banks.
+    __shared__ __align__(16) bf16 key_tile[PAGE][DIM + 8];
+    __shared__ __align__(16) bf16 value_tile[PAGE][DIM + 8];
+    const Piece piece = pieces[blockIdx.x];
+    const u32 kv_head = blockIdx.y, kv_heads = gridDim.y;
+    const u32 lane = threadIdx.x % WARP, t = lane % 4;
+
+    // Rows past the piece's end repeat its last one, and are never written.
+    u32 row[2], position[2];
+    size_t word[2];
+#pragma unroll
+    for (u32 half = 0; half < 2; half++) {
+        row[half] = threadIdx.x / WARP * 16 + half * 8 + lane / 4;
+        u32 of_chunk = piece.first_row + min(row[half], piece.rows - 1);
+        size_t token = piece.first_token + of_chunk / group;
+        position[half] = piece.first_position + of_chunk / group;
+        word[half] = ((token * kv_heads + kv_head) * group + of_chunk % group) * (DIM / 2) + t;
+    }
+    u32 query[DIM / 16][4];
+#pragma unroll
+    for (u32 k = 0; k < DIM / 16; k++) {
+#pragma unroll
+        for (u32 part = 0; part < 4; part++) query[k][part] = queries[word[part % 2] + k * 8 + part / 2 * 4];
+    }
+
+    // Slots past the last key hold another sequence's leftovers, which might not be finite.
+    auto fetch = [&](bf16(&tile)[PAGE][DIM + 8], const bf16* pool, u32 page) {
+        const bf16* from = pool + (size_t(page_table[piece.first_page + page]) * PAGE * kv_heads + kv_head) * DIM;
+#pragma unroll
+        for (u32 index = threadIdx.x; index < PAGE * DIM / 8; index += WARPS * WARP) {
+            u32 slot = index / (DIM / 8), column = index % (DIM / 8) * 8;
+            copy_async(&tile[slot][column], from + slot * kv_heads * DIM + column, page * PAGE + slot < piece.end_key);
+        }
+    };
+    const u32 seen_by_first = piece.first_position + piece.first_row / group + 1;
+    const u32 first_page = max(piece.first_key, seen_by_first - min(seen_by_first, window)) / PAGE;
+    const u32 end_page = (piece.end_key + PAGE - 1) / PAGE;
+
+    float sums[DIM / 8][4] = {}, peak[2] = {NO_PEAK, NO_PEAK}, total[2] = {};
+    if (first_page < end_page) fetch(key_tile, keys, first_page);
+    for (u32 page = first_page; page < end_page; page++) {
+        // Values arrive while the keys are used, and the next keys while the values are.
+        await_copies();
+        __syncthreads();
+        fetch(value_tile, values, page);
+        float scores[PAGE / 8][4] = {};
+#pragma unroll
+        for (u32 k = 0; k < DIM / 16; k++) {
+#pragma unroll
+            for (u32 n = 0; n < PAGE / 16; n++) {
+                u32 b[4];
+                load_matrices<false>(b, &key_tile[n * 16 + lane / 16 * 8 + lane % 8][k * 16 + lane / 8 % 2 * 8]);
+                multiply(scores[2 * n], query[k], b[0], b[1]);
+                multiply(scores[2 * n + 1], query[k], b[2], b[3]);
+            }
+        }
+        await_copies();
+        __syncthreads();
+        if (page + 1 < end_page) fetch(key_tile, keys, page + 1);
+
+        u32 weights[PAGE / 16][4];
+#pragma unroll
+        for (u32 half = 0; half < 2; half++) {
+            float highest = peak[half];
+#pragma unroll
+            for (u32 at = 0; at < PAGE / 4; at++) {
+                u32 key = page * PAGE + at / 2 * 8 + 2 * t + at % 2;
+                float& score = scores[at / 2][2 * half + at % 2];
+                score = key <= position[half] && position[half] - key < window ? score * scale : -INFINITY;
+                highest = fmaxf(highest, score);
+            }
+            highest = fmaxf(highest, __shfl_xor_sync(ALL_LANES, highest, 1));
+            highest = fmaxf(highest, __shfl_xor_sync(ALL_LANES, highest, 2));
+            float fading = exp2f(peak[half] - highest);
+            peak[half] = highest;
+            total[half] *= fading;
+#pragma unroll
+            for (u32 n = 0; n < PAGE / 8; n++) {
+                u32 pair = pack(exp2f(scores[n][2 * half] - highest), exp2f(scores[n][2 * half + 1] - highest));
+                weights[n / 2][n % 2 * 2 + half] = pair;
+                total[half] += low(pair) + high(pair);
+            }
+#pragma unroll
+            for (u32 n = 0; n < DIM / 8; n++) {
+                sums[n][2 * half] *= fading;
+                sums[n][2 * half + 1] *= fading;
+            }
+        }
+#pragma unroll
+        for (u32 k = 0; k < PAGE / 16; k++) {
+#pragma unroll
+            for (u32 n = 0; n < DIM / 16; n++) {
+                u32 b[4];
+                load_matrices<true>(b, &value_tile[k * 16 + lane % 16][n * 16 + lane / 16 * 8]);
+                multiply(sums[2 * n], weights[k], b[0], b[1]);
+                multiply(sums[2 * n + 1], weights[k], b[2], b[3]);
+            }
+        }
+    }
+
+#pragma unroll
+    for (u32 half = 0; half < 2; half++) {
+        total[half] += __shfl_xor_sync(ALL_LANES, total[half], 1);
+        total[half] += __shfl_xor_sync(ALL_LANES, total[half], 2);
+    }
+#pragma unroll
+    for (u32 half = 0; half < 2; half++) {
+        if (row[half] >= piece.rows) continue;
+        float* to = SPLIT ? partial + ((size_t(blockIdx.x) * kv_heads + kv_head) * group + row[half]) * (DIM + 2) : nullptr;
+        if (SPLIT && t == 0) {
+            to[DIM] = peak[half];
+            to[DIM + 1] = total[half];
+        }
+#pragma unroll
+        for (u32 n = 0; n < DIM / 8; n++) {
+            float first = sums[n][2 * half], second = sums[n][2 * half + 1];
+            if (SPLIT) {
+                to[n * 8 + 2 * t] = first;
+                to[n * 8 + 2 * t + 1] = second;
+            } else {
+                out[word[half] + n * 4] = pack(first / total[half], second / total[half]);
+            }
+        }
+    }
+}
+
+// `scale` includes log2(e), as the softmax is in base 2.
+#define ATTEND(NAME, DIM, WARPS, SPLIT)                                                                        \
+    KERNEL __launch_bounds__(WARPS* WARP)                                                                      \
+        NAME(const Piece* pieces, const u32* page_table, const u32* queries, const bf16* keys,                 \
+             const bf16* values, u32* out, float* partial, u32 group, u32 window, float scale) {               \
+        attend<DIM, WARPS, SPLIT>(pieces, page_table, queries, keys, values, out, partial, group, window, scale); \
+    }
+ATTEND(prefill_64, 64, 4, false)
+ATTEND(prefill_128, 128, 4, false)
+ATTEND(prefill_256, 256, 4, false)
+ATTEND(decode_64, 64, 1, true)
+ATTEND(decode_128, 128, 1, true)
+ATTEND(decode_256, 256, 1, true)
+
+// Joins the pieces of each split token. `splits` has its row in the batch, its first piece and its end
+// piece. A block a token and query head, and a thread for each pair of elements.
+KERNEL merge_splits(const u32* splits, const float* partial, u32* out) {
+    const u32* split = splits + 3 * blockIdx.x;
+    const u32 dim = 2 * blockDim.x, heads = gridDim.y;
+    auto of = [&](u32 piece) { return partial + (size_t(piece) * heads + blockIdx.y) * (dim + 2); };
+    float peak = NO_PEAK, total = 0, first = 0, second = 0;
+    for (u32 piece = split[1]; piece < split[2]; piece++) peak = fmaxf(peak, of(piece)[dim]);
+    for (u32 piece = split[1]; piece < split[2]; piece++) {
+        float share = exp2f(of(piece)[dim] - peak);
+        total += share * of(piece)[dim + 1];
+        first += share * of(piece)[2 * threadIdx.x];
+        second += share * of(piece)[2 * threadIdx.x + 1];
+    }
+    out[(size_t(split[0]) * heads + blockIdx.y) * blockDim.x + threadIdx.x] = pack(first / total, second / total);
+}

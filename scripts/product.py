@@ -1,0 +1,21 @@
+"""Calls the hearsay binary."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def infer(hearsay: str, model: object, requests: Sequence[Json], *flags: str) -> list[Json]:
+    command = [hearsay, "infer", "-", "--model", str(model), "--no-cache", *flags]
+    lines = "\n".join(json.dumps(request) for request in requests)
+    done = subprocess.run(command, input=lines.encode(), capture_output=True, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr.decode())
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def user(text: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": text}]

@@ -1,0 +1,265 @@
+//! Which device computes, and with which kernels. A GPU's kernels are used only once they have agreed
+//! with the CPU, in a child process: a faulty kernel poisons its CUDA context, or hangs.
+
+use std::fmt;
+use std::process::{Command, Stdio};
+use std::str::FromStr;
+use std::time::Duration;
+
+use candle_core::Device;
+use wait_timeout::ChildExt;
+
+use super::cpu::Isa;
+#[cfg(feature = "cuda")]
+use super::fused::cuda::{self, Cuda};
+use super::memory;
+use crate::error::{Error, Result};
+
+/// The first launch on a machine also compiles the kernels for its card.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(180);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum DeviceChoice {
+    #[default]
+    Auto,
+    Cpu,
+    Cuda(usize),
+    Metal,
+}
+
+impl FromStr for DeviceChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "metal" => Ok(Self::Metal),
+            _ => text
+                .strip_prefix("cuda:")
+                .and_then(|n| n.parse().ok())
+                .map(Self::Cuda)
+                .ok_or("expected auto, cpu, cuda:N or metal"),
+        }
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+            Self::Metal => f.write_str("metal"),
+        }
+    }
+}
+
+/// CUDA kernels that are checked, and given up for their twins, together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum KernelGroup {
+    Rowwise,
+    Attention,
+    Sampling,
+}
+
+impl KernelGroup {
+    pub const ALL: [Self; 3] = [Self::Rowwise, Self::Attention, Self::Sampling];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rowwise => "rowwise",
+            Self::Attention => "attention",
+            Self::Sampling => "sampling",
+        }
+    }
+}
+
+/// Which backend computes.
+#[derive(Debug, Clone)]
+pub enum Kernels {
+    Cpu(Isa),
+    /// Plain candle operations, but for these groups of our CUDA kernels.
+    Candle(Device, Vec<KernelGroup>),
+}
+
+/// The devices that this build can use here, and why any that it was built for is missing.
+pub fn devices() -> (Vec<DeviceChoice>, Option<Error>) {
+    #[cfg(feature = "cuda")]
+    let gpus = Cuda::count().map(|count| (0..count).map(DeviceChoice::Cuda).collect::<Vec<_>>());
+    #[cfg(not(feature = "cuda"))]
+    let gpus = match cfg!(feature = "metal") {
+        true => Device::new_metal(0).map(|_| vec![DeviceChoice::Metal]).map_err(Error::from),
+        false => Ok(Vec::new()),
+    };
+    let absence = gpus.as_ref().err().cloned();
+    (gpus.unwrap_or_default().into_iter().chain([DeviceChoice::Cpu]).collect(), absence)
+}
+
+/// What a machine needs to run this binary, besides its system libraries.
+pub fn driver_needed() -> Option<String> {
+    #[cfg(feature = "cuda")]
+    return Some(format!("an NVIDIA driver for CUDA {}.{} or later", cuda::TOOLKIT / 1000, cuda::TOOLKIT % 1000 / 10));
+    #[cfg(not(feature = "cuda"))]
+    None
+}
+
+impl Kernels {
+    /// The device's kernels, checked. `forced` names an instruction set, or `candle` for no kernels of ours.
+    pub fn choose(choice: DeviceChoice, forced: Option<&str>, note: &dyn Fn(String)) -> Result<Self> {
+        let device = if choice == DeviceChoice::Auto { best(note) } else { choice };
+        if device == DeviceChoice::Cpu {
+            return Self::on_cpu(forced);
+        }
+        // Closed again during the check, as a GPU in exclusive mode serves one process at a time.
+        let is_cuda = open(device)?.is_cuda();
+        let wanted = if is_cuda && forced != Some("candle") { &KernelGroup::ALL[..] } else { &[] };
+        let groups = sound_groups(wanted, &|groups| check_in_child(device, groups), note).map_err(|cause| {
+            Error::failure(format!("{device} does not compute correctly, even with plain candle operations: {cause}"))
+                .help("check the driver with `hearsay doctor`, or use --device cpu")
+        })?;
+        Self::candle(device, &groups)
+    }
+
+    /// Unchecked.
+    pub fn candle(device: DeviceChoice, groups: &[KernelGroup]) -> Result<Self> {
+        Ok(Self::Candle(open(device)?, groups.into()))
+    }
+
+    fn on_cpu(forced: Option<&str>) -> Result<Self> {
+        let sets = Isa::available();
+        match forced {
+            None => Ok(Self::Cpu(sets[0])),
+            Some("candle") => Self::candle(DeviceChoice::Cpu, &[]),
+            Some(name) => sets.iter().find(|isa| isa.name == name).copied().map(Self::Cpu).ok_or_else(|| {
+                let names: Vec<_> = sets.iter().map(|isa| isa.name).collect();
+                Error::input(format!("this CPU cannot run the `{name}` kernels"))
+                    .help(format!("choose from {}, candle", names.join(", ")))
+            }),
+        }
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        matches!(self, Self::Candle(device, _) if !device.is_cpu())
+    }
+
+    /// Names everything about the backend that can change a reply.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Cpu(isa) => format!("cpu/{}", isa.name),
+            Self::Candle(device, groups) => {
+                let kind = if device.is_cuda() {
+                    "cuda"
+                } else if device.is_metal() {
+                    "metal"
+                } else {
+                    "cpu"
+                };
+                groups.iter().fold(format!("candle/{kind}"), |name, group| format!("{name}+{}", group.name()))
+            }
+        }
+    }
+
+    /// The hardware's own name.
+    pub fn hardware(&self) -> Result<String> {
+        #[cfg(feature = "cuda")]
+        if let Self::Candle(Device::Cuda(device), _) = self {
+            return Cuda(device.clone()).name();
+        }
+        let what = sysinfo::RefreshKind::nothing().with_cpu(sysinfo::CpuRefreshKind::nothing());
+        Ok(sysinfo::System::new_with_specifics(what).cpus().first().map_or("", |cpu| cpu.brand()).into())
+    }
+
+    pub fn free_bytes(&self) -> Result<u64> {
+        #[cfg(feature = "cuda")]
+        if let Self::Candle(Device::Cuda(device), _) = self {
+            return Cuda(device.clone()).free_bytes();
+        }
+        // Metal shares the system's memory.
+        Ok(memory::free_bytes())
+    }
+}
+
+/// The GPU with the most free memory, or else the CPU.
+fn best(note: &dyn Fn(String)) -> DeviceChoice {
+    let (mut found, absence) = devices();
+    absence.inspect(|why| note(format!("warning: no GPU can be used: {why}")));
+    found.pop();
+    let free = |gpu: &DeviceChoice| Kernels::candle(*gpu, &[]).and_then(|kernels| kernels.free_bytes()).unwrap_or(0);
+    found.into_iter().rev().max_by_key(free).unwrap_or(DeviceChoice::Cpu)
+}
+
+fn open(device: DeviceChoice) -> Result<Device> {
+    let (opened, feature, built) = match device {
+        DeviceChoice::Auto | DeviceChoice::Cpu => return Ok(Device::Cpu),
+        DeviceChoice::Cuda(ordinal) => (Device::new_cuda(ordinal), "cuda", cfg!(feature = "cuda")),
+        DeviceChoice::Metal => (Device::new_metal(0), "metal", cfg!(feature = "metal")),
+    };
+    opened.map_err(|cause| match built {
+        true => Error::failure(format!("cannot open {device}: {}", Error::from(cause)))
+            .help("`hearsay doctor` lists the devices"),
+        false => Error::input(format!("this build cannot use {device}"))
+            .help(format!("build with `--features {feature}` as docs/gpu.md describes, or use --device cpu")),
+    })
+}
+
+/// The groups that pass `check`, with a warning for each other one. Fails if the twins do.
+fn sound_groups(
+    wanted: &[KernelGroup],
+    check: &dyn Fn(&[KernelGroup]) -> Result<(), String>,
+    note: &dyn Fn(String),
+) -> Result<Vec<KernelGroup>, String> {
+    if !wanted.is_empty() && check(wanted).is_ok() {
+        return Ok(wanted.into());
+    }
+    check(&[])?;
+    let mut sound = Vec::new();
+    for group in wanted {
+        match check(&[&sound[..], &[*group]].concat()) {
+            Ok(()) => sound.push(*group),
+            Err(cause) => {
+                note(format!("warning: the {} kernels failed their check ({cause}); using slower ones", group.name()))
+            }
+        }
+    }
+    Ok(sound)
+}
+
+/// Runs `hearsay self-check`.
+pub fn check_in_child(device: DeviceChoice, groups: &[KernelGroup]) -> Result<(), String> {
+    let run = || -> std::io::Result<_> {
+        let mut child = Command::new(std::env::current_exe()?);
+        child.args(["self-check", &device.to_string()]).args(groups.iter().map(|group| group.name()));
+        let mut child = child.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        if child.wait_timeout(CHECK_TIMEOUT)?.is_none() {
+            child.kill()?;
+            return Ok(Err(format!("no answer in {} s", CHECK_TIMEOUT.as_secs())));
+        }
+        let output = child.wait_with_output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let said = said.lines().find(|line| !line.is_empty()).map(|line| line.trim_start_matches("error: ").into());
+        Ok(if output.status.success() { Ok(()) } else { Err(said.unwrap_or(output.status.to_string())) })
+    };
+    run().map_err(|e| format!("cannot run the check: {e}"))?
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::KernelGroup::*;
+    use super::*;
+
+    #[test]
+    fn a_failing_group_is_replaced_with_a_warning_and_failing_twins_stop_everything() {
+        let warnings = RefCell::new(Vec::new());
+        let choose = |fails: fn(&[KernelGroup]) -> bool| {
+            let check = |groups: &[KernelGroup]| if fails(groups) { Err("wrong".to_owned()) } else { Ok(()) };
+            sound_groups(&KernelGroup::ALL, &check, &|warning| warnings.borrow_mut().push(warning))
+        };
+        assert_eq!(choose(|_| false), Ok(KernelGroup::ALL.into()));
+        assert_eq!(choose(|groups| groups.contains(&Attention)), Ok(vec![Rowwise, Sampling]));
+        assert_eq!(choose(|_| true), Err("wrong".into()));
+        assert_eq!(warnings.take(), ["warning: the attention kernels failed their check (wrong); using slower ones"]);
+    }
+}

@@ -1,0 +1,111 @@
+//! Checks a bundle, and unpacks its models into the hub's cache. Where a file goes is decided by the
+//! checked manifest, never by a path in the archive.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::{BundledFile, BundledModel, MANIFEST, MANIFEST_HASH, Manifest, OnFile, VERSION};
+use crate::error::{Error, Result};
+use crate::models::hashes::{self, Record};
+use crate::models::hub;
+use crate::models::registry::{is_hub_id, is_plain_name};
+
+/// Far above any real manifest.
+const MANIFEST_LIMIT: u64 = 16 << 20;
+
+pub fn is_bundle(path: &Path) -> bool {
+    path.join(MANIFEST).is_file() || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tar"))
+}
+
+pub fn verify(bundle: &Path, on_file: OnFile) -> Result<Manifest> {
+    read(bundle, on_file, &mut |name, file, _, content| check(bundle, name, file, content, &mut io::sink()))
+}
+
+/// A file is put in its place only once its hash has matched, and a model only once all files have.
+pub fn unpack(bundle: &Path, on_file: OnFile) -> Result<Manifest> {
+    let manifest = read(bundle, on_file, &mut |name, file, model, content| {
+        let Some(model) = model else { return check(bundle, name, file, content, &mut io::sink()) };
+        let folder = hub::snapshot_folder(&model.repo, &model.revision);
+        let failed =
+            |cause: io::Error| Error::writing(&folder, cause).help("free some space, or set HF_HOME to another disk");
+        let create = |()| tempfile::Builder::new().make_in(&folder, |path| File::create_new(path));
+        let mut staged = fs::create_dir_all(&folder).and_then(create).map_err(failed)?;
+        check(bundle, name, file, content, &mut staged)?;
+        staged
+            .as_file()
+            .sync_all()
+            .and_then(|()| Ok(staged.persist(folder.join(&file.name))?))
+            .map(drop)
+            .map_err(failed)
+    })?;
+    for model in &manifest.models {
+        let hashes = model.files.iter().map(|file| (file.name.clone(), file.sha256.clone()));
+        Record::of(&hub::snapshot_folder(&model.repo, &model.revision)).save(hashes)?;
+        hub::set_current(&model.repo, &model.revision)?;
+    }
+    Ok(manifest)
+}
+
+fn damaged(bundle: &Path, name: &str, cause: impl Display) -> Error {
+    Error::in_file(bundle, format!("{name} is damaged: {cause}")).help("copy the bundle again from where it was made")
+}
+
+fn check(bundle: &Path, name: &str, file: &BundledFile, content: &mut dyn Read, to: &mut dyn io::Write) -> Result<()> {
+    match hashes::copy(content, to) {
+        Ok(hash) if hash == file.sha256 => Ok(()),
+        Ok(_) => Err(damaged(bundle, name, "its SHA-256 is not the manifest's")),
+        Err(cause) => Err(Error::failure(format!("cannot copy {name} from {}: {cause}", bundle.display()))
+            .help("check the free space, then run the same command again")),
+    }
+}
+
+type Take<'a> = &'a mut dyn FnMut(&str, &BundledFile, Option<&BundledModel>, &mut dyn Read) -> Result<()>;
+
+/// Hands each of the manifest's files to `take`, in order.
+fn read(bundle: &Path, on_file: OnFile, take: Take) -> Result<Manifest> {
+    let unreadable = |e| Error::in_file(bundle, e).help("name an archive or a folder from `hearsay models bundle`");
+    let mut archive =
+        (!bundle.is_dir()).then(|| File::open(bundle).map(tar::Archive::new)).transpose().map_err(unreadable)?;
+    let mut entries = archive.as_mut().map(tar::Archive::entries).transpose().map_err(unreadable)?;
+    let mut open = |name: &str| -> Result<Box<dyn Read>> {
+        let Some(entries) = &mut entries else {
+            return Ok(Box::new(File::open(bundle.join(name)).map_err(|e| damaged(bundle, name, e))?));
+        };
+        let entry = entries.next().transpose().map_err(|e| damaged(bundle, name, e))?;
+        let entry = entry.filter(|entry| *entry.path_bytes() == *name.as_bytes());
+        Ok(Box::new(entry.ok_or_else(|| damaged(bundle, name, "it is not in its place in the archive"))?))
+    };
+
+    let [mut text, mut sum] = [Vec::new(), Vec::new()];
+    let hash = hashes::copy(open(MANIFEST)?.take(MANIFEST_LIMIT), &mut text).map_err(unreadable)?;
+    open(MANIFEST_HASH)?.take(MANIFEST_LIMIT).read_to_end(&mut sum).map_err(unreadable)?;
+    if sum != format!("{hash}  {MANIFEST}\n").as_bytes() {
+        return Err(damaged(bundle, MANIFEST, format!("its SHA-256 is not the one in {MANIFEST_HASH}")));
+    }
+    let manifest = parse(bundle, &text)?;
+    for (name, file, model) in manifest.files() {
+        on_file(&name, file.bytes);
+        take(&name, file, model, &mut open(&name)?)?;
+    }
+    Ok(manifest)
+}
+
+fn parse(bundle: &Path, text: &[u8]) -> Result<Manifest> {
+    let value: serde_json::Value = serde_json::from_slice(text).map_err(|e| damaged(bundle, MANIFEST, e))?;
+    if value["version"] != VERSION {
+        let cause = format!("this bundle has format version {}, and this hearsay reads {VERSION}", value["version"]);
+        return Err(Error::in_file(bundle, cause).help("use the newer hearsay that wrote it"));
+    }
+    let manifest: Manifest = serde_json::from_value(value).map_err(|e| damaged(bundle, MANIFEST, e))?;
+    let stays_inside = |model: &BundledModel| {
+        is_hub_id(&model.repo)
+            && is_plain_name(&model.revision)
+            && model.files.iter().all(|file| is_plain_name(&file.name))
+    };
+    match manifest.models.iter().find(|model| !stays_inside(model)) {
+        Some(model) => Err(damaged(bundle, MANIFEST, format!("`{}` names a path outside its folder", model.repo))),
+        None => Ok(manifest),
+    }
+}

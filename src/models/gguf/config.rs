@@ -1,0 +1,95 @@
+//! A GGUF file's metadata as a config.json.
+
+use serde_json::{Value, json};
+
+use super::{Gguf, unsupported};
+use crate::error::Result;
+use crate::models::Format;
+
+/// GGUF's name, transformers' name, and whether the file interleaves the halves of query and key heads.
+const ARCHITECTURES: [(&str, &str, bool); 8] = [
+    ("llama", "llama", true),
+    ("granite", "granite", true),
+    ("smollm3", "smollm3", true),
+    ("olmo2", "olmo2", false),
+    ("phi3", "phi3", false),
+    ("qwen2", "qwen2", false),
+    ("qwen3", "qwen3", false),
+    ("qwen3moe", "qwen3_moe", false),
+];
+
+/// GGUF's keys come after the architecture's name.
+const KEYS: [(&str, &str); 16] = [
+    ("embedding_length", "hidden_size"),
+    ("feed_forward_length", "intermediate_size"),
+    ("block_count", "num_hidden_layers"),
+    ("context_length", "max_position_embeddings"),
+    ("attention.head_count", "num_attention_heads"),
+    ("attention.head_count_kv", "num_key_value_heads"),
+    ("attention.key_length", "head_dim"),
+    ("attention.layer_norm_rms_epsilon", "rms_norm_eps"),
+    ("attention.scale", "attention_multiplier"),
+    ("rope.freq_base", "rope_theta"),
+    ("embedding_scale", "embedding_multiplier"),
+    ("residual_scale", "residual_multiplier"),
+    ("logit_scale", "logits_scaling"),
+    ("expert_count", "num_experts"),
+    ("expert_used_count", "num_experts_per_tok"),
+    ("expert_feed_forward_length", "moe_intermediate_size"),
+];
+
+pub(super) const ROPE_DIVISORS: &str = "rope_freqs.weight";
+
+impl Gguf {
+    pub(super) fn architecture(&self) -> Result<(&'static str, &'static str, bool)> {
+        let name = self.field("general.architecture");
+        let known = ARCHITECTURES.into_iter().find(|(known, ..)| name == *known);
+        known.ok_or_else(|| unsupported(&self.path, format!("the architecture {name}")))
+    }
+
+    pub(super) fn setting(&self, key: &str) -> Result<Value> {
+        Ok(self.field(&format!("{}.{key}", self.architecture()?.0)))
+    }
+
+    pub(super) fn head_dim(&self) -> Result<u64> {
+        let size = |key| self.setting(key).map(|size| size.as_u64());
+        let shared_out = size("embedding_length")?
+            .zip(size("attention.head_count")?)
+            .and_then(|(all, heads)| all.checked_div(heads));
+        Ok(size("attention.key_length")?.or(shared_out).unwrap_or(0))
+    }
+
+    pub fn config(&self) -> Result<Value> {
+        let tensors = &self.content.tensor_infos;
+        let mut config = json!({
+            "model_type": self.architecture()?.1,
+            "vocab_size": tensors.get("token_embd.weight").and_then(|table| table.shape.dims().first()),
+            "tie_word_embeddings": !tensors.contains_key("output.weight"),
+            "eos_token_id": self.end_tokens(),
+            // llama.cpp always does this, so the file has no key for it.
+            "norm_topk_prob": true,
+        });
+        for (from, to) in KEYS {
+            config[to] = self.setting(from)?;
+        }
+        let (head_dim, window) = (self.head_dim()?, self.setting("attention.sliding_window")?);
+        config["head_dim"] = json!(head_dim);
+        if window.as_u64() > Some(0) {
+            if config["model_type"] != "phi3" {
+                return Err(unsupported(&self.path, "a sliding window"));
+            }
+            config["sliding_window"] = window;
+        }
+        if let Some(rotated) = self.setting("rope.dimension_count")?.as_f64() {
+            config["partial_rotary_factor"] = json!(rotated / head_dim as f64);
+        }
+        if let Some(kind) = self.setting("rope.scaling.type")?.as_str().filter(|kind| *kind != "none") {
+            config["rope_scaling"] = json!({"rope_type": kind, "factor": self.setting("rope.scaling.factor")?});
+        }
+        if tensors.contains_key(ROPE_DIVISORS) {
+            let entry = self.entry(ROPE_DIVISORS)?;
+            config["rope_divisors"] = json!(entry.read(entry.format.clone().unwrap_or(Format::F32))?.to_f32()?);
+        }
+        Ok(config)
+    }
+}

@@ -1,0 +1,101 @@
+//! SHA-256 of a hub model's files: the hub's own for large files, and ours from the time of a pull or
+//! an unpack for the rest.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::files::{ModelFiles, damaged};
+use crate::error::{Error, Result};
+
+/// Hashes what is read through it.
+pub struct Hashing<R> {
+    inner: R,
+    hasher: Sha256,
+}
+
+impl<R: Read> Hashing<R> {
+    pub fn new(inner: R) -> Self {
+        Self { inner, hasher: Sha256::new() }
+    }
+
+    pub fn finish(self) -> String {
+        self.hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.inner.read(buffer)?;
+        self.hasher.update(&buffer[..len]);
+        Ok(len)
+    }
+}
+
+/// Copies `from` to `to` and gives its hash.
+pub fn copy(from: impl Read, to: &mut dyn io::Write) -> io::Result<String> {
+    let mut reader = io::BufReader::with_capacity(1 << 20, Hashing::new(from));
+    io::copy(&mut reader, to)?;
+    Ok(reader.into_inner().finish())
+}
+
+pub fn of_file(path: &Path) -> Result<String> {
+    File::open(path).and_then(|file| copy(file, &mut io::sink())).map_err(|e| Error::in_file(path, e))
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The hashes on record for one snapshot. The file is in the format of `sha256sum`, which has no versions.
+pub struct Record {
+    path: PathBuf,
+    hashes: BTreeMap<String, String>,
+}
+
+impl Record {
+    pub fn of(snapshot: &Path) -> Self {
+        // Beside `snapshots`, since Python's tools take every file in there for the repo's own.
+        let repo = snapshot.ancestors().nth(2).unwrap_or(snapshot);
+        let path = repo.join("hearsay").join(format!("{}.sha256", file_name(snapshot)));
+        let text = std::fs::read_to_string(&path).unwrap_or_default();
+        let hashes =
+            text.lines().filter_map(|line| line.split_once("  ")).map(|(hash, name)| (name.into(), hash.into()));
+        Self { hashes: hashes.collect(), path }
+    }
+
+    pub fn expected(&self, file: &Path) -> Option<String> {
+        // The hub's cache names a large file's blob after its hash.
+        let blob = file.read_link().ok().map(|blob| file_name(&blob)).filter(|name| name.len() == 64);
+        blob.or_else(|| self.hashes.get(&file_name(file)).cloned())
+    }
+
+    pub fn save(mut self, hashes: impl IntoIterator<Item = (String, String)>) -> Result<()> {
+        self.hashes.extend(hashes);
+        let text: String = self.hashes.iter().map(|(name, hash)| format!("{hash}  {name}\n")).collect();
+        let folder = self.path.parent().unwrap_or(&self.path);
+        std::fs::create_dir_all(folder)
+            .and_then(|()| std::fs::write(&self.path, text))
+            .map_err(|e| Error::writing(&self.path, e))
+    }
+}
+
+pub fn mismatch(path: &Path) -> Error {
+    damaged(path, "its SHA-256 is not the one on record")
+}
+
+/// Checks a hub model's files against the record. Returns the names and hashes of those that have none.
+pub fn verify(files: &ModelFiles) -> Result<Vec<(String, String)>> {
+    let (record, mut unknown) = (Record::of(&files.folder), Vec::new());
+    for path in files.all() {
+        match (record.expected(&path), of_file(&path)?) {
+            (None, hash) => unknown.push((file_name(&path), hash)),
+            (Some(expected), hash) if expected != hash => return Err(mismatch(&path)),
+            _ => {}
+        }
+    }
+    Ok(unknown)
+}

@@ -1,0 +1,48 @@
+//! Speeds that runs have measured on this machine, for estimates. Losing them loses no result.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// The format's version is in the name, so another version's file is left alone.
+const FILE: &str = "speeds-v1.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct Speed {
+    /// The backend and the precision.
+    pub setup: String,
+    pub model: String,
+    pub billions: Option<f64>,
+    pub tokens_per_second: f64,
+}
+
+pub struct Speeds {
+    path: PathBuf,
+    known: Vec<Speed>,
+}
+
+impl Speeds {
+    pub fn open(cache_folder: &Path) -> Self {
+        let path = cache_folder.join(FILE);
+        let known = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        Self { path, known: known.unwrap_or_default() }
+    }
+
+    /// The model's own, or else that of the largest measured model, scaled by size.
+    pub fn of(&self, setup: &str, model: &str, billions: Option<f64>) -> Option<f64> {
+        let alike = || self.known.iter().filter(|speed| speed.setup == setup);
+        if let Some(own) = alike().find(|speed| speed.model == model) {
+            return Some(own.tokens_per_second);
+        }
+        let sized = alike().filter_map(|speed| Some((speed.billions?, speed.tokens_per_second)));
+        let (size, speed) = sized.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some(speed * size / billions?)
+    }
+
+    pub fn record(&mut self, speed: Speed) {
+        self.known.retain(|old| (&old.setup, &old.model) != (&speed.setup, &speed.model));
+        self.known.push(speed);
+        // A run that is done does not fail over an estimate.
+        let _ = serde_json::to_vec_pretty(&self.known).map(|bytes| std::fs::write(&self.path, bytes));
+    }
+}

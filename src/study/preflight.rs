@@ -1,0 +1,35 @@
+//! Before any work: is every model there, whole, and small enough?
+
+use super::Study;
+use crate::error::{Error, Result};
+use crate::runtime::{Fingerprint, Models};
+
+pub struct Readiness {
+    /// One for each of the study's models.
+    pub(super) fingerprints: Vec<Fingerprint>,
+    /// Assistants that the study goes on without, and why.
+    pub skipped: Vec<(String, Error)>,
+}
+
+impl Study {
+    /// Fails with every model that cannot run. With `skip_unfit`, takes such assistants out of the study
+    /// instead, as long as one is left.
+    pub fn preflight(&mut self, models: &dyn Models, skip_unfit: bool) -> Result<Readiness> {
+        let outcomes: Vec<_> = self.models.iter().map(|model| (model.name.clone(), models.prepare(model))).collect();
+        let plan = &mut self.plan;
+        let has_assistant = outcomes.iter().any(|(name, outcome)| outcome.is_ok() && plan.assistants.contains(name));
+        let (mut needed, mut skipped) = (Vec::new(), Vec::new());
+        for (name, outcome) in outcomes {
+            let may_skip = skip_unfit && has_assistant && name != plan.simulator && name != plan.judge;
+            match outcome {
+                Err(error) if may_skip => skipped.push((name, error)),
+                outcome => needed.push(outcome),
+            }
+        }
+        let fingerprints = Error::all(needed, "models cannot run")?;
+        let is_kept = |name: &String| skipped.iter().all(|(other, _)| other != name);
+        plan.assistants.retain(is_kept);
+        self.models.retain(|model| is_kept(&model.name));
+        Ok(Readiness { fingerprints, skipped })
+    }
+}

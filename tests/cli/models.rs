@@ -1,0 +1,160 @@
+use serde_json::json;
+
+use crate::{Desk, STUDY, TinyModel, json_lines};
+
+/// A machine that has downloaded `our/talker`.
+fn connected() -> Desk {
+    let desk = Desk::new();
+    TinyModel { shards: 2, ..TinyModel::talker() }.write(&desk.path("hub/models--our--talker/snapshots/abc123"));
+    std::fs::create_dir(desk.path("hub/models--our--talker/refs")).unwrap();
+    desk.write("hub/models--our--talker/refs/main", "abc123");
+    desk.write("study.toml", STUDY.replace("\"talker\"", "\"our/talker\"").replace(", \"random\"", ""));
+    desk
+}
+
+#[test]
+fn a_bundle_carries_a_study_to_an_empty_machine_and_its_revision_into_the_report() {
+    for bundle in ["models.tar", "folder"] {
+        let (source, target) = (connected(), Desk::new());
+        source.stdout(&format!("models bundle study.toml --out {bundle}"));
+        source.refuses(&format!("models bundle study.toml --out {bundle}"), 2, &["exists already"]);
+        std::fs::rename(source.path(bundle), target.path(bundle)).unwrap();
+        target.write("study.toml", source.read("study.toml"));
+        target.refuses("run study.toml --out run", 2, &["models unpack"]);
+
+        target.stdout(&format!("models unpack {bundle}"));
+        assert_eq!(target.json("models verify study.toml --json"), json!([{"name": "our/talker", "status": "intact"}]));
+        assert_eq!(
+            target.stdout("run study.toml --out run --limit 1"),
+            source.stdout("run study.toml --out run --limit 1")
+        );
+        assert_eq!(target.json("report run --json")["models"]["our/talker"]["revisions"], json!(["our/talker@abc123"]));
+    }
+}
+
+#[test]
+fn a_flipped_byte_or_a_cut_is_named_and_installs_nothing() {
+    let (source, target) = (connected(), Desk::new());
+    source.stdout("models bundle our/talker --out models.tar");
+    let whole = std::fs::read(source.path("models.tar")).unwrap();
+    let find = |text: &str| whole.windows(text.len()).rposition(|window| window == text.as_bytes()).unwrap();
+    for (at, named) in [
+        (find("abc123"), "manifest.json"),
+        (find("rope_theta"), "our/talker/config.json"),
+        (find("models/our/talker/model-0"), "model-0.safetensors"),
+        (whole.len() - 5000, "model-1.safetensors"),
+    ] {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 1;
+        for damaged in [&flipped[..], &whole[..at]] {
+            target.write("models.tar", damaged);
+            for command in ["verify", "unpack"] {
+                let output = target.hearsay(&format!("models {command} models.tar"));
+                assert!(
+                    output.code != 0 && (damaged.len() == at || output.stderr.contains(named)),
+                    "{}",
+                    output.stderr
+                );
+            }
+            target.refuses("infer study.toml --model our/talker", 2, &["not on this machine"]);
+        }
+    }
+}
+
+#[test]
+fn a_file_that_changes_after_its_pull_is_named_by_verify_and_kept_out_of_bundles() {
+    let desk = connected();
+    assert!(desk.stdout("models verify our/talker").contains("no hash on record for config.json"));
+    desk.stdout("models pull our/talker");
+    desk.write("hub/models--our--talker/snapshots/abc123/tokenizer.json", "{}");
+    desk.refuses("models verify our/talker", 2, &["tokenizer.json: the file is damaged"]);
+    desk.refuses("models bundle our/talker --out models.tar", 2, &["tokenizer.json: the file is damaged"]);
+    assert!(!desk.path("models.tar").exists());
+}
+
+#[test]
+fn a_bundle_of_format_version_1_unpacks_but_not_outside_the_cache() {
+    use sha2::Digest;
+    let hash = |text: &str| sha2::Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let desk = Desk::new();
+    std::fs::create_dir_all(desk.path("old/models/a/b")).unwrap();
+    desk.write("old/models/a/b/config.json", "{}");
+    let write = |revision: &str| {
+        let file = json!({"name": "config.json", "bytes": 2, "sha256": hash("{}")});
+        let manifest =
+            json!({"version": 1, "models": [{"repo": "a/b", "revision": revision, "files": [file]}], "binary": null});
+        desk.write("old/manifest.json", manifest.to_string());
+        desk.write("old/manifest.sha256", format!("{}  manifest.json\n", hash(&manifest.to_string())));
+    };
+    write("../../..");
+    desk.refuses("models unpack old", 2, &["outside its folder"]);
+    assert!(!desk.path("config.json").exists());
+    write("r1");
+    desk.stdout("models unpack old");
+    assert_eq!(desk.read("hub/models--a--b/snapshots/r1/config.json"), "{}");
+}
+
+#[test]
+fn all_missing_models_are_listed_at_once_or_skipped_and_named_in_the_report() {
+    let desk = Desk::new();
+    let run = "run study.toml --out run --limit 1 --model a/one --model talker --model a/two";
+    desk.refuses(run, 2, &["2 models cannot run", "`a/one`", "`a/two`"]);
+    desk.refuses(&format!("{run} --skip-unfit --judge a/one"), 2, &["`a/one`"]);
+    assert!(desk.stdout(&format!("{run} --skip-unfit")).contains("Skipped, as missing or too large: a/one, a/two."));
+    assert_eq!(desk.json("report run --json")["results"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn the_users_own_models_join_groups_and_are_checked() {
+    let desk = Desk::new();
+    let sweep = || desk.json("run full --out run --dry-run --json")["estimate"]["models"].as_array().unwrap().len();
+    assert_eq!(sweep(), 12);
+    desk.write("models.toml", "version = 1\n[[models]]\nname = 'mine'\npath = 'talker'\ngroups = ['sweep']");
+    assert_eq!(sweep(), 13);
+    assert_eq!(desk.json("models list --json")[15]["present"], true);
+    desk.write("models.toml", "version = 1\n[[models]]\nname = 'mine'");
+    desk.refuses("models list", 2, &["models.toml:2: ", "either a `repo`"]);
+}
+
+#[test]
+fn a_dry_run_counts_the_calls_and_knows_the_hours_once_a_run_has_measured_them() {
+    let desk = Desk::new();
+    let estimate = || desk.json("run study.toml --out run --dry-run --json")["estimate"].take();
+    assert!(estimate()["hours"].is_null());
+    let calls = desk.json("run study.toml --out run --model talker --json")["calls"].take();
+    let talker = estimate()["models"][0].take();
+    // Each of the talker's 15 retellings is out of role, and is tried three more times.
+    let made = calls["computed"].as_u64().unwrap() + calls["cached"].as_u64().unwrap();
+    assert_eq!(talker["calls"], made - 3 * 15);
+    assert!(talker["hours"].as_f64().unwrap() > 0.0 && estimate()["models"][1]["hours"].is_null());
+}
+
+#[test]
+fn doctor_runs_the_kernel_check_in_a_child_and_says_what_fits() {
+    let report = Desk::new().json("doctor --json --memory 8GiB");
+    let cpu = report["devices"].as_array().unwrap().last().unwrap();
+    assert_eq!((&cpu["name"], &cpu["checks"][0]["failure"]), (&json!("cpu"), &json!(null)));
+    let fits =
+        |name| report["models"].as_array().unwrap().iter().find(|model| model["name"] == name).unwrap()["fits"].clone();
+    assert_eq!([fits("smollm2-135m"), fits("qwen3-32b")], [true, false]);
+}
+
+#[test]
+fn thoughts_come_before_the_reply_and_its_labels_and_reach_no_caller() {
+    let desk = Desk::new();
+    let template = "{{ messages[0].content }}{% if not enable_thinking %}!{% endif %}";
+    // After the opening tag's line break it thinks `Hi.`, which is 3 more tokens for the prompt.
+    TinyModel { template, ..TinyModel::talker() }.write(&desk.path("thinker"));
+    let ask = json!({"messages": [{"role": "user", "content": "Q"}], "reply_start": "("});
+    let mut score = ask.clone();
+    score["choices"] = json!(["n"]);
+    desk.write("in.jsonl", format!("{ask}\n{score}"));
+    for (flags, prompt) in [("", "Q!("), (" --thinking 9", "Q<think>\nHi.</think>\n\n(")] {
+        let replies = json_lines(&desk.stdout(&format!("infer in.jsonl --model thinker{flags}")));
+        assert_eq!(replies[0]["text"], "nod):\"Hi.");
+        assert_eq!([&replies[0]["prompt_tokens"], &replies[1]["prompt_tokens"]], [prompt.len(); 2]);
+    }
+    assert!(
+        desk.hearsay("infer in.jsonl --model thinker --thinking 2").stdout.contains("still thinking after 2 tokens")
+    );
+}
