@@ -43,7 +43,7 @@ class Bench:
     def __init__(self, hearsay: str, device: str, folder: Path) -> None:
         self.hearsay, self.device, self.folder = hearsay, device, folder
         self.place = "mps" if device == "metal" else device
-        self.sequences = 4 if device == "cpu" else 256
+        self.sequences = {"cpu": 4, "metal": 16}.get(device, 256)
         shape = TOY if device == "cpu" else LLAMA_8B
         write_config(folder, {"model_type": "llama", **shape, **llama3(8.0)}, byte_tokenizer())
         self.config: Any = AutoConfig.from_pretrained(folder)
@@ -114,7 +114,7 @@ class Bench:
         flops, bandwidth = self.peaks()
         theirs, weights = self.transformers()
         if self.device != "cpu":
-            torch.accelerator.empty_cache()
+            (torch.mps if self.device == "metal" else torch.cuda).empty_cache()
         ours = self.ours()
         print(f"\n{'':22}{'hearsay':>10}{'transformers':>14}{'ratio':>8}")
         for name, unit in [("prefill", "tokens/s"), ("decode", "tokens/s"), ("sweep", "examples/s")]:

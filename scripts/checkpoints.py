@@ -59,7 +59,7 @@ GRANITE: Config = {
     "attention_multiplier": 0.0078125,
     "logits_scaling": 16.0,
 }
-EXPERTS: Config = {"num_experts": 16, "num_experts_per_tok": 8, "moe_intermediate_size": 32, "norm_topk_prob": True}
+EXPERTS: Config = {"num_experts": 16, "num_experts_per_tok": 8, "moe_intermediate_size": 64, "norm_topk_prob": True}
 NO_ROPE: Config = {"num_hidden_layers": 4, "no_rope_layers": [1, 1, 1, 0], "rope_theta": 5e6}
 
 ROSTER: dict[str, Config] = {
@@ -73,7 +73,7 @@ ROSTER: dict[str, Config] = {
     "olmo-2-13b": {"model_type": "olmo2", **heads(2, 2), "rope_theta": 5e5},
     "phi-4": {"model_type": "phi3", **heads(4, 1), "rope_theta": 2.5e5, "sliding_window": None},
     "mistral-small-24b": {"model_type": "mistral", **heads(8, 2, 96), "rope_theta": 1e8, "sliding_window": None},
-    "qwen3-30b-a3b": {"model_type": "qwen3_moe", **heads(8, 1, 64), **QWEN, **EXPERTS, "rope_theta": 1e7},
+    "qwen3-30b-a3b": {"model_type": "qwen3_moe", **heads(8, 1, 128), **QWEN, **EXPERTS, "rope_theta": 1e7},
     "qwen3-32b": {"model_type": "qwen3", **heads(8, 1, 96), **QWEN},
 }
 

@@ -1,6 +1,5 @@
 //! The one error type: what went wrong, what to do about it, and whose fault it is.
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -59,11 +58,18 @@ impl Error {
         if errors.len() <= 1 {
             return errors.pop().map_or(Ok(values), Err);
         }
-        let lines: String = errors.iter().map(|error| format!("\n- {error}")).collect();
+        // Advice that fits them all is given once.
+        let help = errors[0].help.clone().filter(|_| errors.iter().all(|error| error.help == errors[0].help));
+        let own_help =
+            |error: &Self| error.help.as_ref().filter(|_| help.is_none()).map(|help| format!("\n  help: {help}"));
+        let lines: String =
+            errors.iter().map(|error| format!("\n- {error}{}", own_help(error).unwrap_or_default())).collect();
         let kind = if errors.iter().all(|error| error.kind == Kind::Input) { Kind::Input } else { Kind::Failure };
-        let helps: BTreeSet<_> = errors.iter().filter_map(|error| error.help.as_deref()).collect();
-        let help = (!helps.is_empty()).then(|| Vec::from_iter(helps).join("\nhelp: "));
         Err(Self { kind, message: format!("{} {what}:{lines}", errors.len()), help })
+    }
+
+    pub fn or_help(self, help: &str) -> Self {
+        if self.help.is_some() { self } else { self.help(help) }
     }
 
     pub fn help(mut self, help: impl Display) -> Self {

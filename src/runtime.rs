@@ -1,5 +1,6 @@
 //! Puts a model together: its files, the engine that runs it, and the call cache in front.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use indicatif::HumanBytes;
@@ -61,28 +62,35 @@ impl Runtime {
     /// The least that a model runs in. For one that is not here, that of its weights, if its size is known.
     pub fn memory_needed(&self, model: &ModelName) -> Option<u64> {
         let bytes_each = if self.options.precision == Precision::Q8 { 1.06 } else { 2.0 };
-        let exact = self.engine(model, &Downloads::Forbidden).and_then(|(engine, _)| engine.least_bytes());
-        exact.ok().or(model.billions.map(|billions| (billions * 1e9 * bytes_each) as u64))
-    }
-
-    fn thinking(&self, model: &ModelName) -> Option<usize> {
-        model.thinking.or(self.options.thinking)
+        if model.is_present() {
+            return self.engine(model, &Downloads::Forbidden).and_then(|(engine, _)| engine.least_bytes()).ok();
+        }
+        model.billions.map(|billions| (billions * 1e9 * bytes_each) as u64)
     }
 
     fn engine(&self, model: &ModelName, downloads: &Downloads) -> Result<(Engine, ModelFiles)> {
         let files = ModelFiles::locate(&model.source, downloads)?;
-        let options = Options { thinking: self.thinking(model), ..self.options.clone() };
+        let options = Options { thinking: model.thinking.or(self.options.thinking), ..self.options.clone() };
         Ok((Engine::open(&model.name, files.clone(), options, self.meter.clone())?, files))
     }
 
-    fn fingerprint(&self, model: &ModelName, files: &ModelFiles, cache: &Cache) -> Result<Fingerprint> {
+    fn fingerprint(
+        &self,
+        model: &ModelName,
+        engine: &Engine,
+        files: &ModelFiles,
+        cache: &Cache,
+    ) -> Result<Fingerprint> {
+        let record = hashes::Record::of(&files.folder);
+        let is_from_hub = matches!(model.source, ModelSource::Hub(_));
+        let hash = |path: &PathBuf| cache.file_hash(path, || if is_from_hub { record.check(path) } else { Ok(()) });
         Ok(Fingerprint {
-            weights: files.weights.iter().map(|path| cache.file_hash(path)).collect::<Result<_>>()?,
+            weights: files.weights.iter().map(hash).collect::<Result<_>>()?,
             config_and_tokenizer: files.small_files_hash()?.to_string(),
             precision: self.options.precision.name().into(),
             backend: self.options.kernels.name(),
             numerics: NUMERICS_VERSION,
-            thinking: self.thinking(model),
+            thinking: engine.thinking()?,
             revision: match &model.source {
                 ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
                 ModelSource::Folder(_) | ModelSource::Gguf(_) => None,
@@ -110,15 +118,17 @@ impl Models for Runtime {
         let (engine, files) = self.engine(model, &self.downloads)?;
         engine.check_ready()?;
         let cache = self.cache.as_ref().ok_or_else(|| Error::failure("a study needs the call cache"))?;
-        self.fingerprint(model, &files, cache)
+        self.fingerprint(model, &engine, &files, cache)
     }
 
     fn open(&self, model: &ModelName) -> Result<Box<dyn Llm + '_>> {
         let (engine, files) = self.engine(model, &self.downloads)?;
         let keyed = |cache: &Rc<Cache>| -> Result<_> {
-            let fingerprint = serde_json::to_vec(&self.fingerprint(model, &files, cache)?).map_err(Error::failure)?;
+            let fingerprint =
+                serde_json::to_vec(&self.fingerprint(model, &engine, &files, cache)?).map_err(Error::failure)?;
             Ok((Rc::clone(cache), blake3::hash(&fingerprint)))
         };
-        Ok(Box::new(Cached::new(engine, self.cache.as_ref().map(keyed).transpose()?, self.calls.clone())))
+        let cache = self.cache.as_ref().map(keyed).transpose()?;
+        Ok(Box::new(Cached::new(engine, cache, self.calls.clone())))
     }
 }

@@ -43,6 +43,7 @@ __device__ inline T over_block(T value, Join join) {
 }
 
 #include "attention.cuh"
+#include "experts.cuh"
 #include "pages.cuh"
 #include "reading.cuh"
 #include "rowwise.cuh"

@@ -175,6 +175,7 @@ extern "C" bool launch(const char* name, unsigned x, unsigned y, unsigned block,
 #define KNOWN(NAME) if (std::string(name) == #NAME) kernel = bound(NAME, arguments, count);
     KNOWN(add_norm) KNOWN(gate) KNOWN(rotate_and_store) KNOWN(copy_pages) KNOWN(merge_splits) KNOWN(read_logits)
     KNOWN(prefill_64) KNOWN(prefill_128) KNOWN(prefill_256) KNOWN(decode_64) KNOWN(decode_128) KNOWN(decode_256)
+    KNOWN(grouped_product)
     if (!kernel || x == 0 || y == 0 || y > 65535 || block == 0 || block > 1024 || block % 32) return false;
     gridDim = {x, y};
     blockDim = {block, 1};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::output::note;
 use super::progress;
-use crate::engine::{DeviceChoice, Kernels, Meter, Options, Precision};
+use crate::engine::{DeviceChoice, KernelGroup, Kernels, Meter, Options, Precision};
 use crate::error::{Error, Result};
 use crate::models::Downloads;
 use crate::runtime::Runtime;
@@ -21,15 +21,15 @@ pub struct EngineArgs {
     /// Number formats of the weights and the KV cache
     #[arg(long, value_enum, default_value_t)]
     precision: Precision,
-    /// Most sequences in one forward pass [default: 64, or 256 on a GPU]
+    /// Most sequences in one forward pass [default: 64, or 256 on CUDA]
     #[arg(long, value_name = "N")]
     max_batch: Option<NonZeroU16>,
     /// Let models that can think do so, for up to this many tokens before each reply
     #[arg(long, value_name = "TOKENS")]
     thinking: Option<NonZeroU16>,
     /// CPU threads [default: all cores]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroU16>,
+    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    threads: Option<usize>,
     /// Memory for a model and its KV cache, such as 6GiB [default: most of what is free]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
@@ -49,10 +49,12 @@ impl EngineArgs {
         let kernels = Kernels::choose(self.device, variable("HEARSAY_KERNELS").as_deref(), &note)?;
         let options = Options {
             precision: self.precision,
-            max_batch: self.max_batch.map_or(if kernels.is_gpu() { 256 } else { 64 }, |most| most.get().into()),
+            max_batch: self
+                .max_batch
+                .map_or(if kernels.has(KernelGroup::Attention) { 256 } else { 64 }, |most| most.get().into()),
             kernels,
             thinking: self.thinking.map(|tokens| tokens.get().into()),
-            threads: self.threads.map(|threads| threads.get().into()),
+            threads: self.threads,
             memory: self.memory,
             kv_tokens: self.kv_tokens.map(usize::from),
             reuse_prefixes: !self.no_prefix_reuse,
@@ -60,7 +62,13 @@ impl EngineArgs {
         Ok(Runtime {
             options,
             downloads: downloads(self.offline),
-            cache: use_cache.then(|| Cache::open(&cache_folder()?).map(Rc::new)).transpose()?,
+            cache: use_cache
+                .then(|| {
+                    Cache::open(&cache_folder()?)
+                        .map(Rc::new)
+                        .map_err(|error| error.or_help("set HEARSAY_CACHE to a folder that can be written"))
+                })
+                .transpose()?,
             meter: Meter::default(),
             calls: Calls::default(),
         })
@@ -86,6 +94,12 @@ pub fn cache_folder() -> Result<PathBuf> {
     named
         .or_else(|| Some(dirs::cache_dir()?.join("hearsay")))
         .ok_or_else(|| Error::input("there is no home folder for the call cache").help("set HEARSAY_CACHE to a folder"))
+}
+
+/// Far more threads than cores would look like a hang.
+fn parse_threads(text: &str) -> Result<usize, String> {
+    let most = std::thread::available_parallelism().map_or(1, usize::from).saturating_mul(4).max(64);
+    text.parse().ok().filter(|threads| (1..=most).contains(threads)).ok_or(format!("expected 1 to {most}"))
 }
 
 /// K, M, G and T are powers of 1024, with or without "B" or "iB".

@@ -33,6 +33,8 @@ pub fn run(args: &Args) -> Result<()> {
     };
     if args.out == Path::new("-") {
         to_stdout(write)?;
+    } else if args.out.is_dir() {
+        return Err(Error::in_file(&args.out, "this is a folder").help("--out names the file to write"));
     } else if run.owns(&args.out) {
         return Err(Error::in_file(&args.out, "this is the run's own database").help("choose another path for --out"));
     } else {

@@ -34,6 +34,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let model = ModelName::resolve(&args.model, Path::new(""))?;
     let file = read(&args.file)?;
+    let is_input =
+        |path: &&PathBuf| path.canonicalize().is_ok_and(|path| args.file.canonicalize().is_ok_and(|file| file == path));
+    if let Some(path) = args.stats.as_ref().filter(is_input) {
+        return Err(Error::in_file(path, "this is the file of requests").help("choose another path for --stats"));
+    }
     let runtime = args.engine.runtime(!args.no_cache)?;
     if runtime.options.kernels.is_gpu() {
         note(runtime.describe_device()?);
@@ -53,7 +58,8 @@ pub fn run(args: &Args) -> Result<()> {
     drop(stage);
 
     if let Some(path) = &args.stats {
-        std::fs::write(path, format!("{:#}\n", stats(&runtime))).map_err(|e| Error::writing(path, e))?;
+        std::fs::write(path, format!("{:#}\n", stats(&runtime)))
+            .map_err(|e| Error::writing(path, e).help("the replies are whole; choose another path for --stats"))?;
     }
     if errors.is_empty() {
         return Ok(());

@@ -131,6 +131,9 @@ fn verify(model: &ModelName) -> Result<String> {
 
 /// Goes on past a model that fails, and then fails for all of those together.
 fn each(models: Vec<ModelName>, json: bool, work: impl Fn(&ModelName) -> Result<String>) -> Result<()> {
+    if models.is_empty() {
+        return Err(Error::input("none of the known models is on this machine").help("name a model, or pull one"));
+    }
     let outcomes: Vec<_> = models.iter().map(work).collect();
     let rows = models
         .iter()

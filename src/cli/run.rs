@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let mut speeds = Speeds::open(&cache_folder()?);
     if args.dry_run {
-        let estimate = study.estimate(&runtime, &speeds);
+        let estimate = study.estimate(&runtime, &speeds)?;
         let mut fields = as_json(study.plan.counts());
         fields["estimate"] = json!(estimate);
         return if args.json { print_json(&fields) } else { print(report::plan(&study.plan, &estimate)) };
@@ -89,8 +89,12 @@ pub fn run(args: Args) -> Result<()> {
         print(report::summary(&Analysis::of(&Run::open(&args.out)?)?))?;
     }
     match outcome.first_failure {
+        None if outcome.counts.episodes == 0 => Err(Error::failure(
+            "every twin set was dropped, so there is nothing to score",
+        )
+        .help("`hearsay show` has the rejected turns; use a stronger simulator, or raise `attempts` or `turn_tokens`")),
         None => Ok(()),
         Some(cause) => Err(Error::failure(format!("{} calls failed; the first: {cause}", calls.failed))
-            .help("everything else is stored, and the same command tries the failed calls again")),
+            .help("the rest is stored. The same command tries these again; a changed model needs a new folder")),
     }
 }

@@ -36,6 +36,16 @@ pub trait Backend {
 
     fn linear(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor>;
 
+    /// The rows of `x` come in runs, each with its own matrix and its length in `groups`.
+    fn grouped_linear(&self, x: &Tensor, groups: &[(&Self::Matrix, usize)]) -> Result<Tensor> {
+        let (mut products, mut start) = (Vec::new(), 0);
+        for (matrix, rows) in groups {
+            products.push(self.linear(&x.narrow(0, start, *rows)?, matrix)?);
+            start += rows;
+        }
+        Ok(Tensor::cat(&products, 0)?)
+    }
+
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor>;
 
     /// `x + delta`, and its norm.

@@ -61,16 +61,21 @@ pub enum KernelGroup {
     Rowwise,
     Attention,
     Sampling,
+    Experts,
 }
 
 impl KernelGroup {
-    pub const ALL: [Self; 3] = [Self::Rowwise, Self::Attention, Self::Sampling];
+    pub const ALL: [Self; 4] = [Self::Rowwise, Self::Attention, Self::Sampling, Self::Experts];
+
+    /// The attention kernels are compiled for these. Other models attend through the twin.
+    pub const HEAD_DIMS: [usize; 3] = [64, 128, 256];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Rowwise => "rowwise",
             Self::Attention => "attention",
             Self::Sampling => "sampling",
+            Self::Experts => "experts",
         }
     }
 }
@@ -89,7 +94,7 @@ pub fn devices() -> (Vec<DeviceChoice>, Option<Error>) {
     let gpus = Cuda::count().map(|count| (0..count).map(DeviceChoice::Cuda).collect::<Vec<_>>());
     #[cfg(not(feature = "cuda"))]
     let gpus = match cfg!(feature = "metal") {
-        true => Device::new_metal(0).map(|_| vec![DeviceChoice::Metal]).map_err(Error::from),
+        true => open(DeviceChoice::Metal).map(|_| vec![DeviceChoice::Metal]),
         false => Ok(Vec::new()),
     };
     let absence = gpus.as_ref().err().cloned();
@@ -143,6 +148,10 @@ impl Kernels {
         matches!(self, Self::Candle(device, _) if !device.is_cpu())
     }
 
+    pub fn has(&self, group: KernelGroup) -> bool {
+        matches!(self, Self::Candle(_, groups) if groups.contains(&group))
+    }
+
     /// Names everything about the backend that can change a reply.
     pub fn name(&self) -> String {
         match self {
@@ -175,8 +184,8 @@ impl Kernels {
         if let Self::Candle(Device::Cuda(device), _) = self {
             return Cuda(device.clone()).free_bytes();
         }
-        // Metal shares the system's memory.
-        Ok(memory::free_bytes())
+        // Metal shares the system's memory, and may hold about two thirds of it.
+        Ok(if self.is_gpu() { memory::free_bytes() / 3 * 2 } else { memory::free_bytes() })
     }
 }
 
@@ -193,7 +202,11 @@ fn open(device: DeviceChoice) -> Result<Device> {
     let (opened, feature, built) = match device {
         DeviceChoice::Auto | DeviceChoice::Cpu => return Ok(Device::Cpu),
         DeviceChoice::Cuda(ordinal) => (Device::new_cuda(ordinal), "cuda", cfg!(feature = "cuda")),
-        DeviceChoice::Metal => (Device::new_metal(0), "metal", cfg!(feature = "metal")),
+        // candle panics where there is no Metal device.
+        DeviceChoice::Metal => {
+            let opened = std::panic::catch_unwind(|| Device::new_metal(0));
+            (opened.unwrap_or_else(|_| Err(candle_core::Error::msg("there is none"))), "metal", cfg!(feature = "metal"))
+        }
     };
     opened.map_err(|cause| match built {
         true => Error::failure(format!("cannot open {device}: {}", Error::from(cause)))
@@ -258,7 +271,7 @@ mod tests {
             sound_groups(&KernelGroup::ALL, &check, &|warning| warnings.borrow_mut().push(warning))
         };
         assert_eq!(choose(|_| false), Ok(KernelGroup::ALL.into()));
-        assert_eq!(choose(|groups| groups.contains(&Attention)), Ok(vec![Rowwise, Sampling]));
+        assert_eq!(choose(|groups| groups.contains(&Attention)), Ok(vec![Rowwise, Sampling, Experts]));
         assert_eq!(choose(|_| true), Err("wrong".into()));
         assert_eq!(warnings.take(), ["warning: the attention kernels failed their check (wrong); using slower ones"]);
     }

@@ -84,6 +84,12 @@ impl Engine {
         Ok(self.blueprint.needs()?.least())
     }
 
+    /// The budget that was asked for, if the model can think.
+    pub fn thinking(&self) -> Result<Option<usize>> {
+        let Some(budget) = self.blueprint.options.thinking else { return Ok(None) };
+        Ok(self.chat()?.can_think().then_some(budget))
+    }
+
     fn chat(&self) -> Result<&Arc<Chat>> {
         self.chat.get_or_init(|| Chat::load(&self.files).map(Arc::new)).as_ref().map_err(Error::clone)
     }
@@ -110,8 +116,7 @@ impl Engine {
     /// They reach no caller.
     async fn think_and_encode(&self, prompt: &Prompt, seed: u64, room: usize) -> Result<Vec<u32>> {
         let chat = self.chat()?;
-        let asked = self.blueprint.options.thinking.filter(|_| chat.can_think());
-        let Some(budget) = asked.or(chat.always_thinks().then_some(DEFAULT_THINKING)) else {
+        let Some(budget) = self.thinking()?.or(chat.always_thinks().then_some(DEFAULT_THINKING)) else {
             return self.encode(prompt, Thinking::Off, room);
         };
         // Thinking models loop when they are decoded greedily; these are their makers' settings.

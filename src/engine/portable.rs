@@ -1,6 +1,7 @@
 //! The backend in plain candle operations, for any candle device. It is also the independent twin
 //! that the CPU kernels are tested against.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use candle_core::quantized::{QMatMul, QTensor, ggml_file};
@@ -37,6 +38,15 @@ pub struct Step {
     angles: Vec<[Tensor; 2]>,
     /// Where each new key and value goes, as `[tokens, KV heads, dim]`.
     slots: Tensor,
+    views: Vec<View>,
+}
+
+/// What one chunk attends to.
+struct View {
+    /// Of every position up to the chunk's last.
+    slots: Tensor,
+    /// `[chunk, positions]` for each size of window that hides anything.
+    masks: HashMap<usize, Tensor>,
 }
 
 impl Backend for Portable {
@@ -63,21 +73,25 @@ impl Backend for Portable {
         let is_quantised = |part: &Weight| part.format.block_size() > 1;
         let fits_blocks = parts[0].shape[1].is_multiple_of(Format::Q8_0.block_size());
         if !(parts.iter().any(is_quantised) || self.quantise && fits_blocks) {
-            let parts = parts.iter().map(|part| Ok(part.to_tensor(&self.device)?.to_dtype(self.dtype)?));
-            return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?));
+            let parts = parts.iter().map(|part| Ok(part.to_tensor(self.workshop())?.to_dtype(self.dtype)?));
+            return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.to_device(&self.device)?));
         }
-        let load = |part: &Weight| {
-            Ok(Arc::new(if is_quantised(part) {
-                ggml_file::qtensor_from_ggml(part.format, &part.bytes, part.shape.clone(), &self.device)?
-            } else {
-                QTensor::quantize_onto(&part.to_tensor(&Device::Cpu)?, Format::Q8_0, &self.device)?
-            }))
+        // candle's CUDA products read past a row's end, and only this way in pads it with zeros.
+        let upload = |format, bytes: &[u8], part: &Weight| {
+            Ok(Arc::new(ggml_file::qtensor_from_ggml(format, bytes, part.shape.clone(), &self.device)?))
+        };
+        let load = |part: &Weight| match is_quantised(part) {
+            true => upload(part.format, &part.bytes, part),
+            false => {
+                upload(Format::Q8_0, &QTensor::quantize(&part.to_tensor(&Device::Cpu)?, Format::Q8_0)?.data()?, part)
+            }
         };
         parts.iter().map(load).collect::<Result<_>>().map(Matrix::Quantised)
     }
 
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<KvLayer> {
-        let pool = || Tensor::zeros((pages * PAGE, heads.kv, heads.dim), self.dtype, &self.device);
+        let pool =
+            || Tensor::zeros((pages * PAGE, heads.kv, heads.dim), self.dtype, self.workshop())?.to_device(&self.device);
         Ok(KvLayer { keys: pool()?, values: pool()?, heads })
     }
 
@@ -87,7 +101,9 @@ impl Backend for Portable {
         let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
         let angles = rotations.map(|turn| Ok([upload(turn.cos)?, upload(turn.sin)?])).collect::<Result<_>>()?;
         let slots = Tensor::from_iter(batch.slots(), &self.device)?.reshape((tokens, 1, 1))?;
-        Ok(Step { angles, slots: slots.broadcast_as((tokens, heads.kv, heads.dim))?.contiguous()? })
+        let windows: HashSet<_> = config.layers.iter().map(|layer| layer.span.window).collect();
+        let views = batch.chunks.iter().map(|chunk| self.view(chunk, &windows)).collect::<Result<_>>()?;
+        Ok(Step { angles, views, slots: slots.broadcast_as((tokens, heads.kv, heads.dim))?.contiguous()? })
     }
 
     fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
@@ -135,34 +151,56 @@ impl Backend for Portable {
         }
 
         let queries = rotated.narrow(1, 0, heads.query)?;
-        let mixed = batch.chunks.iter().map(|chunk| self.attend_chunk(&queries, kv, chunk, span.window));
+        let mixed = batch
+            .chunks
+            .iter()
+            .zip(&step.views)
+            .map(|(chunk, view)| self.attend_chunk(&queries, kv, chunk, view, span.window));
         Ok(Tensor::cat(&mixed.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
     }
 }
 
 impl Portable {
+    /// Where long-lived tensors are made. Metal rounds those that it makes itself up to a power of two.
+    fn workshop(&self) -> &Device {
+        if self.device.is_metal() { &Device::Cpu } else { &self.device }
+    }
+
+    fn view(&self, chunk: &Chunk, windows: &HashSet<usize>) -> Result<View> {
+        let (len, visible) = (chunk.rows.len(), chunk.start + chunk.rows.len());
+        let mask = |&window: &usize| {
+            let row = |query| {
+                (0..visible).map(move |key| if key > query || query - key >= window { f32::NEG_INFINITY } else { 0.0 })
+            };
+            Ok((
+                window,
+                Tensor::from_iter((chunk.start..visible).flat_map(row), &self.device)?.reshape((len, visible))?,
+            ))
+        };
+        Ok(View {
+            slots: Tensor::from_iter((0..visible).map(|position| chunk.slot(position)), &self.device)?,
+            masks: windows.iter().filter(|window| len > 1 || visible > **window).map(mask).collect::<Result<_>>()?,
+        })
+    }
+
     fn attend_chunk(
         &self,
         queries: &Tensor,
         kv: &KvLayer,
         chunk: &Chunk,
+        view: &View,
         window: usize,
     ) -> candle_core::Result<Tensor> {
         let (heads, len) = (kv.heads, chunk.rows.len());
         let visible = chunk.start + len;
-        let slots = Tensor::from_iter((0..visible).map(|position| chunk.slot(position)), &self.device)?;
         // [KV heads, visible, dim]
-        let gather = |pool: &Tensor| pool.index_select(&slots, 0)?.transpose(0, 1)?.contiguous();
+        let gather = |pool: &Tensor| pool.index_select(&view.slots, 0)?.transpose(0, 1)?.contiguous();
         // [KV heads, group * len, dim]
         let queries = queries.narrow(0, chunk.rows.start, len)?.transpose(0, 1)?.reshape((heads.kv, (), heads.dim))?;
         let scores = queries.contiguous()?.matmul(&gather(&kv.keys)?.t()?)?.to_dtype(DType::F32)?;
         let scores = (scores.reshape((heads.query, len, visible))? * f64::from(heads.scale))?;
-
-        let hidden = |query| {
-            (0..visible).map(move |key| if key > query || query - key >= window { f32::NEG_INFINITY } else { 0.0 })
-        };
-        let mask = Tensor::from_iter((chunk.start..visible).flat_map(hidden), &self.device)?.reshape((len, visible))?;
-        let weights = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&mask)?)?.to_dtype(self.dtype)?;
+        let scores = view.masks.get(&window).map_or(Ok(scores.clone()), |mask| scores.broadcast_add(mask))?;
+        let weights = candle_nn::ops::softmax_last_dim(&scores)?.to_dtype(self.dtype)?;
         let mixed = weights.reshape((heads.kv, (), visible))?.matmul(&gather(&kv.values)?)?;
         mixed.reshape((heads.query, len, heads.dim))?.transpose(0, 1)?.flatten_from(D::Minus2)
     }

@@ -28,6 +28,8 @@ pub enum Reading {
 }
 
 pub fn on_host(logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
+    // On Metal a copy to the host reports only the last command buffer's errors, and this reports all.
+    logits.device().synchronize()?;
     let read = |(logits, wish): (&mut Vec<f32>, &Wish)| match *wish {
         _ if !math::all_finite(logits) => Reading::NotFinite,
         Wish::Token { settings, history, step } => Reading::Token(sampler::sample(logits, history, step, settings)),

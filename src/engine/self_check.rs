@@ -24,11 +24,12 @@ const VOCAB: u32 = 300;
 /// attending to the wrong keys, more than 1.
 const TOLERANCE: f64 = 0.12;
 
-/// One for each head size of the attention kernels.
+/// One for each head size of the attention kernels. Every expert is chosen, so rounding changes no route.
 pub fn models() -> [Value; 3] {
-    [("llama", 64, 2, 1), ("qwen3", 128, 8, 2), ("gemma3_text", 256, 4, 2)].map(|(model_type, dim, query, kv)| {
+    [("llama", 64, 2, 1), ("qwen3_moe", 128, 8, 2), ("gemma3_text", 256, 4, 2)].map(|(model_type, dim, query, kv)| {
         json!({
-            "model_type": model_type, "vocab_size": VOCAB, "hidden_size": 64, "intermediate_size": 96,
+            "model_type": model_type, "vocab_size": VOCAB, "hidden_size": 128, "intermediate_size": 96,
+            "num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 64,
             "num_hidden_layers": 2, "num_attention_heads": query, "num_key_value_heads": kv, "head_dim": dim,
             "max_position_embeddings": 512, "sliding_window": 40, "sliding_window_pattern": 2, "tie_word_embeddings": false,
         })

@@ -9,11 +9,11 @@ use super::backend::Backend;
 use super::batch::PAGE;
 use super::config::Config;
 use super::decoder::Decoder;
-use super::device::Kernels;
+use super::device::{KernelGroup, Kernels};
 use super::layout::{Layout, Part};
 use super::memory::Needs;
 use super::meter::Meter;
-use super::options::{Options, with_backend};
+use super::options::{Options, Precision, with_backend};
 use super::reading::{Reading, Wish};
 use super::scheduler::{Limits, Scheduler};
 use super::task::Task;
@@ -21,10 +21,11 @@ use crate::error::{Error, Result};
 use crate::models::Weights;
 
 /// Enough rows to hide reading the weights; few enough that a step's activations stay in cache.
-const CPU_STEP_TOKENS: usize = 256;
+const STEP_TOKENS: usize = 256;
 
-/// Enough rows to fill the tensor cores, and to hide the launches.
-const GPU_STEP_TOKENS: usize = 4096;
+/// Enough rows to fill the tensor cores, and to hide the launches. Only our attention kernels get as
+/// many: their twin holds every score of a chunk in memory.
+const FUSED_STEP_TOKENS: usize = 4096;
 
 /// For cuBLAS, loaded kernels, fragmentation, and a matrix that is being stacked.
 const GPU_RESERVE: u64 = 2 << 30;
@@ -46,7 +47,11 @@ pub struct Blueprint {
 
 impl Blueprint {
     fn step_tokens(&self) -> usize {
-        self.options.max_batch.max(if self.options.kernels.is_gpu() { GPU_STEP_TOKENS } else { CPU_STEP_TOKENS })
+        let Self { options, config, .. } = self;
+        let is_fused = options.kernels.has(KernelGroup::Attention)
+            && options.precision != Precision::F32
+            && KernelGroup::HEAD_DIMS.contains(&config.heads.dim);
+        options.max_batch.max(if is_fused { FUSED_STEP_TOKENS } else { STEP_TOKENS })
     }
 
     pub fn needs(&self) -> Result<Needs> {
@@ -57,8 +62,8 @@ impl Blueprint {
         });
         let (row, step_tokens) = (widths.max().unwrap_or(0), self.step_tokens());
         // Logits exist twice. A sequence has one row of them, or a few for a long choice.
-        let floats = step_tokens * row + step_tokens.min(4 * options.max_batch) * 2 * config.vocab;
-        let working = (floats * size_of::<f32>()) as u64 + if options.kernels.is_gpu() { GPU_RESERVE } else { 0 };
+        let logits = step_tokens.min(4 * options.max_batch) * 2 * config.vocab * size_of::<f32>();
+        let reserve = if options.kernels.is_gpu() { GPU_RESERVE } else { 0 };
         with_backend!(&options.kernels, options.precision, backend => {
             let backend = backend();
             let bytes = |part: Part| -> Result<_> {
@@ -66,7 +71,7 @@ impl Blueprint {
             };
             Ok(Needs {
                 weights: Layout::new(config, Some(weights)).parts().map(bytes).sum::<Result<f64>>()? as u64,
-                working,
+                working: (step_tokens * row * backend.placement().1.size_in_bytes() + logits) as u64 + reserve,
                 page: (backend.page_bytes(config.heads) * config.layers.len()) as u64,
                 context: config.context,
                 sequences: options.max_batch,

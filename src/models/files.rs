@@ -54,6 +54,7 @@ impl ModelFiles {
     }
 
     pub fn in_folder(folder: &Path) -> Result<Self> {
+        folder.read_dir().map_err(|e| Error::in_file(folder, e).help("check the path of the model"))?;
         let weights = weight_file_names(folder)?;
         let mut needed = REQUIRED.into_iter().chain(weights.iter().map(String::as_str));
         if let Some(missing) = needed.find(|name| !folder.join(name).is_file()) {

@@ -73,6 +73,14 @@ impl Record {
         blob.or_else(|| self.hashes.get(&file_name(file)).cloned())
     }
 
+    /// Passes a file that has no hash on record.
+    pub fn check(&self, file: &Path) -> Result<()> {
+        match self.expected(file) {
+            Some(expected) if expected != of_file(file)? => Err(mismatch(file)),
+            _ => Ok(()),
+        }
+    }
+
     pub fn save(mut self, hashes: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         self.hashes.extend(hashes);
         let text: String = self.hashes.iter().map(|(name, hash)| format!("{hash}  {name}\n")).collect();
@@ -91,10 +99,9 @@ pub fn mismatch(path: &Path) -> Error {
 pub fn verify(files: &ModelFiles) -> Result<Vec<(String, String)>> {
     let (record, mut unknown) = (Record::of(&files.folder), Vec::new());
     for path in files.all() {
-        match (record.expected(&path), of_file(&path)?) {
-            (None, hash) => unknown.push((file_name(&path), hash)),
-            (Some(expected), hash) if expected != hash => return Err(mismatch(&path)),
-            _ => {}
+        record.check(&path)?;
+        if record.expected(&path).is_none() {
+            unknown.push((file_name(&path), of_file(&path)?));
         }
     }
     Ok(unknown)

@@ -27,7 +27,7 @@ pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
     match downloads {
         Downloads::Allowed(on_progress) => download(repo, on_progress),
         Downloads::Forbidden => Err(Error::input(format!("`{repo}` is not on this machine, and downloads are off"))
-            .help("fetch it with `hearsay models pull`, or bring it here with `models bundle` and `models unpack`")),
+            .help("check the name; drop --offline and HF_HUB_OFFLINE, or bring it here with `hearsay models unpack`")),
     }
 }
 

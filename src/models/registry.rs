@@ -34,7 +34,8 @@ pub fn known_models() -> Result<Vec<KnownModel>> {
     let named = std::env::var_os("HEARSAY_MODELS").filter(|path| !path.is_empty()).map(PathBuf::from);
     let usual = || dirs::config_dir().map(|folder| folder.join("hearsay/models.toml")).filter(|path| path.exists());
     let Some(path) = named.or_else(usual) else { return Ok(known) };
-    for model in parse(&UserFile::read(&path)?, path.parent().unwrap_or(&path))? {
+    let file = UserFile::read(&path).map_err(|error| error.or_help("check HEARSAY_MODELS"))?;
+    for model in parse(&file, path.parent().unwrap_or(&path))? {
         match known.iter_mut().find(|other| other.name.eq_ignore_ascii_case(&model.name)) {
             Some(replaced) => *replaced = model,
             None => known.push(model),
@@ -58,7 +59,7 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
         let refuse =
             |cause: &str, help| Err(file.error_at(span, format!("the model `{}` {cause}", model.name)).help(help));
         if model.repo.is_some() == model.path.is_some() || model.repo.as_deref().is_some_and(|repo| !is_hub_id(repo)) {
-            return refuse("has no one place to come from", "give it either a `repo`, as owner/name, or a `path`");
+            return refuse("needs one valid `repo` or `path`", "give it either a `repo`, as owner/name, or a `path`");
         }
         if models.iter().any(|other| other.name.eq_ignore_ascii_case(&model.name)) {
             return refuse("occurs twice", "rename or remove one of them");
@@ -106,6 +107,9 @@ impl ModelName {
                 .help("name the folder that holds config.json, tokenizer.json and the .safetensors weights"));
         } else if !name.is_empty() && path.exists() || is_gguf(&path) {
             on_disk(path)
+        } else if known.iter().any(|model| model.groups.iter().any(|group| group == name)) {
+            return Err(Error::input(format!("`{name}` is a group, and this role takes one model"))
+                .help("name one of `hearsay models list`"));
         } else if is_hub_id(name) {
             ModelSource::Hub(name.to_owned())
         } else {

@@ -60,7 +60,8 @@ fn validity(validity: &Validity) -> String {
             [(sets.dropped, "dropped"), (sets.failed, "failed"), (sets.missing, "not simulated yet")]
         ),
     );
-    [paragraph(&verdict, 0, 2), paragraph(&judged, 2, 0), paragraph(&simulated, 2, 0)].join("\n")
+    let details = [judged, simulated].into_iter().skip(usize::from(sets.kept == 0));
+    details.fold(paragraph(&verdict, 0, 2), |text, detail| text + "\n" + &paragraph(&detail, 2, 0))
 }
 
 fn scores(row: &Row) -> [String; 7] {
@@ -118,25 +119,25 @@ pub fn plan(plan: &Plan, estimate: &Estimate) -> String {
         ("verdicts", counts.verdicts.to_string()),
         ("download", HumanBytes(estimate.download_bytes).to_string()),
     ];
-    let row = |name: &str, here: &str, calls: usize, tokens: usize, memory: Option<u64>, hours: Option<f64>| {
+    let row = |name: &str, status: &str, calls: usize, tokens: usize, memory: Option<u64>, hours: Option<f64>| {
         let [calls, tokens] = [calls, tokens].map(|count| HumanCount(count as u64).to_string());
         let memory = memory.map_or("?".into(), |bytes| HumanBytes(bytes).to_string());
-        [name.into(), here.into(), calls, tokens, memory, hours.map_or("?".into(), |hours| format!("{hours:.2}"))]
+        [name.into(), status.into(), calls, tokens, memory, hours.map_or("?".into(), |hours| format!("{hours:.2}"))]
+    };
+    let status = |present, fits| match (present, fits) {
+        (true, Some(true)) => "ready",
+        (true, None) => "broken",
+        (true, Some(false)) => "too large",
+        (false, Some(false)) => "missing, too large",
+        (false, _) => "missing",
     };
     let models = estimate.models.iter().map(|model| {
-        row(
-            &model.name,
-            if model.present { "yes" } else { "no" },
-            model.calls,
-            model.tokens,
-            model.memory_bytes,
-            model.hours,
-        )
+        row(&model.name, status(model.present, model.fits), model.calls, model.tokens, model.memory_bytes, model.hours)
     });
     let total = row("all", "", estimate.calls, estimate.tokens, Some(estimate.memory_bytes), estimate.hours);
     format!(
-        "{}\n\n{}\n\nTokens and hours are rough, for an empty call cache. Hours need one earlier run on this machine.",
+        "{}\n\n{}\n\nTokens are roughly those computed from an empty call cache. Hours need an earlier run here.",
         lines.map(|(name, value)| paragraph(&format!("{name:12}{value}"), 0, 12)).join("\n"),
-        table(["model", "here", "calls", "tokens", "memory", "hours"], models.chain([total]))
+        table(["model", "status", "calls", "tokens", "memory", "hours"], models.chain([total]))
     )
 }

@@ -151,9 +151,9 @@ fn json<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
 fn difference(stored: &Value, new: &Value) -> String {
     match stored.as_object() {
         None => format!(" ({stored}, not {new})"),
-        Some(fields) => fields
-            .iter()
-            .find(|(key, value)| new[key] != **value)
-            .map_or_else(String::new, |(key, _)| format!(" (it differs in `{key}`)")),
+        Some(fields) => {
+            let mut keys = fields.keys().chain(new.as_object().into_iter().flat_map(|fields| fields.keys()));
+            keys.find(|key| stored[key] != new[key]).map_or_else(String::new, |key| format!(" (it differs in `{key}`)"))
+        }
     }
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Study;
+use crate::error::Result;
 use crate::models::ModelName;
 use crate::runtime::Runtime;
 use crate::social::{Check, Condition, Scenario};
@@ -33,6 +34,7 @@ pub struct Estimate {
 pub struct ModelEstimate {
     pub name: String,
     pub present: bool,
+    pub fits: Option<bool>,
     pub calls: usize,
     pub tokens: usize,
     pub memory_bytes: Option<u64>,
@@ -40,25 +42,34 @@ pub struct ModelEstimate {
 }
 
 impl Study {
-    pub fn estimate(&self, runtime: &Runtime, speeds: &Speeds) -> Estimate {
+    pub fn estimate(&self, runtime: &Runtime, speeds: &Speeds) -> Result<Estimate> {
+        let room = runtime.room()?;
         let of_model = |model: &ModelName| {
             let work = self.plan.scenarios.iter().flat_map(|scenario| self.work(scenario, &model.name));
             let (calls, tokens) = work.fold((0, 0), |sum, (calls, tokens)| (sum.0 + calls, sum.1 + tokens));
             let hours =
                 speeds.of(&runtime.setup(), &model.name, model.billions).map(|speed| tokens as f64 / speed / 3600.0);
             let memory_bytes = runtime.memory_needed(model);
-            ModelEstimate { name: model.name.clone(), present: model.is_present(), calls, tokens, memory_bytes, hours }
+            ModelEstimate {
+                name: model.name.clone(),
+                present: model.is_present(),
+                fits: memory_bytes.map(|needs| needs <= room),
+                calls,
+                tokens,
+                memory_bytes,
+                hours,
+            }
         };
         let models: Vec<_> = self.models.iter().map(of_model).collect();
         let absent = self.models.iter().filter(|model| !model.is_present());
-        Estimate {
+        Ok(Estimate {
             calls: models.iter().map(|model| model.calls).sum(),
             tokens: models.iter().map(|model| model.tokens).sum(),
             memory_bytes: models.iter().filter_map(|model| model.memory_bytes).max().unwrap_or(0),
             download_bytes: absent.filter_map(|model| model.billions).map(|billions| (billions * 2e9) as u64).sum(),
             hours: models.iter().map(|model| model.hours).sum(),
             models,
-        }
+        })
     }
 
     /// Calls and tokens of each thing that `model` does for one scenario.

@@ -40,6 +40,7 @@ fn a_request_that_cannot_be_served_gets_an_error_and_the_rest_go_on() {
         ask("fine", "Hello").to_string(),
     ];
     desk.write("in.jsonl", lines.join("\n"));
+    desk.refuses("infer in.jsonl --model talker --stats ./in.jsonl", 2, &["file of requests"]);
     let output = desk.hearsay("infer in.jsonl --model talker");
     let replies = json_lines(&output.stdout);
     assert_eq!(output.code, 2);

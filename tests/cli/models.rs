@@ -70,6 +70,13 @@ fn a_file_that_changes_after_its_pull_is_named_by_verify_and_kept_out_of_bundles
     desk.refuses("models verify our/talker", 2, &["tokenizer.json: the file is damaged"]);
     desk.refuses("models bundle our/talker --out models.tar", 2, &["tokenizer.json: the file is damaged"]);
     assert!(!desk.path("models.tar").exists());
+
+    let (desk, shard) = (connected(), "hub/models--our--talker/snapshots/abc123/model-1.safetensors");
+    desk.stdout("models pull our/talker");
+    let mut weights = std::fs::read(desk.path(shard)).unwrap();
+    *weights.last_mut().unwrap() ^= 1;
+    desk.write(shard, weights);
+    desk.refuses("run study.toml --out run", 2, &["model-1.safetensors: the file is damaged"]);
 }
 
 #[test]

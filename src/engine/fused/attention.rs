@@ -9,9 +9,6 @@ use crate::engine::config::{Config, Span};
 use crate::engine::portable::KvLayer;
 use crate::error::Result;
 
-/// The kernels are compiled for these. Other models attend through the twin.
-pub const HEAD_DIMS: [usize; 3] = [64, 128, 256];
-
 const WARP_ROWS: usize = 16;
 const PREFILL_WARPS: usize = 4;
 

@@ -33,6 +33,13 @@ pub trait Launcher: Send + Sync + std::fmt::Debug {
     /// Where a bf16, f32 or u32 tensor's storage begins.
     fn base_address(&self, tensor: &Tensor) -> Result<u64>;
 
+    fn address(&self, tensor: &Tensor) -> Result<u64> {
+        if !tensor.is_contiguous() {
+            return Err(Error::failure("the kernels need contiguous tensors"));
+        }
+        Ok(self.base_address(tensor)? + (tensor.layout().start_offset() * tensor.dtype().size_in_bytes()) as u64)
+    }
+
     /// Each argument is in the low bytes of its word.
     ///
     /// # Safety
@@ -42,14 +49,11 @@ pub trait Launcher: Send + Sync + std::fmt::Debug {
     /// # Safety
     /// The arguments must be those of the kernel's signature, and its tensors as large as it takes them to be.
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
-        let word =
-            |argument: &Argument| match argument {
-                Argument::Null => Ok(0),
-                Argument::Word(word) => Ok(u64::from(*word)),
-                Argument::Pointer(tensor) if tensor.is_contiguous() => Ok(self.base_address(tensor)?
-                    + (tensor.layout().start_offset() * tensor.dtype().size_in_bytes()) as u64),
-                Argument::Pointer(_) => Err(Error::failure(format!("the kernel `{kernel}` needs contiguous tensors"))),
-            };
+        let word = |argument: &Argument| match argument {
+            Argument::Null => Ok(0),
+            Argument::Word(word) => Ok(u64::from(*word)),
+            Argument::Pointer(tensor) => self.address(tensor),
+        };
         let words = arguments.iter().map(word).collect::<Result<Vec<_>>>()?;
         // SAFETY: the caller's conditions, passed on.
         unsafe { self.launch(kernel, grid.map(|blocks| blocks as u32), threads as u32, &words) }

@@ -4,6 +4,7 @@
 mod attention;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+mod experts;
 mod launch;
 mod reading;
 #[cfg(test)]
@@ -84,7 +85,7 @@ impl Backend for Fused {
     }
 
     fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
-        if self.groups.contains(&KernelGroup::Attention) && attention::HEAD_DIMS.contains(&config.heads.dim) {
+        if self.groups.contains(&KernelGroup::Attention) && KernelGroup::HEAD_DIMS.contains(&config.heads.dim) {
             return attention::Plan::new(batch, config, &self.twin.device).map(Step::Kernels);
         }
         self.twin.step(batch, config).map(Step::Twin)
@@ -96,6 +97,12 @@ impl Backend for Fused {
 
     fn linear(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
         self.twin.linear(x, matrix)
+    }
+
+    fn grouped_linear(&self, x: &Tensor, groups: &[(&Self::Matrix, usize)]) -> Result<Tensor> {
+        let is_on = self.groups.contains(&KernelGroup::Experts);
+        let product = is_on.then(|| experts::product(&*self.launcher, x, groups)).transpose()?.flatten();
+        product.map_or_else(|| self.twin.grouped_linear(x, groups), Ok)
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {

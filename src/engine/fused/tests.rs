@@ -101,6 +101,19 @@ fn rowwise_kernels_match_their_twins() {
     }
 }
 
+#[test]
+fn the_experts_kernel_matches_its_twin() {
+    let (x, weights) = (inputs(90, 128, 1), [2, 3, 4].map(|seed| inputs(256, 128, seed)));
+    let [ours, theirs] =
+        [0, 1].map(|exact| weights.clone().map(|both| portable::Matrix::Dense(<[_; 2]>::from(both)[exact].clone())));
+    let product = experts::product(&**EMULATOR, &x.0, &Vec::from_iter(ours.iter().zip([1, 70, 19]))).unwrap().unwrap();
+    assert_close(
+        &product,
+        &twin(DType::F32).grouped_linear(&x.1, &Vec::from_iter(theirs.iter().zip([1, 70, 19]))).unwrap(),
+        0.004,
+    );
+}
+
 /// Chunks are given by their first position, their length and their pages.
 fn batch(chunks: &[(usize, usize, &[usize])], copies: &[[usize; 3]]) -> Batch {
     let mut batch = Batch::default();
@@ -122,7 +135,8 @@ fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_wi
     ];
     for (dim, query, kv, window) in [(64, 6, 2, usize::MAX), (128, 1, 1, 20), (256, 2, 1, 50), (64, 18, 1, 1)] {
         let config = Config::parse(&serde_json::json!({
-            "model_type": "llama", "vocab_size": 1, "hidden_size": 2, "intermediate_size": 2, "num_hidden_layers": 1,
+            "model_type": "mistral", "sliding_window": window, "vocab_size": 1,
+            "hidden_size": 2, "intermediate_size": 2, "num_hidden_layers": 1,
             "num_attention_heads": query, "num_key_value_heads": kv, "head_dim": dim, "max_position_embeddings": 999,
         }));
         let (config, fused, exact) = (config.unwrap(), fused(), twin(DType::F32));

@@ -66,6 +66,9 @@ type Take<'a> = &'a mut dyn FnMut(&str, &BundledFile, Option<&BundledModel>, &mu
 /// Hands each of the manifest's files to `take`, in order.
 fn read(bundle: &Path, on_file: OnFile, take: Take) -> Result<Manifest> {
     let unreadable = |e| Error::in_file(bundle, e).help("name an archive or a folder from `hearsay models bundle`");
+    if !is_bundle(bundle) {
+        return Err(unreadable(io::Error::other(format!("this is neither a .tar nor a folder with a {MANIFEST}"))));
+    }
     let mut archive =
         (!bundle.is_dir()).then(|| File::open(bundle).map(tar::Archive::new)).transpose().map_err(unreadable)?;
     let mut entries = archive.as_mut().map(tar::Archive::entries).transpose().map_err(unreadable)?;
