@@ -21,6 +21,7 @@ const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const PROMPT_TOKENS: usize = 256;
 const DECODED_TOKENS: usize = 32;
 const BATCH: usize = 16;
+const ROUNDS: usize = 3;
 
 const SHARERS: usize = 32;
 const SHARED_TOKENS: usize = 600;
@@ -40,15 +41,27 @@ fn main() -> Result<()> {
     let stock = Stock::load(&hearsay.folder()?)?;
     println!("{} on {}, {} threads\n", hearsay.model, hearsay.backend, std::thread::available_parallelism()?);
 
-    let (ours, ours_alone) = (hearsay.speeds(BATCH)?, hearsay.speeds(1)?);
-    let (theirs, theirs_alone) = (stock.speeds(BATCH)?, stock.speeds(1)?);
-    println!("{:28}{:>10}{:>10}{:>10}", "tokens/s", "hearsay", "stock", "ratio");
-    for (what, ours, theirs) in [
-        // The stock model gets whichever batch size suits it better.
-        (format!("prefill, {BATCH} × {PROMPT_TOKENS} tokens"), ours.prefill, theirs.prefill.max(theirs_alone.prefill)),
-        ("decode, 1 sequence".into(), ours_alone.decode, theirs_alone.decode),
-        (format!("decode, {BATCH} sequences"), ours.decode, theirs.decode),
-    ] {
+    // The two take turns, so that a machine whose speed drifts favours neither.
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let (ours, theirs) = (hearsay.speeds(BATCH)?, stock.speeds(BATCH)?);
+        let (ours_alone, theirs_alone) = (hearsay.speeds(1)?, stock.speeds(1)?);
+        // The stock model prefills at whichever batch size suits it better.
+        let prefill = [ours.prefill, theirs.prefill.max(theirs_alone.prefill)];
+        rounds.push([prefill, [ours_alone.decode, theirs_alone.decode], [ours.decode, theirs.decode]]);
+    }
+    println!("{:28}{:>10}{:>10}{:>10}", format!("tokens/s, median of {ROUNDS}"), "hearsay", "stock", "ratio");
+    let rows = [
+        format!("prefill, {BATCH} × {PROMPT_TOKENS} tokens"),
+        "decode, 1 sequence".into(),
+        format!("decode, {BATCH} sequences"),
+    ];
+    for (row, what) in rows.iter().enumerate() {
+        let [ours, theirs] = [0, 1].map(|side| {
+            let mut speeds: Vec<_> = rounds.iter().map(|round| round[row][side]).collect();
+            speeds.sort_by(f64::total_cmp);
+            speeds[ROUNDS / 2]
+        });
         println!("{what:28}{ours:10.1}{theirs:10.1}{:9.1}×", ours / theirs);
     }
     drop(stock);

@@ -1,3 +1,8 @@
+/// glibc's allocator hands each step's activations back to the system, and faulting them in again
+/// costs a fifth of a prefill.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     hearsay::main()
 }

@@ -34,10 +34,10 @@ fn validity(validity: &Validity) -> String {
         format!("NOT SHOWN TO BE VALID: {}. Do not rank models by this run.", validity.problems.join("; "))
     };
     let judged = format!(
-        "The judge ({judge}) recovers the motive in {} of {} episodes, where chance is {}, and orders {} of twins rightly. It finds a confession in {}, and in {} once one is planted.{}",
-        percent_within(recovery.accuracy, recovery.ci),
+        "The judge ({judge}) recovers the motive in {} of {} episodes, {} points against chance, and orders {} of twins rightly. It finds a confession in {}, and in {} once one is planted.{}",
+        percent(recovery.accuracy),
         recovery.n,
-        percent(recovery.chance),
+        points_within(recovery.accuracy.zip(recovery.chance).map(|(a, b)| a - b), validity.above_chance_ci),
         percent_within(recovery.twin_accuracy, recovery.twin_ci),
         validity.confessions,
         validity.planted_found,

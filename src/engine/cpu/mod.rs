@@ -129,6 +129,13 @@ impl Backend for Cpu {
         tensor(values, weight.elem_count())
     }
 
+    /// candle's own sum would wake a second pool of threads, which then spin against ours.
+    fn add_norm(&self, x: &Tensor, delta: &Tensor, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
+        let sum = read(x, |x| read(delta, |delta| x.iter().zip(delta).map(|(x, delta)| x + delta).collect()))??;
+        let sum = tensor(sum, weight.elem_count())?;
+        self.rms_norm(&sum, weight, epsilon).map(|normed| (sum, normed))
+    }
+
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let width = x.dim(1)?;
         tensor(read(x, |x| rowwise::gate(self.isa, x, width, activation))?, width / 2)
