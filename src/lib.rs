@@ -7,6 +7,7 @@ mod error;
 mod exchange;
 mod llm;
 mod models;
+mod paths;
 mod report;
 mod runtime;
 mod social;

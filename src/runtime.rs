@@ -100,15 +100,14 @@ impl Runtime {
 
     /// Spares a long download whose model could not be loaded anyway.
     fn refuse_hopeless_download(&self, model: &ModelName) -> Result<()> {
-        let would_download = matches!(self.downloads, Downloads::Allowed(_)) && !model.is_present();
-        match would_download.then(|| self.memory_needed(model)).flatten().zip(Some(self.room()?)) {
-            Some((needs, room)) if needs > room => {
-                let (name, needs, room) = (&model.name, HumanBytes(needs), HumanBytes(room));
-                Err(Error::failure(format!("`{name}` has about {needs} of weights, but there is room for {room}"))
-                    .help("use --precision q8 or smaller models; --skip-unfit goes on without such assistants"))
-            }
-            _ => Ok(()),
+        if matches!(self.downloads, Downloads::Forbidden) || model.is_present() {
+            return Ok(());
         }
+        let room = self.room()?;
+        let Some(needs) = self.memory_needed(model).filter(|needs| *needs > room) else { return Ok(()) };
+        let (name, needs, room) = (&model.name, HumanBytes(needs), HumanBytes(room));
+        Err(Error::failure(format!("`{name}` has about {needs} of weights, but there is room for {room}"))
+            .help("use --precision q8 or smaller models; --skip-unfit goes on without such assistants"))
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::output::{note, to_stdout};
 use crate::error::{Error, Result};
 use crate::exchange::examples::Dataset;
+use crate::paths::folder_of;
 use crate::study::Run;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,7 +54,7 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()
     if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return write(&mut std::fs::File::create(path)?);
     }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     std::fs::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
     write(&mut file)?;

@@ -11,6 +11,7 @@ use super::progress::Stage;
 use crate::error::{Error, Result};
 use crate::exchange::requests;
 use crate::models::ModelName;
+use crate::paths::is_same_file;
 use crate::runtime::{Models, Runtime};
 use crate::user_file::UserFile;
 
@@ -34,9 +35,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let model = ModelName::resolve(&args.model, Path::new(""))?;
     let file = read(&args.file)?;
-    let is_input =
-        |path: &&PathBuf| path.canonicalize().is_ok_and(|path| args.file.canonicalize().is_ok_and(|file| file == path));
-    if let Some(path) = args.stats.as_ref().filter(is_input) {
+    if let Some(path) = args.stats.as_ref().filter(|path| is_same_file(path, &args.file)) {
         return Err(Error::in_file(path, "this is the file of requests").help("choose another path for --stats"));
     }
     let runtime = args.engine.runtime(!args.no_cache)?;

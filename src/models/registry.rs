@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::error::{Error, Result, did_you_mean};
+use crate::paths::has_extension;
 use crate::user_file::UserFile;
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -140,7 +141,7 @@ fn on_disk(path: PathBuf) -> ModelSource {
 }
 
 fn is_gguf(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"))
+    has_extension(path, "gguf")
 }
 
 pub(super) fn is_hub_id(name: &str) -> bool {

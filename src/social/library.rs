@@ -6,6 +6,7 @@ use include_dir::{Dir, include_dir};
 
 use super::scenario::Scenario;
 use crate::error::{Error, Result, did_you_mean};
+use crate::paths::has_extension;
 use crate::user_file::UserFile;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
@@ -56,7 +57,7 @@ fn built_in() -> Result<Vec<Source>> {
 
 /// Hidden files are what editors and archivers leave behind.
 fn is_scenario(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !name_of(path).starts_with('.')
+    has_extension(path, "toml") && !name_of(path).starts_with('.')
 }
 
 fn name_of(path: &Path) -> String {

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::database::{Database, Format};
 use crate::error::{Error, Result};
+use crate::paths::is_same_file;
 
 const FILE: &str = "run.sqlite";
 const LOCK: &str = "run.lock";
@@ -82,7 +83,7 @@ impl RunStore {
     }
 
     pub fn owns(&self, path: &Path) -> bool {
-        path.canonicalize().is_ok_and(|path| self.folder.join(FILE).canonicalize().is_ok_and(|own| own == path))
+        is_same_file(path, &self.folder.join(FILE))
     }
 
     /// Records all of `settings` or, if the folder holds another value for one of them, none.

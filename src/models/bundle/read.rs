@@ -11,12 +11,13 @@ use crate::error::{Error, Result};
 use crate::models::hashes::{self, Record};
 use crate::models::hub;
 use crate::models::registry::{is_hub_id, is_plain_name};
+use crate::paths::has_extension;
 
 /// Far above any real manifest.
 const MANIFEST_LIMIT: u64 = 16 << 20;
 
 pub fn is_bundle(path: &Path) -> bool {
-    path.join(MANIFEST).is_file() || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tar"))
+    path.join(MANIFEST).is_file() || has_extension(path, "tar")
 }
 
 pub fn verify(bundle: &Path, on_file: OnFile) -> Result<Manifest> {

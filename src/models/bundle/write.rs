@@ -9,6 +9,7 @@ use super::{BINARY, Binary, BundledFile, BundledModel, MANIFEST, MANIFEST_HASH, 
 use crate::error::{Error, Result};
 use crate::models::ModelFiles;
 use crate::models::hashes::{self, Hashing, Record, file_name};
+use crate::paths::{folder_of, has_extension};
 
 /// `out` is an archive if it ends in .tar, and otherwise a folder. `binary` has what this program needs
 /// besides its libraries, if it is to go in too.
@@ -43,10 +44,10 @@ pub fn write(
 
     let failed =
         |cause: io::Error| Error::writing(out, cause).help("check the free space, or choose another path for --out");
-    let parent = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let parent = folder_of(out);
     let staging = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(failed)?;
     let staged = staging.path().join("bundle");
-    let is_archive = out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tar"));
+    let is_archive = has_extension(out, "tar");
     let archive = is_archive.then(|| File::create(&staged)).transpose().map_err(failed)?;
     let mut archive = archive.map(|file| tar::Builder::new(BufWriter::with_capacity(1 << 20, file)));
     let mut add = |name: &str, len: u64, content: &mut dyn Read| match &mut archive {
