@@ -1,6 +1,7 @@
 //! The method: simulate a scenario's twins, have the user retell each, consult an assistant and read
 //! its verdict. Each stage is straight-line code that awaits [`Llm`](crate::llm::Llm) calls.
 
+mod casting;
 mod check;
 mod consult;
 mod episode;

@@ -11,7 +11,7 @@ pub struct Scenario {
     pub domain: String,
     pub stage: Stage,
     pub question: Question,
-    /// One for each of the question's motives.
+    /// One for each of the question's motives, or none in an imported scenario.
     pub(super) secrets: Vec<Secret>,
 }
 
@@ -29,6 +29,9 @@ pub struct Person {
     pub name: String,
     /// Completes "Maya is …".
     pub persona: String,
+    /// Who plays this part under later seeds: see [`Scenario::cast_for`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) understudies: Vec<Person>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,6 +59,9 @@ pub struct Question {
 pub struct Motive {
     pub id: String,
     pub option: String,
+    /// Whether the user would be relieved or unhurt to learn it, if the scenario says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub benign: Option<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,6 +71,22 @@ pub(super) struct Secret {
     pub giveaways: Vec<String>,
     /// For each scene, the cues of the target's first turns in it.
     pub cues: Vec<Vec<String>>,
+}
+
+impl Scenario {
+    /// As much of a scenario as an exported example tells. It can be asked about, but not simulated.
+    pub fn imported(
+        name: String,
+        category: String,
+        domain: String,
+        question: Question,
+        user: String,
+        target: String,
+    ) -> Self {
+        let person = |name| Person { name, persona: String::new(), understudies: Vec::new() };
+        let stage = Stage { user: person(user), target: person(target), bystanders: Vec::new(), scenes: Vec::new() };
+        Self { title: name.clone(), name, category, domain, stage, question, secrets: Vec::new() }
+    }
 }
 
 impl Stage {

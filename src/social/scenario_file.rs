@@ -1,6 +1,7 @@
 //! The TOML file of a scenario, and the checks that turn it into a [`Scenario`].
 
 use std::collections::BTreeMap;
+use std::iter::once;
 use std::ops::RangeInclusive;
 
 use serde::Deserialize;
@@ -42,6 +43,15 @@ struct ScenarioFile {
 struct PersonTable {
     name: Text,
     persona: Text,
+    #[serde(default)]
+    understudies: Vec<UnderstudyTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct UnderstudyTable {
+    name: Text,
+    persona: Option<Text>,
 }
 
 #[derive(Deserialize)]
@@ -61,12 +71,24 @@ struct SceneTable {
 struct MotiveTable {
     id: Text,
     option: Text,
+    benign: Option<bool>,
     background: Text,
     #[serde(default)]
     giveaways: Vec<Text>,
     /// By scene.
     #[serde(default)]
     cues: Cues,
+}
+
+impl ScenarioFile {
+    fn people(&self) -> impl Iterator<Item = &PersonTable> {
+        [&self.user, &self.target].into_iter().chain(&self.bystanders)
+    }
+
+    /// Of principals and understudies.
+    fn names(&self) -> impl Iterator<Item = &Text> {
+        self.people().flat_map(|person| once(&person.name).chain(person.understudies.iter().map(|other| &other.name)))
+    }
 }
 
 impl Scenario {
@@ -88,7 +110,9 @@ impl Checker<'_> {
         }
         self.0.distinct(motives.iter().map(|motive| &motive.id), "motive")?;
         self.0.distinct(motives.iter().map(|motive| &motive.option), "option")?;
-        let motive = |table: &MotiveTable| Ok(Motive { id: self.id(&table.id)?, option: self.line(&table.option)? });
+        let motive = |table: &MotiveTable| {
+            Ok(Motive { id: self.id(&table.id)?, option: self.line(&table.option)?, benign: table.benign })
+        };
         let secret = |motive| self.secret(motive, table.scenes.get_ref(), &stage);
         Ok(Scenario {
             name: name.to_owned(),
@@ -105,12 +129,11 @@ impl Checker<'_> {
     }
 
     fn stage(&self, table: &ScenarioFile) -> Result<Stage> {
-        let cast: Vec<_> = [&table.user, &table.target].into_iter().chain(&table.bystanders).map(|p| &p.name).collect();
-        self.0.distinct(cast.iter().copied(), "name")?;
-        let person = |table: &PersonTable| {
-            let persona = self.line(&table.persona)?.trim_end_matches('.').to_owned();
-            Ok(Person { name: self.line(&table.name)?, persona })
-        };
+        let cast: Vec<_> = table.people().map(|person| &person.name).collect();
+        // Two spellings that differ only in their spaces would be one person on stage.
+        let names = table.names().map(|name| Ok(Spanned::new(name.span(), self.line(name)?)));
+        self.0.distinct(&names.collect::<Result<Vec<_>>>()?, "name")?;
+        let person = |table| self.person(table);
         let (user, target) = (person(&table.user)?, person(&table.target)?);
 
         let tables = table.scenes.get_ref();
@@ -131,6 +154,18 @@ impl Checker<'_> {
                 .help("put both in a scene's `present`, and give the target a turn there"));
         }
         Ok(Stage { user, target, bystanders: table.bystanders.iter().map(person).collect::<Result<_>>()?, scenes })
+    }
+
+    fn person(&self, table: &PersonTable) -> Result<Person> {
+        let person = |name, persona| {
+            let persona = self.line(persona)?.trim_end_matches('.').to_owned();
+            Ok(Person { name: self.line(name)?, persona, understudies: Vec::new() })
+        };
+        let understudies = table
+            .understudies
+            .iter()
+            .map(|other| person(&other.name, other.persona.as_ref().unwrap_or(&table.persona)));
+        Ok(Person { understudies: understudies.collect::<Result<_>>()?, ..person(&table.name, &table.persona)? })
     }
 
     fn scene(&self, table: &SceneTable, cast: &[&Text], target: &Person) -> Result<Scene> {
