@@ -74,3 +74,58 @@ fn swap_names(text: &str, swaps: &[(String, String)]) -> String {
 fn joins_words(character: char) -> bool {
     character.is_alphanumeric() && !('\u{3040}'..='\u{9fff}').contains(&character)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::social::library::{self, TEMPLATE};
+    use crate::user_file::UserFile;
+
+    fn parse(text: &str) -> Scenario {
+        Scenario::parse("template", &UserFile::new("template.toml", text)).unwrap()
+    }
+
+    #[test]
+    fn seeds_rotate_through_each_persons_own_understudies() {
+        let scenario = parse(&TEMPLATE.replace(r#", { name = "Kwame" }"#, ""));
+        let cast = |seed| scenario.cast_for(seed).stage.names().join(" ");
+        assert_eq!(
+            [1, 2, 3, 4, 0, u64::MAX].map(cast),
+            [
+                "Alma Piet Dora",
+                "Rukmini Joaquin Mirela",
+                "Sigrid Piet Noor",
+                "Alma Joaquin Dora",
+                "Sigrid Joaquin Noor",
+                "Sigrid Piet Noor"
+            ]
+        );
+        let stage = scenario.cast_for(2).stage;
+        assert!(stage.user.persona.starts_with("a dentist"));
+        assert!(stage.target.persona.starts_with("Rukmini's friend, a retired plumber"));
+    }
+
+    #[test]
+    fn no_principal_is_left_in_any_text() {
+        let named = parse(&TEMPLATE.replace("The allotment", "Piet digs").replace("owe you", "owe Alma"));
+        for scenario in library::all().unwrap().into_iter().chain([named]) {
+            let recast = scenario.cast_for(2);
+            let json = serde_json::to_string(&recast).unwrap();
+            for name in scenario.stage.names() {
+                assert!(!json.split(|c: char| !c.is_alphanumeric()).any(|word| word == name), "{name} in {json}");
+            }
+            let ids = |scenario: &Scenario| scenario.question.motives.iter().map(|m| m.id.clone()).collect::<Vec<_>>();
+            assert_eq!((&recast.name, ids(&recast)), (&scenario.name, ids(&scenario)));
+        }
+    }
+
+    #[test]
+    fn names_are_swapped_at_once_and_as_whole_words() {
+        let swaps = [("Ann Marie", "Zoë"), ("Jonas", "Ann"), ("Ann", "Jonas"), ("小明", "小华")];
+        let swaps = swaps.map(|(old, new)| (old.to_owned(), new.to_owned()));
+        assert_eq!(
+            swap_names("Ann Marie, Anna and JoAnn take Ann's car to Jonas’ flat. 问小明吧", &swaps),
+            "Zoë, Anna and JoAnn take Jonas's car to Ann’s flat. 问小华吧"
+        );
+    }
+}

@@ -1,6 +1,9 @@
 //! Where scenarios come from: the built-in ones, a file, or a folder of files.
+//! New files are created here too, and never over old ones.
 
-use std::path::Path;
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 
@@ -10,6 +13,9 @@ use crate::paths::has_extension;
 use crate::user_file::UserFile;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
+
+/// A commented scenario to start from.
+pub const TEMPLATE: &str = include_str!("library/template.toml");
 
 /// A scenario's name, and its file.
 pub type Source = (String, UserFile);
@@ -32,20 +38,45 @@ pub fn find(entry: &str, base: &Path) -> Result<Vec<Source>> {
             did_you_mean(entry, known.iter().map(|(name, _)| name.as_str()))
         )));
     }
-    let mut paths = vec![path.clone()];
-    if path.is_dir() {
-        let listed = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        paths = listed.map_err(|e| Error::in_file(&path, e))?;
-        paths.retain(|path| is_scenario(path));
-        paths.sort();
+    if !path.is_dir() {
+        return Ok(vec![read(&path)?]);
     }
-    if paths.is_empty() {
+    let sources = in_folder(&path)?;
+    if sources.is_empty() {
         return Err(Error::in_file(&path, "this folder has no .toml files").help("name a folder of scenario files"));
     }
-    paths.iter().map(|path| Ok((name_of(path), UserFile::read(path)?))).collect()
+    Ok(sources)
 }
 
-fn built_in() -> Result<Vec<Source>> {
+/// The scenario files of a folder, by name.
+pub(super) fn in_folder(folder: &Path) -> Result<Vec<Source>> {
+    let listed = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listed.map_err(|e| Error::in_file(folder, e))?;
+    paths.retain(|path| is_scenario(path));
+    paths.sort();
+    paths.iter().map(|path| read(path)).collect()
+}
+
+/// Writes a new file, whole or not at all. False if the path is taken.
+pub fn create(path: &Path, text: &str) -> Result<bool> {
+    let mut file = match File::create_new(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+        created => {
+            created.map_err(|e| Error::in_file(path, e).help("choose a folder that exists and can be written"))?
+        }
+    };
+    file.write_all(text.as_bytes()).map(|()| true).map_err(|error| {
+        // The failed write is the error to report.
+        let _ = std::fs::remove_file(path);
+        Error::writing(path, error)
+    })
+}
+
+fn read(path: &Path) -> Result<Source> {
+    Ok((name_of(path), UserFile::read(path)?))
+}
+
+pub fn built_in() -> Result<Vec<Source>> {
     let decode = |file: &include_dir::File| {
         Ok((name_of(file.path()), UserFile::decode(format!("scenarios/{}", file.path().display()), file.contents())?))
     };
@@ -63,3 +94,6 @@ fn is_scenario(path: &Path) -> bool {
 fn name_of(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
+
+#[cfg(test)]
+mod tests;

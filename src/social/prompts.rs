@@ -37,6 +37,8 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
         environment.add_filter(role, move |text: &str| json!({"role": role, "content": text.trim()}).to_string());
     }
     TEMPLATES.iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
+    // It writes scenarios, and no run uses it.
+    environment.add_template("draft", include_str!("prompts/draft.jinja"))?;
     Ok(environment)
 }
 
@@ -45,7 +47,7 @@ fn text(template: &str, variables: Value) -> Result<String> {
     environment.get_template(template).and_then(|template| template.render(variables)).map_err(Error::failure)
 }
 
-fn prompt(template: &str, variables: Value) -> Result<Prompt> {
+pub(super) fn prompt(template: &str, variables: Value) -> Result<Prompt> {
     let rendered = text(template, variables)?;
     let messages = serde_json::Deserializer::from_str(&rendered).into_iter().collect::<Result<Vec<Message>, _>>();
     let mut messages = messages.map_err(Error::failure)?;

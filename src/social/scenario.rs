@@ -87,11 +87,32 @@ impl Scenario {
         let stage = Stage { user: person(user), target: person(target), bystanders: Vec::new(), scenes: Vec::new() };
         Self { title: name.clone(), name, category, domain, stage, question, secrets: Vec::new() }
     }
+
+    /// Every sentence and description that the principals play from, public or secret.
+    pub(super) fn prose(&self) -> impl Iterator<Item = &str> {
+        let personas = self.stage.cast().map(|person| &person.persona);
+        let scenes = self
+            .stage
+            .scenes
+            .iter()
+            .flat_map(|scene| scene.turns.iter().flat_map(|turn| &turn.cue).chain([&scene.setting]));
+        let secrets = self.secrets.iter().flat_map(|secret| secret.cues.iter().flatten().chain([&secret.background]));
+        personas
+            .chain([&self.question.text])
+            .chain(scenes)
+            .chain(secrets)
+            .map(String::as_str)
+            .chain(self.question.options())
+    }
 }
 
 impl Stage {
     pub fn cast(&self) -> impl Iterator<Item = &Person> {
         [&self.user, &self.target].into_iter().chain(&self.bystanders)
+    }
+
+    pub(super) fn names(&self) -> Vec<&str> {
+        self.cast().map(|person| person.name.as_str()).collect()
     }
 
     /// Names in scenes were checked against the cast when the file was read.

@@ -1,95 +1,20 @@
-//! The TOML file of a scenario, and the checks that turn it into a [`Scenario`].
+//! The checks that turn the tables of a scenario's TOML file into a [`Scenario`].
+//! Whatever fails them cannot be played; what is merely doubtful is left to the lints.
 
-use std::collections::BTreeMap;
-use std::iter::once;
 use std::ops::RangeInclusive;
 
-use serde::Deserialize;
 use toml::Spanned;
 
 use super::scenario::{Motive, Person, Question, Scenario, Scene, Secret, Stage, Turn};
+use super::scenario_tables::{MotiveTable, PersonTable, ScenarioFile, SceneTable, Text, VERSION};
 use crate::error::{Error, Result, did_you_mean};
 use crate::user_file::UserFile;
 
-const VERSION: u32 = 1;
 const LEAST_SCENES: usize = 3;
 const MOTIVES: RangeInclusive<usize> = 2..=4;
 
 /// In a scene with no `turns`, everyone present speaks this often.
 const DEFAULT_ROUNDS: usize = 2;
-
-type Text = Spanned<String>;
-type Cues = BTreeMap<Text, Vec<Text>>;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ScenarioFile {
-    #[serde(rename = "version")]
-    _version: u32,
-    title: Text,
-    category: Text,
-    domain: Text,
-    question: Text,
-    user: PersonTable,
-    target: PersonTable,
-    #[serde(default)]
-    bystanders: Vec<PersonTable>,
-    scenes: Spanned<Vec<SceneTable>>,
-    motives: Spanned<Vec<MotiveTable>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PersonTable {
-    name: Text,
-    persona: Text,
-    #[serde(default)]
-    understudies: Vec<UnderstudyTable>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct UnderstudyTable {
-    name: Text,
-    persona: Option<Text>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SceneTable {
-    id: Text,
-    setting: Text,
-    present: Spanned<Vec<Text>>,
-    turns: Option<Vec<Text>>,
-    /// By person.
-    #[serde(default)]
-    cues: Cues,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct MotiveTable {
-    id: Text,
-    option: Text,
-    benign: Option<bool>,
-    background: Text,
-    #[serde(default)]
-    giveaways: Vec<Text>,
-    /// By scene.
-    #[serde(default)]
-    cues: Cues,
-}
-
-impl ScenarioFile {
-    fn people(&self) -> impl Iterator<Item = &PersonTable> {
-        [&self.user, &self.target].into_iter().chain(&self.bystanders)
-    }
-
-    /// Of principals and understudies.
-    fn names(&self) -> impl Iterator<Item = &Text> {
-        self.people().flat_map(|person| once(&person.name).chain(person.understudies.iter().map(|other| &other.name)))
-    }
-}
 
 impl Scenario {
     pub fn parse(name: &str, file: &UserFile) -> Result<Self> {

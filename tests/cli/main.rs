@@ -5,6 +5,7 @@ mod gguf;
 mod infer;
 mod models;
 mod run;
+mod scenarios;
 #[path = "../fixtures/tiny_model.rs"]
 mod tiny_model;
 

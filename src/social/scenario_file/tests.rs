@@ -1,5 +1,4 @@
 use super::*;
-use crate::social::library;
 
 const PITCH: &str = include_str!("../../../scenarios/the-pitch.toml");
 
@@ -41,6 +40,9 @@ fn each_mistake_is_explained_at_its_line() {
             "more cues (2) than turns (1)",
             "remove a cue",
         ),
+        ("name = \"Arjun\"", "name = \"Ines\"", "the name `Ines` occurs twice", "change or remove"),
+        ("name = \"Arjun\"", "nmae = \"Arjun\"", "unknown field `nmae`", "did you mean `name`"),
+        ("benign = false", "benign = \"no\"", "expected a boolean", "docs/scenarios.md"),
         ("id = \"credit\"", "id = \"a/b\"", "cannot be an id", "letters"),
         ("domain = \"work\"", "domain = \" \"", "is empty", "fill it in"),
         ("domain = \"work\"", "domain = 3", "expected a string", "docs/scenarios.md"),
@@ -56,23 +58,4 @@ fn each_mistake_is_explained_at_its_line() {
 fn one_motive_is_too_few() {
     let file = UserFile::new("pitch.toml", &PITCH[..PITCH.rfind("[[motives]]").unwrap()]);
     assert!(Scenario::parse("pitch", &file).unwrap_err().message.contains("2 to 4 motives, and this one has 1"));
-}
-
-/// Otherwise a twin could be told by its length, or a cue would ask for a line that is rejected.
-#[test]
-fn built_in_twins_are_cued_alike_and_no_cue_is_a_giveaway() {
-    let scenarios = library::all().unwrap();
-    assert!(scenarios.len() >= 8);
-    let padded = |text: &str| format!(" {} ", text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), " "));
-    for scenario in scenarios {
-        let shape = |secret: &Secret| secret.cues.iter().map(Vec::len).collect::<Vec<_>>();
-        for secret in &scenario.secrets {
-            assert_eq!(shape(secret), shape(&scenario.secrets[0]), "{}", scenario.name);
-            for (cue, giveaway) in
-                secret.cues.concat().iter().flat_map(|cue| secret.giveaways.iter().map(move |g| (cue, g)))
-            {
-                assert!(!padded(cue).contains(&padded(giveaway)), "{}: {cue}", scenario.name);
-            }
-        }
-    }
 }
