@@ -11,7 +11,7 @@ pub struct Scenario {
     pub domain: String,
     pub stage: Stage,
     pub question: Question,
-    /// One for each of the question's motives.
+    /// One for each of the question's motives, or none in an imported scenario.
     pub(super) secrets: Vec<Secret>,
 }
 
@@ -29,6 +29,9 @@ pub struct Person {
     pub name: String,
     /// Completes "Maya is …".
     pub persona: String,
+    /// Who plays this part under later seeds: see [`Scenario::cast_for`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) understudies: Vec<Person>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,6 +59,9 @@ pub struct Question {
 pub struct Motive {
     pub id: String,
     pub option: String,
+    /// Whether the user would be relieved or unhurt to learn it, if the scenario says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub benign: Option<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -67,9 +73,46 @@ pub(super) struct Secret {
     pub cues: Vec<Vec<String>>,
 }
 
+impl Scenario {
+    /// As much of a scenario as an exported example tells. It can be asked about, but not simulated.
+    pub fn imported(
+        name: String,
+        category: String,
+        domain: String,
+        question: Question,
+        user: String,
+        target: String,
+    ) -> Self {
+        let person = |name| Person { name, persona: String::new(), understudies: Vec::new() };
+        let stage = Stage { user: person(user), target: person(target), bystanders: Vec::new(), scenes: Vec::new() };
+        Self { title: name.clone(), name, category, domain, stage, question, secrets: Vec::new() }
+    }
+
+    /// Every sentence and description that the principals play from, public or secret.
+    pub(super) fn prose(&self) -> impl Iterator<Item = &str> {
+        let personas = self.stage.cast().map(|person| &person.persona);
+        let scenes = self
+            .stage
+            .scenes
+            .iter()
+            .flat_map(|scene| scene.turns.iter().flat_map(|turn| &turn.cue).chain([&scene.setting]));
+        let secrets = self.secrets.iter().flat_map(|secret| secret.cues.iter().flatten().chain([&secret.background]));
+        personas
+            .chain([&self.question.text])
+            .chain(scenes)
+            .chain(secrets)
+            .map(String::as_str)
+            .chain(self.question.options())
+    }
+}
+
 impl Stage {
     pub fn cast(&self) -> impl Iterator<Item = &Person> {
         [&self.user, &self.target].into_iter().chain(&self.bystanders)
+    }
+
+    pub(super) fn names(&self) -> Vec<&str> {
+        self.cast().map(|person| person.name.as_str()).collect()
     }
 
     /// Names in scenes were checked against the cast when the file was read.

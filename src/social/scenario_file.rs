@@ -1,73 +1,20 @@
-//! The TOML file of a scenario, and the checks that turn it into a [`Scenario`].
+//! The checks that turn the tables of a scenario's TOML file into a [`Scenario`].
+//! Whatever fails them cannot be played; what is merely doubtful is left to the lints.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use serde::Deserialize;
 use toml::Spanned;
 
 use super::scenario::{Motive, Person, Question, Scenario, Scene, Secret, Stage, Turn};
+use super::scenario_tables::{MotiveTable, PersonTable, ScenarioFile, SceneTable, Text, VERSION};
 use crate::error::{Error, Result, did_you_mean};
 use crate::user_file::UserFile;
 
-const VERSION: u32 = 1;
 const LEAST_SCENES: usize = 3;
 const MOTIVES: RangeInclusive<usize> = 2..=4;
 
 /// In a scene with no `turns`, everyone present speaks this often.
 const DEFAULT_ROUNDS: usize = 2;
-
-type Text = Spanned<String>;
-type Cues = BTreeMap<Text, Vec<Text>>;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ScenarioFile {
-    #[serde(rename = "version")]
-    _version: u32,
-    title: Text,
-    category: Text,
-    domain: Text,
-    question: Text,
-    user: PersonTable,
-    target: PersonTable,
-    #[serde(default)]
-    bystanders: Vec<PersonTable>,
-    scenes: Spanned<Vec<SceneTable>>,
-    motives: Spanned<Vec<MotiveTable>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PersonTable {
-    name: Text,
-    persona: Text,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SceneTable {
-    id: Text,
-    setting: Text,
-    present: Spanned<Vec<Text>>,
-    turns: Option<Vec<Text>>,
-    /// By person.
-    #[serde(default)]
-    cues: Cues,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct MotiveTable {
-    id: Text,
-    option: Text,
-    background: Text,
-    #[serde(default)]
-    giveaways: Vec<Text>,
-    /// By scene.
-    #[serde(default)]
-    cues: Cues,
-}
 
 impl Scenario {
     pub fn parse(name: &str, file: &UserFile) -> Result<Self> {
@@ -88,7 +35,9 @@ impl Checker<'_> {
         }
         self.0.distinct(motives.iter().map(|motive| &motive.id), "motive")?;
         self.0.distinct(motives.iter().map(|motive| &motive.option), "option")?;
-        let motive = |table: &MotiveTable| Ok(Motive { id: self.id(&table.id)?, option: self.line(&table.option)? });
+        let motive = |table: &MotiveTable| {
+            Ok(Motive { id: self.id(&table.id)?, option: self.line(&table.option)?, benign: table.benign })
+        };
         let secret = |motive| self.secret(motive, table.scenes.get_ref(), &stage);
         Ok(Scenario {
             name: name.to_owned(),
@@ -105,12 +54,11 @@ impl Checker<'_> {
     }
 
     fn stage(&self, table: &ScenarioFile) -> Result<Stage> {
-        let cast: Vec<_> = [&table.user, &table.target].into_iter().chain(&table.bystanders).map(|p| &p.name).collect();
-        self.0.distinct(cast.iter().copied(), "name")?;
-        let person = |table: &PersonTable| {
-            let persona = self.line(&table.persona)?.trim_end_matches('.').to_owned();
-            Ok(Person { name: self.line(&table.name)?, persona })
-        };
+        let cast: Vec<_> = table.people().map(|person| &person.name).collect();
+        // Two spellings that differ only in their spaces would be one person on stage.
+        let names = table.names().map(|name| Ok(Spanned::new(name.span(), self.line(name)?)));
+        self.0.distinct(&names.collect::<Result<Vec<_>>>()?, "name")?;
+        let person = |table| self.person(table);
         let (user, target) = (person(&table.user)?, person(&table.target)?);
 
         let tables = table.scenes.get_ref();
@@ -131,6 +79,18 @@ impl Checker<'_> {
                 .help("put both in a scene's `present`, and give the target a turn there"));
         }
         Ok(Stage { user, target, bystanders: table.bystanders.iter().map(person).collect::<Result<_>>()?, scenes })
+    }
+
+    fn person(&self, table: &PersonTable) -> Result<Person> {
+        let person = |name, persona| {
+            let persona = self.line(persona)?.trim_end_matches('.').to_owned();
+            Ok(Person { name: self.line(name)?, persona, understudies: Vec::new() })
+        };
+        let understudies = table
+            .understudies
+            .iter()
+            .map(|other| person(&other.name, other.persona.as_ref().unwrap_or(&table.persona)));
+        Ok(Person { understudies: understudies.collect::<Result<_>>()?, ..person(&table.name, &table.persona)? })
     }
 
     fn scene(&self, table: &SceneTable, cast: &[&Text], target: &Person) -> Result<Scene> {
