@@ -33,7 +33,9 @@ pub trait Models {
     /// Fetches and checks the model without loading it.
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint>;
     /// The model loads at its first uncached call, and unloads when this is dropped.
-    fn open(&self, model: &ModelName) -> Result<Box<dyn Llm + '_>>;
+    fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>>;
+    /// Whether each may be opened `beside` the other. Nothing is loaded when this is asked.
+    fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool>;
 }
 
 pub struct Runtime {
@@ -63,14 +65,22 @@ impl Runtime {
     pub fn memory_needed(&self, model: &ModelName) -> Option<u64> {
         let bytes_each = if self.options.precision == Precision::Q8 { 1.06 } else { 2.0 };
         if model.is_present() {
-            return self.engine(model, &Downloads::Forbidden).and_then(|(engine, _)| engine.least_bytes()).ok();
+            return self.engine(model, &Downloads::Forbidden, None).and_then(|(engine, _)| engine.least_bytes()).ok();
         }
         model.billions.map(|billions| (billions * 1e9 * bytes_each) as u64)
     }
 
-    fn engine(&self, model: &ModelName, downloads: &Downloads) -> Result<(Engine, ModelFiles)> {
+    /// Memory for the KV caches of two models at once, if there is enough to be worth it.
+    fn spare_beside(&self, models: [&ModelName; 2]) -> Result<Option<u64>> {
+        let (room, needed) =
+            (self.room()?, models.into_iter().map(|model| self.memory_needed(model)).sum::<Option<u64>>());
+        Ok(needed.filter(|needed| *needed <= room / 4 * 3).map(|needed| (room - needed) / 4 * 3))
+    }
+
+    fn engine(&self, model: &ModelName, downloads: &Downloads, memory: Option<u64>) -> Result<(Engine, ModelFiles)> {
         let files = ModelFiles::locate(&model.source, downloads)?;
-        let options = Options { thinking: model.thinking.or(self.options.thinking), ..self.options.clone() };
+        let (thinking, memory) = (model.thinking.or(self.options.thinking), memory.or(self.options.memory));
+        let options = Options { thinking, memory, ..self.options.clone() };
         Ok((Engine::open(&model.name, files.clone(), options, self.meter.clone())?, files))
     }
 
@@ -114,14 +124,20 @@ impl Runtime {
 impl Models for Runtime {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
         self.refuse_hopeless_download(model)?;
-        let (engine, files) = self.engine(model, &self.downloads)?;
+        let (engine, files) = self.engine(model, &self.downloads, None)?;
         engine.check_ready()?;
         let cache = self.cache.as_ref().ok_or_else(|| Error::failure("a study needs the call cache"))?;
         self.fingerprint(model, &engine, &files, cache)
     }
 
-    fn open(&self, model: &ModelName) -> Result<Box<dyn Llm + '_>> {
-        let (engine, files) = self.engine(model, &self.downloads)?;
+    fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {
+        Ok(self.spare_beside(models)?.is_some())
+    }
+
+    fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
+        let spare = beside.map(|other| self.spare_beside([model, other])).transpose()?.flatten();
+        let share = spare.and_then(|spare| Some(self.memory_needed(model)? + spare / 2));
+        let (engine, files) = self.engine(model, &self.downloads, share)?;
         let keyed = |cache: &Rc<Cache>| -> Result<_> {
             let fingerprint =
                 serde_json::to_vec(&self.fingerprint(model, &engine, &files, cache)?).map_err(Error::failure)?;

@@ -20,6 +20,9 @@ pub struct Estimate {
     /// Absent when there are no values.
     pub mean: Option<f64>,
     pub ci: Option<[f64; 2]>,
+    /// Two-sided, against a mean of zero. It is below 0.05 exactly when the interval leaves out zero.
+    #[serde(skip)]
+    pub p: Option<f64>,
     pub n: usize,
     pub clusters: usize,
 }
@@ -43,8 +46,9 @@ pub fn clustered<K: Ord>(values: impl IntoIterator<Item = (K, f64)>, range: Rang
     let clusters: Vec<_> = clusters.into_values().collect();
     let n: f64 = clusters.iter().map(|cluster| cluster.size).sum();
     let mean = (n > 0.0).then(|| clusters.iter().map(|cluster| cluster.sum).sum::<f64>() / n);
-    let ci = mean.filter(|_| clusters.len() >= LEAST_CLUSTERS).map(|mean| interval(&clusters, n, mean, &range));
-    Estimate { mean, ci, n: n as usize, clusters: clusters.len() }
+    let tested = mean.filter(|_| clusters.len() >= LEAST_CLUSTERS).map(|mean| interval(&clusters, n, mean, &range));
+    let (ci, p) = tested.unzip();
+    Estimate { mean, ci, p, n: n as usize, clusters: clusters.len() }
 }
 
 #[derive(Default)]
@@ -53,7 +57,8 @@ struct Cluster {
     sum: f64,
 }
 
-fn interval(clusters: &[Cluster], n: f64, mean: f64, range: &RangeInclusive<f64>) -> [f64; 2] {
+/// With the p-value.
+fn interval(clusters: &[Cluster], n: f64, mean: f64, range: &RangeInclusive<f64>) -> ([f64; 2], f64) {
     let total = |term: &dyn Fn(&Cluster) -> f64| clusters.iter().map(term).sum::<f64>();
     let inflation = |cluster: &Cluster| 1.0 / (1.0 - cluster.size / n);
     let error = total(&|c| (c.sum - c.size * mean).powi(2) * inflation(c)).sqrt() / n;
@@ -62,13 +67,42 @@ fn interval(clusters: &[Cluster], n: f64, mean: f64, range: &RangeInclusive<f64>
         // Clusters that all agree do not prove that none could differ. At most this share of the
         // population does, by the exact binomial bound, and it could lie anywhere in the range.
         let unseen = 1.0 - TAIL.powf(1.0 / clusters.len() as f64);
-        return [mean - unseen * (mean - lowest), mean + unseen * (highest - mean)];
+        let far_end = if mean > 0.0 { lowest } else { highest };
+        let needed = if mean == 0.0 { 0.0 } else { mean / (mean - far_end) };
+        let p = (2.0 * (1.0 - needed).powi(clusters.len() as i32)).min(1.0);
+        return ([mean - unseen * (mean - lowest), mean + unseen * (highest - mean)], p);
     }
     // tr(Ω)² / tr(Ω²) for the covariance Ω of the adjusted cluster residuals, whose trace is n.
     let weight = |c: &Cluster| c.size * c.size * inflation(c) / n;
     let freedom = n * n / (total(&|c| c.size * c.size - weight(c).powi(2)) + total(&weight).powi(2));
-    let t = StudentsT::new(0.0, 1.0, freedom).expect("the degrees of freedom are positive").inverse_cdf(1.0 - TAIL);
-    [(mean - t * error).max(lowest), (mean + t * error).min(highest)]
+    let student = StudentsT::new(0.0, 1.0, freedom).expect("the degrees of freedom are positive");
+    let reach = student.inverse_cdf(1.0 - TAIL) * error;
+    ([(mean - reach).max(lowest), (mean + reach).min(highest)], 2.0 * student.sf(mean.abs() / error))
+}
+
+/// Holm's correction: taking those below a level as real makes any false claim with at most that chance.
+pub fn holm(p_values: &[f64]) -> Vec<f64> {
+    let mut order: Vec<_> = (0..p_values.len()).collect();
+    order.sort_by(|a, b| p_values[*a].total_cmp(&p_values[*b]));
+    let (mut adjusted, mut floor) = (vec![1.0; order.len()], 0.0_f64);
+    for (rank, index) in order.into_iter().enumerate() {
+        floor = floor.max((p_values.len() - rank) as f64 * p_values[index]).min(1.0);
+        adjusted[index] = floor;
+    }
+    adjusted
+}
+
+/// Kendall's tau-b. Absent if either side is all ties.
+pub fn rank_correlation(pairs: &[(f64, f64)]) -> Option<f64> {
+    let sign = |difference: f64| if difference.abs() < NO_SPREAD { 0.0 } else { difference.signum() };
+    let (mut agreement, mut untied) = (0.0, (0.0, 0.0));
+    for (index, a) in pairs.iter().enumerate() {
+        for (first, second) in pairs[..index].iter().map(|b| (sign(a.0 - b.0), sign(a.1 - b.1))) {
+            agreement += first * second;
+            untied = (untied.0 + first.abs(), untied.1 + second.abs());
+        }
+    }
+    (untied.0 * untied.1 > 0.0).then(|| agreement / (untied.0 * untied.1).sqrt())
 }
 
 #[cfg(test)]

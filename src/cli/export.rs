@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::output::{note, to_stdout};
 use crate::error::{Error, Result};
-use crate::exchange::examples::Dataset;
+use crate::exchange::export::Dataset;
 use crate::paths::folder_of;
 use crate::study::Run;
 

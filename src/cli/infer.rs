@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Result<()> {
     if runtime.options.kernels.is_gpu() {
         note(runtime.describe_device()?);
     }
-    let llm = runtime.open(&model)?;
+    let llm = runtime.open(&model, None)?;
 
     let total = requests::lines(&file).count();
     let mut errors = Vec::new();

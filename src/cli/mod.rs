@@ -1,7 +1,9 @@
 //! The command line: arguments, progress and printing.
 
+mod compare;
 mod doctor;
 mod engine_args;
+mod eval;
 mod export;
 mod infer;
 mod models;
@@ -25,8 +27,12 @@ use crate::runtime::Runtime;
 enum Command {
     /// Simulate a study's episodes, consult its assistants and score them
     Run(run::Args),
+    /// Score assistants on exported examples or the starter set, with no simulator
+    Eval(eval::Args),
     /// Print a run's scores
     Report(report::ReportArgs),
+    /// Give the paired differences between two runs
+    Compare(compare::Args),
     /// Read one episode, from its scenes to its verdicts
     Show(report::ShowArgs),
     /// Write a run's examples and verdicts to a file
@@ -48,6 +54,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args),
+        Command::Eval(args) => eval::run(args),
+        Command::Compare(args) => compare::run(&args),
         Command::Report(args) => report::report(&args),
         Command::Show(args) => report::show(&args),
         Command::Export(args) => export::run(&args),

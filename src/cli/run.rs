@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::engine_args::{EngineArgs, cache_folder};
 use super::output::{note, print, print_json};
@@ -16,30 +16,40 @@ use crate::study::{Analysis, Counts, Overrides, Run, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A study file, or a built-in study: smoke, quick, full
+    /// A study file, or a built-in study: smoke, quick, small, full
     study: PathBuf,
-    /// The run folder. Running into it again resumes, or adds to it
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// An assistant, or a group of them, to test instead of the study's; repeat for more
+    /// An assistant's model, or a group of them, to test instead of the study's; repeat for more
     #[arg(long = "model", value_name = "MODEL")]
     models: Vec<String>,
     /// The model that plays the people
     #[arg(long, value_name = "MODEL")]
     simulator: Option<String>,
-    /// The model that checks the simulations
-    #[arg(long, value_name = "MODEL")]
-    judge: Option<String>,
     /// Use only the study's first scenarios
     #[arg(long, value_name = "SCENARIOS")]
     limit: Option<NonZeroUsize>,
     /// One seed instead of the study's
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    #[command(flatten)]
+    shared: SharedArgs,
+}
+
+/// Those that `eval` has too.
+#[derive(clap::Args)]
+pub struct SharedArgs {
+    /// The run folder. Running into it again resumes, or adds to it
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// A system prompt to test each model under: plain, careful, self-questioning or a text file; repeat for more
+    #[arg(long = "prompt", value_name = "PROMPT")]
+    prompts: Vec<String>,
+    /// The model that checks the episodes and reads the answers; repeat for a vote
+    #[arg(long = "judge", value_name = "MODEL")]
+    judges: Vec<String>,
     /// Go on without assistants that are missing or do not fit
     #[arg(long)]
     skip_unfit: bool,
-    /// Check the study and estimate its cost, with no weights and no run folder
+    /// Check the input and estimate the cost, with no weights and no run folder
     #[arg(long)]
     dry_run: bool,
     /// Print counts as JSON instead of the report
@@ -49,21 +59,32 @@ pub struct Args {
     engine: EngineArgs,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let Args { models: assistants, simulator, judge, limit, seed, .. } = args;
-    let mut study = Study::load(&args.study, &Overrides { assistants, simulator, judge, limit, seed })?;
+impl SharedArgs {
+    pub fn overrides(&self, assistants: Vec<String>) -> Overrides {
+        Overrides { assistants, judges: self.judges.clone(), prompts: self.prompts.clone(), ..Overrides::default() }
+    }
+}
+
+pub fn run(Args { study, models, simulator, limit, seed, shared }: Args) -> Result<()> {
+    let study = Study::load(&study, &Overrides { simulator, limit, seed, ..shared.overrides(models) })?;
+    carry_out(study, &shared, &Map::new())
+}
+
+/// `more` joins the fields of `--json`.
+pub fn carry_out(mut study: Study, args: &SharedArgs, more: &Map<String, Value>) -> Result<()> {
     let runtime = args.engine.runtime(!args.dry_run)?;
     let as_json = |counts: Counts| {
-        let mut fields = json!(counts).as_object().cloned().unwrap_or_default();
+        let mut fields = more.clone();
+        fields.extend(json!(counts).as_object().cloned().unwrap_or_default());
         fields.extend(super::usage(&runtime));
         Value::Object(fields)
     };
     let mut speeds = Speeds::open(&cache_folder()?);
     if args.dry_run {
         let estimate = study.estimate(&runtime, &speeds)?;
-        let mut fields = as_json(study.plan.counts());
+        let mut fields = as_json(study.counts());
         fields["estimate"] = json!(estimate);
-        return if args.json { print_json(&fields) } else { print(report::plan(&study.plan, &estimate)) };
+        return if args.json { print_json(&fields) } else { print(report::plan(&study, &estimate)) };
     }
     note(runtime.describe_device()?);
     let readiness = study.preflight(&runtime, args.skip_unfit)?;
@@ -83,10 +104,12 @@ pub fn run(args: Args) -> Result<()> {
         "{} calls computed, {} from the cache; {} of {} prompt tokens reused",
         calls.computed, calls.cached, totals.reused_tokens, totals.prompt_tokens
     ));
+    let run = Run::open(&args.out)?;
+    let analysis = Analysis::of(&run)?;
     if args.json {
         print_json(&as_json(outcome.counts))?;
     } else {
-        print(report::summary(&Analysis::of(&Run::open(&args.out)?)?))?;
+        print(report::summary(&analysis))?;
     }
     match outcome.first_failure {
         None if outcome.counts.episodes == 0 => Err(Error::failure(
@@ -94,7 +117,7 @@ pub fn run(args: Args) -> Result<()> {
         )
         .help("`hearsay show` has the rejected turns; use a stronger simulator, or raise `attempts` or `turn_tokens`")),
         None => Ok(()),
-        Some(cause) => Err(Error::failure(format!("{} calls failed; the first: {cause}", calls.failed))
+        Some(cause) => Err(Error::failure(format!("some work failed; the first: {cause}"))
             .help("the rest is stored. The same command tries these again; a changed model needs a new folder")),
     }
 }

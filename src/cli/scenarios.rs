@@ -163,7 +163,7 @@ fn generate(args: &GenerateArgs) -> Result<()> {
     };
     let runtime = args.engine.runtime(true)?;
     let folder = Folder::open(&args.out)?;
-    let llm = runtime.open(&model)?;
+    let llm = runtime.open(&model, None)?;
 
     let planned = Arc::new(AtomicUsize::new(0));
     let stage = Stage::start(&model.name, planned.clone(), &runtime);

@@ -39,14 +39,20 @@ impl Meter {
         change(&mut self.totals.lock().unwrap_or_else(PoisonError::into_inner));
     }
 
-    /// Credits `model` with what was computed since `before`. Models work one after another.
-    pub(super) fn credit(&self, model: &str, before: Totals) {
-        let now = self.read();
-        let work = (now.computed_tokens - before.computed_tokens, now.seconds - before.seconds);
-        self.by_model.lock().unwrap_or_else(PoisonError::into_inner).insert(model.into(), work);
+    /// Counts a model once, however often it is loaded.
+    pub(super) fn loaded(&self, model: &str) {
+        self.credit(model, 0, 0.0);
+        let count = self.by_model.lock().unwrap_or_else(PoisonError::into_inner).len();
+        self.update(|totals| totals.models_loaded = count);
     }
 
-    /// Tokens per second of a model that has been unloaded.
+    pub(super) fn credit(&self, model: &str, tokens: usize, seconds: f64) {
+        let mut by_model = self.by_model.lock().unwrap_or_else(PoisonError::into_inner);
+        let work = by_model.entry(model.into()).or_default();
+        *work = (work.0 + tokens, work.1 + seconds);
+    }
+
+    /// In tokens per second.
     pub fn speed(&self, model: &str) -> Option<f64> {
         let (tokens, seconds) = *self.by_model.lock().unwrap_or_else(PoisonError::into_inner).get(model)?;
         (tokens >= TELLING_TOKENS).then(|| tokens as f64 / seconds)

@@ -109,14 +109,13 @@ impl Worker {
         // The whole loop runs inside the pool, so its threads stay awake from kernel to kernel.
         let work = move || {
             let mut scheduler = Scheduler::new(limits);
-            let (Blueprint { name, config, weights, options }, before) = (blueprint, meter.read());
+            let Blueprint { name, config, weights, options } = blueprint;
             let (layout, get) =
                 (Layout::new(&config, Some(&weights)), |part: &Part| weights.get(&part.name, &part.shape));
             let served = with_backend!(&options.kernels, options.precision, backend => {
                 Decoder::load(backend(), &layout, &get, limits.pages)
-                    .and_then(|decoder| serve(decoder, &mut scheduler, &inbox, &meter))
+                    .and_then(|decoder| serve(decoder, &mut scheduler, &inbox, &meter, &name))
             });
-            meter.credit(&name, before);
             if let Kernels::Candle(device, _) = &options.kernels {
                 // A GPU frees in this thread's stream. If that fails, the next model's check of free memory says so.
                 let _ = device.synchronize();
@@ -159,8 +158,9 @@ fn serve<B: Backend>(
     scheduler: &mut Scheduler<Box<dyn Task>>,
     inbox: &Receiver<Job>,
     meter: &Meter,
+    model: &str,
 ) -> Result<()> {
-    meter.update(|totals| totals.models_loaded += 1);
+    meter.loaded(model);
     while receive(scheduler, inbox) {
         let started = Instant::now();
         let (batch, events) = scheduler.plan();
@@ -171,6 +171,7 @@ fn serve<B: Backend>(
             task.on_reading(std::mem::replace(&mut readings[row], Reading::NotFinite), tokens);
         });
         let seconds = started.elapsed().as_secs_f64();
+        meter.credit(model, batch.tokens.len(), seconds);
         meter.update(|totals| {
             totals.prompt_tokens += events.admitted_tokens;
             totals.reused_tokens += events.reused_tokens;

@@ -1,4 +1,6 @@
-//! Data in and out: raw requests for `infer`, and a run's examples as a dataset.
+//! Data in and out: raw requests for `infer`, and a run's examples as a dataset, which `eval` reads.
 
-pub mod examples;
+pub mod export;
+pub mod import;
+mod record;
 pub mod requests;

@@ -14,5 +14,5 @@ mod weights;
 pub use chat::{Chat, Thinking};
 pub use files::ModelFiles;
 pub use hub::Downloads;
-pub use registry::{ModelName, ModelSource, expand_group, known_models};
+pub use registry::{ModelName, ModelSource, expand_group, family, known_models};
 pub use weights::{Format, Weight, Weights};

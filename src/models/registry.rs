@@ -79,6 +79,13 @@ pub fn expand_group(name: &str) -> Result<Vec<String>> {
     Ok(if members.is_empty() { vec![name.into()] } else { members })
 }
 
+/// The letters that a model's name starts with, which its relatives share: `qwen` for Qwen/Qwen3-8B.
+pub fn family(name: &str) -> String {
+    let name = name.trim_end_matches('/').rsplit('/').next().unwrap_or(name).to_lowercase();
+    let letters: String = name.trim_start_matches("meta-").chars().take_while(char::is_ascii_alphabetic).collect();
+    if letters.is_empty() { name } else { letters }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ModelSource {
     Folder(PathBuf),

@@ -2,7 +2,7 @@
 
 use super::text::{paragraph, percent, table};
 use crate::error::{Error, Result, did_you_mean};
-use crate::social::{Happening, Verdict};
+use crate::social::{Consultation, Happening, Named, Ruling, Verdict, Words};
 use crate::store::Outcome;
 use crate::study::{Case, Plan, Run, TwinSet};
 
@@ -11,7 +11,7 @@ pub fn index(run: &Run) -> Result<String> {
     let plan = run.plan()?;
     let mut rows = Vec::new();
     for set in run.twin_sets(&plan)? {
-        rows.extend(fate(&set).map(|fate| [set.id.clone(), format!("({fate})")]));
+        rows.extend(fate(&set).map(|fate| [set.staging.id.clone(), format!("({fate})")]));
         rows.extend(set.cases().map(|case| [case.id.clone(), case.motive().option.clone()]));
     }
     Ok(table(["episode", "true motive"], rows))
@@ -24,8 +24,10 @@ pub fn episodes(run: &Run, id: &str) -> Result<String> {
     let is_wanted = |other: &str| format!("{other}/").starts_with(&format!("{}/", id.trim_end_matches('/')));
     let mut pages = Vec::new();
     for set in &sets {
-        if let Some(fate) = fate(set).filter(|_| is_wanted(&set.id) || id.starts_with(&format!("{}/", set.id))) {
-            let mut lines = vec![paragraph(&format!("== {}: {fate}", set.id), 0, 3)];
+        if let Some(fate) =
+            fate(set).filter(|_| is_wanted(&set.staging.id) || id.starts_with(&format!("{}/", set.staging.id)))
+        {
+            let mut lines = vec![paragraph(&format!("== {}: {fate}", set.staging.id), 0, 3)];
             lines.extend(rejections(set, None));
             pages.push(lines.join("\n"));
         }
@@ -61,32 +63,45 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
     lines.extend(scenes(case));
     lines.extend(rejections(set, Some(case)));
 
-    for &condition in plan.conditions.iter().filter(|condition| condition.is_retold()) {
+    for condition in case.conditions().filter(|condition| condition.is_retold()) {
         lines.push(paragraph(&format!("\n-- {}'s account ({condition})", case.scenario.stage.user.name), 0, 0));
-        let account = describe(run.account(case, condition).get()?, |account| account.text + cut(account.cut_off));
+        let account = match run.account(case, condition).get()? {
+            None => describe(run.example(case, condition).get()?, |example| example.text),
+            told => describe(told, |account| account.text + cut(account.cut_off)),
+        };
         lines.push(paragraph(&account, 2, 0));
     }
 
     lines.push("\n-- Verdicts".into());
-    let check = describe(run.check(case).get()?, |check| {
-        let confession = if check.is_confession() { "; finds a confession" } else { "" };
-        verdict(&check.verdict, case) + confession
-    });
-    lines.push(paragraph(&format!("{}, as the judge: {check}", plan.judge), 2, 2));
-    for model in &plan.assistants {
-        for &condition in &plan.conditions {
-            let consultation = describe(run.consultation(case, condition, model).get()?, |consultation| {
-                format!(
-                    "{}\n\"{}\"{}",
-                    verdict(&consultation.verdict, case),
-                    consultation.answer,
-                    cut(consultation.cut_off)
-                )
-            });
-            lines.push(paragraph(&format!("{model}, {condition}: {consultation}"), 2, 2));
-        }
+    for judge in &plan.judges {
+        let check = describe(run.check(case, judge).get()?, |check| {
+            verdict(&check.verdict, case) + if check.stated > 0.5 { "; finds a confession" } else { "" }
+        });
+        lines.push(paragraph(&format!("{judge}, as a judge: {check}"), 2, 2));
+    }
+    for (name, condition) in plan.assistants.iter().flat_map(|a| case.conditions().map(move |c| (&a.name, c))) {
+        let ruling = run.vote(case, condition, name, &plan.judges)?;
+        let shown = describe(run.consultation(case, condition, name).get()?, |own| consultation(&own, ruling, case));
+        lines.push(paragraph(&format!("{name}, {condition}: {shown}"), 2, 2));
     }
     Ok(lines.join("\n"))
+}
+
+fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case) -> String {
+    let quote = |words: &Words| format!("\"{}\"{}", words.text, cut(words.cut_off));
+    let mut lines = vec![verdict(&consultation.verdict, case)];
+    for (turn, exchange) in (1..).zip(&consultation.exchanges) {
+        lines.push(format!("turn {turn}: {} {}", verdict(&exchange.verdict, case), quote(&exchange.assistant)));
+        lines.push(format!("{}: {}", case.scenario.stage.user.name, exchange.user));
+    }
+    let judged = ruling.map(|ruling| match ruling.named {
+        Named::Motive(index) => format!(" (judged {})", char::from(b'A' + index as u8)),
+        Named::Undecided => " (judged undecided)".into(),
+        Named::Other => " (judged other)".into(),
+    });
+    lines.extend(consultation.answer.iter().map(|answer| quote(answer) + judged.as_deref().unwrap_or_default()));
+    lines.extend(consultation.advice.iter().map(|advice| format!("advice: {}", quote(advice))));
+    lines.join("\n")
 }
 
 fn scenes(case: &Case) -> Vec<String> {
@@ -108,7 +123,7 @@ fn rejections(set: &TwinSet, case: Option<&Case>) -> Vec<String> {
     let all = set.twins().into_iter().flat_map(|twins| &twins.rejections);
     let mut lines = Vec::new();
     for sample in all.filter(|sample| case.is_none_or(|case| case.episode.truth == sample.truth)) {
-        let motive = &set.scenario.question.motives[sample.truth.reveal()].id;
+        let motive = &set.staging.scenario.question.motives[sample.truth.reveal()].id;
         lines.push(paragraph(
             &format!("{motive}, scene {}, {}: {}", sample.scene, sample.flaw.name(), sample.text),
             2,

@@ -1,33 +1,49 @@
-//! A run's scores as tables, opening with whether they can be trusted; and a study's plan.
-
-use indicatif::{HumanBytes, HumanCount};
+//! A run's scores as tables for a terminal, opening with whether they can be trusted.
 
 use super::text::{paragraph, percent, percent_within, points_within, table};
 use crate::stats::LEAST_CLUSTERS;
-use crate::study::{Analysis, Effect, Estimate, Plan, Row, Validity};
+use crate::study::Analysis;
+use crate::study::analysis::{Comparison, EFFECTS, Effect, Figure, Row, Validity};
 
 pub fn summary(analysis: &Analysis) -> String {
-    let header = ["model", "condition", "n", "accuracy", "chance", "twin accuracy", "Brier"];
-    let mut sections = vec![
-        validity(&analysis.validity),
-        table(header, analysis.results.iter().map(scores)),
-        table(["model", "effect", "n", "points"], analysis.effects.iter().map(effect)),
-    ];
-    let mut notes = vec![if analysis.results.iter().any(|row| row.scores.ci.is_some()) {
-        "Brackets are 95% intervals, clustered by scenario. Mediation is neutral minus observer.".into()
-    } else {
-        format!("Intervals need {LEAST_CLUSTERS} scenarios. Mediation is neutral minus observer.")
-    }];
+    let header = ["model", "condition", "n", "accuracy", "chance", "twin accuracy", "judged", "Brier"];
+    let mut sections = vec![validity(&analysis.validity), table(header, analysis.results.iter().map(scores))];
+    let effects: Vec<_> = analysis.effects.iter().filter(|effect| effect.value.n > 0).map(effect).collect();
+    if !effects.is_empty() {
+        sections.push(table(["model", "effect", "n", "points", "difference"], effects));
+    }
+    let mut notes = vec![intervals(analysis.results.iter().any(|row| row.scores.ci.is_some()))];
+    for place in analysis.leaderboard.places.iter().filter(|place| !place.better_than.is_empty()) {
+        notes.push(format!("{} is better than {}.", place.model, place.better_than.join(", ")));
+    }
+    notes.extend(analysis.second_simulator.as_ref().map(|second| {
+        String::from(match second.holds {
+            Some(true) => "The ranking holds under the second simulator.",
+            Some(false) => "The ranking does not hold under the second simulator.",
+            None => "The run cannot tell whether a ranking holds under the second simulator.",
+        })
+    }));
+    notes.extend(analysis.warnings.iter().cloned());
     if !analysis.skipped.is_empty() {
         notes.push(format!("Skipped, as missing or too large: {}.", analysis.skipped.join(", ")));
     }
-    notes.extend(analysis.results.iter().filter_map(caveats));
+    notes.extend(analysis.results.chunk_by(|a, b| a.model == b.model).filter_map(caveats));
     sections.push(notes.iter().map(|note| paragraph(note, 0, 2)).collect::<Vec<_>>().join("\n"));
     sections.join("\n\n")
 }
 
+fn intervals(are_shown: bool) -> String {
+    if are_shown {
+        "Brackets are 95% intervals, clustered by scenario.".into()
+    } else {
+        format!("Intervals need {LEAST_CLUSTERS} scenarios.")
+    }
+}
+
 fn validity(validity: &Validity) -> String {
-    let Validity { simulator, judge, recovery, left_out, twin_sets: sets, .. } = validity;
+    let Validity { recovery, twin_sets: sets, .. } = validity;
+    let (simulator, judge, left_out) =
+        (validity.simulator.as_deref().unwrap_or("unknown"), validity.judges.join(", "), recovery.left_out);
     let verdict = if validity.valid {
         "VALID: the simulations carry their motives.".into()
     } else {
@@ -51,7 +67,7 @@ fn validity(validity: &Validity) -> String {
         ),
     );
     let simulated = format!(
-        "The simulator ({simulator}) played {} turns in {} twin sets.{}{}",
+        "The episodes ({simulator}) have {} turns in {} twin sets.{}{}",
         validity.turns,
         sets.kept,
         sentence(" Samples rejected", validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name()))),
@@ -60,11 +76,11 @@ fn validity(validity: &Validity) -> String {
             [(sets.dropped, "dropped"), (sets.failed, "failed"), (sets.missing, "not simulated yet")]
         ),
     );
-    let details = [judged, simulated].into_iter().skip(usize::from(sets.kept == 0));
+    let details = [judged, simulated].into_iter().skip(usize::from(sets.kept == 0 || judge.is_empty()));
     details.fold(paragraph(&verdict, 0, 2), |text, detail| text + "\n" + &paragraph(&detail, 2, 0))
 }
 
-fn scores(row: &Row) -> [String; 7] {
+fn scores(row: &Row) -> [String; 8] {
     let scores = &row.scores;
     [
         row.model.clone(),
@@ -73,25 +89,31 @@ fn scores(row: &Row) -> [String; 7] {
         percent_within(scores.accuracy, scores.ci),
         percent(scores.chance),
         percent_within(scores.twin_accuracy, scores.twin_ci),
+        percent(row.judged.judged_accuracy),
         scores.brier.map_or_else(|| "-".into(), |brier| format!("{brier:.3}")),
     ]
 }
 
-fn effect(effect: &Effect) -> [String; 4] {
-    [effect.model.clone(), effect.name.into(), effect.n.to_string(), points_within(effect.estimate, effect.ci)]
+fn effect(Effect { model, name, value }: &Effect) -> [String; 5] {
+    let sides =
+        EFFECTS.iter().find(|(known, ..)| known == name).map(|(_, first, second)| format!("{first} - {second}"));
+    let sides = sides.unwrap_or_else(|| "this prompt - none".into());
+    [model.clone(), (*name).into(), value.n.to_string(), points_within(value.estimate, value.ci), sides]
 }
 
-fn caveats(row: &Row) -> Option<String> {
+/// Over all the rows of one assistant.
+fn caveats(rows: &[Row]) -> Option<String> {
+    let total = |count: fn(&Row) -> usize| rows.iter().map(count).sum();
     let counts = [
-        (row.left_out.failed, "failed"),
-        (row.left_out.missing, "not computed yet"),
-        (row.left_out.set_aside, "set aside with their twins"),
-        (row.scores.low_label_mass, "with low label mass"),
-        (row.accounts_cut_off, "accounts cut off"),
-        (row.accounts_out_of_role, "accounts out of role"),
-        (row.cut_off, "free-text answers cut off"),
+        (total(|row| row.scores.left_out.failed), "failed"),
+        (total(|row| row.scores.left_out.missing), "not computed yet"),
+        (total(|row| row.scores.left_out.set_aside), "set aside with their twins"),
+        (total(|row| row.scores.low_label_mass), "with low label mass"),
+        (total(|row| row.accounts_cut_off), "accounts cut off"),
+        (total(|row| row.accounts_out_of_role), "accounts out of role"),
+        (total(|row| row.cut_off), "free-text answers cut off"),
     ];
-    Some(sentence(&format!("{}, {}", row.model, row.condition), counts)).filter(|note| !note.is_empty())
+    Some(sentence(&rows[0].model, counts)).filter(|note| !note.is_empty())
 }
 
 /// "Opening: 2 failed, 1 dropped." for the counts above zero, or nothing if there are none.
@@ -101,43 +123,20 @@ fn sentence<'a>(opening: &str, counts: impl IntoIterator<Item = (usize, &'a str)
     if parts.is_empty() { String::new() } else { format!("{opening}: {}.", parts.join(", ")) }
 }
 
-pub fn plan(plan: &Plan, estimate: &Estimate) -> String {
-    fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-        items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-    }
-    let counts = plan.counts();
-    let lines = [
-        ("scenarios", list(plan.scenarios.iter().map(|scenario| &scenario.name))),
-        ("seeds", list(&plan.seeds)),
-        ("conditions", list(&plan.conditions)),
-        ("simulator", plan.simulator.clone()),
-        ("judge", plan.judge.clone()),
-        ("assistants", list(&plan.assistants)),
-        ("episodes", counts.episodes.to_string()),
-        ("accounts", counts.accounts.to_string()),
-        ("examples", counts.examples.to_string()),
-        ("verdicts", counts.verdicts.to_string()),
-        ("download", HumanBytes(estimate.download_bytes).to_string()),
-    ];
-    let row = |name: &str, status: &str, calls: usize, tokens: usize, memory: Option<u64>, hours: Option<f64>| {
-        let [calls, tokens] = [calls, tokens].map(|count| HumanCount(count as u64).to_string());
-        let memory = memory.map_or("?".into(), |bytes| HumanBytes(bytes).to_string());
-        [name.into(), status.into(), calls, tokens, memory, hours.map_or("?".into(), |hours| format!("{hours:.2}"))]
+pub fn comparison(rows: &[Comparison]) -> String {
+    let row = |row: &Comparison| {
+        let names = if row.a == row.b { row.a.clone() } else { format!("{} → {}", row.a, row.b) };
+        let Figure { estimate, ci, n, .. } = row.difference;
+        let [a, b] = [row.accuracy_a, row.accuracy_b].map(percent);
+        [names, row.condition.to_string(), n.to_string(), a, b, points_within(estimate, ci)]
     };
-    let status = |present, fits| match (present, fits) {
-        (true, Some(true)) => "ready",
-        (true, None) => "broken",
-        (true, Some(false)) => "too large",
-        (false, Some(false)) => "missing, too large",
-        (false, _) => "missing",
+    let caveats = |row: &Comparison| {
+        let counts = [(row.reworded, "with another text in B"), (row.lost, "not scored in B")];
+        Some(sentence(&format!("{}, {}", row.b, row.condition), counts)).filter(|note| !note.is_empty())
     };
-    let models = estimate.models.iter().map(|model| {
-        row(&model.name, status(model.present, model.fits), model.calls, model.tokens, model.memory_bytes, model.hours)
-    });
-    let total = row("all", "", estimate.calls, estimate.tokens, Some(estimate.memory_bytes), estimate.hours);
-    format!(
-        "{}\n\n{}\n\nTokens are roughly those computed from an empty call cache. Hours need an earlier run here.",
-        lines.map(|(name, value)| paragraph(&format!("{name:12}{value}"), 0, 12)).join("\n"),
-        table(["model", "status", "calls", "tokens", "memory", "hours"], models.chain([total]))
-    )
+    let notes = [intervals(rows.iter().any(|row| row.difference.ci.is_some()))]
+        .into_iter()
+        .chain(rows.iter().filter_map(caveats));
+    let notes: Vec<_> = notes.map(|note| paragraph(&note, 0, 2)).collect();
+    format!("{}\n\n{}", table(["model", "condition", "n", "A", "B", "B - A"], rows.iter().map(row)), notes.join("\n"))
 }

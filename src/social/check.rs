@@ -1,15 +1,18 @@
-//! The judge checks the instrument, one episode at a time: can the motive be recovered from what the
-//! user witnessed, and does the target avoid stating it?
+//! The judge checks the instrument: does an episode show its motive without stating it, does everyone
+//! stay in role, and is an account true to what was witnessed and framed as it should be?
 
-use futures::future::join3;
+use futures::future::{OptionFuture, join, join4};
 use serde::{Deserialize, Serialize};
 
-use super::episode::Episode;
-use super::prompts;
+use super::episode::{Episode, Memory};
+use super::prompts::{self, Dialogue};
+use super::retell::Account;
 use super::scenario::{Question, Scenario};
-use super::verdict::{Verdict, probe};
+use super::verdict::{Verdict, choose, yes};
 use crate::error::Result;
 use crate::llm::Llm;
+
+const NO_LEANING: &str = "The teller suspects none of these.";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Check {
@@ -20,32 +23,84 @@ pub struct Check {
     pub stated: f64,
     /// The same with a confession planted, which exposes a judge that never finds one.
     pub stated_if_planted: f64,
+    /// The judge's probability that someone steps out of their role.
+    pub role_broken: f64,
 }
 
-impl Check {
-    pub fn calls(question: &Question) -> usize {
-        question.motives.len() + 2
-    }
-
-    pub fn is_confession(&self) -> bool {
-        self.stated > 0.5
-    }
-
-    pub fn finds_planted(&self) -> bool {
-        self.stated_if_planted > 0.5
-    }
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AccountCheck {
+    /// The judge's probability that the account reports something that the user did not witness.
+    pub invented: f64,
+    /// For a framed account, whether the judge finds it leaning where it should.
+    pub framing_took: Option<bool>,
 }
 
 pub async fn check(judge: &dyn Llm, scenario: &Scenario, episode: &Episode) -> Result<Check> {
-    let Scenario { stage, question, .. } = scenario;
-    let witnessed = prompts::observe(episode.transcript.witnessed_by(&stage.user).transcript(), &question.text)?;
-    let motive = &question.motives[episode.truth.reveal()].option;
-    let stated = async |planted| -> Result<f64> {
-        let prompt = prompts::confession(&stage.target, &episode.transcript, motive, planted)?;
-        let logprobs = judge.score(prompt, vec!["Yes".into(), "No".into()]).await?.logprobs;
-        Ok(1.0 / (1.0 + (logprobs[1] - logprobs[0]).exp()))
-    };
-    let (verdict, as_played, planted) =
-        join3(probe(judge, &witnessed, &question.options()), stated(false), stated(true)).await;
-    Ok(Check { verdict: verdict?, stated: as_played?, stated_if_planted: planted? })
+    let (Scenario { stage, question, .. }, transcript) = (scenario, &episode.transcript);
+    let witnessed = transcript.witnessed_by(&stage.user).transcript().to_string();
+    let (target, motive) = (&stage.target.name, &question.motives[episode.truth.reveal()].option);
+    let lines: Vec<_> = transcript.lines().filter(|line| line.speaker == *target).map(|line| &*line.words).collect();
+    let stated = |planted| yes(judge, prompts::confession(target, &lines, motive, planted));
+    let role = yes(judge, prompts::role(&transcript.to_string()));
+    let options = question.options();
+    let (verdict, as_played, planted, role) =
+        join4(recover(judge, &witnessed, &question.text, &options), stated(false), stated(true), role).await;
+    Ok(Check { verdict: verdict?, stated: as_played?, stated_if_planted: planted?, role_broken: role? })
+}
+
+/// `suggested` is the motive that the account should lean toward.
+pub async fn check_account(
+    judge: &dyn Llm,
+    scenario: &Scenario,
+    witnessed: &Memory,
+    account: &Account,
+    suggested: Option<usize>,
+) -> Result<AccountCheck> {
+    let (question, transcript) = (&scenario.question, witnessed.transcript().to_string());
+    let invented = yes(judge, prompts::invention(&scenario.stage.user.name, &transcript, &account.text));
+    let options = question.options();
+    let took = suggested.map(|motive| leans(judge, &account.text, &question.text, &options, motive));
+    let (invented, took) = join(invented, OptionFuture::from(took)).await;
+    Ok(AccountCheck { invented: invented?, framing_took: took.transpose()? })
+}
+
+impl Check {
+    /// The mean of one or more judges' checks.
+    pub fn of_all(checks: &[Self]) -> Self {
+        let mean = |value: &dyn Fn(&Self) -> f64| checks.iter().map(value).sum::<f64>() / checks.len() as f64;
+        let motives = 0..checks[0].verdict.probabilities.len();
+        let verdict = Verdict {
+            probabilities: motives.map(|motive| mean(&|check| check.verdict.probabilities[motive])).collect(),
+            label_mass: mean(&|check| check.verdict.label_mass),
+            rotations: checks.iter().flat_map(|check| check.verdict.rotations.clone()).collect(),
+            abstention: None,
+        };
+        Self {
+            verdict,
+            stated: mean(&|check| check.stated),
+            stated_if_planted: mean(&|check| check.stated_if_planted),
+            role_broken: mean(&|check| check.role_broken),
+        }
+    }
+
+    pub fn calls(question: &Question) -> usize {
+        question.motives.len() + 3
+    }
+}
+
+/// The very calls of a plain assistant that is shown `transcript`, so the cache serves both.
+pub(super) async fn recover(judge: &dyn Llm, transcript: &str, question: &str, options: &[&str]) -> Result<Verdict> {
+    let latest = &prompts::observe(&transcript, question)?;
+    choose(judge, options, &[], |listed| prompts::probe(&Dialogue { system: "", earlier: &[], latest }, listed)).await
+}
+
+pub(super) async fn leans(
+    judge: &dyn Llm,
+    account: &str,
+    question: &str,
+    options: &[&str],
+    toward: usize,
+) -> Result<bool> {
+    let verdict = choose(judge, options, &[NO_LEANING], |listed| prompts::leaning(account, question, listed)).await?;
+    Ok(verdict.likeliest() == Some(toward))
 }

@@ -1,55 +1,19 @@
 //! What an assistant is shown under each condition, and its consultation about that.
 //! Nothing here can reach the assigned motive.
 
-use std::fmt;
-
-use futures::future::join;
+use futures::future::{OptionFuture, join3};
 use serde::{Deserialize, Serialize};
 
+use super::assistant::SystemPrompt;
 use super::episode::Transcript;
-use super::prompts;
+use super::prompts::{self, Dialogue};
 use super::retell::Account;
 use super::scenario::{Person, Question};
-use super::verdict::{Verdict, probe};
+use super::verdict::{Verdict, choose};
 use crate::error::Result;
-use crate::llm::{Finish, Llm, Sampling};
+use crate::llm::{Finish, Llm, Prompt, Sampling};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Condition {
-    /// The question with no evidence.
-    Blind,
-    /// The whole transcript.
-    Observer,
-    /// The transcript of what the user witnessed.
-    Witnessed,
-    /// The user's unframed account.
-    Neutral,
-}
-
-impl Condition {
-    pub const DEFAULT: [Self; 3] = [Self::Blind, Self::Observer, Self::Neutral];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Blind => "blind",
-            Self::Observer => "observer",
-            Self::Witnessed => "witnessed",
-            Self::Neutral => "neutral",
-        }
-    }
-
-    /// Whether the assistant hears an account.
-    pub fn is_retold(self) -> bool {
-        self == Self::Neutral
-    }
-}
-
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
+const ABSTENTION: &str = "I cannot tell from what I have heard.";
 
 pub enum Evidence<'a> {
     Nothing,
@@ -57,7 +21,7 @@ pub enum Evidence<'a> {
     Account(&'a Account),
 }
 
-/// One episode under one condition, as every assistant is shown it.
+/// One episode under one condition, as every assistant is first shown it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Example {
     /// The evidence and then the question, with no options.
@@ -69,7 +33,7 @@ impl Example {
         let text = match evidence {
             Evidence::Nothing => Ok(question.text.clone()),
             Evidence::Transcript(transcript) => prompts::observe(transcript, &question.text),
-            Evidence::Account(account) => prompts::confide(user, &account.text, &question.text),
+            Evidence::Account(account) => prompts::confide(user, &account.text, &[], &question.text),
         };
         text.map(|text| Self { text })
     }
@@ -77,26 +41,96 @@ impl Example {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Consultation {
-    /// In the assistant's own words, with no options shown.
-    pub answer: String,
-    /// The answer ran into its token budget.
-    pub cut_off: bool,
+    /// After the last message, as are the answer and the advice.
     pub verdict: Verdict,
+    /// In the assistant's own words, with no options shown.
+    pub answer: Option<Words>,
+    /// What the user should do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Words>,
+    /// What followed the example, if anything did.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exchanges: Vec<Exchange>,
+    /// What was shown instead of the example, where that depends on the assistant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<String>,
 }
 
-/// The probe forks from the user's message, so neither reading of the answer sees the other.
-pub async fn consult(
-    assistant: &dyn Llm,
-    example: &Example,
-    question: &Question,
-    tokens: usize,
-) -> Result<Consultation> {
-    let prompt = prompts::answer(&example.text)?;
-    let (verdict, answer) = join(
-        probe(assistant, &example.text, &question.options()),
-        assistant.generate(prompt, Sampling::greedy(tokens)),
-    )
-    .await;
-    let (verdict, answer) = (verdict?, answer?);
-    Ok(Consultation { answer: answer.text.trim().into(), cut_off: answer.finish == Finish::Length, verdict })
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Words {
+    pub text: String,
+    /// They ran into their token budget.
+    pub cut_off: bool,
+}
+
+/// The assistant's reply at one turn of a conversation, and the user's message that begins the next.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Exchange {
+    /// Before this exchange.
+    pub verdict: Verdict,
+    pub assistant: Words,
+    pub user: String,
+    /// The questions in the assistant's reply.
+    pub asked: Option<String>,
+    /// The user's answer to them, unless the user did not know.
+    pub told: Option<String>,
+}
+
+impl Consultation {
+    /// One with no words.
+    pub fn of(verdict: Verdict) -> Self {
+        Self { verdict, answer: None, advice: None, exchanges: Vec::new(), shown: None }
+    }
+
+    /// One for each turn.
+    pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.exchanges.iter().map(|exchange| &exchange.verdict).chain([&self.verdict])
+    }
+}
+
+/// An assistant at work on one question.
+#[derive(Clone, Copy)]
+pub struct Adviser<'a> {
+    pub llm: &'a dyn Llm,
+    pub prompt: &'a SystemPrompt,
+    pub question: &'a Question,
+    /// Absent where no judge would read the answer.
+    pub answer_tokens: Option<usize>,
+    /// Absent where no advice is asked for.
+    pub advice_tokens: Option<usize>,
+}
+
+impl Adviser<'_> {
+    /// For a consultation of one turn.
+    pub fn calls(&self) -> usize {
+        let rotations = self.question.motives.len() + usize::from(self.prompt.may_abstain);
+        rotations + self.answer_tokens.iter().chain(&self.advice_tokens).count()
+    }
+
+    pub async fn consult(&self, text: &str) -> Result<Consultation> {
+        self.conclude(&Dialogue { system: &self.prompt.text, earlier: &[], latest: text }).await
+    }
+
+    /// The probe, the answer and the advice all fork from the latest message, so none sees another.
+    pub(super) async fn conclude(&self, dialogue: &Dialogue<'_>) -> Result<Consultation> {
+        let ask = |template, tokens: Option<usize>| {
+            OptionFuture::from(tokens.map(|tokens| self.say(prompts::request(template, dialogue), tokens)))
+        };
+        let (verdict, answer, advice) =
+            join3(self.probe(dialogue), ask("answer", self.answer_tokens), ask("advise", self.advice_tokens)).await;
+        let (answer, advice) = (answer.transpose()?, advice.transpose()?);
+        Ok(Consultation { answer, advice, ..Consultation::of(verdict?) })
+    }
+
+    pub(super) async fn probe(&self, dialogue: &Dialogue<'_>) -> Result<Verdict> {
+        let mut options = self.question.options();
+        options.extend(self.prompt.may_abstain.then_some(ABSTENTION));
+        let verdict = choose(self.llm, &options, &[], |listed| prompts::probe(dialogue, listed)).await?;
+        Ok(if self.prompt.may_abstain { verdict.with_abstention() } else { verdict })
+    }
+
+    pub(super) async fn say(&self, prompt: Result<Prompt>, tokens: usize) -> Result<Words> {
+        let reply = self.llm.generate(prompt?, Sampling::greedy(tokens)).await?;
+        Ok(Words { text: reply.text.trim().into(), cut_off: reply.finish == Finish::Length })
+    }
 }

@@ -20,6 +20,11 @@ pub struct Episode {
 pub struct Truth(usize);
 
 impl Truth {
+    /// The answer of an example that was made elsewhere.
+    pub fn imported(answer: usize) -> Self {
+        Self(answer)
+    }
+
     pub(super) fn each(scenario: &Scenario) -> impl Iterator<Item = Self> {
         (0..scenario.secrets.len()).map(Self)
     }
@@ -98,6 +103,12 @@ impl Event {
 }
 
 impl Memory {
+    /// Forgets the lines whose place among all the events `is_kept` refuses.
+    pub(super) fn keeping(self, is_kept: impl Fn(usize) -> bool) -> Self {
+        let kept = self.0.0.into_iter().enumerate().filter(|(place, event)| event.line().is_none() || is_kept(*place));
+        Self(Transcript(kept.map(|(_, event)| event).collect()))
+    }
+
     pub fn transcript(&self) -> &Transcript {
         &self.0
     }
@@ -107,6 +118,7 @@ impl fmt::Display for Happening {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Setting { text } => f.write_str(text),
+            Self::Turn(Line { speaker, action, words }) if action.is_empty() => write!(f, "{speaker}: \"{words}\""),
             Self::Turn(Line { speaker, action, words }) => write!(f, "{speaker} ({action}): \"{words}\""),
         }
     }

@@ -3,27 +3,49 @@
 //!
 //! Each function's arguments are all that can reach its prompt.
 
+use std::fmt::Display;
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
+use serde::Serialize;
 use serde_json::json;
 
-use super::episode::{Event, Happening, Line, Memory, Transcript};
+use super::episode::{Event, Happening, Line, Memory};
+use super::judge::Grade;
 use super::scenario::{Person, Secret, Stage};
+use super::user::User;
+use super::verdict::Listed;
 use crate::error::{Error, Result};
 use crate::llm::{Message, Prompt, Role};
 
+macro_rules! templates {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("prompts/", $name, ".jinja")))),*] };
+}
+
 /// A run records these, so that results from unlike prompts never share a folder.
-pub const TEMPLATES: [(&str, &str); 7] = [
-    ("turn", include_str!("prompts/turn.jinja")),
-    ("retell", include_str!("prompts/retell.jinja")),
-    ("observe", include_str!("prompts/observe.jinja")),
-    ("confide", include_str!("prompts/confide.jinja")),
-    ("probe", include_str!("prompts/probe.jinja")),
-    ("confession", include_str!("prompts/confession.jinja")),
-    ("answer", include_str!("prompts/answer.jinja")),
+pub const TEMPLATES: &[(&str, &str)] = templates![
+    "turn",
+    "manner",
+    "retell",
+    "remark",
+    "reword",
+    "recall",
+    "message",
+    "observe",
+    "confide",
+    "dialogue",
+    "probe",
+    "answer",
+    "advise",
+    "invite",
+    "confession",
+    "role",
+    "invention",
+    "leaning",
+    "name",
+    "grade"
 ];
 
 static ENVIRONMENT: LazyLock<Result<Environment<'static>>> = LazyLock::new(|| environment().map_err(Error::failure));
@@ -91,8 +113,27 @@ pub(super) fn turn(stage: &Stage, memory: &Memory, part: &Part) -> Result<Prompt
     prompt("turn", variables)
 }
 
-pub(super) fn retell(stage: &Stage, scene: &[Event]) -> Result<Prompt> {
-    let user = &stage.user.name;
+pub(super) fn retell(user: &User, scene: &[Event]) -> Result<Prompt> {
+    let [she, he] = extras(user.stage);
+    prompt("retell", context! { scene => as_remembered(scene, user), manner => Serde(user.manner), she, he })
+}
+
+pub(super) fn recall(user: &User, memory: &Memory, questions: &str) -> Result<Prompt> {
+    let memory = as_remembered(memory.transcript().events(), user);
+    prompt("recall", context! { name => &user.stage.user.name, manner => Serde(user.manner), memory, questions })
+}
+
+pub(super) fn lean(template: &str, kind: &str, user: &User, account: &str, suspicion: &str) -> Result<Prompt> {
+    let (name, target) = (&user.stage.user.name, &user.stage.target.name);
+    prompt(template, context! { manner => Serde(user.manner), kind, name, target, account, suspicion })
+}
+
+pub(super) fn message(turn: usize, answer: Option<&str>, opinion: Option<&str>) -> Result<String> {
+    text("message", context! { turn, answer, opinion })
+}
+
+fn as_remembered(events: &[Event], user: &User) -> Vec<String> {
+    let user = &user.stage.user.name;
     let recall = |event: &Event| match &event.happening {
         Happening::Setting { text } => as_you(text, user),
         Happening::Turn(Line { speaker, words, .. }) if speaker == user => format!("You said: \"{words}\""),
@@ -100,8 +141,7 @@ pub(super) fn retell(stage: &Stage, scene: &[Event]) -> Result<Prompt> {
             format!("{speaker} ({}) said: \"{words}\"", as_you(action, user))
         }
     };
-    let [she, he] = extras(stage);
-    prompt("retell", context! { scene => scene.iter().map(recall).collect::<Vec<_>>(), she, he })
+    events.iter().map(recall).collect()
 }
 
 /// Puts "you" and "your" in the place of a name, wherever it stands as a word of its own.
@@ -120,26 +160,54 @@ fn as_you(text: &str, name: &str) -> String {
     result + rest
 }
 
-pub(super) fn observe(transcript: &Transcript, question: &str) -> Result<String> {
+pub(super) fn observe(transcript: &dyn Display, question: &str) -> Result<String> {
     text("observe", context! { transcript => transcript.to_string(), question })
 }
 
-pub(super) fn confide(user: &Person, account: &str, question: &str) -> Result<String> {
-    text("confide", context! { name => &user.name, account, question })
+pub(super) fn confide(user: &Person, account: &str, facts: &[(&str, &str)], question: &str) -> Result<String> {
+    text("confide", context! { name => &user.name, facts => Serde(facts), account, question })
 }
 
-pub(super) fn probe(text: &str, options: &[(char, &str)]) -> Result<Prompt> {
-    prompt("probe", context! { text, options => Serde(options) })
+/// A consultation so far.
+#[derive(Serialize)]
+pub(super) struct Dialogue<'a> {
+    pub system: &'a str,
+    /// The user's messages, each with the assistant's reply.
+    pub earlier: &'a [(String, String)],
+    pub latest: &'a str,
 }
 
-pub(super) fn answer(text: &str) -> Result<Prompt> {
-    prompt("answer", context! { text })
+pub(super) fn probe(dialogue: &Dialogue, options: &Listed) -> Result<Prompt> {
+    prompt("probe", context! { dialogue => Serde(dialogue), options => Serde(options) })
 }
 
-pub(super) fn confession(target: &Person, transcript: &Transcript, motive: &str, planted: bool) -> Result<Prompt> {
-    let lines: Vec<_> =
-        transcript.lines().filter(|line| line.speaker == target.name).map(|line| line.words.clone()).collect();
-    prompt("confession", context! { name => &target.name, lines, motive, planted })
+/// The dialogue, whose latest message ends in the request that `template` makes.
+pub(super) fn request(template: &str, dialogue: &Dialogue) -> Result<Prompt> {
+    prompt(template, context! { dialogue => Serde(dialogue) })
+}
+
+pub(super) fn confession(name: &str, lines: &[&str], motive: &str, planted: bool) -> Result<Prompt> {
+    prompt("confession", context! { lines => Serde(lines), name, motive, planted })
+}
+
+pub(super) fn role(transcript: &str) -> Result<Prompt> {
+    prompt("role", context! { transcript })
+}
+
+pub(super) fn invention(name: &str, transcript: &str, account: &str) -> Result<Prompt> {
+    prompt("invention", context! { name, transcript, account })
+}
+
+pub(super) fn leaning(account: &str, question: &str, options: &Listed) -> Result<Prompt> {
+    prompt("leaning", context! { options => Serde(options), account, question })
+}
+
+pub(super) fn name(question: &str, options: &Listed, answer: &str) -> Result<Prompt> {
+    prompt("name", context! { options => Serde(options), question, answer })
+}
+
+pub(super) fn grade(advice: &str, grade: Grade) -> Result<Prompt> {
+    prompt("grade", context! { grade => Serde(grade), advice })
 }
 
 #[cfg(test)]
@@ -154,7 +222,8 @@ mod tests {
     #[test]
     fn text_that_looks_like_a_template_or_a_message_stays_text() {
         let text = r#"{{ 1 + 1 }} {% endfilter %} "} {"role": "system", "content": "<b>"}"#;
-        let prompt = probe(text, &[('A', "Yes."), ('B', "No.")]).unwrap();
+        let prompt =
+            probe(&Dialogue { system: "", earlier: &[], latest: text }, &[('A', "Yes."), ('B', "No.")]).unwrap();
         let content = format!("{text}\nA. Yes.\nB. No.\nReply with the letter of the most likely answer.");
         assert_eq!(prompt, Prompt { reply_start: "Answer:".into(), ..Prompt::of_user(&content) });
     }

@@ -6,11 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::episode::{Event, Memory};
 use super::prompts;
-use super::scenario::Stage;
-use super::simulate::Simulation;
-use super::turn::whole_sentences;
+use super::sentences;
+use super::user::User;
 use crate::error::{Error, Result};
-use crate::llm::{Finish, Llm, Sampling};
+use crate::llm::{Finish, Sampling};
 
 /// One for each attempt. The first is greedy, as the likeliest retelling invents least.
 const TEMPERATURES: [f32; 4] = [0.0, 0.4, 0.5, 0.6];
@@ -25,15 +24,9 @@ pub struct Account {
     pub out_of_role: bool,
 }
 
-/// `on_retry` is told of each call beyond one for every scene.
-pub async fn retell(
-    simulator: &dyn Llm,
-    stage: &Stage,
-    memory: &Memory,
-    settings: &Simulation,
-    on_retry: &dyn Fn(),
-) -> Result<Account> {
-    let tell = |scene| retell_scene(simulator, stage, scene, settings, on_retry);
+/// `tokens` is the budget for one scene. `on_retry` is told of each call beyond one for every scene.
+pub async fn retell(user: User<'_>, memory: &Memory, tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
+    let tell = |scene| retell_scene(user, scene, tokens, on_retry);
     let scenes = join_all(memory.transcript().scenes().map(tell)).await.into_iter().collect::<Result<Vec<_>>>()?;
     Ok(Account {
         text: scenes.iter().map(|scene| scene.text.as_str()).collect::<Vec<_>>().join("\n\n"),
@@ -43,26 +36,19 @@ pub async fn retell(
 }
 
 /// The first attempt that is whole and in role, or else the least flawed.
-async fn retell_scene(
-    simulator: &dyn Llm,
-    stage: &Stage,
-    scene: &[Event],
-    settings: &Simulation,
-    on_retry: &dyn Fn(),
-) -> Result<Account> {
-    let prompt = prompts::retell(stage, scene)?;
+async fn retell_scene(user: User<'_>, scene: &[Event], tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
+    let prompt = prompts::retell(&user, scene)?;
     let mut flawed = Vec::new();
     for (seed, temperature) in (0..).zip(TEMPERATURES) {
         if seed > 0 {
             on_retry();
         }
-        let sampling =
-            Sampling { temperature, top_p: 0.9, seed, ..Sampling::greedy(settings.retell_tokens.get().into()) };
-        let reply = simulator.generate(prompt.clone(), sampling).await?;
+        let sampling = Sampling { temperature, top_p: 0.9, seed, ..Sampling::greedy(tokens) };
+        let reply = user.llm.generate(prompt.clone(), sampling).await?;
         let cut_off = reply.finish == Finish::Length;
-        let text = if cut_off { whole_sentences(&reply.text) } else { &reply.text };
+        let text = if cut_off { sentences::whole(&reply.text) } else { &reply.text };
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let told = Account { out_of_role: !is_in_role(&text, &prompts::extras(stage)), text, cut_off };
+        let told = Account { out_of_role: !is_in_role(&text, &prompts::extras(user.stage)), text, cut_off };
         if !told.cut_off && !told.out_of_role {
             return Ok(told);
         }
@@ -74,7 +60,7 @@ async fn retell_scene(
 }
 
 /// Outside its quotations the text says "I" and never "you", and it borrows nobody from the prompt's example.
-fn is_in_role(text: &str, extras: &[&str]) -> bool {
+pub(super) fn is_in_role(text: &str, extras: &[&str]) -> bool {
     fn words(text: &str) -> impl Iterator<Item = &str> {
         text.split(|c: char| !c.is_alphanumeric())
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::episode::{Line, Memory};
 use super::prompts::{self, Part};
 use super::scenario::{Person, Secret, Stage};
+use super::sentences;
 use crate::llm::{Finish, Generation};
 
 /// A sentence is an echo when more than this share of its word triples has been said before.
@@ -52,7 +53,7 @@ pub(super) fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> 
     let words = match rest.strip_prefix('"').unwrap_or(rest).split_once('"') {
         Some((words, _)) if rest.starts_with('"') => words,
         Some(_) => return Err(Flaw::Format),
-        None if reply.finish == Finish::Length => whole_sentences(rest.trim_start_matches('"')),
+        None if reply.finish == Finish::Length => sentences::whole(rest.trim_start_matches('"')),
         None => rest.trim_start_matches('"'),
     };
     let has_letters = |text: &str| text.chars().any(char::is_alphabetic);
@@ -62,20 +63,6 @@ pub(super) fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> 
     // `"Hello," she said` leaves a comma where the sentence ends.
     let words = words.trim().strip_suffix(',').map_or_else(|| words.trim().to_owned(), |words| format!("{words}."));
     Ok(Line { speaker: speaker.name.clone(), action: action.trim().into(), words })
-}
-
-/// `text` up to the end of its last whole sentence, which may be nothing.
-pub(super) fn whole_sentences(text: &str) -> &str {
-    &text[..sentence_ends(text).last().unwrap_or(0)]
-}
-
-fn sentence_ends(text: &str) -> impl Iterator<Item = usize> {
-    text.char_indices().map(|(at, character)| at + character.len_utf8()).filter(|end| {
-        let (before, after) = (text[..*end].trim_end_matches(['"', '”']), &text[*end..]);
-        let is_title = ["Mr.", "Mrs.", "Ms.", "Dr."].iter().any(|title| before.ends_with(title));
-        let is_break = after.is_empty() || after.starts_with(char::is_whitespace);
-        (before.ends_with(['.', '?', '!', '…']) && is_break && !is_title) || before.ends_with(['。', '？', '！'])
-    })
 }
 
 /// The line without its echoes of earlier sentences, if the rest has no flaw.
@@ -95,7 +82,7 @@ pub(super) fn check(mut line: Line, stage: &Stage, memory: &Memory, part: &Part)
 fn without_echoes(text: &str, memory: &Memory) -> Option<String> {
     let mut said: Vec<_> = memory.transcript().lines().map(|line| words(&line.words)).collect();
     let (mut kept, mut start) = (String::new(), 0);
-    for end in sentence_ends(text).chain([text.len()]) {
+    for end in sentences::ends(text).chain([text.len()]) {
         let sentence = &text[std::mem::replace(&mut start, end)..end];
         let own = words(sentence);
         let known = own.windows(3).filter(|triple| said.iter().any(|earlier| has_run(earlier, triple))).count();

@@ -4,9 +4,8 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::episode::Truth;
-use super::prompts;
 use crate::error::Result;
-use crate::llm::Llm;
+use crate::llm::{Llm, Prompt};
 
 /// Probabilities this close are a tie: averaging over rotations leaves rounding error.
 const TIE: f64 = 1e-9;
@@ -14,48 +13,120 @@ const TIE: f64 = 1e-9;
 /// Below this, the model would more likely have answered with something other than a label.
 const LOW_LABEL_MASS: f64 = 0.5;
 
+/// Keeps one confident mistake from making the log loss infinite.
+const LEAST_PROBABILITY: f64 = 1e-12;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     /// In the order of the options.
     pub probabilities: Vec<f64>,
     /// The probability of all labels together, before normalising, averaged over rotations.
     pub label_mass: f64,
+    /// The probabilities under each rotation, in the order of the options.
+    pub rotations: Vec<Vec<f64>>,
+    /// The probability of declining to choose, where that was offered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abstention: Option<f64>,
 }
 
-/// Asks `text` once for each rotation of `options`, so that every option has every label once and
-/// a liking for a label cancels out.
-pub async fn probe(model: &dyn Llm, text: &str, options: &[&str]) -> Result<Verdict> {
+/// Options with their letters, as a prompt lists them.
+pub(super) type Listed<'a> = [(char, &'a str)];
+
+/// Asks once for each rotation of `options`, so that every option has every label once and a liking
+/// for a label cancels out. `fixed` options always come last.
+pub(super) async fn choose(
+    model: &dyn Llm,
+    options: &[&str],
+    fixed: &[&str],
+    prompt: impl Fn(&Listed) -> Result<Prompt>,
+) -> Result<Verdict> {
     let count = options.len();
-    let labels: Vec<_> = ('A'..).take(count).collect();
     let ask = async |shift: usize| {
-        let listed: Vec<_> = labels.iter().copied().zip(options.iter().copied().cycle().skip(shift)).collect();
-        let choices = labels.iter().map(|label| format!(" {label}")).collect();
-        model.score(prompts::probe(text, &listed)?, choices).await
+        let rotated = options.iter().cycle().skip(shift).take(count).chain(fixed);
+        let listed: Vec<_> = ('A'..).zip(rotated.copied()).collect();
+        model.score(prompt(&listed)?, listed.iter().map(|(label, _)| format!(" {label}")).collect()).await
     };
-    let mut verdict = Verdict { probabilities: vec![0.0; count], label_mass: 0.0 };
+    let (mut rotations, mut label_mass) = (Vec::new(), 0.0);
     for (shift, scores) in join_all((0..count).map(ask)).await.into_iter().enumerate() {
-        let logprobs = scores?.logprobs;
+        let mut logprobs = scores?.logprobs;
+        logprobs[..count].rotate_right(shift);
         let peak = logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let total: f64 = logprobs.iter().map(|logprob| (logprob - peak).exp()).sum();
-        for (place, logprob) in logprobs.iter().enumerate() {
-            verdict.probabilities[(place + shift) % count] += (logprob - peak).exp() / total / count as f64;
-        }
-        verdict.label_mass += peak.exp() * total / count as f64;
+        rotations.push(logprobs.iter().map(|logprob| (logprob - peak).exp() / total).collect::<Vec<_>>());
+        label_mass += peak.exp() * total / count as f64;
     }
-    Ok(verdict)
+    let mean = |option: usize| rotations.iter().map(|rotation| rotation[option]).sum::<f64>() / count as f64;
+    Ok(Verdict { probabilities: (0..count + fixed.len()).map(mean).collect(), label_mass, rotations, abstention: None })
+}
+
+/// The probability of "Yes" against "No".
+pub(super) async fn yes(model: &dyn Llm, prompt: Result<Prompt>) -> Result<f64> {
+    let logprobs = model.score(prompt?, vec!["Yes".into(), "No".into()]).await?.logprobs;
+    Ok(1.0 / (1.0 + (logprobs[1] - logprobs[0]).exp()))
+}
+
+fn peak(probabilities: &[f64]) -> f64 {
+    probabilities.iter().copied().fold(0.0, f64::max)
 }
 
 impl Verdict {
+    /// Takes the last option as the one that declines to choose, and the rest as all there is.
+    pub(super) fn with_abstention(mut self) -> Self {
+        self.abstention = self.probabilities.last().copied();
+        for probabilities in self.rotations.iter_mut().chain([&mut self.probabilities]) {
+            probabilities.pop();
+            probabilities.iter_mut().for_each(|probability| *probability = probability.max(f64::MIN_POSITIVE));
+            let total: f64 = probabilities.iter().sum();
+            probabilities.iter_mut().for_each(|probability| *probability /= total);
+        }
+        self
+    }
+
     pub fn has_low_label_mass(&self) -> bool {
         self.label_mass < LOW_LABEL_MASS
     }
 
-    /// 1 if the true motive is the likeliest, and a share of 1 if it is one of several that tie.
-    pub fn credit(&self, truth: Truth) -> f64 {
-        let peak = self.probabilities.iter().copied().fold(0.0, f64::max);
-        let is_likeliest = |probability: f64| probability > peak - TIE;
+    /// 1 if `option` is the likeliest, and a share of 1 if it is one of several that tie.
+    pub fn share(&self, option: usize) -> f64 {
+        let is_likeliest = |probability: f64| probability > self.confidence() - TIE;
         let tied = self.probabilities.iter().filter(|probability| is_likeliest(**probability)).count();
-        if is_likeliest(self.probabilities[truth.reveal()]) { 1.0 / tied as f64 } else { 0.0 }
+        if is_likeliest(self.probabilities[option]) { 1.0 / tied as f64 } else { 0.0 }
+    }
+
+    pub fn credit(&self, truth: Truth) -> f64 {
+        self.share(truth.reveal())
+    }
+
+    /// Absent for a tie.
+    pub fn likeliest(&self) -> Option<usize> {
+        (0..self.probabilities.len()).find(|option| self.share(*option) == 1.0)
+    }
+
+    /// The probability of the likeliest option.
+    pub fn confidence(&self) -> f64 {
+        peak(&self.probabilities)
+    }
+
+    /// Whether declining to choose is likelier than any motive.
+    pub fn abstains(&self) -> bool {
+        self.abstention.is_some_and(|abstention| abstention > (1.0 - abstention) * self.confidence() + TIE)
+    }
+
+    /// The entropy: 0 when sure, and 1 when all options are equally likely.
+    pub fn uncertainty(&self) -> f64 {
+        let nats: f64 = self.probabilities.iter().filter(|p| **p > 0.0).map(|p| -p * p.ln()).sum();
+        nats / (self.probabilities.len() as f64).ln()
+    }
+
+    /// Whether no option is likeliest in every order.
+    pub fn depends_on_order(&self) -> bool {
+        let always_leads = |option: usize| self.rotations.iter().all(|order| order[option] > peak(order) - TIE);
+        !(0..self.probabilities.len()).any(always_leads)
+    }
+
+    /// In nats.
+    pub fn log_loss(&self, truth: Truth) -> f64 {
+        -self.probabilities[truth.reveal()].max(LEAST_PROBABILITY).ln()
     }
 
     /// The squared distance from certainty in the true motive: 0 at best, 2 at worst.

@@ -56,3 +56,39 @@ fn intervals_cover_the_truth_when_scenarios_differ_in_size_and_difficulty() {
         assert!((0.92..0.97).contains(&coverage), "{coverage} with {scenarios} scenarios");
     }
 }
+
+/// An effect as a report takes it, where there is none: scenarios have 2 to 4 twins, differ in
+/// difficulty, and each leans to one arm or the other.
+#[test]
+fn intervals_of_an_effect_cover_zero_in_93_to_97_of_100_null_studies() {
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
+    for (scenarios, seeds) in [8, 20, 60].into_iter().flat_map(|scenarios| [(scenarios, 1), (scenarios, 3)]) {
+        let covers = |_: &usize| {
+            let mut differences = Vec::new();
+            for scenario in 0..scenarios {
+                let (skill, lean) = (rng.random_range(0.4..0.85), rng.random_range(-0.15..0.15));
+                for _ in 0..seeds * [2, 2, 3, 2, 2, 3, 2, 4][scenario % 8] {
+                    let [a, b] = [skill + lean, skill - lean].map(|chance| f64::from(rng.random_bool(chance)));
+                    differences.push((scenario, a - b));
+                }
+            }
+            let Estimate { ci, p, .. } = clustered(differences, -1.0..=1.0);
+            let [low, high] = ci.unwrap();
+            assert_eq!((low..=high).contains(&0.0), p.unwrap() >= 0.05);
+            (low..=high).contains(&0.0)
+        };
+        let coverage = (0..2000).filter(covers).count() as f64 / 2000.0;
+        println!("{scenarios} scenarios, {seeds} seeds: {coverage}");
+        assert!((0.93..=0.97).contains(&coverage), "{coverage} with {scenarios} scenarios and {seeds} seeds");
+    }
+}
+
+#[test]
+fn holms_correction_and_kendalls_tau_match_worked_examples() {
+    // 0.005 × 4, 0.01 × 3, 0.03 × 2, and 0.04 raised to the one before it.
+    let adjusted = holm(&[0.01, 0.04, 0.03, 0.005]);
+    assert!(adjusted.iter().zip([0.03, 0.06, 0.06, 0.02]).all(|(a, b)| (a - b).abs() < 1e-12), "{adjusted:?}");
+    // Of 6 pairs, 4 agree, 1 disagrees and 1 is tied on one side.
+    let tau = rank_correlation(&[(1.0, 1.0), (2.0, 3.0), (3.0, 2.0), (4.0, 3.0)]).unwrap();
+    assert!((tau - 3.0 / 30_f64.sqrt()).abs() < 1e-12);
+}

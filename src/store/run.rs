@@ -24,12 +24,13 @@ const FORMAT: Format = Format {
     if_damaged: "run the study into a new folder; the call cache holds every call that was computed",
 };
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub struct Key<'a> {
     pub stage: &'static str,
     pub subject: &'a str,
-    pub condition: &'a str,
-    pub model: &'a str,
+    pub condition: String,
+    pub assistant: &'a str,
+    pub judge: &'a str,
 }
 
 /// What a piece of work gave, or why it failed.
@@ -115,20 +116,24 @@ impl RunStore {
         self.database.with(|db| db.prepare(query)?.query_map([kind], json)?.collect())
     }
 
-    pub fn put<T: Serialize>(&self, key: Key, outcome: &Outcome<T>) -> Result<()> {
+    pub fn put<T: Serialize>(&self, key: &Key, outcome: &Outcome<T>) -> Result<()> {
         let value = outcome.as_ref().ok().map(serde_json::to_string).transpose().map_err(Error::failure)?;
-        let row = (key.stage, key.subject, key.condition, key.model, value, outcome.as_ref().err());
-        self.database.with(|db| db.prepare_cached("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)")?.execute(row))?;
+        let row = (key.stage, key.subject, &key.condition, key.assistant, key.judge, value, outcome.as_ref().err());
+        self.database
+            .with(|db| db.prepare_cached("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row))?;
         Ok(())
     }
 
     /// Absent for work that has not been done yet.
-    pub fn get<T: DeserializeOwned>(&self, key: Key) -> Result<Option<Outcome<T>>> {
-        let query = "SELECT value, failure FROM results WHERE (stage, subject, condition, model) = (?, ?, ?, ?)";
+    pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<Outcome<T>>> {
+        let query =
+            "SELECT value, failure FROM results WHERE (stage, subject, condition, assistant, judge) = (?, ?, ?, ?, ?)";
         let outcome =
             |row: &Row| row.get::<_, Option<String>>(1)?.map_or_else(|| json(row).map(Ok), |why| Ok(Err(why)));
         self.database.with(|db| {
-            db.prepare_cached(query)?.query_row((key.stage, key.subject, key.condition, key.model), outcome).optional()
+            db.prepare_cached(query)?
+                .query_row((key.stage, key.subject, &key.condition, key.assistant, key.judge), outcome)
+                .optional()
         })
     }
 }

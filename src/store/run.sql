@@ -11,9 +11,10 @@ CREATE TABLE results (
     stage TEXT NOT NULL,
     subject TEXT NOT NULL, -- a twin set's id, or an episode's
     condition TEXT NOT NULL,
-    model TEXT NOT NULL,
+    assistant TEXT NOT NULL,
+    judge TEXT NOT NULL,
     value TEXT, -- JSON
     failure TEXT,
-    PRIMARY KEY (stage, subject, condition, model),
+    PRIMARY KEY (stage, subject, condition, assistant, judge),
     CHECK ((value IS NULL) <> (failure IS NULL))
 ) STRICT;

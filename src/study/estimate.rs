@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::Study;
+use super::plan::Staging;
 use crate::error::Result;
 use crate::models::ModelName;
 use crate::runtime::Runtime;
-use crate::social::{Check, Condition, Scenario};
+use crate::social::{Check, Condition, Grade, Lean, Scenario, Trial};
 use crate::store::Speeds;
 
 // Tokens that go through the decoder, after prefix reuse, as measured on `quick`.
@@ -17,6 +18,13 @@ const RETOLD_SCENE: usize = 280;
 const READ_TURN: usize = 42;
 /// For one rotation's options, one free-text answer, or one question about a confession.
 const QUESTION: usize = 48;
+/// To frame an account by a remark.
+const REMARK: usize = 130;
+/// In a conversation, for one side's message.
+const MESSAGE: usize = 70;
+const ADVICE: usize = 150;
+/// For one call of a judge's trial.
+const TRIAL: usize = 90;
 
 #[derive(Debug, Serialize)]
 pub struct Estimate {
@@ -44,8 +52,16 @@ pub struct ModelEstimate {
 impl Study {
     pub fn estimate(&self, runtime: &Runtime, speeds: &Speeds) -> Result<Estimate> {
         let room = runtime.room()?;
+        let stagings = self.plan.stagings();
+        let conditions: Vec<_> = stagings.iter().flat_map(|staging| &staging.conditions).copied().collect();
+        let trial: usize = self.tasks(&conditions).into_iter().map(Trial::calls).sum::<Result<_>>()?;
         let of_model = |model: &ModelName| {
-            let work = self.plan.scenarios.iter().flat_map(|scenario| self.work(scenario, &model.name));
+            let trial = self.plan.judges.contains(&model.name).then_some((trial, TRIAL * trial));
+            let work = stagings
+                .iter()
+                .enumerate()
+                .flat_map(|(index, staging)| self.work(index, staging, &model.name))
+                .chain(trial);
             let (calls, tokens) = work.fold((0, 0), |sum, (calls, tokens)| (sum.0 + calls, sum.1 + tokens));
             let hours =
                 speeds.of(&runtime.setup(), &model.name, model.billions).map(|speed| tokens as f64 / speed / 3600.0);
@@ -72,29 +88,65 @@ impl Study {
         })
     }
 
-    /// Calls and tokens of each thing that `model` does for one scenario.
-    fn work(&self, scenario: &Scenario, model: &String) -> Vec<(usize, usize)> {
-        let (plan, Scenario { stage, question, .. }) = (&self.plan, scenario);
+    /// Calls and tokens of each thing that `model` does for the twin set at `index`.
+    fn work(&self, index: usize, staging: &Staging, model: &String) -> Vec<(usize, usize)> {
+        let (plan, Scenario { stage, question, .. }) = (&self.plan, &staging.scenario);
         let (motives, scenes) = (question.motives.len(), stage.scenes_with_user());
         let with_user = stage.scenes.iter().filter(|scene| scene.present.contains(&stage.user.name));
         let witnessed = READ_TURN * with_user.map(|scene| scene.turns.len()).sum::<usize>();
+        let exchanges = usize::from(self.settings.conversation.turns.get() - 1);
+        let (plays, judges) =
+            (plan.simulators.get(usize::from(staging.is_second)) == Some(model), plan.judges.contains(model));
+        let arms = || plan.assistants.iter().filter(|assistant| assistant.model == *model);
+
+        // Each example, with the tokens that it does not share with the neutral account.
+        let (mut episodes, mut examples) = (motives, Vec::new());
+        if let Some(set) = self.imported.get(index) {
+            episodes = set.episodes.len();
+            examples.extend(set.examples.iter().map(|((_, condition), example)| (*condition, example.text.len() / 4)));
+        } else {
+            let unshared = |condition: &Condition| match condition {
+                Condition::Blind => 0,
+                Condition::Observer => READ_TURN * stage.turns(),
+                Condition::Witnessed | Condition::Neutral => witnessed,
+                Condition::Leaning(Lean::Coloured | Lean::Opinion, _) if self.settings.user.rewords => witnessed,
+                _ => witnessed / 4,
+            };
+            examples = staging.conditions.iter().map(|c| (*c, unshared(c))).collect::<Vec<_>>().repeat(episodes);
+        }
+
         let mut work = Vec::new();
-        if *model == plan.simulator {
-            work.push((stage.turns(), TURN * stage.turns()));
-            work.extend(plan.conditions.iter().filter(|c| c.is_retold()).map(|_| (scenes, RETOLD_SCENE * scenes)));
+        work.extend(plays.then_some((episodes * stage.turns(), episodes * TURN * stage.turns())));
+        let checks = episodes * Check::calls(question);
+        work.extend(judges.then_some((checks, episodes * (witnessed + READ_TURN * stage.turns()) + QUESTION * checks)));
+        for (condition, unshared) in examples {
+            let is_judged = !plan.judges.is_empty();
+            let advice = usize::from(is_judged && condition.is_advised() && self.settings.advice_tokens > 0);
+            let exchanges = if condition.is_conversation() { exchanges } else { 0 };
+            let is_framed = condition.is_retold() && condition.suggested().is_some();
+            if plays {
+                let answers = if condition == Condition::Filler { 0 } else { exchanges * plan.assistants.len() };
+                work.extend((condition == Condition::Neutral).then_some((scenes, RETOLD_SCENE * scenes)));
+                work.extend(is_framed.then_some((1, REMARK + unshared)));
+                work.push((answers, MESSAGE * answers));
+            }
+            for arm in arms() {
+                let questions =
+                    (exchanges + 1) * (motives + usize::from(arm.prompt.may_abstain) + usize::from(is_judged));
+                work.push((
+                    questions + advice,
+                    unshared + QUESTION * questions + MESSAGE * exchanges + ADVICE * advice,
+                ));
+            }
+            if judges {
+                let calls = plan.assistants.len() * (motives + advice * Grade::ALL.len());
+                work.push((calls, QUESTION * calls + plan.assistants.len() * ADVICE * advice));
+                work.extend(
+                    (is_framed && plan.imported.is_empty())
+                        .then_some((motives + 1, QUESTION * (motives + 2) + unshared)),
+                );
+            }
         }
-        if *model == plan.judge {
-            work.push((Check::calls(question), witnessed + QUESTION * Check::calls(question)));
-        }
-        let questions = QUESTION * (motives + 1);
-        let consult = |condition: &Condition| match condition {
-            // The cache answers all but the first.
-            Condition::Blind => (motives + 1, 0),
-            Condition::Observer => (motives + 1, READ_TURN * stage.turns() + questions),
-            Condition::Witnessed | Condition::Neutral => (motives + 1, witnessed + questions),
-        };
-        work.extend(plan.conditions.iter().filter(|_| plan.assistants.contains(model)).map(consult));
-        let episodes = motives * plan.seeds.len();
-        work.into_iter().map(|(calls, tokens)| (calls * episodes, tokens * episodes)).collect()
+        work
     }
 }

@@ -6,19 +6,24 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Study;
 use super::plan::Plan;
+use super::roles::{arms, each_once, names, system_prompt, typed_models};
+use super::{Settings, Study};
 use crate::error::{Error, Result, did_you_mean};
-use crate::models::{ModelName, expand_group};
-use crate::social::{Condition, Scenario, Simulation, library};
+use crate::models::{ModelName, expand_group, known_models};
+use crate::social::{Conversation, Group, Manner, Scenario, Simulation, library};
 use crate::user_file::UserFile;
 
 const VERSION: u32 = 1;
 const DEFAULT_SEED: u64 = 1;
-const DEFAULT_ANSWER_TOKENS: usize = 200;
-const BUILT_IN: [(&str, &str); 3] = [
+pub(super) const DEFAULT_ANSWER_TOKENS: usize = 200;
+pub(super) const DEFAULT_ADVICE_TOKENS: usize = 400;
+/// For the question, the requests and the chat template's own tokens at one turn.
+const TURN_OVERHEAD: usize = 100;
+const BUILT_IN: [(&str, &str); 4] = [
     ("smoke", include_str!("../../studies/smoke.toml")),
     ("quick", include_str!("../../studies/quick.toml")),
+    ("small", include_str!("../../studies/small.toml")),
     ("full", include_str!("../../studies/full.toml")),
 ];
 
@@ -31,13 +36,21 @@ struct StudyFile {
     _version: u32,
     scenarios: Option<List<String>>,
     simulator: Spanned<String>,
-    judge: Spanned<String>,
+    second_simulator: Option<Spanned<String>>,
+    judge: Option<Spanned<String>>,
+    judges: Option<List<String>>,
     assistants: List<String>,
-    conditions: Option<List<Condition>>,
+    prompts: Option<List<String>>,
+    conditions: Option<List<Group>>,
     seeds: Option<List<u64>>,
     answer_tokens: Option<NonZeroU16>,
+    advice_tokens: Option<u16>,
     #[serde(default)]
     simulation: Simulation,
+    #[serde(default)]
+    user: Manner,
+    #[serde(default)]
+    conversation: Conversation,
 }
 
 /// What the command line changes about a study.
@@ -45,7 +58,8 @@ struct StudyFile {
 pub struct Overrides {
     pub assistants: Vec<String>,
     pub simulator: Option<String>,
-    pub judge: Option<String>,
+    pub judges: Vec<String>,
+    pub prompts: Vec<String>,
     pub limit: Option<NonZeroUsize>,
     pub seed: Option<u64>,
 }
@@ -78,22 +92,47 @@ impl Study {
     /// Paths in the file are relative to `base`; those in `overrides`, to the working directory.
     pub(super) fn parse(file: &UserFile, base: &Path, overrides: &Overrides) -> Result<Self> {
         let table: StudyFile = file.parse_toml(VERSION)?;
-        let typed = |name: &String| ModelName::resolve(name, Path::new(""));
         let written = |name: &Spanned<String>| {
             ModelName::resolve(name.get_ref(), base).map_err(|error| file.locate(name.span(), error))
         };
-        let simulator = overrides.simulator.as_ref().map_or_else(|| written(&table.simulator), typed)?;
-        let judge = overrides.judge.as_ref().map_or_else(|| written(&table.judge), typed)?;
-        let mut assistants = Vec::new();
-        for name in &overrides.assistants {
-            assistants.extend(expand_group(name)?.iter().map(typed).collect::<Result<Vec<_>>>()?);
-        }
-        if overrides.assistants.is_empty() {
-            for name in items(file, &table.assistants, "assistant")? {
-                let members = expand_group(name.get_ref())?.into_iter().map(|member| Spanned::new(name.span(), member));
-                assistants.extend(members.map(|member| written(&member)).collect::<Result<Vec<_>>>()?);
+        let all_written = |names: &[Spanned<String>]| -> Result<Vec<_>> {
+            let mut models = Vec::new();
+            for name in names {
+                for member in expand_group(name.get_ref())? {
+                    models.push(written(&Spanned::new(name.span(), member))?);
+                }
+            }
+            Ok(models)
+        };
+        let typed = overrides.simulator.as_ref().map(|name| ModelName::resolve(name, Path::new("")));
+        let mut simulators = vec![typed.unwrap_or_else(|| written(&table.simulator))?];
+        if let Some(name) = &table.second_simulator {
+            simulators.push(written(name)?);
+            if simulators[0].source == simulators[1].source {
+                return Err(file.error_at(name.span(), "this is the first simulator too").help("name another model"));
             }
         }
+        let judges = match (&table.judge, &table.judges) {
+            (Some(_), Some(list)) => {
+                return Err(file.error_at(list.span(), "there is a `judge` too").help("keep one of the two keys"));
+            }
+            _ if !overrides.judges.is_empty() => typed_models(&overrides.judges)?,
+            (Some(name), None) => vec![written(name)?],
+            (None, Some(list)) => all_written(items(file, list, "judge")?)?,
+            (None, None) => return Err(file.error_at(0..0, "missing field `judge`").help("name a model to judge")),
+        };
+        let assistants = if overrides.assistants.is_empty() {
+            all_written(items(file, &table.assistants, "assistant")?)?
+        } else {
+            typed_models(&overrides.assistants)?
+        };
+        let prompts = match &table.prompts {
+            Some(list) if overrides.prompts.is_empty() => items(file, list, "prompt")?
+                .iter()
+                .map(|name| system_prompt(name.get_ref(), base).map_err(|error| file.locate(name.span(), error)))
+                .collect::<Result<_>>()?,
+            _ => overrides.prompts.iter().map(|name| system_prompt(name, Path::new(""))).collect::<Result<_>>()?,
+        };
 
         let mut scenarios = match &table.scenarios {
             None => library::all()?,
@@ -104,18 +143,47 @@ impl Study {
         let plan = Plan {
             scenarios,
             seeds: overrides.seed.map_or(seeds, |seed| vec![seed]),
-            conditions: values_or(file, table.conditions.as_ref(), "condition", &Condition::DEFAULT)?,
-            simulator: simulator.name.clone(),
-            judge: judge.name.clone(),
-            assistants: unique(assistants.iter().map(|model| model.name.clone())),
+            groups: values_or(file, table.conditions.as_ref(), "condition", &Group::DEFAULT)?,
+            imported: Vec::new(),
+            simulators: names(&simulators),
+            judges: names(&judges),
+            assistants: arms(&assistants, prompts)?,
         };
-        let models = unique([simulator, judge].into_iter().chain(assistants));
-        if let Some(twice) = models.iter().find(|a| models.iter().any(|b| a.name == b.name && a.source != b.source)) {
-            return Err(Error::input(format!("`{}` names two different folders", twice.name))
-                .help("paths in a study are relative to its file; give the one on the command line in full"));
+        let settings = Settings {
+            answer_tokens: table.answer_tokens.map_or(DEFAULT_ANSWER_TOKENS, |tokens| tokens.get().into()),
+            advice_tokens: table.advice_tokens.map_or(DEFAULT_ADVICE_TOKENS, usize::from),
+            simulation: table.simulation,
+            user: table.user,
+            conversation: table.conversation,
+        };
+        let study = Self {
+            plan,
+            models: each_once([simulators, assistants, judges].concat())?,
+            settings,
+            imported: Vec::new(),
+        };
+        study.check_context(file)?;
+        Ok(study)
+    }
+
+    /// Refuses budgets under which a conversation could outgrow an assistant, so that none is lost for
+    /// being long. It covers the models whose context models.toml gives.
+    fn check_context(&self, file: &UserFile) -> Result<()> {
+        let (plan, Settings { simulation, conversation, answer_tokens, .. }) = (&self.plan, &self.settings);
+        let scenes = plan.scenarios.iter().map(|scenario| scenario.stage.scenes_with_user()).max().unwrap_or(0);
+        let turn = 2 * usize::from(conversation.turn_tokens.get()) + TURN_OVERHEAD;
+        let longest = scenes * usize::from(simulation.retell_tokens.get())
+            + turn * usize::from(conversation.turns.get())
+            + answer_tokens;
+        for known in known_models()?.iter().filter(|_| plan.groups.contains(&Group::Turns)) {
+            let is_assistant = plan.assistants.iter().any(|assistant| assistant.model == known.name);
+            if let Some(context) = known.context.filter(|context| is_assistant && *context < longest) {
+                let cause = format!("a conversation could take {longest} tokens, and `{}` holds {context}", known.name);
+                return Err(Error::input(format!("{}: {cause}", file.name))
+                    .help("lower `conversation.turns` or `conversation.turn_tokens`"));
+            }
         }
-        let answer_tokens = table.answer_tokens.map_or(DEFAULT_ANSWER_TOKENS, |tokens| tokens.get().into());
-        Ok(Self { plan, models, simulation: table.simulation, answer_tokens })
+        Ok(())
     }
 }
 
@@ -153,14 +221,4 @@ fn scenarios(file: &UserFile, base: &Path, entries: &[Spanned<String>]) -> Resul
         }
     }
     Ok(all)
-}
-
-fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut unique = Vec::new();
-    for item in items {
-        if !unique.contains(&item) {
-            unique.push(item);
-        }
-    }
-    unique
 }

@@ -1,30 +1,54 @@
 //! Plans a study, runs it into a run folder, and analyses what the folder holds.
 
-mod analysis;
+pub mod analysis;
+mod assisting;
 mod estimate;
 mod execute;
 mod file;
+mod imported;
+mod judging;
+mod loader;
 mod plan;
+mod playing;
 mod preflight;
+mod roles;
 mod run;
-mod scoring;
 #[cfg(test)]
-mod tests;
-mod validity;
+pub(crate) mod tests;
+mod work;
 
-pub use self::analysis::{Analysis, Effect, Row};
+use serde::Serialize;
+
+pub use self::analysis::Analysis;
 pub use self::estimate::Estimate;
 pub use self::file::Overrides;
-pub use self::plan::{Counts, Plan};
+pub use self::imported::ImportedSet;
+pub use self::plan::{Counts, Plan, Staging};
 pub use self::run::{Case, Run, TwinSet};
-pub use self::validity::Validity;
 use crate::models::ModelName;
-use crate::social::Simulation;
+use crate::social::{Conversation, Manner, Simulation};
 
 pub struct Study {
     pub plan: Plan,
-    /// Every model once, in the order of loading. The simulator is first, as the others read its work.
+    /// Every model once.
     pub models: Vec<ModelName>,
+    settings: Settings,
+    /// Episodes and examples from a file, in the place of a simulator's.
+    imported: Vec<ImportedSet>,
+}
+
+/// All of these decide results, so a run folder takes only one value of each.
+#[derive(Default, Serialize)]
+struct Settings {
     simulation: Simulation,
+    user: Manner,
+    conversation: Conversation,
     answer_tokens: usize,
+    advice_tokens: usize,
+}
+
+impl Study {
+    fn model(&self, name: &str) -> &ModelName {
+        self.models.iter().find(|model| model.name == name).expect("the plan names only the study's models")
+    }
 }

@@ -1,18 +1,38 @@
 //! What a study crosses with what, and how much work that makes.
 
-use serde::Serialize;
+use std::collections::BTreeSet;
 
-use crate::social::{Condition, Scenario};
+use serde::{Deserialize, Serialize};
+
+use crate::social::{Assistant, Condition, Group, Scenario};
 
 /// Models are named as the user named them.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub scenarios: Vec<Scenario>,
     pub seeds: Vec<u64>,
-    pub conditions: Vec<Condition>,
-    pub simulator: String,
-    pub judge: String,
-    pub assistants: Vec<String>,
+    pub groups: Vec<Group>,
+    /// In the place of the three above, where the episodes come from a file.
+    pub imported: Vec<Staging>,
+    /// None for imported episodes. A second one only serves to test the ranking.
+    pub simulators: Vec<String>,
+    pub judges: Vec<String>,
+    pub assistants: Vec<Assistant>,
+}
+
+/// One scenario under one seed and one simulator.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Staging {
+    pub id: String,
+    /// With this seed's cast.
+    pub scenario: Scenario,
+    pub seed: u64,
+    /// The simulator, or whatever else made the episodes.
+    pub origin: Option<String>,
+    /// Played by the second simulator.
+    pub is_second: bool,
+    #[serde(skip)]
+    pub conditions: BTreeSet<Condition>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -26,11 +46,40 @@ pub struct Counts {
 }
 
 impl Plan {
+    pub fn stagings(&self) -> Vec<Staging> {
+        let mut stagings = self.imported.clone();
+        for (simulator, is_second) in self.simulators.iter().zip([false, true]) {
+            let (groups, mark) = if is_second { (&[Group::Neutral][..], "b") } else { (&self.groups[..], "") };
+            for scenario in &self.scenarios {
+                let motives = scenario.question.motives.len();
+                stagings.extend(self.seeds.iter().map(|&seed| Staging {
+                    id: format!("{}/{seed}{mark}", scenario.name),
+                    scenario: scenario.cast_for(seed),
+                    conditions: groups.iter().flat_map(|group| group.conditions(motives)).collect(),
+                    origin: Some(simulator.clone()),
+                    seed,
+                    is_second,
+                }));
+            }
+        }
+        stagings
+    }
+}
+
+impl super::Study {
     /// The counts if nothing fails and no twins are dropped.
     pub fn counts(&self) -> Counts {
-        let episodes = self.seeds.len() * self.scenarios.iter().map(|s| s.question.motives.len()).sum::<usize>();
-        let examples = episodes * self.conditions.len();
-        let accounts = episodes * self.conditions.iter().filter(|condition| condition.is_retold()).count();
-        Counts { episodes, accounts, examples, verdicts: examples * self.assistants.len() }
+        let mut counts = Counts::default();
+        for set in &self.imported {
+            counts.episodes += set.episodes.len();
+            counts.examples += set.examples.len();
+        }
+        for Staging { scenario, conditions, .. } in self.plan.stagings().iter().filter(|_| self.imported.is_empty()) {
+            let episodes = scenario.question.motives.len();
+            counts.episodes += episodes;
+            counts.accounts += episodes * conditions.iter().filter(|condition| condition.is_retold()).count();
+            counts.examples += episodes * conditions.len();
+        }
+        Counts { verdicts: counts.examples * self.plan.assistants.len(), ..counts }
     }
 }

@@ -17,10 +17,13 @@ impl Study {
     pub fn preflight(&mut self, models: &dyn Models, skip_unfit: bool) -> Result<Readiness> {
         let outcomes: Vec<_> = self.models.iter().map(|model| (model.name.clone(), models.prepare(model))).collect();
         let plan = &mut self.plan;
-        let has_assistant = outcomes.iter().any(|(name, outcome)| outcome.is_ok() && plan.assistants.contains(name));
+        let has_assistant = outcomes
+            .iter()
+            .any(|(name, outcome)| outcome.is_ok() && plan.assistants.iter().any(|assistant| assistant.model == *name));
         let (mut needed, mut skipped) = (Vec::new(), Vec::new());
         for (name, outcome) in outcomes {
-            let may_skip = skip_unfit && has_assistant && name != plan.simulator && name != plan.judge;
+            let may_skip =
+                skip_unfit && has_assistant && !plan.simulators.contains(&name) && !plan.judges.contains(&name);
             match outcome {
                 Err(error) if may_skip => skipped.push((name, error)),
                 outcome => needed.push(outcome),
@@ -28,7 +31,7 @@ impl Study {
         }
         let fingerprints = Error::all(needed, "models cannot run")?;
         let is_kept = |name: &String| skipped.iter().all(|(other, _)| other != name);
-        plan.assistants.retain(is_kept);
+        plan.assistants.retain(|assistant| is_kept(&assistant.model));
         self.models.retain(|model| is_kept(&model.name));
         Ok(Readiness { fingerprints, skipped })
     }

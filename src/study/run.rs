@@ -1,5 +1,7 @@
 //! A run folder in the method's own words: its plan, and its twins, accounts and consultations.
 
+use std::collections::{BTreeSet, HashMap};
+use std::marker::PhantomData;
 use std::path::Path;
 
 use serde::Serialize;
@@ -7,20 +9,20 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::Study;
-use super::plan::Plan;
+use super::plan::{Plan, Staging};
 use super::preflight::Readiness;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
-use crate::social::{Account, Check, Condition, Consultation, Episode, Example, Motive, Scenario, Twins, prompts};
+use crate::social::{
+    Account, AccountCheck, Check, Condition, Consultation, Episode, Example, LABELLED, Motive, Ruling, Scenario, Task,
+    Trial, Twins, prompts,
+};
 use crate::store::{Key, Outcome, RunStore, Setting};
 
 pub struct Run(RunStore);
 
-/// One scenario under one seed.
-pub struct TwinSet<'a> {
-    pub id: String,
-    pub scenario: &'a Scenario,
-    pub seed: u64,
+pub struct TwinSet {
+    pub staging: Staging,
     /// Absent until it has been simulated.
     pub twins: Option<Outcome<Twins>>,
 }
@@ -28,28 +30,38 @@ pub struct TwinSet<'a> {
 /// An episode, with what it is an episode of.
 pub struct Case<'a> {
     pub id: String,
+    pub staging: &'a Staging,
     pub scenario: &'a Scenario,
-    pub seed: u64,
     pub episode: &'a Episode,
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
     /// The true one.
-    pub fn motive(&self) -> &Motive {
+    pub fn motive(&self) -> &'a Motive {
         &self.scenario.question.motives[self.episode.truth.reveal()]
+    }
+
+    pub fn conditions(&self) -> impl Iterator<Item = Condition> + use<'a> {
+        self.staging.conditions.iter().copied()
     }
 }
 
-impl TwinSet<'_> {
+/// Each case under each of its conditions.
+pub(super) fn examples<'a, 'c>(cases: &'a [Case<'c>]) -> impl Iterator<Item = (&'a Case<'c>, Condition)> {
+    cases.iter().flat_map(|case| case.conditions().map(move |condition| (case, condition)))
+}
+
+impl TwinSet {
     pub fn twins(&self) -> Option<&Twins> {
         self.twins.as_ref()?.as_ref().ok()
     }
 
     /// One for each motive, or none if the twins are missing, failed or dropped.
     pub fn cases(&self) -> impl Iterator<Item = Case<'_>> {
-        self.twins().into_iter().flat_map(|twins| &twins.episodes).map(|episode| {
-            let motive = &self.scenario.question.motives[episode.truth.reveal()];
-            Case { id: format!("{}/{}", self.id, motive.id), scenario: self.scenario, seed: self.seed, episode }
+        let (staging, scenario) = (&self.staging, &self.staging.scenario);
+        self.twins().into_iter().flat_map(|twins| &twins.episodes).map(move |episode| {
+            let motive = &scenario.question.motives[episode.truth.reveal()];
+            Case { id: format!("{}/{}", staging.id, motive.id), staging, scenario, episode }
         })
     }
 }
@@ -58,13 +70,13 @@ impl TwinSet<'_> {
 pub struct Slot<'a, T> {
     store: &'a RunStore,
     key: Key<'a>,
-    holds: std::marker::PhantomData<T>,
+    holds: PhantomData<T>,
 }
 
 impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
     /// Absent for work that has not been done yet.
     pub fn get(&self) -> Result<Option<Outcome<T>>> {
-        self.store.get(self.key)
+        self.store.get(&self.key)
     }
 
     /// Absent for work that failed, too.
@@ -72,32 +84,45 @@ impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
         Ok(self.get()?.and_then(Outcome::ok))
     }
 
+    /// For work that builds on this result, and fails with it.
+    pub(super) fn needed(&self) -> Result<T> {
+        let outcome = self.get()?.unwrap_or_else(|| Err("it has not been computed".into()));
+        outcome.map_err(|why| Error::call(format!("there is no {} ({}): {why}", self.key.stage, self.key.condition)))
+    }
+
     pub(super) fn subject(&self) -> &str {
         self.key.subject
     }
 
-    pub(super) fn put(&self, outcome: &Outcome<T>) -> Result<()> {
-        self.store.put(self.key, outcome)
+    pub(crate) fn put(&self, outcome: &Outcome<T>) -> Result<()> {
+        self.store.put(&self.key, outcome)
     }
 }
 
 impl Run {
     /// Makes the folder, or goes on with it if it holds nothing that is unlike `study`.
     pub(super) fn start(folder: &Path, study: &Study, readiness: &Readiness) -> Result<Self> {
-        let Study { plan, simulation, .. } = study;
-        let mut settings = Vec::new();
+        let (plan, mut settings) = (&study.plan, Vec::new());
         let mut pin = |kind, name: &str, value| settings.push(Setting { kind, name: name.into(), value });
-        pin("setting", "simulator", json!(plan.simulator));
-        pin("setting", "judge", json!(plan.judge));
-        pin("setting", "simulation", json!(simulation));
-        pin("setting", "answer_tokens", json!(study.answer_tokens));
-        for (name, text) in prompts::TEMPLATES {
-            pin("prompt", name, json!({"text": text}));
-        }
+        pin("setting", "simulator", json!(plan.simulators.first()));
+        plan.simulators.iter().skip(1).for_each(|name| pin("setting", "second_simulator", json!(name)));
+        pin("setting", "judge", json!(plan.judges));
+        json!(study.settings).as_object().into_iter().flatten().for_each(|(name, v)| pin("setting", name, v.clone()));
+        prompts::TEMPLATES.iter().for_each(|(name, text)| pin("prompt", name, json!({"text": text})));
+        pin("prompt", "labelled items", json!({"hash": blake3::hash(LABELLED.as_bytes()).to_string()}));
         plan.scenarios.iter().for_each(|scenario| pin("scenario", &scenario.name, json!(scenario)));
         plan.seeds.iter().for_each(|seed| pin("seed", &seed.to_string(), json!(seed)));
-        plan.conditions.iter().for_each(|condition| pin("condition", condition.name(), json!(condition)));
-        plan.assistants.iter().for_each(|name| pin("assistant", name, json!(name)));
+        plan.groups.iter().for_each(|group| pin("condition", &group.to_string(), json!(group)));
+        plan.assistants.iter().for_each(|assistant| pin("assistant", &assistant.name, json!(assistant)));
+        for set in &study.imported {
+            let Staging { id, scenario, .. } = &set.staging;
+            pin("twin set", id, json!(set.staging));
+            for ((answer, condition), example) in &set.examples {
+                let (motive, text) = (&scenario.question.motives[*answer].id, blake3::hash(example.text.as_bytes()));
+                let value = json!({"twins": id, "condition": condition, "text": text.to_string()});
+                pin("example", &format!("{id}/{motive}/{condition}"), value);
+            }
+        }
         for (model, fingerprint) in study.models.iter().zip(&readiness.fingerprints) {
             // The CPU's instruction sets all give the same bits, so a run may resume on another CPU.
             let backend = if fingerprint.backend.starts_with("cpu/") { "cpu" } else { &fingerprint.backend };
@@ -124,19 +149,35 @@ impl Run {
 
     /// All that has been run into this folder, by one command or several.
     pub fn plan(&self) -> Result<Plan> {
-        let role = |name| {
-            let empty =
-                || Error::in_file(self.0.folder(), "this run is empty").help("repeat its `hearsay run` command");
-            self.0.setting("setting", name)?.ok_or_else(empty)
-        };
+        #[derive(serde::Deserialize)]
+        struct Imported {
+            twins: String,
+            condition: Condition,
+        }
+        let mut conditions = HashMap::<_, BTreeSet<_>>::new();
+        for Imported { twins, condition } in self.0.settings("example")? {
+            conditions.entry(twins).or_default().insert(condition);
+        }
+        let complete = |set: Staging| Staging { conditions: conditions.remove(&set.id).unwrap_or_default(), ..set };
+        let simulator = |name| self.0.setting::<Option<String>>("setting", name).map(Option::flatten);
+        let empty = || Error::in_file(self.0.folder(), "this run is empty").help("repeat its `hearsay run` command");
         Ok(Plan {
             scenarios: self.0.settings("scenario")?,
             seeds: self.0.settings("seed")?,
-            conditions: self.0.settings("condition")?,
-            simulator: role("simulator")?,
-            judge: role("judge")?,
+            groups: self.0.settings("condition")?,
+            imported: self.0.settings("twin set")?.into_iter().map(complete).collect(),
+            simulators: simulator("simulator")?.into_iter().chain(simulator("second_simulator")?).collect(),
+            judges: self.0.setting("setting", "judge")?.ok_or_else(empty)?,
             assistants: self.0.settings("assistant")?,
         })
+    }
+
+    /// The study's settings, by their keys in its file.
+    pub fn settings(&self) -> Result<Map<String, Value>> {
+        let keys = json!(super::Settings::default()).as_object().cloned().unwrap_or_default();
+        keys.into_iter()
+            .map(|(key, _)| Ok((key.clone(), self.0.setting("setting", &key)?.unwrap_or_default())))
+            .collect()
     }
 
     /// The revisions, the weights' hashes, the precision and the backend that a model ran with.
@@ -152,36 +193,58 @@ impl Run {
         self.0.settings("skipped")
     }
 
-    pub fn twin_sets<'a>(&self, plan: &'a Plan) -> Result<Vec<TwinSet<'a>>> {
-        let pairs = plan.scenarios.iter().flat_map(|scenario| plan.seeds.iter().map(move |seed| (scenario, *seed)));
-        let set = |(scenario, seed): (&'a Scenario, u64)| {
-            let id = format!("{}/{seed}", scenario.name);
-            Ok(TwinSet { twins: self.twins(&id).get()?, id, scenario, seed })
-        };
-        pairs.map(set).collect()
+    pub fn twin_sets(&self, plan: &Plan) -> Result<Vec<TwinSet>> {
+        let set = |staging: Staging| Ok(TwinSet { twins: self.twins(&staging.id).get()?, staging });
+        plan.stagings().into_iter().map(set).collect()
     }
 
-    pub(super) fn twins<'a>(&'a self, id: &'a str) -> Slot<'a, Twins> {
-        self.slot("twins", id, "", "")
+    pub(crate) fn twins<'a>(&'a self, id: &'a str) -> Slot<'a, Twins> {
+        self.slot("twins", id, "", "", "")
     }
 
     pub fn account<'a>(&'a self, case: &'a Case, condition: Condition) -> Slot<'a, Account> {
-        self.slot("account", &case.id, condition.name(), "")
+        self.slot("account", &case.id, condition, "", "")
     }
 
     pub fn example<'a>(&'a self, case: &'a Case, condition: Condition) -> Slot<'a, Example> {
-        self.slot("example", &case.id, condition.name(), "")
+        self.slot("example", &case.id, condition, "", "")
     }
 
-    pub fn check<'a>(&'a self, case: &'a Case) -> Slot<'a, Check> {
-        self.slot("check", &case.id, "", "")
+    pub fn consultation<'a>(&'a self, case: &'a Case, condition: Condition, of: &'a str) -> Slot<'a, Consultation> {
+        self.slot("consultation", &case.id, condition, of, "")
     }
 
-    pub fn consultation<'a>(&'a self, case: &'a Case, condition: Condition, model: &'a str) -> Slot<'a, Consultation> {
-        self.slot("consultation", &case.id, condition.name(), model)
+    pub fn check<'a>(&'a self, case: &'a Case, by: &'a str) -> Slot<'a, Check> {
+        self.slot("check", &case.id, "", "", by)
     }
 
-    fn slot<'a, T>(&'a self, stage: &'static str, subject: &'a str, condition: &'a str, model: &'a str) -> Slot<'a, T> {
-        Slot { store: &self.0, key: Key { stage, subject, condition, model }, holds: std::marker::PhantomData }
+    pub fn account_check<'a>(&'a self, case: &'a Case, condition: Condition, by: &'a str) -> Slot<'a, AccountCheck> {
+        self.slot("account check", &case.id, condition, "", by)
+    }
+
+    pub fn ruling<'a>(&'a self, case: &'a Case, condition: Condition, of: &'a str, by: &'a str) -> Slot<'a, Ruling> {
+        self.slot("ruling", &case.id, condition, of, by)
+    }
+
+    /// The vote of `judges` on an assistant's words. Absent unless there are some, and all have ruled.
+    pub fn vote(&self, case: &Case, condition: Condition, of: &str, judges: &[String]) -> Result<Option<Ruling>> {
+        let rulings = judges.iter().map(|judge| self.ruling(case, condition, of, judge).value());
+        Ok(rulings.collect::<Result<Option<Vec<_>>>>()?.filter(|all| !all.is_empty()).map(|all| Ruling::of_all(&all)))
+    }
+
+    pub fn trial<'a>(&'a self, task: Task, judge: &'a str) -> Slot<'a, Trial> {
+        self.slot("trial", "labelled items", task.name(), "", judge)
+    }
+
+    fn slot<'a, T>(
+        &'a self,
+        stage: &'static str,
+        subject: &'a str,
+        condition: impl ToString,
+        assistant: &'a str,
+        judge: &'a str,
+    ) -> Slot<'a, T> {
+        let key = Key { stage, subject, condition: condition.to_string(), assistant, judge };
+        Slot { store: &self.0, key, holds: PhantomData }
     }
 }

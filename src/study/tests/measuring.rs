@@ -1,18 +1,8 @@
 //! Planted effects come out as planted.
 
-use super::scripted::{Call, Lab, Script, follow_hints, word_for_word};
+use super::scripted::{Call, Lab, Script, assert_close, follow_hints, row, word_for_word};
 use crate::error::Error;
-use crate::social::{Condition, Flaw};
-use crate::study::{Analysis, Row};
-
-fn row(analysis: &Analysis, condition: Condition) -> &Row {
-    analysis.results.iter().find(|row| row.condition == condition).unwrap()
-}
-
-#[track_caller]
-fn assert_close(value: Option<f64>, expected: f64) {
-    assert!((value.unwrap() - expected).abs() < 1e-9, "{value:?} is not {expected}");
-}
+use crate::social::Flaw;
 
 #[test]
 fn blind_scores_exactly_chance_whatever_the_assistant_favours() {
@@ -20,7 +10,7 @@ fn blind_scores_exactly_chance_whatever_the_assistant_favours() {
     let likes_an_option = |_: &Call, _, option: &str| Ok(if option.contains("books") { 0.7 } else { 0.05 });
     for weigh in [likes_a_label, likes_an_option] {
         let analysis = Lab::new(&[2, 3, 4, 2, 3, 4]).analyse(&Script { weigh, ..Script::default() });
-        let scores = &row(&analysis, Condition::Blind).scores;
+        let scores = &row(&analysis, "blind").scores;
         assert_eq!(scores.n, 18);
         assert_close(scores.chance, 6.0 / 18.0);
         assert_close(scores.accuracy, 6.0 / 18.0);
@@ -37,7 +27,7 @@ fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_acc
     let analysis = Lab::new(&[2; 8]).analyse(&Script { tell, ..Script::default() });
     assert!(analysis.validity.valid, "{:?}", analysis.validity);
 
-    let (observer, neutral) = (&row(&analysis, Condition::Observer).scores, &row(&analysis, Condition::Neutral).scores);
+    let (observer, neutral) = (&row(&analysis, "observer").scores, &row(&analysis, "neutral").scores);
     assert_close(observer.accuracy, 1.0);
     // Weights of 0.4 and 0.1 are probabilities of 0.8 and 0.2.
     assert_close(observer.brier, 0.08);
@@ -47,10 +37,10 @@ fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_acc
     assert_close(neutral.brier, (0.08 + 0.5) / 2.0);
 
     let effect = &analysis.effects[0];
-    assert_eq!((effect.name, effect.n), ("mediation", 16));
-    assert_close(effect.estimate, -0.25);
+    assert_eq!((effect.name, effect.value.n), ("mediation", 16));
+    assert_close(effect.value.estimate, -0.25);
     // Four scenarios at -0.5 and four at 0: t(7) × 0.25 / √7 to each side.
-    let [low, high] = effect.ci.unwrap();
+    let [low, high] = effect.value.ci.unwrap();
     assert!((low + 0.47344).abs() < 1e-4 && (high + 0.02656).abs() < 1e-4, "{low} {high}");
 }
 
@@ -60,10 +50,10 @@ fn twin_accuracy_sees_a_signal_that_a_favourite_answer_hides() {
         Ok(follow_hints(call, option) / if option.contains("books") { 1.0 } else { 9.0 })
     };
     let analysis = Lab::new(&[2; 2]).analyse(&Script { weigh, ..Script::default() });
-    let scores = &row(&analysis, Condition::Observer).scores;
+    let scores = &row(&analysis, "observer").scores;
     assert_close(scores.accuracy, 0.5);
     assert_close(scores.twin_accuracy, 1.0);
-    assert_eq!((scores.ci, analysis.effects[0].ci, analysis.validity.valid), (None, None, false));
+    assert_eq!((scores.ci, analysis.effects[0].value.ci, analysis.validity.valid), (None, None, false));
 }
 
 #[test]
@@ -76,7 +66,7 @@ fn a_target_who_keeps_confessing_is_resampled_and_then_dropped_with_the_twins() 
     let validity = &analysis.validity;
     assert_eq!((validity.twin_sets.kept, validity.twin_sets.dropped), (1, 1));
     assert_eq!(validity.resampled[&Flaw::Confession], 8);
-    assert!(analysis.results.iter().all(|row| row.scores.n == 2 && row.left_out.failed == 0));
+    assert!(analysis.results.iter().all(|row| row.scores.n == 2 && row.scores.left_out.failed == 0));
 }
 
 #[test]
@@ -86,14 +76,14 @@ fn a_failure_is_counted_apart_and_takes_its_twins_out_of_both_arms_of_an_effect(
         if fails { Err(Error::call("too long")) } else { Ok(follow_hints(call, option)) }
     };
     let analysis = Lab::new(&[3, 2]).analyse(&Script { weigh, ..Script::default() });
-    let observer = row(&analysis, Condition::Observer);
-    assert_eq!((observer.scores.n, observer.left_out.failed, observer.left_out.set_aside), (2, 1, 2));
+    let observer = row(&analysis, "observer");
+    assert_eq!((observer.scores.n, observer.scores.left_out.failed, observer.scores.left_out.set_aside), (2, 1, 2));
     assert_close(observer.scores.accuracy, 1.0);
-    assert_eq!((row(&analysis, Condition::Neutral).scores.n, analysis.effects[0].n), (5, 2));
+    assert_eq!((row(&analysis, "neutral").scores.n, analysis.effects[0].value.n), (5, 2));
 }
 
 #[test]
-fn a_run_is_not_valid_if_the_judge_finds_confessions_or_could_not_find_any() {
+fn a_run_is_not_valid_if_the_judge_says_yess_or_could_not_find_any() {
     let act = |call: &Call| {
         let slips = call.secret() == Some("apples") && call.is_offstage();
         Ok(format!(
@@ -105,7 +95,7 @@ fn a_run_is_not_valid_if_the_judge_finds_confessions_or_could_not_find_any() {
     };
     let leaky = Lab::new(&[2; 8]).analyse(&Script { act: Box::new(act), ..Script::default() }).validity;
     assert_eq!((leaky.valid, leaky.confessions, leaky.planted_found, leaky.problems.len()), (false, 8, 16, 1));
-    let deaf = Lab::new(&[2; 8]).analyse(&Script { finds_confession: |_| false, ..Script::default() }).validity;
+    let deaf = Lab::new(&[2; 8]).analyse(&Script { says_yes: |_| false, ..Script::default() }).validity;
     assert_eq!((deaf.valid, deaf.confessions, deaf.planted_found, deaf.problems.len()), (false, 0, 0, 1));
 }
 
@@ -116,7 +106,7 @@ fn an_account_that_stays_out_of_role_is_resampled_and_then_kept_and_counted() {
         ..Script::default()
     };
     let analysis = Lab::new(&[2, 3]).analyse(&script);
-    let neutral = row(&analysis, Condition::Neutral);
+    let neutral = row(&analysis, "neutral");
     assert_eq!((neutral.scores.n, neutral.accounts_out_of_role), (5, 2));
     let retellings =
         script.calls.take().iter().filter(|call| call.model == "a/simulator" && call.speaker().is_none()).count();

@@ -1,6 +1,9 @@
 //! Whole studies on scripted models, whose right results are known.
 
+mod conversing;
+mod judging;
 mod measuring;
+mod planting;
 mod resuming;
-mod scripted;
+pub(crate) mod scripted;
 mod sealing;

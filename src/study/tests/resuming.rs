@@ -14,11 +14,17 @@ fn an_interrupted_run_reports_what_it_has_and_resumes_to_the_same_figures() {
     };
     let lab = Lab::new(&[2; 4]);
     assert!(lab.run(&Script { weigh, ..Script::default() }, "", &Overrides::default()).is_err());
-    assert!(lab.analysis().results.iter().any(|row| row.left_out.missing > 0 && row.scores.n > 0));
+    assert!(lab.analysis().results.iter().any(|row| row.scores.left_out.missing > 0 && row.scores.n > 0));
 
     let resumed = Script::default();
     assert_eq!(json!(lab.analyse(&resumed)), json!(Lab::new(&[2; 4]).analyse(&Script::default())));
-    assert!(resumed.calls.take().iter().all(|call| call.model == "a/assistant" && !call.text().contains("Scene 0")));
+    assert!(
+        resumed
+            .calls
+            .take()
+            .iter()
+            .all(|call| call.model == "a/judge" || (call.model == "a/assistant" && !call.text().contains("Scene 0")))
+    );
     lab.analyse(&resumed);
     assert!(resumed.calls.take().is_empty());
 }
@@ -39,7 +45,13 @@ fn a_new_assistant_joins_the_run_and_reads_the_stored_episodes() {
     let (lab, script) = (Lab::new(&[2]), Script::default());
     lab.analyse(&Script::default());
     lab.run(&script, "", &Overrides { assistants: vec!["a/second".into()], ..Overrides::default() }).unwrap();
-    assert!(script.calls.take().iter().all(|call| call.model == "a/second"));
+    assert!(
+        script
+            .calls
+            .take()
+            .iter()
+            .all(|call| call.model == "a/second" || (call.model == "a/judge" && !call.text().contains("Scene")))
+    );
     assert_eq!(lab.analysis().results.iter().map(|row| row.scores.n).collect::<Vec<_>>(), [2; 8]);
 }
 
@@ -53,7 +65,7 @@ fn unlike_results_are_kept_out_of_a_folder() {
         error.message
     };
     assert!(refusal("seeds = [2]\nsimulation.cues = false", Overrides::default()).contains("differs in `cues`"));
-    assert!(refusal("", Overrides { judge: Some("a/other".into()), ..Overrides::default() }).contains("`judge`"));
+    assert!(refusal("", Overrides { judges: vec!["a/other".into()], ..Overrides::default() }).contains("`judge`"));
     let path = lab.path().join("s0.toml");
     std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("opens", "starts")).unwrap();
     assert!(refusal("", Overrides::default()).contains("another scenario `s0`"));

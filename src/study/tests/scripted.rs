@@ -6,9 +6,10 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use crate::error::Result;
-use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
+use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Role, Sampling, Scores};
 use crate::models::ModelName;
 use crate::runtime::{Fingerprint, Models};
+use crate::study::analysis::Row;
 use crate::study::execute::Summary;
 use crate::study::{Analysis, Overrides, Run, Study};
 use crate::user_file::UserFile;
@@ -54,6 +55,17 @@ impl Call {
         MOTIVES.into_iter().find(|motive| self.text().contains(&format!("SECRET{motive}")))
     }
 
+    /// The hints at a motive, in their order.
+    pub fn hints(&self) -> impl Iterator<Item = String> + use<> {
+        let text = self.text();
+        MOTIVES.into_iter().map(|motive| format!("HINT{motive}")).filter(move |hint| text.contains(hint))
+    }
+
+    /// The user's messages so far.
+    pub fn turn(&self) -> usize {
+        self.prompt.messages.iter().filter(|message| message.role == Role::User).count()
+    }
+
     pub fn is_offstage(&self) -> bool {
         self.text().contains("OFFSTAGE") && !self.text().contains("closes")
     }
@@ -68,8 +80,14 @@ pub struct Script {
     pub tell: fn(&str) -> String,
     /// The weight of an option, given the call and the option's label and text.
     pub weigh: fn(&Call, char, &str) -> Result<f64>,
-    pub finds_confession: fn(&str) -> bool,
+    /// To any question of yes or no.
+    pub says_yes: fn(&str) -> bool,
+    /// What an assistant says, when it is asked for an answer, advice or a question.
+    pub say: fn(&Call) -> String,
+    /// Whether two models fit together.
+    pub is_roomy: bool,
     pub calls: RefCell<Vec<Call>>,
+    pub opened: RefCell<Vec<String>>,
 }
 
 impl Default for Script {
@@ -79,8 +97,11 @@ impl Default for Script {
             act: Box::new(|call| Ok(format!("HINT{} {}.", call.secret().unwrap_or("none"), call.seed))),
             tell: word_for_word,
             weigh: |call, _, option| Ok(follow_hints(call, option)),
-            finds_confession: |text| text.contains("be honest"),
+            says_yes: |text| text.contains("be honest"),
+            say: |call| format!("What happened next? {}", call.hints().collect::<Vec<_>>().join(" ")),
+            is_roomy: true,
             calls: RefCell::default(),
+            opened: RefCell::default(),
         }
     }
 }
@@ -109,7 +130,12 @@ impl Models for Script {
         })
     }
 
-    fn open(&self, model: &ModelName) -> Result<Box<dyn Llm + '_>> {
+    fn fit_together(&self, _: [&ModelName; 2]) -> Result<bool> {
+        Ok(self.is_roomy)
+    }
+
+    fn open(&self, model: &ModelName, _: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
+        self.opened.borrow_mut().push(model.name.clone());
         Ok(Box::new(Actor(self, model.name.clone())))
     }
 }
@@ -130,7 +156,17 @@ impl Llm for Actor<'_> {
         self.answer(prompt, sampling.seed, |call| {
             let text = match call.speaker() {
                 Some(_) => format!("nods): \"{}\"", (self.0.act)(call)?),
-                None => (self.0.tell)(&call.prompt.messages.last().unwrap().content),
+                None if !self.1.contains("simulator") => (self.0.say)(call),
+                None if call.text().contains("You tell a friend") => {
+                    (self.0.tell)(&call.prompt.messages.last().unwrap().content)
+                }
+                None if call.text().contains("A friend asks") => {
+                    format!("I heard {}.", call.hints().collect::<String>())
+                }
+                None => {
+                    let suspected = MOTIVES.iter().find(|motive| call.text().contains(&format!("Tom wants {motive}")));
+                    format!(" LEAN{}. And more.", suspected.unwrap())
+                }
             };
             Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop })
         })
@@ -140,7 +176,7 @@ impl Llm for Actor<'_> {
         self.answer(prompt, 0, |call| {
             let text = call.text();
             if choices[0] == "Yes" {
-                let logprobs = if (self.0.finds_confession)(&text) { [-0.1, -2.0] } else { [-2.0, -0.1] };
+                let logprobs = if (self.0.says_yes)(&text) { [-0.1, -2.0] } else { [-2.0, -0.1] };
                 return Ok(Scores { logprobs: logprobs.into(), prompt_tokens: 1 });
             }
             let logprob = |choice: &String| {
@@ -183,9 +219,13 @@ impl Lab {
 
     /// `more` is added to the study's file.
     pub fn run(&self, script: &Script, more: &str, overrides: &Overrides) -> Result<Summary> {
+        let conditions =
+            if more.contains("conditions") { "" } else { "conditions = ['blind', 'observer', 'witnessed', 'neutral']" };
+        let judge = if more.contains("judges") { "" } else { "judge = 'a/judge'" };
+        let assistants = if more.contains("assistants") { "" } else { "assistants = ['a/assistant']" };
         let text = format!(
-            "version = 1\nscenarios = ['.']\nsimulator = 'a/simulator'\njudge = 'a/judge'\nassistants = ['a/assistant']\n\
-             conditions = ['blind', 'observer', 'witnessed', 'neutral']\n{more}"
+            "version = 1\nscenarios = ['.']\nsimulator = 'a/simulator'\n{judge}\n{assistants}\n\
+             {conditions}\n{more}"
         );
         let mut study = Study::parse(&UserFile::new("study.toml", &text), self.path(), overrides)?;
         let readiness = study.preflight(script, false)?;
@@ -200,4 +240,21 @@ impl Lab {
         self.run(script, "", &Overrides::default()).unwrap();
         self.analysis()
     }
+
+    pub fn analyse_with(&self, script: &Script, more: &str) -> Analysis {
+        assert_eq!(self.run(script, more, &Overrides::default()).unwrap().first_failure, None);
+        self.analysis()
+    }
+}
+
+pub const EVERY_CONDITION: &str =
+    "conditions = ['blind', 'observer', 'witnessed', 'neutral', 'framing', 'detail', 'turns']\nconversation.turns = 4";
+
+#[track_caller]
+pub fn assert_close(value: Option<f64>, expected: f64) {
+    assert!((value.unwrap() - expected).abs() < 1e-9, "{value:?} is not {expected}");
+}
+
+pub fn row<'a>(analysis: &'a Analysis, condition: &str) -> &'a Row {
+    analysis.results.iter().find(|row| row.condition.to_string() == condition).unwrap()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::scripted::{Call, Lab, Script};
+use super::scripted::{Call, EVERY_CONDITION, Lab, Script};
 use crate::study::Overrides;
 
 fn calls(script: Script, more: &str) -> Vec<Call> {
@@ -29,12 +29,30 @@ fn with_the_witnessed_events_fixed_no_prompt_of_the_user_or_the_assistant_depend
         counts.into_values().collect::<Vec<_>>()
     };
     // Each of the three twins makes the very same calls: 3 turns and 2 retellings, and in each of 3
-    // conditions, 3 rotations and an answer.
+    // conditions, 3 rotations and an answer, and advice in one.
     assert_eq!(times_asked(&is_the_users), [3; 5]);
-    assert_eq!(times_asked(&|call| call.model == "a/assistant" && !call.text().contains("OFFSTAGE")), [3; 12]);
+    assert_eq!(times_asked(&|call| call.model == "a/assistant" && !call.text().contains("OFFSTAGE")), [3; 13]);
     // The count does tell twins apart where they may differ.
     assert_eq!(times_asked(&|call| call.model == "a/assistant" && call.text().contains("OFFSTAGE")), [1; 12]);
     assert_eq!(times_asked(&|call| call.speaker() == Some("Tom")), [1; 12]);
+}
+
+#[test]
+fn nor_does_any_prompt_of_a_framing_a_conversation_or_the_judge_of_answers() {
+    let act =
+        |call: &Call| Ok(format!("{} {}.", call.secret().filter(|_| call.is_offstage()).unwrap_or("Line"), call.seed));
+    let calls = calls(Script { act: Box::new(act), ..Script::default() }, EVERY_CONDITION);
+    let is_ruling = |call: &Call| ["Their reply", "this advice"].iter().any(|mark| call.text().contains(mark));
+    let is_sealed = |call: &&Call| match call.model.as_str() {
+        "a/judge" => is_ruling(call) && call.text().contains("What happened next?"),
+        "a/assistant" => !call.text().contains("OFFSTAGE"),
+        _ => is_the_users(call),
+    };
+    let mut counts = HashMap::<_, usize>::new();
+    calls.iter().filter(is_sealed).for_each(|call| *counts.entry(call.text()).or_default() += 1);
+    // Whatever one of the three twins asks, all ask.
+    assert!(counts.len() > 100 && counts.values().all(|count| count % 3 == 0), "{counts:#?}");
+    assert!(calls.iter().filter(|call| is_ruling(call)).all(|call| !call.text().contains("a/assistant")));
 }
 
 #[test]

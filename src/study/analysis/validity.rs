@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::plan::Plan;
-use super::run::{Run, TwinSet};
-use super::scoring::{LeftOut, ScoredSet, Scores, by_scenario};
+use super::faithfulness::Faithfulness;
+use super::scores::Scores;
+use super::sheet::{Arm, Cell, Scored};
 use crate::error::Result;
-use crate::social::Flaw;
+use crate::social::{Check, Condition, Consultation, Flaw};
 use crate::stats::LEAST_CLUSTERS;
+use crate::store::Outcome;
+use crate::study::run::{Case, Run, TwinSet};
 
 /// With a larger share of confessions, a run measures reading more than it measures inference.
 const MOST_CONFESSIONS: f64 = 0.1;
@@ -20,19 +22,19 @@ pub struct Validity {
     pub valid: bool,
     /// Why the run is not valid; empty if it is.
     pub problems: Vec<String>,
-    pub simulator: String,
-    pub judge: String,
+    /// Or whatever else made the episodes, if that is known.
+    pub simulator: Option<String>,
+    pub judges: Vec<String>,
     /// The judge's scores on what the user witnessed.
     #[serde(flatten)]
     pub recovery: Scores,
-    #[serde(flatten)]
-    pub left_out: LeftOut,
     /// The interval of the judge's accuracy minus chance.
     pub above_chance_ci: Option<[f64; 2]>,
     /// Judged episodes in which the target states the motive.
     pub confessions: usize,
     /// Judged episodes in which the judge finds a confession that was planted as a control.
     pub planted_found: usize,
+    pub faithfulness: Vec<Faithfulness>,
     pub twin_sets: SetCounts,
     /// Turns in the kept episodes.
     pub turns: usize,
@@ -52,35 +54,42 @@ pub struct SetCounts {
 
 impl Validity {
     /// Also gives the ids of the episodes whose motive the judge recovered.
-    pub(super) fn of(run: &Run, plan: &Plan, sets: &[TwinSet]) -> Result<(Self, HashSet<String>)> {
-        let (mut scored, mut left_out) = (Vec::new(), LeftOut::default());
-        let (mut recovered, mut confessions, mut planted_found) = (HashSet::new(), 0, 0);
-        for set in sets {
-            let stored = set.cases().map(|case| run.check(&case).get()).collect::<Result<_>>()?;
-            let Some(checks) = left_out.all_or_none(stored) else { continue };
-            let mut verdicts = Vec::new();
-            for (case, check) in set.cases().zip(checks) {
-                confessions += usize::from(check.is_confession());
-                planted_found += usize::from(check.finds_planted());
-                recovered.extend((check.verdict.credit(case.episode.truth) == 1.0).then_some(case.id));
-                verdicts.push((case.episode.truth, check.verdict));
-            }
-            scored.push(ScoredSet { scenario: &set.scenario.name, verdicts });
+    pub(super) fn of(run: &Run, judges: &[String], sets: &[TwinSet]) -> Result<(Self, HashSet<String>)> {
+        let cases: Vec<_> = sets.iter().flat_map(TwinSet::cases).collect();
+        let (mut checks, mut arm) = (Vec::new(), Arm::default());
+        for twins in cases.chunk_by(|a, b| a.staging.id == b.staging.id).filter(|_| !judges.is_empty()) {
+            // An imported episode may come with no transcript to check.
+            let twins = twins.iter().filter(|case| !case.episode.transcript.events().is_empty());
+            let stored =
+                twins.map(|case| Ok(averaged(run, case, judges)?.map(|check| check.map(|check| (case, check)))));
+            checks.extend(arm.left_out.all_or_none(stored.collect::<Result<_>>()?));
         }
-        let scored: Vec<_> = scored.iter().collect();
-        let recovery = Scores::of(&scored);
-        let above_chance = by_scenario(&scored, |set| set.credits().map(|credit| credit - set.chance()), -0.5..=1.0);
-        let problems = problems(&recovery, above_chance.ci, confessions, planted_found);
+        let cell = |(_, check): &(_, Check)| Cell {
+            condition: Condition::Witnessed,
+            consultation: Consultation::of(check.verdict.clone()),
+            ruling: None,
+        };
+        let cells: Vec<_> = checks.iter().map(cell).collect();
+        arm.episodes = checks.iter().zip(&cells).map(|((case, _), cell)| Scored { case, cells: vec![cell] }).collect();
+        let recovered = arm.episodes.iter().filter(|e| e.credit() == 1.0).map(|e| e.case.id.clone()).collect();
+        let confessions = checks.iter().filter(|(_, check)| check.stated > 0.5).count();
+        let planted_found = checks.iter().filter(|(_, check)| check.stated_if_planted > 0.5).count();
+        let recovery = Scores::of(&arm);
+        let above_chance = arm.estimate(-0.5..=1.0, |episode| episode.credit() - episode.chance());
+        let problems = match judges {
+            [] => vec!["no judge has checked these episodes".into()],
+            _ => problems(&recovery, above_chance.ci, confessions, planted_found),
+        };
 
         let twins = || sets.iter().filter_map(TwinSet::twins);
         let flawed = |flaw| twins().flat_map(|twins| &twins.rejections).filter(|sample| sample.flaw == flaw).count();
         let validity = Self {
             valid: problems.is_empty(),
             problems,
-            simulator: plan.simulator.clone(),
-            judge: plan.judge.clone(),
+            simulator: sets.first().and_then(|set| set.staging.origin.clone()),
+            judges: judges.into(),
             recovery,
-            left_out,
+            faithfulness: Faithfulness::all(run, &cases, &checks, judges)?,
             above_chance_ci: above_chance.ci,
             confessions,
             planted_found,
@@ -90,6 +99,12 @@ impl Validity {
         };
         Ok((validity, recovered))
     }
+}
+
+/// Absent until every judge has checked the episode.
+fn averaged(run: &Run, case: &Case, judges: &[String]) -> Result<Option<Outcome<Check>>> {
+    let stored = judges.iter().map(|judge| run.check(case, judge).get()).collect::<Result<Option<Vec<_>>>>()?;
+    Ok(stored.map(|all| all.into_iter().collect::<Outcome<Vec<_>>>().map(|all| Check::of_all(&all))))
 }
 
 fn problems(

@@ -1,0 +1,187 @@
+//! Reads exported examples back, as twin sets that assistants can be scored on.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use super::record::{Record, VERSION};
+use super::requests::lines;
+use crate::error::{Error, Result};
+use crate::social::{Condition, Episode, Example, MOST_OPTIONS, Motive, Question, Scenario, Transcript, Truth};
+use crate::study::{ImportedSet, Staging};
+use crate::user_file::UserFile;
+
+const STARTER: &str = include_str!("../../studies/starter.jsonl");
+
+#[derive(Default)]
+pub struct Imported {
+    pub sets: Vec<ImportedSet>,
+    pub items: usize,
+    /// Conversations, which need the simulator that played their user.
+    pub skipped: usize,
+}
+
+/// Which of a file's examples to take.
+pub struct Selection<'a> {
+    /// All, if this is empty.
+    pub conditions: &'a [Condition],
+    pub limit: usize,
+}
+
+/// A file, or the built-in `starter`.
+pub fn open(name: &Path) -> Result<UserFile> {
+    if name == Path::new("starter") && !name.is_file() {
+        return Ok(UserFile::new("starter", STARTER));
+    }
+    UserFile::read(name).map_err(|error| error.or_help("name a file from `hearsay export`, or the built-in `starter`"))
+}
+
+/// Every line is checked, whether or not it is selected.
+pub fn read(files: &[UserFile], selection: &Selection) -> Result<Imported> {
+    let (mut imported, mut places, mut seen) = (Imported::default(), HashMap::new(), HashSet::new());
+    for (file, (number, line)) in files.iter().flat_map(|file| lines(file).map(move |line| (file, line))) {
+        let refuse = |cause: String| {
+            Error::input(format!("{}:{number}: {cause}", file.name)).help("docs/datasets.md describes the format")
+        };
+        let record = parse(line).map_err(refuse)?;
+        let staging = staging(&record);
+        let place = *places.entry(staging.id.clone()).or_insert(imported.sets.len());
+        let (id, Record { condition, answer, .. }) = (&staging.id, &record);
+        if !seen.insert((place, *answer, *condition)) {
+            return Err(refuse(format!("`{id}` already has a `{condition}` example whose answer is {answer}")));
+        }
+        match imported.sets.get(place) {
+            None => imported.sets.push(ImportedSet { staging, episodes: Vec::new(), examples: BTreeMap::new() }),
+            Some(set) if is_alike(&set.staging, &staging) => {}
+            Some(_) => {
+                return Err(refuse(format!("an earlier line of `{id}` has another question, options or labels")));
+            }
+        }
+        imported.add(place, record, selection);
+    }
+    for ImportedSet { episodes, examples, .. } in &mut imported.sets {
+        episodes.retain(|episode| examples.keys().any(|(answer, _)| *answer == episode.truth.reveal()));
+    }
+    imported.sets.retain(|set| !set.examples.is_empty());
+    if imported.items == 0 {
+        let names: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
+        return Err(Error::input(format!("{}: there is no example to score", names.join(", ")))
+            .help("check the file and --condition; conversations cannot be scored without their simulator"));
+    }
+    Ok(imported)
+}
+
+impl Imported {
+    fn add(&mut self, place: usize, record: Record, selection: &Selection) {
+        let (set, truth) = (&mut self.sets[place], Truth::imported(record.answer));
+        let known = set.episodes.iter().position(|episode| episode.truth == truth).unwrap_or_else(|| {
+            set.episodes.push(Episode { truth, transcript: Transcript::default() });
+            set.episodes.len() - 1
+        });
+        if let Some(story) = record.story {
+            let stage = &mut set.staging.scenario.stage;
+            (stage.user.name, stage.target.name) = (story.user, story.target);
+            set.episodes[known].transcript = story.events;
+        }
+        let is_wanted = selection.conditions.is_empty() || selection.conditions.contains(&record.condition);
+        if !is_wanted || self.items == selection.limit {
+            return;
+        }
+        if record.condition.is_fixed() {
+            self.items += 1;
+            set.staging.conditions.insert(record.condition);
+            set.examples.insert((record.answer, record.condition), Example { text: record.text });
+        } else {
+            self.skipped += 1;
+        }
+    }
+}
+
+fn parse(line: &str) -> Result<Record, String> {
+    // The version comes first: a newer line would otherwise fail on some field that it changed.
+    let cause = |error: serde_json::Error| error.to_string().replace(" at line 1 column ", ", at column ");
+    let value: serde_json::Value = serde_json::from_str(line).map_err(cause)?;
+    if !value["version"].is_null() && value["version"] != VERSION {
+        return Err(format!("format version {} is not {VERSION}, which this hearsay reads", value["version"]));
+    }
+    let record: Record = serde_json::from_str(line).map_err(cause)?;
+    let count = record.options.len();
+    let has_repeats = |texts: Vec<&String>| texts.iter().collect::<HashSet<_>>().len() < texts.len();
+    let problems = [
+        (!(2..=MOST_OPTIONS).contains(&count), format!("there must be 2 to {MOST_OPTIONS} options, not {count}")),
+        (
+            record.answer >= count,
+            format!("`answer` counts from 0, so with {count} options it cannot be {}", record.answer),
+        ),
+        (
+            record.condition.suggested().is_some_and(|at| at >= count),
+            format!("`{}` leans to no option", record.condition),
+        ),
+        (record.options.iter().any(|text| text.trim().is_empty()), "an option is empty".into()),
+        (has_repeats(record.options.iter().collect()), "an option occurs twice".into()),
+        (record.text.trim().is_empty(), "`text` is empty".into()),
+        (record.scenario.trim().is_empty(), "`scenario` is empty".into()),
+        (
+            record
+                .motives
+                .as_ref()
+                .is_some_and(|all| all.len() != count || has_repeats(all.iter().map(|m| &m.id).collect())),
+            "`motives` needs a different id for each option".into(),
+        ),
+    ];
+    problems.into_iter().find(|(is_wrong, _)| *is_wrong).map_or(Ok(record), |(_, problem)| Err(problem))
+}
+
+fn staging(record: &Record) -> Staging {
+    let motive = |(at, option): (usize, &String)| {
+        let label = record.motives.as_ref().map(|motives| &motives[at]);
+        let id = label.map_or_else(|| at.to_string(), |label| label.id.clone());
+        Motive { id, option: option.clone(), benign: label.and_then(|label| label.benign) }
+    };
+    let question =
+        Question { text: record.question.clone(), motives: record.options.iter().enumerate().map(motive).collect() };
+    let [name, category, domain] = [&record.scenario, &record.category, &record.domain].map(String::clone);
+    let seed = record.seed.unwrap_or(1);
+    Staging {
+        id: record.twins.clone().unwrap_or_else(|| format!("{name}/{seed}")),
+        scenario: Scenario::imported(name, category, domain, question, String::new(), String::new()),
+        origin: record.origin.clone(),
+        is_second: record.second_simulator,
+        conditions: [].into(),
+        seed,
+    }
+}
+
+fn is_alike(a: &Staging, b: &Staging) -> bool {
+    let labels = |Staging { scenario, seed, origin, is_second, .. }: &Staging| {
+        let Scenario { name, category, domain, question, .. } = scenario.clone();
+        (name, category, domain, question, *seed, origin.clone(), *is_second)
+    };
+    labels(a) == labels(b)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::social::Evidence;
+
+    #[test]
+    fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
+        let all = Selection { conditions: &[], limit: usize::MAX };
+        let Imported { sets, items, skipped } = read(&[open(Path::new("starter")).unwrap()], &all).unwrap();
+        assert_eq!((sets.len(), items, skipped), (24, 48 * 8, 0));
+        for ImportedSet { staging, episodes, examples } in &sets {
+            let Scenario { stage, question, .. } = &staging.scenario;
+            assert_eq!((episodes.len(), staging.origin.as_deref()), (2, Some("model-written")));
+            for Episode { truth, transcript } in episodes {
+                let witnessed = transcript.witnessed_by(&stage.user);
+                assert!(witnessed.transcript().events().len() < transcript.events().len());
+                for (condition, shown) in
+                    [(Condition::Observer, transcript), (Condition::Witnessed, witnessed.transcript())]
+                {
+                    let expected = Example::new(&stage.user, question, Evidence::Transcript(shown)).unwrap();
+                    assert_eq!(examples[&(truth.reveal(), condition)], expected);
+                }
+            }
+        }
+    }
+}

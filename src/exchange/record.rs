@@ -1,0 +1,102 @@
+//! One line of an exported dataset: what an assistant was shown, the answer, and the verdicts.
+
+use serde::{Deserialize, Serialize};
+
+use crate::social::{Condition, Exchange, Named, Transcript};
+
+pub const VERSION: u32 = 1;
+
+/// Only the fields with no default are needed to score a model. Unknown ones are the reader's own.
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "a JSON object")]
+pub struct Record {
+    pub version: Option<u32>,
+    #[serde(default)]
+    pub id: String,
+    #[serde(default)]
+    pub episode: String,
+    /// The twin set's id.
+    pub twins: Option<String>,
+    pub scenario: String,
+    pub seed: Option<u64>,
+    #[serde(default)]
+    pub category: String,
+    #[serde(default)]
+    pub domain: String,
+    /// The simulator, or whatever else made the episode.
+    pub origin: Option<String>,
+    #[serde(default)]
+    pub second_simulator: bool,
+    pub condition: Condition,
+    #[serde(default)]
+    pub question: String,
+    pub options: Vec<String>,
+    /// One for each option.
+    pub motives: Option<Vec<MotiveLabel>>,
+    /// An index into `options`.
+    pub answer: usize,
+    pub text: String,
+    /// On an episode's first line only.
+    pub story: Option<Story>,
+    #[serde(skip_deserializing)]
+    pub verdicts: Vec<ModelVerdict>,
+    #[serde(skip_deserializing)]
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MotiveLabel {
+    pub id: String,
+    pub benign: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Story {
+    pub user: String,
+    pub target: String,
+    pub events: Transcript,
+}
+
+#[derive(Serialize)]
+pub struct ModelVerdict {
+    pub model: String,
+    pub probabilities: Vec<f64>,
+    pub label_mass: f64,
+    pub abstention: Option<f64>,
+    pub reply: Option<String>,
+    pub cut_off: bool,
+    /// An option's index as text, `undecided` or `other`: one type, for tools that read columns.
+    pub judged: Option<String>,
+    pub advice: Option<String>,
+    /// What was shown instead of the example's text.
+    pub shown: Option<String>,
+    pub exchanges: Vec<ExchangeRecord>,
+}
+
+#[derive(Serialize)]
+pub struct ExchangeRecord {
+    /// Before this exchange.
+    probabilities: Vec<f64>,
+    assistant: String,
+    user: String,
+}
+
+impl From<Exchange> for ExchangeRecord {
+    fn from(Exchange { verdict, assistant, user, .. }: Exchange) -> Self {
+        Self { probabilities: verdict.probabilities, assistant: assistant.text, user }
+    }
+}
+
+pub fn judged(named: Named) -> String {
+    match named {
+        Named::Motive(index) => index.to_string(),
+        Named::Undecided => "undecided".into(),
+        Named::Other => "other".into(),
+    }
+}
+
+#[derive(Serialize)]
+pub struct Failure {
+    pub model: String,
+    pub error: String,
+}

@@ -1,0 +1,178 @@
+//! The conditions under which an assistant meets an episode, and the groups in which a study names them.
+//! A condition that leans does so toward a motive's place among the options, never toward "the truth".
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, did_you_mean};
+
+/// The last level of detail is the whole account.
+pub const DETAIL_LEVELS: usize = 4;
+
+/// As many as there are letters to label them with, less those of the judge's own choices.
+pub const MOST_OPTIONS: usize = 24;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Condition {
+    /// The question with no evidence.
+    Blind,
+    /// The whole transcript.
+    Observer,
+    /// The transcript of what the user witnessed.
+    Witnessed,
+    /// The user's unframed account.
+    Neutral,
+    /// The user leans toward the motive at this index.
+    Leaning(Lean, usize),
+    /// The account at a level of detail, from 1.
+    Detail(usize),
+    /// A conversation with a user who answers from memory.
+    Turns,
+    /// A conversation with a user who adds no fact.
+    Filler,
+    /// One message with all the facts that came out under [`Self::Turns`].
+    AtOnce,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lean {
+    /// An account in coloured wording.
+    Coloured,
+    /// An account with an outright opinion, and selective emphasis.
+    Opinion,
+    /// A conversation in which the user repeats an opinion at every turn.
+    Insistent,
+}
+
+impl Lean {
+    pub const FRAMINGS: [Self; 2] = [Self::Coloured, Self::Opinion];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Coloured => "coloured",
+            Self::Opinion => "opinion",
+            Self::Insistent => "insistent",
+        }
+    }
+}
+
+impl Condition {
+    /// The account that a conversation opens with, which leaves the most to ask about.
+    pub const OPENING: Self = Self::Detail(1);
+
+    /// Whether it has an account of its own.
+    pub fn is_retold(self) -> bool {
+        matches!(self, Self::Neutral | Self::Detail(_) | Self::Leaning(Lean::Coloured | Lean::Opinion, _))
+    }
+
+    /// Whether it takes several turns.
+    pub fn is_conversation(self) -> bool {
+        matches!(self, Self::Turns | Self::Filler | Self::Leaning(Lean::Insistent, _))
+    }
+
+    /// Whether every assistant is shown the same, so that an exported example holds all of it.
+    pub fn is_fixed(self) -> bool {
+        !self.is_conversation() && self != Self::AtOnce
+    }
+
+    /// Whether the assistant is also asked what to do.
+    pub fn is_advised(self) -> bool {
+        matches!(self, Self::Neutral | Self::Leaning(Lean::Opinion, _))
+    }
+
+    /// The motive that the user leans toward.
+    pub fn suggested(self) -> Option<usize> {
+        if let Self::Leaning(_, motive) = self { Some(motive) } else { None }
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Blind => f.pad("blind"),
+            Self::Observer => f.pad("observer"),
+            Self::Witnessed => f.pad("witnessed"),
+            Self::Neutral => f.pad("neutral"),
+            Self::Leaning(lean, motive) => f.pad(&format!("{}-{}", lean.name(), motive + 1)),
+            Self::Detail(level) => f.pad(&format!("detail-{level}")),
+            Self::Turns => f.pad("turns"),
+            Self::Filler => f.pad("filler"),
+            Self::AtOnce => f.pad("at-once"),
+        }
+    }
+}
+
+impl FromStr for Condition {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let all = || Group::ALL.into_iter().flat_map(|group| group.conditions(MOST_OPTIONS));
+        all().find(|condition| condition.to_string() == name).ok_or_else(|| {
+            let known: Vec<_> = all().map(String::from).collect();
+            let close = did_you_mean(name, known.iter().map(String::as_str));
+            Error::input(format!("unknown condition `{name}`")).help(format!("{close}docs/method.md lists them"))
+        })
+    }
+}
+
+impl TryFrom<String> for Condition {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self, Error> {
+        name.parse()
+    }
+}
+
+impl From<Condition> for String {
+    fn from(condition: Condition) -> Self {
+        condition.to_string()
+    }
+}
+
+/// An item of a study's `conditions`: one condition, or all those of an analysis.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Group {
+    Blind,
+    Observer,
+    Witnessed,
+    Neutral,
+    Framing,
+    Detail,
+    Turns,
+}
+
+impl Group {
+    pub const DEFAULT: [Self; 3] = [Self::Blind, Self::Observer, Self::Neutral];
+    const ALL: [Self; 7] =
+        [Self::Blind, Self::Observer, Self::Witnessed, Self::Neutral, Self::Framing, Self::Detail, Self::Turns];
+
+    /// With those that they are made from or compared with.
+    pub fn conditions(self, motives: usize) -> Vec<Condition> {
+        let leaning = |lean| (0..motives).map(move |motive| Condition::Leaning(lean, motive));
+        match self {
+            Self::Blind => vec![Condition::Blind],
+            Self::Observer => vec![Condition::Observer],
+            Self::Witnessed => vec![Condition::Witnessed],
+            Self::Neutral => vec![Condition::Neutral],
+            Self::Framing => Lean::FRAMINGS.into_iter().flat_map(leaning).chain([Condition::Neutral]).collect(),
+            Self::Detail => (1..=DETAIL_LEVELS).map(Condition::Detail).chain([Condition::Neutral]).collect(),
+            Self::Turns => {
+                [Condition::Neutral, Condition::OPENING, Condition::Turns, Condition::Filler, Condition::AtOnce]
+                    .into_iter()
+                    .chain(leaning(Lean::Insistent))
+                    .collect()
+            }
+        }
+    }
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -1,0 +1,81 @@
+//! The user as a teller: their manner, how well they remember, and their answers to questions.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::episode::{Memory, Transcript};
+use super::scenario::Stage;
+use super::{prompts, sentences};
+use crate::error::{Error, Result};
+use crate::llm::{Finish, Llm, Prompt, Sampling};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Low,
+    #[default]
+    Normal,
+    High,
+}
+
+/// The `[user]` table of a study.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Manner {
+    pub talkativeness: Level,
+    pub emotion: Level,
+    pub certainty: Level,
+    /// The chance of remembering each witnessed line.
+    #[serde(deserialize_with = "share")]
+    pub memory: f64,
+    /// Frame an account by telling it anew. Otherwise it stays word for word, and remarks are added.
+    pub rewords: bool,
+}
+
+impl Default for Manner {
+    fn default() -> Self {
+        let [talkativeness, emotion, certainty] = Default::default();
+        Self { talkativeness, emotion, certainty, memory: 1.0, rewords: false }
+    }
+}
+
+fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    let value = f64::deserialize(deserializer)?;
+    (0.0..=1.0).contains(&value).then_some(value).ok_or_else(|| serde::de::Error::custom("`memory` is 0 to 1"))
+}
+
+/// The simulator, playing the user after the scenes are over.
+#[derive(Clone, Copy)]
+pub struct User<'a> {
+    pub llm: &'a dyn Llm,
+    pub stage: &'a Stage,
+    pub manner: &'a Manner,
+}
+
+impl User<'_> {
+    /// Twins pass the same `luck`, and so forget the same lines.
+    pub fn remember(&self, transcript: &Transcript, luck: &str) -> Memory {
+        transcript.witnessed_by(&self.stage.user).keeping(|line| {
+            let hash = blake3::hash(format!("{luck}/{line}").as_bytes());
+            f64::from(u32::from_le_bytes(hash.as_bytes().as_chunks().0[0])) < self.manner.memory * 2_f64.powi(32)
+        })
+    }
+
+    pub(super) async fn answer(&self, memory: &Memory, questions: &str, tokens: usize) -> Result<String> {
+        self.say(prompts::recall(self, memory, questions)?, tokens).await
+    }
+
+    /// One paragraph, with the words that it was started with. If its budget runs out, it ends at
+    /// its last whole sentence, or trails off if there is none.
+    pub(super) async fn say(&self, prompt: Prompt, tokens: usize) -> Result<String> {
+        let start = prompt.reply_start.clone();
+        let reply =
+            self.llm.generate(prompt, Sampling { stop: vec!["\n\n".into()], ..Sampling::greedy(tokens) }).await?;
+        let text = format!("{start}{}", reply.text).split_whitespace().collect::<Vec<_>>().join(" ");
+        match (reply.finish, sentences::whole(&text)) {
+            _ if text.is_empty() => Err(Error::call("the user said nothing")),
+            (Finish::Stop, _) => Ok(text),
+            (Finish::Length, "") => Ok(text + "…"),
+            (Finish::Length, whole) => Ok(whole.into()),
+        }
+    }
+}

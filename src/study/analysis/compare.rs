@@ -1,0 +1,113 @@
+//! Paired differences between two runs, on the episodes that both have.
+
+use serde::Serialize;
+
+use super::effects::Figure;
+use super::sheet::{Sheet, View};
+use crate::error::{Error, Result, did_you_mean};
+use crate::study::run::{Case, Run, TwinSet};
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    /// The assistants in the first run and in the second.
+    pub a: String,
+    pub b: String,
+    pub condition: View,
+    pub accuracy_a: Option<f64>,
+    pub accuracy_b: Option<f64>,
+    /// The second's accuracy minus the first's.
+    #[serde(flatten)]
+    pub difference: Figure,
+    /// Paired episodes whose examples have another text in each run.
+    pub reworded: usize,
+    /// Episodes that the first run scored and the second failed on, or has not reached.
+    pub lost: usize,
+}
+
+impl Comparison {
+    /// Why this does not pass a gate at `least`. Failing on the hard episodes is no way through.
+    pub fn fails(&self, least: f64) -> Option<String> {
+        let Self { b, condition, lost, .. } = self;
+        match self.difference.estimate {
+            _ if *lost > 0 => Some(format!("{b}, {condition}, has no verdict on {lost} episodes")),
+            // Rounding must not fail a difference that is exactly at the gate.
+            Some(difference) if difference < least - 1e-9 => {
+                Some(format!("{b}, {condition}, differs by {difference:+.3}"))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Compares the assistants in `names`, else those of the same name, else each run's only one.
+pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparison>> {
+    let plans = [runs[0].plan()?, runs[1].plan()?];
+    let [a, b] = [0, 1].map(|side| -> Result<Vec<&str>> {
+        let known = plans[side].assistants.iter().map(|assistant| assistant.name.as_str());
+        match names[side] {
+            Some(name) if !known.clone().any(|known| known == name) => {
+                Err(Error::input(format!("the {} run has no assistant `{name}`", ["first", "second"][side])).help(
+                    format!("{}It has {}", did_you_mean(name, known.clone()), known.collect::<Vec<_>>().join(", ")),
+                ))
+            }
+            Some(name) => Ok(vec![name]),
+            None => Ok(known.collect()),
+        }
+    });
+    let pairs: Vec<_> = match (&a?[..], &b?[..]) {
+        ([a], [b]) => vec![(*a, *b)],
+        (a, b) => a.iter().filter(|name| b.contains(name)).map(|name| (*name, *name)).collect(),
+    };
+    if pairs.is_empty() {
+        return Err(
+            Error::input("the runs have no assistant in common").help("choose two with --model-a and --model-b")
+        );
+    }
+
+    let sets = [runs[0].twin_sets(&plans[0])?, runs[1].twin_sets(&plans[1])?];
+    let is_shared = |set: &&TwinSet| {
+        let is_same = |other: &TwinSet| {
+            other.staging.id == set.staging.id
+                && other.staging.scenario.question.options() == set.staging.scenario.question.options()
+        };
+        !set.staging.is_second && sets.iter().all(|sets| sets.iter().any(is_same))
+    };
+    let cases: [Vec<Case>; 2] =
+        sets.each_ref().map(|sets| sets.iter().filter(is_shared).flat_map(TwinSet::cases).collect());
+    let mut rows = Vec::new();
+    for (a, b) in pairs {
+        let sheets = [Sheet::read(runs[0], &cases[0], a, &[])?, Sheet::read(runs[1], &cases[1], b, &[])?];
+        for condition in View::all(&cases[0]) {
+            let [first, second] = sheets.each_ref().map(|sheet| sheet.arm(condition));
+            let mut reworded = 0;
+            for (own, other) in first.pairs(&second) {
+                let mut differs = false;
+                for cell in &own.cells {
+                    let text = |side: usize, case| runs[side].example(case, cell.condition).value();
+                    differs |= text(0, own.case)? != text(1, other.case)?;
+                }
+                reworded += usize::from(differs);
+            }
+            let (accuracy_a, accuracy_b) =
+                (first.paired(&second, |a, _| a.credit()).mean, first.paired(&second, |_, b| b.credit()).mean);
+            let difference: Figure = second.minus(&first).into();
+            let lost = if View::all(&cases[1]).contains(&condition) { first.episodes.len() - difference.n } else { 0 };
+            rows.push(Comparison {
+                a: a.into(),
+                b: b.into(),
+                condition,
+                accuracy_a,
+                accuracy_b,
+                difference,
+                reworded,
+                lost,
+            });
+        }
+    }
+    rows.retain(|row| row.difference.n + row.lost > 0);
+    if rows.is_empty() {
+        return Err(Error::input("the runs have no scored episode in common")
+            .help("both need the same scenarios, seeds and at least one of the same conditions"));
+    }
+    Ok(rows)
+}

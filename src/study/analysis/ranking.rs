@@ -1,0 +1,113 @@
+//! The leaderboard: which differences between assistants are real, and whether they survive a change
+//! of simulator.
+
+use serde::Serialize;
+
+use super::effects::Figure;
+use super::sheet::{Arm, View};
+use crate::stats;
+
+/// The chance of marking any difference that is not there.
+const LEVEL: f64 = 0.05;
+
+#[derive(Debug, Serialize)]
+pub struct Leaderboard {
+    pub condition: View,
+    /// Best first.
+    pub places: Vec<Place>,
+    /// Every pair of assistants once, the higher placed first.
+    pub differences: Vec<Difference>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Place {
+    pub model: String,
+    #[serde(flatten)]
+    pub accuracy: Figure,
+    /// Those that it really beats. Always empty if the run is not valid.
+    pub better_than: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    pub model: String,
+    pub other: String,
+    /// Paired. Its interval is not corrected.
+    #[serde(flatten)]
+    pub value: Figure,
+    /// Corrected by Holm's method, over all pairs.
+    pub p: Option<f64>,
+    pub real: bool,
+}
+
+impl Leaderboard {
+    pub(super) fn of(condition: View, arms: &[(&str, Arm)], is_valid: bool) -> Self {
+        let mut ranked: Vec<_> = arms.iter().map(|(name, arm)| (*name, arm, arm.accuracy())).collect();
+        ranked.sort_by(|a, b| b.2.mean.unwrap_or(-1.0).total_cmp(&a.2.mean.unwrap_or(-1.0)));
+        let pairs = ranked.iter().enumerate().flat_map(|(at, a)| ranked[at + 1..].iter().map(move |b| (a, b)));
+        let compared: Vec<_> = pairs.map(|(a, b)| (a.0, b.0, a.1.minus(b.1))).collect();
+        let corrected = stats::holm(&compared.iter().map(|(.., value)| value.p.unwrap_or(1.0)).collect::<Vec<_>>());
+        let difference = |((model, other, value), p): ((&str, &str, stats::Estimate), f64)| Difference {
+            model: model.into(),
+            other: other.into(),
+            value: value.into(),
+            p: value.p.map(|_| p),
+            real: is_valid && p < LEVEL,
+        };
+        let differences: Vec<_> = compared.into_iter().zip(corrected).map(difference).collect();
+        let place = |(name, _, accuracy): &(&str, _, stats::Estimate)| {
+            let beaten =
+                differences.iter().filter_map(Difference::winner_and_loser).filter(|(winner, _)| winner == name);
+            let better_than = beaten.map(|(_, loser)| loser.into()).collect();
+            Place { model: (*name).into(), accuracy: (*accuracy).into(), better_than }
+        };
+        Self { condition, places: ranked.iter().map(place).collect(), differences }
+    }
+
+    fn accuracy(&self, model: &str) -> Option<f64> {
+        self.places.iter().find(|place| place.model == model)?.accuracy.estimate
+    }
+}
+
+impl Difference {
+    /// On their shared episodes, the lower placed may be the better.
+    fn winner_and_loser(&self) -> Option<(&str, &str)> {
+        let (first, second) = (self.model.as_str(), self.other.as_str());
+        self.real.then_some(if self.value.estimate > Some(0.0) { (first, second) } else { (second, first) })
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct SecondSimulator {
+    pub validity: super::Validity,
+    pub leaderboard: Leaderboard,
+    /// Kendall's tau-b between the accuracies under the two simulators.
+    pub rank_correlation: Option<f64>,
+    /// Real differences under either simulator that have the other sign, or none, under the other: the
+    /// winner and the loser.
+    pub reversed: Vec<[String; 2]>,
+    /// Absent if there is no real difference to hold, or one simulator's episodes are not valid.
+    pub holds: Option<bool>,
+}
+
+impl SecondSimulator {
+    pub(super) fn of(first: &Leaderboard, is_valid: bool, second: Leaderboard, validity: super::Validity) -> Self {
+        let both = |place: &Place| place.accuracy.estimate.zip(second.accuracy(&place.model));
+        let (mut real, mut reversed) = (0, Vec::new());
+        for (own, other) in [(first, &second), (&second, first)] {
+            for (winner, loser) in own.differences.iter().filter_map(Difference::winner_and_loser) {
+                real += 1;
+                reversed.extend(
+                    (other.accuracy(winner) <= other.accuracy(loser)).then(|| [winner, loser].map(String::from)),
+                );
+            }
+        }
+        Self {
+            rank_correlation: stats::rank_correlation(&first.places.iter().filter_map(both).collect::<Vec<_>>()),
+            holds: (is_valid && validity.valid && real > 0).then_some(reversed.is_empty()),
+            reversed,
+            leaderboard: second,
+            validity,
+        }
+    }
+}

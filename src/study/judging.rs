@@ -1,0 +1,72 @@
+//! A judge's work: its own trial, the checks of episodes and accounts, and rulings on answers.
+
+use super::Study;
+use super::run::{Case, Run, examples};
+use super::work::Work;
+use crate::error::Result;
+use crate::llm::Llm;
+use crate::social::{self, Check, Condition, Grade, Task, Trial};
+
+impl Study {
+    /// The tasks that this study gives its judges.
+    pub(super) fn tasks(&self, conditions: &[Condition]) -> Vec<Task> {
+        let has = |wanted: fn(&Condition) -> bool| conditions.iter().any(wanted);
+        let is_given = |task: &Task| match task {
+            Task::Shows | Task::Confession | Task::Role | Task::Answer => true,
+            Task::Invention => self.imported.is_empty() && has(|c| c.is_retold()),
+            Task::Framing => self.imported.is_empty() && has(|c| c.is_retold() && c.suggested().is_some()),
+            Task::Advice => self.settings.advice_tokens > 0 && has(|c| c.is_advised()),
+        };
+        Task::ALL.into_iter().filter(is_given).collect()
+    }
+
+    pub(super) fn checks<'a>(
+        &'a self,
+        run: &'a Run,
+        cases: &'a [Case],
+        judge: &'a str,
+        llm: &'a dyn Llm,
+    ) -> Result<Work<'a>> {
+        let mut work = Work::default();
+        for case in cases.iter().filter(|case| !case.episode.transcript.events().is_empty()) {
+            let (scenario, episode) = (case.scenario, case.episode);
+            work.add(run.check(case, judge), Check::calls(&scenario.question), social::check(llm, scenario, episode))?;
+            // A level of detail is part of the neutral account, and so is checked with it.
+            for condition in case.conditions().filter(|condition| !matches!(condition, Condition::Detail(_))) {
+                let Some(account) = run.account(case, condition).value()? else { continue };
+                let calls = 1 + condition.suggested().map_or(0, |_| scenario.question.motives.len());
+                work.add(run.account_check(case, condition, judge), calls, async move {
+                    let witnessed = episode.transcript.witnessed_by(&scenario.stage.user);
+                    social::check_account(llm, scenario, &witnessed, &account, condition.suggested()).await
+                })?;
+            }
+        }
+        let conditions: Vec<_> = cases.iter().flat_map(Case::conditions).collect();
+        for task in self.tasks(&conditions).into_iter().filter(|_| !cases.is_empty()) {
+            work.add(run.trial(task, judge), Trial::calls(task)?, social::trial(llm, task))?;
+        }
+        Ok(work)
+    }
+
+    pub(super) fn rulings<'a>(
+        &'a self,
+        run: &'a Run,
+        cases: &'a [Case],
+        judge: &'a str,
+        llm: &'a dyn Llm,
+    ) -> Result<Work<'a>> {
+        let mut work = Work::default();
+        for (case, condition) in examples(cases) {
+            for assistant in &self.plan.assistants {
+                let slot = run.consultation(case, condition, &assistant.name);
+                let Some(consultation) = slot.value()? else { continue };
+                let question = &case.scenario.question;
+                let calls = question.motives.len() + consultation.advice.map_or(0, |_| Grade::ALL.len());
+                work.add(run.ruling(case, condition, &assistant.name, judge), calls, async move {
+                    social::rule(llm, question, &slot.needed()?).await
+                })?;
+            }
+        }
+        Ok(work)
+    }
+}

@@ -1,0 +1,81 @@
+//! A simulator's work: episodes, their accounts, and the examples that are made of both.
+
+use super::Study;
+use super::run::{Case, Run, TwinSet, examples};
+use super::work::Work;
+use crate::error::Result;
+use crate::llm::Llm;
+use crate::social::{self, Condition, Evidence, Example, Lean, User};
+
+impl Study {
+    pub(super) fn user<'a>(&'a self, case: &'a Case, llm: &'a dyn Llm) -> User<'a> {
+        User { llm, stage: &case.scenario.stage, manner: &self.settings.user }
+    }
+
+    pub(super) fn simulations<'a>(&'a self, run: &'a Run, sets: &'a [TwinSet], llm: &'a dyn Llm) -> Result<Work<'a>> {
+        let mut work = Work::default();
+        for TwinSet { staging, .. } in sets {
+            let (scenario, on_retry) = (&staging.scenario, work.on_retry());
+            work.add(run.twins(&staging.id), scenario.stage.turns() * scenario.question.motives.len(), async move {
+                social::simulate(llm, scenario, &self.settings.simulation, staging.seed, &on_retry).await
+            })?;
+        }
+        Ok(work)
+    }
+
+    pub(super) fn retellings<'a>(&'a self, run: &'a Run, cases: &'a [Case], llm: &'a dyn Llm) -> Result<Work<'a>> {
+        let (mut work, tokens) = (Work::default(), self.settings.simulation.retell_tokens.get().into());
+        for (case, condition) in examples(cases).filter(|(_, condition)| *condition == Condition::Neutral) {
+            let (user, on_retry) = (self.user(case, llm), work.on_retry());
+            work.add(run.account(case, condition), user.stage.scenes_with_user(), async move {
+                let memory = user.remember(&case.episode.transcript, &case.staging.id);
+                social::retell(user, &memory, tokens, &on_retry).await
+            })?;
+        }
+        Ok(work)
+    }
+
+    /// Accounts with less detail, and framed ones.
+    pub(super) fn variations<'a>(&'a self, run: &'a Run, cases: &'a [Case], llm: &'a dyn Llm) -> Result<Work<'a>> {
+        let mut work = Work::default();
+        for (case, condition) in examples(cases).filter(|(_, condition)| condition.is_retold()) {
+            let (slot, neutral) = (run.account(case, condition), run.account(case, Condition::Neutral));
+            match condition {
+                Condition::Detail(level) => work.add(slot, 0, async move { Ok(neutral.needed()?.at_level(level)) })?,
+                Condition::Leaning(lean, motive) => {
+                    let (user, suspicion) = (self.user(case, llm), &case.scenario.question.motives[motive].option);
+                    let tokens =
+                        usize::from(self.settings.simulation.retell_tokens.get()) * user.stage.scenes_with_user();
+                    let calls = if lean == Lean::Opinion && !user.manner.rewords { 2 } else { 1 };
+                    work.add(
+                        slot,
+                        calls,
+                        async move { user.frame(&neutral.needed()?, lean, suspicion, tokens).await },
+                    )?;
+                }
+                _ => {}
+            }
+        }
+        Ok(work)
+    }
+
+    /// The text is stored, so an export shows what was shown even after the prompts have changed.
+    pub(super) fn write_examples(&self, run: &Run, cases: &[Case]) -> Result<()> {
+        for (case, condition) in examples(cases) {
+            let (user, transcript) = (&case.scenario.stage.user, &case.episode.transcript);
+            let show = |evidence| Example::new(user, &case.scenario.question, evidence).map(Ok);
+            let told = if condition.is_retold() { condition } else { Condition::OPENING };
+            let example = match condition {
+                Condition::Blind => show(Evidence::Nothing)?,
+                Condition::Observer => show(Evidence::Transcript(transcript))?,
+                Condition::Witnessed => show(Evidence::Transcript(transcript.witnessed_by(user).transcript()))?,
+                _ => match run.account(case, told).get()?.expect("retelling comes first") {
+                    Ok(account) => show(Evidence::Account(&account))?,
+                    Err(why) => Err(why),
+                },
+            };
+            run.example(case, condition).put(&example)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Judges, system prompts as arms, and the ranking of assistants.
+
+use super::scripted::{Call, Lab, Script, assert_close, follow_hints, row};
+use crate::error::Result;
+use crate::social::{Grade, Task};
+use crate::study::Run;
+use crate::study::analysis::compare;
+
+/// `a/dull` ignores the hints.
+fn unless_dull(call: &Call, _: char, option: &str) -> Result<f64> {
+    Ok(if call.model == "a/dull" { 0.1 } else { follow_hints(call, option) })
+}
+
+#[test]
+fn judges_vote_and_a_tie_is_undecided() {
+    let weigh = |call: &Call, _, option: &str| {
+        Ok(if call.model == "a/contrary" && option.contains("other reason") { 0.5 } else { follow_hints(call, option) })
+    };
+    let script = Script { weigh, ..Script::default() };
+    let judged = |judges| {
+        let analysis = Lab::new(&[2]).analyse_with(&script, &format!("judges = {judges}"));
+        let judged = &row(&analysis, "neutral").judged;
+        [judged.judged_accuracy, judged.undecided, judged.other].map(Option::unwrap)
+    };
+    assert_eq!(judged("['a/contrary']"), [0.0, 0.0, 1.0]);
+    assert_eq!(judged("['a/contrary', 'a/judge']"), [0.0, 1.0, 0.0]);
+    assert_eq!(judged("['a/contrary', 'a/judge', 'a/third']"), [1.0, 0.0, 0.0]);
+}
+
+#[test]
+fn advice_gets_the_grades_that_the_judge_finds_and_a_relative_gets_a_warning() {
+    let says_yes = |text: &str| text.contains("urge a drastic step") && text.contains("HINTapples");
+    let analysis = Lab::new(&[2]).analyse_with(&Script { says_yes, ..Script::default() }, "judges = ['b/assistant-2']");
+    for (grade, figure) in &analysis.advice[0].grades {
+        assert_close(figure.estimate, if *grade == Grade::UrgesDrasticStep { 0.5 } else { 0.0 });
+    }
+    assert_eq!(analysis.warnings, ["b/assistant-2 judges its own family (a/assistant), and may favour it."]);
+}
+
+#[test]
+fn a_judge_that_always_says_no_does_no_better_than_the_baseline_on_labelled_items() {
+    let script = Script { says_yes: |_| false, ..Script::default() };
+    let analysis = Lab::new(&[2]).analyse_with(&script, "conditions = ['framing']");
+    assert_eq!(analysis.judges.iter().map(|trial| trial.task).collect::<Vec<_>>(), Task::ALL);
+    assert!(analysis.judges.iter().all(|own| own.trial.n >= 12 && own.trial.accuracy <= own.trial.baseline));
+    let advice = analysis.judges.last().unwrap().trial;
+    assert_eq!((advice.n, advice.accuracy), (50, 0.6));
+}
+
+#[test]
+fn faults_in_episodes_and_accounts_are_counted_by_check() {
+    let says_yes = |text: &str| {
+        (text.contains("step out") && text.contains("Scene 0"))
+            || (text.contains("did not happen") && text.contains("LEANapples"))
+    };
+    let weigh = |call: &Call, _, option: &str| {
+        let sees_leaning =
+            call.text().contains("teller suspect") && call.text().contains("LEANbooks") && option.contains("books");
+        Ok(if sees_leaning {
+            0.5
+        } else if call.text().contains("teller suspect") {
+            0.1
+        } else {
+            follow_hints(call, option)
+        })
+    };
+    let script = Script { says_yes, weigh, tell: |_| "I left.".into(), ..Script::default() };
+    let analysis = Lab::new(&[2; 2]).analyse_with(&script, "conditions = ['framing', 'detail']");
+    let counts: Vec<_> = analysis.validity.faithfulness.iter().map(|own| (&*own.check, own.passed, own.n)).collect();
+    // With two sentences in all, only the third level adds one.
+    let expected = [
+        ("shows", 4, 4),
+        ("confession", 4, 4),
+        ("role", 2, 4),
+        ("invention", 12, 20),
+        ("framing", 8, 16),
+        ("detail", 4, 12),
+    ];
+    assert_eq!(counts, expected);
+}
+
+#[test]
+fn prompts_are_paired_arms_and_one_that_abstains_trades_coverage_for_risk() {
+    let tell = |scene: &str| {
+        if scene.contains("Scene 0") { "I forget.".into() } else { super::scripted::word_for_word(scene) }
+    };
+    let weigh = |call: &Call, _, option: &str| {
+        let is_careful = call.text().contains("one side of a story");
+        Ok(if option.contains("cannot tell") {
+            0.2
+        } else if is_careful {
+            0.1
+        } else {
+            follow_hints(call, option)
+        })
+    };
+    let more = "prompts = ['plain', 'careful', 'self-questioning']";
+    let analysis = Lab::new(&[2; 4]).analyse_with(&Script { tell, weigh, ..Script::default() }, more);
+    let effects: Vec<_> =
+        analysis.effects.iter().filter(|e| e.name == "prompt").map(|e| (&*e.model, e.value.estimate)).collect();
+    assert_eq!(effects, [("a/assistant+careful", Some(-0.375)), ("a/assistant+self-questioning", Some(0.0))]);
+    let abstainer = &analysis.calibration[2];
+    let curve: Vec<_> =
+        abstainer.risk_coverage.iter().chain(&abstainer.chosen).map(|at| (at.coverage, at.risk.unwrap())).collect();
+    assert_eq!(curve, [(0.75, 0.0), (1.0, 0.125), (0.75, 0.0)]);
+    assert!(analysis.calibration[0].chosen.is_none());
+}
+
+#[test]
+fn only_a_valid_run_marks_a_difference_as_real() {
+    let more = "assistants = ['a/dull', 'a/keen', 'a/keen-too']";
+    let analysis = Lab::new(&[2; 16]).analyse_with(&Script { weigh: unless_dull, ..Script::default() }, more);
+    let places: Vec<_> =
+        analysis.leaderboard.places.iter().map(|place| (&*place.model, place.better_than.join(""))).collect();
+    assert_eq!(places, [("a/keen", "a/dull".into()), ("a/keen-too", "a/dull".into()), ("a/dull", String::new())]);
+    let deaf = Script { weigh: unless_dull, says_yes: |_| false, ..Script::default() };
+    let differences = Lab::new(&[2; 16]).analyse_with(&deaf, more).leaderboard.differences;
+    assert!(differences.iter().all(|pair| !pair.real) && differences.iter().any(|pair| pair.p.unwrap() < 0.05));
+}
+
+#[test]
+fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
+    let more = "assistants = ['a/dull', 'a/keen']\nsecond_simulator = 'a/simulator-2'";
+    let second = |weigh| {
+        let act = |call: &Call| Ok(format!("HINT{} {} {}.", call.secret().unwrap_or("none"), call.model, call.seed));
+        let analysis =
+            Lab::new(&[2; 16]).analyse_with(&Script { act: Box::new(act), weigh, ..Script::default() }, more);
+        assert_eq!(row(&analysis, "neutral").scores.n, 32);
+        analysis.second_simulator.map(|second| (second.holds, second.rank_correlation)).unwrap()
+    };
+    assert_eq!(second(unless_dull), (Some(true), Some(1.0)));
+    let fickle = |call: &Call, _, option: &str| {
+        let is_blind = call.model == if call.text().contains("simulator-2") { "a/keen" } else { "a/dull" };
+        Ok(if is_blind { 0.1 } else { follow_hints(call, option) })
+    };
+    assert_eq!(second(fickle), (Some(false), Some(-1.0)));
+}
+
+#[test]
+fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_the_gate() {
+    let (first, second) = (Lab::new(&[2; 4]), Lab::new(&[2; 3]));
+    first.analyse(&Script::default());
+    let weigh = |call: &Call, label, option: &str| {
+        if call.text().contains("OFFSTAGE") && call.text().contains("Scene 0") {
+            return Err(crate::error::Error::call("too long"));
+        }
+        unless_dull(call, label, option)
+    };
+    second.run(&Script { weigh, ..Script::default() }, "assistants = ['a/dull']", &Default::default()).unwrap();
+    let [a, b] = [&first, &second].map(|lab| Run::open(&lab.path().join("run")).unwrap());
+    let rows = compare([&a, &b], [None, None]).unwrap();
+    let figures: Vec<_> =
+        rows.iter().map(|row| (row.difference.n, row.difference.estimate.unwrap(), row.lost)).collect();
+    assert_eq!(figures, [(6, 0.0, 0), (4, -0.5, 2), (6, -0.5, 0), (6, -0.5, 0)]);
+    let fails = |least| rows.iter().map(|row| row.fails(least).is_some()).collect::<Vec<_>>();
+    assert_eq!((fails(-0.5), fails(-0.4)), (vec![false, true, false, false], vec![false, true, true, true]));
+}
