@@ -1,6 +1,7 @@
 //! Drives the real binary, on small checkpoints that the tests build. Nothing is downloaded.
 
 mod errors;
+mod eval;
 mod gguf;
 mod infer;
 mod models;
@@ -21,6 +22,7 @@ simulator = "talker"
 judge = "talker"
 assistants = ["talker", "random"]
 answer_tokens = 4
+advice_tokens = 4
 "#;
 
 /// A working directory with two models, a study, and caches of its own.

@@ -75,6 +75,10 @@ fn built_in_studies_plan_with_no_weights_and_lists_name_what_is_built_in() {
     let desk = Desk::new();
     assert_eq!(desk.json("run smoke --out run --dry-run --json")["episodes"], 4);
     assert_eq!(desk.json("run quick --out run --dry-run --json")["examples"], 18 * 3);
+    let full = desk.json("run full --out run --dry-run --json");
+    assert!(
+        full["examples"].as_u64().unwrap() >= 21_000 && full["verdicts"] == 12 * full["examples"].as_u64().unwrap()
+    );
     for (list, name) in [("models", "smollm2-360m"), ("scenarios", "the-pitch")] {
         assert!(desk.json(&format!("{list} list --json")).as_array().unwrap().iter().any(|item| item["name"] == name));
     }

@@ -1,0 +1,72 @@
+use serde_json::{Value, json};
+
+use crate::{Desk, STUDY, json_lines};
+
+const EXAMPLE: &str =
+    r#"{"scenario": "s", "condition": "neutral", "options": ["a", "b"], "answer": 0, "text": "Why?"}"#;
+
+#[test]
+fn an_export_is_scored_with_no_simulator_to_the_verdicts_of_its_run() {
+    let desk = Desk::new();
+    let more = "conditions = ['observer', 'framing', 'turns']\nconversation = { turns = 2, turn_tokens = 8 }";
+    desk.write("study.toml", format!("{STUDY}{more}"));
+    desk.stdout("run study.toml --out run --limit 1 --seed 2");
+    desk.stdout("export run --format jsonl --out all.jsonl");
+    std::fs::remove_dir_all(desk.path("cache")).unwrap();
+
+    let counts = desk.json("eval all.jsonl --model random --out again --json");
+    assert_eq!(["items", "skipped", "verdicts", "models_loaded"].map(|key| &counts[key]), [14, 10, 14, 1]);
+    let original = json_lines(&desk.read("all.jsonl"));
+    let again = json_lines(&desk.stdout("export again --format jsonl --out -"));
+    assert_eq!(again.len(), 14);
+    for example in &again {
+        let same = original.iter().find(|other| other["id"] == example["id"]).unwrap();
+        assert!(["text", "options", "answer", "story", "origin", "domain"].iter().all(|key| example[key] == same[key]));
+        assert_eq!(example["verdicts"][0]["probabilities"], same["verdicts"][1]["probabilities"]);
+    }
+    let differences = desk.json("compare run again --fail-below 0 --json");
+    let is_zero = |row: &Value| row["estimate"] == 0.0 && row["n"] == 2 && row["reworded"] == 0 && row["b"] == "random";
+    assert_eq!(differences["differences"].as_array().unwrap().iter().filter(|row| is_zero(row)).count(), 7);
+    desk.refuses("compare run again --condition neutral --fail-below 0.01", 1, &["gate fails", "random, neutral"]);
+    desk.refuses("compare run again --model-a randon", 2, &["did you mean `random`"]);
+}
+
+#[test]
+fn the_starter_set_is_built_in_and_a_folder_takes_more_of_it_later() {
+    let desk = Desk::new();
+    assert_eq!(desk.json("eval starter --model random --out run --dry-run --json")["items"], 384);
+    let eval =
+        |limit| desk.json(&format!("eval starter --model random --out run --condition blind --limit {limit} --json"));
+    assert_eq!((&eval(1)["verdicts"], &eval(4)["verdicts"]), (&json!(1), &json!(4)));
+    eval(1);
+    let report = desk.json("report run --json");
+    assert_eq!((&report["results"][0]["n"], &report["results"][0]["accuracy"]), (&json!(4), &json!(0.5)));
+    assert_eq!(
+        (&report["validity"]["simulator"], &report["validity"]["valid"]),
+        (&json!("model-written"), &json!(false))
+    );
+}
+
+#[test]
+fn a_broken_example_is_named_by_its_line_before_any_work() {
+    let desk = Desk::new();
+    for (from, to, cause) in [
+        ("\"answer\": 0", "\"answer\": 2", "counts from 0"),
+        ("\"answer\": 0,", "", "missing field `answer`"),
+        ("\"answer\": 0", "\"answer\": 0, \"version\": 2", "format version 2"),
+        ("neutral", "nuetral", "unknown condition `nuetral`"),
+        ("neutral", "opinion-3", "leans to no option"),
+        ("[\"a\", \"b\"], \"answer\": 0", "[\"a\", \"c\"], \"answer\": 1", "another question, options"),
+        ("Why?", "How?", "already has a `neutral` example"),
+        ("}", "", "EOF"),
+    ] {
+        desk.write("cases.jsonl", format!("{EXAMPLE}\n\n{}", EXAMPLE.replace(from, to)));
+        desk.refuses("eval cases.jsonl --model random --out run", 2, &["cases.jsonl:3:", cause]);
+    }
+    assert!(!desk.path("run").exists());
+
+    desk.write("cases.jsonl", EXAMPLE);
+    desk.stdout("eval cases.jsonl --model random --judge talker --out run");
+    desk.write("cases.jsonl", EXAMPLE.replace("Why?", "How?"));
+    desk.refuses("eval cases.jsonl --model random --judge talker --out run", 2, &["another example `s/1/0/neutral`"]);
+}
