@@ -66,7 +66,7 @@ fn mentions<'a>(text: &'a Text, cast: &[&str]) -> Vec<Mention<'a>> {
         let (is_first, all) = (clause.0 == 0, words(clause.1).collect::<Vec<_>>());
         let opens = |at| is_first && at == 0;
         let is_strange =
-            |at| all.get(at).is_some_and(|word| is_capitalised(word) && !is_known(word, cast)) && !opens(at);
+            |at: usize| all.get(at).is_some_and(|word| is_capitalised(word) && !is_known(word, cast)) && !opens(at);
         for (at, word) in all.iter().enumerate().filter(|(_, word)| is_capitalised(word)) {
             let is_led = match all[..at] {
                 [.., journey, "to" | "from" | "for"] => is_among(JOURNEYS, journey),
