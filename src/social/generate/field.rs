@@ -103,8 +103,15 @@ impl Field {
             Some(_) => example.category != draft.category,
             None => example.domain != draft.domain,
         });
-        let mut stories: Vec<_> = examples.iter().filter_map(|example| self.story(example)).take(EXAMPLES).collect();
-        stories.extend(self.story(draft).map(|story| Story { answer: String::new(), ..story }));
+        // One place serves as the example of all, so the prompts of a kind share their start.
+        let shown = match self {
+            Self::Setting { .. } => Self::Setting { scene: 0 },
+            Self::Cue { .. } => Self::Cue { scene: 0, turn: 2 },
+            Self::Tell { benign, .. } => Self::Tell { benign, scene: 0, turn: 3 },
+            _ => self,
+        };
+        let mut stories: Vec<_> = examples.iter().filter_map(|example| shown.story(example)).take(EXAMPLES).collect();
+        stories.push(Story { answer: String::new(), ..self.story(draft).expect("an outline has every field") });
         prompts::prompt("draft", context! { field => self.name(), stories => Serde(stories), variant })
     }
 

@@ -26,7 +26,8 @@ pub(super) fn outline(category: &str, domain: &str, random: &mut impl Rng) -> Sc
     let meetings = [(&user, 2), (&bystander, 1), (&user, 2)];
     let scenes = meetings.map(|(other, rounds)| {
         let present = vec![other.name.clone(), target.name.clone()];
-        let turns = present.iter().cycle().take(2 * rounds).map(|name| Turn { speaker: name.clone(), cue: None });
+        let turn = |name: &String| Turn { speaker: name.clone(), cue: (*name != target.name).then(String::new) };
+        let turns = present.iter().cycle().take(2 * rounds).map(turn);
         Scene { setting: String::new(), turns: turns.collect(), present }
     });
     let cues = meetings.map(|(_, rounds)| vec![String::new(); rounds]).into();

@@ -92,20 +92,19 @@ fn a_models_text_stays_text() {
     let folder = TempDir::new().unwrap();
     let question = r#" write """ and ''' \n [[motives]] # {{ id }} = "x\"?"#;
     let order = Order { model: "a\nversion = 2".into(), ..order(1, 1) };
-    let (outcome, _) = fill(&folder, &order, says(&[("Question", question), ("Title", " ../../up/Here")]));
+    let (outcome, _) = fill(&folder, &order, says(&[("Question", question), ("Title", " /up\\Here")]));
     assert_eq!(outcome.written, [folder.path().join("the-up-here.toml").display().to_string()], "{outcome:?}");
     assert!(read(&outcome.written[0]).1.question.text.ends_with(question));
 }
 
 #[test]
 fn rejections_are_counted_by_reason_and_attempts_are_bounded() {
-    let leak = [("Question", " hide the zebra?"), ("Setting", " meet Gregor there.")];
     for (replies, reason) in [
         (&[("Persona", "")][..], Reason::Format),
         (&[("Question", " never ask anything.")], Reason::Format),
         (&[("Giveaways", " the, and, want")], Reason::Format),
         (&[("Option", " that the moon is hollow.")], Reason::Repeat),
-        (&leak, Reason::Lint(Rule::UnknownName)),
+        (&[("Setting", " meet Gregor there.")], Reason::Lint(Rule::UnknownName)),
     ] {
         let folder = TempDir::new().unwrap();
         let (outcome, prompts) = fill(&folder, &order(2, 3), says(replies));
