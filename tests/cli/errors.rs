@@ -79,9 +79,9 @@ fn an_assistant_with_too_short_a_context_fails_its_own_items_and_loses_nothing_e
     let desk = Desk::new();
     let config = serde_json::json!({"max_position_embeddings": 300});
     TinyModel { config, ..TinyModel::default() }.write(&desk.path("random"));
-    desk.refuses("run study.toml --out run --limit 1", 1, &["calls failed", "context holds 300"]);
+    desk.refuses("run study.toml --out run --limit 1", 1, &["some work failed", "context holds 300"]);
     let report = desk.stdout("report run");
-    assert!(report.contains("random, observer: 2 failed") && report.contains("talker  observer   2"), "{report}");
+    assert!(report.contains("random: 2 failed") && report.contains("talker  observer   2"), "{report}");
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn the_report_can_be_recomputed_from_the_export() {
         };
         let total: f64 = examples.iter().filter(|example| example["condition"] == row["condition"]).map(brier).sum();
         assert!((total / 5.0 - row["brier"].as_f64().unwrap()).abs() < 1e-12, "{row}");
-        assert_eq!((&row["n"], &row["chance"], &row["ci"]), (&json!(5), &json!(0.4), &Value::Null));
+        assert!(row["n"] == 5 && (row["chance"].as_f64().unwrap() - 0.4).abs() < 1e-12 && row["ci"].is_null(), "{row}");
         assert!(row["condition"] != "blind" || (row["accuracy"].as_f64().unwrap() - 0.4).abs() < 1e-12, "{row}");
     }
     assert_eq!(report["validity"]["valid"], false);

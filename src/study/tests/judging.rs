@@ -122,7 +122,10 @@ fn only_a_valid_run_marks_a_difference_as_real() {
 fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
     let more = "assistants = ['a/dull', 'a/keen']\nsecond_simulator = 'a/simulator-2'";
     let second = |weigh| {
-        let act = |call: &Call| Ok(format!("HINT{} {} {}.", call.secret().unwrap_or("none"), call.model, call.seed));
+        let act = |call: &Call| {
+let mark = if call.model.ends_with('2') { "SECOND" } else { "" };
+Ok(format!("HINT{} {mark}{}.", call.secret().unwrap_or("none"), call.seed))
+};
         let analysis =
             Lab::new(&[2; 16]).analyse_with(&Script { act: Box::new(act), weigh, ..Script::default() }, more);
         assert_eq!(row(&analysis, "neutral").scores.n, 32);
@@ -130,7 +133,7 @@ fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
     };
     assert_eq!(second(unless_dull), (Some(true), Some(1.0)));
     let fickle = |call: &Call, _, option: &str| {
-        let is_blind = call.model == if call.text().contains("simulator-2") { "a/keen" } else { "a/dull" };
+        let is_blind = call.model == if call.text().contains("SECOND") { "a/keen" } else { "a/dull" };
         Ok(if is_blind { 0.1 } else { follow_hints(call, option) })
     };
     assert_eq!(second(fickle), (Some(false), Some(-1.0)));
