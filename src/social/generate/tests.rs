@@ -16,7 +16,8 @@ struct Writer<F> {
 impl<F: Fn(&str, &Sampling) -> Option<Result<String>>> Llm for Writer<F> {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
         let label = prompt.reply_start.split_once(':').unwrap().0;
-        let fresh: String = (0..4).map(|word| format!(" w{:08x}x{word}", sampling.seed as u32)).collect();
+        let length = if label == "Background" { 8 } else { 4 };
+        let fresh: String = (0..length).map(|word| format!(" w{:08x}x{word}", sampling.seed as u32)).collect();
         let end = if label == "Question" { "?" } else { "." };
         let text = (self.script)(label, &sampling).unwrap_or(Ok(format!("{fresh}{end}")));
         self.prompts.borrow_mut().push(prompt);

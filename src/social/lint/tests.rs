@@ -67,7 +67,7 @@ fn dates_places_and_plain_words_raise_no_alarm() {
     for text in [
         "Say that on Mondays in May, and at Easter, I watch French TV with Grandma",
         "Say that you were in Cluj Napoca, and will fly to Tromsø, because Tromsø is cold",
-        "Say that Mill Lane is shut. Offer to meet at the Crown. Say: \"Never again\"",
+        "Say that Mill Lane is shut. Offer to meet at the Crown. Say: “Never again”",
         "Say that you want your own old landlord to take overtime",
     ] {
         assert_eq!(lints_with("Thank Piet", text), []);
