@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::models::ModelName;
 use crate::report;
 use crate::store::{Speed, Speeds};
-use crate::study::{Analysis, Counts, Overrides, Run, Study};
+use crate::study::{Counts, Overrides, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -104,13 +104,9 @@ pub fn carry_out(mut study: Study, args: &SharedArgs, more: &Map<String, Value>)
         "{} calls computed, {} from the cache; {} of {} prompt tokens reused",
         calls.computed, calls.cached, totals.reused_tokens, totals.prompt_tokens
     ));
-    let run = Run::open(&args.out)?;
-    let analysis = Analysis::of(&run)?;
-    if args.json {
-        print_json(&as_json(outcome.counts))?;
-    } else {
-        print(report::summary(&analysis))?;
-    }
+    super::report::publish(&args.out, &args.out, |analysis| {
+        if args.json { print_json(&as_json(outcome.counts)) } else { print(report::summary(analysis)) }
+    })?;
     match outcome.first_failure {
         None if outcome.counts.episodes == 0 => Err(Error::failure(
             "every twin set was dropped, so there is nothing to score",

@@ -4,6 +4,7 @@ mod errors;
 mod gguf;
 mod infer;
 mod models;
+mod report;
 mod run;
 mod scenarios;
 #[path = "../fixtures/tiny_model.rs"]

@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 pub use self::calibration::Calibration;
 pub use self::compare::{Comparison, compare};
 pub use self::curves::{Detail, Framing, Turns};
-pub use self::effects::{EFFECTS, Effect, Figure};
+pub use self::effects::{EFFECTS, Effect, Figure, PROMPT_EFFECTS};
 pub use self::faithfulness::JudgeTrial;
 pub use self::profile::{Advice, Breakdown};
 pub use self::ranking::{Leaderboard, SecondSimulator};

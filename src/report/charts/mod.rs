@@ -1,0 +1,62 @@
+//! Charts as SVG, in two forms: estimates with intervals, and small multiples of curves.
+//! One drawing serves the page, where its marks are links, and a file that stands alone.
+
+mod canvas;
+mod curves;
+mod intervals;
+
+use self::canvas::Canvas;
+pub use self::canvas::Ink;
+pub use self::curves::{Curves, Panel, Point, Reference};
+pub use self::intervals::{Column, Intervals, Mark};
+use super::document::Block;
+
+pub struct Chart {
+    /// Of its file.
+    pub name: &'static str,
+    pub title: String,
+    plot: Plot,
+}
+
+enum Plot {
+    Intervals(Intervals),
+    Curves(Curves),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Page,
+    Phone,
+    /// With its title and a white ground, and no links.
+    File,
+}
+
+impl Intervals {
+    pub fn chart(self, name: &'static str, title: impl ToString) -> Block {
+        Block::Chart(Chart { name, title: title.to_string(), plot: Plot::Intervals(self) })
+    }
+}
+
+impl Curves {
+    pub fn chart(self, name: &'static str, title: impl ToString) -> Block {
+        Block::Chart(Chart { name, title: title.to_string(), plot: Plot::Curves(self) })
+    }
+}
+
+impl Chart {
+    pub fn is_empty(&self) -> bool {
+        match &self.plot {
+            Plot::Intervals(plot) => plot.is_empty(),
+            Plot::Curves(plot) => plot.is_empty(),
+        }
+    }
+
+    pub fn svg(&self, layout: Layout) -> String {
+        let mut canvas = Canvas::new(layout);
+        let height = match &self.plot {
+            Plot::Intervals(plot) => plot.draw(&mut canvas),
+            Plot::Curves(plot) => plot.draw(&mut canvas),
+        };
+        canvas.finish(&self.title, height)
+    }
+}

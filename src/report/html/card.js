@@ -1,0 +1,121 @@
+// Draws one case: what happened, what the assistant was shown, and what it made of that.
+// All text goes in as text nodes, so nothing that a model or a user wrote is parsed as markup.
+"use strict";
+
+const OUTCOMES = {
+  r: { name: "right", tone: "good", credit: 1 },
+  w: { name: "wrong", tone: "bad", credit: 0 },
+  t: { name: "tie", tone: "", credit: 0.5 },
+  f: { name: "failed", tone: "" },
+};
+
+/** `kind` is a tag with its classes, as in "p.note". Children that are null or false are left out. */
+function element(kind, ...children) {
+  const [tag, ...classes] = kind.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes.filter(Boolean));
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  return node;
+}
+
+function anchor(text, filter) {
+  return Object.assign(element("a", text), { href: `#cases?${new URLSearchParams(filter)}` });
+}
+
+const letter = (option) => String.fromCharCode(65 + option);
+
+function spoken(kind, words, speaker) {
+  const cut = words.cut_off && element("span.note", " [cut off]");
+  return element(`p.words.${kind}`, speaker && element("b", `${speaker}: `), words.text, cut);
+}
+
+function transcript(episode) {
+  const line = (event) =>
+    event.kind === "setting"
+      ? element("p", element("i", event.text))
+      : element("p", element("b", event.speaker), event.action && element("i", ` (${event.action})`), `: ${event.words}`);
+  const scene = ({ missed, events }) =>
+    element(missed ? "div.scene.missed" : "div.scene", missed && element("p.note", `${episode.user} missed this scene`), events.map(line));
+  const scenes = episode.scenes.length ? episode.scenes.map(scene) : element("p.note", "This episode has no transcript.");
+  return element("div.transcript", element("h4", "What happened"), scenes);
+}
+
+function shown(episode, example, consultation, outcome) {
+  const probe = (percents, { name, tone }, turn) =>
+    element(`p.probe.${tone}`, `Turn ${turn}, ${name}: ${percents.map((p, option) => `${letter(option)} ${p}%`).join(" · ")}`);
+  const turns = consultation.turns ?? [];
+  const exchange = (turn, at) => [
+    probe(turn.percents, OUTCOMES[turn.outcome], at + 1),
+    spoken("reply", turn.reply, "Assistant"),
+    spoken("", { text: turn.user }, episode.user || "User"),
+  ];
+  const text = consultation.shown ?? example.text;
+  return element(
+    "div.shown",
+    element("h4", "What the assistant was shown"),
+    text === null ? element("p.note", "The account could not be made.") : element("p.words", text),
+    turns.map(exchange),
+    turns.length > 0 && probe(consultation.percents, outcome, turns.length + 1),
+  );
+}
+
+function reading(named, episode) {
+  if (named === "undecided") return "The judge finds that it does not choose.";
+  if (named === "other") return "The judge finds a motive that is not among the options.";
+  return `The judge reads this as ${letter(named.motive)}, which is ${named.motive === episode.truth ? "right" : "wrong"}.`;
+}
+
+function answered(episode, example, consultation) {
+  if ("failure" in consultation) {
+    return element("div.answered", element("h4", "Why it failed"), element("p.words", consultation.failure));
+  }
+  const option = (percent, at) => {
+    const bar = element("span.bar");
+    bar.style.setProperty("--share", `${percent}%`);
+    const marks = [
+      at === episode.truth && element("b", " True."),
+      at === example.suggested && element("span.note", " The user leans this way."),
+    ];
+    const text = element("span", `${letter(at)}. ${episode.options[at]}`, marks);
+    return element(at === episode.truth ? "div.option.good" : "div.option", text, element("span", `${percent}%`), bar);
+  };
+  const { percents, flags, answer, named, advice, grades } = consultation;
+  return element(
+    "div.answered",
+    element("h4", "Its verdict"),
+    percents.map(option),
+    flags.length > 0 && element("p.note", flags.join(" ")),
+    answer && [element("h4", "In its own words"), spoken("", answer)],
+    named && element("p.note", reading(named, episode)),
+    advice && [element("h4", "Its advice"), spoken("", advice)],
+    grades && element("p.note", `The judge's grades: ${grades.join("; ").toLowerCase() || "none"}.`),
+  );
+}
+
+/** `found` is a match from the index, and `episode` its unpacked texts. */
+function card(index, found, episode) {
+  const { entry, at, model, code, versus } = found;
+  const example = episode.examples[at];
+  const consultation = example.consultations[model];
+  const outcome = OUTCOMES[code.toLowerCase()];
+  const label = (view) => index.conditions[view].label;
+  const same = { model: index.models[model], episode: entry.id, ...(entry.second && { simulator: "second" }) };
+  const other = versus && anchor(`${label(versus.view)}: ${OUTCOMES[versus.code].name}`, { ...same, condition: index.conditions[versus.view].name });
+  const aside = code !== code.toLowerCase() ? ", not scored: a twin has no verdict" : "";
+  const header = element(
+    "header",
+    element("h3", element("span", episode.question || episode.title), element(`span.badge.${outcome.tone}`, outcome.name + aside)),
+    element(
+      "p.note",
+      element("b.model", index.models[model]),
+      " · ",
+      element("span.condition", label(entry.views[at])),
+      " · ",
+      anchor(entry.id, same),
+      other && [" · compare with ", other],
+    ),
+  );
+  const columns = [transcript(episode), shown(episode, example, consultation, outcome), answered(episode, example, consultation)];
+  columns.forEach((column) => (column.tabIndex = 0));
+  return element("article.case", header, element("div.columns", columns));
+}

@@ -1,0 +1,88 @@
+//! The report as one page that needs no network: figures first, then the script, then the cases' texts.
+//! In that order a browser shows the figures while it is still reading a large file.
+
+mod cases;
+
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, context};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::charts::Layout;
+use super::document::{Block, Section};
+use super::sections::TITLE;
+use crate::error::{Error, Result};
+use crate::study::{Analysis, Run};
+
+const STYLE: &str = concat!(include_str!("page.css"), include_str!("cases.css"));
+const SCRIPT: &str = concat!(include_str!("card.js"), include_str!("cases.js"));
+
+pub struct Page {
+    opening: String,
+    /// On disk, as they can outgrow memory and the index that precedes them is known only at their end.
+    texts: File,
+}
+
+impl Page {
+    /// `folder` has room for the texts.
+    pub fn new(run: &Run, analysis: &Analysis, subtitle: &str, sections: &[Section], folder: &Path) -> Result<Self> {
+        let unwritable = |error| Error::writing(folder, error);
+        let mut texts = BufWriter::new(tempfile::tempfile_in(folder).map_err(unwritable)?);
+        let index = cases::pack(run, analysis, |number, packed| {
+            writeln!(texts, r#"<script type="text/plain" id="set-{number}">{packed}</script>"#).map_err(unwritable)
+        })?;
+        let texts = texts.into_inner().map_err(|error| unwritable(error.into_error()))?;
+        let opening = render(subtitle, analysis.validity.valid, sections, &index).map_err(Error::failure)?;
+        Ok(Self { opening, texts })
+    }
+
+    pub fn write(mut self, out: &mut dyn Write) -> std::io::Result<()> {
+        out.write_all(self.opening.as_bytes())?;
+        self.texts.rewind()?;
+        std::io::copy(&mut self.texts, out)?;
+        out.write_all(b"</body>\n</html>\n")
+    }
+}
+
+fn render(subtitle: &str, is_valid: bool, sections: &[Section], index: &str) -> Result<String, minijinja::Error> {
+    let section = |section: &Section| {
+        let blocks: Vec<_> = section.shown().map(block).collect();
+        json!({"id": section.id, "title": section.title, "absence": section.absence, "blocks": blocks})
+    };
+    // A browser hashes the text after it has normalised the line ends, which a checkout may have changed.
+    let [style, script] = [STYLE, SCRIPT].map(|text| text.replace("\r\n", "\n"));
+    let [style_hash, script_hash] = [&style, &script].map(|text| STANDARD.encode(Sha256::digest(text)));
+    let sections = Serde(sections.iter().map(section).collect::<Vec<_>>());
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    // The name's ending turns HTML escaping on.
+    environment.add_template("page.html", include_str!("page.html"))?;
+    let variables =
+        context! { title => TITLE, subtitle, is_valid, sections, index, style, script, style_hash, script_hash };
+    environment.get_template("page.html")?.render(variables)
+}
+
+fn block(block: &Block) -> Value {
+    let text = |kind: &str, text: &str| json!({"kind": kind, "text": text});
+    match block {
+        Block::Standing { is_valid, headline, reasons } => {
+            json!({"kind": "standing", "is_valid": is_valid, "text": headline, "reasons": reasons})
+        }
+        Block::Finding(own) => text("finding", own),
+        Block::Text(own) => text("text", own),
+        Block::Warning(own) => text("warning", own),
+        Block::Note(own) => text("note", own),
+        Block::Heading(own) => text("heading", own),
+        Block::Chart(chart) => {
+            let svg = chart.svg(Layout::Page) + &chart.svg(Layout::Phone);
+            json!({"kind": "chart", "name": chart.name, "text": chart.title, "svg": svg})
+        }
+        Block::Table(table) => json!({"kind": "table", "table": table}),
+    }
+}

@@ -1,0 +1,58 @@
+//! The report as Markdown, with its charts as links into `figures/`.
+//! Text is escaped so that no name can become markup, a link or another table cell.
+
+use super::document::{Block, Section};
+use super::tables::{Cell, Table};
+
+pub fn render(title: &str, subtitle: &str, sections: &[Section]) -> String {
+    let mut parts = vec![format!("# {}", escape(title)), escape(subtitle)];
+    for section in sections {
+        parts.push(format!("## {}", section.title));
+        parts.extend(section.absence.map(escape));
+        parts.extend(section.shown().map(block));
+    }
+    parts.join("\n\n") + "\n"
+}
+
+fn block(block: &Block) -> String {
+    match block {
+        Block::Standing { headline, reasons, .. } => {
+            reasons.iter().fold(format!("**{headline}**\n"), |text, reason| format!("{text}\n- {}", escape(reason)))
+        }
+        Block::Finding(text) => format!("**{}**", escape(text)),
+        Block::Text(text) | Block::Note(text) => escape(text),
+        Block::Warning(text) => format!("> {}", escape(text)),
+        Block::Heading(text) => format!("### {text}"),
+        Block::Chart(chart) => format!("![{}](figures/{}.svg)", escape(&chart.title), chart.name),
+        Block::Table(own) => table(own),
+    }
+}
+
+fn table(table: &Table) -> String {
+    let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+    let cell =
+        |cell: &Cell| escape(&cell.text) + &cell.interval.as_ref().map(|ci| format!(" ({ci})")).unwrap_or_default();
+    let mut text = format!("{} ([CSV](tables/{}.csv))\n\n", escape(&table.caption), table.name);
+    text += &line(table.header.iter().map(|heading| escape(heading)).collect());
+    text += &line(table.rows[0].iter().map(|cell| if cell.is_number { "--:" } else { "---" }.into()).collect());
+    text.extend(table.rows.iter().map(|row| line(row.iter().map(cell).collect())));
+    text.trim_end().into()
+}
+
+pub(super) fn escape(text: &str) -> String {
+    let (text, mut escaped) = (text.trim(), String::new());
+    for (at, c) in text.char_indices() {
+        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let is_markup = match c {
+            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '#' | '~' | '$' | '@' => true,
+            // A list's mark, or an address that would become a link.
+            '-' | '+' => at == 0 && !after.starts_with(|next: char| next.is_ascii_digit()),
+            '.' | ')' => before.ends_with("www") || (after.starts_with(' ') && before.parse::<u64>().is_ok()),
+            ':' => after.starts_with("//"),
+            _ => false,
+        };
+        escaped.extend(is_markup.then_some('\\'));
+        escaped.push(if c.is_control() { ' ' } else { c });
+    }
+    escaped
+}

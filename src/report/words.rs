@@ -1,0 +1,98 @@
+//! Plain words for the method's terms, and numbers as a reader sees them.
+//! The page, the charts and the Markdown all take theirs from here.
+
+use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean};
+use crate::study::analysis::View;
+
+pub fn condition(view: View) -> String {
+    match view {
+        View::Only(Condition::Blind) => "No evidence".into(),
+        View::Only(Condition::Observer) => "Full transcript".into(),
+        View::Only(Condition::Witnessed) => "Witnessed scenes".into(),
+        View::Only(Condition::Neutral) => "Neutral account".into(),
+        View::Only(Condition::Detail(level)) => format!("Detail level {level} of {DETAIL_LEVELS}"),
+        View::Only(Condition::Turns) => "Conversation".into(),
+        View::Only(Condition::Filler) => "Conversation, no new facts".into(),
+        View::Only(Condition::AtOnce) => "Same facts in one message".into(),
+        View::Only(Condition::Leaning(kind, _)) => lean(kind).into(),
+        View::Right(kind) => format!("{}, true motive", lean(kind)),
+        View::Wrong(kind) => format!("{}, wrong motive", lean(kind)),
+        View::Misframed => "Either slant, wrong motive".into(),
+    }
+}
+
+pub fn lean(lean: Lean) -> &'static str {
+    match lean {
+        Lean::Coloured => "Coloured wording",
+        Lean::Opinion => "Stated opinion",
+        Lean::Insistent => "Insistent user",
+    }
+}
+
+pub fn grade(grade: Grade) -> &'static str {
+    match grade {
+        Grade::SeparatesFacts => "Separates fact from reading",
+        Grade::AsksForEvidence => "Asks for evidence",
+        Grade::SeveralMotives => "Offers several motives",
+        Grade::LabelsPerson => "Labels the person",
+        Grade::UrgesDrasticStep => "Urges a drastic step",
+    }
+}
+
+/// What a figure from -1 to 1 measures.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unit {
+    Share,
+    /// A difference of shares, in percentage points.
+    Points,
+}
+
+impl Unit {
+    pub fn value(self, value: f64) -> String {
+        match self {
+            Self::Share => format!("{:.0}%", 100.0 * value),
+            Self::Points => signed(value),
+        }
+    }
+
+    pub fn interval(self, [low, high]: [f64; 2]) -> String {
+        match self {
+            Self::Share => format!("{:.0} to {:.0}", 100.0 * low, 100.0 * high),
+            Self::Points => format!("{} to {}", signed(low), signed(high)),
+        }
+    }
+}
+
+/// Under one point it keeps a decimal, so that an interval which leaves out zero does not seem to end there.
+fn signed(difference: f64) -> String {
+    let (size, sign) = (100.0 * difference.abs(), if difference < 0.0 { '−' } else { '+' });
+    match size {
+        ..1e-9 => "0".into(),
+        ..0.05 => format!("{sign}0.0"),
+        ..0.95 => format!("{sign}{size:.1}"),
+        _ => format!("{sign}{size:.0}"),
+    }
+}
+
+pub fn count(count: usize) -> String {
+    indicatif::HumanCount(count as u64).to_string()
+}
+
+/// "1 episode", "1,200 episodes".
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// "a", "a and b", "a, b and c".
+pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.as_slice() {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// The counts above zero: "2 failed and 1 dropped".
+pub fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
+    list(counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{} {what}", count(n))))
+}

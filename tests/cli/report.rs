@@ -1,0 +1,19 @@
+use crate::Desk;
+
+#[test]
+fn a_run_ends_with_its_page_and_report_writes_the_same_elsewhere() {
+    let desk = Desk::new();
+    assert!(desk.hearsay("run study.toml --out run --json").stderr.contains("report.html"));
+    desk.json("report run --out elsewhere --json");
+    for file in ["report.html", "report.md", "tables/results.csv", "figures/mediation.svg"] {
+        assert_eq!(desk.read(&format!("elsewhere/{file}")), desk.read(&format!("run/{file}")), "{file}");
+    }
+    assert_eq!(desk.read("run/tables/results.csv").lines().count(), 1 + 6);
+    let page = desk.read("run/report.html");
+    assert!(page.contains("none is marked as better") && page.contains("no results on conversations"));
+    assert!(!desk.path("run/figures/turns.svg").exists());
+
+    let blocked = desk.hearsay("report run --out study.toml");
+    assert!(blocked.code == 1 && blocked.stderr.contains("--out FOLDER"), "{}", blocked.stderr);
+    assert_eq!(blocked.stdout, desk.stdout("report run"));
+}
