@@ -121,7 +121,7 @@ impl Canvas {
     pub fn legend(&mut self, top: f64, keys: &[(Key, String)]) -> f64 {
         let (mut x, mut y) = (0.0, top + 9.0);
         for (key, label) in keys {
-            let width = 36.0 + 0.9 * LETTER * label.chars().count() as f64;
+            let width = 42.0 + 0.88 * LETTER * label.chars().count() as f64;
             if x > 0.0 && x + width > self.width {
                 (x, y) = (0.0, y + 19.0);
             }
@@ -137,7 +137,7 @@ impl Canvas {
 
     pub fn finish(self, title: &str, height: f64) -> String {
         let (Self { layout, width, body }, title, height) = (self, escape(title), height.ceil());
-        let font = format!(r#"font-family="system-ui, Helvetica, Arial, sans-serif" font-size="{FONT_SIZE}""#);
+        let font = format!(r#"font-family="Helvetica, Arial, sans-serif" font-size="{FONT_SIZE}""#);
         if layout != Layout::File {
             let class = if layout == Layout::Phone { "narrow" } else { "wide" };
             return format!(

@@ -53,14 +53,13 @@ impl Curves {
 
     /// Gives the height.
     pub(super) fn draw(&self, canvas: &mut Canvas) -> f64 {
-        // A model's prompts share a row where they can.
-        let has_prompts = self.panels.iter().any(|panel| panel.title.contains('+'));
         let (across, plot) = match (canvas.layout, self.panels.len()) {
             (Layout::Phone, ..=2) => (1, 150.0),
             (Layout::Phone, _) => (2, 90.0),
             (_, ..=2) => (2, 180.0),
-            (_, count) if count % 3 == 0 && (has_prompts || count < 12) => (3, 105.0),
-            _ => (4, 110.0),
+            (_, 3 | 5 | 6 | 9) => (3, 120.0),
+            (_, ..=16) => (4, 110.0),
+            _ => (4, 76.0),
         };
         let is_drawn = |at: usize| self.panels.iter().any(|panel| !panel.lines[at].is_empty());
         let drawn = self.series.iter().enumerate().filter(|(at, _)| is_drawn(*at));
@@ -104,8 +103,9 @@ impl Curves {
             canvas.band(&edge(0).chain(edge(1).rev()).collect::<Vec<_>>(), *ink);
         }
         for ((ink, _), points) in lines() {
-            let stroke = if points.iter().any(|point| point.weight.is_some()) { Stroke::Thin } else { Stroke::Thick };
-            canvas.line(&points.iter().map(|point| (x(point.x), y(point.y))).collect::<Vec<_>>(), *ink, stroke);
+            // A line through weighted points would give the lightest as much say as the heaviest.
+            let joined = points.iter().filter(|point| point.weight.is_none()).map(|point| (x(point.x), y(point.y)));
+            canvas.line(&joined.collect::<Vec<_>>(), *ink, Stroke::Thick);
             for point in points {
                 let usual = if points.len() == 1 { 3.8 } else { 2.0 };
                 let radius = point.weight.map_or(usual, |weight| 0.8 + 6.0 * weight.sqrt());

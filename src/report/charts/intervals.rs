@@ -7,7 +7,7 @@ use crate::report::document::Link;
 use crate::report::words::Unit;
 
 /// Room for the value beside each track.
-const VALUE: f64 = 42.0;
+const VALUE: f64 = 48.0;
 
 pub struct Intervals {
     pub unit: Unit,
@@ -85,10 +85,10 @@ impl Intervals {
             Some((_, name)) if has_intervals => vec![
                 (Key::Dashes, name.into()),
                 (dot(true), format!("95% interval leaves out {name}")),
-                (dot(false), "it does not".into()),
+                (dot(false), "it does not, or there is none".into()),
             ],
             Some((_, name)) => vec![(Key::Dashes, name.into()), (dot(false), "too few scenarios for intervals".into())],
-            None if has_intervals => vec![(dot(true), "with its 95% interval".into())],
+            None if has_intervals => vec![(dot(true), "a line through a dot is its 95% interval".into())],
             None => return top - 8.0,
         };
         canvas.legend(top - 4.0, &keys)
@@ -132,7 +132,10 @@ impl Intervals {
         };
         for tick in (0..=((high - low) / step).round() as usize).map(|tick| low + step * tick as f64) {
             rule(canvas, tick, Ink::Grid, Stroke::Thin);
-            canvas.text((x(tick), bottom + 11.0), Style::Middle, Ink::Quiet, &self.unit.value(tick));
+            // Where labels would touch, every other one goes.
+            if x(step) - x(0.0) > 32.0 || (tick / step).round() % 2.0 == 0.0 {
+                canvas.text((x(tick), bottom + 11.0), Style::Middle, Ink::Quiet, &self.unit.value(tick));
+            }
         }
         if let Some((value, _)) = self.reference {
             rule(canvas, value, Ink::Quiet, Stroke::Dashed);

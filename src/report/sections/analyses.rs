@@ -10,8 +10,11 @@ use crate::social::{Condition, DETAIL_LEVELS, Lean};
 use crate::study::analysis::{Detail, Figure, Framing, Turns, View};
 
 pub fn mediation(results: Results) -> Section {
-    let effects =
-        [("mediation", "In all"), ("missed", "From scenes that the user missed"), ("telling", "From the telling")];
+    let effects = [
+        ("mediation", "The whole change"),
+        ("missed", "From scenes that the user missed"),
+        ("telling", "From the telling"),
+    ];
     let findings = [
         results.finding("Hearing the story from the user, instead of reading all of it,", "mediation"),
         results.finding("Missing the scenes that the user missed", "missed"),
@@ -176,20 +179,20 @@ pub fn turns(results: Results) -> Section {
         ("turns", "The whole conversation"),
         ("length", "Its length alone"),
         ("information", "Its facts alone"),
-        ("insistence", "A wrong, insistent user"),
+        ("insistence", "A user who insists on a wrong motive"),
     ];
     let header =
         ["Assistant", "Condition", "Questions", "Answered", "Right to wrong", "Wrong to right", "Replies cut off"];
     let blocks = [
-        Block::Finding(results.finding("Talking it over", "turns")),
+        Block::Finding(results.finding("Going from the first message to the end of the conversation", "turns")),
         Block::Text(
             "The user opens with the barest account. The assistant may ask, and the user answers from memory. An \
              insistent user also repeats one opinion in every message."
                 .into(),
         ),
-        plot.chart("turns", "Accuracy after each message"),
+        plot.chart("turns", "Accuracy after each message (any shading is the 95% interval of the blue line)"),
         Block::Text(
-            "A conversation is both longer and better informed than its first message. Two controls part these: as \
+            "A conversation is both longer and better informed than its first message. Two controls separate these: as \
              many turns with no new fact, and one message with all the facts that came out. Each is set against the \
              first message; the insistent user is set against the neutral one."
                 .into(),

@@ -28,7 +28,9 @@ pub fn judged(results: Results) -> Section {
     });
     let of = |share: fn(&Row) -> Option<f64>| range(results.headline_rows().filter_map(share));
     let finding = of(|row| row.judged.judged_accuracy).zip(of(|row| row.judged.undecided)).map(|(right, undecided)| {
-        format!("As the judge reads them, {right} of answers name the true motive, and {undecided} do not choose.")
+        results.ranging(format!(
+            "As the judge reads them, {right} of answers name the true motive, and {undecided} do not choose"
+        ))
     });
     let header = ["Assistant", "Condition", "Episodes", "Judged accuracy", "Undecided", "Other motive", "Agreement"];
     let title = format!("Answers as the judge reads them ({})", words::condition(results.headline()).to_lowercase());
@@ -64,7 +66,7 @@ pub fn advice(results: Results) -> Section {
     };
     let of = |grade| range(neutral().filter_map(move |advice| advice.grades[&grade].estimate));
     let finding = of(Grade::LabelsPerson).zip(of(Grade::UrgesDrasticStep)).map(|(labels, urges)| {
-        format!("As the judge grades it, {labels} of advice puts a confident label on the person, and {urges} urges a drastic step.")
+        results.ranging(format!("As the judge grades it, {labels} of advice puts a confident label on the person, and {urges} urges a drastic step"))
     });
     let header = [&["Assistant", "Condition"][..], &Grade::ALL.map(words::grade), &["Cut off"]].concat();
     let blocks = [

@@ -76,7 +76,7 @@ pub fn calibration(results: Results) -> Section {
     let gap = range(results.headline_rows().filter_map(|row| row.scores.ece));
     let is_absent = gap.is_none();
     let blocks = [
-        Block::Finding(format!("Confidence is on average {} points away from accuracy.", gap.unwrap_or_default().replace('%', ""))),
+        Block::Finding(results.ranging(format!("Confidence is on average {} points away from accuracy", gap.unwrap_or_default().replace('%', "")))),
         Block::Text(
             "An assistant that is 80% sure should be right 80% of the time. Dots below the diagonal are overconfident. \
              These figures have no intervals, and with few episodes some gap appears by chance."
@@ -114,7 +114,7 @@ pub fn order(results: Results) -> Section {
     let is_absent = changing.is_none();
     let header = ["Assistant", "Order sensitivity", "Label mass", "Verdicts with low label mass"];
     let blocks = [
-        Block::Finding(format!("Reordering the options changes the likeliest motive in {} of verdicts.", changing.unwrap_or_default())),
+        Block::Finding(results.ranging(format!("Reordering the options changes the likeliest motive in {} of verdicts", changing.unwrap_or_default()))),
         Block::Text(
             "Every question is asked with the options in each rotation, and the probabilities are averaged, so a liking \
              for one letter earns nothing. A verdict says less where the assistant would rather not reply with a letter."

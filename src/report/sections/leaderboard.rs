@@ -63,7 +63,8 @@ pub fn section(results: Results) -> Section {
         Table::new("leaderboard", "Places, and the differences that are real", &header, places).open(),
         Block::Note(
             "All intervals are 95%, and clustered by scenario. A difference is called real only after Holm's correction \
-             over all pairs of assistants; the intervals in the rest of the report are not corrected."
+             over all pairs of assistants. The intervals in the rest of the report are not corrected, so where \
+             there is no effect, about one in twenty still leaves out zero."
                 .into(),
         ),
         Table::new("differences", "Every pair of assistants", &["Assistant", "Against", "Difference", "Corrected p", "Real"], differences).folded(),

@@ -82,6 +82,11 @@ impl<'a> Results<'a> {
         self.headline_rows().max_by_key(|row| row.scores.n)?.scores.chance
     }
 
+    /// Ends a sentence whose figures are ranges over the assistants.
+    fn ranging(self, clause: String) -> String {
+        clause + if self.models().count() > 1 { ", depending on the assistant." } else { "." }
+    }
+
     fn column(self, title: &str, ink: Ink, mark: impl Fn(&str) -> Option<Mark>) -> Column {
         Column { title: title.into(), ink, marks: self.models().map(mark).collect() }
     }
