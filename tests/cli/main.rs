@@ -5,6 +5,7 @@ mod eval;
 mod gguf;
 mod infer;
 mod models;
+mod report;
 mod run;
 mod scenarios;
 #[path = "../fixtures/tiny_model.rs"]
