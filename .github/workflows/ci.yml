@@ -12,12 +12,16 @@ jobs:
       - run: rustup update stable && rustup default stable
       - run: .ci/run
 
-  # Runs the NEON kernels, and builds the Metal backend.
+  # Runs the NEON kernels, builds the Metal backend, and compiles its kernels.
   macos:
     runs-on: macos-latest
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - run: rustup update stable && rustup default stable
+      - run: |
+          for file in kernels/metal/*.metal; do
+            xcrun -sdk macosx metal -include kernels/metal/prelude.h -c "$file" -o "$RUNNER_TEMP/kernels.air"
+          done
       - run: cargo clippy --release --locked --features metal --all-targets -- -D warnings
       - run: cargo test --release --locked --features metal

@@ -1,13 +1,14 @@
 // Operations on one token's activations. Rows are `pairs` words of two bf16 values.
 #pragma once
 
-// sum = x + delta, and out = its RMS norm. With a null `delta`, only the norm of x. A block a row.
-KERNEL add_norm(const u32* x, const u32* delta, const u32* weight, u32* sum, u32* out, u32 pairs, float epsilon) {
+// sum = x + delta, and out = its RMS norm. Unless it `adds`, only the norm of x. A block a row.
+KERNEL add_norm(const u32* x, const u32* delta, const u32* weight, u32* sum, u32* out, u32 adds, u32 pairs,
+                float epsilon) {
     size_t row = size_t(blockIdx.x) * pairs;
     float squares = 0;
     for (u32 at = threadIdx.x; at < pairs; at += blockDim.x) {
         u32 value = x[row + at];
-        if (delta) {
+        if (adds) {
             u32 more = delta[row + at];
             value = sum[row + at] = pack(low(value) + low(more), high(value) + high(more));
         }
@@ -15,7 +16,7 @@ KERNEL add_norm(const u32* x, const u32* delta, const u32* weight, u32* sum, u32
     }
     float scale = 1.0f / sqrtf(over_block(squares, Sum()) / (2 * pairs) + epsilon);
     for (u32 at = threadIdx.x; at < pairs; at += blockDim.x) {
-        u32 value = (delta ? sum : x)[row + at];
+        u32 value = (adds ? sum : x)[row + at];
         out[row + at] = pack(low(value) * scale * low(weight[at]), high(value) * scale * high(weight[at]));
     }
 }

@@ -95,9 +95,8 @@ fn examine(device: DeviceChoice) -> Result<Device> {
         }
     };
     let mut checks = vec![check("candle", &[])];
-    if matches!(device, DeviceChoice::Cuda(_)) {
-        checks.extend(KernelGroup::ALL.map(|group| check(group.name(), &[group])));
-    }
+    let groups = if device == DeviceChoice::Cpu { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
+    checks.extend(groups.iter().map(|group| check(group.name(), &[*group])));
     let kernels = Kernels::candle(device, &[])?;
     Ok(Device { name: device.to_string(), hardware: kernels.hardware()?, free_bytes: kernels.free_bytes()?, checks })
 }

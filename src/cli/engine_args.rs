@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::output::note;
 use super::progress;
-use crate::engine::{DeviceChoice, KernelGroup, Kernels, Meter, Options, Precision};
+use crate::engine::{DeviceChoice, Kernels, Meter, Options, Precision};
 use crate::error::{Error, Result};
 use crate::models::Downloads;
 use crate::runtime::Runtime;
@@ -51,7 +51,7 @@ impl EngineArgs {
             precision: self.precision,
             max_batch: self
                 .max_batch
-                .map_or(if kernels.has(KernelGroup::Attention) { 256 } else { 64 }, |most| most.get().into()),
+                .map_or(if kernels.takes_large_steps() { 256 } else { 64 }, |most| most.get().into()),
             kernels,
             thinking: self.thinking.map(|tokens| tokens.get().into()),
             threads: self.threads,

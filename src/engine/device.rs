@@ -55,17 +55,19 @@ impl fmt::Display for DeviceChoice {
     }
 }
 
-/// CUDA kernels that are checked, and given up for their twins, together.
+/// GPU kernels that are checked, and given up for their twins, together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum KernelGroup {
     Rowwise,
     Attention,
     Sampling,
     Experts,
+    /// candle's own, for quantised weights. Without them, weights are widened as they load.
+    Quantised,
 }
 
 impl KernelGroup {
-    pub const ALL: [Self; 4] = [Self::Rowwise, Self::Attention, Self::Sampling, Self::Experts];
+    pub const ALL: [Self; 5] = [Self::Rowwise, Self::Attention, Self::Sampling, Self::Experts, Self::Quantised];
 
     /// The attention kernels are compiled for these. Other models attend through the twin.
     pub const HEAD_DIMS: [usize; 3] = [64, 128, 256];
@@ -76,6 +78,7 @@ impl KernelGroup {
             Self::Attention => "attention",
             Self::Sampling => "sampling",
             Self::Experts => "experts",
+            Self::Quantised => "quantised",
         }
     }
 }
@@ -84,7 +87,7 @@ impl KernelGroup {
 #[derive(Debug, Clone)]
 pub enum Kernels {
     Cpu(Isa),
-    /// Plain candle operations, but for these groups of our CUDA kernels.
+    /// Plain candle operations, but for these groups of GPU kernels.
     Candle(Device, Vec<KernelGroup>),
 }
 
@@ -117,8 +120,8 @@ impl Kernels {
             return Self::on_cpu(forced);
         }
         // Closed again during the check, as a GPU in exclusive mode serves one process at a time.
-        let is_cuda = open(device)?.is_cuda();
-        let wanted = if is_cuda && forced != Some("candle") { &KernelGroup::ALL[..] } else { &[] };
+        drop(open(device)?);
+        let wanted = if forced == Some("candle") { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
         let groups = sound_groups(wanted, &|groups| check_in_child(device, groups), note).map_err(|cause| {
             Error::failure(format!("{device} does not compute correctly, even with plain candle operations: {cause}"))
                 .help("check the driver with `hearsay doctor`, or use --device cpu")
@@ -128,7 +131,12 @@ impl Kernels {
 
     /// Unchecked.
     pub fn candle(device: DeviceChoice, groups: &[KernelGroup]) -> Result<Self> {
-        Ok(Self::Candle(open(device)?, groups.into()))
+        let device = open(device)?;
+        #[cfg(feature = "cuda")]
+        if let Device::Cuda(device) = &device {
+            Cuda(device.clone()).keep_memory()?;
+        }
+        Ok(Self::Candle(device, groups.into()))
     }
 
     fn on_cpu(forced: Option<&str>) -> Result<Self> {
@@ -150,6 +158,11 @@ impl Kernels {
 
     pub fn has(&self, group: KernelGroup) -> bool {
         matches!(self, Self::Candle(_, groups) if groups.contains(&group))
+    }
+
+    /// Whether steps should be large. A Mac shares its memory and its GPU with the desktop, so its stay small.
+    pub fn takes_large_steps(&self) -> bool {
+        matches!(self, Self::Candle(device, _) if device.is_cuda()) && self.has(KernelGroup::Attention)
     }
 
     /// Names everything about the backend that can change a reply.
@@ -177,6 +190,16 @@ impl Kernels {
         }
         let what = sysinfo::RefreshKind::nothing().with_cpu(sysinfo::CpuRefreshKind::nothing());
         Ok(sysinfo::System::new_with_specifics(what).cpus().first().map_or("", |cpu| cpu.brand()).into())
+    }
+
+    /// Gives the device what this thread has freed.
+    pub fn return_memory(&self) -> Result<()> {
+        match self {
+            Self::Cpu(_) => Ok(()),
+            #[cfg(feature = "cuda")]
+            Self::Candle(Device::Cuda(device), _) => Cuda(device.clone()).return_memory(),
+            Self::Candle(device, _) => Ok(device.synchronize()?),
+        }
     }
 
     pub fn free_bytes(&self) -> Result<u64> {
@@ -231,7 +254,11 @@ fn sound_groups(
         match check(&[&sound[..], &[*group]].concat()) {
             Ok(()) => sound.push(*group),
             Err(cause) => {
-                note(format!("warning: the {} kernels failed their check ({cause}); using slower ones", group.name()))
+                let instead = match group {
+                    KernelGroup::Quantised => "weights will be held at full size",
+                    _ => "using slower ones",
+                };
+                note(format!("warning: the {} kernels failed their check ({cause}); {instead}", group.name()))
             }
         }
     }
@@ -271,7 +298,7 @@ mod tests {
             sound_groups(&KernelGroup::ALL, &check, &|warning| warnings.borrow_mut().push(warning))
         };
         assert_eq!(choose(|_| false), Ok(KernelGroup::ALL.into()));
-        assert_eq!(choose(|groups| groups.contains(&Attention)), Ok(vec![Rowwise, Sampling, Experts]));
+        assert_eq!(choose(|groups| groups.contains(&Attention)), Ok(vec![Rowwise, Sampling, Experts, Quantised]));
         assert_eq!(choose(|_| true), Err("wrong".into()));
         assert_eq!(warnings.take(), ["warning: the attention kernels failed their check (wrong); using slower ones"]);
     }

@@ -8,7 +8,7 @@ mod config;
 mod cpu;
 mod decoder;
 mod device;
-#[cfg(any(feature = "cuda", all(test, target_os = "linux")))]
+#[cfg(any(feature = "cuda", feature = "metal", all(test, target_os = "linux")))]
 mod fused;
 mod layout;
 mod math;
@@ -51,7 +51,12 @@ const DEFAULT_THINKING: usize = 4096;
 
 /// Fails unless `kernels` agree with the CPU's on small random models.
 pub fn self_check(kernels: &Kernels) -> Result<()> {
-    options::with_backend!(kernels, Precision::Auto, backend => self_check::compare_with_cpu(backend, &self_check::models()))
+    options::with_backend!(kernels, Precision::Auto, backend => {
+        if kernels.has(KernelGroup::Quantised) {
+            self_check::compare_quantised(&backend(), |weight| weight)?;
+        }
+        self_check::compare_with_cpu(backend, &self_check::models())
+    })
 }
 
 /// One model. Its weights load on first use, so a run that finds every call in the cache never reads them.

@@ -2,8 +2,8 @@
 
 use candle_core::DType;
 
-use super::device::Kernels;
-use super::portable::Portable;
+use super::device::{KernelGroup, Kernels};
+use super::portable::{Portable, Storage};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Precision {
@@ -29,12 +29,16 @@ impl Precision {
     }
 
     /// The portable backend has one format for dense weights, activations and pages.
-    pub(super) fn portable(self, device: &candle_core::Device) -> Portable {
+    pub(super) fn portable(self, device: &candle_core::Device, groups: &[KernelGroup]) -> Portable {
         let is_narrow = self == Self::Bf16 || self != Self::F32 && !device.is_cpu();
         Portable {
             device: device.clone(),
             dtype: if is_narrow { DType::BF16 } else { DType::F32 },
-            quantise: self == Self::Q8,
+            storage: match self {
+                _ if !device.is_cpu() && !groups.contains(&KernelGroup::Quantised) => Storage::Widened,
+                Self::Q8 => Storage::Quantised,
+                _ => Storage::AsStored,
+            },
         }
     }
 }
@@ -69,14 +73,25 @@ macro_rules! with_backend {
                 if $precision != $crate::engine::Precision::F32 =>
             {
                 let $backend = || $crate::engine::fused::Fused {
-                    twin: $precision.portable(device),
+                    twin: $precision.portable(device, groups),
                     launcher: std::sync::Arc::new($crate::engine::fused::cuda::Cuda(cuda.clone())),
                     groups: groups.clone(),
                 };
                 $body
             }
-            Kernels::Candle(device, _) => {
-                let $backend = || $precision.portable(device);
+            #[cfg(feature = "metal")]
+            Kernels::Candle(device @ candle_core::Device::Metal(metal), groups)
+                if $precision != $crate::engine::Precision::F32 =>
+            {
+                let $backend = || $crate::engine::fused::Fused {
+                    twin: $precision.portable(device, groups),
+                    launcher: std::sync::Arc::new($crate::engine::fused::metal::Metal::new(metal, groups)),
+                    groups: groups.clone(),
+                };
+                $body
+            }
+            Kernels::Candle(device, groups) => {
+                let $backend = || $precision.portable(device, groups);
                 $body
             }
         }

@@ -16,8 +16,17 @@ use crate::models::{Format, Weight};
 pub struct Portable {
     pub device: Device,
     pub dtype: DType,
-    /// Hold matrices at 8 bits, unless they are quantised already.
-    pub quantise: bool,
+    pub storage: Storage,
+}
+
+/// How matrices are held.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storage {
+    AsStored,
+    /// At 8 bits, unless they are quantised already.
+    Quantised,
+    /// Never quantised, for a device whose kernels for that are faulty.
+    Widened,
 }
 
 pub enum Matrix {
@@ -59,7 +68,7 @@ impl Backend for Portable {
     }
 
     fn bytes_per_weight(&self, stored: Format) -> f64 {
-        match Some(stored).filter(|format| format.block_size() > 1).or(self.quantise.then_some(Format::Q8_0)) {
+        match self.quantised_format(stored) {
             Some(format) => format.type_size() as f64 / format.block_size() as f64,
             None => self.dtype.size_in_bytes() as f64,
         }
@@ -72,7 +81,7 @@ impl Backend for Portable {
     fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
         let is_quantised = |part: &Weight| part.format.block_size() > 1;
         let fits_blocks = parts[0].shape[1].is_multiple_of(Format::Q8_0.block_size());
-        if !(parts.iter().any(is_quantised) || self.quantise && fits_blocks) {
+        if !fits_blocks || parts.iter().all(|part| self.quantised_format(part.format).is_none()) {
             let parts = parts.iter().map(|part| Ok(part.to_tensor(self.workshop())?.to_dtype(self.dtype)?));
             return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.to_device(&self.device)?));
         }
@@ -161,6 +170,15 @@ impl Backend for Portable {
 }
 
 impl Portable {
+    fn quantised_format(&self, stored: Format) -> Option<Format> {
+        match self.storage {
+            Storage::Widened => None,
+            _ if stored.block_size() > 1 => Some(stored),
+            Storage::Quantised => Some(Format::Q8_0),
+            Storage::AsStored => None,
+        }
+    }
+
     /// Where long-lived tensors are made. Metal rounds those that it makes itself up to a power of two.
     fn workshop(&self) -> &Device {
         if self.device.is_metal() { &Device::Cpu } else { &self.device }

@@ -1,7 +1,9 @@
 //! Runs small random models on a backend and on the CPU kernels, and fails if they disagree. It takes
-//! a device through chunked prefill, shared and copied pages, split decoding, windows and sampling.
+//! a device through chunked prefill, shared and copied pages, split decoding, windows and sampling,
+//! and through a matrix in each quantised format.
 
-use candle_core::Tensor;
+use candle_core::quantized::QTensor;
+use candle_core::{DType, Device, Tensor};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -23,6 +25,16 @@ const VOCAB: u32 = 300;
 /// Of an output's log-probabilities, as a root mean square. Rounding to bf16 costs up to 0.03;
 /// attending to the wrong keys, more than 1.
 const TOLERANCE: f64 = 0.12;
+
+/// Of a product with quantised weights, as a share of its size. It allows for kernels that round the
+/// other factor to 8 bits too.
+const QUANTISED_TOLERANCE: f32 = 0.04;
+
+/// Every quantised format that a weight can have.
+const FORMATS: [Format; 10] = {
+    use Format::*;
+    [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
+};
 
 /// One for each head size of the attention kernels. Every expert is chosen, so rounding changes no route.
 pub fn models() -> [Value; 3] {
@@ -96,6 +108,34 @@ fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
     Ok(results)
 }
 
+/// Lookups and products, against the same weights widened on the CPU. `on_load` lets tests damage them.
+pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) -> Result<()> {
+    // Rows are no multiple of 512, to which candle's CUDA kernels read.
+    let (outputs, inputs, (device, dtype)) = (128, 768, backend.placement());
+    let values = |rows, seed| Tensor::from_vec(random(rows * inputs, seed), (rows, inputs), &Device::Cpu);
+    for format in FORMATS {
+        let stored = QTensor::quantize(&values(outputs, 1)?, format)?;
+        let weight = Weight { bytes: Box::new(stored.data()?.into_owned()), format, shape: vec![outputs, inputs] };
+        let (matrix, wide) = (backend.matrix(&[on_load(weight)])?, stored.dequantize(&Device::Cpu)?);
+        let ids = [127, 0, 5];
+        let mut pairs = vec![(backend.rows(&matrix, &ids)?, wide.index_select(&Tensor::new(&ids, &Device::Cpu)?, 0)?)];
+        // candle has other kernels for one row, for a few and for many.
+        for rows in [1, 5, 70] {
+            let x = values(rows, 2)?;
+            pairs.push((backend.linear(&x.to_dtype(dtype)?.to_device(device)?, &matrix)?, x.matmul(&wide.t()?)?));
+        }
+        for (ours, expected) in pairs {
+            let size = |tensor: Tensor| tensor.sqr()?.sum_all()?.sqrt()?.to_scalar::<f32>();
+            let error = size((ours.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - &expected)?)? / size(expected)?;
+            if error.is_nan() || error > QUANTISED_TOLERANCE {
+                let percent = 100.0 * error;
+                return Err(Error::failure(format!("{format:?} weights differ from the CPU's by {percent:.0}%")));
+            }
+        }
+    }
+    Ok(())
+}
+
 fn compare_sampling(backend: &impl Backend) -> Result<()> {
     let (device, dtype) = backend.placement();
     let case = |(temperature, top_k, top_p)| Sampling {
@@ -115,4 +155,37 @@ fn compare_sampling(backend: &impl Backend) -> Result<()> {
         return Err(Error::failure("sampled tokens differ from the CPU's"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::portable::{Matrix, Portable, Storage};
+
+    fn backend(storage: Storage) -> Portable {
+        Portable { device: Device::Cpu, dtype: DType::BF16, storage }
+    }
+
+    #[test]
+    fn the_check_of_quantised_weights_names_a_format_that_is_misread() {
+        compare_quantised(&backend(Storage::AsStored), |weight| weight).unwrap();
+        let swap_two_rows = |weight: Weight| {
+            let (mut bytes, row) = (weight.bytes.to_vec(), weight.bytes.len() / weight.rows());
+            if weight.format == Format::Q5K {
+                bytes[row..3 * row].rotate_left(row);
+            }
+            Weight { bytes: Box::new(bytes), ..weight }
+        };
+        let error = compare_quantised(&backend(Storage::AsStored), swap_two_rows).unwrap_err();
+        assert!(error.message.starts_with("Q5K weights differ"), "{error}");
+    }
+
+    #[test]
+    fn without_its_quantised_kernels_a_backend_widens_weights_and_counts_their_full_size() {
+        let widening = backend(Storage::Widened);
+        compare_quantised(&widening, |weight| weight).unwrap();
+        let weight = Weight { bytes: Box::new(vec![0; 34]), format: Format::Q8_0, shape: vec![1, 32] };
+        assert!(matches!(widening.matrix(&[weight]).unwrap(), Matrix::Dense(_)));
+        assert_eq!(widening.bytes_per_weight(Format::Q4K), 2.0);
+    }
 }

@@ -48,7 +48,7 @@ pub struct Blueprint {
 impl Blueprint {
     fn step_tokens(&self) -> usize {
         let Self { options, config, .. } = self;
-        let is_fused = options.kernels.has(KernelGroup::Attention)
+        let is_fused = options.kernels.takes_large_steps()
             && options.precision != Precision::F32
             && KernelGroup::HEAD_DIMS.contains(&config.heads.dim);
         options.max_batch.max(if is_fused { FUSED_STEP_TOKENS } else { STEP_TOKENS })
@@ -116,10 +116,8 @@ impl Worker {
                 Decoder::load(backend(), &layout, &get, limits.pages)
                     .and_then(|decoder| serve(decoder, &mut scheduler, &inbox, &meter, &name))
             });
-            if let Kernels::Candle(device, _) = &options.kernels {
-                // A GPU frees in this thread's stream. If that fails, the next model's check of free memory says so.
-                let _ = device.synchronize();
-            }
+            // A GPU frees in this thread's stream. If that fails, the next model's check of free memory says so.
+            let _ = options.kernels.return_memory();
             // Recorded before the scheduler and the inbox go, which is what wakes the callers.
             if let Err(error) = served {
                 report.get_or_init(|| Error { message: format!("`{name}` stopped: {error}"), ..error });

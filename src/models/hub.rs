@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use hf_hub::repository::RepoTreeEntry;
 use hf_hub::{HFClientSync, HFError};
 
 use super::files::{self, ModelFiles};
 use super::registry::known_models;
+use super::{hashes, resume};
 use crate::error::{Error, Result};
 
 /// Called with a file's name, its bytes so far and its bytes in all.
@@ -33,6 +35,12 @@ pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
 
 fn repo_folder(repo: &str) -> PathBuf {
     hf_hub::resolve_cache_dir().join(format!("models--{}", repo.replace('/', "--")))
+}
+
+/// The file that hf-hub and Python's tools lock while they write a blob.
+fn lock_of(repo: &str, blob: &Path) -> PathBuf {
+    let folder = hf_hub::resolve_cache_dir().join(".locks").join(hashes::file_name(&repo_folder(repo)));
+    folder.join(hashes::file_name(blob)).with_extension("lock")
 }
 
 pub fn snapshot_folder(repo: &str, commit: &str) -> PathBuf {
@@ -68,12 +76,29 @@ fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
         Err(HFError::EntryNotFound { .. }) => Ok(false),
         Err(error) => Err(explain(error)),
     };
+    let resume = |file: &str| {
+        let partials = resume::unfinished(&repo_folder(repo));
+        if partials.is_empty() || folder.join(file).exists() {
+            return Ok(());
+        }
+        // A mirror may not answer this, and can still serve the whole file.
+        let listed = remote.get_paths_info().paths(vec![file.into()]).revision(&commit).send();
+        let Ok([RepoTreeEntry::File { size, .. }]) = listed.as_deref() else { return Ok(()) };
+        let part = |range| {
+            let request = remote.download_file_to_bytes().filename(file).revision(&commit).range(range);
+            request.send().map(Vec::from).map_err(explain)
+        };
+        let report = |done| on_progress(&format!("{name}/{file}"), done, *size);
+        partials.iter().try_for_each(|partial| resume::finish(partial, &lock_of(repo, partial), *size, &part, &report))
+    };
     // Weights come last, so a snapshot with all its weights has every small file too.
     for file in files::SMALL_FILES {
         fetch_if_published(file)?;
     }
+    resume(files::SINGLE_WEIGHTS)?;
     if !fetch_if_published(files::SINGLE_WEIGHTS)? && fetch_if_published(files::WEIGHTS_INDEX)? {
         for shard in files::weight_file_names(&folder)? {
+            resume(&shard)?;
             fetch(&shard).map_err(explain)?;
         }
     }

@@ -7,6 +7,7 @@ mod gguf;
 pub mod hashes;
 mod hub;
 mod registry;
+mod resume;
 mod template;
 mod tokenizer;
 mod weights;

@@ -5,6 +5,7 @@ mod eval;
 mod gguf;
 mod infer;
 mod models;
+mod pull;
 mod report;
 mod run;
 mod scenarios;

@@ -1,10 +1,12 @@
-//! The launcher for a real GPU, and what the driver says about one.
+//! The launcher for an NVIDIA GPU, and what the driver says about one.
 
 use candle_core::cuda_backend::WrapErr;
+use candle_core::cuda_backend::cudarc::driver::result::mem_pool;
+use candle_core::cuda_backend::cudarc::driver::sys::{CUmemPool_attribute, CUmemoryPool};
 use candle_core::cuda_backend::cudarc::driver::{self, DevicePtr, LaunchConfig, PushKernelArg};
 use candle_core::{CudaDevice, DType, Storage, Tensor};
 
-use super::launch::Launcher;
+use super::launch::{Argument, Launcher};
 use crate::error::{Error, Result};
 
 const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
@@ -25,10 +27,34 @@ impl Cuda {
     }
 
     pub fn free_bytes(&self) -> Result<u64> {
-        let stream = self.0.cuda_stream();
-        // Freed memory returns to the device only once its stream has caught up.
-        stream.synchronize().w()?;
+        self.return_memory()?;
         Ok(driver::result::mem_get_info().w()?.0 as u64)
+    }
+
+    /// By default the pool gives up what has been freed at every wait, so each step would map its memory anew.
+    pub fn keep_memory(&self) -> Result<()> {
+        let Some(pool) = self.pool()? else { return Ok(()) };
+        let (threshold, mut bytes) = (CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
+        // SAFETY: the pool is this open device's, and the attribute is a u64.
+        Ok(unsafe { mem_pool::set_attribute(pool, threshold, (&raw mut bytes).cast()) }.w()?)
+    }
+
+    /// Gives the device all that has been freed.
+    pub fn return_memory(&self) -> Result<()> {
+        // Freed memory reaches the pool only once its stream has caught up.
+        self.0.cuda_stream().synchronize().w()?;
+        let Some(pool) = self.pool()? else { return Ok(()) };
+        // SAFETY: the pool is this open device's, and memory in use is never trimmed.
+        Ok(unsafe { mem_pool::trim_to(pool, 0) }.w()?)
+    }
+
+    /// Where candle's tensors come from, on a device that has pools.
+    fn pool(&self) -> Result<Option<CUmemoryPool>> {
+        let stream = self.0.cuda_stream();
+        let context = stream.context();
+        // SAFETY: the handle is that of an open device.
+        let pool = || unsafe { driver::result::device::get_mem_pool(context.cu_device()) };
+        Ok(context.has_async_alloc().then(pool).transpose().w()?)
     }
 }
 
@@ -44,13 +70,15 @@ impl Launcher for Cuda {
         })
     }
 
-    unsafe fn launch(&self, kernel: &str, grid: [u32; 2], threads: u32, arguments: &[u64]) -> Result<()> {
+    unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
         let function = self.0.get_or_load_custom_func(kernel, "hearsay", PTX)?;
+        let words = arguments.iter().map(|argument| argument.bits(self)).collect::<Result<Vec<_>>>()?;
         let mut launch = function.builder();
-        for argument in arguments {
-            launch.arg(argument);
+        for word in &words {
+            launch.arg(word);
         }
-        let shape = LaunchConfig { grid_dim: (grid[0], grid[1], 1), block_dim: (threads, 1, 1), shared_mem_bytes: 0 };
+        let [x, y, threads] = [grid[0], grid[1], threads].map(|count| count as u32);
+        let shape = LaunchConfig { grid_dim: (x, y, 1), block_dim: (threads, 1, 1), shared_mem_bytes: 0 };
         // SAFETY: the caller's conditions. The driver reads as many of a word's bytes as its parameter has.
         unsafe { launch.launch(shape) }.w()?;
         Ok(())

@@ -6,8 +6,18 @@ use crate::error::{Error, Result};
 
 pub enum Argument<'a> {
     Pointer(&'a Tensor),
-    Null,
     Word(u32),
+}
+
+#[cfg(any(feature = "cuda", all(test, target_os = "linux")))]
+impl Argument<'_> {
+    /// The argument in the low bytes of a word, for a launcher that passes tensors by address.
+    pub fn bits(&self, launcher: &impl Launcher) -> Result<u64> {
+        match self {
+            Self::Word(word) => Ok(u64::from(*word)),
+            Self::Pointer(tensor) => launcher.address(tensor),
+        }
+    }
 }
 
 impl<'a> From<&'a Tensor> for Argument<'a> {
@@ -34,30 +44,20 @@ pub trait Launcher: Send + Sync + std::fmt::Debug {
     fn base_address(&self, tensor: &Tensor) -> Result<u64>;
 
     fn address(&self, tensor: &Tensor) -> Result<u64> {
-        if !tensor.is_contiguous() {
-            return Err(Error::failure("the kernels need contiguous tensors"));
-        }
-        Ok(self.base_address(tensor)? + (tensor.layout().start_offset() * tensor.dtype().size_in_bytes()) as u64)
+        Ok(self.base_address(tensor)? + offset(tensor)? as u64)
     }
-
-    /// Each argument is in the low bytes of its word.
-    ///
-    /// # Safety
-    /// As for [`Launcher::run`].
-    unsafe fn launch(&self, kernel: &str, grid: [u32; 2], threads: u32, arguments: &[u64]) -> Result<()>;
 
     /// # Safety
     /// The arguments must be those of the kernel's signature, and its tensors as large as it takes them to be.
-    unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
-        let word = |argument: &Argument| match argument {
-            Argument::Null => Ok(0),
-            Argument::Word(word) => Ok(u64::from(*word)),
-            Argument::Pointer(tensor) => self.address(tensor),
-        };
-        let words = arguments.iter().map(word).collect::<Result<Vec<_>>>()?;
-        // SAFETY: the caller's conditions, passed on.
-        unsafe { self.launch(kernel, grid.map(|blocks| blocks as u32), threads as u32, &words) }
+    unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()>;
+}
+
+/// Bytes from the start of a tensor's storage to its first element.
+pub fn offset(tensor: &Tensor) -> Result<usize> {
+    if !tensor.is_contiguous() {
+        return Err(Error::failure("the kernels need contiguous tensors"));
     }
+    Ok(tensor.layout().start_offset() * tensor.dtype().size_in_bytes())
 }
 
 /// A tensor that a kernel is about to fill.

@@ -1,4 +1,4 @@
-//! The CUDA backend: matrix products through candle, and our own kernels for the rest, each launched
+//! The GPU backend: matrix products through candle, and our own kernels for the rest, each launched
 //! once for a whole batch. The portable backend is every kernel's twin, with the same KV layout.
 
 mod attention;
@@ -6,8 +6,10 @@ mod attention;
 pub mod cuda;
 mod experts;
 mod launch;
+#[cfg(feature = "metal")]
+pub mod metal;
 mod reading;
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests;
 
 use std::sync::Arc;
@@ -51,8 +53,10 @@ impl Fused {
         let (rows, pairs) = (x.dim(0)?, weight.elem_count() / 2);
         let like_x = || unwritten(x.shape(), DType::BF16, x.device());
         let (sum, out) = (if delta.is_some() { like_x()? } else { x.clone() }, like_x()?);
-        let delta = delta.map_or(Argument::Null, Argument::from);
-        let arguments = [x.into(), delta, weight.into(), (&sum).into(), (&out).into(), pairs.into(), epsilon.into()];
+        // Metal allows no null buffer, so `x` stands in for an absent delta.
+        let tensors = [x, delta.unwrap_or(x), weight, &sum, &out].map(Argument::from);
+        let numbers = [usize::from(delta.is_some()).into(), pairs.into(), epsilon.into()];
+        let arguments: Vec<_> = tensors.into_iter().chain(numbers).collect();
         // SAFETY: every tensor but the weight is `[rows, 2 * pairs]`.
         unsafe { self.launcher.run("add_norm", [rows, 1], pairs.next_multiple_of(WARP).min(THREADS), &arguments)? };
         Ok((sum, out))

@@ -1,4 +1,4 @@
-//! The CUDA backend and its kernels' own source, run in kernels/host/emulator.cpp.
+//! The GPU backend with its kernels' own CUDA and Metal source, run in the emulator of kernels/host.
 
 use std::ffi::{CString, c_char};
 use std::sync::{LazyLock, Mutex};
@@ -15,15 +15,38 @@ use crate::llm::Sampling;
 #[derive(Debug)]
 struct Emulator(Mutex<libloading::Library>);
 
-static EMULATOR: LazyLock<Arc<Emulator>> = LazyLock::new(|| {
+static CUDA: LazyLock<Arc<Emulator>> = LazyLock::new(|| emulator("kernels/host/cuda.cpp"));
+static METAL: LazyLock<Arc<Emulator>> = LazyLock::new(|| emulator("kernels/host/metal.cpp"));
+
+fn emulator(source: &str) -> Arc<Emulator> {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("emulator.so");
     let mut compiler = std::process::Command::new("c++");
-    compiler.args(["-std=c++17", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", "kernels/host/emulator.cpp", "-o"]);
+    compiler.args(["-std=c++17", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", source, "-o"]);
     assert!(compiler.arg(&library).current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
     // SAFETY: the library's initialisers only allocate.
     Arc::new(Emulator(Mutex::new(unsafe { libloading::Library::new(&library) }.unwrap())))
-});
+}
+
+/// Makes each function a test of the CUDA kernels, and one of the Metal kernels.
+macro_rules! in_both_languages {
+    ($($test:ident),+) => {
+        mod on_cuda {
+            $(#[test] fn $test() { super::$test(&super::CUDA) })+
+        }
+        mod on_metal {
+            $(#[test] fn $test() { super::$test(&super::METAL) })+
+        }
+    };
+}
+
+in_both_languages!(
+    rowwise_kernels_match_their_twins,
+    the_experts_kernel_matches_its_twin,
+    attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_windows,
+    the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods,
+    the_self_check_passes_the_kernels_in_a_whole_decoder_and_catches_one_that_does_nothing
+);
 
 impl Launcher for Emulator {
     fn base_address(&self, tensor: &Tensor) -> Result<u64> {
@@ -35,30 +58,25 @@ impl Launcher for Emulator {
         })
     }
 
-    unsafe fn launch(&self, kernel: &str, grid: [u32; 2], threads: u32, arguments: &[u64]) -> Result<()> {
+    unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
         type Launch = unsafe extern "C" fn(*const c_char, u32, u32, u32, *const u64, usize) -> bool;
         let (library, name) = (self.0.lock().unwrap(), CString::new(kernel).unwrap());
-        // SAFETY: this is the signature in emulator.cpp, and the rest is the caller's conditions.
+        let words = arguments.iter().map(|argument| argument.bits(self)).collect::<Result<Vec<_>>>()?;
+        let [x, y, threads] = [grid[0], grid[1], threads].map(|count| count as u32);
+        // SAFETY: this is the signature in emulator.hpp, and the rest is the caller's conditions.
         let ran = unsafe {
-            library.get::<Launch>(b"launch").unwrap()(
-                name.as_ptr(),
-                grid[0],
-                grid[1],
-                threads,
-                arguments.as_ptr(),
-                arguments.len(),
-            )
+            library.get::<Launch>(b"launch").unwrap()(name.as_ptr(), x, y, threads, words.as_ptr(), words.len())
         };
         ran.then_some(()).ok_or_else(|| Error::failure(format!("{kernel} was refused, or hung")))
     }
 }
 
 fn twin(dtype: DType) -> Portable {
-    Portable { device: Device::Cpu, dtype, quantise: false }
+    Portable { device: Device::Cpu, dtype, storage: portable::Storage::AsStored }
 }
 
-fn fused() -> Fused {
-    Fused { twin: twin(DType::BF16), launcher: EMULATOR.clone(), groups: KernelGroup::ALL.into() }
+fn fused(emulator: &Arc<Emulator>) -> Fused {
+    Fused { twin: twin(DType::BF16), launcher: emulator.clone(), groups: KernelGroup::ALL.into() }
 }
 
 /// The same values as bf16 and as f32.
@@ -78,9 +96,8 @@ fn assert_close(kernel: &Tensor, exact: &Tensor, tolerance: f32) {
     }
 }
 
-#[test]
-fn rowwise_kernels_match_their_twins() {
-    let (fused, exact) = (fused(), twin(DType::F32));
+fn rowwise_kernels_match_their_twins(emulator: &Arc<Emulator>) {
+    let (fused, exact) = (fused(emulator), twin(DType::F32));
     for width in [4, 132, 9000] {
         let [x, delta] = [1, 2].map(|seed| inputs(3, width, seed));
         let weight = <[_; 2]>::from(inputs(1, width, 3)).map(|weight| weight.squeeze(0).unwrap());
@@ -101,12 +118,11 @@ fn rowwise_kernels_match_their_twins() {
     }
 }
 
-#[test]
-fn the_experts_kernel_matches_its_twin() {
+fn the_experts_kernel_matches_its_twin(emulator: &Arc<Emulator>) {
     let (x, weights) = (inputs(90, 128, 1), [2, 3, 4].map(|seed| inputs(256, 128, seed)));
     let [ours, theirs] =
         [0, 1].map(|exact| weights.clone().map(|both| portable::Matrix::Dense(<[_; 2]>::from(both)[exact].clone())));
-    let product = experts::product(&**EMULATOR, &x.0, &Vec::from_iter(ours.iter().zip([1, 70, 19]))).unwrap().unwrap();
+    let product = experts::product(&**emulator, &x.0, &Vec::from_iter(ours.iter().zip([1, 70, 19]))).unwrap().unwrap();
     assert_close(
         &product,
         &twin(DType::F32).grouped_linear(&x.1, &Vec::from_iter(theirs.iter().zip([1, 70, 19]))).unwrap(),
@@ -125,8 +141,7 @@ fn batch(chunks: &[(usize, usize, &[usize])], copies: &[[usize; 3]]) -> Batch {
     batch
 }
 
-#[test]
-fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_windows() {
+fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_windows(emulator: &Arc<Emulator>) {
     let long: &[usize] = &[7, 3, 9, 10, 11, 12, 13, 14, 15, 16];
     // The second and third sequences take over a prefix that is computed, and copied, in this very step.
     let steps = [
@@ -139,7 +154,7 @@ fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_wi
             "hidden_size": 2, "intermediate_size": 2, "num_hidden_layers": 1,
             "num_attention_heads": query, "num_key_value_heads": kv, "head_dim": dim, "max_position_embeddings": 999,
         }));
-        let (config, fused, exact) = (config.unwrap(), fused(), twin(DType::F32));
+        let (config, fused, exact) = (config.unwrap(), fused(emulator), twin(DType::F32));
         let (heads, span) = (config.heads, Span { rope: 0, window });
         // The long sequence's middle pages are taken as computed. Slots that nobody has written hold NaN.
         let pool = |seed, dtype| {
@@ -161,8 +176,7 @@ fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_wi
     }
 }
 
-#[test]
-fn the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods() {
+fn the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods(emulator: &Arc<Emulator>) {
     let settings: Vec<_> = (0..24)
         .map(|case| Sampling {
             temperature: [0.0, 0.3, 1.0, 2.0][case % 4],
@@ -181,7 +195,8 @@ fn the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods() {
     let bad = Tensor::full(half::bf16::INFINITY, (1, 1), &Device::Cpu).unwrap();
     let logits = logits.slice_assign(&[26..27, 700..701], &bad).unwrap();
 
-    let (ours, hosts) = (fused().read(&logits, &wishes).unwrap(), twin(DType::BF16).read(&logits, &wishes).unwrap());
+    let (ours, hosts) =
+        (fused(emulator).read(&logits, &wishes).unwrap(), twin(DType::BF16).read(&logits, &wishes).unwrap());
     assert_eq!((&ours[..24], &ours[25..]), (&hosts[..24], &[Reading::State(Vec::new()), Reading::NotFinite][..]));
     let (Reading::Likelihoods(ours), Reading::Likelihoods(hosts)) = (&ours[24], &hosts[24]) else { panic!() };
     assert!(ours.len() == 3 && ours.iter().zip(hosts).all(|(a, b)| (a - b).abs() < 1e-5), "{ours:?} {hosts:?}");
@@ -189,24 +204,30 @@ fn the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods() {
 
 /// Drops the launches of one kernel.
 #[derive(Debug)]
-struct Skipping(&'static str);
+struct Skipping(&'static str, Arc<Emulator>);
 
 impl Launcher for Skipping {
     fn base_address(&self, tensor: &Tensor) -> Result<u64> {
-        EMULATOR.base_address(tensor)
+        self.1.base_address(tensor)
     }
 
-    unsafe fn launch(&self, kernel: &str, grid: [u32; 2], threads: u32, arguments: &[u64]) -> Result<()> {
+    unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
         // SAFETY: the caller's conditions, passed on.
-        if kernel == self.0 { Ok(()) } else { unsafe { EMULATOR.launch(kernel, grid, threads, arguments) } }
+        if kernel == self.0 { Ok(()) } else { unsafe { self.1.run(kernel, grid, threads, arguments) } }
     }
 }
 
-#[test]
-fn the_self_check_passes_the_kernels_in_a_whole_decoder_and_catches_one_that_does_nothing() {
-    self_check::compare_with_cpu(fused, &self_check::models()).unwrap();
-    self_check::compare_with_cpu(|| twin(DType::BF16), &self_check::models()).unwrap();
-    let broken =
-        || Fused { launcher: Arc::new(Skipping("copy_pages")), groups: vec![KernelGroup::Attention], ..fused() };
+fn the_self_check_passes_the_kernels_in_a_whole_decoder_and_catches_one_that_does_nothing(emulator: &Arc<Emulator>) {
+    self_check::compare_with_cpu(|| fused(emulator), &self_check::models()).unwrap();
+    let broken = || Fused {
+        launcher: Arc::new(Skipping("copy_pages", emulator.clone())),
+        groups: vec![KernelGroup::Attention],
+        ..fused(emulator)
+    };
     assert!(self_check::compare_with_cpu(broken, &self_check::models()[..1]).unwrap_err().message.contains("differ"));
+}
+
+#[test]
+fn the_self_check_passes_the_twins_in_bf16() {
+    self_check::compare_with_cpu(|| twin(DType::BF16), &self_check::models()).unwrap();
 }

@@ -1,0 +1,129 @@
+//! `models pull` against a mock hub on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+use sha2::Digest;
+
+use crate::{Desk, TinyModel};
+
+const COMMIT: &str = "0123456789012345678901234567890123456789";
+const SHARD: &str = "model-1.safetensors";
+const CUT_AT: usize = 10_000;
+
+#[derive(Default)]
+struct Hub {
+    /// The next download of the shard breaks off.
+    cuts: bool,
+    ignores_ranges: bool,
+    shard_bytes_sent: usize,
+}
+
+fn hash(bytes: &[u8]) -> String {
+    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Hub {
+    fn answer(&mut self, mut stream: TcpStream, files: &Path) {
+        let mut reader = BufReader::new(&stream);
+        let lines: Vec<_> = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        let header = |name: &str| lines.iter().find_map(|line| line.strip_prefix(name));
+        let [method, path, _] = lines[0].split(' ').collect::<Vec<_>>()[..] else { panic!("{lines:?}") };
+        let name = path.rsplit('/').next().unwrap();
+        let (mut status, mut body) = std::fs::read(files.join(name)).map_or((404, Vec::new()), |bytes| (200, bytes));
+        let etag = hash(&body);
+        if path.contains("/paths-info/") {
+            let length = header("content-length: ").unwrap().parse().unwrap();
+            let asked: Value = serde_json::from_reader(reader.take(length)).unwrap();
+            let name = asked["paths"][0].as_str().unwrap();
+            let entry = |file: std::fs::Metadata| json!({"type": "file", "oid": "", "path": name, "size": file.len()});
+            (status, body) = (200, json!(Vec::from_iter(files.join(name).metadata().map(entry))).to_string().into());
+        } else if let Some(range) = header("range: bytes=").filter(|_| !self.ignores_ranges) {
+            let (first, last) = range.split_once('-').unwrap();
+            (status, body) = (206, body[first.parse().unwrap()..=last.parse().unwrap()].into());
+        }
+        let fields = format!("content-length: {}\r\netag: \"{etag}\"\r\nx-repo-commit: {COMMIT}", body.len());
+        write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\n{fields}\r\n\r\n").unwrap();
+        if method == "GET" && name == SHARD {
+            if std::mem::take(&mut self.cuts) {
+                body.truncate(CUT_AT);
+            }
+            self.shard_bytes_sent += body.len();
+        }
+        if method != "HEAD" {
+            stream.write_all(&body).unwrap();
+        }
+    }
+}
+
+/// A machine whose first pull broke off inside a shard.
+struct Stopped {
+    desk: Desk,
+    hub: Arc<Mutex<Hub>>,
+    endpoint: String,
+    shard: Vec<u8>,
+}
+
+impl Stopped {
+    fn new() -> Self {
+        let (desk, listener) = (Desk::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let (files, hub) = (desk.path("served"), Arc::new(Mutex::new(Hub { cuts: true, ..Hub::default() })));
+        TinyModel { shards: 2, ..TinyModel::talker() }.write(&files);
+        let (endpoint, shard) =
+            (format!("http://{}", listener.local_addr().unwrap()), std::fs::read(files.join(SHARD)).unwrap());
+        let stopped = Self { desk, hub: hub.clone(), endpoint, shard };
+        std::thread::spawn(move || {
+            listener.incoming().map(Result::unwrap).for_each(|stream| hub.lock().unwrap().answer(stream, &files));
+        });
+        assert!(stopped.pull().unwrap_err().contains("run the same command again"));
+        assert_eq!(std::fs::read(stopped.partial()).unwrap(), stopped.shard[..CUT_AT]);
+        stopped
+    }
+
+    fn partial(&self) -> PathBuf {
+        self.desk.path(&format!("hub/models--our--talker/blobs/{}.incomplete", hash(&self.shard)))
+    }
+
+    /// The bytes of the shard that it took, or what it said on failing.
+    fn pull(&self) -> Result<usize, String> {
+        self.hub.lock().unwrap().shard_bytes_sent = 0;
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_hearsay"));
+        command.args(["models", "pull", "our/talker"]).current_dir(self.desk.path(""));
+        command.env_clear().env("HOME", self.desk.path("")).env("HF_HUB_CACHE", self.desk.path("hub"));
+        command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
+        let output = command.env("HF_ENDPOINT", &self.endpoint).output().unwrap();
+        if !output.status.success() {
+            return Err(String::from_utf8(output.stderr).unwrap());
+        }
+        let pulled = self.desk.path(&format!("hub/models--our--talker/snapshots/{COMMIT}/{SHARD}"));
+        assert!(std::fs::read(pulled).unwrap() == self.shard && !self.partial().exists());
+        Ok(self.hub.lock().unwrap().shard_bytes_sent)
+    }
+}
+
+#[test]
+fn a_stopped_pull_goes_on_inside_its_file() {
+    let stopped = Stopped::new();
+    // Another shard's leftover, and the 4,096 bytes that tell each from this shard.
+    let other = stopped.partial().with_file_name(format!("{}.incomplete", "0".repeat(64)));
+    std::fs::write(&other, [7; 5000]).unwrap();
+    let rest = stopped.shard.len() - CUT_AT;
+    assert!((rest + 4096..=rest + 2 * 4096).contains(&stopped.pull().unwrap()));
+    assert_eq!(std::fs::read(other).unwrap(), [7; 5000]);
+}
+
+#[test]
+fn after_a_damaged_start_or_from_a_server_without_ranges_the_file_is_downloaded_whole() {
+    let stopped = Stopped::new();
+    let mut start = stopped.shard[..CUT_AT].to_vec();
+    start[CUT_AT - 1] ^= 1;
+    std::fs::write(stopped.partial(), start).unwrap();
+    stopped.pull().unwrap();
+
+    let stopped = Stopped::new();
+    stopped.hub.lock().unwrap().ignores_ranges = true;
+    stopped.pull().unwrap();
+}
