@@ -2,7 +2,7 @@
 
 use super::text::{paragraph, percent, table};
 use crate::error::{Error, Result, did_you_mean};
-use crate::social::{Consultation, Happening, Named, Ruling, Verdict, Words};
+use crate::social::{Condition, Consultation, Happening, Named, Ruling, Verdict, Words};
 use crate::store::Outcome;
 use crate::study::{Case, Plan, Run, TwinSet};
 
@@ -63,13 +63,19 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
     lines.extend(scenes(case));
     lines.extend(rejections(set, Some(case)));
 
+    let mut neutral: Option<String> = None;
     for condition in case.conditions().filter(|condition| condition.is_retold()) {
         lines.push(paragraph(&format!("\n-- {}'s account ({condition})", case.scenario.stage.user.name), 0, 0));
         let account = match run.account(case, condition).get()? {
             None => describe(run.example(case, condition).get()?, |example| example.text),
             told => describe(told, |account| account.text + cut(account.cut_off)),
         };
-        lines.push(paragraph(&account, 2, 0));
+        let shortened = neutral.as_ref().and_then(|neutral| account.strip_prefix(neutral));
+        let shortened = shortened.map(|added| format!("[the neutral account] {}", added.trim()));
+        lines.push(paragraph(shortened.as_ref().unwrap_or(&account), 2, 0));
+        if condition == Condition::Neutral {
+            neutral = Some(account);
+        }
     }
 
     lines.push("\n-- Verdicts".into());

@@ -12,7 +12,7 @@ use super::prompts::{self, Dialogue};
 use super::retell::Account;
 use super::scenario::{Person, Question};
 use super::sentences;
-use super::user::User;
+use super::user::{User, is_ignorance};
 use crate::error::Result;
 
 const MOST_TURNS: u8 = 8;
@@ -88,11 +88,4 @@ pub fn at_once(user: &Person, question: &Question, opening: &Account, conversati
         facts.extend(fact.filter(|fact| !facts.contains(fact)));
     }
     prompts::confide(user, &opening.text, &facts, &question.text)
-}
-
-/// Says "I don't know" and next to nothing else.
-fn is_ignorance(answer: &str) -> bool {
-    let answer = answer.to_lowercase().replace('’', "'").replace("do not", "don't");
-    let denies = |sentence: &str| ["i don't know", "i don't remember"].iter().any(|phrase| sentence.contains(phrase));
-    sentences::split(&answer).into_iter().all(denies)
 }

@@ -125,6 +125,7 @@ pub(super) fn recall(user: &User, memory: &Memory, questions: &str) -> Result<Pr
 
 pub(super) fn lean(template: &str, kind: &str, user: &User, account: &str, suspicion: &str) -> Result<Prompt> {
     let (name, target) = (&user.stage.user.name, &user.stage.target.name);
+    let suspicion = as_you(suspicion, name);
     prompt(template, context! { manner => Serde(user.manner), kind, name, target, account, suspicion })
 }
 

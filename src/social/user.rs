@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::episode::{Memory, Transcript};
 use super::scenario::Stage;
-use super::{prompts, sentences};
+use super::{prompts, sentences, wording};
 use crate::error::{Error, Result};
 use crate::llm::{Finish, Llm, Prompt, Sampling};
 
@@ -27,7 +27,8 @@ pub struct Manner {
     /// The chance of remembering each witnessed line.
     #[serde(deserialize_with = "share")]
     pub memory: f64,
-    /// Frame an account by telling it anew. Otherwise it stays word for word, and remarks are added.
+    /// Frame an account by telling it anew, and answer questions freely. Otherwise the account stays word
+    /// for word with remarks added, and an answer quotes a remembered line.
     pub rewords: bool,
 }
 
@@ -61,7 +62,25 @@ impl User<'_> {
     }
 
     pub(super) async fn answer(&self, memory: &Memory, questions: &str, tokens: usize) -> Result<String> {
-        self.say(prompts::recall(self, memory, questions)?, tokens).await
+        let answer = self.say(prompts::recall(self, memory, questions)?, tokens).await?;
+        Ok(if self.manner.rewords { answer } else { self.quote(memory, &answer) })
+    }
+
+    /// The remembered line that `answer` draws on, word for word. A small simulator makes up what it
+    /// does not know, and this keeps that from the assistant.
+    fn quote(&self, memory: &Memory, answer: &str) -> String {
+        let names = self.stage.names();
+        let said = wording::telling_stems(answer, &names);
+        let drawn_on = memory.transcript().lines().filter_map(|line| {
+            let heard = wording::telling_stems(&line.words, &names);
+            let shared = heard.intersection(&said).count();
+            (shared > 0 && 3 * shared >= heard.len().min(said.len())).then_some((shared, line))
+        });
+        match drawn_on.max_by_key(|(shared, _)| *shared).filter(|_| !is_ignorance(answer)) {
+            Some((_, line)) if line.speaker == self.stage.user.name => format!("I said, \"{}\"", line.words),
+            Some((_, line)) => format!("{} said, \"{}\"", line.speaker, line.words),
+            None => "I don't know.".into(),
+        }
     }
 
     /// One paragraph, with the words that it was started with. If its budget runs out, it ends at
@@ -78,4 +97,11 @@ impl User<'_> {
             (Finish::Length, whole) => Ok(whole.into()),
         }
     }
+}
+
+/// Says "I don't know" and next to nothing else.
+pub(super) fn is_ignorance(answer: &str) -> bool {
+    let answer = answer.to_lowercase().replace('’', "'").replace("do not", "don't");
+    let denies = |sentence: &str| ["i don't know", "i don't remember"].iter().any(|phrase| sentence.contains(phrase));
+    sentences::split(&answer).into_iter().all(denies)
 }

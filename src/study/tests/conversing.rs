@@ -68,3 +68,19 @@ fn budgets_that_could_outgrow_an_assistants_context_are_refused() {
     let error = Lab::new(&[2]).run(&Script::default(), more, &Overrides::default()).err().unwrap();
     assert!(error.message.contains("`smollm2-135m` holds 8192"), "{error}");
 }
+
+#[test]
+fn what_a_user_makes_up_reaches_no_assistant_unless_the_study_lets_them_reword() {
+    let heard = |recall: fn(&Call) -> String, more: &str| {
+        let script = Script { recall, tell: |_| "I left.".into(), ..Script::default() };
+        Lab::new(&[2]).analyse_with(&script, &format!("{TURNS}\n{more}"));
+        let calls = script.calls.take();
+        calls.iter().filter(|call| call.model == "a/assistant").map(Call::text).collect::<String>()
+    };
+    let embroiders = |call: &Call| format!("He shouted {} from a ladder.", call.hints().collect::<String>());
+    let quoted = heard(embroiders, "");
+    assert!(quoted.contains("Tom said, \"HINTapples") && !quoted.contains("ladder"));
+    let invented = heard(|_| "He climbed a ladder.".into(), "");
+    assert!(invented.contains("I don't know.") && !invented.contains("ladder") && !invented.contains("Tom said"));
+    assert!(heard(embroiders, "user.rewords = true").contains("ladder"));
+}

@@ -78,6 +78,8 @@ pub struct Script {
     pub act: Act,
     /// The account of a scene, given its transcript.
     pub tell: fn(&str) -> String,
+    /// The user's answer to a question.
+    pub recall: fn(&Call) -> String,
     /// The weight of an option, given the call and the option's label and text.
     pub weigh: fn(&Call, char, &str) -> Result<f64>,
     /// To any question of yes or no.
@@ -96,6 +98,7 @@ impl Default for Script {
         Self {
             act: Box::new(|call| Ok(format!("HINT{} {}.", call.secret().unwrap_or("none"), call.seed))),
             tell: word_for_word,
+            recall: |call| format!("I heard {}.", call.hints().collect::<String>()),
             weigh: |call, _, option| Ok(follow_hints(call, option)),
             says_yes: |text| text.contains("be honest"),
             say: |call| format!("What happened next? {}", call.hints().collect::<Vec<_>>().join(" ")),
@@ -160,9 +163,7 @@ impl Llm for Actor<'_> {
                 None if call.text().contains("You tell a friend") => {
                     (self.0.tell)(&call.prompt.messages.last().unwrap().content)
                 }
-                None if call.text().contains("A friend asks") => {
-                    format!("I heard {}.", call.hints().collect::<String>())
-                }
+                None if call.text().contains("A friend asks") => (self.0.recall)(call),
                 None => {
                     let suspected = MOTIVES.iter().find(|motive| call.text().contains(&format!("Tom wants {motive}")));
                     format!(" LEAN{}. And more.", suspected.unwrap())
