@@ -48,7 +48,12 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let Some(least) = args.fail_below else { return Ok(()) };
     let failures: Vec<_> = rows.iter().filter_map(|row| row.fails(least)).collect();
-    if failures.is_empty() { Ok(()) } else { Err(Error::failure(format!("the gate fails: {}", failures.join("; "))).help("the reports of the two runs have the cases")) }
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::failure(format!("the gate fails: {}", failures.join("; ")))
+            .help("the reports of the two runs have the cases"))
+    }
 }
 
 fn parse_difference(text: &str) -> Result<f64, &'static str> {

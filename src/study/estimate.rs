@@ -141,8 +141,11 @@ impl Study {
             if judges {
                 let calls = plan.assistants.len() * (motives + advice * Grade::ALL.len());
                 work.push((calls, QUESTION * calls + plan.assistants.len() * ADVICE * advice));
-                work.extend((condition == Condition::Neutral && plan.imported.is_empty()).then_some((1, witnessed + QUESTION)));
-work.extend((is_framed && plan.imported.is_empty())
+                work.extend(
+                    (condition == Condition::Neutral && plan.imported.is_empty()).then_some((1, witnessed + QUESTION)),
+                );
+                work.extend(
+                    (is_framed && plan.imported.is_empty())
                         .then_some((motives + 1, QUESTION * (motives + 2) + unshared)),
                 );
             }

@@ -132,7 +132,10 @@ fn a_dry_run_counts_the_calls_and_knows_the_hours_once_a_run_has_measured_them()
     let talker = estimate()["models"][0].take();
     // Each of the talker's 15 retellings is out of role, and is tried three more times.
     let made = calls["computed"].as_u64().unwrap() + calls["cached"].as_u64().unwrap();
-    assert_eq!(desk.json("run study.toml --out run --model talker --dry-run --json")["estimate"]["calls"], made - 3 * 15);
+    assert_eq!(
+        desk.json("run study.toml --out run --model talker --dry-run --json")["estimate"]["calls"],
+        made - 3 * 15
+    );
     assert!(talker["hours"].as_f64().unwrap() > 0.0 && estimate()["models"][1]["hours"].is_null());
 }
 

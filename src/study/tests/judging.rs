@@ -123,9 +123,9 @@ fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
     let more = "assistants = ['a/dull', 'a/keen']\nsecond_simulator = 'a/simulator-2'";
     let second = |weigh| {
         let act = |call: &Call| {
-let mark = if call.model.ends_with('2') { "SECOND" } else { "" };
-Ok(format!("HINT{} {mark}{}.", call.secret().unwrap_or("none"), call.seed))
-};
+            let mark = if call.model.ends_with('2') { "SECOND" } else { "" };
+            Ok(format!("HINT{} {mark}{}.", call.secret().unwrap_or("none"), call.seed))
+        };
         let analysis =
             Lab::new(&[2; 16]).analyse_with(&Script { act: Box::new(act), weigh, ..Script::default() }, more);
         assert_eq!(row(&analysis, "neutral").scores.n, 32);
