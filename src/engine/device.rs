@@ -120,7 +120,7 @@ impl Kernels {
             return Self::on_cpu(forced);
         }
         // Closed again during the check, as a GPU in exclusive mode serves one process at a time.
-        drop(open(device)?);
+        open(device)?;
         let wanted = if forced == Some("candle") { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
         let groups = sound_groups(wanted, &|groups| check_in_child(device, groups), note).map_err(|cause| {
             Error::failure(format!("{device} does not compute correctly, even with plain candle operations: {cause}"))

@@ -1,6 +1,7 @@
 //! A run's scores as tables for a terminal, opening with whether they can be trusted.
 
 use super::text::{paragraph, percent, percent_within, points_within, table};
+use super::words::counted;
 use crate::stats::LEAST_CLUSTERS;
 use crate::study::Analysis;
 use crate::study::analysis::{Comparison, EFFECTS, Effect, Figure, Row, Validity};
@@ -67,9 +68,9 @@ fn validity(validity: &Validity) -> String {
         ),
     );
     let simulated = format!(
-        "The episodes ({simulator}) have {} turns in {} twin sets.{}{}",
-        validity.turns,
-        sets.kept,
+        "The episodes, by {simulator}, have {} in {}.{}{}",
+        counted(validity.turns, "turn"),
+        counted(sets.kept, "twin set"),
         sentence(" Samples rejected", validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name()))),
         sentence(
             " Other sets",

@@ -125,7 +125,7 @@ pub(super) fn recall(user: &User, memory: &Memory, questions: &str) -> Result<Pr
 
 pub(super) fn lean(template: &str, kind: &str, user: &User, account: &str, suspicion: &str) -> Result<Prompt> {
     let (name, target) = (&user.stage.user.name, &user.stage.target.name);
-    let suspicion = as_you(suspicion, name);
+    let suspicion = as_me(suspicion, name);
     prompt(template, context! { manner => Serde(user.manner), kind, name, target, account, suspicion })
 }
 
@@ -145,15 +145,26 @@ fn as_remembered(events: &[Event], user: &User) -> Vec<String> {
     events.iter().map(recall).collect()
 }
 
-/// Puts "you" and "your" in the place of a name, wherever it stands as a word of its own.
 fn as_you(text: &str, name: &str) -> String {
+    with_pronouns(text, name, ["you", "your"])
+}
+
+/// An option as the user would say it, which small models otherwise copy with the user's name in it.
+/// The grammar need only be near: the simulator puts it in its own words.
+fn as_me(option: &str, name: &str) -> String {
+    let subjects = [("that me is ", "that I am "), ("that me has ", "that I have "), ("that me ", "that I ")];
+    subjects.into_iter().fold(with_pronouns(option, name, ["me", "my"]), |text, (from, to)| text.replace(from, to))
+}
+
+/// Puts a pronoun in the place of a name, wherever it stands as a word of its own.
+fn with_pronouns(text: &str, name: &str, [personal, possessive]: [&str; 2]) -> String {
     let (mut result, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once(name) {
         let is_word = !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric);
         let (word, after) = match after.strip_prefix("'s").or(after.strip_prefix("’s")) {
             _ if !is_word => (name, after),
-            Some(after) => ("your", after),
-            None => ("you", after),
+            Some(after) => (possessive, after),
+            None => (personal, after),
         };
         result.extend([before, word]);
         rest = after;
@@ -216,7 +227,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_whole_names_become_you() {
+    fn only_whole_names_become_pronouns() {
+        assert_eq!(as_me("Bo fears that Ann is after Ann's due.", "Ann"), "Bo fears that I am after my due.");
         assert_eq!(as_you("Anna meets Ann at Ann's desk.", "Ann"), "Anna meets you at your desk.");
     }
 

@@ -94,6 +94,8 @@ impl User<'_> {
             _ if text.is_empty() => Err(Error::call("the user said nothing")),
             (Finish::Stop, _) => Ok(text),
             (Finish::Length, "") => Ok(text + "…"),
+            // A quotation that was cut would take in whatever is said next.
+            (Finish::Length, whole) if whole.matches('"').count() % 2 == 1 => Ok(format!("{whole}\"")),
             (Finish::Length, whole) => Ok(whole.into()),
         }
     }
