@@ -37,8 +37,8 @@ pub fn run(args: &Args) -> Result<()> {
     let known: Vec<_> = rows.iter().map(|row| row.condition.to_string()).collect();
     if let Some(unknown) = args.conditions.iter().find(|name| !known.contains(name)) {
         let close = did_you_mean(unknown, known.iter().map(String::as_str));
-        return Err(Error::input(format!("the runs have no scored condition `{unknown}` in common"))
-            .help(format!("{close}Leave out --condition to see those that they have")));
+        return Err(Error::input(format!("the first run has no scored condition `{unknown}`"))
+            .help(format!("{close}Leave out --condition to see those that it has")));
     }
     rows.retain(|row| args.conditions.is_empty() || args.conditions.contains(&row.condition.to_string()));
     if args.json {

@@ -89,7 +89,9 @@ impl Imported {
         if record.condition.is_fixed() {
             self.items += 1;
             set.staging.conditions.insert(record.condition);
-            set.examples.insert((record.answer, record.condition), Example { text: record.text });
+            let Record { text, question, .. } = record;
+            let text = if text.contains(&question) { text } else { format!("{text}\n\n{question}") };
+            set.examples.insert((record.answer, record.condition), Example { text });
         } else {
             self.skipped += 1;
         }

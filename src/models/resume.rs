@@ -24,7 +24,7 @@ pub fn unfinished(repo_folder: &Path) -> Vec<PathBuf> {
 }
 
 /// Finishes `partial` if it is the start of the file of `size` bytes that `fetch` reads. If it is not,
-/// or the server ignores ranges, or the result has the wrong hash, the file is left to a whole download.
+/// or the server refuses or ignores ranges, or the result has the wrong hash, the file is left to a whole download.
 pub fn finish(
     partial: &Path,
     lock: &Path,
@@ -38,7 +38,7 @@ pub fn finish(
     // Whoever held the lock may have finished it.
     let Ok(mut file) = File::options().read(true).append(true).open(partial) else { return Ok(()) };
     let (mut done, mut head) = (file.metadata().map_err(writing)?.len(), [0; HEAD as usize]);
-    if done > size || file.read_exact(&mut head).is_err() || fetch(0..HEAD)? != head {
+    if done > size || file.read_exact(&mut head).is_err() || !fetch(0..HEAD).is_ok_and(|start| start == head) {
         return Ok(());
     }
     while done < size {

@@ -101,6 +101,8 @@ pub fn ranking(board: &Leaderboard, is_valid: bool) -> String {
         format!("{} finds the true motive in {scores} of episodes ({interval}).", first.model)
     } else if !is_valid {
         format!("{opening}; as the run is not shown to be valid, none is marked as better.")
+    } else if board.differences.iter().all(|difference| difference.p.is_none()) {
+        format!("{opening}; they share too few scenarios to test a difference.")
     } else if real == 0 {
         format!("{opening}, and no difference between them is larger than noise could make it.")
     } else {

@@ -104,6 +104,19 @@ impl User<'_> {
 /// Says "I don't know" and next to nothing else.
 pub(super) fn is_ignorance(answer: &str) -> bool {
     let answer = answer.to_lowercase().replace('’', "'").replace("do not", "don't");
-    let denies = |sentence: &str| ["i don't know", "i don't remember"].iter().any(|phrase| sentence.contains(phrase));
+    let denies = |sentence: &str| {
+        let adds_a_fact = sentence.contains(['"', '“']) || sentence.contains(" but ");
+        !adds_a_fact && ["i don't know", "i don't remember"].iter().any(|phrase| sentence.contains(phrase))
+    };
     sentences::split(&answer).into_iter().all(denies)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_fact_beside_a_denial_or_inside_a_quotation_is_still_a_fact() {
+        let answers =
+            ["I do not know why.", "I don't know why, but he hid it.", r#"Tom said, "I don't know. Ask Bo.""#];
+        assert_eq!(answers.map(super::is_ignorance), [true, false, false]);
+    }
 }

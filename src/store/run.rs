@@ -124,6 +124,12 @@ impl RunStore {
         Ok(())
     }
 
+    /// Results that a judge failed to give.
+    pub fn failures_of_judges(&self) -> Result<u32> {
+        let query = "SELECT count(*) FROM results WHERE judge <> '' AND failure IS NOT NULL";
+        self.database.with(|db| db.query_row(query, [], |row| row.get(0)))
+    }
+
     /// Absent for work that has not been done yet.
     pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<Outcome<T>>> {
         let query =

@@ -117,6 +117,10 @@ impl Run {
         for set in &study.imported {
             let Staging { id, scenario, .. } = &set.staging;
             pin("twin set", id, json!(set.staging));
+            for Episode { truth, transcript } in set.episodes.iter().filter(|e| !e.transcript.events().is_empty()) {
+                let (motive, events) = (&scenario.question.motives[truth.reveal()].id, json!(transcript).to_string());
+                pin("story", &format!("{id}/{motive}"), json!({"hash": blake3::hash(events.as_bytes()).to_string()}));
+            }
             for ((answer, condition), example) in &set.examples {
                 let (motive, text) = (&scenario.question.motives[*answer].id, blake3::hash(example.text.as_bytes()));
                 let value = json!({"twins": id, "condition": condition, "text": text.to_string()});
@@ -191,6 +195,10 @@ impl Run {
     /// Assistants that a command went on without, whether or not a later one ran them.
     pub fn skipped(&self) -> Result<Vec<String>> {
         self.0.settings("skipped")
+    }
+
+    pub fn failures_of_judges(&self) -> Result<u32> {
+        self.0.failures_of_judges()
     }
 
     pub fn twin_sets(&self, plan: &Plan) -> Result<Vec<TwinSet>> {

@@ -24,10 +24,14 @@ fn an_export_is_scored_with_no_simulator_to_the_verdicts_of_its_run() {
         assert!(["text", "options", "answer", "story", "origin", "domain"].iter().all(|key| example[key] == same[key]));
         assert_eq!(example["verdicts"][0]["probabilities"], same["verdicts"][1]["probabilities"]);
     }
-    let differences = desk.json("compare run again --fail-below 0 --json");
+    let differences = desk.json("compare run again --json");
     let is_zero = |row: &Value| row["estimate"] == 0.0 && row["n"] == 2 && row["reworded"] == 0 && row["b"] == "random";
     assert_eq!(differences["differences"].as_array().unwrap().iter().filter(|row| is_zero(row)).count(), 7);
-    desk.refuses("compare run again --condition neutral --fail-below 0.01", 1, &["gate fails", "random, neutral"]);
+    let gate = "compare run again --condition neutral --fail-below";
+    desk.stdout(&format!("{gate} 0 --model-b random"));
+    desk.refuses(&format!("{gate} 0.01 --model-b random"), 1, &["gate fails", "random, neutral"]);
+    desk.refuses(&format!("{gate} 0"), 1, &["talker, neutral, has no verdict on 2"]);
+    desk.refuses("compare run again --model-b random --fail-below 0", 1, &["random, turns, has no verdict"]);
     desk.refuses("compare run again --model-a randon", 2, &["did you mean `random`"]);
 }
 
@@ -37,9 +41,12 @@ fn the_starter_set_is_built_in_and_a_folder_takes_more_of_it_later() {
     assert_eq!(desk.json("eval starter --model random --out run --dry-run --json")["items"], 384);
     let eval =
         |limit| desk.json(&format!("eval starter --model random --out run --condition blind --limit {limit} --json"));
-    assert_eq!((&eval(1)["verdicts"], &eval(4)["verdicts"]), (&json!(1), &json!(4)));
+    assert_eq!(eval(1)["verdicts"], 1);
+    assert!(desk.json("report run --json")["warnings"][0].as_str().unwrap().contains("1 of the twin sets"));
+    assert_eq!(eval(4)["verdicts"], 4);
     eval(1);
     let report = desk.json("report run --json");
+    assert_eq!(report["warnings"], json!([]));
     assert_eq!((&report["results"][0]["n"], &report["results"][0]["accuracy"]), (&json!(4), &json!(0.5)));
     assert_eq!(
         (&report["validity"]["simulator"], &report["validity"]["valid"]),
@@ -69,4 +76,12 @@ fn a_broken_example_is_named_by_its_line_before_any_work() {
     desk.stdout("eval cases.jsonl --model random --judge talker --out run");
     desk.write("cases.jsonl", EXAMPLE.replace("Why?", "How?"));
     desk.refuses("eval cases.jsonl --model random --judge talker --out run", 2, &["another example `s/1/0/neutral`"]);
+}
+
+#[test]
+fn a_question_that_the_text_lacks_is_asked_after_it() {
+    let desk = Desk::new();
+    desk.write("cases.jsonl", EXAMPLE.replace(r#""Why?""#, r#""He left.", "question": "Why?""#));
+    desk.stdout("eval cases.jsonl --model random --out run");
+    assert_eq!(json_lines(&desk.stdout("export run --format jsonl --out -"))[0]["text"], "He left.\n\nWhy?");
 }

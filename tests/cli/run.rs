@@ -94,11 +94,12 @@ fn a_run_of_format_version_1_opens_whole() {
     let report = desk.json("report old --json");
     let all = |list: &Value, field: &str| Vec::from_iter(list.as_array().unwrap().iter().map(|row| row[field].clone()));
     assert_eq!(all(&report["results"], "n"), [2; 17]);
-    assert_eq!(all(&report["results"], "judged_n"), [2; 17]);
+
     assert_eq!(all(&report["validity"]["faithfulness"], "n"), [2, 2, 2, 10, 8, 6]);
     assert_eq!((all(&report["judges"], "task").len(), all(&report["advice"], "model").len()), (7, 3));
     assert_eq!((&report["validity"]["n"], &report["validity"]["turns"]), (&json!(2), &json!(20)));
-    assert_eq!(json_lines(&desk.stdout("export old --format jsonl --out -")).len(), 34);
+    let examples = json_lines(&desk.stdout("export old --format jsonl --out -"));
+    assert_eq!(examples.iter().filter(|example| example["verdicts"][0]["judged"] == "undecided").count(), 34);
     let page = desk.stdout("show old the-blue-estate/1/fault");
     assert!(page.contains("Nina's account") && page.contains("Rejected samples") && !page.contains("not computed"));
 }

@@ -44,7 +44,7 @@ fn standing(validity: &Validity) -> Block {
         letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
     };
     let headline = if validity.valid {
-        "Valid: the episodes show their motives without stating them."
+        "Valid: the episodes show their motives, and rarely state them."
     } else {
         "Not shown to be valid. Do not rank models by this run, and take its findings as provisional."
     };

@@ -20,7 +20,7 @@ pub struct Comparison {
     pub difference: Figure,
     /// Paired episodes whose examples have another text in each run.
     pub reworded: usize,
-    /// Episodes that the first run scored and the second failed on, or has not reached.
+    /// Episodes that the first run scored and the second failed on, has not reached, or does not have.
     pub lost: usize,
 }
 
@@ -56,7 +56,9 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     });
     let pairs: Vec<_> = match (&a?[..], &b?[..]) {
         ([a], [b]) => vec![(*a, *b)],
-        (a, b) => a.iter().filter(|name| b.contains(name)).map(|name| (*name, *name)).collect(),
+        (a, b) if !a.iter().any(|name| b.contains(name)) => Vec::new(),
+        // One that the second run lacks keeps its rows, so that it cannot slip through a gate.
+        (a, b) => a.iter().filter(|name| names[1].is_none() || b.contains(name)).map(|name| (*name, *name)).collect(),
     };
     if pairs.is_empty() {
         return Err(
@@ -65,15 +67,17 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     }
 
     let sets = [runs[0].twin_sets(&plans[0])?, runs[1].twin_sets(&plans[1])?];
+    let first: Vec<_> = sets[0].iter().filter(|set| !set.staging.is_second).collect();
     let is_shared = |set: &&TwinSet| {
-        let is_same = |other: &TwinSet| {
+        first.iter().any(|other| {
             other.staging.id == set.staging.id
                 && other.staging.scenario.question.options() == set.staging.scenario.question.options()
-        };
-        !set.staging.is_second && sets.iter().all(|sets| sets.iter().any(is_same))
+        })
     };
-    let cases: [Vec<Case>; 2] =
-        sets.each_ref().map(|sets| sets.iter().filter(is_shared).flat_map(TwinSet::cases).collect());
+    let cases: [Vec<Case>; 2] = [
+        first.iter().flat_map(|set| set.cases()).collect(),
+        sets[1].iter().filter(is_shared).flat_map(TwinSet::cases).collect(),
+    ];
     let mut rows = Vec::new();
     for (a, b) in pairs {
         let sheets = [Sheet::read(runs[0], &cases[0], a, &[])?, Sheet::read(runs[1], &cases[1], b, &[])?];
@@ -91,7 +95,7 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
             let (accuracy_a, accuracy_b) =
                 (first.paired(&second, |a, _| a.credit()).mean, first.paired(&second, |_, b| b.credit()).mean);
             let difference: Figure = second.minus(&first).into();
-            let lost = if View::all(&cases[1]).contains(&condition) { first.episodes.len() - difference.n } else { 0 };
+            let lost = first.episodes.len() - difference.n;
             rows.push(Comparison {
                 a: a.into(),
                 b: b.into(),
@@ -105,7 +109,7 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
         }
     }
     rows.retain(|row| row.difference.n + row.lost > 0);
-    if rows.is_empty() {
+    if rows.iter().all(|row| row.difference.n == 0) {
         return Err(Error::input("the runs have no scored episode in common")
             .help("both need the same scenarios, seeds and at least one of the same conditions"));
     }

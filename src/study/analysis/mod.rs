@@ -10,6 +10,7 @@ mod ranking;
 mod scores;
 mod sheet;
 mod validity;
+mod warnings;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -28,7 +29,7 @@ pub use self::validity::Validity;
 use super::plan::Plan;
 use super::run::{Case, Run, TwinSet};
 use crate::error::Result;
-use crate::models::family;
+
 use crate::social::{Condition, Lean, PLAIN};
 
 /// In every list, `model` is an assistant's name. Lists of an analysis that was not run are empty.
@@ -76,7 +77,8 @@ impl Analysis {
         if !second_sets.is_empty() {
             let cases: Vec<_> = second_sets.iter().flat_map(TwinSet::cases).collect();
             let (own, _) = Validity::of(run, &plan.judges, &second_sets)?;
-            let board = self::leaderboard(View::NEUTRAL, &self::sheets(run, &plan, &cases)?, own.valid);
+            let board =
+                self::leaderboard(View::NEUTRAL, &self::sheets(run, &plan, &cases)?, own.valid && validity.valid);
             second_simulator = Some(SecondSimulator::of(&leaderboard, validity.valid, board, own));
         }
         let assistants = || plan.assistants.iter().map(|assistant| &assistant.model);
@@ -84,7 +86,7 @@ impl Analysis {
         let models: Map<_, _> = roles.map(|name| Ok((name.clone(), run.provenance(name)?))).collect::<Result<_>>()?;
         let mut analysis = Self {
             judges: JudgeTrial::all(run, &plan.judges)?,
-            warnings: kinship(&plan),
+            warnings: warnings::all(run, &plan, &sheets, headline)?,
             skipped: run.skipped()?.into_iter().filter(|name| assistants().all(|model| model != name)).collect(),
             settings: run.settings()?,
             validity,
@@ -136,14 +138,4 @@ fn sheets<'a>(run: &Run, plan: &'a Plan, cases: &'a [Case]) -> Result<Vec<(&'a s
 
 fn leaderboard(view: View, sheets: &[(&str, Sheet)], is_valid: bool) -> Leaderboard {
     Leaderboard::of(view, &sheets.iter().map(|(name, sheet)| (*name, sheet.arm(view))).collect::<Vec<_>>(), is_valid)
-}
-
-fn kinship(plan: &Plan) -> Vec<String> {
-    let warn = |judge: &String| {
-        let kin =
-            plan.assistants.iter().map(|assistant| assistant.model.as_str()).filter(|m| family(m) == family(judge));
-        let kin = super::roles::unique(kin).join(", ");
-        (!kin.is_empty()).then(|| format!("{judge} judges its own family ({kin}), and may favour it."))
-    };
-    plan.judges.iter().filter_map(warn).collect()
 }

@@ -64,6 +64,12 @@ impl Leaderboard {
         Self { condition, places: ranked.iter().map(place).collect(), differences }
     }
 
+    /// Paired. Absent if the two share no episode.
+    fn lead(&self, model: &str, over: &str) -> Option<f64> {
+        let of = |a, b| self.differences.iter().find(|pair| pair.model == a && pair.other == b)?.value.estimate;
+        of(model, over).or_else(|| of(over, model).map(|lead| -lead))
+    }
+
     fn accuracy(&self, model: &str) -> Option<f64> {
         self.places.iter().find(|place| place.model == model)?.accuracy.estimate
     }
@@ -86,7 +92,8 @@ pub struct SecondSimulator {
     /// Real differences under either simulator that have the other sign, or none, under the other: the
     /// winner and the loser.
     pub reversed: Vec<[String; 2]>,
-    /// Absent if there is no real difference to hold, or one simulator's episodes are not valid.
+    /// Absent if there is no real difference to hold, one simulator's episodes are not valid, or the
+    /// first ranking is not under `neutral`.
     pub holds: Option<bool>,
 }
 
@@ -96,15 +103,15 @@ impl SecondSimulator {
         let (mut real, mut reversed) = (0, Vec::new());
         for (own, other) in [(first, &second), (&second, first)] {
             for (winner, loser) in own.differences.iter().filter_map(Difference::winner_and_loser) {
+                let Some(lead) = other.lead(winner, loser) else { continue };
                 real += 1;
-                reversed.extend(
-                    (other.accuracy(winner) <= other.accuracy(loser)).then(|| [winner, loser].map(String::from)),
-                );
+                reversed.extend((lead <= 0.0).then(|| [winner, loser].map(String::from)));
             }
         }
         Self {
             rank_correlation: stats::rank_correlation(&first.places.iter().filter_map(both).collect::<Vec<_>>()),
-            holds: (is_valid && validity.valid && real > 0).then_some(reversed.is_empty()),
+            holds: (is_valid && validity.valid && first.condition == second.condition && real > 0)
+                .then_some(reversed.is_empty()),
             reversed,
             leaderboard: second,
             validity,

@@ -4,7 +4,7 @@ use super::scripted::{Call, Lab, Script, assert_close, follow_hints, row};
 use crate::error::Result;
 use crate::social::{Grade, Task};
 use crate::study::Run;
-use crate::study::analysis::compare;
+use crate::study::analysis::{Comparison, compare};
 
 /// `a/dull` ignores the hints.
 fn unless_dull(call: &Call, _: char, option: &str) -> Result<f64> {
@@ -141,7 +141,7 @@ fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
 
 #[test]
 fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_the_gate() {
-    let (first, second) = (Lab::new(&[2; 4]), Lab::new(&[2; 3]));
+    let (first, second) = (Lab::new(&[2; 3]), Lab::new(&[2; 4]));
     first.analyse(&Script::default());
     let weigh = |call: &Call, label, option: &str| {
         if call.text().contains("OFFSTAGE") && call.text().contains("Scene 0") {
@@ -155,6 +155,22 @@ fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_th
     let figures: Vec<_> =
         rows.iter().map(|row| (row.difference.n, row.difference.estimate.unwrap(), row.lost)).collect();
     assert_eq!(figures, [(6, 0.0, 0), (4, -0.5, 2), (6, -0.5, 0), (6, -0.5, 0)]);
+    let lost = |rows: Vec<Comparison>| rows.iter().map(|row| row.lost).collect::<Vec<_>>();
+    assert_eq!(lost(compare([&b, &a], [None, None]).unwrap()), [2; 4], "the first run lacks a scenario");
     let fails = |least| rows.iter().map(|row| row.fails(least).is_some()).collect::<Vec<_>>();
     assert_eq!((fails(-0.5), fails(-0.4)), (vec![false, true, false, false], vec![false, true, true, true]));
+}
+
+#[test]
+fn a_judges_failures_are_counted_and_are_no_wrong_answers() {
+    let weigh = |call: &Call, _, option: &str| {
+        let fails = call.text().contains("Their reply") && call.text().contains("HINTcoins");
+        if fails { Err(crate::error::Error::call("too long")) } else { Ok(follow_hints(call, option)) }
+    };
+    let lab = Lab::new(&[2, 3]);
+    lab.run(&Script { weigh, ..Script::default() }, "conditions = ['neutral']", &Default::default()).unwrap();
+    let analysis = lab.analysis();
+    let judged = &row(&analysis, "neutral").judged;
+    assert_eq!((judged.judged_n, judged.judged_accuracy), (2, Some(1.0)));
+    assert_eq!(analysis.warnings, ["1 of the judges' rulings and checks failed; no figure includes them."]);
 }
