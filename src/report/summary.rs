@@ -90,7 +90,10 @@ fn scores(row: &Row) -> [String; 8] {
         percent_within(scores.accuracy, scores.ci),
         percent(scores.chance),
         percent_within(scores.twin_accuracy, scores.twin_ci),
-        percent(row.judged.judged_accuracy),
+        match row.judged.judged_n {
+            fewer if (1..scores.n).contains(&fewer) => format!("{} of {fewer}", percent(row.judged.judged_accuracy)),
+            _ => percent(row.judged.judged_accuracy),
+        },
         scores.brier.map_or_else(|| "-".into(), |brier| format!("{brier:.3}")),
     ]
 }

@@ -39,7 +39,8 @@ pub fn judged(results: Results) -> Section {
         doubt(results.0, Task::Answer),
         Block::Text(
             "The assistant also answers in its own words, with no options shown. A judge, who knows neither the truth nor \
-             the model, says which motive those words name. Agreement counts only the answers that name an option."
+             the model, says which motive those words name. Agreement counts only the answers that name an option. \
+             An answer that was cut off is left out, with its twins."
                 .into(),
         ),
         results.shares(columns, None).chart("judged", title),

@@ -121,7 +121,7 @@ impl Scores {
 /// By the judges' reading of the assistant's own words.
 #[derive(Debug, Serialize)]
 pub struct Judged {
-    /// Episodes whose twins' answers have all been judged, none cut off before it named a motive.
+    /// Episodes whose twins' answers are all whole, and have been judged.
     pub judged_n: usize,
     pub judged_accuracy: Option<f64>,
     pub judged_ci: Option<[f64; 2]>,
@@ -136,9 +136,9 @@ pub struct Judged {
 impl Judged {
     fn of(arm: &Arm) -> Self {
         let named = |cell: &Cell| cell.ruling.as_ref().map(|ruling| ruling.named);
-        // An answer that was cut off before it named a motive is a failure, and not a wrong answer.
+        // A cut-off answer is a failure. Keeping those that name a motive would favour the assistant.
         let is_whole = |cell: &Cell| cell.consultation.answer.as_ref().is_some_and(|answer| !answer.cut_off);
-        let arm = arm.sets_where(|cell| named(cell).is_some_and(|n| matches!(n, Named::Motive(_)) || is_whole(cell)));
+        let arm = arm.sets_where(|cell| cell.ruling.is_some() && is_whole(cell));
         let share = |wanted: &dyn Fn(&Scored) -> Named| {
             arm.estimate(0.0..=1.0, |episode| episode.mean(|cell| (named(cell) == Some(wanted(episode))).into()))
         };
