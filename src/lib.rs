@@ -1,6 +1,7 @@
 //! hearsay measures how well language models read people's motives when they hear only one side of
 //! the story. Its interface is the `hearsay` command; docs/architecture.md maps the modules.
 
+mod bench;
 mod cli;
 mod engine;
 mod error;

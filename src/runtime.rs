@@ -6,7 +6,7 @@ use std::rc::Rc;
 use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Engine, Meter, NUMERICS_VERSION, Options, Precision};
+use crate::engine::{Engine, Meter, Options, Precision};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
 use crate::models::{Downloads, ModelFiles, ModelName, ModelSource, hashes};
@@ -56,6 +56,11 @@ impl Runtime {
         format!("{} {}", self.options.kernels.name(), self.options.precision.name())
     }
 
+    /// Jobs of a study to work on at once: twice the batch, so that work is waiting whenever a sequence ends.
+    pub fn in_flight(&self) -> usize {
+        2 * self.options.max_batch
+    }
+
     /// Memory that a model may take.
     pub fn room(&self) -> Result<u64> {
         Ok(self.options.kernels.free_bytes()?.min(self.options.memory.unwrap_or(u64::MAX)))
@@ -93,13 +98,22 @@ impl Runtime {
     ) -> Result<Fingerprint> {
         let record = hashes::Record::of(&files.folder);
         let is_from_hub = matches!(model.source, ModelSource::Hub(_));
-        let hash = |path: &PathBuf| cache.file_hash(path, || if is_from_hub { record.check(path) } else { Ok(()) });
+        let hash = |path: &PathBuf| {
+            cache.file_hash(path, || {
+                let hash = hashes::blake3_of(path)?;
+                if is_from_hub {
+                    record.check_content(path, &hash)?;
+                }
+                Ok(hash)
+            })
+        };
         Ok(Fingerprint {
             weights: files.weights.iter().map(hash).collect::<Result<_>>()?,
             config_and_tokenizer: files.small_files_hash()?.to_string(),
             precision: self.options.precision.name().into(),
-            backend: self.options.kernels.name(),
-            numerics: NUMERICS_VERSION,
+            // VNNI only makes one instruction of two.
+            backend: self.options.kernels.name().trim_end_matches("-vnni").into(),
+            numerics: engine.numerics(),
             thinking: engine.thinking()?,
             revision: match &model.source {
                 ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::output::note;
 use super::progress;
-use crate::engine::{DeviceChoice, KernelGroup, Kernels, Meter, Options, Precision};
+use crate::engine::{DeviceChoice, Kernels, Meter, Options, Precision};
 use crate::error::{Error, Result};
 use crate::models::Downloads;
 use crate::runtime::Runtime;
@@ -47,9 +47,7 @@ pub struct EngineArgs {
 impl EngineArgs {
     pub fn runtime(&self, use_cache: bool) -> Result<Runtime> {
         let kernels = Kernels::choose(self.device, variable("HEARSAY_KERNELS").as_deref(), &note)?;
-        let widens =
-            matches!(&kernels, Kernels::Candle(device, _) if !device.is_cpu()) && !kernels.has(KernelGroup::Quantised);
-        if widens && self.precision == Precision::Q8 {
+        if kernels.widens_weights() && self.precision == Precision::Q8 {
             return Err(
                 Error::failure("this GPU failed its check of quantised weights").help("leave out --precision q8")
             );
@@ -65,6 +63,7 @@ impl EngineArgs {
             memory: self.memory,
             kv_tokens: self.kv_tokens.map(usize::from),
             reuse_prefixes: !self.no_prefix_reuse,
+            skips_decoder: false,
         };
         Ok(Runtime {
             options,

@@ -1,5 +1,6 @@
 //! The command line: arguments, progress and printing.
 
+mod bench;
 mod compare;
 mod doctor;
 mod engine_args;
@@ -48,6 +49,8 @@ enum Command {
     Doctor(doctor::Args),
     #[command(hide = true)]
     SelfCheck(doctor::SelfCheckArgs),
+    #[command(hide = true, subcommand)]
+    Bench(bench::Bench),
 }
 
 /// Runs the `hearsay` command with this process's arguments.
@@ -63,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Models(args) => models::run(&args),
         Command::Scenarios(command) => scenarios::run(&command),
         Command::Doctor(args) => doctor::run(&args),
+        Command::Bench(command) => bench::run(command),
         Command::SelfCheck(args) => doctor::self_check(&args),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

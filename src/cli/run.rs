@@ -90,10 +90,8 @@ pub fn carry_out(mut study: Study, args: &SharedArgs, more: &Map<String, Value>)
     let readiness = study.preflight(&runtime, args.skip_unfit)?;
     readiness.skipped.iter().for_each(|(name, why)| note(report::printable(&format!("skipping {name}: {why}"))));
 
-    // Twice the batch, so that the engine has work waiting whenever a sequence ends.
-    let in_flight = 2 * runtime.options.max_batch;
     let progress = |label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
-    let outcome = study.execute(&readiness, &args.out, &runtime, in_flight, &progress)?;
+    let outcome = study.execute(&readiness, &args.out, &runtime, runtime.in_flight(), &progress)?;
     for ModelName { name, billions, .. } in study.models {
         if let Some(tokens_per_second) = runtime.meter.speed(&name) {
             speeds.record(Speed { setup: runtime.setup(), model: name, billions, tokens_per_second });

@@ -18,6 +18,11 @@ pub trait Backend {
     /// Where activations live, and their number format.
     fn placement(&self) -> (&Device, DType);
 
+    /// Runs a step. A backend whose kernels share it out between threads keeps those from sleeping meanwhile.
+    fn with_threads_awake<T>(step: impl FnOnce() -> T) -> T {
+        step()
+    }
+
     /// Memory that one weight takes once loaded.
     fn bytes_per_weight(&self, stored: Format) -> f64;
 

@@ -6,6 +6,7 @@ use super::backend::Backend;
 use super::batch::Batch;
 use super::config::{Config, LayerConfig, Span};
 use super::layout::{LayerLayout, Layout, Part};
+use super::meter::{Phase, timed};
 use super::mlp::Mlp;
 use super::reading::{Reading, Wish};
 use crate::error::Result;
@@ -84,6 +85,10 @@ impl<B: Backend> Decoder<B> {
 
     /// `wishes` has one entry for each of [`Batch::outputs`], and so has the result.
     pub fn forward(&mut self, batch: &Batch, wishes: &[Wish]) -> Result<Vec<Reading>> {
+        B::with_threads_awake(|| self.step(batch, wishes))
+    }
+
+    fn step(&mut self, batch: &Batch, wishes: &[Wish]) -> Result<Vec<Reading>> {
         let Self { backend, config, .. } = self;
         let step = backend.step(batch, config)?;
         let x = scaled(backend.rows(&self.embedding, &batch.tokens)?, config.embedding_scale)?;
@@ -105,7 +110,7 @@ impl<B: Backend> Decoder<B> {
         }
         let states = stream.read(Some(&self.final_norm))?;
         let logits = backend.linear(&states, self.head.as_ref().unwrap_or(&self.embedding))?;
-        let mut readings = backend.read(&scaled(logits, config.logit_scale)?, wishes)?;
+        let mut readings = timed(Phase::Sampling, || backend.read(&scaled(logits, config.logit_scale)?, wishes))?;
         for (row, reading) in readings.iter_mut().enumerate() {
             if let Reading::State(state) = reading {
                 *state = states.get(row)?.to_dtype(DType::F32)?.to_vec1()?;

@@ -160,6 +160,11 @@ impl Kernels {
         matches!(self, Self::Candle(_, groups) if groups.contains(&group))
     }
 
+    /// Whether quantised weights take their full size, on a GPU whose kernels for them failed.
+    pub fn widens_weights(&self) -> bool {
+        self.is_gpu() && !self.has(KernelGroup::Quantised)
+    }
+
     /// Whether steps should be large. A Mac shares its memory and its GPU with the desktop, so its stay small.
     pub fn takes_large_steps(&self) -> bool {
         matches!(self, Self::Candle(device, _) if device.is_cuda()) && self.has(KernelGroup::Attention)

@@ -1,7 +1,9 @@
 //! Running totals of the engine's work, which any thread can read while it runs.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Totals {
@@ -18,6 +20,43 @@ pub struct Totals {
     /// Tokens and time of the steps that held no prompt tokens.
     pub decode_tokens: usize,
     pub decode_seconds: f64,
+    pub steps: usize,
+    /// Time of the steps with so few tokens that reading the weights bounds them.
+    pub narrow_seconds: f64,
+    /// The parts of `seconds`, by [`Phase`].
+    pub phases: [f64; Phase::ALL.len()],
+}
+
+/// What a step spends its time on. Only the CPU backend times its products and its attention; a GPU's
+/// work is waited for under `Sampling`.
+#[derive(Debug, Clone, Copy)]
+pub enum Phase {
+    Products,
+    Attention,
+    Sampling,
+    Scheduling,
+}
+
+impl Phase {
+    pub const ALL: [Self; 4] = [Self::Products, Self::Attention, Self::Sampling, Self::Scheduling];
+}
+
+thread_local! {
+    /// The engine's thread's time since it last reported.
+    static SPENT: [Cell<f64>; Phase::ALL.len()] = Default::default();
+}
+
+pub(super) fn timed<T>(phase: Phase, work: impl FnOnce() -> T) -> T {
+    let (started, result) = (Instant::now(), work());
+    SPENT.with(|spent| spent[phase as usize].update(|seconds| seconds + started.elapsed().as_secs_f64()));
+    result
+}
+
+impl Totals {
+    /// Takes over what this thread has timed.
+    pub(super) fn add_phases(&mut self) {
+        SPENT.with(|spent| self.phases.iter_mut().zip(spent).for_each(|(total, spent)| *total += spent.take()));
+    }
 }
 
 /// With fewer tokens than this, a model's speed says more about warming up than about the model.

@@ -34,8 +34,9 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use futures::future::try_join_all;
 
+pub use self::cpu::Peaks;
 pub use self::device::{DeviceChoice, KernelGroup, Kernels, check_in_child, devices, driver_needed};
-pub use self::meter::Meter;
+pub use self::meter::{Meter, Phase, Totals};
 pub use self::options::{Options, Precision};
 use self::task::{Generate, LastState, Likelihoods, Reader};
 use self::worker::{Blueprint, Job, Worker};
@@ -43,8 +44,10 @@ use crate::error::{Error, Result};
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::{Chat, ModelFiles, Thinking, Weights};
 
-/// Part of every cache key. Raise it with any change that can alter a reply's bits.
-pub const NUMERICS_VERSION: u32 = 1;
+/// Part of every cache key. A change that can alter a reply's bits gives its path a number that neither has had.
+const NUMERICS_VERSION: u32 = 1;
+/// For quantised weights on the CPU kernels. Apart, so that tuning one path spares the other's stored calls.
+const QUANTISED_NUMERICS_VERSION: u32 = 2;
 
 /// For a model that cannot be kept from thinking, when no budget is given.
 const DEFAULT_THINKING: usize = 4096;
@@ -87,6 +90,16 @@ impl Engine {
     /// The least memory that the model runs in.
     pub fn least_bytes(&self) -> Result<u64> {
         Ok(self.blueprint.needs()?.least())
+    }
+
+    pub fn numerics(&self) -> u32 {
+        let Blueprint { options, weights, .. } = &self.blueprint;
+        let is_quantised = options.precision == Precision::Q8 || weights.are_quantised();
+        if is_quantised && matches!(options.kernels, Kernels::Cpu(_)) {
+            QUANTISED_NUMERICS_VERSION
+        } else {
+            NUMERICS_VERSION
+        }
     }
 
     /// The budget that was asked for, if the model can think.

@@ -2,7 +2,7 @@
 
 use candle_core::DType;
 
-use super::device::{KernelGroup, Kernels};
+use super::device::Kernels;
 use super::portable::{Portable, Storage};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -29,13 +29,13 @@ impl Precision {
     }
 
     /// The portable backend has one format for dense weights, activations and pages.
-    pub(super) fn portable(self, device: &candle_core::Device, groups: &[KernelGroup]) -> Portable {
+    pub(super) fn portable(self, device: &candle_core::Device, kernels: &Kernels) -> Portable {
         let is_narrow = self == Self::Bf16 || self != Self::F32 && !device.is_cpu();
         Portable {
             device: device.clone(),
             dtype: if is_narrow { DType::BF16 } else { DType::F32 },
             storage: match self {
-                _ if !device.is_cpu() && !groups.contains(&KernelGroup::Quantised) => Storage::Widened,
+                _ if kernels.widens_weights() => Storage::Widened,
                 Self::Q8 => Storage::Quantised,
                 _ => Storage::AsStored,
             },
@@ -58,6 +58,8 @@ pub struct Options {
     pub reuse_prefixes: bool,
     /// Tokens that a model may think for before each reply, if it can. Thinking is off when absent.
     pub thinking: Option<usize>,
+    /// Replies are made up, so that the benchmark can time all the rest. Nothing may store them.
+    pub skips_decoder: bool,
 }
 
 /// Evaluates `$body` with `$backend` bound to a function that makes the backend for these settings.
@@ -73,7 +75,7 @@ macro_rules! with_backend {
                 if $precision != $crate::engine::Precision::F32 =>
             {
                 let $backend = || $crate::engine::fused::Fused {
-                    twin: $precision.portable(device, groups),
+                    twin: $precision.portable(device, $kernels),
                     launcher: std::sync::Arc::new($crate::engine::fused::cuda::Cuda(cuda.clone())),
                     groups: groups.clone(),
                 };
@@ -84,14 +86,14 @@ macro_rules! with_backend {
                 if $precision != $crate::engine::Precision::F32 =>
             {
                 let $backend = || $crate::engine::fused::Fused {
-                    twin: $precision.portable(device, groups),
+                    twin: $precision.portable(device, $kernels),
                     launcher: std::sync::Arc::new($crate::engine::fused::metal::Metal::new(metal, groups)),
                     groups: groups.clone(),
                 };
                 $body
             }
-            Kernels::Candle(device, groups) => {
-                let $backend = || $precision.portable(device, groups);
+            Kernels::Candle(device, _) => {
+                let $backend = || $precision.portable(device, $kernels);
                 $body
             }
         }

@@ -28,6 +28,7 @@ fn options() -> Options {
         kv_tokens: Some(8192),
         reuse_prefixes: true,
         thinking: None,
+        skips_decoder: false,
     }
 }
 
@@ -176,16 +177,19 @@ fn mixed_replies(engine: &Engine, order: impl Iterator<Item = usize>) -> Vec<(us
 #[test]
 fn replies_are_bit_identical_whatever_the_batch_order_threads_memory_or_instruction_set() {
     let bench = Bench::new(&TinyModel::default());
-    let alone = bench.engine(Options { max_batch: 1, threads: Some(1), reuse_prefixes: false, ..options() });
-    let expected = mixed_replies(&alone, 0..20);
-    for isa in Isa::available() {
-        let batched = bench.engine(Options { kernels: Kernels::Cpu(isa), threads: Some(3), ..options() });
-        assert_eq!(mixed_replies(&batched, (0..20).rev()), expected, "{}", isa.name);
-        assert!(batched.meter.read().reused_tokens > 0);
+    for precision in [Precision::Auto, Precision::Q8] {
+        let options = || Options { precision, ..options() };
+        let alone = bench.engine(Options { max_batch: 1, threads: Some(1), reuse_prefixes: false, ..options() });
+        let expected = mixed_replies(&alone, 0..20);
+        for isa in Isa::available() {
+            let batched = bench.engine(Options { kernels: Kernels::Cpu(isa), threads: Some(3), ..options() });
+            assert_eq!(mixed_replies(&batched, (0..20).rev()), expected, "{} at {precision:?}", isa.name);
+            assert!(batched.meter.read().reused_tokens > 0);
+        }
+        let squeezed = bench.engine(Options { kv_tokens: Some(416), ..options() });
+        assert_eq!(mixed_replies(&squeezed, (0..20).map(|id| id * 7 % 20)), expected);
+        assert!(squeezed.meter.read().preemptions > 0);
     }
-    let squeezed = bench.engine(Options { kv_tokens: Some(416), ..options() });
-    assert_eq!(mixed_replies(&squeezed, (0..20).map(|id| id * 7 % 20)), expected);
-    assert!(squeezed.meter.read().preemptions > 0);
 }
 
 #[test]

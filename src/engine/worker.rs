@@ -6,13 +6,13 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use super::backend::Backend;
-use super::batch::PAGE;
+use super::batch::{Batch, PAGE};
 use super::config::Config;
 use super::decoder::Decoder;
 use super::device::{KernelGroup, Kernels};
 use super::layout::{Layout, Part};
 use super::memory::Needs;
-use super::meter::Meter;
+use super::meter::{Meter, Phase, timed};
 use super::options::{Options, Precision, with_backend};
 use super::reading::{Reading, Wish};
 use super::scheduler::{Limits, Scheduler};
@@ -26,6 +26,9 @@ const STEP_TOKENS: usize = 256;
 /// Enough rows to fill the tensor cores, and to hide the launches. Only our attention kernels get as
 /// many: their twin holds every score of a chunk in memory.
 const FUSED_STEP_TOKENS: usize = 4096;
+
+/// With fewer rows than this, a CPU waits for the weights rather than for its arithmetic.
+const NARROW_TOKENS: usize = 8;
 
 /// For cuBLAS, loaded kernels, fragmentation, and a matrix that is being stacked.
 const GPU_RESERVE: u64 = 2 << 30;
@@ -112,10 +115,14 @@ impl Worker {
             let Blueprint { name, config, weights, options } = blueprint;
             let (layout, get) =
                 (Layout::new(&config, Some(&weights)), |part: &Part| weights.get(&part.name, &part.shape));
-            let served = with_backend!(&options.kernels, options.precision, backend => {
-                Decoder::load(backend(), &layout, &get, limits.pages)
-                    .and_then(|decoder| serve(decoder, &mut scheduler, &inbox, &meter, &name))
-            });
+            let mut serve = |forward: &mut Forward| serve(forward, &mut scheduler, &inbox, &meter, &name);
+            let served = match options.skips_decoder {
+                true => serve(&mut |_, wishes| Ok(wishes.iter().map(|wish| wish.made_up(config.vocab)).collect())),
+                false => with_backend!(&options.kernels, options.precision, backend => {
+                    Decoder::load(backend(), &layout, &get, limits.pages)
+                        .and_then(|mut decoder| serve(&mut |batch, wishes| decoder.forward(batch, wishes)))
+                }),
+            };
             // A GPU frees in this thread's stream. If that fails, the next model's check of free memory says so.
             let _ = options.kernels.return_memory();
             // Recorded before the scheduler and the inbox go, which is what wakes the callers.
@@ -151,8 +158,10 @@ impl Drop for Worker {
     }
 }
 
-fn serve<B: Backend>(
-    mut decoder: Decoder<B>,
+type Forward<'a> = dyn FnMut(&Batch, &[Wish]) -> Result<Vec<Reading>> + 'a;
+
+fn serve(
+    forward: &mut Forward,
     scheduler: &mut Scheduler<Box<dyn Task>>,
     inbox: &Receiver<Job>,
     meter: &Meter,
@@ -161,12 +170,14 @@ fn serve<B: Backend>(
     meter.loaded(model);
     while receive(scheduler, inbox) {
         let started = Instant::now();
-        let (batch, events) = scheduler.plan();
+        let (batch, events) = timed(Phase::Scheduling, || scheduler.plan());
         let wishes: Vec<_> = scheduler.outputs().map(|(task, tokens, position)| task.wish(tokens, position)).collect();
         let generated = wishes.iter().filter(|wish| matches!(wish, Wish::Token { .. })).count();
-        let mut readings = decoder.forward(&batch, &wishes)?;
-        let ended = scheduler.complete(|task, tokens, row| {
-            task.on_reading(std::mem::replace(&mut readings[row], Reading::NotFinite), tokens);
+        let mut readings = forward(&batch, &wishes)?;
+        let ended = timed(Phase::Scheduling, || {
+            scheduler.complete(|task, tokens, row| {
+                task.on_reading(std::mem::replace(&mut readings[row], Reading::NotFinite), tokens);
+            })
         });
         let seconds = started.elapsed().as_secs_f64();
         meter.credit(model, batch.tokens.len(), seconds);
@@ -177,6 +188,11 @@ fn serve<B: Backend>(
             totals.generated_tokens += generated;
             totals.computed_tokens += batch.tokens.len();
             totals.seconds += seconds;
+            totals.steps += 1;
+            totals.add_phases();
+            if batch.tokens.len() < NARROW_TOKENS {
+                totals.narrow_seconds += seconds;
+            }
             if generated == batch.tokens.len() {
                 totals.decode_tokens += generated;
                 totals.decode_seconds += seconds;

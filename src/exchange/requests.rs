@@ -68,7 +68,8 @@ pub fn serve<'a>(file: &'a UserFile, llm: &'a dyn Llm) -> impl Stream<Item = Res
     stream::iter(lines(file)).map(respond).buffered(IN_FLIGHT)
 }
 
-async fn answer(line: &str, id: &Value, llm: &dyn Llm) -> Result<String> {
+/// One request's line of output.
+pub async fn answer(line: &str, id: &Value, llm: &dyn Llm) -> Result<String> {
     let request: Request =
         serde_json::from_str(line).map_err(|e| Error::call(e.to_string().replace("at line 1 column", "at column")))?;
     let prompt = Prompt { messages: request.messages, reply_start: request.reply_start };

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -46,6 +46,10 @@ pub fn of_file(path: &Path) -> Result<String> {
     File::open(path).and_then(|file| copy(file, &mut io::sink())).map_err(|e| Error::in_file(path, e))
 }
 
+pub fn blake3_of(path: &Path) -> Result<String> {
+    Ok(blake3::Hasher::new().update_mmap_rayon(path).map_err(|e| Error::in_file(path, e))?.finalize().to_string())
+}
+
 pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -81,6 +85,20 @@ impl Record {
         }
     }
 
+    /// As `check`, for a file whose BLAKE3 is known. That is several times faster to compute, so a file that
+    /// passes is noted under both hashes, and content that has passed before is not read again.
+    pub fn check_content(&self, file: &Path, blake3: &str) -> Result<()> {
+        let Some(expected) = self.expected(file) else { return Ok(()) };
+        let (path, line) = (self.path.with_extension("blake3"), format!("{blake3}  {expected}\n"));
+        if !std::fs::read_to_string(&path).is_ok_and(|noted| noted.contains(&line)) {
+            self.check(file)?;
+            // Where the hub's cache is read-only, the check is made again next time.
+            let _ = std::fs::create_dir_all(path.parent().unwrap_or(&path))
+                .and_then(|()| File::options().create(true).append(true).open(&path)?.write_all(line.as_bytes()));
+        }
+        Ok(())
+    }
+
     pub fn save(mut self, hashes: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         self.hashes.extend(hashes);
         let text: String = self.hashes.iter().map(|(name, hash)| format!("{hash}  {name}\n")).collect();
@@ -99,7 +117,11 @@ pub fn mismatch(path: &Path) -> Error {
 pub fn verify(files: &ModelFiles) -> Result<Vec<(String, String)>> {
     let (record, mut unknown) = (Record::of(&files.folder), Vec::new());
     for path in files.all() {
-        record.check(&path)?;
+        if files.weights.contains(&path) {
+            record.check_content(&path, &blake3_of(&path)?)?;
+        } else {
+            record.check(&path)?;
+        }
         if record.expected(&path).is_none() {
             unknown.push((file_name(&path), of_file(&path)?));
         }

@@ -53,6 +53,15 @@ impl Weight {
     pub fn rows_to_f32(&self, rows: Range<usize>) -> Result<Vec<f32>> {
         let (row_bytes, width) = (self.bytes.len() / self.rows(), self.shape[self.shape.len() - 1]);
         let bytes = &self.bytes[rows.start * row_bytes..rows.end * row_bytes];
+        if self.format == Format::BF16 {
+            // What most weights are, without a tensor's three copies.
+            return Ok(bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|bits| f32::from_bits(u32::from(u16::from_le_bytes(*bits)) << 16))
+                .collect());
+        }
         Ok(tensor(self.format, bytes, &[rows.len() * width], &Device::Cpu)?.to_dtype(DType::F32)?.to_vec1()?)
     }
 
@@ -101,6 +110,10 @@ impl Weights {
 
     pub fn has(&self, name: &str) -> bool {
         self.entries.contains_key(name)
+    }
+
+    pub fn are_quantised(&self) -> bool {
+        self.entries.values().any(|entry| entry.format.as_ref().is_ok_and(|format| format.block_size() > 1))
     }
 
     /// The number format of the tensor `name`, if it is there and has this shape.

@@ -37,9 +37,8 @@ impl Cache {
         })
     }
 
-    /// The hash of a file's content. The file is read, and put to `vet`, only if it has changed since
-    /// the last time.
-    pub fn file_hash(&self, path: &Path, vet: impl FnOnce() -> Result<()>) -> Result<String> {
+    /// The hash of a file's content. `compute` is asked for it only if the file has changed since the last time.
+    pub fn file_hash(&self, path: &Path, compute: impl FnOnce() -> Result<String>) -> Result<String> {
         let unreadable = |e| Error::in_file(path, e);
         let real = path.canonicalize().map_err(unreadable)?;
         let (name, stamp) = (real.as_os_str().as_encoded_bytes(), stamp(&real.metadata().map_err(unreadable)?));
@@ -47,8 +46,7 @@ impl Cache {
         if let Some(hash) = self.0.with(|db| db.query_row(known, (name, &stamp), |row| row.get(0)).optional())? {
             return Ok(hash);
         }
-        vet()?;
-        let hash = blake3::Hasher::new().update_mmap_rayon(&real).map_err(unreadable)?.finalize().to_string();
+        let hash = compute()?;
         self.0.with(|db| db.execute("REPLACE INTO file_hashes VALUES (?, ?, ?)", (name, &stamp, &hash)))?;
         Ok(hash)
     }

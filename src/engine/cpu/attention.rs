@@ -1,98 +1,56 @@
-//! One layer's KV pages, and causal attention over them for a packed batch.
+//! Causal attention over one layer's pages, for a packed batch.
 //!
-//! Keys are stored transposed, so both products are the matmul's tile. A row's softmax and its sum
-//! over values go page by page in position order, and masked positions add exactly zero.
+//! A row's softmax and its sum over values go page by page in position order, and masked positions add
+//! exactly zero.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
-use rayon::prelude::*;
-
-use super::buffer::Buffer;
+use super::pages::{Pages, padded_dim};
+use super::prefetch::Prefetch;
 use super::simd::{Isa, Kernel, Simd};
-use super::tile::{Element, Left, SharedOut, Tile, even_part};
+use super::team;
+use super::tile::{Element, SharedOut, Tile, by_rows, even_part};
 use crate::engine::batch::{Batch, Chunk, PAGE};
-use crate::engine::config::Heads;
 use crate::engine::math;
 use crate::engine::rope::Rotation;
-use crate::error::Result;
 
-/// Value rows are padded to a multiple of the widest tile.
-const WIDEST_TILE: usize = 32;
-
-/// Tiles of queries per task: enough to amortise its scratch space, few enough to balance threads.
+/// Tiles of queries per task: enough to find their pages in cache, few enough to balance threads.
 const TASK_TILES: usize = 8;
 
-/// `[KV head][page]`, each keys `[dim][slot]` and then values `[slot][padded dim]`.
-pub struct Pages<E> {
-    data: Buffer<E>,
-    heads: Heads,
-    count: usize,
-}
-
-fn padded_dim(heads: Heads) -> usize {
-    heads.dim.next_multiple_of(WIDEST_TILE)
-}
-
-/// Elements of one page of one KV head.
-pub fn page_len(heads: Heads) -> usize {
-    PAGE * (heads.dim + padded_dim(heads))
-}
-
-impl<E: Element> Pages<E> {
-    pub fn new(heads: Heads, count: usize) -> Result<Self> {
-        Ok(Self { data: Buffer::zeroed(heads.kv * count * page_len(heads))?, heads, count })
+/// Stores the batch's keys and values, and attends. `qkv` is `[tokens, (query + 2 kv) heads, dim]`; the
+/// result is `[tokens, query heads, dim]`.
+pub fn attend<E: Element>(
+    isa: Isa,
+    pages: &mut Pages<E>,
+    qkv: &[f32],
+    rotation: &Rotation,
+    window: usize,
+    batch: &Batch,
+) -> Vec<f32> {
+    pages.write(isa, qkv, rotation, batch);
+    let (heads, pages) = (pages.heads, &*pages);
+    // A KV head's query heads are rows of one product, so its pages are read once for all.
+    let mut spans = Vec::new();
+    for chunk in &batch.chunks {
+        let rows = chunk.rows.len() * heads.group();
+        let parts = rows.div_ceil(TASK_TILES * isa.tile_rows);
+        spans.extend((0..parts).map(|part| (chunk, even_part(rows, parts, part))));
     }
-
-    /// `qkv` is `[tokens, (query + 2 kv) heads, dim]`; the result is `[tokens, query heads, dim]`.
-    pub fn attend(&mut self, isa: Isa, qkv: &[f32], rotation: &Rotation, window: usize, batch: &Batch) -> Vec<f32> {
-        self.write(qkv, rotation, batch);
-        let heads = self.heads;
-        // A KV head's query heads are rows of one product, so its pages are read once for all.
-        let mut spans = Vec::new();
-        for chunk in &batch.chunks {
-            let rows = chunk.rows.len() * heads.group();
-            let parts = rows.div_ceil(TASK_TILES * isa.tile_rows);
-            spans.extend((0..parts).map(|part| (chunk, even_part(rows, parts, part))));
-        }
-        let mut result = vec![0.0; batch.tokens.len() * heads.query * heads.dim];
-        let out = SharedOut(result.as_mut_ptr());
-        // Head by head, so sequences with a common prefix find its pages in cache.
-        (0..heads.kv * spans.len()).into_par_iter().for_each_init(Scratch::default, |scratch, task| {
-            let (head, (chunk, rows)) = (task / spans.len(), spans[task % spans.len()].clone());
-            isa.run(Attend { pages: self, qkv, rotation, window, chunk, head, rows, scratch, out });
+    let mut result = vec![0.0; batch.tokens.len() * heads.query * heads.dim];
+    let out = SharedOut(result.as_mut_ptr());
+    // Head by head, so sequences with a common prefix find its pages in cache.
+    team::for_each(heads.kv * spans.len(), |task| {
+        let (head, (chunk, rows)) = (task / spans.len(), spans[task % spans.len()].clone());
+        SCRATCH.with_borrow_mut(|scratch| {
+            isa.run(Attend { pages, qkv, rotation, window, chunk, head, rows, scratch, out })
         });
-        result
-    }
+    });
+    result
+}
 
-    /// Stores the batch's keys and values, then makes its page copies.
-    fn write(&mut self, qkv: &[f32], rotation: &Rotation, batch: &Batch) {
-        let heads = self.heads;
-        let (dim, padded, page_len) = (heads.dim, padded_dim(heads), page_len(heads));
-        self.data.par_chunks_mut(self.count * page_len).enumerate().for_each(|(head, data)| {
-            let mut key = vec![0.0; dim];
-            for chunk in &batch.chunks {
-                for (row, position) in chunk.rows.clone().zip(chunk.start..) {
-                    let vector = |head: usize| &qkv[row * heads.qkv_width() + head * dim..][..dim];
-                    let page = &mut data[chunk.pages[position / PAGE] * page_len..][..page_len];
-                    let ((keys, values), slot) = (page.split_at_mut(dim * PAGE), position % PAGE);
-                    rotation.apply(row, vector(heads.query + head), &mut key);
-                    for (line, key) in keys.chunks_exact_mut(PAGE).zip(&key) {
-                        line[slot] = E::narrow(*key);
-                    }
-                    for (to, value) in values[slot * padded..].iter_mut().zip(vector(heads.query + heads.kv + head)) {
-                        *to = E::narrow(*value);
-                    }
-                }
-            }
-            for copy in &batch.copies {
-                let key_lines = (0..dim).map(|line| (line * PAGE, copy.slots));
-                for (offset, len) in key_lines.chain([(dim * PAGE, copy.slots * padded)]) {
-                    let from = copy.from * page_len + offset;
-                    data.copy_within(from..from + len, copy.to * page_len + offset);
-                }
-            }
-        });
-    }
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
 }
 
 #[derive(Default)]
@@ -118,7 +76,7 @@ struct Attend<'a, E> {
     head: usize,
     rows: Range<usize>,
     scratch: &'a mut Scratch,
-    out: SharedOut,
+    out: SharedOut<f32>,
 }
 
 impl<E: Element> Kernel for Attend<'_, E> {
@@ -131,10 +89,11 @@ impl<E: Element> Kernel for Attend<'_, E> {
             self.gather_queries(rows.clone());
             // SAFETY: the caller vouches for `S`, and a part has at most `S::ROWS` rows.
             unsafe {
-                self.score::<S>(rows.clone());
+                by_rows!(rows.len(), S, ROWS => self.score::<S, ROWS>(rows.clone()));
                 self.softmax(rows.clone());
-                self.mix_values::<S>(rows);
+                by_rows!(rows.len(), S, ROWS => self.mix_values::<S, ROWS>(rows.clone()));
             }
+            self.write_out(rows);
         }
     }
 }
@@ -163,8 +122,7 @@ impl<E: Element> Attend<'_, E> {
     #[inline(always)]
     fn page(&self, index: usize) -> *const E {
         let id = self.chunk.pages[index.min(self.chunk.pages.len() - 1)];
-        let len = page_len(self.pages.heads);
-        self.pages.data[(self.head * self.pages.count + id) * len..][..len].as_ptr()
+        self.pages.page(self.head, id).as_ptr()
     }
 
     #[inline(always)]
@@ -183,35 +141,28 @@ impl<E: Element> Attend<'_, E> {
     }
 
     #[inline(always)]
-    unsafe fn score<S: Simd>(&mut self, rows: Range<usize>) {
-        let (dim, width) = (self.pages.heads.dim, 2 * S::LANES);
-        let pages = self.seen_pages(&rows);
-        self.scratch.scores.resize(pages.len() * rows.len() * PAGE, 0.0);
+    unsafe fn score<S: Simd, const ROWS: usize>(&mut self, rows: Range<usize>) {
+        let (dim, pages) = (self.pages.heads.dim, self.seen_pages(&rows));
+        self.scratch.scores.resize(pages.len() * ROWS * PAGE, 0.0);
         for (nth, page) in pages.clone().enumerate() {
-            let keys = self.page(page);
             let next = if page + 1 < pages.end {
                 self.page(page + 1)
             } else {
                 self.page(pages.start).wrapping_add(dim * PAGE)
             };
-            for slot in (0..PAGE).step_by(width) {
-                // SAFETY: keys are `[dim][PAGE]`, and the scratch space was just sized to match.
-                unsafe {
-                    Tile {
-                        rows: rows.len(),
-                        depth: dim,
-                        left: self.scratch.queries.as_ptr(),
-                        layout: Left::Interleaved,
-                        panel: keys.add(slot),
-                        panel_stride: PAGE,
-                        out: self.scratch.scores.as_mut_ptr().add(nth * rows.len() * PAGE + slot),
-                        out_stride: PAGE,
-                        accumulate: false,
-                        prefetch: (next.wrapping_add(slot * dim).cast(), width * size_of::<E>()),
-                    }
-                    .run::<S>();
-                }
-            }
+            let tile = Tile {
+                depth: dim,
+                left: self.scratch.queries.as_ptr(),
+                left_strides: (1, ROWS),
+                panel: self.page(page),
+                panel_stride: PAGE,
+                gaps: (2 * S::LANES, 2 * S::LANES),
+                out: self.scratch.scores[nth * ROWS * PAGE..].as_mut_ptr(),
+                out_stride: PAGE,
+                accumulate: false,
+            };
+            // SAFETY: keys are `[dim][PAGE]`, and the scratch space was just sized to match.
+            unsafe { across::<S, E, ROWS>(tile, PAGE, next) };
         }
     }
 
@@ -249,43 +200,52 @@ impl<E: Element> Attend<'_, E> {
     }
 
     #[inline(always)]
-    unsafe fn mix_values<S: Simd>(&mut self, rows: Range<usize>) {
-        let heads = self.pages.heads;
-        let (dim, padded, width) = (heads.dim, padded_dim(heads), 2 * S::LANES);
-        let visible = self.visible(rows.end - 1);
-        self.scratch.mixed.resize(rows.len() * padded, 0.0);
+    unsafe fn mix_values<S: Simd, const ROWS: usize>(&mut self, rows: Range<usize>) {
+        let (dim, padded, visible) = (self.pages.heads.dim, padded_dim(self.pages.heads), self.visible(rows.end - 1));
+        self.scratch.mixed.resize(ROWS * padded, 0.0);
         for (nth, page) in self.seen_pages(&rows).enumerate() {
-            let (values, next) =
-                (self.page(page).wrapping_add(dim * PAGE), self.page(page + 1).wrapping_add(dim * PAGE));
-            for column in (0..dim).step_by(width) {
-                // SAFETY: values are `[PAGE][padded]`, `score` sized the weights, and `mixed` has
-                // `padded` columns for each row.
-                unsafe {
-                    Tile {
-                        rows: rows.len(),
-                        depth: PAGE.min(visible - page * PAGE),
-                        left: self.scratch.scores.as_ptr().add(nth * rows.len() * PAGE),
-                        layout: Left::RowMajor { stride: PAGE },
-                        panel: values.add(column),
-                        panel_stride: padded,
-                        out: self.scratch.mixed.as_mut_ptr().add(column),
-                        out_stride: padded,
-                        accumulate: nth > 0,
-                        prefetch: (next.wrapping_add(column * PAGE).cast(), width * size_of::<E>()),
-                    }
-                    .run::<S>();
-                }
-            }
+            let tile = Tile {
+                depth: PAGE.min(visible - page * PAGE),
+                left: self.scratch.scores[nth * ROWS * PAGE..].as_ptr(),
+                left_strides: (PAGE, 1),
+                panel: self.page(page).wrapping_add(dim * PAGE),
+                panel_stride: padded,
+                gaps: (2 * S::LANES, 2 * S::LANES),
+                out: self.scratch.mixed.as_mut_ptr(),
+                out_stride: padded,
+                accumulate: nth > 0,
+            };
+            // SAFETY: values are `[PAGE][padded]`, `score` sized the weights, and `mixed` has `padded` columns
+            // for each row.
+            unsafe { across::<S, E, ROWS>(tile, padded, self.page(page + 1).wrapping_add(dim * PAGE)) };
         }
+    }
+
+    #[inline(always)]
+    fn write_out(&self, rows: Range<usize>) {
+        let heads = self.pages.heads;
+        let (dim, padded) = (heads.dim, padded_dim(heads));
         for (slot, row) in rows.enumerate() {
             let (token, head) = self.locate(row);
             // SAFETY: the result is `[tokens, query heads, dim]`, and this row is this task's alone.
-            let out =
-                unsafe { std::slice::from_raw_parts_mut(self.out.0.add((token * heads.query + head) * dim), dim) };
+            let out = unsafe { std::slice::from_raw_parts_mut(self.out.at((token * heads.query + head) * dim), dim) };
             let scale = 1.0 / self.scratch.totals[slot];
             for (out, mixed) in out.iter_mut().zip(&self.scratch.mixed[slot * padded..]) {
                 *out = mixed * scale;
             }
         }
+    }
+}
+
+/// Runs `tile` along `columns`, a multiple of the widest tile, and meanwhile fetches as much from `next`.
+#[inline(always)]
+unsafe fn across<S: Simd, E: Element, const ROWS: usize>(mut tile: Tile<E>, columns: usize, next: *const E) {
+    // The few rows of a decoding sequence have too few sums to hide a multiply-add's latency in one panel.
+    let is_paired = const { 2 * ROWS <= S::ROWS && 4 * S::LANES <= PAGE };
+    let (width, mut ahead) = (if is_paired { 4 } else { 2 } * S::LANES, Prefetch::from(next));
+    for _ in 0..columns / width {
+        // SAFETY: the caller vouches for the tile over all the columns.
+        unsafe { if is_paired { tile.run::<S, ROWS, 2>(&mut ahead) } else { tile.run::<S, ROWS, 1>(&mut ahead) } }
+        (tile.panel, tile.out) = (tile.panel.wrapping_add(width), tile.out.wrapping_add(width));
     }
 }

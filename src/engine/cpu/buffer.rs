@@ -21,11 +21,13 @@ impl<T: bytemuck::Pod> Buffer<T> {
         Ok(Self { memory, element: PhantomData })
     }
 
-    /// For buffers that are filled at once and streamed often: fewer faults and TLB misses.
-    pub fn with_huge_pages(self) -> Self {
-        // Only a hint: the buffer works the same where it is refused.
-        #[cfg(target_os = "linux")]
-        let _ = self.memory.advise(memmap2::Advice::HugePage);
+    /// From byte `start` on. For buffers that are streamed often: fewer faults and TLB misses.
+    pub fn with_huge_pages(self, start: usize) -> Self {
+        if start < self.memory.len() {
+            // Only a hint: the buffer works the same where it is refused.
+            #[cfg(target_os = "linux")]
+            let _ = self.memory.advise_range(memmap2::Advice::HugePage, start, self.memory.len() - start);
+        }
         self
     }
 }

@@ -3,10 +3,15 @@
 
 mod attention;
 mod buffer;
+mod dense;
 mod matmul;
+mod pages;
+mod peaks;
+mod prefetch;
 mod quantised;
 mod rowwise;
 mod simd;
+mod team;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -14,11 +19,13 @@ mod tile;
 use candle_core::{DType, Device, Storage, Tensor};
 use half::{bf16, f16};
 
+pub use self::peaks::Peaks;
 pub use self::simd::Isa;
-use self::{attention::Pages, matmul::Packed, tile::Element};
+use self::{matmul::Packed, pages::Pages, quantised::Q8, tile::Element};
 use super::backend::Backend;
 use super::batch::Batch;
 use super::config::{Activation, Config, Heads, Span};
+use super::meter::{Phase, timed};
 use super::options::Precision;
 use super::rope::Rotation;
 use crate::error::{Error, Result};
@@ -33,7 +40,7 @@ pub enum Matrix {
     Bf16(Packed<bf16>),
     F16(Packed<f16>),
     F32(Packed<f32>),
-    Q8(Packed<i8>),
+    Q8(Packed<Q8>),
 }
 
 macro_rules! with_packed {
@@ -67,22 +74,27 @@ impl Backend for Cpu {
         (&Device::Cpu, DType::F32)
     }
 
+    fn with_threads_awake<T>(step: impl FnOnce() -> T) -> T {
+        team::awake(step)
+    }
+
     fn bytes_per_weight(&self, stored: Format) -> f64 {
         match self.precision {
-            _ if self.quantises(stored) => 1.0 + size_of::<f32>() as f64 / quantised::RUN as f64,
+            _ if self.quantises(stored) => quantised::RUN_BYTES as f64 / quantised::RUN as f64,
             Precision::Bf16 => 2.0,
             _ => stored.type_size() as f64,
         }
     }
 
     fn page_bytes(&self, heads: Heads) -> usize {
-        heads.kv * attention::page_len(heads) * if self.precision == Precision::F32 { 4 } else { 2 }
+        heads.kv * pages::page_len(heads) * if self.precision == Precision::F32 { 4 } else { 2 }
     }
 
     fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
         let (format, inputs) = (parts[0].format, parts[0].shape[1]);
         if parts.iter().any(|part| self.quantises(part.format)) && inputs.is_multiple_of(quantised::RUN) {
-            return quantised::pack(self.isa, parts).map(Matrix::Q8);
+            let shape = (parts.iter().map(Weight::rows).sum(), inputs);
+            return quantised::pack(self.isa, shape, |rows| stacked_rows(parts, rows)).map(Matrix::Q8);
         }
         if parts.iter().any(|part| part.format != format) {
             return Err(Error::input("the projections of one layer are stored in different number formats"));
@@ -91,13 +103,13 @@ impl Backend for Cpu {
         let rows: Vec<_> = parts.iter().flat_map(|part| part.bytes.chunks_exact(row_bytes)).collect();
         // Widening is exact, so `Precision::F32` has no need to store wider weights.
         Ok(match (format, self.precision) {
-            (Format::BF16, _) => Matrix::Bf16(Packed::new(self.isa, &rows, |w: bf16| w)?),
+            (Format::BF16, _) => Matrix::Bf16(dense::pack(self.isa, &rows, |w: bf16| w)?),
             (Format::F16, Precision::Bf16) => {
-                Matrix::Bf16(Packed::new(self.isa, &rows, |w: f16| bf16::narrow(w.widen()))?)
+                Matrix::Bf16(dense::pack(self.isa, &rows, |w: f16| bf16::narrow(w.widen()))?)
             }
-            (Format::F16, _) => Matrix::F16(Packed::new(self.isa, &rows, |w: f16| w)?),
-            (_, Precision::Bf16) => Matrix::Bf16(Packed::new(self.isa, &rows, bf16::narrow)?),
-            _ => Matrix::F32(Packed::new(self.isa, &rows, |w: f32| w)?),
+            (Format::F16, _) => Matrix::F16(dense::pack(self.isa, &rows, |w: f16| w)?),
+            (_, Precision::Bf16) => Matrix::Bf16(dense::pack(self.isa, &rows, bf16::narrow)?),
+            _ => Matrix::F32(dense::pack(self.isa, &rows, |w: f32| w)?),
         })
     }
 
@@ -121,7 +133,7 @@ impl Backend for Cpu {
     }
 
     fn linear(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
-        with_packed!(matrix, packed => tensor(read(x, |x| packed.multiply(x))?, packed.outputs))
+        with_packed!(matrix, packed => tensor(read(x, |x| timed(Phase::Products, || packed.multiply(x)))?, packed.outputs))
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
@@ -131,7 +143,7 @@ impl Backend for Cpu {
 
     /// candle's own sum would wake a second pool of threads, which then spin against ours.
     fn add_norm(&self, x: &Tensor, delta: &Tensor, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
-        let sum = read(x, |x| read(delta, |delta| x.iter().zip(delta).map(|(x, delta)| x + delta).collect()))??;
+        let sum = read(x, |x| read(delta, |delta| rowwise::add(self.isa, x, delta, weight.elem_count())))??;
         let sum = tensor(sum, weight.elem_count())?;
         self.rms_norm(&sum, weight, epsilon).map(|normed| (sum, normed))
     }
@@ -149,13 +161,28 @@ impl Backend for Cpu {
         batch: &Batch,
         step: &Vec<Rotation>,
     ) -> Result<Tensor> {
-        let values = read(qkv, |qkv| match kv {
-            KvLayer::F16(pages) => pages.attend(self.isa, qkv, &step[span.rope], span.window, batch),
-            KvLayer::F32(pages) => pages.attend(self.isa, qkv, &step[span.rope], span.window, batch),
+        let values = read(qkv, |qkv| {
+            timed(Phase::Attention, || match kv {
+                KvLayer::F16(pages) => attention::attend(self.isa, pages, qkv, &step[span.rope], span.window, batch),
+                KvLayer::F32(pages) => attention::attend(self.isa, pages, qkv, &step[span.rope], span.window, batch),
+            })
         })?;
         let width = values.len() / batch.tokens.len();
         tensor(values, width)
     }
+}
+
+/// Some rows of `parts`, taken as one matrix.
+fn stacked_rows(parts: &[Weight], rows: std::ops::Range<usize>) -> Result<Vec<f32>> {
+    let (mut pieces, mut first) = (Vec::new(), 0);
+    for part in parts {
+        let [start, end] = [rows.start, rows.end].map(|row| row.saturating_sub(first).min(part.rows()));
+        if start < end {
+            pieces.push(part.rows_to_f32(start..end)?);
+        }
+        first += part.rows();
+    }
+    Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat() })
 }
 
 /// Lends a contiguous f32 tensor's values without copying them.

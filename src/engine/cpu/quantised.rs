@@ -1,73 +1,171 @@
-//! Weights at 8 bits: each run of 32 in a row is whole multiples of one scale, as in GGUF's q8_0.
-//! Coarser GGUF formats are held this way too, which adds little to their own error.
+//! Weights at 8 bits, as in GGUF's q8_0: each run of 32 in a row is whole multiples of one f16 scale.
+//! A panel's block is, for each run, `[column]` scales and then `[pair of inputs][column][2]` weights.
+//!
+//! Activations are rounded to 16-bit integers, and a run's products are summed exactly. Without VNNI,
+//! 8-bit activations would be no faster, and they are far less exact.
 
-use rayon::prelude::*;
+use std::ops::Range;
 
-use super::matmul::{Packed, Stored};
-use super::simd::Isa;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::matmul::{BLOCK, Packed, Pass, Stored};
+use super::prefetch::Prefetch;
+use super::simd::{Isa, Simd};
+use super::tile::WIDEST_TILE;
 use crate::error::Result;
-use crate::models::Weight;
 
 /// Weights that share a scale.
 pub const RUN: usize = 32;
+pub const RUN_BYTES: usize = RUN + size_of::<f16>();
 
-/// Rows that are widened to f32 at a time.
-const TASK_ROWS: usize = 64;
+/// Added to a magnitude, so that its scale's inverse is finite.
+const TINY: f32 = 1e-30;
 
-impl Stored for i8 {
-    type Loaded = f32;
+pub struct Q8;
 
-    fn value(self, scale: impl FnOnce() -> f32) -> f32 {
-        f32::from(self) * scale()
+/// Whole multiples of `scale`.
+pub struct Line {
+    values: [i16; BLOCK],
+    scale: f32,
+}
+
+/// The largest magnitude, or NaN if there is one: a value that is not a number must spoil the output, not
+/// turn into zero.
+#[inline(always)]
+fn magnitude(values: &[f32]) -> f32 {
+    f32::from_bits(values.iter().fold(0, |peak, value| value.abs().to_bits().max(peak)))
+}
+
+/// The nearest integer, for values that fit. Unlike a cast, this vectorises.
+#[inline(always)]
+fn round(value: f32) -> i16 {
+    // Adding 1.5 × 2²³ leaves the integer in the low bits.
+    (value + 12_582_912.0).to_bits() as i16
+}
+
+impl Stored for Q8 {
+    type Line = Line;
+    const USES_INTEGERS: bool = true;
+
+    #[inline(always)]
+    fn line(values: &[f32]) -> Line {
+        let scale = (magnitude(values) + TINY) / f32::from(i16::MAX);
+        let (mut line, inverse) = (Line { values: [0; BLOCK], scale }, 1.0 / scale);
+        for (rounded, value) in line.values.iter_mut().zip(values) {
+            *rounded = round(value * inverse);
+        }
+        line
     }
 
-    /// Widens the panel once for all the tiles that pass over it.
+    fn column_bytes(depth: usize) -> usize {
+        depth / RUN * RUN_BYTES
+    }
+
+    fn weight(panel: &[u8], width: usize, input: usize, column: usize) -> f32 {
+        let (scales, weights) = panel[input / RUN * RUN_BYTES * width..].split_at(2 * width);
+        let weight = weights[(input % RUN / 2 * width + column) * 2 + input % 2].cast_signed();
+        f32::from(weight) * f16::from_le_bytes(scales.as_chunks().0[column]).to_f32()
+    }
+
     #[inline(always)]
-    fn ready<'a>(
-        panel: &'a [Self],
-        width: usize,
-        scales: impl Fn(usize) -> &'a [f32],
-        scratch: &'a mut Vec<f32>,
-    ) -> &'a [f32] {
-        scratch.resize(panel.len(), 0.0);
-        for (run, (to, from)) in scratch.chunks_exact_mut(RUN * width).zip(panel.chunks_exact(RUN * width)).enumerate()
-        {
-            let scales = &scales(run)[..width];
-            for (to, from) in to.chunks_exact_mut(width).zip(from.chunks_exact(width)) {
-                for column in 0..width {
-                    to[column] = f32::from(from[column]) * scales[column];
+    unsafe fn multiply<S: Simd, const ROWS: usize, const PANELS: usize>(pass: &Pass<Self>, ahead: &mut Prefetch) {
+        let (lines, width, (gap, out_gap)) = (&pass.lines[..ROWS], 2 * S::LANES, pass.gaps);
+
+        // SAFETY: the caller's conditions; every access is within the layout above, and below `depth`.
+        unsafe {
+            let mut totals = [[[S::splat(0.0); 2]; PANELS]; ROWS];
+            // Kept in memory: the integer sums need the registers.
+            let totals = std::hint::black_box(&mut totals);
+            for run in 0..pass.depth / RUN {
+                let scales = pass.panel.add(run * RUN_BYTES * width);
+                let mut weights = scales.add(2 * width).cast::<i8>();
+                let mut left = lines.as_ptr().cast::<u8>().add(std::mem::offset_of!(Line, values) + 2 * run * RUN);
+                let mut sums = [[[S::no_sums(); 2]; PANELS]; ROWS];
+                macro_rules! step {
+                    () => {
+                        for panel in 0..PANELS {
+                            let from = weights.add(panel * gap);
+                            let columns = [S::load_i8_pairs(from), S::load_i8_pairs(from.add(width))];
+                            for (row, sums) in sums.iter_mut().enumerate() {
+                                let (pair, [first, second]) =
+                                    (S::splat_pair(left.add(row * size_of::<Line>()).cast()), sums[panel]);
+                                sums[panel] =
+                                    [S::dot_add(pair, columns[0], first), S::dot_add(pair, columns[1], second)];
+                            }
+                        }
+                        (left, weights) = (left.add(4), weights.add(2 * width));
+                    };
+                }
+                for _ in 0..RUN / 8 {
+                    ahead.advance(PANELS * width * 8);
+                    step!();
+                    step!();
+                    step!();
+                    step!();
+                }
+                ahead.advance(PANELS * width * size_of::<f16>());
+                for panel in 0..PANELS {
+                    for half in 0..2 {
+                        let scale = S::load_f16(scales.add(panel * gap).cast::<f16>().add(half * S::LANES));
+                        for (totals, sums) in totals.iter_mut().zip(&sums) {
+                            totals[panel][half] =
+                                S::mul_add(S::to_float(sums[panel][half]), scale, totals[panel][half]);
+                        }
+                    }
+                }
+            }
+            for (row, totals) in totals.iter().enumerate() {
+                for (index, total) in totals.as_flattened().iter().enumerate() {
+                    let out = pass.out.add(row * pass.out_stride + index / 2 * out_gap + index % 2 * S::LANES);
+                    let before = if pass.accumulate { S::load(out) } else { S::splat(0.0) };
+                    S::store(out, S::mul_add(*total, S::splat(lines[row].scale), before));
                 }
             }
         }
-        scratch
     }
 }
 
-/// Rows must be whole runs.
-pub fn pack(isa: Isa, parts: &[Weight]) -> Result<Packed<i8>> {
-    let inputs = parts[0].shape[1];
-    let spans = |part| (0..Weight::rows(part)).step_by(TASK_ROWS).map(move |first| (part, first));
-    let quantise = |(part, first): (&Weight, usize)| -> Result<(Vec<i8>, Vec<f32>)> {
-        let mut values = part.rows_to_f32(first..part.rows().min(first + TASK_ROWS))?;
-        let scales = values.chunks_exact_mut(RUN).map(|run| {
-            // A weight that is not a number must spoil the output here too, not turn into zero.
-            let scale = run.iter().map(|weight| weight.abs()).max_by(f32::total_cmp).unwrap_or_default() / 127.0;
-            run.iter_mut().for_each(|weight| *weight = (*weight / scale).round_ties_even());
-            scale
-        });
-        let scales = scales.collect();
-        Ok((values.into_iter().map(|value| value as i8).collect(), scales))
-    };
-    let done: Vec<_> =
-        parts.iter().flat_map(spans).collect::<Vec<_>>().into_par_iter().map(quantise).collect::<Result<_>>()?;
+/// `rows` gives the weights of some outputs, whose inputs must be whole runs. Those of a q8_0 file come out as
+/// they were, and coarser formats gain little error beyond their own.
+pub fn pack(
+    isa: Isa,
+    (outputs, inputs): (usize, usize),
+    rows: impl Fn(Range<usize>) -> Result<Vec<f32>> + Sync,
+) -> Result<Packed<Q8>> {
+    let width = isa.tile_width;
+    Packed::new(isa, (outputs, inputs), |outputs, blocks| {
+        let values = rows(outputs)?;
+        let runs = blocks.into_iter().flat_map(|block| block.chunks_exact_mut(RUN_BYTES * width));
+        for (index, run) in runs.enumerate() {
+            isa.vectorise(
+                #[inline(always)]
+                || {
+                    let (scales, weights) = run.split_at_mut(2 * width);
+                    let (mut exact, mut rounded) = ([0.0; WIDEST_TILE], [[0; RUN]; WIDEST_TILE]);
+                    for ((row, scale), rounded) in values.chunks_exact(inputs).zip(&mut exact).zip(&mut rounded) {
+                        *scale = round_run(&row.as_chunks().0[index], rounded);
+                    }
+                    bytemuck::cast_slice_mut::<u8, f16>(scales).convert_from_f32_slice(&exact[..width]);
+                    for (pair, line) in weights.chunks_exact_mut(2 * width).enumerate() {
+                        for (to, rounded) in line.as_chunks_mut::<2>().0.iter_mut().zip(&rounded) {
+                            *to = rounded.as_chunks().0[pair];
+                        }
+                    }
+                },
+            );
+        }
+        Ok(())
+    })
+}
 
-    let rows: Vec<&[u8]> =
-        done.iter().flat_map(|(values, _)| values.chunks(inputs)).map(bytemuck::cast_slice).collect();
-    let mut packed = Packed::new(isa, &rows, |value: i8| value)?;
-    let padded = rows.len().next_multiple_of(isa.tile_width);
-    packed.scales = vec![0.0; inputs / RUN * padded];
-    for (output, scales) in done.iter().flat_map(|(_, scales)| scales.chunks(inputs / RUN)).enumerate() {
-        scales.iter().enumerate().for_each(|(run, scale)| packed.scales[run * padded + output] = *scale);
+/// Returns the scale.
+#[inline(always)]
+fn round_run(run: &[f32; RUN], rounded: &mut [u8; RUN]) -> f32 {
+    let scale = (magnitude(run) + TINY) / 127.0;
+    let inverse = 1.0 / scale;
+    for (rounded, weight) in rounded.iter_mut().zip(run) {
+        *rounded = round(weight * inverse) as u8;
     }
-    Ok(packed)
+    scale
 }

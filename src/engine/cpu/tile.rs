@@ -4,14 +4,23 @@
 //! Each output is one chain of fused multiply-adds along the depth. No lane or row touches
 //! another, which is why a row's result does not depend on what it is batched with.
 
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
+use super::prefetch::Prefetch;
 use super::simd::Simd;
+
+/// In columns, of any instruction set.
+pub const WIDEST_TILE: usize = 32;
 
 /// A number format that panels are stored in.
 pub trait Element: bytemuck::Pod + Send + Sync {
     fn narrow(value: f32) -> Self;
     fn widen(self) -> f32;
+
+    fn narrow_all(values: &[f32], to: &mut [Self]) {
+        to.iter_mut().zip(values).for_each(|(to, value)| *to = Self::narrow(*value));
+    }
 
     /// Where `column` lies in a panel row of `width` elements.
     #[inline(always)]
@@ -41,6 +50,10 @@ impl Element for f32 {
 }
 
 impl Element for f16 {
+    fn narrow_all(values: &[f32], to: &mut [Self]) {
+        to.convert_from_f32_slice(values);
+    }
+
     fn narrow(value: f32) -> Self {
         Self::from_f32(value)
     }
@@ -81,83 +94,57 @@ impl Element for bf16 {
 
 /// `out[row][column] (+)= Σ left[row][k] * panel[k][column]` for `k` below `depth`.
 pub struct Tile<E> {
-    pub rows: usize,
     pub depth: usize,
     pub left: *const f32,
-    pub layout: Left,
+    /// Along the rows of `left`, and along its depth.
+    pub left_strides: (usize, usize),
     pub panel: *const E,
     pub panel_stride: usize,
+    /// From one panel to the next, where there are several: in `panel`, and in `out`.
+    pub gaps: (usize, usize),
     pub out: *mut f32,
     pub out_stride: usize,
     /// Add to `out` instead of overwriting it.
     pub accumulate: bool,
-    /// Memory that is needed next, and how many bytes of it to fetch per step of depth.
-    pub prefetch: (*const u8, usize),
-}
-
-#[derive(Clone, Copy)]
-pub enum Left {
-    /// `[depth][rows]`: one sequential stream.
-    Interleaved,
-    /// `[rows][stride]`.
-    RowMajor { stride: usize },
 }
 
 impl<E: Element> Tile<E> {
     /// # Safety
-    /// The CPU must have `S`, `rows` must be within `1..=S::ROWS`, the pointers must be valid for the
-    /// extents that the fields describe, and no other thread may touch that part of `out`.
+    /// The CPU must have `S`, the pointers must be valid for the extents that the fields describe, and no
+    /// other thread may touch that part of `out`.
     #[inline(always)]
-    pub unsafe fn run<S: Simd>(&self) {
-        macro_rules! by_rows {
-            ($($rows:literal)*) => {
-                match self.rows {
-                    // SAFETY: the caller's conditions, passed on.
-                    $($rows if $rows <= S::ROWS => unsafe { self.run_rows::<S, $rows>() },)*
-                    _ => unreachable!("a tile has 1 to {} rows", S::ROWS),
-                }
-            };
-        }
-        by_rows!(1 2 3 4 5 6 7 8 9 10 11 12)
-    }
-
-    #[inline(always)]
-    unsafe fn run_rows<S: Simd, const ROWS: usize>(&self) {
-        let (row_stride, depth_stride) = match self.layout {
-            Left::Interleaved => (1, ROWS),
-            Left::RowMajor { stride } => (stride, 1),
-        };
-        let (mut left, mut panel, (mut ahead, ahead_stride)) = (self.left, self.panel, self.prefetch);
-        // SAFETY: `run`'s conditions; every access is below `ROWS` and `depth`.
+    pub unsafe fn run<S: Simd, const ROWS: usize, const PANELS: usize>(&self, ahead: &mut Prefetch) {
+        let (mut left, mut weights) = (self.left, self.panel);
+        let (gap, out_gap) = self.gaps;
+        // SAFETY: the conditions above; every access is below `ROWS`, `PANELS` and `depth`.
         unsafe {
-            let mut sums = [[S::splat(0.0); 2]; ROWS];
+            let mut sums = [[[S::splat(0.0); 2]; PANELS]; ROWS];
             macro_rules! step {
                 () => {
-                    let columns = E::load_row::<S>(panel);
-                    for (row, sum) in sums.iter_mut().enumerate() {
-                        let value = S::splat(*left.add(row * row_stride));
-                        *sum = [S::mul_add(value, columns[0], sum[0]), S::mul_add(value, columns[1], sum[1])];
+                    for panel in 0..PANELS {
+                        let columns = E::load_row::<S>(weights.add(panel * gap));
+                        for (row, sums) in sums.iter_mut().enumerate() {
+                            let (value, [first, second]) =
+                                (S::splat(*left.add(row * self.left_strides.0)), sums[panel]);
+                            sums[panel] = [S::mul_add(value, columns[0], first), S::mul_add(value, columns[1], second)];
+                        }
                     }
-                    left = left.wrapping_add(depth_stride);
-                    panel = panel.wrapping_add(self.panel_stride);
+                    (left, weights) = (left.wrapping_add(self.left_strides.1), weights.wrapping_add(self.panel_stride));
                 };
             }
-            for _ in 0..self.depth / 2 {
-                S::prefetch(ahead);
-                // Two rows of a wide panel span two cache lines.
-                if size_of::<E>() * S::LANES > 16 {
-                    S::prefetch(ahead.wrapping_add(ahead_stride));
-                }
-                ahead = ahead.wrapping_add(2 * ahead_stride);
+            for _ in 0..self.depth / 4 {
                 step!();
+                step!();
+                step!();
+                step!();
+                ahead.advance(4 * PANELS * 2 * S::LANES * size_of::<E>());
+            }
+            for _ in 0..self.depth % 4 {
                 step!();
             }
-            for _ in 0..self.depth % 2 {
-                step!();
-            }
-            for (row, sum) in sums.iter().enumerate() {
-                for (half, sum) in sum.iter().enumerate() {
-                    let out = self.out.add(row * self.out_stride + half * S::LANES);
+            for (row, sums) in sums.iter().enumerate() {
+                for (index, sum) in sums.as_flattened().iter().enumerate() {
+                    let out = self.out.add(row * self.out_stride + index / 2 * out_gap + index % 2 * S::LANES);
                     S::store(out, if self.accumulate { S::add(S::load(out), *sum) } else { *sum });
                 }
             }
@@ -165,16 +152,47 @@ impl<E: Element> Tile<E> {
     }
 }
 
+/// Evaluates `$body` with `$rows`, which is within `1..=S::ROWS`, as the constant `$name`.
+macro_rules! by_rows {
+    ($rows:expr, $simd:ty, $name:ident => $body:expr) => {
+        by_rows!(@ [1 2 3 4 5 6 7 8 9 10 11 12] $rows, $simd, $name => $body)
+    };
+    (@ [$($count:literal)*] $rows:expr, $simd:ty, $name:ident => $body:expr) => {
+        match $rows {
+            $($count if const { $count <= <$simd>::ROWS } => {
+                const $name: usize = $count;
+                $body
+            })*
+            _ => unreachable!("a tile has 1 to {} rows", <$simd>::ROWS),
+        }
+    };
+}
+pub(super) use by_rows;
+
 /// Cuts `0..total` into `parts` ranges whose lengths differ by at most one.
 pub fn even_part(total: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
     index * total / parts..(index + 1) * total / parts
 }
 
 /// An output buffer whose disjoint parts several threads write.
-#[derive(Clone, Copy)]
-pub struct SharedOut(pub *mut f32);
+pub struct SharedOut<T>(pub *mut T);
+
+impl<T> SharedOut<T> {
+    #[inline(always)]
+    pub fn at(self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+}
+
+impl<T> Clone for SharedOut<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for SharedOut<T> {}
 
 // SAFETY: every kernel gives each output element to exactly one task.
-unsafe impl Send for SharedOut {}
+unsafe impl<T: Send> Send for SharedOut<T> {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for SharedOut {}
+unsafe impl<T: Send> Sync for SharedOut<T> {}

@@ -1,0 +1,162 @@
+"""llama.cpp in the benchmark: `llama-batched-bench`, and `llama-server` on loopback."""
+
+import json
+import operator
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor
+from concurrent.futures import wait as first_of
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from workloads import PREFILL_SEQUENCES, Batch, Figures, Json, Stages, run, wait
+
+# The settings that are tried for each kind of work.
+PREFILL_SETTINGS = ["-fa on -ub 512", "-fa off -ub 512", "-fa on -ub 128"]
+DECODE_SETTINGS = ["-fa on", "-fa off"]
+SERVER_SETTINGS = [
+    "-np 1 -fa off",
+    "-np 4 -fa off -sps 0",
+    "-np 4 -fa on",
+    "-np 4 -fa off -kvu --no-cache-idle-slots",
+    "-np 12 -fa on -kvu --no-cache-idle-slots",
+]
+
+ROUTED_SETTINGS = "-np 4 -fa off"
+
+# Requests at the server at once: more than any setting has slots.
+CLIENTS = 32
+ANY_SLOT = -1
+
+
+def context(sequences: int, tokens: int) -> int:
+    """The least that holds them: it rounds each sequence's share to 256 tokens."""
+    return sequences * -(-tokens // 256) * 256
+
+
+@dataclass(frozen=True)
+class LlamaCpp:
+    programs: Path
+    model: Path
+    threads: int
+
+    def bench(self, batch: Batch, flags: str) -> tuple[Json, float]:
+        sizes = ["-npl", batch.sequences, "-npp", batch.prompt, "-ntg", batch.decoded]
+        sizes += ["-c", context(batch.sequences, batch.prompt + batch.decoded)]
+        command = [self.programs / "llama-batched-bench", "-m", self.model, "-t", self.threads, *sizes, *flags.split()]
+        output, usage = run([*command, "--output-format", "jsonl"])
+        return json.loads(output), usage["memory"]
+
+    def prefill(self, batch: Batch, flags: str) -> Figures:
+        return {"prefill": self.bench(Batch(batch.sequences, batch.prompt, 1), flags)[0]["speed_pp"]}
+
+    def decode(self, batch: Batch, flags: str) -> Figures:
+        """One prompt is copied to every sequence's own cache, which saves waiting and changes no step."""
+        figures, memory = self.bench(batch, f"{flags} -pps")
+        return {"decode": figures["speed_tg"], "memory": memory}
+
+    def batch(self, batch: Batch, prefill_flags: str) -> Figures:
+        """Decoding is short, so each round takes the best of all its settings."""
+        prefill = self.prefill(batch, prefill_flags) if batch.sequences == PREFILL_SEQUENCES else {}
+        return prefill | max((self.decode(batch, flags) for flags in DECODE_SETTINGS), key=lambda run: run["decode"])
+
+    def sweep(self, stages: Stages, flags: str, is_routed: bool = False) -> Figures:
+        """Its prompts come ready tokenised."""
+        longest = max(len(call["tokens"]) + call["request"].get("max_tokens", 1) for stage in stages for call in stage)
+        slots, figures = int(flags.split()[1]), Figures()
+        with self.server(["-c", str(context(slots, longest + 1)), *flags.split()], figures) as url:
+            started = time.perf_counter()
+            held: list[list[int]] = [[] for _ in range(slots)]
+            computed = sum(replay(url, calls, held if is_routed else None) for calls in stages)
+            figures |= {"seconds": time.perf_counter() - started, "computed_tokens": computed}
+        return figures
+
+    @contextmanager
+    def server(self, flags: list[str], figures: Figures) -> Iterator[str]:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        command = [self.programs / "llama-server", "-m", self.model, "-t", self.threads, "--host", "127.0.0.1"]
+        command += ["--port", port, "--threads-http", CLIENTS + 4, *flags]
+        server = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        url = f"http://127.0.0.1:{port}"
+        try:
+            while not is_ready(url):
+                if server.poll() is not None:
+                    raise RuntimeError(f"llama-server stopped with {flags}")
+                time.sleep(0.2)
+            yield url
+        finally:
+            if server.poll() is None:
+                server.terminate()
+                figures["memory"] = wait(server)
+
+
+def ask(url: str, body: Json | None = None) -> Json:
+    data = None if body is None else json.dumps(body).encode()
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, data) as response:
+        return dict(json.load(response))
+
+
+def is_ready(url: str) -> bool:
+    try:
+        return bool(ask(f"{url}/health"))
+    except OSError:
+        return False
+
+
+def complete(url: str, call: Json, slot: int) -> int:
+    """Gives the tokens that it computed. A choice is one token, so the likeliest first tokens score it."""
+    request, body = call["request"], {"prompt": call["tokens"], "cache_prompt": True, "id_slot": slot}
+    if "choices" in request:
+        body |= {"n_predict": 1, "n_probs": 20, "temperature": 0}
+    else:
+        body |= {key: request[key] for key in ["temperature", "top_p", "seed", "ignore_eos"]}
+        body |= {"n_predict": request["max_tokens"], "repeat_penalty": request["repetition_penalty"]}
+    timings = ask(f"{url}/completion", body)["timings"]
+    assert timings["predicted_n"] == body["n_predict"], timings
+    return int(timings["prompt_n"] + timings["predicted_n"] - 1)
+
+
+def shared(first: list[int], second: list[int]) -> int:
+    return sum(1 for _ in takewhile(bool, map(operator.eq, first, second)))
+
+
+def route(prompts: dict[int, list[int]], held: list[list[int]], free: set[int]) -> tuple[int, int]:
+    """The call and the free slot that gain most from the slot's last prompt, beyond what another slot offers."""
+
+    def gain(choice: tuple[int, int]) -> int:
+        offers = list(overlaps[choice[0]])
+        return offers.pop(choice[1]) - max(offers, default=0)
+
+    overlaps = {number: [shared(prompt, other) for other in held] for number, prompt in prompts.items()}
+    return max(((number, slot) for number in prompts for slot in sorted(free)), key=gain)
+
+
+def replay(url: str, calls: list[Json], held: list[list[int]] | None) -> int:
+    """Sends calls as they become ready or, given each slot's last prompt in `held`, routes them by their prefixes."""
+
+    def following(earlier: int | None) -> dict[int, list[int]]:
+        return {number: call["tokens"] for number, call in enumerate(calls) if call["after"] == earlier}
+
+    ready, free, computed = following(None), set(range(len(held) if held else CLIENTS)), 0
+    in_flight: dict[Future[int], tuple[int, int]] = {}
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        while ready or in_flight:
+            while ready and free:
+                number, slot = route(ready, held, free) if held else (next(iter(ready)), min(free))
+                prompt = ready.pop(number)
+                free.remove(slot)
+                if held:
+                    held[slot] = prompt
+                in_flight[clients.submit(complete, url, calls[number], slot if held else ANY_SLOT)] = number, slot
+            for ended in first_of(in_flight, return_when=FIRST_COMPLETED).done:
+                number, slot = in_flight.pop(ended)
+                computed += ended.result()
+                ready |= following(number)
+                free.add(slot)
+    return computed

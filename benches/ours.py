@@ -1,0 +1,90 @@
+"""hearsay in the benchmark. Every time is by the clock, from a request's text to its reply's."""
+
+import json
+import random
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from workloads import Batch, Figures, Json, Stages, run
+
+# Each is one token in every common vocabulary.
+WORDS = [" the", " of", " and", " to", " in", " is", " that", " for", " it", " as", " with", " on"]
+# What SmolLM2's chat template adds to two messages, and the three digits that make a prompt unlike the rest.
+OTHER_TOKENS = 17
+GREETING: Json = {"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1}
+
+
+def distinct_calls(batch: Batch, **settings: object) -> list[Json]:
+    def call(number: int) -> Json:
+        text = "".join(random.Random(number).choices(WORDS, k=batch.prompt - OTHER_TOKENS))
+        messages = [{"role": "system", "content": f"{number:03}"}, {"role": "user", "content": text}]
+        return {"request": {"messages": messages, "ignore_eos": True, **settings}}
+
+    return [call(number) for number in range(batch.sequences)]
+
+
+@dataclass(frozen=True)
+class Hearsay:
+    binary: Path
+    model: str
+    precision: str
+    threads: int
+
+    def command(self, *arguments: object, **variables: object) -> tuple[Any, Figures]:
+        flags = ["--device", "cpu", "--threads", self.threads, "--precision", self.precision]
+        output, usage = run([self.binary, *arguments, *flags], **variables)
+        return json.loads(output), usage
+
+    def replay(self, stages: Stages, *flags: object) -> tuple[list[Figures], float]:
+        """Each stage's figures, and the peak memory. A first call loads the model, off the clock."""
+        with tempfile.NamedTemporaryFile("w") as file:
+            json.dump([[{"request": GREETING}], *stages], file)
+            file.flush()
+            figures, usage = self.command("bench", "replay", file.name, "--model", self.model, *flags)
+        return figures[1:], usage["memory"]
+
+    def batch(self, batch: Batch) -> Figures:
+        """The second stage finds its prompts in the KV cache, so all its sequences decode from its first step."""
+        stages = [distinct_calls(batch, max_tokens=1), distinct_calls(batch, max_tokens=batch.decoded)]
+        (prefill, decode), memory = self.replay(stages)
+        assert prefill["prompt_tokens"] == batch.sequences * batch.prompt
+        assert decode["computed_tokens"] == batch.sequences * batch.decoded
+        figures = {"memory": memory}
+        for name, stage in [("prefill", prefill), ("decode", decode)]:
+            # The few tokens that open every prompt are computed once, and count once.
+            figures[name] = stage["computed_tokens"] / stage["seconds"]
+            figures |= {f"{name}_{key}": value for key, value in stage.items()}
+        return figures
+
+    def sweep(self, stages: Stages) -> Figures:
+        figures, memory = self.replay(stages)
+        totals = {key: sum(stage[key] for stage in figures) for key in figures[0]}
+        return totals | {"memory": memory}
+
+    def record(self, study: Path) -> Json:
+        """A real run with an empty call cache: its calls, its profile, and its main thread's time."""
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.perf_counter()
+            recorded, usage = self.command("bench", "record", study, "--out", f"{folder}/run", HEARSAY_CACHE=folder)
+            recorded["profile"] |= usage | {"seconds": time.perf_counter() - started}
+        return dict(recorded)
+
+    def first_token(self) -> Figures:
+        """From the start of the process to its end, with an empty call cache, so the weights are hashed."""
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.perf_counter()
+            self.command("infer", "-", "--model", self.model, given=GREETING, HEARSAY_CACHE=folder)
+            return {"seconds": time.perf_counter() - started}
+
+    def without_decoder(self) -> Figures:
+        """Templating, tokenising, scheduling, stop strings and detokenising, at 256 sequences."""
+        batch = Batch(256, 256, 64)
+        calls = distinct_calls(replace(batch, sequences=999), max_tokens=batch.decoded, stop=["\n\n\n\n\n\nZ"])
+        (stage,), _ = self.replay([calls], "--no-decoder", "--max-batch", batch.sequences)
+        return {"generated": stage["generated_tokens"] / stage["seconds"]}
+
+    def peaks(self) -> Json:
+        return dict(self.command("bench", "peaks")[0])

@@ -1,0 +1,159 @@
+"""The benchmark's measurements as Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from statistics import median
+
+from workloads import PREFILL_SEQUENCES, SWEEP_MODEL, Batch, Json
+
+# Each contender's rounds.
+Runs = dict[str, list[Json]]
+BYTES_PER_WEIGHT = {"bf16": 2, "q8": 34 / 32}
+PHASES = ["products", "attention", "sampling", "scheduling"]
+
+
+@dataclass
+class Results:
+    alone: Runs
+    batches: dict[tuple[str, Batch], Runs]
+    sweep: Runs
+    opening: Runs
+    recorded: Json
+    settings: dict[str, str]
+    threads: int
+    configs: dict[str, Json]
+
+    def peak(self, figure: str) -> float:
+        return float(max(run[figure] for run in self.alone["peaks"]))
+
+    def workloads(self) -> Iterator[tuple[str, str, Batch, Runs]]:
+        """A label, the figure that it is read from, and where that came from."""
+        for (model, batch), runs in self.batches.items():
+            size = model.rpartition("-")[2].upper()
+            if batch.sequences == PREFILL_SEQUENCES:
+                yield f"{size} prefill, {batch.sequences} × {batch.prompt}", "prefill", batch, runs
+            yield f"{size} decode, {batch.sequences} × {batch.prompt}", "decode", batch, runs
+
+
+def middle(runs: list[Json], figure: str) -> float:
+    return float(median(run[figure] for run in runs))
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in [header, *rows]]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def number(value: float) -> str:
+    return f"{value:.1f}" if value < 100 else f"{value:.0f}"
+
+
+def ratio(ours: list[Json], theirs: list[Json], figure: str, target: float | None = None) -> str:
+    """Of the medians, and then the least and the most of the rounds' own ratios. Above 1, hearsay is faster."""
+    power = -1 if figure == "seconds" else 1
+    value = (middle(ours, figure) / middle(theirs, figure)) ** power
+    each = [(a[figure] / b[figure]) ** power for a, b in zip(ours, theirs, strict=True)]
+    verdict = "" if target is None else f" | {target:g}×{'' if value >= target else ', **missed**'}"
+    return f"{value:.2f}× ({min(each):.2f}–{max(each):.2f}){verdict}"
+
+
+def against_llama(results: Results) -> str:
+    def rows(label: str, runs: Runs, figure: str, target: float) -> Iterator[list[str]]:
+        for precision in BYTES_PER_WEIGHT:
+            pair = runs[f"hearsay {precision}"], runs[f"llama.cpp {precision}"]
+            ours, theirs = (middle(side, "memory") / 1e9 for side in pair)
+            memory = f"{ours:.2f} / {theirs:.2f}{'' if ours <= 1.1 * theirs else ', **missed**'}"
+            speeds = [number(middle(side, figure)) + " s" * (figure == "seconds") for side in pair]
+            yield [label, precision, *speeds, ratio(*pair, figure, target), "" if figure == "prefill" else memory]
+
+    lines = list(rows("**the sweep**", results.sweep, "seconds", 2.5))
+    ours, routed = results.opening["hearsay bf16"], results.opening["routed"]
+    seconds = [f"{number(middle(side, 'seconds'))} s" for side in (ours, routed)]
+    lines.append(["its opening, routed by prefix", "bf16", *seconds, ratio(ours, routed, "seconds"), "", ""])
+    for label, figure, batch, runs in results.workloads():
+        lines += rows(label, runs, figure, 1.5 if figure == "prefill" else 1 if batch.sequences == 1 else 2)
+    return table(["tokens/s", "weights", "hearsay", "llama.cpp", "ratio", "target", "peak GB, ours / theirs"], lines)
+
+
+def against_others(results: Results) -> str:
+    def row(label: str, runs: Runs, figure: str) -> list[str]:
+        unit, ours = " s" * (figure == "seconds"), runs["hearsay bf16"]
+        cells = [label, number(middle(ours, figure)) + unit]
+        for theirs in (runs.get(peer) for peer in ["transformers", "candle"]):
+            cells += [number(middle(theirs, figure)) + unit, ratio(ours, theirs, figure)] if theirs else ["", ""]
+        return cells
+
+    rows = [row("the sweep's opening", results.opening, "seconds")]
+    rows += [row(label, runs, figure) for label, figure, _, runs in results.workloads()]
+    return table(["tokens/s", "hearsay, bf16", "transformers", "ratio", "stock candle", "ratio"], rows)
+
+
+def profile(results: Results) -> str:
+    def row(label: str, model: str, precision: str, runs: Runs, prefix: str = "") -> list[str]:
+        ours = runs[f"hearsay {precision}"]
+        run = sorted(ours, key=lambda run: run[f"{prefix}seconds"])[len(ours) // 2]
+        run, config = {key.removeprefix(prefix): value for key, value in run.items()}, results.configs[model]
+        hidden, group = config["hidden_size"], config["num_attention_heads"] / config["num_key_value_heads"]
+        layers = config["num_hidden_layers"] * hidden * (3 * config["intermediate_size"] + (2 + 2 / group) * hidden)
+        head, seconds = config["vocab_size"] * hidden, run["seconds"]
+        operations = 2 * (run["computed_tokens"] * layers + run["generated_tokens"] * head) / seconds
+        read = run["steps"] * (layers + head) * BYTES_PER_WEIGHT[precision] / seconds
+        shares = [run[f"{phase}_seconds"] / seconds for phase in PHASES[:2]]
+        shares += [1 - sum(shares), run["narrow_seconds"] / seconds]
+        shares += [operations / results.peak("integer_operations" if precision == "q8" else "float_operations")]
+        return [label, precision, *(f"{share:.0%}" for share in [*shares, read / results.peak("bytes")])]
+
+    rows = [row("the sweep", SWEEP_MODEL, precision, results.sweep) for precision in BYTES_PER_WEIGHT]
+    for label, figure, _, runs in results.workloads():
+        model = next(model for (model, _), other in results.batches.items() if other is runs)
+        rows += [row(label, model, precision, runs, f"{figure}_") for precision in BYTES_PER_WEIGHT]
+    header = ["", "weights", "products", "attention", "the rest", "in narrow steps", "of peak arithmetic"]
+    return table([*header, "of peak bandwidth"], rows)
+
+
+def host(results: Results) -> str:
+    run = results.recorded["profile"]
+    share = (run["main_thread_seconds"] + sum(run[f"{phase}_seconds"] for phase in PHASES[2:])) / run["seconds"]
+    first = [f"{middle(results.alone[f'first token {name}'], 'seconds'):.2f} s at {name}" for name in BYTES_PER_WEIGHT]
+    rate = round(middle(results.alone["without decoder"], "generated"), -3)
+    rows = [
+        ["scheduling, sampling, templating, tokenising and storage, as a share of a run", f"{share:.1%}", "under 5%"],
+        ["first token of 360M, from the start of the process, hashing included", ", ".join(first), "1 s"],
+        ["tokens generated per second at 256 sequences, with no decoder", f"{rate:,.0f}", "100,000"],
+    ]
+    return table(["", "measured", "target"], rows)
+
+
+def setup(results: Results) -> str:
+    machine, calls = (
+        results.alone["peaks"][0],
+        [call["reply"] for stage in results.recorded["stages"] for call in stage],
+    )
+    floats, integers, bandwidth = (
+        results.peak(key) / 1e9 for key in ["float_operations", "integer_operations", "bytes"]
+    )
+    prompt, generated = (sum(call.get(key, 0) for call in calls) for key in ["prompt_tokens", "completion_tokens"])
+    ours, theirs = (middle(results.sweep[f"{name} bf16"], "computed_tokens") for name in ["hearsay", "llama.cpp"])
+    rows = [
+        ["CPU", f"{machine['hardware']}, {results.threads} threads, `{machine['kernels']}` kernels"],
+        ["its peaks", f"{floats:.0f} GFLOP/s in f32, {integers:.0f} Gop/s in 16-bit integers, {bandwidth:.1f} GB/s"],
+        ["the sweep", f"{len(calls)} calls, {prompt:,} prompt tokens, {generated:,} generated"],
+        ["tokens computed in it", f"hearsay {ours:,.0f}, llama.cpp {theirs:,.0f}"],
+        ["the peers' best settings", "; ".join(f"{what} `{flags}`" for what, flags in results.settings.items())],
+    ]
+    return table(["", ""], rows)
+
+
+def render(results: Results) -> dict[str, str]:
+    return {part.__name__: part(results) for part in [against_llama, against_others, setup, profile, host]}
+
+
+def placed(parts: dict[str, str], page: str) -> str:
+    """Each part takes the place of the table under its marker."""
+    for name, text in parts.items():
+        found = re.search(rf"<!-- {name} -->\n\n((?:\|.*\n)*)", page)
+        if found is None:
+            raise ValueError(f"the page has no marker <!-- {name} -->")
+        page = page[: found.start(1)] + text + "\n" + page[found.end(1) :]
+    return page

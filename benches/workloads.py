@@ -1,0 +1,87 @@
+"""What the benchmark asks of every engine, and how one run of a program is measured."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+Figures = dict[str, float]
+# Each call has a `request` as `hearsay infer` reads it, and `after`: the earlier call that it waits for.
+Stages = list[list[Json]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Sequences that share nothing: one prefill of them all, and then some steps of decoding."""
+
+    sequences: int
+    prompt: int
+    decoded: int
+
+    def speeds(self, prefill_seconds: float, decode_seconds: float) -> Figures:
+        return {
+            "prefill": self.sequences * self.prompt / prefill_seconds,
+            "decode": self.sequences * self.decoded / decode_seconds,
+        }
+
+
+# Prefill is read from the batch of this many sequences.
+PREFILL_SEQUENCES = 16
+SWEEP_MODEL = "smollm2-360m"
+BATCHES = {
+    SWEEP_MODEL: [Batch(1, 224, 32), Batch(16, 128, 12), Batch(64, 32, 8)],
+    "smollm2-1.7b": [Batch(1, 32, 12), Batch(16, 32, 8)],
+}
+
+
+def equal_work(recorded: Stages) -> Stages:
+    """Every reply gets its recorded length, and a new seed: with the old one hearsay alone would repeat the
+    recording word for word, and find its own replies in later prompts."""
+
+    def fixed(call: Json) -> Json:
+        request, reply = dict(call["request"]), call["reply"]
+        if "completion_tokens" in reply:
+            request |= {"max_tokens": reply["completion_tokens"], "ignore_eos": True, "stop": []}
+            request["seed"] = (request["seed"] + 1) % 2**31
+        return call | {"request": request}
+
+    return [[fixed(call) for call in stage] for stage in recorded]
+
+
+def wait(process: subprocess.Popen[bytes]) -> float:
+    """Gives its peak resident memory, in bytes."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss * 1024.0
+
+
+def run(command: Sequence[object], given: object = None, **variables: object) -> tuple[str, Figures]:
+    """Its output; its peak memory, and the CPU time of its main thread. `given` is its input, as JSON."""
+    with (
+        tempfile.TemporaryFile("w+") as stdin,
+        tempfile.TemporaryFile("w+") as out,
+        tempfile.TemporaryFile("w+") as err,
+    ):
+        json.dump(given, stdin)
+        stdin.seek(0)
+        environment = os.environ | {name: str(value) for name, value in variables.items()}
+        process = subprocess.Popen(list(map(str, command)), stdin=stdin, stdout=out, stderr=err, env=environment)
+        # Until it is reaped, a process that has ended still has its main thread's account.
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        with open(f"/proc/{process.pid}/task/{process.pid}/stat") as stat:
+            ticks = sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
+        usage = {"memory": wait(process), "main_thread_seconds": ticks / os.sysconf("SC_CLK_TCK")}
+        out.seek(0)
+        err.seek(0)
+        if process.returncode != 0:
+            raise RuntimeError(f"{command[0]} failed:\n{err.read()[-2000:]}")
+        return out.read(), usage
+
+
+def opening(stages: Stages) -> Stages:
+    """The first quarter of each stage, for tuning and for the slowest peer. Calls wait only for earlier ones."""
+    return [calls[: -(-len(calls) // 4)] for calls in stages]

@@ -1,0 +1,24 @@
+//! hearsay's side of `benches/peers.py`: records the calls of a study, and replays calls against the clock.
+
+mod record;
+mod replay;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::record::record;
+pub use self::replay::{profile, replay};
+
+/// A stage begins when every call of the one before it has ended.
+type Stage = Vec<Call>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    /// The earlier call of this stage whose end set this one off.
+    after: Option<usize>,
+    /// As `infer` reads it.
+    request: Value,
+    /// As `infer` writes it.
+    #[serde(default)]
+    reply: Value,
+}

@@ -1,0 +1,92 @@
+//! Runs a study, and notes each distinct call, its reply, and the call that it waited for.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Call, Stage};
+use crate::error::{Error, Result};
+use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
+use crate::models::ModelName;
+use crate::runtime::{Fingerprint, Models};
+use crate::study::Study;
+
+/// The calls to the study's simulator, in whatever role. The call cache must be empty: cached calls end at
+/// once, and would each seem to wait for the last.
+pub fn record(study: &mut Study, models: &dyn Models, folder: &Path, in_flight: usize) -> Result<Vec<Stage>> {
+    let model = study.plan.simulators.first().cloned();
+    let recorder =
+        Recorder { models, model, stages: RefCell::default(), places: RefCell::default(), last: Cell::new(None) };
+    let readiness = study.preflight(models, false)?;
+    let summary = study.execute(&readiness, folder, &recorder, in_flight, &|_, _| {
+        recorder.stages.borrow_mut().push(Vec::new());
+        recorder.last.set(None);
+        Box::new(())
+    })?;
+    match summary.first_failure {
+        None => Ok(recorder.stages.take().into_iter().filter(|stage| !stage.is_empty()).collect()),
+        Some(cause) => Err(Error::failure(cause)),
+    }
+}
+
+struct Recorder<'a> {
+    models: &'a dyn Models,
+    model: Option<String>,
+    stages: RefCell<Vec<Stage>>,
+    /// Each request's stage and number. One that is made again is served by the call cache.
+    places: RefCell<HashMap<String, (usize, usize)>>,
+    /// The call that ended last. Jobs run on one thread, so it is the cause of whatever is asked next.
+    last: Cell<Option<usize>>,
+}
+
+impl Models for Recorder<'_> {
+    fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
+        self.models.prepare(model)
+    }
+
+    fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
+        let llm = self.models.open(model, beside)?;
+        Ok(if self.model.as_ref() == Some(&model.name) { Box::new(Recorded(self, llm)) } else { llm })
+    }
+
+    fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {
+        self.models.fit_together(models)
+    }
+}
+
+impl Recorder<'_> {
+    async fn note<T: Serialize>(&self, [mut request, more]: [Value; 2], reply: Reply<'_, T>) -> Result<T> {
+        more.as_object().into_iter().flatten().for_each(|(key, value)| request[key] = value.clone());
+        let now = self.stages.borrow().len() - 1;
+        let (stage, number) = *self.places.borrow_mut().entry(request.to_string()).or_insert_with(|| {
+            let calls = &mut self.stages.borrow_mut()[now];
+            calls.push(Call { after: self.last.get(), request, reply: Value::Null });
+            (now, calls.len() - 1)
+        });
+        let reply = reply.await?;
+        if stage == now {
+            self.stages.borrow_mut()[stage][number].reply = json!(reply);
+            self.last.set(Some(number));
+        }
+        Ok(reply)
+    }
+}
+
+struct Recorded<'a>(&'a Recorder<'a>, Box<dyn Llm + 'a>);
+
+impl Llm for Recorded<'_> {
+    fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
+        Box::pin(self.0.note([json!(prompt), json!(sampling)], self.1.generate(prompt, sampling)))
+    }
+
+    fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
+        Box::pin(self.0.note([json!(prompt), json!({"choices": choices})], self.1.score(prompt, choices)))
+    }
+
+    fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
+        Box::pin(self.0.note([json!(prompt), json!({"embed": true})], self.1.embed(prompt)))
+    }
+}

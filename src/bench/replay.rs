@@ -1,0 +1,62 @@
+//! Makes each call as soon as the one that it waits for has ended, and times each stage.
+
+use std::time::Instant;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde_json::{Value, json};
+
+use super::{Call, Stage};
+use crate::engine::{Meter, Phase, Totals};
+use crate::error::{Error, Result};
+use crate::exchange::requests;
+use crate::llm::Llm;
+
+/// For each stage, its time by the clock and the engine's account of it.
+pub fn replay(stages: &[Stage], llm: &dyn Llm, meter: &Meter) -> Result<Vec<Value>> {
+    let time = |calls: &Stage| {
+        let (before, started) = (meter.read(), Instant::now());
+        futures::executor::block_on(serve(calls, llm))?;
+        let mut figures = profile(&before, &meter.read());
+        figures["seconds"] = json!(started.elapsed().as_secs_f64());
+        Ok(figures)
+    };
+    stages.iter().map(time).collect()
+}
+
+async fn serve(calls: &[Call], llm: &dyn Llm) -> Result<()> {
+    let mut followers = vec![Vec::new(); calls.len()];
+    let ask = async |number: usize| {
+        requests::answer(&calls[number].request.to_string(), &Value::Null, llm).await.map(|_| number)
+    };
+    let mut in_flight = FuturesUnordered::new();
+    for (number, call) in calls.iter().enumerate() {
+        match call.after {
+            None => in_flight.push(ask(number)),
+            Some(earlier) if earlier < number => followers[earlier].push(number),
+            Some(later) => {
+                return Err(Error::input(format!("call {number} waits for call {later}, which is not before it")));
+            }
+        }
+    }
+    while let Some(ended) = in_flight.next().await {
+        in_flight.extend(followers[ended?].iter().map(|follower| ask(*follower)));
+    }
+    Ok(())
+}
+
+/// What the engine did between two readings of its meter.
+pub fn profile(before: &Totals, after: &Totals) -> Value {
+    let mut figures = json!({
+        "prompt_tokens": after.prompt_tokens - before.prompt_tokens,
+        "computed_tokens": after.computed_tokens - before.computed_tokens,
+        "generated_tokens": after.generated_tokens - before.generated_tokens,
+        "steps": after.steps - before.steps,
+        "step_seconds": after.seconds - before.seconds,
+        "narrow_seconds": after.narrow_seconds - before.narrow_seconds,
+    });
+    for (index, phase) in Phase::ALL.iter().enumerate() {
+        figures[format!("{phase:?}_seconds").to_lowercase()] = json!(after.phases[index] - before.phases[index]);
+    }
+    figures
+}

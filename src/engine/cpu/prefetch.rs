@@ -1,0 +1,65 @@
+//! Fetches memory that is needed soon, a little at a time, in step with what a tile reads.
+
+pub const CACHE_LINE: usize = 64;
+
+/// Bytes that cover the latency of memory, in each of a few streams.
+const LEAD: usize = 384;
+
+/// The unit of `pace`.
+const WHOLE: usize = 1 << 16;
+
+/// Asks for one cache line: for L1 if `NEAR`, or else for L2. Any address is allowed.
+#[inline(always)]
+pub fn fetch<const NEAR: bool>(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a hint reads nothing, and every x86-64 CPU has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+    // Elsewhere the CPU's own prefetcher is left to it.
+    let _ = address;
+}
+
+pub struct Prefetch {
+    at: *const u8,
+    /// Memory serves a core faster in a few streams than in one.
+    streams: usize,
+    /// From one stream to the next.
+    gap: usize,
+    /// How far each stream moves for each byte that is read.
+    pace: usize,
+}
+
+impl Prefetch {
+    /// From `start` on, as fast as the tile reads.
+    #[inline(always)]
+    pub fn from<T>(start: *const T) -> Self {
+        Self { at: start.cast(), streams: 1, gap: 0, pace: WHOLE }
+    }
+
+    /// All of `memory`, in the time that it takes to read `reading` bytes.
+    #[inline(always)]
+    pub fn over(memory: &[u8], reading: usize) -> Self {
+        let gap = memory.len() / 2;
+        Self { at: memory.as_ptr(), streams: 2, gap, pace: (gap * WHOLE).div_ceil(reading) }
+    }
+
+    /// Just ahead of a tile that reads `memory` in so many equal parts at once.
+    #[inline(always)]
+    pub fn leading(memory: &[u8], streams: usize) -> Self {
+        let at = memory.as_ptr().wrapping_add(LEAD);
+        Self { at, streams, gap: memory.len() / streams, pace: WHOLE / streams }
+    }
+
+    /// The tile has read `bytes`.
+    #[inline(always)]
+    pub fn advance(&mut self, bytes: usize) {
+        for stream in 0..self.streams {
+            for line in 0..bytes.div_ceil(CACHE_LINE * self.streams) {
+                fetch::<false>(self.at.wrapping_add(stream * self.gap + line * CACHE_LINE));
+            }
+        }
+        self.at = self.at.wrapping_add((bytes * self.pace).div_ceil(WHOLE));
+    }
+}

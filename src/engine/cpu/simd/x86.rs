@@ -1,0 +1,147 @@
+//! AVX2 and AVX-512, each with and without VNNI, which makes one instruction of `dot_add`'s two.
+
+use std::arch::x86_64::*;
+
+use super::{Isa, Kernel, Simd, bf16, f16};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Set {
+    Avx2,
+    Avx2Vnni,
+    Avx512,
+    Avx512Vnni,
+}
+
+pub fn available() -> impl Iterator<Item = Isa> {
+    let avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
+    let avx512 = avx2 && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw");
+    let (wide, narrow) = (Isa::of::<Avx512<false>>, Isa::of::<Avx2<false>>);
+    let sets = [
+        (avx512 && is_x86_feature_detected!("avx512vnni"), wide(super::Set::X86(Set::Avx512Vnni), "avx512-vnni")),
+        (avx512, wide(super::Set::X86(Set::Avx512), "avx512")),
+        (avx2 && is_x86_feature_detected!("avxvnni"), narrow(super::Set::X86(Set::Avx2Vnni), "avx2-vnni")),
+        (avx2, narrow(super::Set::X86(Set::Avx2), "avx2")),
+    ];
+    sets.into_iter().filter_map(|(is_present, isa)| is_present.then_some(isa))
+}
+
+impl Set {
+    /// # Safety
+    /// The CPU must have the set.
+    pub unsafe fn run<K: Kernel>(self, kernel: K) {
+        macro_rules! compiled_for {
+            ($features:literal, $simd:ty) => {{
+                #[target_feature(enable = $features)]
+                unsafe fn run(kernel: impl Kernel) {
+                    // SAFETY: this function may only be called where its features are present.
+                    unsafe { kernel.run::<$simd>() }
+                }
+                // SAFETY: these are the features that `available` detects for the set.
+                unsafe { run(kernel) }
+            }};
+        }
+        match self {
+            Self::Avx512Vnni if const { K::USES_INTEGERS } => {
+                compiled_for!("avx2,fma,f16c,avx512f,avx512bw,avx512vnni", Avx512<true>)
+            }
+            Self::Avx512Vnni | Self::Avx512 => compiled_for!("avx2,fma,f16c,avx512f,avx512bw", Avx512<false>),
+            Self::Avx2Vnni if const { K::USES_INTEGERS } => compiled_for!("avx2,fma,f16c,avxvnni", Avx2<true>),
+            Self::Avx2Vnni | Self::Avx2 => compiled_for!("avx2,fma,f16c", Avx2<false>),
+        }
+    }
+}
+
+/// A tile's inner step, in assembly that is not marked pure. Otherwise the compiler regroups sums and hoists
+/// loads until they no longer fit the registers, which halves the speed.
+macro_rules! pinned {
+    ($name:ident, $features:literal, $vector:ty, $register:ident, $code:literal $(, $spare:ident)?) => {
+        #[inline]
+        #[target_feature(enable = $features)]
+        fn $name(a: $vector, b: $vector, mut sum: $vector) -> $vector {
+            // SAFETY: the instructions are among the enabled features, and touch these registers only.
+            unsafe {
+                std::arch::asm!(
+                    $code,
+                    a = in($register) a,
+                    b = in($register) b,
+                    sum = inout($register) sum,
+                    $($spare = lateout($register) _,)?
+                    options(nostack, preserves_flags),
+                );
+            }
+            sum
+        }
+    };
+}
+pinned!(mul_add_256, "avx2,fma", __m256, ymm_reg, "vfmadd231ps {sum}, {a}, {b}");
+pinned!(dot_add_256, "avx2", __m256i, ymm_reg, "vpmaddwd {dots}, {a}, {b}; vpaddd {sum}, {sum}, {dots}", dots);
+pinned!(
+    dot_add_512,
+    "avx512f,avx512bw",
+    __m512i,
+    zmm_reg,
+    "vpmaddwd {dots}, {a}, {b}; vpaddd {sum}, {sum}, {dots}",
+    dots
+);
+
+struct Avx2<const VNNI: bool>;
+
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
+    const LANES: usize = 8;
+    const ROWS: usize = 6;
+    type Vector = __m256;
+    type Pairs = __m256i;
+    type Sums = __m256i;
+
+    instructions! {
+        splat(value: f32) -> __m256 = _mm256_set1_ps(value);
+        load(from: *const f32) -> __m256 = _mm256_loadu_ps(from);
+        load_f16(from: *const f16) -> __m256 = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
+        load_bf16_pairs(from: *const bf16) -> [__m256; 2] = {
+            let pairs = _mm256_loadu_si256(from.cast());
+            let odd = _mm256_and_si256(pairs, _mm256_set1_epi32(!0xffff));
+            [_mm256_castsi256_ps(_mm256_slli_epi32::<16>(pairs)), _mm256_castsi256_ps(odd)]
+        };
+        store(to: *mut f32, value: __m256) = _mm256_storeu_ps(to, value);
+        add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
+        mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = mul_add_256(a, b, c);
+
+        no_sums() -> __m256i = _mm256_setzero_si256();
+        load_i8_pairs(from: *const i8) -> __m256i = _mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()));
+        splat_pair(from: *const [i16; 2]) -> __m256i = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
+        dot_add(a: __m256i, b: __m256i, c: __m256i) -> __m256i =
+            if VNNI { _mm256_dpwssd_avx_epi32(c, a, b) } else { dot_add_256(a, b, c) };
+        to_float(sums: __m256i) -> __m256 = _mm256_cvtepi32_ps(sums);
+    }
+}
+
+struct Avx512<const VNNI: bool>;
+
+impl<const VNNI: bool> Simd for Avx512<VNNI> {
+    const LANES: usize = 16;
+    const ROWS: usize = 12;
+    type Vector = __m512;
+    type Pairs = __m512i;
+    type Sums = __m512i;
+
+    instructions! {
+        splat(value: f32) -> __m512 = _mm512_set1_ps(value);
+        load(from: *const f32) -> __m512 = _mm512_loadu_ps(from);
+        load_f16(from: *const f16) -> __m512 = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
+        load_bf16_pairs(from: *const bf16) -> [__m512; 2] = {
+            let pairs = _mm512_loadu_si512(from.cast());
+            let odd = _mm512_and_si512(pairs, _mm512_set1_epi32(!0xffff));
+            [_mm512_castsi512_ps(_mm512_slli_epi32::<16>(pairs)), _mm512_castsi512_ps(odd)]
+        };
+        store(to: *mut f32, value: __m512) = _mm512_storeu_ps(to, value);
+        add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
+        mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
+
+        no_sums() -> __m512i = _mm512_setzero_si512();
+        load_i8_pairs(from: *const i8) -> __m512i = _mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()));
+        splat_pair(from: *const [i16; 2]) -> __m512i = _mm512_set1_epi32(from.cast::<i32>().read_unaligned());
+        dot_add(a: __m512i, b: __m512i, c: __m512i) -> __m512i =
+            if VNNI { _mm512_dpwssd_epi32(c, a, b) } else { dot_add_512(a, b, c) };
+        to_float(sums: __m512i) -> __m512 = _mm512_cvtepi32_ps(sums);
+    }
+}

@@ -1,0 +1,87 @@
+//! Parallel loops for kernels that last microseconds. A sleeping thread takes longer than that to wake,
+//! so during a step the pool's threads look for work without sleeping.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use super::simd::Isa;
+use super::tile::even_part;
+
+/// Fewer elements than this are not worth handing to another thread.
+const TASK_ELEMENTS: usize = 8192;
+
+/// Runs `step` with the other threads of the pool awake.
+pub fn awake<T>(step: impl FnOnce() -> T) -> T {
+    struct Raise<'a>(&'a AtomicBool);
+    impl Drop for Raise<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    // Outside a pool of its own, a step would hold the shared pool's threads from other work.
+    let Some(leader) = rayon::current_thread_index() else { return step() };
+    let (is_over, awake) = (&AtomicBool::new(false), &AtomicUsize::new(1));
+    rayon::in_place_scope(|scope| {
+        scope.spawn_broadcast(move |_, thread| {
+            if thread.index() != leader {
+                awake.fetch_add(1, Ordering::Relaxed);
+                help_until(|| is_over.load(Ordering::Relaxed));
+            }
+        });
+        // Also when `step` panics, or the scope would never end.
+        let _over = Raise(is_over);
+        // A latecomer could start its wait on top of a part of the step, which would then never end.
+        help_until(|| awake.load(Ordering::Relaxed) == rayon::current_num_threads());
+        step()
+    })
+}
+
+fn help_until(is_done: impl Fn() -> bool) {
+    while !is_done() {
+        if rayon::yield_now() != Some(rayon::Yield::Executed) {
+            // Costs nothing on a core of our own, and gives way on a shared one.
+            std::thread::yield_now();
+        }
+    }
+}
+
+/// Calls `task` with every index below `count`. Threads take them in order, as each comes free.
+pub fn for_each(count: usize, task: impl Fn(usize) + Sync) {
+    let helpers = rayon::current_num_threads().min(count).saturating_sub(1);
+    if helpers == 0 {
+        return (0..count).for_each(task);
+    }
+    struct Leave<'a>(&'a AtomicUsize);
+    impl Drop for Leave<'_> {
+        fn drop(&mut self) {
+            self.0.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+    let (next, busy) = (AtomicUsize::new(0), AtomicUsize::new(helpers));
+    let take = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|index| *index < count);
+    rayon::in_place_scope(|scope| {
+        for _ in 0..helpers {
+            scope.spawn(|_| {
+                let _left = Leave(&busy);
+                take().for_each(&task);
+            });
+        }
+        take().for_each(&task);
+        // The scope would wait too, but asleep.
+        help_until(|| busy.load(Ordering::Relaxed) == 0);
+    });
+}
+
+/// Calls `work` with every row's number, [vectorised](Isa::vectorise). A row has about `width` elements.
+pub fn for_each_row(isa: Isa, rows: usize, width: usize, work: impl Fn(usize) + Sync) {
+    let tasks = rows.div_ceil(TASK_ELEMENTS.div_ceil(width));
+    for_each(tasks, |task| {
+        isa.vectorise(
+            #[inline(always)]
+            || {
+                for row in even_part(rows, tasks, task) {
+                    work(row);
+                }
+            },
+        );
+    });
+}

@@ -1,0 +1,25 @@
+use serde_json::Value;
+
+use crate::Desk;
+
+#[test]
+fn a_replay_of_a_recorded_study_makes_the_runs_own_calls_and_each_waits_for_an_earlier_one() {
+    let desk = Desk::new();
+    desk.write("study.toml", desk.read("study.toml").replace(r#", "random""#, ""));
+    let stages = desk.json("bench record study.toml --out recorded")["stages"].take();
+    desk.write("stages.json", stages.to_string());
+    let replayed = desk.json("bench replay stages.json --model talker");
+    let total = |key: &str| replayed.as_array().unwrap().iter().map(|stage| stage[key].as_u64().unwrap()).sum::<u64>();
+
+    std::fs::remove_dir_all(desk.path("cache")).unwrap();
+    let run = desk.json("run study.toml --out run --json");
+    let stages: Vec<Vec<Value>> = serde_json::from_value(stages).unwrap();
+    assert_eq!(run["calls"]["computed"], stages.concat().len());
+    assert_eq!(run["tokens"]["prompt"], total("prompt_tokens"));
+    assert_eq!(run["tokens"]["generated"], total("generated_tokens"));
+    // Only an episode's first turn waits for nothing.
+    assert!((1..=5).contains(&stages[0].iter().filter(|call| call["after"].is_null()).count()) && stages[0].len() > 5);
+
+    desk.write("loop.json", r#"[[{"after": 0, "request": {}}]]"#);
+    desk.refuses("bench replay loop.json --model talker", 2, &["call 0 waits for call 0"]);
+}
