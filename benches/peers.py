@@ -143,9 +143,9 @@ class Bench:
             "transformers": partial(self.transformers, SWEEP_MODEL, stages=opening(stages)),
         }
         return tables.Results(
-            alone=self.log.rounds("alone", alone, 2 * self.count + 1),
-            batches={(model, batch): self.batch(model, batch) for model in BATCHES for batch in BATCHES[model]},
+            alone=self.log.rounds("alone", alone, self.count + 2),
             sweep=self.sweep(stages),
+            batches={(model, batch): self.batch(model, batch) for model in BATCHES for batch in BATCHES[model]},
             opening=self.log.rounds("opening", short, self.count),
             recorded=recorded,
             settings=self.settings,

@@ -21,5 +21,6 @@ fn a_replay_of_a_recorded_study_makes_the_runs_own_calls_and_each_waits_for_an_e
     assert!((1..=5).contains(&stages[0].iter().filter(|call| call["after"].is_null()).count()) && stages[0].len() > 5);
 
     desk.write("loop.json", r#"[[{"after": 0, "request": {}}]]"#);
-    desk.refuses("bench replay loop.json --model talker", 2, &["call 0 waits for call 0"]);
+    let refusal = desk.hearsay("bench replay loop.json --model talker");
+    assert!(refusal.code == 2 && refusal.stderr.contains("call 0 waits for call 0"), "{}", refusal.stderr);
 }
