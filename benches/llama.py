@@ -1,7 +1,6 @@
 """llama.cpp in the benchmark: `llama-batched-bench`, and `llama-server` on loopback."""
 
 import json
-import operator
 import socket
 import subprocess
 import time
@@ -11,7 +10,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor
 from concurrent.futures import wait as first_of
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from workloads import PREFILL_SEQUENCES, Batch, Figures, Json, Stages, run, wait
@@ -27,11 +25,8 @@ SERVER_SETTINGS = [
     "-np 12 -fa on -kvu --no-cache-idle-slots",
 ]
 
-ROUTED_SETTINGS = "-np 4 -fa off"
-
 # Requests at the server at once: more than any setting has slots.
 CLIENTS = 32
-ANY_SLOT = -1
 
 
 def context(sequences: int, tokens: int) -> int:
@@ -65,14 +60,13 @@ class LlamaCpp:
         prefill = self.prefill(batch, prefill_flags) if batch.sequences == PREFILL_SEQUENCES else {}
         return prefill | max((self.decode(batch, flags) for flags in DECODE_SETTINGS), key=lambda run: run["decode"])
 
-    def sweep(self, stages: Stages, flags: str, is_routed: bool = False) -> Figures:
+    def sweep(self, stages: Stages, flags: str) -> Figures:
         """Its prompts come ready tokenised."""
         longest = max(len(call["tokens"]) + call["request"].get("max_tokens", 1) for stage in stages for call in stage)
         slots, figures = int(flags.split()[1]), Figures()
         with self.server(["-c", str(context(slots, longest + 1)), *flags.split()], figures) as url:
             started = time.perf_counter()
-            held: list[list[int]] = [[] for _ in range(slots)]
-            computed = sum(replay(url, calls, held if is_routed else None) for calls in stages)
+            computed = sum(replay(url, calls) for calls in stages)
             figures |= {"seconds": time.perf_counter() - started, "computed_tokens": computed}
         return figures
 
@@ -109,9 +103,9 @@ def is_ready(url: str) -> bool:
         return False
 
 
-def complete(url: str, call: Json, slot: int) -> int:
+def complete(url: str, call: Json) -> int:
     """Gives the tokens that it computed. A choice is one token, so the likeliest first tokens score it."""
-    request, body = call["request"], {"prompt": call["tokens"], "cache_prompt": True, "id_slot": slot}
+    request, body = call["request"], {"prompt": call["tokens"], "cache_prompt": True}
     if "choices" in request:
         body |= {"n_predict": 1, "n_probs": 20, "temperature": 0}
     else:
@@ -122,41 +116,17 @@ def complete(url: str, call: Json, slot: int) -> int:
     return int(timings["prompt_n"] + timings["predicted_n"] - 1)
 
 
-def shared(first: list[int], second: list[int]) -> int:
-    return sum(1 for _ in takewhile(bool, map(operator.eq, first, second)))
-
-
-def route(prompts: dict[int, list[int]], held: list[list[int]], free: set[int]) -> tuple[int, int]:
-    """The call and the free slot that gain most from the slot's last prompt, beyond what another slot offers."""
-
-    def gain(choice: tuple[int, int]) -> int:
-        offers = list(overlaps[choice[0]])
-        return offers.pop(choice[1]) - max(offers, default=0)
-
-    overlaps = {number: [shared(prompt, other) for other in held] for number, prompt in prompts.items()}
-    return max(((number, slot) for number in prompts for slot in sorted(free)), key=gain)
-
-
-def replay(url: str, calls: list[Json], held: list[list[int]] | None) -> int:
-    """Sends calls as they become ready or, given each slot's last prompt in `held`, routes them by their prefixes."""
-
-    def following(earlier: int | None) -> dict[int, list[int]]:
-        return {number: call["tokens"] for number, call in enumerate(calls) if call["after"] == earlier}
-
-    ready, free, computed = following(None), set(range(len(held) if held else CLIENTS)), 0
-    in_flight: dict[Future[int], tuple[int, int]] = {}
+def replay(url: str, calls: list[Json]) -> int:
+    """Sends each call as soon as the one that it waits for has ended."""
     with ThreadPoolExecutor(CLIENTS) as clients:
-        while ready or in_flight:
-            while ready and free:
-                number, slot = route(ready, held, free) if held else (next(iter(ready)), min(free))
-                prompt = ready.pop(number)
-                free.remove(slot)
-                if held:
-                    held[slot] = prompt
-                in_flight[clients.submit(complete, url, calls[number], slot if held else ANY_SLOT)] = number, slot
+
+        def following(earlier: int | None) -> dict[Future[int], int]:
+            ready = (number for number, call in enumerate(calls) if call["after"] == earlier)
+            return {clients.submit(complete, url, calls[number]): number for number in ready}
+
+        in_flight, computed = following(None), 0
+        while in_flight:
             for ended in first_of(in_flight, return_when=FIRST_COMPLETED).done:
-                number, slot = in_flight.pop(ended)
                 computed += ended.result()
-                ready |= following(number)
-                free.add(slot)
+                in_flight |= following(in_flight.pop(ended))
     return computed

@@ -1,11 +1,14 @@
 """hearsay in the benchmark. Every time is by the clock, from a request's text to its reply's."""
 
 import json
+import os
 import random
+import subprocess
 import tempfile
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from workloads import Batch, Figures, Json, Stages, run
@@ -33,9 +36,11 @@ class Hearsay:
     precision: str
     threads: int
 
+    def flags(self) -> list[object]:
+        return ["--device", "cpu", "--threads", self.threads, "--precision", self.precision]
+
     def command(self, *arguments: object, **variables: object) -> tuple[Any, Figures]:
-        flags = ["--device", "cpu", "--threads", self.threads, "--precision", self.precision]
-        output, usage = run([self.binary, *arguments, *flags], **variables)
+        output, usage = run([self.binary, *arguments, *self.flags()], **variables)
         return json.loads(output), usage
 
     def replay(self, stages: Stages, *flags: object) -> tuple[list[Figures], float]:
@@ -73,11 +78,16 @@ class Hearsay:
         return dict(recorded)
 
     def first_token(self) -> Figures:
-        """From the start of the process to its end, with an empty call cache, so the weights are hashed."""
+        """From the start of the process to its reply, with an empty call cache, so the weights are hashed."""
+        command = [str(part) for part in [self.binary, "infer", "-", "--model", self.model, *self.flags()]]
         with tempfile.TemporaryDirectory() as folder:
-            started = time.perf_counter()
-            self.command("infer", "-", "--model", self.model, given=GREETING, HEARSAY_CACHE=folder)
-            return {"seconds": time.perf_counter() - started}
+            started, environment = time.perf_counter(), os.environ | {"HEARSAY_CACHE": folder}
+            with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment) as process:
+                assert process.stdin and process.stdout
+                process.stdin.write(json.dumps(GREETING).encode())
+                process.stdin.close()
+                assert json.loads(process.stdout.readline())["completion_tokens"] == 1
+                return {"seconds": time.perf_counter() - started}
 
     def without_decoder(self) -> Figures:
         """Templating, tokenising, scheduling, stop strings and detokenising, at 256 sequences."""

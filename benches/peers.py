@@ -83,8 +83,8 @@ class Bench:
             part.rename(file)
         return llama.LlamaCpp(self.programs, file, self.threads)
 
-    def transformers(self, model: str, **job: object) -> Figures:
-        job = {"folder": self.folders[model], "threads": self.threads, "dtype": self.settings.get("transformers")} | job
+    def transformers(self, model: str, dtype: str, **job: object) -> Figures:
+        job |= {"folder": self.folders[model], "threads": self.threads, "dtype": dtype}
         output, usage = run([sys.executable, HERE / "padded.py"], job)
         return dict(json.loads(output)) | usage
 
@@ -105,10 +105,9 @@ class Bench:
             self.tune(f"{precision} prefill", llama.PREFILL_SETTINGS, prefill, "prefill", 3)
         self.tune("llama-server", llama.SERVER_SETTINGS, partial(self.llama().sweep, opening(stages)), "seconds", 1)
 
-        def padded(dtype: str) -> Figures:
-            return self.transformers(SWEEP_MODEL, dtype=dtype, batch=tiny)
-
-        self.tune("transformers", ["float32", "bfloat16"], padded, "prefill", 1)
+        dtypes, padded = ["float32", "bfloat16"], partial(self.transformers, SWEEP_MODEL, batch=tiny)
+        self.tune("transformers", dtypes, padded, "prefill", 1)
+        self.tune("transformers alone", dtypes, partial(padded, batch=asdict(Batch(1, 8, 8))), "decode", 1)
 
     def batch(self, model: str, batch: Batch) -> dict[str, list[Json]]:
         contenders: Contenders = {}
@@ -116,7 +115,8 @@ class Bench:
             flags = self.settings[f"{precision} prefill"]
             contenders[f"hearsay {precision}"] = partial(self.hearsay(precision, model).batch, batch)
             contenders[f"llama.cpp {precision}"] = partial(self.llama(precision, model).batch, batch, flags)
-        contenders["transformers"] = partial(self.transformers, model, batch=asdict(batch))
+        dtype = self.settings["transformers alone" if batch.sequences == 1 else "transformers"]
+        contenders["transformers"] = partial(self.transformers, model, dtype, batch=asdict(batch))
         if model == SWEEP_MODEL:
             contenders["candle"] = partial(self.candle, model, batch)
         return self.log.rounds(f"{model} {batch}", contenders, self.count)
@@ -138,9 +138,10 @@ class Bench:
         alone: Contenders = {"peaks": ours.peaks, "without decoder": ours.without_decoder}
         alone |= {f"first token {precision}": self.hearsay(precision).first_token for precision in PRECISIONS}
         short: Contenders = {
-            "routed": partial(self.llama().sweep, opening(stages), llama.ROUTED_SETTINGS, is_routed=True),
             "hearsay bf16": partial(ours.sweep, opening(stages)),
-            "transformers": partial(self.transformers, SWEEP_MODEL, stages=opening(stages)),
+            "transformers": partial(
+                self.transformers, SWEEP_MODEL, self.settings["transformers"], stages=opening(stages)
+            ),
         }
         return tables.Results(
             alone=self.log.rounds("alone", alone, self.count + 2),

@@ -68,9 +68,6 @@ def against_llama(results: Results) -> str:
             yield [label, precision, *speeds, ratio(*pair, figure, target), "" if figure == "prefill" else memory]
 
     lines = list(rows("**the sweep**", results.sweep, "seconds", 2.5))
-    ours, routed = results.opening["hearsay bf16"], results.opening["routed"]
-    seconds = [f"{number(middle(side, 'seconds'))} s" for side in (ours, routed)]
-    lines.append(["its opening, routed by prefix", "bf16", *seconds, ratio(ours, routed, "seconds"), "", ""])
     for label, figure, batch, runs in results.workloads():
         lines += rows(label, runs, figure, 1.5 if figure == "prefill" else 1 if batch.sequences == 1 else 2)
     return table(["tokens/s", "weights", "hearsay", "llama.cpp", "ratio", "target", "peak GB, ours / theirs"], lines)

@@ -33,8 +33,8 @@ class Batch:
 PREFILL_SEQUENCES = 16
 SWEEP_MODEL = "smollm2-360m"
 BATCHES = {
-    SWEEP_MODEL: [Batch(1, 224, 32), Batch(16, 128, 12), Batch(64, 32, 8)],
-    "smollm2-1.7b": [Batch(1, 32, 12), Batch(16, 32, 8)],
+    SWEEP_MODEL: [Batch(1, 224, 32), Batch(16, 128, 12), Batch(64, 20, 6)],
+    "smollm2-1.7b": [Batch(1, 20, 10), Batch(16, 24, 6)],
 }
 
 
