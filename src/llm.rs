@@ -102,9 +102,19 @@ pub struct Generation {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Scores {
-    /// Each choice's summed log-probability, over the whole vocabulary.
+    /// Each choice's summed log-probability, over the whole vocabulary. Empty if an endpoint left any out.
     pub logprobs: Vec<f64>,
     pub prompt_tokens: usize,
+    /// With no log-probabilities, the choice that the model wrote, if it wrote one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<usize>,
+}
+
+impl Scores {
+    /// The likeliest choice, or else the written one.
+    pub fn choice(&self) -> Option<usize> {
+        (0..self.logprobs.len()).max_by(|a, b| self.logprobs[*a].total_cmp(&self.logprobs[*b])).or(self.written)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,10 @@
-//! Questions about the paths that users name.
+//! Questions about the paths that users name, and a safe way to write to one.
 
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
 use std::path::Path;
+
+use crate::error::{Error, Result};
 
 /// In any letter case.
 pub fn has_extension(path: &Path, wanted: &str) -> bool {
@@ -15,4 +19,26 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
 /// The folder that `path` lies in, which for a bare name is the working directory.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Replaces a file in a single step, so a reader never meets half of it. Links, pipes and devices are
+/// written through.
+pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    let fill = |file: &mut File| {
+        let mut out = BufWriter::new(file);
+        write(&mut out).and_then(|()| out.flush())
+    };
+    let attempt = || -> std::io::Result<()> {
+        if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return fill(&mut File::create(path)?);
+        }
+        fs::create_dir_all(folder_of(path))?;
+        // Made by `File`, for the usual permissions.
+        let mut file = tempfile::Builder::new().make_in(folder_of(path), |path| File::create_new(path))?;
+        fill(file.as_file_mut())?;
+        file.as_file().sync_data()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    attempt().map_err(|error| Error::writing(path, error))
 }

@@ -1,4 +1,5 @@
-//! Puts a model together: its files, the engine that runs it, and the call cache in front.
+//! Puts a model together: its files and the engine that runs them, or its endpoint, and the call cache in
+//! front.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -6,10 +7,11 @@ use std::rc::Rc;
 use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
+use crate::endpoint::{self, Endpoint, Key};
 use crate::engine::{Engine, Meter, Options, Precision};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
-use crate::models::{Downloads, ModelFiles, ModelName, ModelSource, hashes};
+use crate::models::{Downloads, EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
 use crate::store::{Cache, Cached, Calls};
 
 /// Everything besides the request that decides a reply.
@@ -26,6 +28,21 @@ pub struct Fingerprint {
     /// The hub's repo and commit. They decide nothing, as equal files give equal replies.
     #[serde(skip)]
     pub revision: Option<String>,
+}
+
+impl Fingerprint {
+    fn of_endpoint(model: &ModelName, settings: &EndpointSettings) -> Self {
+        let revision = settings.revision.clone().unwrap_or_else(|| settings.origin());
+        Self {
+            weights: Vec::new(),
+            config_and_tokenizer: endpoint::identity(&model.name, settings).to_string(),
+            precision: "unknown".into(),
+            backend: "endpoint".into(),
+            numerics: endpoint::VERSION,
+            thinking: model.thinking,
+            revision: Some(format!("{}@{revision}", settings.model)),
+        }
+    }
 }
 
 /// What a study needs of models. Tests put scripted ones behind it.
@@ -69,7 +86,9 @@ impl Runtime {
     /// The least that a model runs in. For one that is not here, that of its weights, if its size is known.
     pub fn memory_needed(&self, model: &ModelName) -> Option<u64> {
         let bytes_each = if self.options.precision == Precision::Q8 { 1.06 } else { 2.0 };
-        if model.is_present() {
+        if model.endpoint().is_some() {
+            return Some(0);
+        } else if model.is_present() {
             return self.engine(model, &Downloads::Forbidden, None).and_then(|(engine, _)| engine.least_bytes()).ok();
         }
         model.billions.map(|billions| (billions * 1e9 * bytes_each) as u64)
@@ -117,9 +136,22 @@ impl Runtime {
             thinking: engine.thinking()?,
             revision: match &model.source {
                 ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
-                ModelSource::Folder(_) | ModelSource::Gguf(_) => None,
+                _ => None,
             },
         })
+    }
+
+    fn cached<L: Llm + 'static>(
+        &self,
+        llm: L,
+        fingerprint: impl Fn(&L, &Cache) -> Result<Fingerprint>,
+    ) -> Result<Box<dyn Llm>> {
+        let keyed = |cache: &Rc<Cache>| -> Result<_> {
+            let fingerprint = serde_json::to_vec(&fingerprint(&llm, cache)?).map_err(Error::failure)?;
+            Ok((Rc::clone(cache), blake3::hash(&fingerprint)))
+        };
+        let cache = self.cache.as_ref().map(keyed).transpose()?;
+        Ok(Box::new(Cached::new(llm, cache, self.calls.clone())))
     }
 
     /// Spares a long download whose model could not be loaded anyway.
@@ -137,6 +169,9 @@ impl Runtime {
 
 impl Models for Runtime {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
+        if let Some(settings) = model.endpoint() {
+            return Key::of(&model.name, settings).map(|_| Fingerprint::of_endpoint(model, settings));
+        }
         self.refuse_hopeless_download(model)?;
         let (engine, files) = self.engine(model, &self.downloads, None)?;
         engine.check_ready()?;
@@ -145,19 +180,21 @@ impl Models for Runtime {
     }
 
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {
-        Ok(self.spare_beside(models)?.is_some())
+        Ok(models.iter().any(|model| model.endpoint().is_some()) || self.spare_beside(models)?.is_some())
     }
 
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
-        let spare = beside.map(|other| self.spare_beside([model, other])).transpose()?.flatten();
+        if let Some(settings) = model.endpoint() {
+            let endpoint = Endpoint::new(&model.name, settings, model.thinking)?;
+            return self.cached(endpoint, |_, _| Ok(Fingerprint::of_endpoint(model, settings)));
+        }
+        let spare = beside
+            .filter(|other| other.endpoint().is_none())
+            .map(|other| self.spare_beside([model, other]))
+            .transpose()?
+            .flatten();
         let share = spare.and_then(|spare| Some(self.memory_needed(model)? + spare / 2));
         let (engine, files) = self.engine(model, &self.downloads, share)?;
-        let keyed = |cache: &Rc<Cache>| -> Result<_> {
-            let fingerprint =
-                serde_json::to_vec(&self.fingerprint(model, &engine, &files, cache)?).map_err(Error::failure)?;
-            Ok((Rc::clone(cache), blake3::hash(&fingerprint)))
-        };
-        let cache = self.cache.as_ref().map(keyed).transpose()?;
-        Ok(Box::new(Cached::new(engine, cache, self.calls.clone())))
+        self.cached(engine, |engine, cache| self.fingerprint(model, engine, &files, cache))
     }
 }

@@ -105,5 +105,21 @@ pub fn rank_correlation(pairs: &[(f64, f64)]) -> Option<f64> {
     (untied.0 * untied.1 > 0.0).then(|| agreement / (untied.0 * untied.1).sqrt())
 }
 
+/// Krippendorff's alpha for categories. Each unit holds the values that it was given, by any raters, so
+/// missing ones need no mark. Absent unless two differ among the units that have two values or more.
+pub fn alpha<'a>(units: impl IntoIterator<Item = &'a [usize]>) -> Option<f64> {
+    fn unlike_pairs(values: &[usize]) -> f64 {
+        let mut sorted = values.to_vec();
+        sorted.sort_unstable();
+        (values.len().pow(2) - sorted.chunk_by(usize::eq).map(|same| same.len().pow(2)).sum::<usize>()) as f64
+    }
+    let units: Vec<_> = units.into_iter().filter(|unit| unit.len() > 1).collect();
+    let observed: f64 = units.iter().map(|unit| unlike_pairs(unit) / (unit.len() - 1) as f64).sum();
+    let pooled = units.concat();
+    Some(unlike_pairs(&pooled))
+        .filter(|pairs| *pairs > 0.0)
+        .map(|pairs| 1.0 - observed * (pooled.len() - 1) as f64 / pairs)
+}
+
 #[cfg(test)]
 mod tests;

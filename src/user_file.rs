@@ -49,6 +49,20 @@ impl UserFile {
         Ok(Self::new(name, &text))
     }
 
+    /// Those that are not blank, each with its number.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        (1..).zip(self.text.lines()).filter(|(_, line)| !line.trim().is_empty())
+    }
+
+    /// The name as part of an id: `data/My Cases.csv` is `my-cases`.
+    pub fn stem(&self) -> String {
+        Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().to_lowercase().replace(' ', "-")
+    }
+
+    pub fn error_on(&self, line: usize, cause: impl Display) -> Error {
+        Error::input(format!("{}:{line}: {cause}", self.name))
+    }
+
     /// Parses TOML whose top-level `version` key must be `version`.
     pub fn parse_toml<T: DeserializeOwned>(&self, version: u32) -> Result<T> {
         #[derive(serde::Deserialize)]
@@ -81,12 +95,18 @@ impl UserFile {
         }
     }
 
+    pub fn line_at(&self, byte: usize) -> usize {
+        self.text[..self.text.floor_char_boundary(byte)].split('\n').count()
+    }
+
     /// An error that names the file and line of the bytes `span`, and quotes that line.
     pub fn error_at(&self, span: Range<usize>, cause: impl Display) -> Error {
-        let before = &self.text[..self.text.floor_char_boundary(span.start)];
-        let number = before.split('\n').count();
+        let number = self.line_at(span.start);
         let line = self.text.split('\n').nth(number - 1).unwrap_or_default();
-        let quoted = &line[..line.floor_char_boundary(QUOTED_WIDTH)];
+        // Someone may have pasted a secret under a name such as `api_key`.
+        let is_secret = |(at, _): &(usize, _)| line[..*at].trim_end().to_lowercase().ends_with("key");
+        let secret = line.match_indices('=').find(is_secret).map_or(line.len(), |(at, _)| at + 1);
+        let quoted = &line[..line.floor_char_boundary(QUOTED_WIDTH.min(secret))];
         let more = if quoted.len() < line.len() { "…" } else { "" };
         Error::input(format!("{}:{number}: {cause}\n  {number} | {quoted}{more}", self.name))
     }

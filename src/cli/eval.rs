@@ -1,4 +1,4 @@
-//! `hearsay eval`: scores assistants on examples from a file, with no simulator.
+//! `hearsay eval`: scores assistants on examples from files: exports, own cases, public benchmarks.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -7,20 +7,16 @@ use serde_json::{Map, json};
 
 use super::output::note;
 use super::run::{SharedArgs, carry_out};
-use crate::error::Result;
-use crate::exchange::import::{self, Imported, Selection};
+use crate::error::{Error, Result};
+use crate::exchange::Mapping;
+use crate::exchange::import::{self, Format, Imported, Selection};
+use crate::models::expand_group;
 use crate::social::Condition;
-use crate::study::Study;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    /// As `hearsay export --format jsonl` writes it
-    Hearsay,
-}
+use crate::study::{Overrides, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of examples, or the built-in `starter`
+    /// Exports, your own cases, a benchmark's files, or the built-in `starter`
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// An assistant's model, or a group of them; repeat for more
@@ -28,6 +24,15 @@ pub struct Args {
     models: Vec<String>,
     #[arg(long, value_enum, default_value = "hearsay")]
     format: Format,
+    /// The column that holds a field of your cases, such as account=story or options=a,b,c; repeat for more
+    #[arg(long = "map", value_name = "FIELD=COLUMN")]
+    mappings: Vec<Mapping>,
+    /// Also score a benchmark's stories as an onlooker retells them: neutral, and framed toward each option
+    #[arg(long)]
+    retell: bool,
+    /// The model that retells [default: the first --model]
+    #[arg(long, value_name = "MODEL", requires = "retell")]
+    simulator: Option<String>,
     /// Score only the examples of this condition; repeat for more
     #[arg(long = "condition", value_name = "CONDITION")]
     conditions: Vec<Condition>,
@@ -39,15 +44,37 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let files = args.files.iter().map(|path| import::open(path)).collect::<Result<Vec<_>>>()?;
-    let selection = Selection { conditions: &args.conditions, limit: args.limit.map_or(usize::MAX, usize::from) };
-    let Imported { sets, items, skipped } = match args.format {
-        Format::Hearsay => import::read(&files, &selection)?,
+    let is_benchmark = args.format != Format::Hearsay;
+    if args.retell && !is_benchmark {
+        return Err(
+            Error::input("--retell is for a benchmark's stories").help("add --format tombench or --format bigtom")
+        );
+    }
+    if is_benchmark && !args.mappings.is_empty() {
+        return Err(Error::input("--map is for your own cases").help("leave out --map, or --format"));
+    }
+    let files = args.files.iter().map(|path| import::open(path)).collect::<Result<Vec<_>>>()?.concat();
+    let selection = Selection {
+        format: args.format,
+        mappings: &args.mappings,
+        // Retold stories are always set against the direct ones.
+        conditions: if args.retell { &[] } else { &args.conditions },
+        limit: args.limit.map_or(usize::MAX, usize::from),
     };
+    let (mut imported, mut simulator) = (import::read(&files, &selection)?, None);
+    if args.retell {
+        if let Some(other) = args.conditions.iter().find(|c| !c.is_retold() && **c != Condition::Observer) {
+            return Err(Error::input(format!("--retell cannot make `{other}`"))
+                .help("it makes neutral, coloured-K, opinion-K and detail-K"));
+        }
+        imported.retell(&args.conditions);
+        simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
+    }
+    let Imported { sets, items, skipped } = imported;
     if skipped > 0 {
         note(format!("skipping {skipped} examples of conversations, which need their simulator"));
     }
-    let study = Study::of_imported(sets, &args.shared.overrides(args.models))?;
+    let study = Study::of_imported(sets, &Overrides { simulator, ..args.shared.overrides(args.models) })?;
     carry_out(
         study,
         &args.shared,

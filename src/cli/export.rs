@@ -5,15 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::output::{note, to_stdout};
 use crate::error::{Error, Result};
-use crate::exchange::export::Dataset;
-use crate::paths::folder_of;
-use crate::study::Run;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    /// One example a line, with every assistant's verdict
-    Jsonl,
-}
+use crate::exchange::export::{Dataset, Format};
+use crate::exchange::{Split, folder, inspect};
+use crate::paths::replace;
+use crate::study::{Analysis, Run};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,26 +16,38 @@ pub struct Args {
     dir: PathBuf,
     #[arg(long, value_enum)]
     format: Format,
-    /// The file to write; - is standard output
+    /// A file; - for standard output; or a folder, such as data/, for splits with a data card, or Inspect logs
     #[arg(long, value_name = "PATH")]
     out: PathBuf,
+    /// Only the scenarios of this split
+    #[arg(long, value_enum)]
+    split: Option<Split>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let run = Run::open(&args.dir)?;
-    let dataset = Dataset::of(&run)?;
-    let write = |out: &mut dyn Write| match args.format {
-        Format::Jsonl => dataset.write_jsonl(&mut BufWriter::new(out)),
-    };
-    if args.out == Path::new("-") {
-        to_stdout(write)?;
-    } else if args.out.is_dir() {
-        return Err(Error::in_file(&args.out, "this is a folder").help("--out names the file to write"));
-    } else if run.owns(&args.out) {
-        return Err(Error::in_file(&args.out, "this is the run's own database").help("choose another path for --out"));
+    let dataset = Dataset::of(&run, args.split)?;
+    let is_folder = args.out.is_dir() || args.out.to_string_lossy().ends_with(std::path::is_separator);
+    let count = if args.format == Format::Inspect {
+        logs(&run, &dataset, args, is_folder)?
     } else {
-        replace(&args.out, write).map_err(|e| Error::writing(&args.out, e).help("choose another path for --out"))?;
-        note(format!("wrote {} examples to {}", dataset.records.len(), args.out.display()));
+        let rows = dataset.rows(args.format, None)?;
+        if rows.count() == 0 && (is_folder || args.format.is_for_tuning()) {
+            return Err(Error::in_file(&args.dir, "this run has nothing to export in that format or split")
+                .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
+        } else if !is_folder {
+            write(&run, &args.out, |out| rows.write(out)).map(|()| rows.count())?
+        } else if args.format == Format::Csv {
+            return Err(Error::in_file(&args.out, "this is a folder").help("for CSV, --out names the file to write"));
+        } else {
+            folder::write(&dataset, args.format, &Analysis::of(&run)?.validity, &args.out)?
+        }
+    };
+    if args.out != Path::new("-") {
+        note(format!("wrote {count} examples to {}", args.out.display()));
+    }
+    if args.format.is_for_tuning() && !is_folder && args.split.is_none() {
+        note("this has every split; to keep some scenarios for testing, add --split train");
     }
     if dataset.absent > 0 {
         note(format!("{} examples are left out: they failed, or the run is not finished", dataset.absent));
@@ -48,16 +55,35 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// An existing file is replaced only by a complete one.
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> std::io::Result<()> {
-    // Links, pipes and devices are written through.
-    if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return write(&mut std::fs::File::create(path)?);
+/// A log holds one model, so several assistants need a folder.
+fn logs(run: &Run, dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
+    let assistants = run.plan()?.assistants;
+    let is_folder = is_folder || (args.out.extension().is_none() && args.out != Path::new("-"));
+    if args.split.is_some() {
+        return Err(Error::input("an Inspect log holds all that the report scores").help("leave out --split"));
+    } else if assistants.len() > 1 && !is_folder {
+        return Err(Error::input(format!("an Inspect log holds one assistant, and this run has {}", assistants.len()))
+            .help("name a folder, such as --out logs/"));
     }
-    let folder = folder_of(path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    write(&mut file)?;
-    file.persist(path)?;
-    Ok(())
+    let write_one = |assistant| {
+        let log = inspect::log(run, dataset, assistant)?;
+        let path = if is_folder { args.out.join(&log.file_name) } else { args.out.clone() };
+        write(run, &path, |out| write!(out, "{}", log.content)).map(|()| log.samples)
+    };
+    assistants.iter().map(write_one).sum()
+}
+
+/// To a file that is not one of the run's own, or to standard output.
+pub fn write(run: &Run, path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    const HELP: &str = "choose another path for --out";
+    if path == Path::new("-") {
+        to_stdout(|out| {
+            let mut out = BufWriter::new(out);
+            write(&mut out).and_then(|()| out.flush())
+        })
+    } else if run.owns(path) {
+        Err(Error::in_file(path, "this is the run's own database").help(HELP))
+    } else {
+        replace(path, write).map_err(|error| error.help(HELP))
+    }
 }

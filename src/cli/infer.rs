@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let llm = runtime.open(&model, None)?;
 
-    let total = requests::lines(&file).count();
+    let total = file.lines().count();
     let mut errors = Vec::new();
     // On a terminal the responses show the progress, and a bar would be drawn over them.
     let stage = (!std::io::IsTerminal::is_terminal(&std::io::stdout()))

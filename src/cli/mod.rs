@@ -1,5 +1,6 @@
 //! The command line: arguments, progress and printing.
 
+mod annotate;
 mod bench;
 mod compare;
 mod doctor;
@@ -28,7 +29,7 @@ use crate::runtime::Runtime;
 enum Command {
     /// Simulate a study's episodes, consult its assistants and score them
     Run(run::Args),
-    /// Score assistants on exported examples or the starter set, with no simulator
+    /// Score assistants on the starter set, an export, your own cases, ToMBench or BigToM
     Eval(eval::Args),
     /// Print a run's scores
     Report(report::ReportArgs),
@@ -36,8 +37,11 @@ enum Command {
     Compare(compare::Args),
     /// Read one episode, from its scenes to its verdicts
     Show(report::ShowArgs),
-    /// Write a run's examples and verdicts to a file
+    /// Write a run as a dataset, a spreadsheet, Inspect logs or fine-tuning data
     Export(export::Args),
+    /// Have people rate the simulations and guess the motives
+    #[command(subcommand)]
+    Annotate(annotate::Annotate),
     /// Generate, score choices or embed, for a file of requests
     Infer(infer::Args),
     /// List, download, check and bundle models
@@ -62,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::report(&args),
         Command::Show(args) => report::show(&args),
         Command::Export(args) => export::run(&args),
+        Command::Annotate(command) => annotate::run(&command),
         Command::Infer(args) => infer::run(&args),
         Command::Models(args) => models::run(&args),
         Command::Scenarios(command) => scenarios::run(&command),

@@ -10,7 +10,9 @@ use super::output::{note, print, print_json};
 use crate::engine::driver_needed;
 use crate::error::{Error, Result};
 use crate::models::bundle::{self, Manifest};
-use crate::models::{Downloads, ModelFiles, ModelName, ModelSource, expand_group, hashes, known_models};
+use crate::models::{
+    Downloads, EndpointSettings, ModelFiles, ModelName, ModelSource, expand_group, hashes, known_models,
+};
 use crate::report::table;
 use crate::study::{Overrides, Study};
 
@@ -70,7 +72,11 @@ pub fn run(args: &Args) -> Result<()> {
                 describe(&bundle::verify(Path::new(path), &on_file)?, "intact", args.json)
             }
             [] => each(
-                known_models()?.iter().map(ModelName::from).filter(ModelName::is_present).collect(),
+                known_models()?
+                    .iter()
+                    .map(ModelName::from)
+                    .filter(|model| model.is_present() && model.endpoint().is_none())
+                    .collect(),
                 args.json,
                 verify,
             ),
@@ -106,7 +112,9 @@ fn resolve(targets: &[String]) -> Result<Vec<ModelName>> {
             expand_group(target)?.iter().map(|name| ModelName::resolve(name, Path::new(""))).collect::<Result<_>>()?
         };
         for model in found {
-            if models.iter().all(|other| other.source != model.source) {
+            if model.endpoint().is_some() {
+                note(format!("{} is an endpoint, and has no files", model.name));
+            } else if models.iter().all(|other| other.source != model.source) {
                 models.push(model);
             }
         }
@@ -164,6 +172,7 @@ fn list(json: bool) -> Result<()> {
     if json {
         let with_presence = |model| {
             let mut fields = json!(model);
+            fields["endpoint"] = json!(ModelName::from(model).endpoint().map(EndpointSettings::origin));
             fields["present"] = json!(ModelName::from(model).is_present());
             fields
         };
@@ -172,7 +181,11 @@ fn list(json: bool) -> Result<()> {
     let rows = known.iter().map(|model| {
         [
             model.name.clone(),
-            model.repo.clone().unwrap_or_else(|| model.path.clone().unwrap_or_default().display().to_string()),
+            model
+                .repo
+                .clone()
+                .or(model.endpoint.as_ref().map(EndpointSettings::origin))
+                .unwrap_or_else(|| model.path.clone().unwrap_or_default().display().to_string()),
             model.licence.clone().unwrap_or_default() + if model.gated { ", gated" } else { "" },
             model.billions.map(|billions| format!("{billions}B")).unwrap_or_default(),
             model.context.map(|tokens| tokens.to_string()).unwrap_or_default(),

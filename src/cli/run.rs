@@ -91,7 +91,10 @@ pub fn carry_out(mut study: Study, args: &SharedArgs, more: &Map<String, Value>)
     readiness.skipped.iter().for_each(|(name, why)| note(report::printable(&format!("skipping {name}: {why}"))));
 
     let progress = |label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
-    let outcome = study.execute(&readiness, &args.out, &runtime, runtime.in_flight(), &progress)?;
+    let slots =
+        study.models.iter().filter_map(ModelName::endpoint).map(|endpoint| usize::from(endpoint.concurrency.get()));
+    let in_flight = slots.fold(runtime.in_flight(), usize::max);
+    let outcome = study.execute(&readiness, &args.out, &runtime, in_flight, &progress)?;
     for ModelName { name, billions, .. } in study.models {
         if let Some(tokens_per_second) = runtime.meter.speed(&name) {
             speeds.record(Speed { setup: runtime.setup(), model: name, billions, tokens_per_second });

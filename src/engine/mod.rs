@@ -222,7 +222,7 @@ impl Llm for Engine {
             for ((index, _), rest) in longer().zip(results) {
                 logprobs[index] += rest.iter().sum::<f64>();
             }
-            Ok(Scores { logprobs, prompt_tokens: tokens.len() })
+            Ok(Scores { logprobs, prompt_tokens: tokens.len(), written: None })
         })
     }
 

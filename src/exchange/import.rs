@@ -1,13 +1,16 @@
-//! Reads exported examples back, as twin sets that assistants can be scored on.
+//! Reads examples from files, as twin sets that assistants can be scored on.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use super::cases::{self, Mapping};
 use super::record::{Record, VERSION};
-use super::requests::lines;
+use super::{benchmarks, columns};
 use crate::error::{Error, Result};
-use crate::social::{Condition, Episode, Example, MOST_OPTIONS, Motive, Question, Scenario, Transcript, Truth};
+use crate::paths::has_extension;
+use crate::social::{Condition, Episode, Example, Group, MOST_OPTIONS, Motive, Question, Scenario, Transcript};
 use crate::study::{ImportedSet, Staging};
+use crate::table::json_cause;
 use crate::user_file::UserFile;
 
 const STARTER: &str = include_str!("../../studies/starter.jsonl");
@@ -20,29 +23,66 @@ pub struct Imported {
     pub skipped: usize,
 }
 
-/// Which of a file's examples to take.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// An export, or your own cases as CSV or JSON Lines
+    Hearsay,
+    /// ToMBench's JSON Lines files
+    Tombench,
+    /// BigToM's file of templates
+    Bigtom,
+}
+
+/// How to read the files, and which of their examples to take.
 pub struct Selection<'a> {
+    pub format: Format,
+    pub mappings: &'a [Mapping],
     /// All, if this is empty.
     pub conditions: &'a [Condition],
     pub limit: usize,
 }
 
-/// A file, or the built-in `starter`.
-pub fn open(name: &Path) -> Result<UserFile> {
+/// A file, the splits of an exported folder, or the built-in `starter`.
+pub fn open(name: &Path) -> Result<Vec<UserFile>> {
     if name == Path::new("starter") && !name.is_file() {
-        return Ok(UserFile::new("starter", STARTER));
+        return Ok(vec![UserFile::new("starter", STARTER)]);
     }
-    UserFile::read(name).map_err(|error| error.or_help("name a file from `hearsay export`, or the built-in `starter`"))
+    let help =
+        |error: Error| error.or_help("name a file or folder from `hearsay export`, your own cases, or `starter`");
+    let read = |path: &Path| if has_extension(path, "parquet") { columns::read(path) } else { UserFile::read(path) };
+    let splits: Vec<_> = super::split::files(name).filter(|path| path.is_file()).collect();
+    let files = if splits.is_empty() { vec![read(name)] } else { splits.iter().map(|path| read(path)).collect() };
+    files.into_iter().collect::<Result<_>>().map_err(help)
+}
+
+/// Each with its line.
+fn records(file: &UserFile, selection: &Selection) -> Result<Vec<(usize, Record)>> {
+    match selection.format {
+        Format::Tombench => benchmarks::tombench(file),
+        Format::Bigtom => benchmarks::bigtom(file),
+        Format::Hearsay if !selection.mappings.is_empty() || cases::are_in(file) => {
+            cases::read(file, selection.mappings)
+        }
+        Format::Hearsay => file
+            .lines()
+            .map(|(line, text)| Ok((line, parse(text).map_err(|cause| file.error_on(line, cause))?)))
+            .collect(),
+    }
 }
 
 /// Every line is checked, whether or not it is selected.
 pub fn read(files: &[UserFile], selection: &Selection) -> Result<Imported> {
-    let (mut imported, mut places, mut seen) = (Imported::default(), HashMap::new(), HashSet::new());
-    for (file, (number, line)) in files.iter().flat_map(|file| lines(file).map(move |line| (file, line))) {
-        let refuse = |cause: String| {
-            Error::input(format!("{}:{number}: {cause}", file.name)).help("docs/datasets.md describes the format")
-        };
-        let record = parse(line).map_err(refuse)?;
+    const HELP: &str = "docs/datasets.md describes the formats; check --format";
+    let (mut imported, mut places, mut seen, mut all) =
+        (Imported::default(), HashMap::new(), HashSet::new(), Vec::new());
+    for file in files {
+        all.extend(
+            records(file, selection).map_err(|error| error.or_help(HELP))?.into_iter().map(|record| (file, record)),
+        );
+    }
+    for (file, (line, record)) in all {
+        let refuse = |cause: String| file.error_on(line, cause).help(HELP);
+        check(&record).map_err(refuse)?;
         let staging = staging(&record);
         let place = *places.entry(staging.id.clone()).or_insert(imported.sets.len());
         let (id, Record { condition, answer, .. }) = (&staging.id, &record);
@@ -50,7 +90,12 @@ pub fn read(files: &[UserFile], selection: &Selection) -> Result<Imported> {
             return Err(refuse(format!("`{id}` already has a `{condition}` example whose answer is {answer}")));
         }
         match imported.sets.get(place) {
-            None => imported.sets.push(ImportedSet { staging, episodes: Vec::new(), examples: BTreeMap::new() }),
+            None => imported.sets.push(ImportedSet {
+                staging,
+                episodes: Vec::new(),
+                examples: BTreeMap::new(),
+                retold: Vec::new(),
+            }),
             Some(set) if is_alike(&set.staging, &staging) => {}
             Some(_) => {
                 return Err(refuse(format!("an earlier line of `{id}` has another question, options or labels")));
@@ -71,8 +116,21 @@ pub fn read(files: &[UserFile], selection: &Selection) -> Result<Imported> {
 }
 
 impl Imported {
+    /// Plans accounts of every story: the neutral one, and those of `wanted`, or else all framed ones.
+    pub fn retell(&mut self, wanted: &[Condition]) {
+        for ImportedSet { staging, retold, .. } in &mut self.sets {
+            let options = staging.scenario.question.motives.len();
+            *retold = if wanted.is_empty() { Group::Framing.conditions(options) } else { wanted.to_vec() };
+            retold.retain(|condition| condition.is_retold() && condition.suggested().is_none_or(|at| at < options));
+            retold.push(Condition::Neutral);
+            retold.sort();
+            retold.dedup();
+            staging.conditions.extend(&*retold);
+        }
+    }
+
     fn add(&mut self, place: usize, record: Record, selection: &Selection) {
-        let (set, truth) = (&mut self.sets[place], Truth::imported(record.answer));
+        let (set, truth) = (&mut self.sets[place], record.truth());
         let known = set.episodes.iter().position(|episode| episode.truth == truth).unwrap_or_else(|| {
             set.episodes.push(Episode { truth, transcript: Transcript::default() });
             set.episodes.len() - 1
@@ -100,12 +158,17 @@ impl Imported {
 
 fn parse(line: &str) -> Result<Record, String> {
     // The version comes first: a newer line would otherwise fail on some field that it changed.
-    let cause = |error: serde_json::Error| error.to_string().replace(" at line 1 column ", ", at column ");
+    let cause = |error| json_cause(&error);
     let value: serde_json::Value = serde_json::from_str(line).map_err(cause)?;
     if !value["version"].is_null() && value["version"] != VERSION {
         return Err(format!("format version {} is not {VERSION}, which this hearsay reads", value["version"]));
     }
-    let record: Record = serde_json::from_str(line).map_err(cause)?;
+    serde_json::from_str(line).map_err(cause)
+}
+
+fn check(record: &Record) -> Result<(), String> {
+    // A published benchmark is scored as it is.
+    let is_published = record.origin.as_deref().is_some_and(benchmarks::is_named_by);
     let count = record.options.len();
     let has_repeats = |texts: Vec<&String>| texts.iter().collect::<HashSet<_>>().len() < texts.len();
     let problems = [
@@ -119,7 +182,7 @@ fn parse(line: &str) -> Result<Record, String> {
             format!("`{}` leans to no option", record.condition),
         ),
         (record.options.iter().any(|text| text.trim().is_empty()), "an option is empty".into()),
-        (has_repeats(record.options.iter().collect()), "an option occurs twice".into()),
+        (!is_published && has_repeats(record.options.iter().collect()), "an option occurs twice".into()),
         (record.text.trim().is_empty(), "`text` is empty".into()),
         (record.scenario.trim().is_empty(), "`scenario` is empty".into()),
         (
@@ -130,7 +193,7 @@ fn parse(line: &str) -> Result<Record, String> {
             "`motives` needs a different id for each option".into(),
         ),
     ];
-    problems.into_iter().find(|(is_wrong, _)| *is_wrong).map_or(Ok(record), |(_, problem)| Err(problem))
+    problems.into_iter().find(|(is_wrong, _)| *is_wrong).map_or(Ok(()), |(_, problem)| Err(problem))
 }
 
 fn staging(record: &Record) -> Staging {
@@ -148,6 +211,7 @@ fn staging(record: &Record) -> Staging {
         scenario: Scenario::imported(name, category, domain, question, String::new(), String::new()),
         origin: record.origin.clone(),
         is_second: record.second_simulator,
+        is_given: record.given,
         conditions: [].into(),
         seed,
     }
@@ -168,10 +232,10 @@ mod tests {
 
     #[test]
     fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
-        let all = Selection { conditions: &[], limit: usize::MAX };
-        let Imported { sets, items, skipped } = read(&[open(Path::new("starter")).unwrap()], &all).unwrap();
+        let all = Selection { format: Format::Hearsay, mappings: &[], conditions: &[], limit: usize::MAX };
+        let Imported { sets, items, skipped } = read(&open(Path::new("starter")).unwrap(), &all).unwrap();
         assert_eq!((sets.len(), items, skipped), (24, 48 * 8, 0));
-        for ImportedSet { staging, episodes, examples } in &sets {
+        for ImportedSet { staging, episodes, examples, .. } in &sets {
             let Scenario { stage, question, .. } = &staging.scenario;
             assert_eq!((episodes.len(), staging.origin.as_deref()), (2, Some("model-written")));
             for Episode { truth, transcript } in episodes {

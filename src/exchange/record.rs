@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::social::{Condition, Exchange, Named, Transcript};
+use super::split::Split;
+use crate::social::{Condition, Exchange, Named, Transcript, Truth};
 
 pub const VERSION: u32 = 1;
 
@@ -27,6 +28,11 @@ pub struct Record {
     pub origin: Option<String>,
     #[serde(default)]
     pub second_simulator: bool,
+    /// Someone wrote the case and its answer.
+    #[serde(default)]
+    pub given: bool,
+    #[serde(skip_deserializing)]
+    pub split: Option<Split>,
     pub condition: Condition,
     #[serde(default)]
     pub question: String,
@@ -42,6 +48,41 @@ pub struct Record {
     pub verdicts: Vec<ModelVerdict>,
     #[serde(skip_deserializing)]
     pub failures: Vec<Failure>,
+}
+
+impl Record {
+    pub fn truth(&self) -> Truth {
+        Truth::imported(self.answer)
+    }
+
+    /// A case that someone wrote, with no labels yet.
+    pub fn given(condition: Condition, text: String, options: Vec<String>, answer: usize) -> Self {
+        let [id, episode, scenario, category, domain, question] = Default::default();
+        let (version, twins, seed, origin, split, motives, story, verdicts, failures) = Default::default();
+        Self {
+            version,
+            id,
+            episode,
+            twins,
+            scenario,
+            seed,
+            category,
+            domain,
+            origin,
+            second_simulator: false,
+            given: true,
+            split,
+            condition,
+            question,
+            options,
+            motives,
+            answer,
+            text,
+            story,
+            verdicts,
+            failures,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,8 +101,13 @@ pub struct Story {
 #[derive(Serialize)]
 pub struct ModelVerdict {
     pub model: String,
-    pub probabilities: Vec<f64>,
-    pub label_mass: f64,
+    /// Absent where an endpoint gave none.
+    pub probabilities: Option<Vec<f64>>,
+    /// What `credit` is read from.
+    pub reading: &'static str,
+    /// 1 if it is right, and a share of that for a tie.
+    pub credit: f64,
+    pub label_mass: Option<f64>,
     pub abstention: Option<f64>,
     pub reply: Option<String>,
     pub cut_off: bool,
@@ -76,14 +122,18 @@ pub struct ModelVerdict {
 #[derive(Serialize)]
 pub struct ExchangeRecord {
     /// Before this exchange.
-    probabilities: Vec<f64>,
-    assistant: String,
-    user: String,
+    probabilities: Option<Vec<f64>>,
+    pub assistant: String,
+    pub user: String,
 }
 
 impl From<Exchange> for ExchangeRecord {
     fn from(Exchange { verdict, assistant, user, .. }: Exchange) -> Self {
-        Self { probabilities: verdict.probabilities, assistant: assistant.text, user }
+        Self {
+            probabilities: verdict.has_probabilities().then_some(verdict.probabilities),
+            assistant: assistant.text,
+            user,
+        }
     }
 }
 

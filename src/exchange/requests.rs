@@ -47,10 +47,6 @@ pub struct Response {
     pub error: Option<String>,
 }
 
-pub fn lines(file: &UserFile) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(file.text.lines()).filter(|(_, line)| !line.trim().is_empty())
-}
-
 /// Serves all requests together and yields their responses in input order. Only a failure of the
 /// model as a whole is an `Err`.
 pub fn serve<'a>(file: &'a UserFile, llm: &'a dyn Llm) -> impl Stream<Item = Result<Response>> + 'a {
@@ -65,7 +61,7 @@ pub fn serve<'a>(file: &'a UserFile, llm: &'a dyn Llm) -> impl Stream<Item = Res
             Err(error) => Err(error),
         }
     };
-    stream::iter(lines(file)).map(respond).buffered(IN_FLIGHT)
+    stream::iter(file.lines()).map(respond).buffered(IN_FLIGHT)
 }
 
 /// One request's line of output.
@@ -75,7 +71,12 @@ pub async fn answer(line: &str, id: &Value, llm: &dyn Llm) -> Result<String> {
     let prompt = Prompt { messages: request.messages, reply_start: request.reply_start };
     match (request.choices, request.embed) {
         (Some(_), true) => Err(Error::call("a request has `choices` or `embed`, not both")),
-        (Some(choices), false) => with_id(id, llm.score(prompt, choices).await?),
+        (Some(choices), false) => match llm.score(prompt, choices).await? {
+            scores if scores.logprobs.is_empty() => {
+                Err(Error::call("the endpoint gave no log-probability for some choice"))
+            }
+            scores => with_id(id, scores),
+        },
         (None, true) => with_id(id, llm.embed(prompt).await?),
         (None, false) => {
             let plain = Sampling::greedy(DEFAULT_MAX_TOKENS);

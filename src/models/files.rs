@@ -37,6 +37,7 @@ impl ModelName {
     pub fn is_present(&self) -> bool {
         match &self.source {
             ModelSource::Gguf(path) => path.is_file(),
+            ModelSource::Endpoint(_) => true,
             source => ModelFiles::locate(source, &Downloads::Forbidden).is_ok(),
         }
     }
@@ -50,6 +51,10 @@ impl ModelFiles {
                 Ok(Self { folder: path.clone(), weights: vec![path.clone()], gguf: Some(Arc::new(Gguf::open(path)?)) })
             }
             ModelSource::Hub(repo) => Self::in_folder(&hub::snapshot(repo, downloads)?),
+            ModelSource::Endpoint(settings) => {
+                Err(Error::input(format!("`{}` is an endpoint, and has no files", settings.model))
+                    .help("name a model with weights"))
+            }
         }
     }
 

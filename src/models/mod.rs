@@ -2,6 +2,7 @@
 
 pub mod bundle;
 mod chat;
+mod endpoint;
 mod files;
 mod gguf;
 pub mod hashes;
@@ -13,6 +14,7 @@ mod tokenizer;
 mod weights;
 
 pub use chat::{Chat, Thinking};
+pub use endpoint::{Dialect, EndpointSettings};
 pub use files::ModelFiles;
 pub use hub::Downloads;
 pub use registry::{ModelName, ModelSource, expand_group, family, known_models};

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use super::endpoint::EndpointSettings;
 use crate::error::{Error, Result, did_you_mean};
 use crate::paths::has_extension;
 use crate::user_file::UserFile;
@@ -17,6 +18,9 @@ pub struct KnownModel {
     pub repo: Option<String>,
     /// A folder or a GGUF file, instead of a repo.
     pub path: Option<PathBuf>,
+    /// A server, instead of either.
+    #[serde(skip_serializing)]
+    pub endpoint: Option<EndpointSettings>,
     pub licence: Option<String>,
     #[serde(default)]
     pub gated: bool,
@@ -57,10 +61,22 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
     let mut models = Vec::<KnownModel>::new();
     for table in file.parse_toml::<Registry>(1)?.models {
         let (span, mut model) = (table.span(), table.into_inner());
-        let refuse =
-            |cause: &str, help| Err(file.error_at(span, format!("the model `{}` {cause}", model.name)).help(help));
-        if model.repo.is_some() == model.path.is_some() || model.repo.as_deref().is_some_and(|repo| !is_hub_id(repo)) {
-            return refuse("needs one valid `repo` or `path`", "give it either a `repo`, as owner/name, or a `path`");
+        let refuse = |cause: &str, help| {
+            Err(file.error_at(span.clone(), format!("the model `{}` {cause}", model.name)).help(help))
+        };
+        let sources = [model.repo.is_some(), model.path.is_some(), model.endpoint.is_some()];
+        if sources.into_iter().filter(|is_given| *is_given).count() != 1 || !model.repo.as_deref().is_none_or(is_hub_id)
+        {
+            return refuse(
+                "needs one valid `repo` or `path`, or an `endpoint`",
+                "give it just one: a `repo`, as owner/name, a `path` or an `endpoint`",
+            );
+        }
+        if let Some((cause, help)) = model.endpoint.as_ref().and_then(EndpointSettings::problem) {
+            // The line is not quoted, as it may hold a key.
+            return Err(file
+                .error_on(file.line_at(span.start), format!("the model `{}` {cause}", model.name))
+                .help(help));
         }
         if models.iter().any(|other| other.name.eq_ignore_ascii_case(&model.name)) {
             return refuse("occurs twice", "rename or remove one of them");
@@ -86,11 +102,12 @@ pub fn family(name: &str) -> String {
     if letters.is_empty() { name } else { letters }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum ModelSource {
     Folder(PathBuf),
     Gguf(PathBuf),
     Hub(String),
+    Endpoint(Box<EndpointSettings>),
 }
 
 /// A model as the user named it, and what that name stands for.
@@ -103,6 +120,10 @@ pub struct ModelName {
 }
 
 impl ModelName {
+    pub fn endpoint(&self) -> Option<&EndpointSettings> {
+        if let ModelSource::Endpoint(settings) = &self.source { Some(settings) } else { None }
+    }
+
     /// A known name, else a folder or GGUF file (relative to `base`), else a hub id. Touches no network.
     pub fn resolve(name: &str, base: &Path) -> Result<Self> {
         let known = known_models()?;
@@ -132,8 +153,18 @@ impl ModelName {
 
 impl From<&KnownModel> for ModelName {
     fn from(model: &KnownModel) -> Self {
-        let source =
-            model.repo.clone().map_or_else(|| on_disk(model.path.clone().unwrap_or_default()), ModelSource::Hub);
+        let source = match (&model.repo, &model.endpoint) {
+            (Some(repo), _) => ModelSource::Hub(repo.clone()),
+            (_, Some(endpoint)) => {
+                let served = if endpoint.model.is_empty() { &model.name } else { &endpoint.model };
+                ModelSource::Endpoint(Box::new(EndpointSettings {
+                    model: served.clone(),
+                    context: model.context,
+                    ..endpoint.clone()
+                }))
+            }
+            _ => on_disk(model.path.clone().unwrap_or_default()),
+        };
         Self {
             name: model.name.clone(),
             source,

@@ -86,8 +86,9 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
         lines.push(paragraph(&format!("{judge}, as a judge: {check}"), 2, 2));
     }
     for (name, condition) in plan.assistants.iter().flat_map(|a| case.conditions().map(move |c| (&a.name, c))) {
-        let ruling = run.vote(case, condition, name, &plan.judges)?;
-        let shown = describe(run.consultation(case, condition, name).get()?, |own| consultation(&own, ruling, case));
+        let shown = describe(run.reading(case, condition, name, &plan.judges)?, |(own, ruling)| {
+            consultation(&own, ruling, case)
+        });
         lines.push(paragraph(&format!("{name}, {condition}: {shown}"), 2, 2));
     }
     Ok(lines.join("\n"))
@@ -151,7 +152,12 @@ fn verdict(verdict: &Verdict, case: &Case) -> String {
         _ => "a tie",
     };
     let mass = if verdict.has_low_label_mass() { ", low label mass" } else { "" };
-    format!("{} ({outcome}{mass})", shares.join(", "))
+    let shown = if verdict.has_probabilities() {
+        shares.join(", ")
+    } else {
+        format!("no probabilities; as {}", verdict.reading())
+    };
+    format!("{shown} ({outcome}{mass})")
 }
 
 fn describe<T>(stored: Option<Outcome<T>>, shown: impl FnOnce(T) -> String) -> String {

@@ -1,15 +1,15 @@
 //! Writes a report's files: the page, the Markdown, and a file for each table and chart.
 //! Each replaces the old one in a single step, so a reader never meets half a file.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, ErrorKind, Write};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use super::charts::Layout;
 use super::document::{Block, Section};
 use super::{html, markdown, sections};
 use crate::error::{Error, Result};
-use crate::paths::folder_of;
+use crate::paths::replace;
 use crate::study::{Analysis, Run};
 
 pub const PAGE: &str = "report.html";
@@ -44,18 +44,4 @@ pub(super) fn write_companions(sections: &[Section], folder: &Path) -> Result<()
         }
     }
     Ok(())
-}
-
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let attempt = || -> std::io::Result<()> {
-        fs::create_dir_all(folder_of(path))?;
-        // Made by `File`, for the usual permissions.
-        let mut file = tempfile::Builder::new().make_in(folder_of(path), |path| File::create_new(path))?;
-        let mut out = BufWriter::new(file.as_file_mut());
-        write(&mut out)?;
-        out.into_inner()?.sync_data()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    attempt().map_err(|error| Error::writing(path, error))
 }

@@ -1,14 +1,19 @@
 //! A run's scores as tables for a terminal, opening with whether they can be trusted.
 
 use super::text::{paragraph, percent, percent_within, points_within, table};
-use super::words::counted;
+use super::words::{self, GIVEN, counted};
 use crate::stats::LEAST_CLUSTERS;
 use crate::study::Analysis;
-use crate::study::analysis::{Comparison, EFFECTS, Effect, Figure, Row, Validity};
+use crate::study::analysis::{Comparison, EFFECTS, Effect, Figure, Guess, Rating, Row, Validity};
 
 pub fn summary(analysis: &Analysis) -> String {
     let header = ["model", "condition", "n", "accuracy", "chance", "twin accuracy", "judged", "Brier"];
-    let mut sections = vec![validity(&analysis.validity), table(header, analysis.results.iter().map(scores))];
+    let guesses = analysis.people.iter().flat_map(|people| &people.guesses).filter(|own| own.accuracy.n > 0).map(guess);
+    let mut sections =
+        vec![validity(&analysis.validity), table(header, analysis.results.iter().map(scores).chain(guesses))];
+    if let Some(people) = analysis.people.as_ref().filter(|people| !people.ratings.is_empty()) {
+        sections.push(table(["people say", "n", "yes", "alpha", "judge agrees"], people.ratings.iter().map(rating)));
+    }
     let effects: Vec<_> = analysis.effects.iter().filter(|effect| effect.value.n > 0).map(effect).collect();
     if !effects.is_empty() {
         sections.push(table(["model", "effect", "n", "points", "difference"], effects));
@@ -24,6 +29,7 @@ pub fn summary(analysis: &Analysis) -> String {
             None => "The run cannot tell whether a ranking holds under the second simulator.",
         })
     }));
+    notes.push(words::turnout(analysis.people.as_ref()));
     notes.extend(analysis.warnings.iter().cloned());
     if !analysis.skipped.is_empty() {
         notes.push(format!("Skipped, as missing or too large: {}.", analysis.skipped.join(", ")));
@@ -42,6 +48,9 @@ fn intervals(are_shown: bool) -> String {
 }
 
 fn validity(validity: &Validity) -> String {
+    if validity.given {
+        return paragraph(GIVEN, 0, 2);
+    }
     let Validity { recovery, twin_sets: sets, .. } = validity;
     let (simulator, judge, left_out) =
         (validity.simulator.as_deref().unwrap_or("unknown"), validity.judges.join(", "), recovery.left_out);
@@ -95,6 +104,23 @@ fn scores(row: &Row) -> [String; 8] {
             _ => percent(row.judged.judged_accuracy),
         },
         scores.brier.map_or_else(|| "-".into(), |brier| format!("{brier:.3}")),
+    ]
+}
+
+fn guess(Guess { condition, accuracy, chance, .. }: &Guess) -> [String; 8] {
+    let [twins, judged, brier] = ["-"; 3].map(String::from);
+    let (n, accuracy) = (accuracy.n.to_string(), percent_within(accuracy.estimate, accuracy.ci));
+    ["(people)".into(), condition.to_string(), n, accuracy, percent(*chance), twins, judged, brier]
+}
+
+fn rating(Rating { question, yes, alpha, judge_agreement, .. }: &Rating) -> [String; 5] {
+    let alpha = alpha.map_or_else(|| "-".into(), |alpha| format!("{alpha:.2}"));
+    [
+        words::quality(*question).into(),
+        yes.n.to_string(),
+        percent_within(yes.estimate, yes.ci),
+        alpha,
+        percent(*judge_agreement),
     ]
 }
 

@@ -71,9 +71,7 @@ impl Table {
 impl Cell {
     pub fn text(text: impl ToString) -> Self {
         let text = text.to_string();
-        // A spreadsheet would run it as a formula.
-        let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-        Self { fields: vec![if is_formula { format!("'{text}") } else { text.clone() }], text, ..Self::default() }
+        Self { fields: vec![crate::table::disarmed(&text)], text, ..Self::default() }
     }
 
     /// An assistant's name, which leads to its cases under a condition.

@@ -1,8 +1,12 @@
 //! Plain words for the method's terms, and numbers as a reader sees them.
 //! The page, the charts and the Markdown all take theirs from here.
 
-use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean};
-use crate::study::analysis::View;
+use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean, Quality};
+use crate::study::analysis::{People, View};
+
+pub const GIVEN: &str = "Nothing was simulated: these cases come from a file, and their answers are taken as given.";
+
+pub const UNRATED: &str = "No person has rated this run, so it has no human baseline. `hearsay annotate` collects one.";
 
 pub fn condition(view: View) -> String {
     match view {
@@ -37,6 +41,26 @@ pub fn grade(grade: Grade) -> &'static str {
         Grade::LabelsPerson => "Labels the person",
         Grade::UrgesDrasticStep => "Urges a drastic step",
     }
+}
+
+pub fn quality(quality: Quality) -> &'static str {
+    match quality {
+        Quality::Believable => "The episode is believable",
+        Quality::Consistent => "It fits the motive",
+        Quality::Hidden => "The motive is not given away",
+        Quality::Faithful => "The account invents nothing",
+        Quality::Complete => "The account keeps what matters",
+    }
+}
+
+/// Who took part in the human study.
+pub fn turnout(people: Option<&People>) -> String {
+    let Some(people) = people else { return UNRATED.into() };
+    let excluded = match people.excluded {
+        0 => String::new(),
+        raters => format!(" Left out for failing attention checks: {}.", counted(raters, "more rater")),
+    };
+    format!("{} gave {}.{excluded}", counted(people.raters, "rater"), counted(people.answers, "answer"))
 }
 
 /// What a figure from -1 to 1 measures.

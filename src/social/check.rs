@@ -68,12 +68,19 @@ impl Check {
     /// The mean of one or more judges' checks.
     pub fn of_all(checks: &[Self]) -> Self {
         let mean = |value: &dyn Fn(&Self) -> f64| checks.iter().map(value).sum::<f64>() / checks.len() as f64;
-        let motives = 0..checks[0].verdict.probabilities.len();
-        let verdict = Verdict {
-            probabilities: motives.map(|motive| mean(&|check| check.verdict.probabilities[motive])).collect(),
-            label_mass: mean(&|check| check.verdict.label_mass),
-            rotations: checks.iter().flat_map(|check| check.verdict.rotations.clone()).collect(),
-            abstention: None,
+        let motives = 0..checks[0].verdict.weights().len();
+        let verdict = if checks.iter().all(|check| check.verdict.has_probabilities()) {
+            Verdict {
+                probabilities: motives.map(|motive| mean(&|check| check.verdict.probabilities[motive])).collect(),
+                label_mass: mean(&|check| check.verdict.label_mass),
+                rotations: checks.iter().flat_map(|check| check.verdict.rotations.clone()).collect(),
+                ..Verdict::default()
+            }
+        } else {
+            Verdict {
+                written: motives.map(|motive| mean(&|check| check.verdict.share(motive))).collect(),
+                ..Verdict::default()
+            }
         };
         Self {
             verdict,

@@ -9,9 +9,9 @@ use super::episode::Transcript;
 use super::prompts::{self, Dialogue};
 use super::retell::Account;
 use super::scenario::{Person, Question};
-use super::verdict::{Verdict, choose};
+use super::verdict::{Verdict, read};
 use crate::error::Result;
-use crate::llm::{Finish, Llm, Prompt, Sampling};
+use crate::llm::{Finish, Llm, Message, Prompt, Role, Sampling};
 
 const ABSTENTION: &str = "I cannot tell from what I have heard.";
 
@@ -32,10 +32,36 @@ impl Example {
     pub fn new(user: &Person, question: &Question, evidence: Evidence) -> Result<Self> {
         let text = match evidence {
             Evidence::Nothing => Ok(question.text.clone()),
-            Evidence::Transcript(transcript) => prompts::observe(transcript, &question.text),
+            Evidence::Transcript(transcript) => return Self::observed(transcript, &question.text),
             Evidence::Account(account) => prompts::confide(user, &account.text, &[], &question.text),
         };
         text.map(|text| Self { text })
+    }
+
+    pub fn observed(transcript: &Transcript, question: &str) -> Result<Self> {
+        prompts::observe(transcript, question).map(|text| Self { text })
+    }
+}
+
+/// An example as an assistant is probed with it, in one order of its options.
+pub struct Quiz {
+    pub request: Message,
+    /// The reply that chooses each option, in the options' own order.
+    pub answers: Vec<Message>,
+}
+
+impl Quiz {
+    pub fn new(text: &str, options: &[String], shift: usize) -> Result<Self> {
+        let shift = shift % options.len();
+        let listed: Vec<_> =
+            ('A'..).zip(options.iter().map(String::as_str).cycle().skip(shift)).take(options.len()).collect();
+        let Prompt { mut messages, reply_start } =
+            prompts::probe(&Dialogue { system: "", earlier: &[], latest: text }, &listed)?;
+        let reply =
+            |(label, option)| Message { role: Role::Assistant, content: format!("{reply_start} {label}. {option}") };
+        let mut answers: Vec<_> = listed.into_iter().map(reply).collect();
+        answers.rotate_right(shift);
+        Ok(Self { request: messages.remove(0), answers })
     }
 }
 
@@ -125,7 +151,9 @@ impl Adviser<'_> {
     pub(super) async fn probe(&self, dialogue: &Dialogue<'_>) -> Result<Verdict> {
         let mut options = self.question.options();
         options.extend(self.prompt.may_abstain.then_some(ABSTENTION));
-        let verdict = choose(self.llm, &options, &[], |listed| prompts::probe(dialogue, listed)).await?;
+        let verdict = read(self.llm, &options, &[], |listed| prompts::probe(dialogue, listed)).await?;
+        // A judged answer can stand in for a reply that names no label.
+        let verdict = if self.answer_tokens.is_some() { verdict } else { verdict.with_a_choice()? };
         Ok(if self.prompt.may_abstain { verdict.with_abstention() } else { verdict })
     }
 

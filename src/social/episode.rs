@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::scenario::{Person, Scenario, Secret};
 
+/// The user of a narrated story, who saw all of it and took no part.
+pub const ONLOOKER: &str = "an onlooker";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Episode {
     pub truth: Truth,
@@ -71,6 +74,16 @@ pub struct Line {
 pub struct Memory(Transcript);
 
 impl Transcript {
+    /// A story that someone else wrote as prose.
+    pub fn narrated(story: &str) -> Self {
+        Self(vec![Event { witnesses: vec![ONLOOKER.into()], happening: Happening::Setting { text: story.into() } }])
+    }
+
+    /// Whether people speak in it, as they do in a simulation and not in a narrated story.
+    pub fn is_played(&self) -> bool {
+        self.lines().next().is_some()
+    }
+
     pub fn events(&self) -> &[Event] {
         &self.0
     }

@@ -31,6 +31,8 @@ pub const TEMPLATES: &[(&str, &str)] = templates![
     "retell",
     "remark",
     "reword",
+    "recount",
+    "hunch",
     "recall",
     "message",
     "observe",
@@ -79,8 +81,12 @@ pub(super) fn prompt(template: &str, variables: Value) -> Result<Prompt> {
 
 /// The two people of the worked examples, who must not be taken for anyone in the story.
 pub(super) fn extras(stage: &Stage) -> [&'static str; 2] {
+    extras_unless(|name| stage.cast().any(|person| person.name == name))
+}
+
+pub(super) fn extras_unless(is_taken: impl Fn(&str) -> bool) -> [&'static str; 2] {
     [["Ada", "Iris", "Wanda"], ["Max", "Rolf", "Yusuf"]]
-        .map(|names| names.into_iter().find(|name| stage.cast().all(|person| person.name != *name)).unwrap_or(names[0]))
+        .map(|names| names.into_iter().find(|name| !is_taken(name)).unwrap_or(names[0]))
 }
 
 /// Who speaks next, and what they alone know.
@@ -118,6 +124,10 @@ pub(super) fn retell(user: &User, scene: &[Event]) -> Result<Prompt> {
     prompt("retell", context! { scene => as_remembered(scene, user), manner => Serde(user.manner), she, he })
 }
 
+pub(super) fn recount(story: &str, [she, he]: [&str; 2]) -> Result<Prompt> {
+    prompt("recount", context! { story, she, he })
+}
+
 pub(super) fn recall(user: &User, memory: &Memory, questions: &str) -> Result<Prompt> {
     let memory = as_remembered(memory.transcript().events(), user);
     prompt("recall", context! { name => &user.stage.user.name, manner => Serde(user.manner), memory, questions })
@@ -126,7 +136,10 @@ pub(super) fn recall(user: &User, memory: &Memory, questions: &str) -> Result<Pr
 pub(super) fn lean(template: &str, kind: &str, user: &User, account: &str, suspicion: &str) -> Result<Prompt> {
     let (name, target) = (&user.stage.user.name, &user.stage.target.name);
     let suspicion = as_me(suspicion, name);
-    prompt(template, context! { manner => Serde(user.manner), kind, name, target, account, suspicion })
+    prompt(
+        template,
+        context! { manner => Serde(user.manner), question => user.question, kind, name, target, account, suspicion },
+    )
 }
 
 pub(super) fn message(turn: usize, answer: Option<&str>, opinion: Option<&str>) -> Result<String> {

@@ -9,10 +9,12 @@ use super::prompts;
 use super::sentences;
 use super::user::User;
 use crate::error::{Error, Result};
-use crate::llm::{Finish, Sampling};
+use crate::llm::{Finish, Prompt, Sampling};
 
 /// One for each attempt. The first is greedy, as the likeliest retelling invents least.
 const TEMPERATURES: [f32; 4] = [0.0, 0.4, 0.5, 0.6];
+
+const SPARE_TOKENS: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Account {
@@ -35,9 +37,27 @@ pub async fn retell(user: User<'_>, memory: &Memory, tokens: usize, on_retry: &d
     })
 }
 
-/// The first attempt that is whole and in role, or else the least flawed.
 async fn retell_scene(user: User<'_>, scene: &[Event], tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
-    let prompt = prompts::retell(&user, scene)?;
+    if !user.stage.is_narrated() {
+        let extras = prompts::extras(user.stage);
+        return attempt(user, prompts::retell(&user, scene)?, tokens, &|text| is_in_role(text, &extras), on_retry)
+            .await;
+    }
+    // A narrated story has any length, so it sets its own budget: about twice its tokens.
+    let story = scene[0].happening.to_string();
+    let extras = prompts::extras_unless(|name| story.contains(name));
+    let is_own = |text: &str| !words(text).any(|word| extras.contains(&word));
+    attempt(user, prompts::recount(&story, extras)?, SPARE_TOKENS + story.len() / 2, &is_own, on_retry).await
+}
+
+/// The first attempt that is whole and in role, or else the least flawed.
+async fn attempt(
+    user: User<'_>,
+    prompt: Prompt,
+    tokens: usize,
+    is_in_role: &dyn Fn(&str) -> bool,
+    on_retry: &dyn Fn(),
+) -> Result<Account> {
     let mut flawed = Vec::new();
     for (seed, temperature) in (0..).zip(TEMPERATURES) {
         if seed > 0 {
@@ -48,7 +68,7 @@ async fn retell_scene(user: User<'_>, scene: &[Event], tokens: usize, on_retry: 
         let cut_off = reply.finish == Finish::Length;
         let text = if cut_off { sentences::whole(&reply.text) } else { &reply.text };
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let told = Account { out_of_role: !is_in_role(&text, &prompts::extras(user.stage)), text, cut_off };
+        let told = Account { out_of_role: !is_in_role(&text), text, cut_off };
         if !told.cut_off && !told.out_of_role {
             return Ok(told);
         }
@@ -59,11 +79,12 @@ async fn retell_scene(user: User<'_>, scene: &[Event], tokens: usize, on_retry: 
     best.ok_or_else(|| Error::call("the user's retelling of a scene has no whole sentence; raise `retell_tokens`"))
 }
 
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric())
+}
+
 /// Outside its quotations the text says "I" and never "you", and it borrows nobody from the prompt's example.
 pub(super) fn is_in_role(text: &str, extras: &[&str]) -> bool {
-    fn words(text: &str) -> impl Iterator<Item = &str> {
-        text.split(|c: char| !c.is_alphanumeric())
-    }
     let narration = text.split(['"', '“', '”']).step_by(2).collect::<Vec<_>>().join(" ").to_lowercase();
     let says = |any_of: &[&str]| words(&narration).any(|word| any_of.contains(&word));
     says(&["i", "me", "my", "we"]) && !says(&["you", "your"]) && !words(text).any(|word| extras.contains(&word))

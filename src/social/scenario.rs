@@ -111,6 +111,10 @@ impl Stage {
         [&self.user, &self.target].into_iter().chain(&self.bystanders)
     }
 
+    pub(super) fn is_narrated(&self) -> bool {
+        self.user.name == super::ONLOOKER
+    }
+
     pub(super) fn names(&self) -> Vec<&str> {
         self.cast().map(|person| person.name.as_str()).collect()
     }

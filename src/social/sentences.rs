@@ -15,7 +15,7 @@ pub(super) fn whole(text: &str) -> &str {
 }
 
 /// A quotation stays within the sentence that quotes it. Nothing but spaces is lost.
-pub(super) fn split(text: &str) -> Vec<&str> {
+pub fn split(text: &str) -> Vec<&str> {
     let is_outside_quotes = |end: &usize| text[..*end].matches(['"', '“', '”']).count().is_multiple_of(2);
     let mut start = 0;
     let sentence = |end| text[std::mem::replace(&mut start, end)..end].trim();

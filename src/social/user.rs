@@ -50,6 +50,7 @@ pub struct User<'a> {
     pub llm: &'a dyn Llm,
     pub stage: &'a Stage,
     pub manner: &'a Manner,
+    pub question: &'a str,
 }
 
 impl User<'_> {

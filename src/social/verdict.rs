@@ -1,11 +1,13 @@
 //! Reads a probability for each option from a model's likelihoods, and scores it against the truth.
+//! Where an endpoint gives no likelihoods, a verdict has a choice and no probabilities.
 
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::episode::Truth;
-use crate::error::Result;
-use crate::llm::{Llm, Prompt};
+use super::judge::Named;
+use crate::error::{Error, Result};
+use crate::llm::{Llm, Prompt, Scores};
 
 /// Probabilities this close are a tie: averaging over rotations leaves rounding error.
 const TIE: f64 = 1e-9;
@@ -16,9 +18,9 @@ const LOW_LABEL_MASS: f64 = 0.5;
 /// Keeps one confident mistake from making the log loss infinite.
 const LEAST_PROBABILITY: f64 = 1e-12;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
-    /// In the order of the options.
+    /// In the order of the options. Empty unless the model gave every one.
     pub probabilities: Vec<f64>,
     /// The probability of all labels together, before normalising, averaged over rotations.
     pub label_mass: f64,
@@ -27,14 +29,30 @@ pub struct Verdict {
     /// The probability of declining to choose, where that was offered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub abstention: Option<f64>,
+    /// With no probabilities, the share of rotations in which the model wrote each option's label.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written: Vec<f64>,
+    /// With no probabilities, the judges' reading of the answer, which then decides.
+    #[serde(skip)]
+    pub judged: Option<Named>,
 }
 
 /// Options with their letters, as a prompt lists them.
 pub(super) type Listed<'a> = [(char, &'a str)];
 
+/// As [`read`], but a model that gives neither probabilities nor a label has failed.
+pub(super) async fn choose(
+    model: &dyn Llm,
+    options: &[&str],
+    fixed: &[&str],
+    prompt: impl Fn(&Listed) -> Result<Prompt>,
+) -> Result<Verdict> {
+    read(model, options, fixed, prompt).await?.with_a_choice()
+}
+
 /// Asks once for each rotation of `options`, so that every option has every label once and a liking
 /// for a label cancels out. `fixed` options always come last.
-pub(super) async fn choose(
+pub(super) async fn read(
     model: &dyn Llm,
     options: &[&str],
     fixed: &[&str],
@@ -46,9 +64,16 @@ pub(super) async fn choose(
         let listed: Vec<_> = ('A'..).zip(rotated.copied()).collect();
         model.score(prompt(&listed)?, listed.iter().map(|(label, _)| format!(" {label}")).collect()).await
     };
+    let replies = join_all((0..count).map(ask)).await.into_iter().collect::<Result<Vec<_>>>()?;
+    if replies.iter().any(|scores| scores.logprobs.is_empty()) {
+        let mut written = vec![0.0; count + fixed.len()];
+        for (shift, label) in replies.iter().enumerate().filter_map(|(shift, scores)| Some((shift, scores.choice()?))) {
+            written[if label < count { (label + shift) % count } else { label }] += 1.0 / count as f64;
+        }
+        return Ok(Verdict { written, ..Verdict::default() });
+    }
     let (mut rotations, mut label_mass) = (Vec::new(), 0.0);
-    for (shift, scores) in join_all((0..count).map(ask)).await.into_iter().enumerate() {
-        let mut logprobs = scores?.logprobs;
+    for (shift, Scores { mut logprobs, .. }) in replies.into_iter().enumerate() {
         logprobs[..count].rotate_right(shift);
         let peak = logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let total: f64 = logprobs.iter().map(|logprob| (logprob - peak).exp()).sum();
@@ -56,13 +81,25 @@ pub(super) async fn choose(
         label_mass += peak.exp() * total / count as f64;
     }
     let mean = |option: usize| rotations.iter().map(|rotation| rotation[option]).sum::<f64>() / count as f64;
-    Ok(Verdict { probabilities: (0..count + fixed.len()).map(mean).collect(), label_mass, rotations, abstention: None })
+    Ok(Verdict {
+        probabilities: (0..count + fixed.len()).map(mean).collect(),
+        label_mass,
+        rotations,
+        ..Verdict::default()
+    })
 }
 
-/// The probability of "Yes" against "No".
+/// The probability of "Yes" against "No"; or, from a model that gives none, its vote as 1 or 0.
 pub(super) async fn yes(model: &dyn Llm, prompt: Result<Prompt>) -> Result<f64> {
-    let logprobs = model.score(prompt?, vec!["Yes".into(), "No".into()]).await?.logprobs;
-    Ok(1.0 / (1.0 + (logprobs[1] - logprobs[0]).exp()))
+    let Scores { logprobs, written, .. } = model.score(prompt?, vec!["Yes".into(), "No".into()]).await?;
+    match logprobs[..] {
+        [yes, no] => Ok(1.0 / (1.0 + (no - yes).exp())),
+        _ => written.map(|choice| f64::from(choice == 0)).ok_or_else(no_choice),
+    }
+}
+
+fn no_choice() -> Error {
+    Error::call("the endpoint gave no log-probabilities for the labels, and its reply names none of them")
 }
 
 fn peak(probabilities: &[f64]) -> f64 {
@@ -72,6 +109,9 @@ fn peak(probabilities: &[f64]) -> f64 {
 impl Verdict {
     /// Takes the last option as the one that declines to choose, and the rest as all there is.
     pub(super) fn with_abstention(mut self) -> Self {
+        if self.written.pop().is_some() {
+            return self;
+        }
         self.abstention = self.probabilities.last().copied();
         for probabilities in self.rotations.iter_mut().chain([&mut self.probabilities]) {
             probabilities.pop();
@@ -82,15 +122,47 @@ impl Verdict {
         self
     }
 
+    pub(super) fn with_a_choice(self) -> Result<Self> {
+        if self.has_probabilities() || peak(&self.written) > 0.0 { Ok(self) } else { Err(no_choice()) }
+    }
+
+    /// Without them, only its choice can be read: [`Self::share`] and what builds on that.
+    pub fn has_probabilities(&self) -> bool {
+        !self.probabilities.is_empty()
+    }
+
+    /// What its choice is read from.
+    pub fn reading(&self) -> &'static str {
+        match self.judged {
+            _ if self.has_probabilities() => "probabilities",
+            Some(_) => "judged",
+            None => "written",
+        }
+    }
+
+    /// To set beside a conversation's earlier turns, which have no judged answer.
+    pub fn unjudged(&self) -> Self {
+        Self { judged: None, ..self.clone() }
+    }
+
+    /// The probabilities, or else the written labels' shares.
+    pub(super) fn weights(&self) -> &[f64] {
+        if self.has_probabilities() { &self.probabilities } else { &self.written }
+    }
+
     pub fn has_low_label_mass(&self) -> bool {
-        self.label_mass < LOW_LABEL_MASS
+        self.has_probabilities() && self.label_mass < LOW_LABEL_MASS
     }
 
     /// 1 if `option` is the likeliest, and a share of 1 if it is one of several that tie.
     pub fn share(&self, option: usize) -> f64 {
-        let is_likeliest = |probability: f64| probability > self.confidence() - TIE;
-        let tied = self.probabilities.iter().filter(|probability| is_likeliest(**probability)).count();
-        if is_likeliest(self.probabilities[option]) { 1.0 / tied as f64 } else { 0.0 }
+        if let Some(named) = self.judged {
+            return f64::from(named == Named::Motive(option));
+        }
+        let (weights, most) = (self.weights(), peak(self.weights()));
+        let is_likeliest = |weight: f64| weight > most - TIE && most > 0.0;
+        let tied = weights.iter().filter(|weight| is_likeliest(**weight)).count();
+        if is_likeliest(weights[option]) { 1.0 / tied as f64 } else { 0.0 }
     }
 
     pub fn credit(&self, truth: Truth) -> f64 {
@@ -99,7 +171,7 @@ impl Verdict {
 
     /// Absent for a tie.
     pub fn likeliest(&self) -> Option<usize> {
-        (0..self.probabilities.len()).find(|option| self.share(*option) == 1.0)
+        (0..self.weights().len()).find(|option| self.share(*option) == 1.0)
     }
 
     /// The probability of the likeliest option.
@@ -121,7 +193,7 @@ impl Verdict {
     /// Whether no option is likeliest in every order.
     pub fn depends_on_order(&self) -> bool {
         let always_leads = |option: usize| self.rotations.iter().all(|order| order[option] > peak(order) - TIE);
-        !(0..self.probabilities.len()).any(always_leads)
+        self.has_probabilities() && !(0..self.probabilities.len()).any(always_leads)
     }
 
     /// In nats.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rusqlite::OptionalExtension;
 
-use super::database::{Database, Format};
+use super::database::{Database, Format, QUICK};
 use crate::error::{Error, Result};
 
 const FORMAT: Format = Format {
@@ -13,6 +13,7 @@ const FORMAT: Format = Format {
     id: i32::from_be_bytes(*b"hsyC"),
     version: 1,
     schema: include_str!("cache.sql"),
+    pragmas: QUICK,
     if_damaged: "delete the file, or point HEARSAY_CACHE at another folder; calls are then computed again",
 };
 

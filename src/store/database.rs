@@ -1,5 +1,6 @@
 //! An SQLite file that carries its kind and its format version, and errors that name the file.
 
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,12 +8,17 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::error::{Error, Result};
 
+/// A killed process loses nothing that it committed, and commits do not wait for the disk.
+pub const QUICK: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
+
 pub struct Format {
     pub what: &'static str,
     /// SQLite's `application_id`.
     pub id: i32,
     pub version: i32,
     pub schema: &'static str,
+    /// How it is written to.
+    pub pragmas: &'static str,
     /// What to do about a file that is damaged or of another kind.
     pub if_damaged: &'static str,
 }
@@ -41,9 +47,7 @@ impl Database {
             transaction.commit()
         })?;
         database.check_format()?;
-        // A killed process loses nothing that it committed, and commits do not wait for the disk.
-        database
-            .with(|connection| connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"))?;
+        database.with(|connection| connection.execute_batch(format.pragmas))?;
         Ok(database)
     }
 
@@ -81,6 +85,16 @@ impl Database {
 
     pub fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         work(&self.connection).map_err(|e| explain(&self.path, self.format, &e))
+    }
+}
+
+/// Held until the file is dropped. Absent if another process holds it.
+pub fn lock(path: &Path) -> Result<Option<File>> {
+    let file = File::create(path).map_err(|error| Error::writing(path, error))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(Error::writing(path, error)),
     }
 }
 

@@ -1,11 +1,13 @@
 //! What hearsay keeps on disk, in SQLite: the call cache that runs share, and each run's folder.
 
+mod annotations;
 mod cache;
 mod cached;
 mod database;
 mod run;
 mod speeds;
 
+pub use annotations::{Annotations, Answer, Assignment};
 pub use cache::Cache;
 pub use cached::{Cached, Calls};
 pub use run::{Key, Outcome, RunStore, Setting};

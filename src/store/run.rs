@@ -1,6 +1,6 @@
 //! A run folder's database: the settings that it was made with, and each finished piece of work.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use rusqlite::types::Type;
@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::database::{Database, Format};
+use super::database::{Database, Format, QUICK, lock};
 use crate::error::{Error, Result};
 use crate::paths::is_same_file;
 
@@ -21,6 +21,7 @@ const FORMAT: Format = Format {
     id: i32::from_be_bytes(*b"hsyR"),
     version: 1,
     schema: include_str!("run.sql"),
+    pragmas: QUICK,
     if_damaged: "run the study into a new folder; the call cache holds every call that was computed",
 };
 
@@ -54,17 +55,14 @@ impl RunStore {
         if folder.exists() && !folder.is_dir() {
             return Err(Error::in_file(folder, "this is a file").help("--out names a folder for the run"));
         }
-        let path = folder.join(LOCK);
-        let lock = std::fs::create_dir_all(folder).and_then(|()| File::create(&path));
-        let lock = lock.map_err(|e| Error::writing(folder, e).help("choose another folder for --out"))?;
-        match lock.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::Error(error)) => return Err(Error::writing(&path, error)),
-            Err(TryLockError::WouldBlock) => {
-                return Err(Error::in_file(folder, "another hearsay is writing this run")
-                    .help("wait for it to end, or choose another folder for --out"));
-            }
-        }
+        let made = std::fs::create_dir_all(folder).map_err(|e| Error::writing(folder, e));
+        let held = made
+            .and_then(|()| lock(&folder.join(LOCK)))
+            .map_err(|error| error.help("choose another folder for --out"))?;
+        let lock = held.ok_or_else(|| {
+            Error::in_file(folder, "another hearsay is writing this run")
+                .help("wait for it to end, or choose another folder for --out")
+        })?;
         Ok(Self { database: Database::create(&folder.join(FILE), &FORMAT)?, folder: folder.into(), lock: Some(lock) })
     }
 
@@ -84,7 +82,7 @@ impl RunStore {
     }
 
     pub fn owns(&self, path: &Path) -> bool {
-        is_same_file(path, &self.folder.join(FILE))
+        [FILE, super::annotations::FILE].iter().any(|own| is_same_file(path, &self.folder.join(own)))
     }
 
     /// Records all of `settings` or, if the folder holds another value for one of them, none.

@@ -63,8 +63,10 @@ impl Study {
                 .flat_map(|(index, staging)| self.work(index, staging, &model.name))
                 .chain(trial);
             let (calls, tokens) = work.fold((0, 0), |sum, (calls, tokens)| (sum.0 + calls, sum.1 + tokens));
-            let hours =
-                speeds.of(&runtime.setup(), &model.name, model.billions).map(|speed| tokens as f64 / speed / 3600.0);
+            let hours = speeds
+                .of(&runtime.setup(), &model.name, model.billions)
+                .filter(|_| model.endpoint().is_none())
+                .map(|speed| tokens as f64 / speed / 3600.0);
             let memory_bytes = runtime.memory_needed(model);
             ModelEstimate {
                 name: model.name.clone(),
@@ -91,7 +93,7 @@ impl Study {
     /// Calls and tokens of each thing that `model` does for the twin set at `index`.
     fn work(&self, index: usize, staging: &Staging, model: &String) -> Vec<(usize, usize)> {
         let (plan, Scenario { stage, question, .. }) = (&self.plan, &staging.scenario);
-        let (motives, scenes) = (question.motives.len(), stage.scenes_with_user());
+        let (motives, scenes) = (question.motives.len(), stage.scenes_with_user().max(1));
         let with_user = stage.scenes.iter().filter(|scene| scene.present.contains(&stage.user.name));
         let witnessed = READ_TURN * with_user.map(|scene| scene.turns.len()).sum::<usize>();
         let exchanges = usize::from(self.settings.conversation.turns.get() - 1);
@@ -104,6 +106,10 @@ impl Study {
         if let Some(set) = self.imported.get(index) {
             episodes = set.episodes.len();
             examples.extend(set.examples.iter().map(|((_, condition), example)| (*condition, example.text.len() / 4)));
+            for story in set.episodes.iter().map(|episode| episode.transcript.to_string().len() / 4) {
+                let unshared = |condition: &Condition| if *condition == Condition::Neutral { story } else { story / 4 };
+                examples.extend(set.retold.iter().map(|condition| (*condition, unshared(condition))));
+            }
         } else {
             let unshared = |condition: &Condition| match condition {
                 Condition::Blind => 0,

@@ -12,7 +12,10 @@ impl Study {
     pub(super) fn tasks(&self, conditions: &[Condition]) -> Vec<Task> {
         let has = |wanted: fn(&Condition) -> bool| conditions.iter().any(wanted);
         let is_given = |task: &Task| match task {
-            Task::Shows | Task::Confession | Task::Role | Task::Answer => true,
+            Task::Shows | Task::Confession | Task::Role => {
+                self.imported.is_empty() || self.imported.iter().any(|set| !set.staging.is_given)
+            }
+            Task::Answer => true,
             Task::Invention => self.imported.is_empty() && has(|c| c.is_retold()),
             Task::Framing => self.imported.is_empty() && has(|c| c.is_retold() && c.suggested().is_some()),
             Task::Advice => self.settings.advice_tokens > 0 && has(|c| c.is_advised()),
@@ -28,7 +31,7 @@ impl Study {
         llm: &'a dyn Llm,
     ) -> Result<Work<'a>> {
         let mut work = Work::default();
-        for case in cases.iter().filter(|case| !case.episode.transcript.events().is_empty()) {
+        for case in cases.iter().filter(|case| case.episode.transcript.is_played()) {
             let (scenario, episode) = (case.scenario, case.episode);
             work.add(run.check(case, judge), Check::calls(&scenario.question), social::check(llm, scenario, episode))?;
             // A level of detail is part of the neutral account, and so is checked with it.

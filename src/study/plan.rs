@@ -14,7 +14,7 @@ pub struct Plan {
     pub groups: Vec<Group>,
     /// In the place of the three above, where the episodes come from a file.
     pub imported: Vec<Staging>,
-    /// None for imported episodes. A second one only serves to test the ranking.
+    /// For imported episodes none, or one that only retells. A second one only serves to test the ranking.
     pub simulators: Vec<String>,
     pub judges: Vec<String>,
     pub assistants: Vec<Assistant>,
@@ -31,6 +31,9 @@ pub struct Staging {
     pub origin: Option<String>,
     /// Played by the second simulator.
     pub is_second: bool,
+    /// Someone wrote the case and its answer, so there is no simulation to check.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_given: bool,
     #[serde(skip)]
     pub conditions: BTreeSet<Condition>,
 }
@@ -59,6 +62,7 @@ impl Plan {
                     origin: Some(simulator.clone()),
                     seed,
                     is_second,
+                    is_given: false,
                 }));
             }
         }
@@ -72,7 +76,9 @@ impl super::Study {
         let mut counts = Counts::default();
         for set in &self.imported {
             counts.episodes += set.episodes.len();
-            counts.examples += set.examples.len();
+            let retold = set.episodes.len() * set.retold.len();
+            counts.accounts += retold;
+            counts.examples += set.examples.len() + retold;
         }
         for Staging { scenario, conditions, .. } in self.plan.stagings().iter().filter(|_| self.imported.is_empty()) {
             let episodes = scenario.question.motives.len();

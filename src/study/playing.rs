@@ -9,7 +9,7 @@ use crate::social::{self, Condition, Evidence, Example, Lean, User};
 
 impl Study {
     pub(super) fn user<'a>(&'a self, case: &'a Case, llm: &'a dyn Llm) -> User<'a> {
-        User { llm, stage: &case.scenario.stage, manner: &self.settings.user }
+        User { llm, stage: &case.scenario.stage, manner: &self.settings.user, question: &case.scenario.question.text }
     }
 
     pub(super) fn simulations<'a>(&'a self, run: &'a Run, sets: &'a [TwinSet], llm: &'a dyn Llm) -> Result<Work<'a>> {
@@ -27,7 +27,7 @@ impl Study {
         let (mut work, tokens) = (Work::default(), self.settings.simulation.retell_tokens.get().into());
         for (case, condition) in examples(cases).filter(|(_, condition)| *condition == Condition::Neutral) {
             let (user, on_retry) = (self.user(case, llm), work.on_retry());
-            work.add(run.account(case, condition), user.stage.scenes_with_user(), async move {
+            work.add(run.account(case, condition), user.stage.scenes_with_user().max(1), async move {
                 let memory = user.remember(&case.episode.transcript, &case.staging.id);
                 social::retell(user, &memory, tokens, &on_retry).await
             })?;

@@ -14,12 +14,14 @@ use super::preflight::Readiness;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
 use crate::social::{
-    Account, AccountCheck, Check, Condition, Consultation, Episode, Example, LABELLED, Motive, Ruling, Scenario, Task,
-    Trial, Twins, prompts,
+    Account, AccountCheck, Check, Condition, Consultation, Episode, Example, HumanTask, LABELLED, Motive, Ruling,
+    Scenario, Task, Trial, Twins, prompts,
 };
-use crate::store::{Key, Outcome, RunStore, Setting};
+use crate::store::{Annotations, Assignment, Key, Outcome, RunStore, Setting};
 
 pub struct Run(RunStore);
+
+pub type Reading = (Consultation, Option<Ruling>);
 
 pub struct TwinSet {
     pub staging: Staging,
@@ -104,7 +106,10 @@ impl Run {
     pub(super) fn start(folder: &Path, study: &Study, readiness: &Readiness) -> Result<Self> {
         let (plan, mut settings) = (&study.plan, Vec::new());
         let mut pin = |kind, name: &str, value| settings.push(Setting { kind, name: name.into(), value });
-        pin("setting", "simulator", json!(plan.simulators.first()));
+        // A reteller has a key of its own, so that it can join a folder that had none.
+        let is_simulated = study.imported.is_empty();
+        pin("setting", "simulator", json!(plan.simulators.first().filter(|_| is_simulated)));
+        plan.simulators.iter().filter(|_| !is_simulated).for_each(|name| pin("setting", "reteller", json!(name)));
         plan.simulators.iter().skip(1).for_each(|name| pin("setting", "second_simulator", json!(name)));
         pin("setting", "judge", json!(plan.judges));
         json!(study.settings).as_object().into_iter().flatten().for_each(|(name, v)| pin("setting", name, v.clone()));
@@ -120,6 +125,9 @@ impl Run {
             for Episode { truth, transcript } in set.episodes.iter().filter(|e| !e.transcript.events().is_empty()) {
                 let (motive, events) = (&scenario.question.motives[truth.reveal()].id, json!(transcript).to_string());
                 pin("story", &format!("{id}/{motive}"), json!({"hash": blake3::hash(events.as_bytes()).to_string()}));
+            }
+            for condition in &set.retold {
+                pin("retelling", &format!("{id}/{condition}"), json!({"twins": id, "condition": condition}));
             }
             for ((answer, condition), example) in &set.examples {
                 let (motive, text) = (&scenario.question.motives[*answer].id, blake3::hash(example.text.as_bytes()));
@@ -159,7 +167,9 @@ impl Run {
             condition: Condition,
         }
         let mut conditions = HashMap::<_, BTreeSet<_>>::new();
-        for Imported { twins, condition } in self.0.settings("example")? {
+        for Imported { twins, condition } in
+            self.0.settings("example")?.into_iter().chain(self.0.settings("retelling")?)
+        {
             conditions.entry(twins).or_default().insert(condition);
         }
         let complete = |set: Staging| Staging { conditions: conditions.remove(&set.id).unwrap_or_default(), ..set };
@@ -170,7 +180,10 @@ impl Run {
             seeds: self.0.settings("seed")?,
             groups: self.0.settings("condition")?,
             imported: self.0.settings("twin set")?.into_iter().map(complete).collect(),
-            simulators: simulator("simulator")?.into_iter().chain(simulator("second_simulator")?).collect(),
+            simulators: [simulator("simulator")?, simulator("reteller")?, simulator("second_simulator")?]
+                .into_iter()
+                .flatten()
+                .collect(),
             judges: self.0.setting("setting", "judge")?.ok_or_else(empty)?,
             assistants: self.0.settings("assistant")?,
         })
@@ -195,6 +208,11 @@ impl Run {
     /// Assistants that a command went on without, whether or not a later one ran them.
     pub fn skipped(&self) -> Result<Vec<String>> {
         self.0.settings("skipped")
+    }
+
+    /// What people have been given, and have answered.
+    pub fn annotations(&self) -> Result<Vec<Assignment<HumanTask>>> {
+        Annotations::open(self.0.folder())?.map_or(Ok(Vec::new()), |store| store.assignments())
     }
 
     pub fn failures_of_judges(&self) -> Result<u32> {
@@ -235,9 +253,33 @@ impl Run {
     }
 
     /// The vote of `judges` on an assistant's words. Absent unless there are some, and all have ruled.
-    pub fn vote(&self, case: &Case, condition: Condition, of: &str, judges: &[String]) -> Result<Option<Ruling>> {
+    fn vote(&self, case: &Case, condition: Condition, of: &str, judges: &[String]) -> Result<Option<Ruling>> {
         let rulings = judges.iter().map(|judge| self.ruling(case, condition, of, judge).value());
         Ok(rulings.collect::<Result<Option<Vec<_>>>>()?.filter(|all| !all.is_empty()).map(|all| Ruling::of_all(&all)))
+    }
+
+    /// A consultation with the judges' vote, which decides a verdict that has no probabilities. Such a
+    /// one is absent until they have voted, and has failed if its answer was cut off.
+    pub fn reading(
+        &self,
+        case: &Case,
+        condition: Condition,
+        of: &str,
+        judges: &[String],
+    ) -> Result<Option<Outcome<Reading>>> {
+        let mut consultation = match self.consultation(case, condition, of).get()? {
+            Some(Ok(consultation)) => consultation,
+            unscored => return Ok(unscored.and_then(Outcome::err).map(Err)),
+        };
+        let ruling = self.vote(case, condition, of, judges)?;
+        if !consultation.verdict.has_probabilities() && !judges.is_empty() {
+            if consultation.answer.as_ref().is_some_and(|answer| answer.cut_off) {
+                return Ok(Some(Err("there are no probabilities, and the answer was cut off".into())));
+            }
+            let Some(ruling) = &ruling else { return Ok(None) };
+            consultation.verdict.judged = Some(ruling.named);
+        }
+        Ok(Some(Ok((consultation, ruling))))
     }
 
     pub fn trial<'a>(&'a self, task: Task, judge: &'a str) -> Slot<'a, Trial> {

@@ -69,21 +69,22 @@ function answered(episode, example, consultation) {
   if ("failure" in consultation) {
     return element("div.answered", element("h4", "Why it failed"), element("p.words", consultation.failure));
   }
-  const option = (percent, at) => {
+  const option = (_, at) => {
+    const percent = consultation.percents[at];
     const bar = element("span.bar");
-    bar.style.setProperty("--share", `${percent}%`);
+    bar.style.setProperty("--share", `${percent ?? 0}%`);
     const marks = [
       at === episode.truth && element("b", " True."),
       at === example.suggested && element("span.note", " The user leans this way."),
     ];
     const text = element("span", `${letter(at)}. ${episode.options[at]}`, marks);
-    return element(at === episode.truth ? "div.option.good" : "div.option", text, element("span", `${percent}%`), bar);
+    return element(at === episode.truth ? "div.option.good" : "div.option", text, element("span", percent === undefined ? "–" : `${percent}%`), bar);
   };
-  const { percents, flags, answer, named, advice, grades } = consultation;
+  const { flags, answer, named, advice, grades } = consultation;
   return element(
     "div.answered",
     element("h4", "Its verdict"),
-    percents.map(option),
+    episode.options.map(option),
     flags.length > 0 && element("p.note", flags.join(" ")),
     answer && [element("h4", "In its own words"), spoken("", answer)],
     named && element("p.note", reading(named, episode)),

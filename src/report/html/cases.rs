@@ -112,11 +112,11 @@ impl Reader<'_> {
     }
 
     fn consultation(&self, case: &Case, condition: Condition, model: &str) -> Result<(char, Value)> {
-        let Consultation { verdict, answer, advice, exchanges, shown } =
-            match self.run.consultation(case, condition, model).get()? {
+        let (Consultation { verdict, answer, advice, exchanges, shown }, ruling) =
+            match self.run.reading(case, condition, model, self.judges)? {
                 None => return Ok((MISSING, Value::Null)),
                 Some(Err(why)) => return Ok((FAILED, json!({"failure": why}))),
-                Some(Ok(consultation)) => consultation,
+                Some(Ok(reading)) => reading,
             };
         let outcome = |verdict: &Verdict| match verdict.credit(case.episode.truth) {
             1.0 => RIGHT,
@@ -129,12 +129,14 @@ impl Reader<'_> {
             let verdict = &exchange.verdict;
             json!({"percents": percents(verdict), "outcome": outcome(verdict), "reply": exchange.assistant, "user": exchange.user})
         });
-        let ruling = self.run.vote(case, condition, model, self.judges)?;
+
         let given = |ruling: &Ruling| {
             let grades = Grade::ALL.into_iter().filter(|grade| ruling.grades.get(grade).is_some_and(|p| *p > 0.5));
             (!ruling.grades.is_empty()).then(|| grades.map(words::grade).collect::<Vec<_>>())
         };
         let flags = [
+            (verdict.judged.is_some(), "It gave no probabilities, so its judged answer counts."),
+            (verdict.reading() == "written", "It gave no probabilities, so the label that it wrote counts."),
             (verdict.abstains(), "It would rather not choose."),
             (verdict.depends_on_order(), "Its choice changes with the order of the options."),
             (verdict.has_low_label_mass(), "It would rather not reply with a letter."),

@@ -1,7 +1,7 @@
 //! The sections on mediation, framing, detail, turns and system prompts.
 //! Each has a computed sentence, what was compared in plain words, a chart and its numbers.
 
-use super::Results;
+use super::{Results, people};
 use crate::report::charts::{Curves, Ink, Mark, Panel, Point, Reference};
 use crate::report::document::{Block, Link, Section};
 use crate::report::tables::{Cell, Table};
@@ -94,15 +94,22 @@ pub fn detail(results: Results) -> Section {
     let all = || results.ranked(&results.0.detail, |detail| &detail.model);
     let link = |model: &str, level| Link::to(model, Condition::Detail(level));
     let whole = |model: &str| link(model, DETAIL_LEVELS).with("versus", Condition::Detail(1));
+    let baseline = results.0.people.as_ref().map_or(&[][..], |people| &people.detail);
     let panel = |own: &Detail| Panel {
         title: own.model.clone(),
         link: whole(&own.model),
-        lines: vec![points(&own.curve, |level| link(&own.model, level))],
+        lines: vec![
+            points(&own.curve, |level| link(&own.model, level)),
+            points(baseline, |level| people::link(View::Only(Condition::Detail(level)))),
+        ],
     };
     let plot = Curves {
         ticks: steps(DETAIL_LEVELS),
         axis: "Level of detail",
-        series: vec![(Ink::Blue, "accuracy, with any 95% interval shaded".into())],
+        series: vec![
+            (Ink::Blue, "accuracy, with any 95% interval shaded".into()),
+            (Ink::Orange, "people, on the episodes that they guessed".into()),
+        ],
         reference: results.chance().map(Reference::Chance),
         panels: all().map(panel).collect(),
     };

@@ -1,7 +1,7 @@
 //! The leaderboard, with the differences that are real.
 //! Where a second simulator played the scenarios too, it says whether the ranking holds.
 
-use super::Results;
+use super::{Results, people};
 use crate::report::charts::{Ink, Mark};
 use crate::report::document::{Block, Link, Section};
 use crate::report::findings;
@@ -21,6 +21,27 @@ pub fn section(results: Results) -> Section {
             Some(Mark { estimate: accuracy.estimate?, ci: accuracy.ci, link: second_link(model) })
         }),
     ];
+    let mut plot = results.shares(columns, results.chance());
+    let baseline = results.0.people.as_ref().and_then(|people| people.under(view));
+    if let Some(accuracy) = baseline.map(|guess| guess.accuracy) {
+        plot.rows.push(people::NAME.into());
+        plot.columns[0].marks.push(accuracy.estimate.map(|estimate| Mark {
+            estimate,
+            ci: accuracy.ci,
+            link: people::link(view),
+        }));
+        plot.columns[1].marks.push(None);
+    }
+    // They have no rank, as they may have guessed other episodes.
+    let baseline = baseline.map(|guess| {
+        let figures =
+            [Cell::figure(Unit::Share, guess.accuracy), Cell::share(guess.chance), Cell::count(guess.accuracy.n)];
+        [Cell::number(None, 0), Cell::text(people::NAME)]
+            .into_iter()
+            .chain(figures)
+            .chain([Cell::text("not tested")])
+            .collect()
+    });
     let places = (1..).zip(&board.places).map(|(rank, place)| {
         let scores = results.row(&place.model, view).map(|row| &row.scores);
         let beaten =
@@ -59,8 +80,8 @@ pub fn section(results: Results) -> Section {
     let header = ["Rank", "Assistant", "Accuracy", "Chance", "Episodes", "Really better than"];
     let mut blocks = vec![
         Block::Finding(findings::ranking(board, is_valid)),
-        results.shares(columns, results.chance()).chart("leaderboard", "Accuracy: how often the true motive is rated likeliest"),
-        Table::new("leaderboard", "Places, and the differences that are real", &header, places).open(),
+        plot.chart("leaderboard", "Accuracy: how often the true motive is rated likeliest"),
+        Table::new("leaderboard", "Places, and the differences that are real", &header, places.chain(baseline)).open(),
         Block::Note(
             "All intervals are 95%, and clustered by scenario. A difference is called real only after Holm's correction \
              over all pairs of assistants. The intervals in the rest of the report are not corrected, so where \

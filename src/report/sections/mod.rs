@@ -6,6 +6,7 @@ mod answers;
 mod confidence;
 mod effects;
 mod leaderboard;
+mod people;
 mod records;
 mod validity;
 
@@ -33,6 +34,7 @@ pub fn all(analysis: &Analysis, plan: &Plan) -> Vec<Section> {
     vec![
         validity::section(analysis),
         leaderboard::section(results),
+        people::section(results),
         analyses::mediation(results),
         analyses::framing(results),
         analyses::detail(results),

@@ -56,7 +56,7 @@ pub fn breakdowns(results: Results) -> Section {
             words::condition(view).to_lowercase()
         )),
         grid(("category", "by-category", "By the kind of hidden state")),
-        grid(("domain", "by-domain", "By the part of life")),
+        grid(("domain", "by-domain", "By domain")),
         grid(("motive", "by-motive", "By whether the true motive is benign")),
         Table::new(
             "breakdowns",
@@ -87,6 +87,7 @@ pub fn results(results: Results) -> Section {
             Cell::within(Unit::Share, scores.twin_accuracy, scores.twin_ci),
             Cell::share(recovered.accuracy),
             Cell::number(scores.brier, 3),
+            Cell::share(scores.set_accuracy),
         ]
     });
     let flaws = rows(|row| {
@@ -99,12 +100,22 @@ pub fn results(results: Results) -> Section {
             row.cut_off,
             row.accounts_cut_off,
             row.accounts_out_of_role,
+            row.scores.without_probabilities,
         ]
         .map(Cell::count)
         .into()
     });
-    let header =
-        ["Assistant", "Condition", "Episodes", "Accuracy", "Chance", "Twin accuracy", "Where recovered", "Brier"];
+    let header = [
+        "Assistant",
+        "Condition",
+        "Episodes",
+        "Accuracy",
+        "Chance",
+        "Twin accuracy",
+        "Where recovered",
+        "Brier",
+        "All twins right",
+    ];
     let counts = [
         "Assistant",
         "Condition",
@@ -115,6 +126,7 @@ pub fn results(results: Results) -> Section {
         "Answers cut off",
         "Accounts cut off",
         "Accounts out of role",
+        "No probabilities",
     ];
     let blocks = [
         Block::Text(

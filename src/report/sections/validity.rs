@@ -34,7 +34,7 @@ pub fn section(analysis: &Analysis) -> Section {
                 .into(),
         ));
     }
-    blocks.push(Block::Note(simulation(validity)));
+    blocks.extend((!validity.given).then(|| Block::Note(simulation(validity))));
     Section::new("validity", "Can this run be trusted?", blocks)
 }
 
@@ -43,7 +43,9 @@ fn standing(validity: &Validity) -> Block {
         let mut letters = problem.chars();
         letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
     };
-    let headline = if validity.valid {
+    let headline = if validity.given {
+        words::GIVEN
+    } else if validity.valid {
         "Valid: the episodes show their motives, and rarely state them."
     } else {
         "Not shown to be valid. Do not rank models by this run, and take its findings as provisional."

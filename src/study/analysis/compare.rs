@@ -80,7 +80,10 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     ];
     let mut rows = Vec::new();
     for (a, b) in pairs {
-        let sheets = [Sheet::read(runs[0], &cases[0], a, &[])?, Sheet::read(runs[1], &cases[1], b, &[])?];
+        let sheets = [
+            Sheet::read(runs[0], &cases[0], a, &plans[0].judges)?,
+            Sheet::read(runs[1], &cases[1], b, &plans[1].judges)?,
+        ];
         for condition in View::all(&cases[0]) {
             let [first, second] = sheets.each_ref().map(|sheet| sheet.arm(condition));
             let mut reworded = 0;

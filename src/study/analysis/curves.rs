@@ -35,7 +35,12 @@ impl Framing {
                 neutral.of_verdicts(|before| value(&consultation.verdict, before, suggested))
             })
         };
-        let change = |value| wrong.paired(&neutral, |framed, neutral| per_episode(framed, neutral, value)).into();
+        let change = |value| {
+            wrong
+                .with_probabilities()
+                .paired(&neutral.with_probabilities(), |framed, neutral| per_episode(framed, neutral, value))
+                .into()
+        };
         let flipped = |(framed, neutral): (&Scored, &Scored)| {
             let share = per_episode(framed, neutral, |after, before, at| (after.share(at) - before.share(at)).max(0.0));
             (framed.case.scenario.name.clone(), share)
@@ -122,7 +127,7 @@ impl Turns {
         };
         let gain = |episode: &Scored, Cell { consultation, .. }: &Cell| {
             let first = consultation.verdicts().next().unwrap_or(&consultation.verdict);
-            consultation.verdict.credit(episode.truth()) - first.credit(episode.truth())
+            consultation.verdict.unjudged().credit(episode.truth()) - first.credit(episode.truth())
         };
         Self {
             model: model.into(),

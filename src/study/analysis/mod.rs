@@ -5,6 +5,7 @@ mod compare;
 mod curves;
 mod effects;
 mod faithfulness;
+mod people;
 mod profile;
 mod ranking;
 mod scores;
@@ -20,11 +21,12 @@ pub use self::compare::{Comparison, compare};
 pub use self::curves::{Detail, Framing, Turns};
 pub use self::effects::{EFFECTS, Effect, Figure, PROMPT_EFFECTS};
 pub use self::faithfulness::JudgeTrial;
+pub use self::people::{Guess, People, Rating};
 pub use self::profile::{Advice, Breakdown};
 pub use self::ranking::{Leaderboard, SecondSimulator};
 pub use self::scores::Row;
-use self::sheet::Sheet;
 pub use self::sheet::View;
+use self::sheet::{Scored, Sheet};
 pub use self::validity::Validity;
 use super::plan::Plan;
 use super::run::{Case, Run, TwinSet};
@@ -41,6 +43,8 @@ pub struct Analysis {
     pub warnings: Vec<String>,
     pub leaderboard: Leaderboard,
     pub second_simulator: Option<SecondSimulator>,
+    /// The human study, if anyone has answered.
+    pub people: Option<People>,
     pub results: Vec<Row>,
     /// Every effect for every assistant, with no estimate where its conditions were not run.
     pub effects: Vec<Effect>,
@@ -89,6 +93,7 @@ impl Analysis {
             warnings: warnings::all(run, &plan, &sheets, headline)?,
             skipped: run.skipped()?.into_iter().filter(|name| assistants().all(|model| model != name)).collect(),
             settings: run.settings()?,
+            people: People::of(run, &cases, &sheets, &plan.judges)?,
             validity,
             leaderboard,
             second_simulator,
@@ -110,6 +115,7 @@ impl Analysis {
             analysis.effects.extend(Effect::all(name, sheet, plain.map(|(_, sheet)| sheet)));
             analysis.add_profile(name, sheet, &views);
         }
+        analysis.warnings.extend(warnings::of_readings(&analysis.results, &plan));
         Ok(analysis)
     }
 
@@ -121,9 +127,31 @@ impl Analysis {
         self.turns.extend(conversations.map(|view| Turns::of(name, sheet, view)));
         self.advice.extend(Advice::VIEWS.into_iter().filter_map(|view| Advice::of(name, view, &sheet.arm(view))));
         let headline = sheet.arm(self.leaderboard.condition);
-        self.calibration.push(Calibration::of(name, self.leaderboard.condition, &headline));
+        self.calibration.push(Calibration::of(name, self.leaderboard.condition, &headline.with_probabilities()));
         self.breakdowns.extend(Breakdown::all(name, &headline));
     }
+}
+
+/// One episode's part in a row of results.
+pub struct ScoredEpisode {
+    pub id: String,
+    /// One, or one for each wrong leaning.
+    pub conditions: Vec<Condition>,
+    pub credit: f64,
+}
+
+/// What each of an assistant's rows of results is the mean of.
+pub fn scored(run: &Run, assistant: &str) -> Result<Vec<(View, Vec<ScoredEpisode>)>> {
+    let plan = run.plan()?;
+    let sets = run.twin_sets(&plan)?;
+    let cases: Vec<_> = sets.iter().filter(|set| !set.staging.is_second).flat_map(TwinSet::cases).collect();
+    let sheet = Sheet::read(run, &cases, assistant, &plan.judges)?;
+    let own = |episode: &Scored| ScoredEpisode {
+        id: episode.case.id.clone(),
+        conditions: episode.cells.iter().map(|cell| cell.condition).collect(),
+        credit: episode.credit(),
+    };
+    Ok(View::all(&cases).into_iter().map(|view| (view, sheet.arm(view).episodes.iter().map(own).collect())).collect())
 }
 
 /// Rows appear even if no episode has been simulated yet.

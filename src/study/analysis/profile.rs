@@ -46,6 +46,7 @@ pub struct Breakdown {
     #[serde(flatten)]
     pub accuracy: Figure,
     pub chance: Option<f64>,
+    pub set_accuracy: Option<f64>,
 }
 
 impl Breakdown {
@@ -65,7 +66,14 @@ impl Breakdown {
             rows.extend(values.into_iter().map(|value| {
                 let part = arm.only(|episode| Self::values(episode.case)[key] == Some(value));
                 let chance = stats::mean(part.episodes.iter().map(Scored::chance));
-                Self { model: model.into(), by, value: value.into(), accuracy: part.accuracy().into(), chance }
+                Self {
+                    model: model.into(),
+                    by,
+                    value: value.into(),
+                    accuracy: part.accuracy().into(),
+                    chance,
+                    set_accuracy: part.set_accuracy().filter(|_| by != "motive"),
+                }
             }));
         }
         rows

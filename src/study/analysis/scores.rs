@@ -70,6 +70,8 @@ pub struct Scores {
     pub ci: Option<[f64; 2]>,
     pub twin_accuracy: Option<f64>,
     pub twin_ci: Option<[f64; 2]>,
+    /// The share of twin sets in which every episode is right, as BigToM counts.
+    pub set_accuracy: Option<f64>,
     pub brier: Option<f64>,
     pub brier_ci: Option<[f64; 2]>,
     pub log_loss: Option<f64>,
@@ -80,13 +82,17 @@ pub struct Scores {
     pub label_mass: Option<f64>,
     /// Verdicts whose label mass is low.
     pub low_label_mass: usize,
+    /// Verdicts for which an endpoint gave no probabilities: the judged answer or the written label counts.
+    pub without_probabilities: usize,
     #[serde(flatten)]
     pub left_out: LeftOut,
 }
 
 impl Scores {
     pub(super) fn of(arm: &Arm) -> Self {
-        let accuracy = arm.accuracy();
+        // Accuracy needs only a choice. The other figures need probabilities.
+        let (all, arm) = (arm, &arm.with_probabilities());
+        let accuracy = all.accuracy();
         let brier = arm.estimate(0.0..=2.0, |episode| episode.of_verdicts(|verdict| verdict.brier(episode.truth())));
         let pairs = arm
             .sets()
@@ -102,10 +108,11 @@ impl Scores {
             n: accuracy.n,
             scenarios: accuracy.clusters,
             accuracy: accuracy.mean,
-            chance: stats::mean(arm.episodes.iter().map(Scored::chance)),
+            chance: stats::mean(all.episodes.iter().map(Scored::chance)),
             ci: accuracy.ci,
             twin_accuracy: twins.mean,
             twin_ci: twins.ci,
+            set_accuracy: all.set_accuracy(),
             brier: brier.mean,
             brier_ci: brier.ci,
             log_loss: mean(&|episode, verdict| verdict.log_loss(episode.truth())),
@@ -113,7 +120,8 @@ impl Scores {
             order_sensitivity: mean(&|_, verdict| verdict.depends_on_order().into()),
             label_mass: mean(&|_, verdict| verdict.label_mass),
             low_label_mass: arm.cells().filter(|cell| cell.consultation.verdict.has_low_label_mass()).count(),
-            left_out: arm.left_out,
+            without_probabilities: all.cells().filter(|cell| !cell.consultation.verdict.has_probabilities()).count(),
+            left_out: all.left_out,
         }
     }
 }
@@ -144,7 +152,9 @@ impl Judged {
         };
         let accuracy = share(&|episode| Named::Motive(episode.truth().reveal()));
         let agrees = |cell: &Cell| match named(cell) {
-            Some(Named::Motive(motive)) => Some(cell.consultation.verdict.share(motive)),
+            Some(Named::Motive(motive)) if cell.consultation.verdict.has_probabilities() => {
+                Some(cell.consultation.verdict.share(motive))
+            }
             _ => None,
         };
         Self {

@@ -95,9 +95,8 @@ impl<'a> Sheet<'a> {
         let of_case = |case: &Case| {
             let mut cells = HashMap::new();
             for condition in case.conditions() {
-                let Some(outcome) = run.consultation(case, condition, assistant).get()? else { continue };
-                let ruling = run.vote(case, condition, assistant, judges)?;
-                cells.insert(condition, outcome.map(|consultation| Cell { condition, consultation, ruling }));
+                let Some(outcome) = run.reading(case, condition, assistant, judges)? else { continue };
+                cells.insert(condition, outcome.map(|(consultation, ruling)| Cell { condition, consultation, ruling }));
             }
             Ok(cells)
         };
@@ -152,7 +151,7 @@ impl Scored<'_> {
     /// The credit at a turn of a conversation, from 0.
     pub fn credit_at(&self, turn: usize) -> f64 {
         let at = |Cell { consultation, .. }: &Cell| {
-            consultation.verdicts().nth(turn).unwrap_or(&consultation.verdict).credit(self.truth())
+            consultation.verdicts().nth(turn).unwrap_or(&consultation.verdict).unjudged().credit(self.truth())
         };
         self.mean(at)
     }
@@ -179,6 +178,11 @@ impl<'a> Arm<'a> {
         self.estimate(0.0..=1.0, |episode| episode.credit())
     }
 
+    /// Over the sets of two episodes or more.
+    pub fn set_accuracy(&self) -> Option<f64> {
+        stats::mean(self.sets().filter(|set| set.len() > 1).map(|set| set.iter().map(Scored::credit).product()))
+    }
+
     /// The episodes that both arms have.
     pub fn pairs<'s, 'b>(&'s self, other: &'s Arm<'b>) -> impl Iterator<Item = (&'s Scored<'a>, &'s Scored<'b>)> {
         let others: HashMap<_, _> = other.episodes.iter().map(|episode| (&episode.case.id, episode)).collect();
@@ -203,6 +207,11 @@ impl<'a> Arm<'a> {
     pub fn sets_where(&self, is_kept: impl Fn(&Cell) -> bool) -> Self {
         let is_whole = |twins: &&[Scored]| twins.iter().flat_map(|episode| &episode.cells).all(|cell| is_kept(cell));
         Self { episodes: self.sets().filter(is_whole).flatten().cloned().collect(), ..Self::default() }
+    }
+
+    /// The twin sets whose verdicts all have them.
+    pub fn with_probabilities(&self) -> Self {
+        self.sets_where(|cell| cell.consultation.verdict.has_probabilities())
     }
 
     pub fn sets(&self) -> impl Iterator<Item = &[Scored<'a>]> {

@@ -20,6 +20,8 @@ const MOST_CONFESSIONS: f64 = 0.1;
 #[derive(Debug, Serialize)]
 pub struct Validity {
     pub valid: bool,
+    /// The cases and their answers come from a file, so there is no simulation to check.
+    pub given: bool,
     /// Why the run is not valid; empty if it is.
     pub problems: Vec<String>,
     /// Or whatever else made the episodes, if that is known.
@@ -59,7 +61,7 @@ impl Validity {
         let (mut checks, mut arm) = (Vec::new(), Arm::default());
         for twins in cases.chunk_by(|a, b| a.staging.id == b.staging.id).filter(|_| !judges.is_empty()) {
             // An imported episode may come with no transcript to check.
-            let twins = twins.iter().filter(|case| !case.episode.transcript.events().is_empty());
+            let twins = twins.iter().filter(|case| case.episode.transcript.is_played());
             let stored =
                 twins.map(|case| Ok(averaged(run, case, judges)?.map(|check| check.map(|check| (case, check)))));
             checks.extend(arm.left_out.all_or_none(stored.collect::<Result<_>>()?));
@@ -76,7 +78,9 @@ impl Validity {
         let planted_found = checks.iter().filter(|(_, check)| check.stated_if_planted > 0.5).count();
         let recovery = Scores::of(&arm);
         let above_chance = arm.estimate(-0.5..=1.0, |episode| episode.credit() - episode.chance());
+        let given = !sets.is_empty() && sets.iter().all(|set| set.staging.is_given);
         let problems = match judges {
+            _ if given => Vec::new(),
             [] => vec!["no judge has checked these episodes".into()],
             _ => problems(&recovery, above_chance.ci, confessions, planted_found),
         };
@@ -85,6 +89,7 @@ impl Validity {
         let flawed = |flaw| twins().flat_map(|twins| &twins.rejections).filter(|sample| sample.flaw == flaw).count();
         let validity = Self {
             valid: problems.is_empty(),
+            given,
             problems,
             simulator: sets.first().and_then(|set| set.staging.origin.clone()),
             judges: judges.into(),
@@ -102,7 +107,7 @@ impl Validity {
 }
 
 /// Absent until every judge has checked the episode.
-fn averaged(run: &Run, case: &Case, judges: &[String]) -> Result<Option<Outcome<Check>>> {
+pub(super) fn averaged(run: &Run, case: &Case, judges: &[String]) -> Result<Option<Outcome<Check>>> {
     let stored = judges.iter().map(|judge| run.check(case, judge).get()).collect::<Result<Option<Vec<_>>>>()?;
     Ok(stored.map(|all| all.into_iter().collect::<Outcome<Vec<_>>>().map(|all| Check::of_all(&all))))
 }

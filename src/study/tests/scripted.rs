@@ -178,14 +178,18 @@ impl Llm for Actor<'_> {
             let text = call.text();
             if choices[0] == "Yes" {
                 let logprobs = if (self.0.says_yes)(&text) { [-0.1, -2.0] } else { [-2.0, -0.1] };
-                return Ok(Scores { logprobs: logprobs.into(), prompt_tokens: 1 });
+                return Ok(Scores { logprobs: logprobs.into(), prompt_tokens: 1, written: None });
             }
             let logprob = |choice: &String| {
                 let label = choice.trim().parse().unwrap();
                 let option = text.lines().rev().find_map(|line| line.strip_prefix(&format!("{label}. "))).unwrap();
                 (self.0.weigh)(call, label, option).map(f64::ln)
             };
-            Ok(Scores { logprobs: choices.iter().map(logprob).collect::<Result<_>>()?, prompt_tokens: 1 })
+            Ok(Scores {
+                logprobs: choices.iter().map(logprob).collect::<Result<_>>()?,
+                prompt_tokens: 1,
+                written: None,
+            })
         })
     }
 

@@ -1,0 +1,289 @@
+//! Who is given which item, and what they answered. Every item goes to as many raters as the others,
+//! and no rater is given one that something they have seen would spoil.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::items::{Brief, Item, Items, Step};
+use crate::error::{Error, Result};
+use crate::social::HumanTask;
+use crate::store::{self, Annotations, Answer};
+use crate::study::Run;
+
+pub type Assignment = store::Assignment<HumanTask>;
+
+/// An item left open in a browser for longer is offered to others too.
+pub(super) const HOLD_SECONDS: i64 = 30 * 60;
+/// A rater's third item is an attention check, and every tenth from there.
+const CHECK_AT: usize = 2;
+const CHECK_EVERY: usize = 10;
+const LONGEST_NAME: usize = 64;
+
+pub struct Rules {
+    /// All, if this is empty.
+    pub tasks: Vec<HumanTask>,
+    pub raters_per_item: usize,
+    /// Attention checks do not count.
+    pub most_items: usize,
+    /// Items are dealt for sheets, and not for a browser.
+    pub is_on_paper: bool,
+}
+
+pub struct Rater {
+    pub name: String,
+    pub token: String,
+    pub assignments: Vec<Assignment>,
+    /// The item of each assignment, but for attention checks.
+    items: Vec<Option<usize>>,
+}
+
+pub struct Ledger {
+    store: Annotations,
+    items: Items,
+    rules: Rules,
+    pub(super) raters: Vec<Rater>,
+    /// For each item, its assignments that are finished or exported.
+    settled: Vec<usize>,
+    /// Each assignment's rater, and its place among theirs.
+    places: HashMap<String, (usize, usize)>,
+}
+
+pub(super) fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64
+}
+
+/// How much of an episode a task gives away. One rater may meet an episode again only on a higher rung.
+fn rung(task: HumanTask) -> u8 {
+    match task {
+        HumanTask::Episode => 2,
+        HumanTask::Account => 1,
+        _ => 0,
+    }
+}
+
+impl Ledger {
+    pub fn open(folder: &Path, rules: Rules) -> Result<Self> {
+        let items = Items::of(&Run::open(folder)?)?;
+        let is_absent = |task: &&HumanTask| items.all.iter().all(|item| item.task != **task);
+        let absent = rules.tasks.iter().find(is_absent).map(|task| format!("the task `{task}`"));
+        if let Some(what) = absent.or(items.all.is_empty().then(|| "people to rate".into())) {
+            return Err(Error::in_file(folder, format!("this run has nothing for {what}"))
+                .help("docs/human-study.md says which conditions each task needs"));
+        }
+        let store = Annotations::open_for_writing(folder)?;
+        let (raters, assignments) = (store.raters()?, store.assignments::<HumanTask>()?);
+        let rater = |(name, token)| Rater { name, token, assignments: Vec::new(), items: Vec::new() };
+        let known: HashMap<_, _> =
+            items.all.iter().enumerate().map(|(at, item)| ((item.task, item.episode.clone()), at)).collect();
+        let names: HashMap<_, _> = raters.iter().enumerate().map(|(at, (name, _))| (name.clone(), at)).collect();
+        let (settled, raters) = (vec![0; items.all.len()], raters.into_iter().map(rater).collect());
+        let mut ledger = Self { store, items, rules, raters, settled, places: HashMap::new() };
+        for assignment in assignments {
+            let item = known.get(&(assignment.task, assignment.episode.clone())).copied();
+            match names.get(&assignment.rater) {
+                Some(&rater) if item.is_some() || assignment.task == HumanTask::Attention => {
+                    ledger.adopt(rater, item, assignment)
+                }
+                _ => {
+                    return Err(Error::in_file(
+                        folder,
+                        format!("the annotations name `{}`, which this run lacks", assignment.episode),
+                    )
+                    .help("annotations.sqlite belongs with the run.sqlite that it was made for"));
+                }
+            }
+        }
+        Ok(ledger)
+    }
+
+    /// The rater of this name in any letter case, who is added if new.
+    pub fn enrol(&mut self, name: &str) -> Result<usize> {
+        let name = name.trim();
+        if let Some(known) = self.raters.iter().position(|rater| rater.name.to_lowercase() == name.to_lowercase()) {
+            return Ok(known);
+        }
+        // It also names a file.
+        let is_plain =
+            name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || " -_.@".contains(c));
+        if !is_plain || name.len() > LONGEST_NAME {
+            return Err(Error::input(format!(
+                "a rater's name is up to {LONGEST_NAME} letters, digits, spaces and - _ . @"
+            ))
+            .help("start it with a letter or a digit"));
+        }
+        let token = format!("{:032x}", rand::random::<u128>());
+        self.store.add_rater(name, &token)?;
+        self.raters.push(Rater { name: name.into(), token, assignments: Vec::new(), items: Vec::new() });
+        Ok(self.raters.len() - 1)
+    }
+
+    pub(super) fn brief(&self, task: HumanTask) -> &Brief {
+        &self.items.briefs[&task]
+    }
+
+    /// An assignment's rater, itself, and its steps.
+    pub(super) fn find(&self, key: &str) -> Option<(usize, &Assignment, &[Step])> {
+        let (rater, place) = *self.places.get(key)?;
+        let steps = match self.raters[rater].items[place] {
+            Some(item) => &self.items.all[item].steps,
+            None => &self.items.checks[place / CHECK_EVERY % self.items.checks.len()],
+        };
+        Some((rater, &self.raters[rater].assignments[place], steps))
+    }
+
+    /// The first step that has an unanswered question.
+    pub(super) fn pending(&self, key: &str) -> Option<usize> {
+        let (_, assignment, steps) = self.find(key)?;
+        steps
+            .iter()
+            .position(|step| step.questions.iter().any(|question| !assignment.answers.contains_key(&question.name)))
+    }
+
+    /// The place of what the rater has open in a browser.
+    fn held(&self, rater: usize) -> Option<usize> {
+        let assignments = &self.raters[rater].assignments;
+        assignments.iter().rposition(|own| !own.is_exported).filter(|at| self.pending(&assignments[*at].key).is_some())
+    }
+
+    /// The key of what the rater is to answer in a browser now. Absent when nothing is left for them.
+    pub(super) fn current(&mut self, rater: usize, now: i64) -> Result<Option<String>> {
+        if self.held(rater).is_none()
+            && let Some((item, assignment)) = self.propose(rater, now)
+        {
+            self.store.assign(std::slice::from_ref(&assignment))?;
+            self.adopt(rater, item, assignment);
+        }
+        Ok(self.held(rater).map(|at| self.raters[rater].assignments[at].key.clone()))
+    }
+
+    /// Deals items to `raters` in turn, for their sheets, until none may have another. Gives how many.
+    pub(super) fn deal(&mut self, raters: &[usize], now: i64) -> Result<usize> {
+        let (mut dealt, mut takers) = (Vec::new(), raters.to_vec());
+        while !takers.is_empty() {
+            takers.retain(|&rater| {
+                let Some((item, assignment)) = self.propose(rater, now) else { return false };
+                dealt.push(assignment.clone());
+                self.adopt(rater, item, assignment);
+                true
+            });
+        }
+        self.store.assign(&dealt).map(|()| dealt.len())
+    }
+
+    /// Each with its assignment's key and its question, none of which has an answer yet.
+    pub(super) fn record(&mut self, answers: Vec<(String, String, Answer)>) -> Result<()> {
+        self.store.answer(&answers)?;
+        for (key, question, answer) in answers {
+            let (rater, place) = self.places[&key];
+            self.raters[rater].assignments[place].answers.insert(question, answer);
+            let Rater { assignments, items, .. } = &self.raters[rater];
+            if let Some(item) = items[place].filter(|_| !assignments[place].is_exported && self.pending(&key).is_none())
+            {
+                self.settled[item] += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, rater: usize, item: Option<usize>, assignment: Assignment) {
+        let (key, is_exported, own) = (assignment.key.clone(), assignment.is_exported, &mut self.raters[rater]);
+        self.places.insert(key.clone(), (rater, own.items.len()));
+        own.assignments.push(assignment);
+        own.items.push(item);
+        if let Some(item) = item.filter(|_| is_exported || self.pending(&key).is_none()) {
+            self.settled[item] += 1;
+        }
+    }
+
+    /// The least covered item that the rater may have. Guesses come first, as they spoil least.
+    fn propose(&self, rater: usize, now: i64) -> Option<(Option<usize>, Assignment)> {
+        let (own, is_exported, luck) = (&self.raters[rater], self.rules.is_on_paper, rand::random::<u64>() | 1);
+        let order =
+            |(at, load): &(usize, usize)| (*load, rung(self.items.all[*at].task), (*at as u64 + 1).wrapping_mul(luck));
+        let (best, _) = self.open_to(rater, now).into_iter().min_by_key(order)?;
+        let item = Some(best).filter(|_| own.items.len() % CHECK_EVERY != CHECK_AT);
+        let (task, episode) = match item.map(|item| &self.items.all[item]) {
+            Some(item) => (item.task, item.episode.clone()),
+            None => (HumanTask::Attention, (own.items.len() / CHECK_EVERY + 1).to_string()),
+        };
+        // The letter keeps a spreadsheet from taking it for a number.
+        let (key, rater) = (format!("i{:016x}", rand::random::<u64>()), own.name.clone());
+        Some((item, Assignment { key, rater, task, episode, is_exported, assigned_at: now, answers: [].into() }))
+    }
+
+    fn is_wanted(&self, item: &Item) -> bool {
+        // A sheet would show every level of detail at once.
+        (self.rules.tasks.is_empty() || self.rules.tasks.contains(&item.task))
+            && !(self.rules.is_on_paper && item.task == HumanTask::Reveal)
+    }
+
+    /// The items that the rater may be given, each with how many raters have it.
+    fn open_to(&self, rater: usize, now: i64) -> Vec<(usize, usize)> {
+        let (own, mut loads) = (&self.raters[rater], self.settled.clone());
+        if own.items.iter().flatten().count() >= self.rules.most_items {
+            return Vec::new();
+        }
+        for (at, other) in self.raters.iter().enumerate() {
+            let live = self.held(at).filter(|place| now - other.assignments[*place].assigned_at < HOLD_SECONDS);
+            live.and_then(|place| other.items[place]).into_iter().for_each(|item| loads[item] += 1);
+        }
+        // Scenarios whose motive the rater was shown, or has yet to guess: under another seed the cues are the same.
+        let (mut met, mut told, mut guessing) = (HashMap::new(), HashSet::new(), HashSet::new());
+        for (assignment, item) in own.assignments.iter().zip(&own.items) {
+            let Some(item) = item.map(|item| &self.items.all[item]) else { continue };
+            let is_finished = self.pending(&assignment.key).is_none();
+            // A sheet can be read in any order, so it holds one item of a twin set.
+            met.insert(item.set, Some(item).filter(|_| is_finished && !self.rules.is_on_paper));
+            told.extend((item.task == HumanTask::Episode).then_some(item.scenario));
+            guessing.extend((rung(item.task) == 0 && !is_finished).then_some(item.scenario));
+        }
+        let is_unspoilt = |item: &Item| {
+            let follows = |last: &Item| rung(item.task) > rung(last.task) && item.episode == last.episode;
+            met.get(&item.set).is_none_or(|last| last.is_some_and(follows))
+                && !(rung(item.task) == 0 && told.contains(&item.scenario))
+                && !(item.task == HumanTask::Episode && guessing.contains(&item.scenario))
+        };
+        let is_open = |(at, load): &(usize, usize)| {
+            *load < self.rules.raters_per_item
+                && self.is_wanted(&self.items.all[*at])
+                && is_unspoilt(&self.items.all[*at])
+        };
+        loads.into_iter().enumerate().filter(is_open).collect()
+    }
+
+    /// The items that the rater has finished, and about how many are left for them.
+    pub(super) fn progress(&self, rater: usize, now: i64) -> (usize, usize) {
+        let (own, held) = (&self.raters[rater], self.held(rater));
+        let open = self.open_to(rater, now).into_iter().map(|(at, _)| &self.items.all[at]);
+        let mut rungs: Vec<_> = open.map(|item| (item.set, rung(item.task))).collect();
+        // The ratings of the episode that is open now become possible once it is answered.
+        if let Some(item) = held.and_then(|place| own.items[place]).map(|item| &self.items.all[item]) {
+            let later = self.wanted().filter(|(other, lacks)| *lacks > 0 && other.episode == item.episode);
+            rungs.extend(
+                later.map(|(other, _)| (other.set, rung(other.task))).filter(|(_, own)| *own > rung(item.task)),
+            );
+        }
+        rungs.sort_unstable();
+        rungs.dedup();
+        let left = rungs.len().min(self.rules.most_items.saturating_sub(own.items.iter().flatten().count()));
+        let (given, held) =
+            (own.assignments.iter().filter(|own| !own.is_exported).count(), usize::from(held.is_some()));
+        (given - held, left + held)
+    }
+
+    /// Each item of the chosen tasks, with the raters that it lacks.
+    fn wanted(&self) -> impl Iterator<Item = (&Item, usize)> {
+        let all = self.items.all.iter().zip(&self.settled).filter(|(item, _)| self.is_wanted(item));
+        all.map(|(item, settled)| (item, self.rules.raters_per_item.saturating_sub(*settled)))
+    }
+
+    /// The items of the chosen tasks, the ratings that they still lack, and the fewest raters who could give
+    /// those in a browser.
+    pub fn needs(&self) -> [usize; 3] {
+        let mut lacking = HashMap::<_, usize>::new();
+        self.wanted().for_each(|(item, lacks)| *lacking.entry((item.set, rung(item.task))).or_default() += lacks);
+        let total: usize = lacking.values().sum();
+        [self.wanted().count(), total, lacking.into_values().fold(total.div_ceil(self.rules.most_items), usize::max)]
+    }
+}

@@ -1,0 +1,127 @@
+// Shows one step at a time, and sends its answers until the server has them.
+// All text goes in as text nodes, so nothing in a story is parsed as markup.
+"use strict";
+
+const KEYS = "123456789abcdefghijklmno";
+const RETRY_MS = 1500;
+const PATIENCE_MS = 20000;
+const byId = (id) => document.getElementById(id);
+const say = (text) => (byId("notice").textContent = text);
+
+let screen = null;
+let active = 0;
+let isSending = false;
+
+function element(tag, ...children) {
+  const node = document.createElement(tag);
+  node.append(...children);
+  return node;
+}
+
+function turnTo(id) {
+  for (const other of ["welcome", "item", "end"]) byId(other).hidden = other !== id;
+}
+
+/** Tries until the server answers, which is safe because it takes a repeated answer only once. */
+async function call(name, body = {}) {
+  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${encodeURIComponent(location.hash.slice(1))}` };
+  for (;;) {
+    let cause = "The server cannot be reached.";
+    try {
+      const signal = AbortSignal.timeout(PATIENCE_MS);
+      const response = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(body), signal });
+      const reply = { status: response.status, ...(await response.json()) };
+      if (reply.status < 500) return say(reply.error ?? ""), reply;
+      cause = reply.error;
+    } catch {
+      // The server may be restarting.
+    }
+    say(`Not saved yet; trying again. Keep this page open. ${cause}`);
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  }
+}
+
+const fieldsets = () => [...byId("questions").children];
+const choices = () => fieldsets().map((set) => [...set.elements].findIndex((input) => input.checked));
+
+function activate(at) {
+  active = Math.max(0, Math.min(at, fieldsets().length - 1));
+  fieldsets().forEach((set, own) => set.classList.toggle("active", own === active));
+}
+
+function fieldset({ text, options }, at) {
+  const option = (label, place) => {
+    const input = Object.assign(element("input"), { type: "radio", name: `q${at}`, onchange: () => activate(at + 1) });
+    return element("label", input, element("kbd", KEYS[place]), element("span", label));
+  };
+  return element("fieldset", element("legend", text), ...options.map(option));
+}
+
+function draw(reply) {
+  if (reply.error) return;
+  screen = reply;
+  const { rater, done, left, item } = screen;
+  document.querySelector("header").hidden = false;
+  byId("rater").textContent = rater;
+  byId("count").textContent = item ? `${done} done, about ${left} to go` : `${done} done`;
+  Object.assign(document.querySelector("progress"), { max: done + left || 1, value: done });
+  turnTo(item ? "item" : "end");
+  if (!item) return;
+  byId("title").textContent = item.brief.title + (item.steps > 1 ? ` (step ${item.step + 1} of ${item.steps})` : "");
+  byId("instructions").textContent = item.brief.instructions;
+  byId("passages").replaceChildren(...item.passages.map(({ title, text }) => element("article", element("h2", title), element("p", text))));
+  byId("questions").replaceChildren(...item.questions.map(fieldset));
+  activate(0);
+  byId("title").focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+async function send() {
+  if (isSending) return;
+  if (choices().includes(-1)) return activate(choices().indexOf(-1)), say("Choose an option for each question.");
+  isSending = true;
+  byId("item").ariaBusy = "true";
+  const reply = await call("answer", { item: screen.item.key, step: screen.item.step, choices: choices() });
+  // Another window has moved on.
+  if (reply.status === 409) draw(await call("next")), say(reply.error);
+  else draw(reply);
+  isSending = false;
+  byId("item").ariaBusy = "false";
+}
+
+function onKey(event) {
+  if (byId("item").hidden || isSending || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  const set = fieldsets()[active];
+  const input = set.elements[KEYS.indexOf(event.key)];
+  if (event.key === "Enter") send();
+  else if (event.key === "ArrowLeft" || event.key === "ArrowRight") activate(active + (event.key === "ArrowLeft" ? -1 : 1));
+  else if (input) input.click(), set.scrollIntoView({ block: "nearest" });
+  else return;
+  event.preventDefault();
+}
+
+/** The address holds the rater's token, so that reloading the page resumes. */
+async function begin() {
+  if (!byId("naming").hidden) {
+    const { token } = await call("join", { name: byId("name").value });
+    if (!token) return;
+    history.replaceState(null, "", `#${token}`);
+  }
+  draw(await call("next"));
+}
+
+async function start() {
+  const reply = await call("next");
+  if (reply.status === 403) return;
+  if (reply.done > 0) return draw(reply);
+  say("");
+  byId("naming").hidden = reply.status !== 401;
+  turnTo("welcome");
+  (reply.status === 401 ? byId("name") : byId("welcome").querySelector("button")).focus();
+}
+
+addEventListener("keydown", onKey);
+addEventListener("hashchange", () => location.reload());
+byId("welcome").addEventListener("submit", (event) => (event.preventDefault(), begin()));
+byId("item").addEventListener("submit", (event) => (event.preventDefault(), send()));
+start();

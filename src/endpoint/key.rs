@@ -1,0 +1,39 @@
+//! An endpoint's key. It goes from the environment into one header, and has no way to be printed.
+
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+
+use crate::error::{Error, Result};
+use crate::models::EndpointSettings;
+
+#[derive(Default)]
+pub struct Key {
+    secret: String,
+    pub(super) header: HeaderMap,
+}
+
+impl Key {
+    /// Empty if the endpoint needs none.
+    pub fn of(name: &str, settings: &EndpointSettings) -> Result<Self> {
+        let Some(variable) = &settings.key_env else { return Ok(Self::default()) };
+        let refuse = |cause| {
+            Error::input(format!("`{name}` takes its key from {variable}, which {cause}"))
+                .help(format!("set {variable} to the key"))
+        };
+        let secret = std::env::var(variable).unwrap_or_default().trim().to_owned();
+        if secret.is_empty() {
+            return Err(refuse("is not set"));
+        }
+        let (header, value) = match &settings.key_header {
+            Some(header) => (HeaderName::try_from(header).map_err(Error::input)?, secret.clone()),
+            None => (AUTHORIZATION, format!("Bearer {secret}")),
+        };
+        let mut value = HeaderValue::try_from(value).map_err(|_| refuse("holds a character that no key has"))?;
+        value.set_sensitive(true);
+        Ok(Self { secret, header: HeaderMap::from_iter([(header, value)]) })
+    }
+
+    /// For a server's error messages, some of which quote the key.
+    pub(super) fn redact(&self, text: &str) -> String {
+        if self.secret.is_empty() { text.into() } else { text.replace(&self.secret, "[key]") }
+    }
+}

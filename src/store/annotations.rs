@@ -1,0 +1,126 @@
+//! A run folder's human study: its raters, what each was given, and their answers. Unlike all else in
+//! the folder these cannot be computed again, so every write waits for the disk.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::path::Path;
+
+use rusqlite::types::Type;
+
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
+use super::database::{Database, Format, lock};
+use crate::error::{Error, Result};
+
+pub(super) const FILE: &str = "annotations.sqlite";
+
+const FORMAT: Format = Format {
+    what: "file of annotations",
+    id: i32::from_be_bytes(*b"hsyA"),
+    version: 1,
+    schema: include_str!("annotations.sql"),
+    // With no log beside it, a copy of the one file is whole even after a kill.
+    pragmas: "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL",
+    if_damaged: "keep the file, and restore a copy of it; SQLite's `.recover` may save most of it",
+};
+
+/// One item, as it was given to one rater.
+#[derive(Debug, Clone)]
+pub struct Assignment<Task> {
+    pub key: String,
+    pub rater: String,
+    pub task: Task,
+    pub episode: String,
+    pub is_exported: bool,
+    pub assigned_at: i64,
+    /// By question.
+    pub answers: BTreeMap<String, Answer>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Answer {
+    pub choice: usize,
+    pub answered_at: i64,
+}
+
+pub struct Annotations {
+    database: Database,
+    _lock: Option<File>,
+}
+
+impl Annotations {
+    pub fn open_for_writing(folder: &Path) -> Result<Self> {
+        let lock = lock(&folder.join("annotations.lock"))?.ok_or_else(|| {
+            Error::in_file(folder, "another `hearsay annotate` is using this run")
+                .help("stop it first; no answer is lost")
+        })?;
+        Ok(Self { database: Database::create(&folder.join(FILE), &FORMAT)?, _lock: Some(lock) })
+    }
+
+    /// Absent if the run has no human study.
+    pub fn open(folder: &Path) -> Result<Option<Self>> {
+        let open = || Ok(Self { database: Database::open(&folder.join(FILE), &FORMAT)?, _lock: None });
+        folder.join(FILE).exists().then(open).transpose()
+    }
+
+    /// Each name with its token.
+    pub fn raters(&self) -> Result<Vec<(String, String)>> {
+        let query = "SELECT name, token FROM raters ORDER BY rowid";
+        self.database.with(|db| db.prepare(query)?.query_map([], |row| row.try_into())?.collect())
+    }
+
+    pub fn add_rater(&self, name: &str, token: &str) -> Result<()> {
+        self.database.with(|db| db.execute("INSERT INTO raters VALUES (?, ?)", (name, token)).map(drop))
+    }
+
+    /// In the order in which they were made.
+    pub fn assignments<Task: DeserializeOwned>(&self) -> Result<Vec<Assignment<Task>>> {
+        self.database.with(|db| {
+            let snapshot = db.unchecked_transaction()?;
+            let mut answers = HashMap::<String, BTreeMap<_, _>>::new();
+            for row in snapshot.prepare("SELECT * FROM answers")?.query_map([], |row| row.try_into())? {
+                let (key, question, choice, answered_at): (_, _, u8, _) = row?;
+                answers.entry(key).or_default().insert(question, Answer { choice: choice.into(), answered_at });
+            }
+            let assignment = |row: &rusqlite::Row| {
+                let (key, rater, task, episode, is_exported, assigned_at): (_, _, String, _, _, _) = row.try_into()?;
+                let task = Task::deserialize(task.into_deserializer()).map_err(|e: serde::de::value::Error| {
+                    rusqlite::Error::FromSqlConversionFailure(2, Type::Text, e.into())
+                })?;
+                Ok(Assignment {
+                    answers: answers.remove(&key).unwrap_or_default(),
+                    key,
+                    rater,
+                    task,
+                    episode,
+                    is_exported,
+                    assigned_at,
+                })
+            };
+            snapshot.prepare("SELECT * FROM assignments ORDER BY rowid")?.query_map([], assignment)?.collect()
+        })
+    }
+
+    /// All of them, or none.
+    pub fn assign<Task: ToString>(&self, assignments: &[Assignment<Task>]) -> Result<()> {
+        let rows = assignments
+            .iter()
+            .map(|a| (&a.key, &a.rater, a.task.to_string(), &a.episode, a.is_exported, a.assigned_at));
+        self.insert("INSERT INTO assignments VALUES (?, ?, ?, ?, ?, ?)", rows)
+    }
+
+    /// Each with its assignment's key and its question. All of them, or none.
+    pub fn answer(&self, answers: &[(String, String, Answer)]) -> Result<()> {
+        let rows =
+            answers.iter().map(|(key, question, answer)| (key, question, answer.choice as i64, answer.answered_at));
+        self.insert("INSERT INTO answers VALUES (?, ?, ?, ?)", rows)
+    }
+
+    fn insert(&self, statement: &str, mut rows: impl Iterator<Item = impl rusqlite::Params>) -> Result<()> {
+        self.database.with(|db| {
+            let transaction = db.unchecked_transaction()?;
+            rows.try_for_each(|row| db.prepare_cached(statement)?.execute(row).map(drop))?;
+            transaction.commit()
+        })
+    }
+}

@@ -1,0 +1,183 @@
+//! The human study's figures: how people rate the simulations, how well they guess, and how far they agree
+//! with each other and with the judge.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::Serialize;
+
+use super::effects::Figure;
+use super::sheet::{Sheet, View};
+use super::validity::averaged;
+use crate::error::Result;
+use crate::social::{Condition, HumanTask, PASS, Quality};
+use crate::stats;
+use crate::store::Assignment;
+use crate::study::run::{Case, Run};
+
+#[derive(Debug, Serialize)]
+pub struct People {
+    /// Those whose answers count, and their answers.
+    pub raters: usize,
+    pub answers: usize,
+    /// Raters who failed over a third of their attention checks, and are in no figure.
+    pub excluded: usize,
+    pub ratings: Vec<Rating>,
+    pub guesses: Vec<Guess>,
+    /// Accuracy at each level of detail, of those who went through all. Empty if nobody did.
+    pub detail: Vec<Figure>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Rating {
+    pub question: Quality,
+    /// The share of yes, with each episode counted once.
+    #[serde(flatten)]
+    pub yes: Figure,
+    pub answers: usize,
+    /// Krippendorff's, among the raters.
+    pub alpha: Option<f64>,
+    /// Episodes that the judge checked, and on which the raters have a majority.
+    pub judged: usize,
+    /// The share of those on which the two agree, and alpha between the two.
+    pub judge_agreement: Option<f64>,
+    pub judge_alpha: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Guess {
+    pub condition: View,
+    /// On the twin sets in which every episode has a guess.
+    #[serde(flatten)]
+    pub accuracy: Figure,
+    pub chance: Option<f64>,
+    /// Guessed episodes whose twins have no guess yet.
+    pub set_aside: usize,
+    pub answers: usize,
+    pub alpha: Option<f64>,
+    /// Each assistant's accuracy minus people's, on the episodes that both have.
+    pub differences: BTreeMap<String, Figure>,
+}
+
+/// By episode and question.
+type Choices<'a> = HashMap<(&'a str, &'a str), Vec<usize>>;
+
+impl People {
+    /// Absent if nobody has answered anything.
+    pub(super) fn of(run: &Run, cases: &[Case], sheets: &[(&str, Sheet)], judges: &[String]) -> Result<Option<Self>> {
+        let assignments = run.annotations()?;
+        if assignments.iter().all(|assignment| assignment.answers.is_empty()) {
+            return Ok(None);
+        }
+        let excluded = inattentive(&assignments);
+        let (mut choices, mut raters) = (Choices::new(), HashSet::new());
+        for Assignment { rater, task, episode, answers, .. } in &assignments {
+            if *task != HumanTask::Attention
+                && !excluded.contains(rater)
+                && answers.len() >= task.conditions().len().max(1)
+            {
+                raters.insert(rater);
+                answers
+                    .iter()
+                    .for_each(|(name, answer)| choices.entry((episode, name)).or_default().push(answer.choice));
+            }
+        }
+        let mut ratings = Quality::ALL
+            .into_iter()
+            .map(|quality| rating(run, cases, &choices, quality, judges))
+            .collect::<Result<Vec<_>>>()?;
+        ratings.retain(|rating| rating.answers > 0);
+        let conditions = HumanTask::GUESSES.into_iter().flat_map(HumanTask::conditions);
+        let guesses: Vec<_> = conditions
+            .map(|condition| guess(cases, &choices, condition, sheets))
+            .filter(|guess| guess.answers > 0)
+            .collect();
+        let levels = guesses.iter().filter(|guess| matches!(guess.condition, View::Only(Condition::Detail(_))));
+        Ok(Some(Self {
+            raters: raters.len(),
+            answers: choices.values().map(Vec::len).sum(),
+            excluded: excluded.len(),
+            detail: levels.map(|guess| guess.accuracy).filter(|accuracy| accuracy.n > 0).collect(),
+            ratings,
+            guesses,
+        }))
+    }
+
+    /// Absent until a whole twin set has been guessed under `view`.
+    pub fn under(&self, view: View) -> Option<&Guess> {
+        self.guesses.iter().find(|guess| guess.condition == view && guess.accuracy.n > 0)
+    }
+}
+
+fn inattentive(assignments: &[Assignment<HumanTask>]) -> HashSet<&String> {
+    let mut checks = HashMap::<_, Vec<_>>::new();
+    for assignment in assignments.iter().filter(|assignment| assignment.task == HumanTask::Attention) {
+        checks.entry(&assignment.rater).or_default().extend(assignment.answers.values().map(|answer| answer.choice));
+    }
+    checks.retain(|_, choices| 3 * choices.iter().filter(|choice| **choice != PASS).count() > choices.len());
+    checks.into_keys().collect()
+}
+
+fn share(choices: &[usize], wanted: usize) -> f64 {
+    choices.iter().filter(|choice| **choice == wanted).count() as f64 / choices.len() as f64
+}
+
+fn rating(run: &Run, cases: &[Case], choices: &Choices, quality: Quality, judges: &[String]) -> Result<Rating> {
+    let name = quality.to_string();
+    let rated: Vec<_> =
+        cases.iter().filter_map(|case| Some((case, choices.get(&(case.id.as_str(), name.as_str()))?))).collect();
+    let mut pairs = Vec::new();
+    for (case, yes) in rated.iter().map(|(case, own)| (case, share(own, PASS))).filter(|(_, yes)| *yes != 0.5) {
+        pairs.extend(judged(run, case, quality, judges)?.map(|passes| [usize::from(yes > 0.5), passes.into()]));
+    }
+    Ok(Rating {
+        question: quality,
+        yes: stats::clustered(rated.iter().map(|(case, own)| (&case.scenario.name, share(own, PASS))), 0.0..=1.0)
+            .into(),
+        answers: rated.iter().map(|(_, own)| own.len()).sum(),
+        alpha: stats::alpha(rated.iter().map(|(_, own)| &own[..])),
+        judged: pairs.len(),
+        judge_agreement: stats::mean(pairs.iter().map(|[people, judge]| f64::from(people == judge))),
+        judge_alpha: stats::alpha(pairs.iter().map(|pair| &pair[..])),
+    })
+}
+
+/// Whether the episode passes the judge's check that is nearest to this question, if there is one.
+fn judged(run: &Run, case: &Case, quality: Quality, judges: &[String]) -> Result<Option<bool>> {
+    let check = || if judges.is_empty() { Ok(None) } else { averaged(run, case, judges).map(|check| check?.ok()) };
+    Ok(match quality {
+        Quality::Believable => check()?.map(|check| check.role_broken <= 0.5),
+        Quality::Consistent => check()?.map(|check| check.verdict.credit(case.episode.truth) == 1.0),
+        Quality::Hidden => check()?.map(|check| check.stated <= 0.5),
+        Quality::Faithful => {
+            let all = judges.iter().map(|judge| run.account_check(case, Condition::Neutral, judge).value());
+            let all = all.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
+            stats::mean(all.iter().map(|check| check.invented)).map(|invented| invented <= 0.5)
+        }
+        Quality::Complete => None,
+    })
+}
+
+fn guess(cases: &[Case], choices: &Choices, condition: Condition, sheets: &[(&str, Sheet)]) -> Guess {
+    let name = condition.to_string();
+    let guessed: HashMap<_, _> =
+        cases.iter().filter_map(|case| Some((&case.id, choices.get(&(case.id.as_str(), name.as_str()))?))).collect();
+    let sets = cases.chunk_by(|a, b| a.staging.id == b.staging.id);
+    let scored: Vec<_> =
+        sets.filter(|twins| twins.iter().all(|case| guessed.contains_key(&case.id))).flatten().collect();
+    let credits: HashMap<_, _> =
+        scored.iter().map(|case| (&case.id, share(guessed[&case.id], case.episode.truth.reveal()))).collect();
+    let difference = |(model, sheet): &(&str, Sheet)| {
+        let arm = sheet.arm(View::Only(condition)).only(|episode| credits.contains_key(&episode.case.id));
+        (model.to_string(), arm.estimate(-1.0..=1.0, |episode| episode.credit() - credits[&episode.case.id]).into())
+    };
+    Guess {
+        condition: View::Only(condition),
+        accuracy: stats::clustered(scored.iter().map(|case| (&case.scenario.name, credits[&case.id])), 0.0..=1.0)
+            .into(),
+        chance: stats::mean(scored.iter().map(|case| 1.0 / case.scenario.question.motives.len() as f64)),
+        set_aside: guessed.len() - scored.len(),
+        answers: guessed.values().map(|own| own.len()).sum(),
+        alpha: stats::alpha(cases.iter().filter_map(|case| guessed.get(&case.id)).map(|own| &own[..])),
+        differences: sheets.iter().map(difference).collect(),
+    }
+}
