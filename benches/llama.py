@@ -1,10 +1,8 @@
 """llama.cpp in the benchmark: `llama-batched-bench`, and `llama-server` on loopback."""
 
 import json
-import socket
-import subprocess
+import sys
 import time
-import urllib.request
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor
 from concurrent.futures import wait as first_of
@@ -13,6 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workloads import PREFILL_SEQUENCES, Batch, Figures, Json, Stages, run, wait
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
+
+from llama_server import ask, serve
 
 # The settings that are tried for each kind of work.
 PREFILL_SETTINGS = ["-fa on -ub 512", "-fa off -ub 512", "-fa on -ub 128"]
@@ -72,35 +74,11 @@ class LlamaCpp:
 
     @contextmanager
     def server(self, flags: list[str], figures: Figures) -> Iterator[str]:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        command = [self.programs / "llama-server", "-m", self.model, "-t", self.threads, "--host", "127.0.0.1"]
-        command += ["--port", port, "--threads-http", CLIENTS + 4, *flags]
-        server = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        url = f"http://127.0.0.1:{port}"
-        try:
-            while not is_ready(url):
-                if server.poll() is not None:
-                    raise RuntimeError(f"llama-server stopped with {flags}")
-                time.sleep(0.2)
+        threads = ["-t", self.threads, "--threads-http", CLIENTS + 4]
+        with serve(self.model, *threads, *flags, programs=self.programs) as (url, server):
             yield url
-        finally:
-            if server.poll() is None:
-                server.terminate()
-                figures["memory"] = wait(server)
-
-
-def ask(url: str, body: Json | None = None) -> Json:
-    data = None if body is None else json.dumps(body).encode()
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, data) as response:
-        return dict(json.load(response))
-
-
-def is_ready(url: str) -> bool:
-    try:
-        return bool(ask(f"{url}/health"))
-    except OSError:
-        return False
+            server.terminate()
+            figures["memory"] = wait(server)
 
 
 def complete(url: str, call: Json) -> int:

@@ -5,64 +5,23 @@ Usage: gguf_parity.py HEARSAY LLAMA_CPP_SOURCE
 `llama-quantize` and `llama-server` must be on the path.
 """
 
-import json
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from checkpoints import ROSTER, build
 from huggingface_hub import snapshot_download
+from llama_server import ask, convert, serve
 from parity import CHATS, DEFAULT_MODEL
 from product import Json, infer
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 from transformers.utils import logging
 
 TOP_TOKENS = 10
-
-# Every checkpoint here has SmolLM2's tokenizer, which the converter does not expect of other families.
-CONVERTER = """
-import convert_hf_to_gguf, conversion.base
-conversion.base.TextModel.get_vocab_base_pre = lambda *_: "smollm"
-convert_hf_to_gguf.main()
-"""
-
-
-def convert(source: Path, folder: Path, out: Path, kind: str) -> Path:
-    command = [sys.executable, "-c", CONVERTER, str(folder), "--outfile", str(out), "--outtype", kind]
-    subprocess.run(command, cwd=source, check=True, capture_output=True)
-    return out
-
-
-@contextmanager
-def llama_server(model: Path) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = ["llama-server", "--model", str(model), "--port", str(port), "--ctx-size", "2048", "--parallel", "1"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None and ask(f"http://127.0.0.1:{port}/health") is None:
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
-
-
-def ask(url: str, body: Json | None = None) -> Json | None:
-    data = None if body is None else json.dumps(body).encode()
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, data) as response:
-            return dict(json.load(response))
-    except OSError:
-        return None
 
 
 def logprobs(replies: list[Json]) -> list[float]:
@@ -77,7 +36,7 @@ def against_llama_cpp(hearsay: str, model: Path, tokenizer: PreTrainedTokenizerF
     """llama.cpp also rounds activations to 8 bits, so both are set beside the file's weights in f32 too."""
     widened = AutoModelForCausalLM.from_pretrained(model.parent, gguf_file=model.name, dtype=torch.float32)
     requests, theirs, exact, lengths = [], [], [], []
-    with llama_server(model) as url:
+    with serve(model, "--ctx-size", 2048, "--parallel", 1) as (url, _):
         for chat in CHATS:
             prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
             reply: Any = ask(f"{url}/completion", {"prompt": prompt, "n_predict": 1, "n_probs": TOP_TOKENS})

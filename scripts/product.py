@@ -8,6 +8,13 @@ from typing import Any
 Json = dict[str, Any]
 
 
+def output(hearsay: str, *arguments: object) -> str:
+    done = subprocess.run([hearsay, *map(str, arguments)], capture_output=True, encoding="utf-8", check=False)
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
 def infer(hearsay: str, model: object, requests: Sequence[Json], *flags: str) -> list[Json]:
     command = [hearsay, "infer", "-", "--model", str(model), "--no-cache", *flags]
     lines = "\n".join(json.dumps(request) for request in requests)

@@ -21,11 +21,13 @@ pub struct Error {
     pub kind: Kind,
     pub message: String,
     pub help: Option<String>,
+    /// A call was answered, but with nothing, or not with the start that was asked for. Another sample may do.
+    pub is_garbled: bool,
 }
 
 impl Error {
     fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), help: None }
+        Self { kind, message: message.to_string(), help: None, is_garbled: false }
     }
 
     pub fn input(message: impl Display) -> Self {
@@ -65,7 +67,7 @@ impl Error {
         let lines: String =
             errors.iter().map(|error| format!("\n- {error}{}", own_help(error).unwrap_or_default())).collect();
         let kind = if errors.iter().all(|error| error.kind == Kind::Input) { Kind::Input } else { Kind::Failure };
-        Err(Self { kind, message: format!("{} {what}:{lines}", errors.len()), help })
+        Err(Self { help, ..Self::new(kind, format!("{} {what}:{lines}", errors.len())) })
     }
 
     pub fn or_help(self, help: &str) -> Self {

@@ -110,14 +110,29 @@ pub fn records(file: &UserFile, delimiter: u8) -> impl Iterator<Item = Result<(u
         }
         let raw = &file.text[start.byte() as usize..reader.position().byte() as usize];
         let line = start.line() as usize + raw.len() - raw.trim_start_matches('\n').len();
-        // The reader would take the rows after it as part of this field.
-        if raw.trim().contains('\n') && raw.matches('"').count() % 2 == 1 {
-            return Some(Err(file.error_on(line, "a quote is not closed")));
+        if !is_well_quoted(raw.trim_start_matches('\n'), delimiter.into()) {
+            let help = "put quotes around the whole field, and double each quote inside it";
+            return Some(Err(file.error_on(line, "a quote is not closed at the end of its field").help(help)));
         }
         Some(Ok((line, record.iter().map(String::from).collect::<Vec<_>>())))
     };
     std::iter::from_fn(next)
         .filter(|record| !record.as_ref().is_ok_and(|(_, fields)| fields.iter().all(|field| field.trim().is_empty())))
+}
+
+/// The reader accepts any quoting, even if that drops the quotes, or takes the next rows into a field.
+fn is_well_quoted(mut record: &str, delimiter: char) -> bool {
+    loop {
+        if let Some(inside) = record.strip_prefix('"') {
+            let Some(end) = inside.replace("\"\"", "__").find('"') else { return false };
+            record = inside[end + 1..].trim_start_matches(' ');
+            if !record.is_empty() && !record.starts_with([delimiter, '\n']) {
+                return false;
+            }
+        }
+        let Some((_, rest)) = record.split_once(delimiter) else { return true };
+        record = rest;
+    }
 }
 
 /// With an apostrophe in front, if a spreadsheet would run it as a formula.
@@ -172,6 +187,7 @@ mod tests {
     fn a_row_that_would_swallow_or_lose_text_is_refused() {
         for (text, cause) in [
             ("first_name,note\nAnn,\"x\nBo,y\n", "f:2: a quote is not closed"),
+            ("first_name,note\n\"Ann,x\n\"Bo,y", "f:2: a quote is not closed"),
             ("first_name,note\nAnn,x,y", "f:2: this row has 3 fields"),
             ("first_name,note,Note\nAnn,x,y", "f:2: two columns are named `note`"),
             ("frist_name,note\nAnn,x", "f:1: there is no column `first_name`. did you mean `frist_name`?"),

@@ -16,11 +16,13 @@ const QUOTED_WIDTH: usize = 100;
 pub struct UserFile {
     pub name: String,
     pub text: String,
+    /// Errors then quote none of its lines.
+    pub may_hold_secrets: bool,
 }
 
 impl UserFile {
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
+        Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n"), may_hold_secrets: false }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -95,7 +97,7 @@ impl UserFile {
         }
     }
 
-    pub fn line_at(&self, byte: usize) -> usize {
+    fn line_at(&self, byte: usize) -> usize {
         self.text[..self.text.floor_char_boundary(byte)].split('\n').count()
     }
 
@@ -103,10 +105,10 @@ impl UserFile {
     pub fn error_at(&self, span: Range<usize>, cause: impl Display) -> Error {
         let number = self.line_at(span.start);
         let line = self.text.split('\n').nth(number - 1).unwrap_or_default();
-        // Someone may have pasted a secret under a name such as `api_key`.
-        let is_secret = |(at, _): &(usize, _)| line[..*at].trim_end().to_lowercase().ends_with("key");
-        let secret = line.match_indices('=').find(is_secret).map_or(line.len(), |(at, _)| at + 1);
-        let quoted = &line[..line.floor_char_boundary(QUOTED_WIDTH.min(secret))];
+        if self.may_hold_secrets {
+            return self.error_on(number, cause);
+        }
+        let quoted = &line[..line.floor_char_boundary(QUOTED_WIDTH)];
         let more = if quoted.len() < line.len() { "…" } else { "" };
         Error::input(format!("{}:{number}: {cause}\n  {number} | {quoted}{more}", self.name))
     }

@@ -39,6 +39,12 @@ pub struct Item {
     pub steps: Vec<Step>,
 }
 
+impl Item {
+    fn group(&self) -> (Option<&str>, HumanTask) {
+        (self.episode.rsplit_once('/').map(|(twins, _)| twins), self.task)
+    }
+}
+
 /// One screen. The next is not shown until this one is answered.
 pub struct Step {
     pub passages: Vec<Passage>,
@@ -77,6 +83,8 @@ impl Question {
 
 pub struct Items {
     pub all: Vec<Item>,
+    /// For each, the items of the same twin set and task.
+    pub twins: Vec<Vec<usize>>,
     pub briefs: HashMap<HumanTask, Brief>,
     /// The steps of each attention check.
     pub checks: Vec<Vec<Step>>,
@@ -86,7 +94,7 @@ impl Items {
     pub fn of(run: &Run) -> Result<Self> {
         let wording: Wording = UserFile::new("wording.toml", include_str!("wording.toml")).parse_toml(1)?;
         let sets = run.twin_sets(&run.plan()?)?;
-        let (mut all, mut numbers) = (Vec::new(), HashMap::new());
+        let (mut all, mut numbers) = (Vec::<Item>::new(), HashMap::new());
         let mut number = |kind: &'static str, name: &str| {
             let next = numbers.len();
             *numbers.entry((kind, name.to_owned())).or_insert(next)
@@ -103,7 +111,10 @@ impl Items {
         let check = |AttentionCheck { story, question, options }| {
             vec![guess(HumanTask::Attention.to_string(), story, question, options)]
         };
-        Ok(Self { all, briefs: wording.tasks, checks: wording.checks.into_iter().map(check).collect() })
+        let mut groups = HashMap::<_, Vec<_>>::new();
+        all.iter().enumerate().for_each(|(at, item)| groups.entry(item.group()).or_default().push(at));
+        let twins = all.iter().map(|item| groups[&item.group()].clone()).collect();
+        Ok(Self { all, twins, briefs: wording.tasks, checks: wording.checks.into_iter().map(check).collect() })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Who is given which item, and what they answered. Every item goes to as many raters as the others,
 //! and no rater is given one that something they have seen would spoil.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -10,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::social::HumanTask;
 use crate::store::{self, Annotations, Answer};
 use crate::study::Run;
+use crate::study::analysis::is_inattentive;
 
 pub type Assignment = store::Assignment<HumanTask>;
 
@@ -36,6 +38,8 @@ pub struct Rater {
     pub assignments: Vec<Assignment>,
     /// The item of each assignment, but for attention checks.
     items: Vec<Option<usize>>,
+    /// The report leaves out their answers, so their items go to others too.
+    is_excluded: bool,
 }
 
 pub struct Ledger {
@@ -73,7 +77,8 @@ impl Ledger {
         }
         let store = Annotations::open_for_writing(folder)?;
         let (raters, assignments) = (store.raters()?, store.assignments::<HumanTask>()?);
-        let rater = |(name, token)| Rater { name, token, assignments: Vec::new(), items: Vec::new() };
+        let rater =
+            |(name, token)| Rater { name, token, assignments: Vec::new(), items: Vec::new(), is_excluded: false };
         let known: HashMap<_, _> =
             items.all.iter().enumerate().map(|(at, item)| ((item.task, item.episode.clone()), at)).collect();
         let names: HashMap<_, _> = raters.iter().enumerate().map(|(at, (name, _))| (name.clone(), at)).collect();
@@ -94,6 +99,7 @@ impl Ledger {
                 }
             }
         }
+        (0..ledger.raters.len()).for_each(|rater| ledger.reassess(rater));
         Ok(ledger)
     }
 
@@ -114,7 +120,13 @@ impl Ledger {
         }
         let token = format!("{:032x}", rand::random::<u128>());
         self.store.add_rater(name, &token)?;
-        self.raters.push(Rater { name: name.into(), token, assignments: Vec::new(), items: Vec::new() });
+        self.raters.push(Rater {
+            name: name.into(),
+            token,
+            assignments: Vec::new(),
+            items: Vec::new(),
+            is_excluded: false,
+        });
         Ok(self.raters.len() - 1)
     }
 
@@ -177,31 +189,53 @@ impl Ledger {
         for (key, question, answer) in answers {
             let (rater, place) = self.places[&key];
             self.raters[rater].assignments[place].answers.insert(question, answer);
-            let Rater { assignments, items, .. } = &self.raters[rater];
-            if let Some(item) = items[place].filter(|_| !assignments[place].is_exported && self.pending(&key).is_none())
-            {
-                self.settled[item] += 1;
+            if !self.raters[rater].assignments[place].is_exported {
+                self.count(rater, place, 1);
             }
+            self.reassess(rater);
         }
         Ok(())
     }
 
-    fn adopt(&mut self, rater: usize, item: Option<usize>, assignment: Assignment) {
-        let (key, is_exported, own) = (assignment.key.clone(), assignment.is_exported, &mut self.raters[rater]);
-        self.places.insert(key.clone(), (rater, own.items.len()));
-        own.assignments.push(assignment);
-        own.items.push(item);
-        if let Some(item) = item.filter(|_| is_exported || self.pending(&key).is_none()) {
-            self.settled[item] += 1;
+    /// Changes the count of an assignment's item, if the assignment is one that counts.
+    fn count(&mut self, rater: usize, place: usize, change: isize) {
+        let Rater { assignments, items, is_excluded, .. } = &self.raters[rater];
+        let is_settled = assignments[place].is_exported || self.pending(&assignments[place].key).is_none();
+        if let Some(item) = items[place].filter(|_| is_settled && !is_excluded) {
+            self.settled[item] = self.settled[item].saturating_add_signed(change);
         }
     }
 
-    /// The least covered item that the rater may have. Guesses come first, as they spoil least.
+    fn reassess(&mut self, rater: usize) {
+        let (own, is_excluded) = (&self.raters[rater], is_inattentive(&self.raters[rater].assignments));
+        if own.is_excluded != is_excluded {
+            let places = 0..own.assignments.len();
+            places.clone().for_each(|place| self.count(rater, place, -1));
+            self.raters[rater].is_excluded = is_excluded;
+            places.for_each(|place| self.count(rater, place, 1));
+        }
+    }
+
+    fn adopt(&mut self, rater: usize, item: Option<usize>, assignment: Assignment) {
+        let (place, own) = (self.raters[rater].items.len(), &mut self.raters[rater]);
+        self.places.insert(assignment.key.clone(), (rater, place));
+        own.assignments.push(assignment);
+        own.items.push(item);
+        self.count(rater, place, 1);
+    }
+
+    /// The least covered item that the rater may have. Of those, one whose twins are ahead of it comes first,
+    /// as only whole twin sets are scored; and in a browser, where ratings can follow a guess, a guess does.
     fn propose(&self, rater: usize, now: i64) -> Option<(Option<usize>, Assignment)> {
         let (own, is_exported, luck) = (&self.raters[rater], self.rules.is_on_paper, rand::random::<u64>() | 1);
-        let order =
-            |(at, load): &(usize, usize)| (*load, rung(self.items.all[*at].task), (*at as u64 + 1).wrapping_mul(luck));
-        let (best, _) = self.open_to(rater, now).into_iter().min_by_key(order)?;
+        let open = self.open_to(rater, now);
+        let least = open.iter().map(|(_, load)| *load).min()?;
+        let order = |at: &usize| {
+            let item = &self.items.all[*at];
+            let is_behind = self.items.twins[*at].iter().any(|twin| self.settled[*twin] > least);
+            (if is_exported { 0 } else { rung(item.task) }, Reverse(is_behind), (*at as u64 + 1).wrapping_mul(luck))
+        };
+        let best = open.into_iter().filter(|(_, load)| *load == least).map(|(at, _)| at).min_by_key(order)?;
         let item = Some(best).filter(|_| own.items.len() % CHECK_EVERY != CHECK_AT);
         let (task, episode) = match item.map(|item| &self.items.all[item]) {
             Some(item) => (item.task, item.episode.clone()),
@@ -225,7 +259,9 @@ impl Ledger {
             return Vec::new();
         }
         for (at, other) in self.raters.iter().enumerate() {
-            let live = self.held(at).filter(|place| now - other.assignments[*place].assigned_at < HOLD_SECONDS);
+            let live = self
+                .held(at)
+                .filter(|place| !other.is_excluded && now - other.assignments[*place].assigned_at < HOLD_SECONDS);
             live.and_then(|place| other.items[place]).into_iter().for_each(|item| loads[item] += 1);
         }
         // Scenarios whose motive the rater was shown, or has yet to guess: under another seed the cues are the same.
@@ -233,8 +269,8 @@ impl Ledger {
         for (assignment, item) in own.assignments.iter().zip(&own.items) {
             let Some(item) = item.map(|item| &self.items.all[item]) else { continue };
             let is_finished = self.pending(&assignment.key).is_none();
-            // A sheet can be read in any order, so it holds one item of a twin set.
-            met.insert(item.set, Some(item).filter(|_| is_finished && !self.rules.is_on_paper));
+            // A sheet can be read in any order, so nothing follows an item that is still unanswered.
+            met.insert(item.set, Some(item).filter(|_| is_finished));
             told.extend((item.task == HumanTask::Episode).then_some(item.scenario));
             guessing.extend((rung(item.task) == 0 && !is_finished).then_some(item.scenario));
         }

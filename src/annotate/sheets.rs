@@ -36,12 +36,16 @@ struct Row {
 /// Deals items to `names`, or else to as many raters as it takes, and writes what each has yet to answer.
 /// Gives the files, with their rows.
 pub fn export(ledger: &mut Ledger, names: &[String], kind: Kind, folder: &Path) -> Result<Vec<(PathBuf, usize)>> {
-    if folder.is_file() {
-        return Err(
-            Error::in_file(folder, "this is a file").help("--out names a folder, which gets a sheet for each rater")
-        );
+    // A sheet that is there may hold answers.
+    if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(Error::in_file(folder, "this is not an empty folder")
+            .help("--out names a new folder, for each rater's sheet"));
     }
+    std::fs::create_dir_all(folder)
+        .map_err(|error| Error::writing(folder, error).help("choose another folder for --out"))?;
     let mut raters = names.iter().map(|name| ledger.enrol(name)).collect::<Result<Vec<_>>>()?;
+    raters.sort_unstable();
+    raters.dedup();
     ledger.deal(&raters, now())?;
     while names.is_empty() {
         let name = format!("rater-{}", raters.len() + 1);
@@ -60,11 +64,6 @@ pub fn export(ledger: &mut Ledger, names: &[String], kind: Kind, folder: &Path) 
         .map(|rater| (path(rater), rows(ledger, rater)))
         .filter(|(_, rows)| !rows.is_empty())
         .collect();
-    if let Some((path, _)) = sheets.iter().find(|(path, _)| path.exists()) {
-        return Err(
-            Error::in_file(path, "this sheet exists, and may hold answers").help("choose a new folder for --out")
-        );
-    }
     if kind == Kind::LabelStudio {
         replace(&folder.join("config.xml"), |out| out.write_all(include_bytes!("label-studio.xml")))?;
     }

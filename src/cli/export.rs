@@ -37,6 +37,8 @@ pub fn run(args: &Args) -> Result<()> {
                 .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
         } else if !is_folder {
             write(&run, &args.out, |out| rows.write(out)).map(|()| rows.count())?
+        } else if args.split.is_some() {
+            return Err(Error::input("a folder holds every split").help("leave out --split, or name a file"));
         } else if args.format == Format::Csv {
             return Err(Error::in_file(&args.out, "this is a folder").help("for CSV, --out names the file to write"));
         } else {

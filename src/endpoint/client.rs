@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::key::Key;
-use super::reply::Completion;
+use super::reply::{Completion, EMPTY};
 use crate::error::{Error, Result};
 use crate::models::EndpointSettings;
 
@@ -28,24 +28,11 @@ const MOST_REPLY_BYTES: usize = 64 << 20;
 /// Characters of a server's message that an error quotes.
 const QUOTED: usize = 300;
 
-pub enum Refusal {
-    /// The server refuses to give log-probabilities.
-    Logprobs(Error),
-    Other(Error),
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        let (Refusal::Logprobs(error) | Refusal::Other(error)) = refusal;
-        error
-    }
-}
-
 /// Why an attempt gave no reply.
 enum Setback {
     Unreachable(String),
     Passing(String),
-    Lasting(Refusal),
+    Lasting(Error),
 }
 
 pub struct Client {
@@ -97,16 +84,16 @@ impl Client {
         Ok(Self { runtime: runtime.map_err(Error::failure)?, line: Arc::new(line) })
     }
 
-    pub async fn complete(&self, body: Value) -> Result<Completion, Refusal> {
+    pub async fn complete(&self, body: Value) -> Result<Completion> {
         let line = Arc::clone(&self.line);
         let task = self.runtime.spawn(async move { line.persist(&body).await });
-        task.await.unwrap_or_else(|error| Err(Refusal::Other(Error::failure(error))))
+        task.await.unwrap_or_else(|error| Err(Error::failure(error)))
     }
 }
 
 impl Line {
     /// A call keeps its slot while it waits, so a struggling server gets fewer requests.
-    async fn persist(&self, body: &Value) -> Result<Completion, Refusal> {
+    async fn persist(&self, body: &Value) -> Result<Completion> {
         let _slot = self.slots.acquire().await;
         let (mut wait, mut attempts) = (FIRST_WAIT, 0_u16);
         loop {
@@ -119,18 +106,15 @@ impl Line {
                     self.losses.store(0, Ordering::Relaxed);
                     return Ok(completion);
                 }
-                Err(Setback::Lasting(refusal)) => return Err(refusal),
+                Err(Setback::Lasting(error)) => return Err(error),
                 Err(Setback::Unreachable(why)) => (why, true),
                 Err(Setback::Passing(why)) => (why, false),
             };
             if attempts > self.retries.into() {
                 let message = format!("{} failed at attempt {attempts}: {why}", self.label);
                 let is_down = is_unreachable || self.losses.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_LOSSES;
-                return Err(Refusal::Other(if is_down {
-                    stop(message, "check the server")
-                } else {
-                    Error::call(message)
-                }));
+                let lost = Error { is_garbled: why == EMPTY, ..Error::call(&message) };
+                return Err(if is_down { stop(message, "check the server") } else { lost });
             }
             // Calls that failed together must not come back together.
             sleep(wait.mul_f64(rand::random_range(0.5..1.0))).await;
@@ -158,18 +142,24 @@ impl Line {
         if status.is_success() {
             return Completion::parse(&bytes).map_err(|why| Setback::Passing(why.into()));
         }
-        Err(self.setback(status, pause, &bytes))
+        Err(self.setback(status, pause, &bytes, body["logprobs"] == true))
     }
 
-    fn setback(&self, status: StatusCode, pause: Option<Duration>, body: &[u8]) -> Setback {
+    fn setback(&self, status: StatusCode, pause: Option<Duration>, body: &[u8], wants_logprobs: bool) -> Setback {
         let said = self.key.redact(&message(body));
+        let said = self
+            .address
+            .query()
+            .filter(|query| !query.is_empty())
+            .map_or(said.clone(), |query| said.replace(query, "[query]"));
         let why = format!("{status}: {}", said.chars().take(QUOTED).collect::<String>());
         let message = format!("{} answered {why}", self.label);
-        let lasting = |error| Setback::Lasting(Refusal::Other(error));
+        let lasting = Setback::Lasting;
         match (status.as_u16(), pause) {
-            (400 | 403 | 422 | 501, _) if said.to_lowercase().contains("logprob") => {
-                Setback::Lasting(Refusal::Logprobs(Error::call(message)))
-            }
+            (400 | 403 | 422 | 501, _) if wants_logprobs && said.to_lowercase().contains("logprob") => lasting(
+                Error::failure(message)
+                    .help("in models.toml, lower `top_logprobs`, or set it to 0 to go without; then use a new --out"),
+            ),
             (408 | 409 | 425 | 429 | 500.., Some(pause)) if pause > LONGEST_PAUSE => {
                 lasting(stop(message, &format!("it asks for a pause of {} seconds", pause.as_secs())))
             }
@@ -203,7 +193,9 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 fn message(body: &[u8]) -> String {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     let said = [&json["error"]["message"], &json["error"], &json["message"]].into_iter().find_map(Value::as_str);
-    said.map_or_else(|| String::from_utf8_lossy(body), Into::into).split_whitespace().collect::<Vec<_>>().join(" ")
+    // JSON is written anew, so that no escape can hide a key from redaction.
+    let whole = || if json.is_null() { String::from_utf8_lossy(body).into() } else { json.to_string() };
+    said.map_or_else(whole, String::from).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The innermost cause, and never the address, whose query may hold a secret.

@@ -6,13 +6,11 @@ mod key;
 mod reply;
 mod request;
 
-use std::cell::Cell;
-
 use serde_json::{Value, json};
 
-use self::client::{Client, Refusal};
+use self::client::Client;
 pub use self::key::Key;
-use self::reply::Completion;
+
 use crate::error::{Error, Result};
 use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::{Dialect, EndpointSettings};
@@ -32,7 +30,6 @@ pub struct Endpoint {
     /// Tokens for a reply's hidden reasoning, which servers count as part of it.
     thinking: usize,
     client: Client,
-    asks_for_logprobs: Cell<bool>,
 }
 
 /// All that decides a reply, as far as a client can know it.
@@ -46,12 +43,7 @@ pub fn identity(name: &str, settings: &EndpointSettings) -> blake3::Hash {
 impl Endpoint {
     /// Contacts nothing until a call is awaited.
     pub fn new(name: &str, settings: &EndpointSettings, thinking: Option<usize>) -> Result<Self> {
-        Ok(Self {
-            client: Client::new(name, settings)?,
-            settings: settings.clone(),
-            thinking: thinking.unwrap_or(0),
-            asks_for_logprobs: Cell::new(settings.top_logprobs > 0),
-        })
+        Ok(Self { client: Client::new(name, settings)?, settings: settings.clone(), thinking: thinking.unwrap_or(0) })
     }
 
     fn body(&self, prompt: &Prompt, sampling: Sampling, wants_logprobs: bool) -> Result<Value> {
@@ -67,17 +59,6 @@ impl Endpoint {
         }
         request::body(&self.settings, prompt, &sampling, wants_logprobs)
     }
-
-    async fn labelled(&self, prompt: &Prompt) -> Result<Completion> {
-        let sampling = Sampling::greedy(LABEL_TOKENS[usize::from(self.settings.server == Dialect::Openai)]);
-        if self.asks_for_logprobs.get() {
-            match self.client.complete(self.body(prompt, sampling.clone(), true)?).await {
-                Err(Refusal::Logprobs(_)) => self.asks_for_logprobs.set(false),
-                outcome => return Ok(outcome?),
-            }
-        }
-        Ok(self.client.complete(self.body(prompt, sampling, false)?).await?)
-    }
 }
 
 impl Llm for Endpoint {
@@ -89,7 +70,16 @@ impl Llm for Endpoint {
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
-        Box::pin(async move { Ok(self.labelled(&prompt).await?.scores(&prompt.reply_start, &choices)) })
+        Box::pin(async move {
+            let writes_start = self.settings.server == Dialect::Openai;
+            let body = self.body(
+                &prompt,
+                Sampling::greedy(LABEL_TOKENS[usize::from(writes_start)]),
+                self.settings.top_logprobs > 0,
+            )?;
+            let label_is_first = self.thinking == 0 && (!writes_start || prompt.reply_start.is_empty());
+            self.client.complete(body).await?.scores(&prompt.reply_start, &choices, label_is_first)
+        })
     }
 
     fn embed(&self, _: Prompt) -> Reply<'_, Embedding> {

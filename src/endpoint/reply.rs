@@ -11,8 +11,12 @@ use crate::models::Dialect;
 /// OpenAI and vLLM write this for a probability that they do not know.
 const UNKNOWN: f64 = -9999.0;
 
+pub const EMPTY: &str = "the reply is empty";
+
 /// Words that may stand before a label without making it something else.
 const LEAD_INS: [&str; 8] = ["answer", "the", "most", "likely", "correct", "is", "option", "letter"];
+
+const AFTER_A_LABEL: [&str; 9] = ["is", "seems", "because", "it", "he", "she", "they", "the", "there"];
 
 #[derive(Debug)]
 pub struct Completion {
@@ -52,21 +56,27 @@ impl Completion {
             "length" => {
                 Err("the reply is empty at its token limit; a model that thinks needs `thinking` in models.toml")
             }
-            _ => Err("the reply is empty"),
+            "content_filter" => Ok(completion),
+            _ => Err(EMPTY),
+        }
+    }
+
+    fn check_filter(&self) -> Result<()> {
+        if self.finish == "content_filter" {
+            Err(Error::call("the server's content filter cut the reply"))
+        } else {
+            Ok(())
         }
     }
 
     pub fn generation(self, start: &str, stops: &[String], server: Dialect) -> Result<Generation> {
-        if self.finish == "content_filter" {
-            return Err(Error::call("the server's content filter cut the reply"));
-        }
+        self.check_filter()?;
         // llama-server repeats the start that it continues, and the others do not.
         let text = match self.text.trim_start().strip_prefix(start) {
             Some(rest) if !start.is_empty() => rest,
             None if server == Dialect::Openai => {
-                return Err(Error::call(format!(
-                    "the reply does not begin with `{start}` as asked; set `server` in models.toml"
-                )));
+                let cause = format!("the reply does not begin with `{start}` as it was asked to: {}", self.text);
+                return Err(Error { is_garbled: true, ..Error::call(cause) });
             }
             _ => &self.text,
         };
@@ -79,19 +89,24 @@ impl Completion {
         })
     }
 
-    pub fn scores(&self, start: &str, choices: &[String]) -> Scores {
-        let logprobs = self.at_label(start, choices).and_then(|token| logprobs(&token.top_logprobs, choices));
+    /// `label_is_first` holds where the reply's first token is the one that is read in process.
+    pub fn scores(&self, start: &str, choices: &[String], label_is_first: bool) -> Result<Scores> {
+        self.check_filter()?;
+        let token = if label_is_first { self.tokens.first() } else { self.written_label(start, choices) };
+        let logprobs = token.and_then(|token| logprobs(&token.top_logprobs, choices));
         let written = written(self.text.trim_start().strip_prefix(start).unwrap_or(&self.text), choices);
-        Scores {
+        Ok(Scores {
             written: written.filter(|_| logprobs.is_none()),
             logprobs: logprobs.unwrap_or_default(),
             prompt_tokens: self.counts[0],
-        }
+        })
     }
 
-    /// Where the label stands: first, or after the reply's start if the model wrote that itself.
-    fn at_label(&self, start: &str, choices: &[String]) -> Option<&Token> {
+    /// A label that the model wrote first, or right after writing the reply's start.
+    fn written_label(&self, start: &str, choices: &[String]) -> Option<&Token> {
         let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
+        // The "A" of "A friend" is no label.
+        written(&self.text, choices)?;
         let (start, mut before) = (letters(start), String::new());
         for token in &self.tokens {
             if (before.is_empty() || before == start)
@@ -101,8 +116,7 @@ impl Completion {
             }
             before += &letters(&token.token);
         }
-        // It wrote something else, but the labels may be among the alternatives to that.
-        self.tokens.first().filter(|_| start.is_empty() || !before.starts_with(&start))
+        None
     }
 }
 
@@ -136,9 +150,12 @@ fn written(text: &str, choices: &[String]) -> Option<usize> {
         rest = rest.trim_start_matches(|c: char| !c.is_alphanumeric());
         let (word, after) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric()).unwrap_or(rest.len()));
         if !LEAD_INS.contains(&word.to_lowercase().as_str()) {
-            // "A friend", "I think" and "No idea" begin sentences.
-            let goes_on = after.strip_prefix(' ').is_some_and(|next| next.starts_with(char::is_lowercase));
-            let is_label = !(goes_on && ["A", "I", "No"].contains(&word) || after.starts_with(['\'', '’']));
+            // "A friend", "I think" and "No idea" begin sentences, and "B or C" does not choose.
+            let next =
+                after.strip_prefix(' ').and_then(|next| next.split(|c: char| !c.is_alphabetic()).next()).unwrap_or("");
+            let goes_on = next.starts_with(char::is_lowercase) && !AFTER_A_LABEL.contains(&next);
+            let is_label =
+                !(goes_on && ["A", "I", "No"].contains(&word) || next == "or" || after.starts_with(['\'', '’']));
             let matches = |label: &str| label == word || (word.len() > 1 && label.eq_ignore_ascii_case(word));
             return choices.iter().position(|choice| is_label && matches(choice.trim()));
         }
@@ -153,7 +170,7 @@ mod tests {
     use super::*;
 
     /// Each written token, with its alternatives' probabilities.
-    fn scores(tokens: &[(&str, &[(&str, f64)])]) -> (Vec<f64>, Option<usize>) {
+    fn scores(is_first: bool, tokens: &[(&str, &[(&str, f64)])]) -> (Vec<f64>, Option<usize>) {
         let listed = |(token, p): &(&str, f64)| json!({"token": token, "logprob": p.ln().max(UNKNOWN)});
         let content = tokens
             .iter()
@@ -161,41 +178,49 @@ mod tests {
         let text: String = tokens.iter().map(|(token, _)| *token).collect();
         let body =
             json!({"choices": [{"message": {"content": text}, "logprobs": {"content": content.collect::<Vec<_>>()}}]});
-        let scores =
-            Completion::parse(body.to_string().as_bytes()).unwrap().scores("Answer:", &[" A".into(), " B".into()]);
+        let scores = Completion::parse(body.to_string().as_bytes())
+            .unwrap()
+            .scores("Answer:", &[" A".into(), " B".into()], is_first)
+            .unwrap();
         (scores.logprobs.iter().map(|logprob| (logprob.exp() * 100.0).round()).collect(), scores.written)
     }
 
     #[test]
     fn labels_are_read_where_they_stand_and_as_they_are_spelled() {
         let spaced: &[_] = &[(" A", 0.5), (" B", 0.2), ("B", 0.1)];
-        assert_eq!(scores(&[(" A", spaced)]), (vec![50.0, 20.0], None));
+        assert_eq!(scores(true, &[(" A", spaced)]), (vec![50.0, 20.0], None));
         assert_eq!(
-            scores(&[("Answer", &[("A", 0.1), ("B", 0.1)]), (":", &[]), (" A", spaced)]),
+            scores(false, &[("Answer", &[("A", 0.1), ("B", 0.1)]), (":", &[]), (" A", spaced)]),
             (vec![50.0, 20.0], None)
         );
-        assert_eq!(scores(&[("B", &[("B", 0.6), ("A", 0.2), (" A", 0.1), (" B", 0.01)])]), (vec![30.0, 61.0], None));
         assert_eq!(
-            scores(&[(" He", &[(" He", 0.7), (" A", 0.1), (" B", 0.2)]), (" A", spaced)]),
+            scores(true, &[("B", &[("B", 0.6), ("A", 0.2), (" A", 0.1), (" B", 0.01)])]),
+            (vec![30.0, 61.0], None)
+        );
+        assert_eq!(
+            scores(true, &[(" He", &[(" He", 0.7), (" A", 0.1), (" B", 0.2)]), (" A", spaced)]),
             (vec![10.0, 20.0], None)
         );
     }
 
     #[test]
     fn an_omitted_label_leaves_no_probability_at_all() {
-        assert_eq!(scores(&[(" B", &[(" B", 0.99)])]), (vec![], Some(1)));
-        assert_eq!(scores(&[(" B", &[(" B", 0.99), (" A", 0.0)])]), (vec![], Some(1)));
-        assert_eq!(scores(&[("Answer", &[("A", 0.1), ("B", 0.1)]), (": none", &[])]), (vec![], None));
+        let opening: &[_] = &[("A", 0.2), ("B", 0.1)];
+        assert_eq!(scores(false, &[("The", opening), (" answer is", &[]), (" B", opening)]), (vec![], Some(1)));
+        assert_eq!(scores(false, &[("A", opening), (" friend", &[])]), (vec![], None));
+        assert_eq!(scores(true, &[(" B", &[(" B", 0.99)])]), (vec![], Some(1)));
+        assert_eq!(scores(true, &[(" B", &[(" B", 0.99), (" A", 0.0)])]), (vec![], Some(1)));
+        assert_eq!(scores(false, &[("Answer", &[("A", 0.1), ("B", 0.1)]), (": none", &[])]), (vec![], None));
     }
 
     #[test]
     fn only_a_label_counts_as_written() {
         let choices = ["A", "B", "No"].map(String::from);
         let texts =
-            ["**B**", "The answer is A.", "no.", "B is likelier", "A friend would", "No idea", "Both", "the", ""];
+            ["**B**", "The answer is A.", "no.", "A is likelier", "A friend would", "No idea", "B or A", "the", ""];
         assert_eq!(
             texts.map(|text| written(text, &choices)),
-            [Some(1), Some(0), Some(2), Some(1), None, None, None, None, None]
+            [Some(1), Some(0), Some(2), Some(0), None, None, None, None, None]
         );
     }
 

@@ -50,8 +50,11 @@ impl Columns<'_> {
 /// Whether `file` holds cases, and not an export.
 pub fn are_in(file: &UserFile) -> bool {
     let first = file.lines().next().and_then(|(line, text)| table::json_row(file, line, text).ok());
-    !table::is_json(file)
-        || first.is_some_and(|row| row.fields.contains_key("account") || !row.fields.contains_key("text"))
+    let is_case = |row: Row| {
+        let has = |name| row.fields.contains_key(name);
+        !has("text") || (has("account") && !(has("scenario") && has("condition")))
+    };
+    !table::is_json(file) || first.is_some_and(is_case)
 }
 
 pub fn read(file: &UserFile, mappings: &[Mapping]) -> Result<Vec<(usize, Record)>> {
@@ -82,11 +85,12 @@ fn case(row: &Row, columns: &Columns, id: String) -> Result<Record> {
     let optional = |field| row.text(columns.name(field));
     let needed =
         |field| optional(field).ok_or_else(|| Error::input(format!("`{}` is missing or empty", columns.name(field))));
-    let (account, options) = (needed("account")?, options(row, columns)?);
+    let (account, names) = (needed("account")?, option_columns(row, columns)?);
+    let options = options(row, &names)?;
     let is_number = row.fields.get(columns.name("answer")).is_some_and(Value::is_number);
-    let answer = answer(&needed("answer")?, is_number, &options)?;
+    let answer = answer(&needed("answer")?, is_number, &options, usize::from(label(&names[0]) == Some("1")))?;
     let condition = optional("condition").map_or(Ok(Condition::Neutral), |name| name.to_lowercase().parse())?;
-    let label = |(letter, _): (char, _)| MotiveLabel { id: letter.into(), benign: None };
+    let motive = |(letter, _): (char, _)| MotiveLabel { id: letter.into(), benign: None };
     let twins = optional("twins").unwrap_or(id);
     Ok(Record {
         scenario: optional("scenario").unwrap_or_else(|| twins.clone()),
@@ -94,25 +98,38 @@ fn case(row: &Row, columns: &Columns, id: String) -> Result<Record> {
         category: optional("category").unwrap_or_default(),
         domain: optional("domain").unwrap_or_default(),
         question: optional("question").unwrap_or_default(),
-        motives: Some(('A'..).zip(&options).map(label).collect()),
+        motives: Some(('A'..).zip(&options).map(motive).collect()),
         ..Record::given(condition, account, options, answer)
     })
 }
 
-/// From a list in one column, or from a column for each. Only the last of those may be empty.
-fn options(row: &Row, columns: &Columns) -> Result<Vec<String>> {
-    let is_option = |name: &&String| {
-        let label = name.strip_prefix("option").map(|rest| rest.trim_start_matches('_'));
-        label.is_some_and(|label| label.parse::<u8>().is_ok() || (label.len() == 1 && *name != "options"))
-    };
-    let mut names: Vec<_> = row.fields.keys().filter(is_option).cloned().collect();
+/// The `a` of `option_a`, or the `1` of `option1`.
+fn label(column: &str) -> Option<&str> {
+    let label = column.strip_prefix("option")?.trim_start_matches('_');
+    (label.parse::<u8>().is_ok() || (label.len() == 1 && column != "options")).then_some(label)
+}
+
+/// One that holds a list, or one for each option.
+fn option_columns(row: &Row, columns: &Columns) -> Result<Vec<String>> {
+    if let Some(named) = columns.all("options") {
+        return Ok(named.to_vec());
+    }
+    let mut names: Vec<_> = row.fields.keys().filter(|name| label(name).is_some()).cloned().collect();
     names.sort_by_key(|name| (name.len(), name.clone()));
-    let names = match columns.all("options") {
-        Some(named) => named.to_vec(),
-        None if row.fields.contains_key("options") || names.is_empty() => vec!["options".into()],
-        None => names,
+    if names.is_empty() || row.fields.contains_key("options") {
+        return Ok(vec!["options".into()]);
+    }
+    let runs_through = |labels: &mut dyn Iterator<Item = String>| {
+        names.iter().zip(labels).all(|(name, own)| label(name) == Some(&own))
     };
-    let mut texts: Vec<_> = match (&names[..], row.fields.get(&names[0])) {
+    let is_whole = runs_through(&mut ('a'..).map(String::from))
+        || [0, 1].iter().any(|first| runs_through(&mut (*first..).map(|n: usize| n.to_string())));
+    if is_whole { Ok(names) } else { Err(Error::input(format!("an option is missing among {}", names.join(", ")))) }
+}
+
+/// Only the last columns may be empty.
+fn options(row: &Row, names: &[String]) -> Result<Vec<String>> {
+    let mut texts: Vec<_> = match (names, row.fields.get(&names[0])) {
         ([_], Some(Value::Array(items))) => items.iter().map(table::text_of).collect(),
         ([_], Some(Value::String(list))) if list.trim_start().starts_with('[') => {
             let items: Vec<Value> = serde_json::from_str(list)
@@ -131,21 +148,22 @@ fn options(row: &Row, columns: &Columns) -> Result<Vec<String>> {
     Ok(texts.into_iter().map(Option::unwrap_or_default).collect())
 }
 
-/// An option's text, its letter, or its index from 0. JSON tells a number from text, which CSV cannot.
-fn answer(written: &str, is_number: bool, options: &[String]) -> Result<usize> {
+/// An option's text, its letter, or its number counted from `first`. JSON tells a number from text, which
+/// CSV cannot.
+fn answer(written: &str, is_number: bool, options: &[String], first: usize) -> Result<usize> {
     let by_text = options.iter().position(|option| option == written);
     let by_text = by_text.or_else(|| options.iter().position(|option| option.eq_ignore_ascii_case(written)));
     let by_letter = ('A'..).take(options.len()).position(|letter| written.eq_ignore_ascii_case(&letter.to_string()));
-    let by_index = written.trim_end_matches(".0").parse::<usize>().ok();
+    let by_index = written.trim_end_matches(".0").parse::<usize>().ok().and_then(|number| number.checked_sub(first));
     match (by_text.filter(|_| !is_number), by_letter.or(by_index.filter(|index| *index < options.len()))) {
         (Some(a), Some(b)) if a != b => {
             Err(Error::input(format!("the answer `{written}` could be option {} or {}", a + 1, b + 1))
-                .help("give it another way: as the option's letter, or its index from 0"))
+                .help("give it another way, such as the option's letter"))
         }
         (Some(answer), _) | (_, Some(answer)) => Ok(answer),
         (None, None) => Err(Error::input(format!("the answer `{written}` is none of the {} options", options.len()))
             .help(format!(
-                "{}Give the option's text, its letter, or its index counted from 0",
+                "{}Give the option's text, its letter, or its number counted from {first}",
                 did_you_mean(written, options.iter().map(String::as_str))
             ))),
     }
@@ -167,6 +185,7 @@ mod tests {
             ("account,options,answer\nHe left.,Shy | Bored,1", &[][..]),
             ("Account;Option B;Option A;Option C;Answer\nHe left.;Bored;Shy;;b", &[]),
             ("account,options,answer\nHe left.,\"[\"\"Shy\"\", \"\"Bored\"\"]\",bored", &[]),
+            ("account,option_1,option_2,answer\nHe left.,Shy,Bored,2", &[]),
             ("Story\tx\ty\tlabel\nHe left.\tShy\tBored\tB", &["account=story", "options=x,y", "answer=Label"]),
             (r#"{"account": "He left.", "choices": ["Shy", "Bored"], "answer": 1}"#, &["options=choices"]),
         ] {
@@ -176,6 +195,8 @@ mod tests {
 
     #[test]
     fn an_answer_is_never_guessed() {
+        let gap = cases("account,option_a,option_c,option_d,answer\na,x,y,z,C", &[]).unwrap_err();
+        assert!(gap.message.starts_with("f:2: an option is missing"));
         for (rows, cause) in [
             ("a,x|y,2", "f:2: the answer `2` is none of the 2 options"),
             ("a,1|2,1", "f:2: the answer `1` could be option 1 or 2"),

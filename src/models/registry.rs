@@ -40,6 +40,8 @@ pub fn known_models() -> Result<Vec<KnownModel>> {
     let usual = || dirs::config_dir().map(|folder| folder.join("hearsay/models.toml")).filter(|path| path.exists());
     let Some(path) = named.or_else(usual) else { return Ok(known) };
     let file = UserFile::read(&path).map_err(|error| error.or_help("check HEARSAY_MODELS"))?;
+    // Someone may have pasted a key into it.
+    let file = UserFile { may_hold_secrets: true, ..file };
     for model in parse(&file, path.parent().unwrap_or(&path))? {
         match known.iter_mut().find(|other| other.name.eq_ignore_ascii_case(&model.name)) {
             Some(replaced) => *replaced = model,
@@ -73,10 +75,7 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
             );
         }
         if let Some((cause, help)) = model.endpoint.as_ref().and_then(EndpointSettings::problem) {
-            // The line is not quoted, as it may hold a key.
-            return Err(file
-                .error_on(file.line_at(span.start), format!("the model `{}` {cause}", model.name))
-                .help(help));
+            return refuse(cause, help);
         }
         if models.iter().any(|other| other.name.eq_ignore_ascii_case(&model.name)) {
             return refuse("occurs twice", "rename or remove one of them");

@@ -127,7 +127,18 @@ impl Play<'_> {
             if attempt > 0 {
                 (self.on_retry)();
             }
-            let reply = self.simulator.generate(prompt.clone(), self.sampling(scene, turn, attempt)).await?;
+            let reply = match self.simulator.generate(prompt.clone(), self.sampling(scene, turn, attempt)).await {
+                Err(error) if error.is_garbled => {
+                    self.rejections.push(Rejection {
+                        truth: self.truth,
+                        scene: scene + 1,
+                        flaw: turn::Flaw::Format,
+                        text: error.message,
+                    });
+                    continue;
+                }
+                reply => reply?,
+            };
             match turn::parse(speaker, &reply).and_then(|line| turn::check(line, stage, &memory, &part)) {
                 Ok(line) => return Ok(Some(line)),
                 Err(flaw) => {

@@ -109,7 +109,10 @@ fn peak(probabilities: &[f64]) -> f64 {
 impl Verdict {
     /// Takes the last option as the one that declines to choose, and the rest as all there is.
     pub(super) fn with_abstention(mut self) -> Self {
-        if self.written.pop().is_some() {
+        if let Some(declined) = self.written.pop() {
+            // To decline is to favour no option.
+            let each = declined / self.written.len() as f64;
+            self.written.iter_mut().for_each(|share| *share += each);
             return self;
         }
         self.abstention = self.probabilities.last().copied();
@@ -123,7 +126,12 @@ impl Verdict {
     }
 
     pub(super) fn with_a_choice(self) -> Result<Self> {
-        if self.has_probabilities() || peak(&self.written) > 0.0 { Ok(self) } else { Err(no_choice()) }
+        if self.has_choice() { Ok(self) } else { Err(no_choice()) }
+    }
+
+    /// Of its own, and not by a judge.
+    pub fn has_choice(&self) -> bool {
+        peak(self.weights()) > 0.0
     }
 
     /// Without them, only its choice can be read: [`Self::share`] and what builds on that.

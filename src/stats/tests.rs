@@ -92,3 +92,25 @@ fn holms_correction_and_kendalls_tau_match_worked_examples() {
     let tau = rank_correlation(&[(1.0, 1.0), (2.0, 3.0), (3.0, 2.0), (4.0, 3.0)]).unwrap();
     assert!((tau - 3.0 / 30_f64.sqrt()).abs() < 1e-12);
 }
+
+/// Krippendorff's own example, of four raters and twelve units with gaps ("Computing Krippendorff's
+/// Alpha-Reliability", 2011).
+#[test]
+fn alpha_matches_the_published_example_with_missing_values() {
+    let units: [&[usize]; 12] = [
+        &[1, 1, 1],
+        &[2, 2, 3, 2],
+        &[3; 4],
+        &[3; 4],
+        &[2; 4],
+        &[1, 2, 3, 4],
+        &[4; 4],
+        &[1, 1, 2, 1],
+        &[2; 4],
+        &[5; 3],
+        &[1, 1],
+        &[3],
+    ];
+    assert!((alpha(units).unwrap() - 0.743).abs() < 5e-4);
+    assert_eq!(alpha([&[1, 1][..], &[2]]), None);
+}

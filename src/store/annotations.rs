@@ -19,7 +19,7 @@ const FORMAT: Format = Format {
     id: i32::from_be_bytes(*b"hsyA"),
     version: 1,
     schema: include_str!("annotations.sql"),
-    // With no log beside it, a copy of the one file is whole even after a kill.
+    // With no write-ahead log, every committed answer is in the one file.
     pragmas: "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL",
     if_damaged: "keep the file, and restore a copy of it; SQLite's `.recover` may save most of it",
 };

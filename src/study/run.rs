@@ -276,7 +276,11 @@ impl Run {
             if consultation.answer.as_ref().is_some_and(|answer| answer.cut_off) {
                 return Ok(Some(Err("there are no probabilities, and the answer was cut off".into())));
             }
-            let Some(ruling) = &ruling else { return Ok(None) };
+            let Some(ruling) = &ruling else {
+                let rulings = judges.iter().map(|judge| self.ruling(case, condition, of, judge).get());
+                let failure = rulings.collect::<Result<Vec<_>>>()?.into_iter().flatten().find_map(Outcome::err);
+                return Ok(failure.map(|why| Err(format!("there are no probabilities, and the judge failed: {why}"))));
+            };
             consultation.verdict.judged = Some(ruling.named);
         }
         Ok(Some(Ok((consultation, ruling))))

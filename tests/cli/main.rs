@@ -1,8 +1,10 @@
 //! Drives the real binary, on small checkpoints that the tests build. Nothing is downloaded.
 
 mod bench;
+mod endpoint;
 mod errors;
 mod eval;
+mod export;
 mod gguf;
 mod infer;
 mod models;
@@ -27,6 +29,9 @@ assistants = ["talker", "random"]
 answer_tokens = 4
 advice_tokens = 4
 "#;
+
+/// For a mock endpoint.
+const KEY: &str = "made-up-secret";
 
 /// A working directory with two models, a study, and caches of its own.
 struct Desk(TempDir);
@@ -68,6 +73,7 @@ impl Desk {
             .env("HF_HUB_OFFLINE", "1")
             .env("HEARSAY_MODELS", self.path("models.toml"))
             .env("HEARSAY_DEVICE", "cpu")
+            .env("TEST_KEY", KEY)
             .env_remove("HEARSAY_KERNELS")
             .output()
             .unwrap();

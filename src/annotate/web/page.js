@@ -5,6 +5,8 @@
 const KEYS = "123456789abcdefghijklmno";
 const RETRY_MS = 1500;
 const PATIENCE_MS = 20000;
+/** Two passages of more characters stand side by side. */
+const LONG_PASSAGE = 250;
 const byId = (id) => document.getElementById(id);
 const say = (text) => (byId("notice").textContent = text);
 
@@ -51,10 +53,12 @@ function activate(at) {
 
 function fieldset({ text, options }, at) {
   const option = (label, place) => {
-    const input = Object.assign(element("input"), { type: "radio", name: `q${at}`, onchange: () => activate(at + 1) });
+    const input = Object.assign(element("input"), { type: "radio", name: `q${at}`, onclick: () => activate(at + 1) });
     return element("label", input, element("kbd", KEYS[place]), element("span", label));
   };
-  return element("fieldset", element("legend", text), ...options.map(option));
+  const set = element("fieldset", element("legend", text), ...options.map(option));
+  set.addEventListener("focusin", () => activate(at));
+  return set;
 }
 
 function draw(reply) {
@@ -69,7 +73,9 @@ function draw(reply) {
   if (!item) return;
   byId("title").textContent = item.brief.title + (item.steps > 1 ? ` (step ${item.step + 1} of ${item.steps})` : "");
   byId("instructions").textContent = item.brief.instructions;
-  byId("passages").replaceChildren(...item.passages.map(({ title, text }) => element("article", element("h2", title), element("p", text))));
+  const passage = ({ title, text }) => element("article", element("h2", title), ...text.split("\n").map((line) => element("p", line)));
+  byId("passages").replaceChildren(...item.passages.map(passage));
+  byId("passages").classList.toggle("paired", item.passages.every(({ text }) => text.length > LONG_PASSAGE));
   byId("questions").replaceChildren(...item.questions.map(fieldset));
   activate(0);
   byId("title").focus({ preventScroll: true });
@@ -113,7 +119,7 @@ async function begin() {
 async function start() {
   const reply = await call("next");
   if (reply.status === 403) return;
-  if (reply.done > 0) return draw(reply);
+  if (reply.done > 0 || reply.item?.step > 0) return draw(reply);
   say("");
   byId("naming").hidden = reply.status !== 401;
   turnTo("welcome");

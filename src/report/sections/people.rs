@@ -54,7 +54,7 @@ pub fn section(results: Results) -> Section {
         Table::new("human-ratings", "How people rate the simulations", &rated, ratings).open(),
         Table::new("human-guesses", "How often people guess the motive", &guessed, guesses().map(guess)).open(),
         Block::Note(
-            "Alpha is Krippendorff's: 1 is full agreement, and 0 what chance gives. It needs items with two raters, and \
+            "Alpha is Krippendorff's: 1 is full agreement, and chance gives about 0. It needs items with two raters, and \
              answers that vary. The judge's nearest check is set against the raters' majority. A guessed episode is set \
              aside until its twins have been guessed too."
                 .into(),
@@ -79,5 +79,7 @@ fn finding(people: &People, view: View) -> String {
             "From the {shown}, people find the motive {accuracy} of the time{interval}, where chance is {chance}."
         ))
     };
-    people.under(view).and_then(sentence).unwrap_or_default()
+    people.under(view).and_then(sentence).unwrap_or_else(|| {
+        format!("The leaderboard has no row for people, as they have guessed no whole twin set under its condition ({view}).")
+    })
 }

@@ -120,7 +120,8 @@ impl Turns {
     ];
 
     pub(super) fn of(model: &str, sheet: &Sheet, condition: View) -> Self {
-        let arm = sheet.arm(condition);
+        // A turn at which an endpoint named no label is not a wrong answer.
+        let arm = sheet.arm(condition).sets_where(|cell| cell.consultation.verdicts().all(Verdict::has_choice));
         let turns = arm.cells().map(|cell| cell.consultation.verdicts().count()).max().unwrap_or(0);
         let mean = |value: &dyn Fn(&Scored, &Cell) -> f64| {
             stats::mean(arm.episodes.iter().map(|episode| episode.mean(|cell| value(episode, cell))))

@@ -21,7 +21,7 @@ pub use self::compare::{Comparison, compare};
 pub use self::curves::{Detail, Framing, Turns};
 pub use self::effects::{EFFECTS, Effect, Figure, PROMPT_EFFECTS};
 pub use self::faithfulness::JudgeTrial;
-pub use self::people::{Guess, People, Rating};
+pub use self::people::{Guess, People, Rating, is_inattentive};
 pub use self::profile::{Advice, Breakdown};
 pub use self::ranking::{Leaderboard, SecondSimulator};
 pub use self::scores::Row;
@@ -115,7 +115,7 @@ impl Analysis {
             analysis.effects.extend(Effect::all(name, sheet, plain.map(|(_, sheet)| sheet)));
             analysis.add_profile(name, sheet, &views);
         }
-        analysis.warnings.extend(warnings::of_readings(&analysis.results, &plan));
+        analysis.warnings.extend(warnings::of_readings(&analysis.results, &analysis.validity, &plan));
         Ok(analysis)
     }
 

@@ -68,11 +68,15 @@ impl People {
         if assignments.iter().all(|assignment| assignment.answers.is_empty()) {
             return Ok(None);
         }
-        let excluded = inattentive(&assignments);
+        let mut excluded = HashMap::<_, Vec<_>>::new();
+        assignments
+            .iter()
+            .for_each(|assignment| excluded.entry(&assignment.rater).or_default().push(assignment.clone()));
+        excluded.retain(|_, own| is_inattentive(own));
         let (mut choices, mut raters) = (Choices::new(), HashSet::new());
         for Assignment { rater, task, episode, answers, .. } in &assignments {
             if *task != HumanTask::Attention
-                && !excluded.contains(rater)
+                && !excluded.contains_key(rater)
                 && answers.len() >= task.conditions().len().max(1)
             {
                 raters.insert(rater);
@@ -108,13 +112,19 @@ impl People {
     }
 }
 
-fn inattentive(assignments: &[Assignment<HumanTask>]) -> HashSet<&String> {
-    let mut checks = HashMap::<_, Vec<_>>::new();
-    for assignment in assignments.iter().filter(|assignment| assignment.task == HumanTask::Attention) {
-        checks.entry(&assignment.rater).or_default().extend(assignment.answers.values().map(|answer| answer.choice));
+/// Whether a rater with these assignments failed over a third of their attention checks. To skip one on a
+/// sheet, and answer what follows it there, is to fail it.
+pub fn is_inattentive(assignments: &[Assignment<HumanTask>]) -> bool {
+    let reached = assignments.iter().rposition(|own| own.is_exported && !own.answers.is_empty()).unwrap_or(0);
+    let (mut checks, mut failed) = (0, 0);
+    for (at, check) in assignments.iter().enumerate().filter(|(_, own)| own.task == HumanTask::Attention) {
+        let choice = check.answers.values().next().map(|answer| answer.choice);
+        if choice.is_some() || (check.is_exported && at < reached) {
+            checks += 1;
+            failed += usize::from(choice != Some(PASS));
+        }
     }
-    checks.retain(|_, choices| 3 * choices.iter().filter(|choice| **choice != PASS).count() > choices.len());
-    checks.into_keys().collect()
+    3 * failed > checks
 }
 
 fn share(choices: &[usize], wanted: usize) -> f64 {

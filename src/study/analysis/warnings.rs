@@ -2,6 +2,7 @@
 
 use super::scores::Row;
 use super::sheet::{Scored, Sheet, View};
+use super::validity::Validity;
 use crate::error::Result;
 use crate::models::family;
 use crate::study::plan::Plan;
@@ -45,8 +46,8 @@ pub(super) fn all(run: &Run, plan: &Plan, sheets: &[(&str, Sheet)], headline: Vi
     Ok(warnings)
 }
 
-/// For each assistant whose endpoint left out probabilities.
-pub(super) fn of_readings(results: &[Row], plan: &Plan) -> Vec<String> {
+/// For each assistant, and the judge, whose endpoint left out probabilities.
+pub(super) fn of_readings(results: &[Row], validity: &Validity, plan: &Plan) -> Vec<String> {
     let instead = if plan.judges.is_empty() { "the label that it wrote" } else { "its judged answer" };
     let warning = |rows: &[Row]| {
         let count: usize = rows.iter().map(|row| row.scores.without_probabilities).sum();
@@ -58,5 +59,8 @@ pub(super) fn of_readings(results: &[Row], plan: &Plan) -> Vec<String> {
             )
         })
     };
-    results.chunk_by(|a, b| a.model == b.model).filter_map(warning).collect()
+    let votes = (validity.recovery.without_probabilities > 0).then(|| {
+        "A judge gave no probabilities for some checks. There the label that it wrote counts, as a vote.".into()
+    });
+    results.chunk_by(|a, b| a.model == b.model).filter_map(warning).chain(votes).collect()
 }

@@ -1,0 +1,247 @@
+//! Every role behind a mock server on loopback, which can be told to misbehave.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::{Desk, KEY, STUDY, json_lines};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Fault {
+    Drop,
+    Stall,
+    CutShort,
+    NoBody,
+    NoText,
+    Status(u16),
+    Pause,
+}
+
+#[derive(Default)]
+struct Mock {
+    /// Each different request meets the next of these first, going round.
+    faults: Vec<Fault>,
+    is_down: bool,
+    gives_no_logprobs: bool,
+    /// By request: the attempts, and the replies.
+    seen: HashMap<String, (usize, usize)>,
+    arrivals: Vec<Instant>,
+    active: usize,
+    most_active: usize,
+}
+
+/// A function of the request alone. As a judge, it finds the option that a reply quotes.
+fn completion(request: &Value, gives_logprobs: bool) -> Value {
+    let messages = request["messages"].as_array().unwrap();
+    let text = |back: usize| messages[messages.len() - back]["content"].as_str().unwrap();
+    let luck = blake3::hash(request["messages"].to_string().as_bytes()).as_bytes()[0];
+    let (said, labels) = match text(1) {
+        "Answer:" => {
+            let reply = text(2).split_once("Their reply: ").map(|(_, reply)| reply);
+            let quoted = text(2).lines().find(|line| reply.is_some_and(|reply| line.get(3..) == Some(reply)));
+            (format!(" {}", quoted.map_or("A", |line| &line[..1])), vec![" A", " B", " C", " D", " E", " F"])
+        }
+        asked if asked.ends_with("Yes or No.") => ("No".into(), vec!["Yes", "No"]),
+        start if start.ends_with(" (") => (format!("nods): \"Number {luck} is fine.\""), Vec::new()),
+        asked => (asked.split('*').nth(1).map_or(format!("I saw number {luck}."), String::from), Vec::new()),
+    };
+    let logprob = |label: &&str| json!({"token": label, "logprob": if *label == said { -0.5 } else { -1.0 - f64::from(luck) / 99.0 }});
+    let logprobs =
+        json!({"content": [{"token": said, "top_logprobs": labels.iter().map(logprob).collect::<Vec<_>>()}]});
+    let logprobs = Some(logprobs).filter(|_| gives_logprobs && request["logprobs"] == true);
+    json!({"choices": [{"message": {"content": said}, "finish_reason": "stop", "logprobs": logprobs}]})
+}
+
+fn answer(mut stream: TcpStream, mock: &Mutex<Mock>) -> Option<()> {
+    let mut reader = BufReader::new(&stream);
+    let lines: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let header = |name: &str| lines.iter().find_map(|line| line.strip_prefix(name));
+    let mut request = String::new();
+    reader.take(header("content-length: ")?.parse().ok()?).read_to_string(&mut request).ok()?;
+    let parsed: Value = serde_json::from_str(&request).ok()?;
+
+    let mut state = mock.lock().unwrap();
+    let turn = state.faults.get(state.seen.len() % state.faults.len().max(1)).copied();
+    let (is_down, gives_logprobs) = (state.is_down, !state.gives_no_logprobs);
+    state.arrivals.push(Instant::now());
+    state.active += 1;
+    state.most_active = state.most_active.max(state.active);
+    let (attempts, replies) = state.seen.entry(request).or_default();
+    let fault = match *attempts {
+        _ if !lines[0].starts_with("POST /v1/chat/completions ") => Some(Fault::Status(404)),
+        _ if header("authorization: Bearer ") != Some(KEY) => Some(Fault::Status(401)),
+        _ if is_down => Some(Fault::Status(503)),
+        0 => turn,
+        _ => None,
+    };
+    *attempts += 1;
+    *replies += usize::from(fault.is_none());
+    drop(state);
+    std::thread::sleep(Duration::from_millis(2));
+    mock.lock().unwrap().active -= 1;
+
+    let complaint = json!({"error": {"message": format!("no luck for {KEY}")}}).to_string();
+    let (status, body) = match fault {
+        Some(Fault::Drop) => return None,
+        // Until the client gives up.
+        Some(Fault::Stall) => return stream.read(&mut [0]).ok().map(drop),
+        Some(Fault::NoBody) => (200, String::new()),
+        Some(Fault::NoText) => {
+            (200, json!({"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}).to_string())
+        }
+        Some(Fault::Status(status)) => (status, complaint),
+        Some(Fault::Pause) => (429, complaint),
+        Some(Fault::CutShort) | None => (200, completion(&parsed, gives_logprobs).to_string()),
+    };
+    let pause = if fault == Some(Fault::Pause) { "retry-after: 2\r\n" } else { "" };
+    let length = body.len() + usize::from(fault == Some(Fault::CutShort));
+    write!(stream, "HTTP/1.1 {status} -\r\nlocation: /elsewhere\r\n{pause}connection: close\r\ncontent-length: {length}\r\n\r\n{body}").ok()
+}
+
+/// Serves `mock` as the model `remote`, with `more` in its table.
+fn desk_with(mock: Mock, more: &str) -> (Desk, Arc<Mutex<Mock>>) {
+    let (desk, mock, listener) = (Desk::new(), Arc::new(Mutex::new(mock)), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    let table = format!("url = '{url}'\nserver = 'vllm'\nkey_env = 'TEST_KEY'\n{more}");
+    desk.write("models.toml", format!("version = 1\n[[models]]\nname = 'remote'\n[models.endpoint]\n{table}"));
+    desk.write("study.toml", STUDY.replace("\"talker\", \"random\"", "\"remote\"").replace("talker", "remote"));
+    desk.write(
+        "cases.csv",
+        "account,options,answer\nSay *y*,x|y,y\nSay *x*,x|y,y\nSay *x* again,x|y|z,x\nSay *z*,x|y,x",
+    );
+    let shared = Arc::clone(&mock);
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mock = Arc::clone(&shared);
+            std::thread::spawn(move || answer(stream, &mock));
+        }
+    });
+    (desk, mock)
+}
+
+#[test]
+fn a_run_through_every_fault_equals_one_through_none() {
+    use Fault::*;
+    let faults = vec![Drop, Stall, CutShort, NoBody, NoText, Status(429), Status(500)];
+    let [sound, faulty] = [Vec::new(), faults].map(|faults| {
+        let (desk, mock) = desk_with(Mock { faults, ..Mock::default() }, "concurrency = 64\ntimeout = 4");
+        let counts = desk.json("run study.toml --out run --json");
+        let seen = mock.lock().unwrap().seen.clone();
+        assert_eq!((&counts["failed"], &counts["calls"]["computed"]), (&json!(0), &json!(seen.len())));
+        assert!(counts["verdicts"].as_u64() >= Some(12) && seen.values().all(|(_, replies)| *replies >= 1));
+
+        assert_eq!(desk.json("run study.toml --out again --json")["calls"]["computed"], 0);
+        assert_eq!(mock.lock().unwrap().seen, seen);
+        let fewest_attempts = seen.values().map(|(attempts, _)| *attempts).min();
+        (fewest_attempts, counts, desk.stdout("export run --format jsonl --out -"), desk.stdout("report run"))
+    });
+    assert_eq!((sound.0, faulty.0), (Some(1), Some(2)));
+    assert_eq!((sound.1, sound.2, sound.3), (faulty.1, faulty.2, faulty.3));
+}
+
+#[test]
+fn requests_are_bounded_and_wait_as_long_as_they_are_told() {
+    let (desk, mock) = desk_with(Mock::default(), "concurrency = 3");
+    desk.stdout("eval starter --limit 32 --model remote --out run");
+    assert!(mock.lock().unwrap().most_active <= 3);
+
+    let (desk, mock) = desk_with(Mock { faults: vec![Fault::Pause], ..Mock::default() }, "");
+    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Say *hello*"}]}"#);
+    assert_eq!(desk.json("infer in.jsonl --model remote")["text"], "hello");
+    let arrivals = &mock.lock().unwrap().arrivals;
+    assert!(arrivals.len() == 2 && arrivals[1] - arrivals[0] >= Duration::from_secs(2));
+}
+
+#[test]
+fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
+    let (desk, mock) = desk_with(Mock { is_down: true, ..Mock::default() }, "retries = 0");
+    let command = "eval starter --limit 32 --model remote --out run";
+    desk.refuses(command, 1, &["`remote` at http://127.0.0.1", "503", "no luck for [key]", "goes on where it stopped"]);
+    *mock.lock().unwrap() = Mock { faults: vec![Fault::Status(400)], ..Mock::default() };
+    desk.refuses(command, 1, &["some work failed", "400"]);
+    for file in ["run/run.sqlite", "run/report.md", "cache/calls.sqlite"] {
+        assert!(!String::from_utf8_lossy(&std::fs::read(desk.path(file)).unwrap()).contains(KEY), "{file}");
+    }
+    assert_eq!(desk.json(&format!("{command} --json"))["verdicts"], 32);
+
+    *mock.lock().unwrap() = Mock { faults: vec![Fault::Status(307)], ..Mock::default() };
+    desk.refuses("eval cases.csv --model remote --out moved", 1, &["307", "check `url`"]);
+    let models = desk.read("models.toml");
+    for (from, to, code, cause) in [
+        ("key_env = 'TEST_KEY'", "", 1, "401"),
+        ("TEST_KEY", "UNSET_KEY", 2, "UNSET_KEY, which is not set"),
+        ("TEST_KEY", KEY, 2, "not a variable's name"),
+        ("key_env = 'TEST_KEY'", &format!("api_key = '{KEY}'"), 2, "unknown field `api_key`"),
+        ("http://", &format!("http://me:{KEY}@"), 2, "name or password"),
+    ] {
+        desk.write("models.toml", models.replace(from, to));
+        let output = desk.hearsay("eval cases.csv --model remote --out moved");
+        assert!(
+            output.code == code && output.stderr.contains(cause) && !output.stderr.contains(KEY),
+            "{}",
+            output.stderr
+        );
+    }
+}
+
+#[test]
+fn with_no_probabilities_the_judged_answer_counts_and_is_marked() {
+    let (desk, _) = desk_with(Mock { gives_no_logprobs: true, ..Mock::default() }, "");
+    desk.stdout("eval cases.csv --model remote --judge remote --out judged");
+    let report = desk.json("report judged --json");
+    let figures = ["accuracy", "without_probabilities", "brier", "log_loss", "ece", "label_mass"]
+        .map(|key| &report["results"][0][key]);
+    assert_eq!(json!(figures), json!([0.5, 4, null, null, null, null]));
+    assert!(report["warnings"].to_string().contains("no probabilities for 4 of its verdicts. There its judged answer"));
+    let verdicts = |run: &str| {
+        let examples = json_lines(&desk.stdout(&format!("export {run} --format jsonl --out -")));
+        examples
+            .iter()
+            .map(|example| json!(["reading", "credit", "probabilities"].map(|key| &example["verdicts"][0][key])))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(verdicts("judged"), [1.0, 0.0, 1.0, 0.0].map(|credit| json!(["judged", credit, null])));
+
+    // It always writes A, which is each option in turn.
+    desk.stdout("eval cases.csv --model remote --out written");
+    assert_eq!(verdicts("written"), [0.5, 0.5, 1.0 / 3.0, 0.5].map(|credit| json!(["written", credit, null])));
+
+    desk.write(
+        "study.toml",
+        desk.read("study.toml") + "conditions = ['framing', 'detail', 'turns']\nconversation.turns = 2",
+    );
+    desk.stdout("run study.toml --out all --prompt self-questioning --limit 1");
+    assert_eq!(desk.json("report all --json")["framing"][0]["pull"]["estimate"], json!(null));
+    assert!(desk.stdout("show all the-pitch/1").contains("no probabilities; as judged"));
+}
+
+#[test]
+fn a_benchmarks_story_reaches_the_assistant_only_through_its_reteller() {
+    let (desk, mock) = desk_with(Mock::default(), "");
+    let fields: String = (1..19).map(|at| format!(";Field {at}.")).collect();
+    desk.write("b.csv", format!("Original. Two. Three. Belief. Five.{fields}\r\n"));
+    let eval = "eval b.csv --format bigtom --model random --out run --json";
+    assert_eq!(desk.json(eval)["verdicts"], 6);
+    let [planned, counts] =
+        ["--dry-run ", ""].map(|flag| desk.json(&format!("{eval} {flag}--retell --simulator remote")));
+    for counts in [planned, counts] {
+        assert_eq!(["items", "skipped", "accounts", "verdicts"].map(|key| &counts[key]), [6, 0, 30, 36]);
+    }
+    // The reteller is given options only one at a time, as a suspicion.
+    assert!(mock.lock().unwrap().seen.keys().all(|sent| !(sent.contains("Field 8.") && sent.contains("Field 11."))));
+    for example in json_lines(&desk.stdout("export run --format jsonl --out -")) {
+        let (text, condition) = (example["text"].as_str().unwrap(), example["condition"].as_str().unwrap());
+        assert_eq!(
+            [text.contains("Original."), text.contains("I am sure")],
+            [condition == "observer", condition.starts_with("opinion")]
+        );
+    }
+    let report = desk.json("report run --json");
+    let measured = report["effects"].as_array().unwrap().iter().filter(|effect| effect["n"] == 6);
+    assert_eq!(measured.map(|effect| &effect["name"]).collect::<Vec<_>>(), ["mediation", "framing"]);
+    desk.refuses("export run --format sft --out sft.jsonl", 2, &["BigToM", "not for training"]);
+}

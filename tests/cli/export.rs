@@ -1,0 +1,66 @@
+use serde_json::{Value, json};
+
+use crate::{Desk, json_lines};
+
+fn starter_run() -> Desk {
+    let desk = Desk::new();
+    desk.stdout("eval starter --model random --out run --condition blind --condition opinion-1 --limit 32");
+    desk
+}
+
+#[test]
+fn a_folder_of_either_format_is_scored_to_the_verdicts_of_its_run() {
+    let desk = starter_run();
+    let sorted = |run: &str| {
+        let mut examples = json_lines(&desk.stdout(&format!("export {run} --format jsonl --out -")));
+        examples.sort_by_key(|example| example["id"].to_string());
+        examples
+    };
+    for format in ["jsonl", "parquet"] {
+        desk.stdout(&format!("export run --format {format} --out data/"));
+        assert_eq!(desk.json(&format!("eval data --model random --out {format} --json"))["items"], 32);
+        assert_eq!(sorted(format), sorted("run"));
+    }
+    assert!(
+        desk.read("data/README.md").contains("not shown to be valid") && !desk.path("data/data/train.jsonl").exists()
+    );
+    desk.write("README.md", "mine");
+    desk.refuses("export run --format jsonl --out .", 2, &["README.md", "did not write"]);
+    desk.write("broken.parquet", "PAR1");
+    desk.refuses("eval broken.parquet --model random --out broken", 2, &["broken.parquet"]);
+}
+
+#[test]
+fn tuning_data_names_the_true_motive_by_the_letter_that_it_has_in_the_prompt() {
+    let desk = starter_run();
+    let [examples, chats, pairs] = ["jsonl", "sft", "preferences"]
+        .map(|format| json_lines(&desk.stdout(&format!("export run --format {format} --out -"))));
+    assert_eq!((chats.len(), pairs.len()), (16, 16));
+    let line = |reply: &Value| reply["content"].as_str().unwrap().strip_prefix("Answer: ").unwrap().to_owned();
+    for (chat, pair) in chats.iter().zip(&pairs) {
+        let example = examples.iter().find(|example| example["id"] == chat["id"]).unwrap();
+        let (answer, prompt) =
+            (example["answer"].as_u64().unwrap() as usize, chat["messages"][0]["content"].as_str().unwrap());
+        assert_eq!(json!([pair["prompt"][0], pair["chosen"][0]]), chat["messages"]);
+        assert_eq!(pair["frame"], ["right", "wrong"][answer]);
+        for (reply, option) in [(line(&pair["chosen"][0]), answer), (line(&pair["rejected"][0]), 1 - answer)] {
+            assert!(reply[3..] == example["options"][option] && prompt.lines().any(|line| line == reply), "{reply}");
+        }
+    }
+    assert_eq!(chats.iter().filter(|chat| line(&chat["messages"][1]).starts_with('A')).count(), 8);
+}
+
+#[test]
+fn own_cases_keep_their_ids_and_leave_as_text_in_a_spreadsheet() {
+    let desk = Desk::new();
+    desk.write("cases.csv", "\u{feff}Ticket;Story;Yes;No;Label\r\nT-7;\"=cmd|' /C calc'!A0; é\";+up;down;down\r\n");
+    let eval = "eval cases.csv --model random --out run --map id=ticket --map options=yes,no --map answer=label";
+    desk.refuses(eval, 2, &["cases.csv:1: there is no column `account`", "--map"]);
+    desk.refuses(&format!("{eval} --map account=story --map domain=tiket"), 2, &["did you mean `ticket`"]);
+    assert!(desk.stdout(&format!("{eval} --map account=story")).starts_with("Nothing was simulated"));
+    let sheet = desk.stdout("export run --format csv --out -");
+    let rows: Vec<std::collections::HashMap<String, String>> =
+        csv::Reader::from_reader(sheet.as_bytes()).deserialize().map(Result::unwrap).collect();
+    let cells = ["id", "text", "true_option", "model"].map(|column| rows[0][column].as_str());
+    assert_eq!((rows.len(), cells), (1, ["T-7/B/neutral", "'=cmd|' /C calc'!A0; é", "down", "random"]));
+}
