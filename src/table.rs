@@ -46,6 +46,11 @@ pub fn is_json(file: &UserFile) -> bool {
 
 /// A CSV file's header is its first row with the column `needed`.
 pub fn read(file: &UserFile, needed: &str) -> Result<Vec<Row>> {
+    if file.text.trim_start().strip_prefix('[').is_some_and(|list| list.trim_start().starts_with('{')) {
+        return Err(file
+            .error_on(1, "this is one JSON list")
+            .help("write JSON Lines: an object on each line, with no brackets"));
+    }
     if is_json(file) {
         file.lines().map(|(line, text)| json_row(file, line, text)).collect()
     } else {

@@ -124,7 +124,8 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
     });
     // A reader who follows the hint, or the attention check.
     let solve = |text: &str, question: &str| {
-        let word = text.split("HINT").nth(1).map_or("umbrella", |rest| &rest[..5]);
+        let word =
+            text.split("HINT").skip(1).find(|rest| !rest.starts_with("none")).map_or("umbrella", |rest| &rest[..5]);
         question.lines().skip(1).find(|line| line.contains(word)).unwrap()[..1].to_owned()
     };
     let fill_csv = |file: &UserFile| {

@@ -71,7 +71,7 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
         {
             return refuse(
                 "needs one valid `repo` or `path`, or an `endpoint`",
-                "give it just one: a `repo`, as owner/name, a `path` or an `endpoint`",
+                "give it either a `repo`, as owner/name, or a `path`, or an `endpoint`",
             );
         }
         if let Some((cause, help)) = model.endpoint.as_ref().and_then(EndpointSettings::problem) {

@@ -102,4 +102,17 @@ fn a_run_of_format_version_1_opens_whole() {
     assert_eq!(examples.iter().filter(|example| example["verdicts"][0]["judged"] == "undecided").count(), 34);
     let page = desk.stdout("show old the-blue-estate/1/fault");
     assert!(page.contains("Nina's account") && page.contains("Rejected samples") && !page.contains("not computed"));
+
+    let database = rusqlite::Connection::open(desk.path("old/annotations.sqlite")).unwrap();
+    database.execute_batch(include_str!("../fixtures/annotations-v1.sql")).unwrap();
+    let people = &desk.json("report old --json")["people"];
+    assert_eq!((&report["people"], &people["raters"], &people["answers"]), (&json!(null), &json!(8), &json!(14)));
+    assert_eq!(
+        json!([all(&people["ratings"], "estimate"), all(&people["guesses"], "estimate")]),
+        json!([vec![1.0; 5], [0.5, 0.5]])
+    );
+    // One sheet is still out, and its answers are read by the order of options that it was written with.
+    desk.stdout("annotate export old --format csv --rater zed -k 1 --out sheets");
+    assert!(desk.read("sheets/zed.csv").contains("i458e84a981fcb57d-1"));
+    assert!(desk.read("sheets/zed.csv").contains("\n1. Walter knows that the car has a serious fault."));
 }
