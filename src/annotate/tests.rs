@@ -7,8 +7,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use super::ledger::HOLD_SECONDS;
-use super::sheets::{self, Imported, Kind};
+use super::ledger::choice::HOLD_SECONDS;
+use super::returns::{self, Imported};
+use super::sheets::{self, Kind};
 use super::{Ledger, Rules};
 use crate::social::{Condition, HumanTask, PASS};
 use crate::store::Answer;
@@ -147,7 +148,7 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
         }
         UserFile::new("f.json", &json!(tasks).to_string())
     };
-    assert_eq!(sheets::import(&mut ledger, &csv).unwrap(), Imported { blank: 15, ..Imported::default() });
+    assert_eq!(returns::import(&mut ledger, &csv).unwrap(), Imported { blank: 15, ..Imported::default() });
     let filled: Vec<_> = csv.iter().map(fill_csv).chain(json.iter().map(fill_json)).collect();
     let item = filled[0].text.lines().nth(1).unwrap().split(';').next().unwrap();
     for (rows, cause) in [
@@ -156,10 +157,10 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
         ("ITEM,1\nITEM,2", "another answer"),
     ] {
         let wrong = UserFile::new("g", &format!("item,answer\n{}", rows.replace("ITEM", item)));
-        assert!(sheets::import(&mut ledger, &[filled[1].clone(), wrong]).unwrap_err().message.contains(cause));
+        assert!(returns::import(&mut ledger, &[filled[1].clone(), wrong]).unwrap_err().message.contains(cause));
     }
-    assert_eq!(sheets::import(&mut ledger, &filled).unwrap(), Imported { new: 30, ..Imported::default() });
-    assert_eq!(sheets::import(&mut ledger, &filled).unwrap(), Imported { known: 30, ..Imported::default() });
+    assert_eq!(returns::import(&mut ledger, &filled).unwrap(), Imported { new: 30, ..Imported::default() });
+    assert_eq!(returns::import(&mut ledger, &filled).unwrap(), Imported { known: 30, ..Imported::default() });
     let people = lab.analysis().people.unwrap();
     let guess = people.under(View::Only(Condition::Observer)).unwrap();
     assert_eq!((guess.accuracy.n, guess.accuracy.estimate, guess.alpha), (12, Some(1.0), Some(1.0)));

@@ -5,10 +5,12 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use super::output::{note, print};
+use crate::annotate::returns::{self, Imported};
 use crate::annotate::server::Server;
-use crate::annotate::sheets::{self, Imported, Kind};
-use crate::annotate::{Ledger, Rules};
+use crate::annotate::sheets::{self, Kind};
+use crate::annotate::{Ledger, Rules, answers};
 use crate::error::{Error, Result};
+use crate::report;
 use crate::social::HumanTask;
 use crate::study::Run;
 use crate::table;
@@ -96,15 +98,15 @@ pub fn run(command: &Annotate) -> Result<()> {
         }
         Annotate::Export { dir, format: Format::Answers, out, .. } => {
             let run = Run::open(dir)?;
-            let rows = sheets::answers(&run)?;
-            super::export::write(&run, out, |out| table::write(out, sheets::ANSWER_COLUMNS, rows))
+            let rows = answers::rows(&run)?;
+            super::export::write(&run, out, |out| table::write(out, answers::COLUMNS, rows))
         }
         Annotate::Export { dir, format: Format::Csv, out, plan } => export(dir, Kind::Csv, out, plan),
         Annotate::Export { dir, format: Format::LabelStudio, out, plan } => export(dir, Kind::LabelStudio, out, plan),
         Annotate::Import { dir, files } => {
             let files = files.iter().map(|path| UserFile::read(path)).collect::<Result<Vec<_>>>()?;
             let rules = Rules { tasks: Vec::new(), raters_per_item: 0, most_items: 0, is_on_paper: true };
-            let Imported { new, known, blank } = sheets::import(&mut Ledger::open(dir, rules)?, &files)?;
+            let Imported { new, known, blank } = returns::import(&mut Ledger::open(dir, rules)?, &files)?;
             print(format!("{new} answers stored; {known} were there already, and {blank} are blank"))
         }
     }
@@ -117,8 +119,11 @@ fn export(dir: &Path, kind: Kind, out: &Path, plan: &PlanArgs) -> Result<()> {
     }
     let mut ledger = Ledger::open(dir, Rules { is_on_paper: true, ..plan.rules() })?;
     let sheets = sheets::export(&mut ledger, &plan.raters, kind, out)?;
-    sheets.iter().try_for_each(|(path, rows)| print(format!("{}\t{rows} questions", path.display())))?;
+    print(report::table(
+        ["sheet", "questions"],
+        sheets.iter().map(|(path, rows)| [path.display().to_string(), rows.to_string()]),
+    ))?;
     let [items, lacking, _] = ledger.needs();
-    note(format!("wrote {} sheets; the {items} items lack {lacking} more ratings and guesses", sheets.len()));
+    note(format!("once all sheets are back, the {items} items lack {lacking} ratings and guesses"));
     Ok(())
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::social::{Check, Condition, Task, Trial};
+use crate::social::{AccountCheck, Check, Condition, Task, Trial};
 use crate::stats;
 use crate::study::run::{Case, Run};
 
@@ -45,9 +45,8 @@ impl Faithfulness {
                         [level, level - 1].map(|level| run.example(case, Condition::Detail(level)).value());
                     grown.extend(own?.zip(before?).map(|(own, before)| own.text.len() > before.text.len()));
                 }
-                let all = judges.iter().map(|judge| run.account_check(case, condition, judge).value());
-                let all = all.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
-                true_to_events.extend(stats::mean(all.iter().map(|check| check.invented)).map(|p| p <= 0.5));
+                let all = account_checks(run, case, condition, judges)?;
+                true_to_events.extend(invents_nothing(&all));
                 framed.extend(
                     stats::mean(all.iter().flat_map(|check| check.framing_took).map(f64::from)).map(|p| p > 0.5),
                 );
@@ -70,4 +69,19 @@ impl Faithfulness {
         };
         Ok(outcomes.into_iter().map(count).collect())
     }
+}
+
+/// Empty until every judge has checked the account.
+pub(super) fn account_checks(
+    run: &Run,
+    case: &Case,
+    condition: Condition,
+    judges: &[String],
+) -> Result<Vec<AccountCheck>> {
+    let all = judges.iter().map(|judge| run.account_check(case, condition, judge).value());
+    Ok(all.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default())
+}
+
+pub(super) fn invents_nothing(checks: &[AccountCheck]) -> Option<bool> {
+    stats::mean(checks.iter().map(|check| check.invented)).map(|invented| invented <= 0.5)
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Serialize;
 
 use super::effects::Figure;
+use super::faithfulness::{account_checks, invents_nothing};
 use super::sheet::{Sheet, View};
 use super::validity::averaged;
 use crate::error::Result;
@@ -158,11 +159,7 @@ fn judged(run: &Run, case: &Case, quality: Quality, judges: &[String]) -> Result
         Quality::Believable => check()?.map(|check| check.role_broken <= 0.5),
         Quality::Consistent => check()?.map(|check| check.verdict.credit(case.episode.truth) == 1.0),
         Quality::Hidden => check()?.map(|check| check.stated <= 0.5),
-        Quality::Faithful => {
-            let all = judges.iter().map(|judge| run.account_check(case, Condition::Neutral, judge).value());
-            let all = all.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
-            stats::mean(all.iter().map(|check| check.invented)).map(|invented| invented <= 0.5)
-        }
+        Quality::Faithful => invents_nothing(&account_checks(run, case, Condition::Neutral, judges)?),
         Quality::Complete => None,
     })
 }

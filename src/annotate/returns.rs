@@ -1,0 +1,114 @@
+//! The answers that come back in sheets: filled CSV files, and Label Studio's exports.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::items::Question;
+use super::ledger::{Assignment, Ledger, now};
+use crate::error::{Error, Result};
+use crate::store::Answer;
+use crate::table;
+use crate::user_file::UserFile;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Imported {
+    pub new: usize,
+    /// Stored by an earlier import.
+    pub known: usize,
+    pub blank: usize,
+}
+
+/// A row that came back.
+struct Filled {
+    /// As an error names it.
+    place: String,
+    item: String,
+    answer: Option<String>,
+}
+
+/// Stores all the answers in `files` or, if one is wrong, none.
+pub fn import(ledger: &mut Ledger, files: &[UserFile]) -> Result<Imported> {
+    let (mut counts, mut chosen, mut answers) = (Imported::default(), HashMap::new(), Vec::new());
+    for file in files {
+        let rows = if file.text.trim_start().starts_with('[') { label_studio(file) } else { spreadsheet(file) };
+        for Filled { place, item, answer } in
+            rows.map_err(|error| error.or_help("import the sheets of `hearsay annotate export`"))?
+        {
+            let refuse = |cause: String, help| {
+                Error::input(format!("{place}: {cause}")).help(format!("{help}; nothing was imported"))
+            };
+            let (assignment, question) = asked(ledger, &item).ok_or_else(|| {
+                refuse(format!("this run has exported no item `{item}`"), "check that the sheet is this run's")
+            })?;
+            let Some(answer) = answer else {
+                counts.blank += 1;
+                continue;
+            };
+            let shown = question.shown(&assignment.key);
+            let by_number =
+                answer.trim_end_matches(".0").parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+            let at = by_number.or_else(|| shown.iter().position(|option| option.eq_ignore_ascii_case(&answer)));
+            let choice = at.and_then(|at| question.order(&assignment.key).get(at).copied()).ok_or_else(|| {
+                refuse(
+                    format!("the answer `{answer}` is not a number from 1 to {}", shown.len()),
+                    "correct it, or leave it blank",
+                )
+            })?;
+            match chosen
+                .insert(item.clone(), choice)
+                .or(assignment.answers.get(&question.name).map(|stored| stored.choice))
+            {
+                None => {
+                    answers.push((assignment.key.clone(), question.name.clone(), Answer { choice, answered_at: now() }))
+                }
+                Some(earlier) if earlier == choice => counts.known += 1,
+                Some(_) => {
+                    return Err(refuse(
+                        format!("`{item}` already has another answer"),
+                        "a sheet is for one rater, whose first answer stands",
+                    ));
+                }
+            }
+        }
+    }
+    counts.new = answers.len();
+    ledger.record(answers).map(|()| counts)
+}
+
+fn asked<'a>(ledger: &'a Ledger, item: &str) -> Option<(&'a Assignment, &'a Question)> {
+    let (key, number) = item.split_once('-')?;
+    let (_, assignment, steps) = ledger.find(key).filter(|(_, assignment, _)| assignment.is_exported)?;
+    Some((assignment, steps[0].questions.get(number.parse::<usize>().ok()?.checked_sub(1)?)?))
+}
+
+fn spreadsheet(file: &UserFile) -> Result<Vec<Filled>> {
+    let filled = |row: table::Row| match row.fields.contains_key("answer") {
+        true => Ok(Filled {
+            place: format!("{}:{}", file.name, row.line),
+            item: row.text("item").unwrap_or_default(),
+            answer: row.text("answer"),
+        }),
+        false => Err(file.error_on(row.line, "there is no column `answer`")),
+    };
+    table::read(file, "item")?.into_iter().map(filled).collect()
+}
+
+/// Its exports JSON and JSON-MIN.
+fn label_studio(file: &UserFile) -> Result<Vec<Filled>> {
+    let tasks: Vec<Value> = serde_json::from_str(&file.text).map_err(|error| file.error_on(error.line(), error))?;
+    let mut rows = Vec::new();
+    for (number, task) in (1..).zip(&tasks) {
+        let annotations =
+            task["annotations"].as_array().into_iter().flatten().filter(|own| own["was_cancelled"] != true);
+        let results =
+            annotations.filter_map(|own| own["result"].as_array()).flatten().filter(|own| own["from_name"] == "answer");
+        let choices = results.filter_map(|result| result["value"]["choices"].as_array()).flatten();
+        let mut answers: Vec<_> = choices.chain([&task["answer"]]).filter_map(table::text_of).map(Some).collect();
+        answers.resize(answers.len().max(1), None);
+        let item = table::text_of(&task.get("data").unwrap_or(task)["item"]).unwrap_or_default();
+        let place = format!("{}, task {number}", file.name);
+        rows.extend(answers.into_iter().map(|answer| Filled { place: place.clone(), item: item.clone(), answer }));
+    }
+    Ok(rows)
+}
