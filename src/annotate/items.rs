@@ -119,7 +119,6 @@ impl Items {
 }
 
 fn guess(name: String, text: String, question: String, options: Vec<String>) -> Step {
-    let text = text.strip_suffix(&question).unwrap_or(&text).trim().into();
     let question = if question.is_empty() { "Which is likeliest?".into() } else { question };
     Step {
         passages: vec![Passage { title: "The story", text }],
@@ -130,7 +129,9 @@ fn guess(name: String, text: String, question: String, options: Vec<String>) -> 
 /// Absent if the run lacks a text that the task needs.
 fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<Option<Vec<Step>>> {
     let (transcript, question) = (&case.episode.transcript, &case.scenario.question);
-    let shown = |condition| run.example(case, condition).value().map(|example| Some(example?.text));
+    // An example ends in its question, which is asked apart or not at all.
+let evidence = |text: &str| text.strip_suffix(&question.text).unwrap_or(text).trim().to_owned();
+let shown = |condition| run.example(case, condition).value().map(|example| Some(evidence(&example?.text)));
     let rating = |passages: [(&'static str, String); 2]| {
         let ask = |quality: Quality| Question {
             name: quality.to_string(),
