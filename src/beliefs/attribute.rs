@@ -1,0 +1,82 @@
+//! The posterior attributor: with hindsight, how far each article explains a record's move.
+//!
+//! A frozen model says whether the article makes the outcome more likely, less likely or neither, and the
+//! realised move picks which of those counts. As the prompt holds no price, one call serves every day that
+//! the article is news on.
+
+use serde::Serialize;
+
+use super::metrics::sign;
+use super::prompts::{self, EFFECTS};
+use super::record::{Attribution, Record};
+use super::sight::{Horizon, Sight};
+use super::watch::Watch;
+use crate::error::{Error, Result};
+use crate::llm::{Llm, Scores};
+
+/// A smaller move is put down to no news, with no call.
+#[derive(Clone, Copy)]
+pub struct Threshold {
+    pub change: f64,
+    /// A record with no z-score passes.
+    pub z_score: Option<f64>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Counts {
+    pub records: usize,
+    /// Records with a large enough move, and news.
+    pub scored: usize,
+    /// Those with a score above 0.
+    pub attributed: usize,
+    pub articles: usize,
+    /// Why each article with a null score has it.
+    #[serde(skip)]
+    pub failures: Vec<String>,
+}
+
+impl Threshold {
+    /// The direction of a large enough move.
+    fn rose(self, record: &Record) -> Option<bool> {
+        // 0.57 - 0.55 is a hair under 0.02.
+        let change = record.change().filter(|change| sign(*change) != 0 && change.abs() + 1e-9 >= self.change)?;
+        self.z_score.zip(record.z_score).is_none_or(|(least, own)| own >= least).then_some(change > 0.0)
+    }
+}
+
+/// Replaces every record's attributions.
+pub fn attribute(records: &mut [Record], llm: &dyn Llm, threshold: Threshold, watch: &Watch) -> Result<Counts> {
+    let moved = |(at, record): (usize, &Record)| {
+        let (rose, sight) = (threshold.rose(record)?, Sight::of(record, Horizon::Nowcast));
+        (!sight.news.is_empty()).then_some((at, rose, sight))
+    };
+    let moves: Vec<_> = records.iter().enumerate().filter_map(moved).collect();
+    let pairs: Vec<_> = moves.iter().flat_map(|own| own.2.news.iter().map(move |seen| (own, seen))).collect();
+    let calls = pairs.iter().map(async |((_, rose, sight), seen)| {
+        let scores = llm.score(prompts::effect(sight, &seen.text)?, EFFECTS.map(String::from).into()).await?;
+        score(&scores, *rose)
+    });
+    let scores = watch.all("attributing", calls)?;
+
+    let mut counts = Counts { records: records.len(), scored: moves.len(), articles: pairs.len(), ..Counts::default() };
+    records.iter_mut().for_each(|record| record.attributions.clear());
+    for (((at, ..), seen), score) in pairs.into_iter().zip(scores) {
+        let record = &mut records[*at];
+        counts.failures.extend(score.as_ref().err().map(|why| format!("{}: article {}: {why}", record.place, seen.index)));
+        record.attributions.push(Attribution { news_idx: seen.index, score: score.ok() });
+    }
+    Ok(Counts { attributed: records.iter().filter(|record| record.is_attributed()).count(), ..counts })
+}
+
+/// How much likelier the realised direction is than the opposite one, in whole percent. The wrong
+/// direction scores 0.
+fn score(scores: &Scores, rose: bool) -> Result<f64> {
+    let (with, against) = if rose { (0, 1) } else { (1, 0) };
+    if scores.logprobs.is_empty() {
+        let written = scores.written.ok_or_else(|| Error::call("the model wrote none of the choices"))?;
+        return Ok(f64::from(written == with));
+    }
+    let peak = scores.logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let masses: Vec<_> = scores.logprobs.iter().map(|logprob| (logprob - peak).exp()).collect();
+    Ok((100.0 * (masses[with] - masses[against]).max(0.0) / masses.iter().sum::<f64>()).round() / 100.0)
+}

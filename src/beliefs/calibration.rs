@@ -1,0 +1,83 @@
+//! What held-out days say about a model's moves: how far to trust them, and how wide an interval must be.
+
+use serde::{Deserialize, Serialize};
+
+use super::metrics::DEAD_BAND;
+use super::sight::Sight;
+use crate::stats;
+
+/// The shares of a model's smallest moves that a shrinkage may drop.
+const DROPPED: [f64; 7] = [0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9];
+
+/// Weights that sum to less than 1 make even a right move too small, so the factor may also stretch.
+const LARGEST_FACTOR: f64 = 3.0;
+
+/// Half a cent. Added to a history's volatility, so that a flat market still gets an interval.
+const CALM: f64 = 0.005;
+
+/// A move smaller than `threshold` becomes none, and a larger one is multiplied by `factor`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shrinkage {
+    pub threshold: f64,
+    pub factor: f64,
+}
+
+pub struct Held {
+    pub day: i64,
+    pub predicted: f64,
+    pub realised: f64,
+}
+
+impl Shrinkage {
+    pub fn apply(self, change: f64) -> f64 {
+        if change.abs() < self.threshold { 0.0 } else { self.factor * change }
+    }
+
+    /// The one that lowers the absolute error most, of those whose gain has a 95% interval above zero.
+    /// If none has, it makes every move none.
+    pub fn fit(held: &[Held]) -> Self {
+        let mut sizes: Vec<_> = held.iter().map(|h| h.predicted.abs()).filter(|size| *size > DEAD_BAND).collect();
+        sizes.sort_by(f64::total_cmp);
+        let paying = DROPPED.iter().filter_map(|share| {
+            let threshold = *sizes.get((share * sizes.len() as f64) as usize)?;
+            let factor = least_error_factor(held.iter().filter(|h| h.predicted.abs() >= threshold))?;
+            let own = Self { threshold, factor: factor.clamp(0.0, LARGEST_FACTOR) };
+            let gains = held.iter().map(|h| (h.day, h.realised.abs() - (own.apply(h.predicted) - h.realised).abs()));
+            let gain = stats::clustered(gains, -1.0..=1.0);
+            gain.mean.zip(gain.ci).filter(|(_, [low, _])| *low > 0.0).map(|(gain, _)| (gain, own))
+        });
+        paying.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, own)| own).unwrap_or_default()
+    }
+}
+
+/// Σ |f·predicted − realised| is least at the median of the ratios, weighted by the predicted sizes.
+fn least_error_factor<'a>(held: impl Iterator<Item = &'a Held>) -> Option<f64> {
+    let mut ratios: Vec<_> = held.map(|h| (h.realised / h.predicted, h.predicted.abs())).collect();
+    ratios.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut left = ratios.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
+    ratios.into_iter().find_map(|(ratio, weight)| {
+        left -= weight;
+        (left <= 0.0).then_some(ratio)
+    })
+}
+
+/// Split conformal prediction: the errors on days that nothing was fitted to, in rising order. Each is in
+/// units of its market's recent volatility, so that a calm market gets a narrow interval.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Errors(Vec<f64>);
+
+impl Errors {
+    pub fn of<'a>(errors: impl Iterator<Item = (&'a Sight, f64)>) -> Self {
+        let mut scaled: Vec<_> = errors.map(|(sight, error)| error.abs() / (sight.volatility() + CALM)).collect();
+        scaled.sort_by(f64::total_cmp);
+        Self(scaled)
+    }
+
+    /// All of 0 to 1, if there are too few errors for the level.
+    pub fn interval(&self, sight: &Sight, price: f64, level: f64) -> [f64; 2] {
+        // The small step keeps 0.9 × 10 from rounding up past 9.
+        let rank = ((self.0.len() + 1) as f64 * level - 1e-9).ceil() as usize;
+        let reach = self.0.get(rank.saturating_sub(1)).map_or(1.0, |error| error * (sight.volatility() + CALM));
+        [(price - reach).max(0.0), (price + reach).min(1.0)]
+    }
+}

@@ -1,0 +1,67 @@
+//! News feeds in JSON Lines or CSV, as one list in the order that it became known.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use serde_json::Value;
+
+use crate::beliefs::record::Article;
+use crate::beliefs::time::{self, Moment};
+use crate::error::Result;
+use crate::table::{self, Row};
+use crate::user_file::UserFile;
+
+const TITLES: [&str; 2] = ["title", "headline"];
+const DESCRIPTIONS: [&str; 5] = ["description", "summary", "text", "body", "content"];
+
+const COLUMNS: &str = "an article needs `title` and `published_at`, and may have `description`, `url` and `source`";
+
+pub struct Feed {
+    pub entries: Vec<Entry>,
+    /// Articles that repeat another's text and time, and were left out.
+    pub duplicates: usize,
+}
+
+pub struct Entry {
+    pub article: Article,
+    pub published: Moment,
+}
+
+impl Feed {
+    pub fn read(files: &[UserFile]) -> Result<Self> {
+        let mut entries = Vec::new();
+        for file in files {
+            entries.extend(read(file).map_err(|error| error.or_help(COLUMNS))?);
+        }
+        let (count, mut seen) = (entries.len(), HashSet::new());
+        entries.retain(|entry| seen.insert((entry.article.text(), entry.published.to_string())));
+        entries.sort_by(|a, b| a.published.known_at().total_cmp(&b.published.known_at()));
+        Ok(Self { duplicates: count - entries.len(), entries })
+    }
+
+    /// The entries that became known after `from`, and no later than `to`.
+    pub fn known_between(&self, from: f64, to: f64) -> Range<usize> {
+        let known_by = |time| self.entries.partition_point(|entry| entry.published.known_at() <= time);
+        known_by(from)..known_by(to)
+    }
+}
+
+fn read(file: &UserFile) -> Result<Vec<Entry>> {
+    let (_, rows) = table::read_headed(file, &TITLES)?;
+    if rows.is_empty() {
+        return Err(file.error_on(1, "there is no article"));
+    }
+    let missing = |row: &Row, name: &str| file.error_on(row.line, format!("this article has no `{name}`"));
+    let dates = rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| missing(row, "published_at"))?)));
+    let entry = |(row, published): (&Row, Moment)| {
+        let kept = |name: &str| Some((name.to_owned(), row.text(name).and(row.fields.get(name).cloned())?));
+        let article = Article {
+            title: row.first_text(&TITLES).ok_or_else(|| missing(row, "title"))?,
+            description: row.first_text(&DESCRIPTIONS).unwrap_or_default(),
+            published_at: Value::String(published.to_string()),
+            others: ["url", "source"].into_iter().filter_map(kept).collect(),
+        };
+        Ok(Entry { article, published })
+    };
+    rows.iter().zip(Moment::column(file, &dates.collect::<Result<Vec<_>>>()?)?).map(entry).collect()
+}

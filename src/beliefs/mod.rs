@@ -1,0 +1,36 @@
+//! The Social World Model: how a market's price, which stands for a public belief, moves after news.
+//!
+//! prices and news ─import→ records ─attribute→ records ─train→ model ─forecast, what-if, evaluate
+
+mod attribute;
+mod backbone;
+mod baselines;
+mod calibration;
+mod card;
+pub mod evaluate;
+mod forecast;
+mod heads;
+pub mod import;
+mod loss;
+mod metrics;
+mod model;
+mod prompts;
+pub mod record;
+mod sight;
+#[cfg(test)]
+mod tests;
+pub mod time;
+pub mod train;
+mod watch;
+mod what_if;
+
+pub use self::attribute::{Threshold, attribute};
+pub use self::backbone::Backbone;
+pub use self::baselines::Given;
+pub use self::card::{Card, Identity, Tune};
+pub use self::forecast::{Forecast, forecast};
+pub use self::metrics::Measure;
+pub use self::model::Model;
+pub use self::sight::{Horizon, notes};
+pub use self::watch::Watch;
+pub use self::what_if::{Situation, what_if};

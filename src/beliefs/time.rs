@@ -1,0 +1,184 @@
+//! Dates and times as feeds and spreadsheets spell them. A time with no zone is UTC.
+
+use std::fmt;
+use std::str::FromStr;
+
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, SecondsFormat};
+
+use crate::error::Result;
+use crate::table::Row;
+use crate::user_file::UserFile;
+
+/// In seconds, as all times here are, from 1970.
+pub const DAY: f64 = 86_400.0;
+
+/// 1973 to 2286. A smaller number is more likely a spreadsheet's day count, or 20240105.
+const UNIX_SECONDS: std::ops::Range<f64> = 1e8..1e10;
+
+/// Columns that say when, with those that cannot be misread first.
+pub const COLUMNS: [&str; 13] = [
+    "published_at", "publishedat", "published", "pubdate",
+    "t", "timestamp_(utc)", "timestamp", "end_period_ts", "datetime", "date_(utc)", "date", "day", "time",
+];
+
+const PLAIN_DATES: [&str; 10] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d %B %Y",
+    "%B %d, %Y",
+    "%B %d %Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%Y%m%d",
+];
+const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"];
+const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"];
+const TIMES: [&str; 5] = ["%H:%M:%S%.f", "%I:%M:%S %p", "%I:%M %p", "%H:%M", "%H%M%S"];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Moment {
+    /// Of the day, if there is no time.
+    pub start: f64,
+    pub has_time: bool,
+}
+
+impl Moment {
+    /// News with only a date may have broken at any time of its day.
+    pub fn known_at(self) -> f64 {
+        if self.has_time { self.start } else { self.start + DAY }
+    }
+
+    /// Each `(line, text)` of one column. Its other dates decide whether 03/04/2024 is in March.
+    pub fn column(file: &UserFile, cells: &[(usize, String)]) -> Result<Vec<Self>> {
+        const HELP: &str = "write it as 2024-03-31, 2024-03-31T14:00:00Z, or Unix seconds";
+        let [months, days] =
+            [MONTH_FIRST, DAY_FIRST].map(|order| cells.iter().map(|(_, text)| parse(text, &order)).collect::<Vec<_>>());
+        let refuse = |at: usize, cause: &str| {
+            let (line, text) = &cells[at];
+            Err(file.error_on(*line, format!("`{text}` {cause}")).help(HELP))
+        };
+        if let Some(at) = (0..cells.len()).find(|at| months[*at].or(days[*at]).is_none()) {
+            return refuse(at, "is not a date");
+        }
+        match [&months, &days].map(|read| read.iter().position(Option::is_none)) {
+            [Some(a), Some(b)] => refuse(a.max(b), "has its day and month in another order than an earlier date"),
+            [Some(_), None] => Ok(days.into_iter().flatten().collect()),
+            [None, None] if let Some(at) = (0..cells.len()).find(|at| months[*at] != days[*at]) => {
+                refuse(at, "could have its day or its month first, and no other date tells which")
+            }
+            [None, _] => Ok(months.into_iter().flatten().collect()),
+        }
+    }
+}
+
+impl FromStr for Moment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse(text, &[]).ok_or_else(|| "expected a date such as 2024-03-31 or 2024-03-31T14:00:00Z".into())
+    }
+}
+
+/// ISO 8601, in which a bare date stays bare.
+impl fmt::Display for Moment {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match DateTime::from_timestamp_micros((self.start * 1e6).round() as i64) {
+            Some(time) if self.has_time => out.write_str(&time.to_rfc3339_opts(SecondsFormat::AutoSi, true)),
+            Some(time) => time.date_naive().fmt(out),
+            None => self.start.fmt(out),
+        }
+    }
+}
+
+/// When a row is from. A date and a time of day may have a column each.
+pub fn cell(row: &Row) -> Option<String> {
+    let (text, time) = (row.first_text(&COLUMNS)?, row.text("time").filter(|time| time_of_day(time).is_some()));
+    Some(time.filter(|_| !text.contains(':') && text.parse::<f64>().is_err()).map_or(text.clone(), |time| format!("{text} {time}")))
+}
+
+pub fn day_of(time: f64) -> i64 {
+    (time / DAY).floor() as i64
+}
+
+pub fn date_of(time: f64) -> String {
+    Moment { start: time, has_time: false }.to_string()
+}
+
+fn parse(text: &str, order: &[&str]) -> Option<Moment> {
+    let (text, at) = (text.trim(), |start| Some(Moment { start, has_time: true }));
+    let number = text.parse::<f64>().ok();
+    if let Some(seconds) = number.into_iter().flat_map(|n| [n, n / 1e3]).find(|n| UNIX_SECONDS.contains(n)) {
+        return at(seconds);
+    }
+    if let Ok(time) = DateTime::parse_from_rfc2822(text) {
+        return at(time.timestamp() as f64);
+    }
+    let read = |format: &&str| {
+        // Without the bound, 03/04/24 would be in the year 24, or the year 3.
+        let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok().filter(|(date, _)| date.year() >= 1900)?;
+        let start = date.and_time(NaiveTime::MIN).and_utc().timestamp() as f64;
+        match rest {
+            "" if number.is_none() || text.len() == 8 => Some(Moment { start, has_time: false }),
+            _ => at(start + time_of_day(rest.strip_prefix(['T', ' ', ','])?.trim())?),
+        }
+    };
+    PLAIN_DATES.iter().chain(order).find_map(read)
+}
+
+/// Seconds after midnight in UTC.
+fn time_of_day(text: &str) -> Option<f64> {
+    TIMES.iter().find_map(|format| {
+        let (time, zone) = NaiveTime::parse_and_remainder(text, format).ok()?;
+        let offset = match zone.trim() {
+            "" | "Z" | "UTC" | "GMT" => 0,
+            zone => DateTime::parse_from_str(&format!("0 {zone}"), "%s %#z").ok()?.offset().local_minus_utc(),
+        };
+        Some((time - NaiveTime::MIN).as_seconds_f64() - f64::from(offset))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn column(texts: &[&str]) -> Result<Vec<String>> {
+        let cells: Vec<_> = (1..).zip(texts.iter().map(ToString::to_string)).collect();
+        Ok(Moment::column(&UserFile::new("f", ""), &cells)?.iter().map(Moment::to_string).collect())
+    }
+
+    #[test]
+    fn spellings_of_one_moment_agree() {
+        for text in ["2024-03-25", "25.03.2024", "March 25, 2024", "25 Mar 2024", "25-Mar-24", "3/25/24", "20240325"] {
+            assert_eq!(column(&[text]).unwrap(), ["2024-03-25"], "{text}");
+        }
+        for text in [
+            "1711375200",
+            "1711375200000",
+            "2024-03-25 14:00",
+            "2024-03-25T16:00:00.000+02:00",
+            "2024-03-25 09:00:00 -0500",
+            "Mon, 25 Mar 2024 14:00:00 GMT",
+            "03-25-2024 2:00 PM",
+            "20240325T140000Z",
+        ] {
+            assert_eq!(column(&[text]).unwrap(), ["2024-03-25T14:00:00Z"], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_column_settles_the_order_of_day_and_month_or_is_refused() {
+        assert_eq!(column(&["03/04/2024", "13/04/2024"]).unwrap()[0], "2024-04-03");
+        assert_eq!(column(&["03/04/2024", "03/14/2024"]).unwrap()[0], "2024-03-04");
+        for (texts, cause) in [
+            (["03/03/2024", "03/04/2024"], "f:2: `03/04/2024` could have"),
+            (["13/04/2024", "04/13/2024"], "f:2: `04/13/2024` has its day and month in another order"),
+            (["2024-02-30", "2024-03-01"], "f:1: `2024-02-30` is not a date"),
+            (["45376", "45377"], "f:1: `45376` is not a date"),
+            (["2024-03-01", "2024-03-01 10:00 EST"], "f:2: `2024-03-01 10:00 EST` is not a date"),
+        ] {
+            assert!(column(&texts).unwrap_err().message.starts_with(cause), "{texts:?}");
+        }
+    }
+}
