@@ -2,6 +2,7 @@
 //! the story. Its interface is the `hearsay` command; docs/architecture.md maps the modules.
 
 mod annotate;
+mod beliefs;
 mod bench;
 mod cli;
 mod endpoint;
@@ -12,6 +13,7 @@ mod llm;
 mod models;
 mod net;
 mod paths;
+mod prompting;
 mod report;
 mod runtime;
 mod social;

@@ -24,21 +24,24 @@ pub fn folder_of(path: &Path) -> &Path {
 /// Replaces a file in a single step, so a reader never meets half of it. Links, pipes and devices are
 /// written through.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let fill = |file: &mut File| {
-        let mut out = BufWriter::new(file);
+    replace_by_path(path, |draft| {
+        let mut out = BufWriter::new(File::create(draft)?);
         write(&mut out).and_then(|()| out.flush())
-    };
+    })
+}
+
+/// The same, for a writer that opens the file itself.
+pub fn replace_by_path(path: &Path, write: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
     let attempt = || -> std::io::Result<()> {
         if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            return fill(&mut File::create(path)?);
+            return write(path);
         }
         fs::create_dir_all(folder_of(path))?;
         // Made by `File`, for the usual permissions.
-        let mut file = tempfile::Builder::new().make_in(folder_of(path), |path| File::create_new(path))?;
-        fill(file.as_file_mut())?;
-        file.as_file().sync_data()?;
-        file.persist(path)?;
-        Ok(())
+        let draft = tempfile::Builder::new().make_in(folder_of(path), |path| File::create_new(path))?.into_temp_path();
+        write(&draft)?;
+        File::options().write(true).open(&draft)?.sync_data()?;
+        Ok(draft.persist(path)?)
     };
     attempt().map_err(|error| Error::writing(path, error))
 }

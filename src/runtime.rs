@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::{self, Endpoint, Key};
-use crate::engine::{Engine, Meter, Options, Precision};
+use crate::engine::{Engine, Meter, Options, Precision, Tunable, Tuning};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
 use crate::models::{Downloads, EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
@@ -99,6 +99,10 @@ impl Runtime {
         let (room, needed) =
             (self.room()?, models.into_iter().map(|model| self.memory_needed(model)).sum::<Option<u64>>());
         Ok(needed.filter(|needed| *needed <= room / 4 * 3).map(|needed| (room - needed) / 4 * 3))
+    }
+
+    pub fn tunable(&self, model: &ModelName, tuning: Tuning, seed: u64) -> Result<Tunable> {
+        Tunable::load(self.engine(model, &self.downloads, None)?.0, tuning, seed)
     }
 
     fn engine(&self, model: &ModelName, downloads: &Downloads, memory: Option<u64>) -> Result<(Engine, ModelFiles)> {

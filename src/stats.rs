@@ -80,6 +80,33 @@ fn interval(clusters: &[Cluster], n: f64, mean: f64, range: &RangeInclusive<f64>
     ([(mean - reach).max(lowest), (mean + reach).min(highest)], 2.0 * student.sf(mean.abs() / error))
 }
 
+/// A smooth `statistic` of sums over `(cluster, terms)` pairs, such as a ratio. It is absent where undefined.
+///
+/// The interval is a t interval on the jackknife that leaves out one cluster at a time.
+pub fn jackknife<K: Ord, const N: usize>(
+    values: impl IntoIterator<Item = (K, [f64; N])>,
+    statistic: impl Fn([f64; N]) -> Option<f64>,
+    range: RangeInclusive<f64>,
+) -> Estimate {
+    let (mut clusters, mut total, mut n) = (BTreeMap::new(), [0.0; N], 0);
+    for (key, terms) in values {
+        for sums in [clusters.entry(key).or_insert([0.0; N]), &mut total] {
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        }
+        n += 1;
+    }
+    let (whole, count) = (statistic(total).filter(|_| n > 0), clusters.len() as f64);
+    let interval = |whole: f64| {
+        let without = |own: &[f64; N]| statistic(std::array::from_fn(|at| total[at] - own[at]));
+        let squares = clusters.values().map(|own| Some((without(own)? - whole).powi(2))).sum::<Option<f64>>()?;
+        let student = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
+        let reach = student.inverse_cdf(1.0 - TAIL) * (squares * (count - 1.0) / count).sqrt();
+        Some([(whole - reach).max(*range.start()), (whole + reach).min(*range.end())])
+    };
+    let ci = whole.filter(|_| clusters.len() >= LEAST_CLUSTERS).and_then(interval);
+    Estimate { mean: whole, ci, p: None, n, clusters: clusters.len() }
+}
+
 /// Holm's correction: taking those below a level as real makes any false claim with at most that chance.
 pub fn holm(p_values: &[f64]) -> Vec<f64> {
     let mut order: Vec<_> = (0..p_values.len()).collect();

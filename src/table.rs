@@ -1,6 +1,7 @@
 //! Rows with named columns: read from CSV or JSON Lines as people save them, and written as CSV that is
 //! safe to open in a spreadsheet.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::Write;
 
@@ -30,6 +31,11 @@ impl Row {
     pub fn text(&self, name: &str) -> Option<String> {
         self.fields.get(name).and_then(text_of)
     }
+
+    /// Of the first of `names` that has any.
+    pub fn first_text(&self, names: &[&str]) -> Option<String> {
+        names.iter().find_map(|name| self.text(name))
+    }
 }
 
 pub fn text_of(value: &Value) -> Option<String> {
@@ -46,16 +52,23 @@ pub fn is_json(file: &UserFile) -> bool {
 
 /// A CSV file's header is its first row with the column `needed`.
 pub fn read(file: &UserFile, needed: &str) -> Result<Vec<Row>> {
+    Ok(read_headed(file, &[needed])?.1)
+}
+
+/// With the headings as they are written. Any one of the columns `needed` marks the header.
+pub fn read_headed(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
     if file.text.trim_start().strip_prefix('[').is_some_and(|list| list.trim_start().starts_with('{')) {
         return Err(file
             .error_on(1, "this is one JSON list")
             .help("write JSON Lines: an object on each line, with no brackets"));
     }
-    if is_json(file) {
-        file.lines().map(|(line, text)| json_row(file, line, text)).collect()
-    } else {
-        csv(file, needed)
+    if !is_json(file) {
+        return csv(file, needed);
     }
+    let rows = file.lines().map(|(line, text)| json_row(file, line, text)).collect::<Result<Vec<_>>>()?;
+    let mut seen = HashSet::new();
+    let headings = rows.iter().flat_map(|row| row.fields.keys()).filter(|name| seen.insert(*name)).cloned().collect();
+    Ok((headings, rows))
 }
 
 pub fn json_row(file: &UserFile, line: usize, text: &str) -> Result<Row> {
@@ -78,17 +91,17 @@ fn row(file: &UserFile, line: usize, named: impl Iterator<Item = (String, Value)
     Ok(Row { line, fields })
 }
 
-fn csv(file: &UserFile, needed: &str) -> Result<Vec<Row>> {
-    let names = |fields: &[String]| fields.iter().map(|name| column(name)).collect::<Vec<_>>();
-    let opening = |delimiter| records(file, delimiter).take(MOST_PREAMBLE + 1).flatten().map(|(_, all)| names(&all));
-    let find =
-        |delimiter| opening(delimiter).enumerate().find(|(_, all)| all.len() > 1 && all.iter().any(|n| n == needed));
+fn csv(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
+    let opening = |delimiter| records(file, delimiter).take(MOST_PREAMBLE + 1).flatten().map(|(_, all)| all);
+    let is_header = |all: &[String]| all.len() > 1 && all.iter().any(|name| needed.contains(&column(name).as_str()));
+    let find = |delimiter| opening(delimiter).enumerate().find(|(_, all)| is_header(all));
     let found = DELIMITERS.into_iter().filter_map(|delimiter| Some((delimiter, find(delimiter)?)));
-    let Some((delimiter, (above, header))) = found.min_by_key(|(_, (above, _))| *above) else {
-        let known: Vec<_> = DELIMITERS.into_iter().flat_map(opening).flatten().collect();
-        let close = did_you_mean(needed, known.iter().map(String::as_str));
+    let Some((delimiter, (above, headings))) = found.min_by_key(|(_, (above, _))| *above) else {
+        let known: Vec<_> = DELIMITERS.into_iter().flat_map(opening).flatten().map(|name| column(&name)).collect();
+        let (needed, close) = (needed[0], did_you_mean(needed[0], known.iter().map(String::as_str)));
         return Err(file.error_on(1, format!("there is no column `{needed}`. {close}").trim_end_matches([' ', '.'])));
     };
+    let header: Vec<_> = headings.iter().map(|name| column(name)).collect();
     let to_row = |record: Result<(usize, Vec<String>)>| {
         let (line, fields) = record?;
         // Spreadsheets leave out empty cells at the end of a row, or add some.
@@ -99,7 +112,7 @@ fn csv(file: &UserFile, needed: &str) -> Result<Vec<Row>> {
         let padded = fields.into_iter().chain(std::iter::repeat(String::new()));
         row(file, line, header.iter().cloned().zip(padded.map(Value::String)))
     };
-    records(file, delimiter).skip(above + 1).map(to_row).collect()
+    Ok((headings, records(file, delimiter).skip(above + 1).map(to_row).collect::<Result<_>>()?))
 }
 
 /// Each record that is not blank, with the line that it starts on.

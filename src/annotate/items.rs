@@ -130,8 +130,8 @@ fn guess(name: String, text: String, question: String, options: Vec<String>) -> 
 fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<Option<Vec<Step>>> {
     let (transcript, question) = (&case.episode.transcript, &case.scenario.question);
     // An example ends in its question, which is asked apart or not at all.
-let evidence = |text: &str| text.strip_suffix(&question.text).unwrap_or(text).trim().to_owned();
-let shown = |condition| run.example(case, condition).value().map(|example| Some(evidence(&example?.text)));
+    let evidence = |text: &str| text.strip_suffix(&question.text).unwrap_or(text).trim().to_owned();
+    let shown = |condition| run.example(case, condition).value().map(|example| Some(evidence(&example?.text)));
     let rating = |passages: [(&'static str, String); 2]| {
         let ask = |quality: Quality| Question {
             name: quality.to_string(),

@@ -62,7 +62,9 @@ pub fn attribute(records: &mut [Record], llm: &dyn Llm, threshold: Threshold, wa
     records.iter_mut().for_each(|record| record.attributions.clear());
     for (((at, ..), seen), score) in pairs.into_iter().zip(scores) {
         let record = &mut records[*at];
-        counts.failures.extend(score.as_ref().err().map(|why| format!("{}: article {}: {why}", record.place, seen.index)));
+        counts
+            .failures
+            .extend(score.as_ref().err().map(|why| format!("{}: article {}: {why}", record.place, seen.index)));
         record.attributions.push(Attribution { news_idx: seen.index, score: score.ok() });
     }
     Ok(Counts { attributed: records.iter().filter(|record| record.is_attributed()).count(), ..counts })

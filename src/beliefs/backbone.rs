@@ -72,7 +72,9 @@ impl<'a> Backbone<'a> {
             Kind::Tuned(model) => new.map(|prompt| model.check(prompt)).collect(),
         };
         match origins.iter().zip(outcomes).find_map(|(place, outcome)| Some((place, outcome.err()?))) {
-            Some((place, why)) => Err(Error::input(format!("{place}: {why}")).help("shorten its description or its articles")),
+            Some((place, why)) => {
+                Err(Error::input(format!("{place}: {why}")).help("shorten its description or its articles"))
+            }
             None => Ok(all),
         }
     }
@@ -80,7 +82,9 @@ impl<'a> Backbone<'a> {
     /// `[rows, hidden]`, with no gradient.
     pub(super) fn states(&mut self, rows: &[usize]) -> Result<Tensor> {
         match &mut self.model {
-            Kind::Frozen(_, states) => Ok(Tensor::new(rows.iter().map(|row| states[*row].as_slice()).collect::<Vec<_>>(), &Device::Cpu)?),
+            Kind::Frozen(_, states) => {
+                Ok(Tensor::new(rows.iter().map(|row| states[*row].as_slice()).collect::<Vec<_>>(), &Device::Cpu)?)
+            }
             Kind::Tuned(model) => model.states(&rows.iter().map(|row| &self.prompts[*row]).collect::<Vec<_>>()),
         }
     }
@@ -99,7 +103,9 @@ impl<'a> Backbone<'a> {
     ) -> Result<()> {
         match &mut self.model {
             Kind::Frozen(..) => collect(loss(&self.states(rows)?)?.backward()?),
-            Kind::Tuned(model) => model.backward(&rows.iter().map(|row| &self.prompts[*row]).collect::<Vec<_>>(), loss, collect),
+            Kind::Tuned(model) => {
+                model.backward(&rows.iter().map(|row| &self.prompts[*row]).collect::<Vec<_>>(), loss, collect)
+            }
         }
     }
 }

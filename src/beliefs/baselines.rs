@@ -37,7 +37,10 @@ impl Rules {
         let [aa, ab, bb] = [(0, 0), (0, 1), (1, 1)].map(|(i, j)| total(&|sight, _| lags(sight)[i] * lags(sight)[j]));
         let [ay, by] = [0, 1].map(|i| total(&|sight, change| lags(sight)[i] * change));
         let (aa, bb) = (aa + RIDGE, bb + RIDGE);
-        Self { smoothing, autoregression: [bb * ay - ab * by, aa * by - ab * ay].map(|part| part / (aa * bb - ab * ab)) }
+        Self {
+            smoothing,
+            autoregression: [bb * ay - ab * by, aa * by - ab * ay].map(|part| part / (aa * bb - ab * ab)),
+        }
     }
 
     /// Each rule's name and move.
@@ -82,7 +85,8 @@ impl Given {
         const COLUMNS: &str = "each row needs `market_id`, the target's time in `t` or `date`, and the forecast in `p`";
         let rows = table::read(file, "market_id").map_err(|error| error.or_help(COLUMNS))?;
         let refuse = |row: &Row, cause: &str| file.error_on(row.line, cause).help(COLUMNS);
-        let dates = rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| refuse(row, "there is no time"))?)));
+        let dates =
+            rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| refuse(row, "there is no time"))?)));
         let mut prices = HashMap::new();
         for (row, moment) in rows.iter().zip(Moment::column(file, &dates.collect::<Result<Vec<_>>>()?)?) {
             let market = row.text("market_id").ok_or_else(|| refuse(row, "there is no `market_id`"))?;

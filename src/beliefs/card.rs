@@ -99,13 +99,16 @@ impl Card {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE);
         let bytes = std::fs::read(&path).map_err(|e| {
-            Error::in_file(&path, e).help("name a folder that `hearsay beliefs train` has finished; the same command resumes it")
+            Error::in_file(&path, e)
+                .help("name a folder that `hearsay beliefs train` has finished; the same command resumes it")
         })?;
         let damaged = |e| Error::in_file(&path, format!("the file is damaged: {e}")).help("delete it, and train again");
         let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
         match json["version"].as_u64().filter(|version| *version != u64::from(VERSION)) {
-            Some(other) => Err(Error::in_file(&path, format!("format version {other} is not one that this hearsay reads"))
-                .help("a newer model needs a newer hearsay")),
+            Some(other) => {
+                Err(Error::in_file(&path, format!("format version {other} is not one that this hearsay reads"))
+                    .help("a newer model needs a newer hearsay"))
+            }
             None => serde_json::from_value(json).map_err(damaged),
         }
     }

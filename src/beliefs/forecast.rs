@@ -42,13 +42,25 @@ pub struct Weighed {
     pub change: f64,
 }
 
-pub fn forecast(model: &mut Model, card: &Card, records: &[&Record], horizon: Horizon, level: f64, watch: &Watch) -> Result<Vec<Forecast>> {
+pub fn forecast(
+    model: &mut Model,
+    card: &Card,
+    records: &[&Record],
+    horizon: Horizon,
+    level: f64,
+    watch: &Watch,
+) -> Result<Vec<Forecast>> {
     let read = read(model, records, horizon, watch)?;
     Ok(records.iter().zip(&read).map(|(record, own)| Forecast::of(record, horizon, own, card, level)).collect())
 }
 
 /// What the model sees of each record, and makes of it.
-pub(super) fn read(model: &mut Model, records: &[&Record], horizon: Horizon, watch: &Watch) -> Result<Vec<(Sight, Reading)>> {
+pub(super) fn read(
+    model: &mut Model,
+    records: &[&Record],
+    horizon: Horizon,
+    watch: &Watch,
+) -> Result<Vec<(Sight, Reading)>> {
     let sights: Vec<_> = records.iter().map(|record| Sight::of(record, horizon)).collect();
     let placed: Vec<_> = records.iter().map(|record| record.place.as_str()).zip(&sights).collect();
     let readings = model.read_all(&placed, watch)?;
@@ -57,7 +69,13 @@ pub(super) fn read(model: &mut Model, records: &[&Record], horizon: Horizon, wat
 
 impl Forecast {
     /// `record` gives only the names of things.
-    pub(super) fn of(record: &Record, horizon: Horizon, (sight, reading): &(Sight, Reading), card: &Card, level: f64) -> Self {
+    pub(super) fn of(
+        record: &Record,
+        horizon: Horizon,
+        (sight, reading): &(Sight, Reading),
+        card: &Card,
+        level: f64,
+    ) -> Self {
         let (fit, last) = (card.fit(horizon), sight.last().p);
         let change = sight.possible(fit.shrinkage.apply(reading.change()));
         let weighed = sight.news.iter().zip(1..).map(|(seen, row)| Weighed {

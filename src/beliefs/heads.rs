@@ -61,14 +61,23 @@ impl Heads {
         let mut tensors = vec![(CENTRE.to_owned(), centre), (GAIN.to_owned(), gain)];
 
         let (mut rng, widths) = (ChaCha8Rng::seed_from_u64(seed), [hidden + FACTS, 256.max(hidden / 4), 64, 1]);
-        for (head, (layer, &[inputs, outputs])) in HEADS.iter().flat_map(|head| widths.array_windows().enumerate().map(move |own| (head, own))) {
+        for (head, (layer, &[inputs, outputs])) in
+            HEADS.iter().flat_map(|head| widths.array_windows().enumerate().map(move |own| (head, own)))
+        {
             // The last layer starts at zero: even odds, and no move.
             let reach = if outputs == 1 { 0.0 } else { (inputs as f32).sqrt().recip() };
             let values = (0..outputs * inputs).map(|_| reach * rng.random_range(-1.0..1.0));
-            tensors.push((format!("{head}{layer}.weight"), Tensor::from_iter(values, device)?.reshape((outputs, inputs))?));
+            tensors.push((
+                format!("{head}{layer}.weight"),
+                Tensor::from_iter(values, device)?.reshape((outputs, inputs))?,
+            ));
             tensors.push((format!("{head}{layer}.bias"), Tensor::zeros(outputs, DType::F32, device)?));
         }
-        tensors.into_iter().map(|(name, tensor)| Ok((name, Var::from_tensor(&tensor)?))).collect::<Result<_>>().map(Self)
+        tensors
+            .into_iter()
+            .map(|(name, tensor)| Ok((name, Var::from_tensor(&tensor)?)))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     /// Of the right shapes, to load stored values into.

@@ -52,7 +52,10 @@ impl Metrics {
         let moments = |&Outcome { cluster, predicted: x, realised: y }| (cluster, [1.0, x, y, x * x, y * y, x * y]);
         let pearson = |[n, x, y, xx, yy, xy]: [f64; 6]| {
             let spreads = [xx - x * x / n, yy - y * y / n];
-            spreads.iter().all(|spread| *spread > NO_SPREAD).then(|| (xy - x * y / n) / (spreads[0] * spreads[1]).sqrt())
+            spreads
+                .iter()
+                .all(|spread| *spread > NO_SPREAD)
+                .then(|| (xy - x * y / n) / (spreads[0] * spreads[1]).sqrt())
         };
         let sizes = outcomes.iter().map(|o| (o.cluster, [error(o), o.realised.abs()]));
         Self {
@@ -60,7 +63,8 @@ impl Metrics {
             mae: stats::clustered(outcomes.iter().map(|o| (o.cluster, error(o))), 0.0..=1.0).into(),
             mase: stats::jackknife(sizes, ratio, 0.0..=f64::INFINITY).into(),
             correlation: stats::jackknife(outcomes.iter().map(moments), pearson, -1.0..=1.0).into(),
-            direction: stats::clustered(outcomes.iter().filter(|o| sign(o.realised) != 0).map(agrees), 0.0..=1.0).into(),
+            direction: stats::clustered(outcomes.iter().filter(|o| sign(o.realised) != 0).map(agrees), 0.0..=1.0)
+                .into(),
         }
     }
 }

@@ -55,7 +55,8 @@ impl<'a> Model<'a> {
         }
         let stored = candle_core::safetensors::load(&path, &Device::Cpu)?;
         let hidden = stored.values().any(|tensor| tensor.dims() == [1, card.hidden]).then_some(card.hidden);
-        let heads = Heads::blank(hidden.ok_or_else(|| unfit("model.json has another `hidden`".into()))?, &backbone.device())?;
+        let heads =
+            Heads::blank(hidden.ok_or_else(|| unfit("model.json has another `hidden`".into()))?, &backbone.device())?;
         let model = Self { backbone, heads, unit: card.unit };
         model.set(&stored, "").map_err(|error| unfit(error.message))?;
         Ok(model)
@@ -63,7 +64,10 @@ impl<'a> Model<'a> {
 
     /// Gives the file's hash.
     pub(super) fn save(&self, folder: &Path) -> Result<String> {
-        save(&self.parameters().into_iter().map(|(name, value)| (name, value.into_inner())).collect(), &folder.join(WEIGHTS))?;
+        save(
+            &self.parameters().into_iter().map(|(name, value)| (name, value.into_inner())).collect(),
+            &folder.join(WEIGHTS),
+        )?;
         blake3_of(&folder.join(WEIGHTS))
     }
 
@@ -74,7 +78,8 @@ impl<'a> Model<'a> {
     /// Each parameter takes the value that `values` has under `prefix` and its name.
     pub(super) fn set(&self, values: &Tensors, prefix: &str) -> Result<()> {
         self.parameters().iter().try_for_each(|(name, parameter)| {
-            let value = values.get(&format!("{prefix}{name}")).ok_or_else(|| Error::input(format!("`{name}` is missing")))?;
+            let value =
+                values.get(&format!("{prefix}{name}")).ok_or_else(|| Error::input(format!("`{name}` is missing")))?;
             Ok(parameter.set(&value.to_device(parameter.device())?)?)
         })
     }
@@ -93,10 +98,13 @@ impl<'a> Model<'a> {
     /// One sight at a time, so that no other can reach even the last bits.
     fn read(&mut self, sight: &Sight, rows: &Rows) -> Result<Reading> {
         let [logits, moves] = self.heads.forward(&self.backbone.states(rows)?, &facts(sight, self.unit))?;
-        let weights: Vec<_> = log_prior(&logits)?.to_vec1::<f32>()?.into_iter().map(|log| f64::from(log).exp()).collect();
+        let weights: Vec<_> =
+            log_prior(&logits)?.to_vec1::<f32>()?.into_iter().map(|log| f64::from(log).exp()).collect();
         let moves = moves.to_vec1::<f32>()?;
         if !weights.iter().all(|weight| weight.is_finite()) || !moves.iter().all(|change| change.is_finite()) {
-            return Err(Error::failure("the model's outputs are not finite").help("train again, at a lower --learning-rate"));
+            return Err(
+                Error::failure("the model's outputs are not finite").help("train again, at a lower --learning-rate")
+            );
         }
         let moves = moves[1..].iter().map(|change| sight.possible(self.unit * f64::from(*change)));
         Ok(Reading { weights, moves: [0.0].into_iter().chain(moves).collect() })

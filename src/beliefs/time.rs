@@ -17,8 +17,19 @@ const UNIX_SECONDS: std::ops::Range<f64> = 1e8..1e10;
 
 /// Columns that say when, with those that cannot be misread first.
 pub const COLUMNS: [&str; 13] = [
-    "published_at", "publishedat", "published", "pubdate",
-    "t", "timestamp_(utc)", "timestamp", "end_period_ts", "datetime", "date_(utc)", "date", "day", "time",
+    "published_at",
+    "publishedat",
+    "published",
+    "pubdate",
+    "t",
+    "timestamp_(utc)",
+    "timestamp",
+    "end_period_ts",
+    "datetime",
+    "date_(utc)",
+    "date",
+    "day",
+    "time",
 ];
 
 const PLAIN_DATES: [&str; 10] = [
@@ -95,7 +106,10 @@ impl fmt::Display for Moment {
 /// When a row is from. A date and a time of day may have a column each.
 pub fn cell(row: &Row) -> Option<String> {
     let (text, time) = (row.first_text(&COLUMNS)?, row.text("time").filter(|time| time_of_day(time).is_some()));
-    Some(time.filter(|_| !text.contains(':') && text.parse::<f64>().is_err()).map_or(text.clone(), |time| format!("{text} {time}")))
+    Some(
+        time.filter(|_| !text.contains(':') && text.parse::<f64>().is_err())
+            .map_or(text.clone(), |time| format!("{text} {time}")),
+    )
 }
 
 pub fn day_of(time: f64) -> i64 {

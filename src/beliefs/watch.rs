@@ -30,7 +30,11 @@ impl Watch<'_> {
     }
 
     /// Each call's own outcome, in order. Only a failure of the model as a whole ends them all.
-    pub(super) fn all<T>(&self, label: &str, calls: impl ExactSizeIterator<Item: Future<Output = Result<T>>>) -> Result<Vec<Result<T>>> {
+    pub(super) fn all<T>(
+        &self,
+        label: &str,
+        calls: impl ExactSizeIterator<Item: Future<Output = Result<T>>>,
+    ) -> Result<Vec<Result<T>>> {
         let _shown = (self.stage)(label, calls.len());
         let outcomes = stream::iter(calls).buffered(self.in_flight).map(|outcome| match outcome {
             Err(error) if error.kind != Kind::Call => Err(error),

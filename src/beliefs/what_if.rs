@@ -49,7 +49,13 @@ pub struct Day {
 /// One event happens on each of the first days. On its own day an event is taken to be what moves the price,
 /// by its μ. On a day with none, the earlier ones are old news, and count by their weights: their whole
 /// move again would compound one event into several.
-pub fn what_if(model: &mut Model, Situation(mut sight): Situation, events: &[String], days: usize, watch: &Watch) -> Result<Path> {
+pub fn what_if(
+    model: &mut Model,
+    Situation(mut sight): Situation,
+    events: &[String],
+    days: usize,
+    watch: &Watch,
+) -> Result<Path> {
     let mut path = Path { question: sight.question.clone(), last: sight.last().p, days: Vec::new() };
     for day in 0..days.max(events.len()) {
         let event = events.get(day);
@@ -58,7 +64,13 @@ pub fn what_if(model: &mut Model, Situation(mut sight): Situation, events: &[Str
         let own = event.map(|_| sight.news.len());
         let change = own.map_or_else(|| reading.change(), |row| reading.moves[row]);
         let next = Point { t: sight.last().t + DAY, p: sight.last().p + change };
-        path.days.push(Day { day: day + 1, event: event.cloned(), weight: own.map(|row| reading.weights[row]), change, p: next.p });
+        path.days.push(Day {
+            day: day + 1,
+            event: event.cloned(),
+            weight: own.map(|row| reading.weights[row]),
+            change,
+            p: next.p,
+        });
 
         sight.history.push(next);
         // An event is placed in the middle of its day.

@@ -1,6 +1,7 @@
 //! The command line: arguments, progress and printing.
 
 mod annotate;
+mod beliefs;
 mod bench;
 mod compare;
 mod doctor;
@@ -42,6 +43,9 @@ enum Command {
     /// Have people rate the simulations and guess the motives
     #[command(subcommand)]
     Annotate(annotate::Annotate),
+    /// Forecast and explain how prediction markets move after news
+    #[command(subcommand)]
+    Beliefs(beliefs::Beliefs),
     /// Generate, score choices or embed, for a file of requests
     Infer(infer::Args),
     /// List, download, check and bundle models
@@ -67,6 +71,7 @@ pub fn main() -> ExitCode {
         Command::Show(args) => report::show(&args),
         Command::Export(args) => export::run(&args),
         Command::Annotate(command) => annotate::run(&command),
+        Command::Beliefs(command) => beliefs::run(&command),
         Command::Infer(args) => infer::run(&args),
         Command::Models(args) => models::run(&args),
         Command::Scenarios(command) => scenarios::run(&command),

@@ -32,6 +32,16 @@ pub trait Backend {
     /// Stacks `[outputs, inputs]` weights, so projections of one input are one product.
     fn matrix(&self, parts: &[Weight]) -> Result<Self::Matrix>;
 
+    /// Each loaded matrix passes through here, under the name of its first part. Training makes parameters of them.
+    fn adopt_matrix(&self, _name: &str, matrix: Self::Matrix) -> Result<Self::Matrix> {
+        Ok(matrix)
+    }
+
+    /// The same for norms and biases.
+    fn adopt_vector(&self, _name: &str, vector: Tensor) -> Result<Tensor> {
+        Ok(vector)
+    }
+
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<Self::KvLayer>;
 
     fn step(&self, batch: &Batch, config: &Config) -> Result<Self::Step>;

@@ -47,13 +47,16 @@ impl<B: Backend> Decoder<B> {
         let (device, dtype) = backend.placement();
         let vector = |parts: &[Part], offset: f32| -> Result<_> {
             let values = parts.iter().map(|part| get(part)?.to_f32()).collect::<Result<Vec<_>>>()?.concat();
-            Ok(Tensor::from_iter(values.into_iter().map(|value| value + offset), device)?.to_dtype(dtype)?)
+            let vector = Tensor::from_iter(values.into_iter().map(|value| value + offset), device)?;
+            backend.adopt_vector(&parts[0].name, vector.to_dtype(dtype)?)
         };
         let norm = |part: Part| vector(&[part], config.architecture.norms_add_one.into());
         let norms = |[before, after]: [Option<Part>; 2]| -> Result<_> {
             Ok([before.map(norm).transpose()?, after.map(norm).transpose()?])
         };
-        let matrix = |parts: &[Part]| backend.matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?);
+        let matrix = |parts: &[Part]| {
+            backend.adopt_matrix(&parts[0].name, backend.matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?)?)
+        };
         let layer = |(parts, layer): (LayerLayout, &LayerConfig)| {
             let attention = Attention {
                 qkv: matrix(&parts.qkv)?,
@@ -89,6 +92,20 @@ impl<B: Backend> Decoder<B> {
     }
 
     fn step(&mut self, batch: &Batch, wishes: &[Wish]) -> Result<Vec<Reading>> {
+        let Some(states) = self.states(batch)? else { return Ok(Vec::new()) };
+        let Self { backend, config, .. } = &*self;
+        let logits = backend.linear(&states, self.head.as_ref().unwrap_or(&self.embedding))?;
+        let mut readings = timed(Phase::Sampling, || backend.read(&scaled(logits, config.logit_scale)?, wishes))?;
+        for (row, reading) in readings.iter_mut().enumerate() {
+            if let Reading::State(state) = reading {
+                *state = states.get(row)?.to_dtype(DType::F32)?.to_vec1()?;
+            }
+        }
+        Ok(readings)
+    }
+
+    /// `[outputs, hidden]`, after the final norm. Absent if the batch has no outputs.
+    pub fn states(&mut self, batch: &Batch) -> Result<Option<Tensor>> {
         let Self { backend, config, .. } = self;
         let step = backend.step(batch, config)?;
         let x = scaled(backend.rows(&self.embedding, &batch.tokens)?, config.embedding_scale)?;
@@ -99,7 +116,7 @@ impl<B: Backend> Decoder<B> {
             if index + 1 == config.layers.len() {
                 // Every key and value is stored now; only the wanted rows need to go on.
                 if batch.outputs.is_empty() {
-                    return Ok(Vec::new());
+                    return Ok(None);
                 }
                 let wanted = Tensor::new(batch.outputs.as_slice(), mixed.device())?;
                 (stream.x, mixed) = (stream.x.index_select(&wanted, 0)?, mixed.contiguous()?.index_select(&wanted, 0)?);
@@ -108,15 +125,7 @@ impl<B: Backend> Decoder<B> {
             let input = stream.read(mlp_norms[0].as_ref())?;
             stream.write(mlp.forward(backend, &input)?, mlp_norms[1].as_ref())?;
         }
-        let states = stream.read(Some(&self.final_norm))?;
-        let logits = backend.linear(&states, self.head.as_ref().unwrap_or(&self.embedding))?;
-        let mut readings = timed(Phase::Sampling, || backend.read(&scaled(logits, config.logit_scale)?, wishes))?;
-        for (row, reading) in readings.iter_mut().enumerate() {
-            if let Reading::State(state) = reading {
-                *state = states.get(row)?.to_dtype(DType::F32)?.to_vec1()?;
-            }
-        }
-        Ok(readings)
+        stream.read(Some(&self.final_norm)).map(Some)
     }
 }
 

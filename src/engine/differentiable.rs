@@ -13,7 +13,7 @@ use candle_core::{CpuStorage, CudaStorage, CustomOp2, DType, Device, Layout, Met
 use super::backend::Backend;
 use super::batch::Batch;
 use super::config::{Activation, Config, Heads, Span};
-use super::self_check::random;
+use super::self_check::{random, seed_of};
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
@@ -24,7 +24,9 @@ pub type Parameters = BTreeMap<String, Var>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tuning {
     /// A low-rank addition to every projection.
-    Lora { rank: usize },
+    Lora {
+        rank: usize,
+    },
     Full,
 }
 
@@ -90,10 +92,11 @@ impl Backend for Differentiable {
             Tuning::Lora { rank } => rank,
         };
         let ((outputs, inputs), name) = (weight.dims2()?, name.trim_end_matches(".weight"));
-        let seed = self.seed ^ u64::from_le_bytes(blake3::hash(name.as_bytes()).as_bytes().as_chunks().0[0]);
+        let seed = self.seed ^ seed_of(name);
         let down = Tensor::from_vec(random(rank * inputs, seed), (rank, inputs), &self.device)?;
         let down = self.parameter(&format!("{name}.lora_a"), &(down / (inputs as f64).sqrt())?)?;
-        let up = self.parameter(&format!("{name}.lora_b"), &Tensor::zeros((outputs, rank), DType::F32, &self.device)?)?;
+        let up =
+            self.parameter(&format!("{name}.lora_b"), &Tensor::zeros((outputs, rank), DType::F32, &self.device)?)?;
         Ok(Matrix { weight, lora: Some([down, up]) })
     }
 
@@ -110,7 +113,8 @@ impl Backend for Differentiable {
         let upload = |values| Tensor::from_vec(values, (tokens, config.heads.dim / 2), &self.device);
         let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
         let angles = rotations.map(|turn| Ok([upload(turn.cos)?, upload(turn.sin)?])).collect::<Result<_>>()?;
-        let chunks = batch.chunks.iter().enumerate().flat_map(|(number, chunk)| chunk.rows.clone().map(move |_| number));
+        let chunks =
+            batch.chunks.iter().enumerate().flat_map(|(number, chunk)| chunk.rows.clone().map(move |_| number));
         let places: Vec<_> = chunks.zip(batch.positions()).collect();
         let mask = |window: usize| -> Result<_> {
             let row = |&(chunk, query): &(usize, usize)| {
@@ -155,13 +159,15 @@ impl Backend for Differentiable {
         let unrotated = qkv.narrow(0, 0, heads.query + heads.kv)?.unsqueeze(0)?;
         let rotated = candle_nn::rotary_emb::rope_slow(&unrotated, cos, sin)?.squeeze(0)?.contiguous()?;
         let queries = (rotated.narrow(0, 0, heads.query)? * f64::from(heads.scale))?;
-        let (keys, values) = (rotated.narrow(0, heads.query, heads.kv)?, qkv.narrow(0, heads.query + heads.kv, heads.kv)?);
+        let (keys, values) =
+            (rotated.narrow(0, heads.query, heads.kv)?, qkv.narrow(0, heads.query + heads.kv, heads.kv)?);
 
         let scores = queries.reshape((heads.kv, (), heads.dim))?.matmul(&keys.t()?)?;
         let scores = scores.reshape((heads.query, tokens, tokens))?.broadcast_add(&step.masks[&span.window])?;
         // The softmax is divided through after the product, where the tensor is smaller.
         let weights = scores.broadcast_sub(&scores.detach().max_keepdim(2)?)?.exp()?;
-        let mixed = weights.reshape((heads.kv, (), tokens))?.matmul(&values)?.reshape((heads.query, tokens, heads.dim))?;
+        let mixed =
+            weights.reshape((heads.kv, (), tokens))?.matmul(&values)?.reshape((heads.query, tokens, heads.dim))?;
         Ok(mixed.broadcast_div(&weights.sum_keepdim(2)?)?.transpose(0, 1)?.reshape((tokens, ()))?)
     }
 }
@@ -189,11 +195,23 @@ impl CustomOp2 for FrozenProduct {
         copied(product, layout)
     }
 
-    fn metal_fwd(&self, _: &MetalStorage, _: &Layout, product: &MetalStorage, layout: &Layout) -> Forward<MetalStorage> {
+    fn metal_fwd(
+        &self,
+        _: &MetalStorage,
+        _: &Layout,
+        product: &MetalStorage,
+        layout: &Layout,
+    ) -> Forward<MetalStorage> {
         copied(product, layout)
     }
 
-    fn bwd(&self, _: &Tensor, _: &Tensor, _: &Tensor, grad: &Tensor) -> candle_core::Result<(Option<Tensor>, Option<Tensor>)> {
+    fn bwd(
+        &self,
+        _: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
+        grad: &Tensor,
+    ) -> candle_core::Result<(Option<Tensor>, Option<Tensor>)> {
         Ok((Some(grad.contiguous()?.matmul(&self.0)?), None))
     }
 }

@@ -23,7 +23,8 @@ pub struct Encoder {
 impl Encoder {
     pub fn load(files: &ModelFiles, kernels: &Kernels) -> Result<Self> {
         let refuse = |cause: String| {
-            Error::in_file(&files.config_path(), cause).help("name a BERT model, such as sentence-transformers/all-MiniLM-L6-v2")
+            Error::in_file(&files.config_path(), cause)
+                .help("name a BERT model, such as sentence-transformers/all-MiniLM-L6-v2")
         };
         let config = files.config()?;
         if config["model_type"] != "bert" {
@@ -41,7 +42,10 @@ impl Encoder {
         let path = files.folder.join(TOKENIZER);
         let mut tokenizer = Tokenizer::from_file(&path).map_err(|e| damaged(&path, e))?;
         let limit = TruncationParams { max_length: config.max_position_embeddings, ..TruncationParams::default() };
-        tokenizer.with_padding(Some(PaddingParams::default())).with_truncation(Some(limit)).map_err(|e| damaged(&path, e))?;
+        tokenizer
+            .with_padding(Some(PaddingParams::default()))
+            .with_truncation(Some(limit))
+            .map_err(|e| damaged(&path, e))?;
         tokenizer.set_encode_special_tokens(true);
         let pooling = Some(files.folder.join(POOLING)).filter(|path| path.exists());
         let pooling = pooling.map(|path| read_json::<Value>(&path)).transpose()?.unwrap_or_default();

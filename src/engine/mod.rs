@@ -8,6 +8,8 @@ mod config;
 mod cpu;
 mod decoder;
 mod device;
+mod differentiable;
+mod encoder;
 #[cfg(any(feature = "cuda", feature = "metal", all(test, target_os = "linux")))]
 mod fused;
 mod layout;
@@ -26,6 +28,7 @@ mod self_check;
 mod task;
 #[cfg(test)]
 mod tests;
+mod tunable;
 mod worker;
 
 use std::cell::OnceCell;
@@ -36,9 +39,12 @@ use futures::future::try_join_all;
 
 pub use self::cpu::Peaks;
 pub use self::device::{DeviceChoice, KernelGroup, Kernels, check_in_child, devices, driver_needed};
+pub use self::differentiable::{Parameters, Tuning};
+pub use self::encoder::Encoder;
 pub use self::meter::{Meter, Phase, Totals};
 pub use self::options::{Options, Precision};
 use self::task::{Generate, LastState, Likelihoods, Reader};
+pub use self::tunable::Tunable;
 use self::worker::{Blueprint, Job, Worker};
 use crate::error::{Error, Result};
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};

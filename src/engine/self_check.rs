@@ -70,18 +70,22 @@ pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -
     compare_sampling(&backend())
 }
 
-fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
-    let weight = |part: &Part| {
-        let seed = u64::from_le_bytes(blake3::hash(part.name.as_bytes()).as_bytes().as_chunks().0[0]);
-        let (centre, spread) = match part.shape[..] {
-            [_, inputs] => (0.0, 2.0 / (inputs as f32).sqrt()),
-            _ => (f32::from(!config.architecture.norms_add_one), 0.2),
-        };
-        let values = random(part.shape.iter().product(), seed).into_iter();
-        let bytes: Vec<_> =
-            values.flat_map(|value| half::bf16::from_f32(centre + spread * value).to_le_bytes()).collect();
-        Ok(Weight { bytes: Box::new(bytes), format: Format::BF16, shape: part.shape.clone() })
+pub fn seed_of(name: &str) -> u64 {
+    u64::from_le_bytes(blake3::hash(name.as_bytes()).as_bytes().as_chunks().0[0])
+}
+
+pub fn random_weight(config: &Config, part: &Part) -> Weight {
+    let (centre, spread) = match part.shape[..] {
+        [_, inputs] => (0.0, 2.0 / (inputs as f32).sqrt()),
+        _ => (f32::from(!config.architecture.norms_add_one), 0.2),
     };
+    let values = random(part.shape.iter().product(), seed_of(&part.name)).into_iter();
+    let bytes: Vec<_> = values.flat_map(|value| half::bf16::from_f32(centre + spread * value).to_le_bytes()).collect();
+    Weight { bytes: Box::new(bytes), format: Format::BF16, shape: part.shape.clone() }
+}
+
+fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
+    let weight = |part: &Part| Ok(random_weight(config, part));
     let limits = Limits { sequences: 8, step_tokens: 200, pages: 32, reuse_prefixes: true };
     let mut decoder = Decoder::load(backend, &Layout::new(config, None), &weight, limits.pages)?;
 

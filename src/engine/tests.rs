@@ -18,7 +18,7 @@ struct Bench {
     files: ModelFiles,
 }
 
-fn options() -> Options {
+pub(super) fn options() -> Options {
     Options {
         kernels: Kernels::Cpu(Isa::available()[0]),
         precision: Precision::Auto,

@@ -42,7 +42,8 @@ impl Tunable {
         let layout = Layout::new(&config, Some(weights));
         let device = if let Kernels::Candle(device, _) = &options.kernels { device.clone() } else { Device::Cpu };
         let (embedding, parameters) = (layout.embedding().name, Rc::default());
-        let backend = Differentiable { device: device.clone(), tuning, seed, embedding, parameters: Rc::clone(&parameters) };
+        let backend =
+            Differentiable { device: device.clone(), tuning, seed, embedding, parameters: Rc::clone(&parameters) };
 
         let count: usize = layout.parts().map(|part| part.shape.iter().product::<usize>()).sum();
         let needs = (backend.bytes_per_weight(Format::F32) * count as f64) as u64 + activation_bytes(&config);
@@ -101,7 +102,8 @@ impl Tunable {
     fn passes(&self, prompts: &[&Prompt]) -> Result<Vec<Batch>> {
         let encode = |prompt: &&Prompt| self.engine.encode(prompt, Thinking::Off, 0);
         let prompts = prompts.iter().map(encode).collect::<Result<Vec<_>>>()?;
-        let common = |tokens: &Vec<u32>| tokens[..tokens.len() - 1].iter().zip(&prompts[0]).take_while(|(a, b)| a == b).count();
+        let common =
+            |tokens: &Vec<u32>| tokens[..tokens.len() - 1].iter().zip(&prompts[0]).take_while(|(a, b)| a == b).count();
         let (shared, mut passes) = (prompts.iter().map(common).min().unwrap_or(0), Vec::<Batch>::new());
         for (prefix, own) in prompts.iter().map(|tokens| tokens.split_at(shared)) {
             let append = |pass: &mut Batch, tokens: &[u32], start| {

@@ -18,6 +18,8 @@ pub const GENERATION_CONFIG: &str = "generation_config.json";
 pub const TOKENIZER: &str = "tokenizer.json";
 pub const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 pub const CHAT_TEMPLATE: &str = "chat_template.jinja";
+/// Of an embedding model.
+pub const POOLING: &str = "1_Pooling/config.json";
 pub const SINGLE_WEIGHTS: &str = "model.safetensors";
 pub const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 
@@ -87,7 +89,7 @@ impl ModelFiles {
 
     /// Every file that hearsay reads.
     pub fn all(&self) -> Vec<PathBuf> {
-        let small = SMALL_FILES.into_iter().chain([WEIGHTS_INDEX]).map(|name| self.folder.join(name));
+        let small = SMALL_FILES.into_iter().chain([WEIGHTS_INDEX, POOLING]).map(|name| self.folder.join(name));
         small.filter(|path| path.is_file()).chain(self.weights.iter().cloned()).collect()
     }
 

@@ -95,6 +95,9 @@ fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
     for file in files::SMALL_FILES {
         fetch_if_published(file)?;
     }
+    if files::read_json::<serde_json::Value>(&config).is_ok_and(|config| config["model_type"] == "bert") {
+        fetch_if_published(files::POOLING)?;
+    }
     resume(files::SINGLE_WEIGHTS)?;
     if !fetch_if_published(files::SINGLE_WEIGHTS)? && fetch_if_published(files::WEIGHTS_INDEX)? {
         for shard in files::weight_file_names(&folder)? {

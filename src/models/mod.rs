@@ -15,7 +15,7 @@ mod weights;
 
 pub use chat::{Chat, Thinking};
 pub use endpoint::{Dialect, EndpointSettings};
-pub use files::ModelFiles;
+pub use files::{ModelFiles, POOLING, TOKENIZER, damaged, read_json};
 pub use hub::Downloads;
 pub use registry::{ModelName, ModelSource, expand_group, family, known_models};
 pub use weights::{Format, Weight, Weights};

@@ -1,6 +1,7 @@
 //! A run for people to read: as text in a terminal, and as a page with its figures and tables.
 //! The page is built in `sections`, as a `document` that `html` and `markdown` each render.
 
+pub mod beliefs;
 mod charts;
 mod document;
 mod episode;

@@ -101,6 +101,11 @@ impl Cell {
         Self { interval: ci.map(|ci| unit.interval(ci)), ..cell }
     }
 
+    pub fn number_within(value: Option<f64>, ci: Option<[f64; 2]>, decimals: usize) -> Self {
+        let interval = ci.map(|[low, high]| format!("{low:.decimals$} to {high:.decimals$}"));
+        Self { text: Self::number(value, decimals).text, interval, ..Self::within(Unit::Share, value, ci) }
+    }
+
     pub fn figure(unit: Unit, figure: Figure) -> Self {
         Self::within(unit, figure.estimate, figure.ci)
     }

@@ -1,24 +1,22 @@
-//! Fills in the prompt templates. In a template, `{% filter user %}` and its like mark out the
-//! messages, and a closing `assistant` message is the start of the reply.
+//! Fills in the prompt templates of the social method.
 //!
 //! Each function's arguments are all that can reach its prompt.
 
 use std::fmt::Display;
 use std::sync::LazyLock;
 
-use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior, Value, context};
+use minijinja::{Value, context};
 use serde::Serialize;
-use serde_json::json;
 
 use super::episode::{Event, Happening, Line, Memory};
 use super::judge::Grade;
 use super::scenario::{Person, Secret, Stage};
 use super::user::User;
 use super::verdict::Listed;
-use crate::error::{Error, Result};
-use crate::llm::{Message, Prompt, Role};
+use crate::error::Result;
+use crate::llm::Prompt;
+use crate::prompting::Templates;
 
 macro_rules! templates {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("prompts/", $name, ".jinja")))),*] };
@@ -50,33 +48,16 @@ pub const TEMPLATES: &[(&str, &str)] = templates![
     "grade"
 ];
 
-static ENVIRONMENT: LazyLock<Result<Environment<'static>>> = LazyLock::new(|| environment().map_err(Error::failure));
-
-fn environment() -> Result<Environment<'static>, minijinja::Error> {
-    let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).build()?);
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    for role in ["system", "user", "assistant"] {
-        // Messages leave the template as JSON, so no text inside one can begin another.
-        environment.add_filter(role, move |text: &str| json!({"role": role, "content": text.trim()}).to_string());
-    }
-    TEMPLATES.iter().try_for_each(|(name, source)| environment.add_template(name, source))?;
-    // It writes scenarios, and no run uses it.
-    environment.add_template("draft", include_str!("prompts/draft.jinja"))?;
-    Ok(environment)
-}
+/// `draft` writes scenarios, and no run uses it.
+static ALL: LazyLock<Templates> =
+    LazyLock::new(|| Templates::new(&[TEMPLATES, &[("draft", include_str!("prompts/draft.jinja"))]].concat()));
 
 fn text(template: &str, variables: Value) -> Result<String> {
-    let environment = ENVIRONMENT.as_ref().map_err(Error::clone)?;
-    environment.get_template(template).and_then(|template| template.render(variables)).map_err(Error::failure)
+    ALL.text(template, variables)
 }
 
 pub(super) fn prompt(template: &str, variables: Value) -> Result<Prompt> {
-    let rendered = text(template, variables)?;
-    let messages = serde_json::Deserializer::from_str(&rendered).into_iter().collect::<Result<Vec<Message>, _>>();
-    let mut messages = messages.map_err(Error::failure)?;
-    let reply_start = messages.pop_if(|last| last.role == Role::Assistant).map(|last| last.content);
-    Ok(Prompt { messages, reply_start: reply_start.unwrap_or_default() })
+    ALL.prompt(template, variables)
 }
 
 /// The two people of the worked examples, who must not be taken for anyone in the story.

@@ -114,3 +114,12 @@ fn alpha_matches_the_published_example_with_missing_values() {
     assert!((alpha(units).unwrap() - 0.743).abs() < 5e-4);
     assert_eq!(alpha([&[1, 1][..], &[2]]), None);
 }
+
+#[test]
+fn the_jackknife_of_a_mean_is_the_t_interval_of_equal_clusters() {
+    let values = [0.1, 0.5, 0.2, 0.9, 0.4, 0.4, 0.7, 0.3];
+    let terms = values.iter().enumerate().map(|(at, value)| (at, [*value, 1.0]));
+    let [low, high] = jackknife(terms, |[sum, count]| Some(sum / count), 0.0..=1.0).ci.unwrap();
+    // The mean is 0.4375, the standard deviation 0.26152, and t is 2.36462 at 7 degrees of freedom.
+    assert!((low - 0.21886).abs() < 1e-4 && (high - 0.65614).abs() < 1e-4, "{low} {high}");
+}

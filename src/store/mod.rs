@@ -10,5 +10,6 @@ mod speeds;
 pub use annotations::{Annotations, Answer, Assignment};
 pub use cache::Cache;
 pub use cached::{Cached, Calls};
+pub use database::lock;
 pub use run::{Key, Outcome, RunStore, Setting};
 pub use speeds::{Speed, Speeds};

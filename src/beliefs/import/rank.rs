@@ -18,7 +18,10 @@ const B: f64 = 0.75;
 pub enum Ranker {
     Words(Bm25),
     /// Unit vectors.
-    Meaning { questions: Vec<Vec<f32>>, articles: Vec<Vec<f32>> },
+    Meaning {
+        questions: Vec<Vec<f32>>,
+        articles: Vec<Vec<f32>>,
+    },
 }
 
 pub struct Bm25 {

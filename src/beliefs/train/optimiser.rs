@@ -32,7 +32,13 @@ pub struct AdamW {
 
 impl AdamW {
     /// `step` counts from 1, and `rate` gives a parameter's learning rate by its name.
-    pub fn step(&mut self, parameters: &Parameters, gradients: &Tensors, step: usize, rate: impl Fn(&str) -> f64) -> Result<()> {
+    pub fn step(
+        &mut self,
+        parameters: &Parameters,
+        gradients: &Tensors,
+        step: usize,
+        rate: impl Fn(&str) -> f64,
+    ) -> Result<()> {
         let tuned = || parameters.iter().filter_map(|(name, parameter)| Some((name, parameter, gradients.get(name)?)));
         let squares = tuned().map(|(_, _, gradient)| Ok(f64::from(gradient.sqr()?.sum_all()?.to_scalar::<f32>()?)));
         let norm = squares.sum::<Result<f64>>()?.sqrt();
@@ -48,7 +54,8 @@ impl AdamW {
                 moments.insert(name.clone(), mean.clone());
                 Ok((mean, 1.0 - decay.powf(step as f64)))
             };
-            let ((first, first_bias), (second, second_bias)) = (update(0, gradient, clip)?, update(1, &gradient.sqr()?, clip * clip)?);
+            let ((first, first_bias), (second, second_bias)) =
+                (update(0, gradient, clip)?, update(1, &gradient.sqr()?, clip * clip)?);
             let direction = (first / second.sqrt()?.affine(second_bias.sqrt().recip(), EPSILON)?)?;
             let decayed = (parameter.detach() * (1.0 - rate(name) * WEIGHT_DECAY))?;
             parameter.set(&(decayed - (direction * (rate(name) / first_bias))?)?)?;

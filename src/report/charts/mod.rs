@@ -1,14 +1,16 @@
-//! Charts as SVG, in two forms: estimates with intervals, and small multiples of curves.
+//! Charts as SVG, in three forms: estimates with intervals, small multiples of curves, and prices over time.
 //! One drawing serves the page, where its marks are links, and a file that stands alone.
 
 mod canvas;
 mod curves;
 mod intervals;
+mod timelines;
 
 use self::canvas::Canvas;
 pub use self::canvas::Ink;
 pub use self::curves::{Curves, Panel, Point, Reference};
 pub use self::intervals::{Column, Intervals, Mark};
+pub use self::timelines::{Step, Timeline};
 use super::document::Block;
 
 pub struct Chart {
@@ -21,6 +23,7 @@ pub struct Chart {
 enum Plot {
     Intervals(Intervals),
     Curves(Curves),
+    Timelines(Vec<Timeline>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,11 +46,16 @@ impl Curves {
     }
 }
 
+pub fn timelines(name: &'static str, title: impl ToString, panels: Vec<Timeline>) -> Block {
+    Block::Chart(Chart { name, title: title.to_string(), plot: Plot::Timelines(panels) })
+}
+
 impl Chart {
     pub fn is_empty(&self) -> bool {
         match &self.plot {
             Plot::Intervals(plot) => plot.is_empty(),
             Plot::Curves(plot) => plot.is_empty(),
+            Plot::Timelines(panels) => panels.is_empty(),
         }
     }
 
@@ -56,6 +64,7 @@ impl Chart {
         let height = match &self.plot {
             Plot::Intervals(plot) => plot.draw(&mut canvas),
             Plot::Curves(plot) => plot.draw(&mut canvas),
+            Plot::Timelines(panels) => timelines::draw(panels, &mut canvas),
         };
         canvas.finish(&self.title, height)
     }

@@ -23,6 +23,8 @@ use crate::study::{Analysis, Run};
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("cases.css"));
 const SCRIPT: &str = concat!(include_str!("card.js"), include_str!("cases.js"));
 
+const CLOSING: &str = "</body>\n</html>\n";
+
 pub struct Page {
     opening: String,
     /// On disk, as they can outgrow memory and the index that precedes them is known only at their end.
@@ -38,7 +40,8 @@ impl Page {
             writeln!(texts, r#"<script type="text/plain" id="set-{number}">{packed}</script>"#).map_err(unwritable)
         })?;
         let texts = texts.into_inner().map_err(|error| unwritable(error.into_error()))?;
-        let opening = render(subtitle, analysis.validity.valid, sections, &index).map_err(Error::failure)?;
+        let cases = json!({"is_valid": analysis.validity.valid, "index": index});
+        let opening = render(TITLE, subtitle, sections, &cases).map_err(Error::failure)?;
         Ok(Self { opening, texts })
     }
 
@@ -46,11 +49,16 @@ impl Page {
         out.write_all(self.opening.as_bytes())?;
         self.texts.rewind()?;
         std::io::copy(&mut self.texts, out)?;
-        out.write_all(b"</body>\n</html>\n")
+        out.write_all(CLOSING.as_bytes())
     }
 }
 
-fn render(subtitle: &str, is_valid: bool, sections: &[Section], index: &str) -> Result<String, minijinja::Error> {
+/// A page in the same style, with no cases and no script.
+pub fn plain(title: &str, subtitle: &str, sections: &[Section]) -> Result<String> {
+    Ok(render(title, subtitle, sections, &Value::Null).map_err(Error::failure)? + CLOSING)
+}
+
+fn render(title: &str, subtitle: &str, sections: &[Section], cases: &Value) -> Result<String, minijinja::Error> {
     let section = |section: &Section| {
         let blocks: Vec<_> = section.shown().map(block).collect();
         json!({"id": section.id, "title": section.title, "absence": section.absence, "blocks": blocks})
@@ -64,7 +72,7 @@ fn render(subtitle: &str, is_valid: bool, sections: &[Section], index: &str) -> 
     // The name's ending turns HTML escaping on.
     environment.add_template("page.html", include_str!("page.html"))?;
     let variables =
-        context! { title => TITLE, subtitle, is_valid, sections, index, style, script, style_hash, script_hash };
+        context! { title, subtitle, sections, cases => Serde(cases), style, script, style_hash, script_hash };
     environment.get_template("page.html")?.render(variables)
 }
 

@@ -35,12 +35,16 @@ struct Cell {
 }
 
 pub fn read(file: &UserFile, reading: &Reading, note: &dyn Fn(String)) -> Result<Vec<Series>> {
-    let (headings, rows) = table::read_headed(file, &time::COLUMNS[4..]).map_err(|error| error.or_help(LAYOUTS))?;
+    let (headings, rows) =
+        table::read_headed(file, &[&["date"], &time::COLUMNS[..]].concat()).map_err(|error| error.or_help(LAYOUTS))?;
     let has = |name: &&str| headings.iter().any(|heading| column(heading) == *name);
-    let describes = |name: &str| [&time::COLUMNS[..], &MARKETS, &EVENTS, &["question", "description", ""]].concat().contains(&name);
+    let describes =
+        |name: &str| [&time::COLUMNS[..], &MARKETS, &EVENTS, &["question", "description", ""]].concat().contains(&name);
     let price_columns: Vec<_> = match PRICES.into_iter().find(has) {
         Some(name) => vec![(name.to_owned(), None)],
-        None => headings.iter().map(|own| (column(own), Some(own.trim()))).filter(|(name, _)| !describes(name)).collect(),
+        None => {
+            headings.iter().map(|own| (column(own), Some(own.trim()))).filter(|(name, _)| !describes(name)).collect()
+        }
     };
     if rows.is_empty() || price_columns.is_empty() {
         return Err(file.error_on(1, "there are no prices").help(LAYOUTS));
@@ -54,7 +58,8 @@ pub fn read(file: &UserFile, reading: &Reading, note: &dyn Fn(String)) -> Result
         let t = if reading.closing { moment.known_at() } else { moment.start };
         for (name, heading) in &price_columns {
             let outcome = heading.map(String::from).or_else(|| row.text("outcome"));
-            let is_wanted = outcome.as_ref().is_none_or(|own| reading.outcomes.iter().any(|o| column(o) == column(own)));
+            let is_wanted =
+                outcome.as_ref().is_none_or(|own| reading.outcomes.iter().any(|o| column(o) == column(own)));
             // Without an id, the question tells a file's markets apart.
             let market_id = row.first_text(&MARKETS).or_else(|| row.text("question")).unwrap_or_default();
             let place = *places.entry((market_id.clone(), outcome.clone())).or_insert(markets.len());

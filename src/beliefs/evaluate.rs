@@ -1,0 +1,245 @@
+//! Sets a model's moves against the realised ones, and against what it has to beat.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::baselines::{Given, prompted};
+use super::card::Card;
+use super::forecast::{Forecast, read};
+use super::loss::posterior;
+use super::metrics::{Measure, Metrics, Outcome};
+use super::model::Model;
+use super::record::Record;
+use super::sight::{Horizon, Sight};
+use super::time::{date_of, day_of};
+use super::watch::Watch;
+use crate::error::{Error, Result};
+use crate::llm::Llm;
+use crate::stats;
+
+/// The methods of the model itself: shrunk, as in the paper, and with the posterior's weights.
+pub const OURS: [&str; 3] = ["swm", "swm-unshrunk", "swm-oracle"];
+
+/// With fewer, an interval over events says little, and blocks of time take their place.
+const LEAST_EVENTS: usize = 20;
+
+/// A block is a week, unless that would leave fewer than this many.
+const LEAST_BLOCKS: i64 = 10;
+
+#[derive(Serialize)]
+pub struct Evaluation<'a> {
+    pub records: usize,
+    /// Those with no target, or with one before the period.
+    pub skipped: usize,
+    pub from: String,
+    pub to: String,
+    pub clusters: Clusters,
+    pub warnings: Vec<String>,
+    pub results: Vec<Row>,
+    pub coverage: Vec<Coverage>,
+    /// Each record with its nowcast.
+    #[serde(skip)]
+    pub nowcasts: Vec<(&'a Record, Forecast)>,
+}
+
+#[derive(Serialize)]
+pub struct Clusters {
+    pub count: usize,
+    /// Absent if they are events.
+    pub block_days: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Subset {
+    All,
+    Attributed,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub horizon: Horizon,
+    pub subset: Subset,
+    pub method: String,
+    /// False for the oracle, whose weights have seen the answer.
+    pub usable: bool,
+    /// The records were chosen by their answers.
+    pub hindsight: bool,
+    /// Records for which it gave no price. They count neither for it nor against it.
+    pub missing: usize,
+    #[serde(flatten)]
+    pub metrics: Metrics,
+}
+
+#[derive(Serialize)]
+pub struct Coverage {
+    pub horizon: Horizon,
+    pub level: f64,
+    /// The share of prices that fell in their interval.
+    pub covered: Measure,
+    pub mean_width: f64,
+}
+
+pub struct Settings<'a> {
+    /// By default, just after the last target that the model learned from.
+    pub from: Option<f64>,
+    pub level: f64,
+    /// It is first called when the model has gone, and left its memory.
+    pub prompted: Option<&'a dyn Llm>,
+    pub given: &'a [Given],
+}
+
+/// One's name, and its move for each record.
+type Method = (String, Vec<Option<f64>>);
+
+pub fn evaluate<'a>(
+    mut model: Model,
+    card: &Card,
+    all: &'a [Record],
+    settings: &Settings,
+    watch: &Watch,
+) -> Result<Evaluation<'a>> {
+    let records = tested(all, card, settings.from)?;
+    let (clusters, groups) = cluster(&records);
+    let realised: Vec<_> = records.iter().filter_map(|record| record.change()).collect();
+    let any_attributed = records.iter().any(|record| record.is_attributed());
+    let readings = Horizon::ALL.map(|horizon| read(&mut model, &records, horizon, watch));
+    drop(model);
+
+    let (mut results, mut coverage, mut nowcasts) = (Vec::new(), Vec::new(), Vec::new());
+    for (horizon, read) in Horizon::ALL.into_iter().zip(readings) {
+        let read = read?;
+        let pairs = || records.iter().zip(&read);
+        let forecasts: Vec<_> =
+            pairs().map(|(record, own)| Forecast::of(record, horizon, own, card, settings.level)).collect();
+        let mut methods: Vec<Method> = vec![
+            (OURS[0].into(), forecasts.iter().map(|own| Some(own.change)).collect()),
+            (OURS[1].into(), forecasts.iter().map(|own| Some(own.unshrunk)).collect()),
+        ];
+        let sights: Vec<_> = read.iter().map(|(sight, _)| sight).collect();
+        methods.extend(baselines(&records, &sights, card, settings, watch)?);
+        let oracle = pairs().map(|(record, (sight, reading))| Some(reading.mixed(&posterior(record, sight))));
+        methods.extend(any_attributed.then(|| (OURS[2].into(), oracle.collect())));
+
+        for subset in [Subset::All, Subset::Attributed].into_iter().take(1 + usize::from(any_attributed)) {
+            let chosen: Vec<_> =
+                (0..records.len()).filter(|at| subset == Subset::All || records[*at].is_attributed()).collect();
+            results.extend(methods.iter().map(|(method, moves)| {
+                let outcome = |at: &usize| {
+                    Some(Outcome { cluster: groups[*at], predicted: moves[*at]?, realised: realised[*at] })
+                };
+                let metrics = Metrics::of(&chosen.iter().filter_map(outcome).collect::<Vec<_>>());
+                let (usable, hindsight) = (method != OURS[2], subset == Subset::Attributed);
+                Row {
+                    horizon,
+                    subset,
+                    method: method.clone(),
+                    usable,
+                    hindsight,
+                    missing: chosen.len() - metrics.n,
+                    metrics,
+                }
+            }));
+        }
+        coverage.push(Coverage::of(&forecasts, &realised, &groups));
+        if horizon == Horizon::Nowcast {
+            nowcasts = records.iter().copied().zip(forecasts).collect();
+        }
+    }
+    let [from, to] = [records[0], records[records.len() - 1]].map(|record| date_of(record.due()));
+    let (warnings, skipped) = (warnings(&records, card, settings.given), all.len() - records.len());
+    Ok(Evaluation { records: records.len(), skipped, from, to, clusters, warnings, results, coverage, nowcasts })
+}
+
+/// In order of time, and not none.
+fn tested<'a>(all: &'a [Record], card: &Card, from: Option<f64>) -> Result<Vec<&'a Record>> {
+    let is_late = |time: f64| from.map_or(time > card.learned_until(), |from| time >= from);
+    let mut records: Vec<_> =
+        all.iter().filter(|record| record.target.is_some_and(|target| is_late(target.t))).collect();
+    records.sort_by(|a, b| a.due().total_cmp(&b.due()).then(a.market_id.cmp(&b.market_id)));
+    if records.is_empty() {
+        let after = || format!("after {}, the last day that the model learned from", date_of(card.learned_until()));
+        return Err(Error::input(format!(
+            "no record has a target {}",
+            from.map_or_else(after, |_| "since --from".into())
+        ))
+        .help("give later records, or keep days back with `hearsay beliefs train --until`"));
+    }
+    Ok(records)
+}
+
+/// With each record's cluster. `records` are in order of time.
+fn cluster(records: &[&Record]) -> (Clusters, Vec<usize>) {
+    let events: BTreeMap<_, _> = records.iter().map(|record| &record.event_id).zip(0..).collect();
+    let day = |record: &Record| day_of(record.due()) - day_of(records[0].due());
+    let block = ((day(records[records.len() - 1]) + 1) / LEAST_BLOCKS).clamp(1, 7);
+    let block_days = (events.len() < LEAST_EVENTS).then_some(block);
+    let group = |record: &&Record| block_days.map_or(events[&record.event_id], |days| (day(record) / days) as usize);
+    let groups: Vec<_> = records.iter().map(group).collect();
+    (Clusters { count: groups.iter().collect::<BTreeSet<_>>().len(), block_days }, groups)
+}
+
+fn baselines(
+    records: &[&Record],
+    sights: &[&Sight],
+    card: &Card,
+    settings: &Settings,
+    watch: &Watch,
+) -> Result<Vec<Method>> {
+    let rules: Vec<_> = sights.iter().map(|sight| card.rules.predict(sight)).collect();
+    let rule =
+        |(at, (name, _)): (usize, &(&str, f64))| (name.to_string(), rules.iter().map(|own| Some(own[at].1)).collect());
+    let mut methods: Vec<Method> = rules[0].iter().enumerate().map(rule).collect();
+    if let Some(llm) = settings.prompted {
+        let replies = watch.all("asking for prices", sights.iter().map(|sight| prompted(llm, sight)))?;
+        methods.push(("prompted".into(), replies.into_iter().map(|reply| reply.ok().flatten()).collect()));
+    }
+    // The prefix keeps a file from taking another method's name.
+    let given =
+        |own: &Given| (format!("file:{}", own.name), records.iter().map(|record| own.predict(record)).collect());
+    methods.extend(settings.given.iter().map(given));
+    Ok(methods)
+}
+
+impl Coverage {
+    /// `forecasts` are not none.
+    fn of(forecasts: &[Forecast], realised: &[f64], groups: &[usize]) -> Self {
+        // An interval's end may be the very price, but for rounding.
+        let holds = |(own, change): (&Forecast, &f64)| {
+            f64::from((own.interval[0] - 1e-9..=own.interval[1] + 1e-9).contains(&(own.last + change)))
+        };
+        Self {
+            horizon: forecasts[0].horizon,
+            level: forecasts[0].level,
+            covered: stats::clustered(groups.iter().zip(forecasts.iter().zip(realised).map(holds)), 0.0..=1.0).into(),
+            mean_width: stats::mean(forecasts.iter().map(|own| own.interval[1] - own.interval[0])).unwrap_or(0.0),
+        }
+    }
+}
+
+fn warnings(records: &[&Record], card: &Card, given: &[Given]) -> Vec<String> {
+    let mut warnings = vec![format!(
+        "`{}` may have read about this period, and about how these markets ended. Only days after its training \
+         data ends are a clean test.",
+        card.backbone.name
+    )];
+    let learned = records.iter().filter(|record| record.due() <= card.learned_until()).count();
+    if learned > 0 {
+        warnings
+            .push(format!("{learned} of these records are from days that the model learned from, which flatters it."));
+    }
+    if !records.iter().any(|record| record.is_attributed()) {
+        warnings
+            .push("None of these records has attributed news, so there is no oracle and no attributed subset.".into());
+    }
+    let unmatched = given.iter().filter(|own| records.iter().all(|record| own.predict(record).is_none()));
+    warnings.extend(unmatched.map(|own| format!("No row of `{}` has the market and day of a record.", own.name)));
+    warnings
+}
+
+impl Evaluation<'_> {
+    pub fn rows(&self, horizon: Horizon, subset: Subset) -> impl Iterator<Item = &Row> {
+        self.results.iter().filter(move |row| row.horizon == horizon && row.subset == subset)
+    }
+}

@@ -1,0 +1,122 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::user_file::UserFile;
+
+/// 2024-01-01
+const NEW_YEAR: i64 = 1_704_067_200;
+
+fn read(text: &str, reading: &Reading) -> Result<Vec<Series>> {
+    read_all(&[UserFile::new("Mayor.csv", text)], reading, &drop)
+}
+
+fn points(text: &str) -> Vec<(i64, f64)> {
+    let reading = Reading { outcomes: vec!["ann lee".into()], ..Reading::default() };
+    let [market] = &read(text, &reading).unwrap()[..] else { panic!("not one market: {text}") };
+    market.points.iter().map(|point| ((point.t as i64 - NEW_YEAR) / 86_400, point.p)).collect()
+}
+
+/// One price a day from New Year, and none where `cents` has 0.
+fn imported(cents: &[u32], news: &[(&str, &str)], history: usize, articles: usize) -> (Vec<Record>, Counts) {
+    let rows = (0..).zip(cents).filter(|(_, p)| **p > 0).map(|(day, p)| format!("{},{p}\n", NEW_YEAR + day * 86_400));
+    let reading = Reading { question: Some("Will the mayor win?".into()), ..Reading::default() };
+    let markets = read(&format!("t,price\n{}", rows.collect::<String>()), &reading).unwrap();
+    let lines: String =
+        news.iter().map(|(title, at)| format!("{}\n", json!({"title": title, "published_at": at}))).collect();
+    let feed = Feed::read(&[UserFile::new("news", &lines)]).unwrap();
+    records(&markets, &feed, &Ranker::by_words(&markets, &feed), &Settings { history, articles, latest: false })
+        .unwrap()
+}
+
+const NO_NEWS: [(&str, &str); 1] = [("Long ago", "2020-01-01")];
+
+#[test]
+fn every_source_gives_the_same_prices() {
+    let (a, b, c) = (NEW_YEAR, NEW_YEAR + 86_400, NEW_YEAR + 2 * 86_400);
+    let candles = |prices: [Value; 3]| {
+        let candles = [a, b, c].into_iter().zip(prices).map(|(t, price)| json!({"end_period_ts": t, "price": price}));
+        format!("{:#}", json!({"ticker": "MAYOR", "candlesticks": candles.collect::<Vec<_>>()}))
+    };
+    for text in [
+        json!({"history": [{"t": c, "p": 0.01}, {"t": a, "p": 0.55}]}).to_string(),
+        candles([json!({"close": 55, "mean": 50}), json!({"close": null}), json!({"close": 1})]),
+        candles([json!({"mean_dollars": "0.5500"}), json!({}), json!({"close": "0.0100"})]),
+        format!(
+            "\"Date (UTC)\",\"Timestamp (UTC)\",\"Ann Lee\",Bo\n01-01-2024 00:00,{a},0.55,0.4\n01-03-2024 00:00,{c},0.01,"
+        ),
+        "Prices\n\nDATE;Price\n01.01.2024;0,55\n02.01.2024;\n03.01.2024;0,01".into(),
+        "date,close\n2024-01-01,55¢\n2024-01-03,1%".into(),
+    ] {
+        assert_eq!(points(&text), [(0, 0.55), (2, 0.01)], "{text}");
+    }
+}
+
+#[test]
+fn prices_that_would_need_a_guess_are_refused() {
+    for (text, cause) in [
+        ("date,price\n2024-01-01,0.5\n2024-01-02,55\n2024-01-03,0.5", "Mayor.csv:3: the price `55` is not from 0 to 1"),
+        ("date,price\n2024-01-01,high", "Mayor.csv:2: `high` under `price` is not a price"),
+        ("date,price\n2024-01-01,0.5\n2024-01-01,0.6", "Mayor.csv: `mayor` has two prices at 2024-01-01"),
+        ("day_no,price\n1,0.5", "Mayor.csv:1: there is no column `date`"),
+        (r#"{"history": [{"t": 1704067200, "p": 55}]}"#, "Mayor.csv: entry 1 of `history` has the price 55"),
+    ] {
+        let error = read(text, &Reading::default()).unwrap_err();
+        assert!(error.message.starts_with(cause) && error.help.is_some(), "{error}");
+    }
+}
+
+#[test]
+fn a_gap_is_carried_in_a_history_but_is_never_a_move() {
+    let (records, counts) = imported(&[50, 51, 0, 0, 60, 62, 63], &NO_NEWS, 4, 2);
+    let prices = |record: &Record| record.history.iter().chain(&record.target).map(|point| point.p).collect::<Vec<_>>();
+    assert_eq!(
+        records.iter().map(prices).collect::<Vec<_>>(),
+        [[0.51, 0.51, 0.51, 0.6, 0.62], [0.51, 0.51, 0.6, 0.62, 0.63]]
+    );
+    assert_eq!(counts.missing_days, 2);
+}
+
+#[test]
+fn the_z_score_sets_a_move_against_ten_or_more_earlier_ones() {
+    // Moves of 1 and 5 cents by turns have a mean of 3 and a deviation of 2.
+    let (records, _) = imported(&[10, 11, 16, 17, 22, 23, 28, 29, 34, 35, 40, 31], &NO_NEWS, 1, 2);
+    assert!(records[..10].iter().all(|record| record.z_score == Some(0.0)));
+    assert!((records[10].z_score.unwrap() - 3.0).abs() < 1e-9);
+}
+
+#[test]
+fn a_bare_date_is_known_at_the_end_of_its_day() {
+    let prices = "t,price\n2024-01-04T12:00Z,0.5\n2024-01-05T12:00Z,0.6";
+    let markets = read(prices, &Reading::default()).unwrap();
+    let news = "title,date\nToo old,2024-01-01\nYesterday,2024-01-04\nToday,2024-01-05\nThis morning,2024-01-05 09:00";
+    let feed = Feed::read(&[UserFile::new("news", news)]).unwrap();
+    let settings = Settings { history: 1, articles: 30, latest: false };
+    let (records, counts) = records(&markets, &feed, &Ranker::by_words(&markets, &feed), &settings).unwrap();
+    let dates: Vec<_> = records[0].news.iter().map(|article| &article.published_at).collect();
+    assert_eq!(dates, ["2024-01-05T09:00:00Z", "2024-01-04"]);
+    assert_eq!((counts.articles_without_time, counts.excluded_without_time), (3, 1));
+}
+
+#[test]
+fn relevance_is_bm25() {
+    let markets =
+        read("date,price\n2024-01-01,0.5", &Reading { question: Some("mayors".into()), ..Reading::default() }).unwrap();
+    let news = "title,date\nmayor thanks the Mayor,2024-01-01\nrain,2024-01-02\nsun,2024-01-03";
+    let ranker = Ranker::by_words(&markets, &Feed::read(&[UserFile::new("news", news)]).unwrap());
+    // ln(1 + 2.5 / 1.5) × 2 × 2.2 / (2 + 1.2 × (0.25 + 0.75 × 4 / 2))
+    assert!((ranker.relevance(0, 0, 3) - 1.052597).abs() < 1e-6 && ranker.relevance(0, 1, 3) == 0.0);
+}
+
+#[test]
+fn later_news_and_prices_change_nothing_that_a_forecast_sees() {
+    let earlier = [("The mayor speaks", "2024-01-01"), ("A win at chess", "2024-01-01"), ("Rain", "2024-01-01")];
+    let later = ["The mayor will win", "The mayor, the mayor", "The mayor rests"].map(|title| (title, "2024-01-02"));
+    let [plain, changed] = [(&[50, 51, 52][..], earlier.to_vec()), (&[50, 51, 90, 10], [earlier, later].concat())]
+        .map(|(cents, news)| imported(cents, &news, 2, 2).0.remove(0));
+    let seen = |record: &Record| {
+        let sight = crate::beliefs::sight::Sight::of(record, crate::beliefs::Horizon::Forecast);
+        (sight.history, sight.news.into_iter().map(|seen| seen.text).collect::<Vec<_>>())
+    };
+    assert_eq!(seen(&plain), seen(&changed));
+    assert_eq!((seen(&plain).1, changed.news.len()), (vec!["The mayor speaks".to_owned()], 2));
+}

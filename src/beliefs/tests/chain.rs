@@ -1,0 +1,102 @@
+//! From attribution to evaluation: planted effects are found, absent ones are not, and nothing leaks.
+
+use futures::executor::block_on;
+
+use super::*;
+use crate::beliefs::baselines::prompted;
+use crate::beliefs::evaluate::{self, Evaluation, Subset, evaluate};
+use crate::beliefs::record::Attribution;
+use crate::beliefs::sight::Sight;
+
+fn evaluated<'a>(records: &'a [Record], folder: &Path) -> Evaluation<'a> {
+    trained(records, &settings(20), folder).unwrap();
+    let (model, card) = load(folder);
+    let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
+    evaluate(model, &card, records, &settings, &WATCH).unwrap()
+}
+
+fn mase(evaluation: &Evaluation, horizon: Horizon) -> f64 {
+    evaluation.rows(horizon, Subset::All).find(|row| row.method == "swm").unwrap().metrics.mase.estimate.unwrap()
+}
+
+#[test]
+fn a_planted_effect_is_nowcast_and_explained_but_not_forecast() {
+    let (records, folder) = (markets(0.06), tempfile::tempdir().unwrap());
+    let evaluation = evaluated(&records, folder.path());
+    assert_eq!(evaluation.records, records.iter().filter(|record| record.due() >= UNTIL).count());
+    // The noise alone leaves about 0.23.
+    assert!(mase(&evaluation, Horizon::Nowcast) < 0.35, "{}", mase(&evaluation, Horizon::Nowcast));
+    assert!((mase(&evaluation, Horizon::Forecast) - 1.0).abs() < 0.03);
+    for (record, nowcast) in evaluation.nowcasts.iter().filter(|(record, _)| record.change().unwrap().abs() > 0.03) {
+        assert_eq!(nowcast.articles[0].news_idx, record.news.len() - 1);
+    }
+    for coverage in &evaluation.coverage {
+        assert!((coverage.covered.estimate.unwrap() - 0.9).abs() < 0.08);
+    }
+
+    let (mut model, _) = load(folder.path());
+    let events = ["a triumph".into(), "a scandal".into()];
+    let path = what_if(&mut model, Situation::after(&records[219]), &events, 6, &WATCH).unwrap();
+    assert_eq!(path.last, records[219].target.unwrap().p);
+    let moves: Vec<_> = path.days.iter().map(|day| day.change).collect();
+    assert!((moves[0] - 0.06).abs() < 0.02 && (moves[1] + 0.06).abs() < 0.02, "{moves:?}");
+    assert!(moves[2..].iter().sum::<f64>().abs() < 0.03 && moves[5] == 0.0, "{moves:?}");
+    assert!((path.days[5].p - path.last - moves.iter().sum::<f64>()).abs() < 1e-12);
+}
+
+#[test]
+fn news_with_no_effect_moves_nothing() {
+    let (records, folder) = (markets(0.0), tempfile::tempdir().unwrap());
+    let evaluation = evaluated(&records, folder.path());
+    assert_eq!(Horizon::ALL.map(|horizon| mase(&evaluation, horizon)), [1.0; 2]);
+    // Hindsight finds an explanation all the same.
+    let oracle = evaluation.rows(Horizon::Nowcast, Subset::Attributed).find(|row| !row.usable).unwrap();
+    assert!(oracle.hindsight && oracle.metrics.mase.estimate.unwrap() < 0.7);
+}
+
+/// Everything about a record that a predictor with news up to `cut_off` must not know.
+fn tampered(record: &Record, cut_off: f64) -> Record {
+    let mut record = record.clone();
+    for later in record.news.iter_mut().filter(|own| own.published().unwrap().known_at() > cut_off) {
+        later.title = "a scandal after all".into();
+    }
+    record.news.push(article("a triumph", cut_off + 1.0));
+    // Its day has begun at the cut-off, but has not ended.
+    record.news.push(Article { published_at: json!(time::date_of(cut_off)), ..article("a late triumph", 0.0) });
+    record.target = record.target.map(|target| Point { p: 1.0 - target.p, ..target });
+    record.z_score = Some(9.0);
+    record.attributions = vec![Attribution { news_idx: 0, score: Some(1.0) }];
+    record.others.insert("future".into(), json!([{"t": cut_off + DAY, "p": 0.99}]));
+    record
+}
+
+#[test]
+fn nothing_after_the_cut_off_changes_a_usable_prediction() {
+    let (records, folder) = (markets(0.06), tempfile::tempdir().unwrap());
+    trained(&records, &settings(10), folder.path()).unwrap();
+    let predict = |records: &[Record], horizon| {
+        let (mut model, card) = load(folder.path());
+        let ours = forecast(&mut model, &card, &Vec::from_iter(records), horizon, 0.9, &WATCH).unwrap();
+        let baselines = |sight| (card.rules.predict(&sight), block_on(prompted(&Reader, &sight)).unwrap().unwrap());
+        (ours, records.iter().map(|record| baselines(Sight::of(record, horizon))).collect::<Vec<_>>())
+    };
+    let tested = &records[160..220];
+    let with = |cut_off: fn(&Record) -> f64| tested.iter().map(|own| tampered(own, cut_off(own))).collect::<Vec<_>>();
+    let (after_target, after_last) = (with(Record::due), with(|record| record.last().t));
+    assert_eq!(predict(tested, Horizon::Nowcast), predict(&after_target, Horizon::Nowcast));
+    assert_eq!(predict(tested, Horizon::Forecast), predict(&after_last, Horizon::Forecast));
+    // The same change does reach a predictor that may see it.
+    let (honest, changed) = (predict(tested, Horizon::Nowcast), predict(&after_last, Horizon::Nowcast));
+    assert!(honest.0.iter().zip(&changed.0).all(|(a, b)| a.unshrunk != b.unshrunk) && honest.1 != changed.1);
+}
+
+#[test]
+fn nothing_after_until_changes_the_trained_model() {
+    let records = markets(0.06);
+    let changed = |own: &Record| if own.due() < UNTIL { own.clone() } else { tampered(own, 0.0) };
+    let [ours, other] = [records.clone(), records.iter().rev().map(changed).collect()].map(|records| {
+        let folder = tempfile::tempdir().unwrap();
+        json!(trained(&records, &settings(3), folder.path()).unwrap())
+    });
+    assert_eq!(ours, other);
+}

@@ -1,0 +1,114 @@
+//! Invented markets that move on planted news, and a scripted model that reads it.
+
+mod chain;
+mod worked;
+
+use std::path::Path;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::json;
+
+use super::record::{Article, Point, Record};
+use super::time::{DAY, Moment};
+use super::train::{Settings, train};
+use super::*;
+use crate::error::Result;
+use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
+
+const START: f64 = 20_000.0 * DAY;
+/// The first target that is kept for testing.
+pub const UNTIL: f64 = START + 150.0 * DAY;
+
+pub const WATCH: Watch = Watch { note: &drop, stage: &|_, _| Box::new(()), in_flight: 8 };
+
+/// It knows two words. Its states hold them, and a fingerprint of the rest of the prompt.
+pub struct Reader;
+
+fn tones(prompt: &Prompt) -> [f32; 2] {
+    ["triumph", "scandal"].map(|word| f32::from(prompt.messages.last().unwrap().content.contains(word)))
+}
+
+fn fingerprint(prompt: &Prompt) -> [u8; 32] {
+    blake3::hash(&serde_json::to_vec(prompt).unwrap()).into()
+}
+
+impl Llm for Reader {
+    fn generate(&self, prompt: Prompt, _: Sampling) -> Reply<'_, Generation> {
+        let text = format!(" 0.{:03}.", fingerprint(&prompt)[0]);
+        Box::pin(async { Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop }) })
+    }
+
+    fn score(&self, prompt: Prompt, _: Vec<String>) -> Reply<'_, Scores> {
+        let [up, down] = tones(&prompt).map(f64::from);
+        Box::pin(
+            async move { Ok(Scores { logprobs: vec![4.0 * up, 4.0 * down, 1.0], prompt_tokens: 1, written: None }) },
+        )
+    }
+
+    fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
+        let rest = fingerprint(&prompt).into_iter().take(6).map(|byte| f32::from(byte) / 255.0);
+        let embedding = tones(&prompt).into_iter().chain(rest).collect();
+        Box::pin(async { Ok(Embedding { embedding, prompt_tokens: 1 }) })
+    }
+}
+
+fn article(title: &str, time: f64) -> Article {
+    let published_at = json!(Moment { start: time, has_time: true }.to_string());
+    Article { title: title.into(), published_at, ..Article::default() }
+}
+
+/// Attributed. A record has the routine news of three days, and any triumph or scandal among them, which moved
+/// the price by `effect` on its own day.
+pub fn markets(effect: f64) -> Vec<Record> {
+    let (mut rng, mut records) = (ChaCha8Rng::seed_from_u64(3), Vec::new());
+    for market in 0..4 {
+        let (mut prices, mut news) = (vec![Point { t: START, p: 0.5 }], Vec::new());
+        for day in 0..220 {
+            let (last, mut today) = (prices[day], Vec::new());
+            today.push(article(&format!("a meeting, number {}", rng.random::<u16>()), last.t + 0.3 * DAY));
+            let mut change = rng.random_range(-0.01..0.01);
+            if rng.random_bool(0.3) {
+                let rises = last.p < 0.15 || last.p < 0.85 && rng.random();
+                let title = format!("a {}, number {}", if rises { "triumph" } else { "scandal" }, rng.random::<u16>());
+                today.push(article(&title, last.t + 0.5 * DAY));
+                change += if rises { effect } else { -effect };
+            }
+            news.push(today);
+            prices.push(Point { t: last.t + DAY, p: last.p + change });
+            records.push(Record {
+                market_id: format!("m{market}"),
+                question: format!("Will side {market} win?"),
+                history: prices[day.saturating_sub(5)..=day].into(),
+                target: Some(prices[day + 1]),
+                news: news[day.saturating_sub(2)..].concat(),
+                ..Record::default()
+            });
+        }
+    }
+    attribute(&mut records, &Reader, Threshold { change: 0.005, z_score: None }, &WATCH).unwrap();
+    records
+}
+
+pub fn settings(epochs: usize) -> Settings {
+    Settings {
+        backbone: Identity { name: "reader".into(), hashes: Vec::new() },
+        tune: Tune::Heads,
+        rank: 1,
+        until: Some(UNTIL),
+        epochs: Some(epochs),
+        patience: None,
+        batch: None,
+        learning_rate: None,
+        seed: 0,
+    }
+}
+
+pub fn trained(records: &[Record], settings: &Settings, folder: &Path) -> Result<Card> {
+    train(records, Backbone::frozen(Box::new(Reader)), settings, folder, &WATCH)
+}
+
+fn load(folder: &Path) -> (Model<'static>, Card) {
+    let card = Card::read(folder).unwrap();
+    (Model::load(folder, &card, Backbone::frozen(Box::new(Reader))).unwrap(), card)
+}
