@@ -14,6 +14,11 @@ use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Scores};
 
+/// The share of its score that an article keeps if it was known at the last price. The market has had its say
+/// on it, which a model that sees no prices cannot know: else any old news that points the right way would
+/// explain a move as well as the day's own.
+const OLD_NEWS: f64 = 0.2;
+
 /// A smaller move is put down to no news, with no call.
 #[derive(Clone, Copy)]
 pub struct Threshold {
@@ -54,7 +59,8 @@ pub fn attribute(records: &mut [Record], llm: &dyn Llm, threshold: Threshold, wa
     let pairs: Vec<_> = moves.iter().flat_map(|own| own.2.news.iter().map(move |seen| (own, seen))).collect();
     let calls = pairs.iter().map(async |((_, rose, sight), seen)| {
         let scores = llm.score(prompts::effect(sight, &seen.text)?, EFFECTS.map(String::from).into()).await?;
-        score(&scores, *rose)
+        let share = if seen.age.is_some() { OLD_NEWS } else { 1.0 };
+        Ok((100.0 * share * score(&scores, *rose)?).round() / 100.0)
     });
     let scores = watch.all("attributing", calls)?;
 
@@ -70,8 +76,7 @@ pub fn attribute(records: &mut [Record], llm: &dyn Llm, threshold: Threshold, wa
     Ok(Counts { attributed: records.iter().filter(|record| record.is_attributed()).count(), ..counts })
 }
 
-/// How much likelier the realised direction is than the opposite one, in whole percent. The wrong
-/// direction scores 0.
+/// How much likelier the realised direction is than the opposite one. The wrong direction scores 0.
 fn score(scores: &Scores, rose: bool) -> Result<f64> {
     let (with, against) = if rose { (0, 1) } else { (1, 0) };
     if scores.logprobs.is_empty() {
@@ -80,5 +85,5 @@ fn score(scores: &Scores, rose: bool) -> Result<f64> {
     }
     let peak = scores.logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let masses: Vec<_> = scores.logprobs.iter().map(|logprob| (logprob - peak).exp()).collect();
-    Ok((100.0 * (masses[with] - masses[against]).max(0.0) / masses.iter().sum::<f64>()).round() / 100.0)
+    Ok((masses[with] - masses[against]).max(0.0) / masses.iter().sum::<f64>())
 }

@@ -56,7 +56,7 @@ impl<'a> Backbone<'a> {
                 let key = (sight.question.clone(), sight.description.clone(), text.map(String::from));
                 let row = *self.places.entry(key).or_insert(self.prompts.len());
                 if row == self.prompts.len() {
-                    self.prompts.push(prompts::state(sight, text)?);
+                    self.prompts.push(prompts::state(sight, text, matches!(self.model, Kind::Frozen(..)))?);
                     origins.push(place);
                 }
                 rows.push(row);

@@ -7,19 +7,21 @@ use super::sight::Sight;
 use crate::stats;
 
 /// The shares of a model's smallest moves that a shrinkage may drop.
-const DROPPED: [f64; 7] = [0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9];
+const DROPPED: [f64; 10] = [0.0, 0.3, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9];
 
-/// Weights that sum to less than 1 make even a right move too small, so the factor may also stretch.
-const LARGEST_FACTOR: f64 = 3.0;
+/// The shares of the other moves that may stay below its ceiling.
+const UNCAPPED: [f64; 3] = [0.1, 0.5, 1.0];
 
 /// Half a cent. Added to a history's volatility, so that a flat market still gets an interval.
 const CALM: f64 = 0.005;
 
-/// A move smaller than `threshold` becomes none, and a larger one is multiplied by `factor`.
+/// A move smaller than `threshold` becomes none, and a larger one is multiplied by `factor`, up to `ceiling`.
+/// Weights that sum to less than 1 make even a right move too small, so the factor may exceed 1.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shrinkage {
     pub threshold: f64,
     pub factor: f64,
+    pub ceiling: f64,
 }
 
 pub struct Held {
@@ -30,7 +32,7 @@ pub struct Held {
 
 impl Shrinkage {
     pub fn apply(self, change: f64) -> f64 {
-        if change.abs() < self.threshold { 0.0 } else { self.factor * change }
+        if change.abs() < self.threshold { 0.0 } else { (self.factor * change).min(self.ceiling).max(-self.ceiling) }
     }
 
     /// The one that lowers the absolute error most, of those whose gain has a 95% interval above zero.
@@ -38,10 +40,13 @@ impl Shrinkage {
     pub fn fit(held: &[Held]) -> Self {
         let mut sizes: Vec<_> = held.iter().map(|h| h.predicted.abs()).filter(|size| *size > DEAD_BAND).collect();
         sizes.sort_by(f64::total_cmp);
-        let paying = DROPPED.iter().filter_map(|share| {
-            let threshold = *sizes.get((share * sizes.len() as f64) as usize)?;
-            let factor = least_error_factor(held.iter().filter(|h| h.predicted.abs() >= threshold))?;
-            let own = Self { threshold, factor: factor.clamp(0.0, LARGEST_FACTOR) };
+        let shapes = DROPPED.into_iter().flat_map(|dropped| UNCAPPED.map(|uncapped| (dropped, uncapped)));
+        let paying = shapes.filter_map(|(dropped, uncapped)| {
+            let kept = &sizes[(dropped * sizes.len() as f64) as usize..];
+            let threshold = *kept.first()?;
+            let shape = Self { threshold, factor: 1.0, ceiling: kept[(uncapped * (kept.len() - 1) as f64) as usize] };
+            let factor = least_error_factor(held.iter().map(|h| (shape.apply(h.predicted), h.realised)))?.max(0.0);
+            let own = Self { threshold, factor, ceiling: factor * shape.ceiling };
             let gains = held.iter().map(|h| (h.day, h.realised.abs() - (own.apply(h.predicted) - h.realised).abs()));
             let gain = stats::clustered(gains, -1.0..=1.0);
             gain.mean.zip(gain.ci).filter(|(_, [low, _])| *low > 0.0).map(|(gain, _)| (gain, own))
@@ -51,8 +56,9 @@ impl Shrinkage {
 }
 
 /// Σ |f·predicted − realised| is least at the median of the ratios, weighted by the predicted sizes.
-fn least_error_factor<'a>(held: impl Iterator<Item = &'a Held>) -> Option<f64> {
-    let mut ratios: Vec<_> = held.map(|h| (h.realised / h.predicted, h.predicted.abs())).collect();
+fn least_error_factor(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
+    let moving = pairs.filter(|(predicted, _)| *predicted != 0.0);
+    let mut ratios: Vec<_> = moving.map(|(predicted, realised)| (realised / predicted, predicted.abs())).collect();
     ratios.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut left = ratios.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
     ratios.into_iter().find_map(|(ratio, weight)| {

@@ -1,14 +1,16 @@
-//! The prior attributor and the world model: two MLPs over a state, and over a few facts about the prices.
+//! The prior attributor and the world model: two MLPs over a state, and over a few facts in numbers.
 //!
 //! The paper writes prices and dates into the prompt. Given as numbers instead, they let one state serve
 //! every day that an article is news on, and tell the backbone nothing about which days those are.
+
+use std::collections::BTreeSet;
 
 use candle_core::{DType, Device, Tensor, Var};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::import::NEWS_WINDOW;
-use super::sight::Sight;
+use super::sight::{Seen, Sight};
 use super::time::DAY;
 use crate::engine::Parameters;
 use crate::error::Result;
@@ -21,20 +23,26 @@ const CENTRE: &str = "states.centre";
 const GAIN: &str = "states.gain";
 
 /// The length of a scaled state. At a spread of 1 each, its hundreds of coordinates would drown the facts.
-const STATE_LENGTH: f64 = 4.0;
+const STATE_LENGTH: f64 = 2.0;
 
-const FACTS: usize = 7;
+/// The share of a state's coordinates that training blanks, so that the heads cannot learn articles by heart.
+const DROPOUT: f64 = 0.5;
+
+const FACTS: usize = 8;
 pub type Facts = [f32; FACTS];
 
 /// For "no news", and then for each article. `unit` is the size of a typical large move.
 pub fn facts(sight: &Sight, unit: f64) -> Vec<Facts> {
     let (last, scaled) = (sight.last(), |change: f64| (change / unit).tanh());
-    let row = |is_news: bool, age: Option<f64>| {
+    let row = |seen: Option<&Seen>| {
+        let age = seen.and_then(|seen| seen.age);
         // The price has had its say on older news.
         let before = |age: f64| sight.history.iter().rev().find(|point| point.t < last.t - age * DAY);
         let since = age.and_then(before).map_or(0.0, |point| last.p - point.p);
         [
-            f64::from(!is_news),
+            f64::from(seen.is_none()),
+            // A small backbone reads tone well, but barely notices whom the news is about.
+            4.0 * seen.map_or(0.0, |seen| overlap(&sight.question, &seen.text)) - 2.0,
             f64::from(age.is_some()),
             (age.unwrap_or(0.0) * DAY / NEWS_WINDOW).min(1.0),
             scaled(since),
@@ -44,7 +52,17 @@ pub fn facts(sight: &Sight, unit: f64) -> Vec<Facts> {
         ]
         .map(|fact| fact as f32)
     };
-    [row(false, None)].into_iter().chain(sight.news.iter().map(|seen| row(true, seen.age))).collect()
+    [None].into_iter().chain(sight.news.iter().map(Some)).map(row).collect()
+}
+
+/// The share of the question's words that the article has too. A word counts by its length, as long ones are rarer.
+fn overlap(question: &str, article: &str) -> f64 {
+    let words = |text: &str| -> BTreeSet<String> {
+        text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect()
+    };
+    let (asked, told) = (words(question), words(article));
+    let shared: usize = asked.intersection(&told).map(String::len).sum();
+    shared as f64 / asked.iter().map(String::len).sum::<usize>().max(1) as f64
 }
 
 pub struct Heads(pub Parameters);
@@ -85,9 +103,14 @@ impl Heads {
         Self::new(&Tensor::zeros((1, hidden), DType::F32, device)?, 0)
     }
 
-    /// For each row, the prior's logit, and the move in units.
-    pub fn forward(&self, states: &Tensor, facts: &[Facts]) -> Result<[Tensor; 2]> {
-        let scaled = states.broadcast_sub(&self.0[CENTRE].detach())?.broadcast_mul(&self.0[GAIN].detach())?;
+    /// For each row, the prior's logit, and the move in units. Training gives a seed for the dropout.
+    pub fn forward(&self, states: &Tensor, facts: &[Facts], dropout: Option<u64>) -> Result<[Tensor; 2]> {
+        let mut scaled = states.broadcast_sub(&self.0[CENTRE].detach())?.broadcast_mul(&self.0[GAIN].detach())?;
+        if let Some(mut rng) = dropout.map(ChaCha8Rng::seed_from_u64) {
+            let kept = (0..scaled.elem_count())
+                .map(|_| if rng.random_bool(DROPOUT) { 0.0 } else { (1.0 - DROPOUT).recip() as f32 });
+            scaled = (Tensor::from_iter(kept, states.device())?.reshape(states.shape())? * scaled)?;
+        }
         let facts = Tensor::from_slice(facts.as_flattened(), (facts.len(), FACTS), states.device())?;
         let input = Tensor::cat(&[scaled, facts], 1)?.contiguous()?;
         let mlp = |head: &str| {

@@ -97,7 +97,7 @@ impl<'a> Model<'a> {
 
     /// One sight at a time, so that no other can reach even the last bits.
     fn read(&mut self, sight: &Sight, rows: &Rows) -> Result<Reading> {
-        let [logits, moves] = self.heads.forward(&self.backbone.states(rows)?, &facts(sight, self.unit))?;
+        let [logits, moves] = self.heads.forward(&self.backbone.states(rows)?, &facts(sight, self.unit), None)?;
         let weights: Vec<_> =
             log_prior(&logits)?.to_vec1::<f32>()?.into_iter().map(|log| f64::from(log).exp()).collect();
         let moves = moves.to_vec1::<f32>()?;

@@ -14,6 +14,7 @@ pub const EFFECTS: [&str; 3] = ["Good", "Bad", "Neutral"];
 
 static ALL: LazyLock<Templates> = LazyLock::new(|| {
     Templates::new(&[
+        ("examples", include_str!("prompts/examples.jinja")),
         ("effect", include_str!("prompts/effect.jinja")),
         ("state", include_str!("prompts/state.jinja")),
         ("next_price", include_str!("prompts/next_price.jinja")),
@@ -21,18 +22,15 @@ static ALL: LazyLock<Templates> = LazyLock::new(|| {
 });
 
 pub fn effect(sight: &Sight, article: &str) -> Result<Prompt> {
-    ALL.prompt(
-        "effect",
-        context! { question => sight.question.as_str(), description => sight.description.as_deref(), article },
-    )
+    let (question, description) = (sight.question.as_str(), sight.description.as_deref());
+    ALL.prompt("effect", context! { question, description, article, effects => EFFECTS.to_vec() })
 }
 
-/// Its last token's state is what the heads read. With no article it stands for "no news".
-pub fn state(sight: &Sight, article: Option<&str>) -> Result<Prompt> {
-    ALL.prompt(
-        "state",
-        context! { question => sight.question.as_str(), description => sight.description.as_deref(), article },
-    )
+/// Its last token's state is what the heads read. With no article it stands for "no news". Worked examples
+/// show a frozen backbone the task; a tuned one learns it, and would pay for them in every pass.
+pub fn state(sight: &Sight, article: Option<&str>, is_frozen: bool) -> Result<Prompt> {
+    let (question, description) = (sight.question.as_str(), sight.description.as_deref());
+    ALL.prompt("state", context! { question, description, article, is_frozen })
 }
 
 pub fn next_price(sight: &Sight) -> Result<Prompt> {

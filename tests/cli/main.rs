@@ -1,5 +1,6 @@
 //! Drives the real binary, on small checkpoints that the tests build. Nothing is downloaded.
 
+mod beliefs;
 mod bench;
 mod endpoint;
 mod errors;

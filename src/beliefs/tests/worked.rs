@@ -25,7 +25,7 @@ fn rising(titles: &[&str]) -> Record {
     Record {
         history: vec![Point { t: START, p: 0.55 }],
         target: Some(Point { t: START + DAY, p: 0.57 }),
-        news: titles.iter().map(|title| article(title, START)).collect(),
+        news: titles.iter().map(|title| article(title, START + 1.0)).collect(),
         ..Record::default()
     }
 }
@@ -33,9 +33,11 @@ fn rising(titles: &[&str]) -> Record {
 #[test]
 fn a_score_is_the_lead_of_the_realised_direction_and_small_moves_get_none() {
     let mut records = [rising(&["a triumph", "a scandal", "a meeting"])];
+    // The last price knows this one, so it keeps a fifth.
+    records[0].news.push(article("a triumph", START));
     attribute(&mut records, &Reader, Threshold { change: 0.02, z_score: None }, &WATCH).unwrap();
     // (e⁴ − 1) / (e⁴ + 1 + e) = 0.919
-    assert_close((0..3).filter_map(|at| records[0].score(at)), [0.92, 0.0, 0.0]);
+    assert_close((0..4).filter_map(|at| records[0].score(at)), [0.92, 0.0, 0.0, 0.18]);
     attribute(&mut records, &Reader, Threshold { change: 0.03, z_score: None }, &WATCH).unwrap();
     assert!(records[0].attributions.is_empty());
 }
@@ -107,7 +109,7 @@ fn shrinkage_keeps_the_moves_that_pay_at_the_size_that_pays() {
         [(0.04 * side, 0.02 * side), (0.01, 0.0)].map(|(predicted, realised)| Held { day, predicted, realised })
     };
     let shrinkage = Shrinkage::fit(&(0..400).flat_map(day).collect::<Vec<_>>());
-    assert_close([-0.04, 0.01, 0.08].map(|change| shrinkage.apply(change)), [-0.02, 0.0, 0.04]);
+    assert_close([-0.04, 0.01, 0.08].map(|change| shrinkage.apply(change)), [-0.02, 0.0, 0.02]);
     // Five days are too few to show a gain.
     assert_eq!(Shrinkage::fit(&(0..5).flat_map(day).collect::<Vec<_>>()).apply(0.08), 0.0);
 }

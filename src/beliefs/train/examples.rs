@@ -56,9 +56,15 @@ fn rows(examples: &[&Example]) -> Rows {
 }
 
 /// Adds their values to `sums`, and gives their sum.
-fn loss(heads: &Heads, states: &Tensor, examples: &[&Example], sums: &Cell<[f64; 2]>) -> Result<Tensor> {
+fn loss(
+    heads: &Heads,
+    states: &Tensor,
+    examples: &[&Example],
+    dropout: Option<u64>,
+    sums: &Cell<[f64; 2]>,
+) -> Result<Tensor> {
     let facts: Vec<_> = examples.iter().flat_map(|example| example.facts.iter().copied()).collect();
-    let [logits, moves] = heads.forward(states, &facts)?;
+    let [logits, moves] = heads.forward(states, &facts, dropout)?;
     let [prior, world] = losses(&logits, &moves, &examples.iter().map(|example| &example.lesson).collect::<Vec<_>>())?;
     let ([a, b], value) = (sums.get(), |loss: &Tensor| loss.to_scalar::<f32>().map(f64::from));
     sums.set([a + value(&prior)?, b + value(&world)?]);
@@ -69,16 +75,17 @@ fn loss(heads: &Heads, states: &Tensor, examples: &[&Example], sums: &Cell<[f64;
 pub fn mean_losses(model: &mut Model, examples: &[&Example]) -> Result<[f64; 2]> {
     let sums = Cell::default();
     for some in examples.chunks(model.backbone.records_at_once()) {
-        loss(&model.heads, &model.backbone.states(&rows(some))?, some, &sums)?;
+        loss(&model.heads, &model.backbone.states(&rows(some))?, some, None, &sums)?;
     }
     Ok(sums.get().map(|sum| sum / examples.len().max(1) as f64))
 }
 
 /// The gradients of the mean loss, and the sums of the two losses.
-pub fn gradients(model: &mut Model, batch: &[&Example]) -> Result<(Tensors, [f64; 2])> {
+pub fn gradients(model: &mut Model, batch: &[&Example], dropout: Option<u64>) -> Result<(Tensors, [f64; 2])> {
     let (parameters, mut gradients, sums) = (model.parameters(), Tensors::new(), Cell::default());
-    for some in batch.chunks(model.backbone.records_at_once()) {
-        let mean = |states: &Tensor| Ok((loss(&model.heads, states, some, &sums)? / batch.len() as f64)?);
+    for (part, some) in (0..).zip(batch.chunks(model.backbone.records_at_once())) {
+        let dropout = dropout.map(|seed| seed ^ part << 32);
+        let mean = |states: &Tensor| Ok((loss(&model.heads, states, some, dropout, &sums)? / batch.len() as f64)?);
         model.backbone.backward(&rows(some), &mean, &mut |store| accumulate(&mut gradients, &parameters, store))?;
     }
     Ok((gradients, sums.get()))

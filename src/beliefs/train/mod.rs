@@ -175,7 +175,8 @@ fn descend(
         let number = checkpoint.progress.epochs.len() + 1;
         let chosen = balanced(taught, settings.seed, number);
         for batch in chosen.chunks(schedule.batch).skip(checkpoint.progress.batches) {
-            let (progress, (gradients, [prior, world])) = (&mut checkpoint.progress, gradients(model, batch)?);
+            let progress = &mut checkpoint.progress;
+            let (gradients, [prior, world]) = gradients(model, batch, Some(!settings.seed ^ progress.steps as u64))?;
             (progress.batches, progress.steps) = (progress.batches + 1, progress.steps + 1);
             progress.sums = [progress.sums[0] + prior, progress.sums[1] + world];
             checkpoint.optimiser.step(&parameters, &gradients, progress.steps, rate)?;

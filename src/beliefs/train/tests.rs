@@ -29,7 +29,7 @@ fn the_heads_gradients_are_those_of_finite_differences() {
             .set(&Tensor::arange(0_f32, 64.0, &Device::Cpu).unwrap().sin().unwrap().unsqueeze(0).unwrap())
             .unwrap();
     }
-    let (ours, _) = gradients(&mut model, &batch).unwrap();
+    let (ours, _) = gradients(&mut model, &batch, None).unwrap();
     assert_eq!(ours.len(), 12);
     // A softmax is blind to a bias that all its logits share.
     for (name, gradient) in ours.iter().filter(|(name, _)| *name != "prior.2.bias") {

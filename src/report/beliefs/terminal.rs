@@ -23,8 +23,8 @@ pub fn training(card: &Card) -> String {
             format!("No {name} move paid in validation, so every {name} is “no change”.")
         }
         (name, own) => format!(
-            "A {name} move under {:.4} is dropped, and a larger one is multiplied by {:.2}.",
-            own.threshold, own.factor
+            "A {name} move under {:.4} is dropped, and a larger one is multiplied by {:.2}, up to {:.3}.",
+            own.threshold, own.factor, own.ceiling
         ),
     }));
     lines.join("\n")
