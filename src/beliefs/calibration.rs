@@ -12,6 +12,9 @@ const DROPPED: [f64; 10] = [0.0, 0.3, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9]
 /// The shares of the other moves that may stay below its ceiling.
 const UNCAPPED: [f64; 3] = [0.1, 0.5, 1.0];
 
+/// Of the test that a shrinkage pays.
+const LEVEL: f64 = 0.05;
+
 /// Half a cent. Added to a history's volatility, so that a flat market still gets an interval.
 const CALM: f64 = 0.005;
 
@@ -35,8 +38,8 @@ impl Shrinkage {
         if change.abs() < self.threshold { 0.0 } else { (self.factor * change).min(self.ceiling).max(-self.ceiling) }
     }
 
-    /// The one that lowers the absolute error most, of those whose gain has a 95% interval above zero.
-    /// If none has, it makes every move none.
+    /// The one that lowers the absolute error most, of those whose gain is significant after Bonferroni's
+    /// correction for all that are tried. If none is, it makes every move none.
     pub fn fit(held: &[Held]) -> Self {
         let mut sizes: Vec<_> = held.iter().map(|h| h.predicted.abs()).filter(|size| *size > DEAD_BAND).collect();
         sizes.sort_by(f64::total_cmp);
@@ -49,7 +52,8 @@ impl Shrinkage {
             let own = Self { threshold, factor, ceiling: factor * shape.ceiling };
             let gains = held.iter().map(|h| (h.day, h.realised.abs() - (own.apply(h.predicted) - h.realised).abs()));
             let gain = stats::clustered(gains, -1.0..=1.0);
-            gain.mean.zip(gain.ci).filter(|(_, [low, _])| *low > 0.0).map(|(gain, _)| (gain, own))
+            let is_real = |p: f64| p * (DROPPED.len() * UNCAPPED.len()) as f64 <= LEVEL;
+            gain.mean.filter(|mean| *mean > 0.0 && gain.p.is_some_and(is_real)).map(|gain| (gain, own))
         });
         paying.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, own)| own).unwrap_or_default()
     }
