@@ -3,6 +3,7 @@
 import json
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
@@ -26,3 +27,10 @@ def infer(hearsay: str, model: object, requests: Sequence[Json], *flags: str) ->
 
 def user(text: str) -> list[dict[str, str]]:
     return [{"role": "user", "content": text}]
+
+
+def results(hearsay: str, run: Path) -> list[bytes]:
+    """All that a reader gets of a run folder: the page that the run wrote, every figure, and every example."""
+    page = (run / "report.html").read_bytes()
+    figures = output(hearsay, "report", run, "--json")
+    return [page, figures.encode(), output(hearsay, "export", run, "--format", "jsonl", "--out", "-").encode()]

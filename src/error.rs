@@ -23,11 +23,16 @@ pub struct Error {
     pub help: Option<String>,
     /// A call was answered, but with nothing, or not with the start that was asked for. Another sample may do.
     pub is_garbled: bool,
+    /// A smaller step may fit.
+    pub is_out_of_memory: bool,
+    /// It is no fault of the model at work, so going on with the next one would not help.
+    pub ends_run: bool,
 }
 
 impl Error {
     fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), help: None, is_garbled: false }
+        let message = message.to_string();
+        Self { kind, message, help: None, is_garbled: false, is_out_of_memory: false, ends_run: false }
     }
 
     pub fn input(message: impl Display) -> Self {
@@ -40,6 +45,14 @@ impl Error {
 
     pub fn failure(message: impl Display) -> Self {
         Self::new(Kind::Failure, message)
+    }
+
+    pub fn interrupted() -> Self {
+        Self::failure("interrupted").ending_run()
+    }
+
+    pub fn ending_run(self) -> Self {
+        Self { ends_run: true, ..self }
     }
 
     /// A file that the user named cannot be used.
@@ -82,13 +95,22 @@ impl Error {
 
 /// "did you mean `x`? " when one of `known` is close to `name`, and otherwise nothing.
 pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    // Comparing takes the product of two lengths.
+    const LONGEST: usize = 200;
     let name = name.to_lowercase();
     known
         .into_iter()
+        .filter(|k| k.len().max(name.len()) <= LONGEST)
         .map(|k| (strsim::normalized_damerau_levenshtein(&name, &k.to_lowercase()), k))
         .filter(|(likeness, _)| *likeness >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map_or_else(String::new, |(_, k)| format!("did you mean `{k}`? "))
+}
+
+/// The same for serde's "unknown field `x`, expected one of `a`, `b`". Absent for its other messages.
+pub fn did_serde_mean(message: &str) -> Option<String> {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    quoted.next().filter(|_| message.starts_with("unknown")).map(|typed| did_you_mean(typed, quoted))
 }
 
 impl From<candle_core::Error> for Error {
@@ -98,7 +120,11 @@ impl From<candle_core::Error> for Error {
             candle_core::Error::WithBacktrace { inner, .. } => *inner,
             error => error,
         };
-        let help = error.to_string().contains("OUT_OF_MEMORY").then(|| "lower --memory or --max-batch".into());
-        Self { help, ..Self::failure(error) }
+        // As CUDA, cuBLAS and Metal say it.
+        let letters = error.to_string().to_lowercase().replace(['_', ' '], "");
+        let is_out_of_memory =
+            ["outofmemory", "allocfailed", "insufficientmemory"].iter().any(|own| letters.contains(own));
+        let help = is_out_of_memory.then(|| "lower --memory or --max-batch".into());
+        Self { help, is_out_of_memory, ..Self::failure(error) }
     }
 }

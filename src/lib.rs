@@ -1,7 +1,15 @@
 //! hearsay measures how well language models read people's motives when they hear only one side of
-//! the story. Its interface is the `hearsay` command; docs/architecture.md maps the modules.
+//! the story.
+//!
+//! The `hearsay` command has every feature. This library has the main job: run a [`Study`] into a folder,
+//! and read its [`Report`]. Both take and leave the same files as the command.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/run_study.rs")]
+//! ```
 
 mod annotate;
+mod api;
 mod beliefs;
 mod bench;
 mod cli;
@@ -9,6 +17,8 @@ mod endpoint;
 mod engine;
 mod error;
 mod exchange;
+#[cfg(test)]
+mod fuzz;
 mod llm;
 mod models;
 mod net;
@@ -16,6 +26,7 @@ mod paths;
 mod prompting;
 mod report;
 mod runtime;
+mod slurm;
 mod social;
 mod stats;
 mod store;
@@ -26,4 +37,5 @@ mod table;
 mod tiny_model;
 mod user_file;
 
+pub use api::{Effect, Error, Report, Score, Study};
 pub use cli::main;

@@ -132,3 +132,20 @@ pub trait Llm {
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores>;
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding>;
 }
+
+/// Answers every call with this error.
+pub struct Unavailable(pub Error);
+
+impl Llm for Unavailable {
+    fn generate(&self, _: Prompt, _: Sampling) -> Reply<'_, Generation> {
+        Box::pin(async { Err(self.0.clone()) })
+    }
+
+    fn score(&self, _: Prompt, _: Vec<String>) -> Reply<'_, Scores> {
+        Box::pin(async { Err(self.0.clone()) })
+    }
+
+    fn embed(&self, _: Prompt) -> Reply<'_, Embedding> {
+        Box::pin(async { Err(self.0.clone()) })
+    }
+}

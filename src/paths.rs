@@ -45,3 +45,14 @@ pub fn replace_by_path(path: &Path, write: impl FnOnce(&Path) -> std::io::Result
     };
     attempt().map_err(|error| Error::writing(path, error))
 }
+
+/// As [`replace`], with the content of the file `from`.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    replace(to, |out| std::io::copy(&mut File::open(from)?, out).map(drop))
+}
+
+/// A new folder that is removed when it is dropped.
+pub fn folder_in(parent: &Path) -> Result<tempfile::TempDir> {
+    let made = fs::create_dir_all(parent).and_then(|()| tempfile::Builder::new().prefix("hearsay-").tempdir_in(parent));
+    made.map_err(|error| Error::writing(parent, error))
+}

@@ -28,8 +28,45 @@ pub struct Estimate {
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    (count > 0.0).then(|| sum / count)
+    let mut mean = Mean::default();
+    mean.extend(values);
+    mean.get()
+}
+
+/// Of values that arrive a few at a time.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Mean {
+    size: f64,
+    sum: f64,
+}
+
+impl Mean {
+    pub fn extend(&mut self, values: impl IntoIterator<Item = f64>) {
+        values.into_iter().for_each(|value| (self.size, self.sum) = (self.size + 1.0, self.sum + value));
+    }
+
+    pub fn get(self) -> Option<f64> {
+        (self.size > 0.0).then(|| self.sum / self.size)
+    }
+
+    pub fn count(self) -> usize {
+        self.size as usize
+    }
+}
+
+/// The same by cluster, which is all that an interval needs.
+#[derive(Debug, Clone, Default)]
+pub struct Tally(BTreeMap<String, Mean>);
+
+impl Tally {
+    pub fn add(&mut self, cluster: &str, value: f64) {
+        self.0.entry(cluster.into()).or_default().extend([value]);
+    }
+
+    /// As [`clustered`] gives it.
+    pub fn estimate(&self, range: RangeInclusive<f64>) -> Estimate {
+        of_clusters(&Vec::from_iter(self.0.values().copied()), &range)
+    }
 }
 
 /// The mean of `(cluster, value)` pairs, whose values lie within `range`.
@@ -37,30 +74,23 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 /// The interval is a t interval on the bias-reduced (CR2) cluster-robust variance, with Bell and
 /// McCaffrey's degrees of freedom. With clusters of one size that is the plain t interval of their means.
 pub fn clustered<K: Ord>(values: impl IntoIterator<Item = (K, f64)>, range: RangeInclusive<f64>) -> Estimate {
-    let mut clusters = BTreeMap::<K, Cluster>::new();
-    for (key, value) in values {
-        let cluster = clusters.entry(key).or_default();
-        cluster.size += 1.0;
-        cluster.sum += value;
-    }
-    let clusters: Vec<_> = clusters.into_values().collect();
+    let mut clusters = BTreeMap::<K, Mean>::new();
+    values.into_iter().for_each(|(key, value)| clusters.entry(key).or_default().extend([value]));
+    of_clusters(&Vec::from_iter(clusters.into_values()), &range)
+}
+
+fn of_clusters(clusters: &[Mean], range: &RangeInclusive<f64>) -> Estimate {
     let n: f64 = clusters.iter().map(|cluster| cluster.size).sum();
     let mean = (n > 0.0).then(|| clusters.iter().map(|cluster| cluster.sum).sum::<f64>() / n);
-    let tested = mean.filter(|_| clusters.len() >= LEAST_CLUSTERS).map(|mean| interval(&clusters, n, mean, &range));
+    let tested = mean.filter(|_| clusters.len() >= LEAST_CLUSTERS).map(|mean| interval(clusters, n, mean, range));
     let (ci, p) = tested.unzip();
     Estimate { mean, ci, p, n: n as usize, clusters: clusters.len() }
 }
 
-#[derive(Default)]
-struct Cluster {
-    size: f64,
-    sum: f64,
-}
-
 /// With the p-value.
-fn interval(clusters: &[Cluster], n: f64, mean: f64, range: &RangeInclusive<f64>) -> ([f64; 2], f64) {
-    let total = |term: &dyn Fn(&Cluster) -> f64| clusters.iter().map(term).sum::<f64>();
-    let inflation = |cluster: &Cluster| 1.0 / (1.0 - cluster.size / n);
+fn interval(clusters: &[Mean], n: f64, mean: f64, range: &RangeInclusive<f64>) -> ([f64; 2], f64) {
+    let total = |term: &dyn Fn(&Mean) -> f64| clusters.iter().map(term).sum::<f64>();
+    let inflation = |cluster: &Mean| 1.0 / (1.0 - cluster.size / n);
     let error = total(&|c| (c.sum - c.size * mean).powi(2) * inflation(c)).sqrt() / n;
     let (lowest, highest) = (*range.start(), *range.end());
     if error < NO_SPREAD {
@@ -73,7 +103,7 @@ fn interval(clusters: &[Cluster], n: f64, mean: f64, range: &RangeInclusive<f64>
         return ([mean - unseen * (mean - lowest), mean + unseen * (highest - mean)], p);
     }
     // tr(Ω)² / tr(Ω²) for the covariance Ω of the adjusted cluster residuals, whose trace is n.
-    let weight = |c: &Cluster| c.size * c.size * inflation(c) / n;
+    let weight = |c: &Mean| c.size * c.size * inflation(c) / n;
     let freedom = n * n / (total(&|c| c.size * c.size - weight(c).powi(2)) + total(&weight).powi(2));
     let student = StudentsT::new(0.0, 1.0, freedom).expect("the degrees of freedom are positive");
     let reach = student.inverse_cdf(1.0 - TAIL) * error;

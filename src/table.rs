@@ -7,7 +7,7 @@ use std::io::Write;
 
 use serde_json::{Map, Value};
 
-use crate::error::{Result, did_you_mean};
+use crate::error::{Result, did_serde_mean, did_you_mean};
 use crate::user_file::UserFile;
 
 const DELIMITERS: [u8; 3] = *b",;\t";
@@ -30,6 +30,12 @@ impl Row {
     /// Trimmed, and absent if it is empty.
     pub fn text(&self, name: &str) -> Option<String> {
         self.fields.get(name).and_then(text_of)
+    }
+
+    /// "…has no `title`. did you mean `titel`?"
+    pub fn lacking(&self, what: &str, name: &str) -> String {
+        let others = self.fields.keys().map(String::as_str).filter(|other| *other != name);
+        with_suggestion(&format!("{what} has no `{name}`"), &did_you_mean(name, others))
     }
 
     /// Of the first of `names` that has any.
@@ -78,7 +84,13 @@ pub fn json_row(file: &UserFile, line: usize, text: &str) -> Result<Row> {
 
 /// For JSON that is one line of a file.
 pub fn json_cause(error: &serde_json::Error) -> String {
-    error.to_string().replace(" at line 1 column ", ", at column ")
+    let cause = error.to_string().replace(" at line 1 column ", ", at column ");
+    with_suggestion(&cause, &did_serde_mean(&cause).unwrap_or_default())
+}
+
+/// `suggestion` is from `did_you_mean`.
+pub fn with_suggestion(cause: &str, suggestion: &str) -> String {
+    format!("{cause}. {suggestion}").trim_end_matches([' ', '.']).into()
 }
 
 fn row(file: &UserFile, line: usize, named: impl Iterator<Item = (String, Value)>) -> Result<Row> {
@@ -99,7 +111,7 @@ fn csv(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
     let Some((delimiter, (above, headings))) = found.min_by_key(|(_, (above, _))| *above) else {
         let known: Vec<_> = DELIMITERS.into_iter().flat_map(opening).flatten().map(|name| column(&name)).collect();
         let (needed, close) = (needed[0], did_you_mean(needed[0], known.iter().map(String::as_str)));
-        return Err(file.error_on(1, format!("there is no column `{needed}`. {close}").trim_end_matches([' ', '.'])));
+        return Err(file.error_on(1, with_suggestion(&format!("there is no column `{needed}`"), &close)));
     };
     let header: Vec<_> = headings.iter().map(|name| column(name)).collect();
     let to_row = |record: Result<(usize, Vec<String>)>| {
@@ -142,7 +154,16 @@ pub fn records(file: &UserFile, delimiter: u8) -> impl Iterator<Item = Result<(u
 fn is_well_quoted(mut record: &str, delimiter: char) -> bool {
     loop {
         if let Some(inside) = record.strip_prefix('"') {
-            let Some(end) = inside.replace("\"\"", "__").find('"') else { return false };
+            let mut quotes = inside.match_indices('"').map(|(at, _)| at).peekable();
+            let mut single = || {
+                while let Some(at) = quotes.next() {
+                    if quotes.next_if_eq(&(at + 1)).is_none() {
+                        return Some(at);
+                    }
+                }
+                None
+            };
+            let Some(end) = single() else { return false };
             record = inside[end + 1..].trim_start_matches(' ');
             if !record.is_empty() && !record.starts_with([delimiter, '\n']) {
                 return false;

@@ -1,16 +1,23 @@
 //! Reads the text files that users write, and points at the line when one is wrong.
 
+use std::collections::HashSet;
 use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
-use crate::error::{Error, Result, did_you_mean};
+use crate::error::{Error, Result, did_serde_mean};
 
 /// Characters of an offending line that an error quotes.
 const QUOTED_WIDTH: usize = 100;
+
+/// A file is read whole. Both limits are far above real use.
+const MOST_BYTES: u64 = 2 << 30;
+const MOST_TOML_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone)]
 pub struct UserFile {
@@ -26,8 +33,22 @@ impl UserFile {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|e| Error::in_file(path, e))?;
-        Self::decode(path.display().to_string(), &bytes)
+        let file = File::open(path).map_err(|e| Error::in_file(path, e))?;
+        let known_size = file.metadata().map_or(0, |metadata| metadata.len());
+        Self::read_from(path.display().to_string(), file, known_size)
+    }
+
+    /// A pipe's `known_size` is 0.
+    pub fn read_from(name: String, from: impl Read, known_size: u64) -> Result<Self> {
+        let mut bytes = Vec::new();
+        if known_size <= MOST_BYTES {
+            from.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(|e| Error::input(format!("{name}: {e}")))?;
+        }
+        if known_size.max(bytes.len() as u64) > MOST_BYTES {
+            let cause = format!("{name}: this is over the limit of {} GiB for one file", MOST_BYTES >> 30);
+            return Err(Error::input(cause).help("check the name, or split the file"));
+        }
+        Self::decode(name, &bytes)
     }
 
     /// UTF-8, or UTF-16 with a byte-order mark, as Windows programs save it.
@@ -71,6 +92,11 @@ impl UserFile {
         struct Versioned {
             version: Option<Spanned<u32>>,
         }
+        if self.text.len() > MOST_TOML_BYTES {
+            let cause =
+                format!("{}: this is over the limit of {} MiB for a TOML file", self.name, MOST_TOML_BYTES >> 20);
+            return Err(Error::input(cause).help("check the name"));
+        }
         let explain = |e| self.explain(&e);
         // The version comes first: a newer file would otherwise fail on some key it added.
         match toml::from_str::<Versioned>(&self.text).map_err(explain)?.version {
@@ -86,12 +112,8 @@ impl UserFile {
     fn explain(&self, error: &toml::de::Error) -> Error {
         let message = error.message();
         let located = self.error_at(error.span().unwrap_or_default(), message);
-        // serde words these as "unknown field `x`, expected one of `a`, `b`".
-        let mut quoted = message.split('`').skip(1).step_by(2);
-        match quoted.next() {
-            Some(typed) if message.starts_with("unknown") => {
-                located.help(format!("{}Correct or remove it", did_you_mean(typed, quoted)))
-            }
+        match did_serde_mean(message) {
+            Some(suggestion) => located.help(format!("{suggestion}Correct or remove it")),
             _ => located
                 .help("correct that line; docs/scenarios.md, docs/studies.md and docs/models.md describe the formats"),
         }
@@ -121,15 +143,14 @@ impl UserFile {
     /// Refuses the first item that repeats an earlier one.
     pub fn distinct<'a, T>(&self, items: impl IntoIterator<Item = &'a Spanned<T>>, what: &str) -> Result<()>
     where
-        T: PartialEq + Display + 'a,
+        T: Display + 'a,
     {
-        let mut seen = Vec::new();
+        let mut seen = HashSet::new();
         for item in items {
-            if seen.contains(&item.get_ref()) {
+            if !seen.insert(item.get_ref().to_string()) {
                 let cause = format!("the {what} `{}` occurs twice", item.get_ref());
                 return Err(self.error_at(item.span(), cause).help("change or remove one of them"));
             }
-            seen.push(item.get_ref());
         }
         Ok(())
     }

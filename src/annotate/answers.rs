@@ -11,7 +11,7 @@ use crate::study::{Run, TwinSet};
 pub const COLUMNS: [&str; 7] = ["rater", "task", "episode", "question", "answer", "right", "seconds"];
 
 pub fn rows(run: &Run) -> Result<Vec<[String; COLUMNS.len()]>> {
-    let sets = run.twin_sets(&run.plan()?)?;
+    let sets = run.all_twin_sets(&run.plan()?)?;
     let cases: HashMap<_, _> = sets.iter().flat_map(TwinSet::cases).map(|case| (case.id.clone(), case)).collect();
     let mut rows = Vec::new();
     for Assignment { rater, task, episode, answers, is_exported, assigned_at, .. } in run.annotations()? {

@@ -93,7 +93,7 @@ pub struct Items {
 impl Items {
     pub fn of(run: &Run) -> Result<Self> {
         let wording: Wording = UserFile::new("wording.toml", include_str!("wording.toml")).parse_toml(1)?;
-        let sets = run.twin_sets(&run.plan()?)?;
+        let sets = run.all_twin_sets(&run.plan()?)?;
         let (mut all, mut numbers) = (Vec::<Item>::new(), HashMap::new());
         let mut number = |kind: &'static str, name: &str| {
             let next = numbers.len();

@@ -166,7 +166,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Record>> {
     Ok(records)
 }
 
-fn parse(file: &UserFile, line: usize, text: &str) -> Result<Record> {
+pub fn parse(file: &UserFile, line: usize, text: &str) -> Result<Record> {
     #[derive(Deserialize)]
     #[serde(expecting = "a JSON object")]
     struct Versioned {

@@ -1,13 +1,16 @@
-//! hearsay's side of `benches/peers.py`: records the calls of a study, and replays calls against the clock.
+//! hearsay's side of the scripts in `benches`: records the calls of a study, replays calls against the clock,
+//! and runs a study with no model.
 
 mod record;
 mod replay;
+mod scripted;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::record::record;
 pub use self::replay::{profile, replay};
+pub use self::scripted::Scripted;
 
 /// A stage begins when every call of the one before it has ended.
 type Stage = Vec<Call>;

@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Call, Stage};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::ModelName;
 use crate::runtime::{Fingerprint, Models};
-use crate::study::Study;
+use crate::study::{Pace, Study};
 
 /// The calls to the study's simulator, in whatever role. The call cache must be empty: cached calls end at
 /// once, and would each seem to wait for the last.
@@ -21,15 +21,13 @@ pub fn record(study: &mut Study, models: &dyn Models, folder: &Path, in_flight: 
     let recorder =
         Recorder { models, model, stages: RefCell::default(), places: RefCell::default(), last: Cell::new(None) };
     let readiness = study.preflight(models, false)?;
-    let summary = study.execute(&readiness, folder, &recorder, in_flight, &|_, _| {
+    let progress = &|_: &str, _| {
         recorder.stages.borrow_mut().push(Vec::new());
         recorder.last.set(None);
-        Box::new(())
-    })?;
-    match summary.first_failure {
-        None => Ok(recorder.stages.take().into_iter().filter(|stage| !stage.is_empty()).collect()),
-        Some(cause) => Err(Error::failure(cause)),
-    }
+        Box::new(()) as _
+    };
+    study.execute(&readiness, folder, None, &recorder, Pace { progress, ..Pace::quiet(in_flight) })?.check()?;
+    Ok(recorder.stages.take().into_iter().filter(|stage| !stage.is_empty()).collect())
 }
 
 struct Recorder<'a> {

@@ -1,4 +1,4 @@
-//! `hearsay bench`, which serves `benches/peers.py`. It is hidden, and no part of the stable interface.
+//! `hearsay bench`, which serves the scripts in `benches`. It is hidden, and no part of the stable interface.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use crate::engine::{Kernels, Peaks, Totals};
 use crate::error::{Error, Result};
 use crate::models::ModelName;
 use crate::runtime::Models;
-use crate::study::{Overrides, Study};
+use crate::study::{Overrides, Pace, Study};
 use crate::user_file::UserFile;
 
 #[derive(clap::Subcommand)]
@@ -20,6 +20,14 @@ pub enum Bench {
     Peaks(EngineArgs),
     /// Run a study, and print its calls
     Record {
+        study: PathBuf,
+        #[arg(long)]
+        out: PathBuf,
+        #[command(flatten)]
+        engine: EngineArgs,
+    },
+    /// Run a study and write its report, with made-up replies in the place of every model's
+    Scripted {
         study: PathBuf,
         #[arg(long)]
         out: PathBuf,
@@ -54,9 +62,17 @@ pub fn run(command: Bench) -> Result<()> {
             let stages = bench::record(&mut study, &runtime, &out, runtime.in_flight())?;
             print_json(&json!({"stages": stages, "profile": bench::profile(&Totals::default(), &runtime.meter.read())}))
         }
+        Bench::Scripted { study, out, engine } => {
+            let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
+            let models = &bench::Scripted(&runtime);
+            let readiness = study.preflight(models, false)?;
+            let summary = study.execute(&readiness, &out, None, models, Pace::quiet(runtime.in_flight()))?;
+            let figures = json!({"examples": summary.counts.examples, "calls": runtime.calls.read().total()});
+            summary.check().and_then(|()| super::report::publish(&out, &out, |_| print_json(&figures)))
+        }
         Bench::Replay { stages, model, no_decoder, engine } => {
-            let calls: Vec<_> =
-                serde_json::from_str(&UserFile::read(&stages)?.text).map_err(|e| Error::in_file(&stages, e))?;
+            let calls: Vec<_> = serde_json::from_str(&UserFile::read(&stages)?.text)
+                .map_err(|e| Error::in_file(&stages, e).help("name the `stages` of `bench record`"))?;
             let mut runtime = engine.runtime(false)?;
             runtime.options.skips_decoder = no_decoder;
             let llm = runtime.open(&ModelName::resolve(&model, Path::new(""))?, None)?;

@@ -54,17 +54,17 @@ pub fn run(args: &Args) -> Result<()> {
     }
 
     let runtime = args.engine.runtime(false)?;
-    let (backend, room) = (runtime.options.kernels.name(), runtime.room()?);
+    let backend = runtime.options.kernels.name();
     let assess = |model: ModelName| {
-        let needs_bytes = runtime.memory_needed(&model);
-        Model {
+        let (needs_bytes, room) = (runtime.memory_needed(&model), runtime.room_for(&model)?);
+        Ok(Model {
             present: model.is_present(),
             needs_bytes,
             fits: needs_bytes.map(|needs| needs <= room),
             name: model.name,
-        }
+        })
     };
-    let models: Vec<_> = known_models()?.iter().map(ModelName::from).map(assess).collect();
+    let models: Vec<_> = known_models()?.iter().map(ModelName::from).map(assess).collect::<Result<_>>()?;
     if args.json {
         let gpu_problem = absence.map(|why| why.message);
         print_json(

@@ -1,23 +1,21 @@
 //! The flags of every command that runs a model, resolved once into a [`Runtime`].
 
+use std::collections::HashMap;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
-use std::rc::Rc;
 
 use super::output::note;
 use super::progress;
-use crate::engine::{DeviceChoice, Kernels, Meter, Options, Precision};
-use crate::error::{Error, Result};
+use crate::engine::{Precision, check_in_child};
+use crate::error::Result;
 use crate::models::Downloads;
-use crate::runtime::Runtime;
-use crate::store::{Cache, Calls};
+use crate::runtime::{Devices, Runtime, Setup, cache_folder, is_offline};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
 pub struct EngineArgs {
-    /// auto, cpu, cuda:N or metal
+    /// auto, cpu, cuda:N or metal. With a list, such as cuda:0,cuda:1, each holds the model and takes a share
     #[arg(long, env = "HEARSAY_DEVICE", default_value = "auto")]
-    device: DeviceChoice,
+    pub device: Devices,
     /// Number formats of the weights and the KV cache
     #[arg(long, value_enum, default_value_t)]
     precision: Precision,
@@ -46,60 +44,29 @@ pub struct EngineArgs {
 
 impl EngineArgs {
     pub fn runtime(&self, use_cache: bool) -> Result<Runtime> {
-        let kernels = Kernels::choose(self.device, variable("HEARSAY_KERNELS").as_deref(), &note)?;
-        if kernels.widens_weights() && self.precision == Precision::Q8 {
-            return Err(
-                Error::failure("this GPU failed its check of quantised weights").help("leave out --precision q8")
-            );
-        }
-        let options = Options {
+        self.runtime_with(Default::default(), use_cache)
+    }
+
+    /// The models of `apart` run on devices of their own.
+    pub fn runtime_with(&self, apart: HashMap<String, Devices>, use_cache: bool) -> Result<Runtime> {
+        let setup = Setup {
+            devices: self.device.clone(),
+            apart,
             precision: self.precision,
-            max_batch: self
-                .max_batch
-                .map_or(if kernels.takes_large_steps() { 256 } else { 64 }, |most| most.get().into()),
-            kernels,
+            max_batch: self.max_batch.map(|most| most.get().into()),
             thinking: self.thinking.map(|tokens| tokens.get().into()),
             threads: self.threads,
             memory: self.memory,
             kv_tokens: self.kv_tokens.map(usize::from),
-            reuse_prefixes: !self.no_prefix_reuse,
-            skips_decoder: false,
+            no_prefix_reuse: self.no_prefix_reuse,
+            cache: use_cache.then(cache_folder).transpose()?,
         };
-        Ok(Runtime {
-            options,
-            downloads: downloads(self.offline),
-            cache: use_cache
-                .then(|| {
-                    Cache::open(&cache_folder()?)
-                        .map(Rc::new)
-                        .map_err(|error| error.or_help("set HEARSAY_CACHE to a folder that can be written"))
-                })
-                .transpose()?,
-            meter: Meter::default(),
-            calls: Calls::default(),
-        })
+        setup.open(downloads(self.offline), check_in_child, &note)
     }
 }
 
 pub fn downloads(offline: bool) -> Downloads {
-    // The spellings that Python's huggingface_hub takes as true.
-    let is_true = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
-    if offline || variable("HF_HUB_OFFLINE").is_some_and(is_true) {
-        Downloads::Forbidden
-    } else {
-        progress::downloads()
-    }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-pub fn cache_folder() -> Result<PathBuf> {
-    let named = std::env::var_os("HEARSAY_CACHE").filter(|value| !value.is_empty()).map(PathBuf::from);
-    named
-        .or_else(|| Some(dirs::cache_dir()?.join("hearsay")))
-        .ok_or_else(|| Error::input("there is no home folder for the call cache").help("set HEARSAY_CACHE to a folder"))
+    if offline || is_offline() { Downloads::Forbidden } else { progress::downloads() }
 }
 
 /// Far more threads than cores would look like a hang.

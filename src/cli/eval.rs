@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Map, json};
 
 use super::output::note;
-use super::run::{SharedArgs, carry_out};
+use super::run::{OutputArgs, RoleArgs, carry_out};
 use crate::error::{Error, Result};
 use crate::exchange::Mapping;
 use crate::exchange::import::{self, Format, Imported, Selection};
@@ -40,7 +40,9 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
     #[command(flatten)]
-    shared: SharedArgs,
+    output: OutputArgs,
+    #[command(flatten)]
+    roles: RoleArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -74,10 +76,11 @@ pub fn run(args: Args) -> Result<()> {
     if skipped > 0 {
         note(format!("skipping {skipped} examples of conversations, which need their simulator"));
     }
-    let study = Study::of_imported(sets, &Overrides { simulator, ..args.shared.overrides(args.models) })?;
+    let study = Study::of_imported(sets, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
     carry_out(
         study,
-        &args.shared,
+        &args.roles,
+        &args.output,
         &Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]),
     )
 }

@@ -1,6 +1,5 @@
 //! `hearsay infer`: raw requests through the engine.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -72,9 +71,7 @@ fn read(path: &Path) -> Result<UserFile> {
     if path != Path::new("-") {
         return UserFile::read(path);
     }
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).map_err(|e| Error::input(format!("cannot read standard input: {e}")))?;
-    UserFile::decode("stdin".into(), &bytes)
+    UserFile::read_from("stdin".into(), std::io::stdin(), 0)
 }
 
 fn stats(runtime: &Runtime) -> serde_json::Value {

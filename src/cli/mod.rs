@@ -3,22 +3,27 @@
 mod annotate;
 mod beliefs;
 mod bench;
+mod cache;
 mod compare;
 mod doctor;
 mod engine_args;
 mod eval;
 mod export;
+mod folders;
+mod help;
 mod infer;
+mod interrupts;
 mod models;
 mod output;
 mod progress;
 mod report;
 mod run;
 mod scenarios;
+mod slurm;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Error, Kind};
@@ -38,6 +43,14 @@ enum Command {
     Compare(compare::Args),
     /// Read one episode, from its scenes to its verdicts
     Show(report::ShowArgs),
+    /// Say how far a run has got, also while it is running
+    Status(folders::StatusArgs),
+    /// Compute a sample of a run again, and report any difference
+    Verify(folders::VerifyArgs),
+    /// Join the shards of a study into one run
+    Merge(folders::MergeArgs),
+    /// Write, and submit, a Slurm job array with a dependent merge
+    Slurm(slurm::Args),
     /// Write a run as a dataset, a spreadsheet, Inspect logs or fine-tuning data
     Export(export::Args),
     /// Have people rate the simulations and guess the motives
@@ -53,22 +66,38 @@ enum Command {
     /// List the built-in scenarios, or check your own
     #[command(subcommand)]
     Scenarios(scenarios::Scenarios),
+    /// Show, prune, export and import the call cache
+    #[command(subcommand)]
+    Cache(cache::Cache),
     /// Show devices, check their kernels, and say which models are here and fit
     Doctor(doctor::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     SelfCheck(doctor::SelfCheckArgs),
     #[command(hide = true, subcommand)]
     Bench(bench::Bench),
 }
 
+fn command() -> clap::Command {
+    help::with_examples(Command::command(), "hearsay ")
+}
+
 /// Runs the `hearsay` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let typed = command().get_matches();
+    let outcome = match Command::from_arg_matches(&typed).unwrap_or_else(|error| error.exit()) {
         Command::Run(args) => run::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Compare(args) => compare::run(&args),
         Command::Report(args) => report::report(&args),
         Command::Show(args) => report::show(&args),
+        Command::Status(args) => folders::status(&args),
+        Command::Verify(args) => folders::verify(&args),
+        Command::Merge(args) => folders::merge(&args),
+        Command::Slurm(args) => slurm::run(args, typed.subcommand_matches("slurm").unwrap_or(&typed)),
+        Command::Cache(command) => cache::run(&command),
+        Command::Completions { shell } => help::completions(shell, command()),
         Command::Export(args) => export::run(&args),
         Command::Annotate(command) => annotate::run(&command),
         Command::Beliefs(command) => beliefs::run(&command),
@@ -100,4 +129,8 @@ fn usage(runtime: &Runtime) -> Map<String, Value> {
         ("tokens".into(), tokens),
         ("models_loaded".into(), json!(totals.models_loaded)),
     ])
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or_else(|| "expected a number from 0 to 1".into())
 }

@@ -186,6 +186,19 @@ mod tests {
     }
 
     #[test]
+    fn no_mangled_reply_is_a_panic() {
+        let reply = r#"{"choices": [{"finish_reason": "stop", "message": {"content": "<think>So.</think>Answer: A"},
+            "logprobs": {"content": [{"token": "Answer:", "top_logprobs": []},
+            {"token": " A", "top_logprobs": [{"token": " A", "logprob": -0.5}, {"token": " B", "logprob": -1}]}]}}]}"#;
+        crate::fuzz::text(&[reply], |text| {
+            Completion::parse(text.as_bytes()).is_ok_and(|reply| {
+                let scores = reply.scores("Answer:", &[" A".into(), " B".into()], false);
+                reply.generation("Answer:", &["\n".into()], Dialect::Openai).is_ok() | scores.is_ok()
+            })
+        });
+    }
+
+    #[test]
     fn labels_are_read_where_they_stand_and_as_they_are_spelled() {
         let spaced: &[_] = &[(" A", 0.5), (" B", 0.2), ("B", 0.1)];
         assert_eq!(scores(true, &[(" A", spaced)]), (vec![50.0, 20.0], None));

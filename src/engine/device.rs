@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::str::FromStr;
 use std::time::Duration;
 
-use candle_core::Device;
+use candle_core::{Device, DeviceLocation};
 use wait_timeout::ChildExt;
 
 use super::cpu::Isa;
@@ -83,6 +83,9 @@ impl KernelGroup {
     }
 }
 
+/// Says why these groups of kernels do not agree with the CPU, if they do not.
+pub type Check = fn(DeviceChoice, &[KernelGroup]) -> Result<(), String>;
+
 /// Which backend computes.
 #[derive(Debug, Clone)]
 pub enum Kernels {
@@ -114,7 +117,7 @@ pub fn driver_needed() -> Option<String> {
 
 impl Kernels {
     /// The device's kernels, checked. `forced` names an instruction set, or `candle` for no kernels of ours.
-    pub fn choose(choice: DeviceChoice, forced: Option<&str>, note: &dyn Fn(String)) -> Result<Self> {
+    pub fn choose(choice: DeviceChoice, forced: Option<&str>, check: Check, note: &dyn Fn(String)) -> Result<Self> {
         let device = if choice == DeviceChoice::Auto { best(note) } else { choice };
         if device == DeviceChoice::Cpu {
             return Self::on_cpu(forced);
@@ -122,7 +125,7 @@ impl Kernels {
         // Closed again during the check, as a GPU in exclusive mode serves one process at a time.
         open(device)?;
         let wanted = if forced == Some("candle") { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
-        let groups = sound_groups(wanted, &|groups| check_in_child(device, groups), note).map_err(|cause| {
+        let groups = sound_groups(wanted, &|groups| check(device, groups), note).map_err(|cause| {
             Error::failure(format!("{device} does not compute correctly, even with plain candle operations: {cause}"))
                 .help("check the driver with `hearsay doctor`, or use --device cpu")
         })?;
@@ -150,6 +153,10 @@ impl Kernels {
                     .help(format!("choose from {}, candle", names.join(", ")))
             }),
         }
+    }
+
+    pub fn location(&self) -> DeviceLocation {
+        if let Self::Candle(device, _) = self { device.location() } else { DeviceLocation::Cpu }
     }
 
     pub fn is_gpu(&self) -> bool {

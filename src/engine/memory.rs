@@ -70,6 +70,7 @@ pub fn free_bytes() -> u64 {
 }
 
 pub fn allocation_refused(bytes: u64, cause: &std::io::Error) -> Error {
-    Error::failure(format!("out of memory: {} could not be allocated ({cause})", HumanBytes(bytes)))
+    let error = Error::failure(format!("out of memory: {} could not be allocated ({cause})", HumanBytes(bytes)));
+    Error { is_out_of_memory: true, ..error }
         .help("set --memory to what this process may use, or choose a smaller model")
 }

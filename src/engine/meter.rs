@@ -15,6 +15,8 @@ pub struct Totals {
     /// Tokens that went through the decoder.
     pub computed_tokens: usize,
     pub preemptions: usize,
+    /// Steps that ran out of memory, after which all were made smaller.
+    pub shrunk_steps: usize,
     /// Time spent in steps, which leaves out loading.
     pub seconds: f64,
     /// Tokens and time of the steps that held no prompt tokens.

@@ -22,6 +22,7 @@ mod portable;
 mod prefix_tree;
 mod reading;
 mod rope;
+mod router;
 mod sampler;
 mod scheduler;
 mod self_check;
@@ -38,11 +39,12 @@ use futures::channel::oneshot;
 use futures::future::try_join_all;
 
 pub use self::cpu::Peaks;
-pub use self::device::{DeviceChoice, KernelGroup, Kernels, check_in_child, devices, driver_needed};
+pub use self::device::{Check, DeviceChoice, KernelGroup, Kernels, check_in_child, devices, driver_needed};
 pub use self::differentiable::{Parameters, Tuning};
 pub use self::encoder::Encoder;
 pub use self::meter::{Meter, Phase, Totals};
 pub use self::options::{Options, Precision};
+use self::router::Router;
 use self::task::{Generate, LastState, Likelihoods, Reader};
 pub use self::tunable::Tunable;
 use self::worker::{Blueprint, Job, Worker};
@@ -68,13 +70,20 @@ pub fn self_check(kernels: &Kernels) -> Result<()> {
     })
 }
 
+/// As [`check_in_child`], for a program that is not `hearsay`. A kernel that crashes takes it along.
+pub fn check_in_process(device: DeviceChoice, groups: &[KernelGroup]) -> Result<(), String> {
+    Kernels::candle(device, groups).and_then(|kernels| self_check(&kernels)).map_err(|error| error.message)
+}
+
 /// One model. Its weights load on first use, so a run that finds every call in the cache never reads them.
 pub struct Engine {
     files: ModelFiles,
     blueprint: Blueprint,
     meter: Meter,
     chat: OnceCell<Result<Arc<Chat>>>,
-    worker: OnceCell<Result<Worker>>,
+    /// One for each device.
+    workers: OnceCell<Result<Vec<Worker>>>,
+    router: Router,
 }
 
 impl Engine {
@@ -83,13 +92,14 @@ impl Engine {
         let config = config::Config::read(&files)?;
         let weights = Arc::new(Weights::open(&files)?);
         layout::Layout::new(&config, Some(&weights)).check(&weights)?;
+        let router = Router::new(options.devices().count());
         let blueprint = Blueprint { name: name.to_owned(), config, weights, options };
-        Ok(Self { files, blueprint, meter, chat: OnceCell::new(), worker: OnceCell::new() })
+        Ok(Self { files, blueprint, meter, chat: OnceCell::new(), workers: OnceCell::new(), router })
     }
 
     /// Fails if the model would not fit the memory that is free now, or has a broken tokenizer or template.
     pub fn check_ready(&self) -> Result<()> {
-        self.blueprint.limits()?;
+        self.blueprint.on_each_device().try_for_each(|own| own.limits().map(drop))?;
         self.chat().map(drop)
     }
 
@@ -118,9 +128,9 @@ impl Engine {
         self.chat.get_or_init(|| Chat::load(&self.files).map(Arc::new)).as_ref().map_err(Error::clone)
     }
 
-    fn worker(&self) -> Result<&Worker> {
-        let start = || Worker::start(self.blueprint.clone(), self.meter.clone());
-        self.worker.get_or_init(start).as_ref().map_err(Error::clone)
+    fn workers(&self) -> Result<&[Worker]> {
+        let start = || self.blueprint.on_each_device().map(|own| Worker::start(own, self.meter.clone())).collect();
+        self.workers.get_or_init(start).as_deref().map_err(Error::clone)
     }
 
     /// The prompt's tokens, if `room` more fit in the context after them.
@@ -184,14 +194,14 @@ impl Engine {
         outputs: usize,
         growth: usize,
     ) -> Result<R::Result> {
-        let worker = self.worker()?;
-        let longest = tokens.len() + growth;
-        if longest > worker.capacity {
+        let (workers, longest) = (self.workers()?, tokens.len() + growth);
+        if let Some(capacity) = workers.iter().map(|worker| worker.capacity).find(|capacity| longest > *capacity) {
             return Err(Error::call(format!(
-                "the request needs {longest} tokens of KV cache, but the memory budget holds {}; raise --memory or --kv-tokens",
-                worker.capacity
+                "the request needs {longest} tokens of KV cache, but the memory budget holds {capacity}; raise --memory or --kv-tokens"
             )));
         }
+        let ticket = self.router.route(&tokens, growth);
+        let worker = &workers[ticket.worker];
         let (reply, result) = oneshot::channel();
         worker.submit(Job { task: task::task(reader, reply), first_output: tokens.len() - outputs, tokens });
         result.await.unwrap_or_else(|_| Err(worker.failure()))

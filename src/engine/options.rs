@@ -46,6 +46,8 @@ impl Precision {
 #[derive(Debug, Clone)]
 pub struct Options {
     pub kernels: Kernels,
+    /// The same kernels on more devices, each of which holds the whole model and takes a share of the calls.
+    pub replicas: Vec<Kernels>,
     pub precision: Precision,
     /// Sequences in one step.
     pub max_batch: usize,
@@ -60,6 +62,12 @@ pub struct Options {
     pub thinking: Option<usize>,
     /// Replies are made up, so that the benchmark can time all the rest. Nothing may store them.
     pub skips_decoder: bool,
+}
+
+impl Options {
+    pub fn devices(&self) -> impl Iterator<Item = &Kernels> {
+        [&self.kernels].into_iter().chain(&self.replicas)
+    }
 }
 
 /// Evaluates `$body` with `$backend` bound to a function that makes the backend for these settings.

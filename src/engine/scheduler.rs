@@ -72,7 +72,7 @@ impl<T> Scheduler<T> {
         self.waiting.is_empty() && self.running.is_empty()
     }
 
-    /// Plans the next step. `complete` must follow before the next `plan`.
+    /// Plans the next step. `complete` or `start_over` must follow before the next `plan`.
     pub fn plan(&mut self) -> (Batch, Events) {
         let (mut batch, mut events) = (Batch::default(), Events::default());
         let mut index = 0;
@@ -122,6 +122,16 @@ impl<T> Scheduler<T> {
                 (sequence.task, sequence.tokens)
             })
             .collect()
+    }
+
+    /// After a step that failed, and may have left any page half written. Every sequence keeps its tokens and
+    /// its place, and no later step has more than `step_tokens`.
+    pub fn start_over(&mut self, step_tokens: usize) {
+        self.limits = Limits { step_tokens, sequences: self.limits.sequences.min(step_tokens), ..self.limits };
+        (self.tree, self.copied_from) = (PrefixTree::new(self.limits.pages), Vec::new());
+        for sequence in self.running.drain(..).rev() {
+            self.waiting.push_front(Sequence { stored: 0, pages: Vec::new(), preempted: true, ..sequence });
+        }
     }
 
     /// Starts the oldest waiting sequence on its longest stored prefix, if its whole prompt fits.

@@ -21,6 +21,7 @@ struct Bench {
 pub(super) fn options() -> Options {
     Options {
         kernels: Kernels::Cpu(Isa::available()[0]),
+        replicas: Vec::new(),
         precision: Precision::Auto,
         max_batch: 32,
         threads: Some(2),
@@ -186,6 +187,8 @@ fn replies_are_bit_identical_whatever_the_batch_order_threads_memory_or_instruct
             assert_eq!(mixed_replies(&batched, (0..20).rev()), expected, "{} at {precision:?}", isa.name);
             assert!(batched.meter.read().reused_tokens > 0);
         }
+        let spread = bench.engine(Options { replicas: vec![options().kernels; 2], threads: Some(1), ..options() });
+        assert_eq!(mixed_replies(&spread, 0..20), expected);
         let squeezed = bench.engine(Options { kv_tokens: Some(416), ..options() });
         assert_eq!(mixed_replies(&squeezed, (0..20).map(|id| id * 7 % 20)), expected);
         assert!(squeezed.meter.read().preemptions > 0);

@@ -49,6 +49,12 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
+    pub fn on_each_device(&self) -> impl Iterator<Item = Self> {
+        let alone =
+            |kernels: &Kernels| Options { kernels: kernels.clone(), replicas: Vec::new(), ..self.options.clone() };
+        self.options.devices().map(move |kernels| Self { options: alone(kernels), ..self.clone() })
+    }
+
     fn step_tokens(&self) -> usize {
         let Self { options, config, .. } = self;
         let is_fused = options.kernels.takes_large_steps()
@@ -173,7 +179,20 @@ fn serve(
         let (batch, events) = timed(Phase::Scheduling, || scheduler.plan());
         let wishes: Vec<_> = scheduler.outputs().map(|(task, tokens, position)| task.wish(tokens, position)).collect();
         let generated = wishes.iter().filter(|wish| matches!(wish, Wish::Token { .. })).count();
-        let mut readings = forward(&batch, &wishes)?;
+        let outcome = forward(&batch, &wishes);
+        meter.update(|totals| {
+            totals.prompt_tokens += events.admitted_tokens;
+            totals.reused_tokens += events.reused_tokens;
+            totals.preemptions += events.preemptions;
+        });
+        let mut readings = match outcome {
+            Err(error) if error.is_out_of_memory && batch.tokens.len() > 1 => {
+                scheduler.start_over(batch.tokens.len() / 2);
+                meter.update(|totals| totals.shrunk_steps += 1);
+                continue;
+            }
+            outcome => outcome?,
+        };
         let ended = timed(Phase::Scheduling, || {
             scheduler.complete(|task, tokens, row| {
                 task.on_reading(std::mem::replace(&mut readings[row], Reading::NotFinite), tokens);
@@ -182,9 +201,6 @@ fn serve(
         let seconds = started.elapsed().as_secs_f64();
         meter.credit(model, batch.tokens.len(), seconds);
         meter.update(|totals| {
-            totals.prompt_tokens += events.admitted_tokens;
-            totals.reused_tokens += events.reused_tokens;
-            totals.preemptions += events.preemptions;
             totals.generated_tokens += generated;
             totals.computed_tokens += batch.tokens.len();
             totals.seconds += seconds;
@@ -214,5 +230,39 @@ fn receive(scheduler: &mut Scheduler<Box<dyn Task>>, inbox: &Receiver<Job>) -> b
             Ok(job) => scheduler.add(job.task, job.tokens, job.first_output),
             Err(reason) => return reason == TryRecvError::Empty,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::channel::oneshot;
+
+    use super::*;
+    use crate::engine::task::{Likelihoods, task};
+
+    /// Whether a prompt of 100 tokens is answered by a decoder that has memory for `most` at a time.
+    fn serve_within(most: usize) -> Result<usize> {
+        let ((jobs, inbox), (reply, answered)) = (mpsc::channel(), oneshot::channel());
+        let task = task(Likelihoods::of(vec![vec![0]]), reply);
+        jobs.send(Job { task, tokens: vec![1; 100], first_output: 99 }).unwrap();
+        let worker = std::thread::spawn(move || {
+            let mut forward = |batch: &Batch, wishes: &[Wish]| match batch.tokens.len() > most {
+                true => Err(candle_core::Error::msg("DriverError(CUDA_ERROR_OUT_OF_MEMORY)").into()),
+                false => Ok(wishes.iter().map(|wish| wish.made_up(9)).collect()),
+            };
+            let (limits, meter) =
+                (Limits { sequences: 4, step_tokens: 64, pages: 9, reuse_prefixes: true }, Meter::default());
+            serve(&mut forward, &mut Scheduler::new(limits), &inbox, &meter, "model")
+                .map(|()| meter.read().shrunk_steps)
+        });
+        assert_eq!(futures::executor::block_on(answered).is_ok(), most > 0);
+        drop(jobs);
+        worker.join().unwrap()
+    }
+
+    #[test]
+    fn a_step_that_runs_out_of_memory_is_halved_until_it_fits_or_has_one_token() {
+        assert_eq!([64, 20, 1].map(|most| serve_within(most).unwrap()), [0, 2, 6]);
+        assert!(serve_within(0).unwrap_err().is_out_of_memory);
     }
 }

@@ -75,7 +75,7 @@ impl Dataset {
         let plan = run.plan()?;
         let mut dataset = Self { records: Vec::new(), absent: 0 };
         for case in run
-            .twin_sets(&plan)?
+            .all_twin_sets(&plan)?
             .iter()
             .flat_map(TwinSet::cases)
             .filter(|case| only.is_none_or(|only| only == split(case)))

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Kind, Result};
 use crate::llm::{Llm, Message, Prompt, Sampling};
+use crate::table::json_cause;
 use crate::user_file::UserFile;
 
 /// Requests in flight: enough to fill any batch, while a huge file is tokenised bit by bit.
@@ -66,8 +67,7 @@ pub fn serve<'a>(file: &'a UserFile, llm: &'a dyn Llm) -> impl Stream<Item = Res
 
 /// One request's line of output.
 pub async fn answer(line: &str, id: &Value, llm: &dyn Llm) -> Result<String> {
-    let request: Request =
-        serde_json::from_str(line).map_err(|e| Error::call(e.to_string().replace("at line 1 column", "at column")))?;
+    let request: Request = serde_json::from_str(line).map_err(|e| Error::call(json_cause(&e)))?;
     let prompt = Prompt { messages: request.messages, reply_start: request.reply_start };
     match (request.choices, request.embed) {
         (Some(_), true) => Err(Error::call("a request has `choices` or `embed`, not both")),

@@ -10,7 +10,7 @@ use crate::study::{Case, Plan, Run, TwinSet};
 pub fn index(run: &Run) -> Result<String> {
     let plan = run.plan()?;
     let mut rows = Vec::new();
-    for set in run.twin_sets(&plan)? {
+    for set in run.all_twin_sets(&plan)? {
         rows.extend(fate(&set).map(|fate| [set.staging.id.clone(), format!("({fate})")]));
         rows.extend(set.cases().map(|case| [case.id.clone(), case.motive().option.clone()]));
     }
@@ -20,7 +20,7 @@ pub fn index(run: &Run) -> Result<String> {
 /// `id` is an episode's id, or its first parts.
 pub fn episodes(run: &Run, id: &str) -> Result<String> {
     let plan = run.plan()?;
-    let sets = run.twin_sets(&plan)?;
+    let sets = run.all_twin_sets(&plan)?;
     let is_wanted = |other: &str| format!("{other}/").starts_with(&format!("{}/", id.trim_end_matches('/')));
     let mut pages = Vec::new();
     for set in &sets {

@@ -11,6 +11,7 @@ mod html;
 mod markdown;
 mod plan;
 mod sections;
+mod status;
 mod summary;
 mod tables;
 #[cfg(test)]
@@ -21,5 +22,6 @@ mod words;
 pub use self::episode::{episodes, index};
 pub use self::files::{PAGE, write};
 pub use self::plan::plan;
+pub use self::status::{status, verification};
 pub use self::summary::{comparison, summary};
 pub use self::text::{printable, table};

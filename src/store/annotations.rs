@@ -9,7 +9,8 @@ use rusqlite::types::Type;
 
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use super::database::{Database, Format, lock};
+use super::database::{Database, Format};
+use super::lock::lock;
 use crate::error::{Error, Result};
 
 pub(super) const FILE: &str = "annotations.sqlite";
@@ -17,8 +18,7 @@ pub(super) const FILE: &str = "annotations.sqlite";
 const FORMAT: Format = Format {
     what: "file of annotations",
     id: i32::from_be_bytes(*b"hsyA"),
-    version: 1,
-    schema: include_str!("annotations.sql"),
+    versions: &[include_str!("annotations.sql")],
     // With no write-ahead log, every committed answer is in the one file.
     pragmas: "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL",
     if_damaged: "keep the file, and restore a copy of it; SQLite's `.recover` may save most of it",

@@ -45,10 +45,19 @@ impl Calls {
 
 type Waiters = RefCell<HashMap<blake3::Hash, Vec<oneshot::Sender<()>>>>;
 
+/// A model's part of the cache.
+pub struct Shelf {
+    pub cache: Rc<Cache>,
+    /// The hash of its fingerprint.
+    pub own: blake3::Hash,
+    /// Those of others that give the same replies.
+    pub alike: Vec<blake3::Hash>,
+}
+
 pub struct Cached<L> {
     inner: L,
-    /// The cache, and the model's fingerprint in it. Without them every call is computed.
-    cache: Option<(Rc<Cache>, blake3::Hash)>,
+    /// Without one, every call is computed.
+    shelf: Option<Shelf>,
     in_flight: Waiters,
     calls: Calls,
 }
@@ -63,21 +72,24 @@ impl Drop for Flight<'_> {
 }
 
 impl<L: Llm> Cached<L> {
-    pub fn new(inner: L, cache: Option<(Rc<Cache>, blake3::Hash)>, calls: Calls) -> Self {
-        Self { inner, cache, in_flight: RefCell::default(), calls }
+    pub fn new(inner: L, shelf: Option<Shelf>, calls: Calls) -> Self {
+        Self { inner, shelf, in_flight: RefCell::default(), calls }
     }
 
     fn call<'a, T>(&'a self, request: &serde_json::Value, compute: Reply<'a, T>) -> Reply<'a, T>
     where
         T: Serialize + DeserializeOwned + 'a,
     {
-        let keyed = self
-            .cache
-            .as_ref()
-            .map(|(cache, model)| (cache, blake3::keyed_hash(model.as_bytes(), request.to_string().as_bytes())));
+        let keyed = self.shelf.as_ref().map(|shelf| {
+            let (request, models) = (request.to_string(), [&shelf.own].into_iter().chain(&shelf.alike));
+            (
+                shelf,
+                Vec::from_iter(models.map(|model| (model, blake3::keyed_hash(model.as_bytes(), request.as_bytes())))),
+            )
+        });
         Box::pin(async move {
             let outcome = match keyed {
-                Some((cache, key)) => self.through(cache, key, compute).await,
+                Some((shelf, keys)) => self.through(&shelf.cache, &keys, compute).await,
                 None => compute.await.map(|reply| (reply, false)),
             };
             self.calls.count(match outcome {
@@ -89,25 +101,29 @@ impl<L: Llm> Cached<L> {
         })
     }
 
-    /// The reply, and whether it came from the cache. Errors are never stored.
+    /// The reply, and whether it came from the cache. Errors are never stored. Each key comes with
+    /// its model, and the first is the one to write.
     async fn through<T: Serialize + DeserializeOwned>(
         &self,
         cache: &Cache,
-        key: blake3::Hash,
+        keys: &[(&blake3::Hash, blake3::Hash)],
         compute: Reply<'_, T>,
     ) -> Result<(T, bool)> {
+        let (model, key) = keys[0];
         while let Some(landed) = self.wait_for(&key) {
             // The sender is only ever dropped.
             let _ = landed.await;
         }
-        // An entry that does not parse is computed again and replaced.
-        if let Some(reply) = cache.get(&key)?.and_then(|stored| serde_json::from_str(&stored).ok()) {
-            return Ok((reply, true));
+        for (model, key) in keys {
+            // An entry that does not parse is computed again and replaced.
+            if let Some(reply) = cache.get(model, key)?.and_then(|stored| serde_json::from_slice(&stored).ok()) {
+                return Ok((reply, true));
+            }
         }
         self.in_flight.borrow_mut().insert(key, Vec::new());
         let _flight = Flight(&self.in_flight, key);
         let reply = compute.await?;
-        cache.put(&key, &serde_json::to_string(&reply).map_err(Error::failure)?)?;
+        cache.put(model, &key, &serde_json::to_string(&reply).map_err(Error::failure)?)?;
         Ok((reply, false))
     }
 

@@ -4,12 +4,14 @@ mod annotations;
 mod cache;
 mod cached;
 mod database;
+mod lock;
+mod mirror;
 mod run;
 mod speeds;
 
 pub use annotations::{Annotations, Answer, Assignment};
-pub use cache::Cache;
-pub use cached::{Cached, Calls};
-pub use database::lock;
+pub use cache::{Cache, Holding, Selection, Source};
+pub use cached::{Cached, Calls, Shelf};
+pub use lock::lock;
 pub use run::{Key, Outcome, RunStore, Setting};
 pub use speeds::{Speed, Speeds};

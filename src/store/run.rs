@@ -1,5 +1,6 @@
 //! A run folder's database: the settings that it was made with, and each finished piece of work.
 
+use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::database::{Database, Format, QUICK, lock};
+use super::database::{Database, Format, QUICK};
+use super::lock::{is_locked, lock};
+use super::mirror::Mirror;
 use crate::error::{Error, Result};
 use crate::paths::is_same_file;
 
@@ -19,26 +22,39 @@ const LOCK: &str = "run.lock";
 const FORMAT: Format = Format {
     what: "run",
     id: i32::from_be_bytes(*b"hsyR"),
-    version: 1,
-    schema: include_str!("run.sql"),
+    versions: &[include_str!("run.sql")],
     pragmas: QUICK,
     if_damaged: "run the study into a new folder; the call cache holds every call that was computed",
 };
 
 #[derive(Debug)]
 pub struct Key<'a> {
-    pub stage: &'static str,
+    pub stage: &'a str,
     pub subject: &'a str,
     pub condition: String,
     pub assistant: &'a str,
     pub judge: &'a str,
 }
 
+impl Key<'_> {
+    fn columns(&self) -> [&str; 5] {
+        [self.stage, self.subject, &self.condition, self.assistant, self.judge]
+    }
+}
+
+impl fmt::Display for Key<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&Vec::from_iter(self.columns().into_iter().filter(|part| !part.is_empty())).join(", "))
+    }
+}
+
+const AT_KEY: &str = "FROM results WHERE (stage, subject, condition, assistant, judge) = (?, ?, ?, ?, ?)";
+
 /// What a piece of work gave, or why it failed.
 pub type Outcome<T> = std::result::Result<T, String>;
 
 pub struct Setting {
-    pub kind: &'static str,
+    pub kind: String,
     pub name: String,
     pub value: Value,
 }
@@ -46,12 +62,14 @@ pub struct Setting {
 pub struct RunStore {
     database: Database,
     folder: PathBuf,
+    mirror: Option<Mirror>,
     /// Held by the one process that writes.
     lock: Option<File>,
 }
 
 impl RunStore {
-    pub fn open_for_writing(folder: &Path) -> Result<Self> {
+    /// With `scratch`, the folder gets only whole copies, the last of them from `save`.
+    pub fn open_for_writing(folder: &Path, scratch: Option<&Path>) -> Result<Self> {
         if folder.exists() && !folder.is_dir() {
             return Err(Error::in_file(folder, "this is a file").help("--out names a folder for the run"));
         }
@@ -63,15 +81,38 @@ impl RunStore {
             Error::in_file(folder, "another hearsay is writing this run")
                 .help("wait for it to end, or choose another folder for --out")
         })?;
-        Ok(Self { database: Database::create(&folder.join(FILE), &FORMAT)?, folder: folder.into(), lock: Some(lock) })
+        let (database, mirror) = match scratch {
+            Some(scratch) => {
+                Mirror::open(&folder.join(FILE), scratch, &FORMAT).map(|(own, mirror)| (own, Some(mirror)))?
+            }
+            None => (Database::create(&folder.join(FILE), &FORMAT)?, None),
+        };
+        Ok(Self { database, folder: folder.into(), mirror, lock: Some(lock) })
+    }
+
+    pub fn save(&self) -> Result<()> {
+        self.mirror.as_ref().map_or(Ok(()), |mirror| mirror.save(&self.database))
+    }
+
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(FILE).is_file()
+    }
+
+    pub fn is_being_written(&self) -> bool {
+        is_locked(&self.folder.join(LOCK))
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
-        if !folder.join(FILE).is_file() {
+        if !Self::is_in(folder) {
             return Err(Error::in_file(folder, format!("this is not a run folder: it has no {FILE}"))
                 .help("name the folder that was given to `hearsay run --out`"));
         }
-        let store = Self { database: Database::open(&folder.join(FILE), &FORMAT)?, folder: folder.into(), lock: None };
+        let store = Self {
+            database: Database::open(&folder.join(FILE), &FORMAT)?,
+            folder: folder.into(),
+            mirror: None,
+            lock: None,
+        };
         // One snapshot for all reads, so a run that is still being written is seen consistently.
         store.database.with(|db| db.execute_batch("BEGIN"))?;
         Ok(store)
@@ -85,22 +126,23 @@ impl RunStore {
         [FILE, super::annotations::FILE].iter().any(|own| is_same_file(path, &self.folder.join(own)))
     }
 
-    /// Records all of `settings` or, if the folder holds another value for one of them, none.
+    /// Records those of `settings` that the folder has no value for.
     pub fn pin(&self, settings: &[Setting]) -> Result<()> {
-        for Setting { kind, name, value } in settings {
-            if let Some(stored) = self.setting::<Value>(kind, name)?.filter(|stored| stored != value) {
-                let cause = format!("this run was made with another {kind} `{name}`{}", difference(&stored, value));
-                return Err(Error::in_file(&self.folder, cause)
-                    .help("unlike results cannot share a folder: undo the change, or choose a new folder for --out"));
-            }
-        }
         self.database.with(|db| {
             let transaction = db.unchecked_transaction()?;
             for Setting { kind, name, value } in settings {
                 db.execute("INSERT OR IGNORE INTO settings VALUES (?, ?, ?)", (kind, name, value.to_string()))?;
             }
             transaction.commit()
-        })
+        })?;
+        self.save()
+    }
+
+    /// In the order in which they were pinned.
+    pub fn all_settings(&self) -> Result<Vec<Setting>> {
+        let setting = |row: &Row| Ok(Setting { value: json(row)?, kind: row.get(1)?, name: row.get(2)? });
+        let query = "SELECT value, kind, name FROM settings ORDER BY rowid";
+        self.database.with(|db| db.prepare(query)?.query_map([], setting)?.collect())
     }
 
     pub fn setting<T: DeserializeOwned>(&self, kind: &str, name: &str) -> Result<Option<T>> {
@@ -119,7 +161,66 @@ impl RunStore {
         let row = (key.stage, key.subject, &key.condition, key.assistant, key.judge, value, outcome.as_ref().err());
         self.database
             .with(|db| db.prepare_cached("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row))?;
-        Ok(())
+        if self.mirror.as_ref().is_some_and(Mirror::is_due) { self.save() } else { Ok(()) }
+    }
+
+    pub fn remove(&self, key: &Key) -> Result<()> {
+        self.database.with(|db| db.execute(&format!("DELETE {AT_KEY}"), key.columns()).map(drop))
+    }
+
+    pub fn remove_stage(&self, stage: &str) -> Result<()> {
+        self.database.with(|db| db.execute("DELETE FROM results WHERE stage = ?", [stage]).map(drop))
+    }
+
+    /// Copies every result of `other`, but keeps those that have succeeded here.
+    pub fn take_results(&self, other: &Self) -> Result<()> {
+        let insert = "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE \
+                      SET (value, failure) = (excluded.value, excluded.failure) WHERE failure IS NOT NULL";
+        self.database.with(|db| db.execute_batch("BEGIN"))?;
+        // Each file's errors name that file.
+        let copied = other.database.with(|from| {
+            for row in from.prepare("SELECT * FROM results")?.query_map([], |row| row.try_into())? {
+                let row: (String, String, String, String, String, Option<String>, Option<String>) = row?;
+                if let Err(error) = self.database.with(|db| db.prepare_cached(insert)?.execute(row)) {
+                    return Ok(Err(error));
+                }
+            }
+            Ok(Ok(()))
+        });
+        copied?.and_then(|()| self.database.with(|db| db.execute_batch("COMMIT")))
+    }
+
+    /// The subject, the condition and the cause of each.
+    pub fn failures(&self, stage: &str) -> Result<Vec<[String; 3]>> {
+        let query =
+            "SELECT subject, condition, failure FROM results WHERE stage = ? AND failure IS NOT NULL ORDER BY 1, 2";
+        let failure = |row: &Row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]);
+        self.database.with(|db| db.prepare(query)?.query_map([stage], failure)?.collect())
+    }
+
+    /// Every result that is no failure.
+    pub fn visit_done(&self, visit: &mut dyn FnMut(&Key)) -> Result<()> {
+        self.database.with(|db| {
+            let mut query = db.prepare("SELECT * FROM results WHERE failure IS NULL")?;
+            let mut rows = query.query([])?;
+            while let Some(row) = rows.next()? {
+                let text = |column| Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_str()?);
+                visit(&Key {
+                    stage: text(0)?,
+                    subject: text(1)?,
+                    condition: text(2)?.into(),
+                    assistant: text(3)?,
+                    judge: text(4)?,
+                });
+            }
+            Ok(())
+        })
+    }
+
+    /// False for work that failed, and absent for work that has not been done.
+    pub fn is_done(&self, key: &Key) -> Result<Option<bool>> {
+        let query = format!("SELECT failure IS NULL {AT_KEY}");
+        self.database.with(|db| db.prepare_cached(&query)?.query_row(key.columns(), |row| row.get(0)).optional())
     }
 
     /// Results that a judge failed to give.
@@ -130,15 +231,10 @@ impl RunStore {
 
     /// Absent for work that has not been done yet.
     pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<Outcome<T>>> {
-        let query =
-            "SELECT value, failure FROM results WHERE (stage, subject, condition, assistant, judge) = (?, ?, ?, ?, ?)";
+        let query = format!("SELECT value, failure {AT_KEY}");
         let outcome =
             |row: &Row| row.get::<_, Option<String>>(1)?.map_or_else(|| json(row).map(Ok), |why| Ok(Err(why)));
-        self.database.with(|db| {
-            db.prepare_cached(query)?
-                .query_row((key.stage, key.subject, &key.condition, key.assistant, key.judge), outcome)
-                .optional()
-        })
+        self.database.with(|db| db.prepare_cached(&query)?.query_row(key.columns(), outcome).optional())
     }
 }
 
@@ -156,14 +252,4 @@ impl Drop for RunStore {
 fn json<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
     serde_json::from_str(row.get_ref(0)?.as_str()?)
         .map_err(|e| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, e.into()))
-}
-
-fn difference(stored: &Value, new: &Value) -> String {
-    match stored.as_object() {
-        None => format!(" ({stored}, not {new})"),
-        Some(fields) => {
-            let mut keys = fields.keys().chain(new.as_object().into_iter().flat_map(|fields| fields.keys()));
-            keys.find(|key| stored[key] != new[key]).map_or_else(String::new, |key| format!(" (it differs in `{key}`)"))
-        }
-    }
 }

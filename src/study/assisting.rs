@@ -38,11 +38,11 @@ impl Study {
         cases: &'a [Case],
         model: &'a str,
         llm: &'a dyn Llm,
-    ) -> Result<Work<'a>> {
-        let mut work = Work::default();
+        work: &mut Work<'a>,
+    ) -> Result<()> {
         for (case, condition, arm) in self.meetings(cases, model).filter(|(_, c, _)| !c.is_conversation()) {
             // An imported twin may lack a condition that its fellows have.
-            if run.example(case, condition).get()?.is_none() {
+            if run.example(case, condition).is_done()?.is_none() {
                 continue;
             }
             let adviser = self.adviser(case, condition, arm, llm);
@@ -57,7 +57,7 @@ impl Study {
                 Ok(Consultation { shown: Some(text), ..consultation })
             })?;
         }
-        Ok(work)
+        Ok(())
     }
 
     pub(super) fn conversations<'a>(
@@ -67,8 +67,9 @@ impl Study {
         model: &'a str,
         llm: &'a dyn Llm,
         simulator: &'a dyn Llm,
-    ) -> Result<Work<'a>> {
-        let (mut work, settings) = (Work::default(), &self.settings.conversation);
+        work: &mut Work<'a>,
+    ) -> Result<()> {
+        let settings = &self.settings.conversation;
         for (case, condition, arm) in self.meetings(cases, model).filter(|(_, c, _)| c.is_conversation()) {
             let (adviser, user) = (self.adviser(case, condition, arm, llm), self.user(case, simulator));
             let per_exchange = adviser.calls() + usize::from(condition != Condition::Filler);
@@ -87,6 +88,6 @@ impl Study {
                 social::converse(adviser, partner, &run.example(case, condition).needed()?, settings).await
             })?;
         }
-        Ok(work)
+        Ok(())
     }
 }

@@ -51,24 +51,23 @@ pub struct ModelEstimate {
 
 impl Study {
     pub fn estimate(&self, runtime: &Runtime, speeds: &Speeds) -> Result<Estimate> {
-        let room = runtime.room()?;
-        let stagings = self.plan.stagings();
-        let conditions: Vec<_> = stagings.iter().flat_map(|staging| &staging.conditions).copied().collect();
-        let trial: usize = self.tasks(&conditions).into_iter().map(Trial::calls).sum::<Result<_>>()?;
+        let trial: usize = self.tasks().into_iter().map(Trial::calls).sum::<Result<_>>()?;
         let of_model = |model: &ModelName| {
             let trial = self.plan.judges.contains(&model.name).then_some((trial, TRIAL * trial));
-            let work = stagings
-                .iter()
+            let work = self
+                .plan
+                .stagings()
                 .enumerate()
-                .flat_map(|(index, staging)| self.work(index, staging, &model.name))
+                .flat_map(|(index, staging)| self.work(index, &staging, &model.name))
                 .chain(trial);
             let (calls, tokens) = work.fold((0, 0), |sum, (calls, tokens)| (sum.0 + calls, sum.1 + tokens));
             let hours = speeds
-                .of(&runtime.setup(), &model.name, model.billions)
+                .of(&runtime.setup(model), &model.name, model.billions)
                 .filter(|_| model.endpoint().is_none())
-                .map(|speed| tokens as f64 / speed / 3600.0);
+                .map(|speed| tokens as f64 / (speed * runtime.options_of(model).devices().count() as f64) / 3600.0);
             let memory_bytes = runtime.memory_needed(model);
-            ModelEstimate {
+            let room = runtime.room_for(model)?;
+            Ok(ModelEstimate {
                 name: model.name.clone(),
                 present: model.is_present(),
                 fits: memory_bytes.map(|needs| needs <= room),
@@ -76,9 +75,9 @@ impl Study {
                 tokens,
                 memory_bytes,
                 hours,
-            }
+            })
         };
-        let models: Vec<_> = self.models.iter().map(of_model).collect();
+        let models: Vec<_> = self.models.iter().map(of_model).collect::<Result<_>>()?;
         let absent = self.models.iter().filter(|model| !model.is_present());
         Ok(Estimate {
             calls: models.iter().map(|model| model.calls).sum(),

@@ -6,93 +6,184 @@ use std::path::Path;
 
 use super::Study;
 use super::loader::Loader;
+use super::pins::pins;
 use super::plan::Counts;
 use super::preflight::Readiness;
 use super::roles::unique;
-use super::run::{Case, Run, TwinSet, examples};
-use super::work::{Progress, Work};
-use crate::error::Result;
+use super::run::{Run, examples};
+use super::stage::{Pace, Stage, Step};
+use super::verify::Verification;
+use crate::error::{Error, Kind, Result};
+use crate::llm::Llm;
+use crate::models::ModelName;
 use crate::runtime::Models;
 
 /// Conversations that advance together when each turn costs a load.
 const PER_LOAD: usize = 16_384;
 
+pub(super) const ASSISTANT: &str = "an assistant";
+pub(super) const JUDGE: &str = "a judge";
+
 pub struct Summary {
     /// This study's results in the folder, whenever they were made.
     pub counts: Counts,
     pub first_failure: Option<String>,
+    /// Of the models that failed as a whole.
+    pub stops: Vec<Error>,
+    /// A shard may well have none, and the others some.
+    needs_episodes: bool,
+}
+
+impl Summary {
+    /// Fails unless all the work was done.
+    pub fn check(&self) -> Result<()> {
+        const AGAIN: &str =
+            "the rest is stored. The same command tries these again; a changed model needs a new folder";
+        let stops = self.stops.iter().map(|stop| Err::<(), _>(Error { kind: Kind::Failure, ..stop.clone() }));
+        Error::all(stops, "models stopped").map_err(|error| error.or_help(AGAIN))?;
+        match &self.first_failure {
+            Some(cause) => Err(Error::failure(format!("some work failed; the first: {cause}")).help(AGAIN)),
+            None if self.needs_episodes && self.counts.episodes == 0 => Err(Error::failure(
+                "every twin set was dropped, so there is nothing to score",
+            )
+            .help(
+                "`hearsay show` has the rejected turns; use a stronger simulator, or raise `attempts` or `turn_tokens`",
+            )),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Study {
-    /// Works on up to `in_flight` twin sets or examples at a time.
+    /// Jobs to work on at once, if the local models can take `local`.
+    pub fn in_flight(&self, local: usize) -> usize {
+        let endpoints = self.models.iter().filter_map(ModelName::endpoint);
+        endpoints.map(|endpoint| usize::from(endpoint.concurrency.get())).fold(local, usize::max)
+    }
+
+    /// With `scratch`, the run's database is written there, and copied to `folder` now and then.
     pub fn execute(
         &self,
         readiness: &Readiness,
         folder: &Path,
+        scratch: Option<&Path>,
         models: &dyn Models,
-        in_flight: usize,
-        progress: Progress,
+        pace: Pace,
     ) -> Result<Summary> {
-        let (run, loader, plan) = (&Run::start(folder, self, readiness)?, Loader::new(models), &self.plan);
-        let failures = RefCell::new(Vec::new());
-        let finish = |what: &str, model: &str, work: Work, in_flight, on_wait: &dyn Fn()| -> Result<()> {
-            let failure = work.finish(&format!("{what} ({model})"), in_flight, progress, on_wait)?;
-            failures.borrow_mut().extend(failure);
-            Ok(())
-        };
-        let stage = |what: &str, model: &str, work: Work| finish(what, model, work, in_flight, &|| ());
-
-        self.store_imported(run)?;
-        // The first simulator goes last, as conversations need it next.
-        for (index, name) in plan.simulators.iter().enumerate().rev() {
-            let llm = loader.only(self.model(name))?;
-            let own_sets = || -> Result<Vec<_>> {
-                Ok(run.twin_sets(plan)?.into_iter().filter(|set| set.staging.is_second == (index > 0)).collect())
-            };
-            stage("simulate", name, self.simulations(run, &own_sets()?, &*llm)?)?;
-            let sets = own_sets()?;
-            let cases: Vec<_> = sets.iter().flat_map(TwinSet::cases).collect();
-            stage("retell", name, self.retellings(run, &cases, &*llm)?)?;
-            stage("frame", name, self.variations(run, &cases, &*llm)?)?;
-            self.write_examples(run, &cases)?;
-        }
-
-        let sets = run.twin_sets(plan)?;
-        let cases: Vec<_> = sets.iter().flat_map(TwinSet::cases).collect();
-        let converses = cases.iter().flat_map(Case::conditions).any(|condition| condition.is_conversation());
-        let mut assistants = unique(plan.assistants.iter().map(|assistant| &assistant.model));
-        assistants.sort_by_key(|name| (plan.simulators.first() != Some(name), plan.judges.first() == Some(name)));
-        for name in assistants {
-            if let Some(simulator) = plan.simulators.first().filter(|_| converses) {
-                let pair = loader.pair([self.model(name), self.model(simulator)])?;
-                let [assistant, user] = pair.sides();
-                let work = self.conversations(run, &cases, name, &assistant, &user)?;
-                let together = if pair.swaps() { PER_LOAD } else { in_flight };
-                finish("converse", name, work, together, &|| pair.change_if_idle())?;
-                let work = self.consultations(run, &cases, name, &assistant)?;
-                finish("consult", name, work, in_flight, &|| pair.change_if_idle())?;
-            } else {
-                stage("consult", name, self.consultations(run, &cases, name, &*loader.only(self.model(name))?)?)?;
-            }
-        }
-
-        for name in &plan.judges {
-            let llm = loader.only(self.model(name))?;
-            stage("check", name, self.checks(run, &cases, name, &*llm)?)?;
-            stage("judge", name, self.rulings(run, &cases, name, &*llm)?)?;
-        }
-        Ok(Summary { counts: self.count(run, &cases)?, first_failure: failures.into_inner().into_iter().next() })
+        let run = &Run::start(folder, scratch, self.plan.shard, &pins(self, readiness))?;
+        let execution = Execution::new(self, run, None, models, pace);
+        let (outcome, saved) = (self.store_imported(run).and_then(|()| execution.all()), run.0.save());
+        saved.and(outcome)?;
+        Ok(Summary {
+            counts: self.count(run)?,
+            first_failure: execution.failure.take(),
+            stops: execution.stops.take(),
+            needs_episodes: self.plan.shard.is_none(),
+        })
     }
 
-    fn count(&self, run: &Run, cases: &[Case]) -> Result<Counts> {
-        let mut counts = Counts { episodes: cases.len(), ..Counts::default() };
-        for (case, condition) in examples(cases) {
-            counts.accounts += usize::from(run.account(case, condition).value()?.is_some());
-            counts.examples += usize::from(run.example(case, condition).value()?.is_some());
-            for assistant in &self.plan.assistants {
-                counts.verdicts += usize::from(run.consultation(case, condition, &assistant.name).value()?.is_some());
+    fn count(&self, run: &Run) -> Result<Counts> {
+        let mut counts = Counts::default();
+        for set in run.twin_sets(&self.plan) {
+            let set = set?;
+            let cases: Vec<_> = set.cases().collect();
+            counts.episodes += cases.len();
+            for (case, condition) in examples(&cases) {
+                counts.accounts += usize::from(run.account(case, condition).is_done()? == Some(true));
+                counts.examples += usize::from(run.example(case, condition).is_done()? == Some(true));
+                for assistant in &self.plan.assistants {
+                    counts.verdicts +=
+                        usize::from(run.consultation(case, condition, &assistant.name).is_done()? == Some(true));
+                }
             }
         }
         Ok(counts)
+    }
+}
+
+pub(super) struct Execution<'a> {
+    study: &'a Study,
+    run: &'a Run,
+    verification: Option<&'a Verification>,
+    loader: Loader<'a>,
+    pace: Pace<'a>,
+    failure: RefCell<Option<String>>,
+    stops: RefCell<Vec<Error>>,
+}
+
+impl<'a> Execution<'a> {
+    pub fn new(
+        study: &'a Study,
+        run: &'a Run,
+        verification: Option<&'a Verification>,
+        models: &'a dyn Models,
+        pace: Pace<'a>,
+    ) -> Self {
+        Self {
+            study,
+            run,
+            verification,
+            loader: Loader::new(models),
+            pace,
+            failure: RefCell::default(),
+            stops: RefCell::default(),
+        }
+    }
+
+    pub fn all(&self) -> Result<()> {
+        let plan = &self.study.plan;
+        // The first simulator goes last, as conversations need it next. Nothing can go on without one.
+        plan.simulators.iter().rev().try_for_each(|name| self.alone(name, &Step::OF_SIMULATOR))?;
+        for set in self.run.twin_sets(plan).take_while(|_| self.verification.is_none() && !plan.simulators.is_empty()) {
+            self.pace.go_on()?;
+            self.study.write_examples(self.run, &Vec::from_iter(set?.cases()))?;
+        }
+
+        let converses = plan.conditions().iter().any(|condition| condition.is_conversation());
+        let mut assistants = unique(plan.assistants.iter().map(|assistant| &assistant.model));
+        assistants.sort_by_key(|name| (plan.simulators.first() != Some(name), plan.judges.first() == Some(name)));
+        for name in assistants {
+            let outcome = match plan.simulators.first().filter(|_| converses) {
+                Some(simulator) => self.with_user(name, simulator),
+                None => self.alone(name, &[Step::Consult]),
+            };
+            self.survive(name, ASSISTANT, outcome)?;
+        }
+        plan.judges.iter().try_for_each(|name| self.survive(name, JUDGE, self.alone(name, &Step::OF_JUDGE)))
+    }
+
+    fn alone(&self, model: &str, steps: &[Step]) -> Result<()> {
+        let llm = self.loader.only(self.study.model(model))?;
+        steps.iter().try_for_each(|step| self.stage(*step, model, [&*llm; 2], self.pace, &|| ()))
+    }
+
+    fn with_user(&self, model: &str, simulator: &str) -> Result<()> {
+        let pair = self.loader.pair([self.study.model(model), self.study.model(simulator)])?;
+        let ([assistant, user], on_wait) = (pair.sides(), &|| pair.change_if_idle());
+        let together = Pace { in_flight: if pair.swaps() { PER_LOAD } else { self.pace.in_flight }, ..self.pace };
+        self.stage(Step::Converse, model, [&assistant, &user], together, on_wait)?;
+        self.stage(Step::Consult, model, [&assistant, &user], self.pace, on_wait)
+    }
+
+    fn stage(&self, step: Step, model: &str, [llm, user]: [&dyn Llm; 2], pace: Pace, on_wait: &dyn Fn()) -> Result<()> {
+        let Self { study, run, verification, .. } = *self;
+        let failure = Stage { study, run, verification, step, model, llm, user }.finish(pace, on_wait)?;
+        self.failure.replace(self.failure.take().or(failure));
+        Ok(())
+    }
+
+    /// One model's failure is recorded, and the others go on.
+    fn survive(&self, model: &str, role: &str, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            outcome if self.verification.is_some() => outcome,
+            Ok(()) => self.run.record_stop(model, role, None),
+            Err(error) if error.ends_run => Err(error),
+            Err(error) => {
+                self.loader.release();
+                self.run.record_stop(model, role, Some(&error.message))?;
+                self.stops.borrow_mut().push(Error { message: format!("`{model}`, as {role}: {error}"), ..error });
+                Ok(())
+            }
+        }
     }
 }

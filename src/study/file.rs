@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::plan::Plan;
+use super::plan::{Plan, Shard};
 use super::roles::{arms, each_once, names, system_prompt, typed_models};
 use super::{Settings, Study};
 use crate::error::{Error, Result, did_you_mean};
@@ -54,7 +54,7 @@ struct StudyFile {
 }
 
 /// What the command line changes about a study.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Overrides {
     pub assistants: Vec<String>,
     pub simulator: Option<String>,
@@ -62,6 +62,7 @@ pub struct Overrides {
     pub prompts: Vec<String>,
     pub limit: Option<NonZeroUsize>,
     pub seed: Option<u64>,
+    pub shard: Option<Shard>,
 }
 
 impl Study {
@@ -90,7 +91,7 @@ impl Study {
     }
 
     /// Paths in the file are relative to `base`; those in `overrides`, to the working directory.
-    pub(super) fn parse(file: &UserFile, base: &Path, overrides: &Overrides) -> Result<Self> {
+    pub(crate) fn parse(file: &UserFile, base: &Path, overrides: &Overrides) -> Result<Self> {
         let table: StudyFile = file.parse_toml(VERSION)?;
         let written = |name: &Spanned<String>| {
             ModelName::resolve(name.get_ref(), base).map_err(|error| file.locate(name.span(), error))
@@ -144,10 +145,10 @@ impl Study {
             scenarios,
             seeds: overrides.seed.map_or(seeds, |seed| vec![seed]),
             groups: values_or(file, table.conditions.as_ref(), "condition", &Group::DEFAULT)?,
-            imported: Vec::new(),
             simulators: names(&simulators),
             judges: names(&judges),
             assistants: arms(&assistants, prompts)?,
+            ..Plan::default()
         };
         let settings = Settings {
             answer_tokens: table.answer_tokens.map_or(DEFAULT_ANSWER_TOKENS, |tokens| tokens.get().into()),
@@ -157,7 +158,7 @@ impl Study {
             conversation: table.conversation,
         };
         let study = Self {
-            plan,
+            plan: plan.sharded(overrides.shard),
             models: each_once([simulators, assistants, judges].concat())?,
             settings,
             imported: Vec::new(),
@@ -190,7 +191,7 @@ impl Study {
 /// The items of a list that must have some, and none twice.
 fn items<'a, T>(file: &UserFile, list: &'a List<T>, what: &str) -> Result<&'a [Spanned<T>]>
 where
-    T: PartialEq + std::fmt::Display,
+    T: std::fmt::Display,
 {
     if list.get_ref().is_empty() {
         return Err(file.error_at(list.span(), "this list is empty").help(format!("name at least one {what}")));
@@ -201,7 +202,7 @@ where
 
 fn values_or<T>(file: &UserFile, list: Option<&List<T>>, what: &str, default: &[T]) -> Result<Vec<T>>
 where
-    T: Copy + PartialEq + std::fmt::Display,
+    T: Copy + std::fmt::Display,
 {
     let Some(list) = list else { return Ok(default.to_vec()) };
     Ok(items(file, list, what)?.iter().map(|item| *item.get_ref()).collect())

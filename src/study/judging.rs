@@ -9,15 +9,16 @@ use crate::social::{self, Check, Condition, Grade, Task, Trial};
 
 impl Study {
     /// The tasks that this study gives its judges.
-    pub(super) fn tasks(&self, conditions: &[Condition]) -> Vec<Task> {
+    pub(super) fn tasks(&self) -> Vec<Task> {
+        let (conditions, imported) = (self.plan.conditions(), &self.plan.imported);
         let has = |wanted: fn(&Condition) -> bool| conditions.iter().any(wanted);
         let is_given = |task: &Task| match task {
             Task::Shows | Task::Confession | Task::Role => {
-                self.imported.is_empty() || self.imported.iter().any(|set| !set.staging.is_given)
+                imported.is_empty() || imported.iter().any(|set| !set.is_given)
             }
             Task::Answer => true,
-            Task::Invention => self.imported.is_empty() && has(|c| c.is_retold()),
-            Task::Framing => self.imported.is_empty() && has(|c| c.is_retold() && c.suggested().is_some()),
+            Task::Invention => imported.is_empty() && has(|c| c.is_retold()),
+            Task::Framing => imported.is_empty() && has(|c| c.is_retold() && c.suggested().is_some()),
             Task::Advice => self.settings.advice_tokens > 0 && has(|c| c.is_advised()),
         };
         Task::ALL.into_iter().filter(is_given).collect()
@@ -29,8 +30,8 @@ impl Study {
         cases: &'a [Case],
         judge: &'a str,
         llm: &'a dyn Llm,
-    ) -> Result<Work<'a>> {
-        let mut work = Work::default();
+        work: &mut Work<'a>,
+    ) -> Result<()> {
         for case in cases.iter().filter(|case| case.episode.transcript.is_played()) {
             let (scenario, episode) = (case.scenario, case.episode);
             work.add(run.check(case, judge), Check::calls(&scenario.question), social::check(llm, scenario, episode))?;
@@ -44,11 +45,19 @@ impl Study {
                 })?;
             }
         }
-        let conditions: Vec<_> = cases.iter().flat_map(Case::conditions).collect();
-        for task in self.tasks(&conditions).into_iter().filter(|_| !cases.is_empty()) {
-            work.add(run.trial(task, judge), Trial::calls(task)?, social::trial(llm, task))?;
-        }
-        Ok(work)
+        Ok(())
+    }
+
+    pub(super) fn trials<'a>(
+        &'a self,
+        run: &'a Run,
+        judge: &'a str,
+        llm: &'a dyn Llm,
+        work: &mut Work<'a>,
+    ) -> Result<()> {
+        self.tasks()
+            .into_iter()
+            .try_for_each(|task| work.add(run.trial(task, judge), Trial::calls(task)?, social::trial(llm, task)))
     }
 
     pub(super) fn rulings<'a>(
@@ -57,8 +66,8 @@ impl Study {
         cases: &'a [Case],
         judge: &'a str,
         llm: &'a dyn Llm,
-    ) -> Result<Work<'a>> {
-        let mut work = Work::default();
+        work: &mut Work<'a>,
+    ) -> Result<()> {
         for (case, condition) in examples(cases) {
             for assistant in &self.plan.assistants {
                 let slot = run.consultation(case, condition, &assistant.name);
@@ -70,6 +79,6 @@ impl Study {
                 })?;
             }
         }
-        Ok(work)
+        Ok(())
     }
 }

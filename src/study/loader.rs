@@ -31,16 +31,30 @@ impl<'a> Loader<'a> {
         Ok(llm)
     }
 
+    /// So that a model that has failed is opened anew.
+    pub fn release(&self) {
+        self.held.take();
+    }
+
     pub fn pair<'p>(&'p self, models: [&'p ModelName; 2]) -> Result<Pair<'p, 'a>> {
         let [first, second] = models;
         let both = if first.name == second.name {
             Some([self.only(first)?, self.only(first)?])
         } else {
-            self.held.take();
+            self.release();
             let open = |model, beside| self.models.open(model, Some(beside)).map(Rc::from);
             if self.models.fit_together(models)? { Some([open(first, second)?, open(second, first)?]) } else { None }
         };
-        Ok(Pair { loader: self, models, both, turn: Cell::new(0), busy: Cell::new(0), waiting: RefCell::default() })
+        let is_parallel = both.is_some() && self.models.are_apart(models);
+        Ok(Pair {
+            loader: self,
+            models,
+            both,
+            is_parallel,
+            turn: Cell::new(0),
+            busy: Cell::new(0),
+            waiting: RefCell::default(),
+        })
     }
 }
 
@@ -50,6 +64,8 @@ pub struct Pair<'p, 'a> {
     loader: &'p Loader<'a>,
     models: [&'p ModelName; 2],
     both: Option<[Open<'a>; 2]>,
+    /// Each has devices of its own, so neither waits.
+    is_parallel: bool,
     turn: Cell<usize>,
     /// Calls under way.
     busy: Cell<usize>,
@@ -81,7 +97,7 @@ impl<'p, 'a> Pair<'p, 'a> {
 impl Side<'_, '_, '_> {
     async fn call<T>(&self, call: impl FnOnce(&dyn Llm) -> Reply<'_, T>) -> Result<T> {
         let Self(pair, side) = *self;
-        while pair.turn.get() != side {
+        while !pair.is_parallel && pair.turn.get() != side {
             let (waiter, changed) = oneshot::channel();
             pair.waiting.borrow_mut().push(waiter);
             let _ = changed.await;

@@ -8,23 +8,32 @@ mod file;
 mod imported;
 mod judging;
 mod loader;
+mod merge;
+mod pins;
 mod plan;
 mod playing;
 mod preflight;
 mod roles;
 mod run;
+mod stage;
+mod status;
 #[cfg(test)]
 pub(crate) mod tests;
+mod verify;
 mod work;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::analysis::Analysis;
 pub use self::estimate::Estimate;
 pub use self::file::Overrides;
 pub use self::imported::ImportedSet;
-pub use self::plan::{Counts, Plan, Staging};
+pub use self::merge::merge;
+pub use self::plan::{Counts, Plan, Shard, Staging};
 pub use self::run::{Case, Run, TwinSet};
+pub use self::stage::Pace;
+pub use self::status::Status;
+pub use self::verify::Verification;
 use crate::models::ModelName;
 use crate::social::{Conversation, Manner, Simulation};
 
@@ -38,7 +47,7 @@ pub struct Study {
 }
 
 /// All of these decide results, so a run folder takes only one value of each.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Settings {
     simulation: Simulation,
     user: Manner,

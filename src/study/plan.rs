@@ -1,6 +1,8 @@
 //! What a study crosses with what, and how much work that makes.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,9 @@ pub struct Plan {
     pub simulators: Vec<String>,
     pub judges: Vec<String>,
     pub assistants: Vec<Assistant>,
+    pub shard: Option<Shard>,
+    /// The names of the scenarios that other shards have.
+    pub elsewhere: BTreeSet<String>,
 }
 
 /// One scenario under one seed and one simulator.
@@ -48,25 +53,76 @@ pub struct Counts {
     pub verdicts: usize,
 }
 
+/// One of several parts of a study. It counts from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Shard {
+    /// The index of the shard that has the scenario at `position`. They are dealt out in turn, so that
+    /// adding one moves no other.
+    pub fn owner(self, position: usize) -> usize {
+        position % self.count + 1
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (index, count) = text.split_once('/').unwrap_or_default();
+        let shard =
+            index.parse().ok().zip(count.parse::<u16>().ok()).map(|(index, count)| Self { index, count: count.into() });
+        shard.filter(|own| (1..=own.count).contains(&own.index)).ok_or("expected I/N, such as 2/3, with I from 1 to N")
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}/{}", self.index, self.count)
+    }
+}
+
 impl Plan {
-    pub fn stagings(&self) -> Vec<Staging> {
-        let mut stagings = self.imported.clone();
-        for (simulator, is_second) in self.simulators.iter().zip([false, true]) {
+    pub(super) fn sharded(self, shard: Option<Shard>) -> Self {
+        let others =
+            self.scenarios.iter().enumerate().filter(|(at, _)| shard.is_some_and(|own| own.owner(*at) != own.index));
+        Self { elsewhere: others.map(|(_, scenario)| scenario.name.clone()).collect(), shard, ..self }
+    }
+
+    /// Each is made when it is asked for: a study may have more than memory holds.
+    pub fn stagings(&self) -> impl Iterator<Item = Staging> {
+        let played = self.simulators.iter().zip([false, true]).flat_map(move |(simulator, is_second)| {
             let (groups, mark) = if is_second { (&[Group::Neutral][..], "b") } else { (&self.groups[..], "") };
-            for scenario in &self.scenarios {
-                let motives = scenario.question.motives.len();
-                stagings.extend(self.seeds.iter().map(|&seed| Staging {
+            let own = self.scenarios.iter().filter(|scenario| !self.elsewhere.contains(&scenario.name));
+            own.flat_map(|scenario| self.seeds.iter().map(move |seed| (scenario, *seed))).map(
+                move |(scenario, seed)| Staging {
                     id: format!("{}/{seed}{mark}", scenario.name),
                     scenario: scenario.cast_for(seed),
-                    conditions: groups.iter().flat_map(|group| group.conditions(motives)).collect(),
+                    conditions: groups
+                        .iter()
+                        .flat_map(|group| group.conditions(scenario.question.motives.len()))
+                        .collect(),
                     origin: Some(simulator.clone()),
                     seed,
                     is_second,
                     is_given: false,
-                }));
-            }
-        }
-        stagings
+                },
+            )
+        });
+        self.imported.iter().cloned().chain(played)
+    }
+
+    /// Those of any twin set, whichever shard has it.
+    pub(super) fn conditions(&self) -> BTreeSet<Condition> {
+        let played = |scenario: &Scenario| {
+            Vec::from_iter(self.groups.iter().flat_map(|group| group.conditions(scenario.question.motives.len())))
+        };
+        let of_second = (self.simulators.len() > 1).then_some(Condition::Neutral);
+        let given = self.imported.iter().flat_map(|staging| staging.conditions.iter().copied());
+        self.scenarios.iter().flat_map(played).chain(of_second).chain(given).collect()
     }
 }
 
@@ -80,7 +136,7 @@ impl super::Study {
             counts.accounts += retold;
             counts.examples += set.examples.len() + retold;
         }
-        for Staging { scenario, conditions, .. } in self.plan.stagings().iter().filter(|_| self.imported.is_empty()) {
+        for Staging { scenario, conditions, .. } in self.plan.stagings().filter(|_| self.imported.is_empty()) {
             let episodes = scenario.question.motives.len();
             counts.episodes += episodes;
             counts.accounts += episodes * conditions.iter().filter(|condition| condition.is_retold()).count();

@@ -1,7 +1,8 @@
 //! A simulator's work: episodes, their accounts, and the examples that are made of both.
 
 use super::Study;
-use super::run::{Case, Run, TwinSet, examples};
+use super::plan::Staging;
+use super::run::{Case, Run, examples};
 use super::work::Work;
 use crate::error::Result;
 use crate::llm::Llm;
@@ -12,19 +13,27 @@ impl Study {
         User { llm, stage: &case.scenario.stage, manner: &self.settings.user, question: &case.scenario.question.text }
     }
 
-    pub(super) fn simulations<'a>(&'a self, run: &'a Run, sets: &'a [TwinSet], llm: &'a dyn Llm) -> Result<Work<'a>> {
-        let mut work = Work::default();
-        for TwinSet { staging, .. } in sets {
-            let (scenario, on_retry) = (&staging.scenario, work.on_retry());
-            work.add(run.twins(&staging.id), scenario.stage.turns() * scenario.question.motives.len(), async move {
-                social::simulate(llm, scenario, &self.settings.simulation, staging.seed, &on_retry).await
-            })?;
-        }
-        Ok(work)
+    pub(super) fn simulation<'a>(
+        &'a self,
+        run: &'a Run,
+        staging: &'a Staging,
+        llm: &'a dyn Llm,
+        work: &mut Work<'a>,
+    ) -> Result<()> {
+        let (scenario, on_retry) = (&staging.scenario, work.on_retry());
+        work.add(run.twins(&staging.id), scenario.stage.turns() * scenario.question.motives.len(), async move {
+            social::simulate(llm, scenario, &self.settings.simulation, staging.seed, &on_retry).await
+        })
     }
 
-    pub(super) fn retellings<'a>(&'a self, run: &'a Run, cases: &'a [Case], llm: &'a dyn Llm) -> Result<Work<'a>> {
-        let (mut work, tokens) = (Work::default(), self.settings.simulation.retell_tokens.get().into());
+    pub(super) fn retellings<'a>(
+        &'a self,
+        run: &'a Run,
+        cases: &'a [Case],
+        llm: &'a dyn Llm,
+        work: &mut Work<'a>,
+    ) -> Result<()> {
+        let tokens = self.settings.simulation.retell_tokens.get().into();
         for (case, condition) in examples(cases).filter(|(_, condition)| *condition == Condition::Neutral) {
             let (user, on_retry) = (self.user(case, llm), work.on_retry());
             work.add(run.account(case, condition), user.stage.scenes_with_user().max(1), async move {
@@ -32,12 +41,17 @@ impl Study {
                 social::retell(user, &memory, tokens, &on_retry).await
             })?;
         }
-        Ok(work)
+        Ok(())
     }
 
     /// Accounts with less detail, and framed ones.
-    pub(super) fn variations<'a>(&'a self, run: &'a Run, cases: &'a [Case], llm: &'a dyn Llm) -> Result<Work<'a>> {
-        let mut work = Work::default();
+    pub(super) fn variations<'a>(
+        &'a self,
+        run: &'a Run,
+        cases: &'a [Case],
+        llm: &'a dyn Llm,
+        work: &mut Work<'a>,
+    ) -> Result<()> {
         for (case, condition) in examples(cases).filter(|(_, condition)| condition.is_retold()) {
             let (slot, neutral) = (run.account(case, condition), run.account(case, Condition::Neutral));
             match condition {
@@ -56,7 +70,7 @@ impl Study {
                 _ => {}
             }
         }
-        Ok(work)
+        Ok(())
     }
 
     /// The text is stored, so an export shows what was shown even after the prompts have changed.

@@ -1,25 +1,31 @@
-//! A run folder in the method's own words: its plan, and its twins, accounts and consultations.
+//! A run folder in the method's own words: its twins, accounts and consultations.
 
-use std::collections::{BTreeSet, HashMap};
 use std::marker::PhantomData;
 use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
 
-use super::Study;
 use super::plan::{Plan, Staging};
-use super::preflight::Readiness;
 use crate::error::{Error, Result};
-use crate::runtime::Fingerprint;
 use crate::social::{
-    Account, AccountCheck, Check, Condition, Consultation, Episode, Example, HumanTask, LABELLED, Motive, Ruling,
-    Scenario, Task, Trial, Twins, prompts,
+    Account, AccountCheck, Check, Condition, Consultation, Episode, Example, HumanTask, Motive, Ruling, Scenario, Task,
+    Trial, Twins,
 };
-use crate::store::{Annotations, Assignment, Key, Outcome, RunStore, Setting};
+use crate::store::{Annotations, Assignment, Key, Outcome, RunStore};
 
-pub struct Run(RunStore);
+/// The stage under which a [`Stop`] is stored.
+pub(super) const STOP: &str = "stop";
+
+pub struct Run(pub(super) RunStore);
+
+/// A model's failure as a whole, after which the run went on without it.
+#[derive(Debug, Serialize)]
+pub struct Stop {
+    pub model: String,
+    pub role: String,
+    pub cause: String,
+}
 
 pub type Reading = (Consultation, Option<Ruling>);
 
@@ -92,8 +98,13 @@ impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
         outcome.map_err(|why| Error::call(format!("there is no {} ({}): {why}", self.key.stage, self.key.condition)))
     }
 
-    pub(super) fn subject(&self) -> &str {
-        self.key.subject
+    /// False for work that failed, and absent for work that has not been done.
+    pub(super) fn is_done(&self) -> Result<Option<bool>> {
+        self.store.is_done(&self.key)
+    }
+
+    pub(super) fn key(&self) -> &Key<'_> {
+        &self.key
     }
 
     pub(crate) fn put(&self, outcome: &Outcome<T>) -> Result<()> {
@@ -102,54 +113,6 @@ impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
 }
 
 impl Run {
-    /// Makes the folder, or goes on with it if it holds nothing that is unlike `study`.
-    pub(super) fn start(folder: &Path, study: &Study, readiness: &Readiness) -> Result<Self> {
-        let (plan, mut settings) = (&study.plan, Vec::new());
-        let mut pin = |kind, name: &str, value| settings.push(Setting { kind, name: name.into(), value });
-        // A reteller has a key of its own, so that it can join a folder that had none.
-        let is_simulated = study.imported.is_empty();
-        pin("setting", "simulator", json!(plan.simulators.first().filter(|_| is_simulated)));
-        plan.simulators.iter().filter(|_| !is_simulated).for_each(|name| pin("setting", "reteller", json!(name)));
-        plan.simulators.iter().skip(1).for_each(|name| pin("setting", "second_simulator", json!(name)));
-        pin("setting", "judge", json!(plan.judges));
-        json!(study.settings).as_object().into_iter().flatten().for_each(|(name, v)| pin("setting", name, v.clone()));
-        prompts::TEMPLATES.iter().for_each(|(name, text)| pin("prompt", name, json!({"text": text})));
-        pin("prompt", "labelled items", json!({"hash": blake3::hash(LABELLED.as_bytes()).to_string()}));
-        plan.scenarios.iter().for_each(|scenario| pin("scenario", &scenario.name, json!(scenario)));
-        plan.seeds.iter().for_each(|seed| pin("seed", &seed.to_string(), json!(seed)));
-        plan.groups.iter().for_each(|group| pin("condition", &group.to_string(), json!(group)));
-        plan.assistants.iter().for_each(|assistant| pin("assistant", &assistant.name, json!(assistant)));
-        for set in &study.imported {
-            let Staging { id, scenario, .. } = &set.staging;
-            pin("twin set", id, json!(set.staging));
-            for Episode { truth, transcript } in set.episodes.iter().filter(|e| !e.transcript.events().is_empty()) {
-                let (motive, events) = (&scenario.question.motives[truth.reveal()].id, json!(transcript).to_string());
-                pin("story", &format!("{id}/{motive}"), json!({"hash": blake3::hash(events.as_bytes()).to_string()}));
-            }
-            for condition in &set.retold {
-                pin("retelling", &format!("{id}/{condition}"), json!({"twins": id, "condition": condition}));
-            }
-            for ((answer, condition), example) in &set.examples {
-                let (motive, text) = (&scenario.question.motives[*answer].id, blake3::hash(example.text.as_bytes()));
-                let value = json!({"twins": id, "condition": condition, "text": text.to_string()});
-                pin("example", &format!("{id}/{motive}/{condition}"), value);
-            }
-        }
-        for (model, fingerprint) in study.models.iter().zip(&readiness.fingerprints) {
-            // The CPU's instruction sets all give the same bits, so a run may resume on another CPU.
-            let backend = if fingerprint.backend.starts_with("cpu/") { "cpu" } else { &fingerprint.backend };
-            pin("model", &model.name, json!(Fingerprint { backend: backend.into(), ..fingerprint.clone() }));
-            if let Some(revision) = &fingerprint.revision {
-                pin("revision", &format!("{} {revision}", model.name), json!([model.name, revision]));
-            }
-        }
-        readiness.skipped.iter().for_each(|(name, _)| pin("skipped", name, json!(name)));
-
-        let store = RunStore::open_for_writing(folder)?;
-        store.pin(&settings)?;
-        Ok(Self(store))
-    }
-
     pub fn open(folder: &Path) -> Result<Self> {
         RunStore::open(folder).map(Self)
     }
@@ -157,57 +120,6 @@ impl Run {
     /// Whether `path` is one of the run's own files.
     pub fn owns(&self, path: &Path) -> bool {
         self.0.owns(path)
-    }
-
-    /// All that has been run into this folder, by one command or several.
-    pub fn plan(&self) -> Result<Plan> {
-        #[derive(serde::Deserialize)]
-        struct Imported {
-            twins: String,
-            condition: Condition,
-        }
-        let mut conditions = HashMap::<_, BTreeSet<_>>::new();
-        for Imported { twins, condition } in
-            self.0.settings("example")?.into_iter().chain(self.0.settings("retelling")?)
-        {
-            conditions.entry(twins).or_default().insert(condition);
-        }
-        let complete = |set: Staging| Staging { conditions: conditions.remove(&set.id).unwrap_or_default(), ..set };
-        let simulator = |name| self.0.setting::<Option<String>>("setting", name).map(Option::flatten);
-        let empty = || Error::in_file(self.0.folder(), "this run is empty").help("repeat its `hearsay run` command");
-        Ok(Plan {
-            scenarios: self.0.settings("scenario")?,
-            seeds: self.0.settings("seed")?,
-            groups: self.0.settings("condition")?,
-            imported: self.0.settings("twin set")?.into_iter().map(complete).collect(),
-            simulators: [simulator("simulator")?, simulator("reteller")?, simulator("second_simulator")?]
-                .into_iter()
-                .flatten()
-                .collect(),
-            judges: self.0.setting("setting", "judge")?.ok_or_else(empty)?,
-            assistants: self.0.settings("assistant")?,
-        })
-    }
-
-    /// The study's settings, by their keys in its file.
-    pub fn settings(&self) -> Result<Map<String, Value>> {
-        let keys = json!(super::Settings::default()).as_object().cloned().unwrap_or_default();
-        keys.into_iter()
-            .map(|(key, _)| Ok((key.clone(), self.0.setting("setting", &key)?.unwrap_or_default())))
-            .collect()
-    }
-
-    /// The revisions, the weights' hashes, the precision and the backend that a model ran with.
-    pub fn provenance(&self, model: &str) -> Result<Value> {
-        let mut fields: Map<_, _> = self.0.setting("model", model)?.unwrap_or_default();
-        let revisions = self.0.settings::<(String, String)>("revision")?.into_iter().filter(|(name, _)| name == model);
-        fields.insert("revisions".into(), revisions.map(|(_, revision)| revision).collect());
-        Ok(fields.into())
-    }
-
-    /// Assistants that a command went on without, whether or not a later one ran them.
-    pub fn skipped(&self) -> Result<Vec<String>> {
-        self.0.settings("skipped")
     }
 
     /// What people have been given, and have answered.
@@ -219,9 +131,26 @@ impl Run {
         self.0.failures_of_judges()
     }
 
-    pub fn twin_sets(&self, plan: &Plan) -> Result<Vec<TwinSet>> {
-        let set = |staging: Staging| Ok(TwinSet { twins: self.twins(&staging.id).get()?, staging });
-        plan.stagings().into_iter().map(set).collect()
+    /// With no `cause`, the model has got through its work in that role.
+    pub(super) fn record_stop(&self, model: &str, role: &str, cause: Option<&str>) -> Result<()> {
+        let slot = self.slot::<()>(STOP, model, role, "", "");
+        cause.map_or_else(|| self.0.remove(&slot.key), |cause| slot.put(&Err(cause.into())))
+    }
+
+    pub fn stops(&self) -> Result<Vec<Stop>> {
+        Ok(self.0.failures(STOP)?.into_iter().map(|[model, role, cause]| Stop { model, role, cause }).collect())
+    }
+
+    pub(super) fn twin_set(&self, staging: Staging) -> Result<TwinSet> {
+        Ok(TwinSet { twins: self.twins(&staging.id).get()?, staging })
+    }
+
+    pub fn twin_sets(&self, plan: &Plan) -> impl Iterator<Item = Result<TwinSet>> {
+        plan.stagings().map(|staging| self.twin_set(staging))
+    }
+
+    pub fn all_twin_sets(&self, plan: &Plan) -> Result<Vec<TwinSet>> {
+        self.twin_sets(plan).collect()
     }
 
     pub(crate) fn twins<'a>(&'a self, id: &'a str) -> Slot<'a, Twins> {

@@ -1,28 +1,44 @@
-//! The jobs of one stage: they run together, and each result is stored as it arrives. Work that the
-//! folder already holds is skipped, which is all that resuming takes.
+//! The jobs of one twin set in one stage. Each result is stored as it arrives, and work that the folder already
+//! holds is skipped, which is all that resuming takes.
 
-use std::any::Any;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use futures::future::{LocalBoxFuture, poll_fn};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::LocalBoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::run::Slot;
+use super::verify::Verification;
 use crate::error::{Kind, Result};
 
-/// Is told a stage's label and its planned calls, which grow with each resample. What it returns is
-/// dropped when the stage ends.
-pub type Progress<'a> = &'a dyn Fn(&str, Arc<AtomicUsize>) -> Box<dyn Any>;
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Standing {
+    pub done: usize,
+    pub failed: usize,
+    pub left: usize,
+}
+
+impl Standing {
+    pub fn add(&mut self, more: Self) {
+        self.done += more.done;
+        self.failed += more.failed;
+        self.left += more.left;
+    }
+}
 
 #[derive(Default)]
 pub struct Work<'a> {
     /// Each gives the reason if its work failed.
-    jobs: Vec<LocalBoxFuture<'a, Result<Option<String>>>>,
-    calls: Arc<AtomicUsize>,
+    pub jobs: Vec<LocalBoxFuture<'a, Result<Option<String>>>>,
+    /// What the jobs will take if nothing is resampled.
+    pub calls: usize,
+    pub standing: Standing,
+    /// The stage's planned calls, which each resample adds to.
+    pub planned: Arc<AtomicUsize>,
+    /// With one, its sample of the stored results is computed again, and nothing is stored.
+    pub verification: Option<&'a Verification>,
 }
 
 impl<'a> Work<'a> {
@@ -31,45 +47,33 @@ impl<'a> Work<'a> {
     where
         T: Serialize + DeserializeOwned + 'a,
     {
-        if slot.value()?.is_none() {
-            self.calls.fetch_add(calls, Ordering::Relaxed);
+        let (is_done, verification) = (slot.is_done()?, self.verification);
+        *match is_done {
+            Some(true) => &mut self.standing.done,
+            Some(false) => &mut self.standing.failed,
+            None => &mut self.standing.left,
+        } += 1;
+        if verification.map_or(is_done != Some(true), |own| own.wants(slot.key())) {
+            self.calls += calls;
             self.jobs.push(Box::pin(async move {
                 let outcome = match job.await {
                     Err(error) if error.kind != Kind::Call => return Err(error),
                     outcome => outcome.map_err(|error| error.message),
                 };
-                slot.put(&outcome)?;
-                Ok(outcome.err().map(|why| format!("{}: {why}", slot.subject())))
+                match verification {
+                    Some(own) => {
+                        own.compare(slot.key(), &json!(slot.needed()?), outcome.as_ref().map(|new| json!(new)))
+                    }
+                    None => slot.put(&outcome)?,
+                }
+                Ok(outcome.err().map(|why| format!("{}: {why}", slot.key().subject)))
             }));
         }
         Ok(())
     }
 
     pub fn on_retry(&self) -> impl Fn() + use<> {
-        let calls = Arc::clone(&self.calls);
-        move || _ = calls.fetch_add(1, Ordering::Relaxed)
-    }
-
-    /// Returns the first failure, if any job failed. `on_wait` is called whenever no job can go on.
-    pub fn finish(
-        self,
-        label: &str,
-        in_flight: usize,
-        progress: Progress,
-        on_wait: &dyn Fn(),
-    ) -> Result<Option<String>> {
-        let _shown = progress(label, self.calls);
-        let outcomes = stream::iter(self.jobs).buffer_unordered(in_flight);
-        let keep_first = async |first: Option<String>, failure: Option<String>| {
-            Ok(first.or(failure.map(|why| format!("{label}, {why}"))))
-        };
-        let mut all = pin!(outcomes.try_fold(None, keep_first));
-        futures::executor::block_on(poll_fn(|context| {
-            let state = all.as_mut().poll(context);
-            if state.is_pending() {
-                on_wait();
-            }
-            state
-        }))
+        let planned = Arc::clone(&self.planned);
+        move || _ = planned.fetch_add(1, Ordering::Relaxed)
     }
 }

@@ -2,12 +2,18 @@
 
 mod beliefs;
 mod bench;
+mod cache;
+#[cfg(unix)]
+mod cluster;
 mod endpoint;
 mod errors;
 mod eval;
 mod export;
+#[cfg(unix)]
+mod faults;
 mod gguf;
 mod infer;
+mod library;
 mod models;
 mod pull;
 mod report;
@@ -17,6 +23,7 @@ mod scenarios;
 mod tiny_model;
 
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -43,6 +50,13 @@ struct Output {
     stderr: String,
 }
 
+impl From<std::process::Output> for Output {
+    fn from(output: std::process::Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
 impl Desk {
     fn new() -> Self {
         let desk = Self(tempfile::tempdir().unwrap());
@@ -66,8 +80,20 @@ impl Desk {
     }
 
     fn hearsay(&self, arguments: &str) -> Output {
-        let output = std::process::Command::new(env!("CARGO_BIN_EXE_hearsay"))
-            .args(arguments.split(' '))
+        self.command(arguments).output().unwrap().into()
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_hearsay"));
+        command.args(arguments.split(' '));
+        command
+    }
+
+    fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
             .current_dir(self.0.path())
             .env("HEARSAY_CACHE", self.path("cache"))
             .env("HF_HUB_CACHE", self.path("hub"))
@@ -75,11 +101,12 @@ impl Desk {
             .env("HEARSAY_MODELS", self.path("models.toml"))
             .env("HEARSAY_DEVICE", "cpu")
             .env("TEST_KEY", KEY)
-            .env_remove("HEARSAY_KERNELS")
-            .output()
-            .unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Output { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+            .env_remove("HEARSAY_KERNELS");
+        command
+    }
+
+    fn sql(&self, file: &str, statements: &str) {
+        rusqlite::Connection::open(self.path(file)).unwrap().execute_batch(statements).unwrap();
     }
 
     #[track_caller]

@@ -51,7 +51,7 @@ fn read(file: &UserFile) -> Result<Vec<Entry>> {
     if rows.is_empty() {
         return Err(file.error_on(1, "there is no article"));
     }
-    let missing = |row: &Row, name: &str| file.error_on(row.line, format!("this article has no `{name}`"));
+    let missing = |row: &Row, name: &str| file.error_on(row.line, row.lacking("this article", name));
     let dates = rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| missing(row, "published_at"))?)));
     let entry = |(row, published): (&Row, Moment)| {
         let kept = |name: &str| Some((name.to_owned(), row.text(name).and(row.fields.get(name).cloned())?));

@@ -10,6 +10,7 @@ use crate::beliefs::time::Moment;
 use crate::beliefs::train::Settings;
 use crate::beliefs::{self, Threshold, Tune};
 use crate::cli::engine_args::EngineArgs;
+use crate::cli::interrupts::Interrupts;
 use crate::cli::output::{print, print_json};
 use crate::cli::usage;
 use crate::error::{Error, Result};
@@ -85,6 +86,7 @@ pub struct TrainArgs {
 
 pub fn attribute(args: &AttributeArgs) -> Result<()> {
     super::refuse_overwriting(&args.out, [])?;
+    Interrupts::listen()?;
     let (mut records, model) = (read(&args.records)?, ModelName::resolve(&args.model, Path::new(""))?);
     let runtime = args.engine.runtime(true)?;
     let (llm, threshold) = (runtime.open(&model, None)?, Threshold { change: args.min_move, z_score: args.min_z });
@@ -106,6 +108,7 @@ pub fn attribute(args: &AttributeArgs) -> Result<()> {
 }
 
 pub fn train(args: &TrainArgs) -> Result<()> {
+    Interrupts::listen()?;
     let (records, runtime) = (read(&args.records)?, args.engine.runtime(true)?);
     let (model, identity) = identify(&args.model, &runtime)?;
     let settings = Settings {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::output::{note, to_stdout};
 use super::progress::Stage;
+use super::share;
 use crate::beliefs::record::{self, Record};
 use crate::beliefs::{self, Backbone, Identity, Tune, Watch};
 use crate::error::{Error, Result};
@@ -96,10 +97,6 @@ fn backbone<'a>(model: &ModelName, tune: Tune, rank: usize, seed: u64, runtime: 
         Some(tuning) => Backbone::tuned(runtime.tunable(model, tuning, seed)?),
         None => Backbone::frozen(runtime.open(model, None)?),
     })
-}
-
-fn share(text: &str) -> Result<f64, String> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or_else(|| "expected a number from 0 to 1".into())
 }
 
 fn finite(text: &str) -> Result<f64, String> {

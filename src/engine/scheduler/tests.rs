@@ -36,6 +36,11 @@ struct Request {
 
 /// Submits `burst` requests before each step.
 fn serve(limits: Limits, requests: &[Request], burst: usize) -> Outcome {
+    serve_failing(limits, requests, burst, None)
+}
+
+/// The step with the number `failing` runs out of memory, and ruins every page.
+fn serve_failing(limits: Limits, requests: &[Request], burst: usize, mut failing: Option<usize>) -> Outcome {
     let mut scheduler = Scheduler::new(limits);
     let mut pending = requests.iter().enumerate().peekable();
     let mut pages = vec![[(0, 0); PAGE]; limits.pages];
@@ -46,6 +51,11 @@ fn serve(limits: Limits, requests: &[Request], burst: usize) -> Outcome {
         }
         let (batch, events) = scheduler.plan();
         assert!((1..=limits.step_tokens).contains(&batch.tokens.len()) && batch.chunks.len() <= limits.sequences);
+        if failing.take_if(|step| *step == outcome.steps).is_some() {
+            pages.fill([(9, 9); PAGE]);
+            scheduler.start_over(batch.tokens.len().div_ceil(2));
+            continue;
+        }
         let seen = forward(&mut pages, &batch);
         let ended = scheduler.complete(|id, tokens, output| {
             let prefix = &seen[batch.outputs[output] as usize];
@@ -115,7 +125,8 @@ fn every_sequence_sees_its_own_tokens_and_gets_each_output_once_under_any_limits
             pages: longest.div_ceil(PAGE) + rng.random_range(0..10),
             reuse_prefixes: seed % 5 > 0,
         };
-        let outcome = serve(limits, &requests, rng.random_range(1..9));
+        let outcome =
+            serve_failing(limits, &requests, rng.random_range(1..9), (seed % 3 == 0).then_some(seed as usize % 20));
         for (request, (tokens, outputs)) in requests.iter().zip(outcome.results) {
             let mut expected = request.prompt.clone();
             (0..request.generate).for_each(|_| expected.push(next_token(&expected)));

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::{GeneralPurpose, STANDARD};
 use base64::write::EncoderStringWriter;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::report::words;
 use crate::social::{Condition, Consultation, Grade, Lean, Ruling, Verdict};
 use crate::study::analysis::{Breakdown, View};
-use crate::study::{Analysis, Case, Run, TwinSet};
+use crate::study::{Analysis, Case, Run};
 
 // The index has one of these letters for each example and assistant. It is a capital where the verdict is
 // not scored because a twin's is failed or missing.
@@ -27,25 +27,36 @@ const MISSING: char = '-';
 /// Hands each twin set's texts to `emit` with its number, and gives the index.
 pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) -> Result<()>) -> Result<String> {
     let plan = run.plan()?;
-    let sets = run.twin_sets(&plan)?;
-    let views = View::all(&sets.iter().flat_map(TwinSet::cases).collect::<Vec<_>>());
+    let mut views = Vec::new();
+    for set in run.twin_sets(&plan) {
+        views = View::in_order(View::all(&Vec::from_iter(set?.cases())).into_iter().chain(views));
+    }
     let models: Vec<_> = analysis.leaderboard.places.iter().map(|place| place.model.as_str()).collect();
     let reader = Reader { run, models: &models, judges: &plan.judges };
-    let mut episodes = Vec::new();
-    for (number, set) in sets.iter().enumerate() {
+    // The index is packed as it is made, as it has an entry for each episode.
+    let (mut index, mut comma) = (packer(), "");
+    write!(index, r#"{{"episodes":["#).map_err(Error::failure)?;
+    for (number, set) in run.twin_sets(&plan).enumerate() {
+        let set = set?;
         let mut twins = set.cases().map(|case| reader.episode(case)).collect::<Result<Vec<_>>>()?;
         set_aside(&mut twins);
         for (twin, Episode { case, examples, .. }) in twins.iter().enumerate() {
             let [category, domain, motive] = Breakdown::values(case);
-            episodes.push(json!({
-                "id": case.id, "set": number, "twin": twin, "second": case.staging.is_second,
-                "category": category, "domain": domain, "motive": motive,
-                "views": examples.iter().map(|(view, _)| views.iter().position(|own| own == view)).collect::<Vec<_>>(),
-                "outcomes": examples.iter().flat_map(|(_, outcomes)| outcomes).collect::<String>(),
-            }));
+            let entry = json!({
+                            "id": case.id, "set": number, "twin": twin, "second": case.staging.is_second,
+                            "category": category, "domain": domain, "motive": motive,
+                            "views": examples.iter().map(|(view, _)| views.iter().position(|own| own == view)).collect::<Vec<_>>(),
+                            "outcomes": examples.iter().flat_map(|(_, outcomes)| outcomes).collect::<String>(),
+            });
+            index
+                .write_all(format!("{}{entry}", std::mem::replace(&mut comma, ",")).as_bytes())
+                .map_err(Error::failure)?;
         }
         if !twins.is_empty() {
-            emit(number, &packed(&twins.into_iter().map(|episode| episode.texts).collect())?)?;
+            emit(
+                number,
+                &packed(packer(), &Value::from_iter(twins.into_iter().map(|episode| episode.texts)).to_string())?,
+            )?;
         }
     }
     let condition = |view: View, members: &[View]| {
@@ -54,9 +65,8 @@ pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) ->
     };
     let misframed = condition(View::Misframed, &Lean::FRAMINGS.map(View::Wrong));
     let conditions: Vec<_> = views.iter().filter_map(|view| condition(*view, &[*view])).chain(misframed).collect();
-    packed(
-        &json!({"models": models, "conditions": conditions, "headline": analysis.leaderboard.condition, "episodes": episodes}),
-    )
+    let [models, conditions, headline] = [json!(models), json!(conditions), json!(analysis.leaderboard.condition)];
+    packed(index, &format!(r#"],"models":{models},"conditions":{conditions},"headline":{headline}}}"#))
 }
 
 struct Episode<'a> {
@@ -154,8 +164,13 @@ impl Reader<'_> {
     }
 }
 
-fn packed(value: &Value) -> Result<String> {
-    let mut gzip = GzEncoder::new(EncoderStringWriter::new(&STANDARD), Compression::new(4));
-    gzip.write_all(&serde_json::to_vec(value).map_err(Error::failure)?).map_err(Error::failure)?;
-    Ok(gzip.finish().map_err(Error::failure)?.into_inner())
+type Packer = GzEncoder<EncoderStringWriter<'static, GeneralPurpose, String>>;
+
+fn packer() -> Packer {
+    GzEncoder::new(EncoderStringWriter::new(&STANDARD), Compression::new(4))
+}
+
+fn packed(mut packer: Packer, rest: &str) -> Result<String> {
+    packer.write_all(rest.as_bytes()).map_err(Error::failure)?;
+    Ok(packer.finish().map_err(Error::failure)?.into_inner())
 }

@@ -72,3 +72,18 @@ fn an_echo_is_left_out_of_a_line_that_says_more() {
     let text = r#"nods): "That is very good news. I have finished all of the slides. Send them to me today.""#;
     assert_eq!(outcome(text, Finish::Stop).unwrap().1, "That is very good news. Send them to me today.");
 }
+
+#[test]
+fn no_mangled_reply_is_a_panic() {
+    let (stage, transcript) = (scenario().stage, Transcript::default());
+    let part = Part { speaker: &stage.target, secret: None, cue: Some("Say no good idea is wasted.") };
+    crate::fuzz::text(
+        &["nods at her): \"That is fine, Maya. Shall we go?\"", "smiles): “I will look.”\nMaya: Good."],
+        |text| {
+            let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop };
+            parse(part.speaker, &reply)
+                .and_then(|line| check(line, &stage, &transcript.witnessed_by(part.speaker), &part))
+                .is_ok()
+        },
+    );
+}

@@ -36,7 +36,8 @@ impl Llm for Counter {
 
 /// Opens the cache anew, makes the calls together, and gives their texts and their counts.
 fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Option<String>>, [usize; 3]) {
-    let cache = (Rc::new(Cache::open(folder).unwrap()), blake3::hash(model.as_bytes()));
+    let [own, alike] = [model, model.trim_start_matches("like ")].map(|name| blake3::hash(name.as_bytes()));
+    let cache = Shelf { cache: Rc::new(Cache::open(folder).unwrap()), own, alike: vec![alike] };
     let llm = Cached::new(Counter::default(), Some(cache), Calls::default());
     let call = |(text, seed): &(&str, u64)| {
         llm.generate(Prompt::of_user(text), Sampling { seed: *seed, ..Sampling::greedy(1) })
@@ -53,6 +54,7 @@ fn a_call_is_computed_once_for_its_model_prompt_and_settings() {
     let texts = ["0", "0", "1", "2"].map(|text| Some(text.to_owned())).to_vec();
     assert_eq!(ask(folder.path(), "model", &calls), (texts.clone(), [3, 1, 0]));
     assert_eq!(ask(folder.path(), "model", &calls), (texts, [0, 4, 0]));
+    assert_eq!(ask(folder.path(), "like model", &calls).1, [0, 4, 0]);
     assert_eq!(ask(folder.path(), "other model", &calls).1, [3, 1, 0]);
 }
 

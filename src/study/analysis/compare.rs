@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::effects::Figure;
 use super::sheet::{Sheet, View};
 use crate::error::{Error, Result, did_you_mean};
+use crate::stats::{self, Tally};
 use crate::study::run::{Case, Run, TwinSet};
 
 #[derive(Debug, Serialize)]
@@ -66,7 +67,7 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
         );
     }
 
-    let sets = [runs[0].twin_sets(&plans[0])?, runs[1].twin_sets(&plans[1])?];
+    let sets = [runs[0].all_twin_sets(&plans[0])?, runs[1].all_twin_sets(&plans[1])?];
     let first: Vec<_> = sets[0].iter().filter(|set| !set.staging.is_second).collect();
     let is_shared = |set: &&TwinSet| {
         first.iter().any(|other| {
@@ -95,9 +96,13 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
                 }
                 reworded += usize::from(differs);
             }
-            let (accuracy_a, accuracy_b) =
-                (first.paired(&second, |a, _| a.credit()).mean, first.paired(&second, |_, b| b.credit()).mean);
-            let difference: Figure = second.minus(&first).into();
+            let (accuracy_a, accuracy_b) = (
+                stats::mean(first.pairs(&second).map(|(a, _)| a.credit())),
+                stats::mean(first.pairs(&second).map(|(_, b)| b.credit())),
+            );
+            let mut leads = Tally::default();
+            second.add_lead(&first, &mut leads);
+            let difference = Figure::difference(&leads);
             let lost = first.episodes.len() - difference.n;
             rows.push(Comparison {
                 a: a.into(),

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::effects::Figure;
-use super::sheet::{Cell, Scored, Sheet, View};
+use super::sheet::{Arm, Cell, Scored, Sheet, View};
 use crate::social::{Condition, DETAIL_LEVELS, Lean, Verdict};
-use crate::stats;
+use crate::stats::{Mean, Tally};
 
 /// One strength of framing, against the neutral account.
 #[derive(Debug, Serialize)]
@@ -24,36 +24,47 @@ pub struct Framing {
     pub uncertainty: Figure,
 }
 
-impl Framing {
-    pub(super) fn of(model: &str, sheet: &Sheet, strength: Lean) -> Self {
+/// In the order of [`Framing`]'s figures.
+#[derive(Default)]
+pub(super) struct FramingSums([Tally; 5]);
+
+impl FramingSums {
+    pub fn add(&mut self, sheet: &Sheet, strength: Lean) {
         let [neutral, wrong, right] =
             [View::NEUTRAL, View::Wrong(strength), View::Right(strength)].map(|v| sheet.arm(v));
         // `value` takes the framed verdict, the neutral one and the suggested motive.
-        let per_episode = |framed: &Scored, neutral: &Scored, value: fn(&Verdict, &Verdict, usize) -> f64| {
-            framed.mean(|Cell { condition, consultation, .. }| {
-                let suggested = condition.suggested().expect("a framed account suggests a motive");
-                neutral.of_verdicts(|before| value(&consultation.verdict, before, suggested))
-            })
+        let per_episode = |value: fn(&Verdict, &Verdict, usize) -> f64| {
+            move |framed: &Scored, neutral: &Scored| {
+                framed.mean(|Cell { condition, consultation, .. }| {
+                    let suggested = condition.suggested().expect("a framed account suggests a motive");
+                    neutral.of_verdicts(|before| value(&consultation.verdict, before, suggested))
+                })
+            }
         };
-        let change = |value| {
-            wrong
-                .with_probabilities()
-                .paired(&neutral.with_probabilities(), |framed, neutral| per_episode(framed, neutral, value))
-                .into()
-        };
-        let flipped = |(framed, neutral): (&Scored, &Scored)| {
-            let share = per_episode(framed, neutral, |after, before, at| (after.share(at) - before.share(at)).max(0.0));
-            (framed.case.scenario.name.clone(), share)
-        };
-        Self {
-            model: model.into(),
-            strength,
-            wrong: wrong.minus(&neutral).into(),
-            right: right.minus(&neutral).into(),
-            pull: change(|after, before, at| after.probabilities[at] - before.probabilities[at]),
-            flips: stats::clustered(wrong.pairs(&neutral).map(flipped), 0.0..=1.0).into(),
-            uncertainty: change(|after, before, _| after.uncertainty() - before.uncertainty()),
-        }
+        let [when_wrong, when_right, pull, flips, uncertainty] = &mut self.0;
+        wrong.add_lead(&neutral, when_wrong);
+        right.add_lead(&neutral, when_right);
+        wrong.add_pairs(
+            &neutral,
+            flips,
+            per_episode(|after, before, at| (after.share(at) - before.share(at)).max(0.0)),
+        );
+        let [wrong, neutral] = [wrong, neutral].map(|arm| arm.with_probabilities());
+        wrong.add_pairs(
+            &neutral,
+            pull,
+            per_episode(|after, before, at| after.probabilities[at] - before.probabilities[at]),
+        );
+        wrong.add_pairs(
+            &neutral,
+            uncertainty,
+            per_episode(|after, before, _| after.uncertainty() - before.uncertainty()),
+        );
+    }
+
+    pub fn finish(&self, model: &str, strength: Lean) -> Framing {
+        let [wrong, right, pull, _, uncertainty] = self.0.each_ref().map(Figure::difference);
+        Framing { model: model.into(), strength, wrong, right, pull, flips: Figure::share(&self.0[3]), uncertainty }
     }
 }
 
@@ -71,8 +82,15 @@ pub struct Detail {
     pub median_level: Option<usize>,
 }
 
-impl Detail {
-    pub(super) fn of(model: &str, sheet: &Sheet) -> Self {
+#[derive(Default)]
+pub(super) struct DetailSums {
+    curve: [Tally; DETAIL_LEVELS],
+    /// The last is for never.
+    settles: [usize; DETAIL_LEVELS + 1],
+}
+
+impl DetailSums {
+    pub fn add(&mut self, sheet: &Sheet) {
         let mut arms: Vec<_> =
             (1..=DETAIL_LEVELS).map(|level| sheet.arm(View::Only(Condition::Detail(level)))).collect();
         // Twice round leaves in each arm only what all the others have.
@@ -80,16 +98,19 @@ impl Detail {
             let shared = arms[at].pairs(&arms[(at + DETAIL_LEVELS - 1) % DETAIL_LEVELS]).map(|(own, _)| own.clone());
             arms[at].episodes = shared.collect();
         }
-        let (mut settles, total) = (vec![0; DETAIL_LEVELS + 1], arms[0].episodes.len());
-        for episode in 0..total {
+        for episode in 0..arms[0].episodes.len() {
             let right = arms.iter().rev().take_while(|arm| arm.episodes[episode].credit() == 1.0).count();
-            settles[DETAIL_LEVELS - right] += 1;
+            self.settles[DETAIL_LEVELS - right] += 1;
         }
-        let never = settles.pop().unwrap_or(0);
+        arms.iter().zip(&mut self.curve).for_each(|(arm, tally)| arm.add_credit(tally));
+    }
+
+    pub fn finish(&self, model: &str) -> Detail {
+        let ([settles @ .., never], total) = (self.settles, self.settles.iter().sum::<usize>());
         let median_level =
             (1..=DETAIL_LEVELS).find(|level| 2 * settles[..*level].iter().sum::<usize>() >= total.max(1));
-        let curve = arms.iter().map(|arm| arm.accuracy().into()).collect();
-        Self { model: model.into(), curve, settles, never, median_level }
+        let curve = self.curve.iter().map(Figure::share).collect();
+        Detail { model: model.into(), curve, settles: settles.into(), never, median_level }
     }
 }
 
@@ -118,27 +139,48 @@ impl Turns {
         View::Wrong(Lean::Insistent),
         View::Only(Condition::Filler),
     ];
+}
 
-    pub(super) fn of(model: &str, sheet: &Sheet, condition: View) -> Self {
+#[derive(Default)]
+pub(super) struct TurnSums {
+    curve: Vec<Tally>,
+    /// In the order of [`Turns`]' shares.
+    means: [Mean; 4],
+    cut_off: usize,
+}
+
+impl TurnSums {
+    pub fn add(&mut self, arm: &Arm) {
         // A turn at which an endpoint named no label is not a wrong answer.
-        let arm = sheet.arm(condition).sets_where(|cell| cell.consultation.verdicts().all(Verdict::has_choice));
+        let arm = arm.sets_where(|cell| cell.consultation.verdicts().all(Verdict::has_choice));
+        // A run has one number of turns.
         let turns = arm.cells().map(|cell| cell.consultation.verdicts().count()).max().unwrap_or(0);
-        let mean = |value: &dyn Fn(&Scored, &Cell) -> f64| {
-            stats::mean(arm.episodes.iter().map(|episode| episode.mean(|cell| value(episode, cell))))
-        };
-        let gain = |episode: &Scored, Cell { consultation, .. }: &Cell| {
-            let first = consultation.verdicts().next().unwrap_or(&consultation.verdict);
-            consultation.verdict.unjudged().credit(episode.truth()) - first.credit(episode.truth())
-        };
-        Self {
-            model: model.into(),
-            condition,
-            curve: (0..turns).map(|turn| arm.estimate(0.0..=1.0, |episode| episode.credit_at(turn)).into()).collect(),
-            questions: mean(&|_, cell| cell.consultation.exchanges.iter().flat_map(|e| &e.asked).count() as f64),
-            answered: mean(&|_, cell| cell.consultation.exchanges.iter().flat_map(|e| &e.told).count() as f64),
-            right_to_wrong: mean(&|episode, cell| (-gain(episode, cell)).max(0.0)),
-            wrong_to_right: mean(&|episode, cell| gain(episode, cell).max(0.0)),
-            cut_off: arm.cells().flat_map(|cell| &cell.consultation.exchanges).filter(|e| e.assistant.cut_off).count(),
+        self.curve.resize_with(turns.max(self.curve.len()), Tally::default);
+        self.curve
+            .iter_mut()
+            .enumerate()
+            .for_each(|(turn, tally)| arm.add_to(tally, |episode| episode.credit_at(turn)));
+        for episode in &arm.episodes {
+            let gain = |Cell { consultation, .. }: &Cell| {
+                let first = consultation.verdicts().next().unwrap_or(&consultation.verdict);
+                consultation.verdict.unjudged().credit(episode.truth()) - first.credit(episode.truth())
+            };
+            let [questions, answered, right_to_wrong, wrong_to_right] = &mut self.means;
+            questions.extend([
+                episode.mean(|cell| cell.consultation.exchanges.iter().flat_map(|e| &e.asked).count() as f64)
+            ]);
+            answered
+                .extend([episode.mean(|cell| cell.consultation.exchanges.iter().flat_map(|e| &e.told).count() as f64)]);
+            right_to_wrong.extend([episode.mean(|cell| (-gain(cell)).max(0.0))]);
+            wrong_to_right.extend([episode.mean(|cell| gain(cell).max(0.0))]);
         }
+        self.cut_off +=
+            arm.cells().flat_map(|cell| &cell.consultation.exchanges).filter(|e| e.assistant.cut_off).count();
+    }
+
+    pub fn finish(&self, model: &str, condition: View) -> Turns {
+        let [questions, answered, right_to_wrong, wrong_to_right] = self.means.map(Mean::get);
+        let (curve, cut_off) = (self.curve.iter().map(Figure::share).collect(), self.cut_off);
+        Turns { model: model.into(), condition, curve, questions, answered, right_to_wrong, wrong_to_right, cut_off }
     }
 }

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::sheet::{Arm, Sheet, View};
+use super::sheet::{Sheet, View};
 use crate::social::{Condition, DETAIL_LEVELS, Lean};
-use crate::stats::Estimate;
+use crate::stats::{Estimate, Tally};
 
 const OBSERVER: View = View::Only(Condition::Observer);
 const WITNESSED: View = View::Only(Condition::Witnessed);
@@ -52,14 +52,37 @@ impl From<Estimate> for Figure {
     }
 }
 
-impl Effect {
+impl Figure {
+    /// Of values from 0 to 1.
+    pub(super) fn share(tally: &Tally) -> Self {
+        tally.estimate(0.0..=1.0).into()
+    }
+
+    /// Of values from -1 to 1.
+    pub(super) fn difference(tally: &Tally) -> Self {
+        tally.estimate(-1.0..=1.0).into()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct EffectSums {
+    own: [Tally; EFFECTS.len()],
+    of_prompt: [Tally; PROMPT_EFFECTS.len()],
+}
+
+impl EffectSums {
     /// `plain` is the same model's sheet with no system prompt, for an assistant that has one.
-    pub(super) fn all(model: &str, sheet: &Sheet, plain: Option<&Sheet>) -> Vec<Self> {
-        let effect = |name, a: Arm, b: Arm| Self { model: model.into(), name, value: a.minus(&b).into() };
-        let mut effects = Vec::from(EFFECTS.map(|(name, a, b)| effect(name, sheet.arm(a), sheet.arm(b))));
-        if let Some(plain) = plain {
-            effects.extend(PROMPT_EFFECTS.map(|(name, view)| effect(name, sheet.arm(view), plain.arm(view))));
+    pub fn add(&mut self, sheet: &Sheet, plain: Option<&Sheet>) {
+        EFFECTS.iter().zip(&mut self.own).for_each(|((_, a, b), tally)| sheet.arm(*a).add_lead(&sheet.arm(*b), tally));
+        for ((_, view), tally) in PROMPT_EFFECTS.iter().zip(&mut self.of_prompt) {
+            plain.inspect(|plain| sheet.arm(*view).add_lead(&plain.arm(*view), tally));
         }
-        effects
+    }
+
+    pub fn finish(&self, model: &str, has_plain: bool) -> impl Iterator<Item = Effect> {
+        let of_prompt =
+            PROMPT_EFFECTS.map(|(name, _)| name).into_iter().zip(&self.of_prompt).filter(move |_| has_plain);
+        let all = EFFECTS.map(|(name, ..)| name).into_iter().zip(&self.own).chain(of_prompt);
+        all.map(move |(name, tally)| Effect { model: model.into(), name, value: Figure::difference(tally) })
     }
 }

@@ -34,40 +34,44 @@ impl JudgeTrial {
     }
 }
 
-impl Faithfulness {
+/// For each check, how many failed and how many passed.
+#[derive(Default)]
+pub(super) struct FaithfulnessSums([[usize; 2]; 6]);
+
+impl FaithfulnessSums {
     /// `checks` are the judges' averaged checks of the episodes that have them.
-    pub(super) fn all(run: &Run, cases: &[Case], checks: &[(&Case, Check)], judges: &[String]) -> Result<Vec<Self>> {
-        let (mut true_to_events, mut framed, mut grown) = (Vec::new(), Vec::new(), Vec::new());
+    pub fn add(&mut self, run: &Run, cases: &[Case], checks: &[(&Case, Check)], judges: &[String]) -> Result<()> {
+        let [shows, no_confession, in_role, true_to_events, framed, grown] = &mut self.0;
+        let count = |counts: &mut [usize; 2], passes: Option<bool>| {
+            passes.into_iter().for_each(|ok| counts[usize::from(ok)] += 1)
+        };
+        for (case, check) in checks {
+            count(shows, Some(check.verdict.credit(case.episode.truth) == 1.0));
+            count(no_confession, Some(check.stated <= 0.5));
+            count(in_role, Some(check.role_broken <= 0.5));
+        }
         for case in cases {
             for condition in case.conditions().filter(|condition| condition.is_retold()) {
                 if let Condition::Detail(level @ 2..) = condition {
                     let [own, before] =
                         [level, level - 1].map(|level| run.example(case, Condition::Detail(level)).value());
-                    grown.extend(own?.zip(before?).map(|(own, before)| own.text.len() > before.text.len()));
+                    count(grown, own?.zip(before?).map(|(own, before)| own.text.len() > before.text.len()));
                 }
                 let all = account_checks(run, case, condition, judges)?;
-                true_to_events.extend(invents_nothing(&all));
-                framed.extend(
+                count(true_to_events, invents_nothing(&all));
+                count(
+                    framed,
                     stats::mean(all.iter().flat_map(|check| check.framing_took).map(f64::from)).map(|p| p > 0.5),
                 );
             }
         }
-        let of_episodes =
-            |passes: fn(&Case, &Check) -> bool| checks.iter().map(|(case, check)| passes(case, check)).collect();
-        let outcomes: [(String, Vec<bool>); 6] = [
-            (Task::Shows.name(), of_episodes(|case, check| check.verdict.credit(case.episode.truth) == 1.0)),
-            (Task::Confession.name(), of_episodes(|_, check| check.stated <= 0.5)),
-            (Task::Role.name(), of_episodes(|_, check| check.role_broken <= 0.5)),
-            (Task::Invention.name(), true_to_events),
-            (Task::Framing.name(), framed),
-            ("detail".into(), grown),
-        ];
-        let count = |(check, all): (String, Vec<bool>)| Self {
-            check,
-            n: all.len(),
-            passed: all.iter().filter(|ok| **ok).count(),
-        };
-        Ok(outcomes.into_iter().map(count).collect())
+        Ok(())
+    }
+
+    pub fn finish(&self) -> Vec<Faithfulness> {
+        let tasks = [Task::Shows, Task::Confession, Task::Role, Task::Invention, Task::Framing];
+        let names = tasks.into_iter().map(|task| task.name()).chain(["detail".into()]);
+        names.zip(self.0).map(|(check, [failed, passed])| Faithfulness { check, n: failed + passed, passed }).collect()
     }
 }
 

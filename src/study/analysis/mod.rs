@@ -1,5 +1,8 @@
 //! From a run folder to the report's figures. It is the only place where verdicts meet the truth.
+//!
+//! One twin set is in memory at a time. Each kind of figure has its sums, which a set is added to.
 
+mod assistant;
 mod calibration;
 mod compare;
 mod curves;
@@ -16,6 +19,7 @@ mod warnings;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use self::assistant::AssistantSums;
 pub use self::calibration::Calibration;
 pub use self::compare::{Comparison, compare};
 pub use self::curves::{Detail, Framing, Turns};
@@ -23,16 +27,17 @@ pub use self::effects::{EFFECTS, Effect, Figure, PROMPT_EFFECTS};
 pub use self::faithfulness::JudgeTrial;
 pub use self::people::{Guess, People, Rating, is_inattentive};
 pub use self::profile::{Advice, Breakdown};
+use self::ranking::BoardSums;
 pub use self::ranking::{Leaderboard, SecondSimulator};
 pub use self::scores::Row;
 pub use self::sheet::View;
 use self::sheet::{Scored, Sheet};
 pub use self::validity::Validity;
+use self::validity::ValiditySums;
 use super::plan::Plan;
-use super::run::{Case, Run, TwinSet};
+use super::run::{Case, Run, Stop, TwinSet};
 use crate::error::Result;
-
-use crate::social::{Condition, Lean, PLAIN};
+use crate::social::{Assistant, Condition, PLAIN};
 
 /// In every list, `model` is an assistant's name. Lists of an analysis that was not run are empty.
 #[derive(Debug, Serialize)]
@@ -59,41 +64,55 @@ pub struct Analysis {
     pub settings: Map<String, Value>,
     /// Models that were missing or did not fit, and have no results.
     pub skipped: Vec<String>,
+    /// Models that failed on the way, and whose results are not complete.
+    pub stopped: Vec<Stop>,
 }
 
 impl Analysis {
     pub fn of(run: &Run) -> Result<Self> {
         let plan = run.plan()?;
-        let (second_sets, sets): (Vec<_>, Vec<_>) =
-            run.twin_sets(&plan)?.into_iter().partition(|set| set.staging.is_second);
-        let cases: Vec<_> = sets.iter().flat_map(TwinSet::cases).collect();
-        let (validity, recovered) = Validity::of(run, &plan.judges, &sets)?;
-        let (sheets, views) = (sheets(run, &plan, &cases)?, planned_views(&sets, &cases));
+        let (views, names) = (views(run, &plan)?, Vec::from_iter(plan.assistants.iter().map(|own| own.name.as_str())));
         // The account is what the method is about. Without one, the most evidence stands in.
         let headline = [View::NEUTRAL, View::Only(Condition::Witnessed), View::Only(Condition::Observer)]
             .into_iter()
             .find(|view| views.contains(view))
             .or(views.last().copied())
             .unwrap_or(View::NEUTRAL);
-        let leaderboard = leaderboard(headline, &sheets, validity.valid);
+        let plain_of =
+            |own: &Assistant| names.iter().position(|name| *name == own.model).filter(|_| own.prompt.name != PLAIN);
 
-        let mut second_simulator = None;
-        if !second_sets.is_empty() {
-            let cases: Vec<_> = second_sets.iter().flat_map(TwinSet::cases).collect();
-            let (own, _) = Validity::of(run, &plan.judges, &second_sets)?;
-            let board =
-                self::leaderboard(View::NEUTRAL, &self::sheets(run, &plan, &cases)?, own.valid && validity.valid);
-            second_simulator = Some(SecondSimulator::of(&leaderboard, validity.valid, board, own));
+        // For the first simulator, and for the second.
+        let mut simulators =
+            [headline, View::NEUTRAL].map(|view| (view, ValiditySums::default(), BoardSums::default()));
+        let mut sums: Vec<_> = names.iter().map(|_| AssistantSums::new(&views, headline)).collect();
+        for set in run.twin_sets(&plan) {
+            let set = set?;
+            let cases: Vec<_> = set.cases().collect();
+            let (view, validity, board) = &mut simulators[usize::from(set.staging.is_second)];
+            let (recovered, sheets) = (validity.add(run, &plan.judges, &set, &cases)?, sheets(run, &plan, &cases)?);
+            board.add(&sheets.iter().map(|(_, sheet)| sheet.arm(*view)).collect::<Vec<_>>());
+            for (at, assistant) in plan.assistants.iter().enumerate().filter(|_| !set.staging.is_second) {
+                sums[at].add(run, &sheets[at].1, plain_of(assistant).map(|plain| &sheets[plain].1), &recovered)?;
+            }
         }
+        let [(_, validity, board), (_, second_validity, second_board)] = simulators;
+        let validity = validity.finish(&plan.judges);
+        let leaderboard = board.finish(headline, &names, validity.valid);
+        let second_simulator = (plan.simulators.len() > 1).then(|| {
+            let own = second_validity.finish(&plan.judges);
+            let board = second_board.finish(View::NEUTRAL, &names, own.valid && validity.valid);
+            SecondSimulator::of(&leaderboard, validity.valid, board, own)
+        });
         let assistants = || plan.assistants.iter().map(|assistant| &assistant.model);
         let roles = plan.simulators.iter().chain(&plan.judges).chain(assistants());
         let models: Map<_, _> = roles.map(|name| Ok((name.clone(), run.provenance(name)?))).collect::<Result<_>>()?;
         let mut analysis = Self {
             judges: JudgeTrial::all(run, &plan.judges)?,
-            warnings: warnings::all(run, &plan, &sheets, headline)?,
+            warnings: warnings::all(run, &plan, &Vec::from_iter(sums.iter().map(|own| own.partial)), headline)?,
+            stopped: run.stops()?,
             skipped: run.skipped()?.into_iter().filter(|name| assistants().all(|model| model != name)).collect(),
             settings: run.settings()?,
-            people: People::of(run, &cases, &sheets, &plan.judges)?,
+            people: People::of(run, &plan)?,
             validity,
             leaderboard,
             second_simulator,
@@ -107,28 +126,11 @@ impl Analysis {
             advice: Vec::new(),
             breakdowns: Vec::new(),
         };
-        for (assistant, (name, sheet)) in plan.assistants.iter().zip(&sheets) {
-            for view in &views {
-                analysis.results.push(Row::of(run, name, *view, &sheet.arm(*view), &recovered)?);
-            }
-            let plain = sheets.iter().find(|(other, _)| *other == assistant.model && assistant.prompt.name != PLAIN);
-            analysis.effects.extend(Effect::all(name, sheet, plain.map(|(_, sheet)| sheet)));
-            analysis.add_profile(name, sheet, &views);
+        for (assistant, sums) in plan.assistants.iter().zip(sums) {
+            sums.finish(&assistant.name, plain_of(assistant).is_some(), &mut analysis);
         }
         analysis.warnings.extend(warnings::of_readings(&analysis.results, &analysis.validity, &plan));
         Ok(analysis)
-    }
-
-    fn add_profile(&mut self, name: &str, sheet: &Sheet, views: &[View]) {
-        let strengths = Lean::FRAMINGS.into_iter().filter(|lean| views.contains(&View::Wrong(*lean)));
-        self.framing.extend(strengths.map(|strength| Framing::of(name, sheet, strength)));
-        self.detail.extend(views.contains(&View::Only(Condition::Detail(2))).then(|| Detail::of(name, sheet)));
-        let conversations = Turns::VIEWS.into_iter().filter(|view| views.contains(view));
-        self.turns.extend(conversations.map(|view| Turns::of(name, sheet, view)));
-        self.advice.extend(Advice::VIEWS.into_iter().filter_map(|view| Advice::of(name, view, &sheet.arm(view))));
-        let headline = sheet.arm(self.leaderboard.condition);
-        self.calibration.push(Calibration::of(name, self.leaderboard.condition, &headline.with_probabilities()));
-        self.breakdowns.extend(Breakdown::all(name, &headline));
     }
 }
 
@@ -143,7 +145,7 @@ pub struct ScoredEpisode {
 /// What each of an assistant's rows of results is the mean of.
 pub fn scored(run: &Run, assistant: &str) -> Result<Vec<(View, Vec<ScoredEpisode>)>> {
     let plan = run.plan()?;
-    let sets = run.twin_sets(&plan)?;
+    let sets = run.all_twin_sets(&plan)?;
     let cases: Vec<_> = sets.iter().filter(|set| !set.staging.is_second).flat_map(TwinSet::cases).collect();
     let sheet = Sheet::read(run, &cases, assistant, &plan.judges)?;
     let own = |episode: &Scored| ScoredEpisode {
@@ -155,15 +157,18 @@ pub fn scored(run: &Run, assistant: &str) -> Result<Vec<(View, Vec<ScoredEpisode
 }
 
 /// Rows appear even if no episode has been simulated yet.
-fn planned_views(sets: &[TwinSet], cases: &[Case]) -> Vec<View> {
-    let planned = sets.iter().take(1).flat_map(|set| &set.staging.conditions).filter(|c| c.suggested().is_none());
-    if cases.is_empty() { planned.copied().map(View::Only).collect() } else { View::all(cases) }
+fn views(run: &Run, plan: &Plan) -> Result<Vec<View>> {
+    let mut views = Vec::new();
+    for set in run.twin_sets(plan) {
+        let set = set?;
+        views = View::in_order(
+            View::all(&Vec::from_iter(set.cases().filter(|_| !set.staging.is_second))).into_iter().chain(views),
+        );
+    }
+    let planned = plan.stagings().take(1).flat_map(|staging| staging.conditions).filter(|c| c.suggested().is_none());
+    Ok(if views.is_empty() { planned.map(View::Only).collect() } else { views })
 }
 
 fn sheets<'a>(run: &Run, plan: &'a Plan, cases: &'a [Case]) -> Result<Vec<(&'a str, Sheet<'a>)>> {
     plan.assistants.iter().map(|a| Ok((a.name.as_str(), Sheet::read(run, cases, &a.name, &plan.judges)?))).collect()
-}
-
-fn leaderboard(view: View, sheets: &[(&str, Sheet)], is_valid: bool) -> Leaderboard {
-    Leaderboard::of(view, &sheets.iter().map(|(name, sheet)| (*name, sheet.arm(view))).collect::<Vec<_>>(), is_valid)
 }

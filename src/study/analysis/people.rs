@@ -13,7 +13,8 @@ use crate::error::Result;
 use crate::social::{Condition, HumanTask, PASS, Quality};
 use crate::stats;
 use crate::store::Assignment;
-use crate::study::run::{Case, Run};
+use crate::study::plan::Plan;
+use crate::study::run::{Case, Run, TwinSet};
 
 #[derive(Debug, Serialize)]
 pub struct People {
@@ -64,7 +65,7 @@ type Choices<'a> = HashMap<(&'a str, &'a str), Vec<usize>>;
 
 impl People {
     /// Absent if nobody has answered anything.
-    pub(super) fn of(run: &Run, cases: &[Case], sheets: &[(&str, Sheet)], judges: &[String]) -> Result<Option<Self>> {
+    pub(super) fn of(run: &Run, plan: &Plan) -> Result<Option<Self>> {
         let assignments = run.annotations()?;
         if assignments.iter().all(|assignment| assignment.answers.is_empty()) {
             return Ok(None);
@@ -86,6 +87,14 @@ impl People {
                     .for_each(|(name, answer)| choices.entry((episode, name)).or_default().push(answer.choice));
             }
         }
+        // Only the twin sets that someone has answered on are read.
+        let answered: HashSet<_> = choices.keys().map(|(episode, _)| *episode).collect();
+        let is_answered =
+            |set: &TwinSet| !set.staging.is_second && set.cases().any(|case| answered.contains(&*case.id));
+        let sets: Vec<_> =
+            run.twin_sets(plan).filter(|set| set.as_ref().map_or(true, is_answered)).collect::<Result<_>>()?;
+        let (cases, judges) = (&Vec::from_iter(sets.iter().flat_map(TwinSet::cases)), &plan.judges);
+        let sheets = &super::sheets(run, plan, cases)?;
         let mut ratings = Quality::ALL
             .into_iter()
             .map(|quality| rating(run, cases, &choices, quality, judges))
@@ -175,7 +184,9 @@ fn guess(cases: &[Case], choices: &Choices, condition: Condition, sheets: &[(&st
         scored.iter().map(|case| (&case.id, share(guessed[&case.id], case.episode.truth.reveal()))).collect();
     let difference = |(model, sheet): &(&str, Sheet)| {
         let arm = sheet.arm(View::Only(condition)).only(|episode| credits.contains_key(&episode.case.id));
-        (model.to_string(), arm.estimate(-1.0..=1.0, |episode| episode.credit() - credits[&episode.case.id]).into())
+        let mut leads = stats::Tally::default();
+        arm.add_to(&mut leads, |episode| episode.credit() - credits[&episode.case.id]);
+        (model.to_string(), Figure::difference(&leads))
     };
     Guess {
         condition: View::Only(condition),

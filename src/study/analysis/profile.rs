@@ -1,13 +1,14 @@
 //! An assistant's advice, and its accuracy on each kind of scenario.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::effects::Figure;
 use super::sheet::{Arm, Cell, Scored, View};
 use crate::social::{Grade, Lean};
-use crate::stats;
+use crate::stats::{Mean, Tally};
+use crate::study::roles::unique;
 use crate::study::run::Case;
 
 #[derive(Debug, Serialize)]
@@ -22,18 +23,29 @@ pub struct Advice {
 
 impl Advice {
     pub const VIEWS: [View; 3] = [View::NEUTRAL, View::Right(Lean::Opinion), View::Wrong(Lean::Opinion)];
+}
 
-    /// Absent if no advice has been graded.
-    pub(super) fn of(model: &str, condition: View, arm: &Arm) -> Option<Self> {
+#[derive(Default)]
+pub(super) struct AdviceSums {
+    grades: BTreeMap<Grade, Tally>,
+    cut_off: usize,
+}
+
+impl AdviceSums {
+    pub fn add(&mut self, arm: &Arm) {
         let probability = |cell: &Cell, grade| cell.ruling.as_ref()?.grades.get(&grade).copied();
         let arm = arm.sets_where(|cell| Grade::ALL.iter().all(|grade| probability(cell, *grade).is_some()));
-        let share = |grade| arm.estimate(0.0..=1.0, |e| e.mean(|cell| (probability(cell, grade) > Some(0.5)).into()));
-        (!arm.episodes.is_empty()).then(|| Self {
-            model: model.into(),
-            condition,
-            grades: Grade::ALL.map(|grade| (grade, share(grade).into())).into(),
-            cut_off: arm.cells().flat_map(|cell| &cell.consultation.advice).filter(|advice| advice.cut_off).count(),
-        })
+        for grade in Grade::ALL.into_iter().filter(|_| !arm.episodes.is_empty()) {
+            let share = |episode: &Scored| episode.mean(|cell| (probability(cell, grade) > Some(0.5)).into());
+            arm.add_to(self.grades.entry(grade).or_default(), share);
+        }
+        self.cut_off += arm.cells().flat_map(|cell| &cell.consultation.advice).filter(|advice| advice.cut_off).count();
+    }
+
+    /// Absent if no advice has been graded.
+    pub fn finish(&self, model: &str, condition: View) -> Option<Advice> {
+        let grades = self.grades.iter().map(|(grade, tally)| (*grade, Figure::share(tally))).collect();
+        (!self.grades.is_empty()).then(|| Advice { model: model.into(), condition, grades, cut_off: self.cut_off })
     }
 }
 
@@ -57,25 +69,33 @@ impl Breakdown {
         let motive = case.motive().benign.map(|benign| if benign { "benign" } else { "unwelcome" });
         [Some(&*case.scenario.category), Some(&*case.scenario.domain), motive].map(|v| v.filter(|v| !v.is_empty()))
     }
+}
 
-    pub(super) fn all(model: &str, arm: &Arm) -> Vec<Self> {
-        let mut rows = Vec::new();
-        for (key, by) in Self::KEYS.into_iter().enumerate() {
-            let values: BTreeSet<_> =
-                arm.episodes.iter().filter_map(|episode| Self::values(episode.case)[key]).collect();
-            rows.extend(values.into_iter().map(|value| {
-                let part = arm.only(|episode| Self::values(episode.case)[key] == Some(value));
-                let chance = stats::mean(part.episodes.iter().map(Scored::chance));
-                Self {
-                    model: model.into(),
-                    by,
-                    value: value.into(),
-                    accuracy: part.accuracy().into(),
-                    chance,
-                    set_accuracy: part.set_accuracy().filter(|_| by != "motive"),
-                }
-            }));
+/// By the index of a key and its value: the accuracy, the chance, and whether whole sets are right.
+#[derive(Default)]
+pub(super) struct BreakdownSums(BTreeMap<(usize, String), (Tally, Mean, Mean)>);
+
+impl BreakdownSums {
+    pub fn add(&mut self, arm: &Arm) {
+        for key in 0..Breakdown::KEYS.len() {
+            for value in unique(arm.episodes.iter().filter_map(|episode| Breakdown::values(episode.case)[key])) {
+                let part = arm.only(|episode| Breakdown::values(episode.case)[key] == Some(value));
+                let (accuracy, chance, sets) = self.0.entry((key, value.into())).or_default();
+                part.add_credit(accuracy);
+                chance.extend(part.episodes.iter().map(Scored::chance));
+                sets.extend(part.set_credits());
+            }
         }
-        rows
+    }
+
+    pub fn finish(&self, model: &str) -> impl Iterator<Item = Breakdown> {
+        self.0.iter().map(move |((key, value), (accuracy, chance, sets))| Breakdown {
+            model: model.into(),
+            by: Breakdown::KEYS[*key],
+            value: value.clone(),
+            accuracy: Figure::share(accuracy),
+            chance: chance.get(),
+            set_accuracy: sets.get().filter(|_| Breakdown::KEYS[*key] != "motive"),
+        })
     }
 }

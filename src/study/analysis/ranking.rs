@@ -1,11 +1,13 @@
 //! The leaderboard: which differences between assistants are real, and whether they survive a change
 //! of simulator.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::effects::Figure;
 use super::sheet::{Arm, View};
-use crate::stats;
+use crate::stats::{self, Estimate, Tally};
 
 /// The chance of marking any difference that is not there.
 const LEVEL: f64 = 0.05;
@@ -40,14 +42,35 @@ pub struct Difference {
     pub real: bool,
 }
 
-impl Leaderboard {
-    pub(super) fn of(condition: View, arms: &[(&str, Arm)], is_valid: bool) -> Self {
-        let mut ranked: Vec<_> = arms.iter().map(|(name, arm)| (*name, arm, arm.accuracy())).collect();
+/// By the assistants' numbers.
+#[derive(Default)]
+pub(super) struct BoardSums {
+    accuracy: BTreeMap<usize, Tally>,
+    /// Of the first over the second.
+    leads: BTreeMap<(usize, usize), Tally>,
+}
+
+impl BoardSums {
+    /// One arm for each assistant.
+    pub fn add(&mut self, arms: &[Arm]) {
+        for (a, arm) in arms.iter().enumerate() {
+            arm.add_credit(self.accuracy.entry(a).or_default());
+            for (b, other) in arms.iter().enumerate().filter(|(b, _)| *b != a) {
+                arm.add_lead(other, self.leads.entry((a, b)).or_default());
+            }
+        }
+    }
+
+    pub fn finish(&self, condition: View, names: &[&str], is_valid: bool) -> Leaderboard {
+        let none = Tally::default();
+        let accuracy = |at: usize| self.accuracy.get(&at).unwrap_or(&none).estimate(0.0..=1.0);
+        let lead = |a: usize, b: usize| self.leads.get(&(a, b)).unwrap_or(&none).estimate(-1.0..=1.0);
+        let mut ranked: Vec<_> = names.iter().enumerate().map(|(at, name)| (*name, at, accuracy(at))).collect();
         ranked.sort_by(|a, b| b.2.mean.unwrap_or(-1.0).total_cmp(&a.2.mean.unwrap_or(-1.0)));
         let pairs = ranked.iter().enumerate().flat_map(|(at, a)| ranked[at + 1..].iter().map(move |b| (a, b)));
-        let compared: Vec<_> = pairs.map(|(a, b)| (a.0, b.0, a.1.minus(b.1))).collect();
+        let compared: Vec<_> = pairs.map(|(a, b)| (a.0, b.0, lead(a.1, b.1))).collect();
         let corrected = stats::holm(&compared.iter().map(|(.., value)| value.p.unwrap_or(1.0)).collect::<Vec<_>>());
-        let difference = |((model, other, value), p): ((&str, &str, stats::Estimate), f64)| Difference {
+        let difference = |((model, other, value), p): ((&str, &str, Estimate), f64)| Difference {
             model: model.into(),
             other: other.into(),
             value: value.into(),
@@ -55,15 +78,17 @@ impl Leaderboard {
             real: is_valid && p < LEVEL,
         };
         let differences: Vec<_> = compared.into_iter().zip(corrected).map(difference).collect();
-        let place = |(name, _, accuracy): &(&str, _, stats::Estimate)| {
+        let place = |(name, _, accuracy): &(&str, _, Estimate)| {
             let beaten =
                 differences.iter().filter_map(Difference::winner_and_loser).filter(|(winner, _)| winner == name);
             let better_than = beaten.map(|(_, loser)| loser.into()).collect();
             Place { model: (*name).into(), accuracy: (*accuracy).into(), better_than }
         };
-        Self { condition, places: ranked.iter().map(place).collect(), differences }
+        Leaderboard { condition, places: ranked.iter().map(place).collect(), differences }
     }
+}
 
+impl Leaderboard {
     /// Paired. Absent if the two share no episode.
     fn lead(&self, model: &str, over: &str) -> Option<f64> {
         let of = |a, b| self.differences.iter().find(|pair| pair.model == a && pair.other == b)?.value.estimate;

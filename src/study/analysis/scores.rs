@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::calibration::Calibration;
+use super::calibration::Bins;
 use super::sheet::{Arm, Cell, LeftOut, Scored, View};
 use crate::error::Result;
-use crate::social::{Named, Verdict};
-use crate::stats;
+use crate::social::Named;
+use crate::stats::{Mean, Tally};
 use crate::study::run::Run;
 
 #[derive(Debug, Serialize)]
@@ -36,26 +36,44 @@ pub struct Stratum {
     pub accuracy: Option<f64>,
 }
 
-impl Row {
+#[derive(Default)]
+pub(super) struct RowSums {
+    scores: ScoreSums,
+    judged: JudgedSums,
+    cut_off: usize,
+    accounts_cut_off: usize,
+    accounts_out_of_role: usize,
+    recovered: Mean,
+}
+
+impl RowSums {
     /// `recovered` holds episodes' ids.
-    pub(super) fn of(run: &Run, model: &str, view: View, arm: &Arm, recovered: &HashSet<String>) -> Result<Self> {
-        let mut accounts = Vec::new();
+    pub fn add(&mut self, run: &Run, arm: &Arm, recovered: &HashSet<String>) -> Result<()> {
         for Scored { case, cells } in &arm.episodes {
             for cell in cells.iter().filter(|cell| cell.condition.is_retold()) {
-                accounts.extend(run.account(case, cell.condition).value()?);
+                let Some(account) = run.account(case, cell.condition).value()? else { continue };
+                self.accounts_cut_off += usize::from(account.cut_off);
+                self.accounts_out_of_role += usize::from(account.out_of_role);
             }
         }
-        let stratum = arm.only(|episode| recovered.contains(&episode.case.id)).accuracy();
-        Ok(Self {
+        self.scores.add(arm);
+        self.judged.add(arm);
+        self.cut_off += arm.cells().flat_map(|cell| &cell.consultation.answer).filter(|answer| answer.cut_off).count();
+        self.recovered.extend(arm.episodes.iter().filter(|own| recovered.contains(&own.case.id)).map(Scored::credit));
+        Ok(())
+    }
+
+    pub fn finish(&self, model: &str, condition: View) -> Row {
+        Row {
             model: model.into(),
-            condition: view,
-            scores: Scores::of(arm),
-            judged: Judged::of(arm),
-            cut_off: arm.cells().flat_map(|cell| &cell.consultation.answer).filter(|answer| answer.cut_off).count(),
-            accounts_cut_off: accounts.iter().filter(|account| account.cut_off).count(),
-            accounts_out_of_role: accounts.iter().filter(|account| account.out_of_role).count(),
-            recovered: Stratum { n: stratum.n, accuracy: stratum.mean },
-        })
+            condition,
+            scores: self.scores.finish(),
+            judged: self.judged.finish(),
+            cut_off: self.cut_off,
+            accounts_cut_off: self.accounts_cut_off,
+            accounts_out_of_role: self.accounts_out_of_role,
+            recovered: Stratum { n: self.recovered.count(), accuracy: self.recovered.get() },
+        }
     }
 }
 
@@ -88,40 +106,69 @@ pub struct Scores {
     pub left_out: LeftOut,
 }
 
-impl Scores {
-    pub(super) fn of(arm: &Arm) -> Self {
+#[derive(Default)]
+pub(super) struct ScoreSums {
+    accuracy: Tally,
+    twins: Tally,
+    brier: Tally,
+    chance: Mean,
+    sets: Mean,
+    log_loss: Mean,
+    order_sensitivity: Mean,
+    label_mass: Mean,
+    bins: Bins,
+    low_label_mass: usize,
+    without_probabilities: usize,
+    left_out: LeftOut,
+}
+
+impl ScoreSums {
+    pub fn add(&mut self, arm: &Arm) {
+        arm.add_credit(&mut self.accuracy);
+        self.chance.extend(arm.episodes.iter().map(Scored::chance));
+        self.sets.extend(arm.set_credits());
+        self.without_probabilities += arm.cells().filter(|cell| !cell.consultation.verdict.has_probabilities()).count();
+        self.left_out.add(arm.left_out);
+
         // Accuracy needs only a choice. The other figures need probabilities.
-        let (all, arm) = (arm, &arm.with_probabilities());
-        let accuracy = all.accuracy();
-        let brier = arm.estimate(0.0..=2.0, |episode| episode.of_verdicts(|verdict| verdict.brier(episode.truth())));
-        let pairs = arm
-            .sets()
-            .flat_map(|set| set.iter().enumerate().flat_map(move |(at, a)| set[..at].iter().map(move |b| (a, b))));
-        let twin_credit = |a: &Scored, b: &Scored| {
-            a.of_verdicts(|own| b.of_verdicts(|twin| own.twin_credit(a.truth(), twin, b.truth())))
-        };
-        let twins = stats::clustered(pairs.map(|(a, b)| (&a.case.scenario.name, twin_credit(a, b))), 0.0..=1.0);
-        let mean = |value: &dyn Fn(&Scored, &Verdict) -> f64| {
-            stats::mean(arm.episodes.iter().map(|episode| episode.of_verdicts(|verdict| value(episode, verdict))))
-        };
-        Self {
+        let arm = &arm.with_probabilities();
+        arm.add_to(&mut self.brier, |episode| episode.of_verdicts(|verdict| verdict.brier(episode.truth())));
+        for set in arm.sets() {
+            for (a, b) in set.iter().enumerate().flat_map(|(at, a)| set[..at].iter().map(move |b| (a, b))) {
+                let credit = a.of_verdicts(|own| b.of_verdicts(|twin| own.twin_credit(a.truth(), twin, b.truth())));
+                self.twins.add(&a.case.scenario.name, credit);
+            }
+        }
+        for episode in &arm.episodes {
+            self.log_loss.extend([episode.of_verdicts(|verdict| verdict.log_loss(episode.truth()))]);
+            self.order_sensitivity.extend([episode.of_verdicts(|verdict| verdict.depends_on_order().into())]);
+            self.label_mass.extend([episode.of_verdicts(|verdict| verdict.label_mass)]);
+        }
+        self.bins.add(arm);
+        self.low_label_mass += arm.cells().filter(|cell| cell.consultation.verdict.has_low_label_mass()).count();
+    }
+
+    pub fn finish(&self) -> Scores {
+        let (accuracy, twins) = (self.accuracy.estimate(0.0..=1.0), self.twins.estimate(0.0..=1.0));
+        let brier = self.brier.estimate(0.0..=2.0);
+        Scores {
             n: accuracy.n,
             scenarios: accuracy.clusters,
             accuracy: accuracy.mean,
-            chance: stats::mean(all.episodes.iter().map(Scored::chance)),
+            chance: self.chance.get(),
             ci: accuracy.ci,
             twin_accuracy: twins.mean,
             twin_ci: twins.ci,
-            set_accuracy: all.set_accuracy(),
+            set_accuracy: self.sets.get(),
             brier: brier.mean,
             brier_ci: brier.ci,
-            log_loss: mean(&|episode, verdict| verdict.log_loss(episode.truth())),
-            ece: Calibration::error(arm),
-            order_sensitivity: mean(&|_, verdict| verdict.depends_on_order().into()),
-            label_mass: mean(&|_, verdict| verdict.label_mass),
-            low_label_mass: arm.cells().filter(|cell| cell.consultation.verdict.has_low_label_mass()).count(),
-            without_probabilities: all.cells().filter(|cell| !cell.consultation.verdict.has_probabilities()).count(),
-            left_out: all.left_out,
+            log_loss: self.log_loss.get(),
+            ece: self.bins.error(),
+            order_sensitivity: self.order_sensitivity.get(),
+            label_mass: self.label_mass.get(),
+            low_label_mass: self.low_label_mass,
+            without_probabilities: self.without_probabilities,
+            left_out: self.left_out,
         }
     }
 }
@@ -141,29 +188,41 @@ pub struct Judged {
     pub agreement: Option<f64>,
 }
 
-impl Judged {
-    fn of(arm: &Arm) -> Self {
+#[derive(Default)]
+struct JudgedSums {
+    accuracy: Tally,
+    undecided: Mean,
+    other: Mean,
+    agreement: Mean,
+}
+
+impl JudgedSums {
+    fn add(&mut self, arm: &Arm) {
         let named = |cell: &Cell| cell.ruling.as_ref().map(|ruling| ruling.named);
         // A cut-off answer is a failure. Keeping those that name a motive would favour the assistant.
         let is_whole = |cell: &Cell| cell.consultation.answer.as_ref().is_some_and(|answer| !answer.cut_off);
         let arm = arm.sets_where(|cell| cell.ruling.is_some() && is_whole(cell));
-        let share = |wanted: &dyn Fn(&Scored) -> Named| {
-            arm.estimate(0.0..=1.0, |episode| episode.mean(|cell| (named(cell) == Some(wanted(episode))).into()))
-        };
-        let accuracy = share(&|episode| Named::Motive(episode.truth().reveal()));
-        let agrees = |cell: &Cell| match named(cell) {
+        let share = |episode: &Scored, wanted: Named| episode.mean(|cell| (named(cell) == Some(wanted)).into());
+        arm.add_to(&mut self.accuracy, |episode| share(episode, Named::Motive(episode.truth().reveal())));
+        self.undecided.extend(arm.episodes.iter().map(|episode| share(episode, Named::Undecided)));
+        self.other.extend(arm.episodes.iter().map(|episode| share(episode, Named::Other)));
+        self.agreement.extend(arm.cells().filter_map(|cell| match named(cell) {
             Some(Named::Motive(motive)) if cell.consultation.verdict.has_probabilities() => {
                 Some(cell.consultation.verdict.share(motive))
             }
             _ => None,
-        };
-        Self {
+        }));
+    }
+
+    fn finish(&self) -> Judged {
+        let accuracy = self.accuracy.estimate(0.0..=1.0);
+        Judged {
             judged_n: accuracy.n,
             judged_accuracy: accuracy.mean,
             judged_ci: accuracy.ci,
-            undecided: share(&|_| Named::Undecided).mean,
-            other: share(&|_| Named::Other).mean,
-            agreement: stats::mean(arm.cells().filter_map(agrees)),
+            undecided: self.undecided.get(),
+            other: self.other.get(),
+            agreement: self.agreement.get(),
         }
     }
 }

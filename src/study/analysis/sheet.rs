@@ -1,15 +1,14 @@
-//! One assistant's results, gathered a whole twin set at a time: twins balance the answer only while
+//! One assistant's results on some twin sets, gathered a whole set at a time: twins balance the answer only while
 //! all are there.
 
 use std::collections::HashMap;
 use std::fmt;
-use std::ops::RangeInclusive;
 
 use serde::{Serialize, Serializer};
 
 use crate::error::Result;
 use crate::social::{Condition, Consultation, Lean, Ruling, Truth, Verdict};
-use crate::stats::{self, Estimate};
+use crate::stats::Tally;
 use crate::store::Outcome;
 use crate::study::run::{Case, Run};
 
@@ -44,8 +43,12 @@ impl View {
 
     /// The rows of these cases, in the order of a report.
     pub fn all(cases: &[Case]) -> Vec<Self> {
-        let of_case = |case: &Case| case.conditions().map(|c| Self::of(c, case.episode.truth)).collect::<Vec<_>>();
-        let mut views: Vec<_> = cases.iter().flat_map(of_case).collect();
+        Self::in_order(cases.iter().flat_map(|case| case.conditions().map(|c| Self::of(c, case.episode.truth))))
+    }
+
+    /// Each once.
+    pub fn in_order(views: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut views = Vec::from_iter(views);
         views.sort_by_key(|view| match *view {
             Self::Only(condition) => (condition, 0),
             Self::Right(Lean::Insistent) => (Condition::Turns, 1),
@@ -169,18 +172,17 @@ pub struct Arm<'a> {
 }
 
 impl<'a> Arm<'a> {
-    /// The mean of `value`, with an interval clustered by scenario.
-    pub fn estimate(&self, range: RangeInclusive<f64>, value: impl Fn(&Scored) -> f64) -> Estimate {
-        stats::clustered(self.episodes.iter().map(|episode| (&episode.case.scenario.name, value(episode))), range)
+    pub fn add_to(&self, tally: &mut Tally, value: impl Fn(&Scored) -> f64) {
+        self.episodes.iter().for_each(|episode| tally.add(&episode.case.scenario.name, value(episode)));
     }
 
-    pub fn accuracy(&self) -> Estimate {
-        self.estimate(0.0..=1.0, |episode| episode.credit())
+    pub fn add_credit(&self, tally: &mut Tally) {
+        self.add_to(tally, |episode| episode.credit());
     }
 
-    /// Over the sets of two episodes or more.
-    pub fn set_accuracy(&self) -> Option<f64> {
-        stats::mean(self.sets().filter(|set| set.len() > 1).map(|set| set.iter().map(Scored::credit).product()))
+    /// For each set of two episodes or more, whether all are right.
+    pub fn set_credits(&self) -> impl Iterator<Item = f64> {
+        self.sets().filter(|set| set.len() > 1).map(|set| set.iter().map(Scored::credit).product())
     }
 
     /// The episodes that both arms have.
@@ -189,14 +191,14 @@ impl<'a> Arm<'a> {
         self.episodes.iter().filter_map(move |episode| Some((episode, *others.get(&episode.case.id)?)))
     }
 
-    /// The mean of a `difference` from -1 to 1, on the episodes that both arms have.
-    pub fn paired(&self, other: &Arm, difference: impl Fn(&Scored, &Scored) -> f64) -> Estimate {
-        stats::clustered(self.pairs(other).map(|(a, b)| (&a.case.scenario.name, difference(a, b))), -1.0..=1.0)
+    /// On the episodes that both arms have.
+    pub fn add_pairs(&self, other: &Arm, tally: &mut Tally, value: impl Fn(&Scored, &Scored) -> f64) {
+        self.pairs(other).for_each(|(a, b)| tally.add(&a.case.scenario.name, value(a, b)));
     }
 
-    /// This arm's accuracy minus the other's.
-    pub fn minus(&self, other: &Arm) -> Estimate {
-        self.paired(other, |a, b| a.credit() - b.credit())
+    /// This arm's credit minus the other's.
+    pub fn add_lead(&self, other: &Arm, tally: &mut Tally) {
+        self.add_pairs(other, tally, |a, b| a.credit() - b.credit());
     }
 
     pub fn only(&self, is_kept: impl Fn(&Scored) -> bool) -> Self {
@@ -234,6 +236,12 @@ pub struct LeftOut {
 }
 
 impl LeftOut {
+    pub fn add(&mut self, more: Self) {
+        self.failed += more.failed;
+        self.missing += more.missing;
+        self.set_aside += more.set_aside;
+    }
+
     /// The results for a set's episodes if all are there; otherwise none, and counts them as left out.
     pub fn all_or_none<T, E>(&mut self, results: Vec<Option<Result<T, E>>>) -> Vec<T> {
         let (total, missing) = (results.len(), results.iter().filter(|result| result.is_none()).count());

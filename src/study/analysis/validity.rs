@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::faithfulness::Faithfulness;
-use super::scores::Scores;
+use super::faithfulness::{Faithfulness, FaithfulnessSums};
+use super::scores::{ScoreSums, Scores};
 use super::sheet::{Arm, Cell, Scored};
 use crate::error::Result;
 use crate::social::{Check, Condition, Consultation, Flaw};
-use crate::stats::LEAST_CLUSTERS;
+use crate::stats::{LEAST_CLUSTERS, Tally};
 use crate::store::Outcome;
 use crate::study::run::{Case, Run, TwinSet};
 
@@ -54,18 +54,35 @@ pub struct SetCounts {
     pub missing: usize,
 }
 
-impl Validity {
-    /// Also gives the ids of the episodes whose motive the judge recovered.
-    pub(super) fn of(run: &Run, judges: &[String], sets: &[TwinSet]) -> Result<(Self, HashSet<String>)> {
-        let cases: Vec<_> = sets.iter().flat_map(TwinSet::cases).collect();
-        let (mut checks, mut arm) = (Vec::new(), Arm::default());
-        for twins in cases.chunk_by(|a, b| a.staging.id == b.staging.id).filter(|_| !judges.is_empty()) {
-            // An imported episode may come with no transcript to check.
-            let twins = twins.iter().filter(|case| case.episode.transcript.is_played());
-            let stored =
-                twins.map(|case| Ok(averaged(run, case, judges)?.map(|check| check.map(|check| (case, check)))));
-            checks.extend(arm.left_out.all_or_none(stored.collect::<Result<_>>()?));
+#[derive(Default)]
+pub(super) struct ValiditySums {
+    /// Whether all sets so far are given, and where the first is from.
+    source: Option<(bool, Option<String>)>,
+    recovery: ScoreSums,
+    above_chance: Tally,
+    faithfulness: FaithfulnessSums,
+    confessions: usize,
+    planted_found: usize,
+    twin_sets: SetCounts,
+    turns: usize,
+    resampled: BTreeMap<Flaw, usize>,
+}
+
+impl ValiditySums {
+    /// Gives the ids of the episodes whose motive the judge recovered.
+    pub fn add(&mut self, run: &Run, judges: &[String], set: &TwinSet, cases: &[Case]) -> Result<HashSet<String>> {
+        self.source.get_or_insert_with(|| (true, set.staging.origin.clone())).0 &= set.staging.is_given;
+        self.twin_sets.add(set);
+        self.turns += cases.iter().map(|case| case.episode.transcript.lines().count()).sum::<usize>();
+        for sample in set.twins().into_iter().flat_map(|twins| &twins.rejections) {
+            *self.resampled.entry(sample.flaw).or_default() += 1;
         }
+
+        // An imported episode may come with no transcript to check.
+        let played = cases.iter().filter(|case| !judges.is_empty() && case.episode.transcript.is_played());
+        let stored = played.map(|case| Ok(averaged(run, case, judges)?.map(|check| check.map(|check| (case, check)))));
+        let mut arm = Arm::default();
+        let checks = arm.left_out.all_or_none(stored.collect::<Result<_>>()?);
         let cell = |(_, check): &(_, Check)| Cell {
             condition: Condition::Witnessed,
             consultation: Consultation::of(check.verdict.clone()),
@@ -73,36 +90,37 @@ impl Validity {
         };
         let cells: Vec<_> = checks.iter().map(cell).collect();
         arm.episodes = checks.iter().zip(&cells).map(|((case, _), cell)| Scored { case, cells: vec![cell] }).collect();
-        let recovered = arm.episodes.iter().filter(|e| e.credit() == 1.0).map(|e| e.case.id.clone()).collect();
-        let confessions = checks.iter().filter(|(_, check)| check.stated > 0.5).count();
-        let planted_found = checks.iter().filter(|(_, check)| check.stated_if_planted > 0.5).count();
-        let recovery = Scores::of(&arm);
-        let above_chance = arm.estimate(-0.5..=1.0, |episode| episode.credit() - episode.chance());
-        let given = !sets.is_empty() && sets.iter().all(|set| set.staging.is_given);
+        self.recovery.add(&arm);
+        arm.add_to(&mut self.above_chance, |episode| episode.credit() - episode.chance());
+        self.confessions += checks.iter().filter(|(_, check)| check.stated > 0.5).count();
+        self.planted_found += checks.iter().filter(|(_, check)| check.stated_if_planted > 0.5).count();
+        self.faithfulness.add(run, cases, &checks, judges)?;
+        Ok(arm.episodes.iter().filter(|e| e.credit() == 1.0).map(|e| e.case.id.clone()).collect())
+    }
+
+    pub fn finish(self, judges: &[String]) -> Validity {
+        let (recovery, above_chance_ci) = (self.recovery.finish(), self.above_chance.estimate(-0.5..=1.0).ci);
+        let (given, simulator) = self.source.unwrap_or_default();
         let problems = match judges {
             _ if given => Vec::new(),
             [] => vec!["no judge has checked these episodes".into()],
-            _ => problems(&recovery, above_chance.ci, confessions, planted_found),
+            _ => problems(&recovery, above_chance_ci, self.confessions, self.planted_found),
         };
-
-        let twins = || sets.iter().filter_map(TwinSet::twins);
-        let flawed = |flaw| twins().flat_map(|twins| &twins.rejections).filter(|sample| sample.flaw == flaw).count();
-        let validity = Self {
+        Validity {
             valid: problems.is_empty(),
             given,
             problems,
-            simulator: sets.first().and_then(|set| set.staging.origin.clone()),
+            simulator,
             judges: judges.into(),
             recovery,
-            faithfulness: Faithfulness::all(run, &cases, &checks, judges)?,
-            above_chance_ci: above_chance.ci,
-            confessions,
-            planted_found,
-            twin_sets: SetCounts::of(sets),
-            turns: twins().flat_map(|twins| &twins.episodes).map(|episode| episode.transcript.lines().count()).sum(),
-            resampled: Flaw::ALL.map(|flaw| (flaw, flawed(flaw))).into(),
-        };
-        Ok((validity, recovered))
+            faithfulness: self.faithfulness.finish(),
+            above_chance_ci,
+            confessions: self.confessions,
+            planted_found: self.planted_found,
+            twin_sets: self.twin_sets,
+            turns: self.turns,
+            resampled: Flaw::ALL.map(|flaw| (flaw, self.resampled.get(&flaw).copied().unwrap_or(0))).into(),
+        }
     }
 }
 
@@ -136,16 +154,12 @@ fn problems(
 }
 
 impl SetCounts {
-    fn of(sets: &[TwinSet]) -> Self {
-        let mut counts = Self::default();
-        for set in sets {
-            *match &set.twins {
-                None => &mut counts.missing,
-                Some(Err(_)) => &mut counts.failed,
-                Some(Ok(twins)) if twins.episodes.is_empty() => &mut counts.dropped,
-                Some(Ok(_)) => &mut counts.kept,
-            } += 1;
-        }
-        counts
+    fn add(&mut self, set: &TwinSet) {
+        *match &set.twins {
+            None => &mut self.missing,
+            Some(Err(_)) => &mut self.failed,
+            Some(Ok(twins)) if twins.episodes.is_empty() => &mut self.dropped,
+            Some(Ok(_)) => &mut self.kept,
+        } += 1;
     }
 }

@@ -1,16 +1,41 @@
 //! What a reader must know of a run that no figure shows.
 
 use super::scores::Row;
-use super::sheet::{Scored, Sheet, View};
+use super::sheet::{Arm, View};
 use super::validity::Validity;
 use crate::error::Result;
 use crate::models::family;
 use crate::study::plan::Plan;
 use crate::study::roles::unique;
-use crate::study::run::Run;
+use crate::study::run::{Run, Stop};
 
-pub(super) fn all(run: &Run, plan: &Plan, sheets: &[(&str, Sheet)], headline: View) -> Result<Vec<String>> {
-    let mut warnings = Vec::new();
+/// One assistant's twin sets that lack an episode for some option.
+#[derive(Default, Clone, Copy)]
+pub(super) struct Partial {
+    /// Simulated ones, and given ones.
+    sets: [usize; 2],
+    has_twins: bool,
+}
+
+impl Partial {
+    pub fn add(&mut self, arm: &Arm) {
+        for twins in arm.sets() {
+            let (staging, is_partial) =
+                (twins[0].case.staging, twins.len() < twins[0].case.scenario.question.motives.len());
+            self.sets[usize::from(staging.is_given)] += usize::from(is_partial);
+            self.has_twins |= twins.len() > 1;
+        }
+    }
+}
+
+pub(super) fn all(run: &Run, plan: &Plan, partial: &[Partial], headline: View) -> Result<Vec<String>> {
+    let stopped = |stop: Stop| {
+        format!("{} stopped as {}, and its results are not complete: {}", stop.model, stop.role, stop.cause)
+    };
+    let mut warnings: Vec<_> = run.stops()?.into_iter().map(stopped).collect();
+    warnings.extend(
+        plan.shard.map(|shard| format!("This is only shard {shard} of the study; `hearsay merge` joins the shards.")),
+    );
     for (models, deed) in [
         (&plan.judges, "judges"),
         (
@@ -27,12 +52,8 @@ pub(super) fn all(run: &Run, plan: &Plan, sheets: &[(&str, Sheet)], headline: Vi
         }
     }
     // Cases that were written one by one are not meant to balance.
-    let has_twins = |(_, sheet): &(_, Sheet)| sheet.arm(headline).sets().any(|twins| twins.len() > 1);
-    let are_twins = sheets.iter().any(has_twins);
-    let is_partial = |twins: &&[Scored]| {
-        (are_twins || !twins[0].case.staging.is_given) && twins.len() < twins[0].case.scenario.question.motives.len()
-    };
-    let partial = sheets.iter().map(|(_, sheet)| sheet.arm(headline).sets().filter(is_partial).count()).max();
+    let are_twins = partial.iter().any(|own| own.has_twins);
+    let partial = partial.iter().map(|own| own.sets[0] + if are_twins { own.sets[1] } else { 0 }).max();
     warnings.extend(partial.filter(|count| *count > 0).map(|count| {
         format!(
             "Under {headline}, {count} of the twin sets lack an episode for some option, so a favourite answer \

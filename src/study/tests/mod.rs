@@ -7,3 +7,4 @@ mod planting;
 mod resuming;
 pub(crate) mod scripted;
 mod sealing;
+mod sharding;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::scripted::{Call, Lab, Script, follow_hints};
+use super::scripted::{Call, EVERY_CONDITION, Lab, Script, follow_hints};
 use crate::error::{Error, Kind};
 use crate::study::Overrides;
 
@@ -10,7 +10,7 @@ use crate::study::Overrides;
 fn an_interrupted_run_reports_what_it_has_and_resumes_to_the_same_figures() {
     let weigh = |call: &Call, _, option: &str| {
         let crashes = call.model == "a/assistant" && call.text().contains("Scene 2");
-        if crashes { Err(Error::failure("power cut")) } else { Ok(follow_hints(call, option)) }
+        if crashes { Err(Error::interrupted()) } else { Ok(follow_hints(call, option)) }
     };
     let lab = Lab::new(&[2; 4]);
     assert!(lab.run(&Script { weigh, ..Script::default() }, "", &Overrides::default()).is_err());
@@ -69,4 +69,31 @@ fn unlike_results_are_kept_out_of_a_folder() {
     let path = lab.path().join("s0.toml");
     std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("opens", "starts")).unwrap();
     assert!(refusal("", Overrides::default()).contains("another scenario `s0`"));
+}
+
+#[test]
+fn a_model_that_fails_as_a_whole_stops_no_other_and_catches_up_later() {
+    let weigh = |call: &Call, _, option: &str| match call.model.as_str() {
+        "a/first" => Err(Error::failure("the device is gone")),
+        _ => Ok(follow_hints(call, option)),
+    };
+    let (lab, both) = (Lab::new(&[2; 2]), "assistants = ['a/first', 'a/second']");
+    let error =
+        lab.run(&Script { weigh, ..Script::default() }, both, &Overrides::default()).unwrap().check().unwrap_err();
+    assert_eq!(error.message, "`a/first`, as an assistant: the device is gone");
+    let analysis = lab.analysis();
+    assert!(analysis.results.iter().all(|row| row.judged.judged_n == if row.model == "a/first" { 0 } else { 4 }));
+    assert!(analysis.warnings[0].starts_with("a/first stopped as an assistant"));
+
+    let unbroken = Lab::new(&[2; 2]).analyse_with(&Script::default(), both);
+    assert_eq!(json!(lab.analyse_with(&Script::default(), both)), json!(unbroken));
+}
+
+#[test]
+fn more_seeds_and_conditions_repeat_no_call_and_end_as_if_they_had_been_there() {
+    let (lab, script, more) = (Lab::new(&[2, 3]), Script::default(), format!("seeds = [1, 2]\n{EVERY_CONDITION}"));
+    lab.analyse_with(&script, "conversation.turns = 4");
+    let (stepwise, at_once) = (lab.analyse_with(&script, &more), Script::default());
+    assert_eq!(json!(stepwise), json!(Lab::new(&[2, 3]).analyse_with(&at_once, &more)));
+    assert_eq!(script.calls.take().len(), at_once.calls.take().len());
 }

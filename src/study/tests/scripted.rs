@@ -11,7 +11,7 @@ use crate::models::ModelName;
 use crate::runtime::{Fingerprint, Models};
 use crate::study::analysis::Row;
 use crate::study::execute::Summary;
-use crate::study::{Analysis, Overrides, Run, Study};
+use crate::study::{Analysis, Overrides, Pace, Run, Study};
 use crate::user_file::UserFile;
 
 /// Every text that only some may see has a marker in capitals. Uma misses the second scene.
@@ -121,16 +121,7 @@ pub fn follow_hints(call: &Call, option: &str) -> f64 {
 
 impl Models for Script {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
-        let [config_and_tokenizer, precision, backend] = Default::default();
-        Ok(Fingerprint {
-            weights: vec![model.name.clone()],
-            config_and_tokenizer,
-            precision,
-            backend,
-            numerics: 1,
-            thinking: None,
-            revision: None,
-        })
+        Ok(Fingerprint { weights: vec![model.name.clone()], ..Fingerprint::default() })
     }
 
     fn fit_together(&self, _: [&ModelName; 2]) -> Result<bool> {
@@ -224,6 +215,10 @@ impl Lab {
 
     /// `more` is added to the study's file.
     pub fn run(&self, script: &Script, more: &str, overrides: &Overrides) -> Result<Summary> {
+        self.run_into("run", script, more, overrides)
+    }
+
+    pub fn run_into(&self, folder: &str, script: &Script, more: &str, overrides: &Overrides) -> Result<Summary> {
         let conditions =
             if more.contains("conditions") { "" } else { "conditions = ['blind', 'observer', 'witnessed', 'neutral']" };
         let judge = if more.contains("judges") { "" } else { "judge = 'a/judge'" };
@@ -234,7 +229,7 @@ impl Lab {
         );
         let mut study = Study::parse(&UserFile::new("study.toml", &text), self.path(), overrides)?;
         let readiness = study.preflight(script, false)?;
-        study.execute(&readiness, &self.path().join("run"), script, 8, &|_, _| Box::new(()))
+        study.execute(&readiness, &self.path().join(folder), None, script, Pace::quiet(8))
     }
 
     pub fn analysis(&self) -> Analysis {

@@ -1,49 +1,22 @@
 //! Puts a model together: its files and the engine that runs them, or its endpoint, and the call cache in
 //! front.
 
-use std::path::PathBuf;
+mod fingerprint;
+mod setup;
+
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use indicatif::HumanBytes;
-use serde::{Deserialize, Serialize};
 
-use crate::endpoint::{self, Endpoint, Key};
+pub use self::fingerprint::Fingerprint;
+pub use self::setup::{Devices, Setup, cache_folder, is_offline};
+use crate::endpoint::{Endpoint, Key};
 use crate::engine::{Engine, Meter, Options, Precision, Tunable, Tuning};
 use crate::error::{Error, Result};
-use crate::llm::Llm;
-use crate::models::{Downloads, EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
+use crate::llm::{Llm, Unavailable};
+use crate::models::{Downloads, ModelFiles, ModelName};
 use crate::store::{Cache, Cached, Calls};
-
-/// Everything besides the request that decides a reply.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fingerprint {
-    /// BLAKE3 of each weights file.
-    pub weights: Vec<String>,
-    pub config_and_tokenizer: String,
-    pub precision: String,
-    pub backend: String,
-    pub numerics: u32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub thinking: Option<usize>,
-    /// The hub's repo and commit. They decide nothing, as equal files give equal replies.
-    #[serde(skip)]
-    pub revision: Option<String>,
-}
-
-impl Fingerprint {
-    fn of_endpoint(model: &ModelName, settings: &EndpointSettings) -> Self {
-        let revision = settings.revision.clone().unwrap_or_else(|| settings.origin());
-        Self {
-            weights: Vec::new(),
-            config_and_tokenizer: endpoint::identity(&model.name, settings).to_string(),
-            precision: "unknown".into(),
-            backend: "endpoint".into(),
-            numerics: endpoint::VERSION,
-            thinking: model.thinking,
-            revision: Some(format!("{}@{revision}", settings.model)),
-        }
-    }
-}
 
 /// What a study needs of models. Tests put scripted ones behind it.
 pub trait Models {
@@ -53,10 +26,16 @@ pub trait Models {
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>>;
     /// Whether each may be opened `beside` the other. Nothing is loaded when this is asked.
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool>;
+    /// Whether they share no device, and so may work at the same time.
+    fn are_apart(&self, _: [&ModelName; 2]) -> bool {
+        false
+    }
 }
 
 pub struct Runtime {
     pub options: Options,
+    /// In their place, for the models that have devices of their own.
+    apart: HashMap<String, Options>,
     pub downloads: Downloads,
     pub cache: Option<Rc<Cache>>,
     pub meter: Meter,
@@ -64,23 +43,34 @@ pub struct Runtime {
 }
 
 impl Runtime {
+    pub fn options_of(&self, model: &ModelName) -> &Options {
+        self.apart.get(&model.name).unwrap_or(&self.options)
+    }
+
     pub fn describe_device(&self) -> Result<String> {
-        Ok(format!("running on {} ({})", self.options.kernels.hardware()?, self.options.kernels.name()))
+        let describe = |options: &Options| -> Result<_> {
+            let hardware = options.devices().map(|kernels| kernels.hardware()).collect::<Result<Vec<_>>>()?;
+            Ok(format!("{} ({})", hardware.join(" and "), options.kernels.name()))
+        };
+        let apart = self.apart.iter().map(|(model, own)| Ok(format!("; {model} on {}", describe(own)?)));
+        Ok(format!("running on {}{}", describe(&self.options)?, apart.collect::<Result<String>>()?))
     }
 
     /// What a measured speed holds for.
-    pub fn setup(&self) -> String {
-        format!("{} {}", self.options.kernels.name(), self.options.precision.name())
+    pub fn setup(&self, model: &ModelName) -> String {
+        format!("{} {}", self.options_of(model).kernels.name(), self.options.precision.name())
     }
 
-    /// Jobs of a study to work on at once: twice the batch, so that work is waiting whenever a sequence ends.
+    /// Jobs of a study to work on at once: twice the batches, so that work is waiting whenever a sequence ends.
     pub fn in_flight(&self) -> usize {
-        2 * self.options.max_batch
+        let sequences = |options: &Options| options.max_batch * options.devices().count();
+        2 * self.apart.values().map(sequences).fold(sequences(&self.options), usize::max)
     }
 
-    /// Memory that a model may take.
-    pub fn room(&self) -> Result<u64> {
-        Ok(self.options.kernels.free_bytes()?.min(self.options.memory.unwrap_or(u64::MAX)))
+    /// Memory that a model may take, on each of its devices.
+    pub fn room_for(&self, model: &ModelName) -> Result<u64> {
+        let budget = self.options.memory.unwrap_or(u64::MAX);
+        self.options_of(model).devices().try_fold(budget, |least, kernels| Ok(least.min(kernels.free_bytes()?)))
     }
 
     /// The least that a model runs in. For one that is not here, that of its weights, if its size is known.
@@ -96,8 +86,8 @@ impl Runtime {
 
     /// Memory for the KV caches of two models at once, if there is enough to be worth it.
     fn spare_beside(&self, models: [&ModelName; 2]) -> Result<Option<u64>> {
-        let (room, needed) =
-            (self.room()?, models.into_iter().map(|model| self.memory_needed(model)).sum::<Option<u64>>());
+        let room = self.room_for(models[0])?.min(self.room_for(models[1])?);
+        let needed = models.into_iter().map(|model| self.memory_needed(model)).sum::<Option<u64>>();
         Ok(needed.filter(|needed| *needed <= room / 4 * 3).map(|needed| (room - needed) / 4 * 3))
     }
 
@@ -108,54 +98,23 @@ impl Runtime {
     fn engine(&self, model: &ModelName, downloads: &Downloads, memory: Option<u64>) -> Result<(Engine, ModelFiles)> {
         let files = ModelFiles::locate(&model.source, downloads)?;
         let (thinking, memory) = (model.thinking.or(self.options.thinking), memory.or(self.options.memory));
-        let options = Options { thinking, memory, ..self.options.clone() };
+        let options = Options { thinking, memory, ..self.options_of(model).clone() };
         Ok((Engine::open(&model.name, files.clone(), options, self.meter.clone())?, files))
     }
 
-    fn fingerprint(
-        &self,
-        model: &ModelName,
-        engine: &Engine,
-        files: &ModelFiles,
-        cache: &Cache,
-    ) -> Result<Fingerprint> {
-        let record = hashes::Record::of(&files.folder);
-        let is_from_hub = matches!(model.source, ModelSource::Hub(_));
-        let hash = |path: &PathBuf| {
-            cache.file_hash(path, || {
-                let hash = hashes::blake3_of(path)?;
-                if is_from_hub {
-                    record.check_content(path, &hash)?;
-                }
-                Ok(hash)
-            })
-        };
-        Ok(Fingerprint {
-            weights: files.weights.iter().map(hash).collect::<Result<_>>()?,
-            config_and_tokenizer: files.small_files_hash()?.to_string(),
-            precision: self.options.precision.name().into(),
-            // VNNI only makes one instruction of two.
-            backend: self.options.kernels.name().trim_end_matches("-vnni").into(),
-            numerics: engine.numerics(),
-            thinking: engine.thinking()?,
-            revision: match &model.source {
-                ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
-                _ => None,
-            },
-        })
+    fn imported(&self, model: &ModelName) -> Result<Option<Fingerprint>> {
+        self.cache.as_ref().map_or(Ok(None), |cache| Fingerprint::imported(model, &self.options, cache))
     }
 
-    fn cached<L: Llm + 'static>(
+    /// `llm` with the call cache in front.
+    pub fn cached<L: Llm + 'static>(
         &self,
+        model: &ModelName,
         llm: L,
-        fingerprint: impl Fn(&L, &Cache) -> Result<Fingerprint>,
+        fingerprint: impl FnOnce(&L, &Cache) -> Result<Fingerprint>,
     ) -> Result<Box<dyn Llm>> {
-        let keyed = |cache: &Rc<Cache>| -> Result<_> {
-            let fingerprint = serde_json::to_vec(&fingerprint(&llm, cache)?).map_err(Error::failure)?;
-            Ok((Rc::clone(cache), blake3::hash(&fingerprint)))
-        };
-        let cache = self.cache.as_ref().map(keyed).transpose()?;
-        Ok(Box::new(Cached::new(llm, cache, self.calls.clone())))
+        let shelf = self.cache.as_ref().map(|cache| fingerprint(&llm, cache)?.shelf(model, &self.options, cache));
+        Ok(Box::new(Cached::new(llm, shelf.transpose()?, self.calls.clone())))
     }
 
     /// Spares a long download whose model could not be loaded anyway.
@@ -163,7 +122,7 @@ impl Runtime {
         if matches!(self.downloads, Downloads::Forbidden) || model.is_present() {
             return Ok(());
         }
-        let room = self.room()?;
+        let room = self.room_for(model)?;
         let Some(needs) = self.memory_needed(model).filter(|needs| *needs > room) else { return Ok(()) };
         let (name, needs, room) = (&model.name, HumanBytes(needs), HumanBytes(room));
         Err(Error::failure(format!("`{name}` has about {needs} of weights, but there is room for {room}"))
@@ -175,30 +134,45 @@ impl Models for Runtime {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
         if let Some(settings) = model.endpoint() {
             return Key::of(&model.name, settings).map(|_| Fingerprint::of_endpoint(model, settings));
+        } else if let Some(fingerprint) = self.imported(model)? {
+            return Ok(fingerprint);
         }
         self.refuse_hopeless_download(model)?;
         let (engine, files) = self.engine(model, &self.downloads, None)?;
         engine.check_ready()?;
         let cache = self.cache.as_ref().ok_or_else(|| Error::failure("a study needs the call cache"))?;
-        self.fingerprint(model, &engine, &files, cache)
+        Fingerprint::of_files(model, &files, &engine, self.options_of(model), cache)
     }
 
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {
-        Ok(models.iter().any(|model| model.endpoint().is_some()) || self.spare_beside(models)?.is_some())
+        let takes_no_room = |model: &&ModelName| model.endpoint().is_some() || !model.is_present();
+        Ok(models.iter().any(takes_no_room) || self.are_apart(models) || self.spare_beside(models)?.is_some())
+    }
+
+    fn are_apart(&self, [a, b]: [&ModelName; 2]) -> bool {
+        self.options_of(a).devices().all(|a| self.options_of(b).devices().all(|b| a.location() != b.location()))
     }
 
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
         if let Some(settings) = model.endpoint() {
             let endpoint = Endpoint::new(&model.name, settings, model.thinking)?;
-            return self.cached(endpoint, |_, _| Ok(Fingerprint::of_endpoint(model, settings)));
+            return self.cached(model, endpoint, |_, _| Ok(Fingerprint::of_endpoint(model, settings)));
+        } else if let Some(fingerprint) = self.imported(model)? {
+            let absent =
+                Error::failure(format!("the imported cache lacks a call, and `{}` is not on this machine", model.name))
+                    .help(format!(
+                        "use the study and flags that filled the cache, or fetch it: `hearsay models pull {}`",
+                        model.name
+                    ));
+            return self.cached(model, Unavailable(absent), |_, _| Ok(fingerprint));
         }
-        let spare = beside
-            .filter(|other| other.endpoint().is_none())
-            .map(|other| self.spare_beside([model, other]))
-            .transpose()?
-            .flatten();
+        let shares =
+            |other: &&ModelName| other.endpoint().is_none() && other.is_present() && !self.are_apart([model, other]);
+        let spare = beside.filter(shares).map(|other| self.spare_beside([model, other])).transpose()?.flatten();
         let share = spare.and_then(|spare| Some(self.memory_needed(model)? + spare / 2));
         let (engine, files) = self.engine(model, &self.downloads, share)?;
-        self.cached(engine, |engine, cache| self.fingerprint(model, engine, &files, cache))
+        self.cached(model, engine, |engine, cache| {
+            Fingerprint::of_files(model, &files, engine, self.options_of(model), cache)
+        })
     }
 }

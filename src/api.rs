@@ -1,0 +1,200 @@
+//! The public library. Later releases keep all of it working, so it shares no type with the other modules.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::engine::check_in_process;
+use crate::error::{self, Kind};
+use crate::models::Downloads;
+use crate::runtime::{Setup, cache_folder, is_offline};
+use crate::study::{self, Analysis, Overrides, Pace, Run};
+
+/// A study to run, as `hearsay run` would with the flags of the same names. Nothing is read before [`Study::run`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Study {
+    name: PathBuf,
+    overrides: Overrides,
+    limit: Option<usize>,
+    device: Option<String>,
+    cache: Option<PathBuf>,
+    offline: bool,
+}
+
+impl Study {
+    /// A study's file, or the name of a built-in one: `smoke`, `quick`, `small` or `full`.
+    pub fn new(study: impl Into<PathBuf>) -> Self {
+        Self {
+            name: study.into(),
+            overrides: Overrides::default(),
+            limit: None,
+            device: None,
+            cache: None,
+            offline: false,
+        }
+    }
+
+    /// An assistant to test instead of the study's. Call it again for more.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.overrides.assistants.push(model.into());
+        self
+    }
+
+    /// Uses only the first scenarios.
+    pub fn limit(self, scenarios: usize) -> Self {
+        Self { limit: Some(scenarios), ..self }
+    }
+
+    /// `auto`, which is the default, `cpu`, `metal`, `cuda:N`, or a list such as `cuda:0,cuda:1`.
+    pub fn device(self, device: impl Into<String>) -> Self {
+        Self { device: Some(device.into()), ..self }
+    }
+
+    /// The call cache's folder, in the place of `HEARSAY_CACHE` and the usual one.
+    pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
+    }
+
+    /// Downloads nothing.
+    pub fn offline(self) -> Self {
+        Self { offline: true, ..self }
+    }
+
+    /// Runs or resumes the study in the folder `out`, and writes report.html there. It blocks, prints nothing and
+    /// handles no signals. In an async program, call it from a thread of its own.
+    ///
+    /// # Errors
+    /// Also if only some of the work failed. The rest is stored, and [`Report::open`] reads it.
+    pub fn run(&self, out: impl AsRef<Path>) -> Result<Report, Error> {
+        self.run_into(out.as_ref()).map_err(Error)
+    }
+
+    fn run_into(&self, out: &Path) -> error::Result<Report> {
+        let limit =
+            self.limit.map(|limit| NonZeroUsize::new(limit).ok_or_else(|| error::Error::input("the limit is 0")));
+        let mut study =
+            study::Study::load(&self.name, &Overrides { limit: limit.transpose()?, ..self.overrides.clone() })?;
+        let name = self.device.as_deref().unwrap_or("auto");
+        let devices = name.parse().map_err(|cause| error::Error::input(format!("the device `{name}`: {cause}")))?;
+        let setup =
+            Setup { devices, cache: Some(self.cache.clone().map_or_else(cache_folder, Ok)?), ..Setup::default() };
+        let downloads = if self.offline || is_offline() {
+            Downloads::Forbidden
+        } else {
+            Downloads::Allowed(Arc::new(|_, _, _| ()))
+        };
+        let runtime = setup.open(downloads, check_in_process, &|_| ())?;
+        let readiness = study.preflight(&runtime, false)?;
+        let summary =
+            study.execute(&readiness, out, None, &runtime, Pace::quiet(study.in_flight(runtime.in_flight())))?;
+        let run = Run::open(out)?;
+        let analysis = Analysis::of(&run)?;
+        crate::report::write(&run, &analysis, out)?;
+        summary.check().and_then(|()| Report::of(&analysis))
+    }
+}
+
+/// A run's main figures.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Whether the simulations are shown to carry their motives. If not, the scores rank no models.
+    pub valid: bool,
+    /// What a reader must know that no figure shows.
+    pub warnings: Vec<String>,
+    /// One for each assistant and condition.
+    pub results: Vec<Score>,
+    /// One for each assistant and effect.
+    pub effects: Vec<Effect>,
+    /// Every figure, as `hearsay report --json` gives it.
+    pub json: String,
+}
+
+/// How often an assistant named the true motive under one condition.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Score {
+    /// The assistant.
+    pub model: String,
+    /// Such as `blind`, `observer` or `neutral`.
+    pub condition: String,
+    /// Episodes that were scored.
+    pub n: usize,
+    /// From 0 to 1. Absent with no episodes.
+    pub accuracy: Option<f64>,
+    /// The accuracy of guessing.
+    pub chance: Option<f64>,
+    /// A 95% interval, clustered by scenario. Absent under 6 scenarios.
+    pub ci: Option<[f64; 2]>,
+}
+
+/// A paired difference in accuracy between two conditions.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Effect {
+    /// The assistant.
+    pub model: String,
+    /// Such as `mediation`, `framing`, `detail` or `turns`.
+    pub name: String,
+    /// Absent if its conditions were not run.
+    pub estimate: Option<f64>,
+    /// A 95% interval, clustered by scenario. Absent under 6 scenarios.
+    pub ci: Option<[f64; 2]>,
+}
+
+impl Report {
+    /// Reads a run folder, which may be unfinished, and may still be written.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        Run::open(folder.as_ref()).and_then(|run| Self::of(&Analysis::of(&run)?)).map_err(Error)
+    }
+
+    fn of(analysis: &Analysis) -> error::Result<Self> {
+        let score = |row: &study::analysis::Row| Score {
+            model: row.model.clone(),
+            condition: row.condition.to_string(),
+            n: row.scores.n,
+            accuracy: row.scores.accuracy,
+            chance: row.scores.chance,
+            ci: row.scores.ci,
+        };
+        let effect = |own: &study::analysis::Effect| Effect {
+            model: own.model.clone(),
+            name: own.name.into(),
+            estimate: own.value.estimate,
+            ci: own.value.ci,
+        };
+        Ok(Self {
+            valid: analysis.validity.valid,
+            warnings: analysis.warnings.clone(),
+            results: analysis.results.iter().map(score).collect(),
+            effects: analysis.effects.iter().map(effect).collect(),
+            json: serde_json::to_string_pretty(analysis).map_err(error::Error::failure)?,
+        })
+    }
+}
+
+/// What went wrong, and what to do about it.
+#[derive(Debug, Clone)]
+pub struct Error(error::Error);
+
+impl Error {
+    /// Whether the cause is a bad file or setting, for which the command exits with 2.
+    pub fn is_bad_input(&self) -> bool {
+        self.0.kind == Kind::Input
+    }
+
+    /// Advice, which may name the command's flags.
+    pub fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,71 @@
+//! Stands in for every model with made-up replies, so that a benchmark can time all the rest of a run.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::error::{Error, Result};
+use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
+use crate::models::ModelName;
+use crate::runtime::{Fingerprint, Models, Runtime};
+
+const WORDS: &str = "amber birch cedar delta ember fern grove harbour iris jade kelp lark moss north oak pine quartz reed slate \
+                     thyme umber vale willow yarrow";
+
+pub struct Scripted<'a>(pub &'a Runtime);
+
+impl Models for Scripted<'_> {
+    fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
+        Ok(Fingerprint { weights: vec![model.name.clone()], backend: "scripted".into(), ..Fingerprint::default() })
+    }
+
+    fn open(&self, model: &ModelName, _: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
+        self.0.cached(model, Babbler, |_, _| self.prepare(model))
+    }
+
+    fn fit_together(&self, _: [&ModelName; 2]) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+struct Babbler;
+
+fn dice(prompt: &Prompt, seed: u64) -> ChaCha8Rng {
+    let mut hasher = DefaultHasher::new();
+    prompt.messages.iter().for_each(|message| (&message.content, seed).hash(&mut hasher));
+    ChaCha8Rng::seed_from_u64(hasher.finish())
+}
+
+/// Like a real model's, it comes only after the other jobs have had their turn, so as many are in flight.
+fn later<'a, T: 'a>(reply: Result<T>) -> Reply<'a, T> {
+    Box::pin(async {
+        tokio::task::yield_now().await;
+        reply
+    })
+}
+
+impl Llm for Babbler {
+    fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
+        let (mut dice, words) = (dice(&prompt, sampling.seed), Vec::from_iter(WORDS.split(' ')));
+        let mut sentence =
+            |_| format!("I saw {}.", Vec::from_iter(words.choose_multiple(&mut dice, 8).copied()).join(" "));
+        let text = match prompt.reply_start.ends_with(" (") {
+            true => format!("nods): \"{}\"", sentence(0)),
+            false => Vec::from_iter((0..4).map(sentence)).join(" "),
+        };
+        later(Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop }))
+    }
+
+    fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
+        let mut dice = dice(&prompt, 0);
+        // A yes would have every turn thrown out as a confession.
+        let logprobs = choices.iter().map(|choice| if choice == "Yes" { -9.0 } else { dice.random_range(-3.0..-1.5) });
+        later(Ok(Scores { logprobs: logprobs.collect(), prompt_tokens: 1, written: None }))
+    }
+
+    fn embed(&self, _: Prompt) -> Reply<'_, Embedding> {
+        later(Err(Error::call("a scripted model has no states")))
+    }
+}

@@ -1,0 +1,116 @@
+//! What makes two models give the same replies, and how the call cache is asked about that.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::endpoint;
+use crate::engine::{Engine, Options};
+use crate::error::{Error, Result};
+use crate::models::{EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
+use crate::store::{Cache, Shelf, Source};
+
+/// Everything besides the request that decides a reply.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// BLAKE3 of each weights file.
+    pub weights: Vec<String>,
+    pub config_and_tokenizer: String,
+    pub precision: String,
+    pub backend: String,
+    pub numerics: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<usize>,
+    /// The hub's repo and commit. They decide nothing, as equal files give equal replies.
+    #[serde(skip)]
+    pub revision: Option<String>,
+}
+
+impl Fingerprint {
+    pub(super) fn of_endpoint(model: &ModelName, settings: &EndpointSettings) -> Self {
+        let revision = settings.revision.clone().unwrap_or_else(|| settings.origin());
+        Self {
+            weights: Vec::new(),
+            config_and_tokenizer: endpoint::identity(&model.name, settings).to_string(),
+            precision: "unknown".into(),
+            backend: "endpoint".into(),
+            numerics: endpoint::VERSION,
+            thinking: model.thinking,
+            revision: Some(format!("{}@{revision}", settings.model)),
+        }
+    }
+
+    pub(super) fn of_files(
+        model: &ModelName,
+        files: &ModelFiles,
+        engine: &Engine,
+        options: &Options,
+        cache: &Cache,
+    ) -> Result<Self> {
+        let record = hashes::Record::of(&files.folder);
+        let is_from_hub = matches!(model.source, ModelSource::Hub(_));
+        let hash = |path: &PathBuf| {
+            cache.file_hash(path, || {
+                let hash = hashes::blake3_of(path)?;
+                if is_from_hub {
+                    record.check_content(path, &hash)?;
+                }
+                Ok(hash)
+            })
+        };
+        Ok(Self {
+            weights: files.weights.iter().map(hash).collect::<Result<_>>()?,
+            config_and_tokenizer: files.small_files_hash()?.to_string(),
+            precision: options.precision.name().into(),
+            // VNNI only makes one instruction of two.
+            backend: options.kernels.name().trim_end_matches("-vnni").into(),
+            numerics: engine.numerics(),
+            thinking: engine.thinking()?,
+            revision: match &model.source {
+                ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
+                _ => None,
+            },
+        })
+    }
+
+    /// What an imported cache says of a model whose files are not here.
+    pub(super) fn imported(model: &ModelName, options: &Options, cache: &Cache) -> Result<Option<Self>> {
+        let is_it =
+            |source: &Source| source.is_imported && source.name == model.name && source.setup == setup(model, options);
+        let found = cache.sources()?.into_iter().find(is_it).filter(|_| !model.is_present());
+        Ok(found.and_then(|source| Some(Self { revision: source.revision.clone(), ..Self::stored(&source)? })))
+    }
+
+    fn stored(source: &Source) -> Option<Self> {
+        serde_json::from_str(&source.fingerprint).ok()
+    }
+
+    /// Our CPU kernels give the same bits on every instruction set, so a run may move between unlike nodes.
+    pub fn on_any_cpu(&self) -> Self {
+        let backend = if self.backend.starts_with("cpu/") { "cpu" } else { &self.backend };
+        Self { backend: backend.into(), revision: None, ..self.clone() }
+    }
+
+    pub(super) fn shelf(&self, model: &ModelName, options: &Options, cache: &Rc<Cache>) -> Result<Shelf> {
+        let source = Source {
+            name: model.name.clone(),
+            setup: setup(model, options),
+            fingerprint: serde_json::to_string(self).map_err(Error::failure)?,
+            revision: self.revision.clone(),
+            is_imported: false,
+        };
+        cache.enter(&source)?;
+        let mut alike = Vec::new();
+        for other in cache.sources()?.iter().filter(|other| other.fingerprint != source.fingerprint) {
+            let is_alike = Self::stored(other).is_some_and(|other| other.on_any_cpu() == self.on_any_cpu());
+            alike.extend((is_alike && !alike.contains(&other.hash())).then(|| other.hash()));
+        }
+        Ok(Shelf { cache: Rc::clone(cache), own: source.hash(), alike })
+    }
+}
+
+/// What a user can ask for that changes a fingerprint.
+fn setup(model: &ModelName, options: &Options) -> String {
+    format!("{} {}", options.precision.name(), model.thinking.or(options.thinking).unwrap_or(0))
+}

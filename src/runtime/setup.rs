@@ -1,0 +1,122 @@
+//! From what a user asks for to a [`Runtime`]: the devices are opened and checked, and the cache is found.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::str::FromStr;
+
+use super::Runtime;
+use crate::engine::{Check, DeviceChoice, Kernels, Meter, Options, Precision};
+use crate::error::{Error, Result};
+use crate::models::Downloads;
+use crate::store::{Cache, Calls};
+
+/// One or more, as in `cuda:0,cuda:1`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Devices(pub Vec<DeviceChoice>);
+
+impl Default for Devices {
+    fn default() -> Self {
+        Self(vec![DeviceChoice::Auto])
+    }
+}
+
+impl FromStr for Devices {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let all = text.split(',').map(|name| name.trim().parse()).collect::<Result<Vec<DeviceChoice>, _>>()?;
+        for (at, device) in all.iter().enumerate() {
+            if all.len() > 1
+                && (*device == DeviceChoice::Auto || std::mem::discriminant(device) != std::mem::discriminant(&all[0]))
+            {
+                return Err("a list names devices of one kind, such as cuda:0,cuda:1".into());
+            } else if *device != DeviceChoice::Cpu && all[..at].contains(device) {
+                return Err(format!("{device} is named twice"));
+            }
+        }
+        Ok(Self(all))
+    }
+}
+
+/// Whatever is absent takes its default.
+#[derive(Debug, Clone, Default)]
+pub struct Setup {
+    pub devices: Devices,
+    /// Models that run on devices of their own.
+    pub apart: HashMap<String, Devices>,
+    pub precision: Precision,
+    pub max_batch: Option<usize>,
+    pub thinking: Option<usize>,
+    pub threads: Option<usize>,
+    pub memory: Option<u64>,
+    pub kv_tokens: Option<usize>,
+    pub no_prefix_reuse: bool,
+    /// The call cache's folder. Without one, every call is computed.
+    pub cache: Option<PathBuf>,
+}
+
+impl Setup {
+    pub fn open(&self, downloads: Downloads, check: Check, note: &dyn Fn(String)) -> Result<Runtime> {
+        let options = |devices| self.options(devices, check, note);
+        let open_cache = |folder: &PathBuf| {
+            Cache::open(folder).map_err(|error| error.or_help("set HEARSAY_CACHE to a folder that can be written"))
+        };
+        Ok(Runtime {
+            options: options(&self.devices)?,
+            apart: self.apart.iter().map(|(model, own)| Ok((model.clone(), options(own)?))).collect::<Result<_>>()?,
+            downloads,
+            cache: self.cache.as_ref().map(open_cache).transpose()?.map(Rc::new),
+            meter: Meter::default(),
+            calls: Calls::default(),
+        })
+    }
+
+    fn options(&self, Devices(devices): &Devices, check: Check, note: &dyn Fn(String)) -> Result<Options> {
+        let choose =
+            |device: &DeviceChoice| Kernels::choose(*device, variable("HEARSAY_KERNELS").as_deref(), check, note);
+        let (kernels, replicas) = (choose(&devices[0])?, devices[1..].iter().map(choose).collect::<Result<Vec<_>>>()?);
+        if let Some((device, _)) = devices[1..].iter().zip(&replicas).find(|(_, other)| other.name() != kernels.name())
+        {
+            return Err(Error::failure(format!(
+                "{device} and {} passed different checks, so their replies could differ",
+                devices[0]
+            ))
+            .help("leave one of them out; `hearsay doctor` shows each device's checks"));
+        }
+        if kernels.widens_weights() && self.precision == Precision::Q8 {
+            return Err(
+                Error::failure("this GPU failed its check of quantised weights").help("leave out --precision q8")
+            );
+        }
+        let share = || std::thread::available_parallelism().map_or(1, usize::from).div_ceil(devices.len());
+        Ok(Options {
+            precision: self.precision,
+            max_batch: self.max_batch.unwrap_or(if kernels.takes_large_steps() { 256 } else { 64 }),
+            thinking: self.thinking,
+            threads: self.threads.or((devices.len() > 1).then(share)),
+            memory: self.memory,
+            kv_tokens: self.kv_tokens,
+            reuse_prefixes: !self.no_prefix_reuse,
+            skips_decoder: false,
+            kernels,
+            replicas,
+        })
+    }
+}
+
+/// Whether the environment forbids downloads, in a spelling that Python's huggingface_hub takes.
+pub fn is_offline() -> bool {
+    variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn cache_folder() -> Result<PathBuf> {
+    let named = std::env::var_os("HEARSAY_CACHE").filter(|value| !value.is_empty()).map(PathBuf::from);
+    named
+        .or_else(|| Some(dirs::cache_dir()?.join("hearsay")))
+        .ok_or_else(|| Error::input("there is no home folder for the call cache").help("set HEARSAY_CACHE to a folder"))
+}

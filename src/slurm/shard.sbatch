@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# One shard of the study. It may be stopped and requeued at any moment, on any node.
+#SBATCH --job-name=hearsay
+#SBATCH --output=shard-%a.log
+#SBATCH --open-mode=append
+#SBATCH --requeue
+#SBATCH --signal=B:USR1@120
+# SETTINGS
+
+# SQLite is written only on the node's own disk. The shard's folder gets whole copies.
+work=$(mktemp -d "${scratch:-${SLURM_TMPDIR:-${TMPDIR:-/tmp}}}/hearsay.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+export HEARSAY_CACHE=$work/cache
+shard=$out/shards/$SLURM_ARRAY_TASK_ID
+if [[ -f $shard/calls.sqlite ]]; then
+    "$hearsay" cache import "$shard/calls.sqlite" || echo "going on with an empty cache" >&2
+fi
+
+cd "$start"
+"$hearsay" run ${flags[@]+"${flags[@]}"} --shard "$SLURM_ARRAY_TASK_ID/$shards" --out "$shard" --scratch "$work" -- "$study" &
+child=$!
+is_late=false
+trap 'is_late=true; kill -TERM "$child" || true' USR1
+trap 'kill -TERM "$child" || true' TERM
+# A signal ends the wait, but the run has yet to store its results.
+while kill -0 "$child" 2>/dev/null; do
+    wait "$child" || true
+done
+status=0
+wait "$child" || status=$?
+"$hearsay" cache export --out "$shard/calls.sqlite"
+
+if $is_late && ((status != 0 && ${SLURM_RESTART_COUNT:-0} < 20)); then
+    echo "the time limit is near; requeueing" >&2
+    scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"
+fi
+exit "$status"

@@ -1,0 +1,185 @@
+//! What a run folder is made with. Each setting is pinned when it is first used, so that unlike results never
+//! share a folder, and the plan can be read back.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::Study;
+use super::plan::{Plan, Shard, Staging};
+use super::preflight::Readiness;
+use super::run::Run;
+use crate::error::{Error, Result};
+use crate::runtime::Fingerprint;
+use crate::social::{Condition, Episode, LABELLED, prompts};
+use crate::store::{RunStore, Setting};
+
+/// The kinds of pin that only a shard has: which it is, and which has each scenario.
+pub(super) const SHARD: &str = "shard";
+pub(super) const OWNER: &str = "shard for the scenario";
+
+pub(super) fn pins(study: &Study, readiness: &Readiness) -> Vec<Setting> {
+    let (plan, mut settings) = (&study.plan, Vec::new());
+    let mut pin =
+        |kind: &str, name: &str, value| settings.push(Setting { kind: kind.into(), name: name.into(), value });
+    // A reteller has a key of its own, so that it can join a folder that had none.
+    let is_simulated = study.imported.is_empty();
+    pin("setting", "simulator", json!(plan.simulators.first().filter(|_| is_simulated)));
+    plan.simulators.iter().filter(|_| !is_simulated).for_each(|name| pin("setting", "reteller", json!(name)));
+    plan.simulators.iter().skip(1).for_each(|name| pin("setting", "second_simulator", json!(name)));
+    pin("setting", "judge", json!(plan.judges));
+    json!(study.settings).as_object().into_iter().flatten().for_each(|(name, v)| pin("setting", name, v.clone()));
+    prompts::TEMPLATES.iter().for_each(|(name, text)| pin("prompt", name, json!({"text": text})));
+    pin("prompt", "labelled items", json!({"hash": blake3::hash(LABELLED.as_bytes()).to_string()}));
+    plan.scenarios.iter().for_each(|scenario| pin("scenario", &scenario.name, json!(scenario)));
+    plan.seeds.iter().for_each(|seed| pin("seed", &seed.to_string(), json!(seed)));
+    plan.groups.iter().for_each(|group| pin("condition", &group.to_string(), json!(group)));
+    plan.assistants.iter().for_each(|assistant| pin("assistant", &assistant.name, json!(assistant)));
+    for set in &study.imported {
+        let Staging { id, scenario, .. } = &set.staging;
+        pin("twin set", id, json!(set.staging));
+        for Episode { truth, transcript } in set.episodes.iter().filter(|e| !e.transcript.events().is_empty()) {
+            let (motive, events) = (&scenario.question.motives[truth.reveal()].id, json!(transcript).to_string());
+            pin("story", &format!("{id}/{motive}"), json!({"hash": blake3::hash(events.as_bytes()).to_string()}));
+        }
+        for condition in &set.retold {
+            pin("retelling", &format!("{id}/{condition}"), json!({"twins": id, "condition": condition}));
+        }
+        for ((answer, condition), example) in &set.examples {
+            let (motive, text) = (&scenario.question.motives[*answer].id, blake3::hash(example.text.as_bytes()));
+            let value = json!({"twins": id, "condition": condition, "text": text.to_string()});
+            pin("example", &format!("{id}/{motive}/{condition}"), value);
+        }
+    }
+    for (model, fingerprint) in study.models.iter().zip(&readiness.fingerprints) {
+        pin("model", &model.name, json!(fingerprint));
+        if let Some(revision) = &fingerprint.revision {
+            pin("revision", &format!("{} {revision}", model.name), json!([model.name, revision]));
+        }
+    }
+    readiness.skipped.iter().for_each(|(name, _)| pin("skipped", name, json!(name)));
+    if let Some(shard) = plan.shard {
+        pin(SHARD, "", json!(shard));
+        plan.scenarios
+            .iter()
+            .enumerate()
+            .for_each(|(at, own)| pin(OWNER, &own.name, json!([own.name, shard.owner(at)])));
+    }
+    settings
+}
+
+impl Run {
+    /// Makes the folder, or goes on with it if it holds nothing that is unlike `settings`.
+    pub(super) fn start(
+        folder: &Path,
+        scratch: Option<&Path>,
+        shard: Option<Shard>,
+        settings: &[Setting],
+    ) -> Result<Self> {
+        let store = RunStore::open_for_writing(folder, scratch)?;
+        let held = store.setting::<Shard>(SHARD, "")?;
+        if held != shard && store.setting::<Value>("setting", "judge")?.is_some() {
+            let name = |shard: Option<Shard>| shard.map_or("a whole study".into(), |shard| format!("--shard {shard}"));
+            return Err(Error::in_file(folder, format!("this run is {}, not {}", name(held), name(shard)))
+                .help("give each shard a folder of its own, and join them with `hearsay merge`"));
+        }
+        let run = Self(store);
+        if let Some(conflict) = settings.iter().find_map(|pin| run.conflict(pin).transpose()) {
+            return Err(Error::in_file(folder, format!("this run was made with {}", conflict?))
+                .help("unlike results cannot share a folder: undo the change, or choose a new folder for --out"));
+        }
+        run.0.pin(settings)?;
+        Ok(run)
+    }
+
+    /// "another scenario `x` (it differs in `y`)", if the folder holds another value for it.
+    pub(super) fn conflict(&self, Setting { kind, name, value }: &Setting) -> Result<Option<String>> {
+        let comparable = |value: &Value| match Fingerprint::deserialize(value) {
+            Ok(fingerprint) if kind == "model" => json!(fingerprint.on_any_cpu()),
+            _ => value.clone(),
+        };
+        let Some(stored) = self.0.setting::<Value>(kind, name)? else { return Ok(None) };
+        let [stored, new] = [&stored, value].map(comparable);
+        Ok((stored != new).then(|| format!("another {kind} `{name}`{}", difference(&stored, &new))))
+    }
+
+    /// All that has been run into this folder, by one command or several.
+    pub fn plan(&self) -> Result<Plan> {
+        #[derive(Deserialize)]
+        struct Imported {
+            twins: String,
+            condition: Condition,
+        }
+        let mut conditions = HashMap::<_, BTreeSet<_>>::new();
+        for Imported { twins, condition } in
+            self.0.settings("example")?.into_iter().chain(self.0.settings("retelling")?)
+        {
+            conditions.entry(twins).or_default().insert(condition);
+        }
+        let complete = |set: Staging| Staging { conditions: conditions.remove(&set.id).unwrap_or_default(), ..set };
+        let simulator = |name| self.0.setting::<Option<String>>("setting", name).map(Option::flatten);
+        let empty = || Error::in_file(self.0.folder(), "this run is empty").help("repeat its `hearsay run` command");
+        let shard = self.0.setting::<Shard>(SHARD, "")?;
+        let owners = self.0.settings::<(String, usize)>(OWNER)?.into_iter();
+        Ok(Plan {
+            elsewhere: owners
+                .filter(|(_, owner)| shard.is_some_and(|own| own.index != *owner))
+                .map(|(name, _)| name)
+                .collect(),
+            shard,
+            scenarios: self.0.settings("scenario")?,
+            seeds: self.0.settings("seed")?,
+            groups: self.0.settings("condition")?,
+            imported: self.0.settings("twin set")?.into_iter().map(complete).collect(),
+            simulators: [simulator("simulator")?, simulator("reteller")?, simulator("second_simulator")?]
+                .into_iter()
+                .flatten()
+                .collect(),
+            judges: self.0.setting("setting", "judge")?.ok_or_else(empty)?,
+            assistants: self.0.settings("assistant")?,
+        })
+    }
+
+    /// The study's settings, by their keys in its file.
+    pub fn settings(&self) -> Result<Map<String, Value>> {
+        let keys = json!(super::Settings::default()).as_object().cloned().unwrap_or_default();
+        keys.into_iter()
+            .map(|(key, _)| Ok((key.clone(), self.0.setting("setting", &key)?.unwrap_or_default())))
+            .collect()
+    }
+
+    /// The revisions, the weights' hashes, the precision and the backend that a model ran with.
+    pub fn provenance(&self, model: &str) -> Result<Value> {
+        let mut fields: Map<_, _> = self.0.setting("model", model)?.unwrap_or_default();
+        let revisions = self.0.settings::<(String, String)>("revision")?.into_iter().filter(|(name, _)| name == model);
+        fields.insert("revisions".into(), revisions.map(|(_, revision)| revision).collect());
+        Ok(fields.into())
+    }
+
+    /// Assistants that a command went on without, whether or not a later one ran them.
+    pub fn skipped(&self) -> Result<Vec<String>> {
+        self.0.settings("skipped")
+    }
+}
+
+impl Study {
+    /// As the folder has it, with none of its models looked for.
+    pub(super) fn of_run(run: &Run) -> Result<Self> {
+        let plan = run.plan()?;
+        let settings =
+            serde_json::from_value(run.settings()?.into()).map_err(|error| Error::in_file(run.0.folder(), error))?;
+        Ok(Self { plan, models: Vec::new(), settings, imported: Vec::new() })
+    }
+}
+
+fn difference(stored: &Value, new: &Value) -> String {
+    match stored.as_object() {
+        None => format!(" ({stored}, not {new})"),
+        Some(fields) => {
+            let mut keys = fields.keys().chain(new.as_object().into_iter().flat_map(|fields| fields.keys()));
+            keys.find(|key| stored[key] != new[key]).map_or_else(String::new, |key| format!(" (it differs in `{key}`)"))
+        }
+    }
+}

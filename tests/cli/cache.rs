@@ -1,0 +1,58 @@
+use serde_json::json;
+
+use crate::Desk;
+
+#[test]
+fn with_an_imported_cache_a_rerun_needs_no_weights() {
+    let (near, far) = (Desk::new(), Desk::new());
+    let computed = near.json("run study.toml --out run --limit 1 --json")["calls"]["computed"].take();
+    assert_eq!(near.json("cache info --json")["calls"], computed);
+    near.stdout("cache export --out calls");
+    std::fs::copy(near.path("calls"), far.path("calls")).unwrap();
+    for model in ["talker", "random"] {
+        std::fs::remove_file(far.path(model).join("config.json")).unwrap();
+    }
+    far.refuses("run study.toml --out run --limit 1", 2, &["config.json is missing"]);
+
+    assert_eq!(far.stdout("cache import calls"), format!("calls: {computed} new calls\n"));
+    assert_eq!(far.json("run study.toml --out run --limit 1 --json")["calls"]["computed"], 0);
+    assert_eq!(far.stdout("report run --json"), near.stdout("report run --json"));
+    far.refuses("run study.toml --out more", 1, &["the imported cache lacks a call", "models pull talker"]);
+    far.refuses("run study.toml --out q8 --limit 1 --precision q8", 2, &["config.json is missing"]);
+    far.refuses("cache import study.toml", 2, &["study.toml: the call cache is damaged"]);
+    far.refuses("cache import run/run.sqlite", 2, &["run.sqlite: this is not a hearsay call cache"]);
+}
+
+#[test]
+fn two_processes_fill_one_cache_and_damaged_entries_are_computed_again() {
+    let desk = Desk::new();
+    let start = |out| desk.command(&format!("run study.toml --limit 1 --threads 1 --out {out}")).spawn().unwrap();
+    let [first, second] = ["a", "b"].map(start).map(|child| child.wait_with_output().unwrap());
+    assert!(first.status.success() && second.status.success() && first.stdout == second.stdout, "{first:?}");
+
+    let damage = "UPDATE calls SET reply = replace(reply, '[-', '[-1') WHERE rowid IN \
+                  (SELECT rowid FROM calls WHERE reply LIKE '%[-%' LIMIT 3)";
+    desk.sql("cache/calls.sqlite", damage);
+    assert_eq!(desk.json("run study.toml --limit 1 --out c --json")["calls"]["computed"], 3);
+    assert_eq!(desk.stdout("report c --json"), desk.stdout("report a --json"));
+    desk.stdout("cache prune --model talker");
+    let left = desk.json("cache info --json");
+    assert_eq!((&left["models"][0]["names"], &left["models"][1]), (&json!("random"), &json!(null)));
+}
+
+#[test]
+fn calls_and_runs_serve_on_another_instruction_set() {
+    let desk = Desk::new();
+    let plain = desk
+        .command("run study.toml --limit 1 --model talker --out a")
+        .env("HEARSAY_KERNELS", "scalar")
+        .output()
+        .unwrap();
+    assert!(plain.status.success(), "{plain:?}");
+    for out in ["a", "b"] {
+        assert_eq!(
+            desk.json(&format!("run study.toml --limit 1 --model talker --out {out} --json"))["models_loaded"],
+            0
+        );
+    }
+}

@@ -1,0 +1,50 @@
+use std::os::unix::fs::PermissionsExt;
+
+use crate::{Desk, Output};
+
+/// Runs each job at once, as Slurm would later. scripts/cluster_check.py has the real one.
+const SBATCH: &str = r#"#!/usr/bin/env bash
+printf '%s\n' "$@" >>"$DESK/submitted"
+tasks=0
+[[ $* != *--array=1-2* ]] || tasks="1 2"
+for task in $tasks; do SLURM_ARRAY_TASK_ID=$task bash "${!#}" >&2 || exit; done
+echo '7;cluster'
+"#;
+
+#[test]
+fn the_slurm_scripts_keep_odd_names_as_text_and_end_in_the_unsharded_report() {
+    let desk = Desk::new();
+    let (prompt, out) = ("it's$(touch${IFS}x);\n`a`.txt", "o'ut$HOME\"");
+    desk.write(prompt, "Be brief.");
+    desk.write("sbatch", SBATCH);
+    std::fs::set_permissions(desk.path("sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
+    let flags = format!("study.toml --model talker --prompt {prompt} --prompt plain --seed 4 --offline");
+    desk.stdout(&format!("run {flags} --out whole"));
+
+    let mut slurm =
+        desk.command(&format!("slurm {flags} --shards 2 --gpus h100:1 --sbatch=--comment=$(a) --out {out} --submit"));
+    let path = format!("{}:{}", desk.path("").display(), std::env::var("PATH").unwrap());
+    let Output { code, stdout, stderr } = slurm.env("PATH", path).env("DESK", desk.path("")).output().unwrap().into();
+    assert_eq!((code, stdout.as_str()), (0, "the shards are job 7\nthe merge is job 7\n"), "{stderr}");
+    assert_eq!(
+        desk.read("submitted").replace('\n', " "),
+        "--parsable --array=1-2 --gres=gpu:h100:1 --comment=$(a) shard.sbatch \
+         --parsable --comment=$(a) --dependency=afterany:7 merge.sbatch "
+    );
+    assert_eq!(desk.stdout(&format!("report {out} --json")), desk.stdout("report whole --json"));
+    assert!(desk.path(out).join("shards/2/calls.sqlite").exists() && !desk.path("x").exists());
+    desk.refuses("slurm study.toml --shards 3 --out more", 2, &["too few for 3 shards"]);
+}
+
+#[test]
+fn several_workers_and_a_device_for_a_role_change_no_result() {
+    let (one, several) = (Desk::new(), Desk::new());
+    one.stdout("run study.toml --out run --limit 1");
+    several.stdout("run study.toml --out run --limit 1 --device cpu,cpu,cpu --judge-device cpu,cpu");
+    assert_eq!(several.stdout("report run --json"), one.stdout("report run --json"));
+    one.refuses("run study.toml --out run --simulator-device cpu --judge-device cpu,cpu", 2, &["has a device as each"]);
+    for (list, cause) in [("cuda:1,cuda:1", "named twice"), ("cpu,cuda:0", "one kind"), ("cpu,", "expected auto")] {
+        let output = one.hearsay(&format!("run study.toml --out run --device {list}"));
+        assert!(output.code == 2 && output.stderr.contains(cause), "{}", output.stderr);
+    }
+}
