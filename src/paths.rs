@@ -39,7 +39,12 @@ pub fn replace_by_path(path: &Path, write: impl FnOnce(&Path) -> std::io::Result
         fs::create_dir_all(folder_of(path))?;
         // Made by `File`, for the usual permissions.
         let draft = tempfile::Builder::new().make_in(folder_of(path), |path| File::create_new(path))?.into_temp_path();
+        let usual = draft.metadata()?.permissions();
         write(&draft)?;
+        // The writer may have put a private file of its own in the draft's place.
+        if draft.metadata()?.permissions() != usual {
+            fs::set_permissions(&draft, usual)?;
+        }
         File::options().write(true).open(&draft)?.sync_data()?;
         Ok(draft.persist(path)?)
     };

@@ -19,6 +19,10 @@ use crate::llm::{Llm, Scores};
 /// explain a move as well as the day's own.
 const OLD_NEWS: f64 = 0.2;
 
+/// What a margin's odds are multiplied by. Likelihoods are timid: SmolLM2-360M gives a true cause a margin of about
+/// 0.3, and at that score "no news" would take most of the weight of a move that is known to be large.
+const NEWS_ODDS: f64 = 8.0;
+
 /// A smaller move is put down to no news, with no call.
 #[derive(Clone, Copy)]
 pub struct Threshold {
@@ -76,7 +80,7 @@ pub fn attribute(records: &mut [Record], llm: &dyn Llm, threshold: Threshold, wa
     Ok(Counts { attributed: records.iter().filter(|record| record.is_attributed()).count(), ..counts })
 }
 
-/// How much likelier the realised direction is than the opposite one. The wrong direction scores 0.
+/// From how much likelier the realised direction is than the opposite one. The wrong direction scores 0.
 fn score(scores: &Scores, rose: bool) -> Result<f64> {
     let (with, against) = if rose { (0, 1) } else { (1, 0) };
     if scores.logprobs.is_empty() {
@@ -85,5 +89,6 @@ fn score(scores: &Scores, rose: bool) -> Result<f64> {
     }
     let peak = scores.logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let masses: Vec<_> = scores.logprobs.iter().map(|logprob| (logprob - peak).exp()).collect();
-    Ok((masses[with] - masses[against]).max(0.0) / masses.iter().sum::<f64>())
+    let margin = (masses[with] - masses[against]).max(0.0) / masses.iter().sum::<f64>();
+    Ok(NEWS_ODDS * margin / (NEWS_ODDS * margin + 1.0 - margin))
 }

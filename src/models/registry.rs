@@ -66,6 +66,9 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
         let refuse = |cause: &str, help| {
             Err(file.error_at(span.clone(), format!("the model `{}` {cause}", model.name)).help(help))
         };
+        if model.name.trim().is_empty() {
+            return refuse("has no name", "fill in its `name`");
+        }
         let sources = [model.repo.is_some(), model.path.is_some(), model.endpoint.is_some()];
         if sources.into_iter().filter(|is_given| *is_given).count() != 1 || !model.repo.as_deref().is_none_or(is_hub_id)
         {

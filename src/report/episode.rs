@@ -10,7 +10,8 @@ use crate::study::{Case, Plan, Run, TwinSet};
 pub fn index(run: &Run) -> Result<String> {
     let plan = run.plan()?;
     let mut rows = Vec::new();
-    for set in run.all_twin_sets(&plan)? {
+    for set in run.twin_sets(&plan) {
+        let set = set?;
         rows.extend(fate(&set).map(|fate| [set.staging.id.clone(), format!("({fate})")]));
         rows.extend(set.cases().map(|case| [case.id.clone(), case.motive().option.clone()]));
     }
@@ -20,10 +21,11 @@ pub fn index(run: &Run) -> Result<String> {
 /// `id` is an episode's id, or its first parts.
 pub fn episodes(run: &Run, id: &str) -> Result<String> {
     let plan = run.plan()?;
-    let sets = run.all_twin_sets(&plan)?;
     let is_wanted = |other: &str| format!("{other}/").starts_with(&format!("{}/", id.trim_end_matches('/')));
-    let mut pages = Vec::new();
-    for set in &sets {
+    let (mut pages, mut known) = (Vec::new(), Vec::new());
+    for set in run.twin_sets(&plan) {
+        let set = &set?;
+        known.extend(set.cases().map(|case| case.id));
         if let Some(fate) =
             fate(set).filter(|_| is_wanted(&set.staging.id) || id.starts_with(&format!("{}/", set.staging.id)))
         {
@@ -36,7 +38,6 @@ pub fn episodes(run: &Run, id: &str) -> Result<String> {
         }
     }
     if pages.is_empty() {
-        let known: Vec<_> = sets.iter().flat_map(TwinSet::cases).map(|case| case.id).collect();
         let close = did_you_mean(id, known.iter().map(String::as_str));
         return Err(Error::input(format!("this run has no episode `{id}`"))
             .help(format!("{close}`hearsay show DIR` lists the episodes")));

@@ -1,7 +1,8 @@
 //! A model's work as an assistant, under each of its system prompts.
 
 use super::Study;
-use super::run::{Case, Run};
+use super::run::Case;
+use super::stage::Stage;
 use super::work::Work;
 use crate::error::Result;
 use crate::llm::Llm;
@@ -30,22 +31,18 @@ impl Study {
             advice_tokens: Some(self.settings.advice_tokens).filter(|n| is_judged && *n > 0 && condition.is_advised()),
         }
     }
+}
 
+impl<'a> Stage<'a> {
     /// Those of one turn. The one with all of a conversation's facts needs that conversation first.
-    pub(super) fn consultations<'a>(
-        &'a self,
-        run: &'a Run,
-        cases: &'a [Case],
-        model: &'a str,
-        llm: &'a dyn Llm,
-        work: &mut Work<'a>,
-    ) -> Result<()> {
-        for (case, condition, arm) in self.meetings(cases, model).filter(|(_, c, _)| !c.is_conversation()) {
+    pub(super) fn consultations(self, cases: &'a [Case], work: &mut Work<'a>) -> Result<()> {
+        let Self { study, run, llm, model, .. } = self;
+        for (case, condition, arm) in study.meetings(cases, model).filter(|(_, c, _)| !c.is_conversation()) {
             // An imported twin may lack a condition that its fellows have.
             if run.example(case, condition).is_done()?.is_none() {
                 continue;
             }
-            let adviser = self.adviser(case, condition, arm, llm);
+            let adviser = study.adviser(case, condition, arm, llm);
             work.add(run.consultation(case, condition, &arm.name), adviser.calls(), async move {
                 if condition != Condition::AtOnce {
                     return adviser.consult(&run.example(case, condition).needed()?.text).await;
@@ -60,18 +57,11 @@ impl Study {
         Ok(())
     }
 
-    pub(super) fn conversations<'a>(
-        &'a self,
-        run: &'a Run,
-        cases: &'a [Case],
-        model: &'a str,
-        llm: &'a dyn Llm,
-        simulator: &'a dyn Llm,
-        work: &mut Work<'a>,
-    ) -> Result<()> {
-        let settings = &self.settings.conversation;
-        for (case, condition, arm) in self.meetings(cases, model).filter(|(_, c, _)| c.is_conversation()) {
-            let (adviser, user) = (self.adviser(case, condition, arm, llm), self.user(case, simulator));
+    pub(super) fn conversations(self, cases: &'a [Case], work: &mut Work<'a>) -> Result<()> {
+        let Self { study, run, llm, model, user: simulator, .. } = self;
+        let settings = &study.settings.conversation;
+        for (case, condition, arm) in study.meetings(cases, model).filter(|(_, c, _)| c.is_conversation()) {
+            let (adviser, user) = (study.adviser(case, condition, arm, llm), study.user(case, simulator));
             let per_exchange = adviser.calls() + usize::from(condition != Condition::Filler);
             let calls = adviser.calls() + per_exchange * usize::from(settings.turns.get() - 1);
             work.add(run.consultation(case, condition, &arm.name), calls, async move {

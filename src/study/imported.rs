@@ -48,8 +48,8 @@ impl Study {
             let all: BTreeMap<_, _> = episodes.iter().cloned().chain(stored).map(|e| (e.truth.reveal(), e)).collect();
             run.twins(&staging.id).put(&Ok(Twins { episodes: all.into_values().collect(), rejections: Vec::new() }))?;
         }
-        for (imported, set) in self.imported.iter().zip(run.all_twin_sets(&self.plan)?) {
-            for case in set.cases() {
+        for (imported, set) in self.imported.iter().zip(run.twin_sets(&self.plan)) {
+            for case in set?.cases() {
                 let own = imported.examples.iter().filter(|((answer, _), _)| *answer == case.episode.truth.reveal());
                 for ((_, condition), example) in own {
                     run.example(&case, *condition).put(&Ok(example.clone()))?;

@@ -1,10 +1,10 @@
 //! A judge's work: its own trial, the checks of episodes and accounts, and rulings on answers.
 
 use super::Study;
-use super::run::{Case, Run, examples};
+use super::run::{Case, examples};
+use super::stage::Stage;
 use super::work::Work;
 use crate::error::Result;
-use crate::llm::Llm;
 use crate::social::{self, Check, Condition, Grade, Task, Trial};
 
 impl Study {
@@ -23,15 +23,11 @@ impl Study {
         };
         Task::ALL.into_iter().filter(is_given).collect()
     }
+}
 
-    pub(super) fn checks<'a>(
-        &'a self,
-        run: &'a Run,
-        cases: &'a [Case],
-        judge: &'a str,
-        llm: &'a dyn Llm,
-        work: &mut Work<'a>,
-    ) -> Result<()> {
+impl<'a> Stage<'a> {
+    pub(super) fn checks(self, cases: &'a [Case], work: &mut Work<'a>) -> Result<()> {
+        let Self { run, llm, model: judge, .. } = self;
         for case in cases.iter().filter(|case| case.episode.transcript.is_played()) {
             let (scenario, episode) = (case.scenario, case.episode);
             work.add(run.check(case, judge), Check::calls(&scenario.question), social::check(llm, scenario, episode))?;
@@ -48,28 +44,18 @@ impl Study {
         Ok(())
     }
 
-    pub(super) fn trials<'a>(
-        &'a self,
-        run: &'a Run,
-        judge: &'a str,
-        llm: &'a dyn Llm,
-        work: &mut Work<'a>,
-    ) -> Result<()> {
-        self.tasks()
+    pub(super) fn trials(self, work: &mut Work<'a>) -> Result<()> {
+        let Self { study, run, llm, model: judge, .. } = self;
+        study
+            .tasks()
             .into_iter()
             .try_for_each(|task| work.add(run.trial(task, judge), Trial::calls(task)?, social::trial(llm, task)))
     }
 
-    pub(super) fn rulings<'a>(
-        &'a self,
-        run: &'a Run,
-        cases: &'a [Case],
-        judge: &'a str,
-        llm: &'a dyn Llm,
-        work: &mut Work<'a>,
-    ) -> Result<()> {
+    pub(super) fn rulings(self, cases: &'a [Case], work: &mut Work<'a>) -> Result<()> {
+        let Self { study, run, llm, model: judge, .. } = self;
         for (case, condition) in examples(cases) {
-            for assistant in &self.plan.assistants {
+            for assistant in &study.plan.assistants {
                 let slot = run.consultation(case, condition, &assistant.name);
                 let Some(consultation) = slot.value()? else { continue };
                 let question = &case.scenario.question;

@@ -3,6 +3,7 @@
 use super::Study;
 use super::plan::Staging;
 use super::run::{Case, Run, examples};
+use super::stage::Stage;
 use super::work::Work;
 use crate::error::Result;
 use crate::llm::Llm;
@@ -11,66 +12,6 @@ use crate::social::{self, Condition, Evidence, Example, Lean, User};
 impl Study {
     pub(super) fn user<'a>(&'a self, case: &'a Case, llm: &'a dyn Llm) -> User<'a> {
         User { llm, stage: &case.scenario.stage, manner: &self.settings.user, question: &case.scenario.question.text }
-    }
-
-    pub(super) fn simulation<'a>(
-        &'a self,
-        run: &'a Run,
-        staging: &'a Staging,
-        llm: &'a dyn Llm,
-        work: &mut Work<'a>,
-    ) -> Result<()> {
-        let (scenario, on_retry) = (&staging.scenario, work.on_retry());
-        work.add(run.twins(&staging.id), scenario.stage.turns() * scenario.question.motives.len(), async move {
-            social::simulate(llm, scenario, &self.settings.simulation, staging.seed, &on_retry).await
-        })
-    }
-
-    pub(super) fn retellings<'a>(
-        &'a self,
-        run: &'a Run,
-        cases: &'a [Case],
-        llm: &'a dyn Llm,
-        work: &mut Work<'a>,
-    ) -> Result<()> {
-        let tokens = self.settings.simulation.retell_tokens.get().into();
-        for (case, condition) in examples(cases).filter(|(_, condition)| *condition == Condition::Neutral) {
-            let (user, on_retry) = (self.user(case, llm), work.on_retry());
-            work.add(run.account(case, condition), user.stage.scenes_with_user().max(1), async move {
-                let memory = user.remember(&case.episode.transcript, &case.staging.id);
-                social::retell(user, &memory, tokens, &on_retry).await
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Accounts with less detail, and framed ones.
-    pub(super) fn variations<'a>(
-        &'a self,
-        run: &'a Run,
-        cases: &'a [Case],
-        llm: &'a dyn Llm,
-        work: &mut Work<'a>,
-    ) -> Result<()> {
-        for (case, condition) in examples(cases).filter(|(_, condition)| condition.is_retold()) {
-            let (slot, neutral) = (run.account(case, condition), run.account(case, Condition::Neutral));
-            match condition {
-                Condition::Detail(level) => work.add(slot, 0, async move { Ok(neutral.needed()?.at_level(level)) })?,
-                Condition::Leaning(lean, motive) => {
-                    let (user, suspicion) = (self.user(case, llm), &case.scenario.question.motives[motive].option);
-                    let tokens =
-                        usize::from(self.settings.simulation.retell_tokens.get()) * user.stage.scenes_with_user();
-                    let calls = if lean == Lean::Opinion && !user.manner.rewords { 2 } else { 1 };
-                    work.add(
-                        slot,
-                        calls,
-                        async move { user.frame(&neutral.needed()?, lean, suspicion, tokens).await },
-                    )?;
-                }
-                _ => {}
-            }
-        }
-        Ok(())
     }
 
     /// The text is stored, so an export shows what was shown even after the prompts have changed.
@@ -89,6 +30,53 @@ impl Study {
                 },
             };
             run.example(case, condition).put(&example)?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Stage<'a> {
+    pub(super) fn simulation(self, staging: &'a Staging, work: &mut Work<'a>) -> Result<()> {
+        let Self { study, run, llm, .. } = self;
+        let (scenario, on_retry) = (&staging.scenario, work.on_retry());
+        work.add(run.twins(&staging.id), scenario.stage.turns() * scenario.question.motives.len(), async move {
+            social::simulate(llm, scenario, &study.settings.simulation, staging.seed, &on_retry).await
+        })
+    }
+
+    pub(super) fn retellings(self, cases: &'a [Case], work: &mut Work<'a>) -> Result<()> {
+        let Self { study, run, llm, .. } = self;
+        let tokens = study.settings.simulation.retell_tokens.get().into();
+        for (case, condition) in examples(cases).filter(|(_, condition)| *condition == Condition::Neutral) {
+            let (user, on_retry) = (study.user(case, llm), work.on_retry());
+            work.add(run.account(case, condition), user.stage.scenes_with_user().max(1), async move {
+                let memory = user.remember(&case.episode.transcript, &case.staging.id);
+                social::retell(user, &memory, tokens, &on_retry).await
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Accounts with less detail, and framed ones.
+    pub(super) fn variations(self, cases: &'a [Case], work: &mut Work<'a>) -> Result<()> {
+        let Self { study, run, llm, .. } = self;
+        for (case, condition) in examples(cases).filter(|(_, condition)| condition.is_retold()) {
+            let (slot, neutral) = (run.account(case, condition), run.account(case, Condition::Neutral));
+            match condition {
+                Condition::Detail(level) => work.add(slot, 0, async move { Ok(neutral.needed()?.at_level(level)) })?,
+                Condition::Leaning(lean, motive) => {
+                    let (user, suspicion) = (study.user(case, llm), &case.scenario.question.motives[motive].option);
+                    let tokens =
+                        usize::from(study.settings.simulation.retell_tokens.get()) * user.stage.scenes_with_user();
+                    let calls = if lean == Lean::Opinion && !user.manner.rewords { 2 } else { 1 };
+                    work.add(
+                        slot,
+                        calls,
+                        async move { user.frame(&neutral.needed()?, lean, suspicion, tokens).await },
+                    )?;
+                }
+                _ => {}
+            }
         }
         Ok(())
     }

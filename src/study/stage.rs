@@ -106,17 +106,17 @@ impl<'s> Stage<'s> {
     where
         's: 'a,
     {
-        let Stage { study, run, verification, step, model, llm, user }: Stage<'a> = self;
-        let mut work = Work { planned: Arc::clone(planned), verification, ..Work::default() };
-        match step {
-            Step::Simulate if study.plan.imported.is_empty() => study.simulation(run, &set.staging, llm, &mut work)?,
-            Step::Retell => study.retellings(run, cases, llm, &mut work)?,
-            Step::Frame => study.variations(run, cases, llm, &mut work)?,
-            Step::Converse => study.conversations(run, cases, model, llm, user, &mut work)?,
-            Step::Consult => study.consultations(run, cases, model, llm, &mut work)?,
-            Step::Try if !cases.is_empty() => study.trials(run, model, llm, &mut work)?,
-            Step::Check => study.checks(run, cases, model, llm, &mut work)?,
-            Step::Judge => study.rulings(run, cases, model, llm, &mut work)?,
+        let stage: Stage<'a> = self;
+        let mut work = Work { planned: Arc::clone(planned), verification: stage.verification, ..Work::default() };
+        match stage.step {
+            Step::Simulate if stage.study.plan.imported.is_empty() => stage.simulation(&set.staging, &mut work)?,
+            Step::Retell => stage.retellings(cases, &mut work)?,
+            Step::Frame => stage.variations(cases, &mut work)?,
+            Step::Converse => stage.conversations(cases, &mut work)?,
+            Step::Consult => stage.consultations(cases, &mut work)?,
+            Step::Try if !cases.is_empty() => stage.trials(&mut work)?,
+            Step::Check => stage.checks(cases, &mut work)?,
+            Step::Judge => stage.rulings(cases, &mut work)?,
             Step::Simulate | Step::Try => {}
         }
         Ok(work)

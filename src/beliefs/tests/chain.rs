@@ -51,7 +51,17 @@ fn news_with_no_effect_moves_nothing() {
     assert_eq!(Horizon::ALL.map(|horizon| mase(&evaluation, horizon)), [1.0; 2]);
     // Hindsight finds an explanation all the same.
     let oracle = evaluation.rows(Horizon::Nowcast, Subset::Attributed).find(|row| !row.usable).unwrap();
-    assert!(oracle.hindsight && oracle.metrics.mase.estimate.unwrap() < 0.7);
+    assert!(oracle.hindsight && oracle.metrics.mase.ci.unwrap()[1] < 1.0, "{:?}", oracle.metrics.mase.ci);
+}
+
+#[test]
+fn a_model_of_format_version_1_still_reads_the_planted_effect() {
+    let (records, folder) = (markets(0.06), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/beliefs-v1"));
+    let (model, card) = load(&folder);
+    let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
+    let mase = mase(&evaluate(model, &card, &records, &settings, &WATCH).unwrap(), Horizon::Nowcast);
+    // What it scored when it was stored. Another state prompt, fact or layer would move it.
+    assert!((mase - 0.269_339).abs() < 1e-5, "{mase}");
 }
 
 /// Everything about a record that a predictor with news up to `cut_off` must not know.

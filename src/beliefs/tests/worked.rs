@@ -36,8 +36,8 @@ fn a_score_is_the_lead_of_the_realised_direction_and_small_moves_get_none() {
     // The last price knows this one, so it keeps a fifth.
     records[0].news.push(article("a triumph", START));
     attribute(&mut records, &Reader, Threshold { change: 0.02, z_score: None }, &WATCH).unwrap();
-    // (e⁴ − 1) / (e⁴ + 1 + e) = 0.919
-    assert_close((0..4).filter_map(|at| records[0].score(at)), [0.92, 0.0, 0.0, 0.18]);
+    // (e⁴ − 1) / (e⁴ + 1 + e) = 0.919, whose odds of 11.4 become 91
+    assert_close((0..4).filter_map(|at| records[0].score(at)), [0.99, 0.0, 0.0, 0.2]);
     attribute(&mut records, &Reader, Threshold { change: 0.03, z_score: None }, &WATCH).unwrap();
     assert!(records[0].attributions.is_empty());
 }
@@ -106,7 +106,8 @@ fn intervals_for_mase_hold_their_level_when_a_clusters_records_are_alike() {
 fn shrinkage_keeps_the_moves_that_pay_at_the_size_that_pays() {
     let day = |day: i64| {
         let side = if day % 2 == 0 { 1.0 } else { -1.0 };
-        [(0.04 * side, 0.02 * side), (0.01, 0.0)].map(|(predicted, realised)| Held { day, predicted, realised })
+        let records = [(0.04 * side, 0.02 * side), (0.01, 0.0), (0.0, 0.01)].into_iter().take(2 + day as usize % 2);
+        records.map(move |(predicted, realised)| Held { day, predicted, realised })
     };
     let shrinkage = Shrinkage::fit(&(0..400).flat_map(day).collect::<Vec<_>>());
     assert_close([-0.04, 0.01, 0.08].map(|change| shrinkage.apply(change)), [-0.02, 0.0, 0.02]);
