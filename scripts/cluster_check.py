@@ -104,7 +104,7 @@ def through_slurm(hearsay: str, study: Path, out: Path) -> None:
         time.sleep(0.5)
     wait_for("the jobs", lambda: not call("squeue", "--noheader"), 1800)
     for log in (out / f"slurm/shard-{index}.log" for index in (1, 2)):
-        if not all(part in log.read_text() for part in ("error: interrupted", " new calls")):
+        if not all(part in log.read_text() for part in ("error: interrupted", "going on from")):
             sys.exit(f"failed: a shard did not stop and resume:\n{log.read_text()}")
 
 

@@ -10,6 +10,7 @@ use super::metrics::sign;
 use super::prompts::{self, EFFECTS};
 use super::record::{Attribution, Record};
 use super::sight::{Horizon, Sight};
+use super::time::Moment;
 use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Scores};
@@ -61,9 +62,11 @@ pub fn attribute(records: &mut [Record], llm: &dyn Llm, threshold: Threshold, wa
     };
     let moves: Vec<_> = records.iter().enumerate().filter_map(moved).collect();
     let pairs: Vec<_> = moves.iter().flat_map(|own| own.2.news.iter().map(move |seen| (own, seen))).collect();
-    let calls = pairs.iter().map(async |((_, rose, sight), seen)| {
+    let calls = pairs.iter().map(async |((at, rose, sight), seen)| {
         let scores = llm.score(prompts::effect(sight, &seen.text)?, EFFECTS.map(String::from).into()).await?;
-        let share = if seen.age.is_some() { OLD_NEWS } else { 1.0 };
+        // A price from the evening knows most of what a bare date stands for.
+        let is_mostly_known = |own: Moment| (own.start + own.known_at()) / 2.0 <= sight.last().t;
+        let share = if records[*at].news[seen.index].published().is_some_and(is_mostly_known) { OLD_NEWS } else { 1.0 };
         Ok((100.0 * share * score(&scores, *rose)?).round() / 100.0)
     });
     let scores = watch.all("attributing", calls)?;

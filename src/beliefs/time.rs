@@ -56,9 +56,9 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// News with only a date may have broken at any time of its day.
+    /// News with only a date may have broken as late as the last second of its day.
     pub fn known_at(self) -> f64 {
-        if self.has_time { self.start } else { self.start + DAY }
+        if self.has_time { self.start } else { self.start + DAY - 1.0 }
     }
 
     /// Each `(line, text)` of one column. Its other dates decide whether 03/04/2024 is in March.
@@ -105,11 +105,13 @@ impl fmt::Display for Moment {
 
 /// When a row is from. A date and a time of day may have a column each.
 pub fn cell(row: &Row) -> Option<String> {
-    let (text, time) = (row.first_text(&COLUMNS)?, row.text("time").filter(|time| time_of_day(time).is_some()));
-    Some(
-        time.filter(|_| !text.contains(':') && text.parse::<f64>().is_err())
-            .map_or(text.clone(), |time| format!("{text} {time}")),
-    )
+    let text = row.first_text(&COLUMNS)?;
+    let has_time = |text: &str| text.contains(':') || parse(text, &[]).is_some_and(|moment| moment.has_time);
+    Some(match row.text("time").filter(|time| *time != text && !has_time(&text)) {
+        Some(whole) if parse(&whole, &[]).is_some() => whole,
+        Some(time) => format!("{text} {time}"),
+        None => text,
+    })
 }
 
 pub fn day_of(time: f64) -> i64 {

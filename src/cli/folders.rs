@@ -8,7 +8,7 @@ use super::output::{note, print, print_json};
 use super::progress::Stage;
 use crate::error::{Error, Result};
 use crate::report::{self, printable};
-use crate::study::{self, Pace, Run, Status, Study, Verification};
+use crate::study::{self, Pace, Run, Status, Step, Study, Verification};
 
 /// A GPU's sums depend on the batch. This much of a probability is put down to that.
 const GPU_TOLERANCE: f64 = 0.05;
@@ -99,7 +99,9 @@ pub fn merge(args: &MergeArgs) -> Result<()> {
     let status = Status::of(&Run::open(&args.out)?)?;
     let (stopped, failed) = (status.stopped.len(), status.stages.iter().map(|row| row.standing.failed).sum::<usize>());
     if stopped + failed == 0 {
-        return Ok(());
+        // Every later stage works on episodes.
+        let is_empty = gaps.is_empty() && status.stages.iter().all(|row| row.stage == Step::Simulate);
+        return if is_empty { Err(study::nothing_to_score()) } else { Ok(()) };
     }
     Err(Error::failure(format!(
         "the shards are merged, but {stopped} models stopped in them, and {failed} results failed"

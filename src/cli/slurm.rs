@@ -52,10 +52,13 @@ pub fn run(args: Args, typed: &ArgMatches) -> Result<()> {
         args.roles.devices().filter_map(|own| if let DeviceChoice::Cuda(n) = own { Some(n + 1) } else { None }).max();
     let usual = named.or((cfg!(feature = "cuda") && devices[0] == DeviceChoice::Auto).then_some(1));
     let gpus = args.gpus.or(usual.map(|count| (count.to_string(), count))).filter(|(_, count)| *count > 0);
-    if let Some((_, count @ 2..)) =
-        gpus.as_ref().filter(|_| typed.value_source("device") == Some(ValueSource::DefaultValue))
-    {
-        flags.push(format!("--device={}", Vec::from_iter((0..*count).map(|n| format!("cuda:{n}"))).join(",")));
+    // With no --device, the assistants get every GPU that no role has to itself.
+    let free = (0..gpus.as_ref().map_or(0, |(_, count)| *count)).map(DeviceChoice::Cuda);
+    let free: Vec<_> =
+        free.filter(|gpu| args.roles.devices().all(|own| own != gpu)).map(|gpu| gpu.to_string()).collect();
+    if devices[0] == DeviceChoice::Auto && !free.is_empty() && (free.len() > 1 || named.is_some()) {
+        flags.retain(|flag| flag != "--device=auto");
+        flags.push(format!("--device={}", free.join(",")));
     }
     let (scratch, gpus) = (args.scratch.as_deref(), gpus.map(|(text, _)| text));
     let script = Job { study: &name, flags, shards, out: &args.out, scratch, gpus, options: &args.options }.write()?;

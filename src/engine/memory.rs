@@ -60,13 +60,21 @@ impl Needs {
     }
 }
 
-/// Memory that can be had without swapping, within the container's limit if there is one.
+/// Memory that can be had without swapping, within the container's or the job's limit if there is one.
 pub fn free_bytes() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    // A container's page cache counts as used, but is given up on demand.
-    let in_container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    system.available_memory().min(in_container)
+    // A Slurm job's limit is on its own group, below the root that a container's is on.
+    let own = sysinfo::Pid::from_u32(std::process::id());
+    system.refresh_processes_specifics(
+        sysinfo::ProcessesToUpdate::Some(&[own]),
+        false,
+        sysinfo::ProcessRefreshKind::nothing(),
+    );
+    let groups =
+        system.cgroup_limits().into_iter().chain(system.process(own).and_then(sysinfo::Process::cgroup_limits));
+    // A group's page cache counts as used, but is given up on demand.
+    groups.map(|limits| limits.total_memory.saturating_sub(limits.rss)).fold(system.available_memory(), u64::min)
 }
 
 pub fn allocation_refused(bytes: u64, cause: &std::io::Error) -> Error {

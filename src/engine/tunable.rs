@@ -28,6 +28,8 @@ pub struct Tunable {
     pub device: Device,
     pub parameters: Parameters,
     pass_tokens: usize,
+    /// Memory for activations.
+    spare: u64,
 }
 
 impl Tunable {
@@ -46,7 +48,8 @@ impl Tunable {
             Differentiable { device: device.clone(), tuning, seed, embedding, parameters: Rc::clone(&parameters) };
 
         let count: usize = layout.parts().map(|part| part.shape.iter().product::<usize>()).sum();
-        let needs = (backend.bytes_per_weight(Format::F32) * count as f64) as u64 + activation_bytes(&config);
+        let fixed = (backend.bytes_per_weight(Format::F32) * count as f64) as u64;
+        let needs = fixed + activation_bytes(&config, PASS_TOKENS);
         let room = options.kernels.free_bytes()?.min(options.memory.unwrap_or(u64::MAX));
         if needs > room {
             let (needs, room) = (HumanBytes(needs), HumanBytes(room));
@@ -54,12 +57,27 @@ impl Tunable {
                 .help("--tune lora takes less than full, and heads the least"));
         }
         let decoder = Decoder::load(backend, &layout, &|part: &Part| weights.get(&part.name, &part.shape), 0)?;
-        Ok(Self { decoder, device, parameters: parameters.take(), pass_tokens: PASS_TOKENS, engine })
+        Ok(Self {
+            decoder,
+            device,
+            parameters: parameters.take(),
+            pass_tokens: PASS_TOKENS,
+            spare: room - fixed,
+            engine,
+        })
     }
 
     /// Fails if the prompt is too long.
     pub fn check(&self, prompt: &Prompt) -> Result<()> {
-        self.engine.encode(prompt, Thinking::Off, 0).map(drop)
+        let tokens = self.engine.encode(prompt, Thinking::Off, 0)?.len();
+        let needs = activation_bytes(&self.engine.blueprint.config, tokens);
+        if needs > self.spare {
+            let (needs, spare) = (HumanBytes(needs), HumanBytes(self.spare));
+            return Err(Error::call(format!(
+                "tuning on a prompt of {tokens} tokens takes about {needs}, and {spare} is left"
+            )));
+        }
+        Ok(())
     }
 
     /// `[prompts, hidden]`, with no gradient.
@@ -125,10 +143,10 @@ impl Tunable {
 }
 
 /// What one pass keeps for autograd, by a count of each layer's tensors.
-fn activation_bytes(config: &Config) -> u64 {
-    let attention = 8 * config.heads.qkv_width() + 4 * config.heads.query * PASS_TOKENS;
+fn activation_bytes(config: &Config, tokens: usize) -> u64 {
+    let attention = 8 * config.heads.qkv_width() + 4 * config.heads.query * tokens;
     let per_token = config.layers.iter().map(|layer| 18 * config.hidden + 10 * layer.intermediate + attention);
-    (per_token.sum::<usize>() * PASS_TOKENS * size_of::<f32>()) as u64
+    (per_token.sum::<usize>() * tokens * size_of::<f32>()) as u64
 }
 
 #[cfg(test)]

@@ -104,7 +104,10 @@ impl Fingerprint {
         let mut alike = Vec::new();
         for other in cache.sources()?.iter().filter(|other| other.fingerprint != source.fingerprint) {
             let is_alike = Self::stored(other).is_some_and(|other| other.on_any_cpu() == self.on_any_cpu());
-            alike.extend((is_alike && !alike.contains(&other.hash())).then(|| other.hash()));
+            if is_alike && !alike.contains(&other.hash()) {
+                cache.enter(other)?;
+                alike.push(other.hash());
+            }
         }
         Ok(Shelf { cache: Rc::clone(cache), own: source.hash(), alike })
     }

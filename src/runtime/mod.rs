@@ -158,12 +158,11 @@ impl Models for Runtime {
             let endpoint = Endpoint::new(&model.name, settings, model.thinking)?;
             return self.cached(model, endpoint, |_, _| Ok(Fingerprint::of_endpoint(model, settings)));
         } else if let Some(fingerprint) = self.imported(model)? {
-            let absent =
-                Error::failure(format!("the imported cache lacks a call, and `{}` is not on this machine", model.name))
-                    .help(format!(
-                        "use the study and flags that filled the cache, or fetch it: `hearsay models pull {}`",
-                        model.name
-                    ));
+            // Not the whole model's failure: a call that failed there, as for its length, was never stored.
+            let absent = Error::call(format!(
+                "the imported cache lacks this call, and the model is not here; `hearsay models pull {}` fetches it",
+                model.name
+            ));
             return self.cached(model, Unavailable(absent), |_, _| Ok(fingerprint));
         }
         let shares =

@@ -29,12 +29,10 @@ impl Job<'_> {
         let here =
             |path: std::io::Result<PathBuf>| path.map_err(|e| Error::failure(format!("cannot find a path: {e}")));
         let out = here(std::path::absolute(self.out))?;
+        let scratch = self.scratch.map(|folder| here(std::path::absolute(folder))).transpose()?;
         let common = format!("set -euo pipefail\nshards={}\n{}", self.shards, path("out", &out)?);
-        let jobs = [
-            path("hearsay", &here(std::env::current_exe())?)?,
-            path("scratch", self.scratch.unwrap_or(Path::new("")))?,
-        ]
-        .concat();
+        let jobs = [path("hearsay", &here(std::env::current_exe())?)?, path("scratch", &scratch.unwrap_or_default())?]
+            .concat();
         let shard =
             [path("start", &here(std::env::current_dir())?)?, path("study", self.study)?, list("flags", &self.flags)?]
                 .concat();

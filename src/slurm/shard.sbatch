@@ -8,12 +8,16 @@
 # SETTINGS
 
 # SQLite is written only on the node's own disk. The shard's folder gets whole copies.
-work=$(mktemp -d "${scratch:-${SLURM_TMPDIR:-${TMPDIR:-/tmp}}}/hearsay.XXXXXX")
+scratch=${scratch:-${SLURM_TMPDIR:-${TMPDIR:-/tmp}}}
+mkdir -p "$scratch"
+work=$(mktemp -d "$scratch/hearsay.XXXXXX")
 trap 'rm -rf "$work"' EXIT
-export HEARSAY_CACHE=$work/cache
+export HEARSAY_CACHE=$work
 shard=$out/shards/$SLURM_ARRAY_TASK_ID
 if [[ -f $shard/calls.sqlite ]]; then
-    "$hearsay" cache import "$shard/calls.sqlite" || echo "going on with an empty cache" >&2
+    echo "going on from the stored calls" >&2
+    # An import would also stand in for models that this node has yet to download.
+    cp "$shard/calls.sqlite" "$work"
 fi
 
 cd "$start"
@@ -28,7 +32,7 @@ while kill -0 "$child" 2>/dev/null; do
 done
 status=0
 wait "$child" || status=$?
-"$hearsay" cache export --out "$shard/calls.sqlite"
+"$hearsay" cache export --out "$shard/calls.sqlite" || echo "the calls were not saved, but the results are" >&2
 
 if $is_late && ((status != 0 && ${SLURM_RESTART_COUNT:-0} < 20)); then
     echo "the time limit is near; requeueing" >&2

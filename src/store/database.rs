@@ -13,6 +13,9 @@ pub const QUICK: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
 /// How long another process may keep the file to itself.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// The same, before any work has begun, when it is better to say so than to wait.
+const PATIENCE_TO_OPEN: Duration = Duration::from_secs(20);
+
 pub struct Format {
     pub what: &'static str,
     /// SQLite's `application_id`.
@@ -40,16 +43,17 @@ impl Database {
         let database = Self::connect(path, format, OpenFlags::default())?;
         database.upgrade()?;
         let started = Instant::now();
-        // SQLite does not wait its turn to change the journal's mode.
+        // SQLite does not always wait its turn to change the journal's mode.
         database.with(|connection| {
+            connection.busy_timeout(Duration::ZERO)?;
             loop {
                 match connection.execute_batch(format.pragmas) {
                     Err(e)
-                        if e.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < PATIENCE =>
+                        if e.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < PATIENCE_TO_OPEN =>
                     {
                         std::thread::sleep(Duration::from_millis(10));
                     }
-                    outcome => return outcome,
+                    outcome => return outcome.and(connection.busy_timeout(PATIENCE)),
                 }
             }
         })?;
@@ -132,6 +136,11 @@ fn explain(path: &Path, format: &Format, error: &rusqlite::Error) -> Error {
     if unreadable || matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) {
         return Error::in_file(path, format!("the {} is damaged: {error}", format.what))
             .help(format.if_damaged)
+            .ending_run();
+    }
+    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) {
+        return Error::failure(format!("{}: another process is keeping the {} busy", path.display(), format.what))
+            .help("wait for it to end, then run the same command again")
             .ending_run();
     }
     Error::failure(format!("{}: cannot use the {}: {error}", path.display(), format.what))

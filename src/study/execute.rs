@@ -43,15 +43,15 @@ impl Summary {
         Error::all(stops, "models stopped").map_err(|error| error.or_help(AGAIN))?;
         match &self.first_failure {
             Some(cause) => Err(Error::failure(format!("some work failed; the first: {cause}")).help(AGAIN)),
-            None if self.needs_episodes && self.counts.episodes == 0 => Err(Error::failure(
-                "every twin set was dropped, so there is nothing to score",
-            )
-            .help(
-                "`hearsay show` has the rejected turns; use a stronger simulator, or raise `attempts` or `turn_tokens`",
-            )),
+            None if self.needs_episodes && self.counts.episodes == 0 => Err(nothing_to_score()),
             None => Ok(()),
         }
     }
+}
+
+pub fn nothing_to_score() -> Error {
+    Error::failure("every twin set was dropped, so there is nothing to score")
+        .help("`hearsay show` has the rejected turns; use a stronger simulator, or raise `attempts` or `turn_tokens`")
 }
 
 impl Study {

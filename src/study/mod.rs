@@ -26,12 +26,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::analysis::Analysis;
 pub use self::estimate::Estimate;
+pub use self::execute::nothing_to_score;
 pub use self::file::Overrides;
 pub use self::imported::ImportedSet;
 pub use self::merge::merge;
 pub use self::plan::{Counts, Plan, Shard, Staging};
 pub use self::run::{Case, Run, TwinSet};
-pub use self::stage::Pace;
+pub use self::stage::{Pace, Step};
 pub use self::status::Status;
 pub use self::verify::Verification;
 use crate::models::ModelName;

@@ -33,6 +33,8 @@ fn the_slurm_scripts_keep_odd_names_as_text_and_end_in_the_unsharded_report() {
     );
     assert_eq!(desk.stdout(&format!("report {out} --json")), desk.stdout("report whole --json"));
     assert!(desk.path(out).join("shards/2/calls.sqlite").exists() && !desk.path("x").exists());
+    desk.stdout("slurm study.toml --shards 2 --gpus 3 --device auto --simulator-device cuda:1 --out three");
+    assert!(desk.read("three/slurm/shard.sbatch").contains("'--device=cuda:0,cuda:2')"));
     desk.refuses("slurm study.toml --shards 3 --out more", 2, &["too few for 3 shards"]);
 }
 

@@ -65,6 +65,8 @@ fn show_lists_the_episodes_and_reads_one_through_to_its_verdicts() {
 fn a_simulator_that_cannot_act_has_its_twins_dropped_in_plain_sight() {
     let desk = Desk::new();
     desk.refuses("run study.toml --out run --simulator random --limit 1", 1, &["every twin set was dropped"]);
+    desk.stdout("run study.toml --out part --simulator random --limit 1 --shard 1/1");
+    desk.refuses("merge part --out merged", 1, &["every twin set was dropped"]);
     let report = desk.stdout("report run");
     assert!(report.contains("1 dropped"), "{report}");
     assert!(desk.stdout("show run the-pitch").contains("scene 1, format: Maya ("));

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use crate::beliefs::record::Article;
-use crate::beliefs::time::{self, Moment};
+use crate::beliefs::time::{self, DAY, Moment};
 use crate::error::Result;
 use crate::table::{self, Row};
 use crate::user_file::UserFile;
@@ -63,5 +63,10 @@ fn read(file: &UserFile) -> Result<Vec<Entry>> {
         };
         Ok(Entry { article, published })
     };
-    rows.iter().zip(Moment::column(file, &dates.collect::<Result<Vec<_>>>()?)?).map(entry).collect()
+    let mut moments = Moment::column(file, &dates.collect::<Result<Vec<_>>>()?)?;
+    // Spreadsheets and databases save a bare date as its midnight, when the day's news had yet to happen.
+    if moments.iter().all(|moment| moment.start % DAY == 0.0) {
+        moments.iter_mut().for_each(|moment| moment.has_time = false);
+    }
+    rows.iter().zip(moments).map(entry).collect()
 }

@@ -3,6 +3,7 @@
 mod replies;
 mod tables;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 pub use self::tables::Unit;
@@ -19,6 +20,8 @@ pub struct Reading {
     pub outcomes: Vec<String>,
     /// `{outcome}` and `{file}` stand for each market's own.
     pub question: Option<String>,
+    /// That all the markets belong to.
+    pub event: Option<String>,
     pub unit: Option<Unit>,
     /// A price with a bare date is from the end of its day. Otherwise it is from the start, which lets no
     /// later news into a forecast.
@@ -72,6 +75,15 @@ pub fn read_all(files: &[UserFile], reading: &Reading, note: &dyn Fn(String)) ->
     if let Some(name) = reading.outcomes.iter().find(|name| !is_offered(name)) {
         return Err(Error::input(format!("no file has the outcome `{name}`")).help(outcomes_help(name, &offered)));
     }
+    let mut asked = HashMap::new();
+    for (series, _) in markets.iter().filter(|_| reading.question.is_some()) {
+        let Some(other) = asked.insert(&series.question, series) else { continue };
+        let cause = format!("--question asks the same of `{}` and `{}`", other.market_id, series.market_id);
+        if other.outcome.is_some() && series.outcome.is_some() && other.outcome != series.outcome {
+            return Err(Error::input(cause).help("put {outcome} in the question, or choose one with --outcome"));
+        }
+        note(format!("warning: {cause}; {{file}} tells files apart"));
+    }
     unasked.inspect(|name| note(format!("warning: with no --question, a model is told only a name such as `{name}`")));
     markets.into_iter().map(|(series, file)| series.sorted(file)).collect()
 }
@@ -86,7 +98,9 @@ impl Series {
         let stem = Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy();
         self.is_named = !self.market_id.is_empty();
         let market = if self.is_named { self.market_id.clone() } else { file.stem() };
-        if self.event_id.is_empty() {
+        if let Some(event) = &reading.event {
+            self.event_id.clone_from(event);
+        } else if self.event_id.is_empty() {
             self.event_id.clone_from(&market);
         }
         self.market_id = self.outcome.iter().fold(market, |id, own| format!("{id}/{}", column(own).replace('_', "-")));

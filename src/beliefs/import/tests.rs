@@ -120,3 +120,34 @@ fn later_news_and_prices_change_nothing_that_a_forecast_sees() {
     assert_eq!(seen(&plain), seen(&changed));
     assert_eq!((seen(&plain).1, changed.news.len()), (vec!["The mayor speaks".to_owned()], 2));
 }
+
+#[test]
+fn dates_that_were_saved_as_midnights_are_bare_and_a_time_column_is_never_dropped() {
+    let published = |text| Feed::read(&[UserFile::new("news", text)]).map(|feed| feed.entries[0].published.to_string());
+    assert_eq!(published("title,date\nA,2024-01-04 00:00:00\nB,1704412800000").unwrap(), "2024-01-04");
+    assert_eq!(published("title,date\nA,2024-01-04 00:00\nB,2024-01-05 09:00").unwrap(), "2024-01-04T00:00:00Z");
+    assert_eq!(published("title,date,time\nA,20240104,21:30").unwrap(), "2024-01-04T21:30:00Z");
+    assert!(published("title,date,time\nA,2024-01-04,21:30 EST").unwrap_err().message.contains("is not a date"));
+}
+
+#[test]
+fn a_closing_price_stays_on_its_own_day_and_knows_that_days_news() {
+    let markets =
+        read("date,close\n2024-01-01,0.5\n2024-01-02,0.6", &Reading { closing: true, ..Reading::default() }).unwrap();
+    let feed = Feed::read(&[UserFile::new("news", "title,date\nToday,2024-01-02\nTomorrow,2024-01-03")]).unwrap();
+    let settings = Settings { history: 1, articles: 30, latest: false };
+    let record = &records(&markets, &feed, &Ranker::by_words(&markets, &feed), &settings).unwrap().0[0];
+    assert_eq!((crate::beliefs::time::date_of(record.due()), record.news.len()), ("2024-01-02".into(), 1));
+}
+
+#[test]
+fn a_question_never_holds_how_its_market_ended_nor_serves_two_sides() {
+    let questions =
+        |text, reading| read(text, &reading).map(|all| Vec::from_iter(all.into_iter().map(|own| own.question)));
+    let resolved = "question,date,price,outcome\nRain?,2024-01-01,0.5,Yes\nSnow?,2024-01-01,0.5,No";
+    assert_eq!(questions(resolved, Reading::default()).unwrap(), ["Rain?", "Snow?"]);
+    let sides = "question,date,price,outcome\nWho?,2024-01-01,0.5,Ann\nWho?,2024-01-01,0.5,Bo";
+    assert_eq!(questions(sides, Reading::default()).unwrap(), ["Who? Ann", "Who? Bo"]);
+    let same = questions(sides, Reading { question: Some("Will Ann win?".into()), ..Reading::default() });
+    assert!(same.unwrap_err().message.contains("asks the same of"));
+}

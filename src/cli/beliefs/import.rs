@@ -27,6 +27,9 @@ pub struct Args {
     /// What the markets ask. {outcome} and {file} stand for each one's outcome and file name
     #[arg(long, value_name = "TEXT", value_parser = words)]
     question: Option<String>,
+    /// One event for all these markets, if they move together [default: each file's, or each market its own]
+    #[arg(long, value_name = "ID", value_parser = words)]
+    event: Option<String>,
     /// Of the prices in tables [default: cents if they are mostly above 1]
     #[arg(long, value_enum)]
     unit: Option<Unit>,
@@ -63,8 +66,11 @@ pub fn run(args: &Args) -> Result<()> {
     let read = |path: &PathBuf| UserFile::read(path).map_err(|error| error.or_help("check the path"));
     let [prices, news] = [&args.prices, &args.news].map(|paths| paths.iter().map(read).collect::<Result<Vec<_>>>());
     let (outcomes, question) = (args.outcomes.clone(), args.question.clone());
-    let markets =
-        import::read_all(&prices?, &Reading { outcomes, question, unit: args.unit, closing: args.closing }, &say)?;
+    let markets = import::read_all(
+        &prices?,
+        &Reading { outcomes, question, event: args.event.clone(), unit: args.unit, closing: args.closing },
+        &say,
+    )?;
     let feed = Feed::read(&news?)?;
     let settings = Settings { history: args.history.into(), articles: args.articles.into(), latest: args.latest };
     let (records, counts) = import::records(&markets, &feed, &ranker(args, &markets, &feed)?, &settings)?;

@@ -36,9 +36,9 @@ pub struct ForecastArgs {
     /// From `import`, or SWM-Bench's. Their targets are not read
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
-    /// Where the news is cut off
-    #[arg(long, value_enum, default_value = "nowcast")]
-    horizon: Horizon,
+    /// Where the news is cut off [default: forecast if a record has no target yet, otherwise nowcast]
+    #[arg(long, value_enum)]
+    horizon: Option<Horizon>,
     /// Only this market
     #[arg(long, value_name = "ID")]
     market: Option<String>,
@@ -154,8 +154,13 @@ pub fn forecast(args: &ForecastArgs) -> Result<()> {
             date_of(card.learned_until())
         ));
     }
+    let is_live = records.iter().any(|record| record.target.is_none());
+    let horizon = args.horizon.unwrap_or(if is_live { Horizon::Forecast } else { Horizon::Nowcast });
+    if is_live && horizon == Horizon::Nowcast {
+        say("warning: a nowcast's interval holds only once the whole day's news is in its record".into());
+    }
     let forecasts =
-        watched(&runtime, |watch| beliefs::forecast(&mut model, &card, &records, args.horizon, args.level, watch))?;
+        watched(&runtime, |watch| beliefs::forecast(&mut model, &card, &records, horizon, args.level, watch))?;
     if args.trained.json {
         print_json(&forecasts)
     } else {

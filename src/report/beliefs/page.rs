@@ -88,11 +88,11 @@ fn markets(nowcasts: &[Nowcast]) -> Section {
     Section::new("markets", "Prices and news", blocks)
 }
 
-/// The article with the highest score. With no scores, that with the highest weight.
+/// The article with the highest score. With no scores, that with the highest weight, if it outweighs "no news".
 fn behind<'a>((record, own): &'a Nowcast) -> Option<&'a Weighed> {
     let score = |article: &Weighed| record.score(article.news_idx).unwrap_or(0.0);
     let best = own.articles.iter().rev().max_by(|a, b| score(a).total_cmp(&score(b)));
-    best.filter(|_| record.is_attributed() || record.attributions.is_empty())
+    best.filter(|best| record.is_attributed() || record.attributions.is_empty() && best.weight > own.no_news_weight)
 }
 
 fn measures(evaluation: &Evaluation) -> Section {

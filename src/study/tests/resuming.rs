@@ -73,14 +73,13 @@ fn unlike_results_are_kept_out_of_a_folder() {
 
 #[test]
 fn a_model_that_fails_as_a_whole_stops_no_other_and_catches_up_later() {
-    let weigh = |call: &Call, _, option: &str| match call.model.as_str() {
-        "a/first" => Err(Error::failure("the device is gone")),
-        _ => Ok(follow_hints(call, option)),
-    };
     let (lab, both) = (Lab::new(&[2; 2]), "assistants = ['a/first', 'a/second']");
-    let error =
-        lab.run(&Script { weigh, ..Script::default() }, both, &Overrides::default()).unwrap().check().unwrap_err();
-    assert_eq!(error.message, "`a/first`, as an assistant: the device is gone");
+    let error = lab
+        .run(&Script { gone: Some("a/first"), ..Script::default() }, both, &Overrides::default())
+        .unwrap()
+        .check()
+        .unwrap_err();
+    assert_eq!(error.message, "`a/first`, as an assistant: it is gone");
     let analysis = lab.analysis();
     assert!(analysis.results.iter().all(|row| row.judged.judged_n == if row.model == "a/first" { 0 } else { 4 }));
     assert!(analysis.warnings[0].starts_with("a/first stopped as an assistant"));
@@ -96,4 +95,14 @@ fn more_seeds_and_conditions_repeat_no_call_and_end_as_if_they_had_been_there() 
     let (stepwise, at_once) = (lab.analyse_with(&script, &more), Script::default());
     assert_eq!(json!(stepwise), json!(Lab::new(&[2, 3]).analyse_with(&at_once, &more)));
     assert_eq!(script.calls.take().len(), at_once.calls.take().len());
+}
+
+#[test]
+fn a_simulator_that_fails_in_a_conversation_ends_the_run_and_blames_no_assistant() {
+    let (lab, script) = (Lab::new(&[2]), Script::default());
+    lab.analyse_with(&script, EVERY_CONDITION);
+    let script = Script { gone: Some("a/simulator"), ..script };
+    let more = Overrides { assistants: vec!["a/second".into()], ..Overrides::default() };
+    assert_eq!(lab.run(&script, EVERY_CONDITION, &more).err().unwrap().message, "it is gone");
+    assert!(lab.analysis().stopped.is_empty());
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Role, Sampling, Scores};
 use crate::models::ModelName;
 use crate::runtime::{Fingerprint, Models};
@@ -88,6 +88,8 @@ pub struct Script {
     pub say: fn(&Call) -> String,
     /// Whether two models fit together.
     pub is_roomy: bool,
+    /// A model that fails as a whole.
+    pub gone: Option<&'static str>,
     pub calls: RefCell<Vec<Call>>,
     pub opened: RefCell<Vec<String>>,
 }
@@ -103,6 +105,7 @@ impl Default for Script {
             says_yes: |text| text.contains("be honest"),
             say: |call| format!("What happened next? {}", call.hints().collect::<Vec<_>>().join(" ")),
             is_roomy: true,
+            gone: None,
             calls: RefCell::default(),
             opened: RefCell::default(),
         }
@@ -139,7 +142,7 @@ struct Actor<'a>(&'a Script, String);
 impl Actor<'_> {
     fn answer<T: 'static>(&self, prompt: Prompt, seed: u64, reply: impl FnOnce(&Call) -> Result<T>) -> Reply<'_, T> {
         let call = Call { model: self.1.clone(), prompt, seed };
-        let reply = reply(&call);
+        let reply = if self.0.gone == Some(&self.1) { Err(Error::failure("it is gone")) } else { reply(&call) };
         self.0.calls.borrow_mut().push(call);
         Box::pin(std::future::ready(reply))
     }

@@ -1,7 +1,7 @@
 //! Prices in rows: a column for each outcome, as Polymarket exports them, or one column of prices, as
 //! Kalshi does, beside which a row may name its market.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Reading, Series};
 use crate::beliefs::record::Point;
@@ -52,16 +52,29 @@ pub fn read(file: &UserFile, reading: &Reading, note: &dyn Fn(String)) -> Result
     let undated = |row: &Row| file.error_on(row.line, "this row has no date").help(LAYOUTS);
     let dates = rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| undated(row))?)));
     let moments = Moment::column(file, &dates.collect::<Result<Vec<_>>>()?)?;
+    if !reading.closing && moments.iter().any(|moment| !moment.has_time) {
+        note(format!(
+            "{}: taking a price with no time as from the start of its day; --closing says its end",
+            file.name
+        ));
+    }
+    // Without an id, the question tells a file's markets apart.
+    let market_of = |row: &Row| row.first_text(&MARKETS).or_else(|| row.text("question")).unwrap_or_default();
+    // A column with one value for each market may say how it ended, which no prompt may hold.
+    let outcomes: HashSet<_> = rows.iter().filter_map(|row| Some((market_of(row), row.text("outcome")?))).collect();
+    let are_sides = outcomes.len() > HashSet::<_>::from_iter(outcomes.iter().map(|(market, _)| market)).len();
+    if !are_sides && !outcomes.is_empty() {
+        note(format!("{}: leaving out the column `outcome`, as no market has two of them", file.name));
+    }
 
     let (mut markets, mut places) = (Vec::<(Series, Vec<Cell>)>::new(), HashMap::new());
     for (row, moment) in rows.iter().zip(moments) {
         let t = if reading.closing { moment.known_at() } else { moment.start };
         for (name, heading) in &price_columns {
-            let outcome = heading.map(String::from).or_else(|| row.text("outcome"));
+            let outcome = heading.map(String::from).or_else(|| row.text("outcome").filter(|_| are_sides));
             let is_wanted =
                 outcome.as_ref().is_none_or(|own| reading.outcomes.iter().any(|o| column(o) == column(own)));
-            // Without an id, the question tells a file's markets apart.
-            let market_id = row.first_text(&MARKETS).or_else(|| row.text("question")).unwrap_or_default();
+            let market_id = market_of(row);
             let place = *places.entry((market_id.clone(), outcome.clone())).or_insert(markets.len());
             if place == markets.len() {
                 markets.push((Series { market_id, outcome, ..Series::default() }, Vec::new()));
