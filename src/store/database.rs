@@ -49,7 +49,8 @@ impl Database {
             loop {
                 match connection.execute_batch(format.pragmas) {
                     Err(e)
-                        if e.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < PATIENCE_TO_OPEN =>
+                        if e.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                            && started.elapsed() < PATIENCE_TO_OPEN =>
                     {
                         std::thread::sleep(Duration::from_millis(10));
                     }

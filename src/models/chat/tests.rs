@@ -52,6 +52,17 @@ fn a_template_that_raises_fails_that_call_with_its_reason() {
 }
 
 #[test]
+fn a_template_that_would_never_end_fails_that_call() {
+    let endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
+    for template in [endless, "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}"] {
+        let error = chat(&TinyModel { template, ..TinyModel::default() })
+            .encode_prompt(&Prompt::of_user("a"), Thinking::Off)
+            .unwrap_err();
+        assert!(error.message.contains("fuel") || error.message.contains("recursion"), "{error}");
+    }
+}
+
+#[test]
 fn end_tokens_come_from_the_config_and_the_tokenizer_together() {
     let chat = chat(&TinyModel { config: serde_json::json!({"eos_token_id": [5, 6]}), ..TinyModel::default() });
     assert_eq!((0..300).filter(|token| chat.is_end(*token)).collect::<Vec<_>>(), [5, 6, END]);

@@ -1,0 +1,77 @@
+//! Which of a GPU's kernels may be used: those that have agreed with the CPU, in a child process. A faulty
+//! kernel poisons its CUDA context, or hangs.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use wait_timeout::ChildExt;
+
+use super::{DeviceChoice, KernelGroup};
+
+/// The first launch on a machine also compiles the kernels for its card.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(180);
+
+/// The groups that pass `check`, with a warning for each other one. Fails if the twins do.
+pub(super) fn sound_groups(
+    wanted: &[KernelGroup],
+    check: &dyn Fn(&[KernelGroup]) -> Result<(), String>,
+    note: &dyn Fn(String),
+) -> Result<Vec<KernelGroup>, String> {
+    if !wanted.is_empty() && check(wanted).is_ok() {
+        return Ok(wanted.into());
+    }
+    check(&[])?;
+    let mut sound = Vec::new();
+    for group in wanted {
+        match check(&[&sound[..], &[*group]].concat()) {
+            Ok(()) => sound.push(*group),
+            Err(cause) => {
+                let instead = match group {
+                    KernelGroup::Quantised => "weights will be held at full size",
+                    _ => "using slower ones",
+                };
+                note(format!("warning: the {} kernels failed their check ({cause}); {instead}", group.name()))
+            }
+        }
+    }
+    Ok(sound)
+}
+
+/// Runs `hearsay self-check`.
+pub fn check_in_child(device: DeviceChoice, groups: &[KernelGroup]) -> Result<(), String> {
+    let run = || -> std::io::Result<_> {
+        let mut child = Command::new(std::env::current_exe()?);
+        child.args(["self-check", &device.to_string()]).args(groups.iter().map(|group| group.name()));
+        let mut child = child.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        if child.wait_timeout(CHECK_TIMEOUT)?.is_none() {
+            child.kill()?;
+            return Ok(Err(format!("no answer in {} s", CHECK_TIMEOUT.as_secs())));
+        }
+        let output = child.wait_with_output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let said = said.lines().find(|line| !line.is_empty()).map(|line| line.trim_start_matches("error: ").into());
+        Ok(if output.status.success() { Ok(()) } else { Err(said.unwrap_or(output.status.to_string())) })
+    };
+    run().map_err(|e| format!("cannot run the check: {e}"))?
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::KernelGroup::*;
+    use super::*;
+
+    #[test]
+    fn a_failing_group_is_replaced_with_a_warning_and_failing_twins_stop_everything() {
+        let warnings = RefCell::new(Vec::new());
+        let choose = |fails: fn(&[KernelGroup]) -> bool| {
+            let check = |groups: &[KernelGroup]| if fails(groups) { Err("wrong".to_owned()) } else { Ok(()) };
+            sound_groups(&KernelGroup::ALL, &check, &|warning| warnings.borrow_mut().push(warning))
+        };
+        assert_eq!(choose(|_| false), Ok(KernelGroup::ALL.into()));
+        assert_eq!(choose(|groups| groups.contains(&Attention)), Ok(vec![Rowwise, Sampling, Experts, Quantised]));
+        assert_eq!(choose(|_| true), Err("wrong".into()));
+        assert_eq!(warnings.take(), ["warning: the attention kernels failed their check (wrong); using slower ones"]);
+    }
+}
