@@ -59,6 +59,7 @@ pub trait Simd {
 /// `#[inline(always)]`, or they are compiled without the set's instructions.
 pub trait Kernel {
     /// Whether it calls `dot_add`. Other kernels are not compiled again for sets that differ only in that.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86 has such sets"))]
     const USES_INTEGERS: bool = false;
 
     /// # Safety
