@@ -7,14 +7,38 @@
 
 #include "emulator.hpp"
 
+using uchar = uint8_t;
+using ushort = uint16_t;
 using uint = unsigned;
 using uint2 = Index;
-using std::cos, std::exp, std::exp2, std::fmax, std::isfinite, std::isnan, std::log, std::sin, std::sqrt;
+using std::cos, std::exp, std::exp2, std::fmax, std::fmin, std::isfinite, std::isnan, std::log, std::sin, std::sqrt;
 
 template <class To, class From>
 static To as_type(From from) {
     static_assert(sizeof(To) == sizeof(From));
     return same_bits<To>(from);
+}
+
+struct half {
+    uint16_t bits;
+
+    explicit operator float() const {
+        int exponent = bits >> 10 & 31, fraction = bits & 1023;
+        float size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                                    : std::ldexp(float(exponent ? fraction + 1024 : fraction), max(exponent, 1) - 25);
+        return bits >> 15 ? -size : size;
+    }
+};
+
+// Threads take turns only at barriers, so nothing can come between a read and a write.
+struct atomic_uint {
+    uint value;
+};
+constexpr int memory_order_relaxed = 0;
+static uint atomic_load_explicit(const atomic_uint* from, int) { return from->value; }
+static void atomic_store_explicit(atomic_uint* to, uint value, int) { to->value = value; }
+static uint atomic_fetch_add_explicit(atomic_uint* to, uint added, int) {
+    return std::exchange(to->value, to->value + added);
 }
 
 struct mem_flags {
@@ -26,6 +50,11 @@ static void simdgroup_barrier(int) { wait_at(warp_barriers[threadIdx.x / 32], 32
 static float simd_sum(float value) {
     const float* lanes = from_lanes(value);
     return std::accumulate(lanes, lanes + 32, 0.0f);
+}
+
+static float simd_prefix_exclusive_sum(float value) {
+    const float* lanes = from_lanes(value);
+    return std::accumulate(lanes, lanes + threadIdx.x % 32, 0.0f);
 }
 
 static float simd_max(float value) {
@@ -74,6 +103,7 @@ static void simdgroup_multiply_accumulate(simdgroup_float8x8& to, const simdgrou
 #define constant const
 #define threadgroup
 #define SHARED static
+#define UNROLLED
 
 #include "../metal/prelude.h"
 
@@ -81,6 +111,7 @@ static void simdgroup_multiply_accumulate(simdgroup_float8x8& to, const simdgrou
 #include "../metal/experts.metal"
 #include "../metal/pages.metal"
 #include "../metal/reading.metal"
+#include "../metal/routing.metal"
 #include "../metal/rowwise.metal"
 
 template <class... Parameters, size_t... I>

@@ -1,60 +1,131 @@
-// out = x * transpose(W) for rows that are grouped by expert, each group with its own W, in one launch.
+// One projection of all a layer's experts in one launch. routing.metal prepares its tiles.
 
-// Up to 64 rows of one expert. src/engine/fused/experts.rs writes these.
-struct Group {
-    device const uint* weights;  // [outputs][inputs]; candle keeps all its buffers resident
-    uint first_row, rows;
+// The launcher compiles one string, in which quantised.h comes first. The include is for compiling this file alone.
+#ifndef HEARSAY_QUANTISED_H
+#include "quantised.h"
+#endif
+
+// An expert has three of these: gate, up and down. src/engine/fused/experts.rs writes them.
+struct Matrix {
+    device const uchar* weights;  // [outputs][inputs]; candle keeps all its buffers resident
+    uint format, row_bytes;
 };
 
-// A threadgroup takes one group and 128 outputs, and a SIMD-group 32 of those. Inputs are a multiple of 64.
-kernel void grouped_product(device const Group* groups, device const uint* x, device uint* out, constant uint& inputs,
-                            POSITION) {
-    constexpr uint ROWS = 64, COLUMNS = 128, DEPTH = 32;
-    SHARED float row_tile[ROWS * DEPTH];
-    SHARED float weight_tile[COLUMNS * DEPTH];
-    device const uint* weights = groups[block.x].weights;
-    const uint first_row = groups[block.x].first_row, rows = groups[block.x].rows;
-    const uint words = inputs / 2, lane = me.x % LANES, own = me.x / LANES * 32;
+// A threadgroup multiplies by WEIGHT_ROWS rows of weights, DEPTH columns at a time. Each of its four SIMD-groups
+// takes STRIP of those rows.
+constant constexpr uint WEIGHT_ROWS = 128;
+constant constexpr uint DEPTH = 32;
+constant constexpr uint STRIP = 32;
 
-    simdgroup_float8x8 sums[ROWS / 8][4];
-    for (uint m = 0; m < ROWS / 8; m++) {
-        for (uint n = 0; n < 4; n++) sums[m][n] = make_filled_simdgroup_matrix<float, 8>(0.0f);
+// Eight bf16 values, as floats.
+inline void widen(device const uint* from, threadgroup float* to) {
+    UNROLLED for (uint at = 0; at < 4; at++) {
+        const uint pair = from[at];
+        to[2 * at] = low(pair);
+        to[2 * at + 1] = high(pair);
     }
-    for (uint start = 0; start < words; start += DEPTH / 2) {
-        for (uint index = me.x; index < COLUMNS * DEPTH / 2; index += size.x) {
-            uint line = index / (DEPTH / 2), word = start + index % (DEPTH / 2);
-            uint pair = weights[size_t(block.y * COLUMNS + line) * words + word];
-            weight_tile[2 * index] = low(pair);
-            weight_tile[2 * index + 1] = high(pair);
-            if (line >= ROWS) continue;
-            pair = line < rows ? x[size_t(first_row + line) * words + word] : 0u;
-            row_tile[2 * index] = low(pair);
-            row_tile[2 * index + 1] = high(pair);
+}
+
+// Multiplies up to ROWS of one expert's `slots` by the weight rows of the threadgroup block.x, and writes that part
+// of each slot's row of `out`. `row_tile` is [ROWS][DEPTH], and `weight_tile` is [WEIGHT_ROWS][DEPTH].
+//
+// With `chosen` above 0 it reads each slot's token from x, and writes activate(gate) * up for 64 outputs. A strip
+// is then 16 rows of the gate and 16 of up, so that one SIMD-group ends up with both factors of an output.
+// With `chosen` at 0 it reads each slot's own row of x, and writes 128 outputs of the down projection.
+template <uint ROWS, bool QUANTISED>
+inline void project(device const Matrix* of_expert, device const uint* slots, uint rows, device const uint* x,
+                    device uint* out, uint inputs, uint chosen, float a, float b, threadgroup float* row_tile,
+                    threadgroup float* weight_tile, uint2 block, uint2 blocks, uint own) {
+    const bool gated = chosen > 0;
+    const uint strips = WEIGHT_ROWS / STRIP, strip_outputs = STRIP / (gated ? 2 : 1);
+
+    // A thread fetches the same eight columns of the same line of every strip, in both tiles.
+    const uint line = own / 4, column = own % 4 * 8, which = gated ? line / strip_outputs : 2;
+    const uint format = of_expert[which].format;
+    const size_t row_bytes = of_expert[which].row_bytes;
+    device const uchar* weights =
+        of_expert[which].weights + (block.x * strips * strip_outputs + line % strip_outputs) * row_bytes;
+    // Lines past the last slot repeat it, and are never written.
+    size_t first_word[ROWS / STRIP];
+    UNROLLED for (uint strip = 0; strip < ROWS / STRIP; strip++) {
+        const uint slot = slots[min(strip * STRIP + line, rows - 1)];
+        first_word[strip] = size_t(gated ? slot / chosen : slot) * (inputs / 2);
+    }
+
+    const uint lane = own % LANES, own_strip = own / LANES;
+    threadgroup float* own_weights = weight_tile + own_strip * STRIP * DEPTH;
+    simdgroup_float8x8 sums[ROWS / 8][STRIP / 8];
+    UNROLLED for (uint m = 0; m < ROWS / 8; m++) {
+        UNROLLED for (uint n = 0; n < STRIP / 8; n++) sums[m][n] = make_filled_simdgroup_matrix<float, 8>(0.0f);
+    }
+    for (uint start = 0; start < inputs; start += DEPTH) {
+        UNROLLED for (uint strip = 0; strip < ROWS / STRIP; strip++) {
+            widen(x + first_word[strip] + (start + column) / 2, row_tile + (strip * STRIP + line) * DEPTH + column);
+        }
+        for (uint strip = 0; strip < strips; strip++) {
+            device const uchar* row = weights + strip * strip_outputs * row_bytes;
+            threadgroup float* to = weight_tile + (strip * STRIP + line) * DEPTH + column;
+            if (QUANTISED && format != BF16) {
+                dequantise(format, row, start + column, to);
+            } else {
+                widen(reinterpret_cast<device const uint*>(row) + (start + column) / 2, to);
+            }
         }
         await_block();
         for (uint k = 0; k < DEPTH; k += 8) {
-            simdgroup_float8x8 a, b[4];
-            for (uint n = 0; n < 4; n++) simdgroup_load(b[n], weight_tile + (own + 8 * n) * DEPTH + k, DEPTH, 0, true);
-            for (uint m = 0; m < ROWS / 8; m++) {
+            simdgroup_float8x8 of_rows, of_weights[STRIP / 8];
+            UNROLLED for (uint n = 0; n < STRIP / 8; n++) {
+                simdgroup_load(of_weights[n], own_weights + 8 * n * DEPTH + k, DEPTH, 0, true);
+            }
+            UNROLLED for (uint m = 0; m < ROWS / 8; m++) {
                 if (8 * m >= rows) continue;
-                simdgroup_load(a, row_tile + 8 * m * DEPTH + k, DEPTH, 0, false);
-                for (uint n = 0; n < 4; n++) simdgroup_multiply_accumulate(sums[m][n], a, b[n], sums[m][n]);
+                simdgroup_load(of_rows, row_tile + 8 * m * DEPTH + k, DEPTH, 0, false);
+                UNROLLED for (uint n = 0; n < STRIP / 8; n++) {
+                    simdgroup_multiply_accumulate(sums[m][n], of_rows, of_weights[n], sums[m][n]);
+                }
             }
         }
         await_block();
     }
 
-    // Which lane holds which sum is not documented, so they leave through memory, [8][32] at a time.
-    threadgroup float* done = weight_tile + 8 * own;
-    for (uint m = 0; m < ROWS / 8; m++) {
+    // Which lane holds which sum is not documented, so they leave through memory, [8][STRIP] at a time.
+    const uint words = strip_outputs / 2;
+    UNROLLED for (uint m = 0; m < ROWS / 8; m++) {
         if (8 * m >= rows) continue;
-        for (uint n = 0; n < 4; n++) simdgroup_store(sums[m][n], done + 8 * n, 32);
+        UNROLLED for (uint n = 0; n < STRIP / 8; n++) simdgroup_store(sums[m][n], own_weights + 8 * n, STRIP);
         await_lanes();
-        for (uint index = lane; index < 8 * 16; index += LANES) {
-            uint row = 8 * m + index / 16;
-            size_t first = ((size_t(first_row + row) * blocks.y + block.y) * COLUMNS + own) / 2;
-            if (row < rows) out[first + index % 16] = pair_of(done[2 * index], done[2 * index + 1]);
+        for (uint index = lane; index < min(8u, rows - 8 * m) * words; index += LANES) {
+            const uint row = index / words, word = index % words;
+            threadgroup float* done = own_weights + row * STRIP + 2 * word;
+            float first = done[0], second = done[1];
+            if (gated) {
+                first = activate(first, a, b) * done[STRIP / 2];
+                second = activate(second, a, b) * done[STRIP / 2 + 1];
+            }
+            const size_t strip = (size_t(slots[8 * m + row]) * blocks.x + block.x) * strips + own_strip;
+            out[strip * words + word] = pair_of(first, second);
         }
         await_lanes();
     }
+    await_block();
 }
+
+// A threadgroup takes the tile block.y, and the number in a name is the rows of a full tile. It works in rounds of
+// ROWS, since the sums of 128 rows would fill a thread's registers. Inputs are a multiple of 64.
+#define PROJECT(NAME, ROWS, QUANTISED)                                                                             \
+    kernel void NAME(device const Tile* tiles, device const Matrix* matrices, device const uint* order,            \
+                     device const uint* x, device uint* out, constant uint& inputs, constant uint& chosen,         \
+                     constant float& a, constant float& b, POSITION) {                                             \
+        SHARED float row_tile[ROWS * DEPTH];                                                                       \
+        SHARED float weight_tile[WEIGHT_ROWS * DEPTH];                                                             \
+        const Tile tile = tiles[block.y];                                                                          \
+        for (uint done = 0; done < tile.rows; done += ROWS) {                                                      \
+            const uint rows = min(uint(ROWS), tile.rows - done);                                                   \
+            project<ROWS, QUANTISED>(matrices + 3 * tile.expert, order + tile.first + done, rows, x, out, inputs,  \
+                                     chosen, a, b, row_tile, weight_tile, block, blocks, me.x);                    \
+        }                                                                                                          \
+    }
+PROJECT(experts_32, 32, false)
+PROJECT(experts_128, 64, false)
+PROJECT(quantised_experts_32, 32, true)
+PROJECT(quantised_experts_128, 64, true)

@@ -1,33 +1,79 @@
 // Writes to the KV pools, which are [slot][KV head][dim].
 
-// Rotates one token's queries and keys, and stores its keys and values in their slot. A threadgroup a token.
-// `places` has each token's position and slot. Element i of a head pairs with element i + dim / 2.
-kernel void rotate_and_store(device const uint* qkv, device const uint* places, device const float* frequencies,
-                             device uint* queries, device uint* keys, device uint* values, constant uint& query_heads,
-                             constant uint& kv_heads, constant uint& dim, POSITION) {
+// One token's queries, keys and values, side by side, before their bias is added.
+struct Projections {
+    device const ushort* row;
+    device const ushort* biases;
+    bool has_bias;
+};
+
+inline float projected(Projections token, uint at) {
+    return low(token.row[at]) + (token.has_bias ? low(token.biases[at]) : 0.0f);
+}
+
+// The sum of the squares of every `stride`th element from `first` up to `end`.
+inline float sum_of_squares(Projections token, uint first, uint end, uint stride) {
+    float sum = 0.0f;
+    for (uint at = first; at < end; at += stride) {
+        float value = projected(token, at);
+        sum += value * value;
+    }
+    return sum;
+}
+
+// Adds the bias to one token's projections, normalises and rotates its queries and keys, and stores its keys and
+// values in their slot. A threadgroup takes a token, and `places` has each token's position and slot.
+//
+// A norm's width is 0 where there is none, `dim` for one over each head, or else that of all heads together.
+// Element i of a head pairs with element i + dim / 2.
+kernel void rotate_and_store(device const ushort* qkv, device const ushort* biases, device const ushort* query_norm,
+                             device const ushort* key_norm, device const uint* places, device const float* frequencies,
+                             device ushort* queries, device ushort* keys, device ushort* values,
+                             constant uint& query_heads, constant uint& kv_heads, constant uint& dim,
+                             constant uint& has_bias, constant uint& query_norm_width, constant uint& key_norm_width,
+                             constant float& epsilon, POSITION) {
     SHARED float sines[128];
     SHARED float cosines[128];
-    const size_t token = block.x, slot = places[2 * token + 1];
-    for (uint at = me.x; at < dim / 2; at += size.x) {
-        float angle = float(places[2 * token]) * frequencies[at];
+    SHARED float of_simd[LANES];
+    const Block all = {of_simd, me.x, size.x};
+    const uint query_width = query_heads * dim, kv_width = kv_heads * dim, first_value = query_width + kv_width;
+    const uint apart = dim / 2, lane = me.x % LANES;
+    const size_t slot = places[2 * block.x + 1];
+    const Projections token = {qkv + size_t(block.x) * (first_value + kv_width), biases, has_bias != 0};
+
+    for (uint at = me.x; at < kv_width; at += size.x) {
+        values[slot * kv_width + at] = ushort(narrowed(projected(token, first_value + at)));
+    }
+    for (uint at = me.x; at < apart; at += size.x) {
+        float angle = float(places[2 * block.x]) * frequencies[at];
         sines[at] = sin(angle);
         cosines[at] = cos(angle);
     }
     await_block();
 
-    const uint words = dim / 2, apart = dim / 4;
-    device const uint* row = qkv + token * (query_heads + 2 * kv_heads) * words;
-    for (uint index = me.x; index < (query_heads + kv_heads) * apart; index += size.x) {
-        uint head = index / apart, at = index % apart;
-        uint first = row[head * words + at], second = row[head * words + apart + at];
-        float s0 = sines[2 * at], c0 = cosines[2 * at], s1 = sines[2 * at + 1], c1 = cosines[2 * at + 1];
-        device uint* to = head < query_heads ? queries + (token * query_heads + head) * words
-                                             : keys + (slot * kv_heads + head - query_heads) * words;
-        to[at] = pair_of(low(first) * c0 - low(second) * s0, high(first) * c1 - high(second) * s1);
-        to[apart + at] = pair_of(low(second) * c0 + low(first) * s0, high(second) * c1 + high(first) * s1);
-    }
-    for (uint at = me.x; at < kv_heads * words; at += size.x) {
-        values[slot * kv_heads * words + at] = row[(query_heads + kv_heads) * words + at];
+    float all_queries = 0.0f, all_keys = 0.0f;
+    if (query_norm_width > dim) all_queries = block_sum(all, sum_of_squares(token, me.x, query_width, size.x));
+    if (key_norm_width > dim) all_keys = block_sum(all, sum_of_squares(token, query_width + me.x, first_value, size.x));
+
+    // A SIMD-group takes a head at a time, whose first element is `start`.
+    for (uint start = me.x / LANES * dim; start < first_value; start += size.x / LANES * dim) {
+        const bool is_query = start < query_width;
+        const uint of_kind = is_query ? start : start - query_width;
+        const uint width = is_query ? uint(query_norm_width) : uint(key_norm_width);
+        float squares = is_query ? all_queries : all_keys;
+        if (width == dim) squares = simd_sum(sum_of_squares(token, start + lane, start + dim, LANES));
+        const float scale = width > 0 ? 1.0f / sqrt(squares / float(width) + epsilon) : 1.0f;
+        device const ushort* weight = (is_query ? query_norm : key_norm) + (width > dim ? of_kind : 0u);
+        device ushort* to = (is_query ? queries + size_t(block.x) * query_width : keys + slot * kv_width) + of_kind;
+        for (uint at = lane; at < apart; at += LANES) {
+            float first = projected(token, start + at), second = projected(token, start + apart + at);
+            if (width > 0) {
+                first *= scale * low(weight[at]);
+                second *= scale * low(weight[apart + at]);
+            }
+            to[at] = ushort(narrowed(first * cosines[at] - second * sines[at]));
+            to[apart + at] = ushort(narrowed(second * cosines[at] + first * sines[at]));
+        }
     }
 }
 

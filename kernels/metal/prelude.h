@@ -7,6 +7,8 @@
 using namespace metal;
 // Declares threadgroup memory, which the emulator must tell from a pointer to it.
 #define SHARED threadgroup
+// An array stays in registers only if the loops that index it are unrolled.
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #endif
 
 // Every kernel's last arguments.
@@ -17,6 +19,12 @@ using namespace metal;
 // Threads in a SIMD-group. The launcher refuses a GPU with any other number.
 constant constexpr uint LANES = 32;
 constant constexpr uint PAGE = 32;
+
+// The slots order[first], order[first + 1] and so on, which all chose one expert. routing.metal writes these for
+// experts.metal.
+struct Tile {
+    uint expert, first, rows;
+};
 
 // The two bf16 values of a word.
 inline float low(uint pair) { return as_type<float>(pair << 16); }
@@ -29,8 +37,22 @@ inline uint narrowed(float value) {
 }
 inline uint pair_of(float first, float second) { return narrowed(first) | (narrowed(second) << 16); }
 
+// SiLU and the tanh form of GELU are both g * sigmoid(a * g + b * g^3).
+inline float activate(float g, float a, float b) { return g / (1.0f + exp(-g * (a + b * g * g))); }
+
 inline void await_block() { threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_threadgroup); }
 inline void await_lanes() { simdgroup_barrier(mem_flags::mem_threadgroup); }
+
+// Counters in threadgroup memory. Barriers order their uses, so the operations themselves are relaxed.
+inline uint read_counter(threadgroup atomic_uint* counter) {
+    return atomic_load_explicit(counter, memory_order_relaxed);
+}
+inline void set_counter(threadgroup atomic_uint* counter, uint value) {
+    atomic_store_explicit(counter, value, memory_order_relaxed);
+}
+inline uint fetch_and_add(threadgroup atomic_uint* counter, uint added) {
+    return atomic_fetch_add_explicit(counter, added, memory_order_relaxed);
+}
 
 // Joins one value from each thread of a threadgroup, in a fixed order, and gives the result to all.
 struct Block {

@@ -1,10 +1,11 @@
-// Operations on one token's activations. Rows are `pairs` words of two bf16 values.
+// Operations on one token's activations. A row has `width` values, two in a word.
 
 // sum = x + delta, and out = its RMS norm. Unless it `adds`, only the norm of x. A threadgroup a row.
 kernel void add_norm(device const uint* x, device const uint* delta, device const uint* weight, device uint* sum,
-                     device uint* out, constant uint& adds, constant uint& pairs, constant float& epsilon, POSITION) {
+                     device uint* out, constant uint& adds, constant uint& width, constant float& epsilon, POSITION) {
     SHARED float of_simd[LANES];
     const Block all = {of_simd, me.x, size.x};
+    const uint pairs = width / 2;
     const size_t row = size_t(block.x) * pairs;
     float squares = 0.0f;
     for (uint at = me.x; at < pairs; at += size.x) {
@@ -16,21 +17,20 @@ kernel void add_norm(device const uint* x, device const uint* delta, device cons
         }
         squares += low(value) * low(value) + high(value) * high(value);
     }
-    const float scale = 1.0f / sqrt(block_sum(all, squares) / float(2 * pairs) + epsilon);
+    const float scale = 1.0f / sqrt(block_sum(all, squares) / float(width) + epsilon);
     for (uint at = me.x; at < pairs; at += size.x) {
         uint value = adds != 0 ? sum[row + at] : x[row + at];
         out[row + at] = pair_of(low(value) * scale * low(weight[at]), high(value) * scale * high(weight[at]));
     }
 }
 
-inline float opened(float g, float a, float b) { return g / (1.0f + exp(-g * (a + b * g * g))); }
-
-// out = g * sigmoid(a * g + b * g^3) * up, where each row of x is its gates and then its ups.
-kernel void gate(device const uint* x, device uint* out, constant uint& pairs, constant float& a, constant float& b,
+// out = activate(gate) * up, where each row of x is its gates and then its ups. A row's threads take its words in turn.
+kernel void gate(device const uint* x, device uint* out, constant uint& width, constant float& a, constant float& b,
                  POSITION) {
+    const uint pairs = width / 2;
     const size_t row = size_t(block.x) * pairs;
     for (uint at = block.y * size.x + me.x; at < pairs; at += blocks.y * size.x) {
         uint gates = x[2 * row + at], ups = x[2 * row + pairs + at];
-        out[row + at] = pair_of(opened(low(gates), a, b) * low(ups), opened(high(gates), a, b) * high(ups));
+        out[row + at] = pair_of(activate(low(gates), a, b) * low(ups), activate(high(gates), a, b) * high(ups));
     }
 }
