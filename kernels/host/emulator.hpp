@@ -3,6 +3,7 @@
 // cuda.cpp and metal.cpp each add their language's own operations, and their kernels.
 #pragma once
 
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -17,12 +18,38 @@
 using std::max;
 using std::min;
 
-struct Thread {
-    ucontext_t context;
-    std::vector<char> stack = std::vector<char>(64 << 10);
-    bool done;
-    unsigned exchanges;
+// swapcontext makes a system call each time, so a ucontext only starts a coroutine, and plain jumps do the rest.
+// The jump is declared under another name, as the C library's fortified one refuses to change stacks.
+extern "C" [[noreturn]] void jump_to(jmp_buf, int) asm("_longjmp");
+
+struct Coroutine {
+    jmp_buf registers;
 };
+
+// Returns when another coroutine switches back to `own`.
+[[gnu::noinline]] static void switch_to(Coroutine& next, Coroutine& own) {
+    if (!_setjmp(own.registers)) jump_to(next.registers, 1);
+}
+
+// Makes the next switch to `coroutine` call `body`, which must never return.
+static void start_coroutine(Coroutine& coroutine, void (*body)(), char* stack, size_t stack_bytes) {
+    static Coroutine starter, *started;
+    static void (*started_body)();
+    static ucontext_t context;
+    started = &coroutine;
+    started_body = body;
+    getcontext(&context);
+    context.uc_stack.ss_sp = stack;
+    context.uc_stack.ss_size = stack_bytes;
+    auto enter = [] {
+        void (*const own_body)() = started_body;
+        switch_to(starter, *started);
+        own_body();
+    };
+    makecontext(&context, enter, 0);
+    if (!_setjmp(starter.registers)) setcontext(&context);
+}
+
 struct Barrier {
     unsigned waiting, round;
 };
@@ -31,17 +58,44 @@ struct Index {
 };
 
 static Index threadIdx, blockIdx, blockDim, gridDim;
-static Thread threads[1024];
-static ucontext_t scheduler;
 static Barrier block_barrier, warp_barriers[32];
-static bool moved;
 static std::function<void()> running;
 
+// A thread of the block. It may go on once its barrier has passed `round`.
+struct Thread {
+    Coroutine coroutine;
+    const Barrier* barrier;
+    unsigned round, exchanges;
+};
+static Thread threads[1024];
+static Coroutine launcher;
+
+// Threads wait at these two before and after the kernel. The first has always opened, and the second never does.
+static const Barrier kernel_start = {0, 1}, kernel_end = {0, 0};
+
+// Runs other threads until `barrier` has passed `round`, or returns to the launcher if none can go on.
+// Each warp runs as far ahead as it can, which is what exposes a missing barrier.
+static void suspend(const Barrier& barrier, unsigned round) {
+    const unsigned id = threadIdx.x;
+    Thread& own = threads[id];
+    own.barrier = &barrier;
+    own.round = round;
+    unsigned warp = id / 32 * 32, first_lane = id + 1;
+    do {
+        for (unsigned lane = first_lane; lane < first_lane + 32; lane++) {
+            threadIdx.x = warp + lane % 32;
+            Thread& next = threads[threadIdx.x];
+            if (next.barrier->round != next.round) return switch_to(next.coroutine, own.coroutine);
+        }
+        warp = (warp + 32) % blockDim.x;
+        first_lane = 0;
+    } while (warp != id / 32 * 32);
+    switch_to(launcher, own.coroutine);
+}
+
 static void wait_at(Barrier& barrier, unsigned count) {
-    unsigned round = barrier.round;
-    moved = true;
-    if (++barrier.waiting == count) barrier = {0, round + 1};
-    while (barrier.round == round) swapcontext(&threads[threadIdx.x].context, &scheduler);
+    if (++barrier.waiting < count) return suspend(barrier, barrier.round);
+    barrier = {0, barrier.round + 1};
 }
 
 static void wait_for_block() { wait_at(block_barrier, blockDim.x); }
@@ -56,6 +110,17 @@ static const T* from_lanes(const T& value) {
     return buffer + threadIdx.x / 32 * 32;
 }
 
+// The last lane to arrive calls `update` on all 32 lanes' values, and each lane gets its own back.
+template <class T, class Update>
+static const T& once_per_warp(const T& value, Update update) {
+    static T shared[1024];
+    T& own = shared[threadIdx.x] = value;
+    Barrier& barrier = warp_barriers[threadIdx.x / 32];
+    if (barrier.waiting == 31) update(shared + threadIdx.x / 32 * 32);
+    wait_at(barrier, 32);
+    return own;
+}
+
 template <class To, class From>
 static To same_bits(From from) {
     To to;
@@ -63,31 +128,30 @@ static To same_bits(From from) {
     return to;
 }
 
+// A thread's coroutine serves one block after another.
+static void serve_blocks() {
+    for (;;) {
+        running();
+        suspend(kernel_end, 0);
+    }
+}
+
 // False if some threads wait at a barrier that the others never reach.
 static bool run_block() {
+    // The odd size keeps the tops of the stacks in different sets of the CPU's cache.
+    alignas(64) static char stacks[1024][(64 << 10) + 17 * 64];
+    auto has_ended = [](const Thread& thread) { return thread.barrier == &kernel_end; };
     block_barrier = {};
     std::fill(std::begin(warp_barriers), std::end(warp_barriers), Barrier{});
-    for (Thread* thread = threads; thread < threads + blockDim.x; thread++) {
-        getcontext(&thread->context);
-        thread->context.uc_stack = {thread->stack.data(), 0, thread->stack.size()};
-        thread->context.uc_link = &scheduler;
-        thread->done = false;
-        thread->exchanges = 0;
-        makecontext(&thread->context, [] { running(), moved = threads[threadIdx.x].done = true; }, 0);
+    for (unsigned id = 0; id < blockDim.x; id++) {
+        Thread& thread = threads[id];
+        if (!has_ended(thread)) start_coroutine(thread.coroutine, serve_blocks, stacks[id], sizeof stacks[id]);
+        thread.barrier = &kernel_start;
+        thread.round = thread.exchanges = 0;
     }
-    // Each warp runs as far ahead as it can, which is what exposes a missing barrier.
-    for (bool any_moved = true; std::exchange(any_moved, false);) {
-        for (unsigned warp = 0; warp < blockDim.x; warp += 32) {
-            do {
-                moved = false;
-                for (threadIdx.x = warp; threadIdx.x < warp + 32; threadIdx.x++) {
-                    if (!threads[threadIdx.x].done) swapcontext(&scheduler, &threads[threadIdx.x].context);
-                }
-                any_moved |= moved;
-            } while (moved);
-        }
-    }
-    return std::all_of(threads, threads + blockDim.x, [](const Thread& thread) { return thread.done; });
+    threadIdx.x = 0;
+    switch_to(threads[0].coroutine, launcher);
+    return std::all_of(threads, threads + blockDim.x, has_ended);
 }
 
 // A call of the kernel with these arguments. Empty if there is none of that name and number of arguments.
@@ -98,10 +162,12 @@ static std::function<void()> named(const std::string& name, const uint64_t* argu
 #define FIND_KERNEL                                                                                             \
     KNOWN(add_norm) KNOWN(gate) KNOWN(rotate_and_store) KNOWN(copy_pages) KNOWN(merge_splits) KNOWN(read_logits) \
     KNOWN(prefill_64) KNOWN(prefill_128) KNOWN(prefill_256) KNOWN(decode_64) KNOWN(decode_128) KNOWN(decode_256) \
-    KNOWN(grouped_product) return nullptr;
+    KNOWN(route_tokens) KNOWN(sort_slots) KNOWN(sum_slots) KNOWN(experts_32) KNOWN(experts_128)                  \
+    KNOWN(quantised_experts_32) KNOWN(quantised_experts_128) return nullptr;
 
 // Each argument is in the low bytes of its word. False for a launch that a GPU would refuse, or hang on.
-extern "C" bool launch(const char* name, unsigned x, unsigned y, unsigned block, const uint64_t* arguments, size_t count) {
+extern "C" bool launch(const char* name, unsigned x, unsigned y, unsigned block, const uint64_t* arguments,
+                       size_t count) {
     running = named(name, arguments, count);
     if (!running || x == 0 || y == 0 || y > 65535 || block == 0 || block > 1024 || block % 32) return false;
     gridDim = {x, y};
