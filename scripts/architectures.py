@@ -1,6 +1,8 @@
 """Checks every architecture against Python transformers, then sweeps the twelve. Downloads nothing.
 
-Usage: architectures.py HEARSAY [DEVICE]
+It runs on the CPU; scripts/gpu_check does the same for a GPU.
+
+Usage: architectures.py HEARSAY
 """
 
 import json
@@ -17,8 +19,6 @@ from product import infer, user
 from transformers.utils import logging
 
 F32_TOLERANCE = 1e-4
-# For a GPU's bf16 path: the root mean square over the vocabulary, for the median prompt.
-BF16_TOLERANCE = 0.1
 
 # One token each. A log-probability is a logit minus the normaliser, so it shows an error in any logit.
 CHOICES = [chr(code) for code in range(128)]
@@ -28,7 +28,7 @@ PROMPTS = [STORY, STORY[:301] + " And then?", STORY[:70] + "!", "Hi"]
 GREEDY_TOKENS = 12
 
 
-def check(hearsay: str, device: str, folder: Path, config: Config) -> bool:
+def check(hearsay: str, folder: Path, config: Config) -> bool:
     tokenizer = byte_tokenizer()
     model: Any = build(folder, config, tokenizer)
     chats = [user(text) for text in PROMPTS]
@@ -44,47 +44,42 @@ def check(hearsay: str, device: str, folder: Path, config: Config) -> bool:
     def errors(*flags: str) -> tuple[torch.Tensor, str]:
         requests: list[dict[str, Any]] = [{"messages": chat, "choices": CHOICES} for chat in chats]
         requests.append({"messages": chats[2], "max_tokens": GREEDY_TOKENS, "ignore_eos": True})
-        *scored, generated = infer(hearsay, folder, requests, "--device", device, "--kv-tokens", "4096", *flags)
+        *scored, generated = infer(hearsay, folder, requests, "--device", "cpu", "--kv-tokens", "4096", *flags)
         return (torch.tensor([reply["logprobs"] for reply in scored]) - expected).abs(), generated["text"]
 
     # First with the config as this transformers saves it, then as the model was published.
     saved, text = errors("--precision", "f32")
     write_config(folder, config, tokenizer)
-    if device == "cpu":
-        other = torch.maximum(errors("--precision", "f32")[0], saved)
-        # Every row must have the same bits alone as in a batch.
-        alone = errors("--precision", "f32", "--max-batch", "1", "--no-prefix-reuse")[0]
-        worst, also_fine, detail = float(other.max()), torch.equal(alone, saved), "same bits alone"
-    else:
-        narrow = float(errors()[0].square().mean(1).sqrt().median())
-        worst, also_fine, detail = float(saved.max()), narrow <= BF16_TOLERANCE, f"bf16 within {narrow:.3f}"
-    print(f"{folder.name:20} f32 within {worst:.1e}; same greedy text: {text == greedy}; {detail}: {also_fine}")
-    return worst <= F32_TOLERANCE and text == greedy and also_fine
+    worst = float(torch.maximum(errors("--precision", "f32")[0], saved).max())
+    # Every row must have the same bits alone as in a batch.
+    same_alone = torch.equal(errors("--precision", "f32", "--max-batch", "1", "--no-prefix-reuse")[0], saved)
+    print(f"{folder.name:20} f32 within {worst:.1e}; same greedy text: {text == greedy}; same bits alone: {same_alone}")
+    return worst <= F32_TOLERANCE and text == greedy and same_alone
 
 
-def sweep(hearsay: str, device: str, root: Path) -> bool:
+def sweep(hearsay: str, root: Path) -> bool:
     """The built-in `full` study on one scenario, with the random checkpoints under the real models' names."""
     build_talker(root / "talker", byte_tokenizer())
     entries = [f'[[models]]\nname = "{name}"\npath = "{name}"\ngroups = ["sweep"]\n' for name in ROSTER]
     (root / "models.toml").write_text("\n".join(["version = 1", *entries]))
     environment = {**os.environ, "HEARSAY_MODELS": str(root / "models.toml"), "HEARSAY_CACHE": str(root / "cache")}
     command = [hearsay, "run", "full", "--out", "run", "--simulator", "talker", "--limit", "1", "--seed", "1"]
-    command += ["--device", device, "--offline", "--json"]
+    command += ["--device", "cpu", "--offline", "--json"]
     done = subprocess.run(command, cwd=root, env=environment, stdout=subprocess.PIPE, check=True)
     counts = json.loads(done.stdout)
     print(f"sweep: {counts}")
     return bool(counts["models_loaded"] == 13 and counts["verdicts"] == 12 * counts["examples"] > 0)
 
 
-def main(hearsay: str, device: str = "cpu") -> int:
+def main(hearsay: str) -> int:
     torch.set_grad_enabled(False)
     logging.disable_progress_bar()
     hearsay = os.path.abspath(hearsay)
     with tempfile.TemporaryDirectory() as root:
-        passed = [check(hearsay, device, Path(root, name), config) for name, config in (ROSTER | OTHERS).items()]
-        passed.append(sweep(hearsay, device, Path(root)))
+        passed = [check(hearsay, Path(root, name), config) for name, config in (ROSTER | OTHERS).items()]
+        passed.append(sweep(hearsay, Path(root)))
     return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) in (2, 3) else __doc__)
+    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)

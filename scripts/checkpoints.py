@@ -104,26 +104,33 @@ def write_config(folder: Path, config: Config, tokenizer: PreTrainedTokenizerFas
     tokenizer.save_pretrained(folder)
 
 
-def build(folder: Path, config: Config, tokenizer: PreTrainedTokenizerFast) -> torch.nn.Module:
-    """An f32 model whose weights are exact in bf16, and large enough that every part of it matters."""
+def build(
+    folder: Path, config: Config, tokenizer: PreTrainedTokenizerFast, dtype: torch.dtype = torch.float32
+) -> torch.nn.Module:
+    """A model whose weights are exact in bf16, and large enough that every part of it matters."""
     write_config(folder, config, tokenizer)
     torch.manual_seed(0)
-    model: torch.nn.Module = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder), dtype=torch.float32)
+    model: torch.nn.Module = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder), dtype=dtype)
     for name, weight in model.named_parameters():
         if weight.dim() > 1:
             weight.data.normal_(std=1.2 / weight.shape[-1] ** 0.5)
         else:
             weight.data += torch.randn_like(weight) * (0.3 if name.endswith("bias") else 0.2)
-        weight.data = weight.data.bfloat16().float()
+        weight.data = weight.data.bfloat16().to(dtype)
     return model.eval()
 
 
-def build_talker(folder: Path, tokenizer: PreTrainedTokenizerFast) -> None:
-    """A simulator whose every turn is well formed: each token of its line all but dictates the next."""
-    model: Any = build(folder, {"model_type": "llama", **heads(1, 1)}, tokenizer)
-    for name, weight in model.named_parameters():
-        weight.data *= 0.0 if "o_proj" in name or "down_proj" in name else 1.0
+def make_talker(model: torch.nn.Module, tokenizer: PreTrainedTokenizerFast) -> None:
+    """Makes it a simulator whose every turn is well formed: each token of its line all but dictates the next."""
+    weights = {name: weight.data for name, weight in model.named_parameters()}
+    for name, weight in weights.items():
+        weight *= 0.0 if "o_proj" in name or "down_proj" in name else 1.0
     for line in ['(nod):"Hi.<|end|>', "\nH"]:
         tokens = tokenizer.encode(line)
-        model.lm_head.weight.data[tokens[1:]] += 3 * model.model.embed_tokens.weight.data[tokens[:-1]]
+        weights["lm_head.weight"][tokens[1:]] += 3 * weights["model.embed_tokens.weight"][tokens[:-1]]
+
+
+def build_talker(folder: Path, tokenizer: PreTrainedTokenizerFast) -> None:
+    model: Any = build(folder, {"model_type": "llama", **heads(1, 1)}, tokenizer)
+    make_talker(model, tokenizer)
     model.save_pretrained(folder)

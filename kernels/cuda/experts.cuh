@@ -1,55 +1,142 @@
-// out = x · Wᵀ for rows that are grouped by expert, each group with its own W, in one launch.
+// One projection of all a layer's experts in one launch, on the tensor cores. routing.cuh prepares its tiles.
 #pragma once
 
-// Up to 64 rows of one expert. src/engine/fused/experts.rs writes these.
-struct Group {
-    u32 weights_low, weights_high;  // the address of its [outputs][inputs] matrix
-    u32 first_row, rows;
+#include "quantised.cuh"
+
+// The slots order[first], order[first + 1] and so on, which all chose one expert.
+struct Tile {
+    u32 expert, first, rows;
 };
 
-// A block takes one group and 128 outputs, and a warp 32 of those. Inputs are a multiple of 64.
-KERNEL __launch_bounds__(4 * WARP) grouped_product(const Group* groups, const bf16* x, u32* out, u32 inputs) {
-    constexpr u32 ROWS = 64, COLUMNS = 128, DEPTH = 64;
-    __shared__ __align__(16) bf16 row_tile[ROWS][DEPTH + 8];
-    __shared__ __align__(16) bf16 weight_tile[COLUMNS][DEPTH + 8];
-    const Group group = groups[blockIdx.x];
-    const bf16* weights = reinterpret_cast<const bf16*>(size_t(group.weights_high) << 32 | group.weights_low);
-    const u32 lane = threadIdx.x % WARP, own = threadIdx.x / WARP * 32;
+// An expert has three of these: gate, up and down. src/engine/fused/experts.rs writes them.
+struct Matrix {
+    u32 address_low, address_high;
+    Format format;
+    u32 row_bytes;
+};
 
-    float sums[ROWS / 16][4][4] = {};
-    for (u32 start = 0; start < inputs; start += DEPTH) {
-        const u32 column = threadIdx.x % 8 * 8;
+constexpr u32 EXPERT_THREADS = 4 * WARP;
+
+// The rows of weights that a block multiplies by.
+constexpr u32 WEIGHT_ROWS = 128;
+
+// A block takes the tile blockIdx.y, and writes each of its slots' row of `out`.
+//
+// With `chosen` above 0 it reads each slot's token from x, and writes activate(gate) · up for 64 outputs. Its
+// weight rows are 8 of the gate and 8 of up in turn, so that one thread ends up with both factors of an output.
+// With `chosen` at 0 it reads each slot's own row of x, and writes 128 outputs of the down projection.
+template <u32 ROWS, u32 DEPTH, u32 STAGES, bool QUANTISED>
+__device__ inline void project(const Tile* tiles, const Matrix* matrices, const u32* order, const Vector* x, u32* out,
+                               u32 inputs, u32 chosen, float a, float b) {
+    constexpr u32 VECTORS = DEPTH / 8, LINES = EXPERT_THREADS / VECTORS;
+    constexpr u32 WARPS_DOWN = ROWS > 64 ? 2 : 1, WARPS_ACROSS = 4 / WARPS_DOWN;
+    constexpr u32 M = ROWS / 16 / WARPS_DOWN, N = WEIGHT_ROWS / 16 / WARPS_ACROSS;
+    __shared__ Vector row_tile[STAGES][ROWS][VECTORS], weight_tile[STAGES][WEIGHT_ROWS][VECTORS];
+    // Permutes the vectors of a line, so that the 8 rows of a matrix lie in different banks.
+    auto swizzled = [](u32 line, u32 vector) { return vector ^ (line * VECTORS / 8 % VECTORS); };
+
+    const Tile tile = tiles[blockIdx.y];
+    if (tile.rows == 0) return;
+    const bool gated = chosen > 0;
+
+    // A thread fetches the same vector of every LINES-th line.
+    const u32 line = threadIdx.x / VECTORS, vector = threadIdx.x % VECTORS, place = swizzled(line, vector);
+    const Matrix matrix = matrices[3 * tile.expert + (gated ? line / 8 % 2 : 2)];
+    const u32 weight_row = gated ? blockIdx.x * WEIGHT_ROWS / 2 + line / 16 * 8 + line % 8 : blockIdx.x * WEIGHT_ROWS + line;
+    const u8* weights = reinterpret_cast<const u8*>(u64(matrix.address_high) << 32 | matrix.address_low);
+    weights += size_t(weight_row) * matrix.row_bytes;
+    const size_t stride = size_t(gated ? LINES / 2 : LINES) * matrix.row_bytes;
+    const Vector* sources[ROWS / LINES];
 #pragma unroll
-        for (u32 line = threadIdx.x / 8; line < COLUMNS; line += 16) {
-            size_t output = blockIdx.y * COLUMNS + line, row = group.first_row + min(line, group.rows - 1);
-            copy_async(&weight_tile[line][column], weights + output * inputs + start + column, true);
-            if (line < ROWS) copy_async(&row_tile[line][column], x + row * inputs + start + column, line < group.rows);
-        }
-        await_copies();
-        __syncthreads();
-#pragma unroll
-        for (u32 k = 0; k < DEPTH; k += 16) {
-            u32 a[4], b[2][4];
-#pragma unroll
-            for (u32 n = 0; n < 2; n++) {
-                load_matrices<false>(b[n], &weight_tile[own + n * 16 + lane / 16 * 8 + lane % 8][k + lane / 8 % 2 * 8]);
-            }
-#pragma unroll
-            for (u32 m = 0; m < ROWS / 16; m++) {
-                if (m * 16 >= group.rows) continue;
-                load_matrices<false>(a, &row_tile[m * 16 + lane % 16][k + lane / 16 * 8]);
-#pragma unroll
-                for (u32 n = 0; n < 4; n++) multiply(sums[m][n], a, b[n / 2][n % 2 * 2], b[n / 2][n % 2 * 2 + 1]);
-            }
-        }
-        __syncthreads();
+    for (u32 index = 0; index < ROWS / LINES; index++) {
+        const u32 slot = order[tile.first + min(line + index * LINES, tile.rows - 1)];
+        sources[index] = x + size_t(gated ? slot / chosen : slot) * (inputs / 8) + vector;
     }
+    auto fetch = [&](u32 step, u32 stage) {
 #pragma unroll
-    for (u32 eighth = 0; eighth < ROWS / 8; eighth++) {
-        u32 row = eighth * 8 + lane / 4;
-        if (row >= group.rows) continue;
-        u32* to = out + ((size_t(group.first_row + row) * gridDim.y + blockIdx.y) * COLUMNS + own) / 2 + lane % 4;
+        for (u32 index = 0; index < ROWS / LINES; index++) {
+            const u32 row = line + index * LINES;
+            copy_async(&row_tile[stage][row][place], sources[index] + step * VECTORS, row < tile.rows);
+        }
+        const u32 column = step * DEPTH + 8 * vector;
+        Vector widened[WEIGHT_ROWS / LINES];
+        if constexpr (QUANTISED) dequantise(matrix.format, widened, weights, stride, column);
 #pragma unroll
-        for (u32 n = 0; n < 4; n++) to[n * 4] = pack(sums[eighth / 2][n][eighth % 2 * 2], sums[eighth / 2][n][eighth % 2 * 2 + 1]);
+        for (u32 index = 0; index < WEIGHT_ROWS / LINES; index++) {
+            Vector* to = &weight_tile[stage][line + index * LINES][place];
+            if constexpr (QUANTISED) {
+                *to = widened[index];
+            } else {
+                copy_async(to, weights + index * stride + 2 * column, true);
+            }
+        }
+    };
+
+    // Warps that lie above one another take 16 rows in turn, so they share the work of a tile that is not full.
+    const u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    const u32 first_weight = warp % WARPS_ACROSS * N * 16, steps = inputs / DEPTH;
+    auto first_row = [&](u32 m) { return (m * WARPS_DOWN + warp / WARPS_ACROSS) * 16; };
+    float sums[M][2 * N][4] = {};
+    for (u32 step = 0; step < STAGES - 1; step++) {
+        if (step < steps) fetch(step, step);
+        commit_copies();
+    }
+    for (u32 step = 0, stage = 0; step < steps; step++, stage = stage + 1 == STAGES ? 0 : stage + 1) {
+        await_groups<STAGES - 2>();
+        __syncthreads();
+        if (step + STAGES - 1 < steps) fetch(step + STAGES - 1, stage == 0 ? STAGES - 1 : stage - 1);
+        commit_copies();
+#pragma unroll
+        for (u32 k = 0; k < VECTORS; k += 2) {
+            u32 of_rows[M][4], of_weights[N][4];
+#pragma unroll
+            for (u32 n = 0; n < N; n++) {
+                const u32 row = first_weight + n * 16 + lane / 16 * 8 + lane % 8;
+                load_matrices<false>(of_weights[n], &weight_tile[stage][row][swizzled(row, k + lane / 8 % 2)]);
+            }
+#pragma unroll
+            for (u32 m = 0; m < M; m++) {
+                const u32 row = first_row(m) + lane % 16;
+                load_matrices<false>(of_rows[m], &row_tile[stage][row][swizzled(row, k + lane / 16)]);
+            }
+#pragma unroll
+            for (u32 m = 0; m < M; m++) {
+                if (first_row(m) >= tile.rows) continue;
+#pragma unroll
+                for (u32 n = 0; n < 2 * N; n++) {
+                    multiply(sums[m][n], of_rows[m], of_weights[n / 2][n % 2 * 2], of_weights[n / 2][n % 2 * 2 + 1]);
+                }
+            }
+        }
+    }
+
+#pragma unroll
+    for (u32 eighth = 0; eighth < 2 * M; eighth++) {
+        const u32 m = eighth / 2, at = eighth % 2 * 2, row = first_row(m) + eighth % 2 * 8 + lane / 4;
+        if (row >= tile.rows) continue;
+        const size_t column = (size_t(order[tile.first + row]) * gridDim.x + blockIdx.x) * WEIGHT_ROWS + first_weight;
+#pragma unroll
+        for (u32 n = 0; n < N; n++) {
+            const float *first = sums[m][2 * n] + at, *second = sums[m][2 * n + 1] + at;
+            if (gated) {
+                out[column / 4 + n * 4 + lane % 4] =
+                    pack(activate(first[0], a, b) * second[0], activate(first[1], a, b) * second[1]);
+            } else {
+                out[column / 2 + n * 8 + lane % 4] = pack(first[0], first[1]);
+                out[column / 2 + n * 8 + 4 + lane % 4] = pack(second[0], second[1]);
+            }
+        }
     }
 }
+
+// The number in a name is the rows of a tile. Inputs are a multiple of 64.
+#define PROJECT(NAME, ROWS, DEPTH, STAGES, QUANTISED)                                                      \
+    KERNEL __launch_bounds__(EXPERT_THREADS)                                                               \
+        NAME(const Tile* tiles, const Matrix* matrices, const u32* order, const Vector* x, u32* out,       \
+             u32 inputs, u32 chosen, float a, float b) {                                                   \
+        project<ROWS, DEPTH, STAGES, QUANTISED>(tiles, matrices, order, x, out, inputs, chosen, a, b);     \
+    }
+PROJECT(experts_32, 32, 64, 2, false)
+PROJECT(experts_128, 128, 32, 3, false)
+PROJECT(quantised_experts_32, 32, 64, 2, true)
+PROJECT(quantised_experts_128, 128, 32, 3, true)

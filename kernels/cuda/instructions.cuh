@@ -8,14 +8,30 @@ __device__ inline u32 pack(float low, float high) {
     return pair;
 }
 
+__device__ inline float from_f16(unsigned short bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
 // Starts copying 16 bytes to shared memory, or zeros if not `wanted`.
 __device__ inline void copy_async(void* shared, const void* global, bool wanted) {
     u32 to = __cvta_generic_to_shared(shared);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(wanted ? 16 : 0) : "memory");
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+                 :: "r"(to), "l"(global), "r"(wanted ? 16 : 0) : "memory");
 }
 
 // Waits for this thread's copies.
 __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Closes the group of copies that this thread has started since the last one.
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all of this thread's groups but the latest PENDING.
+template <u32 PENDING>
+__device__ inline void await_groups() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
 
 // Loads four 8 × 8 matrices. Lane 8m + r points at row r of matrix m.
 template <bool TRANSPOSED>

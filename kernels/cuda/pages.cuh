@@ -1,30 +1,72 @@
 // Writes to the KV pools, which are [slot][KV head][dim].
 #pragma once
 
-// Rotates one token's queries and keys, and stores its keys and values in their slot. A block a token.
-// `places` has each token's position and slot. Element i of a head pairs with element i + dim / 2.
-KERNEL rotate_and_store(const u32* qkv, const u32* places, const float* frequencies, u32* queries, u32* keys,
-                        u32* values, u32 query_heads, u32 kv_heads, u32 dim) {
+// Adds the bias to one token's projections, normalises and rotates its queries and keys, and stores its keys
+// and values in their slot. A block takes a token, and `places` has each token's position and slot.
+//
+// A norm's width is 0 where there is none, `dim` for one over each head, or else that of all heads together.
+// Element i of a head pairs with element i + dim / 2.
+KERNEL rotate_and_store(const Vector* qkv, const Vector* bias, const Vector* query_norm, const Vector* key_norm,
+                        const u32* places, const float* frequencies, Vector* queries, Vector* keys, Vector* values,
+                        u32 query_heads, u32 kv_heads, u32 dim, u32 has_bias, u32 query_norm_width,
+                        u32 key_norm_width, float epsilon) {
     __shared__ float sines[128], cosines[128];
-    size_t token = blockIdx.x, slot = places[2 * token + 1];
+    const size_t token = blockIdx.x, slot = places[2 * token + 1];
+    const u32 vectors = dim / 8, half = dim / 16, heads = query_heads + kv_heads;
+    const Vector* row = qkv + token * (heads + kv_heads) * vectors;
+    auto projected = [&](u32 at) {
+        Floats sum = widen(row[at]);
+        if (!has_bias) return sum;
+        const Floats added = widen(bias[at]);
+#pragma unroll
+        for (u32 i = 0; i < 8; i++) sum.at[i] += added.at[i];
+        return sum;
+    };
+
+    for (u32 at = threadIdx.x; at < kv_heads * vectors; at += blockDim.x) {
+        const Floats value = projected(heads * vectors + at);
+        values[slot * kv_heads * vectors + at] = vector_of([&](u32 i) { return value.at[i]; });
+    }
     for (u32 at = threadIdx.x; at < dim / 2; at += blockDim.x) {
         sincosf(float(places[2 * token]) * frequencies[at], &sines[at], &cosines[at]);
     }
     __syncthreads();
 
-    u32 words = dim / 2, half = dim / 4;
-    const u32* row = qkv + token * (query_heads + 2 * kv_heads) * words;
-    for (u32 index = threadIdx.x; index < (query_heads + kv_heads) * half; index += blockDim.x) {
-        u32 head = index / half, at = index % half;
-        u32 first = row[head * words + at], second = row[head * words + half + at];
-        float s0 = sines[2 * at], c0 = cosines[2 * at], s1 = sines[2 * at + 1], c1 = cosines[2 * at + 1];
-        u32* to = head < query_heads ? queries + (token * query_heads + head) * words
-                                     : keys + (slot * kv_heads + head - query_heads) * words;
-        to[at] = pack(low(first) * c0 - low(second) * s0, high(first) * c1 - high(second) * s1);
-        to[half + at] = pack(low(second) * c0 + low(first) * s0, high(second) * c1 + high(first) * s1);
-    }
-    for (u32 at = threadIdx.x; at < kv_heads * words; at += blockDim.x) {
-        values[slot * kv_heads * words + at] = row[(query_heads + kv_heads) * words + at];
+    auto squares_between = [&](u32 first_head, u32 end_head) {
+        float sum = 0;
+        for (u32 at = first_head * vectors + threadIdx.x; at < end_head * vectors; at += blockDim.x) {
+            sum += sum_of_squares(projected(at));
+        }
+        return over_block(sum, Sum());
+    };
+    const float all_queries = query_norm_width > dim ? squares_between(0, query_heads) : 0;
+    const float all_keys = key_norm_width > dim ? squares_between(query_heads, heads) : 0;
+
+    // The lanes past the last head repeat it, since every lane of a warp must take part in a shuffle.
+    for (u32 index = threadIdx.x; index / WARP * WARP < heads * half; index += blockDim.x) {
+        const u32 head = min(index / half, heads - 1), at = index % half;
+        const bool is_query = head < query_heads;
+        const u32 of_kind = is_query ? head : head - query_heads;
+        Floats first = projected(head * vectors + at), second = projected(head * vectors + half + at);
+        if (query_norm_width > 0) {
+            const u32 width = is_query ? query_norm_width : key_norm_width;
+            const float of_head = over_lanes(sum_of_squares(first) + sum_of_squares(second), Sum(), half);
+            const float squares = width == dim ? of_head : is_query ? all_queries : all_keys;
+            const float scale = 1.0f / sqrtf(squares / width + epsilon);
+            const Vector* weight = (is_query ? query_norm : key_norm) + (width == dim ? 0 : of_kind * vectors) + at;
+            const Floats first_weight = widen(weight[0]), second_weight = widen(weight[half]);
+#pragma unroll
+            for (u32 i = 0; i < 8; i++) {
+                first.at[i] *= scale * first_weight.at[i];
+                second.at[i] *= scale * second_weight.at[i];
+            }
+        }
+        if (index >= heads * half) continue;
+        const float *sine = sines + 8 * at, *cosine = cosines + 8 * at;
+        Vector* to = is_query ? queries + token * query_heads * vectors : keys + slot * kv_heads * vectors;
+        to += of_kind * vectors + at;
+        to[0] = vector_of([&](u32 i) { return first.at[i] * cosine[i] - second.at[i] * sine[i]; });
+        to[half] = vector_of([&](u32 i) { return second.at[i] * cosine[i] + first.at[i] * sine[i]; });
     }
 }
 

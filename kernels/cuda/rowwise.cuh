@@ -1,32 +1,33 @@
-// Operations on one token's activations. Rows are `pairs` words of two bf16 values.
+// Operations on one token's activations. A row has `width` values, a multiple of 8.
 #pragma once
 
 // sum = x + delta, and out = its RMS norm. Unless it `adds`, only the norm of x. A block a row.
-KERNEL add_norm(const u32* x, const u32* delta, const u32* weight, u32* sum, u32* out, u32 adds, u32 pairs,
-                float epsilon) {
-    size_t row = size_t(blockIdx.x) * pairs;
+KERNEL add_norm(const Vector* x, const Vector* delta, const Vector* weight, Vector* sum, Vector* out, u32 adds,
+                u32 width, float epsilon) {
+    const u32 vectors = width / 8;
+    const size_t row = size_t(blockIdx.x) * vectors;
     float squares = 0;
-    for (u32 at = threadIdx.x; at < pairs; at += blockDim.x) {
-        u32 value = x[row + at];
+    for (u32 at = threadIdx.x; at < vectors; at += blockDim.x) {
+        Vector value = x[row + at];
         if (adds) {
-            u32 more = delta[row + at];
-            value = sum[row + at] = pack(low(value) + low(more), high(value) + high(more));
+            const Floats before = widen(value), added = widen(delta[row + at]);
+            value = vector_of([&](u32 i) { return before.at[i] + added.at[i]; });
+            sum[row + at] = value;
         }
-        squares += low(value) * low(value) + high(value) * high(value);
+        squares += sum_of_squares(widen(value));
     }
-    float scale = 1.0f / sqrtf(over_block(squares, Sum()) / (2 * pairs) + epsilon);
-    for (u32 at = threadIdx.x; at < pairs; at += blockDim.x) {
-        u32 value = (adds ? sum : x)[row + at];
-        out[row + at] = pack(low(value) * scale * low(weight[at]), high(value) * scale * high(weight[at]));
+    const float scale = 1.0f / sqrtf(over_block(squares, Sum()) / width + epsilon);
+    for (u32 at = threadIdx.x; at < vectors; at += blockDim.x) {
+        const Floats value = widen((adds ? sum : x)[row + at]), factor = widen(weight[at]);
+        out[row + at] = vector_of([&](u32 i) { return value.at[i] * scale * factor.at[i]; });
     }
 }
 
-// out = g · sigmoid(a·g + b·g³) · up, where each row of x is its gates and then its ups.
-KERNEL gate(const u32* x, u32* out, u32 pairs, float a, float b) {
-    size_t row = size_t(blockIdx.x) * pairs;
-    auto open = [=](float g) { return g / (1.0f + expf(-g * (a + b * g * g))); };
-    for (u32 at = blockIdx.y * blockDim.x + threadIdx.x; at < pairs; at += gridDim.y * blockDim.x) {
-        u32 gates = x[2 * row + at], ups = x[2 * row + pairs + at];
-        out[row + at] = pack(open(low(gates)) * low(ups), open(high(gates)) * high(ups));
-    }
+// out = activate(gate) · up, where each row of x is its gates and then its ups. A thread takes 8 values.
+KERNEL gate(const Vector* x, Vector* out, u32 width, float a, float b) {
+    const u32 vectors = width / 8, at = blockIdx.y * blockDim.x + threadIdx.x;
+    const size_t row = size_t(blockIdx.x) * vectors;
+    if (at >= vectors) return;
+    const Floats gates = widen(x[2 * row + at]), ups = widen(x[2 * row + vectors + at]);
+    out[row + at] = vector_of([&](u32 i) { return activate(gates.at[i], a, b) * ups.at[i]; });
 }

@@ -96,7 +96,13 @@ fn examine(device: DeviceChoice) -> Result<Device> {
     };
     let mut checks = vec![check("candle", &[])];
     let groups = if device == DeviceChoice::Cpu { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
-    checks.extend(groups.iter().map(|group| check(group.name(), &[*group])));
+    // Each group runs with those that have passed, as it does in a run. Quantised experts need two groups.
+    let mut passed = Vec::new();
+    for group in groups {
+        let outcome = check(group.name(), &[&passed[..], &[*group]].concat());
+        passed.extend(outcome.failure.is_none().then_some(*group));
+        checks.push(outcome);
+    }
     let kernels = Kernels::candle(device, &[])?;
     Ok(Device { name: device.to_string(), hardware: kernels.hardware()?, free_bytes: kernels.free_bytes()?, checks })
 }

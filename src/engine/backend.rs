@@ -5,6 +5,8 @@ use candle_core::{DType, Device, Tensor};
 
 use super::batch::Batch;
 use super::config::{Activation, Config, Heads, Span};
+use super::mlp::{ExpertLayout, FusedExperts, LoadWeight};
+use super::qkv::BiasAndNorms;
 use super::reading::{self, Reading, Wish};
 use crate::error::Result;
 use crate::models::{Format, Weight};
@@ -51,14 +53,20 @@ pub trait Backend {
 
     fn linear(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor>;
 
-    /// The rows of `x` come in runs, each with its own matrix and its length in `groups`.
-    fn grouped_linear(&self, x: &Tensor, groups: &[(&Self::Matrix, usize)]) -> Result<Tensor> {
-        let (mut products, mut start) = (Vec::new(), 0);
-        for (matrix, rows) in groups {
-            products.push(self.linear(&x.narrow(0, start, *rows)?, matrix)?);
-            start += rows;
-        }
-        Ok(Tensor::cat(&products, 0)?)
+    /// A product whose sums are not rounded to the activations' format. A bf16 logit of 20 moves in steps of
+    /// 0.125, which is three points of a probability.
+    fn linear_f32(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
+        Ok(self.linear(x, matrix)?.to_dtype(DType::F32)?)
+    }
+
+    /// The f32 logits that `wishes` are read from.
+    fn logits(&self, states: &Tensor, head: &Self::Matrix, _wishes: &[Wish]) -> Result<Tensor> {
+        self.linear_f32(states, head)
+    }
+
+    /// Absent if this backend runs these experts one by one, through `linear`.
+    fn fused_experts(&self, _layout: &ExpertLayout, _get: &LoadWeight) -> Result<Option<Box<dyn FusedExperts>>> {
+        Ok(None)
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor>;
@@ -82,7 +90,20 @@ pub trait Backend {
         step: &Self::Step,
     ) -> Result<Tensor>;
 
-    /// Answers one wish for each row of `logits`.
+    /// As `attend`, for projections that have yet to get their bias and their norms.
+    fn normalise_and_attend(
+        &self,
+        qkv: &Tensor,
+        first: &BiasAndNorms,
+        span: Span,
+        kv: &mut Self::KvLayer,
+        batch: &Batch,
+        step: &Self::Step,
+    ) -> Result<Tensor> {
+        self.attend(&first.apply(self, qkv)?, span, kv, batch, step)
+    }
+
+    /// Answers one wish for each row of `logits`, which it may overwrite.
     fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
         reading::on_host(logits, wishes)
     }

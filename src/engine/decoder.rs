@@ -5,12 +5,13 @@ use candle_core::{DType, Tensor};
 use super::backend::Backend;
 use super::batch::Batch;
 use super::config::{Config, LayerConfig, Span};
+use super::device::releasing_temporaries;
 use super::layout::{LayerLayout, Layout, Part};
 use super::meter::{Phase, timed};
-use super::mlp::Mlp;
+use super::mlp::{ExpertLayout, GatedMlp, LoadWeight, Mlp};
+use super::qkv::BiasAndNorms;
 use super::reading::{Reading, Wish};
 use crate::error::Result;
-use crate::models::Weight;
 
 /// The norms of a block's input and of its output, where the architecture has them.
 type Norms = [Option<Tensor>; 2];
@@ -24,8 +25,7 @@ struct Layer<B: Backend> {
 
 struct Attention<B: Backend> {
     qkv: B::Matrix,
-    bias: Option<Tensor>,
-    qk_norms: Option<(Tensor, Tensor)>,
+    bias_and_norms: BiasAndNorms,
     span: Span,
     kv: B::KvLayer,
     out: B::Matrix,
@@ -42,7 +42,7 @@ pub struct Decoder<B: Backend> {
 }
 
 impl<B: Backend> Decoder<B> {
-    pub fn load(backend: B, layout: &Layout, get: &dyn Fn(&Part) -> Result<Weight>, pages: usize) -> Result<Self> {
+    pub fn load(backend: B, layout: &Layout, get: &LoadWeight, pages: usize) -> Result<Self> {
         let config = layout.config;
         let (device, dtype) = backend.placement();
         let vector = |parts: &[Part], offset: f32| -> Result<_> {
@@ -57,18 +57,44 @@ impl<B: Backend> Decoder<B> {
         let matrix = |parts: &[Part]| {
             backend.adopt_matrix(&parts[0].name, backend.matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?)?)
         };
+        let gated = |(gate_up, down): &(Vec<Part>, Part)| -> Result<_> {
+            Ok(GatedMlp {
+                gate_up: matrix(gate_up)?,
+                down: matrix(std::slice::from_ref(down))?,
+                activation: config.activation,
+            })
+        };
         let layer = |(parts, layer): (LayerLayout, &LayerConfig)| {
             let attention = Attention {
                 qkv: matrix(&parts.qkv)?,
-                bias: (!parts.qkv_bias.is_empty()).then(|| vector(&parts.qkv_bias, 0.0)).transpose()?,
-                qk_norms: parts.qk_norms.map(|[query, key]| Result::<_>::Ok((norm(query)?, norm(key)?))).transpose()?,
+                bias_and_norms: BiasAndNorms {
+                    heads: config.heads,
+                    bias: (!parts.qkv_bias.is_empty()).then(|| vector(&parts.qkv_bias, 0.0)).transpose()?,
+                    norms: parts
+                        .qk_norms
+                        .map(|[query, key]| Result::<_>::Ok((norm(query)?, norm(key)?)))
+                        .transpose()?,
+                    epsilon: config.norm_epsilon,
+                },
                 span: layer.span,
                 kv: backend.kv_layer(config.heads, pages)?,
                 out: matrix(&[parts.attention_out])?,
             };
-            let experts = parts.mlps.into_iter().map(|(gate_up, down)| Ok((matrix(&gate_up)?, matrix(&[down])?)));
-            let router = parts.router.map(|router| matrix(&[router])).transpose()?.zip(layer.routing);
-            let mlp = Mlp { experts: experts.collect::<Result<_>>()?, router, activation: config.activation };
+            let mlp = match parts.router.zip(layer.routing) {
+                None => Mlp::Dense(gated(&parts.mlps[0])?),
+                Some((router, routing)) => {
+                    let router = matrix(&[router])?;
+                    let layout = ExpertLayout { parts: &parts.mlps, routing, activation: config.activation };
+                    match backend.fused_experts(&layout, get)? {
+                        Some(experts) => Mlp::Fused { router, experts },
+                        None => Mlp::Routed {
+                            router,
+                            routing,
+                            experts: parts.mlps.iter().map(gated).collect::<Result<_>>()?,
+                        },
+                    }
+                }
+            };
             Ok(Layer {
                 attention_norms: norms(parts.attention_norms)?,
                 attention,
@@ -78,7 +104,11 @@ impl<B: Backend> Decoder<B> {
         };
         Ok(Self {
             embedding: matrix(&[layout.embedding()])?,
-            layers: layout.layers().zip(&config.layers).map(layer).collect::<Result<_>>()?,
+            layers: layout
+                .layers()
+                .zip(&config.layers)
+                .map(|parts| releasing_temporaries(|| layer(parts)))
+                .collect::<Result<_>>()?,
             final_norm: norm(layout.final_norm())?,
             head: layout.head().map(|head| matrix(&[head])).transpose()?,
             config: config.clone(),
@@ -88,13 +118,13 @@ impl<B: Backend> Decoder<B> {
 
     /// `wishes` has one entry for each of [`Batch::outputs`], and so has the result.
     pub fn forward(&mut self, batch: &Batch, wishes: &[Wish]) -> Result<Vec<Reading>> {
-        B::with_threads_awake(|| self.step(batch, wishes))
+        releasing_temporaries(|| B::with_threads_awake(|| self.step(batch, wishes)))
     }
 
     fn step(&mut self, batch: &Batch, wishes: &[Wish]) -> Result<Vec<Reading>> {
         let Some(states) = self.states(batch)? else { return Ok(Vec::new()) };
         let Self { backend, config, .. } = &*self;
-        let logits = backend.linear(&states, self.head.as_ref().unwrap_or(&self.embedding))?;
+        let logits = backend.logits(&states, self.head.as_ref().unwrap_or(&self.embedding), wishes)?;
         let mut readings = timed(Phase::Sampling, || backend.read(&scaled(logits, config.logit_scale)?, wishes))?;
         for (row, reading) in readings.iter_mut().enumerate() {
             if let Reading::State(state) = reading {
@@ -111,8 +141,9 @@ impl<B: Backend> Decoder<B> {
         let x = scaled(backend.rows(&self.embedding, &batch.tokens)?, config.embedding_scale)?;
         let mut stream = Residual { backend, config, x, delta: None };
         for (index, Layer { attention_norms, attention, mlp_norms, mlp }) in self.layers.iter_mut().enumerate() {
-            let qkv = attention.project(backend, config, &stream.read(attention_norms[0].as_ref())?)?;
-            let mut mixed = backend.attend(&qkv, attention.span, &mut attention.kv, batch, &step)?;
+            let Attention { qkv, bias_and_norms, span, kv, out } = attention;
+            let qkv = backend.linear(&stream.read(attention_norms[0].as_ref())?, qkv)?;
+            let mut mixed = backend.normalise_and_attend(&qkv, bias_and_norms, *span, kv, batch, &step)?;
             if index + 1 == config.layers.len() {
                 // Every key and value is stored now; only the wanted rows need to go on.
                 if batch.outputs.is_empty() {
@@ -121,30 +152,11 @@ impl<B: Backend> Decoder<B> {
                 let wanted = Tensor::new(batch.outputs.as_slice(), mixed.device())?;
                 (stream.x, mixed) = (stream.x.index_select(&wanted, 0)?, mixed.contiguous()?.index_select(&wanted, 0)?);
             }
-            stream.write(backend.linear(&mixed, &attention.out)?, attention_norms[1].as_ref())?;
+            stream.write(backend.linear(&mixed, out)?, attention_norms[1].as_ref())?;
             let input = stream.read(mlp_norms[0].as_ref())?;
             stream.write(mlp.forward(backend, &input)?, mlp_norms[1].as_ref())?;
         }
         stream.read(Some(&self.final_norm)).map(Some)
-    }
-}
-
-impl<B: Backend> Attention<B> {
-    /// Queries, keys and values side by side, before their rotation.
-    fn project(&self, backend: &B, config: &Config, x: &Tensor) -> Result<Tensor> {
-        let mut qkv = backend.linear(x, &self.qkv)?;
-        if let Some(bias) = &self.bias {
-            qkv = qkv.broadcast_add(bias)?;
-        }
-        let Some((query_norm, key_norm)) = &self.qk_norms else { return Ok(qkv) };
-        let (query_width, kv_width) = (config.heads.query * config.heads.dim, config.heads.kv * config.heads.dim);
-        // The weight's length says whether it spans one head or all of them.
-        let normed = |start, width, weight: &Tensor| -> Result<_> {
-            let rows = qkv.narrow(1, start, width)?.contiguous()?.reshape(((), weight.elem_count()))?;
-            Ok(backend.rms_norm(&rows, weight, config.norm_epsilon)?.reshape(((), width))?)
-        };
-        let values = qkv.narrow(1, query_width + kv_width, kv_width)?.contiguous()?;
-        Ok(Tensor::cat(&[normed(0, query_width, query_norm)?, normed(query_width, kv_width, key_norm)?, values], 1)?)
     }
 }
 

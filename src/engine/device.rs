@@ -1,5 +1,7 @@
 //! Which device computes, and with which kernels.
 
+#[cfg(any(feature = "cuda", test))]
+mod capability;
 mod trust;
 
 use std::fmt;
@@ -107,7 +109,11 @@ pub fn devices() -> (Vec<DeviceChoice>, Option<Error>) {
 /// What a machine needs to run this binary, besides its system libraries.
 pub fn driver_needed() -> Option<String> {
     #[cfg(feature = "cuda")]
-    return Some(format!("an NVIDIA driver for CUDA {}.{} or later", cuda::TOOLKIT / 1000, cuda::TOOLKIT % 1000 / 10));
+    return Some(format!(
+        "an NVIDIA driver for CUDA {} or later and a card that runs {}",
+        cuda::dotted(cuda::TOOLKIT),
+        Cuda::build_target()
+    ));
     #[cfg(not(feature = "cuda"))]
     None
 }
@@ -120,7 +126,7 @@ impl Kernels {
             return Self::on_cpu(forced);
         }
         // Closed again during the check, as a GPU in exclusive mode serves one process at a time.
-        open(device)?;
+        Self::candle(device, &[])?.check_build()?;
         let wanted = if forced == Some("candle") { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
         let groups = sound_groups(wanted, &|groups| check(device, groups), note).map_err(|cause| {
             Error::failure(format!("{device} does not compute correctly, even with plain candle operations: {cause}"))
@@ -134,9 +140,31 @@ impl Kernels {
         let device = open(device)?;
         #[cfg(feature = "cuda")]
         if let Device::Cuda(device) = &device {
-            Cuda(device.clone()).keep_memory()?;
+            Cuda(device.clone()).configure()?;
         }
         Ok(Self::Candle(device, groups.into()))
+    }
+
+    /// Fails if this build has no code for the device, and says how to build for it.
+    pub fn check_build(&self) -> Result<()> {
+        #[cfg(feature = "cuda")]
+        if let Self::Candle(Device::Cuda(device), _) = self {
+            Cuda::replaced_kernels()?;
+            let card = Cuda(device.clone()).capability()?;
+            return capability::check(Cuda::build_target(), card, self.has(KernelGroup::Quantised));
+        }
+        Ok(())
+    }
+
+    /// The same kernels for another thread. On CUDA each thread has a stream of its own, so two models on one card
+    /// must not share a cuBLAS handle and its workspace.
+    pub fn reopen(&self) -> Result<Self> {
+        match (self, self.location()) {
+            (Self::Candle(_, groups), DeviceLocation::Cuda { gpu_id }) => {
+                Self::candle(DeviceChoice::Cuda(gpu_id), groups)
+            }
+            _ => Ok(self.clone()),
+        }
     }
 
     fn on_cpu(forced: Option<&str>) -> Result<Self> {
@@ -174,7 +202,7 @@ impl Kernels {
         matches!(self, Self::Candle(device, _) if device.is_cuda()) && self.has(KernelGroup::Attention)
     }
 
-    /// Names everything about the backend that can change a reply.
+    /// Names everything about the backend that can change a reply, except for a GPU's hardware.
     pub fn name(&self) -> String {
         match self {
             Self::Cpu(isa) => format!("cpu/{}", isa.name),
@@ -186,7 +214,13 @@ impl Kernels {
                 } else {
                     "cpu"
                 };
-                groups.iter().fold(format!("candle/{kind}"), |name, group| format!("{name}+{}", group.name()))
+                let name =
+                    groups.iter().fold(format!("candle/{kind}"), |name, group| format!("{name}+{}", group.name()));
+                #[cfg(feature = "cuda")]
+                if let (true, Ok(Some(hash))) = (device.is_cuda(), Cuda::replaced_kernels()) {
+                    return format!("{name}+ptx-{hash}");
+                }
+                name
             }
         }
     }
@@ -221,16 +255,33 @@ impl Kernels {
     }
 }
 
+/// Runs `work` in an autorelease pool on Metal. candle has none, so the command buffers of every step would
+/// otherwise stay in memory for as long as their thread lives.
+pub fn releasing_temporaries<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(feature = "metal")]
+    return objc2::rc::autoreleasepool(|_| work());
+    #[cfg(not(feature = "metal"))]
+    work()
+}
+
 /// The GPU with the most free memory, or else the CPU.
 fn best(note: &dyn Fn(String)) -> DeviceChoice {
     let (mut found, absence) = devices();
     absence.inspect(|why| note(format!("warning: no GPU can be used: {why}")));
     found.pop();
-    let free = |gpu: &DeviceChoice| Kernels::candle(*gpu, &[]).and_then(|kernels| kernels.free_bytes()).unwrap_or(0);
+    let free = |gpu: &DeviceChoice| {
+        Kernels::candle(*gpu, &[])
+            .and_then(|kernels| kernels.check_build().and_then(|()| kernels.free_bytes()))
+            .unwrap_or(0)
+    };
     found.into_iter().rev().max_by_key(free).unwrap_or(DeviceChoice::Cpu)
 }
 
 fn open(device: DeviceChoice) -> Result<Device> {
+    #[cfg(feature = "cuda")]
+    if let DeviceChoice::Cuda(_) = device {
+        Cuda::check_driver()?;
+    }
     let (opened, feature, built) = match device {
         DeviceChoice::Auto | DeviceChoice::Cpu => return Ok(Device::Cpu),
         DeviceChoice::Cuda(ordinal) => (Device::new_cuda(ordinal), "cuda", cfg!(feature = "cuda")),

@@ -15,7 +15,7 @@ pub struct Totals {
     /// Tokens that went through the decoder.
     pub computed_tokens: usize,
     pub preemptions: usize,
-    /// Steps that ran out of memory, after which all were made smaller.
+    /// Steps that ran out of memory, after which steps were smaller for a while.
     pub shrunk_steps: usize,
     /// Time spent in steps, which leaves out loading.
     pub seconds: f64,

@@ -20,12 +20,14 @@ mod mlp;
 mod options;
 mod portable;
 mod prefix_tree;
+mod qkv;
 mod reading;
 mod rope;
 mod router;
 mod sampler;
 mod scheduler;
 mod self_check;
+mod step_size;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -56,12 +58,15 @@ use crate::models::{Chat, ModelFiles, Thinking, Weights};
 const NUMERICS_VERSION: u32 = 1;
 /// For quantised weights on the CPU kernels. Apart, so that tuning one path spares the other's stored calls.
 const QUANTISED_NUMERICS_VERSION: u32 = 2;
+/// For candle's operations and our GPU kernels.
+const CANDLE_NUMERICS_VERSION: u32 = 3;
 
 /// For a model that cannot be kept from thinking, when no budget is given.
 const DEFAULT_THINKING: usize = 4096;
 
 /// Fails unless `kernels` agree with the CPU's on small random models.
 pub fn self_check(kernels: &Kernels) -> Result<()> {
+    kernels.check_build()?;
     options::with_backend!(kernels, Precision::Auto, backend => {
         if kernels.has(KernelGroup::Quantised) {
             self_check::compare_quantised(&backend(), |weight| weight)?;
@@ -111,10 +116,10 @@ impl Engine {
     pub fn numerics(&self) -> u32 {
         let Blueprint { options, weights, .. } = &self.blueprint;
         let is_quantised = options.precision == Precision::Q8 || weights.are_quantised();
-        if is_quantised && matches!(options.kernels, Kernels::Cpu(_)) {
-            QUANTISED_NUMERICS_VERSION
-        } else {
-            NUMERICS_VERSION
+        match options.kernels {
+            Kernels::Cpu(_) if is_quantised => QUANTISED_NUMERICS_VERSION,
+            Kernels::Cpu(_) => NUMERICS_VERSION,
+            Kernels::Candle(..) => CANDLE_NUMERICS_VERSION,
         }
     }
 

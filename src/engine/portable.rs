@@ -10,8 +10,12 @@ use candle_core::{D, DType, Device, Module, Tensor};
 use super::backend::Backend;
 use super::batch::{Batch, Chunk, PAGE};
 use super::config::{Activation, Config, Heads, Span};
+use super::reading::Wish;
 use crate::error::Result;
 use crate::models::{Format, Weight};
+
+/// Weights that are widened to f32 at a time.
+const SLAB_WEIGHTS: usize = 1 << 24;
 
 pub struct Portable {
     pub device: Device,
@@ -79,21 +83,20 @@ impl Backend for Portable {
     }
 
     fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
-        let is_quantised = |part: &Weight| part.format.block_size() > 1;
         let fits_blocks = parts[0].shape[1].is_multiple_of(Format::Q8_0.block_size());
         if !fits_blocks || parts.iter().all(|part| self.quantised_format(part.format).is_none()) {
             let parts = parts.iter().map(|part| Ok(part.to_tensor(self.workshop())?.to_dtype(self.dtype)?));
             return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.to_device(&self.device)?));
         }
         // candle's CUDA products read past a row's end, and only this way in pads it with zeros.
-        let upload = |format, bytes: &[u8], part: &Weight| {
-            Ok(Arc::new(ggml_file::qtensor_from_ggml(format, bytes, part.shape.clone(), &self.device)?))
-        };
-        let load = |part: &Weight| match is_quantised(part) {
-            true => upload(part.format, &part.bytes, part),
-            false => {
-                upload(Format::Q8_0, &QTensor::quantize(&part.to_tensor(&Device::Cpu)?, Format::Q8_0)?.data()?, part)
-            }
+        let load = |part: &Weight| {
+            let format = self.quantised_format(part.format).unwrap_or(Format::Q8_0);
+            Ok(Arc::new(ggml_file::qtensor_from_ggml(
+                format,
+                &part.bytes_as(format)?,
+                part.shape.clone(),
+                &self.device,
+            )?))
         };
         parts.iter().map(load).collect::<Result<_>>().map(Matrix::Quantised)
     }
@@ -124,13 +127,31 @@ impl Backend for Portable {
     }
 
     fn linear(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
-        let parts = match matrix {
-            Matrix::Dense(matrix) => return Ok(x.matmul(&matrix.t()?)?),
-            Matrix::Quantised(parts) => parts,
+        match matrix {
+            Matrix::Dense(matrix) => Ok(x.matmul(&matrix.t()?)?),
+            Matrix::Quantised(parts) => quantised_product(x, parts, self.dtype),
+        }
+    }
+
+    fn linear_f32(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
+        let matrix = match matrix {
+            Matrix::Dense(matrix) if self.dtype != DType::F32 => matrix,
+            Matrix::Dense(_) => return self.linear(x, matrix),
+            Matrix::Quantised(parts) => return quantised_product(x, parts, DType::F32),
         };
-        let x = x.to_dtype(DType::F32)?.force_contiguous()?;
-        let products = parts.iter().map(|part| QMatMul::QTensor(Arc::clone(part)).forward(&x)?.to_dtype(self.dtype));
+        // candle's products have the format of their factors, so the matrix is widened, a slab at a time.
+        let x = x.to_dtype(DType::F32)?;
+        let slabs = matrix.chunk(matrix.elem_count().div_ceil(SLAB_WEIGHTS), 0)?;
+        let products = slabs.iter().map(|slab| x.matmul(&slab.to_dtype(DType::F32)?.t()?));
         Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
+    }
+
+    /// Widening the head costs several times its product, so a step that only samples goes without.
+    fn logits(&self, states: &Tensor, head: &Matrix, wishes: &[Wish]) -> Result<Tensor> {
+        if wishes.iter().any(|wish| matches!(wish, Wish::Likelihoods(_))) {
+            return self.linear_f32(states, head);
+        }
+        Ok(self.linear(states, head)?.to_dtype(DType::F32)?)
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
@@ -169,8 +190,15 @@ impl Backend for Portable {
     }
 }
 
+fn quantised_product(x: &Tensor, parts: &[Arc<QTensor>], dtype: DType) -> Result<Tensor> {
+    let x = x.to_dtype(DType::F32)?.force_contiguous()?;
+    let products = parts.iter().map(|part| QMatMul::QTensor(Arc::clone(part)).forward(&x)?.to_dtype(dtype));
+    Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
+}
+
 impl Portable {
-    fn quantised_format(&self, stored: Format) -> Option<Format> {
+    /// How a matrix that is stored so is held, unless it is held in `dtype`.
+    pub fn quantised_format(&self, stored: Format) -> Option<Format> {
         match self.storage {
             Storage::Widened => None,
             _ if stored.block_size() > 1 => Some(stored),

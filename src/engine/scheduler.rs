@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use super::batch::{Batch, Chunk, PAGE, PageCopy, PageId};
 use super::prefix_tree::PrefixTree;
+use super::step_size::StepSize;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -47,6 +48,7 @@ pub struct Events {
 /// `T` is whatever the caller keeps with each sequence.
 pub struct Scheduler<T> {
     limits: Limits,
+    step_size: StepSize,
     tree: PrefixTree,
     waiting: VecDeque<Sequence<T>>,
     running: Vec<Sequence<T>>,
@@ -57,7 +59,8 @@ pub struct Scheduler<T> {
 impl<T> Scheduler<T> {
     pub fn new(limits: Limits) -> Self {
         let tree = PrefixTree::new(limits.pages);
-        Self { limits, tree, waiting: VecDeque::new(), running: Vec::new(), copied_from: Vec::new() }
+        let step_size = StepSize::new(limits.step_tokens);
+        Self { limits, step_size, tree, waiting: VecDeque::new(), running: Vec::new(), copied_from: Vec::new() }
     }
 
     /// Wants the outputs from position `first_output` on. At its longest, the sequence must fit in
@@ -76,12 +79,12 @@ impl<T> Scheduler<T> {
     pub fn plan(&mut self) -> (Batch, Events) {
         let (mut batch, mut events) = (Batch::default(), Events::default());
         let mut index = 0;
-        while batch.tokens.len() < self.limits.step_tokens {
+        while batch.tokens.len() < self.step_size.tokens() {
             if index == self.running.len() && (events.preemptions > 0 || !self.admit(&mut batch, &mut events)) {
                 break;
             }
             let sequence = &self.running[index];
-            let end = sequence.tokens.len().min(sequence.stored + self.limits.step_tokens - batch.tokens.len());
+            let end = sequence.tokens.len().min(sequence.stored + self.step_size.tokens() - batch.tokens.len());
             if sequence.pages_missing(end) <= self.tree.available() {
                 self.add_chunk(index, end, &mut batch);
                 index += 1;
@@ -104,6 +107,7 @@ impl<T> Scheduler<T> {
     /// and tokens. A sequence goes on for as long as it has tokens without an output, so generating
     /// is pushing a token. Returns the sequences that have ended.
     pub fn complete(&mut self, mut on_output: impl FnMut(&mut T, &mut Vec<u32>, usize)) -> Vec<(T, Vec<u32>)> {
+        self.step_size.record_success();
         for page in self.copied_from.drain(..) {
             self.tree.release(&[page]);
         }
@@ -124,10 +128,10 @@ impl<T> Scheduler<T> {
             .collect()
     }
 
-    /// After a step that failed, and may have left any page half written. Every sequence keeps its tokens and
-    /// its place, and no later step has more than `step_tokens`.
-    pub fn start_over(&mut self, step_tokens: usize) {
-        self.limits = Limits { step_tokens, sequences: self.limits.sequences.min(step_tokens), ..self.limits };
+    /// After a step of `failed_tokens` that ran out of memory, and may have left any page half written. Every
+    /// sequence keeps its tokens and its place, and the next steps are smaller.
+    pub fn start_over(&mut self, failed_tokens: usize) {
+        self.step_size.shrink(failed_tokens);
         (self.tree, self.copied_from) = (PrefixTree::new(self.limits.pages), Vec::new());
         for sequence in self.running.drain(..).rev() {
             self.waiting.push_front(Sequence { stored: 0, pages: Vec::new(), preempted: true, ..sequence });

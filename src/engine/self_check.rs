@@ -2,6 +2,8 @@
 //! a device through chunked prefill, shared and copied pages, split decoding, windows and sampling,
 //! and through a matrix in each quantised format.
 
+mod experts;
+
 use candle_core::quantized::QTensor;
 use candle_core::{DType, Device, Tensor};
 use rand::{Rng, SeedableRng};
@@ -36,9 +38,11 @@ const FORMATS: [Format; 10] = {
     [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
 };
 
-/// One for each head size of the attention kernels. Every expert is chosen, so rounding changes no route.
-pub fn models() -> [Value; 3] {
-    [("llama", 64, 2, 1), ("qwen3_moe", 128, 8, 2), ("gemma3_text", 256, 4, 2)].map(|(model_type, dim, query, kv)| {
+/// They have each head size of the attention kernels, a bias, and both kinds of query and key norm. Every expert is
+/// chosen, so rounding changes no route.
+pub fn models() -> [Value; 4] {
+    let models = [("qwen2", 64, 2, 1), ("qwen3_moe", 128, 8, 2), ("gemma3_text", 256, 4, 2), ("olmo2", 64, 2, 2)];
+    models.map(|(model_type, dim, query, kv)| {
         json!({
             "model_type": model_type, "vocab_size": VOCAB, "hidden_size": 128, "intermediate_size": 96,
             "num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 64,
@@ -67,7 +71,8 @@ pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -
             }
         }
     }
-    compare_sampling(&backend())
+    compare_sampling(&backend())?;
+    experts::compare(&backend())
 }
 
 pub fn seed_of(name: &str) -> u64 {
@@ -129,8 +134,7 @@ pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) 
             pairs.push((backend.linear(&x.to_dtype(dtype)?.to_device(device)?, &matrix)?, x.matmul(&wide.t()?)?));
         }
         for (ours, expected) in pairs {
-            let size = |tensor: Tensor| tensor.sqr()?.sum_all()?.sqrt()?.to_scalar::<f32>();
-            let error = size((ours.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - &expected)?)? / size(expected)?;
+            let error = worst_row_error(&ours, &expected)?;
             if error.is_nan() || error > QUANTISED_TOLERANCE {
                 let percent = 100.0 * error;
                 return Err(Error::failure(format!("{format:?} weights differ from the CPU's by {percent:.0}%")));
@@ -140,8 +144,16 @@ pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) 
     Ok(())
 }
 
+/// The largest distance between two rows, as a share of the expected one's length. It is NaN if any value is.
+fn worst_row_error(ours: &Tensor, expected: &Tensor) -> Result<f32> {
+    let lengths = |rows: &Tensor| rows.sqr()?.sum(1)?.sqrt();
+    let differences = (ours.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - expected)?;
+    let errors: Vec<f32> = (lengths(&differences)? / lengths(expected)?)?.abs()?.to_vec1()?;
+    Ok(errors.into_iter().max_by(f32::total_cmp).unwrap_or_default())
+}
+
 fn compare_sampling(backend: &impl Backend) -> Result<()> {
-    let (device, dtype) = backend.placement();
+    let (device, _) = backend.placement();
     let case = |(temperature, top_k, top_p)| Sampling {
         temperature,
         top_k,
@@ -153,9 +165,9 @@ fn compare_sampling(backend: &impl Backend) -> Result<()> {
     let history: Vec<_> = (0..VOCAB / 2).collect();
     let wishes: Vec<_> =
         cases.iter().enumerate().map(|(step, settings)| Wish::Token { settings, history: &history, step }).collect();
-    let logits =
-        Tensor::from_vec(random(cases.len() * VOCAB as usize, 1), (cases.len(), ()), device)?.to_dtype(dtype)?;
-    if backend.read(&logits, &wishes)? != reading::on_host(&logits, &wishes)? {
+    let logits = Tensor::from_vec(random(cases.len() * VOCAB as usize, 1), (cases.len(), ()), device)?;
+    let expected = reading::on_host(&logits, &wishes)?;
+    if backend.read(&logits, &wishes)? != expected {
         return Err(Error::failure("sampled tokens differ from the CPU's"));
     }
     Ok(())

@@ -10,6 +10,7 @@ use super::backend::Backend;
 use super::batch::{Batch, Chunk};
 use super::config::Config;
 use super::decoder::Decoder;
+use super::device::releasing_temporaries;
 use super::differentiable::{Differentiable, Parameters, Tuning};
 use super::layout::{Layout, Part};
 use super::worker::Blueprint;
@@ -95,7 +96,17 @@ impl Tunable {
         collect: &mut dyn FnMut(GradStore) -> Result<()>,
     ) -> Result<()> {
         let passes = self.passes(prompts)?;
-        if let [pass] = passes.as_slice() {
+        releasing_temporaries(|| self.backward_through(&passes, prompts, loss, collect))
+    }
+
+    fn backward_through(
+        &mut self,
+        passes: &[Batch],
+        prompts: &[&Prompt],
+        loss: &dyn Fn(&Tensor) -> Result<Tensor>,
+        collect: &mut dyn FnMut(GradStore) -> Result<()>,
+    ) -> Result<()> {
+        if let [pass] = passes {
             return collect(loss(&self.pass(pass)?)?.backward()?);
         }
         // Too much for one graph. The loss is taken back as far as the states, and each pass is then run again
@@ -105,7 +116,7 @@ impl Tunable {
         let upstream = gradients.remove(&states).ok_or_else(|| Error::failure("the loss ignores the states"))?.detach();
         collect(gradients)?;
         let mut done = 0;
-        for pass in &passes {
+        for pass in passes {
             collect((self.pass(pass)? * upstream.narrow(0, done, pass.outputs.len())?)?.sum_all()?.backward()?)?;
             done += pass.outputs.len();
         }
@@ -113,7 +124,7 @@ impl Tunable {
     }
 
     fn pass(&mut self, batch: &Batch) -> Result<Tensor> {
-        self.decoder.states(batch)?.ok_or_else(|| Error::failure("a pass has no prompt"))
+        releasing_temporaries(|| self.decoder.states(batch))?.ok_or_else(|| Error::failure("a pass has no prompt"))
     }
 
     /// Each opens with what all the prompts share.

@@ -27,6 +27,9 @@ const STEP_TOKENS: usize = 256;
 /// many: their twin holds every score of a chunk in memory.
 const FUSED_STEP_TOKENS: usize = 4096;
 
+/// An expert sees only a share of a step's rows, so it takes more of them to fill its tiles.
+const EXPERT_STEP_TOKENS: usize = 8192;
+
 /// With fewer rows than this, a CPU waits for the weights rather than for its arithmetic.
 const NARROW_TOKENS: usize = 8;
 
@@ -60,7 +63,12 @@ impl Blueprint {
         let is_fused = options.kernels.takes_large_steps()
             && options.precision != Precision::F32
             && KernelGroup::HEAD_DIMS.contains(&config.heads.dim);
-        options.max_batch.max(if is_fused { FUSED_STEP_TOKENS } else { STEP_TOKENS })
+        let has_experts = config.layers.iter().any(|layer| layer.routing.is_some());
+        options.max_batch.max(match (is_fused, has_experts) {
+            (true, true) => EXPERT_STEP_TOKENS,
+            (true, false) => FUSED_STEP_TOKENS,
+            (false, _) => STEP_TOKENS,
+        })
     }
 
     pub fn needs(&self) -> Result<Needs> {
@@ -124,9 +132,11 @@ impl Worker {
             let mut serve = |forward: &mut Forward| serve(forward, &mut scheduler, &inbox, &meter, &name);
             let served = match options.skips_decoder {
                 true => serve(&mut |_, wishes| Ok(wishes.iter().map(|wish| wish.made_up(config.vocab)).collect())),
-                false => with_backend!(&options.kernels, options.precision, backend => {
-                    Decoder::load(backend(), &layout, &get, limits.pages)
-                        .and_then(|mut decoder| serve(&mut |batch, wishes| decoder.forward(batch, wishes)))
+                false => options.kernels.reopen().and_then(|kernels| {
+                    with_backend!(&kernels, options.precision, backend => {
+                        Decoder::load(backend(), &layout, &get, limits.pages)
+                            .and_then(|mut decoder| serve(&mut |batch, wishes| decoder.forward(batch, wishes)))
+                    })
                 }),
             };
             // A GPU frees in this thread's stream. If that fails, the next model's check of free memory says so.
@@ -187,7 +197,7 @@ fn serve(
         });
         let mut readings = match outcome {
             Err(error) if error.is_out_of_memory && batch.tokens.len() > 1 => {
-                scheduler.start_over(batch.tokens.len() / 2);
+                scheduler.start_over(batch.tokens.len());
                 meter.update(|totals| totals.shrunk_steps += 1);
                 continue;
             }

@@ -1,15 +1,18 @@
 //! Tensors in safetensors files or a GGUF file. Each tensor is memory-mapped only while it is being
 //! read, so loading never holds a model twice.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 
 pub use candle_core::quantized::GgmlDType as Format;
+use candle_core::quantized::QTensor;
 use candle_core::quantized::ggml_file::qtensor_from_ggml;
 use candle_core::{DType, Device, Tensor};
 use memmap2::{Mmap, MmapOptions};
+use rayon::prelude::*;
 use safetensors::SafeTensors;
 
 use super::files::{ModelFiles, damaged};
@@ -63,6 +66,20 @@ impl Weight {
                 .collect());
         }
         Ok(tensor(self.format, bytes, &[rows.len() * width], &Device::Cpu)?.to_dtype(DType::F32)?.to_vec1()?)
+    }
+
+    /// The matrix in `format`, whose blocks must divide its rows. A conversion uses all cores.
+    pub fn bytes_as(&self, format: Format) -> Result<Cow<'_, [u8]>> {
+        const ROWS_AT_ONCE: usize = 32;
+        if format == self.format {
+            return Ok(Cow::Borrowed(&self.bytes));
+        }
+        let convert = |first: usize| -> Result<_> {
+            let values = self.rows_to_f32(first..self.rows().min(first + ROWS_AT_ONCE))?;
+            Ok(QTensor::quantize(&Tensor::new(values, &Device::Cpu)?, format)?.data()?.into_owned())
+        };
+        let parts = (0..self.rows()).into_par_iter().step_by(ROWS_AT_ONCE).map(convert).collect::<Result<Vec<_>>>()?;
+        Ok(parts.concat().into())
     }
 
     pub fn to_tensor(&self, device: &Device) -> Result<Tensor> {

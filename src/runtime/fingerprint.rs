@@ -1,12 +1,13 @@
 //! What makes two models give the same replies, and how the call cache is asked about that.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint;
-use crate::engine::{Engine, Options};
+use crate::engine::{Engine, Kernels, Options};
 use crate::error::{Error, Result};
 use crate::models::{EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
 use crate::store::{Cache, Shelf, Source};
@@ -20,6 +21,9 @@ pub struct Fingerprint {
     pub precision: String,
     pub backend: String,
     pub numerics: u32,
+    /// The kinds of GPU that compute. cuBLAS picks its methods by the card, so each kind has calls of its own.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub cards: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thinking: Option<usize>,
     /// The hub's repo and commit. They decide nothing, as equal files give equal replies.
@@ -36,6 +40,7 @@ impl Fingerprint {
             precision: "unknown".into(),
             backend: "endpoint".into(),
             numerics: endpoint::VERSION,
+            cards: BTreeSet::new(),
             thinking: model.thinking,
             revision: Some(format!("{}@{revision}", settings.model)),
         }
@@ -66,6 +71,11 @@ impl Fingerprint {
             // VNNI only makes one instruction of two.
             backend: options.kernels.name().trim_end_matches("-vnni").into(),
             numerics: engine.numerics(),
+            cards: options
+                .devices()
+                .filter(|kernels| kernels.is_gpu())
+                .map(Kernels::hardware)
+                .collect::<Result<_>>()?,
             thinking: engine.thinking()?,
             revision: match &model.source {
                 ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
@@ -87,9 +97,15 @@ impl Fingerprint {
     }
 
     /// Our CPU kernels give the same bits on every instruction set, so a run may move between unlike nodes.
-    pub fn on_any_cpu(&self) -> Self {
+    fn on_any_cpu(&self) -> Self {
         let backend = if self.backend.starts_with("cpu/") { "cpu" } else { &self.backend };
         Self { backend: backend.into(), revision: None, ..self.clone() }
+    }
+
+    /// What the results of one run folder must share. Cards differ from one another as batches do on one card, so a
+    /// run may be resumed or sharded on another kind, and its folder lists them all.
+    pub fn on_any_hardware(&self) -> Self {
+        Self { cards: BTreeSet::new(), ..self.on_any_cpu() }
     }
 
     pub(super) fn shelf(&self, model: &ModelName, options: &Options, cache: &Rc<Cache>) -> Result<Shelf> {

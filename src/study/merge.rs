@@ -12,7 +12,7 @@ use crate::paths::is_same_file;
 use crate::store::{RunStore, Setting};
 
 /// Kinds of pin that decide no result.
-const MAY_DIFFER: [&str; 3] = [SHARD, "revision", "skipped"];
+const MAY_DIFFER: [&str; 4] = [SHARD, "revision", "card", "skipped"];
 
 /// With `partial`, it takes what there is. Gives what is missing or unfinished then.
 pub fn merge(folders: &[PathBuf], out: &Path, scratch: Option<&Path>, partial: bool) -> Result<Vec<String>> {

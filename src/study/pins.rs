@@ -58,6 +58,9 @@ pub(super) fn pins(study: &Study, readiness: &Readiness) -> Vec<Setting> {
         if let Some(revision) = &fingerprint.revision {
             pin("revision", &format!("{} {revision}", model.name), json!([model.name, revision]));
         }
+        for card in &fingerprint.cards {
+            pin("card", &format!("{} {card}", model.name), json!([model.name, card]));
+        }
     }
     readiness.skipped.iter().for_each(|(name, _)| pin("skipped", name, json!(name)));
     if let Some(shard) = plan.shard {
@@ -97,7 +100,7 @@ impl Run {
     /// "another scenario `x` (it differs in `y`)", if the folder holds another value for it.
     pub(super) fn conflict(&self, Setting { kind, name, value }: &Setting) -> Result<Option<String>> {
         let comparable = |value: &Value| match Fingerprint::deserialize(value) {
-            Ok(fingerprint) if kind == "model" => json!(fingerprint.on_any_cpu()),
+            Ok(fingerprint) if kind == "model" => json!(fingerprint.on_any_hardware()),
             _ => value.clone(),
         };
         let Some(stored) = self.0.setting::<Value>(kind, name)? else { return Ok(None) };
@@ -150,11 +153,17 @@ impl Run {
             .collect()
     }
 
-    /// The revisions, the weights' hashes, the precision and the backend that a model ran with.
+    /// The revisions, the weights' hashes, the precision, the backend and the cards that a model ran with.
     pub fn provenance(&self, model: &str) -> Result<Value> {
         let mut fields: Map<_, _> = self.0.setting("model", model)?.unwrap_or_default();
-        let revisions = self.0.settings::<(String, String)>("revision")?.into_iter().filter(|(name, _)| name == model);
-        fields.insert("revisions".into(), revisions.map(|(_, revision)| revision).collect());
+        let all = |kind| -> Result<Vec<_>> {
+            let pins = self.0.settings::<(String, String)>(kind)?.into_iter();
+            Ok(pins.filter(|(name, _)| name == model).map(|(_, value)| value).collect())
+        };
+        fields.insert("revisions".into(), all("revision")?.into());
+        if fields.contains_key("cards") {
+            fields.insert("cards".into(), all("card")?.into());
+        }
         Ok(fields.into())
     }
 

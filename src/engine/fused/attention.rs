@@ -7,6 +7,7 @@ use super::{THREADS, WARP};
 use crate::engine::batch::{Batch, PAGE};
 use crate::engine::config::{Config, Span};
 use crate::engine::portable::KvLayer;
+use crate::engine::qkv::BiasAndNorms;
 use crate::error::Result;
 
 const WARP_ROWS: usize = 16;
@@ -81,7 +82,14 @@ impl Plan {
         })
     }
 
-    pub fn attend(&self, launcher: &dyn Launcher, qkv: &Tensor, span: Span, kv: &KvLayer) -> Result<Tensor> {
+    pub fn attend(
+        &self,
+        launcher: &dyn Launcher,
+        qkv: &Tensor,
+        first: &BiasAndNorms,
+        span: Span,
+        kv: &KvLayer,
+    ) -> Result<Tensor> {
         let (KvLayer { keys, values, heads }, device) = (kv, qkv.device());
         let activations = || unwritten((self.places.count, heads.query * heads.dim), DType::BF16, device);
         let (queries, out) = (&activations()?, &activations()?);
@@ -96,11 +104,19 @@ impl Plan {
             }
         };
 
+        // Metal allows no null buffer, so `qkv` stands in for what is absent.
+        let bias = first.bias.as_ref().unwrap_or(qkv);
+        let (query_norm, key_norm) = first.norms.as_ref().map_or((qkv, qkv), |(query, key)| (query, key));
+        let width = |norm: &Tensor| if first.norms.is_some() { norm.elem_count() } else { 0 };
         let tensors =
-            [qkv, &self.places.words, &self.frequencies[span.rope], queries, keys, values].map(Argument::from);
-        let arguments: Vec<_> =
-            tensors.into_iter().chain([heads.query, heads.kv, heads.dim].map(Argument::from)).collect();
-        // SAFETY: `qkv` and `queries` have a row for each place, whose slot lies in the pools.
+            [qkv, bias, query_norm, key_norm, &self.places.words, &self.frequencies[span.rope], queries, keys, values];
+        let numbers =
+            [heads.query, heads.kv, heads.dim, first.bias.is_some().into(), width(query_norm), width(key_norm)];
+        let mut arguments = Vec::from(tensors.map(Argument::from));
+        arguments.extend(numbers.map(Argument::from));
+        arguments.push(first.epsilon.into());
+        // SAFETY: `qkv` and `queries` have a row for each place, whose slot lies in the pools. The layout has
+        // given the bias the width of `qkv`, and each norm that of one head or of all.
         unsafe { launcher.run("rotate_and_store", [self.places.count, 1], THREADS, &arguments)? };
         if self.copies.count > 0 {
             let words = heads.kv * heads.dim / 2;

@@ -1,18 +1,41 @@
 //! The launcher for an NVIDIA GPU, and what the driver says about one.
 
-use candle_core::cuda_backend::WrapErr;
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use candle_core::cuda_backend::cudarc::cublas::{self, sys as blas};
 use candle_core::cuda_backend::cudarc::driver::result::mem_pool;
 use candle_core::cuda_backend::cudarc::driver::sys::{CUmemPool_attribute, CUmemoryPool};
 use candle_core::cuda_backend::cudarc::driver::{self, DevicePtr, LaunchConfig, PushKernelArg};
+use candle_core::cuda_backend::{WrapErr, kernels};
 use candle_core::{CudaDevice, DType, Storage, Tensor};
 
-use super::launch::{Argument, Launcher};
+use super::launch::{Argument, Launcher, unwritten};
 use crate::error::{Error, Result};
 
-const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
+/// Our kernels: those that were built in, or those of the file that `HEARSAY_PTX` names.
+static PTX: LazyLock<Result<Cow<str>>> = LazyLock::new(|| {
+    let Some(path) = std::env::var_os("HEARSAY_PTX").filter(|path| !path.is_empty()) else {
+        return Ok(include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx")).into());
+    };
+    let refuse = |cause: &dyn std::fmt::Display| {
+        Error::in_file(Path::new(&path), cause).help("HEARSAY_PTX names the output of `nvcc --ptx`")
+    };
+    let text = std::fs::read_to_string(&path).map_err(|e| refuse(&e))?;
+    if text.contains('\0') || !text.contains(".entry") {
+        return Err(refuse(&"this is not PTX"));
+    }
+    Ok(text.into())
+});
 
 /// The toolkit that this binary was built with, as 1000 × major + 10 × minor.
 pub const TOOLKIT: u32 = driver::sys::CUDA_VERSION;
+
+/// A version such as [`TOOLKIT`], as people write it.
+pub fn dotted(version: u32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
 
 #[derive(Debug)]
 pub struct Cuda(pub CudaDevice);
@@ -20,6 +43,36 @@ pub struct Cuda(pub CudaDevice);
 impl Cuda {
     pub fn count() -> Result<usize> {
         Ok(driver::CudaContext::device_count().w()? as usize)
+    }
+
+    /// Fails if the driver is too old to compile this build's PTX.
+    pub fn check_driver() -> Result<()> {
+        let mut version = 0;
+        // SAFETY: the call writes one integer, and needs no device.
+        unsafe { driver::sys::cuDriverGetVersion(&raw mut version) }.result().w()?;
+        if version as u32 >= TOOLKIT {
+            return Ok(());
+        }
+        let (has, needs) = (dotted(version as u32), dotted(TOOLKIT));
+        Err(Error::failure(format!("the driver supports CUDA {has}, and this build needs {needs}"))
+            .help(format!("update the driver, or build again with the toolkit {has}")))
+    }
+
+    /// What candle's kernels were compiled for, such as `sm_90a`.
+    pub fn build_target() -> &'static str {
+        kernels::AFFINE.ptx().lines().find_map(|line| line.strip_prefix(".target ")).unwrap_or_default().trim()
+    }
+
+    /// The card's compute capability, as 10 × major + minor.
+    pub fn capability(&self) -> Result<u32> {
+        let (major, minor) = self.0.cuda_stream().context().compute_capability().w()?;
+        Ok((10 * major + minor) as u32)
+    }
+
+    /// A short hash of our kernels if they came from a file.
+    pub fn replaced_kernels() -> Result<Option<String>> {
+        let Cow::Owned(text) = PTX.as_ref().map_err(Error::clone)? else { return Ok(None) };
+        Ok(Some(blake3::hash(text.as_bytes()).to_hex()[..16].into()))
     }
 
     pub fn name(&self) -> Result<String> {
@@ -31,8 +84,11 @@ impl Cuda {
         Ok(driver::result::mem_get_info().w()?.0 as u64)
     }
 
-    /// By default the pool gives up what has been freed at every wait, so each step would map its memory anew.
-    pub fn keep_memory(&self) -> Result<()> {
+    /// Makes allocations cheap. By default each creates two events, and the pool gives up what has been freed at
+    /// every wait, so each step would map its memory anew.
+    pub fn configure(&self) -> Result<()> {
+        // SAFETY: a tensor is made, used and freed in one thread, and so in one stream.
+        unsafe { self.0.disable_event_tracking() };
         let Some(pool) = self.pool()? else { return Ok(()) };
         let (threshold, mut bytes) = (CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
         // SAFETY: the pool is this open device's, and the attribute is a u64.
@@ -66,12 +122,51 @@ impl Launcher for Cuda {
             (Storage::Cuda(storage), DType::BF16) => storage.as_cuda_slice::<half::bf16>()?.device_ptr(&stream).0,
             (Storage::Cuda(storage), DType::F32) => storage.as_cuda_slice::<f32>()?.device_ptr(&stream).0,
             (Storage::Cuda(storage), DType::U32) => storage.as_cuda_slice::<u32>()?.device_ptr(&stream).0,
-            _ => return Err(Error::failure("the kernels need bf16, f32 or u32 tensors on the GPU")),
+            (Storage::Cuda(storage), DType::U8) => storage.as_cuda_slice::<u8>()?.device_ptr(&stream).0,
+            _ => return Err(Error::failure("the kernels need bf16, f32, u32 or u8 tensors on the GPU")),
         })
     }
 
+    fn widest_block(&self) -> usize {
+        1024
+    }
+
+    fn product_f32(&self, x: &Tensor, matrix: &Tensor) -> Result<Option<Tensor>> {
+        let (rows, inputs) = x.dims2()?;
+        let outputs = matrix.dim(0)?;
+        let out = unwritten((rows, outputs), DType::F32, x.device())?;
+        let (alpha, beta) = (1.0_f32, 0.0_f32);
+        // cuBLAS is column-major, so it computes the transpose: `matrix · xᵀ`.
+        // SAFETY: the three tensors are contiguous, with these shapes and formats, and the handle has their stream.
+        let product = unsafe {
+            cublas::result::gemm_ex(
+                *self.0.cublas_handle().handle(),
+                blas::cublasOperation_t::CUBLAS_OP_T,
+                blas::cublasOperation_t::CUBLAS_OP_N,
+                outputs as i32,
+                rows as i32,
+                inputs as i32,
+                (&raw const alpha).cast(),
+                self.address(matrix)? as _,
+                blas::cudaDataType_t::CUDA_R_16BF,
+                inputs as i32,
+                self.address(x)? as _,
+                blas::cudaDataType_t::CUDA_R_16BF,
+                inputs as i32,
+                (&raw const beta).cast(),
+                self.address(&out)? as _,
+                blas::cudaDataType_t::CUDA_R_32F,
+                outputs as i32,
+                blas::cublasComputeType_t::CUBLAS_COMPUTE_32F,
+                blas::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+            )
+        };
+        product.w()?;
+        Ok(Some(out))
+    }
+
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
-        let function = self.0.get_or_load_custom_func(kernel, "hearsay", PTX)?;
+        let function = self.0.get_or_load_custom_func(kernel, "hearsay", PTX.as_ref().map_err(Error::clone)?)?;
         let words = arguments.iter().map(|argument| argument.bits(self)).collect::<Result<Vec<_>>>()?;
         let mut launch = function.builder();
         for word in &words {

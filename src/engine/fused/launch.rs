@@ -33,6 +33,12 @@ impl From<usize> for Argument<'_> {
     }
 }
 
+impl From<bool> for Argument<'_> {
+    fn from(flag: bool) -> Self {
+        Self::Word(flag.into())
+    }
+}
+
 impl From<f32> for Argument<'_> {
     fn from(value: f32) -> Self {
         Self::Word(value.to_bits())
@@ -40,11 +46,19 @@ impl From<f32> for Argument<'_> {
 }
 
 pub trait Launcher: Send + Sync + std::fmt::Debug {
-    /// Where a bf16, f32 or u32 tensor's storage begins.
+    /// Where a bf16, f32, u32 or u8 tensor's storage begins.
     fn base_address(&self, tensor: &Tensor) -> Result<u64>;
 
     fn address(&self, tensor: &Tensor) -> Result<u64> {
         Ok(self.base_address(tensor)? + offset(tensor)? as u64)
+    }
+
+    /// The threads of a block in `read_logits` and `sort_slots`, which is the kernels' `READING_THREADS`.
+    fn widest_block(&self) -> usize;
+
+    /// `x · matrixᵀ` of bf16 factors, in f32. Absent if the device's library has no such product.
+    fn product_f32(&self, _x: &Tensor, _matrix: &Tensor) -> Result<Option<Tensor>> {
+        Ok(None)
     }
 
     /// # Safety

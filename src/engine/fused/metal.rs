@@ -36,7 +36,7 @@ impl Metal {
             KernelGroup::Rowwise => source!("rowwise.metal"),
             KernelGroup::Attention => source!("pages.metal", "attention.metal"),
             KernelGroup::Sampling => source!("reading.metal"),
-            KernelGroup::Experts => source!("experts.metal"),
+            KernelGroup::Experts => source!("routing.metal", "quantised.h", "experts.metal"),
             KernelGroup::Quantised => "",
         });
         let source = [source!("prelude.h")].into_iter().chain(sources).collect();
@@ -74,6 +74,10 @@ fn buffer(tensor: &Tensor) -> Result<Buffer> {
 impl Launcher for Metal {
     fn base_address(&self, tensor: &Tensor) -> Result<u64> {
         Ok(buffer(tensor)?.as_ref().gpuAddress())
+    }
+
+    fn widest_block(&self) -> usize {
+        256
     }
 
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {

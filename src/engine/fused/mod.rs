@@ -22,13 +22,18 @@ use super::backend::Backend;
 use super::batch::Batch;
 use super::config::{Activation, Config, Heads, Span};
 use super::device::KernelGroup;
+use super::mlp::{ExpertLayout, FusedExperts, LoadWeight};
 use super::portable::{self, Portable};
+use super::qkv::BiasAndNorms;
 use super::reading::{Reading, Wish};
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
 const THREADS: usize = 256;
 const WARP: usize = 32;
+
+/// Row-wise kernels read this many values at a time.
+const VECTOR: usize = 8;
 
 /// Activations are bf16.
 pub struct Fused {
@@ -44,23 +49,39 @@ pub enum Step {
 }
 
 impl Fused {
-    /// Row-wise kernels read two elements at a time.
     fn takes_rows_of(&self, width: usize) -> bool {
-        self.groups.contains(&KernelGroup::Rowwise) && width.is_multiple_of(2)
+        self.groups.contains(&KernelGroup::Rowwise) && width.is_multiple_of(VECTOR)
     }
 
     fn norm(&self, x: &Tensor, delta: Option<&Tensor>, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
-        let (rows, pairs) = (x.dim(0)?, weight.elem_count() / 2);
+        let (rows, width) = x.dims2()?;
         let like_x = || unwritten(x.shape(), DType::BF16, x.device());
-        let (sum, out) = (if delta.is_some() { like_x()? } else { x.clone() }, like_x()?);
+        let sum = if delta.is_some() { like_x()? } else { x.clone() };
+        let out = like_x()?;
         // Metal allows no null buffer, so `x` stands in for an absent delta.
         let tensors = [x, delta.unwrap_or(x), weight, &sum, &out].map(Argument::from);
-        let numbers = [usize::from(delta.is_some()).into(), pairs.into(), epsilon.into()];
+        let numbers = [delta.is_some().into(), width.into(), epsilon.into()];
         let arguments: Vec<_> = tensors.into_iter().chain(numbers).collect();
-        // SAFETY: every tensor but the weight is `[rows, 2 * pairs]`.
-        unsafe { self.launcher.run("add_norm", [rows, 1], pairs.next_multiple_of(WARP).min(THREADS), &arguments)? };
+        let (_, threads) = vector_grid(rows, width);
+        // SAFETY: the weight has `width` values, and every other tensor is `[rows, width]`.
+        unsafe { self.launcher.run("add_norm", [rows, 1], threads, &arguments)? };
         Ok((sum, out))
     }
+
+    /// Absent where the device has no such product for this matrix.
+    fn native_f32_product(&self, x: &Tensor, matrix: &portable::Matrix) -> Result<Option<Tensor>> {
+        match matrix {
+            portable::Matrix::Dense(matrix) => self.launcher.product_f32(x, matrix),
+            portable::Matrix::Quantised(_) => self.twin.linear_f32(x, matrix).map(Some),
+        }
+    }
+}
+
+/// The grid and the threads of a block, for a kernel in which a thread takes one vector of one row.
+fn vector_grid(rows: usize, width: usize) -> ([usize; 2], usize) {
+    let vectors = width / VECTOR;
+    let threads = vectors.next_multiple_of(WARP).min(THREADS);
+    ([rows, vectors.div_ceil(threads)], threads)
 }
 
 impl Backend for Fused {
@@ -103,10 +124,19 @@ impl Backend for Fused {
         self.twin.linear(x, matrix)
     }
 
-    fn grouped_linear(&self, x: &Tensor, groups: &[(&Self::Matrix, usize)]) -> Result<Tensor> {
-        let is_on = self.groups.contains(&KernelGroup::Experts);
-        let product = is_on.then(|| experts::product(&*self.launcher, x, groups)).transpose()?.flatten();
-        product.map_or_else(|| self.twin.grouped_linear(x, groups), Ok)
+    fn linear_f32(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
+        self.native_f32_product(x, matrix)?.map_or_else(|| self.twin.linear_f32(x, matrix), Ok)
+    }
+
+    fn logits(&self, states: &Tensor, head: &Self::Matrix, wishes: &[Wish]) -> Result<Tensor> {
+        self.native_f32_product(states, head)?.map_or_else(|| self.twin.logits(states, head, wishes), Ok)
+    }
+
+    fn fused_experts(&self, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Box<dyn FusedExperts>>> {
+        if !self.groups.contains(&KernelGroup::Experts) {
+            return Ok(None);
+        }
+        Ok(experts::Experts::load(self, layout, get)?.map(|experts| Box::new(experts) as _))
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
@@ -128,23 +158,37 @@ impl Backend for Fused {
         if !self.takes_rows_of(width) {
             return self.twin.gate(x, activation);
         }
-        let (out, (a, b)) = (unwritten((rows, width), DType::BF16, x.device())?, activation.coefficients());
-        let arguments = [x.into(), (&out).into(), (width / 2).into(), a.into(), b.into()];
-        let threads = (width / 2).next_multiple_of(WARP).min(THREADS);
+        let out = unwritten((rows, width), DType::BF16, x.device())?;
+        let (a, b) = activation.coefficients();
+        let arguments = [x.into(), (&out).into(), width.into(), a.into(), b.into()];
+        let (grid, threads) = vector_grid(rows, width);
         // SAFETY: `x` is `[rows, 2 * width]` and `out` is `[rows, width]`.
-        unsafe { self.launcher.run("gate", [rows, width.div_ceil(8 * THREADS)], threads, &arguments)? };
+        unsafe { self.launcher.run("gate", grid, threads, &arguments)? };
         Ok(out)
     }
 
     fn attend(&self, qkv: &Tensor, span: Span, kv: &mut Self::KvLayer, batch: &Batch, step: &Step) -> Result<Tensor> {
+        let nothing = BiasAndNorms { heads: kv.heads, bias: None, norms: None, epsilon: 0.0 };
+        self.normalise_and_attend(qkv, &nothing, span, kv, batch, step)
+    }
+
+    fn normalise_and_attend(
+        &self,
+        qkv: &Tensor,
+        first: &BiasAndNorms,
+        span: Span,
+        kv: &mut Self::KvLayer,
+        batch: &Batch,
+        step: &Step,
+    ) -> Result<Tensor> {
         match step {
-            Step::Kernels(plan) => plan.attend(&*self.launcher, qkv, span, kv),
-            Step::Twin(step) => self.twin.attend(qkv, span, kv, batch, step),
+            Step::Kernels(plan) => plan.attend(&*self.launcher, qkv, first, span, kv),
+            Step::Twin(step) => self.twin.attend(&first.apply(self, qkv)?, span, kv, batch, step),
         }
     }
 
     fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
-        if !self.groups.contains(&KernelGroup::Sampling) {
+        if !self.groups.contains(&KernelGroup::Sampling) || logits.dim(1)? > reading::MAX_VOCAB {
             return self.twin.read(logits, wishes);
         }
         reading::on_device(&*self.launcher, logits, wishes)

@@ -7,10 +7,10 @@ use crate::engine::reading::{Reading, Wish};
 use crate::engine::sampler;
 use crate::error::Result;
 
-/// The kernel's `READING_THREADS`.
-const THREADS: usize = 256;
+/// The kernel sums 12 bits of each token's weight in 32.
+pub const MAX_VOCAB: usize = 1 << 20;
 
-/// `logits` is bf16, so its f32 copy is the kernel's to overwrite.
+/// Overwrites `logits`, which is f32.
 pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
     let (rows, vocab) = logits.dims2()?;
     // The kernel's `Wish`es, the tokens that they list, and where each one's results start and end.
@@ -43,10 +43,10 @@ pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, wishes: &[Wish]) -> R
     }
 
     let [records, tokens] = upload([&records, &tokens], logits.device())?;
-    let (logits, results) = (logits.to_dtype(DType::F32)?, Tensor::zeros(bounds[rows], DType::F32, logits.device())?);
-    let arguments = [(&logits).into(), (&records).into(), (&tokens).into(), (&results).into(), vocab.into()];
+    let results = Tensor::zeros(bounds[rows], DType::F32, logits.device())?;
+    let arguments = [logits.into(), (&records).into(), (&tokens).into(), (&results).into(), vocab.into()];
     // SAFETY: there is a record for each row, and the engine admits only tokens of the vocabulary.
-    unsafe { launcher.run("read_logits", [rows, 1], THREADS, &arguments)? };
+    unsafe { launcher.run("read_logits", [rows, 1], launcher.widest_block(), &arguments)? };
 
     let results: Vec<f32> = results.to_vec1()?;
     let reading = |(wish, bounds): (&Wish, &[usize])| {

@@ -53,7 +53,7 @@ fn serve_failing(limits: Limits, requests: &[Request], burst: usize, mut failing
         assert!((1..=limits.step_tokens).contains(&batch.tokens.len()) && batch.chunks.len() <= limits.sequences);
         if failing.take_if(|step| *step == outcome.steps).is_some() {
             pages.fill([(9, 9); PAGE]);
-            scheduler.start_over(batch.tokens.len().div_ceil(2));
+            scheduler.start_over(batch.tokens.len().max(2));
             continue;
         }
         let seen = forward(&mut pages, &batch);

@@ -1,0 +1,64 @@
+"""What every stage is given, and how it reports."""
+
+import json
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from product import Json
+
+
+@dataclass
+class Context:
+    # The unpacked bundle: the binary, the planted kernels and the profiler.
+    files: Path
+    # Models and run folders. It is shared by the stages, and deleted after the last.
+    work: Path
+    result: Path
+    device: str
+    profile: bool
+    figures: Json = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def hearsay(self) -> str:
+        return str(self.files / "hearsay")
+
+    @property
+    def is_rehearsal(self) -> bool:
+        """On a CPU the stages run on toy models, to show that the check itself works."""
+        return self.device == "cpu"
+
+    @property
+    def torch_device(self) -> str:
+        return "mps" if self.device == "metal" else self.device
+
+    def record(self, name: str, value: object) -> None:
+        """Writes at once, so that a stage that is cut off leaves what it had."""
+        self.figures[name] = value
+        print(f"  {name}: {json.dumps(value)}", flush=True)
+        self.save()
+
+    def require(self, holds: bool, failure: str) -> None:
+        if not holds:
+            self.failures.append(failure)
+            self.save()
+
+    def save(self) -> None:
+        self.result.write_text(json.dumps({"failures": self.failures, "figures": self.figures}))
+
+    def run(self, *arguments: object) -> subprocess.CompletedProcess[str]:
+        command = [self.hearsay, *map(str, arguments), "--device", self.device]
+        return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+
+    def require_all_kernels(self, backend: str) -> None:
+        """`backend` is hearsay's name for what it computed with."""
+        missing = [group for group in KERNEL_GROUPS if group not in backend.split("+")]
+        self.require(self.is_rehearsal or not missing, f"these kernels fell back: {', '.join(missing)}")
+
+
+KERNEL_GROUPS = ["rowwise", "attention", "sampling", "experts", "quantised"]
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.4g}")

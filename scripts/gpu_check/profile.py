@@ -1,0 +1,52 @@
+"""Each kernel's time in the speed stage, from the trace that profiler.cpp writes."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from product import Json
+
+from .context import Context, rounded
+
+# Each step of the speed stage ends with this kernel.
+LAST_KERNEL = "read_logits"
+
+
+@contextlib.contextmanager
+def recording(context: Context) -> Iterator[Path]:
+    """While it lasts, every CUDA process that starts writes its trace into the folder."""
+    folder = Path(tempfile.mkdtemp(dir=context.work))
+    variables = {"CUDA_INJECTION64_PATH": str(context.files / "profiler.so"), "HEARSAY_TRACE": str(folder)}
+    os.environ.update(variables if context.profile else {})
+    try:
+        yield folder
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+
+
+def report(context: Context, label: str, folder: Path, stages: list[tuple[str, Json]]) -> None:
+    """Records the milliseconds of a mean step, by kernel, for the last stage of each name."""
+    if not context.profile:
+        return
+    # The shorter trace is the self-check's.
+    lines = max((path.read_text().splitlines() for path in folder.iterdir()), key=len)
+    launches = sorted((int(start), int(end), name) for start, end, name in (line.split(" ", 2) for line in lines))
+    ends = [index + 1 for index, (_, _, name) in enumerate(launches) if name == LAST_KERNEL]
+    reported = {"warm-up"}
+    for name, figures in reversed(stages):
+        steps = figures["steps"]
+        if name not in reported:
+            reported.add(name)
+            spent: dict[str, float] = defaultdict(float)
+            for start, end, kernel in launches[ends[-steps - 1] : ends[-1]]:
+                spent[re.sub(r"^_Z\d*", "", kernel)[:40]] += (end - start) / 1e6 / steps
+            step = 1000 * figures["seconds"] / steps
+            ranked = {kernel: rounded(ms) for kernel, ms in sorted(spent.items(), key=lambda pair: -pair[1])[:14]}
+            summary = {"steps": steps, "step": rounded(step), "idle": rounded(step - sum(spent.values()))}
+            context.figures[f"profile of {name}, {label}"] = summary | ranked
+        del ends[-steps:]
