@@ -45,6 +45,11 @@ BATCH_TOLERANCE = 0.0005
 # This bounds the shift from bf16 activations in a tiny model, whose examples differ from one another by about 0.02.
 BF16_TOLERANCE = 0.004
 
+# Products with quantised weights also round the activations to 8 bits.
+QUANTISED_TOLERANCE = 0.01
+
+CARD_BYTES = 8 << 30
+
 # The real model is asked for the likelihood of each of these replies.
 CHOICES = [*"ABCDI", *"The She He They It This Based Answer Yes No What".split()]
 
@@ -124,7 +129,7 @@ def check_doctor(harness: Harness) -> str:
     report = json.loads(harness.succeed("doctor", "--json").stdout)
     expect([device["name"] for device in report["devices"]] == ["cuda:0", "cuda:1", "cpu"], report["devices"])
     for device in report["devices"][:2]:
-        expect(device["hardware"] == "Stand-in (not a GPU)" and device["free_bytes"] == 8 << 30, device)
+        expect(device["hardware"] == "Stand-in (not a GPU)" and device["free_bytes"] == CARD_BYTES, device)
         expect([check["kernels"] for check in device["checks"]] == ["candle", *GROUPS], device)
     expect(report["backend"] == "+".join(["candle/cuda", *GROUPS]), report["backend"])
     return "both devices pass every group of kernels"
@@ -145,7 +150,7 @@ def check_quantised(harness: Harness) -> str:
     outcome, verdicts = harness.score(*starter("mixture", 4), *flags)
     expect({"get_rows_q8_0", "quantised_experts_128"} <= outcome.kernels(0), outcome.kernels(0))
     shift = largest_shift(verdicts, harness.score(*starter("mixture", 4, "cpu"), *flags)[1])
-    expect(shift <= BF16_TOLERANCE, f"a probability differs from the CPU's by {shift}")
+    expect(shift <= QUANTISED_TOLERANCE, f"a probability differs from the CPU's by {shift}")
     return f"with 8-bit weights and experts, probabilities within {shift:.4f} of the CPU's"
 
 
@@ -185,6 +190,10 @@ def check_memory(harness: Harness) -> str:
     expect(shift <= BATCH_TOLERANCE, f"running out of memory moved a probability by {shift}")
     sizes, full = step_sizes(short), max(step_sizes(calm))
     expect(sizes[0] <= full // 2 and max(sizes) == full, f"steps of {full} tokens became {sizes}")
+
+    in_turn, _ = harness.score(*starter("dense", 1), "--model", "mixture")
+    free = {int(event.detail) for event in in_turn.events if event.kind == "free memory"}
+    expect(free == {CARD_BYTES}, f"a model did not give all its memory back: {free}")
 
     refused = harness.attempt(*command, "--out", harness.fresh("run"), STAND_IN_MEMORY=str(1 << 30))
     expect(refused.status != 0 and "needs at least" in refused.stderr and not refused.kernels(0), refused.stderr)
