@@ -72,7 +72,6 @@ def ask_hearsay(context: Context, folder: Path, precision: str) -> tuple[torch.T
     return logprobs, [reply["text"] for reply in replies[-len(chats) :]], json.loads(stats.read_text())
 
 
-@torch.no_grad()
 def ask_pytorch(model: torch.nn.Module, sequences: list[list[int]]) -> torch.Tensor:
     """The log-probabilities at each sequence's last positions, as [sequence, position, token]."""
     device = next(model.parameters()).device
@@ -137,7 +136,9 @@ def compare(context: Context, name: str, precision: str = "auto") -> Json:
 def run(context: Context) -> None:
     cases = [(name, "auto") for name in WIDTHS] + [(name, "q8") for name in QUANTISED]
     with ThreadPoolExecutor(1 if context.is_rehearsal else 4) as pool:
-        for (name, precision), figures in zip(cases, pool.map(lambda case: compare(context, *case), cases), strict=True):
+        for (name, precision), figures in zip(
+            cases, pool.map(lambda case: compare(context, *case), cases), strict=True
+        ):
             label = name if precision == "auto" else f"{name} at {precision}"
             context.require_all_kernels(figures.pop("backend"))
             context.require(not figures["beyond"], f"{label} is too far from f32 in {', '.join(figures['beyond'])}")

@@ -47,7 +47,7 @@ ADJUSTMENTS: dict[str, Config] = {
 def config_of(context: Context, name: str, layers: int = 2, vocab: int = SMALL_VOCAB) -> Config:
     """A rehearsal keeps the toy widths."""
     small = (ROSTER | OTHERS)[name]
-    config = small.get("text_config", small) | {"vocab_size": SMALL_VOCAB, "max_position_embeddings": 32768}
+    config: Config = small.get("text_config", small) | {"vocab_size": SMALL_VOCAB, "max_position_embeddings": 32768}
     if context.is_rehearsal:
         return config
     config |= dict(zip(KEYS, WIDTHS[name], strict=True)) | ADJUSTMENTS.get(name, {})
@@ -70,6 +70,7 @@ def random_model(context: Context, folder: Path, config: Config, dtype: torch.dt
     tokenizer = character_tokenizer(config["vocab_size"])
     with torch.device(context.torch_device):
         model: Any = build(folder, config, tokenizer, dtype)
+    model.requires_grad_(False)
     model.lm_head.weight.data[ASCII : ASCII + len(SPECIAL_TOKENS)] /= 16
     return model, tokenizer
 

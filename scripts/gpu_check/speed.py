@@ -5,7 +5,6 @@ that need no padding. Each figure is a median.
 """
 
 import json
-import os
 import shutil
 import statistics
 import time
@@ -60,7 +59,6 @@ def peaks(context: Context) -> tuple[float, float]:
     return rounds * 2 * size**3 / products, rounds * 2 * square.nbytes / copies
 
 
-@torch.no_grad()
 def time_transformers(context: Context, model: Any, work: Workload) -> dict[str, float]:  # noqa: ANN401
     config, device, rows = model.config, context.torch_device, work.batches[0]
 
@@ -76,7 +74,9 @@ def time_transformers(context: Context, model: Any, work: Workload) -> dict[str,
         shape = (rows, config.num_key_value_heads, work.prompt, config.head_dim)
         for layer in range(config.num_hidden_layers):
             cache.update(*(torch.randn(shape, dtype=torch.bfloat16, device=device) for _ in "kv"), layer)
-        return rows / median_seconds(context, lambda: model(tokens(rows, 1), past_key_values=cache).logits.argmax(-1), 9)
+        return rows / median_seconds(
+            context, lambda: model(tokens(rows, 1), past_key_values=cache).logits.argmax(-1), 9
+        )
 
     def sweep() -> None:
         read(ROTATIONS * rows, EVIDENCE + OPTIONS)
@@ -158,7 +158,7 @@ def run(context: Context) -> None:
     context.record("peaks", {"tflops": rounded(flops / 1e12), "gb_per_second": rounded(bandwidth / 1e9)})
     for build, precisions in [(llama_8b, ["auto"]), (mixture, ["auto", "q8"])]:
         folder, model = build(context)
-        theirs = time_transformers(context, model, work) if not os.environ.get("SKIP_PEER") else {}
+        theirs = time_transformers(context, model, work)
         token_flops, weight_bytes, kv_bytes = costs(model, work)
         del model
         release(context)
@@ -170,5 +170,7 @@ def run(context: Context) -> None:
                 shares = {"prefill": ours["prefill"] * token_flops / flops}
                 for batch in work.batches:
                     shares[f"decode_{batch}"] = ours[f"decode_{batch}"] * (weight_bytes / batch + kv_bytes) / bandwidth
-                context.record(f"{folder.name} as a share of the peak", {name: rounded(s) for name, s in shares.items()})
+                context.record(
+                    f"{folder.name} as a share of the peak", {name: rounded(s) for name, s in shares.items()}
+                )
         shutil.rmtree(folder)

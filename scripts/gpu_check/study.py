@@ -78,9 +78,8 @@ def run(context: Context) -> None:
     context.require(0 < resumed["calls"]["computed"] < unbroken["calls"]["computed"], "the resume started over")
 
     verification = json.loads(context.run("verify", broken, "--json").stdout)
-    differences = [difference["difference"] for difference in verification["differences"]]
-    context.record("verify", {"checked": verification["checked"], "differences": len(differences)})
-    context.record("verify_differences", [difference[:70] for difference in differences[:12]])
+    context.record("verify", {"checked": verification["checked"], "diverged": len(verification["diverged"])})
+    context.require(not verification["differences"], f"`verify` finds {verification['differences']}")
 
     before, after = probabilities(context, whole), probabilities(context, broken)
     context.require(before.keys() == after.keys(), "the resumed run has other examples")

@@ -98,7 +98,8 @@ fn examine(device: DeviceChoice) -> Result<Device> {
     let groups = if device == DeviceChoice::Cpu { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
     // Each group runs with those that have passed, as it does in a run. Quantised experts need two groups.
     let mut passed = Vec::new();
-    for group in groups {
+    let can_compute = checks[0].failure.is_none();
+    for group in groups.iter().filter(|_| can_compute) {
         let outcome = check(group.name(), &[&passed[..], &[*group]].concat());
         passed.extend(outcome.failure.is_none().then_some(*group));
         checks.push(outcome);

@@ -57,7 +57,8 @@ pub fn verify(args: &VerifyArgs) -> Result<()> {
     runtime.cache = None;
 
     let tolerance = args.tolerance.unwrap_or(if runtime.options.kernels.is_gpu() { GPU_TOLERANCE } else { 0.0 });
-    let verification = Verification::of(&run, args.sample.get(), args.seed, tolerance)?;
+    let mut verification = Verification::of(&run, args.sample.get(), args.seed, tolerance)?;
+    verification.text_may_diverge = runtime.options.kernels.is_gpu() && tolerance > 0.0;
     let progress = &|label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
     study.verify(
         &run,
@@ -72,7 +73,7 @@ pub fn verify(args: &VerifyArgs) -> Result<()> {
         }
         (_, 0) => Ok(()),
         (checked, differing) => Err(Error::failure(format!("{differing} of {checked} results differ"))
-            .help("give the run's own --precision and --thinking. On a GPU or an endpoint, sampled text may differ")),
+            .help("give the run's own --precision and --thinking. On an endpoint, sampled text may differ")),
     }
 }
 

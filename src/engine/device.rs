@@ -6,6 +6,7 @@ mod trust;
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
 
 use candle_core::{Device, DeviceLocation};
 
@@ -96,7 +97,9 @@ pub enum Kernels {
 /// The devices that this build can use here, and why any that it was built for is missing.
 pub fn devices() -> (Vec<DeviceChoice>, Option<Error>) {
     #[cfg(feature = "cuda")]
-    let gpus = Cuda::count().map(|count| (0..count).map(DeviceChoice::Cuda).collect::<Vec<_>>());
+    let gpus = Cuda::check_driver()
+        .and_then(|()| Cuda::count())
+        .map(|count| (0..count).map(DeviceChoice::Cuda).collect::<Vec<_>>());
     #[cfg(not(feature = "cuda"))]
     let gpus = match cfg!(feature = "metal") {
         true => open(DeviceChoice::Metal).map(|_| vec![DeviceChoice::Metal]),
@@ -156,15 +159,31 @@ impl Kernels {
         Ok(())
     }
 
-    /// The same kernels for another thread. On CUDA each thread has a stream of its own, so two models on one card
-    /// must not share a cuBLAS handle and its workspace.
-    pub fn reopen(&self) -> Result<Self> {
-        match (self, self.location()) {
+    /// Runs a model's whole life with these kernels, and then gives the device all that was freed.
+    ///
+    /// On CUDA each thread has a stream of its own, so two models on one card must not share a cuBLAS handle and its
+    /// workspace. A handle is kept for the next model, since candle never frees the scratch memory of one.
+    pub fn lend<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        static IDLE: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+        let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let kernels = match (self, self.location()) {
             (Self::Candle(_, groups), DeviceLocation::Cuda { gpu_id }) => {
-                Self::candle(DeviceChoice::Cuda(gpu_id), groups)
+                let kept = idle().extract_if(.., |device| device.location() == self.location()).next();
+                match kept {
+                    Some(device) => Self::Candle(device, groups.clone()),
+                    None => Self::candle(DeviceChoice::Cuda(gpu_id), groups)?,
+                }
             }
-            _ => Ok(self.clone()),
+            _ => self.clone(),
+        };
+        // This also makes the card this thread's current one.
+        kernels.return_memory()?;
+        let outcome = work(&kernels);
+        // If this fails, the next model's check of free memory says so.
+        if let (Ok(()), Self::Candle(device @ Device::Cuda(_), _)) = (kernels.return_memory(), kernels) {
+            idle().push(device);
         }
+        outcome
     }
 
     fn on_cpu(forced: Option<&str>) -> Result<Self> {
@@ -236,7 +255,7 @@ impl Kernels {
     }
 
     /// Gives the device what this thread has freed.
-    pub fn return_memory(&self) -> Result<()> {
+    fn return_memory(&self) -> Result<()> {
         match self {
             Self::Cpu(_) => Ok(()),
             #[cfg(feature = "cuda")]

@@ -132,15 +132,13 @@ impl Worker {
             let mut serve = |forward: &mut Forward| serve(forward, &mut scheduler, &inbox, &meter, &name);
             let served = match options.skips_decoder {
                 true => serve(&mut |_, wishes| Ok(wishes.iter().map(|wish| wish.made_up(config.vocab)).collect())),
-                false => options.kernels.reopen().and_then(|kernels| {
-                    with_backend!(&kernels, options.precision, backend => {
+                false => options.kernels.lend(|kernels| {
+                    with_backend!(kernels, options.precision, backend => {
                         Decoder::load(backend(), &layout, &get, limits.pages)
                             .and_then(|mut decoder| serve(&mut |batch, wishes| decoder.forward(batch, wishes)))
                     })
                 }),
             };
-            // A GPU frees in this thread's stream. If that fails, the next model's check of free memory says so.
-            let _ = options.kernels.return_memory();
             // Recorded before the scheduler and the inbox go, which is what wakes the callers.
             if let Err(error) = served {
                 report.get_or_init(|| Error { message: format!("`{name}` stopped: {error}"), ..error });

@@ -27,10 +27,14 @@ pub fn verification(verification: &Verification) -> String {
         0.0 => "identical".into(),
         tolerance => format!("the same, to within {tolerance}"),
     };
-    let lines = differences.iter().map(|own| paragraph(&format!("{}: {}", own.result, own.difference), 0, 2) + "\n");
-    format!(
-        "{}Of {checked} results that were computed again, {} are {how}.",
-        String::from_iter(lines),
-        checked - differences.len()
-    )
+    let diverged = verification.diverged.borrow();
+    let lines = diverged.iter().chain(differences.iter());
+    let lines: String =
+        lines.map(|own| paragraph(&format!("{}: {}", own.result, own.difference), 0, 2) + "\n").collect();
+    let same = checked - differences.len() - diverged.len();
+    let mut summary = format!("Of {checked} results that were computed again, {same} are {how}.");
+    if !diverged.is_empty() {
+        summary += &format!(" In {} more, a text took another course, as it may on a GPU.", diverged.len());
+    }
+    lines + &summary
 }

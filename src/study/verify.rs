@@ -25,7 +25,7 @@ const NOT_SAMPLED: [&str; 2] = ["example", "trial"];
 /// Characters of a value that a difference quotes.
 const QUOTED: usize = 80;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Verification {
     #[serde(skip)]
     sample: BTreeSet<[u8; 32]>,
@@ -33,8 +33,13 @@ pub struct Verification {
     seed: u64,
     /// How far a number may be off.
     pub tolerance: f64,
+    /// On a GPU a near tie between two tokens may fall either way, and a text then goes on differently.
+    #[serde(skip)]
+    pub text_may_diverge: bool,
     pub checked: Cell<usize>,
     pub differences: RefCell<Vec<Difference>>,
+    /// The results that differ only in such a text, and in what follows from it.
+    pub diverged: RefCell<Vec<Difference>>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +66,7 @@ impl Verification {
             }
         })?;
         let sample = groups.into_values().flatten().collect();
-        Ok(Self { sample, seed, tolerance, checked: Cell::new(0), differences: RefCell::default() })
+        Ok(Self { sample, seed, tolerance, ..Self::default() })
     }
 
     pub(super) fn wants(&self, key: &Key) -> bool {
@@ -69,12 +74,26 @@ impl Verification {
     }
 
     pub(super) fn compare(&self, key: &Key, stored: &Value, new: Result<Value, &String>) {
-        let found =
-            new.map_or_else(|why| Some(format!("it fails now: {why}")), |new| self.first_difference("", stored, &new));
         self.checked.update(|count| count + 1);
-        self.differences
-            .borrow_mut()
-            .extend(found.map(|difference| Difference { result: key.to_string(), difference }));
+        let (list, found) = match new {
+            Err(why) => (&self.differences, Some(format!("it fails now: {why}"))),
+            Ok(new) => self.classify(stored, &new),
+        };
+        list.borrow_mut().extend(found.map(|difference| Difference { result: key.to_string(), difference }));
+    }
+
+    /// The first difference, if there is one, and the list that it belongs in.
+    fn classify(&self, stored: &Value, new: &Value) -> (&RefCell<Vec<Difference>>, Option<String>) {
+        if !self.text_may_diverge || !has_other_text(stored, new) {
+            return (&self.differences, self.first_difference("", stored, new));
+        }
+        // A consultation's first verdict follows from what was shown alone, so it must still hold.
+        let path = if stored["exchanges"].is_array() { "/exchanges/0/verdict" } else { "/verdict" };
+        let [before, after] = [stored, new].map(|result| result.pointer(path).unwrap_or(&Value::Null));
+        match self.first_difference("verdict", before, after).filter(|_| stored["shown"] == new["shown"]) {
+            Some(difference) => (&self.differences, Some(difference)),
+            None => (&self.diverged, self.first_difference("", stored, new)),
+        }
     }
 
     fn first_difference(&self, path: &str, stored: &Value, new: &Value) -> Option<String> {
@@ -101,6 +120,15 @@ impl Verification {
     }
 }
 
+fn has_other_text(stored: &Value, new: &Value) -> bool {
+    match (stored, new) {
+        (Value::String(a), Value::String(b)) => a != b,
+        (Value::Array(a), Value::Array(b)) => a.iter().zip(b).any(|(a, b)| has_other_text(a, b)),
+        (Value::Object(a), _) => a.iter().any(|(key, a)| has_other_text(a, &new[key])),
+        _ => false,
+    }
+}
+
 impl Study {
     /// The study that a folder holds. Paths to its models are relative to the working directory.
     pub fn with_models_of(run: &Run) -> Result<Self> {
@@ -121,5 +149,34 @@ impl Study {
     /// `models` must not answer from the call cache.
     pub fn verify(&self, run: &Run, verification: &Verification, models: &dyn Models, pace: Pace) -> Result<()> {
         Execution::new(self, run, Some(verification), models, pace).all()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn on_a_gpu_text_may_diverge_but_the_verdict_before_it_may_not() {
+        let outcome = |text_may_diverge, stored: Value, new: Value| {
+            let verification = Verification { tolerance: 0.05, text_may_diverge, ..Verification::default() };
+            match verification.classify(&stored, &new) {
+                (_, None) => "same",
+                (list, _) if std::ptr::eq(list, &verification.diverged) => "diverged",
+                _ => "differs",
+            }
+        };
+        let single = |p: f64, text: &str| json!({"verdict": {"probabilities": [p]}, "answer": {"text": text}});
+        assert_eq!(outcome(true, single(0.5, "a"), single(0.52, "a")), "same");
+        assert_eq!(outcome(true, single(0.5, "a"), single(0.52, "b")), "diverged");
+        assert_eq!(outcome(true, single(0.5, "a"), single(0.6, "b")), "differs");
+        assert_eq!(outcome(false, single(0.5, "a"), single(0.5, "b")), "differs");
+
+        let talk = |first: f64, text: &str, last: f64| json!({"verdict": [last], "exchanges": [{"verdict": [first], "assistant": {"text": text}}]});
+        assert_eq!(outcome(true, talk(0.5, "a", 0.5), talk(0.5, "b", 0.9)), "diverged");
+        assert_eq!(outcome(true, talk(0.5, "a", 0.5), talk(0.5, "a", 0.9)), "differs");
+        assert_eq!(outcome(true, talk(0.5, "a", 0.5), talk(0.9, "b", 0.5)), "differs");
     }
 }
