@@ -50,6 +50,9 @@ QUANTISED_TOLERANCE = 0.01
 
 CARD_BYTES = 8 << 30
 
+# candle's quantised products keep at least this much for each handle on a device.
+QUANTISED_SCRATCH = 16 << 20
+
 # The real model is asked for the likelihood of each of these replies.
 CHOICES = [*"ABCDI", *"The She He They It This Based Answer Yes No What".split()]
 
@@ -194,6 +197,11 @@ def check_memory(harness: Harness) -> str:
     in_turn, _ = harness.score(*starter("dense", 1), "--model", "mixture")
     free = {int(event.detail) for event in in_turn.events if event.kind == "free memory"}
     expect(free == {CARD_BYTES}, f"a model did not give all its memory back: {free}")
+
+    # candle keeps some scratch memory for quantised products, which every later model must use again.
+    in_turn, _ = harness.score(*starter("dense", 1), "--model", "mixture", "--model", "simulator", "--precision", "q8")
+    *_, before_last = (int(event.detail) for event in in_turn.events if event.kind == "free memory")
+    expect(CARD_BYTES - before_last < 2 * QUANTISED_SCRATCH, f"each quantised model kept memory: {before_last}")
 
     refused = harness.attempt(*command, "--out", harness.fresh("run"), STAND_IN_MEMORY=str(1 << 30))
     expect(refused.status != 0 and "needs at least" in refused.stderr and not refused.kernels(0), refused.stderr)

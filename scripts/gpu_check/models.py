@@ -1,5 +1,6 @@
 """Random checkpoints with the widths of the sweep's models."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -89,5 +90,6 @@ def llama_8b(context: Context) -> tuple[Path, Any]:
 
 def release(context: Context) -> None:
     """Gives hearsay the device memory that PyTorch no longer uses."""
+    gc.collect()
     if not context.is_rehearsal:
         (torch.mps if context.device == "metal" else torch.cuda).empty_cache()

@@ -21,7 +21,7 @@ def recording(context: Context) -> Iterator[Path]:
     """While it lasts, every CUDA process that starts writes its trace into the folder."""
     folder = Path(tempfile.mkdtemp(dir=context.work))
     variables = {"CUDA_INJECTION64_PATH": str(context.files / "profiler.so"), "HEARSAY_TRACE": str(folder)}
-    os.environ.update(variables if context.profile else {})
+    os.environ.update(variables)
     try:
         yield folder
     finally:
@@ -31,12 +31,13 @@ def recording(context: Context) -> Iterator[Path]:
 
 def report(context: Context, label: str, folder: Path, stages: list[tuple[str, Json]]) -> None:
     """Records the milliseconds of a mean step, by kernel, for the last stage of each name."""
-    if not context.profile:
-        return
     # The shorter trace is the self-check's.
-    lines = max((path.read_text().splitlines() for path in folder.iterdir()), key=len)
+    lines = max((path.read_text().splitlines() for path in folder.iterdir()), key=len, default=[])
     launches = sorted((int(start), int(end), name) for start, end, name in (line.split(" ", 2) for line in lines))
     ends = [index + 1 for index, (_, _, name) in enumerate(launches) if name == LAST_KERNEL]
+    if len(ends) < sum(figures["steps"] for _, figures in stages):
+        context.require(False, f"the trace of {label} lacks some steps")
+        return
     reported = {"warm-up"}
     for name, figures in reversed(stages):
         steps = figures["steps"]
@@ -46,7 +47,7 @@ def report(context: Context, label: str, folder: Path, stages: list[tuple[str, J
             for start, end, kernel in launches[ends[-steps - 1] : ends[-1]]:
                 spent[re.sub(r"^_Z\d*", "", kernel)[:40]] += (end - start) / 1e6 / steps
             step = 1000 * figures["seconds"] / steps
-            ranked = {kernel: rounded(ms) for kernel, ms in sorted(spent.items(), key=lambda pair: -pair[1])[:14]}
+            ranked = {kernel: rounded(ms) for kernel, ms in sorted(spent.items(), key=lambda pair: -pair[1])[:12]}
             summary = {"steps": steps, "step": rounded(step), "idle": rounded(step - sum(spent.values()))}
-            context.figures[f"profile of {name}, {label}"] = summary | ranked
+            context.record(f"profile of {name}, {label}", summary | ranked)
         del ends[-steps:]

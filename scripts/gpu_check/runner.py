@@ -67,11 +67,16 @@ def main() -> int:
         importlib.import_module(f"gpu_check.{stage}").run(context)
         return 0
     options.out.mkdir(parents=True, exist_ok=True)
-    results = []
+    results: list[Json] = []
     with tempfile.TemporaryDirectory(prefix="hearsay-check-") as work:
         for stage in options.stages or TIMEOUTS:
             print(f"== {stage}", flush=True)
-            results.append(supervise(stage, options, Path(work)))
+            # After a fallback the later stages would only measure the slower kernels. The sanitizer may say why.
+            if stage != "sanitizer" and any(result["failures"] for result in results if result["stage"] == "doctor"):
+                figures = {"not_run": "the doctor stage failed"}
+                results.append({"stage": stage, "outcome": "not run", "seconds": 0, "failures": [], "figures": figures})
+            else:
+                results.append(supervise(stage, options, Path(work)))
             (options.out / f"{stage}.json").write_text(json.dumps(results[-1], indent=2) + "\n")
     print()
     for result in results:

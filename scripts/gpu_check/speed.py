@@ -9,7 +9,7 @@ import shutil
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -89,7 +89,8 @@ def time_transformers(context: Context, model: Any, work: Workload) -> dict[str,
     return speeds | {"sweep": rows / median_seconds(context, sweep, 1)}
 
 
-def time_hearsay(context: Context, folder: Path, work: Workload, precision: str) -> dict[str, float]:
+def replay(context: Context, folder: Path, work: Workload, precision: str) -> list[tuple[str, Json]]:
+    """Each stage's name, and hearsay's account of it. The first stage warms up."""
     seeds = count()
 
     def text(length: int) -> str:
@@ -116,18 +117,18 @@ def time_hearsay(context: Context, folder: Path, work: Workload, precision: str)
 
     path = context.work / "stages.json"
     path.write_text(json.dumps([stage for _, stage in stages]))
-    with profile.recording(context) as trace:
-        done = context.run("bench", "replay", path, "--model", folder, "--precision", precision, "--max-batch", large)
+    done = context.run("bench", "replay", path, "--model", folder, "--precision", precision, "--max-batch", large)
     if done.returncode != 0 or "warning" in done.stderr:
         raise RuntimeError(done.stderr)
-    timed = [(name, figures) for (name, _), figures in zip(stages, json.loads(done.stdout), strict=True)]
-    profile.report(context, f"{folder.name} at {precision}", trace, timed)
+    return [(name, figures) for (name, _), figures in zip(stages, json.loads(done.stdout), strict=True)]
 
+
+def time_hearsay(context: Context, folder: Path, work: Workload, precision: str) -> dict[str, float]:
     speeds: dict[str, list[float]] = {}
-    for name, figures in timed[1:]:
+    for name, figures in replay(context, folder, work, precision)[1:]:
         if "decode" in name:
             assert figures["computed_tokens"] == figures["generated_tokens"], "a prompt had left the KV cache"
-        done_work = large if name == "sweep" else figures["computed_tokens"]
+        done_work = work.batches[1] if name == "sweep" else figures["computed_tokens"]
         speeds.setdefault(name, []).append(done_work / figures["seconds"])
     return {name: statistics.median(values) for name, values in speeds.items()}
 
@@ -173,4 +174,9 @@ def run(context: Context) -> None:
                 context.record(
                     f"{folder.name} as a share of the peak", {name: rounded(s) for name, s in shares.items()}
                 )
+            # Tracing slows launches, so it gets a run of its own.
+            if context.profile:
+                with profile.recording(context) as trace:
+                    stages = replay(context, folder, replace(work, decoded=16), precision)
+                profile.report(context, f"{folder.name} at {precision}", trace, stages)
         shutil.rmtree(folder)

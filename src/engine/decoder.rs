@@ -57,12 +57,15 @@ impl<B: Backend> Decoder<B> {
         let matrix = |parts: &[Part]| {
             backend.adopt_matrix(&parts[0].name, backend.matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?)?)
         };
-        let gated = |(gate_up, down): &(Vec<Part>, Part)| -> Result<_> {
-            Ok(GatedMlp {
-                gate_up: matrix(gate_up)?,
-                down: matrix(std::slice::from_ref(down))?,
-                activation: config.activation,
-            })
+        let gated = |(gate_up, down): &(Vec<Part>, Part), activation| -> Result<_> {
+            Ok(GatedMlp { gate_up: matrix(gate_up)?, down: matrix(std::slice::from_ref(down))?, activation })
+        };
+        let mixture = |router, layout: ExpertLayout| -> Result<_> {
+            if let Some(experts) = backend.fused_experts(&layout, get)? {
+                return Ok(Mlp::Fused { router, experts });
+            }
+            let experts = layout.parts.iter().map(|parts| gated(parts, layout.activation)).collect::<Result<_>>()?;
+            Ok(Mlp::Routed { router, routing: layout.routing, experts })
         };
         let layer = |(parts, layer): (LayerLayout, &LayerConfig)| {
             let attention = Attention {
@@ -80,19 +83,11 @@ impl<B: Backend> Decoder<B> {
                 kv: backend.kv_layer(config.heads, pages)?,
                 out: matrix(&[parts.attention_out])?,
             };
+            let activation = config.activation;
             let mlp = match parts.router.zip(layer.routing) {
-                None => Mlp::Dense(gated(&parts.mlps[0])?),
+                None => Mlp::Dense(gated(&parts.mlps[0], activation)?),
                 Some((router, routing)) => {
-                    let router = matrix(&[router])?;
-                    let layout = ExpertLayout { parts: &parts.mlps, routing, activation: config.activation };
-                    match backend.fused_experts(&layout, get)? {
-                        Some(experts) => Mlp::Fused { router, experts },
-                        None => Mlp::Routed {
-                            router,
-                            routing,
-                            experts: parts.mlps.iter().map(gated).collect::<Result<_>>()?,
-                        },
-                    }
+                    mixture(matrix(&[router])?, ExpertLayout { parts: &parts.mlps, routing, activation })?
                 }
             };
             Ok(Layer {
