@@ -41,7 +41,7 @@ def prompts(context: Context) -> list[str]:
     """They end before, at and after the end of a page, share prefixes, and outgrow a window and a step."""
     long = letters(1300, 0)
     texts = [letters(1, 1), letters(12, 2), letters(13, 3), long[:70] + "!", long[:301] + "?", letters(700, 4)]
-    return texts if context.is_rehearsal else [*texts, long, letters(4500, 5)]
+    return texts if context.device == "cpu" else [*texts, long, letters(4500, 5)]
 
 
 def round_to_q8(model: torch.nn.Module) -> None:

@@ -16,6 +16,8 @@ class Context:
     work: Path
     result: Path
     device: str
+    # A rehearsal has toy models, and PyTorch on the CPU. It shows that the check itself works.
+    is_rehearsal: bool
     profile: bool
     figures: Json = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
@@ -25,12 +27,9 @@ class Context:
         return str(self.files / "hearsay")
 
     @property
-    def is_rehearsal(self) -> bool:
-        """On a CPU the stages run on toy models, to show that the check itself works."""
-        return self.device == "cpu"
-
-    @property
     def torch_device(self) -> str:
+        if self.is_rehearsal:
+            return "cpu"
         return "mps" if self.device == "metal" else self.device
 
     def record(self, name: str, value: object) -> None:
@@ -54,7 +53,7 @@ class Context:
     def require_all_kernels(self, backend: str) -> None:
         """`backend` is hearsay's name for what it computed with."""
         missing = [group for group in KERNEL_GROUPS if group not in backend.split("+")]
-        self.require(self.is_rehearsal or not missing, f"these kernels fell back: {', '.join(missing)}")
+        self.require(self.device == "cpu" or not missing, f"these kernels fell back: {', '.join(missing)}")
 
 
 KERNEL_GROUPS = ["rowwise", "attention", "sampling", "experts", "quantised"]

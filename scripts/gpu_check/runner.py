@@ -23,7 +23,8 @@ TIMEOUTS = {"doctor": 50, "sanitizer": 60, "accuracy": 100, "study": 80, "drift"
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="check", description="Checks hearsay on a GPU.")
     parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"any of {', '.join(TIMEOUTS)} (default: all)")
-    parser.add_argument("--device", default="cuda:0", help="cuda:N or metal; cpu rehearses the check on toy models")
+    parser.add_argument("--device", default="cuda:0", help="cuda:N or metal; or cpu, in a rehearsal")
+    parser.add_argument("--rehearse", action="store_true", help="use toy models, and keep PyTorch on the CPU")
     parser.add_argument("--out", type=Path, default=Path("gpu-check"), help="the folder for each stage's JSON")
     parser.add_argument("--time-factor", type=float, default=1.0, help="multiplies the time-outs, for a slower card")
     parser.add_argument("--profile", action="store_true", help="add each kernel's time to the speed stage")
@@ -33,12 +34,15 @@ def parse() -> argparse.Namespace:
     for stage in options.stages:
         if stage not in TIMEOUTS:
             parser.error(f"there is no stage `{stage}`")
+    if options.device == "cpu" and not options.rehearse:
+        parser.error("--device cpu needs --rehearse")
     return options
 
 
 def supervise(stage: str, options: argparse.Namespace, work: Path) -> Json:
     command = [sys.executable, "-m", "gpu_check.runner", stage, "--device", options.device]
     command += ["--files", str(options.files), "--work", str(work), *["--profile"] * options.profile]
+    command += ["--rehearse"] * options.rehearse
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HEARSAY_CACHE": str(work / "cache")}
     timeout = TIMEOUTS[stage] * options.time_factor
     started = time.monotonic()
@@ -63,7 +67,8 @@ def main() -> int:
     options = parse()
     if options.work:
         (stage,) = options.stages
-        context = Context(options.files, options.work, options.work / f"{stage}.json", options.device, options.profile)
+        result = options.work / f"{stage}.json"
+        context = Context(options.files, options.work, result, options.device, options.rehearse, options.profile)
         importlib.import_module(f"gpu_check.{stage}").run(context)
         return 0
     options.out.mkdir(parents=True, exist_ok=True)
