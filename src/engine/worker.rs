@@ -270,7 +270,8 @@ mod tests {
 
     #[test]
     fn a_step_that_runs_out_of_memory_is_halved_until_it_fits_or_has_one_token() {
-        assert_eq!([64, 20, 1].map(|most| serve_within(most).unwrap()), [0, 2, 6]);
+        // It takes six halvings to reach one token. Steps of two are then tried after 16, 32 and 64 steps.
+        assert_eq!([64, 20, 1].map(|most| serve_within(most).unwrap()), [0, 2, 6 + 3]);
         assert!(serve_within(0).unwrap_err().is_out_of_memory);
     }
 }
