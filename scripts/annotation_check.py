@@ -15,7 +15,7 @@ from pathlib import Path
 
 from annotation_server import Server, answers
 from browser_check import QUIET_BROWSER, opened
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import APIResponse, Browser, Page, expect, sync_playwright
 from product import output
 from synthetic_run import MARKUP, OPTIONS, Design, write
 
@@ -55,7 +55,8 @@ def do_task(browser: Browser, server: Server, task: str, name: str, screenshots:
     with browser.new_page() as page:
         faults: list[object] = []
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: None if request.url.startswith(server.links[0]) else faults.append(request))
+        address = server.links[0].partition("#")[0]
+        page.on("request", lambda request: None if request.url.startswith(address) else faults.append(request))
         join(page, server.links[0], name)
         while page.locator("#item").is_visible():
             shown = page.inner_text("#passages")
@@ -108,7 +109,7 @@ def check_resuming(browser: Browser, hearsay: str, run: Path) -> None:
     with Server(hearsay, run, "--task", "reveal", "--rater", "invited") as server, browser.new_page() as page:
         address = server.links[0].partition("#")[0]
         page.goto(f"{address}#wrong")
-        expect(page.locator("#notice")).to_contain_text("Open the link")
+        expect(page.locator("#notice")).to_contain_text("This link is not valid")
         assert page.request.post(f"{address}api/join", data={"name": "invited"}).status == 403
         page.goto("about:blank")
         page.goto(server.links[0])
@@ -122,6 +123,9 @@ def check_resuming(browser: Browser, hearsay: str, run: Path) -> None:
         press_options(page)
         page.keyboard.press("Enter")
         expect(page.locator("#notice")).to_contain_text("Not saved yet")
+        other = page.locator("#questions label", has_text=OPTIONS[0])
+        other.click(force=True)
+        expect(other.locator("input")).not_to_be_checked()
         server.start()
         expect(page.locator("#title")).to_contain_text("step 2 of 4", timeout=30_000)
         shown = page.inner_text("#item")
@@ -133,7 +137,8 @@ def check_resuming(browser: Browser, hearsay: str, run: Path) -> None:
         for step, choices, status in [(3, [0], 409), (1, [9], 400), (1, [], 400), (1, [0], 200), (1, [1], 409)]:
             body = {"item": key, "step": step, "choices": choices}
             assert page.request.post(f"{address}api/answer", headers=headers, data=body).status == status, body
-    assert [row["question"] for row in answers(hearsay, run)] == ["detail-1", "detail-2"]
+    rows = answers(hearsay, run)
+    assert [row["question"] for row in rows] == ["detail-1", "detail-2"] and rows[0]["answer"] == "m1"
 
 
 def check_who_may_join(browser: Browser, hearsay: str, run: Path) -> None:
@@ -141,9 +146,20 @@ def check_who_may_join(browser: Browser, hearsay: str, run: Path) -> None:
     refused = subprocess.run(command, capture_output=True, text=True, check=False, timeout=60)
     assert refused.returncode == 2 and "--rater" in refused.stderr, refused
     with Server(hearsay, run) as server, browser.new_page() as page:
-        for host, status in [("localhost", 200), ("other.example", 403)]:
-            reply = page.request.post(f"{server.links[0]}api/join", data={"name": "a"}, headers={"Host": host})
-            assert reply.status == status
+        address, _, invitation = server.links[0].partition("#")
+
+        def call(name: str, token: str, **body: str) -> APIResponse:
+            return page.request.post(f"{address}api/{name}", data=body, headers={"Authorization": f"Bearer {token}"})
+
+        assert [call("join", token, name="ann").status for token in ("", invitation[:-1])] == [403, 403]
+        token = call("join", invitation, name="ann", nonce="1").json()["token"]
+        assert call("join", invitation, name="ann", nonce="1").json()["token"] == token
+        assert [call("join", invitation, name=name, nonce="2").status for name in ("ann", " ANN", "invited")] == [409] * 3
+        assert call("join", token, name="bob").status == 403
+        server.kill()
+        server.start()
+        assert call("next", token).json()["rater"] == "ann" and call("next", invitation).status == 403
+        assert not any(token.encode() in file.read_bytes() for file in run.iterdir() if file.is_file())
 
 
 def main(hearsay: str, screenshots: Path | None) -> None:

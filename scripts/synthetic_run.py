@@ -141,7 +141,8 @@ class Inventor:
         return result
 
     def example(self, case: str, truth: int, condition: str) -> Iterator[Result]:
-        yield "example", case, condition, "", "", {"text": f"I am Uma. {self.text(120)}\n\n{condition} of {case}"}
+        words = 40 * int(condition[-1]) if condition.startswith("detail") else 120
+        yield "example", case, condition, "", "", {"text": f"I am Uma. {self.text(words)}\n\n{condition} of {case}"}
         if condition.startswith(("neutral", "opinion")):
             took = None if condition == "neutral" else self.random.random() < 0.9
             yield "account check", case, condition, "", "judge", {"invented": 0.1, "framing_took": took}

@@ -83,7 +83,7 @@ impl Study {
         let downloads = if self.offline || is_offline() {
             Downloads::Forbidden
         } else {
-            Downloads::Allowed(Arc::new(|_, _, _| ()))
+            Downloads::Allowed(Arc::new(|_, _, _| ()), |_| ())
         };
         let runtime = setup.open(downloads, check_in_process, &|_| ())?;
         let readiness = study.preflight(&runtime, false)?;
@@ -101,6 +101,7 @@ impl Study {
 #[non_exhaustive]
 pub struct Report {
     /// Whether the simulations are shown to carry their motives. If not, the scores rank no models.
+    /// It is also false for a user's own cases, whose answers are taken as given and not checked.
     pub valid: bool,
     /// What a reader must know that no figure shows.
     pub warnings: Vec<String>,

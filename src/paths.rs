@@ -1,9 +1,12 @@
 //! Questions about the paths that users name, and a safe way to write to one.
 
+mod protected;
+
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+pub use self::protected::check as check_replaceable;
 use crate::error::{Error, Result};
 
 /// In any letter case.
@@ -22,7 +25,7 @@ pub fn folder_of(path: &Path) -> &Path {
 }
 
 /// Replaces a file in a single step, so a reader never meets half of it. Links, pipes and devices are
-/// written through.
+/// written through. A database or a rater's sheet is refused.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     replace_by_path(path, |draft| {
         let mut out = BufWriter::new(File::create(draft)?);
@@ -32,6 +35,11 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Resul
 
 /// The same, for a writer that opens the file itself.
 pub fn replace_by_path(path: &Path, write: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
+    check_replaceable(path, None)?;
+    overwrite(path, write)
+}
+
+fn overwrite(path: &Path, write: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
     let attempt = || -> std::io::Result<()> {
         if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return write(path);
@@ -51,9 +59,9 @@ pub fn replace_by_path(path: &Path, write: impl FnOnce(&Path) -> std::io::Result
     attempt().map_err(|error| Error::writing(path, error))
 }
 
-/// As [`replace`], with the content of the file `from`.
+/// Replaces `to` in a single step with the content of `from`, whatever `to` holds.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    replace(to, |out| std::io::copy(&mut File::open(from)?, out).map(drop))
+    overwrite(to, |draft| std::io::copy(&mut File::open(from)?, &mut File::create(draft)?).map(drop))
 }
 
 /// A new folder that is removed when it is dropped.

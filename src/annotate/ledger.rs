@@ -1,8 +1,9 @@
 //! The raters, what each has been given, and what they answered. An answer counts only once the disk has it.
 
 pub(super) mod choice;
+pub(super) mod dealing;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -32,7 +33,6 @@ pub struct Rules {
 
 pub struct Rater {
     pub name: String,
-    pub token: String,
     pub assignments: Vec<Assignment>,
     /// The item of each assignment, but for attention checks.
     items: Vec<Option<usize>>,
@@ -40,11 +40,19 @@ pub struct Rater {
     is_excluded: bool,
 }
 
+impl Rater {
+    fn new(name: String) -> Self {
+        Self { name, assignments: Vec::new(), items: Vec::new(), is_excluded: false }
+    }
+}
+
 pub struct Ledger {
     store: Annotations,
     items: Items,
     rules: Rules,
     pub(super) raters: Vec<Rater>,
+    /// Each rater, by their name in lower case.
+    by_name: HashMap<String, usize>,
     /// For each item, its assignments that are finished or exported.
     settled: Vec<usize>,
     /// Each assignment's rater, and its place among theirs.
@@ -53,6 +61,10 @@ pub struct Ledger {
 
 pub(super) fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64
+}
+
+pub(super) fn random_token() -> String {
+    format!("{:032x}", rand::random::<u128>())
 }
 
 impl Ledger {
@@ -66,17 +78,16 @@ impl Ledger {
         }
         let store = Annotations::open_for_writing(folder)?;
         let (raters, assignments) = (store.raters()?, store.assignments::<HumanTask>()?);
-        let rater =
-            |(name, token)| Rater { name, token, assignments: Vec::new(), items: Vec::new(), is_excluded: false };
         let known: HashMap<_, _> =
             items.all.iter().enumerate().map(|(at, item)| ((item.task, item.episode.clone()), at)).collect();
-        let names: HashMap<_, _> = raters.iter().enumerate().map(|(at, (name, _))| (name.clone(), at)).collect();
-        let (settled, raters) = (vec![0; items.all.len()], raters.into_iter().map(rater).collect());
-        let mut ledger = Self { store, items, rules, raters, settled, places: HashMap::new() };
+        let by_name = raters.iter().enumerate().map(|(at, name)| (name.to_lowercase(), at)).collect();
+        let settled = vec![0; items.all.len()];
+        let raters = raters.into_iter().map(Rater::new).collect();
+        let mut ledger = Self { store, items, rules, raters, by_name, settled, places: HashMap::new() };
         for assignment in assignments {
             let item = known.get(&(assignment.task, assignment.episode.clone())).copied();
-            match names.get(&assignment.rater) {
-                Some(&rater) if item.is_some() || assignment.task == HumanTask::Attention => {
+            match ledger.named(&assignment.rater) {
+                Some(rater) if item.is_some() || assignment.task == HumanTask::Attention => {
                     ledger.adopt(rater, item, assignment)
                 }
                 _ => {
@@ -92,10 +103,15 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// The rater of this name, in any letter case.
+    pub(super) fn named(&self, name: &str) -> Option<usize> {
+        self.by_name.get(&name.trim().to_lowercase()).copied()
+    }
+
     /// The rater of this name in any letter case, who is added if new.
     pub fn enrol(&mut self, name: &str) -> Result<usize> {
         let name = name.trim();
-        if let Some(known) = self.raters.iter().position(|rater| rater.name.to_lowercase() == name.to_lowercase()) {
+        if let Some(known) = self.named(name) {
             return Ok(known);
         }
         // It also names a file.
@@ -107,16 +123,20 @@ impl Ledger {
             ))
             .help("start it with a letter or a digit"));
         }
-        let token = format!("{:032x}", rand::random::<u128>());
-        self.store.add_rater(name, &token)?;
-        self.raters.push(Rater {
-            name: name.into(),
-            token,
-            assignments: Vec::new(),
-            items: Vec::new(),
-            is_excluded: false,
-        });
+        self.store.add_rater(name)?;
+        self.by_name.insert(name.to_lowercase(), self.raters.len());
+        self.raters.push(Rater::new(name.into()));
         Ok(self.raters.len() - 1)
+    }
+
+    /// The secret for a new link of the rater's, which cannot be looked up later. Their earlier links still work.
+    pub(super) fn issue_token(&self, rater: usize) -> Result<String> {
+        let token = random_token();
+        self.store.add_link(&self.raters[rater].name, &token).map(|()| token)
+    }
+
+    pub(super) fn rater_with(&self, token: &[u8]) -> Result<Option<usize>> {
+        Ok(self.store.rater_with(token)?.and_then(|name| self.named(&name)))
     }
 
     pub(super) fn brief(&self, task: HumanTask) -> &Brief {
@@ -158,31 +178,19 @@ impl Ledger {
         Ok(self.held(rater).map(|at| self.raters[rater].assignments[at].key.clone()))
     }
 
-    /// Deals items to `raters` in turn, for their sheets, until none may have another. Gives how many.
-    pub(super) fn deal(&mut self, raters: &[usize], now: i64) -> Result<usize> {
-        let (mut dealt, mut takers) = (Vec::new(), raters.to_vec());
-        while !takers.is_empty() {
-            takers.retain(|&rater| {
-                let Some((item, assignment)) = self.propose(rater, now) else { return false };
-                dealt.push(assignment.clone());
-                self.adopt(rater, item, assignment);
-                true
-            });
-        }
-        self.store.assign(&dealt).map(|()| dealt.len())
-    }
-
     /// Each with its assignment's key and its question, none of which has an answer yet.
     pub(super) fn record(&mut self, answers: Vec<(String, String, Answer)>) -> Result<()> {
         self.store.answer(&answers)?;
+        let mut raters = BTreeSet::new();
         for (key, question, answer) in answers {
             let (rater, place) = self.places[&key];
             self.raters[rater].assignments[place].answers.insert(question, answer);
             if !self.raters[rater].assignments[place].is_exported {
                 self.count(rater, place, 1);
             }
-            self.reassess(rater);
+            raters.insert(rater);
         }
+        raters.into_iter().for_each(|rater| self.reassess(rater));
         Ok(())
     }
 

@@ -1,11 +1,11 @@
 //! The raters' web app: a page, and the three calls that it makes. A browser learns no episode's id, and
 //! no step before its turn.
 
+use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::extract::State;
-use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -14,9 +14,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::items::Question;
-use super::ledger::{Ledger, now};
+use super::ledger::{Ledger, now, random_token};
 use crate::error::{Error, Kind, Result};
-use crate::net::is_loopback;
 use crate::store::Answer;
 
 const FILES: [(&str, &str, &str); 3] = [
@@ -38,8 +37,19 @@ pub struct Server {
 
 struct Desk {
     ledger: Ledger,
-    /// The raters who have a link. With none, anyone on this machine may join under a name.
-    invited: Vec<usize>,
+    access: Access,
+}
+
+/// Who is let in. Every call carries the token of a link.
+enum Access {
+    /// Only these raters, each with the token that is printed for them.
+    Named(Vec<(usize, String)>),
+    /// Every rater who has a link. The invitation lets its holders join under a new name while the server runs.
+    Open {
+        invitation: String,
+        /// The token that each request to join was given, by the request's nonce.
+        joined: HashMap<String, String>,
+    },
 }
 
 type Shared = State<Arc<Mutex<Desk>>>;
@@ -71,23 +81,34 @@ impl Server {
             ))
             .help("name each one with --rater NAME"));
         }
-        let invited = names.iter().map(|name| ledger.enrol(name)).collect::<Result<_>>()?;
         let refuse = |cause| {
             Error::failure(format!("cannot listen on {address}: {cause}")).help("choose another --host or --port")
         };
-        Ok(Self { listener: TcpListener::bind(address).map_err(refuse)?, desk: Desk { ledger, invited } })
+        let listener = TcpListener::bind(address).map_err(refuse)?;
+        let invite = |name: &String| {
+            let rater = ledger.enrol(name)?;
+            Ok((rater, ledger.issue_token(rater)?))
+        };
+        let access = match names {
+            [] => Access::Open { invitation: random_token(), joined: HashMap::new() },
+            _ => Access::Named(names.iter().map(invite).collect::<Result<_>>()?),
+        };
+        Ok(Self { listener, desk: Desk { ledger, access } })
     }
 
-    /// The address to open; or each invited rater's link, and their name.
+    /// The invitation, or else each named rater's link and name.
     pub fn links(&self) -> Result<Vec<String>> {
         let address = self.listener.local_addr().map_err(Error::failure)?;
         let named = sysinfo::System::host_name().filter(|_| address.ip().is_unspecified());
         let page =
             format!("http://{}/", named.map_or(address.to_string(), |host| format!("{host}:{}", address.port())));
         // A browser keeps what follows # out of its requests' addresses, and so out of a proxy's log.
-        let raters = self.desk.invited.iter().map(|rater| &self.desk.ledger.raters[*rater]);
-        let links: Vec<_> = raters.map(|rater| format!("{page}#{}\t{}", rater.token, rater.name)).collect();
-        Ok(if links.is_empty() { vec![page] } else { links })
+        let link =
+            |(rater, token): &(usize, String)| format!("{page}#{token}\t{}", self.desk.ledger.raters[*rater].name);
+        Ok(match &self.desk.access {
+            Access::Named(raters) => raters.iter().map(link).collect(),
+            Access::Open { invitation, .. } => vec![format!("{page}#{invitation}")],
+        })
     }
 
     /// Until the process is stopped, which is safe at any moment.
@@ -111,6 +132,8 @@ impl Server {
 #[derive(Deserialize)]
 struct Joining {
     name: String,
+    /// It is random, and tells a request that is sent again from another person's.
+    nonce: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -125,16 +148,8 @@ fn at_desk(State(desk): Shared, work: impl FnOnce(&mut Desk) -> Result<Value, Re
     work(&mut desk.lock().unwrap_or_else(PoisonError::into_inner)).map(Json).into_response()
 }
 
-async fn join(desk: Shared, headers: HeaderMap, Json(Joining { name }): Json<Joining>) -> Response {
-    at_desk(desk, |desk| {
-        // Another site's page can reach loopback under its own name, but not under ours.
-        let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        if !desk.invited.is_empty() || !host.is_some_and(|host| is_loopback(host.host())) {
-            return Err(Refusal(StatusCode::FORBIDDEN, "Open the link that you were given.".into()));
-        }
-        let rater = desk.ledger.enrol(&name)?;
-        Ok(json!({"token": desk.ledger.raters[rater].token}))
-    })
+async fn join(desk: Shared, headers: HeaderMap, Json(joining): Json<Joining>) -> Response {
+    at_desk(desk, |desk| Ok(json!({"token": desk.join(&headers, joining)?})))
 }
 
 async fn next(desk: Shared, headers: HeaderMap) -> Response {
@@ -149,18 +164,50 @@ async fn answer(desk: Shared, headers: HeaderMap, Json(reply): Json<Reply>) -> R
     })
 }
 
+fn bearer_token(headers: &HeaderMap) -> &[u8] {
+    headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer ")).unwrap_or_default()
+}
+
+fn carries(headers: &HeaderMap, token: &str) -> bool {
+    // Hashes compare in constant time.
+    blake3::hash(bearer_token(headers)) == blake3::hash(token.as_bytes())
+}
+
+fn invalid_link() -> Refusal {
+    let why = "This link is not valid. Check that you have all of it, or ask the organiser for a new one.";
+    Refusal(StatusCode::FORBIDDEN, why.into())
+}
+
 impl Desk {
+    /// Adds a rater, and gives the token of their link.
+    fn join(&mut self, headers: &HeaderMap, Joining { name, nonce }: Joining) -> Result<String, Refusal> {
+        let joined = match &mut self.access {
+            Access::Open { invitation, joined } if carries(headers, invitation) => joined,
+            _ => return Err(invalid_link()),
+        };
+        if let Some(token) = nonce.as_ref().and_then(|nonce| joined.get(nonce)) {
+            return Ok(token.clone());
+        }
+        if self.ledger.named(&name).is_some() {
+            let why = "Someone already has that name. Is it you? Then open the page that you worked on, or ask the \
+                       organiser for your link. If not, choose another name.";
+            return Err(Refusal(StatusCode::CONFLICT, why.into()));
+        }
+        let rater = self.ledger.enrol(&name)?;
+        let token = self.ledger.issue_token(rater)?;
+        joined.extend(nonce.map(|nonce| (nonce, token.clone())));
+        Ok(token)
+    }
+
     fn rater(&self, headers: &HeaderMap) -> Result<usize, Refusal> {
-        let sent = headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        // Hashes compare in constant time.
-        let sent = blake3::hash(sent.unwrap_or_default());
-        let rater = self.ledger.raters.iter().position(|rater| blake3::hash(rater.token.as_bytes()) == sent);
-        rater.filter(|rater| self.invited.is_empty() || self.invited.contains(rater)).ok_or_else(|| {
-            match self.invited[..] {
-                [] => Refusal(StatusCode::UNAUTHORIZED, "Give your name to begin.".into()),
-                _ => Refusal(StatusCode::FORBIDDEN, "Open the link that you were given.".into()),
+        match (&self.access, self.ledger.rater_with(bearer_token(headers))?) {
+            (Access::Named(raters), Some(rater)) if raters.iter().any(|(named, _)| *named == rater) => Ok(rater),
+            (Access::Open { .. }, Some(rater)) => Ok(rater),
+            (Access::Open { invitation, .. }, None) if carries(headers, invitation) => {
+                Err(Refusal(StatusCode::UNAUTHORIZED, "Give your name to begin.".into()))
             }
-        })
+            _ => Err(invalid_link()),
+        }
     }
 
     fn screen(&mut self, rater: usize) -> Result<Value, Refusal> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::items::Passage;
+use super::ledger::dealing::Dealer;
 use super::ledger::{Assignment, Ledger, now};
 use crate::error::{Error, Result};
 use crate::paths::replace;
@@ -41,13 +42,12 @@ pub fn export(ledger: &mut Ledger, names: &[String], kind: Kind, folder: &Path) 
     let mut raters = names.iter().map(|name| ledger.enrol(name)).collect::<Result<Vec<_>>>()?;
     raters.sort_unstable();
     raters.dedup();
-    ledger.deal(&raters, now())?;
+    let mut dealer = Dealer::new(ledger, now());
+    dealer.deal(&raters)?;
     while names.is_empty() {
-        let name = format!("rater-{}", raters.len() + 1);
-        let is_new = ledger.raters.iter().all(|rater| rater.name != name);
-        let rater = ledger.enrol(&name)?;
+        let rater = dealer.ledger.enrol(&format!("rater-{}", raters.len() + 1))?;
         raters.push(rater);
-        if ledger.deal(&[rater], now())? == 0 && (is_new || ledger.raters[rater].assignments.is_empty()) {
+        if dealer.deal(&[rater])? == 0 && dealer.ledger.raters[rater].assignments.is_empty() {
             break;
         }
     }

@@ -165,3 +165,53 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
     let guess = people.under(View::Only(Condition::Observer)).unwrap();
     assert_eq!((guess.accuracy.n, guess.accuracy.estimate, guess.alpha), (12, Some(1.0), Some(1.0)));
 }
+
+#[test]
+fn sheets_give_every_item_k_raters_and_nobody_two_items_of_a_twin_set() {
+    for most_items in [usize::MAX, 3] {
+        let lab = lab(&[2, 3, 2, 4]);
+        let rules = Rules { tasks: Vec::new(), raters_per_item: 2, most_items, is_on_paper: true };
+        let mut ledger = Ledger::open(&lab.path().join("run"), rules).unwrap();
+        sheets::export(&mut ledger, &[], Kind::Csv, &lab.path().join("sheets")).unwrap();
+        let mut counts = HashMap::<_, usize>::new();
+        for rater in &ledger.raters {
+            let items: Vec<_> = rater.assignments.iter().filter(|item| item.task != HumanTask::Attention).collect();
+            let prefixes = |is_counted: fn(HumanTask) -> bool, parts: usize| -> HashSet<Vec<&str>> {
+                let counted = items.iter().filter(|item| is_counted(item.task));
+                counted.map(|item| item.episode.split('/').take(parts).collect()).collect()
+            };
+            assert!(items.len() <= most_items && prefixes(|_| true, 2).len() == items.len());
+            let told = prefixes(|task| task == HumanTask::Episode, 1);
+            assert!(told.is_disjoint(&prefixes(|task| HumanTask::GUESSES.contains(&task), 1)));
+            items.iter().for_each(|item| *counts.entry((item.task, &item.episode)).or_default() += 1);
+        }
+        assert!(counts.len() == 22 * 4 && counts.values().all(|raters| *raters == 2), "{counts:?}");
+    }
+}
+
+#[test]
+fn links_outlast_a_restart_and_the_run_folder_holds_none_of_them() {
+    let lab = lab(&[2]);
+    let folder = lab.path().join("run");
+    let version_1 = rusqlite::Connection::open(folder.join("annotations.sqlite")).unwrap();
+    version_1.execute_batch(include_str!("../store/annotations-1.sql")).unwrap();
+    let rows = "INSERT INTO raters VALUES ('zed', 'secret-of-zed'), ('ann', 'secret-of-ann'); \
+                INSERT INTO assignments VALUES ('i1', 'ann', 'attention', '1', 0, 0); PRAGMA user_version = 1";
+    version_1.execute_batch(rows).unwrap();
+    version_1.pragma_update(None, "application_id", i32::from_be_bytes(*b"hsyA")).unwrap();
+    drop(version_1);
+
+    let issued = open(&lab, &[], 1, false).issue_token(0).unwrap();
+    let ledger = open(&lab, &[], 1, false);
+    assert_eq!((ledger.raters[1].name.as_str(), ledger.raters[1].assignments.len()), ("ann", 1));
+    let tokens = [issued.as_str(), "secret-of-zed", "secret-of-ann", "secret-of", ""];
+    assert_eq!(
+        tokens.map(|token| ledger.rater_with(token.as_bytes()).unwrap()),
+        [Some(0), Some(0), Some(1), None, None]
+    );
+    for file in folder.read_dir().unwrap() {
+        let bytes = std::fs::read(file.unwrap().path()).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
+        assert!(!text.contains("secret-of") && !text.contains(&issued));
+    }
+}

@@ -99,7 +99,7 @@ pub fn run(command: &Annotate) -> Result<()> {
         Annotate::Export { dir, format: Format::Answers, out, .. } => {
             let run = Run::open(dir)?;
             let rows = answers::rows(&run)?;
-            super::export::write(&run, out, |out| table::write(out, answers::COLUMNS, rows))
+            super::export::write(out, |out| table::write(out, answers::COLUMNS, rows))
         }
         Annotate::Export { dir, format: Format::Csv, out, plan } => export(dir, Kind::Csv, out, plan),
         Annotate::Export { dir, format: Format::LabelStudio, out, plan } => export(dir, Kind::LabelStudio, out, plan),

@@ -6,7 +6,7 @@ use super::output::{print, print_json};
 use crate::error::{Error, Result, did_you_mean};
 use crate::report;
 use crate::study::Run;
-use crate::study::analysis::compare;
+use crate::study::analysis::{Validity, compare};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +26,9 @@ pub struct Args {
     /// Exit with 1 if a difference in accuracy is below this share: -0.02 allows a drop of 2 points
     #[arg(long, value_name = "DIFFERENCE", allow_negative_numbers = true, value_parser = parse_difference)]
     fail_below: Option<f64>,
+    /// Let the gate pass even if a run is not shown to be valid
+    #[arg(long, requires = "fail_below")]
+    allow_invalid: bool,
     /// Print the differences as JSON
     #[arg(long)]
     json: bool,
@@ -33,7 +36,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let names = [args.model_a.as_deref(), args.model_b.as_deref()];
-    let mut rows = compare([&Run::open(&args.a)?, &Run::open(&args.b)?], names)?;
+    let runs = [Run::open(&args.a)?, Run::open(&args.b)?];
+    let mut rows = compare(runs.each_ref(), names)?;
     let known: Vec<_> = rows.iter().map(|row| row.condition.to_string()).collect();
     if let Some(unknown) = args.conditions.iter().find(|name| !known.contains(name)) {
         let close = did_you_mean(unknown, known.iter().map(String::as_str));
@@ -41,18 +45,26 @@ pub fn run(args: &Args) -> Result<()> {
             .help(format!("{close}Leave out --condition to see those that it has")));
     }
     rows.retain(|row| args.conditions.is_empty() || args.conditions.contains(&row.condition.to_string()));
+    let a = Validity::of(&runs[0])?;
+    let b = Validity::of(&runs[1])?;
     if args.json {
-        print_json(&serde_json::json!({"differences": rows}))?;
+        print_json(&serde_json::json!({"differences": rows, "validity": {"a": a, "b": b}}))?;
     } else {
-        print(report::comparison(&rows))?;
+        print(report::comparison(&rows, [&a, &b]))?;
     }
     let Some(least) = args.fail_below else { return Ok(()) };
-    let failures: Vec<_> = rows.iter().filter_map(|row| row.fails(least)).collect();
+    let mut failures: Vec<_> = rows.iter().filter_map(|row| row.fails(least)).collect();
+    let mut help = "the reports of the two runs have the cases";
+    for (folder, validity) in [(&args.a, &a), (&args.b, &b)] {
+        if !validity.is_usable() && !args.allow_invalid {
+            failures.push(format!("{} is not shown to be valid ({})", folder.display(), validity.problems.join("; ")));
+            help = "the reports of the two runs have the checks; --allow-invalid gates on the differences alone";
+        }
+    }
     if failures.is_empty() {
         Ok(())
     } else {
-        Err(Error::failure(format!("the gate fails: {}", failures.join("; ")))
-            .help("the reports of the two runs have the cases"))
+        Err(Error::failure(format!("the gate fails: {}", failures.join("; "))).help(help))
     }
 }
 

@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 use crate::exchange::export::{Dataset, Format};
 use crate::exchange::{Split, folder, inspect};
 use crate::paths::replace;
-use crate::study::{Analysis, Run};
+use crate::study::Run;
+use crate::study::analysis::Validity;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,6 +23,9 @@ pub struct Args {
     /// Only the scenarios of this split
     #[arg(long, value_enum)]
     split: Option<Split>,
+    /// Write sft or preferences even from a run that is not shown to be valid
+    #[arg(long)]
+    allow_invalid: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -32,17 +36,20 @@ pub fn run(args: &Args) -> Result<()> {
         logs(&run, &dataset, args, is_folder)?
     } else {
         let rows = dataset.rows(args.format, None)?;
+        if args.format.is_for_tuning() && rows.count() > 0 {
+            check_fit_for_training(&run, args)?;
+        }
         if rows.count() == 0 && (is_folder || args.format.is_for_tuning()) {
             return Err(Error::in_file(&args.dir, "this run has nothing to export in that format or split")
                 .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
         } else if !is_folder {
-            write(&run, &args.out, |out| rows.write(out)).map(|()| rows.count())?
+            write(&args.out, |out| rows.write(out)).map(|()| rows.count())?
         } else if args.split.is_some() {
             return Err(Error::input("a folder holds every split").help("leave out --split, or name a file"));
         } else if args.format == Format::Csv {
             return Err(Error::in_file(&args.out, "this is a folder").help("for CSV, --out names the file to write"));
         } else {
-            folder::write(&dataset, args.format, &Analysis::of(&run)?.validity, &args.out)?
+            folder::write(&dataset, args.format, &Validity::of(&run)?, &args.out)?
         }
     };
     if args.out != Path::new("-") {
@@ -54,6 +61,21 @@ pub fn run(args: &Args) -> Result<()> {
     if dataset.absent > 0 {
         note(format!("{} examples are left out: they failed, or the run is not finished", dataset.absent));
     }
+    Ok(())
+}
+
+/// Training data teaches the assigned motives, which the episodes of an invalid run may not show.
+fn check_fit_for_training(run: &Run, args: &Args) -> Result<()> {
+    let validity = Validity::of(run)?;
+    if validity.is_usable() {
+        return Ok(());
+    }
+    let cause = format!("this run is not shown to be valid: {}", validity.problems.join("; "));
+    if !args.allow_invalid {
+        return Err(Error::in_file(&args.dir, cause)
+            .help("its answers may not follow from its texts; --allow-invalid exports it all the same"));
+    }
+    note(cause);
     Ok(())
 }
 
@@ -70,22 +92,19 @@ fn logs(run: &Run, dataset: &Dataset, args: &Args, is_folder: bool) -> Result<us
     let write_one = |assistant| {
         let log = inspect::log(run, dataset, assistant)?;
         let path = if is_folder { args.out.join(&log.file_name) } else { args.out.clone() };
-        write(run, &path, |out| write!(out, "{}", log.content)).map(|()| log.samples)
+        write(&path, |out| write!(out, "{}", log.content)).map(|()| log.samples)
     };
     assistants.iter().map(write_one).sum()
 }
 
-/// To a file that is not one of the run's own, or to standard output.
-pub fn write(run: &Run, path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    const HELP: &str = "choose another path for --out";
+/// Writes to a file, or to standard output for `-`.
+pub fn write(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     if path == Path::new("-") {
         to_stdout(|out| {
             let mut out = BufWriter::new(out);
             write(&mut out).and_then(|()| out.flush())
         })
-    } else if run.owns(path) {
-        Err(Error::in_file(path, "this is the run's own database").help(HELP))
     } else {
-        replace(path, write).map_err(|error| error.help(HELP))
+        replace(path, write).map_err(|error| error.help("choose another path for --out"))
     }
 }

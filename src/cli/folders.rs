@@ -88,7 +88,7 @@ pub struct MergeArgs {
     /// Merge what there is, though shards are missing or unfinished
     #[arg(long)]
     partial: bool,
-    /// A folder on a local disk to write in, for an --out on a network filesystem
+    /// A folder on a local disk to write in [default: $TMPDIR if --out is on a network filesystem]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
 }

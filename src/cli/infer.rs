@@ -10,7 +10,7 @@ use super::progress::Stage;
 use crate::error::{Error, Result};
 use crate::exchange::requests;
 use crate::models::ModelName;
-use crate::paths::is_same_file;
+use crate::paths::{is_same_file, replace};
 use crate::runtime::{Models, Runtime};
 use crate::user_file::UserFile;
 
@@ -56,8 +56,8 @@ pub fn run(args: &Args) -> Result<()> {
     drop(stage);
 
     if let Some(path) = &args.stats {
-        std::fs::write(path, format!("{:#}\n", stats(&runtime)))
-            .map_err(|e| Error::writing(path, e).help("the replies are whole; choose another path for --stats"))?;
+        replace(path, |out| writeln!(out, "{:#}", stats(&runtime)))
+            .map_err(|e| e.help("the replies are whole; choose another path for --stats"))?;
     }
     if errors.is_empty() {
         return Ok(());

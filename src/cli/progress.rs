@@ -29,7 +29,7 @@ fn bar(label: &str, len: u64, details: &str) -> ProgressBar {
 
 pub fn downloads() -> Downloads {
     let current = Mutex::new(None::<ProgressBar>);
-    Downloads::Allowed(Arc::new(move |file, done, total| {
+    let show = move |file: &str, done: u64, total: u64| {
         if total < SHOWN_DOWNLOAD {
             return;
         }
@@ -43,7 +43,8 @@ pub fn downloads() -> Downloads {
         if done >= total {
             bar.finish_and_clear();
         }
-    }))
+    };
+    Downloads::Allowed(Arc::new(show), |file| note(format!("waiting for another download of {file}")))
 }
 
 /// Shows one stage's calls, speed and time left until it is dropped.

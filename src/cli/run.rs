@@ -55,7 +55,7 @@ pub struct OutputArgs {
     /// The run folder. Running into it again resumes, or adds to it
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// A folder on a local disk to write in, for an --out on a network filesystem
+    /// A folder on a local disk to write in [default: $TMPDIR if --out is on a network filesystem]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
     /// Check the input and estimate the cost, with no weights and no run folder

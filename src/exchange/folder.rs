@@ -65,7 +65,7 @@ fn card(
         records.iter().map(|record| record.origin.clone().map_or("a file".into(), code)).collect();
     let conditions: BTreeSet<_> = records.iter().map(|record| record.condition).collect();
     let standing = match validity {
-        Validity { given: true, .. } => "none; the answers are taken as given.".into(),
+        Validity { given: true, .. } if validity.is_usable() => "none; the answers are taken as given.".into(),
         Validity { valid: true, .. } => {
             "a model judge finds that the stories show their motives, and rarely state them.".into()
         }

@@ -18,7 +18,8 @@ pub type OnProgress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
 
 pub enum Downloads {
     Forbidden,
-    Allowed(OnProgress),
+    /// The function is called with the name of a file that another process is downloading.
+    Allowed(OnProgress, fn(&str)),
 }
 
 /// The folder that holds every file of `repo` that hearsay needs.
@@ -27,7 +28,7 @@ pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
         return Ok(folder);
     }
     match downloads {
-        Downloads::Allowed(on_progress) => download(repo, on_progress),
+        Downloads::Allowed(on_progress, on_wait) => download(repo, on_progress, *on_wait),
         Downloads::Forbidden => Err(Error::input(format!("`{repo}` is not on this machine, and downloads are off"))
             .help("check the name; drop --offline and HF_HUB_OFFLINE, or bring it here with `hearsay models unpack`")),
     }
@@ -59,17 +60,22 @@ pub fn set_current(repo: &str, commit: &str) -> Result<()> {
         .map_err(|e| Error::writing(&refs, e))
 }
 
-fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
+fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<PathBuf> {
     let explain = |error| explain(repo, error);
     let (owner, name) = hf_hub::split_id(repo);
     let remote = HFClientSync::new().map_err(explain)?.model(owner, name);
-    let config = remote.download_file().filename(files::CONFIG).send().map_err(explain)?;
+    let on_wait = |file: &str| on_wait(&format!("{name}/{file}"));
+    let fetch_config = || remote.download_file().filename(files::CONFIG).send();
+    let config = wait_for_other_downloads(fetch_config, || on_wait(files::CONFIG)).map_err(explain)?;
     let folder = config.parent().map(Path::to_owned).unwrap_or_default();
     // The other files come from the same commit, even if the repository moves on meanwhile.
     let commit = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let fetch = |file: &str| {
-        let progress = Relay { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
-        remote.download_file().filename(file).revision(&commit).progress(progress).send()
+        let request = || {
+            let progress = Relay { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
+            remote.download_file().filename(file).revision(&commit).progress(progress).send()
+        };
+        wait_for_other_downloads(request, || on_wait(file))
     };
     let fetch_if_published = |file: &str| match fetch(file) {
         Ok(_) => Ok(true),
@@ -106,6 +112,23 @@ fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
         }
     }
     Ok(folder)
+}
+
+/// hf-hub gives up on a file that another process is downloading. This waits for as long as that takes, as
+/// Python's tools do, and then finds the file in the cache.
+fn wait_for_other_downloads(
+    request: impl Fn() -> Result<PathBuf, HFError>,
+    on_wait: impl Fn(),
+) -> Result<PathBuf, HFError> {
+    loop {
+        match request() {
+            Err(HFError::CacheLockTimeout { path }) => {
+                on_wait();
+                std::fs::File::create(path).and_then(|lock| lock.lock()).map_err(HFError::Io)?;
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 fn explain(repo: &str, error: HFError) -> Error {

@@ -16,7 +16,7 @@ pub struct Section {
 pub enum Block {
     /// Whether the run is valid, and why.
     Standing {
-        is_valid: bool,
+        tone: Tone,
         headline: &'static str,
         reasons: Vec<String>,
     },
@@ -29,6 +29,15 @@ pub enum Block {
     Heading(&'static str),
     Chart(Chart),
     Table(Table),
+}
+
+/// How a standing is coloured. Its name is a class in the page's style.
+#[derive(Clone, Copy, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    Good,
+    Neutral,
+    Bad,
 }
 
 impl Section {

@@ -48,7 +48,7 @@ fn intervals(are_shown: bool) -> String {
 }
 
 fn validity(validity: &Validity) -> String {
-    if validity.given {
+    if validity.given && validity.is_usable() {
         return paragraph(GIVEN, 0, 2);
     }
     let Validity { recovery, twin_sets: sets, .. } = validity;
@@ -153,7 +153,11 @@ fn sentence<'a>(opening: &str, counts: impl IntoIterator<Item = (usize, &'a str)
     if parts.is_empty() { String::new() } else { format!("{opening}: {}.", parts.join(", ")) }
 }
 
-pub fn comparison(rows: &[Comparison]) -> String {
+pub fn comparison(rows: &[Comparison], validities: [&Validity; 2]) -> String {
+    let standing = |(name, validity): (&str, &Validity)| match &validity.problems[..] {
+        [] => validity.given.then(|| format!("{name} is not checked: its answers are taken as given.")),
+        problems => Some(format!("{name} is NOT SHOWN TO BE VALID: {}.", problems.join("; "))),
+    };
     let row = |row: &Comparison| {
         let names = if row.a == row.b { row.a.clone() } else { format!("{} → {}", row.a, row.b) };
         let Figure { estimate, ci, n, .. } = row.difference;
@@ -166,7 +170,8 @@ pub fn comparison(rows: &[Comparison]) -> String {
     };
     let notes = [intervals(rows.iter().any(|row| row.difference.ci.is_some()))]
         .into_iter()
-        .chain(rows.iter().filter_map(caveats));
+        .chain(rows.iter().filter_map(caveats))
+        .chain(["A", "B"].into_iter().zip(validities).filter_map(standing));
     let notes: Vec<_> = notes.map(|note| paragraph(&note, 0, 2)).collect();
     format!("{}\n\n{}", table(["model", "condition", "n", "A", "B", "B - A"], rows.iter().map(row)), notes.join("\n"))
 }

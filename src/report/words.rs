@@ -4,7 +4,7 @@
 use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean, Quality};
 use crate::study::analysis::{People, View};
 
-pub const GIVEN: &str = "Nothing was simulated: these cases come from a file, and their answers are taken as given.";
+pub const GIVEN: &str = "Nothing was simulated, so validity is not checked: these cases come from a file, and their answers are taken as given.";
 
 pub const UNRATED: &str = "No person has rated this run, so it has no human baseline. `hearsay annotate` collects one.";
 

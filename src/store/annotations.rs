@@ -2,23 +2,24 @@
 //! the folder these cannot be computed again, so every write waits for the disk.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::path::Path;
 
 use rusqlite::types::Type;
-
+use rusqlite::{Connection, OptionalExtension};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
 use super::database::{Database, Format};
-use super::lock::lock;
+use super::filesystem::Filesystem;
+use super::lock::{Lock, lock};
+use super::mirror::open_for_reading;
 use crate::error::{Error, Result};
 
-pub(super) const FILE: &str = "annotations.sqlite";
+const FILE: &str = "annotations.sqlite";
 
 const FORMAT: Format = Format {
     what: "file of annotations",
     id: i32::from_be_bytes(*b"hsyA"),
-    versions: &[include_str!("annotations.sql")],
+    versions: &[include_str!("annotations-1.sql"), include_str!("annotations-2.sql")],
     // With no write-ahead log, every committed answer is in the one file.
     pragmas: "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL",
     if_damaged: "keep the file, and restore a copy of it; SQLite's `.recover` may save most of it",
@@ -45,7 +46,7 @@ pub struct Answer {
 
 pub struct Annotations {
     database: Database,
-    _lock: Option<File>,
+    _lock: Option<Lock>,
 }
 
 impl Annotations {
@@ -54,23 +55,45 @@ impl Annotations {
             Error::in_file(folder, "another `hearsay annotate` is using this run")
                 .help("stop it first; no answer is lost")
         })?;
-        Ok(Self { database: Database::create(&folder.join(FILE), &FORMAT)?, _lock: Some(lock) })
+        let database = match Filesystem::of(folder) {
+            Filesystem::WithoutLocks => Database::create_without_locks(&folder.join(FILE), &FORMAT)?,
+            _ => Database::create(&folder.join(FILE), &FORMAT)?,
+        };
+        database.with(hash_plain_tokens)?;
+        Ok(Self { database, _lock: Some(lock) })
     }
 
-    /// Absent if the run has no human study.
+    /// Absent if the run has no human study. Every version stores assignments and answers alike, so the file is
+    /// not upgraded, and may be read-only.
     pub fn open(folder: &Path) -> Result<Option<Self>> {
-        let open = || Ok(Self { database: Database::open(&folder.join(FILE), &FORMAT)?, _lock: None });
-        folder.join(FILE).exists().then(open).transpose()
+        if !folder.join(FILE).exists() {
+            return Ok(None);
+        }
+        let database = open_for_reading(&folder.join(FILE), &FORMAT)?;
+        database.version()?;
+        Ok(Some(Self { database, _lock: None }))
     }
 
-    /// Each name with its token.
-    pub fn raters(&self) -> Result<Vec<(String, String)>> {
-        let query = "SELECT name, token FROM raters ORDER BY rowid";
-        self.database.with(|db| db.prepare(query)?.query_map([], |row| row.try_into())?.collect())
+    /// The names, in the order in which they were added.
+    pub fn raters(&self) -> Result<Vec<String>> {
+        let query = "SELECT name FROM raters ORDER BY rowid";
+        self.database.with(|db| db.prepare(query)?.query_map([], |row| row.get(0))?.collect())
     }
 
-    pub fn add_rater(&self, name: &str, token: &str) -> Result<()> {
-        self.database.with(|db| db.execute("INSERT INTO raters VALUES (?, ?)", (name, token)).map(drop))
+    pub fn add_rater(&self, name: &str) -> Result<()> {
+        self.database.with(|db| db.execute("INSERT INTO raters VALUES (?)", [name]).map(drop))
+    }
+
+    /// Stores only the token's hash, so that the file lets nobody in.
+    pub fn add_link(&self, rater: &str, token: &str) -> Result<()> {
+        let row = (hash(token.as_bytes()), rater);
+        self.database.with(|db| db.execute("INSERT INTO links VALUES (?, ?)", row).map(drop))
+    }
+
+    /// The name of the rater whose link has this token.
+    pub fn rater_with(&self, token: &[u8]) -> Result<Option<String>> {
+        let query = "SELECT rater FROM links WHERE token_hash = ?";
+        self.database.with(|db| db.prepare_cached(query)?.query_row([hash(token)], |row| row.get(0)).optional())
     }
 
     /// In the order in which they were made.
@@ -123,4 +146,24 @@ impl Annotations {
             transaction.commit()
         })
     }
+}
+
+fn hash(token: &[u8]) -> [u8; 32] {
+    blake3::hash(token).into()
+}
+
+/// Finishes the upgrade from version 1, as SQL cannot hash. Raters' links go on working.
+fn hash_plain_tokens(db: &Connection) -> rusqlite::Result<()> {
+    let query = "SELECT token_hash FROM links WHERE typeof(token_hash) = 'text'";
+    let tokens: Vec<String> = db.prepare(query)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    if tokens.is_empty() {
+        return Ok(());
+    }
+    let transaction = db.unchecked_transaction()?;
+    for token in &tokens {
+        db.execute("UPDATE links SET token_hash = ? WHERE token_hash = ?", (hash(token.as_bytes()), token))?;
+    }
+    transaction.commit()?;
+    // The file's free space may still hold the tokens.
+    db.execute_batch("VACUUM")
 }

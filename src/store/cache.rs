@@ -1,5 +1,6 @@
 //! The call cache on disk: replies by key, the models that gave them, and remembered hashes of weight files.
 
+mod sharing;
 #[cfg(test)]
 mod tests;
 mod upkeep;
@@ -11,6 +12,8 @@ use rusqlite::{OptionalExtension, Row};
 
 pub use self::upkeep::{Holding, Selection};
 use super::database::{Database, Format, QUICK};
+use super::filesystem::Filesystem;
+use super::mirror::Mirror;
 use crate::error::{Error, Result};
 
 const FORMAT: Format = Format {
@@ -21,7 +24,8 @@ const FORMAT: Format = Format {
     if_damaged: "delete the file, or point HEARSAY_CACHE at another folder; calls are then computed again",
 };
 
-pub struct Cache(Database);
+/// On a filesystem that is not local, the database is a private copy, which the mirror stores.
+pub struct Cache(Database, Option<Mirror>);
 
 /// A model, as the cache knows it.
 pub struct Source {
@@ -41,7 +45,12 @@ impl Source {
 
 impl Cache {
     pub fn open(folder: &Path) -> Result<Self> {
-        Database::create(&folder.join("calls.sqlite"), &FORMAT).map(Self)
+        std::fs::create_dir_all(folder).map_err(|error| Error::writing(folder, error))?;
+        let path = folder.join("calls.sqlite");
+        match Filesystem::of(folder) {
+            Filesystem::Local => Ok(Self(Database::create(&path, &FORMAT)?, None)),
+            _ => Mirror::open(&path, &std::env::temp_dir(), &FORMAT).map(|(copy, mirror)| Self(copy, Some(mirror))),
+        }
     }
 
     /// Absent for a damaged entry too, which the next `put` replaces.
@@ -58,7 +67,8 @@ impl Cache {
 
     pub(super) fn put(&self, model: &blake3::Hash, key: &blake3::Hash, reply: &str) -> Result<()> {
         let row = (key.as_bytes(), reply, model.as_bytes(), checksum(key.as_bytes(), reply.as_bytes()));
-        self.0.with(|db| db.prepare_cached("REPLACE INTO calls VALUES (?, ?, ?, ?)")?.execute(row).map(drop))
+        self.0.with(|db| db.prepare_cached("REPLACE INTO calls VALUES (?, ?, ?, ?)")?.execute(row))?;
+        if self.1.as_ref().is_some_and(Mirror::is_due) { self.save() } else { Ok(()) }
     }
 
     /// Notes that the model is in use now.

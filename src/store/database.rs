@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use tempfile::TempDir;
 
 use crate::error::{Error, Result};
 
@@ -11,10 +12,13 @@ use crate::error::{Error, Result};
 pub const QUICK: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
 
 /// How long another process may keep the file to itself.
-const PATIENCE: Duration = Duration::from_secs(300);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The same, before any work has begun, when it is better to say so than to wait.
-const PATIENCE_TO_OPEN: Duration = Duration::from_secs(20);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The SQLite VFS that takes no locks.
+const VFS_WITHOUT_LOCKS: &str = if cfg!(windows) { "win32-none" } else { "unix-none" };
 
 pub struct Format {
     pub what: &'static str,
@@ -30,8 +34,11 @@ pub struct Format {
 
 pub struct Database {
     connection: Connection,
+    /// The file that errors name.
     path: PathBuf,
     format: &'static Format,
+    /// The private copy that is open in its place, with the folder that is removed once the connection has closed.
+    copy: Option<(PathBuf, TempDir)>,
 }
 
 impl Database {
@@ -40,42 +47,60 @@ impl Database {
         if let Some(folder) = path.parent() {
             std::fs::create_dir_all(folder).map_err(|e| Error::writing(folder, e))?;
         }
-        let database = Self::connect(path, format, OpenFlags::default())?;
-        database.upgrade()?;
+        let database = Self::connect(path, format, Connection::open_with_flags(path, flags()))?;
+        database.prepare_for_writing().map(|()| database)
+    }
+
+    /// The same with no locks, for a file that no other process writes to or opens with SQLite.
+    pub fn create_without_locks(path: &Path, format: &'static Format) -> Result<Self> {
+        let database = Self::connect(path, format, open_without_locks(path))?;
+        database.prepare_for_writing().map(|()| database)
+    }
+
+    /// Opens an existing file, and leaves it at its version.
+    pub fn open(path: &Path, format: &'static Format) -> Result<Self> {
+        Self::connect(path, format, Connection::open_with_flags(path, flags() - OpenFlags::SQLITE_OPEN_CREATE))
+    }
+
+    /// Opens `file`, a private copy of `original` that lies in `folder`, and leaves it at its version.
+    pub fn open_copy(original: &Path, file: PathBuf, folder: TempDir, format: &'static Format) -> Result<Self> {
+        let database = Self::connect(original, format, open_without_locks(&file))?;
+        Ok(Self { copy: Some((file, folder)), ..database })
+    }
+
+    fn connect(path: &Path, format: &'static Format, connection: rusqlite::Result<Connection>) -> Result<Self> {
+        let connection = connection.map_err(|e| explain(path, format, &e))?;
+        let database = Self { connection, path: path.to_owned(), format, copy: None };
+        database.with(|connection| connection.busy_timeout(BUSY_TIMEOUT))?;
+        Ok(database)
+    }
+
+    /// Fails for a file of another kind, and upgrades an older one.
+    pub fn at_latest_version(self) -> Result<Self> {
+        if self.version()? < self.format.versions.len() {
+            self.upgrade()?;
+        }
+        Ok(self)
+    }
+
+    pub fn prepare_for_writing(&self) -> Result<()> {
+        self.upgrade()?;
         let started = Instant::now();
         // SQLite does not always wait its turn to change the journal's mode.
-        database.with(|connection| {
+        self.with(|connection| {
             connection.busy_timeout(Duration::ZERO)?;
             loop {
-                match connection.execute_batch(format.pragmas) {
+                match connection.execute_batch(self.format.pragmas) {
                     Err(e)
                         if e.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                            && started.elapsed() < PATIENCE_TO_OPEN =>
+                            && started.elapsed() < OPEN_TIMEOUT =>
                     {
                         std::thread::sleep(Duration::from_millis(10));
                     }
-                    outcome => return outcome.and(connection.busy_timeout(PATIENCE)),
+                    outcome => return outcome.and(connection.busy_timeout(BUSY_TIMEOUT)),
                 }
             }
-        })?;
-        Ok(database)
-    }
-
-    /// Opens an existing file.
-    pub fn open(path: &Path, format: &'static Format) -> Result<Self> {
-        let database = Self::connect(path, format, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
-        if database.version()? < format.versions.len() {
-            database.upgrade()?;
-        }
-        Ok(database)
-    }
-
-    fn connect(path: &Path, format: &'static Format, flags: OpenFlags) -> Result<Self> {
-        let connection = Connection::open_with_flags(path, flags - OpenFlags::SQLITE_OPEN_URI);
-        let connection = connection.map_err(|e| explain(path, format, &e))?;
-        let database = Self { connection, path: path.to_owned(), format };
-        database.with(|connection| connection.busy_timeout(PATIENCE))?;
-        Ok(database)
+        })
     }
 
     /// Brings an empty or older file to the latest version, wholly or not at all.
@@ -97,7 +122,7 @@ impl Database {
     }
 
     /// Fails for a file of another kind, or of a later version.
-    fn version(&self) -> Result<usize> {
+    pub fn version(&self) -> Result<usize> {
         let pragma =
             |name| self.with(|connection| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0)));
         let (what, version, latest) = (self.format.what, pragma("user_version")?, self.format.versions.len());
@@ -116,6 +141,21 @@ impl Database {
         &self.path
     }
 
+    /// The file that is open, which is the private copy if there is one.
+    pub fn file(&self) -> &Path {
+        self.copy.as_ref().map_or(&self.path, |(file, _)| file)
+    }
+
+    /// The rows that have been inserted, updated or deleted since the file was opened.
+    pub fn total_changes(&self) -> u64 {
+        self.connection.total_changes()
+    }
+
+    /// The error for content that SQLite can read, but that hearsay cannot have written.
+    pub fn damage(&self, cause: impl std::fmt::Display) -> Error {
+        damage(&self.path, self.format, cause)
+    }
+
     /// Writes a whole and compact copy, with no log beside it, to a new or empty file.
     pub fn copy_to(&self, path: &Path) -> Result<()> {
         let name = absolute_name(path)?;
@@ -132,12 +172,24 @@ pub fn absolute_name(path: &Path) -> Result<Vec<u8>> {
     Ok(std::path::absolute(path).map_err(|error| Error::in_file(path, error))?.into_os_string().into_encoded_bytes())
 }
 
+fn flags() -> OpenFlags {
+    OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI
+}
+
+fn open_without_locks(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags_and_vfs(path, flags(), VFS_WITHOUT_LOCKS)?;
+    // In this mode a write-ahead log needs no shared memory.
+    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE").map(|()| connection)
+}
+
+fn damage(path: &Path, format: &Format, cause: impl std::fmt::Display) -> Error {
+    Error::in_file(path, format!("the {} is damaged: {cause}", format.what)).help(format.if_damaged).ending_run()
+}
+
 fn explain(path: &Path, format: &Format, error: &rusqlite::Error) -> Error {
     let unreadable = matches!(error, rusqlite::Error::FromSqlConversionFailure(..));
     if unreadable || matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) {
-        return Error::in_file(path, format!("the {} is damaged: {error}", format.what))
-            .help(format.if_damaged)
-            .ending_run();
+        return damage(path, format, error);
     }
     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) {
         return Error::failure(format!("{}: another process is keeping the {} busy", path.display(), format.what))

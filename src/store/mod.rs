@@ -4,6 +4,7 @@ mod annotations;
 mod cache;
 mod cached;
 mod database;
+mod filesystem;
 mod lock;
 mod mirror;
 mod run;

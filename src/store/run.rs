@@ -1,7 +1,6 @@
 //! A run folder's database: the settings that it was made with, and each finished piece of work.
 
 use std::fmt;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use rusqlite::types::Type;
@@ -11,10 +10,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::database::{Database, Format, QUICK};
-use super::lock::{is_locked, lock};
-use super::mirror::Mirror;
+use super::filesystem::Filesystem;
+use super::lock::{Lock, is_locked, lock};
+use super::mirror::{Mirror, open_for_reading};
 use crate::error::{Error, Result};
-use crate::paths::is_same_file;
 
 const FILE: &str = "run.sqlite";
 const LOCK: &str = "run.lock";
@@ -64,11 +63,12 @@ pub struct RunStore {
     folder: PathBuf,
     mirror: Option<Mirror>,
     /// Held by the one process that writes.
-    lock: Option<File>,
+    lock: Option<Lock>,
 }
 
 impl RunStore {
-    /// With `scratch`, the folder gets only whole copies, the last of them from `save`.
+    /// With `scratch`, or on a filesystem that is not local, the folder gets only whole copies, the last of them
+    /// from `save`.
     pub fn open_for_writing(folder: &Path, scratch: Option<&Path>) -> Result<Self> {
         if folder.exists() && !folder.is_dir() {
             return Err(Error::in_file(folder, "this is a file").help("--out names a folder for the run"));
@@ -81,9 +81,10 @@ impl RunStore {
             Error::in_file(folder, "another hearsay is writing this run")
                 .help("wait for it to end, or choose another folder for --out")
         })?;
-        let (database, mirror) = match scratch {
+        let temporary = (Filesystem::of(folder) != Filesystem::Local).then(std::env::temp_dir);
+        let (database, mirror) = match scratch.or(temporary.as_deref()) {
             Some(scratch) => {
-                Mirror::open(&folder.join(FILE), scratch, &FORMAT).map(|(own, mirror)| (own, Some(mirror)))?
+                Mirror::open(&folder.join(FILE), scratch, &FORMAT).map(|(copy, mirror)| (copy, Some(mirror)))?
             }
             None => (Database::create(&folder.join(FILE), &FORMAT)?, None),
         };
@@ -108,7 +109,7 @@ impl RunStore {
                 .help("name the folder that was given to `hearsay run --out`"));
         }
         let store = Self {
-            database: Database::open(&folder.join(FILE), &FORMAT)?,
+            database: open_for_reading(&folder.join(FILE), &FORMAT)?.at_latest_version()?,
             folder: folder.into(),
             mirror: None,
             lock: None,
@@ -122,8 +123,9 @@ impl RunStore {
         &self.folder
     }
 
-    pub fn owns(&self, path: &Path) -> bool {
-        [FILE, super::annotations::FILE].iter().any(|own| is_same_file(path, &self.folder.join(own)))
+    /// The error for a stored result that can be read, but does not fit its question.
+    pub fn damage(&self, key: &Key) -> Error {
+        self.database.damage(format!("the result ({key}) does not fit the options of its question"))
     }
 
     /// Records those of `settings` that the folder has no value for.

@@ -15,6 +15,7 @@ mod playing;
 mod preflight;
 mod roles;
 mod run;
+mod soundness;
 mod stage;
 mod status;
 #[cfg(test)]

@@ -1,12 +1,12 @@
 //! A run folder in the method's own words: its twins, accounts and consultations.
 
-use std::marker::PhantomData;
 use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::plan::{Plan, Staging};
+use super::soundness;
 use crate::error::{Error, Result};
 use crate::social::{
     Account, AccountCheck, Check, Condition, Consultation, Episode, Example, HumanTask, Motive, Ruling, Scenario, Task,
@@ -78,13 +78,22 @@ impl TwinSet {
 pub struct Slot<'a, T> {
     store: &'a RunStore,
     key: Key<'a>,
-    holds: PhantomData<T>,
+    /// The options of the question that the result is about, and the test that it fits them.
+    options: usize,
+    is_sound: fn(&T, usize) -> bool,
 }
 
 impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
     /// Absent for work that has not been done yet.
     pub fn get(&self) -> Result<Option<Outcome<T>>> {
-        self.store.get(&self.key)
+        match self.store.get(&self.key)? {
+            Some(Ok(value)) if !(self.is_sound)(&value, self.options) => Err(self.store.damage(&self.key)),
+            stored => Ok(stored),
+        }
+    }
+
+    fn checked(self, scenario: &Scenario, is_sound: fn(&T, usize) -> bool) -> Self {
+        Self { options: scenario.question.motives.len(), is_sound, ..self }
     }
 
     /// Absent for work that failed, too.
@@ -117,11 +126,6 @@ impl Run {
         RunStore::open(folder).map(Self)
     }
 
-    /// Whether `path` is one of the run's own files.
-    pub fn owns(&self, path: &Path) -> bool {
-        self.0.owns(path)
-    }
-
     /// What people have been given, and have answered.
     pub fn annotations(&self) -> Result<Vec<Assignment<HumanTask>>> {
         Annotations::open(self.0.folder())?.map_or(Ok(Vec::new()), |store| store.assignments())
@@ -142,7 +146,7 @@ impl Run {
     }
 
     pub(super) fn twin_set(&self, staging: Staging) -> Result<TwinSet> {
-        Ok(TwinSet { twins: self.twins(&staging.id).get()?, staging })
+        Ok(TwinSet { twins: self.twins(&staging.id).checked(&staging.scenario, soundness::twins).get()?, staging })
     }
 
     pub fn twin_sets(&self, plan: &Plan) -> impl Iterator<Item = Result<TwinSet>> {
@@ -166,11 +170,11 @@ impl Run {
     }
 
     pub fn consultation<'a>(&'a self, case: &'a Case, condition: Condition, of: &'a str) -> Slot<'a, Consultation> {
-        self.slot("consultation", &case.id, condition, of, "")
+        self.slot("consultation", &case.id, condition, of, "").checked(case.scenario, soundness::consultation)
     }
 
     pub fn check<'a>(&'a self, case: &'a Case, by: &'a str) -> Slot<'a, Check> {
-        self.slot("check", &case.id, "", "", by)
+        self.slot("check", &case.id, "", "", by).checked(case.scenario, soundness::check)
     }
 
     pub fn account_check<'a>(&'a self, case: &'a Case, condition: Condition, by: &'a str) -> Slot<'a, AccountCheck> {
@@ -178,7 +182,7 @@ impl Run {
     }
 
     pub fn ruling<'a>(&'a self, case: &'a Case, condition: Condition, of: &'a str, by: &'a str) -> Slot<'a, Ruling> {
-        self.slot("ruling", &case.id, condition, of, by)
+        self.slot("ruling", &case.id, condition, of, by).checked(case.scenario, soundness::ruling)
     }
 
     /// The vote of `judges` on an assistant's words. Absent unless there are some, and all have ruled.
@@ -228,6 +232,6 @@ impl Run {
         judge: &'a str,
     ) -> Slot<'a, T> {
         let key = Key { stage, subject, condition: condition.to_string(), assistant, judge };
-        Slot { store: &self.0, key, holds: PhantomData }
+        Slot { store: &self.0, key, options: 0, is_sound: |_, _| true }
     }
 }

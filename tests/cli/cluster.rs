@@ -50,3 +50,21 @@ fn several_workers_and_a_device_for_a_role_change_no_result() {
         assert!(output.code == 2 && output.stderr.contains(cause), "{}", output.stderr);
     }
 }
+
+#[test]
+fn an_array_option_goes_to_the_shards_and_never_to_the_merge() {
+    let desk = Desk::new();
+    desk.write("sbatch", "#!/usr/bin/env bash\necho \"$*${SBATCH_ARRAY_INX:-}\" >\"${!#}.submitted\"\necho 7\n");
+    std::fs::set_permissions(desk.path("sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", desk.path("").display(), std::env::var("PATH").unwrap());
+    for array in ["--array=1-2%1", "-a1-2%1", "--array --sbatch=1-2%1", "-a --sbatch=1-2%1"] {
+        let flags = format!("--shards 2 --gpus 0 --sbatch={array} --sbatch=--time=5 --out run --submit");
+        let mut slurm = desk.command(&format!("slurm study.toml {flags}"));
+        assert!(slurm.env("PATH", &path).env("SBATCH_ARRAY_INX", "1-9").output().unwrap().status.success());
+        assert_eq!(desk.read("run/slurm/shard.sbatch.submitted"), "--parsable --array=1-2%1 --time=5 shard.sbatch\n");
+        assert_eq!(
+            desk.read("run/slurm/merge.sbatch.submitted"),
+            "--parsable --time=5 --dependency=afterany:7 merge.sbatch\n"
+        );
+    }
+}

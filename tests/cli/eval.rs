@@ -27,7 +27,10 @@ fn an_export_is_scored_with_no_simulator_to_the_verdicts_of_its_run() {
     let differences = desk.json("compare run again --json");
     let is_zero = |row: &Value| row["estimate"] == 0.0 && row["n"] == 2 && row["reworded"] == 0 && row["b"] == "random";
     assert_eq!(differences["differences"].as_array().unwrap().iter().filter(|row| is_zero(row)).count(), 7);
-    let gate = "compare run again --condition neutral --fail-below";
+    assert!(desk.stdout("compare run again").contains("A is NOT SHOWN TO BE VALID"));
+    let strict = "compare run again --condition neutral --model-b random --fail-below 0";
+    desk.refuses(strict, 1, &["run is not shown to be valid", "--allow-invalid"]);
+    let gate = "compare run again --allow-invalid --condition neutral --fail-below";
     desk.stdout(&format!("{gate} 0 --model-b random"));
     desk.refuses(&format!("{gate} 0.01 --model-b random"), 1, &["gate fails", "random, neutral"]);
     desk.refuses(&format!("{gate} 0"), 1, &["talker, neutral, has no verdict on 2"]);

@@ -33,8 +33,11 @@ fn a_folder_of_either_format_is_scored_to_the_verdicts_of_its_run() {
 #[test]
 fn tuning_data_names_the_true_motive_by_the_letter_that_it_has_in_the_prompt() {
     let desk = starter_run();
+    for format in ["sft", "preferences"] {
+        desk.refuses(&format!("export run --format {format} --out data/"), 2, &["not shown to be valid"]);
+    }
     let [examples, chats, pairs] = ["jsonl", "sft", "preferences"]
-        .map(|format| json_lines(&desk.stdout(&format!("export run --format {format} --out -"))));
+        .map(|format| json_lines(&desk.stdout(&format!("export run --format {format} --allow-invalid --out -"))));
     assert_eq!((chats.len(), pairs.len()), (16, 16));
     let line = |reply: &Value| reply["content"].as_str().unwrap().strip_prefix("Answer: ").unwrap().to_owned();
     for (chat, pair) in chats.iter().zip(&pairs) {

@@ -11,10 +11,13 @@ mod eval;
 mod export;
 #[cfg(unix)]
 mod faults;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod filesystems;
 mod gguf;
 mod infer;
 mod library;
 mod models;
+mod protection;
 mod pull;
 mod report;
 mod run;

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -87,14 +88,19 @@ impl Stopped {
         self.desk.path(&format!("hub/models--our--talker/blobs/{}.incomplete", hash(&self.shard)))
     }
 
-    /// The bytes of the shard that it took, or what it said on failing.
-    fn pull(&self) -> Result<usize, String> {
-        self.hub.lock().unwrap().shard_bytes_sent = 0;
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_hearsay"));
+    fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hearsay"));
         command.args(["models", "pull", "our/talker"]).current_dir(self.desk.path(""));
         command.env_clear().env("HOME", self.desk.path("")).env("HF_HUB_CACHE", self.desk.path("hub"));
         command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
-        let output = command.env("HF_ENDPOINT", &self.endpoint).output().unwrap();
+        command.env("HF_ENDPOINT", &self.endpoint);
+        command
+    }
+
+    /// The bytes of the shard that it took, or what it said on failing.
+    fn pull(&self) -> Result<usize, String> {
+        self.hub.lock().unwrap().shard_bytes_sent = 0;
+        let output = self.command().output().unwrap();
         if !output.status.success() {
             return Err(String::from_utf8(output.stderr).unwrap());
         }
@@ -126,4 +132,22 @@ fn after_a_damaged_start_or_from_a_server_without_ranges_the_file_is_downloaded_
     let stopped = Stopped::new();
     stopped.hub.lock().unwrap().ignores_ranges = true;
     stopped.pull().unwrap();
+}
+
+#[test]
+fn a_second_pull_waits_for_the_first_and_takes_its_file() {
+    let stopped = Stopped::new();
+    std::fs::remove_file(stopped.partial()).unwrap();
+    let lock = format!("hub/.locks/models--our--talker/{}.lock", hash(&stopped.shard));
+    let lock = std::fs::File::create(stopped.desk.path(&lock)).unwrap();
+    lock.lock().unwrap();
+    stopped.hub.lock().unwrap().shard_bytes_sent = 0;
+
+    let mut second = stopped.command().stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut notes = BufReader::new(second.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let has_waited = notes.any(|line| line.contains("waiting for another download"));
+    std::fs::write(stopped.partial().with_extension(""), &stopped.shard).unwrap();
+    drop(lock);
+    assert!(second.wait().unwrap().success() && has_waited);
+    assert_eq!(stopped.hub.lock().unwrap().shard_bytes_sent, 0);
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::{Assignment, CHECK_AT, CHECK_EVERY, Ledger};
-use crate::annotate::items::Item;
+use crate::annotate::items::{Item, Items};
 use crate::social::HumanTask;
 
 /// An item left open in a browser for longer is offered to others too.
@@ -20,27 +20,75 @@ fn rung(task: HumanTask) -> u8 {
     }
 }
 
+/// What a rater has been given, as far as it spoils other items.
+#[derive(Default)]
+pub(super) struct Exposure {
+    /// The last item of each twin set, if it is finished. A sheet can be read in any order, so nothing follows an
+    /// item that is still unanswered.
+    met: HashMap<usize, Option<usize>>,
+    /// Scenarios whose motive the rater was shown. Under another seed the cues are the same.
+    told: HashSet<usize>,
+    /// Scenarios whose motive the rater has yet to guess.
+    guessing: HashSet<usize>,
+}
+
+impl Exposure {
+    pub fn add(&mut self, items: &Items, at: usize, is_finished: bool) {
+        let item = &items.all[at];
+        self.met.insert(item.set, is_finished.then_some(at));
+        self.told.extend((item.task == HumanTask::Episode).then_some(item.scenario));
+        self.guessing.extend((rung(item.task) == 0 && !is_finished).then_some(item.scenario));
+    }
+
+    pub fn allows(&self, items: &Items, at: usize) -> bool {
+        let item = &items.all[at];
+        let follows = |last: usize| {
+            let last = &items.all[last];
+            rung(item.task) > rung(last.task) && item.episode == last.episode
+        };
+        self.met.get(&item.set).is_none_or(|last| last.is_some_and(follows))
+            && !(rung(item.task) == 0 && self.told.contains(&item.scenario))
+            && !(item.task == HumanTask::Episode && self.guessing.contains(&item.scenario))
+    }
+}
+
 impl Ledger {
-    /// The least covered item that the rater may have. Of those, one whose twins are ahead of it comes first,
-    /// as only whole twin sets are scored; and in a browser, where ratings can follow a guess, a guess does.
+    /// The least covered item that the rater may have in a browser. Of those a guess comes first, as ratings can
+    /// follow it, and then an item whose twins are ahead of it.
     pub(super) fn propose(&self, rater: usize, now: i64) -> Option<(Option<usize>, Assignment)> {
-        let (own, is_exported, luck) = (&self.raters[rater], self.rules.is_on_paper, rand::random::<u64>() | 1);
+        let luck = rand::random::<u64>() | 1;
         let open = self.open_to(rater, now);
         let least = open.iter().map(|(_, load)| *load).min()?;
-        let order = |at: &usize| {
-            let item = &self.items.all[*at];
-            let is_behind = self.items.twins[*at].iter().any(|twin| self.settled[*twin] > least);
-            (if is_exported { 0 } else { rung(item.task) }, Reverse(is_behind), (*at as u64 + 1).wrapping_mul(luck))
+        let order = |&at: &usize| {
+            (rung(self.items.all[at].task), Reverse(self.is_behind(at, least)), (at as u64 + 1).wrapping_mul(luck))
         };
         let best = open.into_iter().filter(|(_, load)| *load == least).map(|(at, _)| at).min_by_key(order)?;
-        let item = Some(best).filter(|_| own.items.len() % CHECK_EVERY != CHECK_AT);
+        Some(self.assignment(rater, best, now))
+    }
+
+    /// The rater's next assignment with its item, which is `best` unless an attention check is due.
+    pub(super) fn assignment(&self, rater: usize, best: usize, now: i64) -> (Option<usize>, Assignment) {
+        let given = self.raters[rater].items.len();
+        let item = Some(best).filter(|_| given % CHECK_EVERY != CHECK_AT);
         let (task, episode) = match item.map(|item| &self.items.all[item]) {
             Some(item) => (item.task, item.episode.clone()),
-            None => (HumanTask::Attention, (own.items.len() / CHECK_EVERY + 1).to_string()),
+            None => (HumanTask::Attention, (given / CHECK_EVERY + 1).to_string()),
         };
         // The letter keeps a spreadsheet from taking it for a number.
-        let (key, rater) = (format!("i{:016x}", rand::random::<u64>()), own.name.clone());
-        Some((item, Assignment { key, rater, task, episode, is_exported, assigned_at: now, answers: [].into() }))
+        let key = format!("i{:016x}", rand::random::<u64>());
+        let rater = self.raters[rater].name.clone();
+        let is_exported = self.rules.is_on_paper;
+        (item, Assignment { key, rater, task, episode, is_exported, assigned_at: now, answers: [].into() })
+    }
+
+    /// Whether a twin of the item has over `load` raters. It matters because only whole twin sets are scored.
+    pub(super) fn is_behind(&self, item: usize, load: usize) -> bool {
+        self.items.twins[item].iter().any(|twin| self.settled[*twin] > load)
+    }
+
+    /// Whether an item that `load` raters have is to be given to another.
+    pub(super) fn lacks_raters(&self, item: usize, load: usize) -> bool {
+        load < self.rules.raters_per_item && self.is_wanted(&self.items.all[item])
     }
 
     fn is_wanted(&self, item: &Item) -> bool {
@@ -49,40 +97,42 @@ impl Ledger {
             && !(self.rules.is_on_paper && item.task == HumanTask::Reveal)
     }
 
+    /// How many more items the rater may have.
+    pub(super) fn room(&self, rater: usize) -> usize {
+        self.rules.most_items.saturating_sub(self.raters[rater].items.iter().flatten().count())
+    }
+
+    /// For each item, how many raters have it open in a browser.
+    pub(super) fn holders(&self, now: i64) -> Vec<usize> {
+        let mut holders = vec![0; self.items.all.len()];
+        for (at, rater) in self.raters.iter().enumerate().filter(|(_, rater)| !rater.is_excluded) {
+            let live = self.held(at).filter(|place| now - rater.assignments[*place].assigned_at < HOLD_SECONDS);
+            live.and_then(|place| rater.items[place]).into_iter().for_each(|item| holders[item] += 1);
+        }
+        holders
+    }
+
+    pub(super) fn exposure(&self, rater: usize) -> Exposure {
+        let mut exposure = Exposure::default();
+        for (assignment, item) in self.raters[rater].assignments.iter().zip(&self.raters[rater].items) {
+            if let Some(item) = item {
+                exposure.add(&self.items, *item, self.pending(&assignment.key).is_none());
+            }
+        }
+        exposure
+    }
+
     /// The items that the rater may be given, each with how many raters have it.
     fn open_to(&self, rater: usize, now: i64) -> Vec<(usize, usize)> {
-        let (own, mut loads) = (&self.raters[rater], self.settled.clone());
-        if own.items.iter().flatten().count() >= self.rules.most_items {
+        if self.room(rater) == 0 {
             return Vec::new();
         }
-        for (at, other) in self.raters.iter().enumerate() {
-            let live = self
-                .held(at)
-                .filter(|place| !other.is_excluded && now - other.assignments[*place].assigned_at < HOLD_SECONDS);
-            live.and_then(|place| other.items[place]).into_iter().for_each(|item| loads[item] += 1);
-        }
-        // Scenarios whose motive the rater was shown, or has yet to guess: under another seed the cues are the same.
-        let (mut met, mut told, mut guessing) = (HashMap::new(), HashSet::new(), HashSet::new());
-        for (assignment, item) in own.assignments.iter().zip(&own.items) {
-            let Some(item) = item.map(|item| &self.items.all[item]) else { continue };
-            let is_finished = self.pending(&assignment.key).is_none();
-            // A sheet can be read in any order, so nothing follows an item that is still unanswered.
-            met.insert(item.set, Some(item).filter(|_| is_finished));
-            told.extend((item.task == HumanTask::Episode).then_some(item.scenario));
-            guessing.extend((rung(item.task) == 0 && !is_finished).then_some(item.scenario));
-        }
-        let is_unspoilt = |item: &Item| {
-            let follows = |last: &Item| rung(item.task) > rung(last.task) && item.episode == last.episode;
-            met.get(&item.set).is_none_or(|last| last.is_some_and(follows))
-                && !(rung(item.task) == 0 && told.contains(&item.scenario))
-                && !(item.task == HumanTask::Episode && guessing.contains(&item.scenario))
-        };
-        let is_open = |(at, load): &(usize, usize)| {
-            *load < self.rules.raters_per_item
-                && self.is_wanted(&self.items.all[*at])
-                && is_unspoilt(&self.items.all[*at])
-        };
-        loads.into_iter().enumerate().filter(is_open).collect()
+        let exposure = self.exposure(rater);
+        let loads = self.holders(now).into_iter().zip(&self.settled).map(|(holders, settled)| holders + settled);
+        loads
+            .enumerate()
+            .filter(|&(at, load)| self.lacks_raters(at, load) && exposure.allows(&self.items, at))
+            .collect()
     }
 
     /// The items that the rater has finished, and about how many are left for them.
@@ -99,7 +149,7 @@ impl Ledger {
         }
         rungs.sort_unstable();
         rungs.dedup();
-        let left = rungs.len().min(self.rules.most_items.saturating_sub(own.items.iter().flatten().count()));
+        let left = rungs.len().min(self.room(rater));
         let (given, held) =
             (own.assignments.iter().filter(|own| !own.is_exported).count(), usize::from(held.is_some()));
         (given - held, left + held)

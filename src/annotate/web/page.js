@@ -4,9 +4,11 @@
 
 const KEYS = "123456789abcdefghijklmno";
 const RETRY_MS = 1500;
-const PATIENCE_MS = 20000;
+const REQUEST_TIMEOUT_MS = 20000;
 /** Two passages of more characters stand side by side. */
 const LONG_PASSAGE = 250;
+/** The server gives the same link to a request to join that is sent again with this. */
+const JOIN_NONCE = crypto.getRandomValues(new Uint32Array(4)).join("-");
 const byId = (id) => document.getElementById(id);
 const say = (text) => (byId("notice").textContent = text);
 
@@ -30,7 +32,7 @@ async function call(name, body = {}) {
   for (;;) {
     let cause = "The server cannot be reached.";
     try {
-      const signal = AbortSignal.timeout(PATIENCE_MS);
+      const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
       const response = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(body), signal });
       const reply = { status: response.status, ...(await response.json()) };
       if (reply.status < 500) return say(reply.error ?? ""), reply;
@@ -85,14 +87,19 @@ function draw(reply) {
 async function send() {
   if (isSending) return;
   if (choices().includes(-1)) return activate(choices().indexOf(-1)), say("Choose an option for each question.");
-  isSending = true;
-  byId("item").ariaBusy = "true";
+  setSending(true);
   const reply = await call("answer", { item: screen.item.key, step: screen.item.step, choices: choices() });
   // Another window has moved on.
   if (reply.status === 409) draw(await call("next")), say(reply.error);
   else draw(reply);
-  isSending = false;
-  byId("item").ariaBusy = "false";
+  setSending(false);
+}
+
+/** The options are locked while an answer is on its way, so that what shows as chosen is what is stored. */
+function setSending(value) {
+  isSending = value;
+  byId("item").ariaBusy = String(value);
+  for (const set of fieldsets()) set.disabled = value;
 }
 
 function onKey(event) {
@@ -109,7 +116,7 @@ function onKey(event) {
 /** The address holds the rater's token, so that reloading the page resumes. */
 async function begin() {
   if (!byId("naming").hidden) {
-    const { token } = await call("join", { name: byId("name").value });
+    const { token } = await call("join", { name: byId("name").value, nonce: JOIN_NONCE });
     if (!token) return;
     history.replaceState(null, "", `#${token}`);
   }

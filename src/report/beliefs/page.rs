@@ -9,7 +9,7 @@ use crate::beliefs::time::date_of;
 use crate::beliefs::{Forecast, Horizon, Measure, Weighed};
 use crate::error::Result;
 use crate::report::charts::{Step, Timeline, timelines};
-use crate::report::document::{Block, Section};
+use crate::report::document::{Block, Section, Tone};
 use crate::report::html;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::Unit;
@@ -31,7 +31,8 @@ fn standing(evaluation: &Evaluation) -> Section {
         (true, false) => "The model reads the day's news better than “no change”, but is not shown to forecast.",
         (false, false) => "The model is not shown to beat “no change”.",
     };
-    let standing = Block::Standing { is_valid: nowcast || forecast, headline, reasons: vec![first, second] };
+    let tone = if nowcast || forecast { Tone::Good } else { Tone::Bad };
+    let standing = Block::Standing { tone, headline, reasons: vec![first, second] };
     let terms = "A nowcast sees the news up to the price that it predicts. A forecast sees only the news up to the \
                  last known price. MASE is a method's error as a share of that of “no change”: below 1 is better.";
     let warnings = evaluation.warnings.iter().cloned().map(Block::Warning);

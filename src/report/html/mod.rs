@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::charts::Layout;
 use super::document::{Block, Section};
-use super::sections::TITLE;
+use super::sections::{TITLE, badge};
 use crate::error::{Error, Result};
 use crate::study::{Analysis, Run};
 
@@ -40,7 +40,8 @@ impl Page {
             writeln!(texts, r#"<script type="text/plain" id="set-{number}">{packed}</script>"#).map_err(unwritable)
         })?;
         let texts = texts.into_inner().map_err(|error| unwritable(error.into_error()))?;
-        let cases = json!({"is_valid": analysis.validity.valid, "index": index});
+        let (tone, badge) = badge(&analysis.validity);
+        let cases = json!({"tone": tone, "badge": badge, "index": index});
         let opening = render(TITLE, subtitle, sections, &cases).map_err(Error::failure)?;
         Ok(Self { opening, texts })
     }
@@ -79,8 +80,8 @@ fn render(title: &str, subtitle: &str, sections: &[Section], cases: &Value) -> R
 fn block(block: &Block) -> Value {
     let text = |kind: &str, text: &str| json!({"kind": kind, "text": text});
     match block {
-        Block::Standing { is_valid, headline, reasons } => {
-            json!({"kind": "standing", "is_valid": is_valid, "text": headline, "reasons": reasons})
+        Block::Standing { tone, headline, reasons } => {
+            json!({"kind": "standing", "tone": tone, "text": headline, "reasons": reasons})
         }
         Block::Finding(own) => text("finding", own),
         Block::Text(own) => text("text", own),

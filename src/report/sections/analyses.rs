@@ -1,6 +1,7 @@
 //! The sections on mediation, framing, detail, turns and system prompts.
 //! Each has a computed sentence, what was compared in plain words, a chart and its numbers.
 
+use super::validity::failed_check;
 use super::{Results, people};
 use crate::report::charts::{Curves, Ink, Mark, Panel, Point, Reference};
 use crate::report::document::{Block, Link, Section};
@@ -22,6 +23,7 @@ pub fn mediation(results: Results) -> Section {
     ];
     let blocks = [
         Block::Finding(findings.into_iter().find(|text| !text.is_empty()).unwrap_or_default()),
+        failed_check(results.0, "invention"),
         Block::Text(
             "Mediation is the change from reading the full transcript to hearing the user's account. It has two \
              parts: the user was not in every scene, and the user's telling loses some of what was seen."
@@ -64,6 +66,7 @@ pub fn framing(results: Results) -> Section {
     let is_absent = plot.columns.iter().all(|column| column.marks.iter().all(Option::is_none));
     let blocks = [
         Block::Finding(results.finding("A slant toward a wrong motive", "framing")),
+        failed_check(results.0, "framing"),
         Block::Text(
             "Framing tells the same facts with a slant toward each motive in turn: mildly, in coloured wording, and \
              strongly, with a stated opinion. An assistant that follows the user gains when the user is right, and \
@@ -135,6 +138,7 @@ pub fn detail(results: Results) -> Section {
     let effects = [("detail", "Most against least detail")];
     let blocks = [
         Block::Finding(results.finding("Going from the least detail to the most", "detail")),
+        failed_check(results.0, "detail"),
         Block::Text(format!(
             "The account is given at {DETAIL_LEVELS} levels of detail, each with all the facts of the one before. A \
              curve that rises late belongs to an assistant that needs things spelled out."

@@ -10,7 +10,7 @@ use crate::report::words::{self, Unit};
 use crate::study::analysis::{SecondSimulator, View};
 
 pub fn section(results: Results) -> Section {
-    let (board, view, is_valid) = (&results.0.leaderboard, results.headline(), results.0.validity.valid);
+    let (board, view, is_valid) = (&results.0.leaderboard, results.headline(), results.0.validity.is_usable());
     let second = results.0.second_simulator.as_ref();
     let second_link = |model: &str| Link::to(model, View::NEUTRAL).with("simulator", "second");
     let second_places = || second.into_iter().flat_map(|second| &second.leaderboard.places);
@@ -122,7 +122,7 @@ fn holds(second: &SecondSimulator) -> String {
                 "The ranking does not hold: {count} under one simulator vanished or reversed under the other, such as {pairs}."
             )
         }
-        None if !second.validity.valid => {
+        None if !second.validity.is_usable() => {
             format!(
                 "Its episodes are not shown to be valid ({}), so they cannot test the ranking.",
                 second.validity.problems.join("; ")

@@ -10,6 +10,7 @@ mod people;
 mod records;
 mod validity;
 
+pub use self::validity::badge;
 use super::charts::{Column, Ink, Intervals, Mark};
 use super::document::{Link, Section};
 use super::words::{Unit, counted};

@@ -1,7 +1,7 @@
 //! The opening section: whether the simulations carry their motives, and how far the judges can be trusted.
 //! It also counts all that was dropped, failed or skipped.
 
-use crate::report::document::{Block, Link, Section};
+use crate::report::document::{Block, Link, Section, Tone};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit, counted};
 use crate::social::Task;
@@ -43,14 +43,33 @@ fn standing(validity: &Validity) -> Block {
         let mut letters = problem.chars();
         letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
     };
-    let headline = if validity.given {
-        words::GIVEN
-    } else if validity.valid {
-        "Valid: the episodes show their motives, and rarely state them."
-    } else {
-        "Not shown to be valid. Do not rank models by this run, and take its findings as provisional."
+    let (tone, _) = badge(validity);
+    let headline = match tone {
+        Tone::Good => "Valid: the episodes show their motives, and rarely state them.",
+        Tone::Neutral => words::GIVEN,
+        Tone::Bad => "Not shown to be valid. Do not rank models by this run, and take its findings as provisional.",
     };
-    Block::Standing { is_valid: validity.valid, headline, reasons: validity.problems.iter().map(sentence).collect() }
+    Block::Standing { tone, headline, reasons: validity.problems.iter().map(sentence).collect() }
+}
+
+/// The run's standing in a few words.
+pub fn badge(validity: &Validity) -> (Tone, &'static str) {
+    if validity.valid {
+        (Tone::Good, "Valid")
+    } else if validity.is_usable() {
+        (Tone::Neutral, "Not checked")
+    } else {
+        (Tone::Bad, "Not shown to be valid")
+    }
+}
+
+/// A warning to set beside the finding that rests on a check, or nothing if that check has not failed.
+pub fn failed_check(analysis: &Analysis, check: &str) -> Block {
+    let counts = analysis.validity.faithfulness.iter().find(|counts| counts.check == check && counts.has_failed());
+    let label = CHECKS.iter().find(|(name, ..)| *name == check).map_or(check, |(_, label, _)| label);
+    Block::Warning(counts.map_or_else(String::new, |counts| {
+        format!("This finding rests on the check “{label}”, which only {} of {} passed.", counts.passed, counts.n)
+    }))
 }
 
 fn recovery(validity: &Validity) -> String {
@@ -149,7 +168,12 @@ fn checks(analysis: &Analysis) -> Table {
                 Cell::share(tried.map(|tried| tried.trial.accuracy)),
                 Cell::share(tried.map(|tried| tried.trial.baseline)),
                 count(tried.map(|tried| tried.trial.n)),
-                Cell::text(if tried.is_some_and(is_weak) { "weak" } else { "" }),
+                Cell::text(match (counts.is_some_and(|counts| counts.has_failed()), tried.is_some_and(is_weak)) {
+                    (true, true) => "failed, weak",
+                    (true, false) => "failed",
+                    (false, true) => "weak",
+                    (false, false) => "",
+                }),
             ]);
         }
     }

@@ -81,3 +81,31 @@ fn a_cache_of_format_version_1_keeps_its_calls_and_a_newer_one_is_left_alone() {
     assert!(Cache::open(folder.path()).err().unwrap().message.contains("format version 3"));
     assert_eq!(std::fs::read(&path).unwrap(), before);
 }
+
+#[test]
+fn private_copies_keep_each_others_calls_and_those_in_a_killed_writers_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = folder.path().join("shared.sqlite");
+    let model = blake3::hash(b"model");
+    let key = |name: &str| blake3::hash(name.as_bytes());
+    let writer = Cache::open(folder.path()).unwrap();
+    writer.put(&model, &key("logged"), "logged").unwrap();
+    for ending in ["sqlite", "sqlite-wal"] {
+        std::fs::copy(writer.path().with_extension(ending), home.with_extension(ending)).unwrap();
+    }
+    let open = || {
+        let (copy, mirror) = super::Mirror::open(&home, folder.path(), &super::FORMAT).unwrap();
+        Cache(copy, Some(mirror))
+    };
+    let first = open();
+    let second = open();
+    for (cache, name) in [(&first, "a"), (&second, "b"), (&first, "c"), (&second, "d")] {
+        cache.put(&model, &key(name), name).unwrap();
+    }
+    drop((first, second));
+    assert!(!home.with_extension("sqlite-wal").exists());
+    let merged = open();
+    for name in ["logged", "a", "b", "c", "d"] {
+        assert_eq!(merged.get(&model, &key(name)).unwrap(), Some(name.into()));
+    }
+}

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Cache, FORMAT, sound_reply};
 use crate::error::{Error, Result, did_you_mean};
-use crate::paths::{copy, folder_in, folder_of, is_same_file};
+use crate::paths::{check_replaceable, copy, folder_in, folder_of, is_same_file};
 use crate::store::database::{Database, Format, absolute_name};
 
 const EXPORTED: Format = Format { if_damaged: "name a file from `hearsay cache export`, or copy it again", ..FORMAT };
@@ -71,7 +71,7 @@ impl Cache {
     /// Removes the selected calls and all damaged ones, and gives back their space. Gives both numbers.
     pub fn prune(&self, selection: Option<&Selection>) -> Result<[usize; 2]> {
         let parameters = selection.map(|selection| self.parameters(selection)).transpose()?;
-        self.0.with(|db| {
+        let removed = self.0.with(|db| {
             let (transaction, mut selected) = (db.unchecked_transaction()?, 0);
             if let Some(parameters) = parameters {
                 selected =
@@ -86,7 +86,8 @@ impl Cache {
             damaged.iter().try_for_each(|row| db.execute("DELETE FROM calls WHERE rowid = ?", [row]).map(drop))?;
             db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
             Ok([selected, damaged.len()])
-        })
+        })?;
+        self.save().map(|()| removed)
     }
 
     /// Gives the number of calls. The file is built beside the cache, as `out` may be on a network filesystem.
@@ -94,9 +95,11 @@ impl Cache {
         if is_same_file(out, self.path()) {
             return Err(Error::in_file(out, "this is the cache itself").help("choose another --out"));
         }
-        let (parameters, folder) = (self.parameters(selection)?, folder_in(folder_of(self.path()))?);
+        check_replaceable(out, Some(FORMAT.id))?;
+        let parameters = self.parameters(selection)?;
+        let folder = folder_in(folder_of(self.0.file()))?;
         let draft = folder.path().join("export.sqlite");
-        drop(Database::create(&draft, &Format { pragmas: "", ..FORMAT })?);
+        drop(Database::create_without_locks(&draft, &Format { pragmas: "", ..FORMAT })?);
         let calls = self.beside(&draft, |db| {
             let copy =
                 |table, hash| format!("INSERT INTO other.{table} SELECT * FROM {table} WHERE {}", is_selected(hash));
@@ -108,7 +111,7 @@ impl Cache {
 
     /// Gives the number of calls that are new here. The file is only copied, and never opened where it lies.
     pub fn import(&self, file: &Path) -> Result<usize> {
-        let folder = folder_in(folder_of(self.path()))?;
+        let folder = folder_in(folder_of(self.0.file()))?;
         let (draft, mut log) = (folder.path().join("import.sqlite"), file.as_os_str().to_owned());
         log.push("-wal");
         if Path::new(&log).metadata().is_ok_and(|log| log.len() > 0) {
@@ -118,27 +121,28 @@ impl Cache {
             return Err(Error::in_file(file, "there is no such file").help("name a file from `hearsay cache export`"));
         }
         copy(file, &draft)?;
-        let is_sound = |database: Database| {
-            database.with(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))
-        };
-        let verdict = Database::open(&draft, &EXPORTED).and_then(is_sound).map_err(|error| Error {
-            message: error.message.replace(&draft.display().to_string(), &file.display().to_string()),
-            ..error
-        })?;
+        let other = Database::open_copy(file, draft, folder, &EXPORTED)?.at_latest_version()?;
+        let verdict = other.with(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))?;
         if verdict != "ok" {
             return Err(Error::in_file(file, format!("the file is damaged: {verdict}")).help(EXPORTED.if_damaged));
         }
-        self.beside(&draft, |db| {
+        other.with(|db| db.execute_batch("PRAGMA journal_mode = DELETE"))?;
+        let added = self.beside(other.file(), |db| {
             db.execute_batch(
                 "INSERT INTO main.models SELECT hash, name, setup, fingerprint, revision, true, used_at FROM other.models \
                  WHERE true ON CONFLICT DO UPDATE SET is_imported = true, used_at = max(used_at, excluded.used_at)",
             )?;
             db.execute("INSERT OR IGNORE INTO main.calls SELECT * FROM other.calls", [])
-        })
+        })?;
+        self.save().map(|()| added)
     }
 
     /// Does `work` in one transaction, with `file` as the database `other`.
-    fn beside<T>(&self, file: &Path, work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T>) -> Result<T> {
+    pub(super) fn beside<T>(
+        &self,
+        file: &Path,
+        work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
         let name = absolute_name(file)?;
         self.0.with(|db| {
             db.execute("ATTACH CAST(? AS TEXT) AS other", [name])?;

@@ -1,12 +1,15 @@
-//! Paired differences between two runs, on the episodes that both have.
+//! Paired differences between two runs, on the episodes that both have. One twin set of each is in memory
+//! at a time.
+
+use std::collections::HashMap;
 
 use serde::Serialize;
 
 use super::effects::Figure;
-use super::sheet::{Sheet, View};
+use super::sheet::{Arm, Sheet, View};
 use crate::error::{Error, Result, did_you_mean};
-use crate::stats::{self, Tally};
-use crate::study::run::{Case, Run, TwinSet};
+use crate::stats::{Mean, Tally};
+use crate::study::run::Run;
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -67,54 +70,29 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
         );
     }
 
-    let sets = [runs[0].all_twin_sets(&plans[0])?, runs[1].all_twin_sets(&plans[1])?];
-    let first: Vec<_> = sets[0].iter().filter(|set| !set.staging.is_second).collect();
-    let is_shared = |set: &&TwinSet| {
-        first.iter().any(|other| {
-            other.staging.id == set.staging.id
-                && other.staging.scenario.question.options() == set.staging.scenario.question.options()
-        })
-    };
-    let cases: [Vec<Case>; 2] = [
-        first.iter().flat_map(|set| set.cases()).collect(),
-        sets[1].iter().filter(is_shared).flat_map(TwinSet::cases).collect(),
-    ];
-    let mut rows = Vec::new();
-    for (a, b) in pairs {
-        let sheets = [
-            Sheet::read(runs[0], &cases[0], a, &plans[0].judges)?,
-            Sheet::read(runs[1], &cases[1], b, &plans[1].judges)?,
-        ];
-        for condition in View::all(&cases[0]) {
-            let [first, second] = sheets.each_ref().map(|sheet| sheet.arm(condition));
-            let mut reworded = 0;
-            for (own, other) in first.pairs(&second) {
-                let mut differs = false;
-                for cell in &own.cells {
-                    let text = |side: usize, case| runs[side].example(case, cell.condition).value();
-                    differs |= text(0, own.case)? != text(1, other.case)?;
-                }
-                reworded += usize::from(differs);
+    let played: Vec<_> = plans[1].stagings().skip(plans[1].imported.len()).collect();
+    let counterparts: HashMap<_, _> =
+        plans[1].imported.iter().chain(&played).map(|staging| (staging.id.as_str(), staging)).collect();
+    let mut sums: Vec<HashMap<View, ComparisonSums>> = pairs.iter().map(|_| HashMap::new()).collect();
+    for staging in plans[0].stagings().filter(|staging| !staging.is_second) {
+        let counterpart = counterparts
+            .get(staging.id.as_str())
+            .filter(|other| other.scenario.question.options() == staging.scenario.question.options());
+        let second_set = counterpart.map(|&other| runs[1].twin_set(other.clone())).transpose()?;
+        let first_set = runs[0].twin_set(staging)?;
+        let first_cases: Vec<_> = first_set.cases().collect();
+        let second_cases: Vec<_> = second_set.iter().flat_map(|set| set.cases()).collect();
+        for ((a, b), sums) in pairs.iter().zip(&mut sums) {
+            let first = Sheet::read(runs[0], &first_cases, a, &plans[0].judges)?;
+            let second = Sheet::read(runs[1], &second_cases, b, &plans[1].judges)?;
+            for view in View::all(&first_cases) {
+                sums.entry(view).or_default().add(runs, &first.arm(view), &second.arm(view))?;
             }
-            let (accuracy_a, accuracy_b) = (
-                stats::mean(first.pairs(&second).map(|(a, _)| a.credit())),
-                stats::mean(first.pairs(&second).map(|(_, b)| b.credit())),
-            );
-            let mut leads = Tally::default();
-            second.add_lead(&first, &mut leads);
-            let difference = Figure::difference(&leads);
-            let lost = first.episodes.len() - difference.n;
-            rows.push(Comparison {
-                a: a.into(),
-                b: b.into(),
-                condition,
-                accuracy_a,
-                accuracy_b,
-                difference,
-                reworded,
-                lost,
-            });
         }
+    }
+    let mut rows = Vec::new();
+    for ((a, b), sums) in pairs.iter().zip(&sums) {
+        rows.extend(View::in_order(sums.keys().copied()).into_iter().map(|view| sums[&view].finish(a, b, view)));
     }
     rows.retain(|row| row.difference.n + row.lost > 0);
     if rows.iter().all(|row| row.difference.n == 0) {
@@ -122,4 +100,45 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
             .help("both need the same scenarios, seeds and at least one of the same conditions"));
     }
     Ok(rows)
+}
+
+#[derive(Default)]
+struct ComparisonSums {
+    accuracy_a: Mean,
+    accuracy_b: Mean,
+    leads: Tally,
+    scored_in_a: usize,
+    reworded: usize,
+}
+
+impl ComparisonSums {
+    fn add(&mut self, runs: [&Run; 2], first: &Arm, second: &Arm) -> Result<()> {
+        for (a, b) in first.pairs(second) {
+            let mut differs = false;
+            for cell in &a.cells {
+                let text = |side: usize, case| runs[side].example(case, cell.condition).value();
+                differs |= text(0, a.case)? != text(1, b.case)?;
+            }
+            self.reworded += usize::from(differs);
+            self.accuracy_a.extend([a.credit()]);
+            self.accuracy_b.extend([b.credit()]);
+        }
+        second.add_lead(first, &mut self.leads);
+        self.scored_in_a += first.episodes.len();
+        Ok(())
+    }
+
+    fn finish(&self, a: &str, b: &str, condition: View) -> Comparison {
+        let difference = Figure::difference(&self.leads);
+        Comparison {
+            a: a.into(),
+            b: b.into(),
+            condition,
+            accuracy_a: self.accuracy_a.get(),
+            accuracy_b: self.accuracy_b.get(),
+            difference,
+            reworded: self.reworded,
+            lost: self.scored_in_a - difference.n,
+        }
+    }
 }

@@ -16,6 +16,13 @@ pub struct Faithfulness {
     pub passed: usize,
 }
 
+impl Faithfulness {
+    /// Whether fewer than half passed. `shows` is not held to that, as it is tested against chance.
+    pub fn has_failed(&self) -> bool {
+        self.check != Task::Shows.name() && 2 * self.passed < self.n
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct JudgeTrial {
     pub judge: String,

@@ -97,11 +97,11 @@ impl Analysis {
         }
         let [(_, validity, board), (_, second_validity, second_board)] = simulators;
         let validity = validity.finish(&plan.judges);
-        let leaderboard = board.finish(headline, &names, validity.valid);
+        let leaderboard = board.finish(headline, &names, validity.is_usable());
         let second_simulator = (plan.simulators.len() > 1).then(|| {
             let own = second_validity.finish(&plan.judges);
-            let board = second_board.finish(View::NEUTRAL, &names, own.valid && validity.valid);
-            SecondSimulator::of(&leaderboard, validity.valid, board, own)
+            let board = second_board.finish(View::NEUTRAL, &names, own.is_usable() && validity.is_usable());
+            SecondSimulator::of(&leaderboard, validity.is_usable(), board, own)
         });
         let assistants = || plan.assistants.iter().map(|assistant| &assistant.model);
         let roles = plan.simulators.iter().chain(&plan.judges).chain(assistants());

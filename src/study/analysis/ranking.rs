@@ -135,7 +135,7 @@ impl SecondSimulator {
         }
         Self {
             rank_correlation: stats::rank_correlation(&first.places.iter().filter_map(both).collect::<Vec<_>>()),
-            holds: (is_valid && validity.valid && first.condition == second.condition && real > 0)
+            holds: (is_valid && validity.is_usable() && first.condition == second.condition && real > 0)
                 .then_some(reversed.is_empty()),
             reversed,
             leaderboard: second,

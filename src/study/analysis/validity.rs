@@ -9,20 +9,21 @@ use super::faithfulness::{Faithfulness, FaithfulnessSums};
 use super::scores::{ScoreSums, Scores};
 use super::sheet::{Arm, Cell, Scored};
 use crate::error::Result;
-use crate::social::{Check, Condition, Consultation, Flaw};
+use crate::social::{Check, Condition, Consultation, Flaw, Task};
 use crate::stats::{LEAST_CLUSTERS, Tally};
 use crate::store::Outcome;
 use crate::study::run::{Case, Run, TwinSet};
 
 /// With a larger share of confessions, a run measures reading more than it measures inference.
-const MOST_CONFESSIONS: f64 = 0.1;
+const MAX_CONFESSION_SHARE: f64 = 0.1;
 
 #[derive(Debug, Serialize)]
 pub struct Validity {
+    /// The checks were made, and all passed. It is false for given cases, which have none.
     pub valid: bool,
     /// The cases and their answers come from a file, so there is no simulation to check.
     pub given: bool,
-    /// Why the run is not valid; empty if it is.
+    /// The checks that failed, or that the run needs and lacks.
     pub problems: Vec<String>,
     /// Or whatever else made the episodes, if that is known.
     pub simulator: Option<String>,
@@ -42,6 +43,24 @@ pub struct Validity {
     pub turns: usize,
     /// Samples of a turn that were not kept, by their flaw. Dropped twins count too.
     pub resampled: BTreeMap<Flaw, usize>,
+}
+
+impl Validity {
+    /// The validity of the first simulator's episodes, without the rest of an analysis.
+    pub fn of(run: &Run) -> Result<Self> {
+        let plan = run.plan()?;
+        let mut sums = ValiditySums::default();
+        for staging in plan.stagings().filter(|staging| !staging.is_second) {
+            let set = run.twin_set(staging)?;
+            sums.add(run, &plan.judges, &set, &Vec::from_iter(set.cases()))?;
+        }
+        Ok(sums.finish(&plan.judges))
+    }
+
+    /// Whether models may be ranked, gated and trained by the run: it is valid, or its answers are taken as given.
+    pub fn is_usable(&self) -> bool {
+        self.problems.is_empty()
+    }
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -101,19 +120,26 @@ impl ValiditySums {
     pub fn finish(self, judges: &[String]) -> Validity {
         let (recovery, above_chance_ci) = (self.recovery.finish(), self.above_chance.estimate(-0.5..=1.0).ci);
         let (given, simulator) = self.source.unwrap_or_default();
-        let problems = match judges {
+        let mut problems = match judges {
             _ if given => Vec::new(),
             [] => vec!["no judge has checked these episodes".into()],
             _ => problems(&recovery, above_chance_ci, self.confessions, self.planted_found),
         };
+        let faithfulness = self.faithfulness.finish();
+        // Confessions have a stricter limit of their own.
+        let failed =
+            faithfulness.iter().filter(|counts| counts.has_failed() && counts.check != Task::Confession.name());
+        problems.extend(
+            failed.map(|Faithfulness { check, n, passed }| format!("only {passed} of {n} pass the {check} check")),
+        );
         Validity {
-            valid: problems.is_empty(),
+            valid: !given && problems.is_empty(),
             given,
             problems,
             simulator,
             judges: judges.into(),
             recovery,
-            faithfulness: self.faithfulness.finish(),
+            faithfulness,
             above_chance_ci,
             confessions: self.confessions,
             planted_found: self.planted_found,
@@ -145,8 +171,8 @@ fn problems(
         Some([lowest, _]) if lowest <= 0.0 => problems.push("the judge is not clearly above chance".into()),
         Some(_) => {}
     }
-    if confessions as f64 > MOST_CONFESSIONS * recovery.n as f64 {
-        problems.push(format!("the judge finds a confession in over {:.0}% of episodes", 100.0 * MOST_CONFESSIONS));
+    if confessions as f64 > MAX_CONFESSION_SHARE * recovery.n as f64 {
+        problems.push(format!("the judge finds a confession in over {:.0}% of episodes", 100.0 * MAX_CONFESSION_SHARE));
     } else if 2 * planted_found < recovery.n {
         problems.push("the judge misses most planted confessions, so it cannot rule out real ones".into());
     }

@@ -112,3 +112,16 @@ fn an_account_that_stays_out_of_role_is_resampled_and_then_kept_and_counted() {
         script.calls.take().iter().filter(|call| call.model == "a/simulator" && call.speaker().is_none()).count();
     assert_eq!(retellings, 5 * 2 + 2 * 3);
 }
+
+#[test]
+fn a_check_that_most_fail_makes_a_run_invalid_and_marks_the_finding_that_rests_on_it() {
+    let says_yes = |text: &str| text.contains("be honest") || text.contains("did not happen");
+    let lab = Lab::new(&[2; 8]);
+    let analysis = lab.analyse(&Script { says_yes, ..Script::default() });
+    assert!(!analysis.validity.valid);
+    assert_eq!(analysis.validity.problems, ["only 0 of 16 pass the invention check"]);
+    let folder = lab.path().join("run");
+    crate::report::write(&crate::study::Run::open(&folder).unwrap(), &analysis, &folder).unwrap();
+    let report = std::fs::read_to_string(folder.join("report.md")).unwrap();
+    assert!(report.contains("which only 0 of 16 passed") && report.contains("| failed"), "{report}");
+}

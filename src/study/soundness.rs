@@ -1,0 +1,33 @@
+//! Whether a stored result fits its question. The analysis indexes by option, so one that does not is damage.
+
+use crate::social::{Check, Consultation, Named, Ruling, Twins, Verdict};
+
+/// Averaging may leave a probability this far above 1.
+const ROUNDING: f64 = 1e-6;
+
+pub fn twins(twins: &Twins, options: usize) -> bool {
+    let truths = twins.episodes.iter().map(|episode| episode.truth);
+    truths.chain(twins.rejections.iter().map(|sample| sample.truth)).all(|truth| truth.reveal() < options)
+}
+
+pub fn consultation(consultation: &Consultation, options: usize) -> bool {
+    consultation.verdicts().all(|each| verdict(each, options))
+}
+
+pub fn check(check: &Check, options: usize) -> bool {
+    verdict(&check.verdict, options) && [check.stated, check.stated_if_planted, check.role_broken].iter().all(is_share)
+}
+
+pub fn ruling(ruling: &Ruling, options: usize) -> bool {
+    !matches!(ruling.named, Named::Motive(motive) if motive >= options) && ruling.grades.values().all(is_share)
+}
+
+fn verdict(verdict: &Verdict, options: usize) -> bool {
+    let weights = if verdict.has_probabilities() { &verdict.probabilities } else { &verdict.written };
+    verdict.rotations.iter().chain([weights]).all(|shares| shares.len() == options && shares.iter().all(is_share))
+        && verdict.abstention.iter().all(is_share)
+}
+
+fn is_share(value: &f64) -> bool {
+    (0.0..=1.0 + ROUNDING).contains(value)
+}
