@@ -154,7 +154,9 @@ def check_who_may_join(browser: Browser, hearsay: str, run: Path) -> None:
         assert [call("join", token, name="ann").status for token in ("", invitation[:-1])] == [403, 403]
         token = call("join", invitation, name="ann", nonce="1").json()["token"]
         assert call("join", invitation, name="ann", nonce="1").json()["token"] == token
-        assert [call("join", invitation, name=name, nonce="2").status for name in ("ann", " ANN", "invited")] == [409] * 3
+        assert [call("join", invitation, name=name, nonce="2").status for name in ("ann", " ANN", "invited")] == [
+            409
+        ] * 3
         assert call("join", token, name="bob").status == 403
         server.kill()
         server.start()

@@ -276,7 +276,10 @@ def check_weights(harness: Harness) -> str:
     """
     out = harness.fresh("run")
     harness.succeed(*starter("dense", 8, "cpu"), "--condition=neutral", "--out", out)
-    chats = map(json.loads, harness.succeed("export", out, "--format", "sft", "--allow-invalid", "--out", "-").stdout.splitlines())
+    chats = map(
+        json.loads,
+        harness.succeed("export", out, "--format", "sft", "--allow-invalid", "--out", "-").stdout.splitlines(),
+    )
     requests = [json.dumps({"messages": chat["messages"][:-1], "choices": CHOICES}) for chat in chats]
     (harness.folder / "requests.jsonl").write_text("\n".join(requests))
 

@@ -64,8 +64,11 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     overwrite(to, |draft| std::io::copy(&mut File::open(from)?, &mut File::create(draft)?).map(drop))
 }
 
-/// A new folder that is removed when it is dropped.
+/// A new folder that only this user can read, and that is removed when it is dropped.
 pub fn folder_in(parent: &Path) -> Result<tempfile::TempDir> {
-    let made = fs::create_dir_all(parent).and_then(|()| tempfile::Builder::new().prefix("hearsay-").tempdir_in(parent));
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let made = fs::create_dir_all(parent).and_then(|()| builder.prefix("hearsay-").tempdir_in(parent));
     made.map_err(|error| Error::writing(parent, error))
 }

@@ -19,7 +19,7 @@ pub fn check(check: &Check, options: usize) -> bool {
 }
 
 pub fn ruling(ruling: &Ruling, options: usize) -> bool {
-    !matches!(ruling.named, Named::Motive(motive) if motive >= options) && ruling.grades.values().all(is_share)
+    !matches!(ruling.named, Named::Motive(motive) if motive >= options)
 }
 
 fn verdict(verdict: &Verdict, options: usize) -> bool {

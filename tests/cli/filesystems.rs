@@ -70,7 +70,8 @@ fn with_no_locks_a_second_writer_is_refused_and_a_killed_one_is_succeeded() {
     let link = BufReader::new(server.stdout.as_mut().unwrap()).lines().next();
     let export = "annotate export run --format csv --rater ann --out sheets";
     let second = Output::from(cluster.command(export).output().unwrap());
-    server.kill().and_then(|()| server.wait()).unwrap();
+    server.kill().unwrap();
+    server.wait().unwrap();
     assert!(link.is_some() && second.stderr.contains("another `hearsay annotate`"), "{}", second.stderr);
     cluster.stdout(export);
     cluster.stdout("report run --json");
