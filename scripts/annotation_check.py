@@ -148,8 +148,8 @@ def check_who_may_join(browser: Browser, hearsay: str, run: Path) -> None:
     with Server(hearsay, run) as server, browser.new_page() as page:
         address, _, invitation = server.links[0].partition("#")
 
-        def call(name: str, token: str, **body: str) -> APIResponse:
-            return page.request.post(f"{address}api/{name}", data=body, headers={"Authorization": f"Bearer {token}"})
+        def call(verb: str, token: str, **body: str) -> APIResponse:
+            return page.request.post(f"{address}api/{verb}", data=body, headers={"Authorization": f"Bearer {token}"})
 
         assert [call("join", token, name="ann").status for token in ("", invitation[:-1])] == [403, 403]
         token = call("join", invitation, name="ann", nonce="1").json()["token"]
