@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::beliefs::import::{self as markets, Feed, Ranker, Reading, Settings};
 use crate::beliefs::record;
 use crate::error::{Kind, Result};
-use crate::exchange::import::{self, Format, Selection};
+use crate::exchange::import::{self, Selection};
 use crate::social::{Scenario, lint};
 use crate::study::{Overrides, Study};
 use crate::table;
@@ -150,8 +150,8 @@ fn cases_and_exports() {
     let cases =
         "account,option_a,option_b,answer\n\"He left, early.\",He is ill.,He is bored.,B\nShe sang.,Joy,Work,Joy\n";
     let listed = r#"{"account": "He left.", "options": ["Ill", "Bored"], "answer": "Ill"}"#;
-    let selection = Selection { format: Format::Hearsay, mappings: &[], conditions: &[], limit: usize::MAX };
-    files(&[&exported, cases, listed], |file| import::read(&[file], &selection));
+    let pandas = "Account:,options,answer\n\"[{'role': 'user', 'content': 'Caf\\xe9'}]\",\"['A. Ill' 'B. Shy']\",(B)\n";
+    files(&[&exported, cases, listed, pandas], |file| import::read(&[file], &Selection::default()));
 }
 
 #[test]
@@ -168,7 +168,8 @@ fn belief_records() {
         &mut line,
     )
     .unwrap();
-    files(&[str::from_utf8(&line).unwrap()], |file| {
-        record::parse(&file, 1, &file.text).map(|own| crate::beliefs::notes(&[own]))
+    let line = str::from_utf8(&line).unwrap();
+    files(&[line, &line.replace("\"version\":1,", "")], |file| {
+        record::parse_all([Ok(file)], &drop).map(|records| crate::beliefs::notes(&records))
     });
 }

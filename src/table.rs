@@ -1,29 +1,60 @@
-//! Rows with named columns: read from CSV or JSON Lines as people save them, and written as CSV that is
-//! safe to open in a spreadsheet.
+//! Rows with named columns: read from CSV, JSON Lines or a workbook as people save them, and written as CSV
+//! that is safe to open in a spreadsheet.
 
-use std::collections::HashSet;
+mod workbook;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::error::{Result, did_serde_mean, did_you_mean};
-use crate::user_file::UserFile;
+use crate::error::{Error, Result, did_serde_mean, did_you_mean};
+use crate::paths::has_extension;
+use crate::user_file::{Cells, UserFile};
 
 const DELIMITERS: [u8; 3] = *b",;\t";
 
-/// Rows that may stand above the header, such as a title.
-const MOST_PREAMBLE: usize = 5;
+/// The number of rows that may stand above the header, such as a title.
+const MAX_PREAMBLE: usize = 5;
 
 pub struct Row {
     pub line: usize,
-    /// By [`column`] names. Those of CSV are all strings.
-    pub fields: Map<String, Value>,
+    /// The values by [`column`] name. CSV and workbooks give strings, and leave out their empty cells, so that
+    /// memory follows the file's content and not its width.
+    pub fields: BTreeMap<Arc<str>, Value>,
+    /// The positions of the cells that hold something under an empty heading.
+    pub unnamed: Vec<usize>,
 }
 
 /// A column's name as it is compared: `Option A` is `option_a`.
 pub fn column(name: &str) -> String {
     name.trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+/// A column's name, then without its punctuation, then also without a remark in brackets. So `Question:` and
+/// `Question (optional)` both have the spelling `question`.
+pub fn spellings(name: &str) -> [String; 3] {
+    let name = column(name);
+    let words = |text: &str| {
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        words.collect::<Vec<_>>().join("_")
+    };
+    let unpunctuated = words(&name.replace("(s)", "s"));
+    let bare = words(name.split(['(', '[']).next().unwrap_or_default());
+    [name, unpunctuated, bare]
+}
+
+/// Reads a file that holds a table, as text or as an Excel workbook.
+pub fn open(path: &Path) -> Result<UserFile> {
+    let is_any = |extensions: &[&str]| extensions.iter().any(|extension| has_extension(path, extension));
+    if is_any(&["xls", "xlsb", "ods", "numbers"]) {
+        return Err(Error::in_file(path, "this kind of workbook cannot be read").help("save it as .xlsx or as CSV"));
+    }
+    if is_any(&["xlsx", "xlsm"]) { workbook::read(path) } else { UserFile::read(path) }
 }
 
 impl Row {
@@ -34,7 +65,7 @@ impl Row {
 
     /// "…has no `title`. did you mean `titel`?"
     pub fn lacking(&self, what: &str, name: &str) -> String {
-        let others = self.fields.keys().map(String::as_str).filter(|other| *other != name);
+        let others = self.fields.keys().map(AsRef::as_ref).filter(|other| *other != name);
         with_suggestion(&format!("{what} has no `{name}`"), &did_you_mean(name, others))
     }
 
@@ -56,13 +87,16 @@ pub fn is_json(file: &UserFile) -> bool {
     file.text.trim_start().starts_with('{')
 }
 
-/// A CSV file's header is its first row with the column `needed`.
+/// The header of a CSV file or a sheet is its first row with the column `needed`.
 pub fn read(file: &UserFile, needed: &str) -> Result<Vec<Row>> {
     Ok(read_headed(file, &[needed])?.1)
 }
 
 /// With the headings as they are written. Any one of the columns `needed` marks the header.
 pub fn read_headed(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
+    if !file.sheets.is_empty() {
+        return sheet(file, needed);
+    }
     if file.text.trim_start().strip_prefix('[').is_some_and(|list| list.trim_start().starts_with('{')) {
         return Err(file
             .error_on(1, "this is one JSON list")
@@ -73,13 +107,35 @@ pub fn read_headed(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec
     }
     let rows = file.lines().map(|(line, text)| json_row(file, line, text)).collect::<Result<Vec<_>>>()?;
     let mut seen = HashSet::new();
-    let headings = rows.iter().flat_map(|row| row.fields.keys()).filter(|name| seen.insert(*name)).cloned().collect();
-    Ok((headings, rows))
+    let names = rows.iter().flat_map(|row| row.fields.keys()).filter(|name| seen.insert(*name));
+    Ok((names.map(|name| name.to_string()).collect(), rows))
 }
 
 pub fn json_row(file: &UserFile, line: usize, text: &str) -> Result<Row> {
-    let object: Map<String, Value> = serde_json::from_str(text).map_err(|e| file.error_on(line, json_cause(&e)))?;
-    row(file, line, object.into_iter().map(|(name, value)| (column(&name), value)))
+    let object: Map<String, Value> =
+        serde_json::from_str(&without_nan(text)).map_err(|e| file.error_on(line, json_cause(&e)))?;
+    let names = column_names(file, line, object.keys())?;
+    let fields = names.into_iter().zip(object.into_values()).filter(|(name, _)| !name.is_empty()).collect();
+    Ok(Row { line, fields, unnamed: Vec::new() })
+}
+
+/// Python writes a missing value as a bare `NaN`, which is not JSON. This makes it `null`.
+pub fn without_nan(line: &str) -> Cow<'_, str> {
+    if !line.contains("NaN") {
+        return line.into();
+    }
+    let mut json = String::new();
+    let mut is_quoted = false;
+    let mut is_escaped = false;
+    for character in line.chars() {
+        json.push(character);
+        is_quoted ^= character == '"' && !is_escaped;
+        is_escaped = character == '\\' && !is_escaped;
+        if !is_quoted && json.ends_with("NaN") {
+            json.replace_range(json.len() - "NaN".len().., "null");
+        }
+    }
+    json.into()
 }
 
 /// For JSON that is one line of a file.
@@ -93,38 +149,104 @@ pub fn with_suggestion(cause: &str, suggestion: &str) -> String {
     format!("{cause}. {suggestion}").trim_end_matches([' ', '.']).into()
 }
 
-fn row(file: &UserFile, line: usize, named: impl Iterator<Item = (String, Value)>) -> Result<Row> {
-    let mut fields = Map::new();
-    for (name, value) in named.filter(|(name, _)| !name.is_empty()) {
-        if fields.insert(name.clone(), value).is_some() {
-            return Err(file.error_on(line, format!("two columns are named `{name}`")));
-        }
+fn column_names<'a>(
+    file: &UserFile,
+    line: usize,
+    headings: impl IntoIterator<Item = &'a String>,
+) -> Result<Vec<Arc<str>>> {
+    let names: Vec<Arc<str>> = headings.into_iter().map(|heading| column(heading).into()).collect();
+    let mut seen = HashSet::new();
+    if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
+        return Err(file.error_on(line, format!("two columns are named `{name}`")).help("rename one of them"));
     }
-    Ok(Row { line, fields })
+    Ok(names)
+}
+
+/// The row that names a table's columns.
+struct Header {
+    /// The number of rows above it that are not blank.
+    preamble: usize,
+    line: usize,
+    headings: Vec<String>,
+}
+
+impl Header {
+    /// `opening` holds a table's first rows, each with its line.
+    fn find(opening: &[(usize, Vec<String>)], needed: &[&str]) -> Option<Self> {
+        let is_needed = |heading: &String| spellings(heading).iter().any(|name| needed.contains(&name.as_str()));
+        let is_header = |cells: &[String]| {
+            cells.iter().filter(|cell| !cell.trim().is_empty()).count() > 1 && cells.iter().any(is_needed)
+        };
+        let preamble = opening.iter().position(|(_, cells)| is_header(cells))?;
+        let (line, headings) = opening[preamble].clone();
+        Some(Self { preamble, line, headings })
+    }
+
+    fn not_found(file: &UserFile, openings: &[Vec<(usize, Vec<String>)>], needed: &str) -> Error {
+        let known: Vec<_> = openings.iter().flatten().flat_map(|(_, cells)| cells).map(|cell| column(cell)).collect();
+        let close = did_you_mean(needed, known.iter().map(String::as_str));
+        file.error_on(1, with_suggestion(&format!("there is no column `{needed}`"), &close))
+    }
+
+    /// `records` holds all the rows that are not blank, from the top of the table.
+    fn rows(
+        self,
+        file: &UserFile,
+        records: impl Iterator<Item = Result<(usize, Cells)>>,
+    ) -> Result<(Vec<String>, Vec<Row>)> {
+        let names = column_names(file, self.line, &self.headings)?;
+        let mut rows = Vec::new();
+        for record in records.skip(self.preamble + 1) {
+            let (line, cells) = record?;
+            let mut row = Row { line, fields: BTreeMap::new(), unnamed: Vec::new() };
+            for (position, text) in cells {
+                match names.get(position).filter(|name| !name.is_empty()) {
+                    Some(name) => drop(row.fields.insert(Arc::clone(name), Value::String(text))),
+                    None => row.unnamed.push(position),
+                }
+            }
+            rows.push(row);
+        }
+        Ok((self.headings, rows))
+    }
 }
 
 fn csv(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
-    let opening = |delimiter| records(file, delimiter).take(MOST_PREAMBLE + 1).flatten().map(|(_, all)| all);
-    let is_header = |all: &[String]| all.len() > 1 && all.iter().any(|name| needed.contains(&column(name).as_str()));
-    let find = |delimiter| opening(delimiter).enumerate().find(|(_, all)| is_header(all));
-    let found = DELIMITERS.into_iter().filter_map(|delimiter| Some((delimiter, find(delimiter)?)));
-    let Some((delimiter, (above, headings))) = found.min_by_key(|(_, (above, _))| *above) else {
-        let known: Vec<_> = DELIMITERS.into_iter().flat_map(opening).flatten().map(|name| column(&name)).collect();
-        let (needed, close) = (needed[0], did_you_mean(needed[0], known.iter().map(String::as_str)));
-        return Err(file.error_on(1, with_suggestion(&format!("there is no column `{needed}`"), &close)));
-    };
-    let header: Vec<_> = headings.iter().map(|name| column(name)).collect();
-    let to_row = |record: Result<(usize, Vec<String>)>| {
+    let openings = DELIMITERS.map(|delimiter| records(file, delimiter).take(MAX_PREAMBLE + 1).flatten().collect());
+    let find = |(delimiter, opening): (u8, &Vec<_>)| Some((delimiter, Header::find(opening, needed)?));
+    let found = DELIMITERS.into_iter().zip(&openings).filter_map(find).min_by_key(|(_, header)| header.preamble);
+    let (delimiter, header) = found.ok_or_else(|| Header::not_found(file, &openings, needed[0]))?;
+    let width = header.headings.len();
+    let filled = |record: Result<(usize, Vec<String>)>| {
         let (line, fields) = record?;
+        let cells: Cells = fields.into_iter().enumerate().filter(|(_, field)| !field.trim().is_empty()).collect();
         // Spreadsheets leave out empty cells at the end of a row, or add some.
-        if fields.iter().skip(header.len()).any(|field| !field.trim().is_empty()) {
-            let cause = format!("this row has {} fields, and the header {}", fields.len(), header.len());
+        if let Some((last, _)) = cells.last().filter(|(last, _)| *last >= width) {
+            let cause = format!("this row has {} fields, and the header {width}", last + 1);
             return Err(file.error_on(line, cause).help("put quotes around a field that holds the delimiter"));
         }
-        let padded = fields.into_iter().chain(std::iter::repeat(String::new()));
-        row(file, line, header.iter().cloned().zip(padded.map(Value::String)))
+        Ok((line, cells))
     };
-    Ok((headings, records(file, delimiter).skip(above + 1).map(to_row).collect::<Result<_>>()?))
+    header.rows(file, records(file, delimiter).map(filled))
+}
+
+/// Reads the one sheet that has the header. The others, such as a page of instructions, are passed over.
+fn sheet(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
+    let padded = |(line, cells): &(usize, Cells)| {
+        let mut texts = vec![String::new(); cells.last().map_or(0, |(last, _)| last + 1)];
+        cells.iter().for_each(|(position, text)| texts[*position].clone_from(text));
+        (*line, texts)
+    };
+    let openings: Vec<Vec<_>> =
+        file.sheets.iter().map(|sheet| sheet.rows.iter().take(MAX_PREAMBLE + 1).map(padded).collect()).collect();
+    let headers = openings.iter().map(|opening| Header::find(opening, needed));
+    let mut found = file.sheets.iter().zip(headers).filter_map(|(sheet, header)| Some((sheet, header?)));
+    let (sheet, header) = found.next().ok_or_else(|| Header::not_found(file, &openings, needed[0]))?;
+    if let Some((other, _)) = found.next() {
+        let cause = format!("the sheets `{}` and `{}` both have the column `{}`", sheet.name, other.name, needed[0]);
+        return Err(Error::input(format!("{}: {cause}", file.name)).help("choose one with --sheet"));
+    }
+    header.rows(file, sheet.rows.iter().cloned().map(Ok))
 }
 
 /// Each record that is not blank, with the line that it starts on.
@@ -223,12 +345,21 @@ mod tests {
     }
 
     #[test]
+    fn a_row_of_a_wide_table_holds_only_its_filled_cells() {
+        let header: String = (0..20_000).map(|number| format!(",c{number}")).collect();
+        let text = format!("first_name{header}\nAnn\nBo,,x{}", ",".repeat(19_998));
+        let rows = read(&UserFile::new("f", &text), "first_name").unwrap();
+        assert_eq!(rows.iter().map(|row| row.fields.len()).collect::<Vec<_>>(), [1, 2]);
+        assert_eq!(rows[1].text("c1").unwrap(), "x");
+    }
+
+    #[test]
     fn a_row_that_would_swallow_or_lose_text_is_refused() {
         for (text, cause) in [
             ("first_name,note\nAnn,\"x\nBo,y\n", "f:2: a quote is not closed"),
             ("first_name,note\n\"Ann,x\n\"Bo,y", "f:2: a quote is not closed"),
             ("first_name,note\nAnn,x,y", "f:2: this row has 3 fields"),
-            ("first_name,note,Note\nAnn,x,y", "f:2: two columns are named `note`"),
+            ("first_name,note,Note\nAnn,x,y", "f:1: two columns are named `note`"),
             ("frist_name,note\nAnn,x", "f:1: there is no column `first_name`. did you mean `frist_name`?"),
         ] {
             assert!(rows(text).unwrap_err().message.starts_with(cause), "{text}");

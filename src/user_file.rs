@@ -25,11 +25,38 @@ pub struct UserFile {
     pub text: String,
     /// Errors then quote none of its lines.
     pub may_hold_secrets: bool,
+    /// A workbook has sheets, and no text.
+    pub sheets: Vec<Sheet>,
 }
+
+#[derive(Debug, Clone)]
+pub struct Sheet {
+    pub name: String,
+    /// The rows that are not blank, each with its number.
+    pub rows: Vec<(usize, Cells)>,
+}
+
+/// The cells of a row that are not blank, from left to right, each with its position from 0.
+pub type Cells = Vec<(usize, String)>;
 
 impl UserFile {
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n"), may_hold_secrets: false }
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        Self { name: name.into(), text, may_hold_secrets: false, sheets: Vec::new() }
+    }
+
+    /// Keeps only the sheet `name` of a workbook.
+    pub fn with_sheet(mut self, name: &str) -> Result<Self> {
+        let Some(at) = self.sheets.iter().position(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
+            let names: Vec<_> = self.sheets.iter().map(|sheet| sheet.name.as_str()).collect();
+            let help = match names[..] {
+                [] => "--sheet is for .xlsx files".into(),
+                _ => format!("the sheets are: {}", names.join(", ")),
+            };
+            return Err(Error::input(format!("{}: there is no sheet `{name}`", self.name)).help(help));
+        };
+        self.sheets = vec![self.sheets.swap_remove(at)];
+        Ok(self)
     }
 
     pub fn read(path: &Path) -> Result<Self> {

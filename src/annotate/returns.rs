@@ -83,15 +83,16 @@ fn asked<'a>(ledger: &'a Ledger, item: &str) -> Option<(&'a Assignment, &'a Ques
 }
 
 fn spreadsheet(file: &UserFile) -> Result<Vec<Filled>> {
-    let filled = |row: table::Row| match row.fields.contains_key("answer") {
-        true => Ok(Filled {
-            place: format!("{}:{}", file.name, row.line),
-            item: row.text("item").unwrap_or_default(),
-            answer: row.text("answer"),
-        }),
-        false => Err(file.error_on(row.line, "there is no column `answer`")),
+    let (headings, rows) = table::read_headed(file, &["item"])?;
+    if !headings.iter().any(|heading| table::column(heading) == "answer") {
+        return Err(file.error_on(1, "there is no column `answer`"));
+    }
+    let filled = |row: table::Row| Filled {
+        place: format!("{}:{}", file.name, row.line),
+        item: row.text("item").unwrap_or_default(),
+        answer: row.text("answer"),
     };
-    table::read(file, "item")?.into_iter().map(filled).collect()
+    Ok(rows.into_iter().map(filled).collect())
 }
 
 /// Its exports JSON and JSON-MIN.

@@ -1,6 +1,8 @@
 //! A record: one market's recent prices, its next price, and the news of the days before. The layout is
 //! SWM-Bench's, and fields that hearsay has no use for are kept.
 
+mod swm_bench;
+
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
@@ -8,12 +10,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
+use self::swm_bench::Repairs;
 use super::time::{DAY, Moment};
 use crate::error::{Error, Result};
-use crate::table::json_cause;
+use crate::table::{json_cause, without_nan};
 use crate::user_file::UserFile;
 
-/// SWM-Bench's files have none, and are read as this one.
+/// SWM-Bench's files have no version, and are read as leniently as their authors' code reads them.
 pub const VERSION: u32 = 1;
 
 const LAYOUT: &str = "`hearsay beliefs import` writes records; docs/beliefs.md describes them";
@@ -137,50 +140,67 @@ impl Record {
             Some(format!("the time {} is not in Unix seconds", point.t))
         } else if !points.is_sorted_by(|a, b| a.t < b.t) {
             Some("the times of `history`, and then of `target`, must rise".into())
-        } else if let Some(at) = self.news.iter().position(|article| article.text().is_empty()) {
-            Some(format!("article {at} of `news` has neither `title` nor `description`"))
         } else {
             self.attributions.iter().enumerate().find_map(attribution)
         }
     }
 }
 
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Record>> {
+/// `note` is told what was left out of SWM-Bench's records, or put in order.
+pub fn read(paths: &[PathBuf], note: &dyn Fn(String)) -> Result<Vec<Record>> {
+    let files = paths.iter().map(|path| UserFile::read(path).map_err(|error| error.or_help(LAYOUT)));
+    parse_all(files, note)
+}
+
+pub fn parse_all(files: impl IntoIterator<Item = Result<UserFile>>, note: &dyn Fn(String)) -> Result<Vec<Record>> {
     let mut records = Vec::new();
-    for path in paths {
-        let file = UserFile::read(path).map_err(|error| error.or_help(LAYOUT))?;
+    let mut places = HashMap::new();
+    let mut repairs = Repairs::default();
+    for file in files {
+        let file = file?;
         if file.lines().next().is_none() {
             return Err(file.error_on(1, "there is no record").help(LAYOUT));
         }
         for (line, text) in file.lines() {
-            records.push(parse(&file, line, text)?);
+            let Some(record) = parse(&file, line, text, &mut repairs)? else { continue };
+            match places.insert((record.market_id.clone(), record.due().to_bits()), record.place.clone()) {
+                None => records.push(record),
+                Some(_) if record.version.is_none() => repairs.count(swm_bench::REPEATED, &record.place),
+                Some(first) => {
+                    let cause = format!("`{}` has a record for this time already, at {first}", record.market_id);
+                    return Err(record.error(cause).help("remove one of them, or it would count twice"));
+                }
+            }
         }
     }
-    let mut seen = HashMap::new();
-    for record in &records {
-        if let Some(first) = seen.insert((&record.market_id, record.due().to_bits()), &record.place) {
-            let cause = format!("`{}` has a record for this time already, at {first}", record.market_id);
-            return Err(record.error(cause).help("remove one of them, or it would count twice"));
-        }
+    if records.is_empty() {
+        return Err(Error::input(format!("no record can be used: {}", repairs.notes().join("; "))).help(LAYOUT));
     }
+    repairs.notes().into_iter().for_each(note);
     Ok(records)
 }
 
-pub fn parse(file: &UserFile, line: usize, text: &str) -> Result<Record> {
-    #[derive(Deserialize)]
-    #[serde(expecting = "a JSON object")]
-    struct Versioned {
-        version: Option<u32>,
-    }
+/// Absent for a record of SWM-Bench's that holds nothing to predict from.
+fn parse(file: &UserFile, line: usize, text: &str, repairs: &mut Repairs) -> Result<Option<Record>> {
     let explain = |error| file.error_on(line, json_cause(&error)).help(LAYOUT);
-    if let Some(newer) = serde_json::from_str::<Versioned>(text).map_err(explain)?.version.filter(|v| *v != VERSION) {
+    let place = format!("{}:{line}", file.name);
+    let mut fields: Map<String, Value> = serde_json::from_str(&without_nan(text)).map_err(explain)?;
+    let version = fields.get("version").filter(|version| !version.is_null());
+    if let Some(newer) = version.filter(|version| **version != VERSION) {
         let cause = format!("format version {newer} is not one that this hearsay reads");
         return Err(file.error_on(line, cause).help("a newer file needs a newer hearsay"));
     }
-    let record = Record { place: format!("{}:{line}", file.name), ..serde_json::from_str(text).map_err(explain)? };
+    let is_swm_bench = version.is_none();
+    if is_swm_bench {
+        swm_bench::coerce(&mut fields, &place, repairs);
+    }
+    let mut record = Record { place, ..serde_json::from_value(fields.into()).map_err(explain)? };
+    if is_swm_bench && !swm_bench::repair(&mut record, repairs) {
+        return Ok(None);
+    }
     match record.problem() {
         Some(cause) => Err(record.error(cause).help(LAYOUT)),
-        None => Ok(record),
+        None => Ok(Some(record)),
     }
 }
 

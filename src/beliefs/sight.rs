@@ -53,7 +53,8 @@ impl Sight {
             // All that is known of an undated article is that its record lists it before the target.
             let known_at = article.published().map_or(record.due(), |moment| moment.known_at());
             let age = (known_at <= last).then_some((last - known_at) / DAY);
-            (known_at <= horizon.cut_off(record)).then(|| Seen { index, text: article.text(), age })
+            let seen = (known_at <= horizon.cut_off(record)).then(|| Seen { index, text: article.text(), age });
+            seen.filter(|seen| !seen.text.is_empty())
         });
         Self {
             question: record.question.clone(),

@@ -8,8 +8,8 @@ use serde_json::{Map, json};
 use super::output::note;
 use super::run::{OutputArgs, RoleArgs, carry_out};
 use crate::error::{Error, Result};
-use crate::exchange::Mapping;
 use crate::exchange::import::{self, Format, Imported, Selection};
+use crate::exchange::{Layout, Mapping, Numbering};
 use crate::models::expand_group;
 use crate::social::Condition;
 use crate::study::{Overrides, Study};
@@ -27,6 +27,15 @@ pub struct Args {
     /// The column that holds a field of your cases, such as account=story or options=a,b,c; repeat for more
     #[arg(long = "map", value_name = "FIELD=COLUMN")]
     mappings: Vec<Mapping>,
+    /// A column of your cases to leave unread, although its name looks like a field's; repeat for more
+    #[arg(long = "ignore-column", value_name = "COLUMN")]
+    ignored: Vec<String>,
+    /// What a number in `answer` means [default: the one meaning that fits every row of the file]
+    #[arg(long, value_enum, value_name = "START")]
+    answers_from: Option<Numbering>,
+    /// The sheet of an .xlsx file that holds your cases [default: the only one with their columns]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
     /// Also score a benchmark's stories as an onlooker retells them: neutral, and framed toward each option
     #[arg(long)]
     retell: bool,
@@ -36,7 +45,7 @@ pub struct Args {
     /// Score only the examples of this condition; repeat for more
     #[arg(long = "condition", value_name = "CONDITION")]
     conditions: Vec<Condition>,
-    /// Score only the first examples
+    /// Score only the first N examples, rounded up to whole twin sets
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -52,18 +61,35 @@ pub fn run(args: Args) -> Result<()> {
             Error::input("--retell is for a benchmark's stories").help("add --format tombench or --format bigtom")
         );
     }
-    if is_benchmark && !args.mappings.is_empty() {
-        return Err(Error::input("--map is for your own cases").help("leave out --map, or --format"));
+    let case_flags = [
+        ("--map", !args.mappings.is_empty()),
+        ("--ignore-column", !args.ignored.is_empty()),
+        ("--answers-from", args.answers_from.is_some()),
+        ("--sheet", args.sheet.is_some()),
+    ];
+    if let Some((flag, _)) = case_flags.into_iter().find(|(_, is_given)| is_benchmark && *is_given) {
+        return Err(
+            Error::input(format!("{flag} is for your own cases")).help(format!("leave out {flag}, or --format"))
+        );
     }
-    let files = args.files.iter().map(|path| import::open(path)).collect::<Result<Vec<_>>>()?.concat();
+    let mut files = args.files.iter().map(|path| import::open(path)).collect::<Result<Vec<_>>>()?.concat();
+    if let Some(sheet) = &args.sheet {
+        files = files.into_iter().map(|file| file.with_sheet(sheet)).collect::<Result<_>>()?;
+    }
     let selection = Selection {
         format: args.format,
-        mappings: &args.mappings,
+        layout: Layout {
+            mappings: &args.mappings,
+            ignored: &args.ignored,
+            numbering: args.answers_from,
+            sheet: args.sheet.as_deref(),
+        },
         // Retold stories are always set against the direct ones.
         conditions: if args.retell { &[] } else { &args.conditions },
         limit: args.limit.map_or(usize::MAX, usize::from),
     };
-    let (mut imported, mut simulator) = (import::read(&files, &selection)?, None);
+    let mut imported = import::read(&files, &selection)?;
+    let mut simulator = None;
     if args.retell {
         if let Some(other) = args.conditions.iter().find(|c| !c.is_retold() && **c != Condition::Observer) {
             return Err(Error::input(format!("--retell cannot make `{other}`"))
@@ -72,7 +98,8 @@ pub fn run(args: Args) -> Result<()> {
         imported.retell(&args.conditions);
         simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
     }
-    let Imported { sets, items, skipped } = imported;
+    let Imported { sets, items, skipped, notes } = imported;
+    notes.into_iter().for_each(note);
     if skipped > 0 {
         note(format!("skipping {skipped} examples of conversations, which need their simulator"));
     }

@@ -34,7 +34,7 @@ pub fn is_named_by(origin: &str) -> bool {
 pub fn tombench(file: &UserFile) -> Result<Vec<(usize, Record)>> {
     let (task, mut first_lines) = (file.stem(), HashMap::new());
     let item = |(line, text): (usize, &str)| {
-        let row = table::json_row(file, line, &without_nan(text))?;
+        let row = table::json_row(file, line, text)?;
         let field = |name: &str| {
             english(&row, name).ok_or_else(|| file.error_on(line, format!("`{}` is missing", name.to_uppercase())))
         };
@@ -64,20 +64,6 @@ pub fn tombench(file: &UserFile) -> Result<Vec<(usize, Record)>> {
 /// Some keys have the Chinese name on a line above the English one.
 fn english(row: &Row, name: &str) -> Option<String> {
     row.text(row.fields.keys().find(|key| key.rsplit('\n').next() == Some(name))?)
-}
-
-/// Python writes a missing value as a bare `NaN`, which is not JSON.
-fn without_nan(line: &str) -> String {
-    let (mut json, mut is_quoted, mut is_escaped) = (String::new(), false, false);
-    for character in line.chars() {
-        json.push(character);
-        is_quoted ^= character == '"' && !is_escaped;
-        is_escaped = character == '\\' && !is_escaped;
-        if !is_quoted && json.ends_with("NaN") {
-            json.replace_range(json.len() - "NaN".len().., "null");
-        }
-    }
-    json
 }
 
 /// A template gives three pairs of twins: in one the agent is aware of the event, and in the other not.

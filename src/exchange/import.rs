@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use super::cases::{self, Mapping};
+use super::cases::{self, Layout, Numbering};
 use super::record::{Record, VERSION};
 use super::{benchmarks, columns};
 use crate::error::{Error, Result};
 use crate::paths::has_extension;
 use crate::social::{Condition, Episode, Example, Group, MOST_OPTIONS, Motive, Question, Scenario, Transcript};
 use crate::study::{ImportedSet, Staging};
-use crate::table::json_cause;
+use crate::table::{self, json_cause};
 use crate::user_file::UserFile;
 
 const STARTER: &str = include_str!("../../studies/starter.jsonl");
@@ -21,11 +21,13 @@ pub struct Imported {
     pub items: usize,
     /// Conversations, which need the simulator that played their user.
     pub skipped: usize,
+    /// What was inferred or left unread, for the user to see.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
-    /// An export, or your own cases as CSV or JSON Lines
+    /// An export, or your own cases as CSV, JSON Lines, Parquet or .xlsx
     Hearsay,
     /// ToMBench's JSON Lines files
     Tombench,
@@ -36,10 +38,17 @@ pub enum Format {
 /// How to read the files, and which of their examples to take.
 pub struct Selection<'a> {
     pub format: Format,
-    pub mappings: &'a [Mapping],
+    pub layout: Layout<'a>,
     /// All, if this is empty.
     pub conditions: &'a [Condition],
+    /// Whole twin sets are taken until they hold this many examples.
     pub limit: usize,
+}
+
+impl Default for Selection<'_> {
+    fn default() -> Self {
+        Self { format: Format::Hearsay, layout: Layout::default(), conditions: &[], limit: usize::MAX }
+    }
 }
 
 /// A file, the splits of an exported folder, or the built-in `starter`.
@@ -49,19 +58,25 @@ pub fn open(name: &Path) -> Result<Vec<UserFile>> {
     }
     let help =
         |error: Error| error.or_help("name a file or folder from `hearsay export`, your own cases, or `starter`");
-    let read = |path: &Path| if has_extension(path, "parquet") { columns::read(path) } else { UserFile::read(path) };
+    let read = |path: &Path| if has_extension(path, "parquet") { columns::read(path) } else { table::open(path) };
     let splits: Vec<_> = super::split::files(name).filter(|path| path.is_file()).collect();
     let files = if splits.is_empty() { vec![read(name)] } else { splits.iter().map(|path| read(path)).collect() };
     files.into_iter().collect::<Result<_>>().map_err(help)
 }
 
 /// Each with its line.
-fn records(file: &UserFile, selection: &Selection) -> Result<Vec<(usize, Record)>> {
+fn records(file: &UserFile, selection: &Selection, notes: &mut Vec<String>) -> Result<Vec<(usize, Record)>> {
+    let layout = &selection.layout;
     match selection.format {
+        Format::Tombench | Format::Bigtom if !file.sheets.is_empty() => {
+            Err(Error::input(format!("{}: a benchmark is not read from a workbook", file.name)))
+        }
         Format::Tombench => benchmarks::tombench(file),
         Format::Bigtom => benchmarks::bigtom(file),
-        Format::Hearsay if !selection.mappings.is_empty() || cases::are_in(file) => {
-            cases::read(file, selection.mappings)
+        Format::Hearsay if !layout.mappings.is_empty() || cases::are_in(file) => cases::read(file, layout, notes),
+        Format::Hearsay if layout.numbering.is_some_and(|numbering| numbering != Numbering::Zero) => {
+            Err(Error::input(format!("{}: this is an export, whose answers count from 0", file.name))
+                .help("leave out --answers-from, or read it as your own cases with --map account=text"))
         }
         Format::Hearsay => file
             .lines()
@@ -73,12 +88,14 @@ fn records(file: &UserFile, selection: &Selection) -> Result<Vec<(usize, Record)
 /// Every line is checked, whether or not it is selected.
 pub fn read(files: &[UserFile], selection: &Selection) -> Result<Imported> {
     const HELP: &str = "docs/datasets.md describes the formats; check --format";
-    let (mut imported, mut places, mut seen, mut all) =
-        (Imported::default(), HashMap::new(), HashSet::new(), Vec::new());
+    let mut imported = Imported::default();
+    let mut places = HashMap::new();
+    let mut seen = HashSet::new();
+    let mut conversations = Vec::new();
+    let mut all = Vec::new();
     for file in files {
-        all.extend(
-            records(file, selection).map_err(|error| error.or_help(HELP))?.into_iter().map(|record| (file, record)),
-        );
+        let records = records(file, selection, &mut imported.notes).map_err(|error| error.or_help(HELP))?;
+        all.extend(records.into_iter().map(|record| (file, record)));
     }
     for (file, (line, record)) in all {
         let refuse = |cause: String| file.error_on(line, cause).help(HELP);
@@ -101,8 +118,12 @@ pub fn read(files: &[UserFile], selection: &Selection) -> Result<Imported> {
                 return Err(refuse(format!("an earlier line of `{id}` has another question, options or labels")));
             }
         }
-        imported.add(place, record, selection);
+        let is_wanted = selection.conditions.is_empty() || selection.conditions.contains(&record.condition);
+        conversations.extend((is_wanted && !record.condition.is_fixed()).then_some(place));
+        imported.add(place, record, is_wanted);
     }
+    imported.truncate(selection.limit);
+    imported.skipped = conversations.iter().filter(|place| **place < imported.sets.len()).count();
     for ImportedSet { episodes, examples, .. } in &mut imported.sets {
         episodes.retain(|episode| examples.keys().any(|(answer, _)| *answer == episode.truth.reveal()));
     }
@@ -129,7 +150,21 @@ impl Imported {
         }
     }
 
-    fn add(&mut self, place: usize, record: Record, selection: &Selection) {
+    /// Keeps the first twin sets, up to the one that reaches `limit` examples. Part of a set would leave the
+    /// answers unbalanced.
+    fn truncate(&mut self, limit: usize) {
+        let mut kept = 0;
+        while kept < self.sets.len() && self.items < limit {
+            self.items += self.sets[kept].examples.len();
+            kept += 1;
+        }
+        self.sets.truncate(kept);
+        if self.items > limit {
+            self.notes.push(format!("--limit {limit} takes {} examples, to keep twin sets whole", self.items));
+        }
+    }
+
+    fn add(&mut self, place: usize, record: Record, is_wanted: bool) {
         let (set, truth) = (&mut self.sets[place], record.truth());
         let known = set.episodes.iter().position(|episode| episode.truth == truth).unwrap_or_else(|| {
             set.episodes.push(Episode { truth, transcript: Transcript::default() });
@@ -140,18 +175,11 @@ impl Imported {
             (stage.user.name, stage.target.name) = (story.user, story.target);
             set.episodes[known].transcript = story.events;
         }
-        let is_wanted = selection.conditions.is_empty() || selection.conditions.contains(&record.condition);
-        if !is_wanted || self.items == selection.limit {
-            return;
-        }
-        if record.condition.is_fixed() {
-            self.items += 1;
+        if is_wanted && record.condition.is_fixed() {
             set.staging.conditions.insert(record.condition);
             let Record { text, question, .. } = record;
             let text = if text.contains(&question) { text } else { format!("{text}\n\n{question}") };
             set.examples.insert((record.answer, record.condition), Example { text });
-        } else {
-            self.skipped += 1;
         }
     }
 }
@@ -231,9 +259,20 @@ mod tests {
     use crate::social::Evidence;
 
     #[test]
+    fn a_limit_keeps_twin_sets_whole_wherever_their_rows_lie() {
+        let text = "account,options,answer,twins\na,x|y,A,s\nb,x|y,A,t\nc,x|y,A,u\nd,x|y,B,t\ne,x|y,B,s\nf,x|y,B,u";
+        for (limit, expected) in [(1, "ae"), (2, "ae"), (3, "aebd"), (9, "aebdcf")] {
+            let imported = read(&[UserFile::new("f", text)], &Selection { limit, ..Selection::default() }).unwrap();
+            let examples = imported.sets.iter().flat_map(|set| set.examples.values());
+            assert_eq!(examples.map(|example| example.text.as_str()).collect::<String>(), expected);
+            assert_eq!(imported.items, expected.len());
+        }
+    }
+
+    #[test]
     fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
-        let all = Selection { format: Format::Hearsay, mappings: &[], conditions: &[], limit: usize::MAX };
-        let Imported { sets, items, skipped } = read(&open(Path::new("starter")).unwrap(), &all).unwrap();
+        let files = open(Path::new("starter")).unwrap();
+        let Imported { sets, items, skipped, .. } = read(&files, &Selection::default()).unwrap();
         assert_eq!((sets.len(), items, skipped), (24, 48 * 8, 0));
         for ImportedSet { staging, episodes, examples, .. } in &sets {
             let Scenario { stage, question, .. } = &staging.scenario;

@@ -14,5 +14,5 @@ mod split;
 mod spreadsheet;
 mod tuning;
 
-pub use self::cases::Mapping;
+pub use self::cases::{Layout, Mapping, Numbering};
 pub use self::split::Split;

@@ -9,7 +9,7 @@ use super::episode::Transcript;
 use super::prompts::{self, Dialogue};
 use super::retell::Account;
 use super::scenario::{Person, Question};
-use super::verdict::{Verdict, read};
+use super::verdict::{Verdict, read, rotation};
 use crate::error::Result;
 use crate::llm::{Finish, Llm, Message, Prompt, Role, Sampling};
 
@@ -52,15 +52,15 @@ pub struct Quiz {
 
 impl Quiz {
     pub fn new(text: &str, options: &[String], shift: usize) -> Result<Self> {
-        let shift = shift % options.len();
-        let listed: Vec<_> =
-            ('A'..).zip(options.iter().map(String::as_str).cycle().skip(shift)).take(options.len()).collect();
+        let order = rotation(options, shift);
+        let listed: Vec<_> = ('A'..).zip(order.iter().map(|option| options[*option].as_str())).collect();
         let Prompt { mut messages, reply_start } =
             prompts::probe(&Dialogue { system: "", earlier: &[], latest: text }, &listed)?;
         let reply =
             |(label, option)| Message { role: Role::Assistant, content: format!("{reply_start} {label}. {option}") };
-        let mut answers: Vec<_> = listed.into_iter().map(reply).collect();
-        answers.rotate_right(shift);
+        let mut answers: Vec<_> = order.into_iter().zip(listed).collect();
+        answers.sort();
+        let answers = answers.into_iter().map(|(_, labelled)| reply(labelled)).collect();
         Ok(Self { request: messages.remove(0), answers })
     }
 }

@@ -50,6 +50,15 @@ pub(super) async fn choose(
     read(model, options, fixed, prompt).await?.with_a_choice()
 }
 
+/// The indices of `options` in the order that the rotation `shift` lists them. Rotations start from the options
+/// sorted by their text, so that they are the same however the options were written down.
+pub(super) fn rotation(options: &[impl Ord], shift: usize) -> Vec<usize> {
+    let mut order: Vec<_> = (0..options.len()).collect();
+    order.sort_by_key(|option| &options[*option]);
+    order.rotate_left(shift % options.len());
+    order
+}
+
 /// Asks once for each rotation of `options`, so that every option has every label once and a liking
 /// for a label cancels out. `fixed` options always come last.
 pub(super) async fn read(
@@ -59,34 +68,35 @@ pub(super) async fn read(
     prompt: impl Fn(&Listed) -> Result<Prompt>,
 ) -> Result<Verdict> {
     let count = options.len();
+    let all = [options, fixed].concat();
+    let orders: Vec<Vec<_>> =
+        (0..count).map(|shift| rotation(options, shift).into_iter().chain(count..all.len()).collect()).collect();
     let ask = async |shift: usize| {
-        let rotated = options.iter().cycle().skip(shift).take(count).chain(fixed);
-        let listed: Vec<_> = ('A'..).zip(rotated.copied()).collect();
+        let listed: Vec<_> = ('A'..).zip(orders[shift].iter().map(|option| all[*option])).collect();
         model.score(prompt(&listed)?, listed.iter().map(|(label, _)| format!(" {label}")).collect()).await
     };
     let replies = join_all((0..count).map(ask)).await.into_iter().collect::<Result<Vec<_>>>()?;
     if replies.iter().any(|scores| scores.logprobs.is_empty()) {
-        let mut written = vec![0.0; count + fixed.len()];
-        for (shift, label) in replies.iter().enumerate().filter_map(|(shift, scores)| Some((shift, scores.choice()?))) {
-            written[if label < count { (label + shift) % count } else { label }] += 1.0 / count as f64;
+        let mut written = vec![0.0; all.len()];
+        for option in orders.iter().zip(&replies).filter_map(|(order, scores)| Some(order[scores.choice()?])) {
+            written[option] += 1.0 / count as f64;
         }
         return Ok(Verdict { written, ..Verdict::default() });
     }
-    let (mut rotations, mut label_mass) = (Vec::new(), 0.0);
-    for (shift, Scores { mut logprobs, .. }) in replies.into_iter().enumerate() {
-        logprobs[..count].rotate_right(shift);
+    let mut rotations = Vec::new();
+    let mut label_mass = 0.0;
+    for (order, Scores { logprobs, .. }) in orders.iter().zip(replies) {
         let peak = logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let total: f64 = logprobs.iter().map(|logprob| (logprob - peak).exp()).sum();
-        rotations.push(logprobs.iter().map(|logprob| (logprob - peak).exp() / total).collect::<Vec<_>>());
+        let mut probabilities = vec![0.0; all.len()];
+        for (option, logprob) in order.iter().zip(logprobs) {
+            probabilities[*option] = (logprob - peak).exp() / total;
+        }
+        rotations.push(probabilities);
         label_mass += peak.exp() * total / count as f64;
     }
     let mean = |option: usize| rotations.iter().map(|rotation| rotation[option]).sum::<f64>() / count as f64;
-    Ok(Verdict {
-        probabilities: (0..count + fixed.len()).map(mean).collect(),
-        label_mass,
-        rotations,
-        ..Verdict::default()
-    })
+    Ok(Verdict { probabilities: (0..all.len()).map(mean).collect(), label_mass, rotations, ..Verdict::default() })
 }
 
 /// The probability of "Yes" against "No"; or, from a model that gives none, its vote as 1 or 0.

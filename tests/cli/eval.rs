@@ -41,9 +41,9 @@ fn the_starter_set_is_built_in_and_a_folder_takes_more_of_it_later() {
     assert_eq!(desk.json("eval starter --model random --out run --dry-run --json")["items"], 384);
     let eval =
         |limit| desk.json(&format!("eval starter --model random --out run --condition blind --limit {limit} --json"));
-    assert_eq!(eval(1)["verdicts"], 1);
-    assert!(desk.json("report run --json")["warnings"][0].as_str().unwrap().contains("1 of the twin sets"));
-    assert_eq!(eval(4)["verdicts"], 4);
+    assert_eq!(eval(1)["verdicts"], 2);
+    assert_eq!(desk.json("report run --json")["warnings"], json!([]));
+    assert_eq!(eval(3)["verdicts"], 4);
     eval(1);
     let report = desk.json("report run --json");
     assert_eq!(report["warnings"], json!([]));
@@ -84,4 +84,56 @@ fn a_question_that_the_text_lacks_is_asked_after_it() {
     desk.write("cases.jsonl", EXAMPLE.replace(r#""Why?""#, r#""He left.", "question": "Why?""#));
     desk.stdout("eval cases.jsonl --model random --out run");
     assert_eq!(json_lines(&desk.stdout("export run --format jsonl --out -"))[0]["text"], "He left.\n\nWhy?");
+}
+
+#[test]
+fn a_verdict_is_the_same_in_every_order_of_the_options() {
+    let desk = Desk::new();
+    let orders = ["gift|junk|prank", "gift|prank|junk", "junk|gift|prank", "junk|prank|gift", "prank|junk|gift"];
+    let rows: String = orders.iter().map(|options| format!("He left a box.,{options},gift\n")).collect();
+    desk.write("cases.csv", format!("account,options,answer\n{rows}"));
+    desk.stdout("eval cases.csv --model random --out run");
+    let by_text = |example: &Value| {
+        let options = example["options"].as_array().unwrap();
+        let index = |text| options.iter().position(|option| option == text).unwrap();
+        ["gift", "junk", "prank"].map(|text| example["verdicts"][0]["probabilities"][index(text)].as_f64().unwrap())
+    };
+    let verdicts: Vec<_> = json_lines(&desk.stdout("export run --format jsonl --out -")).iter().map(by_text).collect();
+    assert_eq!(verdicts, [verdicts[0]; 5]);
+    assert_ne!(verdicts[0][0], verdicts[0][1]);
+}
+
+#[test]
+fn numbers_that_could_count_from_0_or_1_are_refused_until_a_flag_says_which() {
+    let desk = Desk::new();
+    desk.write("cases.csv", "account,options,answer\nHe left.,a|b|c,1\nShe left.,a|b|c,2");
+    desk.refuses("eval cases.csv --model random --out run", 2, &["cases.csv:2:", "--answers-from 1"]);
+    desk.stdout("eval cases.csv --answers-from 1 --model random --out run");
+    let examples = json_lines(&desk.stdout("export run --format jsonl --out -"));
+    assert_eq!([&examples[0]["answer"], &examples[1]["answer"]], [0, 1]);
+    desk.write("export.jsonl", EXAMPLE);
+    desk.refuses("eval export.jsonl --answers-from 1 --model random --out other", 2, &["count from 0"]);
+}
+
+/// The workbook has a sheet of instructions, a hidden sheet and two sheets of cases. `Spring` has a title above
+/// its header and a question merged over its rows, and `Autumn` has a formula that was never computed.
+#[test]
+fn a_workbook_gives_the_cases_of_the_chosen_sheet() {
+    let desk = Desk::new();
+    desk.write("cases.xlsx", include_bytes!("../fixtures/cases.xlsx"));
+    desk.refuses("eval cases.xlsx --model random --out run", 2, &["`Spring` and `Autumn`", "--sheet"]);
+    desk.refuses("eval cases.xlsx --sheet Winter --model random --out run", 2, &["Read me, Spring, Autumn"]);
+    desk.refuses("eval cases.xlsx --sheet Autumn --model random --out run", 2, &["cases.xlsx:3:", "formula"]);
+    desk.stdout("eval cases.xlsx --sheet spring --model random --out run");
+    let examples = json_lines(&desk.stdout("export run --format jsonl --out -"));
+    let brief = |example: &Value| json!([example["twins"], example["text"], example["options"], example["answer"]]);
+    assert_eq!(
+        examples.iter().map(brief).collect::<Vec<_>>(),
+        [
+            json!(["cases-spring-4", "He left.\nThe café closed.\n\nWhen?", ["2031-03-01", "09:30"], 1]),
+            json!(["cases-spring-6", "She sang.\n\nWhen?", ["12", "2.5"], 0]),
+        ]
+    );
+    desk.write("text.xlsx", "account,options,answer");
+    desk.refuses("eval text.xlsx --model random --out run", 2, &["text.xlsx: this is not a workbook"]);
 }

@@ -46,7 +46,7 @@ pub struct Series {
 pub fn read_all(files: &[UserFile], reading: &Reading, note: &dyn Fn(String)) -> Result<Vec<Series>> {
     let (mut markets, mut offered, mut unasked) = (Vec::<(Series, &UserFile)>::new(), Vec::new(), None);
     for file in files {
-        let mut found = replies::read(file)?.map_or_else(|| tables::read(file, reading, note), Ok)?;
+        let mut found = replies::read(file, note)?.map_or_else(|| tables::read(file, reading, note), Ok)?;
         let own: Vec<_> = found.iter().filter_map(|series| series.outcome.clone()).collect();
         let is_wanted = |outcome: &String| reading.outcomes.iter().any(|name| column(name) == column(outcome));
         found.retain(|series| reading.outcomes.is_empty() || series.outcome.as_ref().is_none_or(is_wanted));
@@ -82,7 +82,7 @@ pub fn read_all(files: &[UserFile], reading: &Reading, note: &dyn Fn(String)) ->
         if other.outcome.is_some() && series.outcome.is_some() && other.outcome != series.outcome {
             return Err(Error::input(cause).help("put {outcome} in the question, or choose one with --outcome"));
         }
-        note(format!("warning: {cause}; {{file}} tells files apart"));
+        note(format!("warning: {cause}; {{outcome}} tells markets apart, and {{file}} files"));
     }
     unasked.inspect(|name| note(format!("warning: with no --question, a model is told only a name such as `{name}`")));
     markets.into_iter().map(|(series, file)| series.sorted(file)).collect()

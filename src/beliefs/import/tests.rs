@@ -39,6 +39,17 @@ fn every_source_gives_the_same_prices() {
     };
     for text in [
         json!({"history": [{"t": c, "p": 0.01}, {"t": a, "p": 0.55}]}).to_string(),
+        json!({"data": [{"timestamp": a, "price": 0.55}, {"timestamp": c, "price": "0.01"}], "pagination": {}})
+            .to_string(),
+        format!(
+            "{:#}\n{:#}",
+            json!({"data": [{"timestamp": a, "price": 0.55}], "pagination": {"has_more": true}}),
+            json!({"data": [{"timestamp": b, "price": null}, {"timestamp": c, "price": 0.01}]})
+        ),
+        json!({"market_tickers": ["MAYOR"], "market_candlesticks": [[
+            {"end_period_ts": a, "price": {"close": 55}}, {"end_period_ts": c, "price": {"close_dollars": "0.0100"}}
+        ]]})
+        .to_string(),
         candles([json!({"close": 55, "mean": 50}), json!({"close": null}), json!({"close": 1})]),
         candles([json!({"mean_dollars": "0.5500"}), json!({}), json!({"close": "0.0100"})]),
         format!(
@@ -52,11 +63,25 @@ fn every_source_gives_the_same_prices() {
 }
 
 #[test]
+fn the_markets_of_a_kalshi_event_keep_their_own_prices_and_share_the_event() {
+    let candles = |cents| json!([{"end_period_ts": NEW_YEAR, "price": {"close": cents}}]);
+    let reply =
+        json!({"market_tickers": ["MAYOR-24-ANN", "MAYOR-24-BO"], "market_candlesticks": [candles(70), candles(30)]});
+    let markets = read(&reply.to_string(), &Reading::default()).unwrap();
+    let found =
+        Vec::from_iter(markets.iter().map(|market| (&*market.market_id, &*market.event_id, market.points[0].p)));
+    assert_eq!(found, [("MAYOR-24-ANN", "MAYOR-24", 0.7), ("MAYOR-24-BO", "MAYOR-24", 0.3)]);
+}
+
+#[test]
 fn prices_that_would_need_a_guess_are_refused() {
     for (text, cause) in [
         ("date,price\n2024-01-01,0.5\n2024-01-02,55\n2024-01-03,0.5", "Mayor.csv:3: the price `55` is not from 0 to 1"),
         ("date,price\n2024-01-01,high", "Mayor.csv:2: `high` under `price` is not a price"),
         ("date,price\n2024-01-01,0.5\n2024-01-01,0.6", "Mayor.csv: `mayor` has two prices at 2024-01-01"),
+        (r#"{"market_tickers": ["A", "B"], "market_candlesticks": [[]]}"#, "Mayor.csv: `market_tickers` must name"),
+        (r#"{"data": null, "pagination": {}}"#, "Mayor.csv: there is no list `data`"),
+        ("{\"history\": []}\n{\"history\": []}", "Mayor.csv: reply 2 names no market"),
         ("day_no,price\n1,0.5", "Mayor.csv:1: there is no column `date`"),
         (r#"{"history": [{"t": 1704067200, "p": 55}]}"#, "Mayor.csv: entry 1 of `history` has the price 55"),
     ] {

@@ -51,7 +51,7 @@ fn say(line: String) {
 }
 
 fn read(paths: &[PathBuf]) -> Result<Vec<Record>> {
-    record::read(paths).inspect(|records| beliefs::notes(records).into_iter().for_each(say))
+    record::read(paths, &say).inspect(|records| beliefs::notes(records).into_iter().for_each(say))
 }
 
 fn write(records: &[Record], out: &Path) -> Result<()> {
