@@ -71,7 +71,7 @@ pub fn read(file: &UserFile, layout: &Layout, notes: &mut Vec<String>) -> Result
     Ok(records)
 }
 
-/// The record's own `answer` is set later, since it takes the whole file to tell what a number means.
+/// The record's `answer` is set later, since it takes the whole file to tell what a number means.
 fn case(row: &Row, fields: &Fields, id: String) -> Result<(Record, Answer)> {
     fields.check_nothing_is_lost(row)?;
     let missing = |field| Error::input(format!("`{}` is missing or empty", fields.column(field)));

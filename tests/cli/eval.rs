@@ -115,6 +115,15 @@ fn numbers_that_could_count_from_0_or_1_are_refused_until_a_flag_says_which() {
     desk.refuses("eval export.jsonl --answers-from 1 --model random --out other", 2, &["count from 0"]);
 }
 
+#[test]
+fn a_cell_that_r_marks_as_missing_is_no_option_and_no_question() {
+    let desk = Desk::new();
+    desk.write("cases.csv", "account,question,option_a,option_b,option_c,answer\nHe left.,NA,Shy,Bored,NA,B");
+    desk.stdout("eval cases.csv --model random --out run");
+    let example = json_lines(&desk.stdout("export run --format jsonl --out -")).remove(0);
+    assert_eq!(json!([example["text"], example["options"]]), json!(["He left.", ["Shy", "Bored"]]));
+}
+
 /// The workbook has a sheet of instructions, a hidden sheet and two sheets of cases. `Spring` has a title above
 /// its header and a question merged over its rows, and `Autumn` has a formula that was never computed.
 #[test]

@@ -23,6 +23,9 @@ const METADATA: [&str; 16] = [
     "length", "correct", "chosen", "notes",
 ];
 
+/// What R, pandas and databases write in a cell that has no value.
+const MISSING: [&str; 7] = ["NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N"];
+
 /// The least normalised edit similarity at which one name is taken for a misspelling of another.
 const MIN_SIMILARITY: f64 = 0.75;
 
@@ -124,7 +127,9 @@ impl Fields {
 
     /// Absent if it is empty.
     pub fn value<'a>(&self, row: &'a Row, field: &str) -> Option<&'a Value> {
-        row.fields.get(self.columns.get(field)?.as_str()).filter(|value| is_filled(value))
+        let value = row.fields.get(self.columns.get(field)?.as_str())?;
+        // An answer of `NA` may be an option's text.
+        Some(value).filter(|value| if field == "answer" { table::text_of(value).is_some() } else { is_filled(value) })
     }
 
     pub fn text(&self, row: &Row, field: &str) -> Option<String> {
@@ -147,7 +152,8 @@ impl Fields {
                 .help("give it a heading: an option's, such as `option_c`, or another, such as `notes`"));
         }
         let has_options = |label: Option<&String>| {
-            let mut columns = self.option_columns.iter().filter(|column| row.text(&column.name).is_some());
+            let mut columns =
+                self.option_columns.iter().filter(|column| row.fields.get(&*column.name).is_some_and(is_filled));
             columns.any(|column| label.is_none() || column.label.as_ref() == label)
         };
         for (name, _) in row.fields.iter().filter(|(_, value)| is_filled(value)) {
@@ -172,10 +178,10 @@ impl Fields {
     }
 }
 
-fn is_filled(value: &Value) -> bool {
+pub fn is_filled(value: &Value) -> bool {
     match value {
         Value::Null => false,
-        Value::String(text) => !text.trim().is_empty(),
+        Value::String(text) => !text.trim().is_empty() && !MISSING.contains(&text.trim()),
         Value::Array(items) => !items.is_empty(),
         _ => true,
     }

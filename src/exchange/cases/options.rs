@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::fields::Fields;
+use super::fields::{Fields, is_filled};
 use super::text;
 use crate::error::{Error, Result};
 use crate::table::{self, Row};
@@ -69,7 +69,7 @@ fn in_columns(row: &Row, fields: &Fields) -> Result<Vec<Choice>> {
     let columns = &fields.option_columns;
     let mut choices = Vec::new();
     for column in columns {
-        let value = row.fields.get(column.name.as_str()).unwrap_or(&Value::Null);
+        let value = row.fields.get(column.name.as_str()).filter(|value| is_filled(value)).unwrap_or(&Value::Null);
         let choice = item(&column.name, &text::structured(value))?;
         choices.push(Choice { label: column.label.clone().or(choice.label), ..choice });
     }
