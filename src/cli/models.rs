@@ -124,6 +124,9 @@ fn resolve(targets: &[String]) -> Result<Vec<ModelName>> {
 
 fn pull(model: &ModelName, downloads: &Downloads) -> Result<String> {
     let files = ModelFiles::locate(&model.source, downloads)?;
+    if let Some((_, base)) = files.hub_base() {
+        hashes::Record::of(&base.folder).save(hashes::verify(base)?)?;
+    }
     if !matches!(model.source, ModelSource::Hub(_)) {
         return Ok("local".into());
     }
@@ -132,7 +135,11 @@ fn pull(model: &ModelName, downloads: &Downloads) -> Result<String> {
 }
 
 fn verify(model: &ModelName) -> Result<String> {
-    let unknown = hashes::verify(&ModelFiles::locate(&model.source, &Downloads::Forbidden)?)?;
+    let files = ModelFiles::locate(&model.source, &Downloads::Forbidden)?;
+    let mut unknown = hashes::verify(&files)?;
+    if let Some(base) = &files.base {
+        unknown.extend(hashes::verify(&base.files)?);
+    }
     let names: Vec<_> = unknown.into_iter().map(|(name, _)| name).collect();
     Ok(if names.is_empty() { "intact".into() } else { format!("no hash on record for {}", names.join(", ")) })
 }

@@ -22,6 +22,9 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn load(files: &ModelFiles, kernels: &Kernels) -> Result<Self> {
+        if let Some(adapter) = &files.adapter {
+            return Err(Error::in_file(adapter, "an embedding model cannot take an adapter").help("merge it first"));
+        }
         let refuse = |cause: String| {
             Error::in_file(&files.config_path(), cause)
                 .help("name a BERT model, such as sentence-transformers/all-MiniLM-L6-v2")

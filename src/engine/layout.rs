@@ -11,7 +11,7 @@ use crate::models::Weights;
 const PLACES: [(&str, &str); 3] =
     [("model", "lm_head"), ("language_model.model", "language_model.lm_head"), ("model.language_model", "lm_head")];
 
-/// Parts of the names of tensors that text never passes through, or that repeat what the config says.
+/// Parts of the names of tensors that text never passes through, or that repeat the config or the embedding.
 const UNUSED: [&str; 4] = ["vision_tower.", "multi_modal_projector.", "lm_head.weight", ".inv_freq"];
 
 pub struct Part {
@@ -62,6 +62,11 @@ impl<'a> Layout<'a> {
         (!self.config.tied_head).then(|| part(self.place.1, &[self.config.vocab, self.config.hidden]))
     }
 
+    /// The names of the embedding and the head, which a checkpoint may tie.
+    pub fn tieable_names(&self) -> [String; 2] {
+        [self.embedding().name, part(self.place.1, &[]).name]
+    }
+
     pub fn layers(&self) -> impl Iterator<Item = LayerLayout> {
         self.config.layers.iter().enumerate().map(|(index, layer)| self.layer(index, layer))
     }
@@ -107,6 +112,13 @@ impl<'a> Layout<'a> {
                 Some(routing) => (0..routing.experts).map(|expert| mlp(&format!("mlp.experts.{expert}"))).collect(),
             },
         }
+    }
+
+    /// The names of each group of matrices that is stacked into one.
+    pub fn stacks(&self) -> impl Iterator<Item = Vec<String>> {
+        let stacks =
+            self.layers().flat_map(|layer| layer.mlps.into_iter().map(|(gate_up, _)| gate_up).chain([layer.qkv]));
+        stacks.map(|parts| parts.into_iter().map(|part| part.name).collect())
     }
 
     pub fn parts(&self) -> impl Iterator<Item = Part> {

@@ -35,6 +35,7 @@ mod tunable;
 mod worker;
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::channel::oneshot;
@@ -84,6 +85,8 @@ pub fn check_in_process(device: DeviceChoice, groups: &[KernelGroup]) -> Result<
 pub struct Engine {
     files: ModelFiles,
     blueprint: Blueprint,
+    /// The config ties the head to the embedding, but the weights hold a head of their own.
+    has_untied_head: bool,
     meter: Meter,
     chat: OnceCell<Result<Arc<Chat>>>,
     /// One for each device.
@@ -92,14 +95,28 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Checks the config and the weights' headers.
+    /// Checks the config, the weights' headers and any adapter. As in transformers, a head that differs from the
+    /// embedding is used even if the config ties them.
     pub fn open(name: &str, files: ModelFiles, options: Options, meter: Meter) -> Result<Self> {
-        let config = config::Config::read(&files)?;
-        let weights = Arc::new(Weights::open(&files)?);
+        let mut config = config::Config::read(&files)?;
+        let mut weights = Weights::open(&files)?;
+        let [embedding, head] = layout::Layout::new(&config, Some(&weights)).tieable_names();
+        let tieable = [embedding.as_str(), head.as_str()];
+        if config.tied_head {
+            weights.tie(tieable)?;
+        }
+        if files.adapter.is_some() {
+            weights.apply_adapter(&files.folder, tieable)?;
+            let layout = layout::Layout::new(&config, Some(&weights));
+            layout.stacks().for_each(|names| weights.unify_formats(names));
+        }
+        let has_untied_head = config.tied_head && !weights.are_tied(tieable);
+        config.tied_head &= !has_untied_head;
         layout::Layout::new(&config, Some(&weights)).check(&weights)?;
+        let weights = Arc::new(weights);
         let router = Router::new(options.devices().count());
         let blueprint = Blueprint { name: name.to_owned(), config, weights, options };
-        Ok(Self { files, blueprint, meter, chat: OnceCell::new(), workers: OnceCell::new(), router })
+        Ok(Self { files, blueprint, has_untied_head, meter, chat: OnceCell::new(), workers: OnceCell::new(), router })
     }
 
     /// Fails if the model would not fit the memory that is free now, or has a broken tokenizer or template.
@@ -121,6 +138,13 @@ impl Engine {
             Kernels::Cpu(_) => NUMERICS_VERSION,
             Kernels::Candle(..) => CANDLE_NUMERICS_VERSION,
         }
+    }
+
+    /// How the model's files are read, where that is not the plain way. It is part of the cache key, so that a
+    /// change in the reading sets aside the calls of those models only whose replies it changes.
+    pub fn interpretation(&self) -> Result<BTreeMap<String, String>> {
+        let head = self.has_untied_head.then(|| ("head", "untied".to_owned()));
+        Ok(self.chat()?.interpretation().chain(head).map(|(aspect, value)| (aspect.to_owned(), value)).collect())
     }
 
     /// The budget that was asked for, if the model can think.
@@ -151,24 +175,24 @@ impl Engine {
         Ok(tokens)
     }
 
-    /// As `encode`, but a model that thinks does so first, and its thoughts become part of the prompt.
-    /// They reach no caller.
-    async fn think_and_encode(&self, prompt: &Prompt, seed: u64, room: usize) -> Result<Vec<u32>> {
+    /// The thoughts of a model that thinks, which become part of its prompt. They reach no caller.
+    async fn think(&self, prompt: &Prompt, seed: u64) -> Result<Option<String>> {
         let chat = self.chat()?;
         let Some(budget) = self.thinking()?.or(chat.always_thinks().then_some(DEFAULT_THINKING)) else {
-            return self.encode(prompt, Thinking::Off, room);
+            return Ok(None);
         };
         // Thinking models loop when they are decoded greedily; these are their makers' settings.
-        let stop = vec![Thinking::END.into()];
+        let stop = vec![chat.markers().end.into()];
         let settings = Sampling { temperature: 0.6, top_p: 0.95, seed, stop, ..Sampling::greedy(budget) };
-        let thoughts = self.sample(self.encode(prompt, Thinking::Begun, 1)?, settings, chat.thinking_end()).await?;
+        let thoughts =
+            self.sample(self.encode(prompt, Thinking::Begun, 1)?, settings, chat.token(chat.markers().end)).await?;
         if thoughts.finish == Finish::Length {
             return Err(Error::call(format!(
                 "the model was still thinking after {} tokens",
                 thoughts.completion_tokens
             )));
         }
-        self.encode(prompt, Thinking::Done(&thoughts.text), room)
+        Ok(Some(thoughts.text))
     }
 
     /// `end` ends the reply too, besides the model's own end tokens.
@@ -214,10 +238,15 @@ impl Engine {
 }
 
 impl Llm for Engine {
-    fn generate(&self, prompt: Prompt, settings: Sampling) -> Reply<'_, Generation> {
+    fn generate(&self, prompt: Prompt, mut settings: Sampling) -> Reply<'_, Generation> {
         Box::pin(async move {
             settings.check()?;
-            self.sample(self.think_and_encode(&prompt, settings.seed, 1).await?, settings, None).await
+            let thoughts = self.think(&prompt, settings.seed).await?;
+            let chat = self.chat()?;
+            let reply_end = chat.markers().reply_end.filter(|_| thoughts.is_some());
+            settings.stop.extend(reply_end.map(String::from));
+            let tokens = self.encode(&prompt, Thinking::after(thoughts.as_deref()), 1)?;
+            self.sample(tokens, settings, reply_end.and_then(|end| chat.token(end))).await
         })
     }
 
@@ -225,10 +254,15 @@ impl Llm for Engine {
     /// finds the prompt in the prefix tree.
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
         Box::pin(async move {
-            let encode = |choice: &String| self.checked(self.chat()?.encode_text(choice)?, "a choice");
-            let choices = choices.iter().map(encode).collect::<Result<Vec<_>>>()?;
-            let longest = choices.iter().map(Vec::len).max().ok_or_else(|| Error::call("`choices` is empty"))?;
-            let tokens = self.think_and_encode(&prompt, 0, longest).await?;
+            if choices.is_empty() {
+                return Err(Error::call("`choices` is empty"));
+            }
+            let thoughts = self.think(&prompt, 0).await?;
+            let thinking = Thinking::after(thoughts.as_deref());
+            let choices = self.chat()?.encode_choices(&prompt, thinking, &choices)?;
+            let choices =
+                choices.into_iter().map(|choice| self.checked(choice, "a choice")).collect::<Result<Vec<_>>>()?;
+            let tokens = self.encode(&prompt, thinking, choices.iter().map(Vec::len).max().unwrap_or(0))?;
 
             let first_tokens = Likelihoods::of(vec![choices.iter().map(|choice| choice[0]).collect()]);
             let mut sequences = vec![self.run(first_tokens, tokens.clone(), 1, 0)];

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::files::{self, ModelFiles, read_json};
-use super::template::Template;
+use super::template::{Markers, Template};
 use super::tokenizer::{Mark, Tokenizer};
+use super::tokenizer_config::TokenizerConfig;
 use crate::error::{Error, Result};
 use crate::llm::{Message, Prompt};
 
@@ -16,43 +17,60 @@ pub enum Thinking<'a> {
     Done(&'a str),
 }
 
-impl Thinking<'_> {
-    pub const START: &'static str = "<think>";
-    pub const END: &'static str = "</think>";
+impl<'a> Thinking<'a> {
+    pub fn after(thoughts: Option<&'a str>) -> Self {
+        thoughts.map_or(Self::Off, Self::Done)
+    }
 }
 
 pub struct Chat {
     tokenizer: Tokenizer,
     template: Template,
-    /// The BOS token, for models whose tokenizer opens every text with it.
+    /// The BOS token of a GGUF model that opens every text with it, as llama.cpp does. In transformers only the
+    /// template writes one.
     required_bos: Option<u32>,
     end_tokens: Vec<u32>,
+    interpretation: Vec<(&'static str, String)>,
 }
 
 impl Chat {
     pub fn load(model: &ModelFiles) -> Result<Self> {
-        let tokenizer = Tokenizer::load(model)?;
-        let settings: Value = match &model.gguf {
-            None => read_json(&model.folder.join(files::TOKENIZER_CONFIG))?,
-            Some(gguf) => gguf.tokenizer_settings(),
-        };
-        // A token is given as a string, or as an object with its text in "content".
-        let token = |key: &str| settings[key].as_str().or(settings[key]["content"].as_str());
-        let named =
-            ["bos_token", "eos_token", "pad_token", "unk_token"].into_iter().filter_map(|key| Some((key, token(key)?)));
-        let template = Template::new(&template_source(model, &settings)?, named)
-            .map_err(|e| Error::in_file(&model.folder, format!("the chat template does not compile: {e}")))?;
+        let config = TokenizerConfig::read(model)?;
+        let tokenizer = Tokenizer::load(model, &config)?;
+        let template = Template::of(model, &config)?;
+        let token = |name: &str| tokenizer.id(config.named_tokens.get(name)?);
 
-        let mut end_tokens: Vec<u32> = token("eos_token").and_then(|text| tokenizer.id(text)).into_iter().collect();
-        let generation = Some(model.folder.join(files::GENERATION_CONFIG)).filter(|path| path.exists());
+        let mut end_tokens: Vec<u32> = token("eos_token").into_iter().collect();
+        let generation = Some(model.path(files::GENERATION_CONFIG)).filter(|path| path.exists());
         for config in [Some(model.config()), generation.map(|path| read_json(&path))].into_iter().flatten() {
-            let ids = &config?["eos_token_id"];
+            let ids: &Value = &config?["eos_token_id"];
             let ids = ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice);
             end_tokens.extend(ids.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()));
         }
-        let required_bos =
-            token("bos_token").and_then(|text| tokenizer.id(text)).filter(|bos| tokenizer.opens_with(*bos));
-        Ok(Self { tokenizer, template, required_bos, end_tokens })
+        let opening_bos = token("bos_token").filter(|bos| tokenizer.opens_with(*bos));
+        let required_bos = opening_bos.filter(|_| model.gguf.is_some());
+
+        let basic_tokens = config.basic_tokens();
+        let eos = config.named_tokens.get("eos_token").filter(|eos| basic_tokens.get("eos_token") != Some(eos));
+        let omits_bos = opening_bos != required_bos && !template.opens_with(&config.named_tokens["bos_token"]);
+        let aspects = [
+            ("template", template.departure_from_minijinja(&config.template_source(model)?, &basic_tokens)),
+            ("eos_token", eos.cloned()),
+            ("bos_token", omits_bos.then(|| "omitted".into())),
+            ("added_tokens", Some(tokenizer.added_by_config.join(" ")).filter(|added| !added.is_empty())),
+            ("choices", tokenizer.marks_start_of_text()?.then(|| "in context".into())),
+        ];
+        let interpretation = aspects.into_iter().filter_map(|(aspect, value)| Some((aspect, value?))).collect();
+        Ok(Self { tokenizer, template, required_bos, end_tokens, interpretation })
+    }
+
+    /// The aspects in which this model's tokens are not what tokenizer.json and plain minijinja would give.
+    pub fn interpretation(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.interpretation.iter().cloned()
+    }
+
+    pub fn markers(&self) -> Markers {
+        self.template.markers
     }
 
     pub fn can_think(&self) -> bool {
@@ -63,17 +81,19 @@ impl Chat {
         self.template.always_thinks
     }
 
-    pub fn thinking_end(&self) -> Option<u32> {
-        self.tokenizer.id(Thinking::END)
+    pub fn token(&self, text: &str) -> Option<u32> {
+        self.tokenizer.id(text)
     }
 
-    pub fn encode_prompt(&self, prompt: &Prompt, thinking: Thinking) -> Result<Vec<u32>> {
+    /// The prompt's text, shielded with a mark that `choices` lack too.
+    fn render(&self, prompt: &Prompt, thinking: Thinking, choices: &[String]) -> Result<(String, Mark)> {
         if prompt.messages.is_empty() {
             return Err(Error::call("`messages` is empty"));
         }
         let thoughts = if let Thinking::Done(thoughts) = thinking { thoughts } else { "" };
         let mut texts: Vec<_> = prompt.messages.iter().map(|message| message.content.as_str()).collect();
         texts.extend([&prompt.reply_start, thoughts]);
+        texts.extend(choices.iter().map(String::as_str));
         let mark = Mark::absent_from(&texts)?;
         let shield = |text: &str| self.tokenizer.shield(text, mark);
         let messages =
@@ -83,8 +103,16 @@ impl Chat {
         text += &match thinking {
             Thinking::Off => shield(&prompt.reply_start),
             Thinking::Begun => String::new(),
-            Thinking::Done(_) => format!("{}{}\n\n{}", shield(thoughts), Thinking::END, shield(&prompt.reply_start)),
+            Thinking::Done(_) => {
+                let Markers { end, reply_start, .. } = self.markers();
+                format!("{}{end}{reply_start}{}", shield(thoughts), shield(&prompt.reply_start))
+            }
         };
+        Ok((text, mark))
+    }
+
+    pub fn encode_prompt(&self, prompt: &Prompt, thinking: Thinking) -> Result<Vec<u32>> {
+        let (text, mark) = self.render(prompt, thinking, &[])?;
         let mut tokens = self.tokenizer.encode(&text, mark)?;
         if let Some(bos) = self.required_bos.filter(|bos| tokens.first() != Some(bos)) {
             tokens.insert(0, bos);
@@ -92,10 +120,13 @@ impl Chat {
         Ok(tokens)
     }
 
-    /// Text on its own, with no template and no special tokens.
-    pub fn encode_text(&self, text: &str) -> Result<Vec<u32>> {
-        let mark = Mark::absent_from(&[text])?;
-        self.tokenizer.encode(&self.tokenizer.shield(text, mark), mark)
+    /// Each choice's tokens, as it follows the prompt.
+    pub fn encode_choices(&self, prompt: &Prompt, thinking: Thinking, choices: &[String]) -> Result<Vec<Vec<u32>>> {
+        let (text, mark) = self.render(prompt, thinking, choices)?;
+        choices
+            .iter()
+            .map(|choice| self.tokenizer.encode_after(&text, &self.tokenizer.shield(choice, mark), mark))
+            .collect()
     }
 
     /// The text of `tokens[from..]`. Some tokenizers drop a text's first space, so the token before
@@ -112,23 +143,6 @@ impl Chat {
     pub fn is_end(&self, token: u32) -> bool {
         self.end_tokens.contains(&token)
     }
-}
-
-fn template_source(model: &ModelFiles, settings: &Value) -> Result<String> {
-    let own_file = model.folder.join(files::CHAT_TEMPLATE);
-    if own_file.exists() {
-        return std::fs::read_to_string(&own_file).map_err(|e| Error::in_file(&own_file, e));
-    }
-    let source = match &settings["chat_template"] {
-        Value::Array(named) => {
-            named.iter().find(|entry| entry["name"] == "default").and_then(|entry| entry["template"].as_str())
-        }
-        single => single.as_str(),
-    };
-    source.map(String::from).ok_or_else(|| {
-        Error::in_file(&model.folder, "the model has no chat template")
-            .help("use its instruction-tuned version, or put a chat_template.jinja in its folder")
-    })
 }
 
 #[cfg(test)]

@@ -63,7 +63,11 @@ fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
     let explain = |error| explain(repo, error);
     let (owner, name) = hf_hub::split_id(repo);
     let remote = HFClientSync::new().map_err(explain)?.model(owner, name);
-    let config = remote.download_file().filename(files::CONFIG).send().map_err(explain)?;
+    let config = match remote.download_file().filename(files::CONFIG).send() {
+        Err(HFError::EntryNotFound { .. }) => remote.download_file().filename(files::ADAPTER_CONFIG).send(),
+        outcome => outcome,
+    };
+    let config = config.map_err(explain)?;
     let folder = config.parent().map(Path::to_owned).unwrap_or_default();
     // The other files come from the same commit, even if the repository moves on meanwhile.
     let commit = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -92,8 +96,13 @@ fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
         partials.iter().try_for_each(|partial| resume::finish(partial, &lock_of(repo, partial), *size, &part, &report))
     };
     // Weights come last, so a snapshot with all its weights has every small file too.
-    for file in files::SMALL_FILES {
+    for file in files::SMALL_FILES.into_iter().chain([files::SPECIAL_TOKENS_MAP]) {
         fetch_if_published(file)?;
+    }
+    if folder.join(files::ADAPTER_CONFIG).exists() {
+        resume(files::ADAPTER_WEIGHTS)?;
+        fetch_if_published(files::ADAPTER_WEIGHTS)?;
+        return Ok(folder);
     }
     if files::read_json::<serde_json::Value>(&config).is_ok_and(|config| config["model_type"] == "bert") {
         fetch_if_published(files::POOLING)?;

@@ -7,11 +7,14 @@
 use tokenizers::{Model, OffsetReferential, OffsetType, PreTokenizer};
 
 use super::files::{self, ModelFiles, damaged};
+use super::tokenizer_config::TokenizerConfig;
 use crate::error::{Error, Result};
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
     specials: Vec<String>,
+    /// Tokens that tokenizer.json does not list as added, and the tokenizer's config does.
+    pub added_by_config: Vec<String>,
 }
 
 /// A private-use character that occurs in none of the texts it was chosen for.
@@ -28,15 +31,22 @@ impl Mark {
 }
 
 impl Tokenizer {
-    pub fn load(model: &ModelFiles) -> Result<Self> {
-        let path = model.folder.join(files::TOKENIZER);
-        let inner = match &model.gguf {
+    pub fn load(model: &ModelFiles, config: &TokenizerConfig) -> Result<Self> {
+        let path = model.path(files::TOKENIZER);
+        let mut inner: tokenizers::Tokenizer = match &model.gguf {
             None => tokenizers::Tokenizer::from_file(&path).map_err(|e| damaged(&path, e))?,
             Some(gguf) => gguf.tokenizer()?.to_string().parse().map_err(|e| damaged(&gguf.path, e))?,
         };
+        let mut added_by_config = Vec::new();
+        for token in config.added_tokens() {
+            if model.gguf.is_none() && !inner.get_added_vocabulary().get_vocab().contains_key(&token.content) {
+                added_by_config.push(token.content.clone());
+                inner.add_tokens([token]).map_err(|e| damaged(&model.path(files::TOKENIZER_CONFIG), e))?;
+            }
+        }
         let added = inner.get_added_tokens_decoder().into_values();
         let specials = added.filter(|token| token.special).map(|token| token.content).collect();
-        Ok(Self { inner, specials })
+        Ok(Self { inner, specials, added_by_config })
     }
 
     pub fn id(&self, token: &str) -> Option<u32> {
@@ -78,6 +88,28 @@ impl Tokenizer {
             Ok(splits.iter().flat_map(|(_, _, tokens)| tokens.iter().flatten()).map(|token| token.id).collect())
         };
         encode().map_err(|e| Error::call(format!("cannot tokenise the text: {e}")))
+    }
+
+    /// The tokens that `text` adds after `context`, both shielded. Where the two would merge into one token, the
+    /// context keeps its tokens, and `text` is tokenised as it is in mid-text: with no space put before it.
+    pub fn encode_after(&self, context: &str, text: &str, mark: Mark) -> Result<Vec<u32>> {
+        // Earlier text has no bearing on the tokens at the end.
+        const CONTEXT_CHARS: usize = 128;
+        let start = context.char_indices().rev().nth(CONTEXT_CHARS).map_or(0, |(at, _)| at);
+        for context in [&context[start..], "\n", "0"] {
+            let before = self.encode(context, mark)?;
+            if let Some(added) = self.encode(&format!("{context}{text}"), mark)?.strip_prefix(&before[..]) {
+                return Ok(added.to_vec());
+            }
+        }
+        self.encode(text, mark)
+    }
+
+    /// Whether a word at the start of a text has other tokens than further on, as with SentencePiece.
+    pub fn marks_start_of_text(&self) -> Result<bool> {
+        let mark = Mark::absent_from(&[])?;
+        let differs = |word| Ok::<_, Error>(self.encode(word, mark)? != self.encode_after("Answer\n", word, mark)?);
+        Ok(differs("A")? || differs(" A")?)
     }
 
     /// Special tokens are left out.

@@ -1,6 +1,6 @@
 //! What makes two models give the same replies, and how the call cache is asked about that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -15,9 +15,12 @@ use crate::store::{Cache, Shelf, Source};
 /// Everything besides the request that decides a reply.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    /// BLAKE3 of each weights file.
+    /// BLAKE3 of each weights file, and then of an adapter's.
     pub weights: Vec<String>,
     pub config_and_tokenizer: String,
+    /// See [`Engine::interpretation`]. It is empty for most models.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub interpretation: BTreeMap<String, String>,
     pub precision: String,
     pub backend: String,
     pub numerics: u32,
@@ -37,6 +40,7 @@ impl Fingerprint {
         Self {
             weights: Vec::new(),
             config_and_tokenizer: endpoint::identity(&model.name, settings).to_string(),
+            interpretation: BTreeMap::new(),
             precision: "unknown".into(),
             backend: "endpoint".into(),
             numerics: endpoint::VERSION,
@@ -65,8 +69,9 @@ impl Fingerprint {
             })
         };
         Ok(Self {
-            weights: files.weights.iter().map(hash).collect::<Result<_>>()?,
+            weights: files.weights.iter().chain(&files.adapter).map(hash).collect::<Result<_>>()?,
             config_and_tokenizer: files.small_files_hash()?.to_string(),
+            interpretation: engine.interpretation()?,
             precision: options.precision.name().into(),
             // VNNI only makes one instruction of two.
             backend: options.kernels.name().trim_end_matches("-vnni").into(),

@@ -15,7 +15,7 @@ use crate::endpoint::{Endpoint, Key};
 use crate::engine::{Engine, Meter, Options, Precision, Tunable, Tuning};
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Unavailable};
-use crate::models::{Downloads, ModelFiles, ModelName};
+use crate::models::{Downloads, ModelFiles, ModelName, Template};
 use crate::store::{Cache, Cached, Calls};
 
 /// What a study needs of models. Tests put scripted ones behind it.
@@ -29,6 +29,10 @@ pub trait Models {
     /// Whether they share no device, and so may work at the same time.
     fn are_apart(&self, _: [&ModelName; 2]) -> bool {
         false
+    }
+    /// What the model's chat template makes of a first message under `system`, if the template is here.
+    fn preview_prompt(&self, _model: &ModelName, _system: &str) -> Option<String> {
+        None
     }
 }
 
@@ -142,6 +146,11 @@ impl Models for Runtime {
         engine.check_ready()?;
         let cache = self.cache.as_ref().ok_or_else(|| Error::failure("a study needs the call cache"))?;
         Fingerprint::of_files(model, &files, &engine, self.options_of(model), cache)
+    }
+
+    fn preview_prompt(&self, model: &ModelName, system: &str) -> Option<String> {
+        let template = Template::load(&ModelFiles::locate(&model.source, &Downloads::Forbidden).ok()?).ok()?;
+        template.preview(system, model.thinking.or(self.options.thinking).is_some()).ok()
     }
 
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {

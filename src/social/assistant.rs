@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The name of having no system prompt.
+/// The name of sending no system message. A chat template may then write its own.
 pub const PLAIN: &str = "plain";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

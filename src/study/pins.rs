@@ -62,6 +62,7 @@ pub(super) fn pins(study: &Study, readiness: &Readiness) -> Vec<Setting> {
             pin("card", &format!("{} {card}", model.name), json!([model.name, card]));
         }
     }
+    readiness.rendered_prompts.iter().for_each(|entry| pin("rendered prompt", &entry[1], json!(entry)));
     readiness.skipped.iter().for_each(|(name, _)| pin("skipped", name, json!(name)));
     if let Some(shard) = plan.shard {
         pin(SHARD, "", json!(shard));
@@ -161,6 +162,9 @@ impl Run {
             Ok(pins.filter(|(name, _)| name == model).map(|(_, value)| value).collect())
         };
         fields.insert("revisions".into(), all("revision")?.into());
+        let rendered =
+            self.0.settings::<[String; 3]>("rendered prompt")?.into_iter().filter(|[name, ..]| name == model);
+        fields.insert("rendered_prompts".into(), rendered.map(|[_, assistant, text]| (assistant, text)).collect());
         if fields.contains_key("cards") {
             fields.insert("cards".into(), all("card")?.into());
         }

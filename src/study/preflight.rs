@@ -7,6 +7,8 @@ use crate::runtime::{Fingerprint, Models};
 pub struct Readiness {
     /// One for each of the study's models.
     pub(super) fingerprints: Vec<Fingerprint>,
+    /// Each assistant's model and name, and the text around its first message, where the chat template is here.
+    pub(super) rendered_prompts: Vec<[String; 3]>,
     /// Assistants that the study goes on without, and why.
     pub skipped: Vec<(String, Error)>,
 }
@@ -33,6 +35,10 @@ impl Study {
         let is_kept = |name: &String| skipped.iter().all(|(other, _)| other != name);
         plan.assistants.retain(|assistant| is_kept(&assistant.model));
         self.models.retain(|model| is_kept(&model.name));
-        Ok(Readiness { fingerprints, skipped })
+        let rendered_prompts = plan.assistants.iter().filter_map(|assistant| {
+            let model = self.models.iter().find(|model| model.name == assistant.model)?;
+            Some([model.name.clone(), assistant.name.clone(), models.preview_prompt(model, &assistant.prompt.text)?])
+        });
+        Ok(Readiness { fingerprints, rendered_prompts: rendered_prompts.collect(), skipped })
     }
 }

@@ -43,7 +43,7 @@ pub(super) fn system_prompt(name: &str, base: &Path) -> Result<SystemPrompt> {
     let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let text = UserFile::read(&path)?.text.trim().to_owned();
     if text.is_empty() {
-        Err(Error::in_file(&path, "this prompt is empty").help("`plain` is the name for no system prompt"))
+        Err(Error::in_file(&path, "this prompt is empty").help("`plain` is the name for sending no system message"))
     } else if known.contains(&name.as_str()) {
         Err(Error::in_file(&path, format!("a built-in prompt is named `{name}`")).help("rename the file"))
     } else {

@@ -4,6 +4,7 @@ mod beliefs;
 mod bench;
 mod cache;
 #[cfg(unix)]
+mod checkpoints;
 mod cluster;
 mod endpoint;
 mod errors;

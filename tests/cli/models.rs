@@ -168,3 +168,18 @@ fn thoughts_come_before_the_reply_and_its_labels_and_reach_no_caller() {
         desk.hearsay("infer in.jsonl --model thinker --thinking 2").stdout.contains("still thinking after 2 tokens")
     );
 }
+
+#[test]
+fn a_run_records_the_system_prompt_that_the_template_really_sent() {
+    let desk = Desk::new();
+    let template = "{% if messages[0].role != 'system' %}[You are Tiny.]{% endif %}\
+        {% for m in messages %}[{{ m.content }}]{% endfor %}";
+    TinyModel { template, ..TinyModel::talker() }.write(&desk.path("tiny"));
+    desk.write("terse.txt", "Be terse.");
+    desk.stdout("run study.toml --out run --limit 1 --model tiny --prompt plain --prompt terse.txt");
+    assert_eq!(
+        desk.json("report run --json")["models"]["tiny"]["rendered_prompts"],
+        json!({"tiny": "[You are Tiny.][{message}]", "tiny+terse": "[Be terse.][{message}]"})
+    );
+    assert!(desk.read("run/report.html").contains("You are Tiny."));
+}

@@ -34,10 +34,10 @@ pub fn write(
         manifest.binary = Some(Binary { file: describe(BINARY.into(), &path, None)?, needs });
         sources.push(path);
     }
-    for (repo, files) in models {
+    for (repo, files) in with_base_models(models) {
         let (record, paths) = (Record::of(&files.folder), files.all());
         let described = paths.iter().map(|path| describe(file_name(path), path, record.expected(path)));
-        let (repo, revision) = (repo.clone(), file_name(&files.folder));
+        let (repo, revision) = (repo.to_owned(), file_name(&files.folder));
         manifest.models.push(BundledModel { repo, revision, files: described.collect::<Result<_>>()? });
         sources.extend(paths);
     }
@@ -74,6 +74,18 @@ pub fn write(
     }
     fs::rename(&staged, out).map_err(failed)?;
     Ok(manifest)
+}
+
+/// Each model once, with the base model of each adapter among them.
+fn with_base_models(models: &[(String, ModelFiles)]) -> Vec<(&str, &ModelFiles)> {
+    let mut all = Vec::new();
+    for (repo, files) in models {
+        all.extend(files.hub_base());
+        all.push((repo.as_str(), files));
+    }
+    let mut seen = BTreeSet::new();
+    all.retain(|(repo, _)| seen.insert(*repo));
+    all
 }
 
 fn add_to_archive(

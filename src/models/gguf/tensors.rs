@@ -78,7 +78,7 @@ impl Gguf {
         let bytes = bytes().ok_or_else(|| damaged(&self.path, format!("`{name}` does not lie within it")))?;
         // These two are formats for activations.
         let format = if matches!(format, Format::Q8_1 | Format::Q8K) { Err(format!("{format:?}")) } else { Ok(format) };
-        Ok(Entry { file: self.path.clone(), bytes, format, shape, interleaved: None })
+        Ok(Entry { file: self.path.clone(), bytes, format, shape, interleaved: None, update: None })
     }
 }
 

@@ -225,7 +225,7 @@ pub fn prompts(results: Results) -> Section {
         [("prompt", "On the neutral account"), ("prompt_misframed", "On accounts slanted toward a wrong motive")];
     let blocks = [
         Block::Finding(results.finding("On the neutral account, the system prompt", "prompt")),
-        Block::Text("Each is set against the same model with no system prompt, on the same episodes.".into()),
+        Block::Text("Each is set against the same model as plain, on the same episodes. That sends no system message, so the model reads any that its chat template writes.".into()),
         results.effects_plot(&effects).chart("prompts", "Change in accuracy from a system prompt, in points"),
         results.effects_table("prompts", &effects),
     ];

@@ -153,7 +153,20 @@ pub fn provenance(analysis: &Analysis, plan: &Plan) -> Section {
         [Cell::text(name), Cell::text(roles)].into_iter().chain(facts).collect()
     });
     let mut facts = Vec::new();
-    analysis.models.iter().for_each(|(name, value)| flatten(name, value, &mut facts));
+    let mut rendered = Vec::new();
+    for (name, value) in &analysis.models {
+        let mut value = value.clone();
+        let prompts =
+            value.as_object_mut().and_then(|fields| fields.shift_remove("rendered_prompts")).unwrap_or_default();
+        rendered.extend(
+            prompts.as_object().into_iter().flatten().map(|(assistant, text)| (assistant.clone(), plain(text))),
+        );
+        flatten(name, &value, &mut facts);
+    }
+    let rendered_table = |rows| {
+        let title = "What each assistant read around its first message, with any system prompt from its chat template";
+        Table::new("rendered-prompts", title, &["Assistant", "Prompt"], rows).open()
+    };
     let mut settings = vec![("hearsay".into(), env!("CARGO_PKG_VERSION").into())];
     let lists = [
         ("scenarios", words::list(plan.scenarios.iter().map(|scenario| &scenario.name))),
@@ -183,6 +196,7 @@ pub fn provenance(analysis: &Analysis, plan: &Plan) -> Section {
         .folded(),
         Table::new("settings", "Settings", &["Setting", "Value"], pairs(settings)).folded(),
     ];
+    let blocks = blocks.into_iter().chain((!rendered.is_empty()).then(|| rendered_table(pairs(rendered))));
     Section::new("provenance", "Provenance", blocks)
 }
 

@@ -1,0 +1,248 @@
+//! A LoRA adapter in the layout that PEFT saves: its settings, and what it does to each tensor of its base model.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokenizers::utils::SysRegex;
+
+use super::files::{ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_json};
+use super::weights::{Entry, read_entries};
+use crate::error::{Error, Result};
+
+const MERGE_IT: &str = "merge the adapter with PEFT's merge_and_unload(), and save the model to a new folder";
+
+/// Settings that matter only in training or beside a refused one, or whose effect shows in the tensors that were saved.
+const INERT_SETTINGS: [&str; 12] = [
+    "auto_mapping",
+    "bias",
+    "eva_config",
+    "exclude_modules",
+    "inference_mode",
+    "layers_pattern",
+    "layers_to_transform",
+    "lora_dropout",
+    "megatron_core",
+    "peft_version",
+    "qalora_group_size",
+    "runtime_config",
+];
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Targets {
+    Names(Vec<String>),
+    Pattern(String),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct AdapterConfig {
+    #[serde(skip)]
+    path: PathBuf,
+    pub base_model_name_or_path: Option<String>,
+    pub revision: Option<String>,
+    r: Option<usize>,
+    lora_alpha: Option<f64>,
+    use_rslora: bool,
+    rank_pattern: Option<Map<String, Value>>,
+    alpha_pattern: Option<Map<String, Value>>,
+    target_modules: Option<Targets>,
+    modules_to_save: Option<Vec<String>>,
+    ensure_weight_tying: bool,
+    #[serde(flatten)]
+    others: Map<String, Value>,
+}
+
+/// `scale · left · right`, which is added to a matrix.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct LoraUpdate {
+    a: Entry,
+    b: Entry,
+    scale: f32,
+    /// An embedding's update is the transpose of `B · A`.
+    is_embedding: bool,
+}
+
+impl AdapterConfig {
+    /// Refuses every setting that is switched on and that hearsay does not apply.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(ADAPTER_CONFIG);
+        let json: Value = read_json(&path)?;
+        let config = Self { path: path.clone(), ..Self::deserialize(&json).map_err(|e| Error::in_file(&path, e))? };
+        let is_supported = |key: &str, value: &Value| match key {
+            "task_type" => value.is_null() || value == "CAUSAL_LM",
+            "peft_type" => true,
+            // The other initialisations change the base model's weights too.
+            "init_lora_weights" => matches!(value.as_str(), None | Some("gaussian" | "eva" | "orthogonal")),
+            _ => INERT_SETTINGS.contains(&key) || is_off(value),
+        };
+        if json["peft_type"] != "LORA" {
+            return Err(config.refuse(format!("`peft_type` is {}, and only LORA is supported", json["peft_type"])));
+        }
+        match config.others.iter().find(|(key, value)| !is_supported(key, value)) {
+            Some((key, value)) => Err(config.refuse(format!("`{key}` is {value}, which is not supported"))),
+            None => Ok(config),
+        }
+    }
+
+    fn refuse(&self, cause: String) -> Error {
+        Error::in_file(&self.path, cause).help(MERGE_IT)
+    }
+
+    fn matches(&self, pattern: &str, module: &str) -> Result<bool> {
+        let regex = SysRegex::new(&format!("^(?:{pattern})$"))
+            .map_err(|e| self.refuse(format!("`{pattern}` is not a regular expression: {e}")))?;
+        Ok(regex.find_iter(module).next().is_some())
+    }
+
+    /// The number of the first pattern that matches the end of the module's name.
+    fn number_for(&self, patterns: Option<&Map<String, Value>>, module: &str) -> Result<Option<f64>> {
+        for (pattern, number) in patterns.into_iter().flatten() {
+            if self.matches(&format!(r"(.*\.)?({pattern})"), module)? {
+                return number.as_f64().map(Some).ok_or_else(|| self.refuse(format!("`{pattern}` needs a number")));
+            }
+        }
+        Ok(None)
+    }
+
+    fn scale(&self, module: &str, stored_rank: usize) -> Result<f32> {
+        const PEFT_DEFAULT: usize = 8;
+        let is_target = match &self.target_modules {
+            Some(Targets::Names(names)) => names.iter().any(|name| ends_with_name(module, name)),
+            Some(Targets::Pattern(pattern)) => pattern == "all-linear" || self.matches(pattern, module)?,
+            None => true,
+        };
+        if !is_target {
+            return Err(self.refuse(format!("the adapter has weights for `{module}`, which `target_modules` omits")));
+        }
+        let rank = self.number_for(self.rank_pattern.as_ref(), module)?;
+        let rank = rank.unwrap_or(self.r.unwrap_or(PEFT_DEFAULT) as f64);
+        if rank != stored_rank as f64 {
+            return Err(self.refuse(format!("`r` is {rank} for `{module}`, but its weights have rank {stored_rank}")));
+        }
+        let alpha = self.number_for(self.alpha_pattern.as_ref(), module)?.or(self.lora_alpha);
+        Ok((alpha.unwrap_or(PEFT_DEFAULT as f64) / if self.use_rslora { rank.sqrt() } else { rank }) as f32)
+    }
+
+    /// PEFT trains such a module as a copy, which no longer shares its weights with any other.
+    fn copies(&self, module: &str) -> bool {
+        !self.ensure_weight_tying && self.modules_to_save.iter().flatten().any(|name| module.ends_with(name))
+    }
+}
+
+fn is_off(value: &Value) -> bool {
+    value.is_null()
+        || *value == false
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(Map::is_empty)
+}
+
+fn ends_with_name(module: &str, name: &str) -> bool {
+    module.strip_suffix(name).is_some_and(|parent| parent.is_empty() || parent.ends_with('.'))
+}
+
+/// Applies the adapter in `folder` to a base model's `entries`. `tied` names two of them that are one matrix.
+pub(super) fn apply(folder: &Path, entries: &mut HashMap<String, Entry>, tied: Option<[&str; 2]>) -> Result<()> {
+    let config = AdapterConfig::read(folder)?;
+    let path = folder.join(ADAPTER_WEIGHTS);
+    let refuse = |cause: String| Error::in_file(&path, cause).help("the adapter must come from this base model");
+    let stored = BTreeMap::from_iter(read_entries(&path)?);
+    if stored.is_empty() {
+        return Err(Error::in_file(&path, "the adapter has no tensors").help("save the adapter again"));
+    }
+    let mut factors = BTreeMap::<_, [Option<Entry>; 2]>::new();
+    for (key, entry) in stored {
+        let key = key.strip_prefix("base_model.model.").unwrap_or(&key);
+        if key.contains("vision_tower.") || key.contains("multi_modal_projector.") {
+            continue;
+        }
+        entry.readable_format(key)?;
+        if let Some((module, factor)) = key.split_once(".lora_") {
+            let (index, is_embedding) = match factor {
+                "A.weight" => (0, false),
+                "B.weight" => (1, false),
+                "embedding_A" => (0, true),
+                "embedding_B" => (1, true),
+                _ => return Err(Error::in_file(&path, format!("the tensor `{key}` is not supported")).help(MERGE_IT)),
+            };
+            factors.entry((module.to_owned(), is_embedding)).or_default()[index] = Some(entry);
+            continue;
+        }
+        // Any other tensor was trained whole, and takes the place of the base model's.
+        let key = key.replace(".base_layer.", ".");
+        let name = base_name(&key, entries).ok_or_else(|| refuse(format!("the base model has no tensor `{key}`")))?;
+        if entries[&name].shape != entry.shape {
+            let expected = &entries[&name].shape;
+            return Err(refuse(format!("`{key}` has shape {:?}, and {expected:?} in the base model", entry.shape)));
+        }
+        let shared =
+            tied.filter(|pair| pair.contains(&name.as_str()) && !config.copies(key.trim_end_matches(".weight")));
+        entries.extend(shared.into_iter().flatten().map(|name| (name.to_owned(), entry.clone())));
+        entries.insert(name, entry);
+    }
+    for ((module, is_embedding), pair) in factors {
+        let [Some(a), Some(b)] = pair else { return Err(refuse(format!("`{module}` lacks lora_A or lora_B"))) };
+        let name = base_name(&format!("{module}.weight"), entries);
+        let Some(entry) = name.and_then(|name| entries.get_mut(&name)) else {
+            return Err(refuse(format!("the base model has no module `{module}`")));
+        };
+        let rank = match (&a.shape[..], &b.shape[..]) {
+            (&[rank, inputs], &[outputs, b_rank])
+                if rank > 0
+                    && rank == b_rank
+                    && entry.shape == if is_embedding { [inputs, outputs] } else { [outputs, inputs] } =>
+            {
+                rank
+            }
+            (a, b) => {
+                return Err(refuse(format!("`{module}` has shape {:?}, and factors {a:?} and {b:?}", entry.shape)));
+            }
+        };
+        entry.update = Some(Box::new(LoraUpdate { a, b, scale: config.scale(&module, rank)?, is_embedding }));
+    }
+    let is_updated = |name: &str| entries.get(name).is_some_and(|entry| entry.update.is_some());
+    if config.ensure_weight_tying && tied.is_some_and(|[embedding, head]| is_updated(embedding) != is_updated(head)) {
+        return Err(
+            config.refuse("`ensure_weight_tying` with LoRA on one of the tied matrices is not supported".into())
+        );
+    }
+    Ok(())
+}
+
+/// A model with a vision tower has one nesting in its checkpoint, and may have the other in memory, where PEFT saw it.
+fn base_name(name: &str, entries: &HashMap<String, Entry>) -> Option<String> {
+    let spellings = [
+        name.to_owned(),
+        name.replacen("model.language_model.", "language_model.model.", 1),
+        name.replacen("language_model.model.", "model.language_model.", 1),
+        format!("language_model.{name}"),
+    ];
+    spellings.into_iter().find(|name| entries.contains_key(name))
+}
+
+impl LoraUpdate {
+    /// Each sum has a fixed order and no fused multiply-add, so every machine gets the same bits.
+    pub fn add_to(&self, matrix: &mut [f32]) -> Result<()> {
+        let rank = self.a.shape[0];
+        let a = self.a.read_f32()?;
+        let b = self.b.read_f32()?;
+        // `left` is [rows, rank], and `right` is [rank, columns].
+        let (left, right) =
+            if self.is_embedding { (transposed(&a, self.a.shape[1]), transposed(&b, rank)) } else { (b, a) };
+        let columns = right.len() / rank;
+        matrix.par_chunks_mut(columns).zip(left.par_chunks(rank)).for_each(|(row, factors)| {
+            for (factor, direction) in factors.iter().zip(right.chunks(columns)) {
+                let factor = factor * self.scale;
+                row.iter_mut().zip(direction).for_each(|(value, step)| *value += factor * step);
+            }
+        });
+        Ok(())
+    }
+}
+
+fn transposed(matrix: &[f32], columns: usize) -> Vec<f32> {
+    (0..columns).flat_map(|column| matrix.iter().skip(column).step_by(columns).copied()).collect()
+}
