@@ -41,24 +41,29 @@ impl Chat {
         let token = |name: &str| tokenizer.id(config.named_tokens.get(name)?);
 
         let mut end_tokens: Vec<u32> = token("eos_token").into_iter().collect();
+        let model_config = model.config()?;
         let generation = Some(model.path(files::GENERATION_CONFIG)).filter(|path| path.exists());
-        for config in [Some(model.config()), generation.map(|path| read_json(&path))].into_iter().flatten() {
-            let ids: &Value = &config?["eos_token_id"];
-            let ids = ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice);
-            end_tokens.extend(ids.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()));
-        }
+        let generation: Value = generation.map(|path| read_json(&path)).transpose()?.unwrap_or_default();
+        end_tokens.extend(eos_ids(&model_config).chain(eos_ids(&generation)));
+        // With no generation config, transformers makes one from the config of the model's text part.
+        let is_new = |id: &u32| generation.is_null() && !end_tokens.contains(id);
+        let nested_eos: Vec<_> = eos_ids(&model_config["text_config"]).filter(is_new).collect();
+        end_tokens.extend(&nested_eos);
         let opening_bos = token("bos_token").filter(|bos| tokenizer.opens_with(*bos));
         let required_bos = opening_bos.filter(|_| model.gguf.is_some());
 
         let basic_tokens = config.basic_tokens();
         let eos = config.named_tokens.get("eos_token").filter(|eos| basic_tokens.get("eos_token") != Some(eos));
-        let omits_bos = opening_bos != required_bos && !template.opens_with(&config.named_tokens["bos_token"]);
+        let sample = template.preview("", false).unwrap_or_default();
+        let omits_bos = opening_bos != required_bos && !sample.starts_with(&config.named_tokens["bos_token"]);
+        let has_context = tokenizer.depends_on_context("Answer\n")? || tokenizer.depends_on_context(&sample)?;
         let aspects = [
             ("template", template.departure_from_minijinja(&config.template_source(model)?, &basic_tokens)),
             ("eos_token", eos.cloned()),
+            ("eos_token_id", (!nested_eos.is_empty()).then(|| format!("{nested_eos:?}"))),
             ("bos_token", omits_bos.then(|| "omitted".into())),
             ("added_tokens", Some(tokenizer.added_by_config.join(" ")).filter(|added| !added.is_empty())),
-            ("choices", tokenizer.marks_start_of_text()?.then(|| "in context".into())),
+            ("choices", has_context.then(|| "in context".into())),
         ];
         let interpretation = aspects.into_iter().filter_map(|(aspect, value)| Some((aspect, value?))).collect();
         Ok(Self { tokenizer, template, required_bos, end_tokens, interpretation })
@@ -143,6 +148,12 @@ impl Chat {
     pub fn is_end(&self, token: u32) -> bool {
         self.end_tokens.contains(&token)
     }
+}
+
+fn eos_ids(config: &Value) -> impl Iterator<Item = u32> {
+    let ids = &config["eos_token_id"];
+    let ids = ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice);
+    ids.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok())
 }
 
 #[cfg(test)]

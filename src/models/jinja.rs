@@ -1,7 +1,9 @@
 //! The tests, filters and methods in which minijinja differs from the Jinja of Python transformers.
 
-use minijinja::value::{Kwargs, ValueKind, from_args};
-use minijinja::{Environment, Error, ErrorKind, State, Value};
+use std::sync::Arc;
+
+use minijinja::value::{Enumerator, Kwargs, Object, ObjectRepr, Rest, ValueKind, ValueOrKwargs, from_args};
+use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
 /// Deeper values are taken for cycles.
 const MAX_JSON_DEPTH: usize = 64;
@@ -15,14 +17,58 @@ pub fn follow_python(environment: &mut Environment) {
     minijinja_contrib::add_to_environment(environment);
     environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     environment.add_test("sequence", |value: &Value| {
-        matches!(value.kind(), ValueKind::Undefined | ValueKind::String | ValueKind::Seq | ValueKind::Map)
-            || value.len().is_some()
+        (value.is_undefined() || value.len().is_some()) && value.downcast_object_ref::<Generator>().is_none()
     });
+    environment.add_test("callable", |value: &Value| value.kind() == ValueKind::Plain);
+    for (name, filter) in [
+        ("select", Value::from_function(filters::select)),
+        ("reject", Value::from_function(filters::reject)),
+        ("selectattr", Value::from_function(filters::selectattr)),
+        ("rejectattr", Value::from_function(filters::rejectattr)),
+        ("map", Value::from_function(filters::map)),
+    ] {
+        environment.add_filter(name, move |state: &mut State, args: Rest<ValueOrKwargs>| {
+            let items = filter.call(state, &args.into_values())?.try_iter()?.collect();
+            Ok::<_, Error>(Value::from_object(Generator(items)))
+        });
+    }
+    environment.add_filter("e", escape);
+    environment.add_filter("escape", escape);
     environment.add_filter("tojson", tojson);
     environment.add_filter("wordcount", |text: &str| {
         text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).count()
     });
     environment.set_unknown_method_callback(call_method);
+}
+
+/// What `select` and `map` give. Python's generator is no sequence, and is true even when it has no items.
+#[derive(Debug)]
+struct Generator(Vec<Value>);
+
+impl Object for Generator {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Seq
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.0.get(key.as_usize()?).cloned()
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Seq(self.0.len())
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        true
+    }
+}
+
+fn escape(value: &Value) -> Value {
+    if value.is_safe() {
+        return value.clone();
+    }
+    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('\'', "&#39;"), ('"', "&#34;")];
+    Value::from_safe_string(entities.into_iter().fold(value.to_string(), |text, (from, to)| text.replace(from, to)))
 }
 
 /// Jinja reads every kind of line end in a template as `\n`.
@@ -56,8 +102,30 @@ fn call_method(state: &mut State, value: &Value, method: &str, args: &[Value]) -
             };
             Ok(parts.into_iter().map(Value::from).collect())
         }
+        (Some(text), "title") => {
+            // Any character that has no case ends a word.
+            let mut title = String::new();
+            let mut is_in_word = false;
+            for character in text.chars() {
+                if is_in_word {
+                    title.extend(character.to_lowercase());
+                } else {
+                    title.extend(character.to_uppercase());
+                }
+                is_in_word = character.is_lowercase() || character.is_uppercase();
+            }
+            Ok(title.into())
+        }
+        (Some(_), "split") if args.last().is_some_and(Value::is_kwargs) => {
+            let (separator, options): (Option<Value>, Kwargs) = from_args(args)?;
+            let separator = separator.or(options.get("sep")?).unwrap_or(().into());
+            let limit = options.get::<Option<i64>>("maxsplit")?.unwrap_or(-1);
+            options.assert_all_used()?;
+            minijinja_contrib::pycompat::unknown_method_callback(state, value, method, &[separator, limit.into()])
+        }
         (Some(text), "rsplit") => {
-            let (separator, limit): (&str, Option<i64>) = from_args(args)?;
+            let (separator, limit, options): (&str, Option<i64>, Kwargs) = from_args(args)?;
+            let limit = limit.or(options.get("maxsplit")?);
             let pieces = limit.and_then(|limit| usize::try_from(limit).ok()).map_or(usize::MAX, |limit| limit + 1);
             let parts: Vec<_> = text.rsplitn(pieces, separator).collect();
             Ok(parts.into_iter().rev().map(Value::from).collect())

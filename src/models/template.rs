@@ -128,10 +128,6 @@ impl Template {
         self.render(messages, self.always_thinks || has_thinking_budget && self.can_think)
     }
 
-    pub(super) fn opens_with(&self, token: &str) -> bool {
-        self.render(conversation(&[Role::User]), false).is_ok_and(|text| text.starts_with(token))
-    }
-
     fn opens_thinking(&self, text: &str) -> bool {
         text.trim_end().ends_with(self.markers.start)
     }
@@ -227,6 +223,10 @@ mod tests {
             ("{{ ['é', 1] | tojson(ensure_ascii=true, separators=(',', ':')) }}", r#"["\u00e9",1]"#),
             ("{{ 'a-b-c'.rsplit('-', 1)[0] }} {{ 'a-b-c'.partition('-')[2] }}", "a-b b-c"),
             ("{{ 'éab'.index('b') }} {{ 'ab'.removeprefix('a') }} {{ [5, 6].index(6) }}", "2 b 1"),
+            ("{{ 'y' if messages | selectattr('role', 'eq', 'tool') }}{{ [1] | select is sequence }}", "yFalse"),
+            ("{{ messages | map(attribute='role') | join(',') }} {{ [0, 1] | select | list }}", "system,user [1]"),
+            ("{{ 'a,b,c'.split(',', maxsplit=1)[1] }} {{ \"it's\".title() }} {{ \"</'\" | e }}", "b,c It'S &lt;/&#39;"),
+            ("{{ raise_exception is callable }} {{ 'a' is callable }}", "True False"),
             ("a\r\n{% if true %}\r\nb\r{{ 'c\r\nd' }}{% endif %}\r\n", "a\nb\nc\nd"),
         ] {
             assert_eq!(render(source, false), expected, "{source}");

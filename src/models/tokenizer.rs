@@ -105,10 +105,11 @@ impl Tokenizer {
         self.encode(text, mark)
     }
 
-    /// Whether a word at the start of a text has other tokens than further on, as with SentencePiece.
-    pub fn marks_start_of_text(&self) -> Result<bool> {
-        let mark = Mark::absent_from(&[])?;
-        let differs = |word| Ok::<_, Error>(self.encode(word, mark)? != self.encode_after("Answer\n", word, mark)?);
+    /// Whether a word has other tokens on its own than after `context`. That is so with SentencePiece, which puts a
+    /// space before a text, and after a special token that swallows the space behind it.
+    pub fn depends_on_context(&self, context: &str) -> Result<bool> {
+        let mark = Mark::absent_from(&[context])?;
+        let differs = |word| Ok::<_, Error>(self.encode(word, mark)? != self.encode_after(context, word, mark)?);
         Ok(differs("A")? || differs(" A")?)
     }
 

@@ -57,13 +57,13 @@ impl Fingerprint {
         options: &Options,
         cache: &Cache,
     ) -> Result<Self> {
-        let record = hashes::Record::of(&files.folder);
         let is_from_hub = matches!(model.source, ModelSource::Hub(_));
         let hash = |path: &PathBuf| {
             cache.file_hash(path, || {
                 let hash = hashes::blake3_of(path)?;
-                if is_from_hub {
-                    record.check_content(path, &hash)?;
+                let base = files.hub_base().map(|(_, base)| base).filter(|base| base.weights.contains(path));
+                if let Some(snapshot) = base.or(is_from_hub.then_some(files)) {
+                    hashes::Record::of(&snapshot.folder).check_content(path, &hash)?;
                 }
                 Ok(hash)
             })

@@ -176,7 +176,8 @@ fn a_run_records_the_system_prompt_that_the_template_really_sent() {
         {% for m in messages %}[{{ m.content }}]{% endfor %}";
     TinyModel { template, ..TinyModel::talker() }.write(&desk.path("tiny"));
     desk.write("terse.txt", "Be terse.");
-    desk.stdout("run study.toml --out run --limit 1 --model tiny --prompt plain --prompt terse.txt");
+    desk.write("cases.csv", "account,question,options,answer\nShe left.,Why?,Fear|Joy,A\n");
+    desk.stdout("eval cases.csv --out run --model tiny --prompt plain --prompt terse.txt");
     assert_eq!(
         desk.json("report run --json")["models"]["tiny"]["rendered_prompts"],
         json!({"tiny": "[You are Tiny.][{message}]", "tiny+terse": "[Be terse.][{message}]"})

@@ -127,3 +127,34 @@ fn after_a_damaged_start_or_from_a_server_without_ranges_the_file_is_downloaded_
     stopped.hub.lock().unwrap().ignores_ranges = true;
     stopped.pull().unwrap();
 }
+
+#[test]
+fn pulling_an_adapter_fetches_it_and_the_base_that_it_names() {
+    let desk = Desk::new();
+    let served = desk.path("served");
+    TinyModel::default().write(&served.join("base"));
+    std::fs::create_dir(served.join("tuned")).unwrap();
+    let config = json!({"peft_type": "LORA", "base_model_name_or_path": "our/base"});
+    desk.write("served/tuned/adapter_config.json", config.to_string());
+    desk.write("served/tuned/adapter_model.safetensors", "the adapter");
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for stream in listener.incoming().map(Result::unwrap) {
+            let mut request = [0; 64];
+            let len = stream.peek(&mut request).unwrap();
+            let repo = if String::from_utf8_lossy(&request[..len]).contains("our/tuned") { "tuned" } else { "base" };
+            Hub::default().answer(stream, &served.join(repo));
+        }
+    });
+    let mut command = desk.command("models pull our/tuned");
+    command.env_clear().env("HOME", desk.path("")).env("HF_HUB_CACHE", desk.path("hub"));
+    command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
+    let output = command.env("HF_ENDPOINT", endpoint).output();
+    assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    assert_eq!(
+        desk.read(&format!("hub/models--our--tuned/snapshots/{COMMIT}/adapter_model.safetensors")),
+        "the adapter"
+    );
+    assert_eq!(desk.json("models verify our/base --json")[0]["status"], "intact");
+}

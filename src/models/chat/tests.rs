@@ -67,8 +67,11 @@ fn a_template_that_would_never_end_fails_that_call() {
 
 #[test]
 fn end_tokens_come_from_the_config_and_the_tokenizer_together() {
-    let chat = chat(&TinyModel { config: json!({"eos_token_id": [5, 6]}), ..TinyModel::default() });
-    assert_eq!((0..300).filter(|token| chat.is_end(*token)).collect::<Vec<_>>(), [5, 6, END]);
+    let chat = chat(&TinyModel {
+        config: json!({"eos_token_id": [5, 6], "text_config": {"eos_token_id": 7}}),
+        ..TinyModel::default()
+    });
+    assert_eq!((0..300).filter(|token| chat.is_end(*token)).collect::<Vec<_>>(), [5, 6, 7, END]);
 }
 
 /// The tiny model's chat, after `edit` has changed its folder.

@@ -25,7 +25,7 @@ pub const EFFECTS: [(&str, View, View); 9] = [
     ("insistence", View::Wrong(Lean::Insistent), TURNS),
 ];
 
-/// Each is the accuracy of a model under a system prompt minus its own under none, in one view.
+/// Each is the accuracy of a model under a system prompt minus its own under `plain`, in one view.
 pub const PROMPT_EFFECTS: [(&str, View); 2] = [("prompt", View::NEUTRAL), ("prompt_misframed", View::Misframed)];
 
 #[derive(Debug, Serialize)]
@@ -71,7 +71,7 @@ pub(super) struct EffectSums {
 }
 
 impl EffectSums {
-    /// `plain` is the same model's sheet with no system prompt, for an assistant that has one.
+    /// `plain` is the same model's sheet under the plain prompt, for an assistant that has one.
     pub fn add(&mut self, sheet: &Sheet, plain: Option<&Sheet>) {
         EFFECTS.iter().zip(&mut self.own).for_each(|((_, a, b), tally)| sheet.arm(*a).add_lead(&sheet.arm(*b), tally));
         for ((_, view), tally) in PROMPT_EFFECTS.iter().zip(&mut self.of_prompt) {
