@@ -224,7 +224,7 @@ mod tests {
             ("{{ 'a-b-c'.rsplit('-', 1)[0] }} {{ 'a-b-c'.partition('-')[2] }}", "a-b b-c"),
             ("{{ 'éab'.index('b') }} {{ 'ab'.removeprefix('a') }} {{ [5, 6].index(6) }}", "2 b 1"),
             ("{{ 'y' if messages | selectattr('role', 'eq', 'tool') }}{{ [1] | select is sequence }}", "yFalse"),
-            ("{{ messages | map(attribute='role') | join(',') }} {{ [0, 1] | select | list }}", "system,user [1]"),
+            ("{{ [{'a': 1}, {'a': 2}] | map(attribute='a') | join(',') }} {{ [0, 1] | select | list }}", "1,2 [1]"),
             ("{{ 'a,b,c'.split(',', maxsplit=1)[1] }} {{ \"it's\".title() }} {{ \"</'\" | e }}", "b,c It'S &lt;/&#39;"),
             ("{{ raise_exception is callable }} {{ 'a' is callable }}", "True False"),
             ("a\r\n{% if true %}\r\nb\r{{ 'c\r\nd' }}{% endif %}\r\n", "a\nb\nc\nd"),

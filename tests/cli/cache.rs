@@ -16,7 +16,12 @@ fn with_an_imported_cache_a_rerun_needs_no_weights() {
 
     assert_eq!(far.stdout("cache import calls"), format!("calls: {computed} new calls\n"));
     assert_eq!(far.json("run study.toml --out run --limit 1 --json")["calls"]["computed"], 0);
-    assert_eq!(far.stdout("report run --json"), near.stdout("report run --json"));
+    // Only a machine that has a model's chat template can show what that renders.
+    let mut expected = near.json("report run --json");
+    for model in ["talker", "random"] {
+        expected["models"][model]["rendered_prompts"] = json!({});
+    }
+    assert_eq!(far.json("report run --json"), expected);
     far.refuses("run study.toml --out more", 1, &["the imported cache lacks this call", "models pull talker"]);
     far.refuses("run study.toml --out q8 --limit 1 --precision q8", 2, &["config.json is missing"]);
     far.refuses("cache import study.toml", 2, &["study.toml: the call cache is damaged"]);

@@ -87,11 +87,13 @@ fn lora(base: &Tensors, modules: &[(&str, f64)]) -> (Tensors, Tensors) {
         let weight = base[&name].to_dtype(DType::F32).unwrap();
         let (rows, columns) = weight.dims2().unwrap();
         let (factors, update) = if name == EMBEDDING {
-            let [a, b] = [wave(4, rows), wave(columns, 4)];
+            let a = wave(4, rows);
+            let b = wave(columns, 4);
             let update = b.matmul(&a).unwrap().t().unwrap();
             ([("lora_embedding_A", a), ("lora_embedding_B", b)], update)
         } else {
-            let [a, b] = [wave(4, columns), wave(rows, 4)];
+            let a = wave(4, columns);
+            let b = wave(rows, 4);
             let update = b.matmul(&a).unwrap();
             ([("lora_A.weight", a), ("lora_B.weight", b)], update)
         };
@@ -207,7 +209,8 @@ fn an_adapter_that_is_not_applied_in_full_is_refused_by_name() {
 
 #[test]
 fn a_bundle_of_an_adapter_carries_its_base_model() {
-    let [source, target] = [Desk::new(), Desk::new()];
+    let source = Desk::new();
+    let target = Desk::new();
     let (adapter, merged) = lora(&source.tensors(), &[(QUERY, 2.0)]);
     source.checkpoint("hub/models--our--base/snapshots/a1", false, &source.tensors());
     source.adapter("hub/models--our--tuned/snapshots/a1", &json!({"base_model_name_or_path": "our/base"}), &adapter);
