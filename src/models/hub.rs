@@ -18,7 +18,8 @@ pub type OnProgress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
 
 pub enum Downloads {
     Forbidden,
-    Allowed(OnProgress),
+    /// The function is called with the name of a file that another process is downloading.
+    Allowed(OnProgress, fn(&str)),
 }
 
 /// The folder that holds every file of `repo` that hearsay needs.
@@ -27,7 +28,7 @@ pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
         return Ok(folder);
     }
     match downloads {
-        Downloads::Allowed(on_progress) => download(repo, on_progress),
+        Downloads::Allowed(on_progress, on_wait) => download(repo, on_progress, *on_wait),
         Downloads::Forbidden => Err(Error::input(format!("`{repo}` is not on this machine, and downloads are off"))
             .help("check the name; drop --offline and HF_HUB_OFFLINE, or bring it here with `hearsay models unpack`")),
     }
@@ -59,12 +60,15 @@ pub fn set_current(repo: &str, commit: &str) -> Result<()> {
         .map_err(|e| Error::writing(&refs, e))
 }
 
-fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
+fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<PathBuf> {
     let explain = |error| explain(repo, error);
     let (owner, name) = hf_hub::split_id(repo);
     let remote = HFClientSync::new().map_err(explain)?.model(owner, name);
-    let config = match remote.download_file().filename(files::CONFIG).send() {
-        Err(HFError::EntryNotFound { .. }) => remote.download_file().filename(files::ADAPTER_CONFIG).send(),
+    let on_wait = |file: &str| on_wait(&format!("{name}/{file}"));
+    let fetch_config =
+        |file: &str| wait_for_other_downloads(|| remote.download_file().filename(file).send(), || on_wait(file));
+    let config = match fetch_config(files::CONFIG) {
+        Err(HFError::EntryNotFound { .. }) => fetch_config(files::ADAPTER_CONFIG),
         outcome => outcome,
     };
     let config = config.map_err(explain)?;
@@ -72,8 +76,11 @@ fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
     // The other files come from the same commit, even if the repository moves on meanwhile.
     let commit = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let fetch = |file: &str| {
-        let progress = Relay { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
-        remote.download_file().filename(file).revision(&commit).progress(progress).send()
+        let request = || {
+            let progress = Relay { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
+            remote.download_file().filename(file).revision(&commit).progress(progress).send()
+        };
+        wait_for_other_downloads(request, || on_wait(file))
     };
     let fetch_if_published = |file: &str| match fetch(file) {
         Ok(_) => Ok(true),
@@ -115,6 +122,23 @@ fn download(repo: &str, on_progress: &OnProgress) -> Result<PathBuf> {
         }
     }
     Ok(folder)
+}
+
+/// hf-hub gives up on a file that another process is downloading. This waits for as long as that takes, as
+/// Python's tools do, and then finds the file in the cache.
+fn wait_for_other_downloads(
+    request: impl Fn() -> Result<PathBuf, HFError>,
+    on_wait: impl Fn(),
+) -> Result<PathBuf, HFError> {
+    loop {
+        match request() {
+            Err(HFError::CacheLockTimeout { path }) => {
+                on_wait();
+                std::fs::File::create(path).and_then(|lock| lock.lock()).map_err(HFError::Io)?;
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 fn explain(repo: &str, error: HFError) -> Error {
