@@ -131,6 +131,11 @@ pub trait Llm {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation>;
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores>;
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding>;
+
+    /// Says that the reply to this `generate` call could not be used, so that a cache does not give it again.
+    fn discard(&self, _: &Prompt, _: &Sampling) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Answers every call with this error.

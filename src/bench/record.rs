@@ -45,6 +45,10 @@ impl Models for Recorder<'_> {
         self.models.prepare(model)
     }
 
+    fn set_run(&self, id: String) {
+        self.models.set_run(id);
+    }
+
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
         let llm = self.models.open(model, beside)?;
         Ok(if self.model.as_ref() == Some(&model.name) { Box::new(Recorded(self, llm)) } else { llm })

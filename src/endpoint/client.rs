@@ -1,19 +1,19 @@
-//! Gets a request to its server and back: a bounded number at once, each with a time-out and retries.
+//! Gets a request to its server and back, with a time-out and retries.
 //! It follows no redirect, so only the configured address is ever contacted.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use reqwest::Url;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{StatusCode, Url};
 use serde_json::Value;
 use tokio::runtime::Runtime;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::failure::{Failure, ServerError, stop};
 use super::key::Key;
-use super::reply::{Completion, EMPTY};
+use super::reply::{self, Completion, EMPTY};
 use crate::error::{Error, Result};
 use crate::models::EndpointSettings;
 
@@ -23,16 +23,16 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A server that asks for a longer pause stops the command, which can be resumed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// Calls in a row that use up their retries before the server is taken to be down.
-const MOST_LOSSES: usize = 8;
-const MOST_REPLY_BYTES: usize = 64 << 20;
+const MAX_LOSSES: usize = 8;
+const MAX_REPLY_BYTES: usize = 64 << 20;
 /// Characters of a server's message that an error quotes.
 const QUOTED: usize = 300;
 
 /// Why an attempt gave no reply.
-enum Setback {
+enum AttemptError {
     Unreachable(String),
-    Passing(String),
-    Lasting(Error),
+    Transient(String),
+    Permanent(Failure),
 }
 
 pub struct Client {
@@ -42,13 +42,11 @@ pub struct Client {
 }
 
 struct Line {
-    /// The model and its server, as errors name them.
     label: String,
     address: Url,
     key: Key,
     http: reqwest::Client,
     retries: u8,
-    slots: Semaphore,
     /// A `Retry-After` holds back every request, and not only the one that it answered.
     not_before: Mutex<Instant>,
     losses: AtomicUsize,
@@ -74,7 +72,6 @@ impl Client {
             label: format!("`{name}` at {}", settings.origin()),
             http: http.build().map_err(|error| Error::failure(cause(error)))?,
             retries: settings.retries,
-            slots: Semaphore::new(settings.concurrency.get().into()),
             not_before: Mutex::new(Instant::now()),
             losses: AtomicUsize::new(0),
             address,
@@ -84,18 +81,22 @@ impl Client {
         Ok(Self { runtime: runtime.map_err(Error::failure)?, line: Arc::new(line) })
     }
 
-    pub async fn complete(&self, body: Value) -> Result<Completion> {
+    /// The model and its server, as errors name them.
+    pub fn label(&self) -> &str {
+        &self.line.label
+    }
+
+    pub async fn complete(&self, body: Value) -> Result<Completion, Failure> {
         let line = Arc::clone(&self.line);
-        let task = self.runtime.spawn(async move { line.persist(&body).await });
-        task.await.unwrap_or_else(|error| Err(Error::failure(error)))
+        let task = self.runtime.spawn(async move { line.send_with_retries(&body).await });
+        task.await.unwrap_or_else(|error| Err(Error::failure(error).into()))
     }
 }
 
 impl Line {
-    /// A call keeps its slot while it waits, so a struggling server gets fewer requests.
-    async fn persist(&self, body: &Value) -> Result<Completion> {
-        let _slot = self.slots.acquire().await;
-        let (mut wait, mut attempts) = (FIRST_WAIT, 0_u16);
+    async fn send_with_retries(&self, body: &Value) -> Result<Completion, Failure> {
+        let mut wait = FIRST_WAIT;
+        let mut attempts = 0_u16;
         loop {
             while let Some(end) = self.paused_until() {
                 sleep_until(end).await;
@@ -106,15 +107,15 @@ impl Line {
                     self.losses.store(0, Ordering::Relaxed);
                     return Ok(completion);
                 }
-                Err(Setback::Lasting(error)) => return Err(error),
-                Err(Setback::Unreachable(why)) => (why, true),
-                Err(Setback::Passing(why)) => (why, false),
+                Err(AttemptError::Permanent(error)) => return Err(error),
+                Err(AttemptError::Unreachable(why)) => (why, true),
+                Err(AttemptError::Transient(why)) => (why, false),
             };
             if attempts > self.retries.into() {
                 let message = format!("{} failed at attempt {attempts}: {why}", self.label);
-                let is_down = is_unreachable || self.losses.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_LOSSES;
+                let is_down = is_unreachable || self.losses.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_LOSSES;
                 let lost = Error { is_garbled: why == EMPTY, ..Error::call(&message) };
-                return Err(if is_down { stop(message, "check the server") } else { lost });
+                return Err(if is_down { stop(message, "check the server") } else { lost }.into());
             }
             // Calls that failed together must not come back together.
             sleep(wait.mul_f64(rand::random_range(0.5..1.0))).await;
@@ -126,61 +127,55 @@ impl Line {
         Some(*self.not_before.lock().unwrap_or_else(PoisonError::into_inner)).filter(|end| *end > Instant::now())
     }
 
-    async fn attempt(&self, body: &Value) -> Result<Completion, Setback> {
+    async fn attempt(&self, body: &Value) -> Result<Completion, AttemptError> {
         let broken = |error: reqwest::Error| match error.is_connect() {
-            true => Setback::Unreachable(cause(error)),
-            false => Setback::Passing(cause(error)),
+            true => AttemptError::Unreachable(cause(error)),
+            false => AttemptError::Transient(cause(error)),
         };
         let mut response = self.http.post(self.address.clone()).json(body).send().await.map_err(broken)?;
         let (status, pause, mut bytes) = (response.status(), retry_after(response.headers()), Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             bytes.extend(chunk);
-            if bytes.len() > MOST_REPLY_BYTES {
-                return Err(Setback::Passing("the reply does not end".into()));
+            if bytes.len() > MAX_REPLY_BYTES {
+                return Err(AttemptError::Transient("the reply does not end".into()));
             }
         }
-        if status.is_success() {
-            return Completion::parse(&bytes).map_err(|why| Setback::Passing(why.into()));
+        let json = reply::parse(&bytes);
+        match ServerError::of(status, json.as_ref(), &bytes) {
+            Some(error) if error.is_token_limit() => Ok(Completion::empty_at_limit()),
+            Some(error) => Err(self.classify(error, pause)),
+            None => json
+                .ok_or("the reply is not JSON")
+                .and_then(|json| Completion::read(&json))
+                .map_err(|why| AttemptError::Transient(why.into())),
         }
-        Err(self.setback(status, pause, &bytes, body["logprobs"] == true))
     }
 
-    fn setback(&self, status: StatusCode, pause: Option<Duration>, body: &[u8], wants_logprobs: bool) -> Setback {
-        let said = self.key.redact(&message(body));
-        let said = self
-            .address
-            .query()
-            .filter(|query| !query.is_empty())
-            .map_or(said.clone(), |query| said.replace(query, "[query]"));
+    fn classify(&self, error: ServerError, pause: Option<Duration>) -> AttemptError {
+        let status = error.status;
+        let said = self.key.redact(&error.message);
+        let query = self.address.query().filter(|query| !query.is_empty());
+        let said = query.map_or(said.clone(), |query| said.replace(query, "[query]"));
         let why = format!("{status}: {}", said.chars().take(QUOTED).collect::<String>());
-        let message = format!("{} answered {why}", self.label);
-        let lasting = Setback::Lasting;
+        let message = match error.may_quote_key() {
+            true => format!("{} answered {status}", self.label),
+            false => format!("{} answered {why}", self.label),
+        };
+        let stopped = |help: &str| AttemptError::Permanent(stop(message.clone(), help).into());
         match (status.as_u16(), pause) {
-            (400 | 403 | 422 | 501, _) if wants_logprobs && said.to_lowercase().contains("logprob") => lasting(
-                Error::failure(message)
-                    .help("in models.toml, lower `top_logprobs`, or set it to 0 to go without; then use a new --out"),
-            ),
+            _ if error.is_refusal() => AttemptError::Permanent(Failure::Refused { error: Error::call(&message), said }),
             (408 | 409 | 425 | 429 | 500.., Some(pause)) if pause > LONGEST_PAUSE => {
-                lasting(stop(message, &format!("it asks for a pause of {} seconds", pause.as_secs())))
+                stopped(&format!("it asks for a pause of {} seconds", pause.as_secs()))
             }
             (408 | 409 | 425 | 429 | 500.., _) => {
                 let mut end = self.not_before.lock().unwrap_or_else(PoisonError::into_inner);
                 *end = (*end).max(Instant::now() + pause.unwrap_or_default());
-                Setback::Passing(why)
+                AttemptError::Transient(why)
             }
-            // What the server says of a refused key may quote part of it.
-            (401 | 403, _) => {
-                lasting(stop(format!("{} answered {status}", self.label), "check `key_env`, and the key in it"))
-            }
-            (400 | 413 | 422, _) => lasting(Error::call(message)),
-            _ => lasting(stop(message, "check `url` and `model` in models.toml")),
+            (401, _) => stopped("check `key_env`, and the key in it"),
+            _ => stopped("check `url` and `model` in models.toml"),
         }
     }
-}
-
-/// An error that would befall every other call too.
-fn stop(message: String, help: &str) -> Error {
-    Error::failure(message).help(format!("{help}; the same command then goes on where it stopped"))
 }
 
 /// In seconds, or as a date.
@@ -188,14 +183,6 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     let until = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
     value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until)
-}
-
-fn message(body: &[u8]) -> String {
-    let json: Value = serde_json::from_slice(body).unwrap_or_default();
-    let said = [&json["error"]["message"], &json["error"], &json["message"]].into_iter().find_map(Value::as_str);
-    // JSON is written anew, so that no escape can hide a key from redaction.
-    let whole = || if json.is_null() { String::from_utf8_lossy(body).into() } else { json.to_string() };
-    said.map_or_else(whole, String::from).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The innermost cause, and never the address, whose query may hold a secret.

@@ -1,80 +1,89 @@
-//! Reads a chat completion as a generation, or as the scores of labels. A probability that the server
-//! did not give is never filled in.
+//! Reads a chat completion as a generation, or as the scores of labels. The model's thoughts are dropped here,
+//! so nothing else ever sees them.
 
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::labels::{self, Token, Written};
+use super::thoughts;
 use crate::error::{Error, Result};
 use crate::llm::{Finish, Generation, Scores};
-use crate::models::Dialect;
-
-/// OpenAI and vLLM write this for a probability that they do not know.
-const UNKNOWN: f64 = -9999.0;
 
 pub const EMPTY: &str = "the reply is empty";
 
-/// Words that may stand before a label without making it something else.
-const LEAD_INS: [&str; 8] = ["answer", "the", "most", "likely", "correct", "is", "option", "letter"];
-
-const AFTER_A_LABEL: [&str; 9] = ["is", "seems", "because", "it", "he", "she", "they", "the", "there"];
-
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Completion {
-    text: String,
-    finish: String,
+    /// The answer, without the thoughts before it.
+    pub text: String,
+    /// The model thought, in the text, in a field of its own, or out of sight.
+    pub has_thoughts: bool,
+    /// It ran into its token limit.
+    pub is_cut_off: bool,
+    is_filtered: bool,
     /// Of the prompt and of the reply; 0 where the server does not say.
     counts: [usize; 2],
     tokens: Vec<Token>,
 }
 
-#[derive(Debug, Deserialize)]
-struct Token {
-    token: String,
-    logprob: Option<f64>,
-    #[serde(default)]
-    top_logprobs: Vec<Token>,
+/// A body as JSON. Python's servers write a probability of 0 as `-Infinity`, which JSON does not have.
+pub fn parse(body: &[u8]) -> Option<Value> {
+    let finite = || String::from_utf8_lossy(body).replace("-Infinity", &labels::UNKNOWN.to_string());
+    serde_json::from_slice(body).or_else(|_| serde_json::from_str(&finite())).ok()
 }
 
 impl Completion {
     /// Fails for a body that holds no reply, which is worth another attempt.
-    pub fn parse(body: &[u8]) -> Result<Self, &'static str> {
-        let body: Value = serde_json::from_slice(body).map_err(|_| "the reply is not JSON")?;
+    pub fn read(body: &Value) -> Result<Self, &'static str> {
         let choice = &body["choices"][0];
-        let completion = Self {
-            text: choice["message"]["content"]
-                .as_str()
-                .or(choice["message"]["refusal"].as_str())
-                .unwrap_or_default()
-                .into(),
-            finish: choice["finish_reason"].as_str().unwrap_or_default().into(),
-            counts: ["prompt_tokens", "completion_tokens"].map(|key| body["usage"][key].as_u64().unwrap_or(0) as usize),
-            tokens: Vec::deserialize(&choice["logprobs"]["content"]).unwrap_or_default(),
-        };
-        match completion.finish.as_str() {
-            "abort" | "error" => Err("the server gave up on the reply"),
-            _ if !completion.text.is_empty() || !completion.tokens.is_empty() => Ok(completion),
-            "length" => {
-                Err("the reply is empty at its token limit; a model that thinks needs `thinking` in models.toml")
-            }
-            "content_filter" => Ok(completion),
-            _ => Err(EMPTY),
+        let finish = choice["finish_reason"].as_str().unwrap_or_default();
+        if ["abort", "error"].contains(&finish) {
+            return Err("the server gave up on the reply");
         }
+        let content = content(&choice["message"]);
+        let is_set_apart = has_separate_thoughts(&choice["message"], &body["usage"]);
+        let answer = thoughts::answer_after(&content).or(is_set_apart.then(|| content.trim_start()));
+        let count = |key| body["usage"][key].as_u64().unwrap_or(0) as usize;
+        let completion = Self {
+            text: answer.unwrap_or(&content).into(),
+            has_thoughts: answer.is_some(),
+            is_cut_off: ["length", "model_length"].contains(&finish),
+            is_filtered: finish.starts_with("content_filter") || finish == "refusal",
+            counts: ["prompt_tokens", "completion_tokens"].map(count),
+            tokens: Token::all(&choice["logprobs"]),
+        };
+        let is_explained = completion.has_thoughts || completion.is_cut_off || completion.is_filtered;
+        if completion.is_empty() && !is_explained { Err(EMPTY) } else { Ok(completion) }
     }
 
-    fn check_filter(&self) -> Result<()> {
-        if self.finish == "content_filter" {
+    /// The reply of a model that spent all its tokens on thoughts that the server does not show.
+    pub fn empty_at_limit() -> Self {
+        Self { is_cut_off: true, ..Self::default() }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.text.is_empty() && (self.tokens.is_empty() || self.has_thoughts)
+    }
+
+    pub fn shows_thinking(&self) -> bool {
+        self.has_thoughts || (self.is_cut_off && self.is_empty())
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.is_filtered {
             Err(Error::call("the server's content filter cut the reply"))
+        } else if self.is_empty() {
+            Err(Error { is_garbled: true, ..Error::call("the reply has no answer after its thoughts") })
         } else {
             Ok(())
         }
     }
 
-    pub fn generation(self, start: &str, stops: &[String], server: Dialect) -> Result<Generation> {
-        self.check_filter()?;
+    /// `is_continued` holds where the server went on from `start`, and not where the model was asked to write it.
+    pub fn generation(self, start: &str, stops: &[String], is_continued: bool) -> Result<Generation> {
+        self.check()?;
         // llama-server repeats the start that it continues, and the others do not.
         let text = match self.text.trim_start().strip_prefix(start) {
             Some(rest) if !start.is_empty() => rest,
-            None if server == Dialect::Openai => {
+            None if !is_continued => {
                 let cause = format!("the reply does not begin with `{start}` as it was asked to: {}", self.text);
                 return Err(Error { is_garbled: true, ..Error::call(cause) });
             }
@@ -85,82 +94,48 @@ impl Completion {
             text: text[..stopped.unwrap_or(text.len())].into(),
             prompt_tokens: self.counts[0],
             completion_tokens: self.counts[1],
-            finish: if self.finish == "length" && stopped.is_none() { Finish::Length } else { Finish::Stop },
+            finish: if self.is_cut_off && stopped.is_none() { Finish::Length } else { Finish::Stop },
         })
     }
 
     /// `label_is_first` holds where the reply's first token is the one that is read in process.
     pub fn scores(&self, start: &str, choices: &[String], label_is_first: bool) -> Result<Scores> {
-        self.check_filter()?;
-        let token = if label_is_first { self.tokens.first() } else { self.written_label(start, choices) };
-        let logprobs = token.and_then(|token| logprobs(&token.top_logprobs, choices));
-        let written = written(self.text.trim_start().strip_prefix(start).unwrap_or(&self.text), choices);
+        self.check()?;
+        let written = Written::find(&self.text, start, choices);
+        let token = match label_is_first && !self.has_thoughts {
+            true => self.tokens.first(),
+            false => written.and_then(|label| label.token(&self.text, &self.tokens, self.has_thoughts)),
+        };
+        let logprobs = token.and_then(|token| labels::logprobs(&token.top_logprobs, choices));
         Ok(Scores {
-            written: written.filter(|_| logprobs.is_none()),
+            written: written.filter(|_| logprobs.is_none()).map(|label| label.choice),
             logprobs: logprobs.unwrap_or_default(),
             prompt_tokens: self.counts[0],
         })
     }
+}
 
-    /// A label that the model wrote first, or right after writing the reply's start.
-    fn written_label(&self, start: &str, choices: &[String]) -> Option<&Token> {
-        let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
-        // The "A" of "A friend" is no label.
-        written(&self.text, choices)?;
-        let (start, mut before) = (letters(start), String::new());
-        for token in &self.tokens {
-            if (before.is_empty() || before == start)
-                && choices.iter().any(|choice| choice.trim() == bare(&token.token))
-            {
-                return Some(token);
-            }
-            before += &letters(&token.token);
-        }
-        None
+/// A message's text, which is a string or a list of typed parts.
+fn content(message: &Value) -> String {
+    match message["content"].as_array() {
+        Some(parts) => parts.iter().filter(|part| !is_thought(part)).filter_map(|part| part["text"].as_str()).collect(),
+        None => message["content"].as_str().or(message["refusal"].as_str()).unwrap_or_default().into(),
     }
 }
 
-/// Without the space before it, however a tokenizer spells that.
-fn bare(token: &str) -> &str {
-    token.trim_start_matches(['▁', 'Ġ']).trim()
+fn is_thought(part: &Value) -> bool {
+    part["type"].as_str().is_some_and(|kind| kind.contains("thinking") || kind.contains("reasoning"))
 }
 
-/// Each choice's own token, as in process; or else all spellings of each. Absent if one is not listed.
-fn logprobs(listed: &[Token], choices: &[String]) -> Option<Vec<f64>> {
-    let each = |is_match: fn(&str, &str) -> bool| -> Option<Vec<f64>> {
-        let total = |choice: &String| {
-            let own = listed.iter().filter(|token| is_match(&token.token, choice)).filter_map(|token| token.logprob);
-            own.filter(|logprob| *logprob > UNKNOWN).reduce(|a, b| a.max(b) + (-(a - b).abs()).exp().ln_1p())
-        };
-        choices.iter().map(total).collect()
-    };
-    let likeliest =
-        listed.iter().max_by(|a, b| a.logprob.unwrap_or(UNKNOWN).total_cmp(&b.logprob.unwrap_or(UNKNOWN)))?;
-    let is_respelled =
-        choices.iter().any(|choice| choice.trim() == bare(&likeliest.token) && *choice != likeliest.token);
-    each(|token, choice| token == choice)
-        .filter(|_| !is_respelled)
-        .or_else(|| each(|token, choice| bare(token) == choice.trim()))
-}
-
-/// The choice that `text` opens with.
-fn written(text: &str, choices: &[String]) -> Option<usize> {
-    let mut rest = text;
-    loop {
-        rest = rest.trim_start_matches(|c: char| !c.is_alphanumeric());
-        let (word, after) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric()).unwrap_or(rest.len()));
-        if !LEAD_INS.contains(&word.to_lowercase().as_str()) {
-            // "A friend", "I think" and "No idea" begin sentences, and "B or C" does not choose.
-            let next =
-                after.strip_prefix(' ').and_then(|next| next.split(|c: char| !c.is_alphabetic()).next()).unwrap_or("");
-            let goes_on = next.starts_with(char::is_lowercase) && !AFTER_A_LABEL.contains(&next);
-            let is_label =
-                !(goes_on && ["A", "I", "No"].contains(&word) || next == "or" || after.starts_with(['\'', '’']));
-            let matches = |label: &str| label == word || (word.len() > 1 && label.eq_ignore_ascii_case(word));
-            return choices.iter().position(|choice| is_label && matches(choice.trim()));
-        }
-        rest = after;
-    }
+/// Thoughts outside the text are in a field or a part of their own, or show only in the count of tokens.
+fn has_separate_thoughts(message: &Value, usage: &Value) -> bool {
+    let is_filled = |field: &&str| message[*field].as_str().is_some_and(|text| !text.trim().is_empty());
+    let [prompt, completion, total] =
+        ["prompt_tokens", "completion_tokens", "total_tokens"].map(|key| usage[key].as_u64());
+    ["reasoning_content", "reasoning"].iter().any(is_filled)
+        || message["content"].as_array().is_some_and(|parts| parts.iter().any(is_thought))
+        || usage["completion_tokens_details"]["reasoning_tokens"].as_u64() > Some(0)
+        || prompt.zip(completion).is_some_and(|(prompt, completion)| total > Some(prompt.saturating_add(completion)))
 }
 
 #[cfg(test)]
@@ -171,17 +146,14 @@ mod tests {
 
     /// Each written token, with its alternatives' probabilities.
     fn scores(is_first: bool, tokens: &[(&str, &[(&str, f64)])]) -> (Vec<f64>, Option<usize>) {
-        let listed = |(token, p): &(&str, f64)| json!({"token": token, "logprob": p.ln().max(UNKNOWN)});
+        let listed = |(token, p): &(&str, f64)| json!({"token": token, "logprob": p.ln().max(labels::UNKNOWN)});
         let content = tokens
             .iter()
             .map(|(token, top)| json!({"token": token, "top_logprobs": top.iter().map(listed).collect::<Vec<_>>()}));
         let text: String = tokens.iter().map(|(token, _)| *token).collect();
         let body =
             json!({"choices": [{"message": {"content": text}, "logprobs": {"content": content.collect::<Vec<_>>()}}]});
-        let scores = Completion::parse(body.to_string().as_bytes())
-            .unwrap()
-            .scores("Answer:", &[" A".into(), " B".into()], is_first)
-            .unwrap();
+        let scores = Completion::read(&body).unwrap().scores("Answer:", &[" A".into(), " B".into()], is_first).unwrap();
         (scores.logprobs.iter().map(|logprob| (logprob.exp() * 100.0).round()).collect(), scores.written)
     }
 
@@ -191,9 +163,9 @@ mod tests {
             "logprobs": {"content": [{"token": "Answer:", "top_logprobs": []},
             {"token": " A", "top_logprobs": [{"token": " A", "logprob": -0.5}, {"token": " B", "logprob": -1}]}]}}]}"#;
         crate::fuzz::text(&[reply], |text| {
-            Completion::parse(text.as_bytes()).is_ok_and(|reply| {
+            parse(text.as_bytes()).and_then(|body| Completion::read(&body).ok()).is_some_and(|reply| {
                 let scores = reply.scores("Answer:", &[" A".into(), " B".into()], false);
-                reply.generation("Answer:", &["\n".into()], Dialect::Openai).is_ok() | scores.is_ok()
+                reply.generation("Answer:", &["\n".into()], false).is_ok() | scores.is_ok()
             })
         });
     }
@@ -227,25 +199,45 @@ mod tests {
     }
 
     #[test]
-    fn only_a_label_counts_as_written() {
-        let choices = ["A", "B", "No"].map(String::from);
-        let texts =
-            ["**B**", "The answer is A.", "no.", "A is likelier", "A friend would", "No idea", "B or A", "the", ""];
-        assert_eq!(
-            texts.map(|text| written(text, &choices)),
-            [Some(1), Some(0), Some(2), Some(0), None, None, None, None, None]
-        );
+    fn a_label_among_the_thoughts_gives_no_probabilities() {
+        let thought: &[_] = &[(" A", 0.1), (" B", 0.8)];
+        let answer: &[_] = &[(" A", 0.7), (" B", 0.2)];
+        let tokens = [("Answer:", &[][..]), (" B", thought), ("</think>", &[]), ("Answer:", &[]), (" A", answer)];
+        assert_eq!(scores(true, &tokens), (vec![70.0, 20.0], None));
+
+        let listed = json!([{"token": " A", "logprob": -2}, {"token": " B", "logprob": -1}]);
+        let only_thoughts = json!({"content": [{"token": " A", "top_logprobs": listed}, {"token": " perhaps"}]});
+        let message = json!({"reasoning": " A perhaps", "content": "A"});
+        let reply = Completion::read(&json!({"choices": [{"message": message, "logprobs": only_thoughts}]})).unwrap();
+        let scores = reply.scores("", &[" A".into(), " B".into()], false).unwrap();
+        assert_eq!((scores.logprobs, scores.written), (vec![], Some(0)));
+    }
+
+    #[test]
+    fn every_spelling_of_a_reply_gives_the_same_scores() {
+        let listed = r#"{"token": "A", "logprob": -1, "top_logprobs": null}, {"token": "B", "logprob": -2}"#;
+        let chat = |more| format!(r#"{{"content": [{{"token": "A", "top_logprobs": [{listed}{more}]}}]}}"#);
+        let parts =
+            r#"[{"type": "thinking", "thinking": [{"type": "text", "text": "B"}]}, {"type": "text", "text": "A"}]"#;
+        for (content, logprobs) in [
+            (r#""A""#, chat(r#", {"token": "C", "logprob": -Infinity}"#)),
+            (r#""A""#, r#"{"tokens": ["A"], "top_logprobs": [{"A": -1, "B": -2}]}"#.into()),
+            (parts, chat("")),
+        ] {
+            let body = format!(r#"{{"choices": [{{"message": {{"content": {content}}}, "logprobs": {logprobs}}}]}}"#);
+            let reply = Completion::read(&parse(body.as_bytes()).unwrap()).unwrap();
+            assert_eq!(reply.scores("", &["A".into(), "B".into()], false).unwrap().logprobs, [-1.0, -2.0], "{body}");
+        }
     }
 
     #[test]
     fn a_generation_leaves_out_its_start_whether_or_not_that_is_repeated() {
-        let read = |text: &str, server| {
-            let completion =
-                Completion { text: text.into(), finish: "length".into(), counts: [0; 2], tokens: Vec::new() };
-            completion.generation("Tom (", &["\n".into()], server).map(|reply| (reply.text, reply.finish)).ok()
+        let read = |text: &str, is_continued| {
+            let completion = Completion { text: text.into(), ..Completion::empty_at_limit() };
+            completion.generation("Tom (", &["\n".into()], is_continued).map(|reply| (reply.text, reply.finish)).ok()
         };
-        assert_eq!(read("Tom (nods)\nBo", Dialect::LlamaServer), Some(("nods)".into(), Finish::Stop)));
-        assert_eq!(read("nods", Dialect::Vllm), Some(("nods".into(), Finish::Length)));
-        assert_eq!(read("Sure! Tom (nods", Dialect::Openai), None);
+        assert_eq!(read("Tom (nods)\nBo", true), Some(("nods)".into(), Finish::Stop)));
+        assert_eq!(read("nods", true), Some(("nods".into(), Finish::Length)));
+        assert_eq!(read("Sure! Tom (nods", false), None);
     }
 }

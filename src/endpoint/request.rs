@@ -1,85 +1,152 @@
 //! A call as the JSON that each kind of server takes.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use super::adjustments::Adjustments;
 use crate::error::{Error, Result};
 use crate::llm::{Message, Prompt, Role, Sampling};
 use crate::models::{Dialect, EndpointSettings};
 
-/// OpenAI and vLLM take no more. The reply is cut at the others when it is read.
-const MOST_STOPS: usize = 4;
+/// vLLM takes no more. The reply is cut at the others when it is read.
+const MAX_STOPS: usize = 4;
 
-pub fn body(settings: &EndpointSettings, prompt: &Prompt, sampling: &Sampling, wants_logprobs: bool) -> Result<Value> {
-    // An f32 would otherwise arrive as 0.8999999761581421.
-    let short = |number: f32| number.to_string().parse::<f64>().unwrap_or(number.into());
-    let mut body = json!({
-        "model": settings.model,
-        "messages": messages(prompt, settings.server),
-        "max_tokens": sampling.max_tokens,
-        "temperature": short(sampling.temperature),
-        "top_p": short(sampling.top_p),
-        // What every server's seed can hold.
-        "seed": sampling.seed % i32::MAX as u64,
-    });
-    if !sampling.stop.is_empty() {
-        body["stop"] = json!(sampling.stop[..sampling.stop.len().min(MOST_STOPS)]);
-    }
-    if wants_logprobs {
-        (body["logprobs"], body["top_logprobs"]) = (json!(true), json!(settings.top_logprobs));
-    }
-    match settings.server {
-        Dialect::Openai | Dialect::Ollama
-            if sampling.top_k > 0 || sampling.repetition_penalty != 1.0 || sampling.ignore_eos =>
-        {
-            return Err(Error::call("this server has no `top_k`, `repetition_penalty` or `ignore_eos`"));
-        }
-        Dialect::Openai | Dialect::Ollama => {}
-        // These apply defaults of their own, or of the model's, to whatever a request leaves out.
-        server => {
-            let (penalty, no_top_k) =
-                if server == Dialect::LlamaServer { ("repeat_penalty", 0) } else { ("repetition_penalty", -1) };
-            body[penalty] = json!(short(sampling.repetition_penalty));
-            body["top_k"] = if sampling.top_k == 0 { json!(no_top_k) } else { json!(sampling.top_k) };
-            (body["min_p"], body["ignore_eos"]) = (json!(0), json!(sampling.ignore_eos));
-            if !prompt.reply_start.is_empty() {
-                (body["continue_final_message"], body["add_generation_prompt"]) = (json!(true), json!(false));
-            }
-        }
-    }
-    if let Some(fields) = body.as_object_mut() {
-        fields.retain(|name, _| !settings.omit.contains(name));
-        fields.extend(settings.extra.clone());
-    }
-    Ok(body)
+/// The names under which chat templates take their switch for thinking.
+const THINKING_SWITCHES: [&str; 2] = ["enable_thinking", "thinking"];
+
+pub struct Request<'a> {
+    pub prompt: &'a Prompt,
+    pub sampling: Sampling,
+    pub wants_logprobs: bool,
+    /// The user gave the model a budget for thinking.
+    pub wants_thinking: bool,
+    /// The server continues the reply's start and applies the stop strings. Otherwise the model is asked to write
+    /// the start, and the reply is cut when it is read, so that neither falls among its thoughts.
+    pub is_continued: bool,
 }
 
-/// A server that cannot continue a reply is asked to begin it so.
-fn messages(Prompt { messages, reply_start }: &Prompt, server: Dialect) -> Vec<Message> {
-    let mut messages = messages.clone();
-    match messages.last_mut() {
-        _ if reply_start.is_empty() => {}
-        Some(last) if server == Dialect::Openai => {
-            last.content += &format!("\nBegin your reply with exactly this: {reply_start}");
-        }
-        _ => messages.push(Message { role: Role::Assistant, content: reply_start.clone() }),
+/// Whether the user's `extra` fields switch thinking on or off, if they do either.
+pub fn thinking_switch(extra: &Map<String, Value>) -> Option<bool> {
+    let in_template = THINKING_SWITCHES.iter().find_map(|name| extra.get("chat_template_kwargs")?[*name].as_bool());
+    in_template.or_else(|| extra.get("reasoning_effort").map(|effort| effort != "none"))
+}
+
+impl Request<'_> {
+    pub fn is_prefilled(&self) -> bool {
+        self.is_continued && !self.prompt.reply_start.is_empty()
     }
-    messages
+
+    pub fn body(&self, settings: &EndpointSettings, adjustments: &Adjustments) -> Result<Value> {
+        let sampling = &self.sampling;
+        let mut body = json!({
+            "model": settings.model,
+            "messages": self.messages(),
+            "max_tokens": sampling.max_tokens,
+            "temperature": short(sampling.temperature),
+            // What every server's seed can hold.
+            "seed": sampling.seed % i32::MAX as u64,
+        });
+        if sampling.top_p < 1.0 || settings.server != Dialect::Openai {
+            body["top_p"] = json!(short(sampling.top_p));
+        }
+        if self.is_continued && !sampling.stop.is_empty() {
+            body["stop"] = json!(sampling.stop[..sampling.stop.len().min(MAX_STOPS)]);
+        }
+        if self.wants_logprobs {
+            body["logprobs"] = json!(true);
+            body["top_logprobs"] = json!(settings.top_logprobs);
+        }
+        let sets_thinking = thinking_switch(&settings.extra).is_none();
+        match settings.server {
+            Dialect::Openai | Dialect::Ollama
+                if sampling.top_k > 0 || sampling.repetition_penalty != 1.0 || sampling.ignore_eos =>
+            {
+                return Err(Error::call("this server has no `top_k`, `repetition_penalty` or `ignore_eos`"));
+            }
+            // Ollama thinks unless it is told not to.
+            Dialect::Ollama if sets_thinking && !self.wants_thinking => body["reasoning_effort"] = json!("none"),
+            Dialect::Openai | Dialect::Ollama => {}
+            server => self.add_engine_fields(&mut body, server, sets_thinking),
+        }
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|name, _| !settings.omit.contains(name));
+            adjustments.apply(fields);
+            for (name, value) in &settings.extra {
+                match (fields.get_mut(name), value) {
+                    (Some(Value::Object(ours)), Value::Object(theirs)) => ours.extend(theirs.clone()),
+                    _ => _ = fields.insert(name.clone(), value.clone()),
+                }
+            }
+        }
+        Ok(body)
+    }
+
+    /// vLLM, SGLang and llama-server apply defaults of their own, or the model's, to whatever a request leaves out.
+    fn add_engine_fields(&self, body: &mut Value, server: Dialect, sets_thinking: bool) {
+        let sampling = &self.sampling;
+        let is_llama = server == Dialect::LlamaServer;
+        let no_top_k = if is_llama { 0 } else { -1 };
+        body[if is_llama { "repeat_penalty" } else { "repetition_penalty" }] =
+            json!(short(sampling.repetition_penalty));
+        body["top_k"] = if sampling.top_k == 0 { json!(no_top_k) } else { json!(sampling.top_k) };
+        body["min_p"] = json!(0);
+        body["ignore_eos"] = json!(sampling.ignore_eos);
+        if sets_thinking {
+            body["chat_template_kwargs"] =
+                THINKING_SWITCHES.map(|name| (name, self.wants_thinking)).into_iter().collect();
+        }
+        if self.is_prefilled() {
+            body["continue_final_message"] = json!(true);
+            body["add_generation_prompt"] = json!(false);
+        }
+        if !self.is_continued && !is_llama {
+            // Some families mark their thoughts with special tokens.
+            body["skip_special_tokens"] = json!(false);
+        }
+    }
+
+    fn messages(&self) -> Vec<Message> {
+        let start = &self.prompt.reply_start;
+        let mut messages = self.prompt.messages.clone();
+        match messages.last_mut() {
+            _ if start.is_empty() => {}
+            Some(last) if !self.is_continued => {
+                last.content += &format!("\nBegin your reply with exactly this: {start}")
+            }
+            _ => messages.push(Message { role: Role::Assistant, content: start.clone() }),
+        }
+        messages
+    }
+}
+
+/// An f32 would otherwise arrive as 0.8999999761581421.
+fn short(number: f32) -> f64 {
+    number.to_string().parse().unwrap_or(number.into())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn sent(settings: &EndpointSettings) -> Value {
+        let request = Request {
+            prompt: &Prompt { reply_start: "Answer:".into(), ..Prompt::of_user("Why?") },
+            sampling: Sampling { top_p: 0.9, stop: vec!["\n".into()], ..Sampling::greedy(2) },
+            wants_logprobs: true,
+            wants_thinking: false,
+            is_continued: settings.server != Dialect::Openai,
+        };
+        request.body(settings, &Adjustments::default()).unwrap()
+    }
+
     #[test]
     fn each_server_is_told_how_to_start_the_reply_in_its_own_way() {
-        let prompt = Prompt { reply_start: "Answer:".into(), ..Prompt::of_user("Why?") };
-        let sent = |settings| body(&settings, &prompt, &Sampling { top_p: 0.9, ..Sampling::greedy(2) }, true).unwrap();
-        let to = |server| sent(EndpointSettings { server, ..EndpointSettings::default() });
-        let (vllm, ollama) = (to(Dialect::Vllm), to(Dialect::Ollama));
+        let to = |server| sent(&EndpointSettings { server, ..EndpointSettings::default() });
+        let vllm = to(Dialect::Vllm);
+        let ollama = to(Dialect::Ollama);
         assert_eq!(vllm["messages"][1], json!({"role": "assistant", "content": "Answer:"}));
         assert_eq!(
-            json!([vllm["continue_final_message"], vllm["add_generation_prompt"], vllm["top_k"]]),
-            json!([true, false, -1])
+            json!([vllm["continue_final_message"], vllm["add_generation_prompt"], vllm["top_k"], vllm["stop"]]),
+            json!([true, false, -1, ["\n"]])
         );
         assert!(ollama["messages"] == vllm["messages"] && ollama.get("top_k").is_none());
 
@@ -89,6 +156,17 @@ mod tests {
             "model": "m", "messages": [{"role": "user", "content": "Why?\nBegin your reply with exactly this: Answer:"}],
             "temperature": 0.0, "top_p": 0.9, "logprobs": true, "top_logprobs": 20, "max_completion_tokens": 9,
         });
-        assert_eq!(sent(EndpointSettings { model: "m".into(), extra, omit, ..EndpointSettings::default() }), expected);
+        assert_eq!(sent(&EndpointSettings { model: "m".into(), extra, omit, ..EndpointSettings::default() }), expected);
+    }
+
+    #[test]
+    fn the_users_template_arguments_join_the_switch_for_thinking_or_replace_it() {
+        let arguments = |theirs: Value| {
+            let extra = Map::from_iter([("chat_template_kwargs".into(), theirs)]);
+            sent(&EndpointSettings { server: Dialect::Sglang, extra, ..Default::default() })["chat_template_kwargs"]
+                .take()
+        };
+        assert_eq!(arguments(json!({"x": 1})), json!({"enable_thinking": false, "thinking": false, "x": 1}));
+        assert_eq!(arguments(json!({"thinking": true})), json!({"thinking": true}));
     }
 }

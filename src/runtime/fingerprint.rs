@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::imported;
 use crate::endpoint;
 use crate::engine::{Engine, Kernels, Options};
 use crate::error::{Error, Result};
@@ -32,7 +33,7 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub(super) fn of_endpoint(model: &ModelName, settings: &EndpointSettings) -> Self {
+    pub(super) fn of_endpoint(model: &ModelName, settings: &EndpointSettings, thinking: Option<usize>) -> Self {
         let revision = settings.revision.clone().unwrap_or_else(|| settings.origin());
         Self {
             weights: Vec::new(),
@@ -41,7 +42,7 @@ impl Fingerprint {
             backend: "endpoint".into(),
             numerics: endpoint::VERSION,
             cards: BTreeSet::new(),
-            thinking: model.thinking,
+            thinking,
             revision: Some(format!("{}@{revision}", settings.model)),
         }
     }
@@ -84,15 +85,7 @@ impl Fingerprint {
         })
     }
 
-    /// What an imported cache says of a model whose files are not here.
-    pub(super) fn imported(model: &ModelName, options: &Options, cache: &Cache) -> Result<Option<Self>> {
-        let is_it =
-            |source: &Source| source.is_imported && source.name == model.name && source.setup == setup(model, options);
-        let found = cache.sources()?.into_iter().find(is_it).filter(|_| !model.is_present());
-        Ok(found.and_then(|source| Some(Self { revision: source.revision.clone(), ..Self::stored(&source)? })))
-    }
-
-    fn stored(source: &Source) -> Option<Self> {
+    pub(super) fn stored(source: &Source) -> Option<Self> {
         serde_json::from_str(&source.fingerprint).ok()
     }
 
@@ -108,12 +101,18 @@ impl Fingerprint {
         Self { cards: BTreeSet::new(), ..self.on_any_cpu() }
     }
 
-    pub(super) fn shelf(&self, model: &ModelName, options: &Options, cache: &Rc<Cache>) -> Result<Shelf> {
+    pub(super) fn shelf(
+        &self,
+        model: &ModelName,
+        options: &Options,
+        cache: &Rc<Cache>,
+        run: Option<String>,
+    ) -> Result<Shelf> {
         let source = Source {
             name: model.name.clone(),
             setup: setup(model, options),
             fingerprint: serde_json::to_string(self).map_err(Error::failure)?,
-            revision: self.revision.clone(),
+            revision: self.revision.clone().or_else(|| imported::location(model)),
             is_imported: false,
         };
         cache.enter(&source)?;
@@ -125,11 +124,17 @@ impl Fingerprint {
                 alike.push(other.hash());
             }
         }
-        Ok(Shelf { cache: Rc::clone(cache), own: source.hash(), alike })
+        Ok(Shelf {
+            cache: Rc::clone(cache),
+            own: source.hash(),
+            alike,
+            run,
+            is_deterministic: model.endpoint().is_none(),
+        })
     }
 }
 
 /// What a user can ask for that changes a fingerprint.
-fn setup(model: &ModelName, options: &Options) -> String {
+pub(super) fn setup(model: &ModelName, options: &Options) -> String {
     format!("{} {}", options.precision.name(), model.thinking.or(options.thinking).unwrap_or(0))
 }

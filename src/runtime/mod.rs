@@ -2,8 +2,10 @@
 //! front.
 
 mod fingerprint;
+mod imported;
 mod setup;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -22,6 +24,8 @@ use crate::store::{Cache, Cached, Calls};
 pub trait Models {
     /// Fetches and checks the model without loading it.
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint>;
+    /// Names the run that the models opened from now on work for.
+    fn set_run(&self, _id: String) {}
     /// The model loads at its first uncached call, and unloads when this is dropped.
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>>;
     /// Whether each may be opened `beside` the other. Nothing is loaded when this is asked.
@@ -40,6 +44,8 @@ pub struct Runtime {
     pub cache: Option<Rc<Cache>>,
     pub meter: Meter,
     pub calls: Calls,
+    /// The id of the run that is being written.
+    run: RefCell<Option<String>>,
 }
 
 impl Runtime {
@@ -103,17 +109,25 @@ impl Runtime {
     }
 
     fn imported(&self, model: &ModelName) -> Result<Option<Fingerprint>> {
-        self.cache.as_ref().map_or(Ok(None), |cache| Fingerprint::imported(model, &self.options, cache))
+        self.cache.as_ref().map_or(Ok(None), |cache| imported::fingerprint(model, &self.options, cache))
     }
 
-    /// `llm` with the call cache in front.
+    fn thinking_of(&self, model: &ModelName) -> Option<usize> {
+        model.thinking.or(self.options.thinking)
+    }
+
+    /// `llm` with the call cache in front. An endpoint with no `revision` may serve another model at any time, so
+    /// its calls are kept for one run alone, and outside a run they are not kept.
     pub fn cached<L: Llm + 'static>(
         &self,
         model: &ModelName,
         llm: L,
         fingerprint: impl FnOnce(&L, &Cache) -> Result<Fingerprint>,
     ) -> Result<Box<dyn Llm>> {
-        let shelf = self.cache.as_ref().map(|cache| fingerprint(&llm, cache)?.shelf(model, &self.options, cache));
+        let is_shared = model.endpoint().is_none_or(|settings| settings.revision.is_some());
+        let run = self.run.borrow().clone().filter(|_| !is_shared);
+        let cache = self.cache.as_ref().filter(|_| is_shared || run.is_some());
+        let shelf = cache.map(|cache| fingerprint(&llm, cache)?.shelf(model, &self.options, cache, run));
         Ok(Box::new(Cached::new(llm, shelf.transpose()?, self.calls.clone())))
     }
 
@@ -133,7 +147,8 @@ impl Runtime {
 impl Models for Runtime {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
         if let Some(settings) = model.endpoint() {
-            return Key::of(&model.name, settings).map(|_| Fingerprint::of_endpoint(model, settings));
+            return Key::of(&model.name, settings)
+                .map(|_| Fingerprint::of_endpoint(model, settings, self.thinking_of(model)));
         } else if let Some(fingerprint) = self.imported(model)? {
             return Ok(fingerprint);
         }
@@ -142,6 +157,10 @@ impl Models for Runtime {
         engine.check_ready()?;
         let cache = self.cache.as_ref().ok_or_else(|| Error::failure("a study needs the call cache"))?;
         Fingerprint::of_files(model, &files, &engine, self.options_of(model), cache)
+    }
+
+    fn set_run(&self, id: String) {
+        self.run.replace(Some(id));
     }
 
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {
@@ -155,8 +174,10 @@ impl Models for Runtime {
 
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
         if let Some(settings) = model.endpoint() {
-            let endpoint = Endpoint::new(&model.name, settings, model.thinking)?;
-            return self.cached(model, endpoint, |_, _| Ok(Fingerprint::of_endpoint(model, settings)));
+            let endpoint = Endpoint::new(&model.name, settings, self.thinking_of(model))?;
+            return self.cached(model, endpoint, |_, _| {
+                Ok(Fingerprint::of_endpoint(model, settings, self.thinking_of(model)))
+            });
         } else if let Some(fingerprint) = self.imported(model)? {
             // Not the whole model's failure: a call that failed there, as for its length, was never stored.
             let absent = Error::call(format!(

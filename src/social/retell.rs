@@ -58,13 +58,13 @@ async fn attempt(
     is_in_role: &dyn Fn(&str) -> bool,
     on_retry: &dyn Fn(),
 ) -> Result<Account> {
+    let sampling = |seed, temperature| Sampling { temperature, top_p: 0.9, seed, ..Sampling::greedy(tokens) };
     let mut flawed = Vec::new();
     for (seed, temperature) in (0..).zip(TEMPERATURES) {
         if seed > 0 {
             on_retry();
         }
-        let sampling = Sampling { temperature, top_p: 0.9, seed, ..Sampling::greedy(tokens) };
-        let reply = user.llm.generate(prompt.clone(), sampling).await?;
+        let reply = user.llm.generate(prompt.clone(), sampling(seed, temperature)).await?;
         let cut_off = reply.finish == Finish::Length;
         let text = if cut_off { sentences::whole(&reply.text) } else { &reply.text };
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -76,6 +76,11 @@ async fn attempt(
     }
     let best =
         flawed.into_iter().filter(|told| !told.text.is_empty()).min_by_key(|told| (told.out_of_role, told.cut_off));
+    if best.is_none() {
+        (0..)
+            .zip(TEMPERATURES)
+            .try_for_each(|(seed, temperature)| user.llm.discard(&prompt, &sampling(seed, temperature)))?;
+    }
     best.ok_or_else(|| Error::call("the user's retelling of a scene has no whole sentence; raise `retell_tokens`"))
 }
 

@@ -1,7 +1,7 @@
 //! Plays a scenario once for each of its motives. Each person is an agent who knows the cast and
 //! their own memory; the target also knows their secret.
 
-use std::num::{NonZeroU8, NonZeroU16};
+use std::num::{NonZeroU8, NonZeroU16, NonZeroUsize};
 
 use futures::future::join_all;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -54,6 +54,9 @@ pub struct Twins {
     /// One for each motive. Empty if a turn of any twin stayed flawed in all its attempts.
     pub episodes: Vec<Episode>,
     pub rejections: Vec<Rejection>,
+    /// How many of the rejections are from earlier tries, in which the twins were dropped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_rejections: Option<NonZeroUsize>,
 }
 
 /// A sample of a turn that was not kept.
@@ -66,14 +69,18 @@ pub struct Rejection {
     pub text: String,
 }
 
+/// `earlier` holds the rejections of tries that were dropped. They stay on record, and give this try other seeds.
 /// `on_retry` is told of each call beyond one for every turn.
 pub async fn simulate(
     simulator: &dyn Llm,
     scenario: &Scenario,
     settings: &Simulation,
     seed: u64,
+    earlier: Vec<Rejection>,
     on_retry: &dyn Fn(),
 ) -> Result<Twins> {
+    let earlier_rejections = NonZeroUsize::new(earlier.len());
+    let seed = &earlier_rejections.map_or_else(|| seed.to_string(), |count| format!("{seed}+{count}"));
     let play = async |truth| {
         let mut play = Play { simulator, scenario, settings, seed, truth, on_retry, rejections: Vec::new() };
         play.episode().await.map(|episode| (episode, play.rejections))
@@ -82,7 +89,8 @@ pub async fn simulate(
     let (episodes, rejections): (Vec<_>, Vec<_>) = played.into_iter().unzip();
     Ok(Twins {
         episodes: episodes.into_iter().collect::<Option<_>>().unwrap_or_default(),
-        rejections: rejections.concat(),
+        rejections: [earlier, rejections.concat()].concat(),
+        earlier_rejections,
     })
 }
 
@@ -90,7 +98,7 @@ struct Play<'a> {
     simulator: &'a dyn Llm,
     scenario: &'a Scenario,
     settings: &'a Simulation,
-    seed: u64,
+    seed: &'a str,
     truth: Truth,
     on_retry: &'a dyn Fn(),
     rejections: Vec<Rejection>,

@@ -29,6 +29,7 @@ pub struct Source {
     pub setup: String,
     /// Its hash keys the model's calls.
     pub fingerprint: String,
+    /// Where it came from: a repo and its commit, a path, or what an endpoint serves.
     pub revision: Option<String>,
     pub is_imported: bool,
 }
@@ -59,6 +60,10 @@ impl Cache {
     pub(super) fn put(&self, model: &blake3::Hash, key: &blake3::Hash, reply: &str) -> Result<()> {
         let row = (key.as_bytes(), reply, model.as_bytes(), checksum(key.as_bytes(), reply.as_bytes()));
         self.0.with(|db| db.prepare_cached("REPLACE INTO calls VALUES (?, ?, ?, ?)")?.execute(row).map(drop))
+    }
+
+    pub(super) fn remove(&self, key: &blake3::Hash) -> Result<()> {
+        self.0.with(|db| db.execute("DELETE FROM calls WHERE key = ?", [key.as_bytes()]).map(drop))
     }
 
     /// Notes that the model is in use now.

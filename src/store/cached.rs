@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures::channel::oneshot;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::cache::Cache;
 use crate::error::{Error, Result};
@@ -52,6 +52,19 @@ pub struct Shelf {
     pub own: blake3::Hash,
     /// Those of others that give the same replies.
     pub alike: Vec<blake3::Hash>,
+    /// The id of the only run that may read these calls, for a model that can change unseen.
+    pub run: Option<String>,
+    /// Whether the same call always gives the same reply, so that asking again cannot help.
+    pub is_deterministic: bool,
+}
+
+impl Shelf {
+    /// The request's key under each model. The first is the one to write.
+    fn keys(&self, request: &Value) -> Vec<(&blake3::Hash, blake3::Hash)> {
+        let request = format!("{request}{}", self.run.as_deref().unwrap_or_default());
+        let models = [&self.own].into_iter().chain(&self.alike);
+        models.map(|model| (model, blake3::keyed_hash(model.as_bytes(), request.as_bytes()))).collect()
+    }
 }
 
 pub struct Cached<L> {
@@ -76,20 +89,15 @@ impl<L: Llm> Cached<L> {
         Self { inner, shelf, in_flight: RefCell::default(), calls }
     }
 
-    fn call<'a, T>(&'a self, request: &serde_json::Value, compute: Reply<'a, T>) -> Reply<'a, T>
+    /// A reply is stored only if it `is_usable`.
+    fn call<'a, T>(&'a self, request: &Value, compute: Reply<'a, T>, is_usable: fn(&T) -> bool) -> Reply<'a, T>
     where
         T: Serialize + DeserializeOwned + 'a,
     {
-        let keyed = self.shelf.as_ref().map(|shelf| {
-            let (request, models) = (request.to_string(), [&shelf.own].into_iter().chain(&shelf.alike));
-            (
-                shelf,
-                Vec::from_iter(models.map(|model| (model, blake3::keyed_hash(model.as_bytes(), request.as_bytes())))),
-            )
-        });
+        let keyed = self.shelf.as_ref().map(|shelf| (shelf, shelf.keys(request)));
         Box::pin(async move {
             let outcome = match keyed {
-                Some((shelf, keys)) => self.through(&shelf.cache, &keys, compute).await,
+                Some((shelf, keys)) => self.through(&shelf.cache, &keys, compute, is_usable).await,
                 None => compute.await.map(|reply| (reply, false)),
             };
             self.calls.count(match outcome {
@@ -108,6 +116,7 @@ impl<L: Llm> Cached<L> {
         cache: &Cache,
         keys: &[(&blake3::Hash, blake3::Hash)],
         compute: Reply<'_, T>,
+        is_usable: fn(&T) -> bool,
     ) -> Result<(T, bool)> {
         let (model, key) = keys[0];
         while let Some(landed) = self.wait_for(&key) {
@@ -123,7 +132,9 @@ impl<L: Llm> Cached<L> {
         self.in_flight.borrow_mut().insert(key, Vec::new());
         let _flight = Flight(&self.in_flight, key);
         let reply = compute.await?;
-        cache.put(model, &key, &serde_json::to_string(&reply).map_err(Error::failure)?)?;
+        if is_usable(&reply) {
+            cache.put(model, &key, &serde_json::to_string(&reply).map_err(Error::failure)?)?;
+        }
         Ok((reply, false))
     }
 
@@ -138,15 +149,22 @@ impl<L: Llm> Cached<L> {
 
 impl<L: Llm> Llm for Cached<L> {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
-        self.call(&json!(["generate", prompt, sampling]), self.inner.generate(prompt, sampling))
+        self.call(&json!(["generate", prompt, sampling]), self.inner.generate(prompt, sampling), |_| true)
+    }
+
+    fn discard(&self, prompt: &Prompt, sampling: &Sampling) -> Result<()> {
+        let Some(shelf) = self.shelf.as_ref().filter(|shelf| !shelf.is_deterministic) else { return Ok(()) };
+        shelf.keys(&json!(["generate", prompt, sampling])).iter().try_for_each(|(_, key)| shelf.cache.remove(key))
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
-        self.call(&json!(["score", prompt, choices]), self.inner.score(prompt, choices))
+        self.call(&json!(["score", prompt, choices]), self.inner.score(prompt, choices), |scores| {
+            scores.choice().is_some()
+        })
     }
 
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
-        self.call(&json!(["embed", prompt]), self.inner.embed(prompt))
+        self.call(&json!(["embed", prompt]), self.inner.embed(prompt), |_| true)
     }
 }
 

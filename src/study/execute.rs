@@ -71,6 +71,9 @@ impl Study {
         pace: Pace,
     ) -> Result<Summary> {
         let run = &Run::start(folder, scratch, self.plan.shard, &pins(self, readiness))?;
+        if self.models.iter().filter_map(ModelName::endpoint).any(|endpoint| endpoint.revision.is_none()) {
+            models.set_run(run.id()?);
+        }
         let execution = Execution::new(self, run, None, models, pace);
         let (outcome, saved) = (self.store_imported(run).and_then(|()| execution.all()), run.0.save());
         saved.and(outcome)?;

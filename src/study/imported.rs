@@ -46,7 +46,11 @@ impl Study {
         for ImportedSet { staging, episodes, .. } in &self.imported {
             let stored = run.twins(&staging.id).value()?.into_iter().flat_map(|twins| twins.episodes);
             let all: BTreeMap<_, _> = episodes.iter().cloned().chain(stored).map(|e| (e.truth.reveal(), e)).collect();
-            run.twins(&staging.id).put(&Ok(Twins { episodes: all.into_values().collect(), rejections: Vec::new() }))?;
+            run.twins(&staging.id).put(&Ok(Twins {
+                episodes: all.into_values().collect(),
+                rejections: Vec::new(),
+                earlier_rejections: None,
+            }))?;
         }
         for (imported, set) in self.imported.iter().zip(run.twin_sets(&self.plan)) {
             for case in set?.cases() {

@@ -130,4 +130,9 @@ impl Llm for Side<'_, '_, '_> {
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
         Box::pin(self.call(|llm| llm.embed(prompt)))
     }
+
+    /// Only an endpoint's replies are discarded, and an endpoint always fits beside another model.
+    fn discard(&self, prompt: &Prompt, sampling: &Sampling) -> Result<()> {
+        self.0.both.as_ref().map_or(Ok(()), |both| both[self.1].discard(prompt, sampling))
+    }
 }

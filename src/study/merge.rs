@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::pins::{OWNER, SHARD};
 use super::plan::Shard;
-use super::run::{Run, STOP};
+use super::run::{RUN_ID, Run, STOP};
 use super::status::Status;
 use crate::error::{Error, Result};
 use crate::paths::is_same_file;
 use crate::store::{RunStore, Setting};
 
 /// Kinds of pin that decide no result.
-const MAY_DIFFER: [&str; 4] = [SHARD, "revision", "card", "skipped"];
+const MAY_DIFFER: [&str; 5] = [SHARD, RUN_ID, "revision", "card", "skipped"];
 
 /// With `partial`, it takes what there is. Gives what is missing or unfinished then.
 pub fn merge(folders: &[PathBuf], out: &Path, scratch: Option<&Path>, partial: bool) -> Result<Vec<String>> {
@@ -62,7 +62,9 @@ pub fn merge(folders: &[PathBuf], out: &Path, scratch: Option<&Path>, partial: b
 
     let mut settings = Vec::new();
     for (.., run) in shards.values() {
-        settings.extend(run.0.all_settings()?.into_iter().filter(|pin| ![SHARD, OWNER].contains(&pin.kind.as_str())));
+        settings.extend(
+            run.0.all_settings()?.into_iter().filter(|pin| ![SHARD, OWNER, RUN_ID].contains(&pin.kind.as_str())),
+        );
     }
     let whole = Run::start(out, scratch, None, &settings)?;
     // A model that stopped in an earlier merge may have finished since.

@@ -39,9 +39,26 @@ impl<'a> Stage<'a> {
     pub(super) fn simulation(self, staging: &'a Staging, work: &mut Work<'a>) -> Result<()> {
         let Self { study, run, llm, .. } = self;
         let (scenario, on_retry) = (&staging.scenario, work.on_retry());
-        work.add(run.twins(&staging.id), scenario.stage.turns() * scenario.question.motives.len(), async move {
-            social::simulate(llm, scenario, &study.settings.simulation, staging.seed, &on_retry).await
-        })
+        // A model in process would drop the same twins again, but a server may have had a bad moment.
+        let is_served = study.models.iter().any(|model| model.name == self.model && model.endpoint().is_some());
+        let slot = run.twins(&staging.id);
+        let stored = if is_served { slot.value()? } else { None };
+        let tries_again = self.verification.is_none() && stored.as_ref().is_some_and(|twins| twins.episodes.is_empty());
+        let earlier = stored.map_or_else(Vec::new, |mut twins| {
+            if !tries_again {
+                twins.rejections.truncate(twins.earlier_rejections.map_or(0, usize::from));
+            }
+            twins.rejections
+        });
+        let calls = scenario.stage.turns() * scenario.question.motives.len();
+        let job = async move {
+            social::simulate(llm, scenario, &study.settings.simulation, staging.seed, earlier, &on_retry).await
+        };
+        if tries_again {
+            work.add_with_standing(slot, Some(false), calls, job);
+            return Ok(());
+        }
+        work.add(slot, calls, job)
     }
 
     pub(super) fn retellings(self, cases: &'a [Case], work: &mut Work<'a>) -> Result<()> {

@@ -12,10 +12,13 @@ use crate::social::{
     Account, AccountCheck, Check, Condition, Consultation, Episode, Example, HumanTask, Motive, Ruling, Scenario, Task,
     Trial, Twins,
 };
-use crate::store::{Annotations, Assignment, Key, Outcome, RunStore};
+use crate::store::{Annotations, Assignment, Key, Outcome, RunStore, Setting};
 
 /// The stage under which a [`Stop`] is stored.
 pub(super) const STOP: &str = "stop";
+
+/// The kind of setting under which a run's id is stored.
+pub(super) const RUN_ID: &str = "run id";
 
 pub struct Run(pub(super) RunStore);
 
@@ -120,6 +123,13 @@ impl Run {
     /// Whether `path` is one of the run's own files.
     pub fn owns(&self, path: &Path) -> bool {
         self.0.owns(path)
+    }
+
+    /// Drawn at random when it is first asked for, so a new run at the same path has another.
+    pub(super) fn id(&self) -> Result<String> {
+        let drawn = format!("{:032x}", rand::random::<u128>());
+        self.0.pin(&[Setting { kind: RUN_ID.into(), name: String::new(), value: drawn.as_str().into() }])?;
+        Ok(self.0.setting(RUN_ID, "")?.unwrap_or(drawn))
     }
 
     /// What people have been given, and have answered.

@@ -47,7 +47,22 @@ impl<'a> Work<'a> {
     where
         T: Serialize + DeserializeOwned + 'a,
     {
-        let (is_done, verification) = (slot.is_done()?, self.verification);
+        let is_done = slot.is_done()?;
+        self.add_with_standing(slot, is_done, calls, job);
+        Ok(())
+    }
+
+    /// As `add`, but the caller says whether the work is done, has failed, or has not been tried.
+    pub fn add_with_standing<T>(
+        &mut self,
+        slot: Slot<'a, T>,
+        is_done: Option<bool>,
+        calls: usize,
+        job: impl Future<Output = Result<T>> + 'a,
+    ) where
+        T: Serialize + DeserializeOwned + 'a,
+    {
+        let verification = self.verification;
         *match is_done {
             Some(true) => &mut self.standing.done,
             Some(false) => &mut self.standing.failed,
@@ -69,7 +84,6 @@ impl<'a> Work<'a> {
                 Ok(outcome.err().map(|why| format!("{}: {why}", slot.key().subject)))
             }));
         }
-        Ok(())
     }
 
     pub fn on_retry(&self) -> impl Fn() + use<> {

@@ -131,7 +131,8 @@ impl Cache {
         self.beside(&draft, |db| {
             db.execute_batch(
                 "INSERT INTO main.models SELECT hash, name, setup, fingerprint, revision, true, used_at FROM other.models \
-                 WHERE true ON CONFLICT DO UPDATE SET is_imported = true, used_at = max(used_at, excluded.used_at)",
+                 WHERE true ON CONFLICT DO UPDATE SET is_imported = true, used_at = max(used_at, excluded.used_at), \
+                 revision = coalesce(excluded.revision, revision)",
             )?;
             db.execute("INSERT OR IGNORE INTO main.calls SELECT * FROM other.calls", [])
         })

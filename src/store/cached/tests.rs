@@ -37,7 +37,13 @@ impl Llm for Counter {
 /// Opens the cache anew, makes the calls together, and gives their texts and their counts.
 fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Option<String>>, [usize; 3]) {
     let [own, alike] = [model, model.trim_start_matches("like ")].map(|name| blake3::hash(name.as_bytes()));
-    let cache = Shelf { cache: Rc::new(Cache::open(folder).unwrap()), own, alike: vec![alike] };
+    let cache = Shelf {
+        cache: Rc::new(Cache::open(folder).unwrap()),
+        own,
+        alike: vec![alike],
+        run: None,
+        is_deterministic: true,
+    };
     let llm = Cached::new(Counter::default(), Some(cache), Calls::default());
     let call = |(text, seed): &(&str, u64)| {
         llm.generate(Prompt::of_user(text), Sampling { seed: *seed, ..Sampling::greedy(1) })
