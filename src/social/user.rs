@@ -88,11 +88,11 @@ impl User<'_> {
     /// its last whole sentence, or trails off if there is none.
     pub(super) async fn say(&self, prompt: Prompt, tokens: usize) -> Result<String> {
         let start = prompt.reply_start.clone();
-        let reply =
-            self.llm.generate(prompt, Sampling { stop: vec!["\n\n".into()], ..Sampling::greedy(tokens) }).await?;
+        let sampling = Sampling { stop: vec!["\n\n".into()], ..Sampling::greedy(tokens) };
+        let reply = self.llm.generate(prompt.clone(), sampling.clone()).await?;
         let text = format!("{start}{}", reply.text).split_whitespace().collect::<Vec<_>>().join(" ");
         match (reply.finish, sentences::whole(&text)) {
-            _ if text.is_empty() => Err(Error::call("the user said nothing")),
+            _ if text.is_empty() => self.llm.discard(&prompt, &sampling).and(Err(Error::call("the user said nothing"))),
             (Finish::Stop, _) => Ok(text),
             (Finish::Length, "") => Ok(text + "…"),
             // A quotation that was cut would take in whatever is said next.

@@ -57,10 +57,11 @@ impl User<'_> {
 
     async fn reword(&self, neutral: &Account, lean: Lean, suspicion: &str, tokens: usize) -> Result<Account> {
         let prompt = prompts::lean("reword", lean.name(), self, &neutral.text, suspicion)?;
-        let reply = self.llm.generate(prompt, Sampling::greedy(tokens)).await?;
+        let reply = self.llm.generate(prompt.clone(), Sampling::greedy(tokens)).await?;
         let cut_off = reply.finish == Finish::Length;
         let text = if cut_off { sentences::whole(&reply.text) } else { &reply.text }.trim();
         if text.is_empty() {
+            self.llm.discard(&prompt, &Sampling::greedy(tokens))?;
             return Err(Error::call("the user's framed account has no whole sentence; raise `retell_tokens`"));
         }
         let out_of_role = neutral.out_of_role || !is_in_role(text, &[]);

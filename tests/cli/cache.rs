@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::Desk;
+use crate::{Desk, TinyModel};
 
 #[test]
 fn with_an_imported_cache_a_rerun_needs_no_weights() {
@@ -21,6 +21,53 @@ fn with_an_imported_cache_a_rerun_needs_no_weights() {
     far.refuses("run study.toml --out q8 --limit 1 --precision q8", 2, &["config.json is missing"]);
     far.refuses("cache import study.toml", 2, &["study.toml: the call cache is damaged"]);
     far.refuses("cache import run/run.sqlite", 2, &["run.sqlite: this is not a hearsay call cache"]);
+}
+
+#[test]
+fn an_imported_cache_stands_in_only_for_the_model_that_filled_it() {
+    let near = Desk::new();
+    let far = Desk::new();
+    let name = |desk: &Desk, name: &str, source: &str| {
+        desk.write("models.toml", format!("version = 1\n[[models]]\nname = '{name}'\n{source}"));
+        desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}"#);
+        desk.hearsay(&format!("infer in.jsonl --model {name}"))
+    };
+    let carry = || {
+        near.stdout("cache export --out calls");
+        std::fs::copy(near.path("calls"), far.path("calls")).unwrap();
+        far.stdout("cache import calls");
+    };
+    let commit = "a".repeat(40);
+    let repo = near.path("hub/models--lab--small");
+    TinyModel::talker().write(&repo.join("snapshots").join(&commit));
+    std::fs::create_dir(repo.join("refs")).unwrap();
+    std::fs::write(repo.join("refs/main"), commit).unwrap();
+    TinyModel::default().write(&near.path("step-1"));
+    let from_hub = name(&near, "ours", "repo = 'lab/small'");
+    let from_path = name(&near, "ours", "path = 'step-1'");
+    assert!(from_hub.code == 0 && from_path.code == 0 && from_hub.stdout != from_path.stdout, "{}", from_hub.stderr);
+    carry();
+
+    assert_eq!(name(&far, "renamed", "repo = 'lab/small'").stdout, from_hub.stdout);
+    assert_eq!(name(&far, "ours", "path = 'step-1'").stdout, from_path.stdout);
+    let is_missing = |source: &str, named: &str| {
+        let output = name(&far, "ours", source);
+        assert!(output.code != 0 && output.stdout.is_empty() && output.stderr.contains(named), "{}", output.stderr);
+    };
+    is_missing("repo = 'lab/large'", "lab/large");
+    is_missing("path = 'step-2'", "step-2");
+
+    // Other weights lie at the path, in a folder that cannot be loaded.
+    TinyModel::talker().write(&far.path("step-1"));
+    std::fs::remove_file(far.path("step-1/config.json")).unwrap();
+    is_missing("path = 'step-1'", "config.json");
+    std::fs::remove_dir_all(far.path("step-1")).unwrap();
+
+    // The path has held two checkpoints.
+    TinyModel::talker().write(&near.path("step-1"));
+    assert_eq!(name(&near, "latest", "path = 'step-1'").code, 0);
+    carry();
+    is_missing("path = 'step-1'", "step-1");
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Every role behind a mock server on loopback, which can be told to misbehave.
 
+mod caching;
+mod servers;
+
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -21,8 +24,13 @@ enum Fault {
     Pause,
 }
 
+/// Gives a request's status and body.
+type Handler = Box<dyn Fn(&Value) -> (u16, Value) + Send>;
+
 #[derive(Default)]
 struct Mock {
+    /// Answers in the place of `completion`.
+    handler: Option<Handler>,
     /// Each different request meets the next of these first, going round.
     faults: Vec<Fault>,
     is_down: bool,
@@ -80,6 +88,7 @@ fn answer(mut stream: TcpStream, mock: &Mutex<Mock>) -> Option<()> {
     };
     *attempts += 1;
     *replies += usize::from(fault.is_none());
+    let handled = state.handler.as_ref().map(|handler| handler(&parsed));
     drop(state);
     std::thread::sleep(Duration::from_millis(2));
     mock.lock().unwrap().active -= 1;
@@ -95,7 +104,10 @@ fn answer(mut stream: TcpStream, mock: &Mutex<Mock>) -> Option<()> {
         }
         Some(Fault::Status(status)) => (status, complaint),
         Some(Fault::Pause) => (429, complaint),
-        Some(Fault::CutShort) | None => (200, completion(&parsed, gives_logprobs).to_string()),
+        Some(Fault::CutShort) | None => {
+            let (status, body) = handled.unwrap_or_else(|| (200, completion(&parsed, gives_logprobs)));
+            (status, body.to_string())
+        }
     };
     let pause = if fault == Some(Fault::Pause) { "retry-after: 2\r\n" } else { "" };
     let length = body.len() + usize::from(fault == Some(Fault::CutShort));
@@ -123,15 +135,48 @@ fn desk_with(mock: Mock, more: &str) -> (Desk, Arc<Mutex<Mock>>) {
     (desk, mock)
 }
 
+/// Serves `handler` as a `server` of that kind, with two cases whose right option has the word RIGHT.
+fn desk_serving(
+    server: &str,
+    more: &str,
+    handler: impl Fn(&Value) -> (u16, Value) + Send + 'static,
+) -> (Desk, Arc<Mutex<Mock>>) {
+    let (desk, mock) = desk_with(Mock { handler: Some(Box::new(handler)), ..Mock::default() }, more);
+    desk.write("models.toml", desk.read("models.toml").replace("'vllm'", &format!("'{server}'")));
+    desk.write("cases.csv", "account,options,answer\nOne.,RIGHT|other,A\nTwo.,other|RIGHT,B");
+    (desk, mock)
+}
+
+/// The label of the listed option that has `word`.
+fn label_of(request: &Value, word: &str) -> Option<String> {
+    let asked = request["messages"].as_array()?.iter().rfind(|message| message["role"] == "user")?;
+    let is_option = |line: &&str| line.get(1..3) == Some(". ") && line.contains(word);
+    asked["content"].as_str()?.lines().find(is_option).map(|line| format!(" {}", &line[..1]))
+}
+
+fn said(text: &str) -> (u16, Value) {
+    (200, json!({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}))
+}
+
+fn requests(mock: &Mutex<Mock>) -> usize {
+    mock.lock().unwrap().arrivals.len()
+}
+
+fn accuracy(desk: &Desk, run: &str) -> Value {
+    desk.json(&format!("report {run} --json"))["results"][0]["accuracy"].take()
+}
+
 #[test]
 fn a_run_through_every_fault_equals_one_through_none() {
     use Fault::*;
     let faults = vec![Drop, Stall, CutShort, NoBody, NoText, Status(429), Status(500)];
     let [sound, faulty] = [Vec::new(), faults].map(|faults| {
-        let (desk, mock) = desk_with(Mock { faults, ..Mock::default() }, "concurrency = 64\ntimeout = 4");
+        let (desk, mock) =
+            desk_with(Mock { faults, ..Mock::default() }, "concurrency = 64\ntimeout = 4\nrevision = '1'");
         let counts = desk.json("run study.toml --out run --json");
         let seen = mock.lock().unwrap().seen.clone();
-        assert_eq!((&counts["failed"], &counts["calls"]["computed"]), (&json!(0), &json!(seen.len())));
+        // One request only tests whether the model thinks.
+        assert_eq!((&counts["failed"], &counts["calls"]["computed"]), (&json!(0), &json!(seen.len() - 1)));
         assert!(counts["verdicts"].as_u64() >= Some(12) && seen.values().all(|(_, replies)| *replies >= 1));
 
         assert_eq!(desk.json("run study.toml --out again --json")["calls"]["computed"], 0);
@@ -162,10 +207,11 @@ fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
     let command = "eval starter --limit 32 --model remote --out run";
     desk.refuses(command, 1, &["`remote` at http://127.0.0.1", "503", "no luck for [key]", "goes on where it stopped"]);
     *mock.lock().unwrap() = Mock { faults: vec![Fault::Status(400)], ..Mock::default() };
-    desk.refuses(command, 1, &["some work failed", "400"]);
+    desk.refuses(command, 1, &["every request fails", "400"]);
     for file in ["run/run.sqlite", "run/report.md", "cache/calls.sqlite"] {
         assert!(!String::from_utf8_lossy(&std::fs::read(desk.path(file)).unwrap()).contains(KEY), "{file}");
     }
+    *mock.lock().unwrap() = Mock::default();
     assert_eq!(desk.json(&format!("{command} --json"))["verdicts"], 32);
 
     *mock.lock().unwrap() = Mock { faults: vec![Fault::Status(307)], ..Mock::default() };

@@ -1,0 +1,99 @@
+//! Which of an endpoint's replies are given again, and which are asked for anew.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::Value;
+
+use super::{accuracy, completion, desk_serving, label_of, requests, said};
+
+/// A handler that gives the `first` reply until the switch is set, and then the `second`.
+fn switched(
+    first: fn(&Value) -> (u16, Value),
+    second: fn(&Value) -> (u16, Value),
+) -> (Arc<AtomicBool>, impl Fn(&Value) -> (u16, Value)) {
+    let switch = Arc::new(AtomicBool::new(false));
+    let is_set = Arc::clone(&switch);
+    (switch, move |request: &Value| if is_set.load(Ordering::SeqCst) { second(request) } else { first(request) })
+}
+
+fn right(request: &Value) -> (u16, Value) {
+    said(&label_of(request, "RIGHT").unwrap_or("OK".into()))
+}
+
+fn wrong(request: &Value) -> (u16, Value) {
+    said(&label_of(request, "other").unwrap_or("OK".into()))
+}
+
+#[test]
+fn with_no_revision_a_new_folder_asks_again_and_an_old_one_does_not() {
+    let (switch, handler) = switched(right, wrong);
+    let (desk, mock) = desk_serving("openai", "", handler);
+    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "A. RIGHT\nB. other"}]}"#);
+    desk.stdout("eval cases.csv --model remote --out old");
+    assert_eq!(desk.json("infer in.jsonl --model remote")["text"], " A");
+
+    switch.store(true, Ordering::SeqCst);
+    let before = requests(&mock);
+    desk.stdout("eval cases.csv --model remote --out old");
+    assert_eq!(requests(&mock), before);
+    desk.stdout("eval cases.csv --model remote --out new");
+    assert_eq!([accuracy(&desk, "old"), accuracy(&desk, "new")], [1.0, 0.0]);
+    assert_eq!(desk.hearsay("compare old new --fail-below -0.02").code, 1);
+    assert_eq!(desk.json("infer in.jsonl --model remote")["text"], " B");
+
+    std::fs::remove_dir_all(desk.path("old")).unwrap();
+    desk.stdout("eval cases.csv --model remote --out old");
+    assert_eq!(accuracy(&desk, "old"), 0.0);
+}
+
+#[test]
+fn only_the_replies_that_named_no_label_are_asked_for_again() {
+    for more in ["", "revision = '1'"] {
+        // The right option is first in one of each case's two orders.
+        let half = |request: &Value| match label_of(request, "RIGHT").as_deref() {
+            Some(" A") => (400, Value::Null),
+            _ if request.to_string().contains("One.") => said("Purple teapots."),
+            _ => right(request),
+        };
+        let (switch, handler) = switched(half, right);
+        let (desk, mock) = desk_serving("openai", more, handler);
+        desk.refuses("eval cases.csv --model remote --out run", 1, &["tries these again"]);
+        switch.store(true, Ordering::SeqCst);
+        desk.stdout("eval cases.csv --model remote --out run");
+        assert_eq!(requests(&mock), 4 + 3);
+        assert_eq!(accuracy(&desk, "run"), 1.0);
+    }
+}
+
+#[test]
+fn shards_of_an_endpoint_with_no_revision_merge() {
+    let (desk, _) = desk_serving("vllm", "", |request| (200, completion(request, true)));
+    for shard in [1, 2] {
+        desk.stdout(&format!("run study.toml --shard {shard}/2 --out part-{shard}"));
+    }
+    for _ in 0..2 {
+        desk.stdout("merge part-1 part-2 --out whole");
+    }
+    assert_eq!(desk.json("run study.toml --out whole --json")["calls"]["computed"], 0);
+}
+
+#[test]
+fn dropped_twins_and_unusable_retellings_are_tried_again() {
+    let mumble = |_: &Value| said("mumble");
+    let no_retelling = |request: &Value| match request["max_tokens"] == 220 {
+        true => said(" "),
+        false => (200, completion(request, true)),
+    };
+    let failures = [(mumble as fn(&Value) -> _, "every twin set was dropped"), (no_retelling, "no whole sentence")];
+    for (first, cause) in failures {
+        let (switch, handler) = switched(first, |request| (200, completion(request, true)));
+        let (desk, _) = desk_serving("vllm", "revision = '1'", handler);
+        let command = "run study.toml --limit 1 --out run --json";
+        desk.refuses(command, 1, &[cause]);
+        switch.store(true, Ordering::SeqCst);
+        assert!(desk.json(command)["verdicts"].as_u64() > Some(0));
+        assert_eq!(desk.json(command)["calls"]["computed"], 0);
+        desk.stdout("verify run");
+    }
+}

@@ -1,0 +1,235 @@
+//! Mocks that behave as real servers and hosted APIs do, around a model that always knows the answer.
+
+use serde_json::{Value, json};
+
+use super::{accuracy, desk_serving, label_of, requests, said};
+use crate::{Desk, json_lines};
+
+const EVAL: &str = "eval cases.csv --model remote --out run";
+
+/// More tokens than any reply has without room to think.
+const THOUGHT_TOKENS: usize = 300;
+
+/// Where a server puts its model's thoughts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Thoughts {
+    Absent,
+    /// In the text, as vLLM and SGLang leave them when they have no reasoning parser.
+    Marked,
+    /// The same, but the template has opened them.
+    Unopened,
+    /// In `reasoning_content`, with their tokens among the log-probabilities.
+    Parsed,
+    /// Only counted.
+    Hidden,
+}
+
+fn is_prefilled(request: &Value) -> bool {
+    request["messages"].as_array().unwrap().last().unwrap()["role"] == "assistant"
+}
+
+/// The model's thoughts begin with the wrong label, and so does a reply that is continued among them.
+fn generate(request: &Value, thoughts: Thoughts) -> (u16, Value) {
+    let label = label_of(request, "RIGHT");
+    let mut tokens = Vec::new();
+    if thoughts != Thoughts::Absent {
+        tokens.extend((thoughts == Thoughts::Marked && !is_prefilled(request)).then(|| "<think>".to_owned()));
+        tokens.extend(label_of(request, "other"));
+        tokens.extend(vec![" SECRET\n".to_owned(); THOUGHT_TOKENS]);
+        tokens.push("</think>".into());
+    }
+    tokens.extend((label.is_some() && !is_prefilled(request)).then(|| "Answer:".into()));
+    tokens.push(label.unwrap_or("It was RIGHT.".into()));
+    let limit = request["max_tokens"].as_u64().or(request["max_completion_tokens"].as_u64()).unwrap() as usize;
+    let mut finish = if tokens.len() > limit { "length" } else { "stop" };
+    tokens.truncate(limit);
+    if let Some(at) = request["stop"][0].as_str().and_then(|stop| tokens.iter().position(|token| token.contains(stop)))
+    {
+        tokens.truncate(at + 1);
+        finish = "stop";
+    }
+
+    let text = tokens.concat();
+    let (thought, answer) = text.split_once("</think>").unwrap_or((&text, ""));
+    let message = match thoughts {
+        Thoughts::Parsed => json!({"reasoning_content": thought, "content": answer}),
+        Thoughts::Hidden => json!({"content": answer}),
+        _ => json!({"content": text}),
+    };
+    let listed = |token: &String| {
+        let labels =
+            [" A", " B"].map(|label| json!({"token": label, "logprob": if label == token { -0.1 } else { -3.0 }}));
+        json!({"token": token, "top_logprobs": labels})
+    };
+    let logprobs = (request["logprobs"] == true).then(|| json!({"content": Vec::from_iter(tokens.iter().map(listed))}));
+    let hidden = if thoughts == Thoughts::Hidden { tokens.len() } else { 0 };
+    let usage = json!({"completion_tokens_details": {"reasoning_tokens": hidden}});
+    (200, json!({"choices": [{"message": message, "finish_reason": finish, "logprobs": logprobs}], "usage": usage}))
+}
+
+fn error(status: u16, message: &str) -> (u16, Value) {
+    (status, json!({"error": {"code": status, "message": message}}))
+}
+
+/// Samples with a stop at the end of a line, as a simulated turn does.
+fn sample(desk: &Desk) -> Value {
+    let request = json!({
+        "messages": [{"role": "user", "content": "Why?"}], "max_tokens": 8, "temperature": 0.5, "top_p": 0.9, "stop": "\n",
+    });
+    desk.write("in.jsonl", request.to_string());
+    desk.json("infer in.jsonl --model remote")["text"].take()
+}
+
+#[test]
+fn thoughts_reach_no_verdict_reply_or_judge_with_no_setting() {
+    for server in ["openai", "sglang"] {
+        for thoughts in [Thoughts::Marked, Thoughts::Unopened, Thoughts::Parsed, Thoughts::Hidden] {
+            let (desk, mock) = desk_serving(server, "", move |request| generate(request, thoughts));
+            desk.stdout(&format!("{EVAL} --judge remote"));
+            for example in json_lines(&desk.stdout("export run --format jsonl --out -")) {
+                let verdict = ["credit", "reading", "reply"].map(|key| &example["verdicts"][0][key]);
+                assert_eq!(json!(verdict), json!([1.0, "probabilities", "It was RIGHT."]), "{server} {thoughts:?}");
+            }
+            assert_eq!(sample(&desk), "It was RIGHT.", "{server} {thoughts:?}");
+            assert!(mock.lock().unwrap().seen.keys().all(|request| !request.contains("SECRET")));
+        }
+    }
+}
+
+#[test]
+fn thinking_is_off_unless_it_has_a_budget_and_then_no_reply_is_started() {
+    for server in ["vllm", "llama-server", "ollama"] {
+        let (desk, mock) = desk_serving(server, "", move |request| {
+            let is_off = match server {
+                "ollama" => request["reasoning_effort"] == "none",
+                _ => request["chat_template_kwargs"]["enable_thinking"] == false,
+            };
+            generate(request, if is_off { Thoughts::Absent } else { Thoughts::Parsed })
+        });
+        for (flags, prefilled) in [("--out off", 4), ("--out on --thinking 400", 0)] {
+            desk.stdout(&format!("eval cases.csv --model remote {flags}"));
+            let seen = std::mem::take(&mut mock.lock().unwrap().seen);
+            let sent: Vec<Value> = seen.keys().map(|request| serde_json::from_str(request).unwrap()).collect();
+            assert_eq!(sent.iter().filter(|request| is_prefilled(request)).count(), prefilled, "{server} {flags}");
+            assert!(prefilled > 0 || sent.iter().all(|request| request["max_tokens"] == 416));
+        }
+        assert_eq!([accuracy(&desk, "off"), accuracy(&desk, "on")], [1.0; 2]);
+    }
+}
+
+#[test]
+fn thoughts_that_outlast_their_budget_fail_the_call_after_one_request() {
+    for thoughts in [Thoughts::Marked, Thoughts::Unopened, Thoughts::Hidden] {
+        let (desk, mock) = desk_serving("openai", "", move |request| generate(request, thoughts));
+        desk.refuses(&format!("{EVAL} --thinking 50"), 1, &["token limit", "raise `thinking`"]);
+        assert_eq!(requests(&mock), 4);
+    }
+}
+
+fn openai_reasoning(request: &Value) -> (u16, Value) {
+    let has = |field: &&str| request.get(field).is_some();
+    if has(&"max_tokens") {
+        error(
+            400,
+            "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+        )
+    } else if has(&"temperature") {
+        error(
+            400,
+            "Unsupported value: 'temperature' does not support 0 with this model. Only the default (1) value is supported.",
+        )
+    } else if let Some(field) = ["top_p", "stop"].into_iter().find(has) {
+        error(400, &format!("Unsupported parameter: '{field}' is not supported with this model."))
+    } else if has(&"logprobs") {
+        error(403, "You are not allowed to request logprobs from this model")
+    } else if request["max_completion_tokens"].as_u64() < Some(10) {
+        error(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    } else {
+        generate(request, Thoughts::Hidden)
+    }
+}
+
+fn anthropic(request: &Value) -> (u16, Value) {
+    if request.get("temperature").is_some() && request.get("top_p").is_some() {
+        return error(400, "`temperature` and `top_p` cannot both be specified for this model. Please use only one.");
+    } else if request["stop"][0].as_str().is_some_and(|stop| stop.trim().is_empty()) {
+        return error(400, "stop_sequences: each stop sequence must contain non-whitespace");
+    } else if request.get("temperature").is_none() {
+        return said("The temperature was lost.");
+    }
+    let (status, mut body) = generate(request, Thoughts::Absent);
+    body["choices"][0]["logprobs"].take();
+    (status, body)
+}
+
+fn gemini(request: &Value) -> (u16, Value) {
+    let message = match ["seed", "logprobs"].map(|field| request.get(field).is_some()) {
+        [true, _] => "Invalid JSON payload received. Unknown name \"seed\": Cannot find field.",
+        [_, true] => "Logprobs is not enabled for models/gemini",
+        _ => return generate(request, Thoughts::Hidden),
+    };
+    (400, json!([error(400, message).1]))
+}
+
+fn llama_server(request: &Value) -> (u16, Value) {
+    match is_prefilled(request) {
+        true => error(400, "Assistant response prefill is incompatible with enable_thinking."),
+        false => generate(request, Thoughts::Absent),
+    }
+}
+
+#[test]
+fn an_api_that_refuses_a_field_works_with_no_setting_and_is_not_sent_it_again() {
+    let openai = openai_reasoning as fn(&Value) -> _;
+    // With the requests that each refuses or leaves unanswered, one at a time.
+    let apis =
+        [("openai", openai, 4), ("openai", anthropic, 0), ("openai", gemini, 3), ("llama-server", llama_server, 2)];
+    for (server, handler, extra_requests) in apis {
+        let (desk, mock) = desk_serving(server, "concurrency = 1", handler);
+        desk.stdout(EVAL);
+        assert_eq!((accuracy(&desk, "run"), requests(&mock)), (json!(1.0), 4 + extra_requests));
+        assert_eq!(sample(&desk), "It was RIGHT.");
+    }
+}
+
+fn many_cases(desk: &Desk) {
+    let rows: String =
+        (0..100).map(|at| format!("\n{} {at}.,RIGHT|other,A", if at < 30 { "Rude" } else { "Kind" })).collect();
+    desk.write("cases.csv", format!("account,options,answer{rows}"));
+}
+
+#[test]
+fn a_request_that_is_always_refused_stops_the_model_and_quotes_the_server() {
+    for (status, code) in [(400, 400), (200, 402)] {
+        let (desk, mock) = desk_serving("openai", "", move |_| (status, error(code, "There is no credit.").1));
+        many_cases(&desk);
+        desk.refuses(EVAL, 1, &["every request fails", &code.to_string(), "There is no credit."]);
+        assert!(requests(&mock) <= 20, "{}", requests(&mock));
+    }
+}
+
+#[test]
+fn flagged_inputs_fail_alone_however_many_come_in_a_row() {
+    let (desk, _) = desk_serving("openai", "", |request| match request.to_string().contains("Rude") {
+        true => error(403, "This model requires moderation. Your input was flagged for \"harassment\"."),
+        false => generate(request, Thoughts::Absent),
+    });
+    many_cases(&desk);
+    desk.refuses(EVAL, 1, &["some work failed", "403", "flagged"]);
+    assert_eq!(desk.json("report run --json")["results"][0]["n"], 70);
+}
+
+#[test]
+fn a_passing_error_inside_a_200_is_tried_again_and_its_partial_reply_is_not_read() {
+    let is_first = std::sync::atomic::AtomicBool::new(true);
+    let (desk, mock) = desk_serving("openai", "", move |request| {
+        if !is_first.swap(false, std::sync::atomic::Ordering::SeqCst) {
+            return generate(request, Thoughts::Absent);
+        }
+        let (status, mut body) = said(&label_of(request, "other").unwrap());
+        body["choices"][0]["error"] = json!({"code": 502, "message": "The provider disconnected."});
+        (status, body)
+    });
+    desk.stdout(EVAL);
+    assert_eq!((accuracy(&desk, "run"), requests(&mock)), (json!(1.0), 5));
+}
