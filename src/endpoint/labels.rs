@@ -99,11 +99,15 @@ impl Written {
         }
     }
 
-    /// The label's token. A server may list the tokens of the thoughts too, so after thoughts the text is matched
-    /// with the end of the list, and otherwise with its start.
-    pub fn token<'a>(self, text: &str, tokens: &'a [Token], follows_thoughts: bool) -> Option<&'a Token> {
+    /// The label's token, if it stands where one is read in process: first, or right after the reply's `start`.
+    /// A server may list the tokens of the thoughts too, so after thoughts the text is matched with the list's end.
+    pub fn token<'a>(self, text: &str, start: &str, tokens: &'a [Token], follows_thoughts: bool) -> Option<&'a Token> {
         let listed: String = tokens.iter().map(Token::letters).collect();
         let before = letters(&text[..self.at]);
+        let follows_start = !start.is_empty() && before.ends_with(&letters(start));
+        if !before.is_empty() && !follows_start {
+            return None;
+        }
         let skipped = match follows_thoughts {
             true => listed.strip_suffix(&letters(text))?.len(),
             false => listed.starts_with(&before).then_some(0)?,

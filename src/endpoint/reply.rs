@@ -104,7 +104,7 @@ impl Completion {
         let written = Written::find(&self.text, start, choices);
         let token = match label_is_first && !self.has_thoughts {
             true => self.tokens.first(),
-            false => written.and_then(|label| label.token(&self.text, &self.tokens, self.has_thoughts)),
+            false => written.and_then(|label| label.token(&self.text, start, &self.tokens, self.has_thoughts)),
         };
         let logprobs = token.and_then(|token| labels::logprobs(&token.top_logprobs, choices));
         Ok(Scores {

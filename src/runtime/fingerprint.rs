@@ -126,7 +126,7 @@ impl Fingerprint {
         }
         Ok(Shelf {
             cache: Rc::clone(cache),
-            own: source.hash(),
+            model: source.hash(),
             alike,
             run,
             is_deterministic: model.endpoint().is_none(),

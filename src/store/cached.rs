@@ -49,7 +49,7 @@ type Waiters = RefCell<HashMap<blake3::Hash, Vec<oneshot::Sender<()>>>>;
 pub struct Shelf {
     pub cache: Rc<Cache>,
     /// The hash of its fingerprint.
-    pub own: blake3::Hash,
+    pub model: blake3::Hash,
     /// Those of others that give the same replies.
     pub alike: Vec<blake3::Hash>,
     /// The id of the only run that may read these calls, for a model that can change unseen.
@@ -62,7 +62,7 @@ impl Shelf {
     /// The request's key under each model. The first is the one to write.
     fn keys(&self, request: &Value) -> Vec<(&blake3::Hash, blake3::Hash)> {
         let request = format!("{request}{}", self.run.as_deref().unwrap_or_default());
-        let models = [&self.own].into_iter().chain(&self.alike);
+        let models = [&self.model].into_iter().chain(&self.alike);
         models.map(|model| (model, blake3::keyed_hash(model.as_bytes(), request.as_bytes()))).collect()
     }
 }

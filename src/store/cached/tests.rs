@@ -36,10 +36,10 @@ impl Llm for Counter {
 
 /// Opens the cache anew, makes the calls together, and gives their texts and their counts.
 fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Option<String>>, [usize; 3]) {
-    let [own, alike] = [model, model.trim_start_matches("like ")].map(|name| blake3::hash(name.as_bytes()));
+    let [model, alike] = [model, model.trim_start_matches("like ")].map(|name| blake3::hash(name.as_bytes()));
     let cache = Shelf {
         cache: Rc::new(Cache::open(folder).unwrap()),
-        own,
+        model,
         alike: vec![alike],
         run: None,
         is_deterministic: true,

@@ -30,7 +30,9 @@ fn is_prefilled(request: &Value) -> bool {
 
 /// The model's thoughts begin with the wrong label, and so does a reply that is continued among them.
 fn generate(request: &Value, thoughts: Thoughts) -> (u16, Value) {
-    let label = label_of(request, "RIGHT");
+    // A judge's trial has items with no such word, and questions to answer with Yes or No.
+    let label = label_of(request, "RIGHT").or_else(|| label_of(request, ""));
+    let words = if request.to_string().contains("Yes or No") { "No" } else { "It was RIGHT." };
     let mut tokens = Vec::new();
     if thoughts != Thoughts::Absent {
         tokens.extend((thoughts == Thoughts::Marked && !is_prefilled(request)).then(|| "<think>".to_owned()));
@@ -39,7 +41,7 @@ fn generate(request: &Value, thoughts: Thoughts) -> (u16, Value) {
         tokens.push("</think>".into());
     }
     tokens.extend((label.is_some() && !is_prefilled(request)).then(|| "Answer:".into()));
-    tokens.push(label.unwrap_or("It was RIGHT.".into()));
+    tokens.push(label.unwrap_or(words.into()));
     let limit = request["max_tokens"].as_u64().or(request["max_completion_tokens"].as_u64()).unwrap() as usize;
     let mut finish = if tokens.len() > limit { "length" } else { "stop" };
     tokens.truncate(limit);
