@@ -39,14 +39,6 @@ fn refuses_locks(folder: &Path) -> bool {
     Connection::open(path).is_ok_and(|db| lock_for_reading(db).is_err()) || probe.as_file().try_lock().is_err()
 }
 
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-fn statfs(folder: &Path) -> Option<libc::statfs> {
-    let name = std::ffi::CString::new(folder.as_os_str().as_encoded_bytes()).ok()?;
-    let mut status = std::mem::MaybeUninit::uninit();
-    // SAFETY: `name` ends in a zero byte, and `status` is read only after `statfs` has filled it.
-    unsafe { (libc::statfs(name.as_ptr(), status.as_mut_ptr()) == 0).then(|| status.assume_init()) }
-}
-
 #[cfg(target_os = "linux")]
 fn is_network(folder: &Path) -> bool {
     const NETWORK_TYPES: [u32; 15] = [
@@ -66,12 +58,13 @@ fn is_network(folder: &Path) -> bool {
         0x7461_636f, // OCFS2
         0x6573_5546, // FUSE, which serves sshfs, GlusterFS and object stores
     ];
-    statfs(folder).is_some_and(|status| NETWORK_TYPES.contains(&(status.f_type as u32)))
+    rustix::fs::statfs(folder).is_ok_and(|status| NETWORK_TYPES.contains(&(status.f_type as u32)))
 }
 
 #[cfg(target_os = "macos")]
 fn is_network(folder: &Path) -> bool {
-    statfs(folder).is_some_and(|status| status.f_flags & libc::MNT_LOCAL as u32 == 0)
+    const MNT_LOCAL: u32 = 0x1000;
+    rustix::fs::statfs(folder).is_ok_and(|status| status.f_flags & MNT_LOCAL == 0)
 }
 
 /// On Windows, a share's canonical path starts with its server.
