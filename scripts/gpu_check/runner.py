@@ -16,7 +16,7 @@ from product import Json
 
 from .context import Context
 
-# In seconds, on an H100. Together they are under 9 minutes.
+# In seconds, estimated for an H100. Together they are under 9 minutes.
 TIMEOUTS = {"doctor": 50, "sanitizer": 60, "accuracy": 100, "study": 80, "drift": 70, "speed": 140, "planted": 35}
 
 
