@@ -42,12 +42,6 @@ turn_tokens = 8
 # depend on the batch, but a token that is alone in its chunk takes the decode kernel, which rounds otherwise.
 BATCH_TOLERANCE = 0.0005
 
-# This bounds the shift from bf16 activations in a tiny model, whose examples differ from one another by about 0.02.
-BF16_TOLERANCE = 0.004
-
-# Products with quantised weights also round the activations to 8 bits.
-QUANTISED_TOLERANCE = 0.01
-
 CARD_BYTES = 8 << 30
 
 # candle's quantised products keep at least this much for each handle on a device.
@@ -138,23 +132,29 @@ def check_doctor(harness: Harness) -> str:
     return "both devices pass every group of kernels"
 
 
+def compare_with_cpu(harness: Harness, verdicts: Verdicts, precision: str) -> str:
+    """The mixture may be twice as far from our CPU kernels as candle's plain operations are, at that precision."""
+    command = [*starter("mixture", 4, "cpu"), "--precision", precision]
+    expected = harness.score(*command)[1]
+    shift = largest_shift(verdicts, expected)
+    explained = largest_shift(harness.score(*command, HEARSAY_KERNELS="candle")[1], expected)
+    finding = f"probabilities within {shift:.4f} of the CPU's (candle's plain {precision}: {explained:.4f})"
+    expect(shift <= 2 * explained, finding)
+    return finding
+
+
 def check_fallback(harness: Harness) -> str:
     outcome, verdicts = harness.score(*starter("mixture", 4), STAND_IN_BROKEN="sum_slots")
     warnings = [line for line in outcome.stderr.splitlines() if "failed their check" in line]
     expect(len(warnings) == 1 and warnings[0].startswith("warning: the experts kernels"), outcome.stderr)
     expect("prefill_64" in outcome.kernels(0) and not outcome.kernels(0) & EXPERT_KERNELS, outcome.kernels(0))
-    shift = largest_shift(verdicts, harness.score(*starter("mixture", 4, "cpu"))[1])
-    expect(shift <= BF16_TOLERANCE, f"a probability differs from the CPU's by {shift}")
-    return f"a kernel that does nothing costs only its own group; probabilities within {shift:.4f} of the CPU's"
+    return f"a kernel that does nothing costs only its own group; {compare_with_cpu(harness, verdicts, 'bf16')}"
 
 
 def check_quantised(harness: Harness) -> str:
-    flags = ["--precision", "q8"]
-    outcome, verdicts = harness.score(*starter("mixture", 4), *flags)
+    outcome, verdicts = harness.score(*starter("mixture", 4), "--precision", "q8")
     expect({"get_rows_q8_0", "quantised_experts_128"} <= outcome.kernels(0), outcome.kernels(0))
-    shift = largest_shift(verdicts, harness.score(*starter("mixture", 4, "cpu"), *flags)[1])
-    expect(shift <= QUANTISED_TOLERANCE, f"a probability differs from the CPU's by {shift}")
-    return f"with 8-bit weights and experts, probabilities within {shift:.4f} of the CPU's"
+    return f"with 8-bit weights and experts, {compare_with_cpu(harness, verdicts, 'q8')}"
 
 
 def check_study(harness: Harness) -> str:

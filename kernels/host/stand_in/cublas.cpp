@@ -3,16 +3,17 @@
 #include <cublas_v2.h>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "stand_in.hpp"
 
 using namespace stand_in;
 
-// A handle has one workspace, so only the stream that first used it may.
+// A handle has one workspace, so only one stream at a time may use it.
 struct cublasContext {
     int device;
-    unsigned stream;
+    std::optional<Owner> owner;
 };
 
 namespace {
@@ -119,7 +120,7 @@ cublasStatus_t status_of(const char* function, Body body) {
 }  // namespace
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
-    return status_of(__func__, [&] { *handle = new cublasContext{current_device(), 0}; });
+    return status_of(__func__, [&] { *handle = new cublasContext{current_device(), std::nullopt}; });
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
@@ -138,9 +139,9 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           const void* beta, void* c, cudaDataType c_type, int c_stride,
                                           long long c_step, int count, cublasComputeType_t compute, cublasGemmAlgo_t) {
     return status_of(__func__, [&] {
-        if (!handle->stream) handle->stream = current_stream();
+        if (!handle->owner) handle->owner.emplace();
         require(handle->device == current_device(), "the handle is another device's");
-        require(handle->stream == current_stream(), "two streams share a handle");
+        require(handle->owner->claim(), "two streams share a handle");
         require(compute == CUBLAS_COMPUTE_32F, "the stand-in sums only in f32");
         require(a_type == b_type && (c_type == a_type || c_type == CUDA_R_32F), "cuBLAS does not mix these types");
         require(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,

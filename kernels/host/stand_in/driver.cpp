@@ -26,10 +26,13 @@ int stand_in::current_device() {
 
 int stand_in::capability() { return std::stoi(setting("STAND_IN_CAPABILITY", "90")); }
 
-unsigned stand_in::current_stream() {
-    static std::atomic<unsigned> streams;
-    static thread_local const unsigned own = ++streams;
-    return own;
+static thread_local const auto stream_waits = std::make_shared<std::atomic<unsigned>>(0);
+
+bool Owner::claim() {
+    if (waits && waits != stream_waits && *waits == waits_at_use) return false;
+    waits = stream_waits;
+    waits_at_use = *waits;
+    return true;
 }
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
@@ -97,7 +100,10 @@ CUresult cuCtxGetDevice(CUdevice* device) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamSynchronize(CUstream) { return guarded(__func__, release_at_wait); }
+CUresult cuStreamSynchronize(CUstream) {
+    ++*stream_waits;
+    return guarded(__func__, release_at_wait);
+}
 
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
     *status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -30,7 +30,7 @@ constexpr unsigned char POISON = 0xff;
 struct Allocation {
     size_t bytes;
     int device;
-    unsigned stream;
+    Owner owner;
 };
 
 struct Shortage {
@@ -86,11 +86,11 @@ CUdeviceptr map_poisoned(size_t bytes) {
 auto find_allocation(CUdeviceptr address, size_t bytes) {
     auto found = allocations.upper_bound(address);
     require(found != allocations.begin(), "the address is not in live device memory");
-    const auto& [start, allocation] = *--found;
+    auto& [start, allocation] = *--found;
     require(address <= start + allocation.bytes, "the address is not in live device memory");
     require(address + bytes <= start + allocation.bytes, "the access runs past the end of its allocation");
     require(allocation.device == current_device(), "the memory is on another device");
-    require(allocation.stream == current_stream(), "the memory belongs to another thread's stream");
+    require(allocation.owner.claim(), "the memory belongs to another thread's stream");
     return found;
 }
 
@@ -136,7 +136,7 @@ CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream) {
         if (!fits) record("out of memory", std::to_string(bytes));
         if (!fits || bytes == 0) return;
         *address = map_poisoned(bytes);
-        allocations[*address] = {bytes, current_device(), current_stream()};
+        allocations[*address] = {bytes, current_device(), Owner()};
         pool->used = used;
         pool->reserved = std::max(pool->reserved, used);
     });

@@ -14,9 +14,11 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <string>
 
 namespace stand_in {
@@ -60,8 +62,18 @@ int current_device();
 // As 10 × major + minor.
 int capability();
 
-// candle gives each thread a stream of its own, so this number stands for both.
-unsigned current_stream();
+// Says which stream may use some memory or a handle. candle gives each thread a stream of its own, and another may
+// take over only once the last one to use it has been waited for.
+class Owner {
+  public:
+    Owner() { claim(); }
+    bool claim();
+
+  private:
+    // How often the last user's stream has been waited for: now, and when it was the user.
+    std::shared_ptr<std::atomic<unsigned>> waits;
+    unsigned waits_at_use = 0;
+};
 
 // It is a fault unless these bytes lie in one live allocation of the current device and stream.
 void check_access(const void* address, size_t bytes);
