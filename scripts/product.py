@@ -8,6 +8,9 @@ from typing import Any
 
 Json = dict[str, Any]
 
+# In the order in which hearsay checks and names them.
+KERNEL_GROUPS = ["rowwise", "attention", "sampling", "experts", "quantised"]
+
 
 def output(hearsay: str, *arguments: object) -> str:
     done = subprocess.run([hearsay, *map(str, arguments)], capture_output=True, encoding="utf-8", check=False)

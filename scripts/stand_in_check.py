@@ -19,10 +19,9 @@ from pathlib import Path
 import stand_in
 import stand_in_misuse
 import stand_in_models
-from product import Json
+from product import KERNEL_GROUPS, Json
 from stand_in import Outcome
 
-GROUPS = ["rowwise", "attention", "sampling", "experts", "quantised"]
 EXPERT_KERNELS = {"route_tokens", "sort_slots", "experts_32", "experts_128", "sum_slots"}
 STUDY = """version = 1
 scenarios = ["the-pitch"]
@@ -127,8 +126,8 @@ def check_doctor(harness: Harness) -> str:
     expect([device["name"] for device in report["devices"]] == ["cuda:0", "cuda:1", "cpu"], report["devices"])
     for device in report["devices"][:2]:
         expect(device["hardware"] == "Stand-in (not a GPU)" and device["free_bytes"] == CARD_BYTES, device)
-        expect([check["kernels"] for check in device["checks"]] == ["candle", *GROUPS], device)
-    expect(report["backend"] == "+".join(["candle/cuda", *GROUPS]), report["backend"])
+        expect([check["kernels"] for check in device["checks"]] == ["candle", *KERNEL_GROUPS], device)
+    expect(report["backend"] == "+".join(["candle/cuda", *KERNEL_GROUPS]), report["backend"])
     return "both devices pass every group of kernels"
 
 

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from product import Json
+from product import KERNEL_GROUPS, Json
 
 
 @dataclass
@@ -54,9 +54,6 @@ class Context:
         """`backend` is hearsay's name for what it computed with."""
         missing = [group for group in KERNEL_GROUPS if group not in backend.split("+")]
         self.require(self.device == "cpu" or not missing, f"these kernels fell back: {', '.join(missing)}")
-
-
-KERNEL_GROUPS = ["rowwise", "attention", "sampling", "experts", "quantised"]
 
 
 def rounded(value: float) -> float:

@@ -5,7 +5,9 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from .context import KERNEL_GROUPS, Context
+from product import KERNEL_GROUPS
+
+from .context import Context
 
 # Races and barriers are checked in our kernels alone, since cuBLAS's would take minutes.
 OURS = "regex=^(add_norm|gate|rotate_|copy_pages|prefill_|decode_|merge_|read_logits|route_|.*_slots|.*experts_)"
