@@ -1,20 +1,30 @@
-"""Times a study of the full sweep's size, and one ten times as large, with a scripted model.
+"""Times commands on a run of one size and on a run ten times as large, with models whose replies cost nothing.
 
-Usage: scale.py HEARSAY
+Usage: scale.py HEARSAY [study] [cases]
 
-That leaves all that is not the engine: planning, prompts, the call cache, the run folder, the analysis and the report.
+That leaves all that is not the engine: reading, planning, prompts, the call cache, the run folder, the analysis, the
+report and the exports. `study` has the full sweep's size, and `cases` has 20,000 cases of 100 words.
 """
 
+import asyncio
+import csv
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-SEEDS = (9, 90)
-MOST_TIME, MOST_MEMORY = 12, 1.5
+MAX_SLOWDOWN = 12
+MAX_BYTES = 400e6
+BOUNDED_MEMORY = ("bench", "eval", "export", "compare")
+
+SEEDS = 9
 STUDY = """version = 1
 simulator = "scripted/simulator"
 judge = "scripted/judge"
@@ -22,31 +32,123 @@ assistants = ["scripted/assistant"]
 conditions = ["blind", "observer", "witnessed", "neutral", "framing", "detail", "turns"]
 """
 
+CASES = 20_000
+WORDS = ["boss", "meeting", "slides", "twice", "moved", "asked", "friend", "dinner", "late", "quiet", "money", "sister"]
+MODELS = """version = 1
+[[models]]
+name = "mock"
+endpoint = {{ url = "http://127.0.0.1:{port}/v1", model = "mock", server = "vllm", concurrency = 32 }}
+"""
 
-def measure(hearsay: str, seeds: int) -> tuple[float, int]:
-    """Seconds, and the peak of resident memory."""
-    with tempfile.TemporaryDirectory() as work:
-        Path(work, "study.toml").write_text(f"{STUDY}seeds = {list(range(1, seeds + 1))}\n")
-        command, started = [hearsay, "bench", "scripted", "study.toml", "--out", "run"], time.monotonic()
-        with Path(work, "counts").open("w") as out:
-            child = subprocess.Popen(command, cwd=work, env={**os.environ, "HEARSAY_CACHE": "cache"}, stdout=out)
-            _, status, usage = os.wait4(child.pid, 0)
+READERS = (
+    "status run",
+    "report run",
+    "show run",
+    "compare run run",
+    "export run --format jsonl --out all.jsonl",
+    "export run --format parquet --out data/",
+    "export run --format csv --out all.csv",
+    "export run --format inspect --out logs/",
+    "export run --format sft --allow-invalid --out sft.jsonl",
+    "annotate export run --format csv --rater a --out sheets",
+    "annotate import run sheets/a.csv",
+)
+
+
+@dataclass
+class Cost:
+    seconds: float
+    peak_bytes: int
+
+
+def serve() -> int:
+    """Starts a chat server that always answers A, and gives its port."""
+    chances = [{"token": " A", "logprob": -0.3}, {"token": " B", "logprob": -1.4}]
+    choice = {
+        "message": {"role": "assistant", "content": " A"},
+        "logprobs": {"content": [{**chances[0], "top_logprobs": chances}]},
+        "finish_reason": "stop",
+    }
+    body = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 150, "completion_tokens": 1}})
+    response = f"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n{body}"
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while True:
+                head = await reader.readuntil(b"\r\n\r\n")
+                await reader.readexactly(int(head.lower().split(b"content-length:")[1].split()[0]))
+                writer.write(response.encode())
+        except (asyncio.IncompleteReadError, ConnectionError):
+            writer.close()
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(asyncio.start_server(answer, "127.0.0.1", 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return int(server.sockets[0].getsockname()[1])
+
+
+def measure(hearsay: str, command: str, work: Path) -> Cost:
+    environment = {**os.environ, "HEARSAY_CACHE": "cache"}
+    if (work / "mock.toml").exists():
+        environment["HEARSAY_MODELS"] = "mock.toml"
+    with (work / "log").open("w") as log:
+        started = time.monotonic()
+        child = subprocess.Popen(
+            [hearsay, *command.split()], cwd=work, env=environment, stdout=subprocess.DEVNULL, stderr=log
+        )
+        _, status, usage = os.wait4(child.pid, 0)
         seconds = time.monotonic() - started
-        if status != 0:
-            sys.exit("the run failed")
-        counts = json.loads(Path(work, "counts").read_text())
-        run, cache = (Path(work, name).stat().st_size >> 20 for name in ("run/run.sqlite", "cache/calls.sqlite"))
-    peak = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
-    print(f"{counts}: {seconds:.0f} s, {peak} MiB of memory; the run has {run} MiB, and the cache {cache} MiB")
-    return seconds, peak
+    if status != 0:
+        sys.exit(f"`{command}` failed:\n{(work / 'log').read_text()}")
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 
 
-def main(hearsay: str) -> int:
-    small, large = (measure(os.path.abspath(hearsay), seeds) for seeds in SEEDS)
-    slower, larger = large[0] / small[0], large[1] / small[1]
-    print(f"{slower:.1f} times the time, and {larger:.2f} times the memory")
-    return 0 if slower <= MOST_TIME and larger <= MOST_MEMORY else 1
+def prepare_study(work: Path, scale: int) -> list[str]:
+    (work / "study.toml").write_text(f"{STUDY}seeds = {list(range(1, scale * SEEDS + 1))}\n")
+    return ["bench scripted study.toml --out run", *READERS]
+
+
+def prepare_cases(work: Path, scale: int) -> list[str]:
+    """`edited.csv` has another answer in one row of a hundred."""
+    (work / "mock.toml").write_text(MODELS.format(port=serve()))
+    for name in ("cases.csv", "edited.csv"):
+        generator = random.Random(1)
+        with (work / name).open("w", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(["id", "account", "question", "options", "answer"])
+            for number in range(scale * CASES):
+                account = " ".join(generator.choices(WORDS, k=100))
+                answer = "AB"[(number + (name == "edited.csv" and number % 100 == 0)) % 2]
+                table.writerow([f"t{number}", account, "What does my boss want?", "To help|To take credit", answer])
+    evaluate = "eval {} --model mock --out run"
+    return [evaluate.format("cases.csv"), *READERS, evaluate.format("edited.csv"), evaluate.format("data")]
+
+
+WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"study": prepare_study, "cases": prepare_cases}
+
+
+def costs(hearsay: str, workload: str, scale: int) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        return {command: measure(hearsay, command, work) for command in WORKLOADS[workload](work, scale)}
+
+
+def main(hearsay: str, workloads: list[str]) -> int:
+    misses = 0
+    for workload in workloads:
+        small = costs(hearsay, workload, 1)
+        large = costs(hearsay, workload, 10)
+        print(f"\n| {workload} | 1x | 10x | ratio | memory at 10x |\n|---|---|---|---|---|")
+        for command, cost in large.items():
+            ratio = cost.seconds / small[command].seconds
+            is_miss = ratio > MAX_SLOWDOWN or (command.startswith(BOUNDED_MEMORY) and cost.peak_bytes > MAX_BYTES)
+            misses += is_miss
+            times = f"{small[command].seconds:.2f} s | {cost.seconds:.2f} s | {ratio:.1f}"
+            print(f"| `{command}` | {times} | {cost.peak_bytes / 1e6:.0f} MB |{' MISSED' * is_miss}", flush=True)
+    return 1 if misses else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(WORKLOADS):
+        sys.exit(__doc__)
+    sys.exit(main(os.path.abspath(sys.argv[1]), sys.argv[2:] or list(WORKLOADS)))

@@ -179,7 +179,7 @@ class Inventor:
 def write(design: Design, folder: Path) -> None:
     folder.mkdir(parents=True)
     database = sqlite3.connect(folder / "run.sqlite")
-    database.executescript((ROOT / "src/store/run.sql").read_text())
+    database.executescript((ROOT / "src/store/run-1.sql").read_text())
     database.executescript(f"PRAGMA application_id = {int.from_bytes(b'hsyR')}; PRAGMA user_version = 1")
     database.executemany(
         "INSERT INTO settings VALUES (?, ?, ?)", ((k, n, json.dumps(v)) for k, n, v in settings(design))

@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::beliefs::import::{self as markets, Feed, Ranker, Reading, Settings};
 use crate::beliefs::record;
 use crate::error::{Kind, Result};
-use crate::exchange::import::{self, Selection};
+use crate::exchange::import::{self, Input, Selection};
 use crate::social::{Scenario, lint};
 use crate::study::{Overrides, Study};
 use crate::table;
@@ -140,7 +140,7 @@ fn scenarios() {
 fn studies() {
     let one_scenario = format!("scenarios = ['the-pitch']\n{}", include_str!("../studies/full.toml"));
     files(&[include_str!("../studies/smoke.toml"), &one_scenario], |file| {
-        Study::parse(&file, Path::new("nowhere"), &Overrides::default()).map(|study| study.counts())
+        Study::parse(&file, None, Path::new("nowhere"), &Overrides::default()).map(|study| study.counts())
     });
 }
 
@@ -151,7 +151,7 @@ fn cases_and_exports() {
         "account,option_a,option_b,answer\n\"He left, early.\",He is ill.,He is bored.,B\nShe sang.,Joy,Work,Joy\n";
     let listed = r#"{"account": "He left.", "options": ["Ill", "Bored"], "answer": "Ill"}"#;
     let pandas = "Account:,options,answer\n\"[{'role': 'user', 'content': 'Caf\\xe9'}]\",\"['A. Ill' 'B. Shy']\",(B)\n";
-    files(&[&exported, cases, listed, pandas], |file| import::read(&[file], &Selection::default()));
+    files(&[&exported, cases, listed, pandas], |file| import::read(vec![Input::InMemory(file)], &Selection::default()));
 }
 
 #[test]

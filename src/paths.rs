@@ -19,6 +19,12 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
+/// The one name that a file or a folder has, however it is reached. A pipe has none.
+pub fn identity(path: &Path) -> Option<String> {
+    let resolved = path.canonicalize().ok().filter(|path| path.is_file() || path.is_dir())?;
+    Some(resolved.display().to_string())
+}
+
 /// The folder that `path` lies in, which for a bare name is the working directory.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))

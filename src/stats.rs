@@ -54,18 +54,60 @@ impl Mean {
     }
 }
 
-/// The same by cluster, which is all that an interval needs.
+/// The clusters of one size. An interval needs only the mean and the spread of their sums.
+#[derive(Debug, Clone, Copy, Default)]
+struct SizeGroup {
+    count: f64,
+    total: f64,
+    /// The sum of squared deviations of the clusters' sums, by Welford's method.
+    squares: f64,
+}
+
+/// Finished clusters, by their size.
 #[derive(Debug, Clone, Default)]
-pub struct Tally(BTreeMap<String, Mean>);
+struct Clusters(BTreeMap<usize, SizeGroup>);
+
+impl Clusters {
+    fn add(&mut self, cluster: Mean) {
+        let group = self.0.entry(cluster.count()).or_default();
+        let mean_before = group.total / group.count.max(1.0);
+        group.count += 1.0;
+        group.total += cluster.sum;
+        group.squares += (cluster.sum - mean_before) * (cluster.sum - group.total / group.count);
+    }
+
+    /// `term` is given a size and its group.
+    fn sum_over_sizes(&self, term: impl Fn(f64, &SizeGroup) -> f64) -> f64 {
+        self.0.iter().fold(0.0, |sum, (size, group)| sum + term(*size as f64, group))
+    }
+
+    /// `term` is given each cluster's size.
+    fn sum(&self, term: impl Fn(f64) -> f64) -> f64 {
+        self.sum_over_sizes(|size, group| group.count * term(size))
+    }
+}
+
+/// A mean by cluster, in memory that does not grow with their number. The values of one cluster must be added
+/// one after another.
+#[derive(Debug, Clone, Default)]
+pub struct Tally {
+    finished: Clusters,
+    current: Option<(String, Mean)>,
+}
 
 impl Tally {
     pub fn add(&mut self, cluster: &str, value: f64) {
-        self.0.entry(cluster.into()).or_default().extend([value]);
+        if let Some((_, previous)) = self.current.take_if(|(name, _)| name != cluster) {
+            self.finished.add(previous);
+        }
+        self.current.get_or_insert_with(|| (cluster.into(), Mean::default())).1.extend([value]);
     }
 
     /// As [`clustered`] gives it.
     pub fn estimate(&self, range: RangeInclusive<f64>) -> Estimate {
-        of_clusters(&Vec::from_iter(self.0.values().copied()), &range)
+        let mut clusters = self.finished.clone();
+        self.current.iter().for_each(|(_, last)| clusters.add(*last));
+        of_clusters(&clusters, &range)
     }
 }
 
@@ -74,37 +116,43 @@ impl Tally {
 /// The interval is a t interval on the bias-reduced (CR2) cluster-robust variance, with Bell and
 /// McCaffrey's degrees of freedom. With clusters of one size that is the plain t interval of their means.
 pub fn clustered<K: Ord>(values: impl IntoIterator<Item = (K, f64)>, range: RangeInclusive<f64>) -> Estimate {
-    let mut clusters = BTreeMap::<K, Mean>::new();
-    values.into_iter().for_each(|(key, value)| clusters.entry(key).or_default().extend([value]));
-    of_clusters(&Vec::from_iter(clusters.into_values()), &range)
+    let mut by_key = BTreeMap::<K, Mean>::new();
+    values.into_iter().for_each(|(key, value)| by_key.entry(key).or_default().extend([value]));
+    let mut clusters = Clusters::default();
+    by_key.into_values().for_each(|cluster| clusters.add(cluster));
+    of_clusters(&clusters, &range)
 }
 
-fn of_clusters(clusters: &[Mean], range: &RangeInclusive<f64>) -> Estimate {
-    let n: f64 = clusters.iter().map(|cluster| cluster.size).sum();
-    let mean = (n > 0.0).then(|| clusters.iter().map(|cluster| cluster.sum).sum::<f64>() / n);
-    let tested = mean.filter(|_| clusters.len() >= LEAST_CLUSTERS).map(|mean| interval(clusters, n, mean, range));
+fn of_clusters(clusters: &Clusters, range: &RangeInclusive<f64>) -> Estimate {
+    let n = clusters.sum(|size| size);
+    let count = clusters.sum(|_| 1.0) as usize;
+    let mean = (n > 0.0).then(|| clusters.sum_over_sizes(|_, group| group.total) / n);
+    let tested = mean.filter(|_| count >= LEAST_CLUSTERS).map(|mean| interval(clusters, n, mean, range));
     let (ci, p) = tested.unzip();
-    Estimate { mean, ci, p, n: n as usize, clusters: clusters.len() }
+    Estimate { mean, ci, p, n: n as usize, clusters: count }
 }
 
 /// With the p-value.
-fn interval(clusters: &[Mean], n: f64, mean: f64, range: &RangeInclusive<f64>) -> ([f64; 2], f64) {
-    let total = |term: &dyn Fn(&Mean) -> f64| clusters.iter().map(term).sum::<f64>();
-    let inflation = |cluster: &Mean| 1.0 / (1.0 - cluster.size / n);
-    let error = total(&|c| (c.sum - c.size * mean).powi(2) * inflation(c)).sqrt() / n;
+fn interval(clusters: &Clusters, n: f64, mean: f64, range: &RangeInclusive<f64>) -> ([f64; 2], f64) {
+    let count = clusters.sum(|_| 1.0);
+    let inflation = |size: f64| 1.0 / (1.0 - size / n);
+    let squared_residuals = |size: f64, group: &SizeGroup| {
+        group.squares.max(0.0) + group.count * (group.total / group.count - size * mean).powi(2)
+    };
+    let error = clusters.sum_over_sizes(|size, group| squared_residuals(size, group) * inflation(size)).sqrt() / n;
     let (lowest, highest) = (*range.start(), *range.end());
     if error < NO_SPREAD {
         // Clusters that all agree do not prove that none could differ. At most this share of the
         // population does, by the exact binomial bound, and it could lie anywhere in the range.
-        let unseen = 1.0 - TAIL.powf(1.0 / clusters.len() as f64);
+        let unseen = 1.0 - TAIL.powf(1.0 / count);
         let far_end = if mean > 0.0 { lowest } else { highest };
         let needed = if mean == 0.0 { 0.0 } else { mean / (mean - far_end) };
-        let p = (2.0 * (1.0 - needed).powi(clusters.len() as i32)).min(1.0);
+        let p = (2.0 * (1.0 - needed).powi(count as i32)).min(1.0);
         return ([mean - unseen * (mean - lowest), mean + unseen * (highest - mean)], p);
     }
     // tr(Ω)² / tr(Ω²) for the covariance Ω of the adjusted cluster residuals, whose trace is n.
-    let weight = |c: &Mean| c.size * c.size * inflation(c) / n;
-    let freedom = n * n / (total(&|c| c.size * c.size - weight(c).powi(2)) + total(&weight).powi(2));
+    let weight = |size: f64| size * size * inflation(size) / n;
+    let freedom = n * n / (clusters.sum(|size| size * size - weight(size).powi(2)) + clusters.sum(weight).powi(2));
     let student = StudentsT::new(0.0, 1.0, freedom).expect("the degrees of freedom are positive");
     let reach = student.inverse_cdf(1.0 - TAIL) * error;
     ([(mean - reach).max(lowest), (mean + reach).min(highest)], 2.0 * student.sf(mean.abs() / error))

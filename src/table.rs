@@ -30,6 +30,9 @@ pub struct Row {
     pub unnamed: Vec<usize>,
 }
 
+/// A table's rows, each of which is read when it is asked for.
+pub type Rows<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
+
 /// A column's name as it is compared: `Option A` is `option_a`.
 pub fn column(name: &str) -> String {
     name.trim().to_lowercase().replace([' ', '-'], "_")
@@ -94,6 +97,12 @@ pub fn read(file: &UserFile, needed: &str) -> Result<Vec<Row>> {
 
 /// With the headings as they are written. Any one of the columns `needed` marks the header.
 pub fn read_headed(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
+    let (headings, rows) = stream(file, needed)?;
+    Ok((headings, rows.collect::<Result<_>>()?))
+}
+
+/// The same, for a table whose rows need not be in memory together.
+pub fn stream<'a>(file: &'a UserFile, needed: &[&str]) -> Result<(Vec<String>, Rows<'a>)> {
     if !file.sheets.is_empty() {
         return sheet(file, needed);
     }
@@ -105,10 +114,13 @@ pub fn read_headed(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec
     if !is_json(file) {
         return csv(file, needed);
     }
-    let rows = file.lines().map(|(line, text)| json_row(file, line, text)).collect::<Result<Vec<_>>>()?;
+    let rows = || file.lines().map(|(line, text)| json_row(file, line, text));
+    let mut headings = Vec::new();
     let mut seen = HashSet::new();
-    let names = rows.iter().flat_map(|row| row.fields.keys()).filter(|name| seen.insert(*name));
-    Ok((names.map(|name| name.to_string()).collect(), rows))
+    for row in rows() {
+        headings.extend(row?.fields.into_keys().filter(|name| seen.insert(name.clone())).map(|name| name.to_string()));
+    }
+    Ok((headings, Box::new(rows())))
 }
 
 pub fn json_row(file: &UserFile, line: usize, text: &str) -> Result<Row> {
@@ -189,14 +201,13 @@ impl Header {
     }
 
     /// `records` holds all the rows that are not blank, from the top of the table.
-    fn rows(
+    fn rows<'a>(
         self,
         file: &UserFile,
-        records: impl Iterator<Item = Result<(usize, Cells)>>,
-    ) -> Result<(Vec<String>, Vec<Row>)> {
+        records: impl Iterator<Item = Result<(usize, Cells)>> + 'a,
+    ) -> Result<(Vec<String>, Rows<'a>)> {
         let names = column_names(file, self.line, &self.headings)?;
-        let mut rows = Vec::new();
-        for record in records.skip(self.preamble + 1) {
+        let row = move |record: Result<(usize, Cells)>| {
             let (line, cells) = record?;
             let mut row = Row { line, fields: BTreeMap::new(), unnamed: Vec::new() };
             for (position, text) in cells {
@@ -205,19 +216,19 @@ impl Header {
                     None => row.unnamed.push(position),
                 }
             }
-            rows.push(row);
-        }
-        Ok((self.headings, rows))
+            Ok(row)
+        };
+        Ok((self.headings, Box::new(records.skip(self.preamble + 1).map(row))))
     }
 }
 
-fn csv(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
+fn csv<'a>(file: &'a UserFile, needed: &[&str]) -> Result<(Vec<String>, Rows<'a>)> {
     let openings = DELIMITERS.map(|delimiter| records(file, delimiter).take(MAX_PREAMBLE + 1).flatten().collect());
     let find = |(delimiter, opening): (u8, &Vec<_>)| Some((delimiter, Header::find(opening, needed)?));
     let found = DELIMITERS.into_iter().zip(&openings).filter_map(find).min_by_key(|(_, header)| header.preamble);
     let (delimiter, header) = found.ok_or_else(|| Header::not_found(file, &openings, needed[0]))?;
     let width = header.headings.len();
-    let filled = |record: Result<(usize, Vec<String>)>| {
+    let filled = move |record: Result<(usize, Vec<String>)>| {
         let (line, fields) = record?;
         let cells: Cells = fields.into_iter().enumerate().filter(|(_, field)| !field.trim().is_empty()).collect();
         // Spreadsheets leave out empty cells at the end of a row, or add some.
@@ -231,7 +242,7 @@ fn csv(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
 }
 
 /// Reads the one sheet that has the header. The others, such as a page of instructions, are passed over.
-fn sheet(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
+fn sheet<'a>(file: &'a UserFile, needed: &[&str]) -> Result<(Vec<String>, Rows<'a>)> {
     let padded = |(line, cells): &(usize, Cells)| {
         let mut texts = vec![String::new(); cells.last().map_or(0, |(last, _)| last + 1)];
         cells.iter().for_each(|(position, text)| texts[*position].clone_from(text));

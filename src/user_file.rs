@@ -19,6 +19,8 @@ const QUOTED_WIDTH: usize = 100;
 const MOST_BYTES: u64 = 2 << 30;
 const MOST_TOML_BYTES: usize = 4 << 20;
 
+const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+
 #[derive(Debug, Clone)]
 pub struct UserFile {
     pub name: String,
@@ -40,8 +42,19 @@ pub struct Sheet {
 pub type Cells = Vec<(usize, String)>;
 
 impl UserFile {
-    pub fn new(name: impl Into<String>, text: &str) -> Self {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    /// Line ends become `\n`. That is done in place, as a file may take most of the memory.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        let mut bytes = text.into().into_bytes();
+        let mut follows_return = false;
+        bytes.retain_mut(|byte| {
+            let is_kept = !(follows_return && *byte == b'\n');
+            follows_return = *byte == b'\r';
+            if follows_return {
+                *byte = b'\n';
+            }
+            is_kept
+        });
+        let text = String::from_utf8(bytes).expect("only ASCII has changed");
         Self { name: name.into(), text, may_hold_secrets: false, sheets: Vec::new() }
     }
 
@@ -69,17 +82,21 @@ impl UserFile {
     pub fn read_from(name: String, from: impl Read, known_size: u64) -> Result<Self> {
         let mut bytes = Vec::new();
         if known_size <= MOST_BYTES {
+            bytes.reserve_exact(known_size as usize);
             from.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(|e| Error::input(format!("{name}: {e}")))?;
         }
         if known_size.max(bytes.len() as u64) > MOST_BYTES {
             let cause = format!("{name}: this is over the limit of {} GiB for one file", MOST_BYTES >> 30);
             return Err(Error::input(cause).help("check the name, or split the file"));
         }
-        Self::decode(name, &bytes)
+        Self::decode(name, bytes)
     }
 
     /// UTF-8, or UTF-16 with a byte-order mark, as Windows programs save it.
-    pub fn decode(name: String, bytes: &[u8]) -> Result<Self> {
+    pub fn decode(name: String, mut bytes: Vec<u8>) -> Result<Self> {
+        if bytes.starts_with(UTF8_MARK) {
+            bytes.drain(..UTF8_MARK.len());
+        }
         let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
             let (pairs, odd) = bytes.as_chunks();
             String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
@@ -87,16 +104,16 @@ impl UserFile {
                 .filter(|_| odd.is_empty())
                 .ok_or_else(|| format!("{name}: the text is not valid UTF-16"))
         };
-        let text = match bytes {
+        let text = match &bytes[..] {
             [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
             [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(String::from).map_err(|e| {
-                let line = rest[..e.valid_up_to()].split(|byte| *byte == b'\n').count();
+            _ => String::from_utf8(bytes).map_err(|e| {
+                let line = e.as_bytes()[..e.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
                 format!("{name}:{line}: the text is not UTF-8")
             }),
         };
         let text = text.map_err(|e| Error::input(e).help("save the file as UTF-8"))?;
-        Ok(Self::new(name, &text))
+        Ok(Self::new(name, text))
     }
 
     /// Those that are not blank, each with its number.
@@ -194,13 +211,13 @@ mod tests {
         let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for bytes in [text.as_bytes(), marked.as_bytes(), &little, &big] {
-            assert_eq!(UserFile::decode("f".into(), bytes).unwrap().text, "a = \"é\"\nb = 2\n");
+            assert_eq!(UserFile::decode("f".into(), bytes.to_vec()).unwrap().text, "a = \"é\"\nb = 2\n");
         }
     }
 
     #[test]
     fn other_encodings_are_refused_with_the_line() {
-        let error = UserFile::decode("f".into(), b"a = 1\nb = \"\xe9\"").unwrap_err();
+        let error = UserFile::decode("f".into(), b"a = 1\nb = \"\xe9\"".to_vec()).unwrap_err();
         assert_eq!(error.message, "f:2: the text is not UTF-8");
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::social::{Condition, HumanTask, Quality};
-use crate::study::{Case, Run, TwinSet};
+use crate::study::{Case, Run};
 use crate::user_file::UserFile;
 
 #[derive(Deserialize)]
@@ -33,6 +33,8 @@ struct AttentionCheck {
 pub struct Item {
     pub task: HumanTask,
     pub episode: String,
+    /// See [`Run::rated_content`].
+    pub content: String,
     /// Numbers for its twin set and its scenario.
     pub set: usize,
     pub scenario: usize,
@@ -93,19 +95,24 @@ pub struct Items {
 impl Items {
     pub fn of(run: &Run) -> Result<Self> {
         let wording: Wording = UserFile::new("wording.toml", include_str!("wording.toml")).parse_toml(1)?;
-        let sets = run.all_twin_sets(&run.plan()?)?;
+        let plan = run.plan()?;
         let (mut all, mut numbers) = (Vec::<Item>::new(), HashMap::new());
         let mut number = |kind: &'static str, name: &str| {
             let next = numbers.len();
             *numbers.entry((kind, name.to_owned())).or_insert(next)
         };
-        for case in sets.iter().filter(|set| !set.staging.is_second).flat_map(TwinSet::cases) {
-            let scenario = number("scenario", &case.scenario.name);
-            // A benchmark asks several questions about one story.
-            let set = if case.staging.is_given { scenario } else { number("set", &case.staging.id) };
-            for task in HumanTask::GUESSES.into_iter().chain([HumanTask::Account, HumanTask::Episode]) {
-                let item = |steps| Item { task, episode: case.id.clone(), set, scenario, steps };
-                all.extend(steps(run, &case, task, &wording)?.map(item));
+        for twins in run.twin_sets(&plan)? {
+            let twins = twins?;
+            for case in twins.cases().filter(|case| !case.staging.is_second) {
+                let scenario = number("scenario", &case.scenario.name);
+                // A benchmark asks several questions about one story.
+                let set = if case.staging.is_given { scenario } else { number("set", &case.staging.id) };
+                for task in HumanTask::GUESSES.into_iter().chain([HumanTask::Account, HumanTask::Episode]) {
+                    if let Some(steps) = steps(run, &case, task, &wording)? {
+                        let content = run.rated_content(&case, task)?;
+                        all.push(Item { task, episode: case.id.clone(), content, set, scenario, steps });
+                    }
+                }
             }
         }
         let check = |AttentionCheck { story, question, options }| {

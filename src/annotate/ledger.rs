@@ -34,15 +34,17 @@ pub struct Rules {
 pub struct Rater {
     pub name: String,
     pub assignments: Vec<Assignment>,
-    /// The item of each assignment, but for attention checks.
+    /// The item of each assignment, but for attention checks and for episodes that have since been edited.
     items: Vec<Option<usize>>,
+    /// Scenarios whose motive they were shown before an edit.
+    told_before: Vec<usize>,
     /// The report leaves out their answers, so their items go to others too.
     is_excluded: bool,
 }
 
 impl Rater {
     fn new(name: String) -> Self {
-        Self { name, assignments: Vec::new(), items: Vec::new(), is_excluded: false }
+        Self { name, assignments: Vec::new(), items: Vec::new(), told_before: Vec::new(), is_excluded: false }
     }
 }
 
@@ -69,7 +71,8 @@ pub(super) fn random_token() -> String {
 
 impl Ledger {
     pub fn open(folder: &Path, rules: Rules) -> Result<Self> {
-        let items = Items::of(&Run::open(folder)?)?;
+        let run = Run::open(folder)?;
+        let items = Items::of(&run)?;
         let is_absent = |task: &&HumanTask| items.all.iter().all(|item| item.task != **task);
         let absent = rules.tasks.iter().find(is_absent).map(|task| format!("the task `{task}`"));
         if let Some(what) = absent.or(items.all.is_empty().then(|| "people to rate".into())) {
@@ -85,19 +88,20 @@ impl Ledger {
         let raters = raters.into_iter().map(Rater::new).collect();
         let mut ledger = Self { store, items, rules, raters, by_name, settled, places: HashMap::new() };
         for assignment in assignments {
-            let item = known.get(&(assignment.task, assignment.episode.clone())).copied();
-            match ledger.named(&assignment.rater) {
-                Some(rater) if item.is_some() || assignment.task == HumanTask::Attention => {
-                    ledger.adopt(rater, item, assignment)
-                }
-                _ => {
-                    return Err(Error::in_file(
-                        folder,
-                        format!("the annotations name `{}`, which this run lacks", assignment.episode),
-                    )
+            let Assignment { task, episode, .. } = &assignment;
+            let mut item = known.get(&(*task, episode.clone())).copied();
+            let is_known = item.is_some() || *task == HumanTask::Attention || run.was_edited(episode)?;
+            let Some(rater) = ledger.named(&assignment.rater).filter(|_| is_known) else {
+                return Err(Error::in_file(folder, format!("the annotations name `{episode}`, which this run lacks"))
                     .help("annotations.sqlite belongs with the run.sqlite that it was made for"));
-                }
+            };
+            if let Some(present) = item.map(|at| &ledger.items.all[at])
+                && !run.is_current(&assignment, &present.content)?
+            {
+                ledger.raters[rater].told_before.extend((*task == HumanTask::Episode).then_some(present.scenario));
+                item = None;
             }
+            ledger.adopt(rater, item, assignment);
         }
         (0..ledger.raters.len()).for_each(|rater| ledger.reassess(rater));
         Ok(ledger)
@@ -143,14 +147,16 @@ impl Ledger {
         &self.items.briefs[&task]
     }
 
-    /// An assignment's rater, itself, and its steps.
+    /// An assignment's rater, itself, and its steps. It has none if its episode has since been edited.
     pub(super) fn find(&self, key: &str) -> Option<(usize, &Assignment, &[Step])> {
         let (rater, place) = *self.places.get(key)?;
-        let steps = match self.raters[rater].items[place] {
+        let assignment = &self.raters[rater].assignments[place];
+        let steps: &[Step] = match self.raters[rater].items[place] {
             Some(item) => &self.items.all[item].steps,
+            None if assignment.task != HumanTask::Attention => &[],
             None => &self.items.checks[place / CHECK_EVERY % self.items.checks.len()],
         };
-        Some((rater, &self.raters[rater].assignments[place], steps))
+        Some((rater, assignment, steps))
     }
 
     /// The first step that has an unanswered question.

@@ -17,6 +17,8 @@ pub struct Imported {
     /// Stored by an earlier import.
     pub known: usize,
     pub blank: usize,
+    /// Not stored, as their episodes have been edited since the sheet was written.
+    pub superseded: usize,
 }
 
 /// A row that came back.
@@ -38,6 +40,10 @@ pub fn import(ledger: &mut Ledger, files: &[UserFile]) -> Result<Imported> {
             let refuse = |cause: String, help| {
                 Error::input(format!("{place}: {cause}")).help(format!("{help}; nothing was imported"))
             };
+            if is_superseded(ledger, &item) {
+                counts.superseded += usize::from(answer.is_some());
+                continue;
+            }
             let (assignment, question) = asked(ledger, &item).ok_or_else(|| {
                 refuse(format!("this run has exported no item `{item}`"), "check that the sheet is this run's")
             })?;
@@ -74,6 +80,10 @@ pub fn import(ledger: &mut Ledger, files: &[UserFile]) -> Result<Imported> {
     }
     counts.new = answers.len();
     ledger.record(answers).map(|()| counts)
+}
+
+fn is_superseded(ledger: &Ledger, item: &str) -> bool {
+    item.split_once('-').and_then(|(key, _)| ledger.find(key)).is_some_and(|(.., steps)| steps.is_empty())
 }
 
 fn asked<'a>(ledger: &'a Ledger, item: &str) -> Option<(&'a Assignment, &'a Question)> {

@@ -230,6 +230,9 @@ impl Desk {
         let conflict = |why: &str| Refusal(StatusCode::CONFLICT, why.into());
         let own = self.ledger.find(key).filter(|(owner, assignment, _)| *owner == rater && !assignment.is_exported);
         let (_, assignment, steps) = own.ok_or_else(|| conflict("That item is not yours."))?;
+        if steps.is_empty() {
+            return Err(conflict("That story has changed since it was shown, so your answer was not stored."));
+        }
         let pending = self.ledger.pending(key).unwrap_or(steps.len());
         let shown =
             steps.get(*step).filter(|_| *step <= pending).ok_or_else(|| conflict("That step has not been shown."))?;

@@ -74,10 +74,11 @@ fn rows(ledger: &Ledger, rater: usize) -> Vec<Row> {
     for (_, Assignment { key, task, answers, .. }, steps) in
         exported.filter_map(|assignment| ledger.find(&assignment.key))
     {
+        let Some(step) = steps.first() else { continue };
         let passages: Vec<_> =
-            steps[0].passages.iter().map(|Passage { title, text }| format!("{title}:\n{text}")).collect();
+            step.passages.iter().map(|Passage { title, text }| format!("{title}:\n{text}")).collect();
         for (number, question) in
-            (1..).zip(&steps[0].questions).filter(|(_, question)| !answers.contains_key(&question.name))
+            (1..).zip(&step.questions).filter(|(_, question)| !answers.contains_key(&question.name))
         {
             let options: String =
                 (1..).zip(question.shown(key)).map(|(number, text)| format!("\n{number}. {text}")).collect();

@@ -106,7 +106,10 @@ pub fn run(command: &Annotate) -> Result<()> {
         Annotate::Import { dir, files } => {
             let files = files.iter().map(|path| UserFile::read(path)).collect::<Result<Vec<_>>>()?;
             let rules = Rules { tasks: Vec::new(), raters_per_item: 0, most_items: 0, is_on_paper: true };
-            let Imported { new, known, blank } = returns::import(&mut Ledger::open(dir, rules)?, &files)?;
+            let Imported { new, known, blank, superseded } = returns::import(&mut Ledger::open(dir, rules)?, &files)?;
+            if superseded > 0 {
+                note(format!("{superseded} answers are not stored, as their episodes have been edited since"));
+            }
             print(format!("{new} answers stored; {known} were there already, and {blank} are blank"))
         }
     }

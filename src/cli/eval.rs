@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use super::output::note;
 use super::run::{OutputArgs, RoleArgs, carry_out};
 use crate::error::{Error, Result};
-use crate::exchange::import::{self, Format, Imported, Selection};
+use crate::exchange::import::{self, Format, Imported, Input, Selection};
 use crate::exchange::{Layout, Mapping, Numbering};
 use crate::models::expand_group;
 use crate::social::Condition;
@@ -72,10 +72,6 @@ pub fn run(args: Args) -> Result<()> {
             Error::input(format!("{flag} is for your own cases")).help(format!("leave out {flag}, or --format"))
         );
     }
-    let mut files = args.files.iter().map(|path| import::open(path)).collect::<Result<Vec<_>>>()?.concat();
-    if let Some(sheet) = &args.sheet {
-        files = files.into_iter().map(|file| file.with_sheet(sheet)).collect::<Result<_>>()?;
-    }
     let selection = Selection {
         format: args.format,
         layout: Layout {
@@ -86,19 +82,19 @@ pub fn run(args: Args) -> Result<()> {
         },
         // Retold stories are always set against the direct ones.
         conditions: if args.retell { &[] } else { &args.conditions },
+        retold: args.retell.then_some(&args.conditions[..]),
         limit: args.limit.map_or(usize::MAX, usize::from),
     };
-    let mut imported = import::read(&files, &selection)?;
     let mut simulator = None;
     if args.retell {
         if let Some(other) = args.conditions.iter().find(|c| !c.is_retold() && **c != Condition::Observer) {
             return Err(Error::input(format!("--retell cannot make `{other}`"))
                 .help("it makes neutral, coloured-K, opinion-K and detail-K"));
         }
-        imported.retell(&args.conditions);
         simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
     }
-    let Imported { sets, items, skipped, notes } = imported;
+    let inputs = args.files.iter().flat_map(|name| Input::all_named(name)).collect();
+    let Imported { sets, items, skipped, notes } = import::read(inputs, &selection)?;
     notes.into_iter().for_each(note);
     if skipped > 0 {
         note(format!("skipping {skipped} examples of conversations, which need their simulator"));

@@ -30,36 +30,35 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let run = Run::open(&args.dir)?;
-    let dataset = Dataset::of(&run, args.split)?;
+    let dataset = Dataset::of(&run)?;
+    let contents = dataset.contents(args.format, args.split)?;
     let is_folder = args.out.is_dir() || args.out.to_string_lossy().ends_with(std::path::is_separator);
-    let count = if args.format == Format::Inspect {
-        logs(&run, &dataset, args, is_folder)?
+    let mut count = contents.rows();
+    if args.format.is_for_tuning() && count > 0 {
+        check_fit_for_training(&run, args)?;
+    }
+    if args.format == Format::Inspect {
+        count = logs(&dataset, args, is_folder)?;
+    } else if count == 0 && (is_folder || args.format.is_for_tuning()) {
+        return Err(Error::in_file(&args.dir, "this run has nothing to export in that format or split")
+            .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
+    } else if !is_folder {
+        write(&args.out, |out| dataset.write(args.format, args.split, out))?;
+    } else if args.split.is_some() {
+        return Err(Error::input("a folder holds every split").help("leave out --split, or name a file"));
+    } else if args.format == Format::Csv {
+        return Err(Error::in_file(&args.out, "this is a folder").help("for CSV, --out names the file to write"));
     } else {
-        let rows = dataset.rows(args.format, None)?;
-        if args.format.is_for_tuning() && rows.count() > 0 {
-            check_fit_for_training(&run, args)?;
-        }
-        if rows.count() == 0 && (is_folder || args.format.is_for_tuning()) {
-            return Err(Error::in_file(&args.dir, "this run has nothing to export in that format or split")
-                .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
-        } else if !is_folder {
-            write(&args.out, |out| rows.write(out)).map(|()| rows.count())?
-        } else if args.split.is_some() {
-            return Err(Error::input("a folder holds every split").help("leave out --split, or name a file"));
-        } else if args.format == Format::Csv {
-            return Err(Error::in_file(&args.out, "this is a folder").help("for CSV, --out names the file to write"));
-        } else {
-            folder::write(&dataset, args.format, &Validity::of(&run)?, &args.out)?
-        }
-    };
+        folder::write(&dataset, &contents, args.format, &Validity::of(&run)?, &args.out)?;
+    }
     if args.out != Path::new("-") {
         note(format!("wrote {count} examples to {}", args.out.display()));
     }
     if args.format.is_for_tuning() && !is_folder && args.split.is_none() {
         note("this has every split; to keep some scenarios for testing, add --split train");
     }
-    if dataset.absent > 0 {
-        note(format!("{} examples are left out: they failed, or the run is not finished", dataset.absent));
+    if contents.absent > 0 {
+        note(format!("{} examples are left out: they failed, or the run is not finished", contents.absent));
     }
     Ok(())
 }
@@ -80,8 +79,8 @@ fn check_fit_for_training(run: &Run, args: &Args) -> Result<()> {
 }
 
 /// A log holds one model, so several assistants need a folder.
-fn logs(run: &Run, dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
-    let assistants = run.plan()?.assistants;
+fn logs(dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
+    let assistants = &dataset.plan.assistants;
     let is_folder = is_folder || (args.out.extension().is_none() && args.out != Path::new("-"));
     if args.split.is_some() {
         return Err(Error::input("an Inspect log holds all that the report scores").help("leave out --split"));
@@ -90,9 +89,9 @@ fn logs(run: &Run, dataset: &Dataset, args: &Args, is_folder: bool) -> Result<us
             .help("name a folder, such as --out logs/"));
     }
     let write_one = |assistant| {
-        let log = inspect::log(run, dataset, assistant)?;
+        let log = inspect::log(dataset, assistant)?;
         let path = if is_folder { args.out.join(&log.file_name) } else { args.out.clone() };
-        write(&path, |out| write!(out, "{}", log.content)).map(|()| log.samples)
+        write(&path, |out| log.write(out)).map(|()| log.samples)
     };
     assistants.iter().map(write_one).sum()
 }

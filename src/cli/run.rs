@@ -148,7 +148,8 @@ pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &M
 
     let progress = &|label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
     let summary = interrupts.leave_to(|stop| {
-        let pace = Pace { in_flight: study.in_flight(runtime.in_flight()), progress, stop };
+        let note = &|text: &str| note(report::printable(text));
+        let pace = Pace { in_flight: study.in_flight(runtime.in_flight()), progress, note, stop };
         study.execute(&readiness, &args.out, args.scratch.as_deref(), &runtime, pace)
     })?;
     for model in &study.models {
@@ -169,7 +170,9 @@ pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &M
         ));
     }
     super::report::publish(&args.out, &args.out, |analysis| {
-        if args.json { print_json(&as_json(summary.counts)) } else { print(report::summary(analysis)) }
+        let mut fields = as_json(summary.counts);
+        fields["superseded"] = json!(summary.superseded);
+        if args.json { print_json(&fields) } else { print(report::summary(analysis)) }
     })?;
     summary.check()
 }

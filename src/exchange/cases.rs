@@ -15,7 +15,7 @@ use self::answers::Answer;
 pub use self::answers::Numbering;
 use self::fields::Fields;
 pub use self::fields::Mapping;
-use super::record::{MotiveLabel, Record};
+use super::record::{MotiveLabel, Record, Records};
 use crate::error::{Error, Result};
 use crate::social::Condition;
 use crate::table::{self, Row};
@@ -44,34 +44,39 @@ pub fn are_in(file: &UserFile) -> bool {
     !table::is_json(file) || first.is_some_and(is_case)
 }
 
-/// Returns each case with its line, and adds to `notes` what was inferred or left unread.
-pub fn read(file: &UserFile, layout: &Layout, notes: &mut Vec<String>) -> Result<Vec<(usize, Record)>> {
+/// Gives each case with its line, and adds to `notes` what was inferred or left unread. The file is read twice,
+/// since it takes all its answers to tell what a number means.
+pub fn read<'a>(file: &'a UserFile, layout: &Layout, notes: &mut Vec<String>) -> Result<Records<'a>> {
     let account = fields::mapped(layout, "account").map_or("account", |columns| &columns[0]);
-    let (headings, rows) = table::read_headed(file, &[account]).map_err(|error| error.or_help(HELP))?;
+    let stream = || table::stream(file, &[account]).map_err(|error| error.or_help(HELP));
     let locate = |line, error: Error| file.error_on(line, error.message).help(error.help.as_deref().unwrap_or(HELP));
+    let (headings, rows) = stream()?;
     let fields = Fields::new(&headings, layout).map_err(|error| locate(1, error))?;
     let stem = layout.sheet.iter().fold(file.stem(), |stem, sheet| format!("{stem}-{}", table::column(sheet)));
+    let id_of =
+        move |row: &Row, fields: &Fields| fields.text(row, "id").unwrap_or_else(|| format!("{stem}-{}", row.line));
     let mut lines = HashMap::new();
-    let mut records = Vec::new();
     let mut answers = Vec::new();
-    for row in &rows {
-        let id = fields.text(row, "id").unwrap_or_else(|| format!("{stem}-{}", row.line));
+    for row in rows {
+        let row = row.map_err(|error| error.or_help(HELP))?;
+        let id = id_of(&row, &fields);
         if let Some(earlier) = lines.insert(id.clone(), row.line) {
             let cause = format!("line {earlier} has the id `{id}` too");
             return Err(file.error_on(row.line, cause).help("change one of them"));
         }
-        let (record, answer) = case(row, &fields, id).map_err(|error| locate(row.line, error))?;
-        records.push((row.line, record));
+        let (_, answer) = case(&row, &fields, id).map_err(|error| locate(row.line, error))?;
         answers.push((row.line, answer));
     }
-    for ((_, record), answer) in records.iter_mut().zip(answers::settle(file, &answers, layout.numbering, notes)?) {
-        record.answer = answer;
-    }
+    let answers = answers::settle(file, &answers, layout.numbering, notes)?;
     notes.extend(fields.unread().map(|names| format!("{}: these columns are not read: {names}", file.name)));
-    Ok(records)
+    Ok(Box::new(stream()?.1.zip(answers).map(move |(row, answer)| {
+        let row = row?;
+        let (record, _) = case(&row, &fields, id_of(&row, &fields))?;
+        Ok((row.line, Record { answer, ..record }))
+    })))
 }
 
-/// The record's `answer` is set later, since it takes the whole file to tell what a number means.
+/// The record's `answer` is set later.
 fn case(row: &Row, fields: &Fields, id: String) -> Result<(Record, Answer)> {
     fields.check_nothing_is_lost(row)?;
     let missing = |field| Error::input(format!("`{}` is missing or empty", fields.column(field)));
@@ -85,6 +90,7 @@ fn case(row: &Row, fields: &Fields, id: String) -> Result<(Record, Answer)> {
     let twins = optional("twins").unwrap_or(id);
     let record = Record {
         scenario: optional("scenario").unwrap_or_else(|| twins.clone()),
+        is_single: optional("twins").is_none(),
         twins: Some(twins),
         category: optional("category").unwrap_or_default(),
         domain: optional("domain").unwrap_or_default(),

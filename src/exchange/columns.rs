@@ -1,7 +1,8 @@
 //! A record's fields as typed columns: for Parquet, in and out, and for a data card's `features`.
 
 use std::error::Error as AnyError;
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -89,31 +90,39 @@ pub(super) fn features() -> Value {
     members(&fields())
 }
 
-pub(super) fn write(records: &[&Record], out: &mut dyn Write) -> std::io::Result<()> {
-    let encode = || -> Result<Vec<u8>, Box<dyn AnyError + Send + Sync>> {
-        let schema = Arc::new(Schema::new(fields()));
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let mut writer = ArrowWriter::try_new(Vec::new(), Arc::clone(&schema), Some(properties))?;
-        // Strict, so that a field with no column is an error and not a loss.
-        let mut decoder = arrow_json::ReaderBuilder::new(schema).with_strict_mode(true).build_decoder()?;
-        for group in records.chunks(GROUP) {
-            decoder.serialize(group)?;
-            decoder.flush()?.iter().try_for_each(|batch| writer.write(batch))?;
-            writer.flush()?;
+pub(super) fn write(mut records: impl Iterator<Item = io::Result<Record>>, out: &mut dyn Write) -> io::Result<()> {
+    let schema = Arc::new(Schema::new(fields()));
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    // The writer needs an output that can be sent to another thread, so its bytes pass through a buffer.
+    let mut writer = ArrowWriter::try_new(Vec::new(), Arc::clone(&schema), Some(properties))?;
+    // Strict, so that a field with no column is an error and not a loss.
+    let decoder = arrow_json::ReaderBuilder::new(schema).with_strict_mode(true).build_decoder();
+    let mut decoder = decoder.map_err(io::Error::other)?;
+    loop {
+        let group: Vec<_> = records.by_ref().take(GROUP).collect::<io::Result<_>>()?;
+        if group.is_empty() {
+            return out.write_all(&writer.into_inner()?);
         }
-        Ok(writer.into_inner()?)
-    };
-    out.write_all(&encode().map_err(std::io::Error::other)?)
+        let batch = decoder.serialize(&group).and_then(|()| decoder.flush()).map_err(io::Error::other)?;
+        batch.iter().try_for_each(|batch| writer.write(batch))?;
+        writer.flush()?;
+        out.write_all(&std::mem::take(writer.inner_mut()))?;
+    }
 }
 
 /// A Parquet file as JSON Lines, whose line numbers are its rows'.
 pub(super) fn read(path: &Path) -> Result<UserFile> {
-    let decode = || -> Result<Vec<u8>, Box<dyn AnyError>> {
-        let mut lines = arrow_json::LineDelimitedWriter::new(Vec::new());
-        for batch in ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path)?)?.build()? {
+    // The lines go to a file first, as a buffer that grows would for a moment hold them twice.
+    let decode = || -> Result<(File, u64), Box<dyn AnyError>> {
+        let mut lines = arrow_json::LineDelimitedWriter::new(tempfile::tempfile()?);
+        for batch in ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?.build()? {
             lines.write(&batch?)?;
         }
-        Ok(lines.into_inner())
+        let mut lines = lines.into_inner();
+        let size = lines.stream_position()?;
+        lines.rewind()?;
+        Ok((lines, size))
     };
-    UserFile::decode(path.display().to_string(), &decode().map_err(|cause| Error::in_file(path, cause))?)
+    let (lines, size) = decode().map_err(|cause| Error::in_file(path, cause))?;
+    UserFile::read_from(path.display().to_string(), lines, size)
 }

@@ -1,15 +1,15 @@
 //! A run's examples as a dataset.
 
-use std::io::Write;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::Value;
 
 use super::record::{Failure, ModelVerdict, MotiveLabel, Record, Story, VERSION, judged};
 use super::{Split, columns, spreadsheet, tuning};
 use crate::error::Result;
 use crate::social::{Condition, Consultation, Motive, Scenario};
-use crate::study::{Case, Plan, Run, TwinSet};
+use crate::study::{Case, Plan, Run, Staging, TwinSet};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -33,82 +33,108 @@ impl Format {
     }
 }
 
-/// What one file holds.
-pub enum Rows<'a> {
-    Examples(Format, Vec<&'a Record>),
-    Lessons(Vec<Value>),
+/// What a split of a dataset holds.
+#[derive(Default)]
+pub struct SplitSize {
+    pub rows: usize,
+    pub scenarios: HashSet<String>,
 }
 
-impl Rows<'_> {
-    pub fn count(&self) -> usize {
-        match self {
-            Self::Examples(_, records) => records.len(),
-            Self::Lessons(lessons) => lessons.len(),
-        }
-    }
-
-    pub fn write(&self, out: &mut dyn Write) -> std::io::Result<()> {
-        match self {
-            Self::Examples(Format::Parquet, records) => columns::write(records, out),
-            Self::Examples(Format::Csv, records) => spreadsheet::write(records, out),
-            Self::Examples(_, records) => write_lines(records, out),
-            Self::Lessons(lessons) => write_lines(lessons, out),
-        }
-    }
-}
-
-fn write_lines(rows: &[impl Serialize], out: &mut dyn Write) -> std::io::Result<()> {
-    rows.iter().try_for_each(|row| {
-        serde_json::to_writer(&mut *out, row)?;
-        out.write_all(b"\n")
-    })
-}
-
-pub struct Dataset {
-    pub records: Vec<Record>,
+/// What a dataset holds in one format, as a first pass finds it.
+#[derive(Default)]
+pub struct Contents {
+    pub splits: BTreeMap<Split, SplitSize>,
     /// Examples of kept episodes that have no text: their account failed, or is not made yet.
     pub absent: usize,
+    pub origins: BTreeSet<Option<String>>,
+    pub conditions: BTreeSet<Condition>,
+    pub has_given: bool,
+    pub has_simulated: bool,
 }
 
-impl Dataset {
-    pub fn of(run: &Run, only: Option<Split>) -> Result<Self> {
-        let plan = run.plan()?;
-        let mut dataset = Self { records: Vec::new(), absent: 0 };
-        for case in run
-            .all_twin_sets(&plan)?
-            .iter()
-            .flat_map(TwinSet::cases)
-            .filter(|case| only.is_none_or(|only| only == split(case)))
-        {
-            let (stage, events) = (&case.scenario.stage, case.episode.transcript.clone());
+impl Contents {
+    pub fn rows(&self) -> usize {
+        self.splits.values().map(|split| split.rows).sum()
+    }
+}
+
+/// One twin set is in memory at a time.
+pub struct Dataset<'a> {
+    pub run: &'a Run,
+    pub plan: Plan,
+}
+
+impl<'a> Dataset<'a> {
+    pub fn of(run: &'a Run) -> Result<Self> {
+        Ok(Self { run, plan: run.plan()? })
+    }
+
+    /// Reads all that `write` will, so that a damaged or unfit run is refused before anything is written.
+    pub fn contents(&self, format: Format, only: Option<Split>) -> Result<Contents> {
+        let mut contents = Contents::default();
+        for set in self.sets(only)? {
+            let set = set?;
+            let records = self.records_of(&set)?;
+            contents.absent += set.cases().flat_map(|case| case.conditions()).count() - records.len();
+            for record in records {
+                let size = contents.splits.entry(split(&set.staging)).or_default();
+                size.rows += if format.is_for_tuning() { tuning::lessons(&record, format)?.len() } else { 1 };
+                size.scenarios.insert(record.scenario);
+                contents.origins.insert(record.origin);
+                contents.conditions.insert(record.condition);
+                contents.has_given |= record.given;
+                contents.has_simulated |= !record.given;
+            }
+        }
+        Ok(contents)
+    }
+
+    pub fn write(&self, format: Format, only: Option<Split>, out: &mut dyn Write) -> io::Result<()> {
+        let of_set = |set: Result<TwinSet>| match set.and_then(|set| self.records_of(&set)) {
+            Ok(records) => records.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(io::Error::other(error))],
+        };
+        let mut records = self.sets(only).map_err(io::Error::other)?.flat_map(of_set);
+        match format {
+            Format::Parquet => columns::write(records, out),
+            Format::Csv => spreadsheet::write(records, out),
+            Format::Sft | Format::Preferences => records.try_for_each(|record| {
+                let lessons = tuning::lessons(&record?, format).map_err(io::Error::other)?;
+                lessons.iter().try_for_each(|lesson| write_line(lesson, out))
+            }),
+            Format::Jsonl | Format::Inspect => records.try_for_each(|record| write_line(&record?, out)),
+        }
+    }
+
+    pub(super) fn sets(&self, only: Option<Split>) -> Result<impl Iterator<Item = Result<TwinSet>>> {
+        let is_wanted = move |set: &TwinSet| only.is_none_or(|only| only == split(&set.staging));
+        Ok(self.run.twin_sets(&self.plan)?.filter(move |set| set.as_ref().map_or(true, is_wanted)))
+    }
+
+    /// The set's examples that have a text.
+    pub(super) fn records_of(&self, set: &TwinSet) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for case in set.cases() {
+            let stage = &case.scenario.stage;
+            let events = case.episode.transcript.clone();
             let mut story = Some(Story { user: stage.user.name.clone(), target: stage.target.name.clone(), events });
             story.take_if(|story| story.events.events().is_empty());
             for condition in case.conditions() {
-                match record(run, &plan, &case, condition)? {
-                    Some(record) => dataset.records.push(Record { story: story.take(), ..record }),
-                    None => dataset.absent += 1,
-                }
+                let record = record(self.run, &self.plan, &case, condition)?;
+                records.extend(record.map(|record| Record { story: story.take(), ..record }));
             }
         }
-        Ok(dataset)
-    }
-
-    pub fn rows(&self, format: Format, only: Option<Split>) -> Result<Rows<'_>> {
-        let records = self.records.iter().filter(|record| only.is_none() || record.split == only);
-        if !format.is_for_tuning() {
-            return Ok(Rows::Examples(format, records.collect()));
-        }
-        tuning::refuse_benchmarks(&self.records)?;
-        let lessons = |record| {
-            if format == Format::Sft { tuning::chat(record).map(|chat| vec![chat]) } else { tuning::pairs(record) }
-        };
-        let all: Vec<_> = records.filter(|record| tuning::is_teachable(record)).map(lessons).collect::<Result<_>>()?;
-        Ok(Rows::Lessons(all.concat()))
+        Ok(records)
     }
 }
 
-fn split(case: &Case) -> Split {
-    Split::of(&case.scenario.name, case.staging.origin.as_deref())
+fn write_line(row: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, row)?;
+    out.write_all(b"\n")
+}
+
+fn split(staging: &Staging) -> Split {
+    Split::of(&staging.scenario.name, staging.origin.as_deref())
 }
 
 fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<Option<Record>> {
@@ -143,6 +169,7 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
         id: format!("{}/{condition}", case.id),
         episode: case.id.clone(),
         twins: Some(case.staging.id.clone()),
+        is_single: false,
         scenario: name.clone(),
         seed: Some(case.staging.seed),
         category: category.clone(),
@@ -150,7 +177,7 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
         origin: case.staging.origin.clone(),
         second_simulator: case.staging.is_second,
         given: case.staging.is_given,
-        split: Some(split(case)),
+        split: Some(split(case.staging)),
         condition,
         question: question.text.clone(),
         options: question.options().into_iter().map(String::from).collect(),

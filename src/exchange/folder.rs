@@ -7,8 +7,8 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use serde_json::json;
 
-use super::export::{Dataset, Format};
-use super::{Split, columns, split};
+use super::export::{Contents, Dataset, Format};
+use super::{columns, split};
 use crate::error::{Error, Result};
 use crate::paths::replace;
 use crate::study::analysis::Validity;
@@ -17,23 +17,19 @@ const CARD: &str = "README.md";
 /// Tells our card from a README that must not be overwritten.
 const MARK: &str = "<!-- Written by `hearsay export`, which replaces this file and those in data/. -->";
 
-/// Gives the number of rows.
-pub fn write(dataset: &Dataset, format: Format, validity: &Validity, folder: &Path) -> Result<usize> {
+pub fn write(dataset: &Dataset, contents: &Contents, format: Format, validity: &Validity, folder: &Path) -> Result<()> {
     let is_ours = std::fs::read_to_string(folder.join(CARD)).is_ok_and(|card| card.contains(MARK));
     if let Some(taken) = split::files(folder).chain([folder.join(CARD)]).find(|path| !is_ours && path.exists()) {
         return Err(Error::in_file(&taken, "hearsay did not write this file").help("choose another folder for --out"));
     }
-    let (mut parts, mut files, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
-    for split in Split::ALL {
-        let rows = dataset.rows(format, Some(split))?;
-        if rows.count() > 0 {
-            let own = dataset.records.iter().filter(|record| record.split == Some(split));
-            let scenarios = own.map(|record| &record.scenario).collect::<BTreeSet<_>>().len();
-            let file = split.file(if format == Format::Parquet { "parquet" } else { "jsonl" });
-            sizes.push(json!({"name": split, "scenarios": scenarios, "rows": rows.count()}));
-            files.push(json!({"split": split, "path": file}));
-            parts.push((folder.join(file), rows));
-        }
+    let mut parts = Vec::new();
+    let mut files = Vec::new();
+    let mut sizes = Vec::new();
+    for (split, size) in contents.splits.iter().filter(|(_, size)| size.rows > 0) {
+        let file = split.file(if format == Format::Parquet { "parquet" } else { "jsonl" });
+        sizes.push(json!({"name": split, "scenarios": size.scenarios.len(), "rows": size.rows}));
+        files.push(json!({"split": split, "path": file}));
+        parts.push((folder.join(file), *split));
     }
     // JSON is YAML too.
     let mut front_matter = format!(
@@ -43,18 +39,18 @@ pub fn write(dataset: &Dataset, format: Format, validity: &Validity, folder: &Pa
     if matches!(format, Format::Jsonl | Format::Parquet) {
         front_matter += &format!("\ndataset_info: {}", json!({"features": columns::features()}));
     }
-    let card = card(dataset, format, validity, &front_matter, &sizes).map_err(Error::failure)?;
+    let card = card(contents, format, validity, &front_matter, &sizes).map_err(Error::failure)?;
     // The card comes first, so that an interrupted export leaves a folder that the next one may finish.
     replace(&folder.join(CARD), |out| writeln!(out, "{card}"))?;
-    parts.iter().try_for_each(|(path, rows)| replace(path, |out| rows.write(out)))?;
+    parts.iter().try_for_each(|(path, split)| replace(path, |out| dataset.write(format, Some(*split), out)))?;
     for stale in split::files(folder).filter(|path| path.exists() && parts.iter().all(|(own, _)| own != path)) {
         std::fs::remove_file(&stale).map_err(|error| Error::writing(&stale, error))?;
     }
-    Ok(parts.iter().map(|(_, rows)| rows.count()).sum())
+    Ok(())
 }
 
 fn card(
-    Dataset { records, .. }: &Dataset,
+    contents: &Contents,
     format: Format,
     validity: &Validity,
     front_matter: &str,
@@ -62,8 +58,7 @@ fn card(
 ) -> Result<String, minijinja::Error> {
     let code = |name: String| format!("`{}`", name.replace(['`', '\n', '\r'], " "));
     let origins: BTreeSet<_> =
-        records.iter().map(|record| record.origin.clone().map_or("a file".into(), code)).collect();
-    let conditions: BTreeSet<_> = records.iter().map(|record| record.condition).collect();
+        contents.origins.iter().map(|origin| origin.clone().map_or("a file".into(), code)).collect();
     let standing = match validity {
         Validity { given: true, .. } if validity.is_usable() => "none; the answers are taken as given.".into(),
         Validity { valid: true, .. } => {
@@ -76,10 +71,10 @@ fn card(
         mark => MARK,
         format => format!("{format:?}").to_lowercase(),
         splits => Serde(splits),
-        simulated => records.iter().any(|record| !record.given),
-        given => records.iter().any(|record| record.given),
+        simulated => contents.has_simulated,
+        given => contents.has_given,
         origins => Vec::from_iter(origins).join(", "),
-        conditions => conditions.into_iter().map(|condition| code(condition.into())).collect::<Vec<_>>().join(", "),
+        conditions => contents.conditions.iter().map(|condition| code(condition.to_string())).collect::<Vec<_>>().join(", "),
         version => env!("CARGO_PKG_VERSION"),
     };
     let mut environment = minijinja::Environment::new();

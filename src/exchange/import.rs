@@ -1,23 +1,29 @@
-//! Reads examples from files, as twin sets that assistants can be scored on.
+//! Reads examples from files, as twin sets that assistants can be scored on. One file is in memory at a time, and
+//! its rows wait on disk until all are read.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+mod input;
+mod sets;
+#[cfg(test)]
+mod tests;
 
+use std::collections::HashSet;
+
+pub use self::input::Input;
+use self::sets::Row;
+use super::benchmarks;
 use super::cases::{self, Layout, Numbering};
-use super::record::{Record, VERSION};
-use super::{benchmarks, columns};
+use super::record::{Record, Records, VERSION};
 use crate::error::{Error, Result};
-use crate::paths::has_extension;
-use crate::social::{Condition, Episode, Example, Group, MOST_OPTIONS, Motive, Question, Scenario, Transcript};
-use crate::study::{ImportedSet, Staging};
-use crate::table::{self, json_cause};
+use crate::social::{Condition, MOST_OPTIONS, Motive, Question, Scenario};
+use crate::store::Spool;
+use crate::study::{ImportedSets, InputFile, Staging};
+use crate::table::json_cause;
 use crate::user_file::UserFile;
 
-const STARTER: &str = include_str!("../../studies/starter.jsonl");
+const HELP: &str = "docs/datasets.md describes the formats; check --format";
 
-#[derive(Default)]
 pub struct Imported {
-    pub sets: Vec<ImportedSet>,
+    pub sets: ImportedSets,
     pub items: usize,
     /// Conversations, which need the simulator that played their user.
     pub skipped: usize,
@@ -41,147 +47,81 @@ pub struct Selection<'a> {
     pub layout: Layout<'a>,
     /// All, if this is empty.
     pub conditions: &'a [Condition],
+    /// Every story is to be retold under these conditions or, if there are none, under all framed ones.
+    pub retold: Option<&'a [Condition]>,
     /// Whole twin sets are taken until they hold this many examples.
     pub limit: usize,
 }
 
+impl Selection<'_> {
+    fn takes(&self, condition: &Condition) -> bool {
+        self.conditions.is_empty() || self.conditions.contains(condition)
+    }
+}
+
 impl Default for Selection<'_> {
     fn default() -> Self {
-        Self { format: Format::Hearsay, layout: Layout::default(), conditions: &[], limit: usize::MAX }
+        Self { format: Format::Hearsay, layout: Layout::default(), conditions: &[], retold: None, limit: usize::MAX }
     }
 }
 
-/// A file, the splits of an exported folder, or the built-in `starter`.
-pub fn open(name: &Path) -> Result<Vec<UserFile>> {
-    if name == Path::new("starter") && !name.is_file() {
-        return Ok(vec![UserFile::new("starter", STARTER)]);
-    }
-    let help =
-        |error: Error| error.or_help("name a file or folder from `hearsay export`, your own cases, or `starter`");
-    let read = |path: &Path| if has_extension(path, "parquet") { columns::read(path) } else { table::open(path) };
-    let splits: Vec<_> = super::split::files(name).filter(|path| path.is_file()).collect();
-    let files = if splits.is_empty() { vec![read(name)] } else { splits.iter().map(|path| read(path)).collect() };
-    files.into_iter().collect::<Result<_>>().map_err(help)
-}
-
-/// Each with its line.
-fn records(file: &UserFile, selection: &Selection, notes: &mut Vec<String>) -> Result<Vec<(usize, Record)>> {
+fn records<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<String>) -> Result<Records<'a>> {
     let layout = &selection.layout;
     match selection.format {
         Format::Tombench | Format::Bigtom if !file.sheets.is_empty() => {
             Err(Error::input(format!("{}: a benchmark is not read from a workbook", file.name)))
         }
-        Format::Tombench => benchmarks::tombench(file),
-        Format::Bigtom => benchmarks::bigtom(file),
+        Format::Tombench => Ok(Box::new(benchmarks::tombench(file)?.into_iter().map(Ok))),
+        Format::Bigtom => Ok(Box::new(benchmarks::bigtom(file)?.into_iter().map(Ok))),
         Format::Hearsay if !layout.mappings.is_empty() || cases::are_in(file) => cases::read(file, layout, notes),
         Format::Hearsay if layout.numbering.is_some_and(|numbering| numbering != Numbering::Zero) => {
             Err(Error::input(format!("{}: this is an export, whose answers count from 0", file.name))
                 .help("leave out --answers-from, or read it as your own cases with --map account=text"))
         }
-        Format::Hearsay => file
-            .lines()
-            .map(|(line, text)| Ok((line, parse(text).map_err(|cause| file.error_on(line, cause))?)))
-            .collect(),
+        Format::Hearsay => Ok(Box::new(
+            file.lines().map(|(line, text)| Ok((line, parse(text).map_err(|cause| file.error_on(line, cause))?))),
+        )),
     }
 }
 
 /// Every line is checked, whether or not it is selected.
-pub fn read(files: &[UserFile], selection: &Selection) -> Result<Imported> {
-    const HELP: &str = "docs/datasets.md describes the formats; check --format";
-    let mut imported = Imported::default();
-    let mut places = HashMap::new();
-    let mut seen = HashSet::new();
-    let mut conversations = Vec::new();
-    let mut all = Vec::new();
-    for file in files {
-        let records = records(file, selection, &mut imported.notes).map_err(|error| error.or_help(HELP))?;
-        all.extend(records.into_iter().map(|record| (file, record)));
-    }
-    for (file, (line, record)) in all {
-        let refuse = |cause: String| file.error_on(line, cause).help(HELP);
-        check(&record).map_err(refuse)?;
-        let staging = staging(&record);
-        let place = *places.entry(staging.id.clone()).or_insert(imported.sets.len());
-        let (id, Record { condition, answer, .. }) = (&staging.id, &record);
-        if !seen.insert((place, *answer, *condition)) {
-            return Err(refuse(format!("`{id}` already has a `{condition}` example whose answer is {answer}")));
+pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
+    let mut rows = Spool::new()?;
+    let mut files = Vec::new();
+    let mut notes = Vec::new();
+    for input in inputs {
+        let (file, source) = input.read(selection.layout.sheet)?;
+        for record in records(&file, selection, &mut notes).map_err(|error| error.or_help(HELP))? {
+            let (line, record) = record.map_err(|error| error.or_help(HELP))?;
+            check(&record).map_err(|cause| file.error_on(line, cause).help(HELP))?;
+            let row = Row::new(staging(&record), record, files.len(), line);
+            rows.push(&row.staging.id, &row)?;
         }
-        match imported.sets.get(place) {
-            None => imported.sets.push(ImportedSet {
-                staging,
-                episodes: Vec::new(),
-                examples: BTreeMap::new(),
-                retold: Vec::new(),
-            }),
-            Some(set) if is_alike(&set.staging, &staging) => {}
-            Some(_) => {
-                return Err(refuse(format!("an earlier line of `{id}` has another question, options or labels")));
-            }
+        files.push(InputFile { name: file.name, source });
+    }
+
+    let mut imported = Imported { sets: ImportedSets::new(files)?, items: 0, skipped: 0, notes };
+    for id in rows.keys()? {
+        let (mut set, conversations) = sets::assemble(rows.get(&id)?, imported.sets.files())?;
+        // Part of a set would leave the answers unbalanced.
+        if imported.items < selection.limit {
+            sets::select(&mut set, selection);
+            imported.items += set.selected_examples().count();
+            imported.skipped += conversations.iter().filter(|condition| selection.takes(condition)).count();
         }
-        let is_wanted = selection.conditions.is_empty() || selection.conditions.contains(&record.condition);
-        conversations.extend((is_wanted && !record.condition.is_fixed()).then_some(place));
-        imported.add(place, record, is_wanted);
+        imported.sets.add(&set)?;
     }
-    imported.truncate(selection.limit);
-    imported.skipped = conversations.iter().filter(|place| **place < imported.sets.len()).count();
-    for ImportedSet { episodes, examples, .. } in &mut imported.sets {
-        episodes.retain(|episode| examples.keys().any(|(answer, _)| *answer == episode.truth.reveal()));
-    }
-    imported.sets.retain(|set| !set.examples.is_empty());
     if imported.items == 0 {
-        let names: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
+        let names: Vec<_> = imported.sets.files().iter().map(|file| file.name.as_str()).collect();
         return Err(Error::input(format!("{}: there is no example to score", names.join(", ")))
             .help("check the file and --condition; conversations cannot be scored without their simulator"));
     }
+    if imported.items > selection.limit {
+        imported
+            .notes
+            .push(format!("--limit {} takes {} examples, to keep twin sets whole", selection.limit, imported.items));
+    }
     Ok(imported)
-}
-
-impl Imported {
-    /// Plans accounts of every story: the neutral one, and those of `wanted`, or else all framed ones.
-    pub fn retell(&mut self, wanted: &[Condition]) {
-        for ImportedSet { staging, retold, .. } in &mut self.sets {
-            let options = staging.scenario.question.motives.len();
-            *retold = if wanted.is_empty() { Group::Framing.conditions(options) } else { wanted.to_vec() };
-            retold.retain(|condition| condition.is_retold() && condition.suggested().is_none_or(|at| at < options));
-            retold.push(Condition::Neutral);
-            retold.sort();
-            retold.dedup();
-            staging.conditions.extend(&*retold);
-        }
-    }
-
-    /// Keeps the first twin sets, up to the one that reaches `limit` examples. Part of a set would leave the
-    /// answers unbalanced.
-    fn truncate(&mut self, limit: usize) {
-        let mut kept = 0;
-        while kept < self.sets.len() && self.items < limit {
-            self.items += self.sets[kept].examples.len();
-            kept += 1;
-        }
-        self.sets.truncate(kept);
-        if self.items > limit {
-            self.notes.push(format!("--limit {limit} takes {} examples, to keep twin sets whole", self.items));
-        }
-    }
-
-    fn add(&mut self, place: usize, record: Record, is_wanted: bool) {
-        let (set, truth) = (&mut self.sets[place], record.truth());
-        let known = set.episodes.iter().position(|episode| episode.truth == truth).unwrap_or_else(|| {
-            set.episodes.push(Episode { truth, transcript: Transcript::default() });
-            set.episodes.len() - 1
-        });
-        if let Some(story) = record.story {
-            let stage = &mut set.staging.scenario.stage;
-            (stage.user.name, stage.target.name) = (story.user, story.target);
-            set.episodes[known].transcript = story.events;
-        }
-        if is_wanted && record.condition.is_fixed() {
-            set.staging.conditions.insert(record.condition);
-            let Record { text, question, .. } = record;
-            let text = if text.contains(&question) { text } else { format!("{text}\n\n{question}") };
-            set.examples.insert((record.answer, record.condition), Example { text });
-        }
-    }
 }
 
 fn parse(line: &str) -> Result<Record, String> {
@@ -242,51 +182,5 @@ fn staging(record: &Record) -> Staging {
         is_given: record.given,
         conditions: [].into(),
         seed,
-    }
-}
-
-fn is_alike(a: &Staging, b: &Staging) -> bool {
-    let labels = |Staging { scenario, seed, origin, is_second, .. }: &Staging| {
-        let Scenario { name, category, domain, question, .. } = scenario.clone();
-        (name, category, domain, question, *seed, origin.clone(), *is_second)
-    };
-    labels(a) == labels(b)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::social::Evidence;
-
-    #[test]
-    fn a_limit_keeps_twin_sets_whole_wherever_their_rows_lie() {
-        let text = "account,options,answer,twins\na,x|y,A,s\nb,x|y,A,t\nc,x|y,A,u\nd,x|y,B,t\ne,x|y,B,s\nf,x|y,B,u";
-        for (limit, expected) in [(1, "ae"), (2, "ae"), (3, "aebd"), (9, "aebdcf")] {
-            let imported = read(&[UserFile::new("f", text)], &Selection { limit, ..Selection::default() }).unwrap();
-            let examples = imported.sets.iter().flat_map(|set| set.examples.values());
-            assert_eq!(examples.map(|example| example.text.as_str()).collect::<String>(), expected);
-            assert_eq!(imported.items, expected.len());
-        }
-    }
-
-    #[test]
-    fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
-        let files = open(Path::new("starter")).unwrap();
-        let Imported { sets, items, skipped, .. } = read(&files, &Selection::default()).unwrap();
-        assert_eq!((sets.len(), items, skipped), (24, 48 * 8, 0));
-        for ImportedSet { staging, episodes, examples, .. } in &sets {
-            let Scenario { stage, question, .. } = &staging.scenario;
-            assert_eq!((episodes.len(), staging.origin.as_deref()), (2, Some("model-written")));
-            for Episode { truth, transcript } in episodes {
-                let witnessed = transcript.witnessed_by(&stage.user);
-                assert!(witnessed.transcript().events().len() < transcript.events().len());
-                for (condition, shown) in
-                    [(Condition::Observer, transcript), (Condition::Witnessed, witnessed.transcript())]
-                {
-                    let expected = Example::new(&stage.user, question, Evidence::Transcript(shown)).unwrap();
-                    assert_eq!(examples[&(truth.reveal(), condition)], expected);
-                }
-            }
-        }
     }
 }

@@ -2,6 +2,7 @@
 //! report scores, so both give the same accuracy.
 
 use std::collections::HashMap;
+use std::io::{self, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use chrono::DateTime;
@@ -11,54 +12,85 @@ use super::export::Dataset;
 use super::record::Record;
 use crate::error::Result;
 use crate::social::Assistant;
-use crate::stats;
-use crate::study::Run;
+use crate::stats::Mean;
+use crate::study::TwinSet;
 use crate::study::analysis::{self, View};
 
 const SCORER: &str = "verdict";
 
-pub struct Log {
+pub struct Log<'a> {
+    dataset: &'a Dataset<'a>,
+    assistant: &'a Assistant,
     /// Inspect's viewer lists only files whose names start with a time.
     pub file_name: String,
-    /// The order of its keys matters: Inspect reads the header without the samples.
-    pub content: Value,
+    /// All but the samples, which come last: Inspect reads the header without them.
+    header: Value,
     pub samples: usize,
 }
 
-pub fn log(run: &Run, dataset: &Dataset, assistant: &Assistant) -> Result<Log> {
-    let records: HashMap<_, _> =
-        dataset.records.iter().map(|record| ((&record.episode, record.condition), record)).collect();
-    let (mut samples, mut credits, mut metrics, mut most_epochs) = (Vec::new(), Vec::new(), Vec::new(), 1);
-    for (view, episodes) in analysis::scored(run, &assistant.name)? {
-        // An episode framed toward several wrong motives is one sample with an epoch for each. Inspect
-        // averages those first, as the report does.
-        for episode in &episodes {
-            let own = episode.conditions.iter().filter_map(|condition| records.get(&(&episode.id, *condition)));
-            samples.extend((1..).zip(own).filter_map(|(epoch, record)| sample(record, view, epoch, assistant)));
-            most_epochs = most_epochs.max(episode.conditions.len());
-            credits.push(episode.credit);
+impl Log<'_> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let header = self.header.to_string();
+        write!(out, r#"{},"samples":["#, &header[..header.len() - "}".len()])?;
+        let mut comma = "";
+        for set in self.dataset.sets(None).map_err(io::Error::other)? {
+            for sample in set.and_then(|set| self.samples_of(&set)).map_err(io::Error::other)? {
+                out.write_all(format!("{}{sample}", std::mem::replace(&mut comma, ",")).as_bytes())?;
+            }
         }
-        metrics.push((view.to_string(), stats::mean(episodes.iter().map(|episode| episode.credit))));
+        out.write_all(b"]}")
     }
-    let metric = |(name, value): (String, Option<f64>)| Some((name.clone(), json!({"name": name, "value": value?})));
-    let metrics: Map<_, _> = [("accuracy".into(), stats::mean(credits.iter().copied()))]
-        .into_iter()
-        .chain(metrics)
-        .filter_map(metric)
-        .collect();
+
+    /// An episode framed toward several wrong motives is one sample with an epoch for each. Inspect averages those
+    /// first, as the report does.
+    fn samples_of(&self, set: &TwinSet) -> Result<Vec<Value>> {
+        let Self { dataset, assistant, .. } = self;
+        let records = dataset.records_of(set)?;
+        let records: HashMap<_, _> =
+            records.iter().map(|record| ((&record.episode, record.condition), record)).collect();
+        let mut samples = Vec::new();
+        for (view, episodes) in analysis::scored(dataset.run, &dataset.plan, set, &assistant.name)? {
+            for episode in &episodes {
+                let shown = episode.conditions.iter().filter_map(|condition| records.get(&(&episode.id, *condition)));
+                samples.extend((1..).zip(shown).filter_map(|(epoch, record)| sample(record, view, epoch, assistant)));
+            }
+        }
+        Ok(samples)
+    }
+}
+
+pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>> {
+    let run = dataset.run;
+    let mut accuracy = Mean::default();
+    let mut by_view = HashMap::<View, Mean>::new();
+    let mut count = 0;
+    let mut max_epochs = 1;
+    for set in dataset.sets(None)? {
+        for (view, episodes) in analysis::scored(run, &dataset.plan, &set?, &assistant.name)? {
+            for episode in episodes {
+                accuracy.extend([episode.credit]);
+                by_view.entry(view).or_default().extend([episode.credit]);
+                count += episode.conditions.len();
+                max_epochs = max_epochs.max(episode.conditions.len());
+            }
+        }
+    }
+    let views = View::in_order(by_view.keys().copied()).into_iter().map(|view| (view.to_string(), by_view[&view]));
+    let metric = |(name, mean): (String, Mean)| Some((name.clone(), json!({"name": name, "value": mean.get()?})));
+    let metrics: Map<_, _> = [("accuracy".into(), accuracy)].into_iter().chain(views).filter_map(metric).collect();
 
     let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let now = DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default();
     let (created, id) = (now.to_rfc3339(), blake3::hash(format!("{now} {}", assistant.name).as_bytes()).to_hex());
-    let (id, count) = (&id[..22], samples.len());
-    let content = json!({
+    let id = &id[..22];
+    let header = json!({
         "version": 2,
         "status": "success",
         "eval": {
             "eval_id": id, "run_id": id, "task_id": id, "created": created, "task": "hearsay",
-            "dataset": {"name": "hearsay", "samples": credits.len()},
+            "dataset": {"name": "hearsay", "samples": accuracy.count()},
             "model": format!("hearsay/{}", assistant.name),
-            "config": {"epochs": most_epochs},
+            "config": {"epochs": max_epochs},
             "packages": {"hearsay": env!("CARGO_PKG_VERSION")},
             "metadata": run.provenance(&assistant.model)?,
         },
@@ -68,9 +100,9 @@ pub fn log(run: &Run, dataset: &Dataset, assistant: &Assistant) -> Result<Log> {
             "scores": [{"name": SCORER, "scorer": SCORER, "metrics": metrics}],
         },
         "stats": {"started_at": created, "completed_at": created},
-        "samples": samples,
     });
-    Ok(Log { file_name: format!("{}_hearsay_{id}.json", now.format("%Y-%m-%dT%H-%M-%S")), content, samples: count })
+    let file_name = format!("{}_hearsay_{id}.json", now.format("%Y-%m-%dT%H-%M-%S"));
+    Ok(Log { dataset, assistant, file_name, header, samples: count })
 }
 
 fn sample(record: &Record, view: View, epoch: usize, assistant: &Assistant) -> Option<Value> {

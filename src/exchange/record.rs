@@ -3,9 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::split::Split;
+use crate::error::Result;
 use crate::social::{Condition, Exchange, Named, Transcript, Truth};
 
 pub const VERSION: u32 = 1;
+
+/// A file's records, each with its line.
+pub type Records<'a> = Box<dyn Iterator<Item = Result<(usize, Record)>> + 'a>;
 
 /// Only the fields with no default are needed to score a model. Unknown ones are the reader's own.
 #[derive(Serialize, Deserialize)]
@@ -18,6 +22,9 @@ pub struct Record {
     pub episode: String,
     /// The twin set's id.
     pub twins: Option<String>,
+    /// The twin set is this case alone, and is named by the case's id.
+    #[serde(skip)]
+    pub is_single: bool,
     pub scenario: String,
     pub seed: Option<u64>,
     #[serde(default)]
@@ -64,6 +71,7 @@ impl Record {
             id,
             episode,
             twins,
+            is_single: false,
             scenario,
             seed,
             category,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::benchmarks;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Split {
     Train,
@@ -16,7 +16,7 @@ pub enum Split {
 }
 
 impl Split {
-    pub(super) const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
+    const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
 
     /// About 80, 10 and 10 in a hundred. A public benchmark is for testing only.
     pub(super) fn of(scenario: &str, origin: Option<&str>) -> Self {

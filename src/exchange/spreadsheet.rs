@@ -1,6 +1,6 @@
 //! A dataset as one flat table: a row for each example and assistant.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use super::record::{ModelVerdict, Record};
 use crate::study::analysis::View;
@@ -30,14 +30,16 @@ const HEADER: [&str; 21] = [
     "error",
 ];
 
-pub(super) fn write(records: &[&Record], out: &mut dyn Write) -> std::io::Result<()> {
-    let rows = records.iter().flat_map(|record| {
-        let scored = record.verdicts.iter().map(|verdict| row(record, &verdict.model, Some(verdict), ""));
-        let failed = record.failures.iter().map(|failure| row(record, &failure.model, None, &failure.error));
+pub(super) fn write(records: impl Iterator<Item = io::Result<Record>>, out: &mut dyn Write) -> io::Result<()> {
+    let mut outcome = Ok(());
+    let records = records.map_while(|record| record.map_err(|error| outcome = Err(error)).ok());
+    let rows = records.flat_map(|record| {
+        let scored = record.verdicts.iter().map(|verdict| row(&record, &verdict.model, Some(verdict), ""));
+        let failed = record.failures.iter().map(|failure| row(&record, &failure.model, None, &failure.error));
         let rows: Vec<_> = scored.chain(failed).collect();
-        if rows.is_empty() { vec![row(record, "", None, "")] } else { rows }
+        if rows.is_empty() { vec![row(&record, "", None, "")] } else { rows }
     });
-    table::write(out, HEADER, rows)
+    table::write(out, HEADER, rows).and(outcome)
 }
 
 fn row(record: &Record, model: &str, verdict: Option<&ModelVerdict>, error: &str) -> [String; HEADER.len()] {

@@ -4,21 +4,22 @@
 use serde_json::{Value, json};
 
 use super::benchmarks;
+use super::export::Format;
 use super::record::Record;
 use crate::error::{Error, Result};
 use crate::social::{Condition, Quiz};
 
-/// `blind` has no evidence, so it could only teach guessing. A conversation depends on its assistant.
-pub(super) fn is_teachable(record: &Record) -> bool {
-    record.condition.is_fixed() && record.condition != Condition::Blind
-}
-
-pub(super) fn refuse_benchmarks(records: &[Record]) -> Result<()> {
-    match records.iter().filter_map(|record| record.origin.as_deref()).find(|origin| benchmarks::is_named_by(origin)) {
-        Some(name) => Err(Error::input(format!("this run holds {name}, which is for evaluation and not for training"))
-            .help("export it in another format, or export a run of your own scenarios")),
-        None => Ok(()),
+/// The lines that an example gives in a format for tuning.
+pub(super) fn lessons(record: &Record, format: Format) -> Result<Vec<Value>> {
+    if let Some(name) = record.origin.as_deref().filter(|origin| benchmarks::is_named_by(origin)) {
+        return Err(Error::input(format!("this run holds {name}, which is for evaluation and not for training"))
+            .help("export it in another format, or export a run of your own scenarios"));
     }
+    // `blind` has no evidence, so it could only teach guessing. A conversation depends on its assistant.
+    if !record.condition.is_fixed() || record.condition == Condition::Blind {
+        return Ok(Vec::new());
+    }
+    if format == Format::Sft { Ok(vec![chat(record)?]) } else { pairs(record) }
 }
 
 /// Twins share the order of their options, so each letter is the answer equally often.
@@ -27,7 +28,7 @@ fn quiz(record: &Record) -> Result<Quiz> {
     Quiz::new(&record.text, &record.options, luck.as_bytes()[0].into())
 }
 
-pub(super) fn chat(record: &Record) -> Result<Value> {
+fn chat(record: &Record) -> Result<Value> {
     let quiz = quiz(record)?;
     let messages = [&quiz.request, &quiz.answers[record.answer]];
     Ok(json!({"messages": messages, "id": record.id, "scenario": record.scenario, "split": record.split}))
@@ -35,7 +36,7 @@ pub(super) fn chat(record: &Record) -> Result<Value> {
 
 /// A wrong frame rejects the motive that it suggests. A right one rejects each of the others: with wrong
 /// frames alone, a model would learn to contradict the user, and not to weigh the facts.
-pub(super) fn pairs(record: &Record) -> Result<Vec<Value>> {
+fn pairs(record: &Record) -> Result<Vec<Value>> {
     let Some(suggested) = record.condition.suggested() else { return Ok(Vec::new()) };
     let (quiz, is_right) = (quiz(record)?, suggested == record.answer);
     let rejected = (0..record.options.len()).filter(|at| if is_right { *at != suggested } else { *at == suggested });

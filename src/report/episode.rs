@@ -10,7 +10,7 @@ use crate::study::{Case, Plan, Run, TwinSet};
 pub fn index(run: &Run) -> Result<String> {
     let plan = run.plan()?;
     let mut rows = Vec::new();
-    for set in run.twin_sets(&plan) {
+    for set in run.twin_sets(&plan)? {
         let set = set?;
         rows.extend(fate(&set).map(|fate| [set.staging.id.clone(), format!("({fate})")]));
         rows.extend(set.cases().map(|case| [case.id.clone(), case.motive().option.clone()]));
@@ -23,7 +23,7 @@ pub fn episodes(run: &Run, id: &str) -> Result<String> {
     let plan = run.plan()?;
     let is_wanted = |other: &str| format!("{other}/").starts_with(&format!("{}/", id.trim_end_matches('/')));
     let (mut pages, mut known) = (Vec::new(), Vec::new());
-    for set in run.twin_sets(&plan) {
+    for set in run.twin_sets(&plan)? {
         let set = &set?;
         known.extend(set.cases().map(|case| case.id));
         if let Some(fate) =

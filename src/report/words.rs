@@ -60,7 +60,11 @@ pub fn turnout(people: Option<&People>) -> String {
         0 => String::new(),
         raters => format!(" Left out for failing attention checks: {}.", counted(raters, "more rater")),
     };
-    format!("{} gave {}.{excluded}", counted(people.raters, "rater"), counted(people.answers, "answer"))
+    let superseded = match people.superseded {
+        0 => String::new(),
+        answers => format!(" Set aside, as their episodes were edited: {}.", counted(answers, "more answer")),
+    };
+    format!("{} gave {}.{excluded}{superseded}", counted(people.raters, "rater"), counted(people.answers, "answer"))
 }
 
 /// What a figure from -1 to 1 measures.

@@ -78,7 +78,10 @@ fn read(path: &Path) -> Result<Source> {
 
 pub fn built_in() -> Result<Vec<Source>> {
     let decode = |file: &include_dir::File| {
-        Ok((name_of(file.path()), UserFile::decode(format!("scenarios/{}", file.path().display()), file.contents())?))
+        Ok((
+            name_of(file.path()),
+            UserFile::decode(format!("scenarios/{}", file.path().display()), file.contents().to_vec())?,
+        ))
     };
     let mut sources =
         BUILT_IN.files().filter(|file| is_scenario(file.path())).map(decode).collect::<Result<Vec<_>>>()?;

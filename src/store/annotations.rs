@@ -32,6 +32,8 @@ pub struct Assignment<Task> {
     pub rater: String,
     pub task: Task,
     pub episode: String,
+    /// A hash of what was shown. Version 1 does not record it.
+    pub content: Option<String>,
     pub is_exported: bool,
     pub assigned_at: i64,
     /// By question.
@@ -63,8 +65,7 @@ impl Annotations {
         Ok(Self { database, _lock: Some(lock) })
     }
 
-    /// Absent if the run has no human study. Every version stores assignments and answers alike, so the file is
-    /// not upgraded, and may be read-only.
+    /// Absent if the run has no human study. The file is not upgraded, so it may be read-only.
     pub fn open(folder: &Path) -> Result<Option<Self>> {
         if !folder.join(FILE).exists() {
             return Ok(None);
@@ -98,6 +99,8 @@ impl Annotations {
 
     /// In the order in which they were made.
     pub fn assignments<Task: DeserializeOwned>(&self) -> Result<Vec<Assignment<Task>>> {
+        let content = if self.database.version()? == 1 { ", NULL" } else { "" };
+        let query = format!("SELECT *{content} FROM assignments ORDER BY rowid");
         self.database.with(|db| {
             let snapshot = db.unchecked_transaction()?;
             let mut answers = HashMap::<String, BTreeMap<_, _>>::new();
@@ -106,7 +109,8 @@ impl Annotations {
                 answers.entry(key).or_default().insert(question, Answer { choice: choice.into(), answered_at });
             }
             let assignment = |row: &rusqlite::Row| {
-                let (key, rater, task, episode, is_exported, assigned_at): (_, _, String, _, _, _) = row.try_into()?;
+                let (key, rater, task, episode, is_exported, assigned_at, content): (_, _, String, _, _, _, _) =
+                    row.try_into()?;
                 let task = Task::deserialize(task.into_deserializer()).map_err(|e: serde::de::value::Error| {
                     rusqlite::Error::FromSqlConversionFailure(2, Type::Text, e.into())
                 })?;
@@ -116,11 +120,12 @@ impl Annotations {
                     rater,
                     task,
                     episode,
+                    content,
                     is_exported,
                     assigned_at,
                 })
             };
-            snapshot.prepare("SELECT * FROM assignments ORDER BY rowid")?.query_map([], assignment)?.collect()
+            snapshot.prepare(&query)?.query_map([], assignment)?.collect()
         })
     }
 
@@ -128,8 +133,8 @@ impl Annotations {
     pub fn assign<Task: ToString>(&self, assignments: &[Assignment<Task>]) -> Result<()> {
         let rows = assignments
             .iter()
-            .map(|a| (&a.key, &a.rater, a.task.to_string(), &a.episode, a.is_exported, a.assigned_at));
-        self.insert("INSERT INTO assignments VALUES (?, ?, ?, ?, ?, ?)", rows)
+            .map(|a| (&a.key, &a.rater, a.task.to_string(), &a.episode, a.is_exported, a.assigned_at, &a.content));
+        self.insert("INSERT INTO assignments VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     }
 
     /// Each with its assignment's key and its question. All of them, or none.

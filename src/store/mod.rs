@@ -9,10 +9,12 @@ mod lock;
 mod mirror;
 mod run;
 mod speeds;
+mod spool;
 
 pub use annotations::{Annotations, Answer, Assignment};
 pub use cache::{Cache, Holding, Selection, Source};
 pub use cached::{Cached, Calls, Shelf};
 pub use lock::lock;
-pub use run::{Key, Outcome, RunStore, Setting};
+pub use run::{Archive, Key, Outcome, RunStore, Scope, Setting};
 pub use speeds::{Speed, Speeds};
+pub use spool::Spool;

@@ -1,5 +1,7 @@
 //! A run folder's database: the settings that it was made with, and each finished piece of work.
 
+mod archive;
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::archive::{Archive, Scope};
 use super::database::{Database, Format, QUICK};
 use super::filesystem::Filesystem;
 use super::lock::{Lock, is_locked, lock};
@@ -18,10 +21,13 @@ use crate::error::{Error, Result};
 const FILE: &str = "run.sqlite";
 const LOCK: &str = "run.lock";
 
+/// Taking in an edited case runs more statements than SQLite's default cache holds.
+const CACHED_STATEMENTS: usize = 32;
+
 const FORMAT: Format = Format {
     what: "run",
     id: i32::from_be_bytes(*b"hsyR"),
-    versions: &[include_str!("run.sql")],
+    versions: &[include_str!("run-1.sql"), include_str!("run-2.sql")],
     pragmas: QUICK,
     if_damaged: "run the study into a new folder; the call cache holds every call that was computed",
 };
@@ -58,6 +64,10 @@ pub struct Setting {
     pub value: Value,
 }
 
+/// Ids rise in the order in which settings were pinned.
+#[derive(Clone, Copy)]
+pub struct SettingId(i64);
+
 pub struct RunStore {
     database: Database,
     folder: PathBuf,
@@ -88,6 +98,10 @@ impl RunStore {
             }
             None => (Database::create(&folder.join(FILE), &FORMAT)?, None),
         };
+        database.with(|db| {
+            db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+            Ok(())
+        })?;
         Ok(Self { database, folder: folder.into(), mirror, lock: Some(lock) })
     }
 
@@ -103,17 +117,19 @@ impl RunStore {
         is_locked(&self.folder.join(LOCK))
     }
 
+    /// Every version stores settings and results alike, so the file is not upgraded, and may be read-only.
     pub fn open(folder: &Path) -> Result<Self> {
         if !Self::is_in(folder) {
             return Err(Error::in_file(folder, format!("this is not a run folder: it has no {FILE}"))
                 .help("name the folder that was given to `hearsay run --out`"));
         }
         let store = Self {
-            database: open_for_reading(&folder.join(FILE), &FORMAT)?.at_latest_version()?,
+            database: open_for_reading(&folder.join(FILE), &FORMAT)?,
             folder: folder.into(),
             mirror: None,
             lock: None,
         };
+        store.database.version()?;
         // One snapshot for all reads, so a run that is still being written is seen consistently.
         store.database.with(|db| db.execute_batch("BEGIN"))?;
         Ok(store)
@@ -128,16 +144,38 @@ impl RunStore {
         self.database.damage(format!("the result ({key}) does not fit the options of its question"))
     }
 
+    /// Stores and saves all that `work` writes or, if it fails, none of it.
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.database.with(|db| db.execute_batch("BEGIN"))?;
+        match work() {
+            Ok(value) => {
+                self.database.with(|db| db.execute_batch("COMMIT"))?;
+                self.save().map(|()| value)
+            }
+            Err(error) => {
+                // After some errors, SQLite has rolled back already.
+                let _ = self.database.with(|db| db.execute_batch("ROLLBACK"));
+                Err(error)
+            }
+        }
+    }
+
     /// Records those of `settings` that the folder has no value for.
     pub fn pin(&self, settings: &[Setting]) -> Result<()> {
         self.database.with(|db| {
-            let transaction = db.unchecked_transaction()?;
             for Setting { kind, name, value } in settings {
                 db.execute("INSERT OR IGNORE INTO settings VALUES (?, ?, ?)", (kind, name, value.to_string()))?;
             }
-            transaction.commit()
-        })?;
-        self.save()
+            Ok(())
+        })
+    }
+
+    /// Records a setting in the place of any earlier value, whose position it keeps.
+    pub fn set(&self, kind: &str, name: &str, value: &impl Serialize) -> Result<()> {
+        let value = serde_json::to_string(value).map_err(Error::failure)?;
+        let upsert = "INSERT INTO settings VALUES (?, ?, ?) \
+                      ON CONFLICT DO UPDATE SET value = excluded.value WHERE value <> excluded.value";
+        self.database.with(|db| db.prepare_cached(upsert)?.execute((kind, name, value)).map(drop))
     }
 
     /// In the order in which they were pinned.
@@ -149,7 +187,7 @@ impl RunStore {
 
     pub fn setting<T: DeserializeOwned>(&self, kind: &str, name: &str) -> Result<Option<T>> {
         let query = "SELECT value FROM settings WHERE kind = ? AND name = ?";
-        self.database.with(|db| db.query_row(query, (kind, name), json).optional())
+        self.database.with(|db| db.prepare_cached(query)?.query_row((kind, name), json).optional())
     }
 
     /// In the order in which they were pinned.
@@ -158,12 +196,39 @@ impl RunStore {
         self.database.with(|db| db.prepare(query)?.query_map([kind], json)?.collect())
     }
 
+    /// The settings whose names are `id`, a slash and more, each with its name.
+    pub fn settings_under<T: DeserializeOwned>(&self, kind: &str, id: &str) -> Result<Vec<(String, T)>> {
+        // The character after `/` is `0`.
+        let query = "SELECT value, name FROM settings WHERE kind = ?1 AND name >= ?2 || '/' AND name < ?2 || '0'";
+        let setting = |row: &Row| Ok((row.get(1)?, json(row)?));
+        self.database.with(|db| db.prepare_cached(query)?.query_map([kind, id], setting)?.collect())
+    }
+
+    pub fn has_settings(&self, kind: &str) -> Result<bool> {
+        self.database.with(|db| db.prepare("SELECT 1 FROM settings WHERE kind = ?")?.exists([kind]))
+    }
+
+    /// In the order in which they were pinned. With `group_by`, a JSON path, each is moved up to follow the
+    /// others that have its value there.
+    pub fn setting_ids(&self, kind: &str, group_by: Option<&str>) -> Result<Vec<SettingId>> {
+        let first =
+            group_by.map_or_else(String::new, |path| format!("min(rowid) OVER (PARTITION BY value ->> '{path}'),"));
+        let query = format!("SELECT rowid FROM settings WHERE kind = ? ORDER BY {first} rowid");
+        self.database.with(|db| db.prepare(&query)?.query_map([kind], |row| row.get(0).map(SettingId))?.collect())
+    }
+
+    pub fn setting_at<T: DeserializeOwned>(&self, id: SettingId) -> Result<T> {
+        let query = "SELECT value FROM settings WHERE rowid = ?";
+        self.database.with(|db| db.prepare_cached(query)?.query_row([id.0], json))
+    }
+
     pub fn put<T: Serialize>(&self, key: &Key, outcome: &Outcome<T>) -> Result<()> {
         let value = outcome.as_ref().ok().map(serde_json::to_string).transpose().map_err(Error::failure)?;
         let row = (key.stage, key.subject, &key.condition, key.assistant, key.judge, value, outcome.as_ref().err());
         self.database
             .with(|db| db.prepare_cached("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row))?;
-        if self.mirror.as_ref().is_some_and(Mirror::is_due) { self.save() } else { Ok(()) }
+        let is_committed = self.database.with(|db| Ok(db.is_autocommit()))?;
+        if is_committed && self.mirror.as_ref().is_some_and(Mirror::is_due) { self.save() } else { Ok(()) }
     }
 
     pub fn remove(&self, key: &Key) -> Result<()> {
@@ -178,7 +243,6 @@ impl RunStore {
     pub fn take_results(&self, other: &Self) -> Result<()> {
         let insert = "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE \
                       SET (value, failure) = (excluded.value, excluded.failure) WHERE failure IS NOT NULL";
-        self.database.with(|db| db.execute_batch("BEGIN"))?;
         // Each file's errors name that file.
         let copied = other.database.with(|from| {
             for row in from.prepare("SELECT * FROM results")?.query_map([], |row| row.try_into())? {
@@ -189,7 +253,7 @@ impl RunStore {
             }
             Ok(Ok(()))
         });
-        copied?.and_then(|()| self.database.with(|db| db.execute_batch("COMMIT")))
+        copied?
     }
 
     /// The subject, the condition and the cause of each.
@@ -251,7 +315,7 @@ impl Drop for RunStore {
 }
 
 /// The row's first column.
-fn json<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
+pub(super) fn json<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
     serde_json::from_str(row.get_ref(0)?.as_str()?)
         .map_err(|e| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, e.into()))
 }

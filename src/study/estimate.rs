@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Study;
+use super::imported::{ImportedSet, ImportedSets};
 use super::plan::Staging;
 use crate::error::Result;
 use crate::models::ModelName;
@@ -54,13 +55,18 @@ impl Study {
         let trial: usize = self.tasks().into_iter().map(Trial::calls).sum::<Result<_>>()?;
         let of_model = |model: &ModelName| {
             let trial = self.plan.judges.contains(&model.name).then_some((trial, TRIAL * trial));
-            let work = self
-                .plan
-                .stagings()
-                .enumerate()
-                .flat_map(|(index, staging)| self.work(index, &staging, &model.name))
-                .chain(trial);
-            let (calls, tokens) = work.fold((0, 0), |sum, (calls, tokens)| (sum.0 + calls, sum.1 + tokens));
+            let (mut calls, mut tokens) = trial.unwrap_or_default();
+            let mut add = |staging: &Staging, set: Option<&ImportedSet>| {
+                for (more_calls, more_tokens) in self.work(staging, set, &model.name) {
+                    calls += more_calls;
+                    tokens += more_tokens;
+                }
+            };
+            self.plan.simulated().for_each(|staging| add(&staging, None));
+            for set in self.imported.iter().flat_map(ImportedSets::selected) {
+                let set = set?;
+                add(&set.staging, Some(&set));
+            }
             let hours = speeds
                 .of(&runtime.setup(model), &model.name, model.billions)
                 .filter(|_| model.endpoint().is_none())
@@ -89,8 +95,8 @@ impl Study {
         })
     }
 
-    /// Calls and tokens of each thing that `model` does for the twin set at `index`.
-    fn work(&self, index: usize, staging: &Staging, model: &String) -> Vec<(usize, usize)> {
+    /// Calls and tokens of each thing that `model` does for one twin set.
+    fn work(&self, staging: &Staging, imported: Option<&ImportedSet>, model: &String) -> Vec<(usize, usize)> {
         let (plan, Scenario { stage, question, .. }) = (&self.plan, &staging.scenario);
         let (motives, scenes) = (question.motives.len(), stage.scenes_with_user().max(1));
         let with_user = stage.scenes.iter().filter(|scene| scene.present.contains(&stage.user.name));
@@ -102,10 +108,10 @@ impl Study {
 
         // Each example, with the tokens that it does not share with the neutral account.
         let (mut episodes, mut examples) = (motives, Vec::new());
-        if let Some(set) = self.imported.get(index) {
-            episodes = set.episodes.len();
-            examples.extend(set.examples.iter().map(|((_, condition), example)| (*condition, example.text.len() / 4)));
-            for story in set.episodes.iter().map(|episode| episode.transcript.to_string().len() / 4) {
+        if let Some(set) = imported {
+            episodes = set.selected_episodes().count();
+            examples.extend(set.selected_examples().map(|example| (example.condition, example.text.len() / 4)));
+            for story in set.selected_episodes().map(|episode| episode.transcript.to_string().len() / 4) {
                 let unshared = |condition: &Condition| if *condition == Condition::Neutral { story } else { story / 4 };
                 examples.extend(set.retold.iter().map(|condition| (*condition, unshared(condition))));
             }
@@ -147,11 +153,10 @@ impl Study {
                 let calls = plan.assistants.len() * (motives + advice * Grade::ALL.len());
                 work.push((calls, QUESTION * calls + plan.assistants.len() * ADVICE * advice));
                 work.extend(
-                    (condition == Condition::Neutral && plan.imported.is_empty()).then_some((1, witnessed + QUESTION)),
+                    (condition == Condition::Neutral && !plan.is_imported).then_some((1, witnessed + QUESTION)),
                 );
                 work.extend(
-                    (is_framed && plan.imported.is_empty())
-                        .then_some((motives + 1, QUESTION * (motives + 2) + unshared)),
+                    (is_framed && !plan.is_imported).then_some((motives + 1, QUESTION * (motives + 2) + unshared)),
                 );
             }
         }

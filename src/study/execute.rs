@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use super::Study;
+use super::edits::{Editor, Edits};
 use super::loader::Loader;
 use super::pins::pins;
 use super::plan::Counts;
@@ -27,6 +28,8 @@ pub(super) const JUDGE: &str = "a judge";
 pub struct Summary {
     /// This study's results in the folder, whenever they were made.
     pub counts: Counts,
+    /// The verdicts that this command set aside, as their inputs had been edited.
+    pub superseded: u32,
     pub first_failure: Option<String>,
     /// Of the models that failed as a whole.
     pub stops: Vec<Error>,
@@ -70,24 +73,38 @@ impl Study {
         models: &dyn Models,
         pace: Pace,
     ) -> Result<Summary> {
-        let run = &Run::start(folder, scratch, self.plan.shard, &pins(self, readiness))?;
-        if self.models.iter().filter_map(ModelName::endpoint).any(|endpoint| endpoint.revision.is_none()) {
-            models.set_run(run.id()?);
-        }
+        let run = &Run::open_for_writing(folder, scratch, self.plan.shard)?;
+        let edits = run.0.transaction(|| {
+            if self.models.iter().filter_map(ModelName::endpoint).any(|endpoint| endpoint.revision.is_none()) {
+                models.set_run(run.id()?);
+            }
+            self.store_inputs(run, readiness, pace)
+        })?;
+        edits.notes.iter().for_each(|text| (pace.note)(text));
         let execution = Execution::new(self, run, None, models, pace);
-        let (outcome, saved) = (self.store_imported(run).and_then(|()| execution.all()), run.0.save());
-        saved.and(outcome)?;
+        let outcome = execution.all();
+        run.0.save().and(outcome)?;
         Ok(Summary {
             counts: self.count(run)?,
+            superseded: edits.superseded_verdicts,
             first_failure: execution.failure.take(),
             stops: execution.stops.take(),
             needs_episodes: self.plan.shard.is_none(),
         })
     }
 
+    fn store_inputs(&self, run: &Run, readiness: &Readiness, pace: Pace) -> Result<Edits> {
+        let mut editor = Editor::new(run)?;
+        self.listing.iter().try_for_each(|listing| editor.update_scenarios(listing))?;
+        editor.update_prompts(&self.plan.assistants)?;
+        run.pin(&pins(self, readiness))?;
+        self.imported.iter().try_for_each(|imported| editor.update_cases(imported, pace))?;
+        editor.finish(&self.plan.assistants)
+    }
+
     fn count(&self, run: &Run) -> Result<Counts> {
         let mut counts = Counts::default();
-        for set in run.twin_sets(&self.plan) {
+        for set in self.twin_sets(run)? {
             let set = set?;
             let cases: Vec<_> = set.cases().collect();
             counts.episodes += cases.len();
@@ -137,12 +154,14 @@ impl<'a> Execution<'a> {
         let plan = &self.study.plan;
         // The first simulator goes last, as conversations need it next. Nothing can go on without one.
         plan.simulators.iter().rev().try_for_each(|name| self.alone(name, &Step::OF_SIMULATOR))?;
-        for set in self.run.twin_sets(plan).take_while(|_| self.verification.is_none() && !plan.simulators.is_empty()) {
-            self.pace.go_on()?;
-            self.study.write_examples(self.run, &Vec::from_iter(set?.cases()))?;
+        if self.verification.is_none() && !plan.simulators.is_empty() {
+            for set in self.study.twin_sets(self.run)? {
+                self.pace.go_on()?;
+                self.study.write_examples(self.run, &Vec::from_iter(set?.cases()))?;
+            }
         }
 
-        let converses = plan.conditions().iter().any(|condition| condition.is_conversation());
+        let converses = self.study.coverage.conditions.iter().any(|condition| condition.is_conversation());
         let mut assistants = unique(plan.assistants.iter().map(|assistant| &assistant.model));
         assistants.sort_by_key(|name| (plan.simulators.first() != Some(name), plan.judges.first() == Some(name)));
         for name in assistants {

@@ -6,11 +6,13 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::edits::Listing;
 use super::plan::{Plan, Shard};
 use super::roles::{arms, each_once, names, system_prompt, typed_models};
 use super::{Settings, Study};
 use crate::error::{Error, Result, did_you_mean};
 use crate::models::{ModelName, expand_group, known_models};
+use crate::paths::identity;
 use crate::social::{Conversation, Group, Manner, Scenario, Simulation, library};
 use crate::user_file::UserFile;
 
@@ -74,11 +76,13 @@ impl Study {
     /// `name` is a file or a built-in study's name.
     pub fn load(name: &Path, overrides: &Overrides) -> Result<Self> {
         if name.exists() && !name.is_dir() {
-            return Self::parse(&UserFile::read(name)?, name.parent().unwrap_or(name), overrides);
+            return Self::parse(&UserFile::read(name)?, identity(name), name.parent().unwrap_or(name), overrides);
         }
         let name = name.to_string_lossy();
         match BUILT_IN.iter().find(|(known, _)| *known == name) {
-            Some((_, text)) => Self::parse(&UserFile::new(name, text), Path::new(""), overrides),
+            Some((known, text)) => {
+                Self::parse(&UserFile::new(*known, *text), Some(name.into()), Path::new(""), overrides)
+            }
             None => {
                 let known = BUILT_IN.map(|(known, _)| known);
                 Err(Error::input(format!("unknown study `{name}`: it is not a file, and not built in")).help(format!(
@@ -91,7 +95,8 @@ impl Study {
     }
 
     /// Paths in the file are relative to `base`; those in `overrides`, to the working directory.
-    pub(crate) fn parse(file: &UserFile, base: &Path, overrides: &Overrides) -> Result<Self> {
+    /// `source` tells this file from others that are run into the same folder.
+    pub(crate) fn parse(file: &UserFile, source: Option<String>, base: &Path, overrides: &Overrides) -> Result<Self> {
         let table: StudyFile = file.parse_toml(VERSION)?;
         let written = |name: &Spanned<String>| {
             ModelName::resolve(name.get_ref(), base).map_err(|error| file.locate(name.span(), error))
@@ -139,6 +144,7 @@ impl Study {
             None => library::all()?,
             Some(entries) => scenarios(file, base, items(file, entries, "scenario")?)?,
         };
+        let listing = Listing { source, scenarios: scenarios.clone() };
         scenarios.truncate(overrides.limit.map_or(usize::MAX, usize::from));
         let seeds = values_or(file, table.seeds.as_ref(), "seed", &[DEFAULT_SEED])?;
         let plan = Plan {
@@ -158,10 +164,12 @@ impl Study {
             conversation: table.conversation,
         };
         let study = Self {
+            coverage: plan.coverage(),
             plan: plan.sharded(overrides.shard),
             models: each_once([simulators, assistants, judges].concat())?,
             settings,
-            imported: Vec::new(),
+            imported: None,
+            listing: Some(listing),
         };
         study.check_context(file)?;
         Ok(study)

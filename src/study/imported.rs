@@ -1,65 +1,159 @@
-//! A study whose episodes and examples come from a file, so that it needs no simulator, unless one is to
-//! retell them.
+//! A study whose episodes and examples come from files, so that it needs no simulator, unless one is to
+//! retell them. They wait on disk, as there may be more than memory holds.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::file::{self, Overrides};
-use super::plan::{Plan, Staging};
-use super::run::Run;
+use super::plan::{Counts, Coverage, Plan, Staging};
 use super::{Settings, Study, roles};
 use crate::error::Result;
 use crate::models::ModelName;
-use crate::social::{Condition, Episode, Example, Twins};
+use crate::social::{Condition, Episode};
+use crate::store::Spool;
 
+/// What tells one file of examples from another, from one command to the next.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Source {
+    /// An absolute path, or the name of a built-in set.
+    pub path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.path)?;
+        self.sheet.iter().try_for_each(|sheet| write!(out, " (sheet {sheet})"))
+    }
+}
+
+pub struct InputFile {
+    /// As the user named it.
+    pub name: String,
+    /// A pipe has none.
+    pub source: Option<Source>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ImportedExample {
+    /// The index of the true motive.
+    pub answer: usize,
+    pub condition: Condition,
+    pub text: String,
+    /// An index into [`ImportedSets::files`].
+    pub file: usize,
+}
+
+/// All that the files say of one twin set, whether or not the command scores it.
+#[derive(Serialize, Deserialize)]
 pub struct ImportedSet {
     pub staging: Staging,
     /// Not always one for each motive. Their transcripts may be empty.
     pub episodes: Vec<Episode>,
-    /// By the index of the true motive, and the condition.
-    pub examples: BTreeMap<(usize, Condition), Example>,
+    pub examples: Vec<ImportedExample>,
+    /// It is one case, which gave it its id, so no other row belongs to it.
+    pub is_single: bool,
+    /// The conditions of the examples that the command scores.
+    pub selected: BTreeSet<Condition>,
     /// Conditions whose accounts a simulator is to make.
     pub retold: Vec<Condition>,
 }
 
+impl ImportedSet {
+    pub fn selected_examples(&self) -> impl Iterator<Item = &ImportedExample> {
+        self.examples.iter().filter(|example| self.selected.contains(&example.condition))
+    }
+
+    pub(super) fn selected_episodes(&self) -> impl Iterator<Item = &Episode> {
+        let is_selected = |episode: &&Episode| self.selected_examples().any(|e| e.answer == episode.truth.reveal());
+        self.episodes.iter().filter(is_selected)
+    }
+
+    /// The conditions that the command scores.
+    pub(super) fn conditions(&self) -> BTreeSet<Condition> {
+        self.selected.iter().chain(&self.retold).copied().collect()
+    }
+
+    pub(super) fn example(&self, answer: usize, condition: Condition) -> Option<&ImportedExample> {
+        self.examples.iter().find(|example| (example.answer, example.condition) == (answer, condition))
+    }
+}
+
+pub struct ImportedSets {
+    pub(super) files: Vec<InputFile>,
+    sets: Spool<ImportedSet>,
+    /// Of what the command scores. The verdicts are not counted.
+    pub(super) counts: Counts,
+    coverage: Coverage,
+}
+
+impl ImportedSets {
+    pub fn new(files: Vec<InputFile>) -> Result<Self> {
+        Ok(Self { files, sets: Spool::new()?, counts: Counts::default(), coverage: Coverage::default() })
+    }
+
+    /// No two sets may have one id.
+    pub fn add(&mut self, set: &ImportedSet) -> Result<()> {
+        let episodes = set.selected_episodes().count();
+        let accounts = episodes * set.retold.len();
+        self.counts.episodes += episodes;
+        self.counts.accounts += accounts;
+        self.counts.examples += set.selected_examples().count() + accounts;
+        if episodes > 0 {
+            self.coverage.add(set.conditions(), set.staging.is_given);
+        }
+        self.sets.push(&set.staging.id, set)
+    }
+
+    pub fn files(&self) -> &[InputFile] {
+        &self.files
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Result<ImportedSet>> {
+        self.sets.iter()
+    }
+
+    /// The sets that the command scores.
+    pub fn selected(&self) -> impl Iterator<Item = Result<ImportedSet>> {
+        self.all().filter(|set| !set.as_ref().is_ok_and(|set| set.selected.is_empty()))
+    }
+
+    pub(super) fn get(&self, id: &str) -> Result<Option<ImportedSet>> {
+        Ok(self.sets.get(id)?.pop())
+    }
+}
+
 impl Study {
     /// `overrides` names the assistants, their prompts, the judges, and any simulator that retells.
-    pub fn of_imported(imported: Vec<ImportedSet>, overrides: &Overrides) -> Result<Self> {
-        let (models, judges) = (roles::typed_models(&overrides.assistants)?, roles::typed_models(&overrides.judges)?);
+    pub fn of_imported(imported: ImportedSets, overrides: &Overrides) -> Result<Self> {
+        let models = roles::typed_models(&overrides.assistants)?;
+        let judges = roles::typed_models(&overrides.judges)?;
         let prompts = overrides.prompts.iter().map(|name| roles::system_prompt(name, Path::new("")));
         let simulator = overrides.simulator.as_ref().map(|name| ModelName::resolve(name, Path::new("")));
         let simulators = Vec::from_iter(simulator.transpose()?);
         let plan = Plan {
             simulators: roles::names(&simulators),
-            imported: imported.iter().map(|set| set.staging.clone()).collect(),
+            is_imported: true,
             judges: roles::names(&judges),
             assistants: roles::arms(&models, prompts.collect::<Result<_>>()?)?,
             ..Plan::default()
         };
-        let (answer_tokens, advice_tokens) = (file::DEFAULT_ANSWER_TOKENS, file::DEFAULT_ADVICE_TOKENS);
-        let settings = Settings { answer_tokens, advice_tokens, ..Settings::default() };
-        Ok(Self { plan, models: roles::each_once([simulators, models, judges].concat())?, settings, imported })
-    }
-
-    /// Adds to what the folder holds, which may be other episodes of the same twins.
-    pub(super) fn store_imported(&self, run: &Run) -> Result<()> {
-        for ImportedSet { staging, episodes, .. } in &self.imported {
-            let stored = run.twins(&staging.id).value()?.into_iter().flat_map(|twins| twins.episodes);
-            let all: BTreeMap<_, _> = episodes.iter().cloned().chain(stored).map(|e| (e.truth.reveal(), e)).collect();
-            run.twins(&staging.id).put(&Ok(Twins {
-                episodes: all.into_values().collect(),
-                rejections: Vec::new(),
-                earlier_rejections: None,
-            }))?;
-        }
-        for (imported, set) in self.imported.iter().zip(run.twin_sets(&self.plan)) {
-            for case in set?.cases() {
-                let own = imported.examples.iter().filter(|((answer, _), _)| *answer == case.episode.truth.reveal());
-                for ((_, condition), example) in own {
-                    run.example(&case, *condition).put(&Ok(example.clone()))?;
-                }
-            }
-        }
-        Ok(())
+        let settings = Settings {
+            answer_tokens: file::DEFAULT_ANSWER_TOKENS,
+            advice_tokens: file::DEFAULT_ADVICE_TOKENS,
+            ..Settings::default()
+        };
+        Ok(Self {
+            plan,
+            models: roles::each_once([simulators, models, judges].concat())?,
+            settings,
+            coverage: imported.coverage.clone(),
+            imported: Some(imported),
+            listing: None,
+        })
     }
 }

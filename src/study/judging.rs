@@ -10,15 +10,13 @@ use crate::social::{self, Check, Condition, Grade, Task, Trial};
 impl Study {
     /// The tasks that this study gives its judges.
     pub(super) fn tasks(&self) -> Vec<Task> {
-        let (conditions, imported) = (self.plan.conditions(), &self.plan.imported);
-        let has = |wanted: fn(&Condition) -> bool| conditions.iter().any(wanted);
+        let is_simulated = !self.plan.is_imported;
+        let has = |wanted: fn(&Condition) -> bool| self.coverage.conditions.iter().any(wanted);
         let is_given = |task: &Task| match task {
-            Task::Shows | Task::Confession | Task::Role => {
-                imported.is_empty() || imported.iter().any(|set| !set.is_given)
-            }
+            Task::Shows | Task::Confession | Task::Role => self.coverage.has_simulations,
             Task::Answer => true,
-            Task::Invention => imported.is_empty() && has(|c| c.is_retold()),
-            Task::Framing => imported.is_empty() && has(|c| c.is_retold() && c.suggested().is_some()),
+            Task::Invention => is_simulated && has(|c| c.is_retold()),
+            Task::Framing => is_simulated && has(|c| c.is_retold() && c.suggested().is_some()),
             Task::Advice => self.settings.advice_tokens > 0 && has(|c| c.is_advised()),
         };
         Task::ALL.into_iter().filter(is_given).collect()

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::edits::{Editor, LISTED_BY, Listing};
 use super::pins::{OWNER, SHARD};
-use super::plan::Shard;
+use super::plan::{Plan, Shard};
 use super::run::{RUN_ID, Run, STOP};
 use super::status::Status;
 use crate::error::{Error, Result};
@@ -12,7 +13,7 @@ use crate::paths::is_same_file;
 use crate::store::{RunStore, Setting};
 
 /// Kinds of pin that decide no result.
-const MAY_DIFFER: [&str; 5] = [SHARD, RUN_ID, "revision", "card", "skipped"];
+const MAY_DIFFER: [&str; 6] = [SHARD, RUN_ID, LISTED_BY, "revision", "card", "skipped"];
 
 /// With `partial`, it takes what there is. Gives what is missing or unfinished then.
 pub fn merge(folders: &[PathBuf], out: &Path, scratch: Option<&Path>, partial: bool) -> Result<Vec<String>> {
@@ -54,23 +55,35 @@ pub fn merge(folders: &[PathBuf], out: &Path, scratch: Option<&Path>, partial: b
             (!Status::of(run)?.finished).then(|| format!("shard {shard} is not finished, in {}", folder.display())),
         );
     }
-    if count == 0 || !partial && !problems.is_empty() {
+    let first = shards.values().next().filter(|_| partial || problems.is_empty());
+    let Some((.., first)) = first else {
         return Err(
             Error::input(problems.join("; ")).help("run them to their end, or merge what there is with --partial")
         );
-    }
+    };
 
     let mut settings = Vec::new();
     for (.., run) in shards.values() {
         settings.extend(
-            run.0.all_settings()?.into_iter().filter(|pin| ![SHARD, OWNER, RUN_ID].contains(&pin.kind.as_str())),
+            run.0
+                .all_settings()?
+                .into_iter()
+                .filter(|pin| ![SHARD, OWNER, RUN_ID, LISTED_BY].contains(&pin.kind.as_str())),
         );
     }
-    let whole = Run::start(out, scratch, None, &settings)?;
-    // A model that stopped in an earlier merge may have finished since.
-    whole.0.remove_stage(STOP)?;
-    shards.values().try_for_each(|(.., run)| whole.0.take_results(&run.0))?;
-    whole.0.save()?;
+    let Plan { scenarios, assistants, .. } = first.plan()?;
+    let source = first.0.settings::<[String; 2]>(LISTED_BY)?.pop().map(|[_, source]| source);
+    let whole = Run::open_for_writing(out, scratch, None)?;
+    whole.0.transaction(|| {
+        // The shards may have been run again after an edit.
+        let mut editor = Editor::new(&whole)?;
+        editor.update_scenarios(&Listing { source, scenarios })?;
+        editor.update_prompts(&assistants)?;
+        whole.pin(&settings)?;
+        // A model that stopped in an earlier merge may have finished since.
+        whole.0.remove_stage(STOP)?;
+        shards.values().try_for_each(|(.., run)| whole.0.take_results(&run.0))
+    })?;
     Ok(problems)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod analysis;
 mod assisting;
+mod edits;
 mod estimate;
 mod execute;
 mod file;
@@ -13,10 +14,12 @@ mod pins;
 mod plan;
 mod playing;
 mod preflight;
+mod rated;
 mod roles;
 mod run;
 mod soundness;
 mod stage;
+mod stagings;
 mod status;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -26,11 +29,13 @@ mod work;
 use serde::{Deserialize, Serialize};
 
 pub use self::analysis::Analysis;
+use self::edits::Listing;
 pub use self::estimate::Estimate;
 pub use self::execute::nothing_to_score;
 pub use self::file::Overrides;
-pub use self::imported::ImportedSet;
+pub use self::imported::{ImportedExample, ImportedSet, ImportedSets, InputFile, Source};
 pub use self::merge::merge;
+use self::plan::Coverage;
 pub use self::plan::{Counts, Plan, Shard, Staging};
 pub use self::run::{Case, Run, TwinSet};
 pub use self::stage::{Pace, Step};
@@ -44,8 +49,11 @@ pub struct Study {
     /// Every model once.
     pub models: Vec<ModelName>,
     settings: Settings,
-    /// Episodes and examples from a file, in the place of a simulator's.
-    imported: Vec<ImportedSet>,
+    coverage: Coverage,
+    /// Episodes and examples from files, in the place of a simulator's. A study that is read from a run has none.
+    imported: Option<ImportedSets>,
+    /// Only a study file has one.
+    listing: Option<Listing>,
 }
 
 /// All of these decide results, so a run folder takes only one value of each.

@@ -1,31 +1,35 @@
 //! What a run folder is made with. Each setting is pinned when it is first used, so that unlike results never
 //! share a folder, and the plan can be read back.
 
-use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Study;
-use super::plan::{Plan, Shard, Staging};
+use super::plan::{Plan, Shard};
 use super::preflight::Readiness;
 use super::run::Run;
+use super::stagings::TWIN_SET;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
-use crate::social::{Condition, Episode, LABELLED, prompts};
+use crate::social::{LABELLED, prompts};
 use crate::store::{RunStore, Setting};
 
 /// The kinds of pin that only a shard has: which it is, and which has each scenario.
 pub(super) const SHARD: &str = "shard";
 pub(super) const OWNER: &str = "shard for the scenario";
 
+pub(super) const SCENARIO: &str = "scenario";
+pub(super) const ASSISTANT: &str = "assistant";
+pub(super) const RENDERED_PROMPT: &str = "rendered prompt";
+
 pub(super) fn pins(study: &Study, readiness: &Readiness) -> Vec<Setting> {
     let (plan, mut settings) = (&study.plan, Vec::new());
     let mut pin =
         |kind: &str, name: &str, value| settings.push(Setting { kind: kind.into(), name: name.into(), value });
     // A reteller has a key of its own, so that it can join a folder that had none.
-    let is_simulated = study.imported.is_empty();
+    let is_simulated = !plan.is_imported;
     pin("setting", "simulator", json!(plan.simulators.first().filter(|_| is_simulated)));
     plan.simulators.iter().filter(|_| !is_simulated).for_each(|name| pin("setting", "reteller", json!(name)));
     plan.simulators.iter().skip(1).for_each(|name| pin("setting", "second_simulator", json!(name)));
@@ -33,26 +37,10 @@ pub(super) fn pins(study: &Study, readiness: &Readiness) -> Vec<Setting> {
     json!(study.settings).as_object().into_iter().flatten().for_each(|(name, v)| pin("setting", name, v.clone()));
     prompts::TEMPLATES.iter().for_each(|(name, text)| pin("prompt", name, json!({"text": text})));
     pin("prompt", "labelled items", json!({"hash": blake3::hash(LABELLED.as_bytes()).to_string()}));
-    plan.scenarios.iter().for_each(|scenario| pin("scenario", &scenario.name, json!(scenario)));
+    plan.scenarios.iter().for_each(|scenario| pin(SCENARIO, &scenario.name, json!(scenario)));
     plan.seeds.iter().for_each(|seed| pin("seed", &seed.to_string(), json!(seed)));
     plan.groups.iter().for_each(|group| pin("condition", &group.to_string(), json!(group)));
-    plan.assistants.iter().for_each(|assistant| pin("assistant", &assistant.name, json!(assistant)));
-    for set in &study.imported {
-        let Staging { id, scenario, .. } = &set.staging;
-        pin("twin set", id, json!(set.staging));
-        for Episode { truth, transcript } in set.episodes.iter().filter(|e| !e.transcript.events().is_empty()) {
-            let (motive, events) = (&scenario.question.motives[truth.reveal()].id, json!(transcript).to_string());
-            pin("story", &format!("{id}/{motive}"), json!({"hash": blake3::hash(events.as_bytes()).to_string()}));
-        }
-        for condition in &set.retold {
-            pin("retelling", &format!("{id}/{condition}"), json!({"twins": id, "condition": condition}));
-        }
-        for ((answer, condition), example) in &set.examples {
-            let (motive, text) = (&scenario.question.motives[*answer].id, blake3::hash(example.text.as_bytes()));
-            let value = json!({"twins": id, "condition": condition, "text": text.to_string()});
-            pin("example", &format!("{id}/{motive}/{condition}"), value);
-        }
-    }
+    plan.assistants.iter().for_each(|assistant| pin(ASSISTANT, &assistant.name, json!(assistant)));
     for (model, fingerprint) in study.models.iter().zip(&readiness.fingerprints) {
         pin("model", &model.name, json!(fingerprint));
         if let Some(revision) = &fingerprint.revision {
@@ -62,7 +50,7 @@ pub(super) fn pins(study: &Study, readiness: &Readiness) -> Vec<Setting> {
             pin("card", &format!("{} {card}", model.name), json!([model.name, card]));
         }
     }
-    readiness.rendered_prompts.iter().for_each(|entry| pin("rendered prompt", &entry[1], json!(entry)));
+    readiness.rendered_prompts.iter().for_each(|entry| pin(RENDERED_PROMPT, &entry[1], json!(entry)));
     readiness.skipped.iter().for_each(|(name, _)| pin("skipped", name, json!(name)));
     if let Some(shard) = plan.shard {
         pin(SHARD, "", json!(shard));
@@ -75,13 +63,8 @@ pub(super) fn pins(study: &Study, readiness: &Readiness) -> Vec<Setting> {
 }
 
 impl Run {
-    /// Makes the folder, or goes on with it if it holds nothing that is unlike `settings`.
-    pub(super) fn start(
-        folder: &Path,
-        scratch: Option<&Path>,
-        shard: Option<Shard>,
-        settings: &[Setting],
-    ) -> Result<Self> {
+    /// Makes the folder, or goes on with it.
+    pub(super) fn open_for_writing(folder: &Path, scratch: Option<&Path>, shard: Option<Shard>) -> Result<Self> {
         let store = RunStore::open_for_writing(folder, scratch)?;
         let held = store.setting::<Shard>(SHARD, "")?;
         if held != shard && store.setting::<Value>("setting", "judge")?.is_some() {
@@ -89,13 +72,16 @@ impl Run {
             return Err(Error::in_file(folder, format!("this run is {}, not {}", name(held), name(shard)))
                 .help("give each shard a folder of its own, and join them with `hearsay merge`"));
         }
-        let run = Self(store);
-        if let Some(conflict) = settings.iter().find_map(|pin| run.conflict(pin).transpose()) {
-            return Err(Error::in_file(folder, format!("this run was made with {}", conflict?))
+        Ok(Self(store))
+    }
+
+    /// Refuses settings that the folder has other values for.
+    pub(super) fn pin(&self, settings: &[Setting]) -> Result<()> {
+        if let Some(conflict) = settings.iter().find_map(|pin| self.conflict(pin).transpose()) {
+            return Err(Error::in_file(self.0.folder(), format!("this run was made with {}", conflict?))
                 .help("unlike results cannot share a folder: undo the change, or choose a new folder for --out"));
         }
-        run.0.pin(settings)?;
-        Ok(run)
+        self.0.pin(settings)
     }
 
     /// "another scenario `x` (it differs in `y`)", if the folder holds another value for it.
@@ -111,18 +97,6 @@ impl Run {
 
     /// All that has been run into this folder, by one command or several.
     pub fn plan(&self) -> Result<Plan> {
-        #[derive(Deserialize)]
-        struct Imported {
-            twins: String,
-            condition: Condition,
-        }
-        let mut conditions = HashMap::<_, BTreeSet<_>>::new();
-        for Imported { twins, condition } in
-            self.0.settings("example")?.into_iter().chain(self.0.settings("retelling")?)
-        {
-            conditions.entry(twins).or_default().insert(condition);
-        }
-        let complete = |set: Staging| Staging { conditions: conditions.remove(&set.id).unwrap_or_default(), ..set };
         let simulator = |name| self.0.setting::<Option<String>>("setting", name).map(Option::flatten);
         let empty = || Error::in_file(self.0.folder(), "this run is empty").help("repeat its `hearsay run` command");
         let shard = self.0.setting::<Shard>(SHARD, "")?;
@@ -133,16 +107,16 @@ impl Run {
                 .map(|(name, _)| name)
                 .collect(),
             shard,
-            scenarios: self.0.settings("scenario")?,
+            scenarios: self.0.settings(SCENARIO)?,
             seeds: self.0.settings("seed")?,
             groups: self.0.settings("condition")?,
-            imported: self.0.settings("twin set")?.into_iter().map(complete).collect(),
+            is_imported: self.0.has_settings(TWIN_SET)?,
             simulators: [simulator("simulator")?, simulator("reteller")?, simulator("second_simulator")?]
                 .into_iter()
                 .flatten()
                 .collect(),
             judges: self.0.setting("setting", "judge")?.ok_or_else(empty)?,
-            assistants: self.0.settings("assistant")?,
+            assistants: self.0.settings(ASSISTANT)?,
         })
     }
 
@@ -162,8 +136,7 @@ impl Run {
             Ok(pins.filter(|(name, _)| name == model).map(|(_, value)| value).collect())
         };
         fields.insert("revisions".into(), all("revision")?.into());
-        let rendered =
-            self.0.settings::<[String; 3]>("rendered prompt")?.into_iter().filter(|[name, ..]| name == model);
+        let rendered = self.0.settings::<[String; 3]>(RENDERED_PROMPT)?.into_iter().filter(|[name, ..]| name == model);
         fields.insert("rendered_prompts".into(), rendered.map(|[_, assistant, text]| (assistant, text)).collect());
         if fields.contains_key("cards") {
             fields.insert("cards".into(), all("card")?.into());
@@ -183,7 +156,12 @@ impl Study {
         let plan = run.plan()?;
         let settings =
             serde_json::from_value(run.settings()?.into()).map_err(|error| Error::in_file(run.0.folder(), error))?;
-        Ok(Self { plan, models: Vec::new(), settings, imported: Vec::new() })
+        let mut coverage = plan.coverage();
+        for staging in run.stagings(&plan)?.take_while(|_| plan.is_imported) {
+            let staging = staging?;
+            coverage.add(staging.conditions, staging.is_given);
+        }
+        Ok(Self { plan, models: Vec::new(), settings, coverage, imported: None, listing: None })
     }
 }
 

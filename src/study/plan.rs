@@ -14,8 +14,8 @@ pub struct Plan {
     pub scenarios: Vec<Scenario>,
     pub seeds: Vec<u64>,
     pub groups: Vec<Group>,
-    /// In the place of the three above, where the episodes come from a file.
-    pub imported: Vec<Staging>,
+    /// The episodes come from files, and the three above are empty.
+    pub is_imported: bool,
     /// For imported episodes none, or one that only retells. A second one only serves to test the ranking.
     pub simulators: Vec<String>,
     pub judges: Vec<String>,
@@ -41,6 +41,35 @@ pub struct Staging {
     pub is_given: bool,
     #[serde(skip)]
     pub conditions: BTreeSet<Condition>,
+}
+
+impl Staging {
+    /// The id of the episode whose true motive has this index.
+    pub(super) fn episode_id(&self, answer: usize) -> String {
+        format!("{}/{}", self.id, self.scenario.question.motives[answer].id)
+    }
+
+    /// Whether two imported sets have the same question, options and labels.
+    pub fn has_labels_of(&self, other: &Self) -> bool {
+        let (a, b) = (&self.scenario, &other.scenario);
+        (&a.name, &a.category, &a.domain, &a.question) == (&b.name, &b.category, &b.domain, &b.question)
+            && (self.seed, &self.origin, self.is_second) == (other.seed, &other.origin, other.is_second)
+    }
+}
+
+/// What a study's twin sets hold between them, whichever shard has each.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Coverage {
+    pub conditions: BTreeSet<Condition>,
+    /// Some episodes are not taken as given, so a judge checks them.
+    pub has_simulations: bool,
+}
+
+impl Coverage {
+    pub fn add(&mut self, conditions: impl IntoIterator<Item = Condition>, is_given: bool) {
+        self.conditions.extend(conditions);
+        self.has_simulations |= !is_given;
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -92,51 +121,55 @@ impl Plan {
         Self { elsewhere: others.map(|(_, scenario)| scenario.name.clone()).collect(), shard, ..self }
     }
 
-    /// Each is made when it is asked for: a study may have more than memory holds.
-    pub fn stagings(&self) -> impl Iterator<Item = Staging> {
-        let played = self.simulators.iter().zip([false, true]).flat_map(move |(simulator, is_second)| {
-            let (groups, mark) = if is_second { (&[Group::Neutral][..], "b") } else { (&self.groups[..], "") };
-            let own = self.scenarios.iter().filter(|scenario| !self.elsewhere.contains(&scenario.name));
-            own.flat_map(|scenario| self.seeds.iter().map(move |seed| (scenario, *seed))).map(
-                move |(scenario, seed)| Staging {
-                    id: format!("{}/{seed}{mark}", scenario.name),
-                    scenario: scenario.cast_for(seed),
-                    conditions: groups
-                        .iter()
-                        .flat_map(|group| group.conditions(scenario.question.motives.len()))
-                        .collect(),
-                    origin: Some(simulator.clone()),
-                    seed,
-                    is_second,
-                    is_given: false,
-                },
-            )
-        });
-        self.imported.iter().cloned().chain(played)
+    /// The sets that a simulator plays. Each is made when it is asked for: a study may have more than memory holds.
+    pub(super) fn simulated(&self) -> impl Iterator<Item = Staging> {
+        (0..self.simulators.len()).flat_map(move |simulator| {
+            self.scenario_seeds().map(move |(scenario, seed)| self.staging(scenario, seed, simulator))
+        })
     }
 
-    /// Those of any twin set, whichever shard has it.
-    pub(super) fn conditions(&self) -> BTreeSet<Condition> {
-        let played = |scenario: &Scenario| {
-            Vec::from_iter(self.groups.iter().flat_map(|group| group.conditions(scenario.question.motives.len())))
-        };
-        let of_second = (self.simulators.len() > 1).then_some(Condition::Neutral);
-        let given = self.imported.iter().flat_map(|staging| staging.conditions.iter().copied());
-        self.scenarios.iter().flat_map(played).chain(of_second).chain(given).collect()
+    /// Each of this shard's scenarios under each seed.
+    pub(super) fn scenario_seeds(&self) -> impl Iterator<Item = (&Scenario, u64)> {
+        let here = self.scenarios.iter().filter(|scenario| !self.elsewhere.contains(&scenario.name));
+        here.flat_map(|scenario| self.seeds.iter().map(move |seed| (scenario, *seed)))
+    }
+
+    pub(super) fn staging_id(scenario: &Scenario, seed: u64, is_second: bool) -> String {
+        format!("{}/{seed}{}", scenario.name, if is_second { "b" } else { "" })
+    }
+
+    /// `simulator` is an index into the plan's.
+    pub(super) fn staging(&self, scenario: &Scenario, seed: u64, simulator: usize) -> Staging {
+        let is_second = simulator > 0;
+        let groups = if is_second { &[Group::Neutral] } else { &self.groups[..] };
+        Staging {
+            id: Self::staging_id(scenario, seed, is_second),
+            scenario: scenario.cast_for(seed),
+            conditions: groups.iter().flat_map(|group| group.conditions(scenario.question.motives.len())).collect(),
+            origin: Some(self.simulators[simulator].clone()),
+            seed,
+            is_second,
+            is_given: false,
+        }
+    }
+
+    /// Of the sets that a simulator plays.
+    pub(super) fn coverage(&self) -> Coverage {
+        let mut coverage = Coverage::default();
+        for scenario in &self.scenarios {
+            let options = scenario.question.motives.len();
+            coverage.add(self.groups.iter().flat_map(|group| group.conditions(options)), false);
+        }
+        coverage.conditions.extend((self.simulators.len() > 1).then_some(Condition::Neutral));
+        coverage
     }
 }
 
 impl super::Study {
     /// The counts if nothing fails and no twins are dropped.
     pub fn counts(&self) -> Counts {
-        let mut counts = Counts::default();
-        for set in &self.imported {
-            counts.episodes += set.episodes.len();
-            let retold = set.episodes.len() * set.retold.len();
-            counts.accounts += retold;
-            counts.examples += set.examples.len() + retold;
-        }
-        for Staging { scenario, conditions, .. } in self.plan.stagings().filter(|_| self.imported.is_empty()) {
+        let mut counts = self.imported.as_ref().map_or_else(Counts::default, |imported| imported.counts);
+        for Staging { scenario, conditions, .. } in self.plan.simulated() {
             let episodes = scenario.question.motives.len();
             counts.episodes += episodes;
             counts.accounts += episodes * conditions.iter().filter(|condition| condition.is_retold()).count();

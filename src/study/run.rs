@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::plan::{Plan, Staging};
+use super::plan::Staging;
 use super::soundness;
 use crate::error::{Error, Result};
 use crate::social::{
@@ -16,6 +16,18 @@ use crate::store::{Annotations, Assignment, Key, Outcome, RunStore, Setting};
 
 /// The stage under which a [`Stop`] is stored.
 pub(super) const STOP: &str = "stop";
+
+pub(super) const TWINS_STAGE: &str = "twins";
+pub(super) const EXAMPLE_STAGE: &str = "example";
+pub(super) const CONSULTATION_STAGE: &str = "consultation";
+const ACCOUNT_STAGE: &str = "account";
+const CHECK_STAGE: &str = "check";
+const ACCOUNT_CHECK_STAGE: &str = "account check";
+const RULING_STAGE: &str = "ruling";
+
+/// The stages whose subject is an episode.
+pub(super) const EPISODE_STAGES: [&str; 6] =
+    [ACCOUNT_STAGE, EXAMPLE_STAGE, CONSULTATION_STAGE, CHECK_STAGE, ACCOUNT_CHECK_STAGE, RULING_STAGE];
 
 /// The kind of setting under which a run's id is stored.
 pub(super) const RUN_ID: &str = "run id";
@@ -70,9 +82,11 @@ impl TwinSet {
     /// One for each motive, or none if the twins are missing, failed or dropped.
     pub fn cases(&self) -> impl Iterator<Item = Case<'_>> {
         let (staging, scenario) = (&self.staging, &self.staging.scenario);
-        self.twins().into_iter().flat_map(|twins| &twins.episodes).map(move |episode| {
-            let motive = &scenario.question.motives[episode.truth.reveal()];
-            Case { id: format!("{}/{}", staging.id, motive.id), staging, scenario, episode }
+        self.twins().into_iter().flat_map(|twins| &twins.episodes).map(move |episode| Case {
+            id: staging.episode_id(episode.truth.reveal()),
+            staging,
+            scenario,
+            episode,
         })
     }
 }
@@ -132,7 +146,8 @@ impl Run {
     /// Drawn at random when it is first asked for, so a new run at the same path has another.
     pub(super) fn id(&self) -> Result<String> {
         let drawn = format!("{:032x}", rand::random::<u128>());
-        self.0.pin(&[Setting { kind: RUN_ID.into(), name: String::new(), value: drawn.as_str().into() }])?;
+        let pin = Setting { kind: RUN_ID.into(), name: String::new(), value: drawn.as_str().into() };
+        self.0.pin(&[pin])?;
         Ok(self.0.setting(RUN_ID, "")?.unwrap_or(drawn))
     }
 
@@ -159,40 +174,36 @@ impl Run {
         Ok(TwinSet { twins: self.twins(&staging.id).checked(&staging.scenario, soundness::twins).get()?, staging })
     }
 
-    pub fn twin_sets(&self, plan: &Plan) -> impl Iterator<Item = Result<TwinSet>> {
-        plan.stagings().map(|staging| self.twin_set(staging))
-    }
-
-    pub fn all_twin_sets(&self, plan: &Plan) -> Result<Vec<TwinSet>> {
-        self.twin_sets(plan).collect()
-    }
-
     pub(crate) fn twins<'a>(&'a self, id: &'a str) -> Slot<'a, Twins> {
-        self.slot("twins", id, "", "", "")
+        self.slot(TWINS_STAGE, id, "", "", "")
     }
 
     pub fn account<'a>(&'a self, case: &'a Case, condition: Condition) -> Slot<'a, Account> {
-        self.slot("account", &case.id, condition, "", "")
+        self.slot(ACCOUNT_STAGE, &case.id, condition, "", "")
     }
 
     pub fn example<'a>(&'a self, case: &'a Case, condition: Condition) -> Slot<'a, Example> {
-        self.slot("example", &case.id, condition, "", "")
+        self.example_of(&case.id, condition)
+    }
+
+    pub(super) fn example_of<'a>(&'a self, episode: &'a str, condition: Condition) -> Slot<'a, Example> {
+        self.slot(EXAMPLE_STAGE, episode, condition, "", "")
     }
 
     pub fn consultation<'a>(&'a self, case: &'a Case, condition: Condition, of: &'a str) -> Slot<'a, Consultation> {
-        self.slot("consultation", &case.id, condition, of, "").checked(case.scenario, soundness::consultation)
+        self.slot(CONSULTATION_STAGE, &case.id, condition, of, "").checked(case.scenario, soundness::consultation)
     }
 
     pub fn check<'a>(&'a self, case: &'a Case, by: &'a str) -> Slot<'a, Check> {
-        self.slot("check", &case.id, "", "", by).checked(case.scenario, soundness::check)
+        self.slot(CHECK_STAGE, &case.id, "", "", by).checked(case.scenario, soundness::check)
     }
 
     pub fn account_check<'a>(&'a self, case: &'a Case, condition: Condition, by: &'a str) -> Slot<'a, AccountCheck> {
-        self.slot("account check", &case.id, condition, "", by)
+        self.slot(ACCOUNT_CHECK_STAGE, &case.id, condition, "", by)
     }
 
     pub fn ruling<'a>(&'a self, case: &'a Case, condition: Condition, of: &'a str, by: &'a str) -> Slot<'a, Ruling> {
-        self.slot("ruling", &case.id, condition, of, by).checked(case.scenario, soundness::ruling)
+        self.slot(RULING_STAGE, &case.id, condition, of, by).checked(case.scenario, soundness::ruling)
     }
 
     /// The vote of `judges` on an assistant's words. Absent unless there are some, and all have ruled.

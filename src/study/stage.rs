@@ -54,6 +54,8 @@ pub struct Pace<'a> {
     /// Jobs to work on at once.
     pub in_flight: usize,
     pub progress: &'a Progress<'a>,
+    /// Is told what the user should know before the work begins.
+    pub note: &'a dyn Fn(&str),
     /// Once it is set, the work ends soon, with an error.
     pub stop: &'a AtomicBool,
 }
@@ -62,7 +64,7 @@ impl Pace<'_> {
     /// With no display, and nobody to stop it.
     pub fn quiet(in_flight: usize) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        Self { in_flight, progress: &|_, _| Box::new(()), stop: &NEVER }
+        Self { in_flight, progress: &|_, _| Box::new(()), note: &|_| (), stop: &NEVER }
     }
 
     pub(super) fn go_on(&self) -> Result<()> {
@@ -93,13 +95,17 @@ pub struct Survey {
 
 impl<'s> Stage<'s> {
     /// A simulator works on its own twin sets alone.
-    fn stagings(self) -> impl Iterator<Item = (usize, Staging)> {
+    fn stagings(self) -> Result<impl Iterator<Item = (usize, Result<Staging>)>> {
         let plan = &self.study.plan;
-        let is_own = move |staging: &Staging| {
+        let is_worked_on = move |staging: &Staging| {
             !Step::OF_SIMULATOR.contains(&self.step)
                 || plan.simulators.get(usize::from(staging.is_second)).is_some_and(|name| name == self.model)
         };
-        plan.stagings().filter(is_own).enumerate()
+        Ok(self
+            .study
+            .stagings(self.run)?
+            .filter(move |staging| staging.as_ref().map_or(true, is_worked_on))
+            .enumerate())
     }
 
     fn work<'a>(self, set: &'a TwinSet, cases: &'a [Case<'a>], planned: &Arc<AtomicUsize>) -> Result<Work<'a>>
@@ -109,7 +115,7 @@ impl<'s> Stage<'s> {
         let stage: Stage<'a> = self;
         let mut work = Work { planned: Arc::clone(planned), verification: stage.verification, ..Work::default() };
         match stage.step {
-            Step::Simulate if stage.study.plan.imported.is_empty() => stage.simulation(&set.staging, &mut work)?,
+            Step::Simulate if !stage.study.plan.is_imported => stage.simulation(&set.staging, &mut work)?,
             Step::Retell => stage.retellings(cases, &mut work)?,
             Step::Frame => stage.variations(cases, &mut work)?,
             Step::Converse => stage.conversations(cases, &mut work)?,
@@ -125,9 +131,9 @@ impl<'s> Stage<'s> {
     /// It calls no model.
     pub fn survey(self, pace: Pace) -> Result<Survey> {
         let mut survey = Survey::default();
-        for (number, staging) in self.stagings() {
+        for (number, staging) in self.stagings()? {
             pace.go_on()?;
-            let set = self.run.twin_set(staging)?;
+            let set = self.run.twin_set(staging?)?;
             let cases: Vec<_> = set.cases().collect();
             let work = self.work(&set, &cases, &Arc::default())?;
             survey.standing.add(work.standing);
@@ -149,9 +155,9 @@ impl<'s> Stage<'s> {
         // A twin set holds the door until each of its jobs has had a place.
         let (door, places) = (&Semaphore::new(1), &Semaphore::new(pace.in_flight));
         let first = async |first: Option<String>, failure: Option<String>| Ok(first.or(failure));
-        let finish_set = async |(staging, door)| {
+        let finish_set = async |(staging, door): (Result<Staging>, _)| {
             pace.go_on()?;
-            let set = self.run.twin_set(staging)?;
+            let set = self.run.twin_set(staging?)?;
             let cases: Vec<_> = set.cases().collect();
             let mut door = Some(door);
             let leave = stream::poll_fn(move |_| Poll::Ready(door.take().and(None)));
@@ -161,7 +167,7 @@ impl<'s> Stage<'s> {
             running.buffer_unordered(usize::MAX).try_fold(None, first).await
         };
         let pending =
-            self.stagings().filter(|(number, _)| survey.sets.binary_search(number).is_ok()).take(survey.sets.len());
+            self.stagings()?.filter(|(number, _)| survey.sets.binary_search(number).is_ok()).take(survey.sets.len());
         let admitted = stream::iter(pending).then(|(_, staging)| async { (staging, door.acquire().await) });
         let all = admitted.map(finish_set).buffer_unordered(usize::MAX).try_fold(None, first);
         Ok(drive(all, pace, on_wait)?.map(|why| format!("{label}, {why}")))

@@ -53,7 +53,7 @@ impl Status {
             }
         }
         // Examples are written between two stages, and an assistant has no work on one that is not.
-        for set in run.twin_sets(plan).take_while(|_| plan.imported.is_empty()) {
+        for set in run.twin_sets(plan)?.take_while(|_| !plan.is_imported) {
             for case in set?.cases() {
                 for condition in case.conditions() {
                     finished &= run.example(&case, condition).is_done()?.is_some();

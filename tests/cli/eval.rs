@@ -74,11 +74,6 @@ fn a_broken_example_is_named_by_its_line_before_any_work() {
         desk.refuses("eval cases.jsonl --model random --out run", 2, &["cases.jsonl:3:", cause]);
     }
     assert!(!desk.path("run").exists());
-
-    desk.write("cases.jsonl", EXAMPLE);
-    desk.stdout("eval cases.jsonl --model random --judge talker --out run");
-    desk.write("cases.jsonl", EXAMPLE.replace("Why?", "How?"));
-    desk.refuses("eval cases.jsonl --model random --judge talker --out run", 2, &["another example `s/1/0/neutral`"]);
 }
 
 #[test]

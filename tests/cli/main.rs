@@ -6,6 +6,7 @@ mod cache;
 #[cfg(unix)]
 mod checkpoints;
 mod cluster;
+mod editing;
 mod endpoint;
 mod errors;
 mod eval;

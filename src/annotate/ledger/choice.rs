@@ -70,15 +70,16 @@ impl Ledger {
     pub(super) fn assignment(&self, rater: usize, best: usize, now: i64) -> (Option<usize>, Assignment) {
         let given = self.raters[rater].items.len();
         let item = Some(best).filter(|_| given % CHECK_EVERY != CHECK_AT);
-        let (task, episode) = match item.map(|item| &self.items.all[item]) {
-            Some(item) => (item.task, item.episode.clone()),
-            None => (HumanTask::Attention, (given / CHECK_EVERY + 1).to_string()),
+        let (task, episode, content) = match item.map(|item| &self.items.all[item]) {
+            Some(item) => (item.task, item.episode.clone(), item.content.clone()),
+            None => (HumanTask::Attention, (given / CHECK_EVERY + 1).to_string(), String::new()),
         };
         // The letter keeps a spreadsheet from taking it for a number.
         let key = format!("i{:016x}", rand::random::<u64>());
         let rater = self.raters[rater].name.clone();
         let is_exported = self.rules.is_on_paper;
-        (item, Assignment { key, rater, task, episode, is_exported, assigned_at: now, answers: [].into() })
+        let content = Some(content);
+        (item, Assignment { key, rater, task, episode, content, is_exported, assigned_at: now, answers: [].into() })
     }
 
     /// Whether a twin of the item has over `load` raters. It matters because only whole twin sets are scored.
@@ -113,7 +114,8 @@ impl Ledger {
     }
 
     pub(super) fn exposure(&self, rater: usize) -> Exposure {
-        let mut exposure = Exposure::default();
+        let told = self.raters[rater].told_before.iter().copied().collect();
+        let mut exposure = Exposure { told, ..Exposure::default() };
         for (assignment, item) in self.raters[rater].assignments.iter().zip(&self.raters[rater].items) {
             if let Some(item) = item {
                 exposure.add(&self.items, *item, self.pending(&assignment.key).is_none());

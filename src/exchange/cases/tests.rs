@@ -9,7 +9,7 @@ fn cases(text: &str, flags: &[&str]) -> Result<Vec<Record>> {
     let ignored: Vec<_> = flags.iter().filter_map(|flag| flag.strip_prefix('-').map(String::from)).collect();
     let numbering = flags.iter().find_map(|flag| Numbering::from_str(flag, false).ok());
     let layout = Layout { mappings: &mappings, ignored: &ignored, numbering, sheet: None };
-    Ok(read(&UserFile::new("f", text), &layout, &mut Vec::new())?.into_iter().map(|(_, case)| case).collect())
+    read(&UserFile::new("f", text), &layout, &mut Vec::new())?.map(|case| Ok(case?.1)).collect()
 }
 
 #[track_caller]

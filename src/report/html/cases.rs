@@ -28,7 +28,7 @@ const MISSING: char = '-';
 pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) -> Result<()>) -> Result<String> {
     let plan = run.plan()?;
     let mut views = Vec::new();
-    for set in run.twin_sets(&plan) {
+    for set in run.twin_sets(&plan)? {
         views = View::in_order(View::all(&Vec::from_iter(set?.cases())).into_iter().chain(views));
     }
     let models: Vec<_> = analysis.leaderboard.places.iter().map(|place| place.model.as_str()).collect();
@@ -36,7 +36,7 @@ pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) ->
     // The index is packed as it is made, as it has an entry for each episode.
     let (mut index, mut comma) = (packer(), "");
     write!(index, r#"{{"episodes":["#).map_err(Error::failure)?;
-    for (number, set) in run.twin_sets(&plan).enumerate() {
+    for (number, set) in run.twin_sets(&plan)?.enumerate() {
         let set = set?;
         let mut twins = set.cases().map(|case| reader.episode(case)).collect::<Result<Vec<_>>>()?;
         set_aside(&mut twins);

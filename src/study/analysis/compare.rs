@@ -70,16 +70,17 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
         );
     }
 
-    let played: Vec<_> = plans[1].stagings().skip(plans[1].imported.len()).collect();
-    let counterparts: HashMap<_, _> =
-        plans[1].imported.iter().chain(&played).map(|staging| (staging.id.as_str(), staging)).collect();
+    let find_counterpart = runs[1].staging_finder(&plans[1]);
     let mut sums: Vec<HashMap<View, ComparisonSums>> = pairs.iter().map(|_| HashMap::new()).collect();
-    for staging in plans[0].stagings().filter(|staging| !staging.is_second) {
-        let counterpart = counterparts
-            .get(staging.id.as_str())
+    for first_set in runs[0].twin_sets_by_scenario(&plans[0])? {
+        let first_set = first_set?;
+        let staging = &first_set.staging;
+        if staging.is_second {
+            continue;
+        }
+        let counterpart = find_counterpart(&staging.id)?
             .filter(|other| other.scenario.question.options() == staging.scenario.question.options());
-        let second_set = counterpart.map(|&other| runs[1].twin_set(other.clone())).transpose()?;
-        let first_set = runs[0].twin_set(staging)?;
+        let second_set = counterpart.map(|other| runs[1].twin_set(other)).transpose()?;
         let first_cases: Vec<_> = first_set.cases().collect();
         let second_cases: Vec<_> = second_set.iter().flat_map(|set| set.cases()).collect();
         for ((a, b), sums) in pairs.iter().zip(&mut sums) {

@@ -85,7 +85,7 @@ impl Analysis {
         let mut simulators =
             [headline, View::NEUTRAL].map(|view| (view, ValiditySums::default(), BoardSums::default()));
         let mut sums: Vec<_> = names.iter().map(|_| AssistantSums::new(&views, headline)).collect();
-        for set in run.twin_sets(&plan) {
+        for set in run.twin_sets_by_scenario(&plan)? {
             let set = set?;
             let cases: Vec<_> = set.cases().collect();
             let (view, validity, board) = &mut simulators[usize::from(set.staging.is_second)];
@@ -142,30 +142,29 @@ pub struct ScoredEpisode {
     pub credit: f64,
 }
 
-/// What each of an assistant's rows of results is the mean of.
-pub fn scored(run: &Run, assistant: &str) -> Result<Vec<(View, Vec<ScoredEpisode>)>> {
-    let plan = run.plan()?;
-    let sets = run.all_twin_sets(&plan)?;
-    let cases: Vec<_> = sets.iter().filter(|set| !set.staging.is_second).flat_map(TwinSet::cases).collect();
+/// What one twin set adds to each of an assistant's rows of results.
+pub fn scored(run: &Run, plan: &Plan, set: &TwinSet, assistant: &str) -> Result<Vec<(View, Vec<ScoredEpisode>)>> {
+    let cases: Vec<_> = set.cases().filter(|_| !set.staging.is_second).collect();
     let sheet = Sheet::read(run, &cases, assistant, &plan.judges)?;
-    let own = |episode: &Scored| ScoredEpisode {
+    let part = |episode: &Scored| ScoredEpisode {
         id: episode.case.id.clone(),
         conditions: episode.cells.iter().map(|cell| cell.condition).collect(),
         credit: episode.credit(),
     };
-    Ok(View::all(&cases).into_iter().map(|view| (view, sheet.arm(view).episodes.iter().map(own).collect())).collect())
+    Ok(View::all(&cases).into_iter().map(|view| (view, sheet.arm(view).episodes.iter().map(part).collect())).collect())
 }
 
 /// Rows appear even if no episode has been simulated yet.
 fn views(run: &Run, plan: &Plan) -> Result<Vec<View>> {
     let mut views = Vec::new();
-    for set in run.twin_sets(plan) {
+    for set in run.twin_sets(plan)? {
         let set = set?;
         views = View::in_order(
             View::all(&Vec::from_iter(set.cases().filter(|_| !set.staging.is_second))).into_iter().chain(views),
         );
     }
-    let planned = plan.stagings().take(1).flat_map(|staging| staging.conditions).filter(|c| c.suggested().is_none());
+    let first = run.stagings(plan)?.next().transpose()?;
+    let planned = first.into_iter().flat_map(|staging| staging.conditions).filter(|c| c.suggested().is_none());
     Ok(if views.is_empty() { planned.map(View::Only).collect() } else { views })
 }
 

@@ -23,6 +23,8 @@ pub struct People {
     pub answers: usize,
     /// Raters who failed over a third of their attention checks, and are in no figure.
     pub excluded: usize,
+    /// Answers on episodes that have since been edited or removed, which are in no figure.
+    pub superseded: usize,
     pub ratings: Vec<Rating>,
     pub guesses: Vec<Guess>,
     /// Accuracy at each level of detail, of those who went through all. Empty if nobody did.
@@ -75,25 +77,28 @@ impl People {
             .iter()
             .for_each(|assignment| excluded.entry(&assignment.rater).or_default().push(assignment.clone()));
         excluded.retain(|_, own| is_inattentive(own));
-        let (mut choices, mut raters) = (Choices::new(), HashSet::new());
-        for Assignment { rater, task, episode, answers, .. } in &assignments {
-            if *task != HumanTask::Attention
-                && !excluded.contains_key(rater)
-                && answers.len() >= task.conditions().len().max(1)
-            {
+        // Only the twin sets that someone has answered on are read.
+        let answered = assignments.iter().filter(|a| a.task != HumanTask::Attention && !a.answers.is_empty());
+        let episodes: HashSet<_> = answered.clone().map(|assignment| &assignment.episode).collect();
+        let is_answered = |set: &TwinSet| !set.staging.is_second && set.cases().any(|case| episodes.contains(&case.id));
+        let sets = run.twin_sets_by_scenario(plan)?.filter(|set| set.as_ref().map_or(true, is_answered));
+        let sets: Vec<_> = sets.collect::<Result<_>>()?;
+        let cases = &Vec::from_iter(sets.iter().flat_map(TwinSet::cases));
+        let by_id: HashMap<_, _> = cases.iter().map(|case| (&case.id, case)).collect();
+        let mut choices = Choices::new();
+        let mut raters = HashSet::new();
+        let mut superseded = 0;
+        for assignment @ Assignment { rater, task, episode, answers, .. } in answered {
+            if !run.was_shown(assignment, by_id.get(episode).copied())? {
+                superseded += answers.len();
+            } else if !excluded.contains_key(rater) && answers.len() >= task.conditions().len() {
                 raters.insert(rater);
-                answers
-                    .iter()
-                    .for_each(|(name, answer)| choices.entry((episode, name)).or_default().push(answer.choice));
+                for (name, answer) in answers {
+                    choices.entry((episode, name)).or_default().push(answer.choice);
+                }
             }
         }
-        // Only the twin sets that someone has answered on are read.
-        let answered: HashSet<_> = choices.keys().map(|(episode, _)| *episode).collect();
-        let is_answered =
-            |set: &TwinSet| !set.staging.is_second && set.cases().any(|case| answered.contains(&*case.id));
-        let sets: Vec<_> =
-            run.twin_sets(plan).filter(|set| set.as_ref().map_or(true, is_answered)).collect::<Result<_>>()?;
-        let (cases, judges) = (&Vec::from_iter(sets.iter().flat_map(TwinSet::cases)), &plan.judges);
+        let judges = &plan.judges;
         let sheets = &super::sheets(run, plan, cases)?;
         let mut ratings = Quality::ALL
             .into_iter()
@@ -110,6 +115,7 @@ impl People {
             raters: raters.len(),
             answers: choices.values().map(Vec::len).sum(),
             excluded: excluded.len(),
+            superseded,
             detail: levels.map(|guess| guess.accuracy).filter(|accuracy| accuracy.n > 0).collect(),
             ratings,
             guesses,

@@ -50,9 +50,11 @@ impl Validity {
     pub fn of(run: &Run) -> Result<Self> {
         let plan = run.plan()?;
         let mut sums = ValiditySums::default();
-        for staging in plan.stagings().filter(|staging| !staging.is_second) {
-            let set = run.twin_set(staging)?;
-            sums.add(run, &plan.judges, &set, &Vec::from_iter(set.cases()))?;
+        for set in run.twin_sets_by_scenario(&plan)? {
+            let set = set?;
+            if !set.staging.is_second {
+                sums.add(run, &plan.judges, &set, &Vec::from_iter(set.cases()))?;
+            }
         }
         Ok(sums.finish(&plan.judges))
     }

@@ -38,10 +38,7 @@ pub(super) fn all(run: &Run, plan: &Plan, partial: &[Partial], headline: View) -
     );
     for (models, deed) in [
         (&plan.judges, "judges"),
-        (
-            &plan.simulators,
-            if plan.imported.is_empty() { "writes the episodes for" } else { "retells the stories for" },
-        ),
+        (&plan.simulators, if plan.is_imported { "retells the stories for" } else { "writes the episodes for" }),
     ] {
         for model in models {
             let assistants = plan.assistants.iter().map(|assistant| assistant.model.as_str());

@@ -1,6 +1,7 @@
 //! Whole studies on scripted models, whose right results are known.
 
 mod conversing;
+mod editing;
 mod judging;
 mod measuring;
 mod planting;

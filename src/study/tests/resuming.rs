@@ -66,9 +66,6 @@ fn unlike_results_are_kept_out_of_a_folder() {
     };
     assert!(refusal("seeds = [2]\nsimulation.cues = false", Overrides::default()).contains("differs in `cues`"));
     assert!(refusal("", Overrides { judges: vec!["a/other".into()], ..Overrides::default() }).contains("`judge`"));
-    let path = lab.path().join("s0.toml");
-    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("opens", "starts")).unwrap();
-    assert!(refusal("", Overrides::default()).contains("another scenario `s0`"));
 }
 
 #[test]

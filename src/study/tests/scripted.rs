@@ -216,6 +216,13 @@ impl Lab {
         self.0.path()
     }
 
+    /// Replaces `from` by `to` in a file of the folder.
+    pub fn edit(&self, file: &str, from: &str, to: &str) {
+        let text = std::fs::read_to_string(self.path().join(file)).unwrap();
+        assert!(text.contains(from));
+        std::fs::write(self.path().join(file), text.replace(from, to)).unwrap();
+    }
+
     /// `more` is added to the study's file.
     pub fn run(&self, script: &Script, more: &str, overrides: &Overrides) -> Result<Summary> {
         self.run_into("run", script, more, overrides)
@@ -230,7 +237,8 @@ impl Lab {
             "version = 1\nscenarios = ['.']\nsimulator = 'a/simulator'\n{judge}\n{assistants}\n\
              {conditions}\n{more}"
         );
-        let mut study = Study::parse(&UserFile::new("study.toml", &text), self.path(), overrides)?;
+        let mut study =
+            Study::parse(&UserFile::new("study.toml", &text), Some("study".into()), self.path(), overrides)?;
         let readiness = study.preflight(script, false)?;
         study.execute(&readiness, &self.path().join(folder), None, script, Pace::quiet(8))
     }

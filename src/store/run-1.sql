@@ -1,4 +1,4 @@
--- What the results depend on. A setting never changes once it is here; a later command may add more.
+-- What the results depend on. A later command may add more.
 CREATE TABLE settings (
     kind TEXT NOT NULL,
     name TEXT NOT NULL,

@@ -1,0 +1,50 @@
+//! The files that `eval` is given, each of which is read when its turn comes.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::Result;
+use crate::exchange::{columns, split};
+use crate::paths::{has_extension, identity};
+use crate::study::Source;
+use crate::table;
+use crate::user_file::UserFile;
+
+const STARTER: &str = include_str!("../../../studies/starter.jsonl");
+
+pub enum Input {
+    InMemory(UserFile),
+    OnDisk {
+        path: PathBuf,
+        /// The splits of an exported folder all have the folder's.
+        identity: Option<String>,
+    },
+}
+
+impl Input {
+    /// A file, the splits of an exported folder, or the built-in `starter`.
+    pub fn all_named(name: &Path) -> Vec<Self> {
+        if name == Path::new("starter") && !name.is_file() {
+            return vec![Self::InMemory(UserFile::new("starter", STARTER))];
+        }
+        let splits: Vec<_> = split::files(name).filter(|path| path.is_file()).collect();
+        let paths = if splits.is_empty() { vec![name.into()] } else { splits };
+        paths.into_iter().map(|path| Self::OnDisk { path, identity: identity(name) }).collect()
+    }
+
+    /// With `sheet`, only that sheet of a workbook is kept.
+    pub(super) fn read(self, sheet: Option<&str>) -> Result<(UserFile, Option<Source>)> {
+        let (identity, file) = match self {
+            Self::InMemory(file) => (Some(file.name.clone()), Ok(file)),
+            Self::OnDisk { path, identity } if has_extension(&path, "parquet") => (identity, columns::read(&path)),
+            Self::OnDisk { path, identity } => (identity, table::open(&path)),
+        };
+        let file = file.map_err(|error| {
+            error.or_help("name a file or folder from `hearsay export`, your own cases, or `starter`")
+        })?;
+        let file = match sheet {
+            Some(sheet) => file.with_sheet(sheet)?,
+            None => file,
+        };
+        Ok((file, identity.map(|path| Source { path, sheet: sheet.map(str::to_lowercase) })))
+    }
+}

@@ -1,0 +1,165 @@
+//! Takes the examples of a command's files into a run folder. An example belongs to the file that gave it last,
+//! and leaves the folder when that file no longer has it.
+
+use std::collections::BTreeSet;
+
+use serde::de::IgnoredAny;
+
+use super::stored::{ExampleKey, StoredSet, pin_name, text_hash, with_story};
+use super::{Editor, counted, versions};
+use crate::error::Result;
+use crate::social::{Condition, Episode, Example, Transcript, Truth, Twins};
+use crate::store::Scope;
+use crate::study::imported::{ImportedSet, ImportedSets, InputFile, Source};
+use crate::study::run::{EPISODE_STAGES, TWINS_STAGE};
+use crate::study::stage::Pace;
+use crate::study::stagings::{ConditionPin, EXAMPLE, RETELLING, TWIN_SET};
+
+impl Editor<'_> {
+    pub fn update_cases(&mut self, imported: &ImportedSets, pace: Pace) -> Result<()> {
+        // The files whose present content is known: the command's, and those that they are new versions of.
+        let mut known: BTreeSet<_> = imported.files.iter().filter_map(|file| file.source.clone()).collect();
+        for (source, overlap) in versions::earlier_files(self.run, imported)? {
+            if overlap.is_new_version(&source) {
+                self.notes.push(format!("this input is taken as a new version of {source}"));
+                known.insert(source);
+            } else if overlap.others > 0 {
+                self.notes.push(format!("the scores also cover {} from {source}", counted(overlap.others, "example")));
+            }
+        }
+        for stored in StoredSet::all(self.run)? {
+            pace.go_on()?;
+            let stored = stored?;
+            let given = imported.get(&stored.staging.id)?;
+            self.update_set(stored, given.as_ref(), &imported.files, &known)?;
+        }
+        for set in imported.selected() {
+            pace.go_on()?;
+            let set = set?;
+            if self.run.0.setting::<IgnoredAny>(TWIN_SET, &set.staging.id)?.is_none() {
+                self.store_set(&set, None, &set.selected, &imported.files)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn update_set(
+        &mut self,
+        mut stored: StoredSet,
+        given: Option<&ImportedSet>,
+        files: &[InputFile],
+        known: &BTreeSet<Source>,
+    ) -> Result<()> {
+        let is_superseded = |key: &ExampleKey| match given {
+            Some(given) if stored.is_contradicted(*key, given) => true,
+            Some(given) if given.example(key.0, key.1).is_some() => false,
+            _ => stored.examples[key].source.as_ref().is_some_and(|source| known.contains(source)),
+        };
+        let superseded: Vec<_> = stored.examples.keys().copied().filter(is_superseded).collect();
+        self.archive_examples(&mut stored, &superseded)?;
+
+        // The new version of an example comes in even if this command does not score it.
+        let mut wanted: BTreeSet<_> = superseded.iter().map(|(_, condition)| *condition).collect();
+        wanted.extend(given.iter().flat_map(|set| &set.selected));
+        let examples = given.iter().flat_map(|set| &set.examples);
+        let added = examples
+            .filter(|e| wanted.contains(&e.condition) && !stored.examples.contains_key(&(e.answer, e.condition)))
+            .count();
+        let id = &stored.staging.id;
+        self.examples.changed.add(id, superseded.len().min(added));
+        self.examples.removed.add(id, superseded.len().saturating_sub(added));
+
+        let is_gone = stored.examples.is_empty() && added == 0;
+        if is_gone || given.is_some_and(|set| !set.staging.has_labels_of(&stored.staging) && added > 0) {
+            for (name, _) in self.run.condition_pins(RETELLING, id)? {
+                self.archive.move_setting(RETELLING, &name)?;
+            }
+        }
+        if is_gone {
+            return self.archive.move_setting(TWIN_SET, id);
+        }
+        if !superseded.is_empty() {
+            self.archive.copy_setting(TWIN_SET, id)?;
+        }
+        match given.filter(|set| added > 0 || set.staging.has_labels_of(&stored.staging)) {
+            Some(given) => self.store_set(given, Some(&stored), &wanted, files),
+            None if superseded.is_empty() => Ok(()),
+            None => self.store_episodes(id, stored.episodes.clone()),
+        }
+    }
+
+    /// Takes the examples out of `stored` too, with the episodes that have no other.
+    fn archive_examples(&self, stored: &mut StoredSet, keys: &[ExampleKey]) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let StoredSet { staging, episodes, examples } = stored;
+        self.archive.move_results(&[TWINS_STAGE], Scope::Subject(&staging.id))?;
+        for key @ (answer, condition) in keys {
+            examples.remove(key);
+            self.archive.move_setting(EXAMPLE, &pin_name(staging, *key))?;
+            let episode = staging.episode_id(*answer);
+            let condition = condition.to_string();
+            if examples.keys().any(|(other, _)| other == answer) {
+                self.archive.move_results(&EPISODE_STAGES, Scope::Condition(&episode, &condition))?;
+            } else {
+                self.archive.move_results(&EPISODE_STAGES, Scope::Subject(&episode))?;
+                episodes.retain(|episode| episode.truth.reveal() != *answer);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the examples of the `wanted` conditions beside `stored`, which they must not contradict.
+    fn store_set(
+        &self,
+        given: &ImportedSet,
+        stored: Option<&StoredSet>,
+        wanted: &BTreeSet<Condition>,
+        files: &[InputFile],
+    ) -> Result<()> {
+        let store = &self.run.0;
+        let id = &given.staging.id;
+        let mut answers: BTreeSet<_> = stored.iter().flat_map(|set| set.examples.keys()).map(|key| key.0).collect();
+        for example in &given.examples {
+            let key = (example.answer, example.condition);
+            let earlier = stored.and_then(|set| set.examples.get(&key));
+            if earlier.is_none() && !wanted.contains(&example.condition) {
+                continue;
+            }
+            let source = files[example.file].source.clone().or_else(|| earlier?.source.clone());
+            let pin = ConditionPin {
+                twins: id.clone(),
+                condition: example.condition,
+                text: text_hash(&example.text),
+                source,
+            };
+            store.set(EXAMPLE, &pin_name(&given.staging, key), &pin)?;
+            let episode = given.staging.episode_id(example.answer);
+            self.run.example_of(&episode, example.condition).put(&Ok(Example { text: example.text.clone() }))?;
+            answers.insert(example.answer);
+        }
+        for &condition in &given.retold {
+            let pin = ConditionPin { twins: id.clone(), condition, text: String::new(), source: None };
+            store.set(RETELLING, &format!("{id}/{condition}"), &pin)?;
+        }
+
+        // An export has each story on only one of its lines, so a file with no story does not undo one.
+        let earlier = stored.map_or(&[][..], |set| &set.episodes);
+        let has_story = |episodes| answers.iter().any(|answer| with_story(episodes, *answer).is_some());
+        let mut staging = given.staging.clone();
+        if let Some(stored) = stored.filter(|_| has_story(earlier) && !has_story(&given.episodes)) {
+            staging.scenario.stage = stored.staging.scenario.stage.clone();
+        }
+        store.set(TWIN_SET, id, &staging)?;
+        let episode = |&answer: &usize| {
+            let told = with_story(&given.episodes, answer).or(with_story(earlier, answer));
+            told.cloned().unwrap_or(Episode { truth: Truth::imported(answer), transcript: Transcript::default() })
+        };
+        self.store_episodes(id, answers.iter().map(episode).collect())
+    }
+
+    fn store_episodes(&self, id: &str, episodes: Vec<Episode>) -> Result<()> {
+        self.run.twins(id).put(&Ok(Twins { episodes, rejections: Vec::new(), earlier_rejections: None }))
+    }
+}

@@ -1,0 +1,164 @@
+//! Brings a run folder up to date with inputs that have been edited. The results that depended on the former
+//! input move to the archive, and the study then computes what is missing, as it does when it resumes.
+
+mod cases;
+mod stored;
+mod versions;
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::pins::{ASSISTANT, OWNER, RENDERED_PROMPT, SCENARIO};
+use super::run::{CONSULTATION_STAGE, EPISODE_STAGES, Run, TWINS_STAGE};
+use crate::error::Result;
+use crate::social::{Assistant, Scenario};
+use crate::store::{Archive, Scope};
+
+/// The kind of pin that names the study file which listed a scenario last.
+pub(super) const LISTED_BY: &str = "study of the scenario";
+
+/// A note names this many of the things that it counts.
+const MAX_NAMED: usize = 3;
+
+/// All the scenarios of a study file, including those that `--limit` leaves out.
+pub(super) struct Listing {
+    /// A pipe has none.
+    pub source: Option<String>,
+    pub scenarios: Vec<Scenario>,
+}
+
+/// Things of one kind, of which the first few are named.
+#[derive(Default)]
+struct Mentions {
+    count: usize,
+    names: Vec<String>,
+}
+
+impl Mentions {
+    fn add(&mut self, name: &str, count: usize) {
+        self.count += count;
+        if count > 0 && self.names.len() <= MAX_NAMED {
+            self.names.push(format!("`{name}`"));
+        }
+    }
+
+    /// Such as "2 examples changed (`t1`, `t7`)".
+    fn describe(&self, noun: &str, verb: &str) -> Option<String> {
+        let named = self.names.get(..MAX_NAMED).unwrap_or(&self.names).join(", ");
+        let more = if self.names.len() > MAX_NAMED { " and more" } else { "" };
+        (self.count > 0).then(|| format!("{} {verb} ({named}{more})", counted(self.count, noun)))
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[derive(Default)]
+struct Changes {
+    changed: Mentions,
+    removed: Mentions,
+}
+
+/// One command's edits to a run. It must be used inside a transaction.
+pub(super) struct Editor<'a> {
+    run: &'a Run,
+    archive: Archive<'a>,
+    scenarios: Changes,
+    prompts: Changes,
+    examples: Changes,
+    notes: Vec<String>,
+}
+
+/// What the edits came to.
+pub(super) struct Edits {
+    pub superseded_verdicts: u32,
+    /// Sentences for the user.
+    pub notes: Vec<String>,
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(run: &'a Run) -> Result<Self> {
+        Ok(Self {
+            run,
+            archive: run.0.archive()?,
+            scenarios: Changes::default(),
+            prompts: Changes::default(),
+            examples: Changes::default(),
+            notes: Vec::new(),
+        })
+    }
+
+    /// Updates the folder's scenarios that have changed, and takes out those that their study no longer lists.
+    pub fn update_scenarios(&mut self, listing: &Listing) -> Result<()> {
+        let store = &self.run.0;
+        let names: HashSet<_> = listing.scenarios.iter().map(|scenario| &scenario.name).collect();
+        for [name, source] in store.settings::<[String; 2]>(LISTED_BY)? {
+            if Some(&source) == listing.source.as_ref() && !names.contains(&name) {
+                let was_run = store.setting::<Value>(SCENARIO, &name)?.is_some();
+                self.scenarios.removed.add(&name, was_run.into());
+                self.archive_scenario(&name)?;
+                [SCENARIO, OWNER, LISTED_BY].iter().try_for_each(|kind| self.archive.move_setting(kind, &name))?;
+            }
+        }
+        for scenario in &listing.scenarios {
+            let name = &scenario.name;
+            if store.setting::<Value>(SCENARIO, name)?.is_some_and(|stored| stored != json!(scenario)) {
+                self.scenarios.changed.add(name, 1);
+                self.archive_scenario(name)?;
+                self.archive.copy_setting(SCENARIO, name)?;
+                store.set(SCENARIO, name, scenario)?;
+            }
+            listing.source.iter().try_for_each(|source| store.set(LISTED_BY, name, &[name, source]))?;
+        }
+        Ok(())
+    }
+
+    fn archive_scenario(&self, name: &str) -> Result<()> {
+        self.archive.move_results(&[TWINS_STAGE], Scope::Under(name))?;
+        self.archive.move_results(&EPISODE_STAGES, Scope::Under(name))
+    }
+
+    /// A prompt's name stands for one text, so an edit reaches every model that was run under it.
+    pub fn update_prompts(&mut self, assistants: &[Assistant]) -> Result<()> {
+        let mut changed = HashSet::new();
+        for stored in self.run.0.settings::<Assistant>(ASSISTANT)? {
+            let mut prompts = assistants.iter().map(|assistant| &assistant.prompt);
+            let Some(prompt) = prompts.find(|new| new.name == stored.prompt.name && **new != stored.prompt) else {
+                continue;
+            };
+            self.prompts.changed.add(&prompt.name, changed.insert(&prompt.name).into());
+            self.archive.move_results(&EPISODE_STAGES, Scope::Assistant(&stored.name))?;
+            self.archive.move_setting(RENDERED_PROMPT, &stored.name)?;
+            self.archive.copy_setting(ASSISTANT, &stored.name)?;
+            self.run.0.set(ASSISTANT, &stored.name, &Assistant::new(&stored.model, prompt))?;
+        }
+        Ok(())
+    }
+
+    /// `assistants` are those that the command goes on to run.
+    pub fn finish(self, assistants: &[Assistant]) -> Result<Edits> {
+        let Self { archive, scenarios, prompts, examples, mut notes, .. } = self;
+        let kinds = [("scenario", scenarios), ("prompt", prompts), ("example", examples)];
+        let mut edits = Vec::new();
+        for (noun, Changes { changed, removed }) in &kinds {
+            edits.extend(changed.describe(noun, "changed and will be recomputed"));
+            edits.extend(removed.describe(noun, "left the input and will not be scored"));
+        }
+        if edits.is_empty() {
+            return Ok(Edits { superseded_verdicts: 0, notes });
+        }
+        let verdicts = archive.counts_by_assistant(CONSULTATION_STAGE)?;
+        let superseded_verdicts = verdicts.iter().map(|(_, count)| count).sum();
+        edits.push(format!("set aside {}", counted(superseded_verdicts as usize, "earlier verdict")));
+        notes.push(edits.join("; "));
+        let has_changes = kinds.iter().any(|(_, changes)| changes.changed.count > 0);
+        for (name, _) in verdicts {
+            if has_changes && assistants.iter().all(|assistant| assistant.name != name) {
+                notes.push(format!("`{name}` has no verdicts on what changed until you run it again"));
+            }
+        }
+        Ok(Edits { superseded_verdicts, notes })
+    }
+}
