@@ -1,11 +1,13 @@
-//! Questions about the paths that users name, and a safe way to write to one.
+//! Questions about the paths that users name, a safe way to write to one, and a way to take turns at that.
 
+mod lease;
 mod protected;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+pub use self::lease::Lease;
 pub use self::protected::check as check_replaceable;
 use crate::error::{Error, Result};
 

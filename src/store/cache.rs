@@ -1,5 +1,6 @@
 //! The call cache on disk: replies by key, the models that gave them, and remembered hashes of weight files.
 
+mod merge;
 mod sharing;
 #[cfg(test)]
 mod tests;
@@ -50,7 +51,7 @@ impl Cache {
         let path = folder.join("calls.sqlite");
         match Filesystem::of(folder) {
             Filesystem::Local => Ok(Self(Database::create(&path, &FORMAT)?, None)),
-            _ => Mirror::open(&path, &std::env::temp_dir(), &FORMAT).map(|(copy, mirror)| Self(copy, Some(mirror))),
+            _ => Self::mirrored(&path, &std::env::temp_dir()),
         }
     }
 

@@ -1,16 +1,13 @@
 //! Keeps a second writer out of a folder: by an advisory lock, which ends with its process however that ends,
 //! and by a lease where other machines may not see that lock.
 
-mod lease;
-
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use self::lease::Lease;
 use super::filesystem::Filesystem;
 use crate::error::{Error, Result};
-use crate::paths::folder_of;
+use crate::paths::{Lease, folder_of};
 
 /// It is held until it is dropped.
 pub struct Lock {

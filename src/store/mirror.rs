@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::database::{Database, Format};
 use super::filesystem::Filesystem;
 use crate::error::{Error, Result};
-use crate::paths::{copy, folder_in, folder_of};
+use crate::paths::{Lease, copy, folder_in, folder_of};
 
 const MIN_PAUSE: Duration = Duration::from_secs(60);
 
@@ -31,8 +31,6 @@ pub struct Mirror {
     scratch: PathBuf,
     format: &'static Format,
     due: Cell<Instant>,
-    /// The file at `home` when this process last read or wrote it.
-    seen: Cell<Stamp>,
     /// The rows that the database had changed when it was last saved.
     saved_changes: Cell<u64>,
 }
@@ -40,10 +38,11 @@ pub struct Mirror {
 impl Mirror {
     /// Gives the database to write to, which starts as the one at `home`, if there is one.
     pub fn open(home: &Path, scratch: &Path, format: &'static Format) -> Result<(Database, Self)> {
-        let seen = Cell::new(stamp(home));
+        let has_journal = || JOURNALS.iter().any(|ending| stamp(&beside(home, ending)).is_some());
+        let lease = has_journal().then(|| wait_for_turn(home)).transpose()?;
         let database = private_copy(home, scratch, format)?;
         database.prepare_for_writing()?;
-        if JOURNALS.iter().any(|ending| stamp(&beside(home, ending)).is_some()) {
+        if lease.is_some() && has_journal() {
             // A journal that a killed process left would be replayed over the next compact copy. This copy has
             // the same pages as the original, so it is safe to have both until the journal is gone.
             database.with(|db| db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))?;
@@ -51,7 +50,6 @@ impl Mirror {
             for path in JOURNALS.iter().chain(&["-shm"]).map(|ending| beside(home, ending)) {
                 unless_absent(fs::remove_file(&path)).map_err(|error| Error::writing(&path, error))?;
             }
-            seen.set(stamp(home));
         }
         Ok((
             database,
@@ -60,7 +58,6 @@ impl Mirror {
                 scratch: scratch.into(),
                 format,
                 due: Cell::new(Instant::now()),
-                seen,
                 saved_changes: Cell::new(0),
             },
         ))
@@ -74,23 +71,39 @@ impl Mirror {
         database.total_changes() != self.saved_changes.get()
     }
 
-    /// A private copy of the stored file, if another process has replaced it.
-    pub fn changed_copy(&self) -> Result<Option<Database>> {
-        let is_changed = stamp(&self.home).is_some_and(|now| Some(now) != self.seen.get());
-        is_changed.then(|| private_copy(&self.home, &self.scratch, self.format)).transpose()
+    /// Replaces the stored file, for a database that has only one writer.
+    pub fn save(&self, database: &Database) -> Result<()> {
+        self.store(database, Instant::now())
     }
 
-    pub fn save(&self, database: &Database) -> Result<()> {
+    /// Replaces a stored file that other processes save to as well. They take turns, and `merge` is given a
+    /// private copy of what they have stored. A file's size and time cannot tell whether it has changed, as some
+    /// filesystems count only whole seconds.
+    pub fn merge_and_save(&self, database: &Database, merge: impl FnOnce(Database) -> Result<()>) -> Result<()> {
+        let _lease = wait_for_turn(&self.home)?;
         let started = Instant::now();
+        if stamp(&self.home).is_some() {
+            merge(private_copy(&self.home, &self.scratch, self.format)?)?;
+        }
+        self.store(database, started)
+    }
+
+    fn store(&self, database: &Database, started: Instant) -> Result<()> {
         let folder = folder_in(&self.scratch).map_err(Error::ending_run)?;
         let whole = folder.path().join("whole.sqlite");
         database.copy_to(&whole)?;
         copy(&whole, &self.home).map_err(Error::ending_run)?;
-        self.seen.set(stamp(&self.home));
         self.saved_changes.set(database.total_changes());
         self.due.set(Instant::now() + MIN_PAUSE.max(PAUSE_PER_COPY * started.elapsed()));
         Ok(())
     }
+}
+
+fn wait_for_turn(home: &Path) -> Result<Lease> {
+    let path = beside(home, "-saving.lease");
+    fs::create_dir_all(folder_of(home))
+        .and_then(|()| Lease::wait_for(&path, || ()))
+        .map_err(|error| Error::writing(&path, error).ending_run())
 }
 
 /// Opens an existing database for reading: in place on a local disk, and otherwise as a private copy.

@@ -1,24 +1,57 @@
 //! Stores a private copy of the cache in its shared folder, with the calls that other processes have stored there.
-//! Two processes that save at the same moment may cost each other calls, but never damage the file.
 
-use super::Cache;
+use std::path::Path;
+
+use rusqlite::Connection;
+
+use super::merge::merge_calls;
+use super::{Cache, FORMAT};
 use crate::error::Result;
+use crate::store::database::Database;
+use crate::store::mirror::Mirror;
 
-const MERGE: &str = "INSERT OR IGNORE INTO main.calls SELECT * FROM other.calls; \
-    INSERT OR IGNORE INTO main.file_hashes SELECT * FROM other.file_hashes; \
-    INSERT OR IGNORE INTO main.models SELECT * FROM other.models";
+/// What this process has removed since its last save must not come back from the stored file.
+const NOTE_REMOVALS: &str = "CREATE TEMP TABLE removed_calls (key BLOB, reply TEXT); \
+    CREATE TEMP TABLE removed_models (hash BLOB, used_at INTEGER); \
+    CREATE TEMP TRIGGER note_call AFTER DELETE ON main.calls \
+        BEGIN INSERT INTO removed_calls VALUES (old.key, old.reply); END; \
+    CREATE TEMP TRIGGER note_model AFTER DELETE ON main.models \
+        BEGIN INSERT INTO removed_models VALUES (old.hash, old.used_at); END";
+
+const REPEAT_REMOVALS: &str = "DELETE FROM other.calls WHERE (key, reply) IN (SELECT * FROM removed_calls); \
+    DELETE FROM other.models WHERE (hash, used_at) IN (SELECT * FROM removed_models)";
+
+const MERGE_THE_REST: &str = "INSERT OR IGNORE INTO main.file_hashes SELECT * FROM other.file_hashes; \
+    INSERT INTO main.models SELECT * FROM other.models WHERE true ON CONFLICT DO UPDATE SET \
+        is_imported = max(is_imported, excluded.is_imported), used_at = max(used_at, excluded.used_at), \
+        revision = iif(excluded.used_at > used_at, excluded.revision, revision)";
 
 impl Cache {
+    /// Opens a private copy, in `scratch`, of the cache at `path`.
+    pub(super) fn mirrored(path: &Path, scratch: &Path) -> Result<Self> {
+        let (copy, mirror) = Mirror::open(path, scratch, &FORMAT)?;
+        copy.with(|db| db.execute_batch(NOTE_REMOVALS))?;
+        Ok(Self(copy, Some(mirror)))
+    }
+
     /// Does nothing for a cache that is written in place.
     pub(super) fn save(&self) -> Result<()> {
         let Some(mirror) = self.1.as_ref().filter(|mirror| mirror.has_changes(&self.0)) else { return Ok(()) };
-        if let Some(other) = mirror.changed_copy()? {
-            let other = other.at_latest_version()?;
-            other.with(|db| db.execute_batch("PRAGMA journal_mode = DELETE"))?;
-            self.beside(other.file(), |db| db.execute_batch(MERGE))?;
-        }
-        mirror.save(&self.0)
+        mirror.merge_and_save(&self.0, |stored| self.take_in(stored))
     }
+
+    fn take_in(&self, stored: Database) -> Result<()> {
+        let stored = stored.at_latest_version()?;
+        stored.with(|db| db.execute_batch("PRAGMA journal_mode = DELETE"))?;
+        self.beside(stored.file(), merge)
+    }
+}
+
+fn merge(db: &Connection) -> rusqlite::Result<()> {
+    db.execute_batch(REPEAT_REMOVALS)?;
+    merge_calls(db)?;
+    db.execute_batch(MERGE_THE_REST)?;
+    db.execute_batch("DELETE FROM removed_calls; DELETE FROM removed_models")
 }
 
 impl Drop for Cache {

@@ -20,7 +20,7 @@ fn filled(folder: &Path, models: &[(&str, usize)]) -> Cache {
 }
 
 fn held(cache: &Cache) -> String {
-    let line = |own: Holding| format!("{}={}", own.names.unwrap_or("?".into()), own.calls);
+    let line = |holding: Holding| format!("{}={}", holding.names.unwrap_or("?".into()), holding.calls);
     Vec::from_iter(cache.holdings().unwrap().into_iter().map(line)).join(" ")
 }
 
@@ -64,6 +64,29 @@ fn an_import_adds_what_was_exported_once() {
 }
 
 #[test]
+fn an_import_repairs_damaged_calls_and_brings_in_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("exported");
+    let model = source("a").hash();
+    let damage = |cache: &Cache, number| {
+        let update = "UPDATE calls SET reply = '[1.6]' WHERE key = ?";
+        cache.0.with(|db| db.execute(update, [key("a", number).as_bytes()])).unwrap();
+    };
+    let near = filled(&folder.path().join("near"), &[("a", 4)]);
+    damage(&near, 1);
+    damage(&near, 3);
+    near.export(&Selection::default(), &file).unwrap();
+    let far = filled(&folder.path().join("far"), &[("a", 2)]);
+    damage(&far, 0);
+    far.put(&model, &key("a", 2), "[2.5]").unwrap();
+
+    assert_eq!(far.import(&file).unwrap(), 1);
+    let replies = [0, 1, 2].map(|number| far.get(&model, &key("a", number)).unwrap().unwrap());
+    assert_eq!(replies, [b"[1.5]", b"[1.5]", b"[2.5]"]);
+    assert_eq!(held(&far), "a=3");
+}
+
+#[test]
 fn a_cache_of_format_version_1_keeps_its_calls_and_a_newer_one_is_left_alone() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("calls.sqlite");
@@ -93,10 +116,7 @@ fn private_copies_keep_each_others_calls_and_those_in_a_killed_writers_log() {
     for ending in ["sqlite", "sqlite-wal"] {
         std::fs::copy(writer.path().with_extension(ending), home.with_extension(ending)).unwrap();
     }
-    let open = || {
-        let (copy, mirror) = super::Mirror::open(&home, folder.path(), &super::FORMAT).unwrap();
-        Cache(copy, Some(mirror))
-    };
+    let open = || Cache::mirrored(&home, folder.path()).unwrap();
     let first = open();
     let second = open();
     for (cache, name) in [(&first, "a"), (&second, "b"), (&first, "c"), (&second, "d")] {
@@ -108,4 +128,38 @@ fn private_copies_keep_each_others_calls_and_those_in_a_killed_writers_log() {
     for name in ["logged", "a", "b", "c", "d"] {
         assert_eq!(merged.get(&model, &key(name)).unwrap(), Some(name.into()));
     }
+}
+
+#[test]
+fn private_copies_that_save_at_the_same_moment_drop_no_call() {
+    const WRITERS: usize = 6;
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Cache::mirrored(&folder.path().join("shared.sqlite"), folder.path()).unwrap();
+    let barrier = std::sync::Barrier::new(WRITERS);
+    let write = |number| {
+        let cache = open();
+        barrier.wait();
+        // The first call is saved at once, and nothing is saved after it.
+        cache.put(&source("a").hash(), &key("a", number), "[1.5]").unwrap();
+    };
+    std::thread::scope(|scope| (0..WRITERS).for_each(|number| _ = scope.spawn(move || write(number))));
+    assert_eq!(held(&open()), format!("?={WRITERS}"));
+}
+
+#[test]
+fn a_save_keeps_its_removals_and_an_import_by_another_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("exported");
+    filled(&folder.path().join("near"), &[("a", 3)]).export(&Selection::default(), &file).unwrap();
+    drop(filled(folder.path(), &[("a", 2), ("b", 1)]));
+    let open = || Cache::mirrored(&folder.path().join("calls.sqlite"), folder.path()).unwrap();
+
+    let running = open();
+    open().import(&file).unwrap();
+    running.remove(&key("a", 0)).unwrap();
+    running.prune(Some(&Selection { models: &["b".into()], ..Selection::default() })).unwrap();
+    let stored = open();
+    assert_eq!(held(&stored), "a=2");
+    let models = stored.sources().unwrap();
+    assert!(matches!(&models[..], [only] if only.name == "a" && only.is_imported));
 }

@@ -6,6 +6,7 @@ use rusqlite::Row;
 use serde::Serialize;
 use serde_json::json;
 
+use super::merge::merge_calls;
 use super::{Cache, FORMAT, sound_reply};
 use crate::error::{Error, Result, did_you_mean};
 use crate::paths::{check_replaceable, copy, folder_in, folder_of, is_same_file};
@@ -109,7 +110,7 @@ impl Cache {
         copy(&draft, out).map(|()| calls)
     }
 
-    /// Gives the number of calls that are new here. The file is only copied, and never opened where it lies.
+    /// Gives the number of calls that were missing or damaged here. The file is only copied, and never opened where it lies.
     pub fn import(&self, file: &Path) -> Result<usize> {
         let folder = folder_in(folder_of(self.0.file()))?;
         let (draft, mut log) = (folder.path().join("import.sqlite"), file.as_os_str().to_owned());
@@ -133,7 +134,7 @@ impl Cache {
                  WHERE true ON CONFLICT DO UPDATE SET is_imported = true, used_at = max(used_at, excluded.used_at), \
                  revision = coalesce(excluded.revision, revision)",
             )?;
-            db.execute("INSERT OR IGNORE INTO main.calls SELECT * FROM other.calls", [])
+            merge_calls(db)
         })?;
         self.save().map(|()| added)
     }

@@ -30,6 +30,19 @@ impl Lease {
         Self::acquire_after(path, EXPIRY)
     }
 
+    /// Waits for as long as a live process holds it. `on_wait` is called once if there is a holder.
+    pub fn wait_for(path: &Path, on_wait: impl FnOnce()) -> io::Result<Self> {
+        if let Some(lease) = Self::create(path)? {
+            return Ok(lease);
+        }
+        on_wait();
+        loop {
+            if let Some(lease) = Self::acquire(path)? {
+                return Ok(lease);
+            }
+        }
+    }
+
     fn acquire_after(path: &Path, expiry: Duration) -> io::Result<Option<Self>> {
         if let Some(lease) = Self::create(path)? {
             return Ok(Some(lease));
