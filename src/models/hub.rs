@@ -1,24 +1,26 @@
 //! Fetches a model into the Hugging Face cache that Python's tools share.
 //! A model that is already there is used as it is, with no request.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::repository::RepoTreeEntry;
-use hf_hub::{HFClientSync, HFError};
+use hf_hub::{HFClient, HFError};
 
+use super::download_locks::DownloadLocks;
 use super::files::{self, ModelFiles};
 use super::registry::known_models;
 use super::{hashes, resume};
 use crate::error::{Error, Result};
+use crate::paths::folder_of;
 
 /// Called with a file's name, its bytes so far and its bytes in all.
 pub type OnProgress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
 
 pub enum Downloads {
     Forbidden,
-    /// The function is called with the name of a file that another process is downloading.
+    /// The function is called with the name of a model or file that another process is downloading.
     Allowed(OnProgress, fn(&str)),
 }
 
@@ -36,12 +38,6 @@ pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
 
 fn repo_folder(repo: &str) -> PathBuf {
     hf_hub::resolve_cache_dir().join(format!("models--{}", repo.replace('/', "--")))
-}
-
-/// The file that hf-hub and Python's tools lock while they write a blob.
-fn lock_of(repo: &str, blob: &Path) -> PathBuf {
-    let folder = hf_hub::resolve_cache_dir().join(".locks").join(hashes::file_name(&repo_folder(repo)));
-    folder.join(hashes::file_name(blob)).with_extension("lock")
 }
 
 pub fn snapshot_folder(repo: &str, commit: &str) -> PathBuf {
@@ -63,7 +59,8 @@ pub fn set_current(repo: &str, commit: &str) -> Result<()> {
 fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<PathBuf> {
     let explain = |error| explain(repo, error);
     let (owner, name) = hf_hub::split_id(repo);
-    let remote = HFClientSync::new().map_err(explain)?.model(owner, name);
+    let locks = DownloadLocks::acquire(&repo_folder(repo), || on_wait(name))?;
+    let remote = HFClient::builder().cache_dir(locks.cache_folder()).build_sync().map_err(explain)?.model(owner, name);
     let on_wait = |file: &str| on_wait(&format!("{name}/{file}"));
     let fetch_config =
         |file: &str| wait_for_other_downloads(|| remote.download_file().filename(file).send(), || on_wait(file));
@@ -72,9 +69,9 @@ fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<P
         outcome => outcome,
     };
     let config = config.map_err(explain)?;
-    let folder = config.parent().map(Path::to_owned).unwrap_or_default();
     // The other files come from the same commit, even if the repository moves on meanwhile.
-    let commit = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let commit = hashes::file_name(folder_of(&config));
+    let folder = snapshot_folder(repo, &commit);
     let fetch = |file: &str| {
         let request = || {
             let progress = Relay { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
@@ -100,7 +97,7 @@ fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<P
             request.send().map(Vec::from).map_err(explain)
         };
         let report = |done| on_progress(&format!("{name}/{file}"), done, *size);
-        partials.iter().try_for_each(|partial| resume::finish(partial, &lock_of(repo, partial), *size, &part, &report))
+        partials.iter().try_for_each(|partial| resume::finish(partial, &locks.lock_of(partial), *size, &part, &report))
     };
     // Weights come last, so a snapshot with all its weights has every small file too.
     for file in files::SMALL_FILES.into_iter().chain([files::SPECIAL_TOKENS_MAP]) {

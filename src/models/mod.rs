@@ -3,6 +3,7 @@
 mod adapter;
 pub mod bundle;
 mod chat;
+mod download_locks;
 mod endpoint;
 mod files;
 mod gguf;

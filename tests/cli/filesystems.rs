@@ -1,6 +1,7 @@
 //! The default settings on NFS and on a filesystem with no locks, both simulated by a preloaded library.
 
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
@@ -9,16 +10,22 @@ use crate::{Desk, Output};
 
 const CASES: &str = "account,options,answer\nTom left.,shy|busy,A\nAnn stayed.,kind|bored,B\n";
 
+/// Builds the library that simulates a filesystem of this `kind`, and gives its path.
+pub fn simulated_filesystem(desk: &Desk, kind: &str) -> PathBuf {
+    desk.write("filesystem.c", include_str!("../fixtures/cluster_filesystem.c"));
+    let arguments = ["-shared", "-fPIC", "-D", kind, "filesystem.c", "-o", "filesystem.so", "-ldl"];
+    let Output { code, stderr, .. } = desk.program("cc").args(arguments).output().unwrap().into();
+    assert_eq!(code, 0, "{stderr}");
+    desk.path("filesystem.so")
+}
+
 struct Cluster(Desk);
 
 impl Cluster {
     fn new(kind: &str) -> Self {
         let desk = Desk::new();
         desk.write("cases.csv", CASES);
-        desk.write("filesystem.c", include_str!("../fixtures/cluster_filesystem.c"));
-        let arguments = ["-shared", "-fPIC", "-D", kind, "filesystem.c", "-o", "filesystem.so", "-ldl"];
-        let Output { code, stderr, .. } = desk.program("cc").args(arguments).output().unwrap().into();
-        assert_eq!(code, 0, "{stderr}");
+        simulated_filesystem(&desk, kind);
         Self(desk)
     }
 

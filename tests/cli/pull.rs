@@ -66,16 +66,21 @@ struct Stopped {
     hub: Arc<Mutex<Hub>>,
     endpoint: String,
     shard: Vec<u8>,
+    environment: Vec<(&'static str, PathBuf)>,
 }
 
 impl Stopped {
     fn new() -> Self {
-        let (desk, listener) = (Desk::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        Self::on(Desk::new(), Vec::new())
+    }
+
+    fn on(desk: Desk, environment: Vec<(&'static str, PathBuf)>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (files, hub) = (desk.path("served"), Arc::new(Mutex::new(Hub { cuts: true, ..Hub::default() })));
         TinyModel { shards: 2, ..TinyModel::talker() }.write(&files);
         let (endpoint, shard) =
             (format!("http://{}", listener.local_addr().unwrap()), std::fs::read(files.join(SHARD)).unwrap());
-        let stopped = Self { desk, hub: hub.clone(), endpoint, shard };
+        let stopped = Self { desk, hub: hub.clone(), endpoint, shard, environment };
         std::thread::spawn(move || {
             listener.incoming().map(Result::unwrap).for_each(|stream| hub.lock().unwrap().answer(stream, &files));
         });
@@ -93,7 +98,7 @@ impl Stopped {
         command.args(["models", "pull", "our/talker"]).current_dir(self.desk.path(""));
         command.env_clear().env("HOME", self.desk.path("")).env("HF_HUB_CACHE", self.desk.path("hub"));
         command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
-        command.env("HF_ENDPOINT", &self.endpoint);
+        command.env("HF_ENDPOINT", &self.endpoint).envs(self.environment.clone());
         command
     }
 
@@ -150,6 +155,23 @@ fn a_second_pull_waits_for_the_first_and_takes_its_file() {
     drop(lock);
     assert!(second.wait().unwrap().success() && has_waited);
     assert_eq!(stopped.hub.lock().unwrap().shard_bytes_sent, 0);
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn with_no_locks_two_pulls_take_turns_and_go_on_inside_a_stopped_file() {
+    let desk = Desk::new();
+    let library = crate::filesystems::simulated_filesystem(&desk, "WITHOUT_LOCKS");
+    let local = desk.path("").canonicalize().unwrap().join("local");
+    let stopped = Stopped::on(desk, vec![("LD_PRELOAD", library), ("LOCAL_DISK", local.clone()), ("TMPDIR", local)]);
+    stopped.hub.lock().unwrap().shard_bytes_sent = 0;
+    let pulls = [(); 2].map(|()| stopped.command().stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    for mut pull in pulls {
+        assert!(pull.wait().unwrap().success());
+    }
+    // The 4,096 bytes tell that the leftover is this shard's.
+    assert_eq!(stopped.hub.lock().unwrap().shard_bytes_sent, stopped.shard.len() - CUT_AT + 4096);
+    assert_eq!(stopped.pull(), Ok(0));
 }
 
 #[test]
