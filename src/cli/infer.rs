@@ -37,7 +37,8 @@ pub fn run(args: &Args) -> Result<()> {
     if let Some(path) = args.stats.as_ref().filter(|path| is_same_file(path, &args.file)) {
         return Err(Error::in_file(path, "this is the file of requests").help("choose another path for --stats"));
     }
-    let runtime = args.engine.runtime(!args.no_cache)?;
+    let mut runtime = args.engine.runtime(!args.no_cache)?;
+    runtime.needs_logprobs = true;
     if runtime.options.kernels.is_gpu() {
         note(runtime.describe_device()?);
     }

@@ -135,6 +135,7 @@ impl Fingerprint {
             alike,
             run,
             is_deterministic: model.endpoint().is_none(),
+            needs_logprobs: false,
         })
     }
 }

@@ -18,7 +18,7 @@ use crate::engine::{Engine, Meter, Options, Precision, Tunable, Tuning};
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Unavailable};
 use crate::models::{Downloads, ModelFiles, ModelName, Template};
-use crate::store::{Cache, Cached, Calls};
+use crate::store::{Cache, Cached, Calls, Shelf};
 
 /// What a study needs of models. Tests put scripted ones behind it.
 pub trait Models {
@@ -48,6 +48,8 @@ pub struct Runtime {
     pub cache: Option<Rc<Cache>>,
     pub meter: Meter,
     pub calls: Calls,
+    /// The caller has no use for scores without log-probabilities, so the cache neither keeps nor gives them.
+    pub needs_logprobs: bool,
     /// The id of the run that is being written.
     run: RefCell<Option<String>>,
 }
@@ -132,7 +134,8 @@ impl Runtime {
         let run = self.run.borrow().clone().filter(|_| !is_shared);
         let cache = self.cache.as_ref().filter(|_| is_shared || run.is_some());
         let shelf = cache.map(|cache| fingerprint(&llm, cache)?.shelf(model, &self.options, cache, run));
-        Ok(Box::new(Cached::new(llm, shelf.transpose()?, self.calls.clone())))
+        let shelf = shelf.transpose()?.map(|shelf| Shelf { needs_logprobs: self.needs_logprobs, ..shelf });
+        Ok(Box::new(Cached::new(llm, shelf, self.calls.clone())))
     }
 
     /// Spares a long download whose model could not be loaded anyway.

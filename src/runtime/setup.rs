@@ -69,6 +69,7 @@ impl Setup {
             cache: self.cache.as_ref().map(open_cache).transpose()?.map(Rc::new),
             meter: Meter::default(),
             calls: Calls::default(),
+            needs_logprobs: false,
             run: Default::default(),
         })
     }

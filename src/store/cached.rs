@@ -56,6 +56,8 @@ pub struct Shelf {
     pub run: Option<String>,
     /// Whether the same call always gives the same reply, so that asking again cannot help.
     pub is_deterministic: bool,
+    /// Whether scores with no log-probabilities are of no use, even where the model wrote a label.
+    pub needs_logprobs: bool,
 }
 
 impl Shelf {
@@ -89,7 +91,7 @@ impl<L: Llm> Cached<L> {
         Self { inner, shelf, in_flight: RefCell::default(), calls }
     }
 
-    /// A reply is stored only if it `is_usable`.
+    /// A reply is stored, and a stored one is given again, only if it `is_usable`.
     fn call<'a, T>(&'a self, request: &Value, compute: Reply<'a, T>, is_usable: fn(&T) -> bool) -> Reply<'a, T>
     where
         T: Serialize + DeserializeOwned + 'a,
@@ -125,7 +127,8 @@ impl<L: Llm> Cached<L> {
         }
         for (model, key) in keys {
             // An entry that does not parse is computed again and replaced.
-            if let Some(reply) = cache.get(model, key)?.and_then(|stored| serde_json::from_slice(&stored).ok()) {
+            let stored = cache.get(model, key)?.and_then(|stored| serde_json::from_slice(&stored).ok());
+            if let Some(reply) = stored.filter(is_usable) {
                 return Ok((reply, true));
             }
         }
@@ -158,9 +161,11 @@ impl<L: Llm> Llm for Cached<L> {
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
-        self.call(&json!(["score", prompt, choices]), self.inner.score(prompt, choices), |scores| {
-            scores.choice().is_some()
-        })
+        let is_usable: fn(&Scores) -> bool = match self.shelf.as_ref().is_some_and(|shelf| shelf.needs_logprobs) {
+            true => |scores| !scores.logprobs.is_empty(),
+            false => |scores| scores.choice().is_some(),
+        };
+        self.call(&json!(["score", prompt, choices]), self.inner.score(prompt, choices), is_usable)
     }
 
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {

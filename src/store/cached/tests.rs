@@ -43,6 +43,7 @@ fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Opt
         alike: vec![alike],
         run: None,
         is_deterministic: true,
+        needs_logprobs: false,
     };
     let llm = Cached::new(Counter::default(), Some(cache), Calls::default());
     let call = |(text, seed): &(&str, u64)| {

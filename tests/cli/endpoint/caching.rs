@@ -97,3 +97,25 @@ fn dropped_twins_and_unusable_retellings_are_tried_again() {
         desk.stdout("verify run");
     }
 }
+
+#[test]
+fn infer_asks_again_for_scores_that_came_without_log_probabilities() {
+    let (switch, handler) = switched(|_| said("No"), |request| (200, completion(request, true)));
+    let (desk, mock) = desk_serving("openai", "revision = '1'", handler);
+    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Yes or No."}], "choices": ["Yes", "No"]}"#);
+    let command = "infer in.jsonl --model remote";
+    assert!(desk.hearsay(command).stdout.contains("no log-probability"));
+    switch.store(true, Ordering::SeqCst);
+    for _ in 0..2 {
+        assert_eq!(desk.json(command)["logprobs"][1], -0.5);
+    }
+    assert_eq!(requests(&mock), 2);
+}
+
+#[test]
+fn a_run_reuses_written_labels_that_came_without_log_probabilities() {
+    let (desk, mock) = desk_serving("openai", "revision = '1'", right);
+    desk.stdout("eval cases.csv --model remote --out first");
+    desk.stdout("eval cases.csv --model remote --out second");
+    assert_eq!((requests(&mock), accuracy(&desk, "second")), (4, 1.0.into()));
+}
