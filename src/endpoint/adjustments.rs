@@ -23,12 +23,15 @@ const UNSUPPORTED: [&str; 12] = [
 
 /// The fields that a call can do without, each with the word that names it in a refusal. `top_p` comes before
 /// `temperature`, so that it is the one to go where the two are refused together.
-const OPTIONAL: [(&str, &str); 8] = [
+const OPTIONAL: [(&str, &str); 11] = [
     ("top_p", "top_p"),
     ("temperature", "temperature"),
     ("seed", "seed"),
     ("stop", "stop"),
     ("skip_special_tokens", "skip_special_tokens"),
+    ("spaces_between_special_tokens", "spaces_between_special_tokens"),
+    ("presence_penalty", "presence_penalty"),
+    ("frequency_penalty", "frequency_penalty"),
     ("chat_template_kwargs", "chat_template"),
     ("reasoning_effort", "reasoning"),
     ("reasoning_effort", "think"),

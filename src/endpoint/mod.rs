@@ -7,6 +7,7 @@ mod client;
 mod failure;
 mod key;
 mod labels;
+mod ollama;
 mod reply;
 mod request;
 mod thoughts;
@@ -27,7 +28,7 @@ use crate::llm::{Embedding, Generation, Llm, Message, Prompt, Reply, Role, Sampl
 use crate::models::{Dialect, EndpointSettings};
 
 /// Must grow whenever the same call could give another request, or its reply another reading.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Room to write a label right after the reply's start, and room to write that start too.
 const LABEL_TOKENS: usize = 2;
@@ -58,6 +59,8 @@ pub struct Endpoint {
     /// The model was asked to think, or has been seen to.
     thinks: Cell<bool>,
     thinking_test: OnceCell<Result<()>>,
+    /// Whether Ollama shows a prompt as it renders it.
+    renders_prompts: OnceCell<bool>,
     /// The calls that have been refused since one was served.
     refusals: Cell<usize>,
     /// Why no more requests are sent. It is locked while that is being decided.
@@ -71,6 +74,8 @@ enum Output<'a> {
     Label,
     /// A reply that shows whether the model thinks.
     Test,
+    /// No reply, but the prompt as Ollama's template renders it.
+    RenderedPrompt,
 }
 
 /// A reply, and the form of the request that gave it.
@@ -99,6 +104,7 @@ impl Endpoint {
             adjustments: RefCell::default(),
             thinks: Cell::new(request::thinking_switch(&settings.extra).unwrap_or(thinking.is_some())),
             thinking_test: OnceCell::new(),
+            renders_prompts: OnceCell::new(),
             refusals: Cell::new(0),
             stopped: Mutex::default(),
         })
@@ -120,6 +126,9 @@ impl Endpoint {
 
     /// A model that turns out to think is asked once more, with room for that.
     async fn answer(&self, prompt: &Prompt, output: Output<'_>) -> Result<Exchange, Failure> {
+        if self.settings.server == Dialect::Ollama {
+            self.check_ollama(prompt, output).await?;
+        }
         let start = &prompt.reply_start;
         let has_stops = matches!(output, Output::Text(sampling) if !sampling.stop.is_empty());
         // A reply that was continued or stopped among its thoughts looks like any other.
@@ -176,10 +185,12 @@ impl Endpoint {
         let bytes: usize = prompt.messages.iter().map(|message| message.content.len()).sum();
         let room = context.saturating_sub(bytes / BYTES_PER_TOKEN);
         let is_continued = self.can_continue() && !matches!(output, Output::Test);
+        let wants_thinking = self.thinking.is_some();
         let mut sampling = match output {
             Output::Text(sampling) => sampling.clone(),
             Output::Label => Sampling::greedy(if is_continued { LABEL_TOKENS } else { START_AND_LABEL_TOKENS }),
             Output::Test => Sampling::greedy(TEST_TOKENS.min(context / 2).max(1)),
+            Output::RenderedPrompt => return Ok(Request::to_render(prompt, is_continued, wants_thinking)),
         };
         sampling.check()?;
         if self.thinks.get() {
@@ -193,7 +204,7 @@ impl Endpoint {
             )));
         }
         let wants_logprobs = matches!(output, Output::Label) && self.settings.top_logprobs > 0;
-        Ok(Request { prompt, sampling, wants_logprobs, wants_thinking: self.thinking.is_some(), is_continued })
+        Ok(Request { prompt, sampling, wants_logprobs, wants_thinking, is_continued, is_render_only: false })
     }
 
     /// Sends the test prompt, once, to see whether the model thinks although it was not asked to.

@@ -18,6 +18,8 @@ pub struct Completion {
     pub has_thoughts: bool,
     /// It ran into its token limit.
     pub is_cut_off: bool,
+    /// What Ollama gives in the place of a reply when it is asked only to render the prompt.
+    pub rendered_prompt: Option<String>,
     is_filtered: bool,
     /// Of the prompt and of the reply; 0 where the server does not say.
     counts: [usize; 2],
@@ -33,6 +35,9 @@ pub fn parse(body: &[u8]) -> Option<Value> {
 impl Completion {
     /// Fails for a body that holds no reply, which is worth another attempt.
     pub fn read(body: &Value) -> Result<Self, &'static str> {
+        if let Some(text) = body["_debug_info"]["rendered_template"].as_str() {
+            return Ok(Self { rendered_prompt: Some(text.into()), ..Self::default() });
+        }
         let choice = &body["choices"][0];
         let finish = choice["finish_reason"].as_str().unwrap_or_default();
         if ["abort", "error"].contains(&finish) {
@@ -43,9 +48,10 @@ impl Completion {
         let answer = thoughts::answer_after(&content).or(is_set_apart.then(|| content.trim_start()));
         let count = |key| body["usage"][key].as_u64().unwrap_or(0) as usize;
         let completion = Self {
-            text: answer.unwrap_or(&content).into(),
+            text: thoughts::without_framing_tokens(answer.unwrap_or(&content)).into(),
             has_thoughts: answer.is_some(),
             is_cut_off: ["length", "model_length"].contains(&finish),
+            rendered_prompt: None,
             is_filtered: finish.starts_with("content_filter") || finish == "refusal",
             counts: ["prompt_tokens", "completion_tokens"].map(count),
             tokens: Token::all(&choice["logprobs"]),

@@ -22,6 +22,8 @@ pub struct Request<'a> {
     /// The server continues the reply's start and applies the stop strings. Otherwise the model is asked to write
     /// the start, and the reply is cut when it is read, so that neither falls among its thoughts.
     pub is_continued: bool,
+    /// Ollama is to show the prompt that its template renders, and to write no reply.
+    pub is_render_only: bool,
 }
 
 /// Whether the user's `extra` fields switch thinking on or off, if they do either.
@@ -30,7 +32,12 @@ pub fn thinking_switch(extra: &Map<String, Value>) -> Option<bool> {
     in_template.or_else(|| extra.get("reasoning_effort").map(|effort| effort != "none"))
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    pub fn to_render(prompt: &'a Prompt, is_continued: bool, wants_thinking: bool) -> Self {
+        let sampling = Sampling::greedy(1);
+        Self { prompt, sampling, wants_logprobs: false, wants_thinking, is_continued, is_render_only: true }
+    }
+
     pub fn is_prefilled(&self) -> bool {
         self.is_continued && !self.prompt.reply_start.is_empty()
     }
@@ -47,6 +54,14 @@ impl Request<'_> {
         });
         if sampling.top_p < 1.0 || settings.server != Dialect::Openai {
             body["top_p"] = json!(short(sampling.top_p));
+        }
+        if settings.server != Dialect::Openai {
+            // A server takes these from the model's own settings where a request leaves them out.
+            body["presence_penalty"] = json!(0);
+            body["frequency_penalty"] = json!(0);
+        }
+        if self.is_render_only {
+            body["_debug_render_only"] = json!(true);
         }
         if self.is_continued && !sampling.stop.is_empty() {
             body["stop"] = json!(sampling.stop[..sampling.stop.len().min(MAX_STOPS)]);
@@ -102,6 +117,10 @@ impl Request<'_> {
             // Some families mark their thoughts with special tokens.
             body["skip_special_tokens"] = json!(false);
         }
+        if !self.is_continued && server == Dialect::Vllm {
+            // vLLM would put spaces inside a marker of several tokens.
+            body["spaces_between_special_tokens"] = json!(false);
+        }
     }
 
     fn messages(&self) -> Vec<Message> {
@@ -134,6 +153,7 @@ mod tests {
             wants_logprobs: true,
             wants_thinking: false,
             is_continued: settings.server != Dialect::Openai,
+            is_render_only: false,
         };
         request.body(settings, &Adjustments::default()).unwrap()
     }

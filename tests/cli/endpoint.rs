@@ -1,6 +1,7 @@
 //! Every role behind a mock server on loopback, which can be told to misbehave.
 
 mod caching;
+mod ollama;
 mod servers;
 
 use std::collections::HashMap;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::ollama::{Ollama, is_render_only};
 use super::{accuracy, desk_serving, label_of, requests, said};
 use crate::{Desk, json_lines};
 
@@ -12,7 +13,7 @@ const THOUGHT_TOKENS: usize = 300;
 
 /// Where a server puts its model's thoughts.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Thoughts {
+pub enum Thoughts {
     Absent,
     /// In the text, as vLLM and SGLang leave them when they have no reasoning parser.
     Marked,
@@ -24,12 +25,12 @@ enum Thoughts {
     Hidden,
 }
 
-fn is_prefilled(request: &Value) -> bool {
+pub fn is_prefilled(request: &Value) -> bool {
     request["messages"].as_array().unwrap().last().unwrap()["role"] == "assistant"
 }
 
 /// The model's thoughts begin with the wrong label, and so does a reply that is continued among them.
-fn generate(request: &Value, thoughts: Thoughts) -> (u16, Value) {
+pub fn generate(request: &Value, thoughts: Thoughts) -> (u16, Value) {
     // A judge's trial has items with no such word, and questions to answer with Yes or No.
     let label = label_of(request, "RIGHT").or_else(|| label_of(request, ""));
     let words = if request.to_string().contains("Yes or No") { "No" } else { "It was RIGHT." };
@@ -102,6 +103,9 @@ fn thoughts_reach_no_verdict_reply_or_judge_with_no_setting() {
 fn thinking_is_off_unless_it_has_a_budget_and_then_no_reply_is_started() {
     for server in ["vllm", "llama-server", "ollama"] {
         let (desk, mock) = desk_serving(server, "", move |request| {
+            if is_render_only(request) {
+                return Ollama::default().serve(request);
+            }
             let is_off = match server {
                 "ollama" => request["reasoning_effort"] == "none",
                 _ => request["chat_template_kwargs"]["enable_thinking"] == false,
@@ -111,7 +115,8 @@ fn thinking_is_off_unless_it_has_a_budget_and_then_no_reply_is_started() {
         for (flags, prefilled) in [("--out off", 4), ("--out on --thinking 400", 0)] {
             desk.stdout(&format!("eval cases.csv --model remote {flags}"));
             let seen = std::mem::take(&mut mock.lock().unwrap().seen);
-            let sent: Vec<Value> = seen.keys().map(|request| serde_json::from_str(request).unwrap()).collect();
+            let mut sent: Vec<Value> = seen.keys().map(|request| serde_json::from_str(request).unwrap()).collect();
+            sent.retain(|request| !is_render_only(request));
             assert_eq!(sent.iter().filter(|request| is_prefilled(request)).count(), prefilled, "{server} {flags}");
             assert!(prefilled > 0 || sent.iter().all(|request| request["max_tokens"] == 416));
         }
@@ -125,6 +130,39 @@ fn thoughts_that_outlast_their_budget_fail_the_call_after_one_request() {
         let (desk, mock) = desk_serving("openai", "", move |request| generate(request, thoughts));
         desk.refuses(&format!("{EVAL} --thinking 50"), 1, &["token limit", "raise `thinking`"]);
         assert_eq!(requests(&mock), 4);
+    }
+}
+
+#[test]
+fn the_penalties_in_a_models_own_settings_do_not_apply() {
+    for server in ["vllm", "sglang", "llama-server", "ollama"] {
+        let (desk, _) = desk_serving(server, "", |request| {
+            let penalty = |field: &str| request[field].as_f64().unwrap_or(1.5);
+            said(&format!("{} {}", penalty("presence_penalty"), penalty("frequency_penalty")))
+        });
+        assert_eq!(sample(&desk), "0 0", "{server}");
+    }
+}
+
+#[test]
+fn vllm_leaves_a_marker_of_several_special_tokens_whole() {
+    let (desk, _) = desk_serving("vllm", "", |request| {
+        let pieces = ["SECRET", "<|close|>", "think", "<|sep|>", "It was RIGHT."];
+        let is_kept = |piece: &&str| request["skip_special_tokens"] == false || !piece.starts_with("<|");
+        let space = if request["spaces_between_special_tokens"] == false { "" } else { " " };
+        said(&Vec::from_iter(pieces.into_iter().filter(is_kept)).join(space))
+    });
+    assert_eq!(sample(&desk), "It was RIGHT.");
+}
+
+/// vLLM with a tokenizer in Mistral's own format.
+fn vllm_mistral(request: &Value) -> (u16, Value) {
+    if request.get("chat_template_kwargs").is_some() {
+        error(400, "chat_template is not supported for Mistral tokenizers.")
+    } else if request["skip_special_tokens"] == false {
+        error(400, "skip_special_tokens=False is not supported for Mistral tokenizers.")
+    } else {
+        generate(request, Thoughts::Absent)
     }
 }
 
@@ -184,8 +222,13 @@ fn llama_server(request: &Value) -> (u16, Value) {
 fn an_api_that_refuses_a_field_works_with_no_setting_and_is_not_sent_it_again() {
     let openai = openai_reasoning as fn(&Value) -> _;
     // With the requests that each refuses or leaves unanswered, one at a time.
-    let apis =
-        [("openai", openai, 4), ("openai", anthropic, 0), ("openai", gemini, 3), ("llama-server", llama_server, 2)];
+    let apis = [
+        ("openai", openai, 4),
+        ("openai", anthropic, 0),
+        ("openai", gemini, 3),
+        ("llama-server", llama_server, 2),
+        ("vllm", vllm_mistral, 3),
+    ];
     for (server, handler, extra_requests) in apis {
         let (desk, mock) = desk_serving(server, "concurrency = 1", handler);
         desk.stdout(EVAL);
