@@ -50,8 +50,10 @@ impl DownloadLocks {
 
 impl Drop for DownloadLocks {
     fn drop(&mut self) {
-        // This removes only an empty folder, which a misspelt name leaves behind.
-        let _ = fs::remove_dir(&self.repo_folder);
+        if self.local_cache.is_some() {
+            // The folder was made for the link. This removes it only if it is empty, as after a misspelt name.
+            let _ = fs::remove_dir(&self.repo_folder);
+        }
     }
 }
 
