@@ -62,7 +62,7 @@ impl Template {
     }
 
     fn new(source: &str, tokens: &NamedTokens) -> Result<Self, minijinja::Error> {
-        let mut environment = environment(&jinja::with_unix_line_ends(source), tokens, current_year(source))?;
+        let mut environment = environment(&jinja::translated(source), tokens, current_year(source))?;
         jinja::follow_python(&mut environment);
         let mut this = Self::probed(environment, source, true);
         let [off, on] =
@@ -158,8 +158,10 @@ fn environment(source: &str, tokens: &NamedTokens, year: i32) -> Result<Environm
     environment.add_function("raise_exception", |message: String| Err::<String, _>(jinja::invalid(message)));
     let today = chrono::NaiveDate::from_ymd_opt(year, 1, 1).unwrap_or_default();
     environment.add_function("strftime_now", move |format: &str| {
+        // Python's clock has no time zone, and counts microseconds.
+        let format = format.replace("%z", "").replace("%Z", "").replace("%f", "%6f");
         let mut text = String::new();
-        let written = today.and_time(chrono::NaiveTime::MIN).format(format).write_to(&mut text);
+        let written = today.and_time(chrono::NaiveTime::MIN).format(&format).write_to(&mut text);
         written.map(|()| text).map_err(|_| jinja::invalid(format!("`{format}` is not a date format")))
     });
     tokens.iter().for_each(|(name, text)| environment.add_global(name.clone(), text.clone()));
@@ -228,6 +230,52 @@ mod tests {
             ("{{ 'a,b,c'.split(',', maxsplit=1)[1] }} {{ \"it's\".title() }} {{ \"</'\" | e }}", "b,c It'S &lt;/&#39;"),
             ("{{ raise_exception is callable }} {{ 'a' is callable }}", "True False"),
             ("a\r\n{% if true %}\r\nb\r{{ 'c\r\nd' }}{% endif %}\r\n", "a\nb\nc\nd"),
+        ] {
+            assert_eq!(render(source, false), expected, "{source}");
+        }
+    }
+
+    /// The expected texts are those of Jinja 3.1 with the `tojson` of transformers.
+    #[test]
+    fn floats_operators_and_optional_arguments_are_those_of_python() {
+        for (source, expected) in [
+            (
+                "{{ 1e20 }} {{ 1e16 }} {{ 1e15 }} {{ 0.0001 }} {{ -1.5e-7 }} {{ 1.0 }} {{ 1e100 }}",
+                "1e+20 1e+16 1000000000000000.0 0.0001 -1.5e-07 1.0 1e+100",
+            ),
+            (
+                "{{ 1e20 | string }} {{ [1e20, 0.5] | tojson }} {{ {1: 2, none: 3} | tojson }}",
+                "1e+20 [1e+20, 0.5] {\"1\": 2, \"null\": 3}",
+            ),
+            ("{{ '<%s>' % messages[-1].role }} {{ '%s: %d' % (messages[-1]['role'], 3) }}", "<user> user: 3"),
+            ("{{ '[' + '%s' % messages[-1].role | upper + ']' }} {{ '%(a)s' % {'a': '%s!' % 1} }}", "[USER] 1!"),
+            (
+                "{{ '%s' % [1, 2] }} {{ '%.2f' % 0.5 }} {{ '%02d' % -1 }} {{ 5 % 2 }} {{ '\\'%' }} 'a' % b",
+                "[1, 2] 0.50 -1 1 '% 'a' % b",
+            ),
+            ("{# it's #}{% raw %}{{ 'a' % b }}{% endraw %}{% set y = 'b' %}{{ y }}", "{{ 'a' % b }}b"),
+            ("{% if 'a': %}a{% else: -%} c{% endif %}{% for i in [1, 2][1:]: %}{{ i }}{% endfor %}", "a2"),
+            ("{{ 'aaa' | replace('a', 'b', 1) }} {{ 'aaa' | replace('a', 1, count=2) }}", "baa 11a"),
+            (
+                "{{ 'a'.ljust(3) }}|{{ 'a'.rjust(3, '-') }}|{{ 'a' | center(4) }}|{{ 'ab'.center(5, '*') }}",
+                "a  |--a| a  |**ab*",
+            ),
+            (
+                "{{ '-7'.zfill(3) }} {{ 'a b  c'.rsplit(maxsplit=1) }} {{ ' a  b '.split(none, 1) }}",
+                "-07 ['a b', 'c'] ['a', 'b ']",
+            ),
+            ("{{ 'ébéb'.find('é', 1) }} {{ 'abab'.rfind('a', 0, -2) }} {{ 'abc'.startswith('b', 1) }}", "2 0 True"),
+            ("{{ 'x' | int }} {{ 'x' | int(5) }} {{ ' 3 ' | int }} {{ 'x' | float }}", "0 5 3 0.0"),
+            (
+                "{{ '' | default('a', boolean=true) }} {{ none | default('a') }} {{ x | d(default_value='q') }}",
+                "a None q",
+            ),
+            ("{% set ns = namespace({'a': 1}, b=2) %}{% set ns.a = 3 %}{{ ns.a }}{{ ns.b }}", "32"),
+            (
+                "{{ 'one two three four' | truncate(9, true, '') }} {{ strftime_now('%Y%z%Z %f') }}",
+                "one two t 2025 000000",
+            ),
+            ("{{ 'a\\n\\nb' | indent('> ', first=true) }} {{ [1] | tojson(indent='\\t') }}", "> a\n\n> b [\n\t1\n]"),
         ] {
             assert_eq!(render(source, false), expected, "{source}");
         }
