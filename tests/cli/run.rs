@@ -73,6 +73,16 @@ fn a_simulator_that_cannot_act_has_its_twins_dropped_in_plain_sight() {
 }
 
 #[test]
+fn twins_that_a_model_in_process_dropped_are_not_tried_again_and_no_retry_is_promised() {
+    let desk = Desk::new();
+    let command = "run study.toml --out run --simulator random --limit 1 --json";
+    let first = desk.hearsay(command);
+    assert!(first.stderr.contains("every twin set was dropped") && !first.stderr.contains("again"), "{}", first.stderr);
+    let second: serde_json::Value = serde_json::from_str(&desk.hearsay(command).stdout).unwrap();
+    assert_eq!(second["calls"], serde_json::json!({"computed": 0, "cached": 0}));
+}
+
+#[test]
 fn built_in_studies_plan_with_no_weights_and_lists_name_what_is_built_in() {
     let desk = Desk::new();
     assert_eq!(desk.json("run smoke --out run --dry-run --json")["episodes"], 4);
