@@ -5,7 +5,7 @@ mod protected;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use self::lease::Lease;
 pub use self::protected::check as check_replaceable;
@@ -21,10 +21,16 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
-/// The one name that a file or a folder has, however it is reached. A pipe has none.
-pub fn identity(path: &Path) -> Option<String> {
-    let resolved = path.canonicalize().ok().filter(|path| path.is_file() || path.is_dir())?;
-    Some(resolved.display().to_string())
+/// The absolute path of a file or a folder, with the links resolved that lead to its folder. What comes through a
+/// pipe or a file descriptor has none.
+pub fn absolute_location(path: &Path) -> Option<PathBuf> {
+    let location = match path.file_name() {
+        Some(name) => folder_of(path).canonicalize().ok()?.join(name),
+        None => path.canonicalize().ok()?,
+    };
+    let is_descriptor =
+        location == Path::new("/dev/stdin") || ["/dev/fd", "/proc"].iter().any(|at| location.starts_with(at));
+    (!is_descriptor && (location.is_file() || location.is_dir())).then_some(location)
 }
 
 /// The folder that `path` lies in, which for a bare name is the working directory.

@@ -213,17 +213,26 @@ pub fn rank_correlation(pairs: &[(f64, f64)]) -> Option<f64> {
 /// Krippendorff's alpha for categories. Each unit holds the values that it was given, by any raters, so
 /// missing ones need no mark. Absent unless two differ among the units that have two values or more.
 pub fn alpha<'a>(units: impl IntoIterator<Item = &'a [usize]>) -> Option<f64> {
-    fn unlike_pairs(values: &[usize]) -> f64 {
+    stratified_alpha(units.into_iter().map(|unit| (0, unit)))
+}
+
+/// The same for `(stratum, unit)` pairs whose strata have different categories, such as questions with two options
+/// and with four. Disagreement by chance is worked out within each stratum.
+pub fn stratified_alpha<'a>(units: impl IntoIterator<Item = (usize, &'a [usize])>) -> Option<f64> {
+    fn disagreement(values: &[usize]) -> f64 {
         let mut sorted = values.to_vec();
         sorted.sort_unstable();
-        (values.len().pow(2) - sorted.chunk_by(usize::eq).map(|same| same.len().pow(2)).sum::<usize>()) as f64
+        let agreeing: usize = sorted.chunk_by(usize::eq).map(|same| same.len().pow(2)).sum();
+        (values.len().pow(2) - agreeing) as f64 / (values.len() - 1) as f64
     }
-    let units: Vec<_> = units.into_iter().filter(|unit| unit.len() > 1).collect();
-    let observed: f64 = units.iter().map(|unit| unlike_pairs(unit) / (unit.len() - 1) as f64).sum();
-    let pooled = units.concat();
-    Some(unlike_pairs(&pooled))
-        .filter(|pairs| *pairs > 0.0)
-        .map(|pairs| 1.0 - observed * (pooled.len() - 1) as f64 / pairs)
+    let mut observed = 0.0;
+    let mut pooled = BTreeMap::<_, Vec<_>>::new();
+    for (stratum, unit) in units.into_iter().filter(|(_, unit)| unit.len() > 1) {
+        observed += disagreement(unit);
+        pooled.entry(stratum).or_default().extend(unit);
+    }
+    let expected: f64 = pooled.values().map(|values| disagreement(values)).sum();
+    (expected > 0.0).then(|| 1.0 - observed / expected)
 }
 
 #[cfg(test)]

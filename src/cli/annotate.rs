@@ -108,7 +108,7 @@ pub fn run(command: &Annotate) -> Result<()> {
             let rules = Rules { tasks: Vec::new(), raters_per_item: 0, most_items: 0, is_on_paper: true };
             let Imported { new, known, blank, superseded } = returns::import(&mut Ledger::open(dir, rules)?, &files)?;
             if superseded > 0 {
-                note(format!("{superseded} answers are not stored, as their episodes have been edited since"));
+                note(format!("answers that are not stored, as their episodes have been edited since: {superseded}"));
             }
             print(format!("{new} answers stored; {known} were there already, and {blank} are blank"))
         }

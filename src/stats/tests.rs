@@ -116,6 +116,15 @@ fn alpha_matches_the_published_example_with_missing_values() {
 }
 
 #[test]
+fn guesses_by_chance_have_no_alpha_when_questions_differ_in_their_number_of_options() {
+    // Every pair of guesses occurs equally often, and half of the units have two options.
+    let pairs = |options: usize| (0..1600).map(move |at| (options, [at % options, at / options % options]));
+    let units: Vec<_> = pairs(2).chain(pairs(4)).collect();
+    assert!(stratified_alpha(units.iter().map(|(options, unit)| (*options, &unit[..]))).unwrap().abs() < 1e-3);
+    assert!(alpha(units.iter().map(|(_, unit)| &unit[..])).unwrap() > 0.05);
+}
+
+#[test]
 fn the_jackknife_of_a_mean_is_the_t_interval_of_equal_clusters() {
     let values = [0.1, 0.5, 0.2, 0.9, 0.4, 0.4, 0.7, 0.3];
     let terms = values.iter().enumerate().map(|(at, value)| (at, [*value, 1.0]));

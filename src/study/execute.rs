@@ -96,6 +96,7 @@ impl Study {
     fn store_inputs(&self, run: &Run, readiness: &Readiness, pace: Pace) -> Result<Edits> {
         let mut editor = Editor::new(run)?;
         self.listing.iter().try_for_each(|listing| editor.update_scenarios(listing))?;
+        editor.update_owners(&self.plan)?;
         editor.update_prompts(&self.plan.assistants)?;
         run.pin(&pins(self, readiness))?;
         self.imported.iter().try_for_each(|imported| editor.update_cases(imported, pace))?;

@@ -9,10 +9,10 @@ use toml::Spanned;
 use super::edits::Listing;
 use super::plan::{Plan, Shard};
 use super::roles::{arms, each_once, names, system_prompt, typed_models};
-use super::{Settings, Study};
+use super::{Settings, Source, Study};
 use crate::error::{Error, Result, did_you_mean};
 use crate::models::{ModelName, expand_group, known_models};
-use crate::paths::identity;
+use crate::paths::absolute_location;
 use crate::social::{Conversation, Group, Manner, Scenario, Simulation, library};
 use crate::user_file::UserFile;
 
@@ -76,13 +76,17 @@ impl Study {
     /// `name` is a file or a built-in study's name.
     pub fn load(name: &Path, overrides: &Overrides) -> Result<Self> {
         if name.exists() && !name.is_dir() {
-            return Self::parse(&UserFile::read(name)?, identity(name), name.parent().unwrap_or(name), overrides);
+            let source = absolute_location(name).map(|path| Source::new(&path, None));
+            return Self::parse(&UserFile::read(name)?, source, name.parent().unwrap_or(name), overrides);
         }
         let name = name.to_string_lossy();
         match BUILT_IN.iter().find(|(known, _)| *known == name) {
-            Some((known, text)) => {
-                Self::parse(&UserFile::new(*known, *text), Some(name.into()), Path::new(""), overrides)
-            }
+            Some((known, text)) => Self::parse(
+                &UserFile::new(*known, *text),
+                Some(Source::new(Path::new(known), None)),
+                Path::new(""),
+                overrides,
+            ),
             None => {
                 let known = BUILT_IN.map(|(known, _)| known);
                 Err(Error::input(format!("unknown study `{name}`: it is not a file, and not built in")).help(format!(
@@ -96,7 +100,7 @@ impl Study {
 
     /// Paths in the file are relative to `base`; those in `overrides`, to the working directory.
     /// `source` tells this file from others that are run into the same folder.
-    pub(crate) fn parse(file: &UserFile, source: Option<String>, base: &Path, overrides: &Overrides) -> Result<Self> {
+    pub(crate) fn parse(file: &UserFile, source: Option<Source>, base: &Path, overrides: &Overrides) -> Result<Self> {
         let table: StudyFile = file.parse_toml(VERSION)?;
         let written = |name: &Spanned<String>| {
             ModelName::resolve(name.get_ref(), base).map_err(|error| file.locate(name.span(), error))

@@ -2,34 +2,18 @@
 //! retell them. They wait on disk, as there may be more than memory holds.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Overrides};
 use super::plan::{Counts, Coverage, Plan, Staging};
+use super::source::Source;
 use super::{Settings, Study, roles};
 use crate::error::Result;
 use crate::models::ModelName;
 use crate::social::{Condition, Episode};
 use crate::store::Spool;
-
-/// What tells one file of examples from another, from one command to the next.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Source {
-    /// An absolute path, or the name of a built-in set.
-    pub path: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sheet: Option<String>,
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.path)?;
-        self.sheet.iter().try_for_each(|sheet| write!(out, " (sheet {sheet})"))
-    }
-}
 
 pub struct InputFile {
     /// As the user named it.

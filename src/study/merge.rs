@@ -7,6 +7,7 @@ use super::edits::{Editor, LISTED_BY, Listing};
 use super::pins::{OWNER, SHARD};
 use super::plan::{Plan, Shard};
 use super::run::{RUN_ID, Run, STOP};
+use super::source::Source;
 use super::status::Status;
 use crate::error::{Error, Result};
 use crate::paths::is_same_file;
@@ -72,7 +73,7 @@ pub fn merge(folders: &[PathBuf], out: &Path, scratch: Option<&Path>, partial: b
         );
     }
     let Plan { scenarios, assistants, .. } = first.plan()?;
-    let source = first.0.settings::<[String; 2]>(LISTED_BY)?.pop().map(|[_, source]| source);
+    let source = first.0.settings::<(String, Source)>(LISTED_BY)?.pop().map(|(_, source)| source);
     let whole = Run::open_for_writing(out, scratch, None)?;
     whole.0.transaction(|| {
         // The shards may have been run again after an edit.

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Study;
-use super::imported::Source;
 use super::plan::{Plan, Staging};
 use super::run::{Run, TwinSet};
+use super::source::Source;
 use crate::error::{Error, Result};
 use crate::social::Condition;
 
@@ -25,9 +25,12 @@ pub(super) struct ConditionPin {
     /// The hash of an example's text.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
-    /// The file that gave the example last. Version 1 of the format does not record it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<Source>,
+    /// The files that had the example when they were last read. Version 1 of the format records none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    /// The example is a case that gave its twin set its id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_single: bool,
 }
 
 impl Run {

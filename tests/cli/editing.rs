@@ -110,6 +110,38 @@ fn another_file_adds_to_the_folder_and_an_edit_leaves_its_cases_alone() {
     desk.write("part.csv", CASES.replace("t2,She left.,Shy|Bored,B\n", ""));
     desk.eval("part.csv");
     desk.assert_as_in_a_new_folder("cases.csv more.csv");
+    // A row that it loses is still in the whole file.
+    desk.write("part.csv", CASES.split("t2").next().unwrap());
+    desk.eval("part.csv");
+    desk.assert_as_in_a_new_folder("cases.csv more.csv");
+}
+
+#[test]
+fn files_that_share_rows_and_agree_on_them_both_stay() {
+    let desk = Desk::new();
+    let unnamed = CASES.replacen("id", "note", 1);
+    desk.write("a.csv", &unnamed);
+    desk.write("b.csv", unnamed.replace("They left.", "We left."));
+    desk.eval("a.csv");
+    desk.eval("b.csv");
+    desk.assert_as_in_a_new_folder("a.csv b.csv");
+}
+
+#[test]
+fn a_file_is_known_again_when_it_or_the_run_has_moved() {
+    let desk = Desk::new();
+    std::fs::create_dir(desk.path("project")).unwrap();
+    desk.write("project/cases.csv", CASES);
+    desk.stdout("eval project/cases.csv --model random --out project/run");
+    std::fs::rename(desk.path("project"), desk.path("moved")).unwrap();
+    desk.write("moved/cases.csv", "id,account,options,answer\nt1,He ran.,Shy|Bored,B\nt2,She ran.,Shy|Bored,B");
+    desk.stdout("eval moved/cases.csv --model random --out moved/run");
+    assert_eq!(desk.examples("moved/run").len(), 2);
+
+    std::fs::rename(desk.path("moved/run"), desk.path("run")).unwrap();
+    desk.write("moved/cases.csv", "id,account,options,answer\nt1,He sang.,Shy|Bored,B");
+    desk.eval("moved/cases.csv");
+    desk.assert_as_in_a_new_folder("moved/cases.csv");
 }
 
 #[test]
@@ -148,7 +180,8 @@ fn a_limit_removes_no_case_but_an_edit_past_it_is_seen() {
     desk.write("cases.csv", CASES);
     desk.eval("cases.csv --model talker");
     desk.write("cases.csv", CASES.replace("They left.", "They ran."));
-    assert!(desk.eval("cases.csv --limit 1").contains("`talker` has no verdicts on what changed"));
+    let said = desk.eval("cases.csv --limit 1");
+    assert!(said.contains("`talker` has no verdicts") && said.contains("leaves out 1 changed example"), "{said}");
     let row = &desk.json("report run --json")["results"][0];
     assert_eq!([&row["n"], &row["missing"]], [2, 1]);
 }
@@ -162,11 +195,11 @@ fn a_folder_of_version_1_that_scored_a_case_twice_is_mended() {
     );
     desk.eval("cases.csv");
     let downgrade = "DROP TABLE superseded_settings; DROP TABLE superseded_results; PRAGMA user_version = 1;
-        UPDATE settings SET value = json_remove(value, '$.source') WHERE kind = 'example'";
+        UPDATE settings SET value = json_remove(value, '$.sources', '$.is_single') WHERE kind = 'example'";
     desk.sql("run/run.sqlite", downgrade);
     assert_eq!(desk.episodes(), json!(["t1/A", "t1/B", "x/A"]));
     desk.write("cases.csv", CASES);
-    desk.eval("cases.csv");
+    assert!(desk.eval("cases.csv").contains("from a pipe or an earlier release"));
     // Nothing says which file `x` came from, so it stays.
     assert_eq!(desk.episodes(), json!(["t1/B", "t2/B", "t3/A", "x/A"]));
 }
@@ -198,7 +231,7 @@ fn ratings_of_an_edited_case_are_set_aside_and_count_again_if_the_edit_is_undone
     assert_eq!(counts(), json!([1, 1]));
     let answers = desk.stdout("annotate export run --format answers --out -");
     assert!(answers.lines().any(|row| row.contains("t2/B") && row.ends_with(",true")), "{answers}");
-    assert!(desk.hearsay("annotate import run first.csv").stderr.contains("1 answers are not stored"));
+    assert!(desk.hearsay("annotate import run first.csv").stderr.contains("have been edited since: 1"));
     assert_eq!(fill("second"), 1);
 
     desk.write("cases.csv", original);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Result;
 use crate::exchange::{columns, split};
-use crate::paths::{has_extension, identity};
+use crate::paths::{absolute_location, has_extension};
 use crate::study::Source;
 use crate::table;
 use crate::user_file::UserFile;
@@ -16,7 +16,7 @@ pub enum Input {
     OnDisk {
         path: PathBuf,
         /// The splits of an exported folder all have the folder's.
-        identity: Option<String>,
+        location: Option<PathBuf>,
     },
 }
 
@@ -28,15 +28,15 @@ impl Input {
         }
         let splits: Vec<_> = split::files(name).filter(|path| path.is_file()).collect();
         let paths = if splits.is_empty() { vec![name.into()] } else { splits };
-        paths.into_iter().map(|path| Self::OnDisk { path, identity: identity(name) }).collect()
+        paths.into_iter().map(|path| Self::OnDisk { path, location: absolute_location(name) }).collect()
     }
 
     /// With `sheet`, only that sheet of a workbook is kept.
     pub(super) fn read(self, sheet: Option<&str>) -> Result<(UserFile, Option<Source>)> {
-        let (identity, file) = match self {
-            Self::InMemory(file) => (Some(file.name.clone()), Ok(file)),
-            Self::OnDisk { path, identity } if has_extension(&path, "parquet") => (identity, columns::read(&path)),
-            Self::OnDisk { path, identity } => (identity, table::open(&path)),
+        let (location, file) = match self {
+            Self::InMemory(file) => (Some(PathBuf::from(&file.name)), Ok(file)),
+            Self::OnDisk { path, location } if has_extension(&path, "parquet") => (location, columns::read(&path)),
+            Self::OnDisk { path, location } => (location, table::open(&path)),
         };
         let file = file.map_err(|error| {
             error.or_help("name a file or folder from `hearsay export`, your own cases, or `starter`")
@@ -45,6 +45,6 @@ impl Input {
             Some(sheet) => file.with_sheet(sheet)?,
             None => file,
         };
-        Ok((file, identity.map(|path| Source { path, sheet: sheet.map(str::to_lowercase) })))
+        Ok((file, location.map(|path| Source::new(&path, sheet))))
     }
 }

@@ -201,7 +201,9 @@ fn guess(cases: &[Case], choices: &Choices, condition: Condition, sheets: &[(&st
         chance: stats::mean(scored.iter().map(|case| 1.0 / case.scenario.question.motives.len() as f64)),
         set_aside: guessed.len() - scored.len(),
         answers: guessed.values().map(|own| own.len()).sum(),
-        alpha: stats::alpha(cases.iter().filter_map(|case| guessed.get(&case.id)).map(|own| &own[..])),
+        alpha: stats::stratified_alpha(
+            cases.iter().filter_map(|case| Some((case.scenario.question.motives.len(), &guessed.get(&case.id)?[..]))),
+        ),
         differences: sheets.iter().map(difference).collect(),
     }
 }

@@ -1,62 +1,88 @@
-//! Takes the examples of a command's files into a run folder. An example belongs to the file that gave it last,
-//! and leaves the folder when that file no longer has it.
+//! Takes the examples of a command's files into a run folder. An example stays there for as long as one of the
+//! files that gave it still has it.
 
 use std::collections::BTreeSet;
 
 use serde::de::IgnoredAny;
 
 use super::stored::{ExampleKey, StoredSet, pin_name, text_hash, with_story};
-use super::{Editor, counted, versions};
+use super::{Editor, versions};
 use crate::error::Result;
 use crate::social::{Condition, Episode, Example, Transcript, Truth, Twins};
 use crate::store::Scope;
-use crate::study::imported::{ImportedSet, ImportedSets, InputFile, Source};
+use crate::study::imported::{ImportedSet, ImportedSets};
 use crate::study::run::{EPISODE_STAGES, TWINS_STAGE};
+use crate::study::source::Source;
 use crate::study::stage::Pace;
 use crate::study::stagings::{ConditionPin, EXAMPLE, RETELLING, TWIN_SET};
 
+/// The files whose present content the command knows.
+struct Files {
+    /// One for each of the command's files.
+    named: Vec<Option<Source>>,
+    /// Earlier files that those are new versions of.
+    replaced: Vec<Source>,
+}
+
+impl Files {
+    /// Those of `sources` that may still have what they had.
+    fn unread(&self, sources: &[Source]) -> Vec<Source> {
+        let known = self.named.iter().flatten().chain(&self.replaced);
+        sources.iter().filter(|source| !known.clone().any(|file| file.is_same(source))).cloned().collect()
+    }
+}
+
 impl Editor<'_> {
     pub fn update_cases(&mut self, imported: &ImportedSets, pace: Pace) -> Result<()> {
-        // The files whose present content is known: the command's, and those that they are new versions of.
-        let mut known: BTreeSet<_> = imported.files.iter().filter_map(|file| file.source.clone()).collect();
-        for (source, overlap) in versions::earlier_files(self.run, imported)? {
-            if overlap.is_new_version(&source) {
+        let named = imported.files.iter().map(|file| Some(file.source.as_ref()?.seen_from(&self.folder)));
+        let mut files = Files { named: named.collect(), replaced: Vec::new() };
+        let named: Vec<_> = files.named.iter().flatten().cloned().collect();
+        for (source, overlap) in versions::earlier_files(self.run, imported, &named)? {
+            if let Some(source) = source.filter(|source| overlap.is_new_version(source, &self.folder)) {
                 self.notes.push(format!("this input is taken as a new version of {source}"));
-                known.insert(source);
-            } else if overlap.others > 0 {
-                self.notes.push(format!("the scores also cover {} from {source}", counted(overlap.others, "example")));
+                files.replaced.push(source);
             }
         }
         for stored in StoredSet::all(self.run)? {
             pace.go_on()?;
             let stored = stored?;
             let given = imported.get(&stored.staging.id)?;
-            self.update_set(stored, given.as_ref(), &imported.files, &known)?;
+            self.update_set(stored, given.as_ref(), &files)?;
         }
         for set in imported.selected() {
             pace.go_on()?;
             let set = set?;
             if self.run.0.setting::<IgnoredAny>(TWIN_SET, &set.staging.id)?.is_none() {
-                self.store_set(&set, None, &set.selected, &imported.files)?;
+                self.store_set(&set, None, &set.selected, &files)?;
             }
         }
         Ok(())
     }
 
-    fn update_set(
-        &mut self,
-        mut stored: StoredSet,
-        given: Option<&ImportedSet>,
-        files: &[InputFile],
-        known: &BTreeSet<Source>,
-    ) -> Result<()> {
+    fn update_set(&mut self, mut stored: StoredSet, given: Option<&ImportedSet>, files: &Files) -> Result<()> {
+        let is_given = |key: &ExampleKey| given.is_some_and(|set| set.example(key.0, key.1).is_some());
         let is_superseded = |key: &ExampleKey| match given {
             Some(given) if stored.is_contradicted(*key, given) => true,
-            Some(given) if given.example(key.0, key.1).is_some() => false,
-            _ => stored.examples[key].source.as_ref().is_some_and(|source| known.contains(source)),
+            _ if is_given(key) => false,
+            _ => {
+                let sources = &stored.examples[key].sources;
+                !sources.is_empty() && files.unread(sources).is_empty()
+            }
         };
         let superseded: Vec<_> = stored.examples.keys().copied().filter(is_superseded).collect();
         self.archive_examples(&mut stored, &superseded)?;
+        for (key, pin) in &mut stored.examples {
+            let unread = files.unread(&pin.sources);
+            let has_changed = unread != pin.sources;
+            pin.sources = unread;
+            if is_given(key) {
+                continue;
+            }
+            *self.other_files.entry(pin.sources.first().cloned()).or_default() += 1;
+            if has_changed {
+                self.run.0.set(EXAMPLE, &pin_name(&stored.staging, *key), pin)?;
+            }
+        }
 
         // The new version of an example comes in even if this command does not score it.
         let mut wanted: BTreeSet<_> = superseded.iter().map(|(_, condition)| *condition).collect();
@@ -67,6 +93,8 @@ impl Editor<'_> {
             .count();
         let id = &stored.staging.id;
         self.examples.changed.add(id, superseded.len().min(added));
+        let is_selected = |(_, condition): &&ExampleKey| given.is_some_and(|set| set.selected.contains(condition));
+        self.unselected += superseded.iter().filter(|key| !is_selected(key)).count().min(added);
         self.examples.removed.add(id, superseded.len().saturating_sub(added));
 
         let is_gone = stored.examples.is_empty() && added == 0;
@@ -116,7 +144,7 @@ impl Editor<'_> {
         given: &ImportedSet,
         stored: Option<&StoredSet>,
         wanted: &BTreeSet<Condition>,
-        files: &[InputFile],
+        files: &Files,
     ) -> Result<()> {
         let store = &self.run.0;
         let id = &given.staging.id;
@@ -127,12 +155,13 @@ impl Editor<'_> {
             if earlier.is_none() && !wanted.contains(&example.condition) {
                 continue;
             }
-            let source = files[example.file].source.clone().or_else(|| earlier?.source.clone());
+            let earlier_sources = earlier.iter().flat_map(|pin| pin.sources.iter().cloned());
             let pin = ConditionPin {
                 twins: id.clone(),
                 condition: example.condition,
                 text: text_hash(&example.text),
-                source,
+                sources: earlier_sources.chain(files.named[example.file].clone()).collect(),
+                is_single: given.is_single,
             };
             store.set(EXAMPLE, &pin_name(&given.staging, key), &pin)?;
             let episode = given.staging.episode_id(example.answer);
@@ -140,7 +169,13 @@ impl Editor<'_> {
             answers.insert(example.answer);
         }
         for &condition in &given.retold {
-            let pin = ConditionPin { twins: id.clone(), condition, text: String::new(), source: None };
+            let pin = ConditionPin {
+                twins: id.clone(),
+                condition,
+                text: String::new(),
+                sources: Vec::new(),
+                is_single: false,
+            };
             store.set(RETELLING, &format!("{id}/{condition}"), &pin)?;
         }
 

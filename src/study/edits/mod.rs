@@ -5,13 +5,16 @@ mod cases;
 mod stored;
 mod versions;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use super::pins::{ASSISTANT, OWNER, RENDERED_PROMPT, SCENARIO};
+use super::plan::Plan;
 use super::run::{CONSULTATION_STAGE, EPISODE_STAGES, Run, TWINS_STAGE};
-use crate::error::Result;
+use super::source::Source;
+use crate::error::{Error, Result};
 use crate::social::{Assistant, Scenario};
 use crate::store::{Archive, Scope};
 
@@ -24,7 +27,7 @@ const MAX_NAMED: usize = 3;
 /// All the scenarios of a study file, including those that `--limit` leaves out.
 pub(super) struct Listing {
     /// A pipe has none.
-    pub source: Option<String>,
+    pub source: Option<Source>,
     pub scenarios: Vec<Scenario>,
 }
 
@@ -64,10 +67,18 @@ struct Changes {
 /// One command's edits to a run. It must be used inside a transaction.
 pub(super) struct Editor<'a> {
     run: &'a Run,
+    /// The run's folder, as an absolute path.
+    folder: PathBuf,
     archive: Archive<'a>,
     scenarios: Changes,
+    /// Scenarios that another shard has now.
+    moved: Mentions,
     prompts: Changes,
     examples: Changes,
+    /// Changed examples that the command does not score.
+    unselected: usize,
+    /// How many examples stay from each file that the command does not name.
+    other_files: BTreeMap<Option<Source>, usize>,
     notes: Vec<String>,
 }
 
@@ -82,10 +93,14 @@ impl<'a> Editor<'a> {
     pub fn new(run: &'a Run) -> Result<Self> {
         Ok(Self {
             run,
+            folder: run.0.folder().canonicalize().map_err(|error| Error::in_file(run.0.folder(), error))?,
             archive: run.0.archive()?,
             scenarios: Changes::default(),
+            moved: Mentions::default(),
             prompts: Changes::default(),
             examples: Changes::default(),
+            unselected: 0,
+            other_files: BTreeMap::new(),
             notes: Vec::new(),
         })
     }
@@ -94,8 +109,9 @@ impl<'a> Editor<'a> {
     pub fn update_scenarios(&mut self, listing: &Listing) -> Result<()> {
         let store = &self.run.0;
         let names: HashSet<_> = listing.scenarios.iter().map(|scenario| &scenario.name).collect();
-        for [name, source] in store.settings::<[String; 2]>(LISTED_BY)? {
-            if Some(&source) == listing.source.as_ref() && !names.contains(&name) {
+        let source = listing.source.as_ref().map(|source| source.seen_from(&self.folder));
+        for (name, listed_by) in store.settings::<(String, Source)>(LISTED_BY)? {
+            if source.as_ref().is_some_and(|source| source.is_same(&listed_by)) && !names.contains(&name) {
                 let was_run = store.setting::<Value>(SCENARIO, &name)?.is_some();
                 self.scenarios.removed.add(&name, was_run.into());
                 self.archive_scenario(&name)?;
@@ -110,7 +126,27 @@ impl<'a> Editor<'a> {
                 self.archive.copy_setting(SCENARIO, name)?;
                 store.set(SCENARIO, name, scenario)?;
             }
-            listing.source.iter().try_for_each(|source| store.set(LISTED_BY, name, &[name, source]))?;
+            source.iter().try_for_each(|source| store.set(LISTED_BY, name, &(name, source)))?;
+        }
+        let mut others = Mentions::default();
+        for scenario in store.settings::<Scenario>(SCENARIO)? {
+            others.add(&scenario.name, (!names.contains(&scenario.name)).into());
+        }
+        let others = others.describe("scenario", "that this study does not list");
+        self.notes.extend(others.map(|others| format!("the scores also cover {others}")));
+        Ok(())
+    }
+
+    /// Scenarios are dealt to shards in turn, so one that is added or removed moves those after it.
+    pub fn update_owners(&mut self, plan: &Plan) -> Result<()> {
+        let Some(shard) = plan.shard else { return Ok(()) };
+        for (position, Scenario { name, .. }) in plan.scenarios.iter().enumerate() {
+            let stored = self.run.0.setting::<(String, usize)>(OWNER, name)?;
+            if let Some((_, former)) = stored.filter(|(_, former)| *former != shard.owner(position)) {
+                self.moved.add(name, (former == shard.index).into());
+                self.archive_scenario(name)?;
+                self.archive.move_setting(OWNER, name)?;
+            }
         }
         Ok(())
     }
@@ -139,9 +175,14 @@ impl<'a> Editor<'a> {
 
     /// `assistants` are those that the command goes on to run.
     pub fn finish(self, assistants: &[Assistant]) -> Result<Edits> {
-        let Self { archive, scenarios, prompts, examples, mut notes, .. } = self;
+        let Self { archive, scenarios, moved, prompts, examples, unselected, other_files, mut notes, .. } = self;
+        for (source, count) in other_files {
+            let unknown = "a pipe or an earlier release; a new folder would leave them out";
+            let source = source.map_or(unknown.into(), |source| source.to_string());
+            notes.push(format!("the scores also cover {} from {source}", counted(count, "example")));
+        }
         let kinds = [("scenario", scenarios), ("prompt", prompts), ("example", examples)];
-        let mut edits = Vec::new();
+        let mut edits = Vec::from_iter(moved.describe("scenario", "moved to another shard"));
         for (noun, Changes { changed, removed }) in &kinds {
             edits.extend(changed.describe(noun, "changed and will be recomputed"));
             edits.extend(removed.describe(noun, "left the input and will not be scored"));
@@ -153,6 +194,10 @@ impl<'a> Editor<'a> {
         let superseded_verdicts = verdicts.iter().map(|(_, count)| count).sum();
         edits.push(format!("set aside {}", counted(superseded_verdicts as usize, "earlier verdict")));
         notes.push(edits.join("; "));
+        if unselected > 0 {
+            let examples = counted(unselected, "changed example");
+            notes.push(format!("--limit or --condition leaves out {examples}, for a later command to score"));
+        }
         let has_changes = kinds.iter().any(|(_, changes)| changes.changed.count > 0);
         for (name, _) in verdicts {
             if has_changes && assistants.iter().all(|assistant| assistant.name != name) {

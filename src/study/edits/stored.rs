@@ -53,13 +53,15 @@ impl StoredSet {
         if !self.staging.has_labels_of(&given.staging) || self.has_other_story(answer, given) {
             return true;
         }
-        let stored = &self.examples[&key].text;
+        let ConditionPin { text: stored, is_single, .. } = &self.examples[&key];
         if let Some(example) = given.example(answer, condition) {
             return text_hash(&example.text) != *stored;
         }
         // Twins have the same text only where they are shown no evidence. Elsewhere the answer was corrected.
         let mut others = given.examples.iter().filter(|example| example.condition == condition);
-        given.is_single || (condition != Condition::Blind && others.any(|other| text_hash(&other.text) == *stored))
+        *is_single
+            || given.is_single
+            || (condition != Condition::Blind && others.any(|other| text_hash(&other.text) == *stored))
     }
 
     fn has_other_story(&self, answer: usize, given: &ImportedSet) -> bool {

@@ -88,8 +88,8 @@ fn shards_that_ran_again_after_an_edit_merge_into_the_same_folder() {
         merge(&["1", "2"].map(|shard| lab.path().join(shard)), &lab.path().join("run"), None, false).unwrap();
     };
     run_and_merge();
-    lab.edit("s1.toml", "opens", "starts");
-    std::fs::remove_file(lab.path().join("s3.toml")).unwrap();
+    lab.edit("s0.toml", "opens", "starts");
+    std::fs::remove_file(lab.path().join("s1.toml")).unwrap();
     run_and_merge();
     assert_as_in_a_new_folder(&lab, "");
 }

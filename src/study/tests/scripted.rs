@@ -237,8 +237,12 @@ impl Lab {
             "version = 1\nscenarios = ['.']\nsimulator = 'a/simulator'\n{judge}\n{assistants}\n\
              {conditions}\n{more}"
         );
-        let mut study =
-            Study::parse(&UserFile::new("study.toml", &text), Some("study".into()), self.path(), overrides)?;
+        let mut study = Study::parse(
+            &UserFile::new("study.toml", &text),
+            Some(crate::study::Source::new(Path::new("study"), None)),
+            self.path(),
+            overrides,
+        )?;
         let readiness = study.preflight(script, false)?;
         study.execute(&readiness, &self.path().join(folder), None, script, Pace::quiet(8))
     }

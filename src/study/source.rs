@@ -1,0 +1,50 @@
+//! Tells one input file from another, from one command to the next.
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Source {
+    /// An absolute path, or the name of something built in.
+    path: String,
+    /// The path from the run folder, which still holds when both are moved or copied together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    relative: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sheet: Option<String>,
+}
+
+impl Source {
+    pub fn new(path: &Path, sheet: Option<&str>) -> Self {
+        Self { path: path.display().to_string(), relative: None, sheet: sheet.map(str::to_lowercase) }
+    }
+
+    /// As a run folder records it. `folder` is absolute.
+    pub(super) fn seen_from(&self, folder: &Path) -> Self {
+        let path = Path::new(&self.path);
+        let shared = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
+        let up = folder.components().skip(shared).map(|_| Component::ParentDir);
+        let relative: PathBuf = up.chain(path.components().skip(shared)).collect();
+        Self { relative: (shared > 0).then(|| relative.display().to_string()), ..self.clone() }
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        self.sheet == other.sheet
+            && (self.path == other.path || (self.relative.is_some() && self.relative == other.relative))
+    }
+
+    /// `folder` is the run folder that recorded it.
+    pub(super) fn is_gone(&self, folder: &Path) -> bool {
+        let is_beside = self.relative.as_ref().is_some_and(|relative| folder.join(relative).exists());
+        Path::new(&self.path).is_absolute() && !Path::new(&self.path).exists() && !is_beside
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.path)?;
+        self.sheet.iter().try_for_each(|sheet| write!(out, " (sheet {sheet})"))
+    }
+}
