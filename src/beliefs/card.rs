@@ -21,7 +21,7 @@ pub const VERSION: u32 = 1;
 pub enum Tune {
     /// The heads alone, over a frozen backbone's cached states
     Heads,
-    /// The heads, and low-rank additions to the backbone
+    /// The heads, and LoRA adapters on the backbone
     Lora,
     /// The heads, and every weight of the backbone
     Full,

@@ -56,10 +56,10 @@ pub struct TrainArgs {
     /// Use only targets before this date, and leave the rest for `eval`
     #[arg(long, value_name = "DATE")]
     until: Option<Moment>,
-    /// What is trained [default: heads on a CPU, lora on a GPU]
-    #[arg(long, value_enum)]
-    tune: Option<Tune>,
-    /// Of LoRA's additions
+    /// What is trained
+    #[arg(long, value_enum, default_value_t = Tune::Heads)]
+    tune: Tune,
+    /// Rank of the LoRA adapters
     #[arg(long, value_name = "N", default_value = "8")]
     rank: NonZeroU16,
     /// At most [default: 200 for heads, otherwise 6]
@@ -113,7 +113,7 @@ pub fn train(args: &TrainArgs) -> Result<()> {
     let (model, identity) = identify(&args.model, &runtime)?;
     let settings = Settings {
         backbone: identity,
-        tune: args.tune.unwrap_or(if runtime.options.kernels.is_gpu() { Tune::Lora } else { Tune::Heads }),
+        tune: args.tune,
         rank: args.rank.get().into(),
         until: args.until.map(|moment| moment.start),
         epochs: args.epochs.map(usize::from),
