@@ -65,11 +65,17 @@ fn lags(sight: &Sight) -> [f64; 2] {
     [(); 2].map(|()| backwards.next().unwrap_or(0.0))
 }
 
-/// The move that a model gives when it is shown the prices and the news. Absent if it writes no price.
+/// The move that a model gives when it is shown the prices and the news. Absent if it writes no price, and that
+/// reply is discarded from the call cache.
 pub async fn prompted(llm: &dyn Llm, sight: &Sight) -> Result<Option<f64>> {
-    let reply = llm.generate(prompts::next_price(sight)?, Sampling::greedy(6)).await?.text;
+    let prompt = prompts::next_price(sight)?;
+    let sampling = Sampling::greedy(6);
+    let reply = llm.generate(prompt.clone(), sampling.clone()).await?.text;
     let number = reply.trim_start().split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
     let price = number.trim_end_matches('.').parse::<f64>().ok().filter(|price| (0.0..=1.0).contains(price));
+    if price.is_none() {
+        llm.discard(&prompt, &sampling)?;
+    }
     // It was shown the last price rounded, and repeating that is no move.
     Ok(price.map(|price| sight.possible(price - prompts::rounded(sight.last().p))))
 }

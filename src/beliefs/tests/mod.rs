@@ -1,6 +1,7 @@
 //! Invented markets that move on planted news, and a scripted model that reads it.
 
 mod chain;
+mod prompted;
 mod worked;
 
 use std::path::Path;

@@ -1,0 +1,49 @@
+//! The prompted baseline behind the call cache.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use futures::executor::block_on;
+
+use super::*;
+use crate::beliefs::baselines::prompted;
+use crate::beliefs::sight::Sight;
+use crate::store::{Cache, Cached, Calls, Shelf};
+
+/// Gives its replies in turn, as an endpoint may to one prompt.
+struct Scripted(RefCell<std::vec::IntoIter<&'static str>>);
+
+impl Llm for Scripted {
+    fn generate(&self, _: Prompt, _: Sampling) -> Reply<'_, Generation> {
+        Box::pin(async {
+            let text = self.0.borrow_mut().next().unwrap().into();
+            Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop })
+        })
+    }
+
+    fn score(&self, _: Prompt, _: Vec<String>) -> Reply<'_, Scores> {
+        unimplemented!("the baseline only generates")
+    }
+
+    fn embed(&self, _: Prompt) -> Reply<'_, Embedding> {
+        unimplemented!("the baseline only generates")
+    }
+}
+
+#[test]
+fn a_reply_with_no_price_is_asked_for_again_and_one_with_a_price_is_cached() {
+    let folder = tempfile::tempdir().unwrap();
+    let shelf = Shelf {
+        cache: Rc::new(Cache::open(folder.path()).unwrap()),
+        model: blake3::hash(b"endpoint"),
+        alike: Vec::new(),
+        run: None,
+        is_deterministic: false,
+    };
+    let replies = vec![" hard to say", " 75", " 0.75", " 0.25"];
+    let llm = Cached::new(Scripted(replies.into_iter().into()), Some(shelf), Calls::default());
+    let record = Record { history: vec![Point { t: START, p: 0.5 }], ..Record::default() };
+    let sight = Sight::of(&record, Horizon::Forecast);
+    let moves = [(); 4].map(|()| block_on(prompted(&llm, &sight)).unwrap());
+    assert_eq!(moves, [None, None, Some(0.25), Some(0.25)]);
+}
