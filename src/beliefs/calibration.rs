@@ -1,9 +1,8 @@
-//! What held-out days say about a model's moves: how far to trust them, and how wide an interval must be.
+//! What held-out days say about a model's moves: which to keep, and at what size.
 
 use serde::{Deserialize, Serialize};
 
 use super::metrics::DEAD_BAND;
-use super::sight::Sight;
 use crate::stats;
 
 /// The shares of a model's smallest moves that a shrinkage may drop.
@@ -14,9 +13,6 @@ const UNCAPPED: [f64; 3] = [0.1, 0.5, 1.0];
 
 /// Of the test that a shrinkage pays.
 const LEVEL: f64 = 0.05;
-
-/// Half a cent. Added to a history's volatility, so that a flat market still gets an interval.
-const CALM: f64 = 0.005;
 
 /// A move smaller than `threshold` becomes none, and a larger one is multiplied by `factor`, up to `ceiling`.
 /// Weights that sum to less than 1 make even a right move too small, so the factor may exceed 1.
@@ -69,25 +65,4 @@ fn least_error_factor(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
         left -= weight;
         (left <= 0.0).then_some(ratio)
     })
-}
-
-/// Split conformal prediction: the errors on days that nothing was fitted to, in rising order. Each is in
-/// units of its market's recent volatility, so that a calm market gets a narrow interval.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Errors(Vec<f64>);
-
-impl Errors {
-    pub fn of<'a>(errors: impl Iterator<Item = (&'a Sight, f64)>) -> Self {
-        let mut scaled: Vec<_> = errors.map(|(sight, error)| error.abs() / (sight.volatility() + CALM)).collect();
-        scaled.sort_by(f64::total_cmp);
-        Self(scaled)
-    }
-
-    /// All of 0 to 1, if there are too few errors for the level.
-    pub fn interval(&self, sight: &Sight, price: f64, level: f64) -> [f64; 2] {
-        // The small step keeps 0.9 × 10 from rounding up past 9.
-        let rank = ((self.0.len() + 1) as f64 * level - 1e-9).ceil() as usize;
-        let reach = self.0.get(rank.saturating_sub(1)).map_or(1.0, |error| error * (sight.volatility() + CALM));
-        [(price - reach).max(0.0), (price + reach).min(1.0)]
-    }
 }

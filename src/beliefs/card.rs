@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::baselines::Rules;
-use super::calibration::{Errors, Shrinkage};
+use super::calibration::Shrinkage;
+use super::conformal::Errors;
 use super::sight::Horizon;
 use crate::engine::Tuning;
 use crate::error::{Error, Result};

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::baselines::{Given, prompted};
 use super::card::Card;
-use super::forecast::{Forecast, read};
+use super::conformal::covers;
+use super::forecast::{Forecast, ForecastSettings, forecast_with_readings};
 use super::loss::posterior;
 use super::metrics::{Measure, Metrics, Outcome};
 use super::model::Model;
@@ -104,15 +105,16 @@ pub fn evaluate<'a>(
     let (clusters, groups) = cluster(&records);
     let realised: Vec<_> = records.iter().filter_map(|record| record.change()).collect();
     let any_attributed = records.iter().any(|record| record.is_attributed());
-    let readings = Horizon::ALL.map(|horizon| read(&mut model, &records, horizon, watch));
+    let readings = Horizon::ALL.map(|horizon| {
+        let settings = ForecastSettings { horizon, level: settings.level, known: all };
+        forecast_with_readings(&mut model, card, &records, settings, watch)
+    });
     drop(model);
 
     let (mut results, mut coverage, mut nowcasts) = (Vec::new(), Vec::new(), Vec::new());
     for (horizon, read) in Horizon::ALL.into_iter().zip(readings) {
-        let read = read?;
+        let (forecasts, read) = read?;
         let pairs = || records.iter().zip(&read);
-        let forecasts: Vec<_> =
-            pairs().map(|(record, own)| Forecast::of(record, horizon, own, card, settings.level)).collect();
         let mut methods: Vec<Method> = vec![
             (OURS[0].into(), forecasts.iter().map(|own| Some(own.change)).collect()),
             (OURS[1].into(), forecasts.iter().map(|own| Some(own.unshrunk)).collect()),
@@ -205,10 +207,8 @@ fn baselines(
 impl Coverage {
     /// `forecasts` are not none.
     fn of(forecasts: &[Forecast], realised: &[f64], groups: &[usize]) -> Self {
-        // An interval's end may be the very price, but for rounding.
-        let holds = |(own, change): (&Forecast, &f64)| {
-            f64::from((own.interval[0] - 1e-9..=own.interval[1] + 1e-9).contains(&(own.last + change)))
-        };
+        let holds =
+            |(forecast, change): (&Forecast, &f64)| f64::from(covers(forecast.interval, forecast.last + change));
         Self {
             horizon: forecasts[0].horizon,
             level: forecasts[0].level,

@@ -1,9 +1,12 @@
 //! A record's next price, with its interval and the articles behind it.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use serde_json::Value;
 
-use super::card::Card;
+use super::card::{Card, Fit};
+use super::conformal::{Interval, Prediction, scale};
 use super::model::{Model, Reading};
 use super::record::{Record, seconds};
 use super::sight::{Horizon, Sight};
@@ -26,6 +29,9 @@ pub struct Forecast {
     pub unshrunk: f64,
     pub interval: [f64; 2],
     pub level: f64,
+    /// The time of the newest outcome behind the interval.
+    #[serde(serialize_with = "seconds")]
+    pub calibrated_until: f64,
     pub no_news_weight: f64,
     /// Heaviest first.
     pub articles: Vec<Weighed>,
@@ -42,25 +48,65 @@ pub struct Weighed {
     pub change: f64,
 }
 
+/// What the model sees of each record, and makes of it.
+type Readings = Vec<(Sight, Reading)>;
+
+#[derive(Clone, Copy)]
+pub struct ForecastSettings<'a> {
+    pub horizon: Horizon,
+    pub level: f64,
+    /// Each interval adapts to those of these records whose targets were known at its last price.
+    pub known: &'a [Record],
+}
+
 pub fn forecast(
     model: &mut Model,
     card: &Card,
     records: &[&Record],
-    horizon: Horizon,
-    level: f64,
+    settings: ForecastSettings,
     watch: &Watch,
 ) -> Result<Vec<Forecast>> {
-    let read = read(model, records, horizon, watch)?;
-    Ok(records.iter().zip(&read).map(|(record, own)| Forecast::of(record, horizon, own, card, level)).collect())
+    Ok(forecast_with_readings(model, card, records, settings, watch)?.0)
 }
 
-/// What the model sees of each record, and makes of it.
-pub(super) fn read(
+/// The one source of intervals, so that `eval` measures those that `forecast` and `what-if` give.
+pub(super) fn forecast_with_readings(
     model: &mut Model,
+    card: &Card,
     records: &[&Record],
-    horizon: Horizon,
+    settings: ForecastSettings,
     watch: &Watch,
-) -> Result<Vec<(Sight, Reading)>> {
+) -> Result<(Vec<Forecast>, Readings)> {
+    let fit = card.fit(settings.horizon);
+    // Errors on the days that the model learned from are too small, or are among its stored errors already.
+    let outcome = |record: &Record| record.target.filter(|target| target.t > card.learned_until());
+    let last_issued = records.iter().map(|record| record.last().t).fold(f64::NEG_INFINITY, f64::max);
+    let requested: HashSet<_> = records.iter().map(|record| (&record.market_id, record.due().to_bits())).collect();
+    let others = settings.known.iter().filter(|record| {
+        outcome(record).is_some_and(|target| target.t <= last_issued)
+            && !requested.contains(&(&record.market_id, record.due().to_bits()))
+    });
+    let replayed: Vec<_> = records.iter().copied().chain(others).collect();
+
+    let mut readings = read(model, &replayed, settings.horizon, watch)?;
+    let predictions = replayed.iter().zip(&readings).map(|(record, (sight, reading))| Prediction {
+        issued_at: sight.last().t,
+        price: sight.last().p + shrunk(fit, sight, reading),
+        scale: scale(sight),
+        outcome: outcome(record),
+    });
+    let intervals = fit.errors.intervals(&predictions.collect::<Vec<_>>(), settings.level);
+    readings.truncate(records.len());
+    let forecasts = records.iter().zip(&readings).zip(intervals);
+    let forecasts = forecasts.map(|((record, read), interval)| Forecast::of(record, read, interval, card, settings));
+    Ok((forecasts.collect(), readings))
+}
+
+fn shrunk(fit: &Fit, sight: &Sight, reading: &Reading) -> f64 {
+    sight.possible(fit.shrinkage.apply(reading.change()))
+}
+
+pub(super) fn read(model: &mut Model, records: &[&Record], horizon: Horizon, watch: &Watch) -> Result<Readings> {
     let sights: Vec<_> = records.iter().map(|record| Sight::of(record, horizon)).collect();
     let placed: Vec<_> = records.iter().map(|record| record.place.as_str()).zip(&sights).collect();
     let readings = model.read_all(&placed, watch)?;
@@ -69,15 +115,15 @@ pub(super) fn read(
 
 impl Forecast {
     /// `record` gives only the names of things.
-    pub(super) fn of(
+    fn of(
         record: &Record,
-        horizon: Horizon,
         (sight, reading): &(Sight, Reading),
+        interval: Interval,
         card: &Card,
-        level: f64,
+        ForecastSettings { horizon, level, .. }: ForecastSettings,
     ) -> Self {
-        let (fit, last) = (card.fit(horizon), sight.last().p);
-        let change = sight.possible(fit.shrinkage.apply(reading.change()));
+        let last = sight.last().p;
+        let change = shrunk(card.fit(horizon), sight, reading);
         let weighed = sight.news.iter().zip(1..).map(|(seen, row)| Weighed {
             news_idx: seen.index,
             title: record.news[seen.index].headline().into(),
@@ -96,8 +142,9 @@ impl Forecast {
             p: last + change,
             change,
             unshrunk: reading.change(),
-            interval: fit.errors.interval(sight, last + change, level),
+            interval: interval.bounds,
             level,
+            calibrated_until: interval.adapted_until.unwrap_or(card.learned_until()),
             no_news_weight: reading.weights[0],
             articles,
         }

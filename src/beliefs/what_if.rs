@@ -2,28 +2,53 @@
 
 use serde::Serialize;
 
+use super::card::Card;
+use super::forecast::{Forecast, ForecastSettings, forecast};
 use super::import::NEWS_WINDOW;
 use super::model::Model;
-use super::record::{Point, Record};
-use super::sight::{Seen, Sight};
+use super::record::{Article, Point, Record};
+use super::sight::{Horizon, Seen, Sight};
 use super::time::DAY;
 use super::watch::Watch;
 use crate::error::Result;
 
 /// A market as it stands before the first event.
-pub struct Situation(Sight);
+pub struct Situation<'a> {
+    /// With no news and no target.
+    record: Record,
+    /// The records that the market is among, if it is in any.
+    known: Option<&'a [Record]>,
+}
 
-impl Situation {
+impl<'a> Situation<'a> {
     /// After the record's target, if that is known.
-    pub fn after(record: &Record) -> Self {
+    pub fn after(record: &Record, known: &'a [Record]) -> Self {
         let history = record.history.iter().chain(&record.target).skip(record.target.iter().len()).copied().collect();
-        Self(Sight { history, news: Vec::new(), ..Sight::of(record, super::Horizon::Forecast) })
+        let record = Record { history, target: None, news: Vec::new(), ..record.clone() };
+        Self { record, known: Some(known) }
     }
 
     /// A market that has been flat.
     pub fn at(question: &str, price: f64) -> Self {
         let history = vec![Point { t: 0.0, p: price }];
-        Self(Sight { question: question.into(), description: None, history, news: Vec::new() })
+        Self { record: Record { question: question.into(), history, ..Record::default() }, known: None }
+    }
+
+    /// Absent for a market with no records, as an interval is scaled by its past moves.
+    fn nowcast(
+        &self,
+        model: &mut Model,
+        card: &Card,
+        event: &str,
+        level: f64,
+        watch: &Watch,
+    ) -> Result<Option<Forecast>> {
+        let Some(known) = self.known else { return Ok(None) };
+        // An undated article counts as news since the last price.
+        let news = vec![Article { title: event.into(), ..Article::default() }];
+        let record = Record { news, place: "--event".into(), ..self.record.clone() };
+        let settings = ForecastSettings { horizon: Horizon::Nowcast, level, known };
+        Ok(forecast(model, card, &[&record], settings, watch)?.pop())
     }
 }
 
@@ -32,6 +57,9 @@ pub struct Path {
     pub question: String,
     pub last: f64,
     pub days: Vec<Day>,
+    /// What `forecast` gives for day 1 if the first event is its only news. Later days have no interval, as `eval`
+    /// measures none beyond one day.
+    pub nowcast: Option<Forecast>,
 }
 
 #[derive(Debug, Serialize)]
@@ -51,23 +79,27 @@ pub struct Day {
 /// move again would compound one event into several.
 pub fn what_if(
     model: &mut Model,
-    Situation(mut sight): Situation,
+    card: &Card,
+    situation: &Situation,
     events: &[String],
     days: usize,
+    level: f64,
     watch: &Watch,
 ) -> Result<Path> {
-    let mut path = Path { question: sight.question.clone(), last: sight.last().p, days: Vec::new() };
+    let mut sight = Sight::of(&situation.record, Horizon::Forecast);
+    let nowcast = events.first().map_or(Ok(None), |event| situation.nowcast(model, card, event, level, watch))?;
+    let mut path = Path { question: sight.question.clone(), last: sight.last().p, days: Vec::new(), nowcast };
     for day in 0..days.max(events.len()) {
         let event = events.get(day);
         sight.news.extend(event.map(|text| Seen { index: day, text: text.clone(), age: None }));
         let reading = model.read_all(&[("--event", &sight)], watch)?.remove(0);
-        let own = event.map(|_| sight.news.len());
-        let change = own.map_or_else(|| reading.change(), |row| reading.moves[row]);
+        let event_row = event.map(|_| sight.news.len());
+        let change = event_row.map_or_else(|| reading.change(), |row| reading.moves[row]);
         let next = Point { t: sight.last().t + DAY, p: sight.last().p + change };
         path.days.push(Day {
             day: day + 1,
             event: event.cloned(),
-            weight: own.map(|row| reading.weights[row]),
+            weight: event_row.map(|row| reading.weights[row]),
             change,
             p: next.p,
         });

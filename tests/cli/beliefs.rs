@@ -87,6 +87,23 @@ fn an_evaluation_scores_a_file_of_forecasts_and_keeps_news_as_text() {
 }
 
 #[test]
+fn tomorrows_interval_adapts_to_the_days_since_training_or_warns_that_it_cannot() {
+    let desk = desk();
+    desk.stdout("beliefs train scored.jsonl --model random --until 2031-01-20 --epochs 1 --out model");
+    let import = "beliefs import --prices race.csv --news news.csv --question {outcome}? --history 4 --articles 2";
+    assert_eq!(desk.json(&format!("{import} --latest --out live.jsonl --json"))["records"], 56);
+    let tomorrow = &desk.json("beliefs forecast model live.jsonl --latest --market race/bo --json")[0];
+    assert_eq!(tomorrow["t"].as_i64().unwrap() - tomorrow["calibrated_until"].as_i64().unwrap(), 86_400);
+    let path = desk.stdout("beliefs what-if model live.jsonl --market race/bo --event Rain --level 0.8");
+    assert!(path.contains("nowcast for 2031-02-01") && path.contains("80% interval"), "{path}");
+
+    desk.write("alone.jsonl", desk.read("live.jsonl").lines().last().unwrap());
+    let warning = "the interval for 2031-02-01 has adapted to no outcome after 2031-01-19";
+    assert!(desk.hearsay("beliefs forecast model alone.jsonl").stderr.contains(warning));
+    assert!(!desk.hearsay("beliefs forecast model live.jsonl").stderr.contains("has adapted to no outcome"));
+}
+
+#[test]
 fn mistakes_are_explained() {
     let desk = desk();
     desk.refuses("beliefs import --prices race.csv --news news.csv --outcome Anne --out r", 2, &["did you mean `Ann`"]);

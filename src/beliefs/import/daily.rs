@@ -47,8 +47,8 @@ impl Days {
         steps
     }
 
-    pub fn latest(&self, days: usize) -> Vec<Step> {
-        history(&self.0, days).map(|history| Step { history, target: None, z_score: None }).into_iter().collect()
+    pub fn latest(&self, days: usize) -> Option<Step> {
+        history(&self.0, days).map(|history| Step { history, target: None, z_score: None })
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Settings {
     pub history: usize,
     /// Most articles in a record.
     pub articles: usize,
-    /// Make one record for each market, for the price after its last.
+    /// Add a record for each market, for the price after its last. Its interval adapts to the records before it.
     pub latest: bool,
 }
 
@@ -51,7 +51,10 @@ pub fn records(markets: &[Series], feed: &Feed, ranker: &Ranker, settings: &Sett
     let mut excluded = vec![false; feed.entries.len()];
     for (number, market) in markets.iter().enumerate() {
         let days = daily::Days::of(&market.points);
-        let steps = if settings.latest { days.latest(settings.history) } else { days.steps(settings.history) };
+        let mut steps = days.steps(settings.history);
+        if settings.latest {
+            steps.extend(days.latest(settings.history));
+        }
         counts.empty_prices += market.empty;
         counts.missing_days += days.missing();
         counts.too_short.extend(steps.is_empty().then(|| market.market_id.clone()));

@@ -31,12 +31,13 @@ fn a_planted_effect_is_nowcast_and_explained_but_not_forecast() {
         assert_eq!(nowcast.articles[0].news_idx, record.news.len() - 1);
     }
     for coverage in &evaluation.coverage {
-        assert!((coverage.covered.estimate.unwrap() - 0.9).abs() < 0.08);
+        assert!((coverage.covered.estimate.unwrap() - 0.9).abs() < 0.03);
     }
 
-    let (mut model, _) = load(folder.path());
+    let (mut model, card) = load(folder.path());
     let events = ["a triumph".into(), "a scandal".into()];
-    let path = what_if(&mut model, Situation::after(&records[219]), &events, 6, &WATCH).unwrap();
+    let situation = Situation::after(&records[219], &records);
+    let path = what_if(&mut model, &card, &situation, &events, 6, 0.9, &WATCH).unwrap();
     assert_eq!(path.last, records[219].target.unwrap().p);
     let moves: Vec<_> = path.days.iter().map(|day| day.change).collect();
     assert!((moves[0] - 0.06).abs() < 0.02 && (moves[1] + 0.06).abs() < 0.02, "{moves:?}");
@@ -65,7 +66,7 @@ fn a_model_of_format_version_1_still_reads_the_planted_effect() {
 }
 
 /// Everything about a record that a predictor with news up to `cut_off` must not know.
-fn tampered(record: &Record, cut_off: f64) -> Record {
+pub fn tampered(record: &Record, cut_off: f64) -> Record {
     let mut record = record.clone();
     for later in record.news.iter_mut().filter(|own| own.published().unwrap().known_at() > cut_off) {
         later.title = "a scandal after all".into();
@@ -86,7 +87,10 @@ fn nothing_after_the_cut_off_changes_a_usable_prediction() {
     trained(&records, &settings(10), folder.path()).unwrap();
     let predict = |records: &[Record], horizon| {
         let (mut model, card) = load(folder.path());
-        let ours = forecast(&mut model, &card, &Vec::from_iter(records), horizon, 0.9, &WATCH).unwrap();
+        // Each stands alone, as an earlier record's target rightly reaches a later one's interval.
+        let settings = ForecastSettings { horizon, level: 0.9, known: &[] };
+        let alone = |record| forecast(&mut model, &card, &[record], settings, &WATCH).unwrap();
+        let ours: Vec<_> = records.iter().flat_map(alone).collect();
         let baselines = |sight| (card.rules.predict(&sight), block_on(prompted(&Reader, &sight)).unwrap().unwrap());
         (ours, records.iter().map(|record| baselines(Sight::of(record, horizon))).collect::<Vec<_>>())
     };

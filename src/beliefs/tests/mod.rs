@@ -1,6 +1,7 @@
 //! Invented markets that move on planted news, and a scripted model that reads it.
 
 mod chain;
+mod intervals;
 mod prompted;
 mod worked;
 

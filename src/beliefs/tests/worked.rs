@@ -4,19 +4,19 @@ use candle_core::{Device, Tensor};
 
 use super::*;
 use crate::beliefs::baselines::Rules;
-use crate::beliefs::calibration::{Errors, Held, Shrinkage};
+use crate::beliefs::calibration::{Held, Shrinkage};
 use crate::beliefs::loss::{Lesson, losses, posterior};
 use crate::beliefs::metrics::{Metrics, Outcome};
 use crate::beliefs::record::Attribution;
 use crate::beliefs::sight::Sight;
 
 #[track_caller]
-fn assert_close<const N: usize>(ours: impl IntoIterator<Item = f64>, expected: [f64; N]) {
+pub fn assert_close<const N: usize>(ours: impl IntoIterator<Item = f64>, expected: [f64; N]) {
     let ours: Vec<_> = ours.into_iter().collect();
     assert!(ours.len() == N && ours.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5), "{ours:?}");
 }
 
-fn sight(prices: &[f64]) -> Sight {
+pub fn sight(prices: &[f64]) -> Sight {
     let history = (0..).zip(prices).map(|(day, p)| Point { t: f64::from(day) * DAY, p: *p }).collect();
     Sight::of(&Record { history, ..Record::default() }, Horizon::Forecast)
 }
@@ -113,16 +113,6 @@ fn shrinkage_keeps_the_moves_that_pay_at_the_size_that_pays() {
     assert_close([-0.04, 0.01, 0.08].map(|change| shrinkage.apply(change)), [-0.02, 0.0, 0.02]);
     // Five days are too few to show a gain.
     assert_eq!(Shrinkage::fit(&(0..5).flat_map(day).collect::<Vec<_>>()).apply(0.08), 0.0);
-}
-
-#[test]
-fn a_conformal_interval_reaches_the_right_rank_and_widens_with_volatility() {
-    let (calm, wild) = (sight(&[0.5, 0.5]), sight(&[0.5, 0.505]));
-    let errors = Errors::of((1..=9).map(|cents| (&calm, -0.01 * f64::from(cents))));
-    // ⌈10 × 0.8⌉ = 8
-    assert_close(errors.interval(&calm, 0.5, 0.8), [0.42, 0.58]);
-    assert_close(errors.interval(&wild, 0.1, 0.8), [0.0, 0.26]);
-    assert_close(errors.interval(&calm, 0.5, 0.95), [0.0, 1.0]);
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub struct Args {
     /// What chooses the articles: bm25, or a BERT embedding model
     #[arg(long, value_name = "bm25|MODEL", default_value = "bm25")]
     rank: String,
-    /// Make only each market's record for the price after its last
+    /// Add each market's record for the price after its last, for `forecast --latest`
     #[arg(long)]
     latest: bool,
     /// The records, as JSON Lines; - is standard output

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::{backbone, identify, read, refuse_overwriting, say, share, watched, words};
 use crate::beliefs::evaluate::{Settings, evaluate};
 use crate::beliefs::record::Record;
-use crate::beliefs::time::{Moment, date_of};
-use crate::beliefs::{self, Card, Given, Horizon, Model, Situation};
+use crate::beliefs::time::{Moment, date_of, day_of};
+use crate::beliefs::{self, Card, Forecast, ForecastSettings, Given, Horizon, Model, Situation};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::{print, print_json};
 use crate::error::{Error, Result, did_you_mean};
@@ -16,6 +16,9 @@ use crate::paths::replace;
 use crate::report;
 use crate::runtime::{Models, Runtime};
 use crate::user_file::UserFile;
+
+/// An interval whose newest outcome is more days than this before its price gets a warning.
+const MAX_CALIBRATION_AGE: i64 = 7;
 
 #[derive(clap::Args)]
 struct Trained {
@@ -33,7 +36,7 @@ struct Trained {
 pub struct ForecastArgs {
     #[command(flatten)]
     trained: Trained,
-    /// From `import`, or SWM-Bench's. Their targets are not read
+    /// From `import`, or SWM-Bench's. Each interval adapts to the targets that were known at its last price
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
     /// Where the news is cut off [default: forecast if a record has no target yet, otherwise nowcast]
@@ -74,6 +77,9 @@ pub struct WhatIfArgs {
     /// Its price, from 0 to 1
     #[arg(long, requires = "question", conflicts_with = "records", value_parser = share)]
     price: Option<f64>,
+    /// The share of prices that the first day's interval should hold
+    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share, conflicts_with = "question")]
+    level: f64,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -142,6 +148,17 @@ fn newest(mut records: Vec<&Record>) -> Vec<&Record> {
     records
 }
 
+fn warn_of_stale_intervals(forecasts: &[Forecast]) {
+    let is_stale = |forecast: &&Forecast| day_of(forecast.t) - day_of(forecast.calibrated_until) > MAX_CALIBRATION_AGE;
+    if let Some(stale) = forecasts.iter().find(is_stale) {
+        say(format!(
+            "warning: the interval for {} has adapted to no outcome after {}; give the records of the days between too",
+            date_of(stale.t),
+            date_of(stale.calibrated_until)
+        ));
+    }
+}
+
 pub fn forecast(args: &ForecastArgs) -> Result<()> {
     let (all, runtime) = (read(&args.records)?, args.engine.runtime(true)?);
     let records = of_market(&all, args.market.as_deref())?;
@@ -159,8 +176,9 @@ pub fn forecast(args: &ForecastArgs) -> Result<()> {
     if is_live && horizon == Horizon::Nowcast {
         say("warning: a nowcast's interval holds only once the whole day's news is in its record".into());
     }
-    let forecasts =
-        watched(&runtime, |watch| beliefs::forecast(&mut model, &card, &records, horizon, args.level, watch))?;
+    let settings = ForecastSettings { horizon, level: args.level, known: &all };
+    let forecasts = watched(&runtime, |watch| beliefs::forecast(&mut model, &card, &records, settings, watch))?;
+    warn_of_stale_intervals(&forecasts);
     if args.trained.json {
         print_json(&forecasts)
     } else {
@@ -174,23 +192,32 @@ pub fn what_if(args: &WhatIfArgs) -> Result<()> {
         return Err(Error::input(format!("{} events do not fit in --days {days}", args.events.len()))
             .help("each --event has a day of its own; raise --days"));
     }
+    let all;
     let situation = if let Some((question, price)) = args.question.as_ref().zip(args.price) {
         Situation::at(question, price)
     } else {
-        let all = read(&args.records)?;
+        all = read(&args.records)?;
         let [record] = newest(of_market(&all, args.market.as_deref())?)[..] else {
             return Err(Error::input("the records have several markets")
                 .help(format!("choose one with --market. {}", markets(&all))));
         };
-        Situation::after(record)
+        Situation::after(record, &all)
     };
     let runtime = args.engine.runtime(true)?;
     let (mut model, card, _) = args.trained.open(&runtime)?;
     if card.nowcast.shrinkage.factor == 0.0 {
         say("warning: this model's moves did not beat “no change” in validation, so these are not to be trusted".into());
     }
-    let path = watched(&runtime, |watch| beliefs::what_if(&mut model, situation, &args.events, days, watch))?;
-    if args.trained.json { print_json(&path) } else { print(report::beliefs::path(&path)) }
+    let path = watched(&runtime, |watch| {
+        beliefs::what_if(&mut model, &card, &situation, &args.events, days, args.level, watch)
+    })?;
+    warn_of_stale_intervals(path.nowcast.as_slice());
+    if args.trained.json {
+        return print_json(&path);
+    }
+    print(report::beliefs::path(&path))?;
+    let Some(nowcast) = &path.nowcast else { return Ok(()) };
+    print(format!("\nThe nowcast of day 1, with this event as its only news:\n{}", report::beliefs::forecast(nowcast)))
 }
 
 pub fn eval(args: &EvalArgs) -> Result<()> {
