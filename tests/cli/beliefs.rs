@@ -39,6 +39,16 @@ fn attribution_is_cached_and_keeps_unknown_fields() {
 }
 
 #[test]
+fn attribution_does_not_write_over_a_file_whose_records_it_left_out() {
+    let desk = desk();
+    let twice = desk.read("scored.jsonl").repeat(2);
+    desk.write("twice.jsonl", &twice);
+    desk.refuses("beliefs attribute twice.jsonl --model random --out twice.jsonl", 2, &["would lose", "--out"]);
+    assert_eq!(desk.read("twice.jsonl"), twice);
+    desk.stdout("beliefs attribute scored.jsonl --model random --min-move 1 --out scored.jsonl");
+}
+
+#[test]
 fn every_tuning_trains_resumes_and_predicts() {
     let desk = desk();
     for tune in ["heads", "lora", "full"] {

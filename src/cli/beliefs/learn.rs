@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{backbone, finite, identify, read, say, share, watched, write};
+use super::{backbone, finite, identify, read, read_with_repairs, say, share, watched, write};
 use crate::beliefs::time::Moment;
 use crate::beliefs::train::Settings;
 use crate::beliefs::{self, Threshold, Tune};
@@ -15,6 +15,7 @@ use crate::cli::output::{print, print_json};
 use crate::cli::usage;
 use crate::error::{Error, Result};
 use crate::models::ModelName;
+use crate::paths::is_same_file;
 use crate::report;
 use crate::runtime::{Models, Runtime};
 
@@ -32,7 +33,7 @@ pub struct AttributeArgs {
     /// The same for a move with a lower z-score
     #[arg(long, value_name = "Z", value_parser = finite, allow_negative_numbers = true)]
     min_z: Option<f64>,
-    /// All the records, with new attributions. It may be the file that was read
+    /// All the records, with new attributions. It may be the file that was read, unless that needed repairs
     #[arg(long, value_name = "RECORDS")]
     out: PathBuf,
     /// Print the counts as JSON
@@ -87,7 +88,12 @@ pub struct TrainArgs {
 pub fn attribute(args: &AttributeArgs) -> Result<()> {
     super::refuse_overwriting(&args.out, [])?;
     Interrupts::listen()?;
-    let (mut records, model) = (read(&args.records)?, ModelName::resolve(&args.model, Path::new(""))?);
+    let (mut records, is_repaired) = read_with_repairs(&args.records)?;
+    if is_repaired && args.records.iter().any(|input| is_same_file(input, &args.out)) {
+        return Err(Error::in_file(&args.out, "writing over this file would lose what was left out of it or changed")
+            .help("choose another --out"));
+    }
+    let model = ModelName::resolve(&args.model, Path::new(""))?;
     let runtime = args.engine.runtime(true)?;
     let (llm, threshold) = (runtime.open(&model, None)?, Threshold { change: args.min_move, z_score: args.min_z });
     let counts = watched(&runtime, |watch| beliefs::attribute(&mut records, &*llm, threshold, watch))?;

@@ -4,6 +4,7 @@ mod import;
 mod learn;
 mod predict;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -51,7 +52,18 @@ fn say(line: String) {
 }
 
 fn read(paths: &[PathBuf]) -> Result<Vec<Record>> {
-    record::read(paths, &say).inspect(|records| beliefs::notes(records).into_iter().for_each(say))
+    Ok(read_with_repairs(paths)?.0)
+}
+
+/// With whether anything in SWM-Bench's records had to be left out or changed.
+fn read_with_repairs(paths: &[PathBuf]) -> Result<(Vec<Record>, bool)> {
+    let is_repaired = Cell::new(false);
+    let records = record::read(paths, &|repair| {
+        is_repaired.set(true);
+        say(repair);
+    })?;
+    beliefs::notes(&records).into_iter().for_each(say);
+    Ok((records, is_repaired.get()))
 }
 
 fn write(records: &[Record], out: &Path) -> Result<()> {
