@@ -1,11 +1,10 @@
 //! Sets a model's moves against the realised ones, and against what it has to beat.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde::Serialize;
 
 use super::baselines::{Given, prompted};
 use super::card::Card;
+use super::clusters::{Clustering, Clusters};
 use super::conformal::covers;
 use super::forecast::{Forecast, ForecastSettings, forecast_with_readings};
 use super::loss::posterior;
@@ -13,7 +12,7 @@ use super::metrics::{Measure, Metrics, Outcome};
 use super::model::Model;
 use super::record::Record;
 use super::sight::{Horizon, Sight};
-use super::time::{date_of, day_of};
+use super::time::date_of;
 use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::llm::Llm;
@@ -21,12 +20,6 @@ use crate::stats;
 
 /// The methods of the model itself: shrunk, as in the paper, and with the posterior's weights.
 pub const OURS: [&str; 3] = ["swm", "swm-unshrunk", "swm-oracle"];
-
-/// With fewer, an interval over events says little, and blocks of time take their place.
-const LEAST_EVENTS: usize = 20;
-
-/// A block is a week, unless that would leave fewer than this many.
-const LEAST_BLOCKS: i64 = 10;
 
 #[derive(Serialize)]
 pub struct Evaluation<'a> {
@@ -42,13 +35,6 @@ pub struct Evaluation<'a> {
     /// Each record with its nowcast.
     #[serde(skip)]
     pub nowcasts: Vec<(&'a Record, Forecast)>,
-}
-
-#[derive(Serialize)]
-pub struct Clusters {
-    pub count: usize,
-    /// Absent if they are events.
-    pub block_days: Option<i64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -102,7 +88,7 @@ pub fn evaluate<'a>(
     watch: &Watch,
 ) -> Result<Evaluation<'a>> {
     let records = tested(all, card, settings.from)?;
-    let (clusters, groups) = cluster(&records);
+    let clustering = Clustering::of(&records);
     let realised: Vec<_> = records.iter().filter_map(|record| record.change()).collect();
     let any_attributed = records.iter().any(|record| record.is_attributed());
     let readings = Horizon::ALL.map(|horizon| {
@@ -128,10 +114,12 @@ pub fn evaluate<'a>(
             let chosen: Vec<_> =
                 (0..records.len()).filter(|at| subset == Subset::All || records[*at].is_attributed()).collect();
             results.extend(methods.iter().map(|(method, moves)| {
-                let outcome = |at: &usize| {
-                    Some(Outcome { cluster: groups[*at], predicted: moves[*at]?, realised: realised[*at] })
-                };
-                let metrics = Metrics::of(&chosen.iter().filter_map(outcome).collect::<Vec<_>>());
+                let metrics = clustering.widest(Metrics::widened, |cluster_of| {
+                    let outcome = |at: &usize| {
+                        Some(Outcome { cluster: cluster_of[*at], predicted: moves[*at]?, realised: realised[*at] })
+                    };
+                    Metrics::of(&chosen.iter().filter_map(outcome).collect::<Vec<_>>())
+                });
                 let (usable, hindsight) = (method != OURS[2], subset == Subset::Attributed);
                 Row {
                     horizon,
@@ -144,13 +132,16 @@ pub fn evaluate<'a>(
                 }
             }));
         }
-        coverage.push(Coverage::of(&forecasts, &realised, &groups));
+        coverage.push(Coverage::of(&forecasts, &realised, &clustering));
         if horizon == Horizon::Nowcast {
             nowcasts = records.iter().copied().zip(forecasts).collect();
         }
     }
     let [from, to] = [records[0], records[records.len() - 1]].map(|record| date_of(record.due()));
-    let (warnings, skipped) = (warnings(&records, card, settings.given), all.len() - records.len());
+    let mut warnings = warnings(&records, card, settings.given);
+    warnings.extend(clustering.warning());
+    let skipped = all.len() - records.len();
+    let clusters = clustering.summary();
     Ok(Evaluation { records: records.len(), skipped, from, to, clusters, warnings, results, coverage, nowcasts })
 }
 
@@ -169,17 +160,6 @@ fn tested<'a>(all: &'a [Record], card: &Card, from: Option<f64>) -> Result<Vec<&
         .help("give later records, or keep days back with `hearsay beliefs train --until`"));
     }
     Ok(records)
-}
-
-/// With each record's cluster. `records` are in order of time.
-fn cluster(records: &[&Record]) -> (Clusters, Vec<usize>) {
-    let events: BTreeMap<_, _> = records.iter().map(|record| &record.event_id).zip(0..).collect();
-    let day = |record: &Record| day_of(record.due()) - day_of(records[0].due());
-    let block = ((day(records[records.len() - 1]) + 1) / LEAST_BLOCKS).clamp(1, 7);
-    let block_days = (events.len() < LEAST_EVENTS).then_some(block);
-    let group = |record: &&Record| block_days.map_or(events[&record.event_id], |days| (day(record) / days) as usize);
-    let groups: Vec<_> = records.iter().map(group).collect();
-    (Clusters { count: groups.iter().collect::<BTreeSet<_>>().len(), block_days }, groups)
 }
 
 fn baselines(
@@ -206,13 +186,15 @@ fn baselines(
 
 impl Coverage {
     /// `forecasts` are not none.
-    fn of(forecasts: &[Forecast], realised: &[f64], groups: &[usize]) -> Self {
+    fn of(forecasts: &[Forecast], realised: &[f64], clustering: &Clustering) -> Self {
         let holds =
             |(forecast, change): (&Forecast, &f64)| f64::from(covers(forecast.interval, forecast.last + change));
         Self {
             horizon: forecasts[0].horizon,
             level: forecasts[0].level,
-            covered: stats::clustered(groups.iter().zip(forecasts.iter().zip(realised).map(holds)), 0.0..=1.0).into(),
+            covered: clustering.widest(Measure::widened, |cluster_of| {
+                stats::clustered(cluster_of.iter().zip(forecasts.iter().zip(realised).map(holds)), 0.0..=1.0).into()
+            }),
             mean_width: stats::mean(forecasts.iter().map(|own| own.interval[1] - own.interval[0])).unwrap_or(0.0),
         }
     }

@@ -29,6 +29,14 @@ impl From<Estimate> for Measure {
     }
 }
 
+impl Measure {
+    /// Of one estimate under two clusterings: its interval holds both of theirs.
+    pub fn widened(self, other: Self) -> Self {
+        let both = self.ci.zip(other.ci).map(|(a, b)| [a[0].min(b[0]), a[1].max(b[1])]);
+        Self { ci: both.or(self.ci), ..self }
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct Metrics {
     pub n: usize,
@@ -45,6 +53,16 @@ pub fn sign(change: f64) -> i8 {
 }
 
 impl Metrics {
+    pub fn widened(self, other: Self) -> Self {
+        Self {
+            n: self.n,
+            mae: self.mae.widened(other.mae),
+            mase: self.mase.widened(other.mase),
+            correlation: self.correlation.widened(other.correlation),
+            direction: self.direction.widened(other.direction),
+        }
+    }
+
     pub fn of(outcomes: &[Outcome]) -> Self {
         let error = |o: &Outcome| (o.predicted - o.realised).abs();
         let agrees = |o: &Outcome| (o.cluster, f64::from(sign(o.predicted) == sign(o.realised)));

@@ -7,6 +7,7 @@ mod backbone;
 mod baselines;
 mod calibration;
 mod card;
+mod clusters;
 mod conformal;
 pub mod evaluate;
 mod forecast;

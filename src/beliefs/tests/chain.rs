@@ -2,6 +2,7 @@
 
 use futures::executor::block_on;
 
+use super::worked::assert_close;
 use super::*;
 use crate::beliefs::baselines::prompted;
 use crate::beliefs::evaluate::{self, Evaluation, Subset, evaluate};
@@ -57,8 +58,8 @@ fn news_with_no_effect_moves_nothing() {
 
 #[test]
 fn a_model_of_format_version_1_still_reads_the_planted_effect() {
-    let (records, folder) = (markets(0.06), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/beliefs-v1"));
-    let (model, card) = load(&folder);
+    let records = markets(0.06);
+    let (model, card) = load(&stored_model());
     let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
     let mase = mase(&evaluate(model, &card, &records, &settings, &WATCH).unwrap(), Horizon::Nowcast);
     // What it scored when it was stored. Another state prompt, fact or layer would move it.
@@ -113,4 +114,22 @@ fn nothing_after_until_changes_the_trained_model() {
         json!(trained(&records, &settings(3), folder.path()).unwrap())
     });
     assert_eq!(ours, other);
+}
+
+#[test]
+fn copies_of_one_market_as_many_events_are_no_surer_than_the_market_alone() {
+    let market = &markets(0.06)[190..220];
+    let copy = |number: usize| {
+        let id = format!("copy {number}");
+        market.iter().map(move |record| Record { market_id: id.clone(), event_id: id.clone(), ..record.clone() })
+    };
+    let [alone, copied] = [1, 20].map(|copies| {
+        let records: Vec<_> = (0..copies).flat_map(copy).collect();
+        let (model, card) = load(&stored_model());
+        let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
+        let evaluation = evaluate(model, &card, &records, &settings, &WATCH).unwrap();
+        evaluation.results[0].metrics.mase.ci.unwrap()
+    });
+    assert!(alone[1] - alone[0] > 0.05, "{alone:?}");
+    assert_close(copied, alone);
 }

@@ -75,10 +75,6 @@ fn coverage_holds_when_errors_double_or_halve_where_split_conformal_fails() {
     }
 }
 
-fn stored_model() -> std::path::PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/beliefs-v1")
-}
-
 fn nowcast(record: &Record, known: &[Record]) -> Forecast {
     let (mut model, card) = load(&stored_model());
     let settings = ForecastSettings { horizon: Horizon::Nowcast, level: 0.9, known };

@@ -5,7 +5,7 @@ mod intervals;
 mod prompted;
 mod worked;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -108,6 +108,11 @@ pub fn settings(epochs: usize) -> Settings {
 
 pub fn trained(records: &[Record], settings: &Settings, folder: &Path) -> Result<Card> {
     train(records, Backbone::frozen(Box::new(Reader)), settings, folder, &WATCH)
+}
+
+/// A model of format version 1, trained on `markets(0.06)`.
+fn stored_model() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/beliefs-v1")
 }
 
 fn load(folder: &Path) -> (Model<'static>, Card) {
