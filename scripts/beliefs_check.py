@@ -14,11 +14,11 @@ from product import output
 from synthetic_markets import World, invent
 
 MARKETS, DAYS = 8, 200
-MOST_MASE, LEAST_FIRST, SHUFFLED_GAP = 0.7, 0.8, 0.03
+MAX_MASE, MIN_FIRST, SHUFFLED_GAP, COVERAGE_GAP = 0.7, 0.8, 0.03, 0.03
 
 
-def measure(hearsay: str, model: str, world: World, flags: tuple[str, ...]) -> tuple[float, float]:
-    """The nowcast's MASE, and the share of planted moves whose article has the most weight."""
+def measure(hearsay: str, model: str, world: World, flags: tuple[str, ...]) -> tuple[float, float, bool]:
+    """The nowcast's MASE, the share of planted moves whose article is first, and whether the intervals hold."""
     with tempfile.TemporaryDirectory() as work:
         world.write(Path(work))
         prices, news, records, trained = (Path(work, name) for name in ("prices.csv", "news.jsonl", "records", "model"))
@@ -32,23 +32,26 @@ def measure(hearsay: str, model: str, world: World, flags: tuple[str, ...]) -> t
     for row in rows:
         low, high = row["mase"]["ci"]
         print(f"  {row['horizon']} {row['method']}: MASE {row['mase']['estimate']:.3f} [{low:.3f}, {high:.3f}]")
-    for own in results["coverage"]:
-        print(f"  {own['horizon']}: {own['level']:.0%} intervals cover {own['covered']['estimate']:.0%}")
-    tested = sorted(forecasts, key=lambda own: own["t"])[-results["records"] :]
-    moves = [(own["articles"], world.planted.get((own["market_id"], own["t"]))) for own in tested]
+    for row in results["coverage"]:
+        covered = f"{row['covered']['estimate']:.1%}, at a mean width of {row['mean_width']:.3f}"
+        print(f"  {row['horizon']}: {row['level']:.0%} intervals cover {covered}")
+    is_calibrated = all(abs(row["covered"]["estimate"] - row["level"]) <= COVERAGE_GAP for row in results["coverage"])
+    tested = sorted(forecasts, key=lambda row: row["t"])[-results["records"] :]
+    moves = [(row["articles"], world.planted.get((row["market_id"], row["t"]))) for row in tested]
     firsts = [bool(articles) and articles[0]["title"] == planted for articles, planted in moves if planted]
     print(f"  the planted article is first in {sum(firsts)} of {len(firsts)} moves, among {len(tested)} records")
-    return rows[0]["mase"]["estimate"], sum(firsts) / len(firsts)
+    return rows[0]["mase"]["estimate"], sum(firsts) / len(firsts), is_calibrated
 
 
 def main(hearsay: str, model: str = "smollm2-360m", seed: str = "1", *flags: str) -> int:
     world = invent(MARKETS, DAYS, int(seed))
     print("planted news")
-    mase, first = measure(hearsay, model, world, flags)
+    mase, first, is_calibrated = measure(hearsay, model, world, flags)
     world.shuffle(int(seed))
     print("shuffled news")
-    shuffled, _ = measure(hearsay, model, world, flags)
-    return 0 if mase < MOST_MASE and first >= LEAST_FIRST and abs(shuffled - 1) <= SHUFFLED_GAP else 1
+    shuffled, _, is_shuffled_calibrated = measure(hearsay, model, world, flags)
+    is_accurate = mase < MAX_MASE and first >= MIN_FIRST and abs(shuffled - 1) <= SHUFFLED_GAP
+    return 0 if is_accurate and is_calibrated and is_shuffled_calibrated else 1
 
 
 if __name__ == "__main__":
