@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::baselines::Rules;
-use super::calibration::{Errors, Shrinkage};
+use super::calibration::Shrinkage;
+use super::conformal::Errors;
 use super::sight::Horizon;
 use crate::engine::Tuning;
 use crate::error::{Error, Result};
@@ -21,7 +22,7 @@ pub const VERSION: u32 = 1;
 pub enum Tune {
     /// The heads alone, over a frozen backbone's cached states
     Heads,
-    /// The heads, and low-rank additions to the backbone
+    /// The heads, and LoRA adapters on the backbone
     Lora,
     /// The heads, and every weight of the backbone
     Full,

@@ -2,6 +2,7 @@
 
 use futures::executor::block_on;
 
+use super::worked::assert_close;
 use super::*;
 use crate::beliefs::baselines::prompted;
 use crate::beliefs::evaluate::{self, Evaluation, Subset, evaluate};
@@ -31,12 +32,13 @@ fn a_planted_effect_is_nowcast_and_explained_but_not_forecast() {
         assert_eq!(nowcast.articles[0].news_idx, record.news.len() - 1);
     }
     for coverage in &evaluation.coverage {
-        assert!((coverage.covered.estimate.unwrap() - 0.9).abs() < 0.08);
+        assert!((coverage.covered.estimate.unwrap() - 0.9).abs() < 0.03);
     }
 
-    let (mut model, _) = load(folder.path());
+    let (mut model, card) = load(folder.path());
     let events = ["a triumph".into(), "a scandal".into()];
-    let path = what_if(&mut model, Situation::after(&records[219]), &events, 6, &WATCH).unwrap();
+    let situation = Situation::after(&records[219], &records);
+    let path = what_if(&mut model, &card, &situation, &events, 6, 0.9, &WATCH).unwrap();
     assert_eq!(path.last, records[219].target.unwrap().p);
     let moves: Vec<_> = path.days.iter().map(|day| day.change).collect();
     assert!((moves[0] - 0.06).abs() < 0.02 && (moves[1] + 0.06).abs() < 0.02, "{moves:?}");
@@ -56,8 +58,8 @@ fn news_with_no_effect_moves_nothing() {
 
 #[test]
 fn a_model_of_format_version_1_still_reads_the_planted_effect() {
-    let (records, folder) = (markets(0.06), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/beliefs-v1"));
-    let (model, card) = load(&folder);
+    let records = markets(0.06);
+    let (model, card) = load(&stored_model());
     let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
     let mase = mase(&evaluate(model, &card, &records, &settings, &WATCH).unwrap(), Horizon::Nowcast);
     // What it scored when it was stored. Another state prompt, fact or layer would move it.
@@ -65,7 +67,7 @@ fn a_model_of_format_version_1_still_reads_the_planted_effect() {
 }
 
 /// Everything about a record that a predictor with news up to `cut_off` must not know.
-fn tampered(record: &Record, cut_off: f64) -> Record {
+pub fn tampered(record: &Record, cut_off: f64) -> Record {
     let mut record = record.clone();
     for later in record.news.iter_mut().filter(|own| own.published().unwrap().known_at() > cut_off) {
         later.title = "a scandal after all".into();
@@ -86,7 +88,10 @@ fn nothing_after_the_cut_off_changes_a_usable_prediction() {
     trained(&records, &settings(10), folder.path()).unwrap();
     let predict = |records: &[Record], horizon| {
         let (mut model, card) = load(folder.path());
-        let ours = forecast(&mut model, &card, &Vec::from_iter(records), horizon, 0.9, &WATCH).unwrap();
+        // Each stands alone, as an earlier record's target rightly reaches a later one's interval.
+        let settings = ForecastSettings { horizon, level: 0.9, known: &[] };
+        let alone = |record| forecast(&mut model, &card, &[record], settings, &WATCH).unwrap();
+        let ours: Vec<_> = records.iter().flat_map(alone).collect();
         let baselines = |sight| (card.rules.predict(&sight), block_on(prompted(&Reader, &sight)).unwrap().unwrap());
         (ours, records.iter().map(|record| baselines(Sight::of(record, horizon))).collect::<Vec<_>>())
     };
@@ -109,4 +114,22 @@ fn nothing_after_until_changes_the_trained_model() {
         json!(trained(&records, &settings(3), folder.path()).unwrap())
     });
     assert_eq!(ours, other);
+}
+
+#[test]
+fn copies_of_one_market_as_many_events_are_no_surer_than_the_market_alone() {
+    let market = &markets(0.06)[190..220];
+    let copy = |number: usize| {
+        let id = format!("copy {number}");
+        market.iter().map(move |record| Record { market_id: id.clone(), event_id: id.clone(), ..record.clone() })
+    };
+    let [alone, copied] = [1, 20].map(|copies| {
+        let records: Vec<_> = (0..copies).flat_map(copy).collect();
+        let (model, card) = load(&stored_model());
+        let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
+        let evaluation = evaluate(model, &card, &records, &settings, &WATCH).unwrap();
+        evaluation.results[0].metrics.mase.ci.unwrap()
+    });
+    assert!(alone[1] - alone[0] > 0.05, "{alone:?}");
+    assert_close(copied, alone);
 }
