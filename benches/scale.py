@@ -37,7 +37,7 @@ WORDS = ["boss", "meeting", "slides", "twice", "moved", "asked", "friend", "dinn
 MODELS = """version = 1
 [[models]]
 name = "mock"
-endpoint = {{ url = "http://127.0.0.1:{port}/v1", model = "mock", server = "vllm", concurrency = 32 }}
+endpoint = {{ url = "http://127.0.0.1:{port}/v1", model = "mock", server = "vllm", revision = "1", concurrency = 32 }}
 """
 
 READERS = (
@@ -52,6 +52,9 @@ READERS = (
     "export run --format sft --allow-invalid --out sft.jsonl",
     "annotate export run --format csv --rater a --out sheets",
     "annotate import run sheets/a.csv",
+    "cache export --out calls.sqlite",
+    "cache import calls.sqlite",
+    "cache prune",
 )
 
 
@@ -121,7 +124,7 @@ def prepare_cases(work: Path, scale: int) -> list[str]:
                 answer = "AB"[(number + (name == "edited.csv" and number % 100 == 0)) % 2]
                 table.writerow([f"t{number}", account, "What does my boss want?", "To help|To take credit", answer])
     evaluate = "eval {} --model mock --out run"
-    return [evaluate.format("cases.csv"), *READERS, evaluate.format("edited.csv"), evaluate.format("data")]
+    return [evaluate.format("cases.csv"), *READERS, "verify run", *map(evaluate.format, ("edited.csv", "all.jsonl"))]
 
 
 WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"study": prepare_study, "cases": prepare_cases}

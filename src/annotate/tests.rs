@@ -136,7 +136,7 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
         };
         UserFile::new(
             "f.csv",
-            &format!("Item;Answer\r\n{}", table::read(file, "item").unwrap().iter().map(row).collect::<String>()),
+            format!("Item;Answer\r\n{}", table::read(file, "item").unwrap().iter().map(row).collect::<String>()),
         )
     };
     let fill_json = |file: &UserFile| {
@@ -146,7 +146,7 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
             let result = |choice: &str| json!([{"from_name": "answer", "value": {"choices": [choice]}}]);
             task["annotations"] = json!([{"was_cancelled": true, "result": result("9")}, {"result": result(&choice)}]);
         }
-        UserFile::new("f.json", &json!(tasks).to_string())
+        UserFile::new("f.json", json!(tasks).to_string())
     };
     assert_eq!(returns::import(&mut ledger, &csv).unwrap(), Imported { blank: 15, ..Imported::default() });
     let filled: Vec<_> = csv.iter().map(fill_csv).chain(json.iter().map(fill_json)).collect();
@@ -156,7 +156,7 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
         ("i0-1,1", "g:2: this run has exported no"),
         ("ITEM,1\nITEM,2", "another answer"),
     ] {
-        let wrong = UserFile::new("g", &format!("item,answer\n{}", rows.replace("ITEM", item)));
+        let wrong = UserFile::new("g", format!("item,answer\n{}", rows.replace("ITEM", item)));
         assert!(returns::import(&mut ledger, &[filled[1].clone(), wrong]).unwrap_err().message.contains(cause));
     }
     assert_eq!(returns::import(&mut ledger, &filled).unwrap(), Imported { new: 30, ..Imported::default() });

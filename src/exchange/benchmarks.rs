@@ -126,7 +126,7 @@ mod tests {
     #[test]
     fn tombench_keeps_its_answer_through_missing_options_and_prefixes() {
         let first = r#"{"能力\nABILITY": "Belief: X", "n": NaN, "STORY": "Bo said \"NaN\".", "QUESTION": "Why?", "OPTION-A": "A. Yes", "OPTION-B": 7, "OPTION-C": NaN, "OPTION-D": NaN, "答案\nANSWER": "B. "}"#;
-        let file = UserFile::new("data/My Task.jsonl", &format!("{first}\n{}", first.replace("Why", "How")));
+        let file = UserFile::new("data/My Task.jsonl", format!("{first}\n{}", first.replace("Why", "How")));
         let [(_, one), (_, two)] = &tombench(&file).unwrap()[..] else { panic!() };
         assert_eq!((&one.options[..], one.answer, &*one.category), (&["Yes".into(), "7".into()][..], 1, "belief: x"));
         assert_eq!(one.text, "Here is what happened.\n\nBo said \"NaN\".\n\nWhy?");
@@ -134,14 +134,14 @@ mod tests {
             (&*one.scenario, &*two.scenario, two.twins.as_deref()),
             ("my-task-1", "my-task-1", Some("my-task/2"))
         );
-        let error = tombench(&UserFile::new("f", &first.replace("B. \"}", "C\"}"))).err().unwrap();
+        let error = tombench(&UserFile::new("f", first.replace("B. \"}", "C\"}"))).err().unwrap();
         assert_eq!(error.message, "f:1: the answer `C` is not an option's letter");
     }
 
     #[test]
     fn a_bigtom_template_gives_three_pairs_of_twins_without_the_stated_belief() {
         let fields: Vec<_> = (1..BIGTOM_FIELDS).map(|at| format!("f{at}")).collect();
-        let file = UserFile::new("b.csv", &format!("One. Dr. Two. Three. Belief. Five.;{}\r\n", fields.join(";")));
+        let file = UserFile::new("b.csv", format!("One. Dr. Two. Three. Belief. Five.;{}\r\n", fields.join(";")));
         let brief = |(_, item): (_, Record)| {
             let shown = item.text.strip_prefix("Here is what happened.\n\nOne. Dr. Two. Three. Five. ").unwrap();
             format!(

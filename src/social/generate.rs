@@ -117,7 +117,7 @@ impl Folder {
     fn keep(&self, draft: &Scenario, order: &Order, made: &mut Vec<Likeness>) -> Result<PathBuf, Stop> {
         let tables = toml::to_string_pretty(&ScenarioFile::from(draft)).map_err(|e| Stop::Failed(Error::failure(e)))?;
         let (model, seed) = (order.model.replace(char::is_control, " "), order.seed);
-        let file = UserFile::new("draft", &format!("# Model-written fiction, by {model} with seed {seed}.\n{tables}"));
+        let file = UserFile::new("draft", format!("# Model-written fiction, by {model} with seed {seed}.\n{tables}"));
         let invalid = |_| Stop::Rejected(Reason::Invalid);
         let likeness = Likeness::of(&Scenario::parse("draft", &file).map_err(invalid)?);
         if let Some(lint) = lint::check(&file).map_err(invalid)?.first() {

@@ -128,7 +128,7 @@ mod tests {
             record.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
             format!("{record}\n").replace("\"NaN\"", "NaN")
         };
-        let file = UserFile::new("f", &changes.iter().map(line).collect::<String>());
+        let file = UserFile::new("f", changes.iter().map(line).collect::<String>());
         let notes = RefCell::new(String::new());
         let records = parse_all([Ok(file)], &|note| notes.borrow_mut().push_str(&note))?;
         Ok((records, notes.into_inner()))

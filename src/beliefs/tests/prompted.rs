@@ -34,6 +34,7 @@ impl Llm for Scripted {
 fn a_reply_with_no_price_is_asked_for_again_and_one_with_a_price_is_cached() {
     let folder = tempfile::tempdir().unwrap();
     let shelf = Shelf {
+        needs_logprobs: false,
         cache: Rc::new(Cache::open(folder.path()).unwrap()),
         model: blake3::hash(b"endpoint"),
         alike: Vec::new(),

@@ -140,7 +140,6 @@ fn intervals(evaluation: &Evaluation) -> Section {
         &["Horizon", "Level", "Covered", "Mean width"],
         rows,
     );
-    let note =
-        "The intervals are conformal: they hold their level as long as these days are like the calibration days.";
+    let note = "The intervals are adaptive conformal ones: they widen after days with too many misses, and narrow after days with too few.";
     Section::new("intervals", "The intervals", [table.open(), Block::Note(note.into())])
 }

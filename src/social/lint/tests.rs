@@ -3,7 +3,7 @@ use crate::social::library::TEMPLATE;
 
 fn lints_with(from: &str, to: &str) -> Vec<Lint> {
     assert_eq!(TEMPLATE.matches(from).count(), 1, "{from}");
-    check(&UserFile::new("mine.toml", &TEMPLATE.replace(from, to))).unwrap()
+    check(&UserFile::new("mine.toml", TEMPLATE.replace(from, to))).unwrap()
 }
 
 fn line_of(text: &str) -> usize {
@@ -77,7 +77,7 @@ fn dates_places_and_plain_words_raise_no_alarm() {
 #[test]
 fn a_word_that_another_motive_uses_is_no_leak() {
     let leaky = TEMPLATE.replace("weeding her beans", "weeding her land");
-    assert_eq!(check(&UserFile::new("f", &leaky.replace("so you dig instead", "so you dig her land"))).unwrap(), []);
+    assert_eq!(check(&UserFile::new("f", leaky.replace("so you dig instead", "so you dig her land"))).unwrap(), []);
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn each_mistake_is_explained_at_its_line() {
         ("domain = \"work\"", "domain = 3", "expected a string", "docs/scenarios.md"),
     ] {
         let line = PITCH[..PITCH.find(from).unwrap()].split('\n').count();
-        let error = Scenario::parse("pitch", &UserFile::new("pitch.toml", &PITCH.replacen(from, to, 1))).unwrap_err();
+        let error = Scenario::parse("pitch", &UserFile::new("pitch.toml", PITCH.replacen(from, to, 1))).unwrap_err();
         assert!(error.message.starts_with(&format!("pitch.toml:{line}: ")) && error.message.contains(cause), "{error}");
         assert!(error.help.as_ref().unwrap().contains(help), "{error:?}");
     }
