@@ -11,6 +11,7 @@ import csv
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,10 @@ from pathlib import Path
 MAX_SLOWDOWN = 12
 MAX_BYTES = 400e6
 BOUNDED_MEMORY = ("bench", "eval", "export", "compare")
+
+# A command that computes results runs once, as it would have nothing to do the next time.
+WRITERS = ("bench", "eval")
+REPEATS = 3
 
 SEEDS = 9
 STUDY = """version = 1
@@ -130,24 +135,31 @@ def prepare_cases(work: Path, scale: int) -> list[str]:
 WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"study": prepare_study, "cases": prepare_cases}
 
 
-def costs(hearsay: str, workload: str, scale: int) -> dict[str, Cost]:
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        return {command: measure(hearsay, command, work) for command in WORKLOADS[workload](work, scale)}
+def compare(hearsay: str, command: str, folders: list[Path]) -> list[Cost]:
+    """Gives the median cost in each folder. They take turns, as a machine's speed drifts."""
+    runs: list[list[Cost]] = [[] for _ in folders]
+    for _ in range(1 if command.startswith(WRITERS) else REPEATS):
+        for work, costs in zip(folders, runs, strict=True):
+            if command.startswith("annotate export"):
+                shutil.rmtree(work / "sheets", ignore_errors=True)
+                (work / "run/annotations.sqlite").unlink(missing_ok=True)
+            costs.append(measure(hearsay, command, work))
+    return [sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2] for costs in runs]
 
 
 def main(hearsay: str, workloads: list[str]) -> int:
     misses = 0
     for workload in workloads:
-        small = costs(hearsay, workload, 1)
-        large = costs(hearsay, workload, 10)
         print(f"\n| {workload} | 1x | 10x | ratio | memory at 10x |\n|---|---|---|---|---|")
-        for command, cost in large.items():
-            ratio = cost.seconds / small[command].seconds
-            is_miss = ratio > MAX_SLOWDOWN or (command.startswith(BOUNDED_MEMORY) and cost.peak_bytes > MAX_BYTES)
-            misses += is_miss
-            times = f"{small[command].seconds:.2f} s | {cost.seconds:.2f} s | {ratio:.1f}"
-            print(f"| `{command}` | {times} | {cost.peak_bytes / 1e6:.0f} MB |{' MISSED' * is_miss}", flush=True)
+        with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+            WORKLOADS[workload](Path(first), 1)
+            for command in WORKLOADS[workload](Path(second), 10):
+                small, large = compare(hearsay, command, [Path(first), Path(second)])
+                ratio = large.seconds / small.seconds
+                is_miss = ratio > MAX_SLOWDOWN or (command.startswith(BOUNDED_MEMORY) and large.peak_bytes > MAX_BYTES)
+                misses += is_miss
+                times = f"{small.seconds:.2f} s | {large.seconds:.2f} s | {ratio:.1f}"
+                print(f"| `{command}` | {times} | {large.peak_bytes / 1e6:.0f} MB |{' MISSED' * is_miss}", flush=True)
     return 1 if misses else 0
 
 

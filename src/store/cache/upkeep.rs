@@ -40,6 +40,10 @@ pub struct Selection<'a> {
 const IS_SELECTED: &str = "(?1 = '[]' OR HASH IN (SELECT hash FROM models WHERE name IN (SELECT value FROM json_each(?1)))) \
     AND (?2 IS NULL OR HASH IN (SELECT hash FROM models GROUP BY hash HAVING max(used_at) <= unixepoch() - 86400 * ?2))";
 
+/// Keys are hashes, so copying calls visits the pages of an index at random. Up to 512 MiB of each file stays in
+/// memory for that.
+const LARGE_PAGE_CACHES: &str = "PRAGMA main.cache_size = -524288; PRAGMA other.cache_size = -524288";
+
 impl Cache {
     pub fn path(&self) -> &Path {
         self.0.path()
@@ -102,6 +106,7 @@ impl Cache {
         let draft = folder.path().join("export.sqlite");
         drop(Database::create_without_locks(&draft, &Format { pragmas: "", ..FORMAT })?);
         let calls = self.beside(&draft, |db| {
+            db.execute_batch(LARGE_PAGE_CACHES)?;
             let copy =
                 |table, hash| format!("INSERT INTO other.{table} SELECT * FROM {table} WHERE {}", is_selected(hash));
             db.execute(&copy("models", "hash"), parameters.clone())?;
@@ -129,6 +134,7 @@ impl Cache {
         }
         other.with(|db| db.execute_batch("PRAGMA journal_mode = DELETE"))?;
         let added = self.beside(other.file(), |db| {
+            db.execute_batch(LARGE_PAGE_CACHES)?;
             db.execute_batch(
                 "INSERT INTO main.models SELECT hash, name, setup, fingerprint, revision, true, used_at FROM other.models \
                  WHERE true ON CONFLICT DO UPDATE SET is_imported = true, used_at = max(used_at, excluded.used_at), \
