@@ -20,8 +20,9 @@ const FORMAT: Format = Format {
     what: "file of annotations",
     id: i32::from_be_bytes(*b"hsyA"),
     versions: &[include_str!("annotations-1.sql"), include_str!("annotations-2.sql")],
-    // With no write-ahead log, every committed answer is in the one file.
-    pragmas: "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL",
+    // With no write-ahead log, every committed answer is in the one file. Keys are random, so dealing a large
+    // run's sheets visits the indexes' pages at random, and up to 256 MiB of them stay in memory.
+    pragmas: "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA cache_size = -262144",
     if_damaged: "keep the file, and restore a copy of it; SQLite's `.recover` may save most of it",
 };
 
