@@ -7,7 +7,7 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// With fewer clusters there is no interval.
-pub const LEAST_CLUSTERS: usize = 6;
+pub const MIN_CLUSTERS: usize = 6;
 
 /// The probability that an interval leaves out on each side.
 const TAIL: f64 = 0.025;
@@ -127,7 +127,7 @@ fn of_clusters(clusters: &Clusters, range: &RangeInclusive<f64>) -> Estimate {
     let n = clusters.sum(|size| size);
     let count = clusters.sum(|_| 1.0) as usize;
     let mean = (n > 0.0).then(|| clusters.sum_over_sizes(|_, group| group.total) / n);
-    let tested = mean.filter(|_| count >= LEAST_CLUSTERS).map(|mean| interval(clusters, n, mean, range));
+    let tested = mean.filter(|_| count >= MIN_CLUSTERS).map(|mean| interval(clusters, n, mean, range));
     let (ci, p) = tested.unzip();
     Estimate { mean, ci, p, n: n as usize, clusters: count }
 }
@@ -181,7 +181,7 @@ pub fn jackknife<K: Ord, const N: usize>(
         let reach = student.inverse_cdf(1.0 - TAIL) * (squares * (count - 1.0) / count).sqrt();
         Some([(whole - reach).max(*range.start()), (whole + reach).min(*range.end())])
     };
-    let ci = whole.filter(|_| clusters.len() >= LEAST_CLUSTERS).and_then(interval);
+    let ci = whole.filter(|_| clusters.len() >= MIN_CLUSTERS).and_then(interval);
     Estimate { mean: whole, ci, p: None, n, clusters: clusters.len() }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::record::Record;
 use super::time::day_of;
-use crate::stats::LEAST_CLUSTERS;
+use crate::stats::MIN_CLUSTERS;
 
 /// With fewer, an interval over events says little, and blocks of time stand alone.
 const MIN_EVENTS: usize = 20;
@@ -57,7 +57,7 @@ impl Clustering {
     }
 
     pub fn warning(&self) -> Option<String> {
-        let warning = if distinct(&self.blocks) < LEAST_CLUSTERS {
+        let warning = if distinct(&self.blocks) < MIN_CLUSTERS {
             "There are too few days to allow for events that move together, so the intervals take them as independent."
         } else {
             "Events may move together, so each interval over events is widened to hold that over blocks of time."

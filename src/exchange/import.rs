@@ -14,7 +14,7 @@ use super::benchmarks;
 use super::cases::{self, Layout, Numbering};
 use super::record::{Record, Records, VERSION};
 use crate::error::{Error, Result};
-use crate::social::{Condition, MOST_OPTIONS, Motive, Question, Scenario};
+use crate::social::{Condition, MAX_OPTIONS, Motive, Question, Scenario};
 use crate::store::Spool;
 use crate::study::{ImportedSets, InputFile, Staging};
 use crate::table::json_cause;
@@ -140,7 +140,7 @@ fn check(record: &Record) -> Result<(), String> {
     let count = record.options.len();
     let has_repeats = |texts: Vec<&String>| texts.iter().collect::<HashSet<_>>().len() < texts.len();
     let problems = [
-        (!(2..=MOST_OPTIONS).contains(&count), format!("there must be 2 to {MOST_OPTIONS} options, not {count}")),
+        (!(2..=MAX_OPTIONS).contains(&count), format!("there must be 2 to {MAX_OPTIONS} options, not {count}")),
         (
             record.answer >= count,
             format!("`answer` counts from 0, so with {count} options it cannot be {}", record.answer),

@@ -2,7 +2,7 @@
 //! It claims a direction only where the interval leaves out zero, and says so where there is none.
 
 use super::words::{self, Unit};
-use crate::stats::LEAST_CLUSTERS;
+use crate::stats::MIN_CLUSTERS;
 use crate::study::analysis::{Figure, Leaderboard};
 
 /// `cause` is the sentence's subject. Empty if no assistant has an estimate.
@@ -12,7 +12,7 @@ pub fn effect(cause: &str, effects: &[(&str, Figure)]) -> String {
         let size = Unit::Points.value(estimate.abs()).replace('+', "");
         format!("{size} point{}", if size == "1" { "" } else { "s" })
     };
-    let no_interval = format!("fewer than {LEAST_CLUSTERS} scenarios give no interval");
+    let no_interval = format!("fewer than {MIN_CLUSTERS} scenarios give no interval");
     if let [(model, estimate, ci)] = measured[..] {
         let change = Unit::Points.value(estimate);
         return match ci.map(|ci| (direction(ci), Unit::Points.interval(ci))) {

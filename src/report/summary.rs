@@ -2,7 +2,7 @@
 
 use super::text::{paragraph, percent, percent_within, points_within, table};
 use super::words::{self, GIVEN, counted};
-use crate::stats::LEAST_CLUSTERS;
+use crate::stats::MIN_CLUSTERS;
 use crate::study::Analysis;
 use crate::study::analysis::{Comparison, EFFECTS, Effect, Figure, Guess, Rating, Row, Validity};
 
@@ -43,7 +43,7 @@ fn intervals(are_shown: bool) -> String {
     if are_shown {
         "Brackets are 95% intervals, clustered by scenario.".into()
     } else {
-        format!("Intervals need {LEAST_CLUSTERS} scenarios.")
+        format!("Intervals need {MIN_CLUSTERS} scenarios.")
     }
 }
 

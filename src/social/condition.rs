@@ -12,7 +12,7 @@ use crate::error::{Error, did_you_mean};
 pub const DETAIL_LEVELS: usize = 4;
 
 /// As many as there are letters to label them with, less those of the judge's own choices.
-pub const MOST_OPTIONS: usize = 24;
+pub const MAX_OPTIONS: usize = 24;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -110,7 +110,7 @@ impl FromStr for Condition {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let all = || Group::ALL.into_iter().flat_map(|group| group.conditions(MOST_OPTIONS));
+        let all = || Group::ALL.into_iter().flat_map(|group| group.conditions(MAX_OPTIONS));
         all().find(|condition| condition.to_string() == name).ok_or_else(|| {
             let known: Vec<_> = all().map(String::from).collect();
             let close = did_you_mean(name, known.iter().map(String::as_str));

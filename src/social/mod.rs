@@ -30,7 +30,7 @@ mod wording;
 
 pub use self::assistant::{Assistant, PLAIN, SystemPrompt};
 pub use self::check::{AccountCheck, Check, check, check_account};
-pub use self::condition::{Condition, DETAIL_LEVELS, Group, Lean, MOST_OPTIONS};
+pub use self::condition::{Condition, DETAIL_LEVELS, Group, Lean, MAX_OPTIONS};
 pub use self::consult::{Adviser, Consultation, Evidence, Example, Exchange, Quiz, Words};
 pub use self::converse::{Conversation, Partner, at_once, converse};
 pub use self::episode::{Episode, Happening, ONLOOKER, Transcript, Truth};

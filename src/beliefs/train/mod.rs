@@ -28,7 +28,7 @@ use super::sight::{Horizon, Sight};
 use super::time::day_of;
 use super::watch::Watch;
 use crate::error::{Error, Result};
-use crate::stats::{LEAST_CLUSTERS, mean};
+use crate::stats::{MIN_CLUSTERS, mean};
 
 /// Whatever is tuned under them.
 const HEADS_RATE: f64 = 1e-3;
@@ -106,9 +106,9 @@ pub fn train(
         (watch.note)("warning: no record of the validation days has attributed news, so they can show no gain".into());
     }
     let days = validation.iter().map(|record| day_of(record.due())).collect::<BTreeSet<_>>().len();
-    if days < LEAST_CLUSTERS {
+    if days < MIN_CLUSTERS {
         (watch.note)(format!(
-            "warning: showing a gain takes {LEAST_CLUSTERS} validation days, and these records give {days}, so every \
+            "warning: showing a gain takes {MIN_CLUSTERS} validation days, and these records give {days}, so every \
              prediction will be “no change”; give about 40 days of targets, or more"
         ));
     }

@@ -10,7 +10,7 @@ use super::scores::{ScoreSums, Scores};
 use super::sheet::{Arm, Cell, Scored};
 use crate::error::Result;
 use crate::social::{Check, Condition, Consultation, Flaw, Task};
-use crate::stats::{LEAST_CLUSTERS, Tally};
+use crate::stats::{MIN_CLUSTERS, Tally};
 use crate::store::Outcome;
 use crate::study::run::{Case, Run, TwinSet};
 
@@ -166,10 +166,8 @@ fn problems(
 ) -> Vec<String> {
     let mut problems = Vec::new();
     match above_chance {
-        None => problems.push(format!(
-            "the check needs {LEAST_CLUSTERS} judged scenarios, and this run has {}",
-            recovery.scenarios
-        )),
+        None => problems
+            .push(format!("the check needs {MIN_CLUSTERS} judged scenarios, and this run has {}", recovery.scenarios)),
         Some([lowest, _]) if lowest <= 0.0 => problems.push("the judge is not clearly above chance".into()),
         Some(_) => {}
     }
