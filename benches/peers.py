@@ -157,6 +157,8 @@ class Bench:
 
 def build() -> tuple[Path, Path]:
     command = ["cargo", "build", "--release", "--locked", "--bin", "hearsay", "--bench", "stock"]
+    # The stock models are a peer, so they are timed fully optimised.
+    command += ["--config", "profile.release.package.candle-transformers.opt-level=3"]
     command += ["--message-format", "json-render-diagnostics"]
     lines = subprocess.run(command, cwd=HERE, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     built = {line["target"]["name"]: line["executable"] for line in map(json.loads, lines) if line.get("executable")}
