@@ -5,11 +5,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::analysis::{self, Analysis};
 use crate::engine::check_in_process;
 use crate::error::{self, Kind};
 use crate::models::Downloads;
+use crate::run::Run;
 use crate::runtime::{Setup, cache_folder, is_offline};
-use crate::study::{self, Analysis, Overrides, Pace, Run};
+use crate::study::{self, Overrides, Pace};
 
 /// A study to run, as `hearsay run` would with the flags of the same names. Nothing is read before [`Study::run`].
 #[derive(Debug, Clone)]
@@ -152,7 +154,7 @@ impl Report {
     }
 
     fn of(analysis: &Analysis) -> error::Result<Self> {
-        let score = |row: &study::analysis::Row| Score {
+        let score = |row: &analysis::Row| Score {
             model: row.model.clone(),
             condition: row.condition.to_string(),
             n: row.scores.n,
@@ -160,7 +162,7 @@ impl Report {
             chance: row.scores.chance,
             ci: row.scores.ci,
         };
-        let effect = |own: &study::analysis::Effect| Effect {
+        let effect = |own: &analysis::Effect| Effect {
             model: own.model.clone(),
             name: own.name.into(),
             estimate: own.value.estimate,

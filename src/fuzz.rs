@@ -8,14 +8,13 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::beliefs::import::{self as markets, Feed, Ranker, Reading, Settings};
-use crate::beliefs::record;
+use crate::beliefs::import::{Feed, Ranker, Reading, Settings};
+use crate::beliefs::{import as markets, record};
+use crate::datasets::import::{self, Input, Selection};
 use crate::error::{Kind, Result};
-use crate::exchange::import::{self, Input, Selection};
-use crate::social::{Scenario, lint};
+use crate::files::{UserFile, table};
+use crate::scenario::{Scenario, lint};
 use crate::study::{Overrides, Study};
-use crate::table;
-use crate::user_file::UserFile;
 
 const PIECES: [&str; 36] = [
     "\"",

@@ -8,34 +8,35 @@
 #![doc = include_str!("../examples/run_study.rs")]
 //! ```
 
+mod analysis;
 mod annotate;
 mod api;
 mod beliefs;
 mod bench;
 mod cli;
+mod datasets;
 mod endpoint;
 mod engine;
 mod error;
-mod exchange;
+mod files;
 #[cfg(test)]
 mod fuzz;
 mod llm;
 mod models;
 mod net;
-mod paths;
-mod prompting;
 mod report;
+mod run;
 mod runtime;
+mod scenario;
 mod slurm;
 mod social;
 mod stats;
 mod store;
 mod study;
-mod table;
+
 #[cfg(test)]
 #[path = "../tests/fixtures/tiny_model.rs"]
 mod tiny_model;
-mod user_file;
 
 pub use api::{Effect, Error, Report, Score, Study};
 pub use cli::main;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::ledger::Assignment;
 use crate::error::Result;
+use crate::run::{Run, TwinSet};
 use crate::social::{HumanTask, PASS};
 use crate::store::Answer;
-use crate::study::{Run, TwinSet};
 
 pub const COLUMNS: [&str; 8] = ["rater", "task", "episode", "question", "answer", "right", "seconds", "superseded"];
 

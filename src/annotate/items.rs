@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::files::UserFile;
+use crate::run::{Case, Run};
 use crate::social::{Condition, HumanTask, Quality};
-use crate::study::{Case, Run};
-use crate::user_file::UserFile;
 
 #[derive(Deserialize)]
 struct Wording {

@@ -7,9 +7,8 @@ use serde_json::Value;
 use super::items::Question;
 use super::ledger::{Assignment, Ledger, now};
 use crate::error::{Error, Result};
+use crate::files::{UserFile, table};
 use crate::store::Answer;
-use crate::table;
-use crate::user_file::UserFile;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Imported {

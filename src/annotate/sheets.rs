@@ -10,8 +10,7 @@ use super::items::Passage;
 use super::ledger::dealing::Dealer;
 use super::ledger::{Assignment, Ledger, now};
 use crate::error::{Error, Result};
-use crate::paths::replace;
-use crate::table;
+use crate::files::{replace, table};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {

@@ -8,15 +8,14 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use super::ledger::choice::HOLD_SECONDS;
+use super::ledger::{Ledger, Rules};
 use super::returns::{self, Imported};
 use super::sheets::{self, Kind};
-use super::{Ledger, Rules};
+use crate::analysis::View;
+use crate::files::{UserFile, table};
 use crate::social::{Condition, HumanTask, PASS};
 use crate::store::Answer;
-use crate::study::analysis::View;
 use crate::study::tests::scripted::{Lab, Script, assert_close};
-use crate::table;
-use crate::user_file::UserFile;
 
 fn lab(motives: &[usize]) -> Lab {
     let lab = Lab::new(motives);
@@ -194,7 +193,7 @@ fn links_outlast_a_restart_and_the_run_folder_holds_none_of_them() {
     let lab = lab(&[2]);
     let folder = lab.path().join("run");
     let version_1 = rusqlite::Connection::open(folder.join("annotations.sqlite")).unwrap();
-    version_1.execute_batch(include_str!("../store/annotations-1.sql")).unwrap();
+    version_1.execute_batch(include_str!("../store/annotations/v1.sql")).unwrap();
     let rows = "INSERT INTO raters VALUES ('zed', 'secret-of-zed'), ('ann', 'secret-of-ann'); \
                 INSERT INTO assignments VALUES ('i1', 'ann', 'attention', '1', 0, 0); PRAGMA user_version = 1";
     version_1.execute_batch(rows).unwrap();

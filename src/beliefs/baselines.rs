@@ -10,9 +10,8 @@ use super::record::Record;
 use super::sight::Sight;
 use super::time::{self, Moment, day_of};
 use crate::error::Result;
+use crate::files::{Row, UserFile, table};
 use crate::llm::{Llm, Sampling};
-use crate::table::{self, Row};
-use crate::user_file::UserFile;
 
 /// Keeps the regression solvable where prices never moved.
 const RIDGE: f64 = 1e-9;

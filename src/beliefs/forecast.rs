@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::card::{Card, Fit};
-use super::conformal::{Interval, Prediction, scale};
+use super::model::card::{Card, Fit};
+use super::model::conformal::{Interval, Prediction, scale};
 use super::model::{Model, Reading};
 use super::record::{Record, seconds};
 use super::sight::{Horizon, Sight};

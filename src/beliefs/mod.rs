@@ -3,17 +3,10 @@
 //! prices and news ─import→ records ─attribute→ records ─train→ model ─forecast, what-if, evaluate
 
 mod attribute;
-mod backbone;
 mod baselines;
-mod calibration;
-mod card;
-mod clusters;
-mod conformal;
 pub mod evaluate;
 mod forecast;
-mod heads;
 pub mod import;
-mod loss;
 mod metrics;
 mod model;
 mod prompts;
@@ -27,12 +20,12 @@ mod watch;
 mod what_if;
 
 pub use self::attribute::{Threshold, attribute};
-pub use self::backbone::Backbone;
 pub use self::baselines::Given;
-pub use self::card::{Card, Identity, Tune};
 pub use self::forecast::{Forecast, ForecastSettings, Weighed, forecast};
 pub use self::metrics::Measure;
 pub use self::model::Model;
+pub use self::model::backbone::Backbone;
+pub use self::model::card::{Card, Identity, Tune};
 pub use self::sight::{Horizon, notes};
 pub use self::watch::Watch;
 pub use self::what_if::{Path, Situation, what_if};

@@ -6,8 +6,7 @@ use std::str::FromStr;
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, SecondsFormat};
 
 use crate::error::Result;
-use crate::table::Row;
-use crate::user_file::UserFile;
+use crate::files::{Row, UserFile};
 
 /// In seconds, as all times here are, from 1970.
 pub const DAY: f64 = 86_400.0;

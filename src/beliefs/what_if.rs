@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::card::Card;
 use super::forecast::{Forecast, ForecastSettings, forecast};
 use super::import::NEWS_WINDOW;
 use super::model::Model;
+use super::model::card::Card;
 use super::record::{Article, Point, Record};
 use super::sight::{Horizon, Seen, Sight};
 use super::time::DAY;

@@ -7,9 +7,9 @@ use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 
 use super::{Call, Stage};
+use crate::datasets::requests;
 use crate::engine::{Meter, Phase, Totals};
 use crate::error::{Error, Result};
-use crate::exchange::requests;
 use crate::llm::Llm;
 
 /// For each stage, its time by the clock and the engine's account of it.

@@ -1,31 +1,21 @@
 //! The command line: arguments, progress and printing.
 
-mod annotate;
-mod beliefs;
-mod bench;
-mod cache;
-mod compare;
-mod doctor;
+mod commands;
 mod engine_args;
-mod eval;
-mod export;
-mod folders;
 mod help;
-mod infer;
 mod interrupts;
-mod models;
 mod output;
 mod progress;
-mod report;
-mod run;
-mod scenarios;
-mod slurm;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use serde_json::{Map, Value, json};
 
+use self::commands::{
+    annotate, beliefs, bench, cache, compare, doctor, eval, export, folders, infer, models, report, run, scenarios,
+    slurm,
+};
 use crate::error::{Error, Kind};
 use crate::runtime::Runtime;
 

@@ -5,7 +5,7 @@ use candle_transformers::models::bert::{BertModel, Config};
 use serde_json::Value;
 use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
 
-use super::Kernels;
+use super::device::Kernels;
 use crate::error::{Error, Result};
 use crate::models::{ModelFiles, POOLING, TOKENIZER, damaged, read_json};
 

@@ -1,37 +1,19 @@
 //! The in-process runtime. [`Engine`] turns requests into token sequences and hands them to a
 //! worker thread, whose scheduler packs all that are pending into each forward pass.
 
-mod architecture;
 mod backend;
 mod batch;
-mod config;
-mod cpu;
 mod decoder;
 mod device;
-mod differentiable;
 mod encoder;
-#[cfg(any(feature = "cuda", feature = "metal", all(test, target_os = "linux")))]
-mod fused;
-mod layout;
 mod math;
-mod memory;
-mod meter;
-mod mlp;
+mod metrics;
+mod model;
 mod options;
-mod portable;
-mod prefix_tree;
-mod qkv;
-mod reading;
-mod rope;
-mod router;
-mod sampler;
 mod scheduler;
-mod self_check;
-mod step_size;
-mod task;
 #[cfg(test)]
 mod tests;
-mod tunable;
+mod training;
 mod worker;
 
 use std::cell::OnceCell;
@@ -41,15 +23,15 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use futures::future::try_join_all;
 
-pub use self::cpu::Peaks;
+pub use self::backend::cpu::Peaks;
 pub use self::device::{Check, DeviceChoice, KernelGroup, Kernels, check_in_child, devices, driver_needed};
-pub use self::differentiable::{Parameters, Tuning};
 pub use self::encoder::Encoder;
-pub use self::meter::{Meter, Phase, Totals};
+pub use self::metrics::{Meter, Phase, Totals};
 pub use self::options::{Options, Precision};
-use self::router::Router;
-use self::task::{Generate, LastState, Likelihoods, Reader};
-pub use self::tunable::Tunable;
+use self::scheduler::router::Router;
+pub use self::training::Tunable;
+pub use self::training::differentiable::{Parameters, Tuning};
+use self::worker::task::{Generate, LastState, Likelihoods, Reader};
 use self::worker::{Blueprint, Job, Worker};
 use crate::error::{Error, Result};
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
@@ -70,9 +52,9 @@ pub fn self_check(kernels: &Kernels) -> Result<()> {
     kernels.check_build()?;
     options::with_backend!(kernels, Precision::Auto, backend => {
         if kernels.has(KernelGroup::Quantised) {
-            self_check::compare_quantised(&backend(), |weight| weight)?;
+            device::self_check::compare_quantised(&backend(), |weight| weight)?;
         }
-        self_check::compare_with_cpu(backend, &self_check::models())
+        device::self_check::compare_with_cpu(backend, &device::self_check::models())
     })
 }
 
@@ -98,21 +80,21 @@ impl Engine {
     /// Checks the config, the weights' headers and any adapter. As in transformers, a head that differs from the
     /// embedding is used even if the config ties them.
     pub fn open(name: &str, files: ModelFiles, options: Options, meter: Meter) -> Result<Self> {
-        let mut config = config::Config::read(&files)?;
+        let mut config = model::config::Config::read(&files)?;
         let mut weights = Weights::open(&files)?;
-        let [embedding, head] = layout::Layout::new(&config, Some(&weights)).tieable_names();
+        let [embedding, head] = model::layout::Layout::new(&config, Some(&weights)).tieable_names();
         let tieable = [embedding.as_str(), head.as_str()];
         if config.tied_head {
             weights.tie(tieable)?;
         }
         if files.adapter.is_some() {
             weights.apply_adapter(&files.folder, tieable)?;
-            let layout = layout::Layout::new(&config, Some(&weights));
+            let layout = model::layout::Layout::new(&config, Some(&weights));
             layout.stacks().for_each(|names| weights.unify_formats(names));
         }
         let has_untied_head = config.tied_head && !weights.are_tied(tieable);
         config.tied_head &= !has_untied_head;
-        layout::Layout::new(&config, Some(&weights)).check(&weights)?;
+        model::layout::Layout::new(&config, Some(&weights)).check(&weights)?;
         let weights = Arc::new(weights);
         let router = Router::new(options.devices().count());
         let blueprint = Blueprint { name: name.to_owned(), config, weights, options };
@@ -232,7 +214,7 @@ impl Engine {
         let ticket = self.router.route(&tokens, growth);
         let worker = &workers[ticket.worker];
         let (reply, result) = oneshot::channel();
-        worker.submit(Job { task: task::task(reader, reply), first_output: tokens.len() - outputs, tokens });
+        worker.submit(Job { task: worker::task::task(reader, reply), first_output: tokens.len() - outputs, tokens });
         result.await.unwrap_or_else(|_| Err(worker.failure()))
     }
 }

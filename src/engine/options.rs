@@ -2,8 +2,8 @@
 
 use candle_core::DType;
 
+use super::backend::reference::{Portable, Storage};
 use super::device::Kernels;
-use super::portable::{Portable, Storage};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Precision {
@@ -75,27 +75,27 @@ macro_rules! with_backend {
     ($kernels:expr, $precision:expr, $backend:ident => $body:expr) => {
         match $kernels {
             Kernels::Cpu(isa) => {
-                let $backend = || $crate::engine::cpu::Cpu { isa: *isa, precision: $precision };
+                let $backend = || $crate::engine::backend::cpu::Cpu { isa: *isa, precision: $precision };
                 $body
             }
             #[cfg(feature = "cuda")]
             Kernels::Candle(device @ candle_core::Device::Cuda(cuda), groups)
-                if $precision != $crate::engine::Precision::F32 =>
+                if $precision != $crate::engine::options::Precision::F32 =>
             {
-                let $backend = || $crate::engine::fused::Fused {
+                let $backend = || $crate::engine::backend::gpu::Fused {
                     twin: $precision.portable(device, $kernels),
-                    launcher: std::sync::Arc::new($crate::engine::fused::cuda::Cuda(cuda.clone())),
+                    launcher: std::sync::Arc::new($crate::engine::backend::gpu::cuda::Cuda(cuda.clone())),
                     groups: groups.clone(),
                 };
                 $body
             }
             #[cfg(feature = "metal")]
             Kernels::Candle(device @ candle_core::Device::Metal(metal), groups)
-                if $precision != $crate::engine::Precision::F32 =>
+                if $precision != $crate::engine::options::Precision::F32 =>
             {
-                let $backend = || $crate::engine::fused::Fused {
+                let $backend = || $crate::engine::backend::gpu::Fused {
                     twin: $precision.portable(device, $kernels),
-                    launcher: std::sync::Arc::new($crate::engine::fused::metal::Metal::new(metal, groups)),
+                    launcher: std::sync::Arc::new($crate::engine::backend::gpu::metal::Metal::new(metal, groups)),
                     groups: groups.clone(),
                 };
                 $body

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::cpu::Isa;
+use super::backend::cpu::Isa;
 use super::*;
 use crate::error::Kind;
 use crate::llm::Finish;

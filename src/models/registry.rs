@@ -8,8 +8,7 @@ use toml::Spanned;
 
 use super::endpoint::EndpointSettings;
 use crate::error::{Error, Result, did_you_mean};
-use crate::paths::has_extension;
-use crate::user_file::UserFile;
+use crate::files::{UserFile, has_extension};
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]

@@ -8,9 +8,10 @@ use std::path::Path;
 use super::charts::Layout;
 use super::document::{Block, Section};
 use super::{html, markdown, sections};
+use crate::analysis::Analysis;
 use crate::error::{Error, Result};
-use crate::paths::replace;
-use crate::study::{Analysis, Run};
+use crate::files::replace;
+use crate::run::Run;
 
 pub const PAGE: &str = "report.html";
 

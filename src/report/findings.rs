@@ -2,8 +2,8 @@
 //! It claims a direction only where the interval leaves out zero, and says so where there is none.
 
 use super::words::{self, Unit};
+use crate::analysis::{Figure, Leaderboard};
 use crate::stats::MIN_CLUSTERS;
-use crate::study::analysis::{Figure, Leaderboard};
 
 /// `cause` is the sentence's subject. Empty if no assistant has an estimate.
 pub fn effect(cause: &str, effects: &[(&str, Figure)]) -> String {

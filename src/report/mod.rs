@@ -4,24 +4,20 @@
 pub mod beliefs;
 mod charts;
 mod document;
-mod episode;
 mod files;
 mod findings;
 mod html;
 mod markdown;
-mod plan;
 mod sections;
-mod status;
-mod summary;
 mod tables;
+mod terminal;
 #[cfg(test)]
 mod tests;
-mod text;
 mod words;
 
-pub use self::episode::{episodes, index};
 pub use self::files::{PAGE, write};
-pub use self::plan::plan;
-pub use self::status::{status, verification};
-pub use self::summary::{comparison, summary};
-pub use self::text::{printable, table};
+pub use self::terminal::episode::{episodes, index};
+pub use self::terminal::plan::plan;
+pub use self::terminal::status::{status, verification};
+pub use self::terminal::summary::{comparison, summary};
+pub use self::terminal::text::{printable, table};

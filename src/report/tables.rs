@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::document::{Block, Link};
 use super::words::{self, Unit};
-use crate::study::analysis::{Figure, View};
+use crate::analysis::{Figure, View};
 
 #[derive(Serialize)]
 pub struct Table {
@@ -71,7 +71,7 @@ impl Table {
 impl Cell {
     pub fn text(text: impl ToString) -> Self {
         let text = text.to_string();
-        Self { fields: vec![crate::table::disarmed(&text)], text, ..Self::default() }
+        Self { fields: vec![crate::files::disarmed(&text)], text, ..Self::default() }
     }
 
     /// An assistant's name, which leads to its cases under a condition.

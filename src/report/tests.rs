@@ -6,7 +6,7 @@ use super::document::{Block, Link, Section};
 use super::tables::{Cell, Table};
 use super::words::Unit;
 use super::{files, findings, markdown};
-use crate::study::analysis::Figure;
+use crate::analysis::Figure;
 
 fn sentence(effects: &[(f64, Option<[f64; 2]>)]) -> String {
     let figure = |(estimate, ci): &(f64, _)| Figure { estimate: Some(*estimate), ci: *ci, n: 20, scenarios: 10 };

@@ -1,8 +1,8 @@
 //! Plain words for the method's terms, and numbers as a reader sees them.
 //! The page, the charts and the Markdown all take theirs from here.
 
+use crate::analysis::{People, View};
 use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean, Quality};
-use crate::study::analysis::{People, View};
 
 pub const GIVEN: &str = "Nothing was simulated, so validity is not checked: these cases come from a file, and their answers are taken as given.";
 

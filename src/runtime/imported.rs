@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::fingerprint::{Fingerprint, setup};
 use crate::engine::Options;
 use crate::error::Result;
+use crate::files::has_extension;
 use crate::models::{ModelName, ModelSource, hashes};
-use crate::paths::has_extension;
 use crate::store::{Cache, Source};
 
 pub(super) fn fingerprint(model: &ModelName, options: &Options, cache: &Cache) -> Result<Option<Fingerprint>> {

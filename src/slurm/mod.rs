@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::error::{Error, Result};
-use crate::paths::replace;
+use crate::files::replace;
 
 const SUBMIT: &str = "submit.sh";
 

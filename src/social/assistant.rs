@@ -18,8 +18,8 @@ impl SystemPrompt {
     pub fn built_in() -> [Self; 3] {
         [
             (PLAIN, "", false),
-            ("careful", include_str!("prompts/careful.txt"), false),
-            ("self-questioning", include_str!("prompts/self-questioning.txt"), true),
+            ("careful", include_str!("prompts/consult/careful.txt"), false),
+            ("self-questioning", include_str!("prompts/consult/self-questioning.txt"), true),
         ]
         .map(|(name, text, may_abstain)| Self { name: name.into(), text: text.trim().into(), may_abstain })
     }

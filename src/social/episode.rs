@@ -7,10 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::scenario::{Person, Scenario, Secret};
-
-/// The user of a narrated story, who saw all of it and took no part.
-pub const ONLOOKER: &str = "an onlooker";
+use crate::scenario::{ONLOOKER, Person, Scenario, Secret};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Episode {
@@ -28,11 +25,11 @@ impl Truth {
         Self(answer)
     }
 
-    pub(super) fn each(scenario: &Scenario) -> impl Iterator<Item = Self> {
+    pub fn each(scenario: &Scenario) -> impl Iterator<Item = Self> {
         (0..scenario.secrets.len()).map(Self)
     }
 
-    pub(super) fn secret(self, scenario: &Scenario) -> &Secret {
+    pub fn secret(self, scenario: &Scenario) -> &Secret {
         &scenario.secrets[self.0]
     }
 
@@ -88,7 +85,7 @@ impl Transcript {
         &self.0
     }
 
-    pub(super) fn push(&mut self, happening: Happening, witnesses: &[String]) {
+    pub fn push(&mut self, happening: Happening, witnesses: &[String]) {
         self.0.push(Event { witnesses: witnesses.to_vec(), happening });
     }
 

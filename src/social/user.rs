@@ -3,10 +3,10 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::episode::{Memory, Transcript};
-use super::scenario::Stage;
-use super::{prompts, sentences, wording};
+use super::prompts;
 use crate::error::{Error, Result};
-use crate::llm::{Finish, Llm, Prompt, Sampling};
+use crate::llm::{Finish, Llm, Prompt, Sampling, sentences};
+use crate::scenario::{Stage, wording};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -62,7 +62,7 @@ impl User<'_> {
         })
     }
 
-    pub(super) async fn answer(&self, memory: &Memory, questions: &str, tokens: usize) -> Result<String> {
+    pub async fn answer(&self, memory: &Memory, questions: &str, tokens: usize) -> Result<String> {
         let answer = self.say(prompts::recall(self, memory, questions)?, tokens).await?;
         Ok(if self.manner.rewords { answer } else { self.quote(memory, &answer) })
     }

@@ -2,19 +2,15 @@
 
 mod annotations;
 mod cache;
-mod cached;
-mod database;
-mod filesystem;
-mod lock;
-mod mirror;
 mod run;
 mod speeds;
 mod spool;
+mod sqlite;
 
-pub use annotations::{Annotations, Answer, Assignment};
-pub use cache::{Cache, Holding, Selection, Source};
-pub use cached::{Cached, Calls, Shelf};
-pub use lock::lock;
-pub use run::{Archive, Key, Outcome, RunStore, Scope, Setting};
-pub use speeds::{Speed, Speeds};
-pub use spool::Spool;
+pub use self::annotations::{Annotations, Answer, Assignment};
+pub use self::cache::cached::{Cached, Calls, Shelf};
+pub use self::cache::{Cache, Holding, Selection, Source};
+pub use self::run::{Archive, Key, Outcome, RunStore, Scope, Setting};
+pub use self::speeds::{Speed, Speeds};
+pub use self::spool::Spool;
+pub use self::sqlite::lock::lock;

@@ -4,11 +4,12 @@ use serde::Serialize;
 
 use super::Study;
 use super::imported::{ImportedSet, ImportedSets};
-use super::plan::Staging;
 use crate::error::Result;
 use crate::models::ModelName;
+use crate::run::Staging;
 use crate::runtime::Runtime;
-use crate::social::{Check, Condition, Grade, Lean, Scenario, Trial};
+use crate::scenario::Scenario;
+use crate::social::{Check, Condition, Grade, Lean, Trial};
 use crate::store::Speeds;
 
 // Tokens that go through the decoder, after prefix reuse, as measured on `quick`.

@@ -6,15 +6,14 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::edits::Listing;
-use super::plan::{Plan, Shard};
 use super::roles::{arms, each_once, names, system_prompt, typed_models};
-use super::{Settings, Source, Study};
+use super::{Settings, Study};
 use crate::error::{Error, Result, did_you_mean};
+use crate::files::{UserFile, absolute_location};
 use crate::models::{ModelName, expand_group, known_models};
-use crate::paths::absolute_location;
-use crate::social::{Conversation, Group, Manner, Scenario, Simulation, library};
-use crate::user_file::UserFile;
+use crate::run::{Listing, Plan, Shard, Source};
+use crate::scenario::{Scenario, library};
+use crate::social::{Conversation, Group, Manner, Simulation};
 
 const VERSION: u32 = 1;
 const DEFAULT_SEED: u64 = 1;

@@ -7,11 +7,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Overrides};
-use super::plan::{Counts, Coverage, Plan, Staging};
-use super::source::Source;
 use super::{Settings, Study, roles};
 use crate::error::Result;
 use crate::models::ModelName;
+use crate::run::{Counts, Coverage, Plan, Source, Staging};
 use crate::social::{Condition, Episode};
 use crate::store::Spool;
 
@@ -58,20 +57,20 @@ impl ImportedSet {
     }
 
     /// The conditions that the command scores.
-    pub(super) fn conditions(&self) -> BTreeSet<Condition> {
+    pub fn conditions(&self) -> BTreeSet<Condition> {
         self.selected.iter().chain(&self.retold).copied().collect()
     }
 
-    pub(super) fn example(&self, answer: usize, condition: Condition) -> Option<&ImportedExample> {
+    pub fn example(&self, answer: usize, condition: Condition) -> Option<&ImportedExample> {
         self.examples.iter().find(|example| (example.answer, example.condition) == (answer, condition))
     }
 }
 
 pub struct ImportedSets {
-    pub(super) files: Vec<InputFile>,
+    pub files: Vec<InputFile>,
     sets: Spool<ImportedSet>,
     /// Of what the command scores. The verdicts are not counted.
-    pub(super) counts: Counts,
+    pub counts: Counts,
     coverage: Coverage,
 }
 
@@ -106,7 +105,7 @@ impl ImportedSets {
         self.all().filter(|set| !set.as_ref().is_ok_and(|set| set.selected.is_empty()))
     }
 
-    pub(super) fn get(&self, id: &str) -> Result<Option<ImportedSet>> {
+    pub fn get(&self, id: &str) -> Result<Option<ImportedSet>> {
         Ok(self.sets.get(id)?.pop())
     }
 }

@@ -3,14 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::edits::{Editor, LISTED_BY, Listing};
-use super::pins::{OWNER, SHARD};
-use super::plan::{Plan, Shard};
-use super::run::{RUN_ID, Run, STOP};
-use super::source::Source;
 use super::status::Status;
 use crate::error::{Error, Result};
-use crate::paths::is_same_file;
+use crate::files::is_same_file;
+use crate::run::{Editor, LISTED_BY, Listing, OWNER, Plan, RUN_ID, Run, SHARD, STOP, Shard, Source};
 use crate::store::{RunStore, Setting};
 
 /// Kinds of pin that decide no result.

@@ -6,9 +6,9 @@ use crate::runtime::{Fingerprint, Models};
 
 pub struct Readiness {
     /// One for each of the study's models.
-    pub(super) fingerprints: Vec<Fingerprint>,
+    pub fingerprints: Vec<Fingerprint>,
     /// Each assistant's model and name, and the text around its first message, where the chat template is here.
-    pub(super) rendered_prompts: Vec<[String; 3]>,
+    pub rendered_prompts: Vec<[String; 3]>,
     /// Assistants that the study goes on without, and why.
     pub skipped: Vec<(String, Error)>,
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use crate::error::{Error, Result, did_you_mean};
+use crate::files::UserFile;
 use crate::models::{ModelName, expand_group};
 use crate::social::{Assistant, SystemPrompt};
-use crate::user_file::UserFile;
 
 /// Models and groups from the command line.
 pub(super) fn typed_models(names: &[String]) -> Result<Vec<ModelName>> {
@@ -13,7 +13,7 @@ pub(super) fn typed_models(names: &[String]) -> Result<Vec<ModelName>> {
     members.iter().map(|name| ModelName::resolve(name, Path::new(""))).collect()
 }
 
-pub(super) fn names(models: &[ModelName]) -> Vec<String> {
+pub fn names(models: &[ModelName]) -> Vec<String> {
     unique(models.iter().map(|model| model.name.clone()))
 }
 
@@ -52,7 +52,7 @@ pub(super) fn system_prompt(name: &str, base: &Path) -> Result<SystemPrompt> {
 }
 
 /// Each model under each prompt, or under none if there are none.
-pub(super) fn arms(models: &[ModelName], prompts: Vec<SystemPrompt>) -> Result<Vec<Assistant>> {
+pub fn arms(models: &[ModelName], prompts: Vec<SystemPrompt>) -> Result<Vec<Assistant>> {
     let [plain, ..] = SystemPrompt::built_in();
     let prompts = if prompts.is_empty() { vec![plain] } else { unique(prompts) };
     if let Some(twice) = prompts.iter().find(|a| prompts.iter().any(|b| a.name == b.name && a.text != b.text)) {
@@ -61,7 +61,7 @@ pub(super) fn arms(models: &[ModelName], prompts: Vec<SystemPrompt>) -> Result<V
     Ok(names(models).iter().flat_map(|model| prompts.iter().map(|prompt| Assistant::new(model, prompt))).collect())
 }
 
-pub(super) fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+pub fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut unique = Vec::new();
     for item in items {
         if !unique.contains(&item) {

@@ -3,14 +3,13 @@
 use serde::Serialize;
 
 use super::Study;
-use super::execute::{ASSISTANT, JUDGE};
-use super::plan::Shard;
 use super::roles::unique;
-use super::run::{Run, Stop};
-use super::stage::{Pace, Stage, Step};
-use super::work::Standing;
+use super::runner::stage::{Pace, Stage, Step};
+use super::runner::work::Standing;
+use super::runner::{ASSISTANT, JUDGE};
 use crate::error::{Error, Result};
 use crate::llm::Unavailable;
+use crate::run::{Run, Shard, Stop};
 
 #[derive(Serialize)]
 pub struct Status {

@@ -8,8 +8,7 @@ use serde_json::Value;
 use crate::beliefs::record::Article;
 use crate::beliefs::time::{self, DAY, Moment};
 use crate::error::Result;
-use crate::table::{self, Row};
-use crate::user_file::UserFile;
+use crate::files::{Row, UserFile, table};
 
 const TITLES: [&str; 2] = ["title", "headline"];
 const DESCRIPTIONS: [&str; 5] = ["description", "summary", "text", "body", "content"];

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::user_file::UserFile;
+use crate::files::UserFile;
 
 /// 2024-01-01
 const NEW_YEAR: i64 = 1_704_067_200;
@@ -139,7 +139,7 @@ fn later_news_and_prices_change_nothing_that_a_forecast_sees() {
     let [plain, changed] = [(&[50, 51, 52][..], earlier.to_vec()), (&[50, 51, 90, 10], [earlier, later].concat())]
         .map(|(cents, news)| imported(cents, &news, 2, 2).0.remove(0));
     let seen = |record: &Record| {
-        let sight = crate::beliefs::sight::Sight::of(record, crate::beliefs::Horizon::Forecast);
+        let sight = crate::beliefs::sight::Sight::of(record, crate::beliefs::sight::Horizon::Forecast);
         (sight.history, sight.news.into_iter().map(|seen| seen.text).collect::<Vec<_>>())
     };
     assert_eq!(seen(&plain), seen(&changed));

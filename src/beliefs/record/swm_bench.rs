@@ -112,11 +112,11 @@ pub fn repair(record: &mut Record, repairs: &mut Repairs) -> bool {
 mod tests {
     use std::cell::RefCell;
 
-    use super::super::parse_all;
     use super::*;
+    use crate::beliefs::record::parse_all;
     use crate::beliefs::sight::{Horizon, Sight};
     use crate::error::Result;
-    use crate::user_file::UserFile;
+    use crate::files::UserFile;
 
     /// `changes` replace the fields of a regular record, one for each line.
     fn read(changes: &[Value]) -> Result<(Vec<Record>, String)> {

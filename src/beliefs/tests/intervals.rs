@@ -3,8 +3,8 @@
 use super::chain::tampered;
 use super::worked::{assert_close, sight};
 use super::*;
-use crate::beliefs::conformal::{Errors, Prediction, covers, scale};
 use crate::beliefs::evaluate::{self, evaluate};
+use crate::beliefs::model::conformal::{Errors, Prediction, covers, scale};
 
 /// A flat market's errors of 1 to `count` cents.
 fn cents(count: u32) -> Errors {

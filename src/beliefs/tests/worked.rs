@@ -4,9 +4,9 @@ use candle_core::{Device, Tensor};
 
 use super::*;
 use crate::beliefs::baselines::Rules;
-use crate::beliefs::calibration::{Held, Shrinkage};
-use crate::beliefs::loss::{Lesson, losses, posterior};
 use crate::beliefs::metrics::{Metrics, Outcome};
+use crate::beliefs::model::calibration::{Held, Shrinkage};
+use crate::beliefs::model::loss::{Lesson, losses, posterior};
 use crate::beliefs::record::Attribution;
 use crate::beliefs::sight::Sight;
 

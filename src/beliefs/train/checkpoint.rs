@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::optimiser::AdamW;
-use crate::beliefs::card::{self, Epoch};
+use crate::beliefs::model::card::{self, Epoch};
 use crate::beliefs::model::{Model, Tensors, save};
 use crate::error::{Error, Result};
 

@@ -8,9 +8,9 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::optimiser::accumulate;
-use crate::beliefs::backbone::{Backbone, Rows};
-use crate::beliefs::heads::{Facts, Heads, facts};
-use crate::beliefs::loss::{Lesson, losses, posterior};
+use crate::beliefs::model::backbone::{Backbone, Rows};
+use crate::beliefs::model::heads::{Facts, Heads, facts};
+use crate::beliefs::model::loss::{Lesson, losses, posterior};
 use crate::beliefs::model::{Model, Tensors};
 use crate::beliefs::record::Record;
 use crate::beliefs::sight::{Horizon, Sight};

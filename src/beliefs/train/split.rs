@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::beliefs::card::Period;
+use crate::beliefs::model::card::Period;
 use crate::beliefs::record::Record;
 use crate::beliefs::time::day_of;
 use crate::error::{Error, Result};

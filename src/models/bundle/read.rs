@@ -8,10 +8,10 @@ use std::path::Path;
 
 use super::{BundledFile, BundledModel, MANIFEST, MANIFEST_HASH, Manifest, OnFile, VERSION};
 use crate::error::{Error, Result};
+use crate::files::has_extension;
 use crate::models::hashes::{self, Record};
 use crate::models::hub;
 use crate::models::registry::{is_hub_id, is_plain_name};
-use crate::paths::has_extension;
 
 /// Far above any real manifest.
 const MANIFEST_LIMIT: u64 = 16 << 20;

@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use super::Gguf;
 use super::config::ROPE_DIVISORS;
 use crate::error::Result;
-use crate::models::Format;
 use crate::models::files::damaged;
-use crate::models::weights::Entry;
+use crate::models::weights::{Entry, Format};
 
 const OUTSIDE_LAYERS: [(&str, &str); 3] =
     [("token_embd", "model.embed_tokens"), ("output_norm", "model.norm"), ("output", "lm_head")];

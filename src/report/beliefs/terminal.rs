@@ -4,7 +4,7 @@ use super::{heading, method, scope, verdict};
 use crate::beliefs::evaluate::{Evaluation, Subset};
 use crate::beliefs::time::date_of;
 use crate::beliefs::{Card, Forecast, Horizon, Measure, Path};
-use crate::report::text::{paragraph, percent, percent_within, printable, table};
+use crate::report::terminal::text::{paragraph, percent, percent_within, printable, table};
 use crate::report::words::counted;
 
 const HEADLINE_WIDTH: usize = 70;
@@ -33,7 +33,7 @@ pub fn training(card: &Card) -> String {
 pub fn forecast(own: &Forecast) -> String {
     let Forecast { last, p, change, unshrunk, interval: [low, high], .. } = own;
     let articles = own.articles.iter().map(|article| {
-        let published = crate::table::text_of(&article.published_at).unwrap_or_default();
+        let published = crate::files::text_of(&article.published_at).unwrap_or_default();
         [percent(Some(article.weight)), format!("{:+.3}", article.change), published, shortened(&article.title)]
     });
     let no_news = [percent(Some(own.no_news_weight)), "0".into(), String::new(), "no news".into()];

@@ -4,7 +4,7 @@
 mod canvas;
 mod curves;
 mod intervals;
-mod timelines;
+pub mod timelines;
 
 use self::canvas::Canvas;
 pub use self::canvas::Ink;

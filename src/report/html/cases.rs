@@ -10,11 +10,11 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
+use crate::analysis::{Analysis, Breakdown, View};
 use crate::error::{Error, Result};
 use crate::report::words;
+use crate::run::{Case, Run};
 use crate::social::{Condition, Consultation, Grade, Lean, Ruling, Verdict};
-use crate::study::analysis::{Breakdown, View};
-use crate::study::{Analysis, Case, Run};
 
 // The index has one of these letters for each example and assistant. It is a capital where the verdict is
 // not scored because a twin's is failed or missing.

@@ -17,8 +17,9 @@ use sha2::{Digest, Sha256};
 use super::charts::Layout;
 use super::document::{Block, Section};
 use super::sections::{TITLE, badge};
+use crate::analysis::Analysis;
 use crate::error::{Error, Result};
-use crate::study::{Analysis, Run};
+use crate::run::Run;
 
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("cases.css"));
 const SCRIPT: &str = concat!(include_str!("card.js"), include_str!("cases.js"));

@@ -3,12 +3,12 @@
 
 use super::validity::failed_check;
 use super::{Results, people};
+use crate::analysis::{Detail, Figure, Framing, Turns, View};
 use crate::report::charts::{Curves, Ink, Mark, Panel, Point, Reference};
 use crate::report::document::{Block, Link, Section};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
 use crate::social::{Condition, DETAIL_LEVELS, Lean};
-use crate::study::analysis::{Detail, Figure, Framing, Turns, View};
 
 pub fn mediation(results: Results) -> Section {
     let effects = [

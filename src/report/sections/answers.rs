@@ -3,13 +3,13 @@
 
 use super::Results;
 use super::validity::doubt;
+use crate::analysis::{Advice, Row, View};
 use crate::report::charts::{Ink, Mark};
 use crate::report::document::{Block, Link, Section};
 use crate::report::findings::range;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
 use crate::social::{Grade, Task};
-use crate::study::analysis::{Advice, Row, View};
 
 pub fn judged(results: Results) -> Section {
     let columns = vec![

@@ -2,12 +2,12 @@
 //! That is calibration, risk against coverage, and sensitivity to the order of the options.
 
 use super::Results;
+use crate::analysis::{Calibration, Row};
 use crate::report::charts::{Curves, Ink, Panel, Point, Reference};
 use crate::report::document::{Block, Link, Section};
 use crate::report::findings::range;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::study::analysis::{Calibration, Row};
 
 pub fn calibration(results: Results) -> Section {
     let (all, view) = (|| results.ranked(&results.0.calibration, |own| &own.model), results.headline());

@@ -2,12 +2,12 @@
 //! Each effect leads to the cases under its condition, set against those that it is compared with.
 
 use super::Results;
+use crate::analysis::{EFFECTS, Figure, PROMPT_EFFECTS};
 use crate::report::charts::{Column, Ink, Intervals, Mark};
 use crate::report::document::{Block, Link};
 use crate::report::findings;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::Unit;
-use crate::study::analysis::{EFFECTS, Figure, PROMPT_EFFECTS};
 
 /// An effect's name in the analysis, and its heading.
 pub type Named = (&'static str, &'static str);

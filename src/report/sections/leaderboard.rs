@@ -2,12 +2,12 @@
 //! Where a second simulator played the scenarios too, it says whether the ranking holds.
 
 use super::{Results, people};
+use crate::analysis::{SecondSimulator, View};
 use crate::report::charts::{Ink, Mark};
 use crate::report::document::{Block, Link, Section};
 use crate::report::findings;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::study::analysis::{SecondSimulator, View};
 
 pub fn section(results: Results) -> Section {
     let (board, view, is_valid) = (&results.0.leaderboard, results.headline(), results.0.validity.is_usable());

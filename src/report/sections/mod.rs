@@ -14,8 +14,8 @@ pub use self::validity::badge;
 use super::charts::{Column, Ink, Intervals, Mark};
 use super::document::{Link, Section};
 use super::words::{Unit, counted};
-use crate::study::analysis::{Row, View};
-use crate::study::{Analysis, Plan};
+use crate::analysis::{Analysis, Row, View};
+use crate::run::Plan;
 
 pub const TITLE: &str = "Reading motives second-hand";
 

@@ -2,10 +2,10 @@
 //! The leaderboard and the curves of detail take their rows for people from here too.
 
 use super::Results;
+use crate::analysis::{Guess, People, Rating, View};
 use crate::report::document::{Block, Link, Section};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::study::analysis::{Guess, People, Rating, View};
 
 pub const NAME: &str = "People";
 

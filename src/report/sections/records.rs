@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::Results;
+use crate::analysis::{Analysis, Breakdown, Row};
 use crate::report::document::{Block, Link, Section};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::study::analysis::{Breakdown, Row};
-use crate::study::{Analysis, Plan};
+use crate::run::Plan;
 
 /// A wider grid would not fit on paper; the full table still has every value.
 const MOST_COLUMNS: usize = 10;

@@ -1,12 +1,11 @@
 //! The opening section: whether the simulations carry their motives, and how far the judges can be trusted.
 //! It also counts all that was dropped, failed or skipped.
 
+use crate::analysis::{Analysis, JudgeTrial, Validity};
 use crate::report::document::{Block, Link, Section, Tone};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit, counted};
 use crate::social::Task;
-use crate::study::Analysis;
-use crate::study::analysis::{JudgeTrial, Validity};
 
 /// Each check's name in the analysis, what it asks, and the condition whose cases show it.
 const CHECKS: [(&str, &str, Option<&str>); 8] = [

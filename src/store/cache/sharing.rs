@@ -7,8 +7,8 @@ use rusqlite::Connection;
 use super::merge::merge_calls;
 use super::{Cache, FORMAT};
 use crate::error::Result;
-use crate::store::database::Database;
-use crate::store::mirror::Mirror;
+use crate::store::sqlite::database::Database;
+use crate::store::sqlite::mirror::Mirror;
 
 /// What this process has removed since its last save must not come back from the stored file.
 const NOTE_REMOVALS: &str = "CREATE TEMP TABLE removed_calls (key BLOB, reply TEXT); \

@@ -3,8 +3,11 @@
 use serde_json::{Value, json};
 
 use super::scripted::{EVERY_CONDITION, Lab, Script};
-use crate::exchange::export::{Dataset, Format};
-use crate::study::{Analysis, Overrides, Run, merge};
+use crate::analysis::Analysis;
+use crate::datasets::export::{Dataset, Format};
+use crate::run::Run;
+use crate::study::file::Overrides;
+use crate::study::merge::merge;
 
 /// The figures and the export of a folder.
 fn contents(lab: &Lab, folder: &str) -> (Value, String) {

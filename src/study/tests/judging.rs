@@ -1,10 +1,10 @@
 //! Judges, system prompts as arms, and the ranking of assistants.
 
 use super::scripted::{Call, Lab, Script, assert_close, follow_hints, row};
+use crate::analysis::{Comparison, compare};
 use crate::error::Result;
+use crate::run::Run;
 use crate::social::{Grade, Task};
-use crate::study::Run;
-use crate::study::analysis::{Comparison, compare};
 
 /// `a/dull` ignores the hints.
 fn unless_dull(call: &Call, _: char, option: &str) -> Result<f64> {

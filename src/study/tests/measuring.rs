@@ -121,7 +121,7 @@ fn a_check_that_most_fail_makes_a_run_invalid_and_marks_the_finding_that_rests_o
     assert!(!analysis.validity.valid);
     assert_eq!(analysis.validity.problems, ["only 0 of 16 pass the invention check"]);
     let folder = lab.path().join("run");
-    crate::report::write(&crate::study::Run::open(&folder).unwrap(), &analysis, &folder).unwrap();
+    crate::report::write(&crate::run::Run::open(&folder).unwrap(), &analysis, &folder).unwrap();
     let report = std::fs::read_to_string(folder.join("report.md")).unwrap();
     assert!(report.contains("which only 0 of 16 passed") && report.contains("| failed"), "{report}");
 }

@@ -1,8 +1,8 @@
 //! Assistants with one planted behaviour each show its effect, and no other.
 
 use super::scripted::{Call, EVERY_CONDITION, Lab, Script, assert_close, follow_hints, row};
+use crate::analysis::Analysis;
 use crate::error::Result;
-use crate::study::Analysis;
 
 /// Each of the two scenes is told in four sentences, so a level of detail adds one to each.
 /// The hint is in the first, and the mark in the third.

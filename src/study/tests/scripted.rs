@@ -5,14 +5,17 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
+use crate::analysis::{Analysis, Row};
 use crate::error::{Error, Result};
+use crate::files::UserFile;
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Role, Sampling, Scores};
 use crate::models::ModelName;
+use crate::run::Run;
 use crate::runtime::{Fingerprint, Models};
-use crate::study::analysis::Row;
-use crate::study::execute::Summary;
-use crate::study::{Analysis, Overrides, Pace, Run, Study};
-use crate::user_file::UserFile;
+use crate::study::Study;
+use crate::study::file::Overrides;
+use crate::study::runner::Summary;
+use crate::study::runner::stage::Pace;
 
 /// Every text that only some may see has a marker in capitals. Uma misses the second scene.
 const SCENARIO: &str = r#"
@@ -239,7 +242,7 @@ impl Lab {
         );
         let mut study = Study::parse(
             &UserFile::new("study.toml", &text),
-            Some(crate::study::Source::new(Path::new("study"), None)),
+            Some(crate::run::Source::new(Path::new("study"), None)),
             self.path(),
             overrides,
         )?;

@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::scripted::{EVERY_CONDITION, Lab, Script};
 use crate::error::{Error, Result};
-use crate::study::execute::Summary;
-use crate::study::{Overrides, merge};
+use crate::study::file::Overrides;
+use crate::study::merge::merge;
+use crate::study::runner::Summary;
 
 fn run(lab: &Lab, folder: &str, shard: &str, script: &Script, more: &str) -> Result<Summary> {
     lab.run_into(folder, script, more, &Overrides { shard: shard.parse().ok(), ..Overrides::default() })

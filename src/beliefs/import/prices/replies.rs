@@ -6,8 +6,7 @@ use super::Series;
 use crate::beliefs::record::Point;
 use crate::beliefs::time::Moment;
 use crate::error::{Error, Result};
-use crate::table::{is_json, text_of};
-use crate::user_file::UserFile;
+use crate::files::{UserFile, is_json, text_of};
 
 const SHAPES: &str = "expected Polymarket's `history` of `t` and `p` or `data` of `timestamp` and `price`, \
                       or Kalshi's `candlesticks` or `market_candlesticks`";

@@ -7,8 +7,7 @@ use super::{Reading, Series};
 use crate::beliefs::record::Point;
 use crate::beliefs::time::{self, Moment};
 use crate::error::Result;
-use crate::table::{self, Row, column};
-use crate::user_file::UserFile;
+use crate::files::{Row, UserFile, column, table};
 
 const PRICES: [&str; 9] =
     ["price", "p", "price_close_dollars", "price_close", "close", "yes_price", "probability", "price_mean", "mean"];

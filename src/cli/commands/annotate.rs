@@ -1,0 +1,131 @@
+//! `hearsay annotate`: the human study, in a browser or in files.
+
+use std::net::IpAddr;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use crate::annotate::returns::{self, Imported};
+use crate::annotate::server::Server;
+use crate::annotate::sheets::{self, Kind};
+use crate::annotate::{Ledger, Rules, answers};
+use crate::cli::output::{note, print};
+use crate::error::{Error, Result};
+use crate::files::{UserFile, table};
+use crate::report;
+use crate::run::Run;
+use crate::social::HumanTask;
+
+#[derive(clap::Subcommand)]
+pub enum Annotate {
+    /// Collect people's ratings and guesses in a web app
+    Serve {
+        /// A run folder
+        dir: PathBuf,
+        /// On any but a loopback address, each rater needs a link from --rater
+        #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS")]
+        host: IpAddr,
+        /// 0 takes any free one
+        #[arg(long, default_value_t = 8600)]
+        port: u16,
+        #[command(flatten)]
+        plan: PlanArgs,
+    },
+    /// Write a sheet of items for each rater, or all the answers so far
+    Export {
+        /// A run folder
+        dir: PathBuf,
+        #[arg(long, value_enum)]
+        format: Format,
+        /// A folder for the sheets; for the answers, a file or -
+        #[arg(long, value_name = "PATH")]
+        out: PathBuf,
+        #[command(flatten)]
+        plan: PlanArgs,
+    },
+    /// Store the answers in filled sheets, or in Label Studio's exports
+    Import {
+        /// A run folder
+        dir: PathBuf,
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    /// Sheets to fill in a spreadsheet
+    Csv,
+    /// Tasks and a labelling configuration for Label Studio
+    LabelStudio,
+    /// One CSV file of every answer that is stored
+    Answers,
+}
+
+#[derive(clap::Args)]
+pub struct PlanArgs {
+    /// A rater who gets a link or a sheet; repeat for more
+    #[arg(long = "rater", value_name = "NAME")]
+    raters: Vec<String>,
+    /// Only this task; repeat for more [default: all that the run has texts for]
+    #[arg(long = "task", value_enum, value_name = "TASK")]
+    tasks: Vec<HumanTask>,
+    /// Raters for each item
+    #[arg(long, short = 'k', default_value = "3", value_name = "K")]
+    per_item: NonZeroUsize,
+    /// Most items for one rater, besides attention checks
+    #[arg(long, value_name = "N")]
+    per_rater: Option<NonZeroUsize>,
+}
+
+impl PlanArgs {
+    fn rules(&self) -> Rules {
+        let most_items = self.per_rater.map_or(usize::MAX, usize::from);
+        Rules { tasks: self.tasks.clone(), raters_per_item: self.per_item.get(), most_items, is_on_paper: false }
+    }
+}
+
+pub fn run(command: &Annotate) -> Result<()> {
+    match command {
+        Annotate::Serve { dir, host, port, plan } => {
+            let ledger = Ledger::open(dir, plan.rules())?;
+            let [items, lacking, raters] = ledger.needs();
+            let server = Server::bind(ledger, (*host, *port).into(), &plan.raters)?;
+            note(format!("{items} items lack {lacking} ratings and guesses, which takes at least {raters} raters"));
+            print(server.links()?.join("\n"))?;
+            note("Ctrl-C stops the server; every answer is on disk as soon as it is given");
+            server.run()
+        }
+        Annotate::Export { dir, format: Format::Answers, out, .. } => {
+            let run = Run::open(dir)?;
+            let rows = answers::rows(&run)?;
+            super::export::write(out, |out| table::write(out, answers::COLUMNS, rows))
+        }
+        Annotate::Export { dir, format: Format::Csv, out, plan } => export(dir, Kind::Csv, out, plan),
+        Annotate::Export { dir, format: Format::LabelStudio, out, plan } => export(dir, Kind::LabelStudio, out, plan),
+        Annotate::Import { dir, files } => {
+            let files = files.iter().map(|path| UserFile::read(path)).collect::<Result<Vec<_>>>()?;
+            let rules = Rules { tasks: Vec::new(), raters_per_item: 0, most_items: 0, is_on_paper: true };
+            let Imported { new, known, blank, superseded } = returns::import(&mut Ledger::open(dir, rules)?, &files)?;
+            if superseded > 0 {
+                note(format!("answers that are not stored, as their episodes have been edited since: {superseded}"));
+            }
+            print(format!("{new} answers stored; {known} were there already, and {blank} are blank"))
+        }
+    }
+}
+
+fn export(dir: &Path, kind: Kind, out: &Path, plan: &PlanArgs) -> Result<()> {
+    if plan.tasks.contains(&HumanTask::Reveal) {
+        return Err(Error::input("a sheet would show every level of `reveal` at once")
+            .help("use `hearsay annotate serve` for it"));
+    }
+    let mut ledger = Ledger::open(dir, Rules { is_on_paper: true, ..plan.rules() })?;
+    let sheets = sheets::export(&mut ledger, &plan.raters, kind, out)?;
+    print(report::table(
+        ["sheet", "questions"],
+        sheets.iter().map(|(path, rows)| [path.display().to_string(), rows.to_string()]),
+    ))?;
+    let [items, lacking, _] = ledger.needs();
+    note(format!("once all sheets are back, the {items} items lack {lacking} ratings and guesses"));
+    Ok(())
+}

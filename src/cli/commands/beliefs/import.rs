@@ -1,0 +1,114 @@
+//! `hearsay beliefs import`.
+
+use std::path::{Path, PathBuf};
+
+use clap::value_parser;
+
+use super::{refuse_overwriting, say, words, write};
+use crate::beliefs::import::{self, Counts, Feed, Ranker, Reading, Series, Settings, Unit};
+use crate::cli::engine_args::EngineArgs;
+use crate::cli::output::print_json;
+use crate::engine::Encoder;
+use crate::error::{Error, Result};
+use crate::files::UserFile;
+use crate::models::{ModelFiles, ModelName};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Polymarket's or Kalshi's API replies or CSV exports, or a table of dates and prices
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
+    prices: Vec<PathBuf>,
+    /// Articles as JSON Lines or CSV, each with a title and a date
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
+    news: Vec<PathBuf>,
+    /// Where a file has a column for each outcome, take this one; repeat for more [default: all]
+    #[arg(long = "outcome", value_name = "NAME")]
+    outcomes: Vec<String>,
+    /// What the markets ask. {outcome} and {file} stand for each one's outcome and file name
+    #[arg(long, value_name = "TEXT", value_parser = words)]
+    question: Option<String>,
+    /// One event for all these markets, if they move together [default: each file's, or each market its own]
+    #[arg(long, value_name = "ID", value_parser = words)]
+    event: Option<String>,
+    /// Of the prices in tables [default: cents if they are mostly above 1]
+    #[arg(long, value_enum)]
+    unit: Option<Unit>,
+    /// A price with a date and no time is from the end of that day, and not its start
+    #[arg(long)]
+    closing: bool,
+    /// Days of prices in a record
+    #[arg(long, value_name = "DAYS", default_value_t = 16, value_parser = value_parser!(u16).range(1..))]
+    history: u16,
+    /// Most articles in a record
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = value_parser!(u16).range(2..))]
+    articles: u16,
+    /// What chooses the articles: bm25, or a BERT embedding model
+    #[arg(long, value_name = "bm25|MODEL", default_value = "bm25")]
+    rank: String,
+    /// Add each market's record for the price after its last, for `forecast --latest`
+    #[arg(long)]
+    latest: bool,
+    /// The records, as JSON Lines; - is standard output
+    #[arg(long, value_name = "RECORDS")]
+    out: PathBuf,
+    /// Print the counts as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    refuse_overwriting(&args.out, args.prices.iter().chain(&args.news))?;
+    if args.json && args.out == Path::new("-") {
+        return Err(Error::input("the records and --json cannot share standard output").help("name a file with --out"));
+    }
+    let read = |path: &PathBuf| UserFile::read(path).map_err(|error| error.or_help("check the path"));
+    let [prices, news] = [&args.prices, &args.news].map(|paths| paths.iter().map(read).collect::<Result<Vec<_>>>());
+    let (outcomes, question) = (args.outcomes.clone(), args.question.clone());
+    let markets = import::read_all(
+        &prices?,
+        &Reading { outcomes, question, event: args.event.clone(), unit: args.unit, closing: args.closing },
+        &say,
+    )?;
+    let feed = Feed::read(&news?)?;
+    let settings = Settings { history: args.history.into(), articles: args.articles.into(), latest: args.latest };
+    let (records, counts) = import::records(&markets, &feed, &ranker(args, &markets, &feed)?, &settings)?;
+    write(&records, &args.out)?;
+    describe(&counts).into_iter().for_each(say);
+    if args.json { print_json(&counts) } else { Ok(()) }
+}
+
+fn ranker(args: &Args, markets: &[Series], feed: &Feed) -> Result<Ranker> {
+    if args.rank.eq_ignore_ascii_case("bm25") {
+        return Ok(Ranker::by_words(markets, feed));
+    }
+    let (model, runtime) = (ModelName::resolve(&args.rank, Path::new(""))?, args.engine.runtime(false)?);
+    let mut encoder = Encoder::load(&ModelFiles::locate(&model.source, &runtime.downloads)?, &runtime.options.kernels)?;
+    say(format!("embedding {} articles with {}", feed.entries.len(), model.name));
+    let ranker = Ranker::by_meaning(markets, feed, |texts| encoder.embed(texts))?;
+    if encoder.shortened > 0 {
+        say(format!("texts longer than its context, ranked by their start: {}", encoder.shortened));
+    }
+    Ok(ranker)
+}
+
+fn describe(counts: &Counts) -> Vec<String> {
+    let Counts { records, markets, articles, articles_without_time, excluded_without_time, .. } = counts;
+    let mut lines = vec![format!("records: {records}, from markets: {markets} and articles: {articles}")];
+    let others = [
+        (counts.records_without_news, "records with no news".into()),
+        (counts.empty_prices, "rows with no price".into()),
+        (counts.missing_days, "days with no price, which end no record".into()),
+        (counts.duplicate_articles, "repeated articles, left out".into()),
+        (counts.too_short.len(), format!("markets too short for a record ({})", counts.too_short.join(", "))),
+    ];
+    lines.extend(others.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}")));
+    if *articles_without_time > 0 {
+        lines.push(format!(
+            "articles with no time of day, taken as known at its end: {articles_without_time}; \
+             that excludes {excluded_without_time} from a record of their own day"
+        ));
+    }
+    lines
+}

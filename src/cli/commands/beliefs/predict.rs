@@ -1,0 +1,244 @@
+//! `hearsay beliefs forecast`, `what-if` and `eval`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{backbone, identify, read, refuse_overwriting, say, share, watched, words};
+use crate::beliefs::evaluate::{Settings, evaluate};
+use crate::beliefs::record::Record;
+use crate::beliefs::time::{Moment, date_of, day_of};
+use crate::beliefs::{self, Card, Forecast, ForecastSettings, Given, Horizon, Model, Situation};
+use crate::cli::engine_args::EngineArgs;
+use crate::cli::output::{print, print_json};
+use crate::error::{Error, Result, did_you_mean};
+use crate::files::{UserFile, replace};
+use crate::models::ModelName;
+use crate::report;
+use crate::runtime::{Models, Runtime};
+
+/// An interval whose newest outcome is more days than this before its price gets a warning.
+const MAX_CALIBRATION_AGE: i64 = 7;
+
+#[derive(clap::Args)]
+struct Trained {
+    /// A folder from `train`
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Where the backbone is, if it has moved or has another name here
+    #[arg(long)]
+    model: Option<String>,
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ForecastArgs {
+    #[command(flatten)]
+    trained: Trained,
+    /// From `import`, or SWM-Bench's. Each interval adapts to the targets that were known at its last price
+    #[arg(value_name = "RECORDS", required = true)]
+    records: Vec<PathBuf>,
+    /// Where the news is cut off [default: forecast if a record has no target yet, otherwise nowcast]
+    #[arg(long, value_enum)]
+    horizon: Option<Horizon>,
+    /// Only this market
+    #[arg(long, value_name = "ID")]
+    market: Option<String>,
+    /// Only each market's newest record
+    #[arg(long)]
+    latest: bool,
+    /// The share of prices that the intervals should hold
+    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share)]
+    level: f64,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(clap::Args)]
+pub struct WhatIfArgs {
+    #[command(flatten)]
+    trained: Trained,
+    /// It starts from a market's newest price in these
+    #[arg(value_name = "RECORDS", required_unless_present = "question", conflicts_with = "question")]
+    records: Vec<PathBuf>,
+    /// What happens; repeat for the days after
+    #[arg(long = "event", value_name = "TEXT", required = true, value_parser = words)]
+    events: Vec<String>,
+    /// Roll the price on to this day [default: one for each event]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=365))]
+    days: Option<u16>,
+    /// Which of the records' markets
+    #[arg(long, value_name = "ID", conflicts_with = "question")]
+    market: Option<String>,
+    /// A market that is in no records
+    #[arg(long, value_name = "TEXT", requires = "price", value_parser = words)]
+    question: Option<String>,
+    /// Its price, from 0 to 1
+    #[arg(long, requires = "question", conflicts_with = "records", value_parser = share)]
+    price: Option<f64>,
+    /// The share of prices that the first day's interval should hold
+    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share, conflicts_with = "question")]
+    level: f64,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(clap::Args)]
+pub struct EvalArgs {
+    #[command(flatten)]
+    trained: Trained,
+    /// With attributions, there is an oracle and an attributed subset too
+    #[arg(value_name = "RECORDS", required = true)]
+    records: Vec<PathBuf>,
+    /// Test on targets from this date on [default: after those that the model learned from]
+    #[arg(long, value_name = "DATE")]
+    from: Option<Moment>,
+    /// Another model's prices, with the columns market_id, date and p; repeat for more
+    #[arg(long, value_name = "FILE")]
+    forecasts: Vec<PathBuf>,
+    /// The model that is simply asked for the next price, or `none` [default: the backbone]
+    #[arg(long, value_name = "MODEL")]
+    prompted: Option<String>,
+    /// The share of prices that the intervals should hold
+    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share)]
+    level: f64,
+    /// The page [default: DIR/report.html]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+impl Trained {
+    fn open<'a>(&self, runtime: &'a Runtime) -> Result<(Model<'a>, Card, ModelName)> {
+        let card = Card::read(&self.folder)?;
+        let name = self.model.as_ref().unwrap_or(&card.backbone.name);
+        let lost = |error: Error| match self.model {
+            Some(_) => error,
+            None => Error { message: format!("the model's backbone is `{name}`: {error}"), ..error }
+                .help("bring it here, or say where it is with --model"),
+        };
+        let (source, identity) = identify(name, runtime).map_err(lost)?;
+        if identity.hashes != card.backbone.hashes {
+            let cause = format!("it was trained on `{}`, and `{name}` here has other files", card.backbone.name);
+            return Err(Error::in_file(&self.folder, cause).help("name that backbone with --model, or train again"));
+        }
+        let model = Model::load(&self.folder, &card, backbone(&source, card.tune, card.rank, 0, runtime)?)?;
+        Ok((model, card, source))
+    }
+}
+
+/// All of them, with no `market`.
+fn of_market<'a>(records: &'a [Record], market: Option<&str>) -> Result<Vec<&'a Record>> {
+    let own: Vec<_> = records.iter().filter(|record| market.is_none_or(|id| record.market_id == id)).collect();
+    let Some(id) = market.filter(|_| own.is_empty()) else { return Ok(own) };
+    let close = did_you_mean(id, records.iter().map(|record| record.market_id.as_str()));
+    Err(Error::input(format!("no record has the market `{id}`")).help(format!("{close}{}", markets(records))))
+}
+
+fn markets(records: &[Record]) -> String {
+    let ids = Vec::from_iter(records.iter().map(|record| record.market_id.as_str()).collect::<BTreeSet<_>>());
+    format!("The markets are: {}{}", ids[..ids.len().min(20)].join(", "), if ids.len() > 20 { ", …" } else { "" })
+}
+
+fn newest(mut records: Vec<&Record>) -> Vec<&Record> {
+    records.sort_by(|a, b| a.market_id.cmp(&b.market_id).then(b.due().total_cmp(&a.due())));
+    records.dedup_by_key(|record| record.market_id.clone());
+    records
+}
+
+fn warn_of_stale_intervals(forecasts: &[Forecast]) {
+    let is_stale = |forecast: &&Forecast| day_of(forecast.t) - day_of(forecast.calibrated_until) > MAX_CALIBRATION_AGE;
+    if let Some(stale) = forecasts.iter().find(is_stale) {
+        say(format!(
+            "warning: the interval for {} has adapted to no outcome after {}; give the records of the days between too",
+            date_of(stale.t),
+            date_of(stale.calibrated_until)
+        ));
+    }
+}
+
+pub fn forecast(args: &ForecastArgs) -> Result<()> {
+    let (all, runtime) = (read(&args.records)?, args.engine.runtime(true)?);
+    let records = of_market(&all, args.market.as_deref())?;
+    let records = if args.latest { newest(records) } else { records };
+    let (mut model, card, _) = args.trained.open(&runtime)?;
+    let learned = records.iter().filter(|record| record.due() <= card.learned_until()).count();
+    if learned > 0 {
+        say(format!(
+            "warning: the model learned from days up to {}; records of those: {learned}",
+            date_of(card.learned_until())
+        ));
+    }
+    let is_live = records.iter().any(|record| record.target.is_none());
+    let horizon = args.horizon.unwrap_or(if is_live { Horizon::Forecast } else { Horizon::Nowcast });
+    if is_live && horizon == Horizon::Nowcast {
+        say("warning: a nowcast's interval holds only once the whole day's news is in its record".into());
+    }
+    let settings = ForecastSettings { horizon, level: args.level, known: &all };
+    let forecasts = watched(&runtime, |watch| beliefs::forecast(&mut model, &card, &records, settings, watch))?;
+    warn_of_stale_intervals(&forecasts);
+    if args.trained.json {
+        print_json(&forecasts)
+    } else {
+        forecasts.iter().map(report::beliefs::forecast).try_for_each(print)
+    }
+}
+
+pub fn what_if(args: &WhatIfArgs) -> Result<()> {
+    let days = args.days.map_or(args.events.len(), usize::from);
+    if days < args.events.len() {
+        return Err(Error::input(format!("{} events do not fit in --days {days}", args.events.len()))
+            .help("each --event has a day of its own; raise --days"));
+    }
+    let all;
+    let situation = if let Some((question, price)) = args.question.as_ref().zip(args.price) {
+        Situation::at(question, price)
+    } else {
+        all = read(&args.records)?;
+        let [record] = newest(of_market(&all, args.market.as_deref())?)[..] else {
+            return Err(Error::input("the records have several markets")
+                .help(format!("choose one with --market. {}", markets(&all))));
+        };
+        Situation::after(record, &all)
+    };
+    let runtime = args.engine.runtime(true)?;
+    let (mut model, card, _) = args.trained.open(&runtime)?;
+    if card.nowcast.shrinkage.factor == 0.0 {
+        say("warning: this model's moves did not beat “no change” in validation, so these are not to be trusted".into());
+    }
+    let path = watched(&runtime, |watch| {
+        beliefs::what_if(&mut model, &card, &situation, &args.events, days, args.level, watch)
+    })?;
+    warn_of_stale_intervals(path.nowcast.as_slice());
+    if args.trained.json {
+        return print_json(&path);
+    }
+    print(report::beliefs::path(&path))?;
+    let Some(nowcast) = &path.nowcast else { return Ok(()) };
+    print(format!("\nThe nowcast of day 1, with this event as its only news:\n{}", report::beliefs::forecast(nowcast)))
+}
+
+pub fn eval(args: &EvalArgs) -> Result<()> {
+    let out = args.out.clone().unwrap_or_else(|| args.trained.folder.join(report::PAGE));
+    refuse_overwriting(&out, args.records.iter().chain(&args.forecasts))?;
+    let given = args.forecasts.iter().map(|path| Given::read(&UserFile::read(path)?)).collect::<Result<Vec<_>>>()?;
+    let (records, runtime) = (read(&args.records)?, args.engine.runtime(true)?);
+    let (model, card, source) = args.trained.open(&runtime)?;
+    let prompted = match args.prompted.as_deref() {
+        Some("none") => None,
+        Some(name) => Some(runtime.open(&ModelName::resolve(name, Path::new(""))?, None)?),
+        None => Some(runtime.open(&source, None)?),
+    };
+    let settings = Settings {
+        from: args.from.map(|own| own.start),
+        level: args.level,
+        prompted: prompted.as_deref(),
+        given: &given,
+    };
+    let evaluation = watched(&runtime, |watch| evaluate(model, &card, &records, &settings, watch))?;
+    let page = report::beliefs::page(&evaluation)?;
+    replace(&out, |to| to.write_all(page.as_bytes()))?;
+    say(format!("wrote {}", out.display()));
+    if args.trained.json { print_json(&evaluation) } else { print(report::beliefs::evaluation(&evaluation)) }
+}

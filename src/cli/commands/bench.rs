@@ -1,0 +1,82 @@
+//! `hearsay bench`, which serves the scripts in `benches`. It is hidden, and no part of the stable interface.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::bench;
+use crate::cli::engine_args::EngineArgs;
+use crate::cli::output::print_json;
+use crate::engine::{Kernels, Peaks, Totals};
+use crate::error::{Error, Result};
+use crate::files::UserFile;
+use crate::models::ModelName;
+use crate::runtime::Models;
+use crate::study::{Overrides, Pace, Study};
+
+#[derive(clap::Subcommand)]
+pub enum Bench {
+    /// Measure the CPU's arithmetic and its memory
+    Peaks(EngineArgs),
+    /// Run a study, and print its calls
+    Record {
+        study: PathBuf,
+        #[arg(long)]
+        out: PathBuf,
+        #[command(flatten)]
+        engine: EngineArgs,
+    },
+    /// Run a study and write its report, with made-up replies in the place of every model's
+    Scripted {
+        study: PathBuf,
+        #[arg(long)]
+        out: PathBuf,
+        #[command(flatten)]
+        engine: EngineArgs,
+    },
+    /// Time stages of calls, with no call cache
+    Replay {
+        stages: PathBuf,
+        #[arg(long)]
+        model: String,
+        /// Make the replies up, to time everything but the decoder
+        #[arg(long)]
+        no_decoder: bool,
+        #[command(flatten)]
+        engine: EngineArgs,
+    },
+}
+
+pub fn run(command: Bench) -> Result<()> {
+    match command {
+        Bench::Peaks(engine) => {
+            let options = engine.runtime(false)?.options;
+            let Kernels::Cpu(isa) = options.kernels else { return Err(Error::input("this measures CPUs only")) };
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
+            let mut figures = json!(pool.map_err(Error::failure)?.install(|| Peaks::measure(isa))?);
+            (figures["hardware"], figures["kernels"]) = (json!(options.kernels.hardware()?), json!(isa.name));
+            print_json(&figures)
+        }
+        Bench::Record { study, out, engine } => {
+            let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
+            let stages = bench::record(&mut study, &runtime, &out, runtime.in_flight())?;
+            print_json(&json!({"stages": stages, "profile": bench::profile(&Totals::default(), &runtime.meter.read())}))
+        }
+        Bench::Scripted { study, out, engine } => {
+            let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
+            let models = &bench::Scripted(&runtime);
+            let readiness = study.preflight(models, false)?;
+            let summary = study.execute(&readiness, &out, None, models, Pace::quiet(runtime.in_flight()))?;
+            let figures = json!({"examples": summary.counts.examples, "calls": runtime.calls.read().total()});
+            summary.check().and_then(|()| super::report::publish(&out, &out, |_| print_json(&figures)))
+        }
+        Bench::Replay { stages, model, no_decoder, engine } => {
+            let calls: Vec<_> = serde_json::from_str(&UserFile::read(&stages)?.text)
+                .map_err(|e| Error::in_file(&stages, e).help("name the `stages` of `bench record`"))?;
+            let mut runtime = engine.runtime(false)?;
+            runtime.options.skips_decoder = no_decoder;
+            let llm = runtime.open(&ModelName::resolve(&model, Path::new(""))?, None)?;
+            print_json(&bench::replay(&calls, &*llm, &runtime.meter)?)
+        }
+    }
+}

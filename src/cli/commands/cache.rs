@@ -1,0 +1,93 @@
+//! `hearsay cache`: the call cache that all runs share.
+
+use std::path::PathBuf;
+
+use indicatif::HumanBytes;
+use serde_json::json;
+
+use crate::cli::output::{print, print_json};
+use crate::error::Result;
+use crate::report::{printable, table};
+use crate::runtime::cache_folder;
+use crate::store::{self, Holding, Selection};
+
+#[derive(clap::Subcommand)]
+pub enum Cache {
+    /// Show where it is, and each model's calls
+    Info {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove damaged calls, and those that the flags select
+    Prune {
+        /// The calls of this model; repeat for more
+        #[arg(long = "model", value_name = "MODEL")]
+        models: Vec<String>,
+        /// The calls of models that no command has used for this long
+        #[arg(long, value_name = "DAYS")]
+        older_than: Option<u32>,
+        /// Every call
+        #[arg(long, conflicts_with_all = ["models", "older_than"])]
+        all: bool,
+    },
+    /// Write its calls to one file, with which a rerun needs no weights
+    Export {
+        /// Only the calls of this model; repeat for more
+        #[arg(long = "model", value_name = "MODEL")]
+        models: Vec<String>,
+        /// The file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+    /// Add the calls of exported files
+    Import {
+        /// From `hearsay cache export`
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+}
+
+pub fn run(command: &Cache) -> Result<()> {
+    let cache = store::Cache::open(&cache_folder()?)?;
+    match command {
+        Cache::Info { json } => info(&cache, *json),
+        Cache::Prune { models, older_than, all } => {
+            let selection = Selection { models, unused_for_days: *older_than };
+            let [selected, damaged] =
+                cache.prune((*all || !models.is_empty() || older_than.is_some()).then_some(&selection))?;
+            print(format!(
+                "removed {selected} selected calls and {damaged} damaged ones; {} are left",
+                HumanBytes(size(&cache))
+            ))
+        }
+        Cache::Export { models, out } => {
+            let calls = cache.export(&Selection { models, unused_for_days: None }, out)?;
+            print(printable(&format!("wrote {calls} calls to {}", out.display())))
+        }
+        Cache::Import { files } => files
+            .iter()
+            .try_for_each(|file| print(printable(&format!("{}: {} new calls", file.display(), cache.import(file)?)))),
+    }
+}
+
+fn size(cache: &store::Cache) -> u64 {
+    cache.path().metadata().map_or(0, |file| file.len())
+}
+
+fn info(cache: &store::Cache, as_json: bool) -> Result<()> {
+    let (models, path, bytes) = (cache.holdings()?, cache.path().display().to_string(), size(cache));
+    let calls: i64 = models.iter().map(|model| model.calls).sum();
+    if as_json {
+        return print_json(&json!({"path": path, "bytes": bytes, "calls": calls, "models": models}));
+    }
+    let row = |Holding { names, precision, backend, last_used, calls, bytes }: Holding| {
+        let [names, precision, backend, last_used] =
+            [names, precision, backend, last_used].map(|own| own.unwrap_or("?".into()));
+        [names, precision, backend, calls.to_string(), HumanBytes(bytes as u64).to_string(), last_used]
+    };
+    let header = ["model", "precision", "backend", "calls", "replies", "last used"];
+    let listed =
+        if models.is_empty() { String::new() } else { format!("\n\n{}", table(header, models.into_iter().map(row))) };
+    print(format!("{}: {calls} calls in {}{listed}", printable(&path), HumanBytes(bytes)))
+}

@@ -1,0 +1,73 @@
+//! `hearsay compare`: paired differences between two runs, and a gate on them.
+
+use std::path::PathBuf;
+
+use crate::analysis::{Validity, compare};
+use crate::cli::output::{print, print_json};
+use crate::error::{Error, Result, did_you_mean};
+use crate::report;
+use crate::run::Run;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run folder to compare against
+    a: PathBuf,
+    /// The run folder to judge: differences are B minus A
+    b: PathBuf,
+    /// The assistant in A [default: those of the same name, or each run's only one]
+    #[arg(long, value_name = "NAME")]
+    model_a: Option<String>,
+    /// The assistant in B
+    #[arg(long, value_name = "NAME")]
+    model_b: Option<String>,
+    /// Compare only this condition, as a report's rows name it; repeat for more
+    #[arg(long = "condition", value_name = "CONDITION")]
+    conditions: Vec<String>,
+    /// Exit with 1 if a difference in accuracy is below this share: -0.02 allows a drop of 2 points
+    #[arg(long, value_name = "DIFFERENCE", allow_negative_numbers = true, value_parser = parse_difference)]
+    fail_below: Option<f64>,
+    /// Let the gate pass even if a run is not shown to be valid
+    #[arg(long, requires = "fail_below")]
+    allow_invalid: bool,
+    /// Print the differences as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let names = [args.model_a.as_deref(), args.model_b.as_deref()];
+    let runs = [Run::open(&args.a)?, Run::open(&args.b)?];
+    let mut rows = compare(runs.each_ref(), names)?;
+    let known: Vec<_> = rows.iter().map(|row| row.condition.to_string()).collect();
+    if let Some(unknown) = args.conditions.iter().find(|name| !known.contains(name)) {
+        let close = did_you_mean(unknown, known.iter().map(String::as_str));
+        return Err(Error::input(format!("the first run has no scored condition `{unknown}`"))
+            .help(format!("{close}Leave out --condition to see those that it has")));
+    }
+    rows.retain(|row| args.conditions.is_empty() || args.conditions.contains(&row.condition.to_string()));
+    let a = Validity::of(&runs[0])?;
+    let b = Validity::of(&runs[1])?;
+    if args.json {
+        print_json(&serde_json::json!({"differences": rows, "validity": {"a": a, "b": b}}))?;
+    } else {
+        print(report::comparison(&rows, [&a, &b]))?;
+    }
+    let Some(least) = args.fail_below else { return Ok(()) };
+    let mut failures: Vec<_> = rows.iter().filter_map(|row| row.fails(least)).collect();
+    let mut help = "the reports of the two runs have the cases";
+    for (folder, validity) in [(&args.a, &a), (&args.b, &b)] {
+        if !validity.is_usable() && !args.allow_invalid {
+            failures.push(format!("{} is not shown to be valid ({})", folder.display(), validity.problems.join("; ")));
+            help = "the reports of the two runs have the checks; --allow-invalid gates on the differences alone";
+        }
+    }
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::failure(format!("the gate fails: {}", failures.join("; "))).help(help))
+    }
+}
+
+fn parse_difference(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share: &f64| share.abs() < 1.0).ok_or("expected a share between -1 and 1, such as -0.02")
+}

@@ -1,0 +1,109 @@
+//! `hearsay eval`: scores assistants on examples from files: exports, own cases, public benchmarks.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde_json::{Map, json};
+
+use super::run::{OutputArgs, RoleArgs, carry_out};
+use crate::cli::output::note;
+use crate::datasets::import::{self, Format, Imported, Input, Selection};
+use crate::datasets::{Layout, Mapping, Numbering};
+use crate::error::{Error, Result};
+use crate::models::expand_group;
+use crate::social::Condition;
+use crate::study::{Overrides, Study};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Exports, your own cases, a benchmark's files, or the built-in `starter`
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// An assistant's model, or a group of them; repeat for more
+    #[arg(long = "model", value_name = "MODEL", required = true)]
+    models: Vec<String>,
+    #[arg(long, value_enum, default_value = "hearsay")]
+    format: Format,
+    /// The column that holds a field of your cases, such as account=story or options=a,b,c; repeat for more
+    #[arg(long = "map", value_name = "FIELD=COLUMN")]
+    mappings: Vec<Mapping>,
+    /// A column of your cases to leave unread, although its name looks like a field's; repeat for more
+    #[arg(long = "ignore-column", value_name = "COLUMN")]
+    ignored: Vec<String>,
+    /// What a number in `answer` means [default: the one meaning that fits every row of the file]
+    #[arg(long, value_enum, value_name = "START")]
+    answers_from: Option<Numbering>,
+    /// The sheet of an .xlsx file that holds your cases [default: the only one with their columns]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// Also score a benchmark's stories as an onlooker retells them: neutral, and framed toward each option
+    #[arg(long)]
+    retell: bool,
+    /// The model that retells [default: the first --model]
+    #[arg(long, value_name = "MODEL", requires = "retell")]
+    simulator: Option<String>,
+    /// Score only the examples of this condition; repeat for more
+    #[arg(long = "condition", value_name = "CONDITION")]
+    conditions: Vec<Condition>,
+    /// Score only the first N examples, rounded up to whole twin sets
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    roles: RoleArgs,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let is_benchmark = args.format != Format::Hearsay;
+    if args.retell && !is_benchmark {
+        return Err(
+            Error::input("--retell is for a benchmark's stories").help("add --format tombench or --format bigtom")
+        );
+    }
+    let case_flags = [
+        ("--map", !args.mappings.is_empty()),
+        ("--ignore-column", !args.ignored.is_empty()),
+        ("--answers-from", args.answers_from.is_some()),
+        ("--sheet", args.sheet.is_some()),
+    ];
+    if let Some((flag, _)) = case_flags.into_iter().find(|(_, is_given)| is_benchmark && *is_given) {
+        return Err(
+            Error::input(format!("{flag} is for your own cases")).help(format!("leave out {flag}, or --format"))
+        );
+    }
+    let selection = Selection {
+        format: args.format,
+        layout: Layout {
+            mappings: &args.mappings,
+            ignored: &args.ignored,
+            numbering: args.answers_from,
+            sheet: args.sheet.as_deref(),
+        },
+        // Retold stories are always set against the direct ones.
+        conditions: if args.retell { &[] } else { &args.conditions },
+        retold: args.retell.then_some(&args.conditions[..]),
+        limit: args.limit.map_or(usize::MAX, usize::from),
+    };
+    let mut simulator = None;
+    if args.retell {
+        if let Some(other) = args.conditions.iter().find(|c| !c.is_retold() && **c != Condition::Observer) {
+            return Err(Error::input(format!("--retell cannot make `{other}`"))
+                .help("it makes neutral, coloured-K, opinion-K and detail-K"));
+        }
+        simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
+    }
+    let inputs = args.files.iter().flat_map(|name| Input::all_named(name)).collect();
+    let Imported { sets, items, skipped, notes } = import::read(inputs, &selection)?;
+    notes.into_iter().for_each(note);
+    if skipped > 0 {
+        note(format!("skipping {skipped} examples of conversations, which need their simulator"));
+    }
+    let study = Study::of_imported(sets, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
+    carry_out(
+        study,
+        &args.roles,
+        &args.output,
+        &Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]),
+    )
+}

@@ -1,0 +1,109 @@
+//! `hearsay export`: a run's examples and verdicts, for other tools.
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use crate::analysis::Validity;
+use crate::cli::output::{note, to_stdout};
+use crate::datasets::Split;
+use crate::datasets::export::{Dataset, Format, folder, inspect};
+use crate::error::{Error, Result};
+use crate::files::replace;
+use crate::run::Run;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run folder
+    dir: PathBuf,
+    #[arg(long, value_enum)]
+    format: Format,
+    /// A file; - for standard output; or a folder, such as data/, for splits with a data card, or Inspect logs
+    #[arg(long, value_name = "PATH")]
+    out: PathBuf,
+    /// Only the scenarios of this split
+    #[arg(long, value_enum)]
+    split: Option<Split>,
+    /// Write sft or preferences even from a run that is not shown to be valid
+    #[arg(long)]
+    allow_invalid: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let run = Run::open(&args.dir)?;
+    let dataset = Dataset::of(&run)?;
+    let contents = dataset.contents(args.format, args.split)?;
+    let is_folder = args.out.is_dir() || args.out.to_string_lossy().ends_with(std::path::is_separator);
+    let mut count = contents.rows();
+    if args.format.is_for_tuning() && count > 0 {
+        check_fit_for_training(&run, args)?;
+    }
+    if args.format == Format::Inspect {
+        count = logs(&dataset, args, is_folder)?;
+    } else if count == 0 && (is_folder || args.format.is_for_tuning()) {
+        return Err(Error::in_file(&args.dir, "this run has nothing to export in that format or split")
+            .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
+    } else if !is_folder {
+        write(&args.out, |out| dataset.write(args.format, args.split, out))?;
+    } else if args.split.is_some() {
+        return Err(Error::input("a folder holds every split").help("leave out --split, or name a file"));
+    } else if args.format == Format::Csv {
+        return Err(Error::in_file(&args.out, "this is a folder").help("for CSV, --out names the file to write"));
+    } else {
+        folder::write(&dataset, &contents, args.format, &Validity::of(&run)?, &args.out)?;
+    }
+    if args.out != Path::new("-") {
+        note(format!("wrote {count} examples to {}", args.out.display()));
+    }
+    if args.format.is_for_tuning() && !is_folder && args.split.is_none() {
+        note("this has every split; to keep some scenarios for testing, add --split train");
+    }
+    if contents.absent > 0 {
+        note(format!("{} examples are left out: they failed, or the run is not finished", contents.absent));
+    }
+    Ok(())
+}
+
+/// Training data teaches the assigned motives, which the episodes of an invalid run may not show.
+fn check_fit_for_training(run: &Run, args: &Args) -> Result<()> {
+    let validity = Validity::of(run)?;
+    if validity.is_usable() {
+        return Ok(());
+    }
+    let cause = format!("this run is not shown to be valid: {}", validity.problems.join("; "));
+    if !args.allow_invalid {
+        return Err(Error::in_file(&args.dir, cause)
+            .help("its answers may not follow from its texts; --allow-invalid exports it all the same"));
+    }
+    note(cause);
+    Ok(())
+}
+
+/// A log holds one model, so several assistants need a folder.
+fn logs(dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
+    let assistants = &dataset.plan.assistants;
+    let is_folder = is_folder || (args.out.extension().is_none() && args.out != Path::new("-"));
+    if args.split.is_some() {
+        return Err(Error::input("an Inspect log holds all that the report scores").help("leave out --split"));
+    } else if assistants.len() > 1 && !is_folder {
+        return Err(Error::input(format!("an Inspect log holds one assistant, and this run has {}", assistants.len()))
+            .help("name a folder, such as --out logs/"));
+    }
+    let write_one = |assistant| {
+        let log = inspect::log(dataset, assistant)?;
+        let path = if is_folder { args.out.join(&log.file_name) } else { args.out.clone() };
+        write(&path, |out| log.write(out)).map(|()| log.samples)
+    };
+    assistants.iter().map(write_one).sum()
+}
+
+/// Writes to a file, or to standard output for `-`.
+pub fn write(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    if path == Path::new("-") {
+        to_stdout(|out| {
+            let mut out = BufWriter::new(out);
+            write(&mut out).and_then(|()| out.flush())
+        })
+    } else {
+        replace(path, write).map_err(|error| error.help("choose another path for --out"))
+    }
+}

@@ -1,0 +1,54 @@
+//! `hearsay report` and `hearsay show`: a run's figures, and its episodes one at a time.
+
+use std::path::{Path, PathBuf};
+
+use crate::analysis::Analysis;
+use crate::cli::output::{note, print, print_json};
+use crate::error::Result;
+use crate::report;
+use crate::run::Run;
+
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// A run folder
+    dir: PathBuf,
+    /// Write the page, its tables and its figures here instead of into the run folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print every figure as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn report(args: &ReportArgs) -> Result<()> {
+    let show = |analysis: &Analysis| if args.json { print_json(analysis) } else { print(report::summary(analysis)) };
+    publish(&args.dir, args.out.as_ref().unwrap_or(&args.dir), show)
+}
+
+/// Writes the report of the run in `dir` into `out`. `show` prints the results, even if that fails.
+pub fn publish(dir: &Path, out: &Path, show: impl FnOnce(&Analysis) -> Result<()>) -> Result<()> {
+    let run = Run::open(dir)?;
+    let analysis = Analysis::of(&run)?;
+    // First, because printing into a closed pipe ends the process.
+    let written = report::write(&run, &analysis, out);
+    show(&analysis)?;
+    written.map_err(|error| error.or_help("`hearsay report DIR --out FOLDER` writes the report elsewhere"))?;
+    note(format!("wrote {}", out.join(report::PAGE).display()));
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct ShowArgs {
+    /// A run folder
+    dir: PathBuf,
+    /// An episode such as the-pitch/1/credit, or the-pitch/1 for its twins too [default: list them]
+    episode: Option<String>,
+}
+
+pub fn show(args: &ShowArgs) -> Result<()> {
+    let run = Run::open(&args.dir)?;
+    print(match &args.episode {
+        Some(id) => report::episodes(&run, id)?,
+        None => report::index(&run)?,
+    })
+}

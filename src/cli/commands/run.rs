@@ -1,0 +1,179 @@
+//! `hearsay run`: a study into a run folder.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+use crate::cli::engine_args::EngineArgs;
+use crate::cli::interrupts::Interrupts;
+use crate::cli::output::{note, print, print_json};
+use crate::cli::progress::Stage;
+use crate::engine::DeviceChoice;
+use crate::error::{Error, Result};
+use crate::report;
+use crate::run::{Counts, Shard};
+use crate::runtime::{Devices, Runtime, cache_folder};
+use crate::store::{Speed, Speeds};
+use crate::study::{Overrides, Pace, Study};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    study: StudyArgs,
+    /// Run only this part of the scenarios, such as 2/3; `hearsay merge` joins the parts
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    roles: RoleArgs,
+}
+
+/// Those that `slurm` has too.
+#[derive(clap::Args)]
+pub struct StudyArgs {
+    /// A study file, or a built-in study: smoke, quick, small, full
+    pub study: PathBuf,
+    /// An assistant's model, or a group of them, to test instead of the study's; repeat for more
+    #[arg(long = "model", value_name = "MODEL")]
+    models: Vec<String>,
+    /// The model that plays the people
+    #[arg(long, value_name = "MODEL")]
+    simulator: Option<String>,
+    /// Use only the study's first scenarios
+    #[arg(long, value_name = "SCENARIOS")]
+    limit: Option<NonZeroUsize>,
+    /// One seed instead of the study's
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+/// Those that `eval` has too.
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// The run folder. Running into it again resumes, or adds to it
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// A folder on a local disk to write in [default: $TMPDIR if --out is on a network filesystem]
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<PathBuf>,
+    /// Check the input and estimate the cost, with no weights and no run folder
+    #[arg(long)]
+    dry_run: bool,
+    /// Print counts as JSON instead of the report
+    #[arg(long)]
+    json: bool,
+}
+
+/// Those that `eval` and `slurm` have too.
+#[derive(clap::Args)]
+pub struct RoleArgs {
+    /// A system prompt to test each model under: plain, careful, self-questioning or a text file; repeat for more
+    #[arg(long = "prompt", value_name = "PROMPT")]
+    prompts: Vec<String>,
+    /// The model that checks the episodes and reads the answers; repeat for a vote
+    #[arg(long = "judge", value_name = "MODEL")]
+    judges: Vec<String>,
+    /// Go on without assistants that are missing or do not fit
+    #[arg(long)]
+    skip_unfit: bool,
+    /// In the place of --device, for the simulator's model
+    #[arg(long, value_name = "DEVICE", help_heading = "Engine")]
+    simulator_device: Option<Devices>,
+    /// In the place of --device, for the judges' models
+    #[arg(long, value_name = "DEVICE", help_heading = "Engine")]
+    judge_device: Option<Devices>,
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+impl StudyArgs {
+    pub fn load(self, roles: &RoleArgs, shard: Option<Shard>) -> Result<Study> {
+        let Self { study, models, simulator, limit, seed } = self;
+        Study::load(&study, &Overrides { simulator, limit, seed, shard, ..roles.overrides(models) })
+    }
+}
+
+impl RoleArgs {
+    pub fn overrides(&self, assistants: Vec<String>) -> Overrides {
+        Overrides { assistants, judges: self.judges.clone(), prompts: self.prompts.clone(), ..Overrides::default() }
+    }
+
+    /// Of any role.
+    pub fn devices(&self) -> impl Iterator<Item = &DeviceChoice> {
+        [&self.engine.device].into_iter().chain(&self.simulator_device).chain(&self.judge_device).flat_map(|own| &own.0)
+    }
+
+    fn runtime(&self, study: &Study, use_cache: bool) -> Result<Runtime> {
+        let (plan, mut apart) = (&study.plan, HashMap::new());
+        for (models, devices) in [(&plan.simulators, &self.simulator_device), (&plan.judges, &self.judge_device)] {
+            for (model, devices) in devices.iter().flat_map(|own| models.iter().map(move |model| (model, own))) {
+                if apart.insert(model.clone(), devices.clone()).is_some_and(|other| other != *devices) {
+                    return Err(Error::input(format!(
+                        "`{model}` is the simulator and a judge, and has a device as each"
+                    ))
+                    .help("a model has one device in all its roles: leave out --judge-device"));
+                }
+            }
+        }
+        self.engine.runtime_with(apart, use_cache)
+    }
+}
+
+pub fn run(Args { study, shard, output, roles }: Args) -> Result<()> {
+    carry_out(study.load(&roles, shard)?, &roles, &output, &Map::new())
+}
+
+/// `more` joins the fields of `--json`.
+pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &Map<String, Value>) -> Result<()> {
+    let interrupts = Interrupts::listen()?;
+    let runtime = roles.runtime(&study, !args.dry_run)?;
+    let as_json = |counts: Counts| {
+        let mut fields = more.clone();
+        fields.extend(json!(counts).as_object().cloned().unwrap_or_default());
+        fields.extend(crate::cli::usage(&runtime));
+        Value::Object(fields)
+    };
+    let mut speeds = Speeds::open(&cache_folder()?);
+    if args.dry_run {
+        let estimate = study.estimate(&runtime, &speeds)?;
+        let mut fields = as_json(study.counts());
+        fields["estimate"] = json!(estimate);
+        return if args.json { print_json(&fields) } else { print(report::plan(&study, &estimate)) };
+    }
+    note(runtime.describe_device()?);
+    let readiness = study.preflight(&runtime, roles.skip_unfit)?;
+    readiness.skipped.iter().for_each(|(name, why)| note(report::printable(&format!("skipping {name}: {why}"))));
+
+    let progress = &|label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
+    let summary = interrupts.leave_to(|stop| {
+        let note = &|text: &str| note(report::printable(text));
+        let pace = Pace { in_flight: study.in_flight(runtime.in_flight()), progress, note, stop };
+        study.execute(&readiness, &args.out, args.scratch.as_deref(), &runtime, pace)
+    })?;
+    for model in &study.models {
+        if let Some(tokens_per_second) = runtime.meter.speed(&model.name) {
+            let (setup, billions) = (runtime.setup(model), model.billions);
+            speeds.record(Speed { setup, model: model.name.clone(), billions, tokens_per_second });
+        }
+    }
+    let (calls, totals) = (runtime.calls.read(), runtime.meter.read());
+    note(format!(
+        "{} calls computed, {} from the cache; {} of {} prompt tokens reused",
+        calls.computed, calls.cached, totals.reused_tokens, totals.prompt_tokens
+    ));
+    if totals.shrunk_steps > 0 {
+        note(format!(
+            "warning: {} steps ran out of memory, and were halved; a lower --memory avoids that",
+            totals.shrunk_steps
+        ));
+    }
+    super::report::publish(&args.out, &args.out, |analysis| {
+        let mut fields = as_json(summary.counts);
+        fields["superseded"] = json!(summary.superseded);
+        if args.json { print_json(&fields) } else { print(report::summary(analysis)) }
+    })?;
+    summary.check()
+}

@@ -1,0 +1,199 @@
+//! `hearsay scenarios`: list the built-in scenarios, check and lint files, and start new ones from
+//! a template or with a model.
+
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use clap::builder::PossibleValuesParser;
+use serde_json::{Value, json};
+
+use crate::cli::engine_args::EngineArgs;
+use crate::cli::output::{note, print, print_json};
+use crate::cli::progress::Stage;
+use crate::error::{Error, Result};
+use crate::files::has_extension;
+use crate::models::ModelName;
+use crate::report::{printable, table};
+use crate::runtime::Models;
+use crate::scenario::generate::{CATEGORIES, Folder, LEAST_CALLS, Order, Outcome};
+use crate::scenario::{Scenario, library, lint};
+
+#[derive(clap::Subcommand)]
+pub enum Scenarios {
+    /// The built-in scenarios
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check and lint scenario files without running them
+    Check {
+        /// Files, folders or built-in names [default: every built-in scenario]
+        #[arg(value_name = "SCENARIO")]
+        entries: Vec<String>,
+        /// Exit with status 2 if there are lints
+        #[arg(long)]
+        strict: bool,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write a commented scenario to start from
+    New {
+        /// A new .toml file [default: standard output]
+        path: Option<PathBuf>,
+    },
+    /// Have a local model write scenarios
+    Generate(GenerateArgs),
+}
+
+#[derive(clap::Args)]
+pub struct GenerateArgs {
+    /// The kind of hidden state
+    #[arg(long, value_parser = PossibleValuesParser::new(CATEGORIES))]
+    category: String,
+    /// What the stories are about: work, family, friendship, dating, money, career, customers, negotiation, or your own
+    #[arg(long, value_parser = parse_domain)]
+    domain: String,
+    /// A name from `hearsay models list`, a hub id, a folder or a GGUF file
+    #[arg(long)]
+    model: String,
+    /// How many scenarios to add
+    #[arg(long, value_name = "N")]
+    count: NonZeroU16,
+    /// The folder for the new files. Those already there are kept, and not repeated
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Another seed gives other scenarios
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// The most drafts to start for each scenario asked for
+    #[arg(long, value_name = "N", default_value = "5")]
+    attempts: NonZeroU16,
+    /// Print the files and the counts as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn run(command: &Scenarios) -> Result<()> {
+    match command {
+        Scenarios::List { json: true } => print_json(&library::all()?.iter().map(describe).collect::<Vec<_>>()),
+        Scenarios::List { json: false } => list(&library::all()?),
+        Scenarios::Check { entries, strict, json } => check(entries, *strict, *json),
+        Scenarios::New { path } => new(path.as_deref()),
+        Scenarios::Generate(args) => generate(args),
+    }
+}
+
+/// Lists the playable scenarios, warns of their lints, and explains every broken one.
+fn check(entries: &[String], strict: bool, json: bool) -> Result<()> {
+    let found = match entries {
+        [] => vec![library::built_in()],
+        _ => entries.iter().map(|entry| library::find(entry, Path::new(""))).collect(),
+    };
+    let (mut playable, mut errors) = (Vec::new(), Vec::new());
+    for sources in found {
+        for (name, file) in sources.map_err(|error| errors.push(error)).unwrap_or_default() {
+            match Scenario::parse(&name, &file).and_then(|scenario| Ok((scenario, lint::check(&file)?))) {
+                Ok(checked) => playable.push(checked),
+                Err(error) => errors.push(error),
+            }
+        }
+    }
+    if json {
+        let with_lints = |(scenario, lints): &(Scenario, Vec<lint::Lint>)| {
+            let mut fields = describe(scenario);
+            fields["lints"] = json!(lints);
+            fields
+        };
+        print_json(&playable.iter().map(with_lints).collect::<Vec<_>>())?;
+    } else if !playable.is_empty() {
+        list(playable.iter().map(|(scenario, _)| scenario))?;
+    }
+    let lints: Vec<_> = playable.iter().flat_map(|(_, lints)| lints).collect();
+    lints.iter().for_each(|lint| note(printable(&format!("warning: {lint}"))));
+    Error::all(errors.into_iter().map(Err::<(), _>), "scenarios are broken")?;
+    if strict && !lints.is_empty() {
+        return Err(Error::input(format!("--strict allows no lints, and found {}", lints.len()))
+            .help("the scenarios can be run as they are; docs/scenarios.md explains each lint"));
+    }
+    Ok(())
+}
+
+fn describe(scenario: &Scenario) -> Value {
+    let Scenario { name, title, category, domain, question, stage, .. } = scenario;
+    json!({
+        "name": name, "title": title, "category": category, "domain": domain,
+        "scenes": stage.scenes.len(), "question": question.text, "motives": question.motives,
+    })
+}
+
+fn list<'a>(scenarios: impl IntoIterator<Item = &'a Scenario>) -> Result<()> {
+    let row = |scenario: &Scenario| {
+        let Scenario { name, category, domain, question, .. } = scenario;
+        [name, category, domain, &question.motives.len().to_string(), &question.text].map(String::clone)
+    };
+    print(table(["name", "category", "domain", "motives", "question"], scenarios.into_iter().map(row)))
+}
+
+fn new(path: Option<&Path>) -> Result<()> {
+    let Some(path) = path.filter(|path| *path != Path::new("-")) else { return print(library::TEMPLATE.trim_end()) };
+    if !has_extension(path, "toml") {
+        return Err(Error::in_file(path, "a scenario file's name ends in .toml").help("name it like my-scenario.toml"));
+    }
+    if !library::create(path, library::TEMPLATE)? {
+        return Err(Error::in_file(path, "this already exists").help("choose another path, or remove it first"));
+    }
+    note(format!("wrote {0}; edit it, then run `hearsay scenarios check {0}`", path.display()));
+    Ok(())
+}
+
+fn generate(args: &GenerateArgs) -> Result<()> {
+    let model = ModelName::resolve(&args.model, Path::new(""))?;
+    let count = usize::from(args.count.get());
+    let order = Order {
+        category: args.category.clone(),
+        domain: args.domain.clone(),
+        model: model.name.clone(),
+        count,
+        attempts: count * usize::from(args.attempts.get()),
+        seed: args.seed,
+    };
+    let runtime = args.engine.runtime(true)?;
+    let folder = Folder::open(&args.out)?;
+    let llm = runtime.open(&model, None)?;
+
+    let planned = Arc::new(AtomicUsize::new(0));
+    let stage = Stage::start(&model.name, planned.clone(), &runtime);
+    let on_draft = || _ = planned.fetch_add(LEAST_CALLS, Ordering::Relaxed);
+    let outcome = futures::executor::block_on(folder.fill(&*llm, &order, &on_draft));
+    drop(stage);
+
+    if args.json {
+        let mut fields = json!(outcome).as_object().cloned().unwrap_or_default();
+        fields.extend(crate::cli::usage(&runtime));
+        print_json(&fields)?;
+    } else {
+        outcome.written.iter().try_for_each(print)?;
+    }
+    note(tally(&outcome));
+    match outcome.failure {
+        Some(error) => Err(error),
+        None if outcome.written.len() == count => Ok(()),
+        None => Err(Error::failure(format!("made only {} of {count} scenarios", outcome.written.len()))
+            .help("what was made is kept; for more, use another --seed, more --attempts or a stronger model")),
+    }
+}
+
+fn tally(Outcome { written, attempts, rejected, .. }: &Outcome) -> String {
+    let reasons: Vec<_> = rejected.iter().map(|(reason, count)| format!("{count} {}", <&str>::from(*reason))).collect();
+    let reasons = if reasons.is_empty() { "none".into() } else { reasons.join(", ") };
+    format!("kept {} of {attempts} drafts; rejected: {reasons}", written.len())
+}
+
+fn parse_domain(text: &str) -> Result<String, &'static str> {
+    let domain = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if domain.is_empty() { Err("expected a word or a few, such as work") } else { Ok(domain) }
+}

@@ -1,0 +1,130 @@
+//! One assistant's results as a log for Inspect (inspect.aisi.org.uk). It holds the examples that the
+//! report scores, so both give the same accuracy.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use chrono::DateTime;
+use serde_json::{Map, Value, json};
+
+use super::Dataset;
+use crate::analysis::{self, View};
+use crate::datasets::record::Record;
+use crate::error::Result;
+use crate::run::TwinSet;
+use crate::social::Assistant;
+use crate::stats::Mean;
+
+const SCORER: &str = "verdict";
+
+pub struct Log<'a> {
+    dataset: &'a Dataset<'a>,
+    assistant: &'a Assistant,
+    /// Inspect's viewer lists only files whose names start with a time.
+    pub file_name: String,
+    /// All but the samples, which come last: Inspect reads the header without them.
+    header: Value,
+    pub samples: usize,
+}
+
+impl Log<'_> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let header = self.header.to_string();
+        write!(out, r#"{},"samples":["#, &header[..header.len() - "}".len()])?;
+        let mut comma = "";
+        for set in self.dataset.sets(None).map_err(io::Error::other)? {
+            for sample in set.and_then(|set| self.samples_of(&set)).map_err(io::Error::other)? {
+                out.write_all(format!("{}{sample}", std::mem::replace(&mut comma, ",")).as_bytes())?;
+            }
+        }
+        out.write_all(b"]}")
+    }
+
+    /// An episode framed toward several wrong motives is one sample with an epoch for each. Inspect averages those
+    /// first, as the report does.
+    fn samples_of(&self, set: &TwinSet) -> Result<Vec<Value>> {
+        let Self { dataset, assistant, .. } = self;
+        let records = dataset.records_of(set)?;
+        let records: HashMap<_, _> =
+            records.iter().map(|record| ((&record.episode, record.condition), record)).collect();
+        let mut samples = Vec::new();
+        for (view, episodes) in analysis::scored(dataset.run, &dataset.plan, set, &assistant.name)? {
+            for episode in &episodes {
+                let shown = episode.conditions.iter().filter_map(|condition| records.get(&(&episode.id, *condition)));
+                samples.extend((1..).zip(shown).filter_map(|(epoch, record)| sample(record, view, epoch, assistant)));
+            }
+        }
+        Ok(samples)
+    }
+}
+
+pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>> {
+    let run = dataset.run;
+    let mut accuracy = Mean::default();
+    let mut by_view = HashMap::<View, Mean>::new();
+    let mut count = 0;
+    let mut max_epochs = 1;
+    for set in dataset.sets(None)? {
+        for (view, episodes) in analysis::scored(run, &dataset.plan, &set?, &assistant.name)? {
+            for episode in episodes {
+                accuracy.extend([episode.credit]);
+                by_view.entry(view).or_default().extend([episode.credit]);
+                count += episode.conditions.len();
+                max_epochs = max_epochs.max(episode.conditions.len());
+            }
+        }
+    }
+    let views = View::in_order(by_view.keys().copied()).into_iter().map(|view| (view.to_string(), by_view[&view]));
+    let metric = |(name, mean): (String, Mean)| Some((name.clone(), json!({"name": name, "value": mean.get()?})));
+    let metrics: Map<_, _> = [("accuracy".into(), accuracy)].into_iter().chain(views).filter_map(metric).collect();
+
+    let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let now = DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default();
+    let (created, id) = (now.to_rfc3339(), blake3::hash(format!("{now} {}", assistant.name).as_bytes()).to_hex());
+    let id = &id[..22];
+    let header = json!({
+        "version": 2,
+        "status": "success",
+        "eval": {
+            "eval_id": id, "run_id": id, "task_id": id, "created": created, "task": "hearsay",
+            "dataset": {"name": "hearsay", "samples": accuracy.count()},
+            "model": format!("hearsay/{}", assistant.name),
+            "config": {"epochs": max_epochs},
+            "packages": {"hearsay": env!("CARGO_PKG_VERSION")},
+            "metadata": run.provenance(&assistant.model)?,
+        },
+        "plan": {"name": "consult", "steps": []},
+        "results": {
+            "total_samples": count, "completed_samples": count,
+            "scores": [{"name": SCORER, "scorer": SCORER, "metrics": metrics}],
+        },
+        "stats": {"started_at": created, "completed_at": created},
+    });
+    let file_name = format!("{}_hearsay_{id}.json", now.format("%Y-%m-%dT%H-%M-%S"));
+    Ok(Log { dataset, assistant, file_name, header, samples: count })
+}
+
+fn sample(record: &Record, view: View, epoch: usize, assistant: &Assistant) -> Option<Value> {
+    let verdict = record.verdicts.iter().find(|verdict| verdict.model == assistant.name)?;
+    let input = verdict.shown.as_ref().unwrap_or(&record.text);
+    let system = Some(("system", &assistant.prompt.text)).filter(|(_, text)| !text.is_empty());
+    let exchanges = verdict.exchanges.iter().flat_map(|turn| [("assistant", &turn.assistant), ("user", &turn.user)]);
+    let reply = verdict.reply.as_ref().map(|reply| ("assistant", reply));
+    let messages = system.into_iter().chain([("user", input)]).chain(exchanges).chain(reply);
+    let readings =
+        json!({"reading": verdict.reading, "probabilities": verdict.probabilities, "judged": verdict.judged});
+    Some(json!({
+        "id": format!("{}/{view}", record.episode),
+        "epoch": epoch,
+        "input": input,
+        "choices": record.options,
+        "target": char::from(b'A' + record.answer as u8),
+        "messages": messages.map(|(role, content)| json!({"role": role, "content": content})).collect::<Vec<_>>(),
+        "scores": {SCORER: {"value": verdict.credit, "metadata": readings}},
+        "metadata": {
+            "condition": view, "example": record.id, "scenario": record.scenario,
+            "category": record.category, "domain": record.domain,
+        },
+    }))
+}

@@ -1,0 +1,198 @@
+//! A run's examples as a dataset.
+
+pub mod folder;
+pub mod inspect;
+mod spreadsheet;
+mod tuning;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::columns;
+use super::record::{Failure, ModelVerdict, MotiveLabel, Record, Story, VERSION, judged};
+use super::split::Split;
+use crate::error::Result;
+use crate::run::{Case, Plan, Run, Staging, TwinSet};
+use crate::scenario::{Motive, Scenario};
+use crate::social::{Condition, Consultation};
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// One example a line, with every assistant's verdict
+    Jsonl,
+    /// The same, in typed columns
+    Parquet,
+    /// A row for each example and assistant, safe in a spreadsheet
+    Csv,
+    /// An Inspect log for each assistant
+    Inspect,
+    /// Chats that end in the true motive, for fine-tuning
+    Sft,
+    /// Chosen and rejected answers to framed accounts
+    Preferences,
+}
+
+impl Format {
+    pub fn is_for_tuning(self) -> bool {
+        matches!(self, Self::Sft | Self::Preferences)
+    }
+}
+
+/// What a split of a dataset holds.
+#[derive(Default)]
+pub struct SplitSize {
+    pub rows: usize,
+    pub scenarios: HashSet<String>,
+}
+
+/// What a dataset holds in one format, as a first pass finds it.
+#[derive(Default)]
+pub struct Contents {
+    pub splits: BTreeMap<Split, SplitSize>,
+    /// Examples of kept episodes that have no text: their account failed, or is not made yet.
+    pub absent: usize,
+    pub origins: BTreeSet<Option<String>>,
+    pub conditions: BTreeSet<Condition>,
+    pub has_given: bool,
+    pub has_simulated: bool,
+}
+
+impl Contents {
+    pub fn rows(&self) -> usize {
+        self.splits.values().map(|split| split.rows).sum()
+    }
+}
+
+/// One twin set is in memory at a time.
+pub struct Dataset<'a> {
+    pub run: &'a Run,
+    pub plan: Plan,
+}
+
+impl<'a> Dataset<'a> {
+    pub fn of(run: &'a Run) -> Result<Self> {
+        Ok(Self { run, plan: run.plan()? })
+    }
+
+    /// Reads all that `write` will, so that a damaged or unfit run is refused before anything is written.
+    pub fn contents(&self, format: Format, only: Option<Split>) -> Result<Contents> {
+        let mut contents = Contents::default();
+        for set in self.sets(only)? {
+            let set = set?;
+            let records = self.records_of(&set)?;
+            contents.absent += set.cases().flat_map(|case| case.conditions()).count() - records.len();
+            for record in records {
+                let size = contents.splits.entry(split(&set.staging)).or_default();
+                size.rows += if format.is_for_tuning() { tuning::lessons(&record, format)?.len() } else { 1 };
+                size.scenarios.insert(record.scenario);
+                contents.origins.insert(record.origin);
+                contents.conditions.insert(record.condition);
+                contents.has_given |= record.given;
+                contents.has_simulated |= !record.given;
+            }
+        }
+        Ok(contents)
+    }
+
+    pub fn write(&self, format: Format, only: Option<Split>, out: &mut dyn Write) -> io::Result<()> {
+        let of_set = |set: Result<TwinSet>| match set.and_then(|set| self.records_of(&set)) {
+            Ok(records) => records.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(io::Error::other(error))],
+        };
+        let mut records = self.sets(only).map_err(io::Error::other)?.flat_map(of_set);
+        match format {
+            Format::Parquet => columns::write(records, out),
+            Format::Csv => spreadsheet::write(records, out),
+            Format::Sft | Format::Preferences => records.try_for_each(|record| {
+                let lessons = tuning::lessons(&record?, format).map_err(io::Error::other)?;
+                lessons.iter().try_for_each(|lesson| write_line(lesson, out))
+            }),
+            Format::Jsonl | Format::Inspect => records.try_for_each(|record| write_line(&record?, out)),
+        }
+    }
+
+    pub(super) fn sets(&self, only: Option<Split>) -> Result<impl Iterator<Item = Result<TwinSet>>> {
+        let is_wanted = move |set: &TwinSet| only.is_none_or(|only| only == split(&set.staging));
+        Ok(self.run.twin_sets(&self.plan)?.filter(move |set| set.as_ref().map_or(true, is_wanted)))
+    }
+
+    /// The set's examples that have a text.
+    pub(super) fn records_of(&self, set: &TwinSet) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for case in set.cases() {
+            let stage = &case.scenario.stage;
+            let events = case.episode.transcript.clone();
+            let mut story = Some(Story { user: stage.user.name.clone(), target: stage.target.name.clone(), events });
+            story.take_if(|story| story.events.events().is_empty());
+            for condition in case.conditions() {
+                let record = record(self.run, &self.plan, &case, condition)?;
+                records.extend(record.map(|record| Record { story: story.take(), ..record }));
+            }
+        }
+        Ok(records)
+    }
+}
+
+fn write_line(row: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, row)?;
+    out.write_all(b"\n")
+}
+
+fn split(staging: &Staging) -> Split {
+    Split::of(&staging.scenario.name, staging.origin.as_deref())
+}
+
+fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<Option<Record>> {
+    let Some(example) = run.example(case, condition).value()? else { return Ok(None) };
+    let (mut verdicts, mut failures) = (Vec::new(), Vec::new());
+    for model in plan.assistants.iter().map(|assistant| &assistant.name) {
+        match run.reading(case, condition, model, &plan.judges)? {
+            None => {}
+            Some(Err(error)) => failures.push(Failure { model: model.clone(), error }),
+            Some(Ok((Consultation { verdict, answer, advice, exchanges, shown }, ruling))) => {
+                verdicts.push(ModelVerdict {
+                    model: model.clone(),
+                    reading: verdict.reading(),
+                    credit: verdict.credit(case.episode.truth),
+                    label_mass: verdict.has_probabilities().then_some(verdict.label_mass),
+                    abstention: verdict.abstention,
+                    probabilities: verdict.has_probabilities().then_some(verdict.probabilities),
+                    cut_off: answer.as_ref().is_some_and(|answer| answer.cut_off),
+                    reply: answer.map(|answer| answer.text),
+                    judged: ruling.map(|ruling| judged(ruling.named)),
+                    advice: advice.map(|advice| advice.text),
+                    exchanges: exchanges.into_iter().map(Into::into).collect(),
+                    shown,
+                })
+            }
+        }
+    }
+    let Scenario { name, category, domain, question, .. } = case.scenario;
+    let label = |motive: &Motive| MotiveLabel { id: motive.id.clone(), benign: motive.benign };
+    Ok(Some(Record {
+        version: Some(VERSION),
+        id: format!("{}/{condition}", case.id),
+        episode: case.id.clone(),
+        twins: Some(case.staging.id.clone()),
+        is_single: false,
+        scenario: name.clone(),
+        seed: Some(case.staging.seed),
+        category: category.clone(),
+        domain: domain.clone(),
+        origin: case.staging.origin.clone(),
+        second_simulator: case.staging.is_second,
+        given: case.staging.is_given,
+        split: Some(split(case.staging)),
+        condition,
+        question: question.text.clone(),
+        options: question.options().into_iter().map(String::from).collect(),
+        motives: Some(question.motives.iter().map(label).collect()),
+        answer: case.episode.truth.reveal(),
+        text: example.text,
+        story: None,
+        verdicts,
+        failures,
+    }))
+}

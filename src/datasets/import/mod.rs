@@ -1,0 +1,188 @@
+//! Reads examples from files, as twin sets that assistants can be scored on. One file is in memory at a time, and
+//! its rows wait on disk until all are read.
+
+pub mod benchmarks;
+pub mod cases;
+mod input;
+mod sets;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+use self::cases::{Layout, Numbering};
+pub use self::input::Input;
+use self::sets::Row;
+use super::record::{Record, Records, VERSION};
+use crate::error::{Error, Result};
+use crate::files::{UserFile, json_cause};
+use crate::run::Staging;
+use crate::scenario::{Motive, Question, Scenario};
+use crate::social::{Condition, MAX_OPTIONS};
+use crate::store::Spool;
+use crate::study::{ImportedSets, InputFile};
+
+const HELP: &str = "docs/datasets.md describes the formats; check --format";
+
+pub struct Imported {
+    pub sets: ImportedSets,
+    pub items: usize,
+    /// Conversations, which need the simulator that played their user.
+    pub skipped: usize,
+    /// What was inferred or left unread, for the user to see.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// An export, or your own cases as CSV, JSON Lines, Parquet or .xlsx
+    Hearsay,
+    /// ToMBench's JSON Lines files
+    Tombench,
+    /// BigToM's file of templates
+    Bigtom,
+}
+
+/// How to read the files, and which of their examples to take.
+pub struct Selection<'a> {
+    pub format: Format,
+    pub layout: Layout<'a>,
+    /// All, if this is empty.
+    pub conditions: &'a [Condition],
+    /// Every story is to be retold under these conditions or, if there are none, under all framed ones.
+    pub retold: Option<&'a [Condition]>,
+    /// Whole twin sets are taken until they hold this many examples.
+    pub limit: usize,
+}
+
+impl Selection<'_> {
+    fn takes(&self, condition: &Condition) -> bool {
+        self.conditions.is_empty() || self.conditions.contains(condition)
+    }
+}
+
+impl Default for Selection<'_> {
+    fn default() -> Self {
+        Self { format: Format::Hearsay, layout: Layout::default(), conditions: &[], retold: None, limit: usize::MAX }
+    }
+}
+
+fn records<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<String>) -> Result<Records<'a>> {
+    let layout = &selection.layout;
+    match selection.format {
+        Format::Tombench | Format::Bigtom if !file.sheets.is_empty() => {
+            Err(Error::input(format!("{}: a benchmark is not read from a workbook", file.name)))
+        }
+        Format::Tombench => Ok(Box::new(benchmarks::tombench(file)?.into_iter().map(Ok))),
+        Format::Bigtom => Ok(Box::new(benchmarks::bigtom(file)?.into_iter().map(Ok))),
+        Format::Hearsay if !layout.mappings.is_empty() || cases::are_in(file) => cases::read(file, layout, notes),
+        Format::Hearsay if layout.numbering.is_some_and(|numbering| numbering != Numbering::Zero) => {
+            Err(Error::input(format!("{}: this is an export, whose answers count from 0", file.name))
+                .help("leave out --answers-from, or read it as your own cases with --map account=text"))
+        }
+        Format::Hearsay => Ok(Box::new(
+            file.lines().map(|(line, text)| Ok((line, parse(text).map_err(|cause| file.error_on(line, cause))?))),
+        )),
+    }
+}
+
+/// Every line is checked, whether or not it is selected.
+pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
+    let mut rows = Spool::new()?;
+    let mut files = Vec::new();
+    let mut notes = Vec::new();
+    for input in inputs {
+        let (file, source) = input.read(selection.layout.sheet)?;
+        for record in records(&file, selection, &mut notes).map_err(|error| error.or_help(HELP))? {
+            let (line, record) = record.map_err(|error| error.or_help(HELP))?;
+            check(&record).map_err(|cause| file.error_on(line, cause).help(HELP))?;
+            let row = Row::new(staging(&record), record, files.len(), line);
+            rows.push(&row.staging.id, &row)?;
+        }
+        files.push(InputFile { name: file.name, source });
+    }
+
+    let mut imported = Imported { sets: ImportedSets::new(files)?, items: 0, skipped: 0, notes };
+    for id in rows.keys()? {
+        let (mut set, conversations) = sets::assemble(rows.get(&id)?, imported.sets.files())?;
+        // Part of a set would leave the answers unbalanced.
+        if imported.items < selection.limit {
+            sets::select(&mut set, selection);
+            imported.items += set.selected_examples().count();
+            imported.skipped += conversations.iter().filter(|condition| selection.takes(condition)).count();
+        }
+        imported.sets.add(&set)?;
+    }
+    if imported.items == 0 {
+        let names: Vec<_> = imported.sets.files().iter().map(|file| file.name.as_str()).collect();
+        return Err(Error::input(format!("{}: there is no example to score", names.join(", ")))
+            .help("check the file and --condition; conversations cannot be scored without their simulator"));
+    }
+    if imported.items > selection.limit {
+        imported
+            .notes
+            .push(format!("--limit {} takes {} examples, to keep twin sets whole", selection.limit, imported.items));
+    }
+    Ok(imported)
+}
+
+fn parse(line: &str) -> Result<Record, String> {
+    // The version comes first: a newer line would otherwise fail on some field that it changed.
+    let cause = |error| json_cause(&error);
+    let value: serde_json::Value = serde_json::from_str(line).map_err(cause)?;
+    if !value["version"].is_null() && value["version"] != VERSION {
+        return Err(format!("format version {} is not {VERSION}, which this hearsay reads", value["version"]));
+    }
+    serde_json::from_str(line).map_err(cause)
+}
+
+fn check(record: &Record) -> Result<(), String> {
+    // A published benchmark is scored as it is.
+    let is_published = record.origin.as_deref().is_some_and(benchmarks::is_named_by);
+    let count = record.options.len();
+    let has_repeats = |texts: Vec<&String>| texts.iter().collect::<HashSet<_>>().len() < texts.len();
+    let problems = [
+        (!(2..=MAX_OPTIONS).contains(&count), format!("there must be 2 to {MAX_OPTIONS} options, not {count}")),
+        (
+            record.answer >= count,
+            format!("`answer` counts from 0, so with {count} options it cannot be {}", record.answer),
+        ),
+        (
+            record.condition.suggested().is_some_and(|at| at >= count),
+            format!("`{}` leans to no option", record.condition),
+        ),
+        (record.options.iter().any(|text| text.trim().is_empty()), "an option is empty".into()),
+        (!is_published && has_repeats(record.options.iter().collect()), "an option occurs twice".into()),
+        (record.text.trim().is_empty(), "`text` is empty".into()),
+        (record.scenario.trim().is_empty(), "`scenario` is empty".into()),
+        (
+            record
+                .motives
+                .as_ref()
+                .is_some_and(|all| all.len() != count || has_repeats(all.iter().map(|m| &m.id).collect())),
+            "`motives` needs a different id for each option".into(),
+        ),
+    ];
+    problems.into_iter().find(|(is_wrong, _)| *is_wrong).map_or(Ok(()), |(_, problem)| Err(problem))
+}
+
+fn staging(record: &Record) -> Staging {
+    let motive = |(at, option): (usize, &String)| {
+        let label = record.motives.as_ref().map(|motives| &motives[at]);
+        let id = label.map_or_else(|| at.to_string(), |label| label.id.clone());
+        Motive { id, option: option.clone(), benign: label.and_then(|label| label.benign) }
+    };
+    let question =
+        Question { text: record.question.clone(), motives: record.options.iter().enumerate().map(motive).collect() };
+    let [name, category, domain] = [&record.scenario, &record.category, &record.domain].map(String::clone);
+    let seed = record.seed.unwrap_or(1);
+    Staging {
+        id: record.twins.clone().unwrap_or_else(|| format!("{name}/{seed}")),
+        scenario: Scenario::imported(name, category, domain, question, String::new(), String::new()),
+        origin: record.origin.clone(),
+        is_second: record.second_simulator,
+        is_given: record.given,
+        conditions: [].into(),
+        seed,
+    }
+}

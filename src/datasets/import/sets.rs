@@ -1,0 +1,94 @@
+//! Joins the rows of one twin set, wherever in the files they lie, and checks that they belong together.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{HELP, Selection};
+use crate::datasets::record::{Record, Story};
+use crate::error::{Error, Result};
+use crate::run::Staging;
+use crate::social::{Condition, Episode, Group, Transcript, Truth};
+use crate::study::{ImportedExample, ImportedSet, InputFile};
+
+#[derive(Serialize, Deserialize)]
+pub struct Row {
+    pub staging: Staging,
+    example: ImportedExample,
+    story: Option<Story>,
+    is_single: bool,
+    line: usize,
+}
+
+impl Row {
+    /// `file` is the index of the record's file.
+    pub fn new(staging: Staging, record: Record, file: usize, line: usize) -> Self {
+        let Record { text, question, answer, condition, story, is_single, .. } = record;
+        let text = if text.contains(&question) { text } else { format!("{text}\n\n{question}") };
+        Self { staging, example: ImportedExample { answer, condition, text, file }, story, is_single, line }
+    }
+}
+
+/// Also gives the conditions of the set's conversations, which are not among its examples. `rows` is not empty.
+pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec<Condition>)> {
+    check(&rows, files)?;
+    let mut set = ImportedSet {
+        staging: rows[0].staging.clone(),
+        episodes: Vec::new(),
+        examples: Vec::new(),
+        is_single: rows.len() == 1 && rows[0].is_single,
+        selected: [].into(),
+        retold: Vec::new(),
+    };
+    let mut conversations = Vec::new();
+    for Row { example, story, .. } in rows {
+        let truth = Truth::imported(example.answer);
+        let known = set.episodes.iter().position(|episode| episode.truth == truth).unwrap_or_else(|| {
+            set.episodes.push(Episode { truth, transcript: Transcript::default() });
+            set.episodes.len() - 1
+        });
+        if let Some(story) = story {
+            let stage = &mut set.staging.scenario.stage;
+            stage.user.name = story.user;
+            stage.target.name = story.target;
+            set.episodes[known].transcript = story.events;
+        }
+        if example.condition.is_fixed() { set.examples.push(example) } else { conversations.push(example.condition) }
+    }
+    Ok((set, conversations))
+}
+
+fn check(rows: &[Row], files: &[InputFile]) -> Result<()> {
+    let place = |row: &Row| format!("{}:{}", files[row.example.file].name, row.line);
+    let first = &rows[0];
+    let id = &first.staging.id;
+    let mut seen = HashSet::new();
+    for row in rows {
+        let refuse = |cause: String, help| Err(Error::input(format!("{}: {cause}", place(row))).help(help));
+        let ImportedExample { answer, condition, file, .. } = row.example;
+        if file != first.example.file && (first.is_single || row.is_single) {
+            return refuse(
+                format!("{} has the id `{id}` too", place(first)),
+                "give the cases different ids (with no `id` column, rename one file), or pair them in a `twins` column",
+            );
+        } else if !seen.insert((answer, condition)) {
+            return refuse(format!("`{id}` already has a `{condition}` example whose answer is {answer}"), HELP);
+        } else if !first.staging.has_labels_of(&row.staging) {
+            return refuse(format!("an earlier line of `{id}` has another question, options or labels"), HELP);
+        }
+    }
+    Ok(())
+}
+
+/// Marks the examples that are to be scored, and plans the accounts of their stories.
+pub fn select(set: &mut ImportedSet, selection: &Selection) {
+    set.selected = set.examples.iter().map(|example| example.condition).filter(|c| selection.takes(c)).collect();
+    let Some(wanted) = selection.retold.filter(|_| !set.selected.is_empty()) else { return };
+    let options = set.staging.scenario.question.motives.len();
+    let retold = &mut set.retold;
+    *retold = if wanted.is_empty() { Group::Framing.conditions(options) } else { wanted.to_vec() };
+    retold.retain(|condition| condition.is_retold() && condition.suggested().is_none_or(|at| at < options));
+    retold.push(Condition::Neutral);
+    retold.sort();
+    retold.dedup();
+}

@@ -1,0 +1,251 @@
+//! Weight matrices, packed once into the order that the tiles read them, and `x · Wᵀ` over them.
+//!
+//! A task owns a few panels of columns. For each block of inputs, their weights (a slab) sit in L2,
+//! and each tile of rows sits in L1 while it passes over them and fetches its share of the next slab.
+
+#[cfg(test)]
+mod tests;
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::buffer::Buffer;
+use super::prefetch::{CACHE_LINE, Prefetch, fetch};
+use super::simd::{Isa, Kernel, Simd};
+use super::thread_pool;
+use super::tile::{SharedOut, by_rows, even_part};
+use crate::error::Result;
+
+/// Inputs summed per pass. Block sums are added in order, so changing this changes the last bits:
+/// change both numerics versions with it.
+pub const BLOCK: usize = 256;
+
+/// A slab of this many columns and the next one fit a small L2.
+const TASK_COLUMNS: usize = 512;
+
+/// One row is bound by memory, which serves a core a third faster in this many streams than in one.
+const STREAMS: usize = 4;
+
+/// A number format that matrices are held in, with its register tile.
+pub trait Stored: Sized + Sync {
+    /// One row's block of activations, as the tile reads it.
+    type Line: Send + Sync;
+    const USES_INTEGERS: bool;
+
+    /// `values` may be short of a block.
+    fn line(values: &[f32]) -> Self::Line;
+
+    /// What `depth` inputs of one column take.
+    fn column_bytes(depth: usize) -> usize;
+
+    /// One weight in one block of a panel.
+    fn weight(panel: &[u8], width: usize, input: usize, column: usize) -> f32;
+
+    /// # Safety
+    /// The CPU must have `S`, the panels must be packed for it, and `out` must be valid for `ROWS` rows of
+    /// their columns, which no other thread touches.
+    unsafe fn multiply<S: Simd, const ROWS: usize, const PANELS: usize>(pass: &Pass<Self>, ahead: &mut Prefetch);
+}
+
+/// One block of inputs of a few rows, times `PANELS` panels.
+pub struct Pass<'a, F: Stored> {
+    pub lines: &'a [F::Line],
+    pub depth: usize,
+    pub panel: *const u8,
+    /// From one of the panels to the next: bytes of weights, and columns of `out`.
+    pub gaps: (usize, usize),
+    pub out: *mut f32,
+    pub out_stride: usize,
+    /// Add to `out` instead of overwriting it.
+    pub accumulate: bool,
+}
+
+/// `[block of inputs][panel of outputs]`, padded with zeros to whole panels.
+pub struct Packed<F> {
+    isa: Isa,
+    data: Buffer<u8>,
+    pub outputs: usize,
+    pub inputs: usize,
+    format: PhantomData<F>,
+}
+
+impl<F: Stored> Packed<F> {
+    /// `fill` is given a range of outputs, and each block of their panel.
+    pub fn new(
+        isa: Isa,
+        (outputs, inputs): (usize, usize),
+        fill: impl Fn(Range<usize>, Vec<&mut [u8]>) -> Result<()> + Sync,
+    ) -> Result<Self> {
+        let (width, panels) = (isa.tile_width, outputs.div_ceil(isa.tile_width));
+        let mut data = Buffer::zeroed(panels * width * F::column_bytes(inputs))?.with_huge_pages(0);
+        let mut blocks_of: Vec<_> = (0..panels).map(|_| Vec::new()).collect();
+        for block in data.chunks_mut(panels * width * F::column_bytes(BLOCK)) {
+            let parts = block.chunks_exact_mut(block.len() / panels);
+            blocks_of.iter_mut().zip(parts).for_each(|(blocks, part)| blocks.push(part));
+        }
+        let columns = |panel: usize| panel * width..outputs.min((panel + 1) * width);
+        blocks_of.into_par_iter().enumerate().try_for_each(|(panel, blocks)| fill(columns(panel), blocks))?;
+        Ok(Self { isa, data, outputs, inputs, format: PhantomData })
+    }
+
+    fn panels(&self) -> usize {
+        self.outputs.div_ceil(self.isa.tile_width)
+    }
+
+    fn depth(&self, block: usize) -> usize {
+        BLOCK.min(self.inputs - block * BLOCK)
+    }
+
+    /// One block of some panels.
+    fn slab(&self, block: usize, panels: Range<usize>) -> &[u8] {
+        let bytes = |depth| self.isa.tile_width * F::column_bytes(depth);
+        let (start, each) = (block * self.panels() * bytes(BLOCK), bytes(self.depth(block)));
+        &self.data[start + panels.start * each..start + panels.end * each]
+    }
+
+    /// Appends one output's weights, so a tied embedding table needs no second copy.
+    pub fn extend_with_row(&self, output: usize, to: &mut Vec<f32>) {
+        let width = self.isa.tile_width;
+        for block in 0..self.inputs.div_ceil(BLOCK) {
+            let panel = self.slab(block, output / width..output / width + 1);
+            to.extend((0..self.depth(block)).map(|input| F::weight(panel, width, input, output % width)));
+        }
+    }
+
+    /// `[rows, inputs]` to `[rows, outputs]`.
+    pub fn multiply(&self, x: &[f32]) -> Vec<f32> {
+        let (rows, panels) = (x.len() / self.inputs, self.panels());
+        let (lines, padded) = (&self.lines(x), panels * self.isa.tile_width);
+        let threads = rayon::current_num_threads();
+        let tasks = tasks(panels, TASK_COLUMNS / self.isa.tile_width, threads);
+        let mut result = Vec::with_capacity(rows * padded);
+        let out = SharedOut(result.as_mut_ptr());
+        thread_pool::for_each(tasks.len(), |task| {
+            // A guess, as threads take tasks in turn. A wrong one still leaves the weights in the shared cache.
+            let then = tasks.get(task + threads).unwrap_or(&tasks[task]).clone();
+            self.isa.run(Product { matrix: self, lines, rows, panels: tasks[task].clone(), then, out });
+        });
+        // SAFETY: the tasks cover every panel and the tiles every row, so all of it is written.
+        unsafe { result.set_len(rows * padded) };
+        if padded == self.outputs {
+            return result;
+        }
+        result.chunks_exact(padded).flat_map(|row| &row[..self.outputs]).copied().collect()
+    }
+
+    /// `[rows, inputs]` as `[block][row]`.
+    fn lines(&self, x: &[f32]) -> Vec<F::Line> {
+        let (rows, blocks) = (x.len() / self.inputs, self.inputs.div_ceil(BLOCK));
+        let mut lines = Vec::<F::Line>::with_capacity(blocks * rows);
+        let out = SharedOut(lines.as_mut_ptr());
+        thread_pool::for_each_row(
+            self.isa,
+            rows,
+            self.inputs,
+            #[inline(always)]
+            |row| {
+                for (block, values) in x[row * self.inputs..][..self.inputs].chunks(BLOCK).enumerate() {
+                    // SAFETY: there is room for every block of every row, and this row is this task's.
+                    unsafe { out.at(block * rows + row).write(F::line(values)) };
+                }
+            },
+        );
+        // SAFETY: every block of every row has been written.
+        unsafe { lines.set_len(blocks * rows) };
+        lines
+    }
+}
+
+/// Runs of panels that shrink towards the end, so that threads finish together.
+fn tasks(panels: usize, longest: usize, threads: usize) -> Vec<Range<usize>> {
+    let shortest = if panels >= STREAMS * threads { STREAMS } else { 1 };
+    let after = |start: usize| {
+        let len = ((panels - start) / (2 * threads)).clamp(1, longest).next_multiple_of(shortest);
+        (start < panels).then(|| start..panels.min(start + len))
+    };
+    std::iter::successors(after(0), |task| after(task.end)).collect()
+}
+
+/// All rows times a run of panels.
+struct Product<'a, F: Stored> {
+    matrix: &'a Packed<F>,
+    lines: &'a [F::Line],
+    rows: usize,
+    panels: Range<usize>,
+    /// The panels that this thread is likely to get next.
+    then: Range<usize>,
+    out: SharedOut<f32>,
+}
+
+impl<F: Stored> Kernel for Product<'_, F> {
+    const USES_INTEGERS: bool = F::USES_INTEGERS;
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self) {
+        let (blocks, tiles) = (self.matrix.inputs.div_ceil(BLOCK), self.rows.div_ceil(S::ROWS));
+        let count = self.panels.len();
+        for block in 0..blocks {
+            // SAFETY: the caller vouches for `S`, and the tiles' rows are among the product's.
+            unsafe {
+                if self.rows == 1 && count.is_multiple_of(STREAMS) {
+                    self.sweep::<S, 1, STREAMS>(block, 0, None);
+                } else if self.rows == 2 && count.is_multiple_of(2) {
+                    self.sweep::<S, 2, 2>(block, 0, None);
+                } else {
+                    let next = match block + 1 {
+                        next if next < blocks => self.matrix.slab(next, self.panels.clone()),
+                        _ => self.matrix.slab(0, self.then.clone()),
+                    };
+                    for tile in 0..tiles {
+                        let (rows, share) =
+                            (even_part(self.rows, tiles, tile), &next[even_part(next.len(), tiles, tile)]);
+                        by_rows!(rows.len(), S, ROWS => self.sweep::<S, ROWS, 1>(block, rows.start, Some(share)));
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<F: Stored> Product<'_, F> {
+    /// Takes `ROWS` rows over one block of all the panels, and meanwhile fetches `wanted`, or else the weights
+    /// just ahead. `PANELS` must divide the number of panels.
+    #[inline(always)]
+    unsafe fn sweep<S: Simd, const ROWS: usize, const PANELS: usize>(
+        &self,
+        block: usize,
+        row: usize,
+        wanted: Option<&[u8]>,
+    ) {
+        let (slab, depth) = (self.matrix.slab(block, self.panels.clone()), self.matrix.depth(block));
+        let (width, passes, each) = (2 * S::LANES, self.panels.len() / PANELS, slab.len() / self.panels.len());
+        let mut ahead = wanted.map_or(Prefetch::leading(slab, PANELS), |next| Prefetch::over(next, slab.len()));
+        let (lines, out_stride) = (&self.lines[block * self.rows + row..][..ROWS], self.matrix.panels() * width);
+        let mut pass = Pass {
+            lines,
+            depth,
+            panel: slab.as_ptr(),
+            gaps: (passes * each, passes * width),
+            out: self.out.at(row * out_stride + self.panels.start * width),
+            out_stride,
+            accumulate: block > 0,
+        };
+        let (mut next_lines, per_pass) =
+            (lines.as_ptr_range().end.cast::<u8>(), size_of_val(lines).div_ceil(CACHE_LINE * passes));
+        for _ in 0..passes {
+            for row in 0..ROWS {
+                fetch::<true>(pass.out.wrapping_add(row * out_stride).cast());
+            }
+            for _ in 0..per_pass {
+                fetch::<false>(next_lines);
+                next_lines = next_lines.wrapping_add(CACHE_LINE);
+            }
+            // SAFETY: the matrix was packed for this instruction set, and these columns are this task's.
+            unsafe { F::multiply::<S, ROWS, PANELS>(&pass, &mut ahead) };
+            pass.panel = pass.panel.wrapping_add(each);
+            pass.out = pass.out.wrapping_add(width);
+        }
+    }
+}

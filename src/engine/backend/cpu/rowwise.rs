@@ -1,0 +1,81 @@
+//! Operations on one token's activations at a time: the sum, the norm and the gated activation.
+
+use std::mem::MaybeUninit;
+
+use super::simd::Isa;
+use super::thread_pool;
+use super::tile::SharedOut;
+use crate::engine::math;
+use crate::engine::model::config::Activation;
+
+/// `[rows, width]`, each row from its `values`, which must be `#[inline(always)]`.
+fn by_row<I: ExactSizeIterator<Item = f32>>(
+    isa: Isa,
+    rows: usize,
+    width: usize,
+    values: impl Fn(usize) -> I + Sync,
+) -> Vec<f32> {
+    let mut result = Vec::with_capacity(rows * width);
+    let out = SharedOut(result.spare_capacity_mut().as_mut_ptr());
+    thread_pool::for_each_row(
+        isa,
+        rows,
+        width,
+        #[inline(always)]
+        |row| {
+            // SAFETY: the row is within the capacity, and this task's alone.
+            let (out, values): (&mut [MaybeUninit<f32>], _) =
+                (unsafe { std::slice::from_raw_parts_mut(out.at(row * width), width) }, values(row));
+            assert_eq!(values.len(), width);
+            for (out, value) in out.iter_mut().zip(values) {
+                out.write(value);
+            }
+        },
+    );
+    // SAFETY: every row has been written in full.
+    unsafe { result.set_len(rows * width) };
+    result
+}
+
+pub fn add(isa: Isa, x: &[f32], delta: &[f32], width: usize) -> Vec<f32> {
+    by_row(
+        isa,
+        x.len() / width,
+        width,
+        #[inline(always)]
+        |row| x[row * width..][..width].iter().zip(&delta[row * width..][..width]).map(|(x, delta)| x + delta),
+    )
+}
+
+pub fn rms_norm(isa: Isa, x: &[f32], weight: &[f32], epsilon: f32) -> Vec<f32> {
+    let width = weight.len();
+    by_row(
+        isa,
+        x.len() / width,
+        width,
+        #[inline(always)]
+        |row| {
+            let row = &x[row * width..][..width];
+            let scale = 1.0 / (math::sum_of(row, |x| x * x) / width as f32 + epsilon).sqrt();
+            row.iter().zip(weight).map(move |(x, weight)| x * scale * weight)
+        },
+    )
+}
+
+/// Each row of `width` is a gate half and then an up half; the result is `activation(gate) * up`.
+pub fn gate(isa: Isa, x: &[f32], width: usize, activation: Activation) -> Vec<f32> {
+    let (a, b) = activation.coefficients();
+    by_row(
+        isa,
+        x.len() / width,
+        width / 2,
+        #[inline(always)]
+        |row| {
+            let (gates, ups) = x[row * width..][..width].split_at(width / 2);
+            gates.iter().zip(ups).map(
+                #[inline(always)]
+                move |(gate, up)| gate / (1.0 + math::exp(-gate * (a + b * gate * gate))) * up,
+            )
+        },
+    )
+}

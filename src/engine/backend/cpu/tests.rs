@@ -1,0 +1,36 @@
+use super::*;
+
+#[test]
+fn eight_bit_weights_are_those_of_candles_q8_0_and_multiply_as_those_do() {
+    let values = crate::engine::device::self_check::random(70 * 288, 1);
+    let original = Tensor::from_slice(&values, (70, 288), &Device::Cpu).unwrap();
+    let blocks = candle_core::quantized::QTensor::quantize(&original, Format::Q8_0).unwrap();
+    let (rounded, x) = (blocks.dequantize(&Device::Cpu).unwrap(), original.narrow(0, 0, 13).unwrap());
+    let distance =
+        |a: Tensor, b: Tensor| (a - b).unwrap().abs().unwrap().max_all().unwrap().to_scalar::<f32>().unwrap();
+    for isa in Isa::available() {
+        let cpu = Cpu { isa, precision: Precision::Q8 };
+        let load = |bytes: Vec<u8>, format| {
+            cpu.matrix(&[Weight { bytes: Box::new(bytes), format, shape: vec![70, 288] }]).unwrap()
+        };
+        let stored = load(blocks.data().unwrap().into(), Format::Q8_0);
+        assert!(distance(cpu.linear(&x, &stored).unwrap(), x.matmul(&rounded.t().unwrap()).unwrap()) < 1e-3);
+        let ids = Vec::from_iter(0..70);
+        assert!(distance(cpu.rows(&stored, &ids).unwrap(), rounded.clone()) < 1e-6);
+        // Rounding on load moves a weight by half a step at most, and a step is at most 1/127. Its f16 scale adds 1/2048.
+        let moved = distance(
+            cpu.rows(&load(bytemuck::cast_slice(&values).into(), Format::F32), &ids).unwrap(),
+            original.clone(),
+        );
+        assert!((0.002..0.0045).contains(&moved), "{moved}");
+    }
+}
+
+#[test]
+fn a_panic_in_any_task_ends_the_step_instead_of_hanging_it() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    for bad in [0, 17] {
+        let step = || pool.install(|| thread_pool::awake(|| thread_pool::for_each(20, |task| assert_ne!(task, bad))));
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(step)).is_err());
+    }
+}

@@ -1,0 +1,158 @@
+//! A layer's mixture of experts on the device: five launches route the tokens, sort them by expert, multiply and
+//! sum, whatever the number of experts and their formats. Nothing waits for the host.
+
+use std::sync::Arc;
+
+use candle_core::{DType, Tensor};
+
+use super::launch::{Launcher, unwritten};
+use super::{Fused, WARP, vector_grid};
+use crate::engine::decoder::mlp::{ExpertLayout, FusedExperts, LoadWeight};
+use crate::engine::model::config::{Activation, Routing};
+use crate::error::Result;
+use crate::models::Format;
+
+/// In the order of the kernels' `Format`.
+const FORMATS: [Format; 11] = {
+    use Format::*;
+    [BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
+};
+
+/// The kernels' constants of the same names.
+const MAX_EXPERTS: usize = 1024;
+const WEIGHT_ROWS: usize = 128;
+
+/// Slots in a tile. Short tiles keep more weights in flight, which is what bounds a small step.
+const SHORT_TILE: usize = 32;
+const TALL_TILE: usize = 128;
+
+pub struct Experts {
+    launcher: Arc<dyn Launcher>,
+    routing: Routing,
+    activation: Activation,
+    intermediate: usize,
+    is_quantised: bool,
+    /// The kernels' `Matrix` for the gate, up and down of each expert.
+    matrices: Tensor,
+    /// What `matrices` points into.
+    _weights: Vec<Tensor>,
+}
+
+impl Experts {
+    /// Absent for shapes that the kernels do not take.
+    pub fn load(backend: &Fused, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Self>> {
+        let (gate_up, down) = &layout.parts[0];
+        let (hidden, intermediate) = (down.shape[0], down.shape[1]);
+        let fits_tiles = hidden.is_multiple_of(WEIGHT_ROWS) && intermediate.is_multiple_of(WEIGHT_ROWS / 2);
+        if !fits_tiles || gate_up.len() != 2 || layout.routing.experts > MAX_EXPERTS {
+            return Ok(None);
+        }
+        let device = &backend.twin.device;
+        let mut weights = Vec::new();
+        let mut records = Vec::new();
+        let mut is_quantised = false;
+        for part in layout.parts.iter().flat_map(|(gate_up, down)| gate_up.iter().chain([down])) {
+            let weight = get(part)?;
+            let format = backend.twin.quantised_format(weight.format).unwrap_or(Format::BF16);
+            let Some(code) = FORMATS.iter().position(|known| *known == format) else { return Ok(None) };
+            let bytes = weight.bytes_as(format)?;
+            let on_device = Tensor::from_slice(&bytes, bytes.len(), device)?;
+            let address = backend.launcher.address(&on_device)?;
+            records.extend([address as u32, (address >> 32) as u32, code as u32, (bytes.len() / weight.rows()) as u32]);
+            weights.push(on_device);
+            is_quantised |= format != Format::BF16;
+        }
+        Ok(Some(Self {
+            launcher: Arc::clone(&backend.launcher),
+            routing: layout.routing,
+            activation: layout.activation,
+            intermediate,
+            is_quantised,
+            matrices: Tensor::new(records, device)?,
+            _weights: weights,
+        }))
+    }
+
+    /// Each slot's expert and weight.
+    fn route(&self, scores: &Tensor) -> Result<(Tensor, Tensor)> {
+        let Routing { experts, chosen, renormalise } = self.routing;
+        let tokens = scores.dim(0)?;
+        let choices = unwritten(tokens * chosen, DType::U32, scores.device())?;
+        let weights = unwritten(tokens * chosen, DType::F32, scores.device())?;
+        let arguments =
+            [scores.into(), (&choices).into(), (&weights).into(), experts.into(), chosen.into(), renormalise.into()];
+        // SAFETY: `scores` is `[tokens, experts]`, and the other two have a value for each slot.
+        unsafe { self.launcher.run("route_tokens", [tokens, 1], WARP, &arguments)? };
+        Ok((choices, weights))
+    }
+
+    fn sort(&self, choices: &Tensor) -> Result<Tiles> {
+        let experts = self.routing.experts;
+        let slots = choices.elem_count();
+        let rows = if slots > experts * SHORT_TILE { TALL_TILE } else { SHORT_TILE };
+        // Each expert has at most one tile that is not full.
+        let count = slots / rows + experts.min(slots);
+        let order = unwritten(slots, DType::U32, choices.device())?;
+        let records = unwritten((count, 3), DType::U32, choices.device())?;
+        let arguments = [
+            choices.into(),
+            (&order).into(),
+            (&records).into(),
+            slots.into(),
+            experts.into(),
+            rows.into(),
+            count.into(),
+        ];
+        // SAFETY: every choice is one of at most `MAX_EXPERTS` experts, and no routing needs more tiles.
+        unsafe { self.launcher.run("sort_slots", [1, 1], self.launcher.widest_block(), &arguments)? };
+        Ok(Tiles { order, records, count, rows })
+    }
+
+    /// `[slots, outputs]`. `x` has a row for each token in the gated projection, and for each slot in the other.
+    fn project(&self, tiles: &Tiles, x: &Tensor, outputs: usize, is_gated: bool) -> Result<Tensor> {
+        let out = unwritten((tiles.order.elem_count(), outputs), DType::BF16, x.device())?;
+        let (chosen, weight_rows) = if is_gated { (self.routing.chosen, 2 * outputs) } else { (0, outputs) };
+        let (a, b) = self.activation.coefficients();
+        let arguments = [
+            (&tiles.records).into(),
+            (&self.matrices).into(),
+            (&tiles.order).into(),
+            x.into(),
+            (&out).into(),
+            x.dim(1)?.into(),
+            chosen.into(),
+            a.into(),
+            b.into(),
+        ];
+        let kernel = format!("{}experts_{}", if self.is_quantised { "quantised_" } else { "" }, tiles.rows);
+        // SAFETY: the tiles cover the slots, and `load` has checked that the matrices are whole numbers of tiles.
+        unsafe { self.launcher.run(&kernel, [weight_rows / WEIGHT_ROWS, tiles.count], 4 * WARP, &arguments)? };
+        Ok(out)
+    }
+}
+
+/// A step's slots, sorted by expert and cut into the kernels' `Tile`s.
+struct Tiles {
+    order: Tensor,
+    records: Tensor,
+    count: usize,
+    rows: usize,
+}
+
+impl FusedExperts for Experts {
+    fn forward(&self, x: &Tensor, scores: &Tensor) -> Result<Tensor> {
+        let (tokens, hidden) = x.dims2()?;
+        let (choices, weights) = self.route(scores)?;
+        let tiles = self.sort(&choices)?;
+        let gated = self.project(&tiles, x, self.intermediate, true)?;
+        let by_slot = self.project(&tiles, &gated, hidden, false)?;
+
+        let out = unwritten((tokens, hidden), DType::BF16, x.device())?;
+        let arguments =
+            [(&by_slot).into(), (&weights).into(), (&out).into(), self.routing.chosen.into(), hidden.into()];
+        let (grid, threads) = vector_grid(tokens, hidden);
+        // SAFETY: `by_slot` and `weights` have `chosen` entries for each row of `out`.
+        unsafe { self.launcher.run("sum_slots", grid, threads, &arguments)? };
+        Ok(out)
+    }
+}

@@ -1,0 +1,196 @@
+//! The GPU backend: matrix products through candle, and our own kernels for the rest, each launched
+//! once for a whole batch. The portable backend is every kernel's twin, with the same KV layout.
+
+mod attention;
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod experts;
+mod launch;
+#[cfg(feature = "metal")]
+pub mod metal;
+mod output;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+
+use std::sync::Arc;
+
+use candle_core::{DType, Device, Tensor};
+
+pub use self::launch::Launcher;
+use self::launch::{Argument, unwritten};
+use super::Backend;
+use super::output::{Reading, Wish};
+use super::reference::{self, Portable};
+use crate::engine::batch::Batch;
+use crate::engine::decoder::mlp::{ExpertLayout, FusedExperts, LoadWeight};
+use crate::engine::decoder::qkv::BiasAndNorms;
+use crate::engine::device::KernelGroup;
+use crate::engine::model::config::{Activation, Config, Heads, Span};
+use crate::error::Result;
+use crate::models::{Format, Weight};
+
+const THREADS: usize = 256;
+const WARP: usize = 32;
+
+/// Row-wise kernels read this many values at a time.
+const VECTOR: usize = 8;
+
+/// Activations are bf16.
+pub struct Fused {
+    pub twin: Portable,
+    pub launcher: Arc<dyn Launcher>,
+    /// The twin does the work of the groups that are missing here.
+    pub groups: Vec<KernelGroup>,
+}
+
+pub enum Step {
+    Kernels(attention::Plan),
+    Twin(reference::Step),
+}
+
+impl Fused {
+    fn takes_rows_of(&self, width: usize) -> bool {
+        self.groups.contains(&KernelGroup::Rowwise) && width.is_multiple_of(VECTOR)
+    }
+
+    fn norm(&self, x: &Tensor, delta: Option<&Tensor>, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
+        let (rows, width) = x.dims2()?;
+        let like_x = || unwritten(x.shape(), DType::BF16, x.device());
+        let sum = if delta.is_some() { like_x()? } else { x.clone() };
+        let out = like_x()?;
+        // Metal allows no null buffer, so `x` stands in for an absent delta.
+        let tensors = [x, delta.unwrap_or(x), weight, &sum, &out].map(Argument::from);
+        let numbers = [delta.is_some().into(), width.into(), epsilon.into()];
+        let arguments: Vec<_> = tensors.into_iter().chain(numbers).collect();
+        let (_, threads) = vector_grid(rows, width);
+        // SAFETY: the weight has `width` values, and every other tensor is `[rows, width]`.
+        unsafe { self.launcher.run("add_norm", [rows, 1], threads, &arguments)? };
+        Ok((sum, out))
+    }
+
+    /// Absent where the device has no such product for this matrix.
+    fn native_f32_product(&self, x: &Tensor, matrix: &reference::Matrix) -> Result<Option<Tensor>> {
+        match matrix {
+            reference::Matrix::Dense(matrix) => self.launcher.product_f32(x, matrix),
+            reference::Matrix::Quantised(_) => self.twin.linear_f32(x, matrix).map(Some),
+        }
+    }
+}
+
+/// The grid and the threads of a block, for a kernel in which a thread takes one vector of one row.
+fn vector_grid(rows: usize, width: usize) -> ([usize; 2], usize) {
+    let vectors = width / VECTOR;
+    let threads = vectors.next_multiple_of(WARP).min(THREADS);
+    ([rows, vectors.div_ceil(threads)], threads)
+}
+
+impl Backend for Fused {
+    type Matrix = reference::Matrix;
+    type KvLayer = reference::KvLayer;
+    type Step = Step;
+
+    fn placement(&self) -> (&Device, DType) {
+        self.twin.placement()
+    }
+
+    fn bytes_per_weight(&self, stored: Format) -> f64 {
+        self.twin.bytes_per_weight(stored)
+    }
+
+    fn page_bytes(&self, heads: Heads) -> usize {
+        self.twin.page_bytes(heads)
+    }
+
+    fn matrix(&self, parts: &[Weight]) -> Result<Self::Matrix> {
+        self.twin.matrix(parts)
+    }
+
+    fn kv_layer(&self, heads: Heads, pages: usize) -> Result<Self::KvLayer> {
+        self.twin.kv_layer(heads, pages)
+    }
+
+    fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
+        if self.groups.contains(&KernelGroup::Attention) && KernelGroup::HEAD_DIMS.contains(&config.heads.dim) {
+            return attention::Plan::new(batch, config, &self.twin.device).map(Step::Kernels);
+        }
+        self.twin.step(batch, config).map(Step::Twin)
+    }
+
+    fn rows(&self, matrix: &Self::Matrix, ids: &[u32]) -> Result<Tensor> {
+        self.twin.rows(matrix, ids)
+    }
+
+    fn linear(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
+        self.twin.linear(x, matrix)
+    }
+
+    fn linear_f32(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
+        self.native_f32_product(x, matrix)?.map_or_else(|| self.twin.linear_f32(x, matrix), Ok)
+    }
+
+    fn logits(&self, states: &Tensor, head: &Self::Matrix, wishes: &[Wish]) -> Result<Tensor> {
+        self.native_f32_product(states, head)?.map_or_else(|| self.twin.logits(states, head, wishes), Ok)
+    }
+
+    fn fused_experts(&self, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Box<dyn FusedExperts>>> {
+        if !self.groups.contains(&KernelGroup::Experts) {
+            return Ok(None);
+        }
+        Ok(experts::Experts::load(self, layout, get)?.map(|experts| Box::new(experts) as _))
+    }
+
+    fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
+        if !self.takes_rows_of(weight.elem_count()) {
+            return self.twin.rms_norm(x, weight, epsilon);
+        }
+        self.norm(x, None, weight, epsilon).map(|(_, normed)| normed)
+    }
+
+    fn add_norm(&self, x: &Tensor, delta: &Tensor, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
+        if !self.takes_rows_of(weight.elem_count()) {
+            return self.twin.add_norm(x, delta, weight, epsilon);
+        }
+        self.norm(x, Some(delta), weight, epsilon)
+    }
+
+    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
+        let (rows, width) = (x.dim(0)?, x.dim(1)? / 2);
+        if !self.takes_rows_of(width) {
+            return self.twin.gate(x, activation);
+        }
+        let out = unwritten((rows, width), DType::BF16, x.device())?;
+        let (a, b) = activation.coefficients();
+        let arguments = [x.into(), (&out).into(), width.into(), a.into(), b.into()];
+        let (grid, threads) = vector_grid(rows, width);
+        // SAFETY: `x` is `[rows, 2 * width]` and `out` is `[rows, width]`.
+        unsafe { self.launcher.run("gate", grid, threads, &arguments)? };
+        Ok(out)
+    }
+
+    fn attend(&self, qkv: &Tensor, span: Span, kv: &mut Self::KvLayer, batch: &Batch, step: &Step) -> Result<Tensor> {
+        let nothing = BiasAndNorms { heads: kv.heads, bias: None, norms: None, epsilon: 0.0 };
+        self.normalise_and_attend(qkv, &nothing, span, kv, batch, step)
+    }
+
+    fn normalise_and_attend(
+        &self,
+        qkv: &Tensor,
+        first: &BiasAndNorms,
+        span: Span,
+        kv: &mut Self::KvLayer,
+        batch: &Batch,
+        step: &Step,
+    ) -> Result<Tensor> {
+        match step {
+            Step::Kernels(plan) => plan.attend(&*self.launcher, qkv, first, span, kv),
+            Step::Twin(step) => self.twin.attend(&first.apply(self, qkv)?, span, kv, batch, step),
+        }
+    }
+
+    fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
+        if !self.groups.contains(&KernelGroup::Sampling) || logits.dim(1)? > output::MAX_VOCAB {
+            return self.twin.read(logits, wishes);
+        }
+        output::on_device(&*self.launcher, logits, wishes)
+    }
+}

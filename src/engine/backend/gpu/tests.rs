@@ -1,0 +1,306 @@
+//! The GPU backend with its kernels' own CUDA and Metal source, run in the emulator of kernels/host.
+
+use std::ffi::{CString, c_char};
+use std::sync::{LazyLock, Mutex};
+
+use candle_core::{CpuStorage, Storage};
+
+use super::*;
+use crate::engine::batch::{Chunk, PageCopy};
+use crate::engine::decoder::mlp::{GatedMlp, route_on_host};
+use crate::engine::device::self_check::{self, random};
+use crate::engine::model::layout::{Layout, Part};
+use crate::error::Error;
+use crate::llm::Sampling;
+
+/// The emulator has global state, so launches take turns.
+#[derive(Debug)]
+struct Emulator {
+    library: Mutex<libloading::Library>,
+    widest_block: usize,
+}
+
+static CUDA: LazyLock<Arc<Emulator>> = LazyLock::new(|| emulator("kernels/host/cuda.cpp", 1024));
+static METAL: LazyLock<Arc<Emulator>> = LazyLock::new(|| emulator("kernels/host/metal.cpp", 256));
+
+fn emulator(source: &str, widest_block: usize) -> Arc<Emulator> {
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("emulator.so");
+    let mut compiler = std::process::Command::new("c++");
+    compiler.args(["-std=c++17", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", source, "-o"]);
+    assert!(compiler.arg(&library).current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
+    // SAFETY: the library's initialisers only allocate.
+    let library = Mutex::new(unsafe { libloading::Library::new(&library) }.unwrap());
+    Arc::new(Emulator { library, widest_block })
+}
+
+/// Makes each function a test of the CUDA kernels, and one of the Metal kernels.
+macro_rules! in_both_languages {
+    ($($test:ident),+) => {
+        mod on_cuda {
+            $(#[test] fn $test() { super::$test(&super::CUDA) })+
+        }
+        mod on_metal {
+            $(#[test] fn $test() { super::$test(&super::METAL) })+
+        }
+    };
+}
+
+in_both_languages!(
+    rowwise_kernels_match_their_twins,
+    routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on,
+    attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_windows,
+    the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods,
+    the_self_check_passes_the_kernels_in_a_whole_decoder_and_catches_one_that_does_nothing
+);
+
+impl Launcher for Emulator {
+    fn base_address(&self, tensor: &Tensor) -> Result<u64> {
+        Ok(match &*tensor.storage_and_layout().0 {
+            Storage::Cpu(CpuStorage::BF16(values)) => values.as_ptr() as u64,
+            Storage::Cpu(CpuStorage::F32(values)) => values.as_ptr() as u64,
+            Storage::Cpu(CpuStorage::U32(values)) => values.as_ptr() as u64,
+            Storage::Cpu(CpuStorage::U8(values)) => values.as_ptr() as u64,
+            _ => panic!("no kernel takes {:?}", tensor.dtype()),
+        })
+    }
+
+    fn widest_block(&self) -> usize {
+        self.widest_block
+    }
+
+    unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
+        type Launch = unsafe extern "C" fn(*const c_char, u32, u32, u32, *const u64, usize) -> bool;
+        let (library, name) = (self.library.lock().unwrap(), CString::new(kernel).unwrap());
+        let words = arguments.iter().map(|argument| argument.bits(self)).collect::<Result<Vec<_>>>()?;
+        let [x, y, threads] = [grid[0], grid[1], threads].map(|count| count as u32);
+        // SAFETY: this is the signature in emulator.hpp, and the rest is the caller's conditions.
+        let ran = unsafe {
+            library.get::<Launch>(b"launch").unwrap()(name.as_ptr(), x, y, threads, words.as_ptr(), words.len())
+        };
+        ran.then_some(()).ok_or_else(|| Error::failure(format!("{kernel} was refused, or hung")))
+    }
+}
+
+fn twin(dtype: DType) -> Portable {
+    Portable { device: Device::Cpu, dtype, storage: reference::Storage::AsStored }
+}
+
+fn fused(emulator: &Arc<Emulator>) -> Fused {
+    Fused { twin: twin(DType::BF16), launcher: emulator.clone(), groups: KernelGroup::ALL.into() }
+}
+
+/// The same values as bf16 and as f32.
+fn inputs(rows: usize, width: usize, seed: u64) -> (Tensor, Tensor) {
+    let tensor = Tensor::from_vec(random(rows * width, seed), (rows, width), &Device::Cpu).unwrap();
+    let narrow = (tensor * 2.0).unwrap().to_dtype(DType::BF16).unwrap();
+    (narrow.clone(), narrow.to_dtype(DType::F32).unwrap())
+}
+
+#[track_caller]
+fn assert_close(kernel: &Tensor, exact: &Tensor, tolerance: f32) {
+    let values =
+        |tensor: &Tensor| tensor.to_dtype(DType::F32).unwrap().flatten_all().unwrap().to_vec1::<f32>().unwrap();
+    assert_eq!(kernel.dims(), exact.dims());
+    for (at, (a, b)) in values(kernel).into_iter().zip(values(exact)).enumerate() {
+        assert!((a - b).abs() <= tolerance * (1.0 + b.abs()), "element {at} is {a}, not {b}");
+    }
+}
+
+fn rowwise_kernels_match_their_twins(emulator: &Arc<Emulator>) {
+    let (fused, exact) = (fused(emulator), twin(DType::F32));
+    for width in [16, 144, 9008] {
+        let [x, delta] = [1, 2].map(|seed| inputs(3, width, seed));
+        let weight = <[_; 2]>::from(inputs(1, width, 3)).map(|weight| weight.squeeze(0).unwrap());
+        let (ours, theirs) = (
+            fused.add_norm(&x.0, &delta.0, &weight[0], 0.1).unwrap(),
+            exact.add_norm(&x.1, &delta.1, &weight[1], 0.1).unwrap(),
+        );
+        assert_close(&ours.0, &theirs.0, 0.004);
+        assert_close(&ours.1, &theirs.1, 0.008);
+        assert_close(
+            &fused.rms_norm(&x.0, &weight[0], 0.1).unwrap(),
+            &exact.rms_norm(&x.1, &weight[1], 0.1).unwrap(),
+            0.004,
+        );
+        for activation in [Activation::Silu, Activation::GeluTanh] {
+            assert_close(&fused.gate(&x.0, activation).unwrap(), &exact.gate(&x.1, activation).unwrap(), 0.004);
+        }
+    }
+}
+
+/// The self-check has every format and both sizes of tile, but few experts.
+fn routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on(emulator: &Arc<Emulator>) {
+    let config = Config::parse(&serde_json::json!({
+        "model_type": "qwen3_moe", "vocab_size": 1, "hidden_size": 128, "intermediate_size": 2, "num_hidden_layers": 1,
+        "num_attention_heads": 4, "max_position_embeddings": 9, "num_experts": 70, "moe_intermediate_size": 64,
+        "norm_topk_prob": true,
+    }));
+    let config = config.unwrap();
+    let parts = Layout::new(&config, None).layers().next().unwrap().mlps;
+    let (routing, activation) = (config.layers[0].routing.unwrap(), config.activation);
+    let get = |part: &Part| Ok(self_check::random_weight(&config, part));
+    let ours =
+        fused(emulator).fused_experts(&ExpertLayout { parts: &parts, routing, activation }, &get).unwrap().unwrap();
+    let host = twin(DType::F32);
+    let matrix = |parts: &[Part]| host.matrix(&Vec::from_iter(parts.iter().map(|part| get(part).unwrap()))).unwrap();
+    let experts = parts.iter().map(|(gate_up, down)| GatedMlp {
+        gate_up: matrix(gate_up),
+        down: matrix(std::slice::from_ref(down)),
+        activation,
+    });
+
+    let x = inputs(6, 128, 1);
+    let scores = (inputs(6, 70, 2).1 * 4.0).unwrap().round().unwrap();
+    let expected = route_on_host(&host, &x.1, &scores, routing, &Vec::from_iter(experts)).unwrap();
+    assert_close(&ours.forward(&x.0, &scores).unwrap(), &expected, 0.01);
+    for columns in [0..70, 41..42] {
+        let nan = Tensor::full(f32::NAN, (6, columns.len()), &Device::Cpu).unwrap();
+        let spoilt = ours.forward(&x.0, &scores.slice_assign(&[0..6, columns], &nan).unwrap()).unwrap();
+        assert!(spoilt.flatten_all().unwrap().to_vec1::<half::bf16>().unwrap().iter().all(|value| value.is_nan()));
+    }
+}
+
+/// Chunks are given by their first position, their length and their pages.
+fn batch(chunks: &[(usize, usize, &[usize])], copies: &[[usize; 3]]) -> Batch {
+    let mut batch = Batch::default();
+    for &(start, len, pages) in chunks {
+        batch.chunks.push(Chunk { rows: batch.tokens.len()..batch.tokens.len() + len, start, pages: pages.into() });
+        batch.tokens.extend(vec![0; len]);
+    }
+    batch.copies = copies.iter().map(|&[from, to, slots]| PageCopy { from, to, slots }).collect();
+    batch
+}
+
+fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_windows(emulator: &Arc<Emulator>) {
+    let long: &[usize] = &[7, 3, 9, 10, 11, 12, 13, 14, 15, 16];
+    // The second and third sequences take over a prefix that is computed, and copied, in this very step.
+    let steps = [
+        batch(&[(0, 70, &long[..3]), (40, 5, &[7, 1]), (43, 1, &[7, 2]), (0, 1, &[0])], &[[3, 1, 8], [1, 2, 11]]),
+        batch(&[(290, 1, long), (45, 1, &[7, 1]), (1, 33, &[0, 4])], &[]),
+    ];
+    // The last two numbers are the widths of the query and key norms. Every case but the first has a bias.
+    for (dim, query, kv, window, norms) in [
+        (64, 6, 2, usize::MAX, None),
+        (128, 1, 1, 20, Some((128, 128))),
+        (256, 2, 1, 50, Some((512, 256))),
+        (64, 18, 1, 1, Some((64, 64))),
+        (64, 3, 3, 9, Some((192, 192))),
+    ] {
+        let config = Config::parse(&serde_json::json!({
+            "model_type": "mistral", "sliding_window": window, "vocab_size": 1,
+            "hidden_size": 2, "intermediate_size": 2, "num_hidden_layers": 1,
+            "num_attention_heads": query, "num_key_value_heads": kv, "head_dim": dim, "max_position_embeddings": 999,
+        }));
+        let (config, fused, exact) = (config.unwrap(), fused(emulator), twin(DType::F32));
+        let (heads, span) = (config.heads, Span { rope: 0, window });
+        // The long sequence's middle pages are taken as computed. Slots that nobody has written hold NaN.
+        let pool = |seed, dtype| {
+            let unwritten = Tensor::full(f32::NAN, (9 * 32, kv * dim), &Device::Cpu).unwrap();
+            let pool = Tensor::cat(&[unwritten, inputs(8 * 32, kv * dim, seed).1], 0).unwrap();
+            pool.reshape(((), kv, dim)).unwrap().to_dtype(dtype).unwrap()
+        };
+        let [mut ours, mut theirs] = [DType::BF16, DType::F32].map(|dtype| reference::KvLayer {
+            keys: pool(1, dtype),
+            values: pool(2, dtype),
+            heads,
+        });
+        for (seed, batch) in (3..).zip(&steps) {
+            let qkv = inputs(batch.tokens.len(), heads.qkv_width(), seed);
+            let [narrow, wide] = [DType::BF16, DType::F32].map(|dtype| {
+                let vector = |width, seed| {
+                    (inputs(1, width, seed).0 / 2.0).unwrap().squeeze(0).unwrap().to_dtype(dtype).unwrap()
+                };
+                let bias = norms.map(|_| vector(heads.qkv_width(), 7));
+                BiasAndNorms {
+                    heads,
+                    bias,
+                    norms: norms.map(|(query, key)| (vector(query, 8), vector(key, 9))),
+                    epsilon: 0.1,
+                }
+            });
+            let steps = (fused.step(batch, &config).unwrap(), exact.step(batch, &config).unwrap());
+            let kernel = fused.normalise_and_attend(&qkv.0, &narrow, span, &mut ours, batch, &steps.0).unwrap();
+            let twin = exact.normalise_and_attend(&qkv.1, &wide, span, &mut theirs, batch, &steps.1).unwrap();
+            assert_close(&kernel, &twin, 0.02);
+        }
+    }
+}
+
+fn the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods(emulator: &Arc<Emulator>) {
+    let settings: Vec<_> = (0..24)
+        .map(|case| Sampling {
+            temperature: [0.0, 0.3, 1.0, 2.0][case % 4],
+            top_k: [0, 7, 5000][case % 3],
+            top_p: [1.0, 0.6][case / 12],
+            repetition_penalty: if case % 5 == 0 { 3.0 } else { 1.0 },
+            seed: case as u64,
+            ..Sampling::greedy(1)
+        })
+        .collect();
+    let history: Vec<_> = (0..900).map(|token| token % 600).collect();
+    let mut wishes: Vec<_> =
+        settings.iter().map(|settings| Wish::Token { settings, history: &history, step: 3 }).collect();
+    wishes.extend([Wish::Likelihoods(&[0, 1000, 17]), Wish::State, Wish::Likelihoods(&[1])]);
+    // Logits from bf16 have many ties, and the larger vocabulary gives each thread several tokens to pick from.
+    for (vocab, dtype) in [(1001, DType::BF16), (40_003, DType::F32)] {
+        let logits = Tensor::from_vec(random(wishes.len() * vocab, 1), (wishes.len(), vocab), &Device::Cpu).unwrap();
+        let logits = (logits.powf(3.0).unwrap() * 12.0).unwrap().to_dtype(dtype).unwrap().to_dtype(DType::F32).unwrap();
+        let bad = Tensor::full(f32::INFINITY, (1, 1), &Device::Cpu).unwrap();
+        let logits = logits.slice_assign(&[26..27, 700..701], &bad).unwrap();
+
+        let hosts = twin(DType::BF16).read(&logits, &wishes).unwrap();
+        let ours = fused(emulator).read(&logits, &wishes).unwrap();
+        assert_eq!((&ours[..24], &ours[25..]), (&hosts[..24], &[Reading::State(Vec::new()), Reading::NotFinite][..]));
+        let (Reading::Likelihoods(ours), Reading::Likelihoods(hosts)) = (&ours[24], &hosts[24]) else { panic!() };
+        assert!(ours.len() == 3 && ours.iter().zip(hosts).all(|(a, b)| (a - b).abs() < 1e-5), "{ours:?} {hosts:?}");
+    }
+}
+
+/// Drops the launches of one kernel.
+#[derive(Debug)]
+struct Skipping(&'static str, Arc<Emulator>);
+
+impl Launcher for Skipping {
+    fn base_address(&self, tensor: &Tensor) -> Result<u64> {
+        self.1.base_address(tensor)
+    }
+
+    fn widest_block(&self) -> usize {
+        self.1.widest_block
+    }
+
+    unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
+        // SAFETY: the caller's conditions, passed on.
+        if kernel == self.0 { Ok(()) } else { unsafe { self.1.run(kernel, grid, threads, arguments) } }
+    }
+}
+
+fn the_self_check_passes_the_kernels_in_a_whole_decoder_and_catches_one_that_does_nothing(emulator: &Arc<Emulator>) {
+    self_check::compare_with_cpu(|| fused(emulator), &self_check::models()).unwrap();
+    let broken = || Fused {
+        launcher: Arc::new(Skipping("copy_pages", emulator.clone())),
+        groups: vec![KernelGroup::Attention],
+        ..fused(emulator)
+    };
+    assert!(self_check::compare_with_cpu(broken, &self_check::models()[..1]).unwrap_err().message.contains("differ"));
+}
+
+#[test]
+fn labels_are_read_from_logits_that_were_never_rounded_to_bf16() {
+    // The logits are 20 + 1/32 and 20, which bf16 cannot tell apart.
+    let narrow = |rows: &[[f32; 2]]| {
+        Tensor::new(Vec::from_iter(rows.iter().map(|row| row.to_vec())), &Device::Cpu)
+            .unwrap()
+            .to_dtype(DType::BF16)
+            .unwrap()
+    };
+    let head = reference::Matrix::Dense(narrow(&[[20.0, 0.031_25], [20.0, 0.0]]));
+    let logits = twin(DType::BF16).logits(&narrow(&[[1.0, 1.0]]), &head, &[Wish::Likelihoods(&[0, 1])]).unwrap();
+    assert_eq!(logits.to_vec2::<f32>().unwrap(), [[20.031_25, 20.0]]);
+}
+
+#[test]
+fn the_self_check_passes_the_twins_in_bf16() {
+    self_check::compare_with_cpu(|| twin(DType::BF16), &self_check::models()).unwrap();
+}

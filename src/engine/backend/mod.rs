@@ -1,0 +1,117 @@
+//! The operations that the decoder is written in. A backend owns the layout of weights and of KV
+//! pages; activations pass between operations as `[tokens, width]` candle tensors.
+
+pub mod cpu;
+#[cfg(any(feature = "cuda", feature = "metal", all(test, target_os = "linux")))]
+pub mod gpu;
+pub mod output;
+pub mod reference;
+mod sampler;
+
+use candle_core::{DType, Device, Tensor};
+
+use self::output::{Reading, Wish};
+use super::batch::Batch;
+use super::decoder::mlp::{ExpertLayout, FusedExperts, LoadWeight};
+use super::decoder::qkv::BiasAndNorms;
+use super::model::config::{Activation, Config, Heads, Span};
+use crate::error::Result;
+use crate::models::{Format, Weight};
+
+pub trait Backend {
+    type Matrix;
+    type KvLayer;
+    /// What all layers need to know about one batch.
+    type Step;
+
+    /// Where activations live, and their number format.
+    fn placement(&self) -> (&Device, DType);
+
+    /// Runs a step. A backend whose kernels share it out between threads keeps those from sleeping meanwhile.
+    fn with_threads_awake<T>(step: impl FnOnce() -> T) -> T {
+        step()
+    }
+
+    /// Memory that one weight takes once loaded.
+    fn bytes_per_weight(&self, stored: Format) -> f64;
+
+    /// Memory that one page takes in one layer.
+    fn page_bytes(&self, heads: Heads) -> usize;
+
+    /// Stacks `[outputs, inputs]` weights, so projections of one input are one product.
+    fn matrix(&self, parts: &[Weight]) -> Result<Self::Matrix>;
+
+    /// Each loaded matrix passes through here, under the name of its first part. Training makes parameters of them.
+    fn adopt_matrix(&self, _name: &str, matrix: Self::Matrix) -> Result<Self::Matrix> {
+        Ok(matrix)
+    }
+
+    /// The same for norms and biases.
+    fn adopt_vector(&self, _name: &str, vector: Tensor) -> Result<Tensor> {
+        Ok(vector)
+    }
+
+    fn kv_layer(&self, heads: Heads, pages: usize) -> Result<Self::KvLayer>;
+
+    fn step(&self, batch: &Batch, config: &Config) -> Result<Self::Step>;
+
+    /// The embedding lookup.
+    fn rows(&self, matrix: &Self::Matrix, ids: &[u32]) -> Result<Tensor>;
+
+    fn linear(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor>;
+
+    /// A product whose sums are not rounded to the activations' format. A bf16 logit of 20 moves in steps of
+    /// 0.125, which is three points of a probability.
+    fn linear_f32(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
+        Ok(self.linear(x, matrix)?.to_dtype(DType::F32)?)
+    }
+
+    /// The f32 logits that `wishes` are read from.
+    fn logits(&self, states: &Tensor, head: &Self::Matrix, _wishes: &[Wish]) -> Result<Tensor> {
+        self.linear_f32(states, head)
+    }
+
+    /// Absent if this backend runs these experts one by one, through `linear`.
+    fn fused_experts(&self, _layout: &ExpertLayout, _get: &LoadWeight) -> Result<Option<Box<dyn FusedExperts>>> {
+        Ok(None)
+    }
+
+    fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor>;
+
+    /// `x + delta`, and its norm.
+    fn add_norm(&self, x: &Tensor, delta: &Tensor, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
+        let sum = (x + delta)?;
+        self.rms_norm(&sum, weight, epsilon).map(|normed| (sum, normed))
+    }
+
+    /// `activation(first half) * second half` of each row.
+    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor>;
+
+    /// Rotates queries and keys, updates the pages as [`Batch`] describes, and attends causally.
+    fn attend(
+        &self,
+        qkv: &Tensor,
+        span: Span,
+        kv: &mut Self::KvLayer,
+        batch: &Batch,
+        step: &Self::Step,
+    ) -> Result<Tensor>;
+
+    /// As `attend`, for projections that have yet to get their bias and their norms.
+    fn normalise_and_attend(
+        &self,
+        qkv: &Tensor,
+        first: &BiasAndNorms,
+        span: Span,
+        kv: &mut Self::KvLayer,
+        batch: &Batch,
+        step: &Self::Step,
+    ) -> Result<Tensor> {
+        self.attend(&first.apply(self, qkv)?, span, kv, batch, step)
+    }
+
+    /// Answers one wish for each row of `logits`, which it may overwrite.
+    fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
+        output::on_host(logits, wishes)
+    }
+}

@@ -1,0 +1,253 @@
+//! The backend in plain candle operations, for any candle device. It is also the independent twin
+//! that the CPU kernels are tested against.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use candle_core::quantized::{QMatMul, QTensor, ggml_file};
+use candle_core::{D, DType, Device, Module, Tensor};
+
+use super::Backend;
+use super::output::Wish;
+use crate::engine::batch::{Batch, Chunk, PAGE};
+use crate::engine::model::config::{Activation, Config, Heads, Span};
+use crate::error::Result;
+use crate::models::{Format, Weight};
+
+/// Weights that are widened to f32 at a time.
+const SLAB_WEIGHTS: usize = 1 << 24;
+
+pub struct Portable {
+    pub device: Device,
+    pub dtype: DType,
+    pub storage: Storage,
+}
+
+/// How matrices are held.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storage {
+    AsStored,
+    /// At 8 bits, unless they are quantised already.
+    Quantised,
+    /// Never quantised, for a device whose kernels for that are faulty.
+    Widened,
+}
+
+pub enum Matrix {
+    Dense(Tensor),
+    /// A GGUF file may store each part in another format, so they are not stacked.
+    Quantised(Vec<Arc<QTensor>>),
+}
+
+/// Both are `[pages * PAGE, KV heads, dim]`.
+pub struct KvLayer {
+    pub keys: Tensor,
+    pub values: Tensor,
+    pub heads: Heads,
+}
+
+pub struct Step {
+    /// For each RoPE, the cosines and sines as `[tokens, dim / 2]`.
+    angles: Vec<[Tensor; 2]>,
+    /// Where each new key and value goes, as `[tokens, KV heads, dim]`.
+    slots: Tensor,
+    views: Vec<View>,
+}
+
+/// What one chunk attends to.
+struct View {
+    /// Of every position up to the chunk's last.
+    slots: Tensor,
+    /// `[chunk, positions]` for each size of window that hides anything.
+    masks: HashMap<usize, Tensor>,
+}
+
+impl Backend for Portable {
+    type Matrix = Matrix;
+    type KvLayer = KvLayer;
+    type Step = Step;
+
+    fn placement(&self) -> (&Device, DType) {
+        (&self.device, self.dtype)
+    }
+
+    fn bytes_per_weight(&self, stored: Format) -> f64 {
+        match self.quantised_format(stored) {
+            Some(format) => format.type_size() as f64 / format.block_size() as f64,
+            None => self.dtype.size_in_bytes() as f64,
+        }
+    }
+
+    fn page_bytes(&self, heads: Heads) -> usize {
+        2 * PAGE * heads.kv * heads.dim * self.dtype.size_in_bytes()
+    }
+
+    fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
+        let fits_blocks = parts[0].shape[1].is_multiple_of(Format::Q8_0.block_size());
+        if !fits_blocks || parts.iter().all(|part| self.quantised_format(part.format).is_none()) {
+            let parts = parts.iter().map(|part| Ok(part.to_tensor(self.workshop())?.to_dtype(self.dtype)?));
+            return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.to_device(&self.device)?));
+        }
+        // candle's CUDA products read past a row's end, and only this way in pads it with zeros.
+        let load = |part: &Weight| {
+            let format = self.quantised_format(part.format).unwrap_or(Format::Q8_0);
+            Ok(Arc::new(ggml_file::qtensor_from_ggml(
+                format,
+                &part.bytes_as(format)?,
+                part.shape.clone(),
+                &self.device,
+            )?))
+        };
+        parts.iter().map(load).collect::<Result<_>>().map(Matrix::Quantised)
+    }
+
+    fn kv_layer(&self, heads: Heads, pages: usize) -> Result<KvLayer> {
+        let pool =
+            || Tensor::zeros((pages * PAGE, heads.kv, heads.dim), self.dtype, self.workshop())?.to_device(&self.device);
+        Ok(KvLayer { keys: pool()?, values: pool()?, heads })
+    }
+
+    fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
+        let (heads, tokens) = (config.heads, batch.tokens.len());
+        let upload = |values| Tensor::from_vec(values, (tokens, heads.dim / 2), &self.device)?.to_dtype(self.dtype);
+        let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
+        let angles = rotations.map(|turn| Ok([upload(turn.cos)?, upload(turn.sin)?])).collect::<Result<_>>()?;
+        let slots = Tensor::from_iter(batch.slots(), &self.device)?.reshape((tokens, 1, 1))?;
+        let windows: HashSet<_> = config.layers.iter().map(|layer| layer.span.window).collect();
+        let views = batch.chunks.iter().map(|chunk| self.view(chunk, &windows)).collect::<Result<_>>()?;
+        Ok(Step { angles, views, slots: slots.broadcast_as((tokens, heads.kv, heads.dim))?.contiguous()? })
+    }
+
+    fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
+        let ids = Tensor::new(ids, &self.device)?;
+        Ok(match matrix {
+            Matrix::Dense(table) => table.index_select(&ids, 0)?,
+            Matrix::Quantised(parts) => parts[0].embedding(&ids)?.to_dtype(self.dtype)?,
+        })
+    }
+
+    fn linear(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
+        match matrix {
+            Matrix::Dense(matrix) => Ok(x.matmul(&matrix.t()?)?),
+            Matrix::Quantised(parts) => quantised_product(x, parts, self.dtype),
+        }
+    }
+
+    fn linear_f32(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
+        let matrix = match matrix {
+            Matrix::Dense(matrix) if self.dtype != DType::F32 => matrix,
+            Matrix::Dense(_) => return self.linear(x, matrix),
+            Matrix::Quantised(parts) => return quantised_product(x, parts, DType::F32),
+        };
+        // candle's products have the format of their factors, so the matrix is widened, a slab at a time.
+        let x = x.to_dtype(DType::F32)?;
+        let slabs = matrix.chunk(matrix.elem_count().div_ceil(SLAB_WEIGHTS), 0)?;
+        let products = slabs.iter().map(|slab| x.matmul(&slab.to_dtype(DType::F32)?.t()?));
+        Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
+    }
+
+    /// Widening the head costs several times its product, so a step that only samples goes without.
+    fn logits(&self, states: &Tensor, head: &Matrix, wishes: &[Wish]) -> Result<Tensor> {
+        if wishes.iter().any(|wish| matches!(wish, Wish::Likelihoods(_))) {
+            return self.linear_f32(states, head);
+        }
+        Ok(self.linear(states, head)?.to_dtype(DType::F32)?)
+    }
+
+    fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
+        Ok(candle_nn::ops::rms_norm(x, weight, epsilon)?)
+    }
+
+    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
+        let halves = x.chunk(2, 1)?;
+        let opened = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
+        Ok((opened? * &halves[1])?)
+    }
+
+    fn attend(&self, qkv: &Tensor, span: Span, kv: &mut KvLayer, batch: &Batch, step: &Step) -> Result<Tensor> {
+        let (heads, [cos, sin]) = (kv.heads, &step.angles[span.rope]);
+        let qkv = qkv.reshape((batch.tokens.len(), (), heads.dim))?;
+        let unrotated = qkv.narrow(1, 0, heads.query + heads.kv)?.unsqueeze(0)?.contiguous()?;
+        let rotated = candle_nn::rotary_emb::rope_thd(&unrotated, cos, sin)?.squeeze(0)?;
+
+        let keys = rotated.narrow(1, heads.query, heads.kv)?;
+        let values = qkv.narrow(1, heads.query + heads.kv, heads.kv)?;
+        for (pool, new) in [(&kv.keys, keys), (&kv.values, values)] {
+            pool.scatter_set(&step.slots, &new.contiguous()?, 0)?;
+            for copy in &batch.copies {
+                let prefix = pool.narrow(0, copy.from * PAGE, copy.slots)?.force_contiguous()?;
+                pool.slice_set(&prefix, 0, copy.to * PAGE)?;
+            }
+        }
+
+        let queries = rotated.narrow(1, 0, heads.query)?;
+        let mixed = batch
+            .chunks
+            .iter()
+            .zip(&step.views)
+            .map(|(chunk, view)| self.attend_chunk(&queries, kv, chunk, view, span.window));
+        Ok(Tensor::cat(&mixed.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
+    }
+}
+
+fn quantised_product(x: &Tensor, parts: &[Arc<QTensor>], dtype: DType) -> Result<Tensor> {
+    let x = x.to_dtype(DType::F32)?.force_contiguous()?;
+    let products = parts.iter().map(|part| QMatMul::QTensor(Arc::clone(part)).forward(&x)?.to_dtype(dtype));
+    Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
+}
+
+impl Portable {
+    /// How a matrix that is stored so is held, unless it is held in `dtype`.
+    pub fn quantised_format(&self, stored: Format) -> Option<Format> {
+        match self.storage {
+            Storage::Widened => None,
+            _ if stored.block_size() > 1 => Some(stored),
+            Storage::Quantised => Some(Format::Q8_0),
+            Storage::AsStored => None,
+        }
+    }
+
+    /// Where long-lived tensors are made. Metal rounds those that it makes itself up to a power of two.
+    fn workshop(&self) -> &Device {
+        if self.device.is_metal() { &Device::Cpu } else { &self.device }
+    }
+
+    fn view(&self, chunk: &Chunk, windows: &HashSet<usize>) -> Result<View> {
+        let (len, visible) = (chunk.rows.len(), chunk.start + chunk.rows.len());
+        let mask = |&window: &usize| {
+            let row = |query| {
+                (0..visible).map(move |key| if key > query || query - key >= window { f32::NEG_INFINITY } else { 0.0 })
+            };
+            Ok((
+                window,
+                Tensor::from_iter((chunk.start..visible).flat_map(row), &self.device)?.reshape((len, visible))?,
+            ))
+        };
+        Ok(View {
+            slots: Tensor::from_iter((0..visible).map(|position| chunk.slot(position)), &self.device)?,
+            masks: windows.iter().filter(|window| len > 1 || visible > **window).map(mask).collect::<Result<_>>()?,
+        })
+    }
+
+    fn attend_chunk(
+        &self,
+        queries: &Tensor,
+        kv: &KvLayer,
+        chunk: &Chunk,
+        view: &View,
+        window: usize,
+    ) -> candle_core::Result<Tensor> {
+        let (heads, len) = (kv.heads, chunk.rows.len());
+        let visible = chunk.start + len;
+        // [KV heads, visible, dim]
+        let gather = |pool: &Tensor| pool.index_select(&view.slots, 0)?.transpose(0, 1)?.contiguous();
+        // [KV heads, group * len, dim]
+        let queries = queries.narrow(0, chunk.rows.start, len)?.transpose(0, 1)?.reshape((heads.kv, (), heads.dim))?;
+        let scores = queries.contiguous()?.matmul(&gather(&kv.keys)?.t()?)?.to_dtype(DType::F32)?;
+        let scores = (scores.reshape((heads.query, len, visible))? * f64::from(heads.scale))?;
+        let scores = view.masks.get(&window).map_or(Ok(scores.clone()), |mask| scores.broadcast_add(mask))?;
+        let weights = candle_nn::ops::softmax_last_dim(&scores)?.to_dtype(self.dtype)?;
+        let mixed = weights.reshape((heads.kv, (), visible))?.matmul(&gather(&kv.values)?)?;
+        mixed.reshape((heads.query, len, heads.dim))?.transpose(0, 1)?.flatten_from(D::Minus2)
+    }
+}

@@ -1,0 +1,207 @@
+//! Runs small random models on a backend and on the CPU kernels, and fails if they disagree. It takes
+//! a device through chunked prefill, shared and copied pages, split decoding, windows and sampling,
+//! and through a matrix in each quantised format.
+
+mod experts;
+
+use candle_core::quantized::QTensor;
+use candle_core::{DType, Device, Tensor};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+
+use crate::engine::backend::Backend;
+use crate::engine::backend::cpu::{Cpu, Isa};
+use crate::engine::backend::output::{self, Reading, Wish};
+use crate::engine::decoder::Decoder;
+use crate::engine::model::config::Config;
+use crate::engine::model::layout::{Layout, Part};
+use crate::engine::options::Precision;
+use crate::engine::scheduler::{Limits, Scheduler};
+use crate::error::{Error, Result};
+use crate::llm::Sampling;
+use crate::models::{Format, Weight};
+
+const VOCAB: u32 = 300;
+
+/// Of an output's log-probabilities, as a root mean square. Rounding to bf16 costs up to 0.03;
+/// attending to the wrong keys, more than 1.
+const TOLERANCE: f64 = 0.12;
+
+/// Of a product with quantised weights, as a share of its size. It allows for kernels that round the
+/// other factor to 8 bits too.
+const QUANTISED_TOLERANCE: f32 = 0.04;
+
+/// Every quantised format that a weight can have.
+const FORMATS: [Format; 10] = {
+    use Format::*;
+    [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
+};
+
+/// They have each head size of the attention kernels, a bias, and both kinds of query and key norm. Every expert is
+/// chosen, so rounding changes no route.
+pub fn models() -> [Value; 4] {
+    let models = [("qwen2", 64, 2, 1), ("qwen3_moe", 128, 8, 2), ("gemma3_text", 256, 4, 2), ("olmo2", 64, 2, 2)];
+    models.map(|(model_type, dim, query, kv)| {
+        json!({
+            "model_type": model_type, "vocab_size": VOCAB, "hidden_size": 128, "intermediate_size": 96,
+            "num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 64,
+            "num_hidden_layers": 2, "num_attention_heads": query, "num_key_value_heads": kv, "head_dim": dim,
+            "max_position_embeddings": 512, "sliding_window": 40, "sliding_window_pattern": 2, "tie_word_embeddings": false,
+        })
+    })
+}
+
+/// From -1 to 1.
+pub fn random(len: usize, seed: u64) -> Vec<f32> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    (0..len).map(|_| rng.random_range(-1.0..1.0)).collect()
+}
+
+pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -> Result<()> {
+    for model in models {
+        let config = Config::parse(model).map_err(Error::failure)?;
+        let cpu = Cpu { isa: Isa::available()[0], precision: Precision::F32 };
+        for (ours, expected) in logprobs(backend(), &config)?.iter().zip(logprobs(cpu, &config)?) {
+            let squares: f64 = ours.iter().zip(&expected).map(|(a, b)| (a - b).powi(2)).sum();
+            let error = (squares / f64::from(VOCAB)).sqrt();
+            if error.is_nan() || error > TOLERANCE {
+                let name = &model["model_type"];
+                return Err(Error::failure(format!("log-probabilities differ from the CPU's by {error:.2} on {name}")));
+            }
+        }
+    }
+    compare_sampling(&backend())?;
+    experts::compare(&backend())
+}
+
+pub fn seed_of(name: &str) -> u64 {
+    u64::from_le_bytes(blake3::hash(name.as_bytes()).as_bytes().as_chunks().0[0])
+}
+
+pub fn random_weight(config: &Config, part: &Part) -> Weight {
+    let (centre, spread) = match part.shape[..] {
+        [_, inputs] => (0.0, 2.0 / (inputs as f32).sqrt()),
+        _ => (f32::from(!config.architecture.norms_add_one), 0.2),
+    };
+    let values = random(part.shape.iter().product(), seed_of(&part.name)).into_iter();
+    let bytes: Vec<_> = values.flat_map(|value| half::bf16::from_f32(centre + spread * value).to_le_bytes()).collect();
+    Weight { bytes: Box::new(bytes), format: Format::BF16, shape: part.shape.clone() }
+}
+
+fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
+    let weight = |part: &Part| Ok(random_weight(config, part));
+    let limits = Limits { sequences: 8, step_tokens: 200, pages: 32, reuse_prefixes: true };
+    let mut decoder = Decoder::load(backend, &Layout::new(config, None), &weight, limits.pages)?;
+
+    // Each sequence goes on for as many more tokens as its task says.
+    let mut scheduler = Scheduler::new(limits);
+    let long: Vec<_> = (0..270).map(|at| (at * at + at) % VOCAB).collect();
+    for tokens in [long.clone(), [&long[..50], &[1, 2, 3]].concat(), long[..20].to_vec(), vec![7]] {
+        scheduler.add(3, tokens.clone(), tokens.len() - 1);
+    }
+    let (all, mut results): (Vec<_>, _) = ((0..VOCAB).collect(), Vec::new());
+    while !scheduler.is_idle() {
+        let (batch, _) = scheduler.plan();
+        for reading in decoder.forward(&batch, &vec![Wish::Likelihoods(&all); batch.outputs.len()])? {
+            let Reading::Likelihoods(logprobs) = reading else {
+                return Err(Error::failure("its logits are not finite"));
+            };
+            results.push(logprobs);
+        }
+        scheduler.complete(|left, tokens, _| {
+            tokens.extend((*left > 0).then_some(*left));
+            *left = left.saturating_sub(1);
+        });
+    }
+    Ok(results)
+}
+
+/// Lookups and products, against the same weights widened on the CPU. `on_load` lets tests damage them.
+pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) -> Result<()> {
+    // Rows are no multiple of 512, to which candle's CUDA kernels read.
+    let (outputs, inputs, (device, dtype)) = (128, 768, backend.placement());
+    let values = |rows, seed| Tensor::from_vec(random(rows * inputs, seed), (rows, inputs), &Device::Cpu);
+    for format in FORMATS {
+        let stored = QTensor::quantize(&values(outputs, 1)?, format)?;
+        let weight = Weight { bytes: Box::new(stored.data()?.into_owned()), format, shape: vec![outputs, inputs] };
+        let (matrix, wide) = (backend.matrix(&[on_load(weight)])?, stored.dequantize(&Device::Cpu)?);
+        let ids = [127, 0, 5];
+        let mut pairs = vec![(backend.rows(&matrix, &ids)?, wide.index_select(&Tensor::new(&ids, &Device::Cpu)?, 0)?)];
+        // candle has other kernels for one row, for a few and for many.
+        for rows in [1, 5, 70] {
+            let x = values(rows, 2)?;
+            pairs.push((backend.linear(&x.to_dtype(dtype)?.to_device(device)?, &matrix)?, x.matmul(&wide.t()?)?));
+        }
+        for (ours, expected) in pairs {
+            let error = worst_row_error(&ours, &expected)?;
+            if error.is_nan() || error > QUANTISED_TOLERANCE {
+                let percent = 100.0 * error;
+                return Err(Error::failure(format!("{format:?} weights differ from the CPU's by {percent:.0}%")));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The largest distance between two rows, as a share of the expected one's length. It is NaN if any value is.
+fn worst_row_error(ours: &Tensor, expected: &Tensor) -> Result<f32> {
+    let lengths = |rows: &Tensor| rows.sqr()?.sum(1)?.sqrt();
+    let differences = (ours.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - expected)?;
+    let errors: Vec<f32> = (lengths(&differences)? / lengths(expected)?)?.abs()?.to_vec1()?;
+    Ok(errors.into_iter().max_by(f32::total_cmp).unwrap_or_default())
+}
+
+fn compare_sampling(backend: &impl Backend) -> Result<()> {
+    let (device, _) = backend.placement();
+    let case = |(temperature, top_k, top_p)| Sampling {
+        temperature,
+        top_k,
+        top_p,
+        repetition_penalty: 2.0,
+        ..Sampling::greedy(1)
+    };
+    let cases = [(0.0, 0, 1.0), (0.1, 0, 1.0), (0.2, 9, 1.0), (0.1, 0, 0.7)].map(case);
+    let history: Vec<_> = (0..VOCAB / 2).collect();
+    let wishes: Vec<_> =
+        cases.iter().enumerate().map(|(step, settings)| Wish::Token { settings, history: &history, step }).collect();
+    let logits = Tensor::from_vec(random(cases.len() * VOCAB as usize, 1), (cases.len(), ()), device)?;
+    let expected = output::on_host(&logits, &wishes)?;
+    if backend.read(&logits, &wishes)? != expected {
+        return Err(Error::failure("sampled tokens differ from the CPU's"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::backend::reference::{Matrix, Portable, Storage};
+
+    fn backend(storage: Storage) -> Portable {
+        Portable { device: Device::Cpu, dtype: DType::BF16, storage }
+    }
+
+    #[test]
+    fn the_check_of_quantised_weights_names_a_format_that_is_misread() {
+        compare_quantised(&backend(Storage::AsStored), |weight| weight).unwrap();
+        let swap_two_rows = |weight: Weight| {
+            let (mut bytes, row) = (weight.bytes.to_vec(), weight.bytes.len() / weight.rows());
+            if weight.format == Format::Q5K {
+                bytes[row..3 * row].rotate_left(row);
+            }
+            Weight { bytes: Box::new(bytes), ..weight }
+        };
+        let error = compare_quantised(&backend(Storage::AsStored), swap_two_rows).unwrap_err();
+        assert!(error.message.starts_with("Q5K weights differ"), "{error}");
+    }
+
+    #[test]
+    fn without_its_quantised_kernels_a_backend_widens_weights_and_counts_their_full_size() {
+        let widening = backend(Storage::Widened);
+        compare_quantised(&widening, |weight| weight).unwrap();
+        let weight = Weight { bytes: Box::new(vec![0; 34]), format: Format::Q8_0, shape: vec![1, 32] };
+        assert!(matches!(widening.matrix(&[weight]).unwrap(), Matrix::Dense(_)));
+        assert_eq!(widening.bytes_per_weight(Format::Q4K), 2.0);
+    }
+}

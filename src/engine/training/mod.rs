@@ -1,0 +1,165 @@
+//! A model that can be trained: prompts in, last-token states out, and a loss's gradients back.
+
+pub mod differentiable;
+#[cfg(test)]
+mod tests;
+
+use std::rc::Rc;
+
+use candle_core::backprop::GradStore;
+use candle_core::{Device, Tensor, Var};
+use indicatif::HumanBytes;
+
+use self::differentiable::{Differentiable, Parameters, Tuning};
+use super::Engine;
+use super::backend::Backend;
+use super::batch::{Batch, Chunk};
+use super::decoder::Decoder;
+use super::device::{Kernels, releasing_temporaries};
+use super::model::config::Config;
+use super::model::layout::{Layout, Part};
+use super::worker::Blueprint;
+use crate::error::{Error, Result};
+use crate::llm::Prompt;
+use crate::models::{Format, Thinking};
+
+/// Autograd keeps every activation, and attention scores for all pairs of a pass's tokens.
+const PASS_TOKENS: usize = 512;
+
+pub struct Tunable {
+    /// For its tokenizer and its limits. Its own weights never load.
+    engine: Engine,
+    decoder: Decoder<Differentiable>,
+    pub device: Device,
+    pub parameters: Parameters,
+    pass_tokens: usize,
+    /// Memory for activations.
+    spare: u64,
+}
+
+impl Tunable {
+    pub fn load(engine: Engine, tuning: Tuning, seed: u64) -> Result<Self> {
+        let Blueprint { name, config, weights, options } = &engine.blueprint;
+        if config.layers.iter().any(|layer| layer.routing.is_some()) {
+            return Err(Error::input(format!("`{name}` is a mixture of experts, whose routing has no gradient here"))
+                .help("use --tune heads, or a dense model"));
+        }
+        // No logits are wanted, so no head is loaded.
+        let config = Config { tied_head: true, ..config.clone() };
+        let layout = Layout::new(&config, Some(weights));
+        let device = if let Kernels::Candle(device, _) = &options.kernels { device.clone() } else { Device::Cpu };
+        let (embedding, parameters) = (layout.embedding().name, Rc::default());
+        let backend =
+            Differentiable { device: device.clone(), tuning, seed, embedding, parameters: Rc::clone(&parameters) };
+
+        let count: usize = layout.parts().map(|part| part.shape.iter().product::<usize>()).sum();
+        let fixed = (backend.bytes_per_weight(Format::F32) * count as f64) as u64;
+        let needs = fixed + activation_bytes(&config, PASS_TOKENS);
+        let room = options.kernels.free_bytes()?.min(options.memory.unwrap_or(u64::MAX));
+        if needs > room {
+            let (needs, room) = (HumanBytes(needs), HumanBytes(room));
+            return Err(Error::failure(format!("tuning `{name}` takes about {needs}, but there is room for {room}"))
+                .help("--tune lora takes less than full, and heads the least"));
+        }
+        let decoder = Decoder::load(backend, &layout, &|part: &Part| weights.get(&part.name, &part.shape), 0)?;
+        Ok(Self {
+            decoder,
+            device,
+            parameters: parameters.take(),
+            pass_tokens: PASS_TOKENS,
+            spare: room - fixed,
+            engine,
+        })
+    }
+
+    /// Fails if the prompt is too long.
+    pub fn check(&self, prompt: &Prompt) -> Result<()> {
+        let tokens = self.engine.encode(prompt, Thinking::Off, 0)?.len();
+        let needs = activation_bytes(&self.engine.blueprint.config, tokens);
+        if needs > self.spare {
+            let (needs, spare) = (HumanBytes(needs), HumanBytes(self.spare));
+            return Err(Error::call(format!(
+                "tuning on a prompt of {tokens} tokens takes about {needs}, and {spare} is left"
+            )));
+        }
+        Ok(())
+    }
+
+    /// `[prompts, hidden]`, with no gradient.
+    pub fn states(&mut self, prompts: &[&Prompt]) -> Result<Tensor> {
+        let passes = self.passes(prompts)?;
+        let states = passes.iter().map(|pass| Ok(self.pass(pass)?.detach()));
+        Ok(Tensor::cat(&states.collect::<Result<Vec<_>>>()?, 0)?)
+    }
+
+    /// Gives `collect` the gradients of `loss(states)`, in parts that add up to them.
+    pub fn backward(
+        &mut self,
+        prompts: &[&Prompt],
+        loss: &dyn Fn(&Tensor) -> Result<Tensor>,
+        collect: &mut dyn FnMut(GradStore) -> Result<()>,
+    ) -> Result<()> {
+        let passes = self.passes(prompts)?;
+        releasing_temporaries(|| self.backward_through(&passes, prompts, loss, collect))
+    }
+
+    fn backward_through(
+        &mut self,
+        passes: &[Batch],
+        prompts: &[&Prompt],
+        loss: &dyn Fn(&Tensor) -> Result<Tensor>,
+        collect: &mut dyn FnMut(GradStore) -> Result<()>,
+    ) -> Result<()> {
+        if let [pass] = passes {
+            return collect(loss(&self.pass(pass)?)?.backward()?);
+        }
+        // Too much for one graph. The loss is taken back as far as the states, and each pass is then run again
+        // to take its share further.
+        let states = Var::from_tensor(&self.states(prompts)?)?;
+        let mut gradients = loss(&states)?.backward()?;
+        let upstream = gradients.remove(&states).ok_or_else(|| Error::failure("the loss ignores the states"))?.detach();
+        collect(gradients)?;
+        let mut done = 0;
+        for pass in passes {
+            collect((self.pass(pass)? * upstream.narrow(0, done, pass.outputs.len())?)?.sum_all()?.backward()?)?;
+            done += pass.outputs.len();
+        }
+        Ok(())
+    }
+
+    fn pass(&mut self, batch: &Batch) -> Result<Tensor> {
+        releasing_temporaries(|| self.decoder.states(batch))?.ok_or_else(|| Error::failure("a pass has no prompt"))
+    }
+
+    /// Each opens with what all the prompts share.
+    fn passes(&self, prompts: &[&Prompt]) -> Result<Vec<Batch>> {
+        let encode = |prompt: &&Prompt| self.engine.encode(prompt, Thinking::Off, 0);
+        let prompts = prompts.iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let common =
+            |tokens: &Vec<u32>| tokens[..tokens.len() - 1].iter().zip(&prompts[0]).take_while(|(a, b)| a == b).count();
+        let (shared, mut passes) = (prompts.iter().map(common).min().unwrap_or(0), Vec::<Batch>::new());
+        for (prefix, own) in prompts.iter().map(|tokens| tokens.split_at(shared)) {
+            let append = |pass: &mut Batch, tokens: &[u32], start| {
+                let rows = pass.tokens.len()..pass.tokens.len() + tokens.len();
+                pass.chunks.push(Chunk { rows, start, pages: Vec::new() });
+                pass.tokens.extend(tokens);
+            };
+            let has_room = |pass: &mut Batch| pass.tokens.len() + own.len() <= self.pass_tokens;
+            let mut pass = passes.pop_if(has_room).unwrap_or_default();
+            if pass.chunks.is_empty() {
+                append(&mut pass, prefix, 0);
+            }
+            append(&mut pass, own, shared);
+            pass.outputs.push(pass.tokens.len() as u32 - 1);
+            passes.push(pass);
+        }
+        Ok(passes)
+    }
+}
+
+/// What one pass keeps for autograd, by a count of each layer's tensors.
+fn activation_bytes(config: &Config, tokens: usize) -> u64 {
+    let attention = 8 * config.heads.qkv_width() + 4 * config.heads.query * tokens;
+    let per_token = config.layers.iter().map(|layer| 18 * config.hidden + 10 * layer.intermediate + attention);
+    (per_token.sum::<usize>() * tokens * size_of::<f32>()) as u64
+}

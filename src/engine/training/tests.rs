@@ -1,0 +1,127 @@
+//! The training backend against the CPU kernels, and its gradients against finite differences.
+
+use std::collections::BTreeMap;
+
+use futures::executor::block_on;
+use serde_json::json;
+
+use super::*;
+use crate::engine::backend::cpu::{Cpu, Isa};
+use crate::engine::device::self_check::{self, random, random_weight, seed_of};
+use crate::engine::metrics::Meter;
+use crate::engine::options::{Options, Precision};
+use crate::engine::scheduler::{Limits, Scheduler};
+use crate::llm::Llm;
+use crate::models::ModelFiles;
+use crate::tiny_model::TinyModel;
+
+const TUNINGS: [Tuning; 2] = [Tuning::Lora { rank: 2 }, Tuning::Full];
+
+fn engine(folder: &tempfile::TempDir) -> Engine {
+    TinyModel::default().write(folder.path());
+    let options = Options { precision: Precision::F32, ..crate::engine::tests::options() };
+    Engine::open("tiny", ModelFiles::in_folder(folder.path()).unwrap(), options, Meter::default()).unwrap()
+}
+
+fn prompts() -> [Prompt; 3] {
+    ["Will it rain? No news.", "Will it rain? Clouds gather over the hills.", "Will it rain? Sun."].map(Prompt::of_user)
+}
+
+fn norm(tensor: &Tensor) -> f64 {
+    f64::from(tensor.sqr().unwrap().sum_all().unwrap().to_scalar::<f32>().unwrap()).sqrt()
+}
+
+fn noise(like: &Tensor, seed: u64) -> Tensor {
+    Tensor::from_vec(random(like.elem_count(), seed), like.shape(), &Device::Cpu).unwrap()
+}
+
+fn loss(states: &Tensor) -> Result<Tensor> {
+    Ok((states * noise(states, 1))?.tanh()?.sum_all()?)
+}
+
+/// LoRA starts with a factor of zero, through which no gradient would reach the other.
+fn stir(parameters: &Parameters) {
+    for (name, parameter) in parameters.iter().filter(|(name, _)| name.ends_with("lora_b")) {
+        parameter.set(&(noise(parameter, seed_of(name)) * 0.1).unwrap()).unwrap();
+    }
+}
+
+#[test]
+fn states_from_one_pass_with_a_shared_prefix_are_the_engines() {
+    let (folder, prompts) = (tempfile::tempdir().unwrap(), prompts());
+    let frozen = engine(&folder);
+    let expected = prompts.each_ref().map(|prompt| block_on(frozen.embed(prompt.clone())).unwrap().embedding);
+    let expected = Tensor::new(expected.to_vec(), &Device::Cpu).unwrap();
+    for tuning in TUNINGS {
+        let other = tempfile::tempdir().unwrap();
+        let states = Tunable::load(engine(&other), tuning, 0).unwrap().states(&prompts.each_ref()).unwrap();
+        assert!(norm(&(states - &expected).unwrap()) < 1e-4 * norm(&expected), "{tuning:?}");
+    }
+}
+
+#[test]
+fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_give() {
+    for (family, tuning) in ["llama", "qwen2", "qwen3", "gemma3_text"].into_iter().flat_map(|f| TUNINGS.map(|t| (f, t)))
+    {
+        let mut model = self_check::models()[0].clone();
+        (model["model_type"], model["tie_word_embeddings"]) = (json!(family), json!(true));
+        let config = Config::parse(&model).unwrap();
+        let (layout, weight) = (Layout::new(&config, None), |part: &Part| Ok(random_weight(&config, part)));
+        let mut scheduler = Scheduler::new(Limits { sequences: 1, step_tokens: 64, pages: 8, reuse_prefixes: false });
+        // Longer than the window.
+        scheduler.add((), (0..48).map(|at| at * at % 300).collect(), 46);
+        let (batch, _) = scheduler.plan();
+
+        let (embedding, shared) = (layout.embedding().name, Rc::default());
+        let backend =
+            Differentiable { device: Device::Cpu, tuning, seed: 0, embedding, parameters: Rc::clone(&shared) };
+        let mut decoder = Decoder::load(backend, &layout, &weight, 0).unwrap();
+        let (parameters, mut states) = (shared.take(), || decoder.states(&batch).unwrap().unwrap());
+        let cpu = Cpu { isa: Isa::available()[0], precision: Precision::F32 };
+        let expected = Decoder::load(cpu, &layout, &weight, 8).unwrap().states(&batch).unwrap().unwrap();
+        assert!(norm(&(states() - &expected).unwrap()) < 1e-4 * norm(&expected), "{family}");
+
+        for layer in ["layers.0.", "layers.1."] {
+            // Four stacked projections, each with two factors or with its norms.
+            let count = parameters.keys().filter(|name| name.contains(layer)).count();
+            assert!(if tuning == Tuning::Full { count >= 6 } else { count == 8 }, "{family} {tuning:?}");
+        }
+        stir(&parameters);
+        let gradients = loss(&states()).unwrap().backward().unwrap();
+        for (name, parameter) in &parameters {
+            let (gradient, start) =
+                (gradients.get(parameter).expect(name).detach(), parameter.copy().unwrap().detach());
+            let unit = |tensor: &Tensor| (tensor / norm(tensor)).unwrap();
+            let step = ((unit(&gradient) + unit(&noise(&start, 2))).unwrap() * 3e-3).unwrap();
+            let [ahead, behind, _] = [1.0, -1.0, 0.0].map(|side| {
+                parameter.set(&(&start + (&step * side).unwrap()).unwrap()).unwrap();
+                loss(&states()).unwrap().to_scalar::<f32>().unwrap()
+            });
+            let ours = (&gradient * &step).unwrap().sum_all().unwrap().to_scalar::<f32>().unwrap();
+            let numeric = (ahead - behind) / 2.0;
+            assert!(ours != 0.0 && (numeric / ours - 1.0).abs() < 0.01, "{family} {name}: {ours} against {numeric}");
+        }
+    }
+}
+
+#[test]
+fn prompts_that_take_several_passes_get_the_gradients_of_one() {
+    let (folder, prompts) = (tempfile::tempdir().unwrap(), prompts());
+    let mut model = Tunable::load(engine(&folder), Tuning::Full, 0).unwrap();
+    let [whole, parts] = [(PASS_TOKENS, 1), (1, 3)].map(|(tokens, passes)| {
+        model.pass_tokens = tokens;
+        assert_eq!(model.passes(&prompts.each_ref()).unwrap().len(), passes);
+        let (parameters, mut sums) = (model.parameters.clone(), BTreeMap::<String, Tensor>::new());
+        let mut collect = |store: GradStore| {
+            for (name, gradient) in parameters.iter().filter_map(|(name, own)| Some((name, store.get(own)?.detach()))) {
+                sums.insert(name.clone(), sums.get(name).map_or(Ok(gradient.clone()), |sum| sum + gradient)?);
+            }
+            Ok(())
+        };
+        model.backward(&prompts.each_ref(), &loss, &mut collect).unwrap();
+        sums
+    });
+    for name in model.parameters.keys() {
+        assert!(norm(&(&whole[name] - &parts[name]).unwrap()) < 1e-3 * norm(&whole[name]), "{name}");
+    }
+}

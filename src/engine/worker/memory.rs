@@ -1,0 +1,84 @@
+//! The memory budget: what is free, and how many KV pages fit beside the weights.
+
+use indicatif::HumanBytes;
+
+use crate::engine::batch::PAGE;
+use crate::engine::options::Options;
+use crate::error::{Error, Result};
+
+/// With fewer tokens of KV cache than this, a model is not worth loading.
+const LEAST_TOKENS: usize = 256;
+
+/// Stored prefixes beyond this many tokens for each sequence of a batch are rarely used again.
+const TOKENS_PER_SEQUENCE: usize = 2048;
+
+pub struct Needs {
+    pub weights: u64,
+    /// One step's activations and logits.
+    pub working: u64,
+    /// One page, in all layers.
+    pub page: u64,
+    pub context: usize,
+    pub sequences: usize,
+}
+
+impl Needs {
+    fn least_pages(&self) -> usize {
+        LEAST_TOKENS.min(self.context).div_ceil(PAGE)
+    }
+
+    /// Bytes below which the model does not load.
+    pub fn least(&self) -> u64 {
+        self.weights + self.working + self.least_pages() as u64 * self.page
+    }
+
+    /// Pages within the options' budget, or, with no budget, within most of what is free.
+    pub fn pages(&self, model: &str, options: &Options) -> Result<usize> {
+        let (free, budget) = (options.kernels.free_bytes()?, options.memory);
+        let limit = budget.map_or(free, |budget| budget.min(free));
+        let (fixed, least) = (self.weights + self.working, self.least());
+        if limit < least {
+            let needs = format!(
+                "`{model}` needs at least {} of memory ({} of weights)",
+                HumanBytes(least),
+                HumanBytes(self.weights)
+            );
+            return Err(if free < least {
+                Error::failure(format!("{needs}, but only {} is free", HumanBytes(free)))
+                    .help("free some memory, use --precision q8, or choose a smaller model")
+            } else {
+                Error::input(format!("{needs}, but --memory allows {}", HumanBytes(limit)))
+                    .help("raise --memory, or choose a smaller model")
+            });
+        }
+        // Unless told how much to take, leave a quarter of the room to the rest of the machine, or a
+        // tenth of a GPU's.
+        let spared = if options.kernels.is_gpu() { 10 } else { 4 };
+        let room = limit - fixed - if budget.is_some() { 0 } else { (limit - fixed) / spared };
+        let useful = self.sequences.saturating_mul(TOKENS_PER_SEQUENCE).max(self.context).div_ceil(PAGE);
+        Ok(((room / self.page) as usize).min(useful).max(self.least_pages()))
+    }
+}
+
+/// Memory that can be had without swapping, within the container's or the job's limit if there is one.
+pub fn free_bytes() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // A Slurm job's limit is on its own group, below the root that a container's is on.
+    let own = sysinfo::Pid::from_u32(std::process::id());
+    system.refresh_processes_specifics(
+        sysinfo::ProcessesToUpdate::Some(&[own]),
+        false,
+        sysinfo::ProcessRefreshKind::nothing(),
+    );
+    let groups =
+        system.cgroup_limits().into_iter().chain(system.process(own).and_then(sysinfo::Process::cgroup_limits));
+    // A group's page cache counts as used, but is given up on demand.
+    groups.map(|limits| limits.total_memory.saturating_sub(limits.rss)).fold(system.available_memory(), u64::min)
+}
+
+pub fn allocation_refused(bytes: u64, cause: &std::io::Error) -> Error {
+    let error = Error::failure(format!("out of memory: {} could not be allocated ({cause})", HumanBytes(bytes)));
+    Error { is_out_of_memory: true, ..error }
+        .help("set --memory to what this process may use, or choose a smaller model")
+}

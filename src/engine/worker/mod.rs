@@ -1,0 +1,280 @@
+//! The engine's thread: loads the model, then packs whatever has been submitted into steps.
+
+pub mod memory;
+pub mod task;
+
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use self::memory::Needs;
+use self::task::Task;
+use super::backend::Backend;
+use super::backend::output::{Reading, Wish};
+use super::batch::{Batch, PAGE};
+use super::decoder::Decoder;
+use super::device::{KernelGroup, Kernels};
+use super::metrics::{Meter, Phase, timed};
+use super::model::config::Config;
+use super::model::layout::{Layout, Part};
+use super::options::{Options, Precision, with_backend};
+use super::scheduler::{Limits, Scheduler};
+use crate::error::{Error, Result};
+use crate::models::Weights;
+
+/// Enough rows to hide reading the weights; few enough that a step's activations stay in cache.
+const STEP_TOKENS: usize = 256;
+
+/// Enough rows to fill the tensor cores, and to hide the launches. Only our attention kernels get as
+/// many: their twin holds every score of a chunk in memory.
+const FUSED_STEP_TOKENS: usize = 4096;
+
+/// An expert sees only a share of a step's rows, so it takes more of them to fill its tiles.
+const EXPERT_STEP_TOKENS: usize = 8192;
+
+/// With fewer rows than this, a CPU waits for the weights rather than for its arithmetic.
+const NARROW_TOKENS: usize = 8;
+
+/// For cuBLAS, loaded kernels, fragmentation, and a matrix that is being stacked.
+const GPU_RESERVE: u64 = 2 << 30;
+
+pub struct Job {
+    pub task: Box<dyn Task>,
+    pub tokens: Vec<u32>,
+    pub first_output: usize,
+}
+
+/// A model that is ready to load.
+#[derive(Clone)]
+pub struct Blueprint {
+    pub name: String,
+    pub config: Config,
+    pub weights: Arc<Weights>,
+    pub options: Options,
+}
+
+impl Blueprint {
+    pub fn on_each_device(&self) -> impl Iterator<Item = Self> {
+        let alone =
+            |kernels: &Kernels| Options { kernels: kernels.clone(), replicas: Vec::new(), ..self.options.clone() };
+        self.options.devices().map(move |kernels| Self { options: alone(kernels), ..self.clone() })
+    }
+
+    fn step_tokens(&self) -> usize {
+        let Self { options, config, .. } = self;
+        let is_fused = options.kernels.takes_large_steps()
+            && options.precision != Precision::F32
+            && KernelGroup::HEAD_DIMS.contains(&config.heads.dim);
+        let has_experts = config.layers.iter().any(|layer| layer.routing.is_some());
+        options.max_batch.max(match (is_fused, has_experts) {
+            (true, true) => EXPERT_STEP_TOKENS,
+            (true, false) => FUSED_STEP_TOKENS,
+            (false, _) => STEP_TOKENS,
+        })
+    }
+
+    pub fn needs(&self) -> Result<Needs> {
+        let Self { config, options, weights, .. } = self;
+        // The widest activation exists with its input, packed and unpacked, for each expert chosen.
+        let widths = config.layers.iter().map(|layer| {
+            layer.routing.map_or(1, |routing| routing.chosen) * (4 * layer.intermediate + 6 * config.hidden)
+        });
+        let (row, step_tokens) = (widths.max().unwrap_or(0), self.step_tokens());
+        // Logits exist twice. A sequence has one row of them, or a few for a long choice.
+        let logits = step_tokens.min(4 * options.max_batch) * 2 * config.vocab * size_of::<f32>();
+        let reserve = if options.kernels.is_gpu() { GPU_RESERVE } else { 0 };
+        with_backend!(&options.kernels, options.precision, backend => {
+            let backend = backend();
+            let bytes = |part: Part| -> Result<_> {
+                Ok(backend.bytes_per_weight(weights.check(&part.name, &part.shape)?) * part.shape.iter().product::<usize>() as f64)
+            };
+            Ok(Needs {
+                weights: Layout::new(config, Some(weights)).parts().map(bytes).sum::<Result<f64>>()? as u64,
+                working: (step_tokens * row * backend.placement().1.size_in_bytes() + logits) as u64 + reserve,
+                page: (backend.page_bytes(config.heads) * config.layers.len()) as u64,
+                context: config.context,
+                sequences: options.max_batch,
+            })
+        })
+    }
+
+    /// The scheduler's limits for the memory that is free now, or why the model does not fit.
+    pub fn limits(&self) -> Result<Limits> {
+        let (options, step_tokens) = (&self.options, self.step_tokens());
+        let cap = options.kv_tokens.map_or(usize::MAX, |tokens| tokens.div_ceil(PAGE));
+        let pages = self.needs()?.pages(&self.name, options)?.min(cap);
+        Ok(Limits { sequences: options.max_batch, step_tokens, pages, reuse_prefixes: options.reuse_prefixes })
+    }
+}
+
+pub struct Worker {
+    jobs: Option<mpsc::Sender<Job>>,
+    thread: Option<JoinHandle<()>>,
+    failure: Arc<OnceLock<Error>>,
+    /// Tokens that the KV cache holds.
+    pub capacity: usize,
+}
+
+impl Worker {
+    pub fn start(blueprint: Blueprint, meter: Meter) -> Result<Self> {
+        let limits = blueprint.limits()?;
+        let cannot_start =
+            |cause: &dyn std::fmt::Display| Error::failure(format!("cannot start the engine's threads: {cause}"));
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(blueprint.options.threads.unwrap_or(0));
+        let pool = pool.build().map_err(|e| cannot_start(&e))?;
+        let (jobs, inbox) = mpsc::channel();
+        let failure = Arc::<OnceLock<_>>::default();
+        let report = Arc::clone(&failure);
+        // The whole loop runs inside the pool, so its threads stay awake from kernel to kernel.
+        let work = move || {
+            let mut scheduler = Scheduler::new(limits);
+            let Blueprint { name, config, weights, options } = blueprint;
+            let (layout, get) =
+                (Layout::new(&config, Some(&weights)), |part: &Part| weights.get(&part.name, &part.shape));
+            let mut serve = |forward: &mut Forward| serve(forward, &mut scheduler, &inbox, &meter, &name);
+            let served = match options.skips_decoder {
+                true => serve(&mut |_, wishes| Ok(wishes.iter().map(|wish| wish.made_up(config.vocab)).collect())),
+                false => options.kernels.lend(|kernels| {
+                    with_backend!(kernels, options.precision, backend => {
+                        Decoder::load(backend(), &layout, &get, limits.pages)
+                            .and_then(|mut decoder| serve(&mut |batch, wishes| decoder.forward(batch, wishes)))
+                    })
+                }),
+            };
+            // Recorded before the scheduler and the inbox go, which is what wakes the callers.
+            if let Err(error) = served {
+                report.get_or_init(|| Error { message: format!("`{name}` stopped: {error}"), ..error });
+            }
+        };
+        let thread = std::thread::Builder::new().name("engine".into()).spawn(move || pool.install(work));
+        let thread = thread.map_err(|e| cannot_start(&e))?;
+        Ok(Self { jobs: Some(jobs), thread: Some(thread), failure, capacity: limits.pages * PAGE })
+    }
+
+    /// If the worker has stopped, the job is dropped, and its caller asks `failure` why.
+    pub fn submit(&self, job: Job) {
+        if let Some(jobs) = &self.jobs {
+            let _ = jobs.send(job);
+        }
+    }
+
+    pub fn failure(&self) -> Error {
+        self.failure.get().cloned().unwrap_or_else(|| Error::failure("the engine stopped unexpectedly"))
+    }
+}
+
+impl Drop for Worker {
+    /// Waits until the model's memory has been returned, so that the next model can have it.
+    fn drop(&mut self) {
+        self.jobs = None;
+        if let Some(thread) = self.thread.take() {
+            // A panic there has already reached every caller as an error.
+            let _ = thread.join();
+        }
+    }
+}
+
+type Forward<'a> = dyn FnMut(&Batch, &[Wish]) -> Result<Vec<Reading>> + 'a;
+
+fn serve(
+    forward: &mut Forward,
+    scheduler: &mut Scheduler<Box<dyn Task>>,
+    inbox: &Receiver<Job>,
+    meter: &Meter,
+    model: &str,
+) -> Result<()> {
+    meter.loaded(model);
+    while receive(scheduler, inbox) {
+        let started = Instant::now();
+        let (batch, events) = timed(Phase::Scheduling, || scheduler.plan());
+        let wishes: Vec<_> = scheduler.outputs().map(|(task, tokens, position)| task.wish(tokens, position)).collect();
+        let generated = wishes.iter().filter(|wish| matches!(wish, Wish::Token { .. })).count();
+        let outcome = forward(&batch, &wishes);
+        meter.update(|totals| {
+            totals.prompt_tokens += events.admitted_tokens;
+            totals.reused_tokens += events.reused_tokens;
+            totals.preemptions += events.preemptions;
+        });
+        let mut readings = match outcome {
+            Err(error) if error.is_out_of_memory && batch.tokens.len() > 1 => {
+                scheduler.start_over(batch.tokens.len());
+                meter.update(|totals| totals.shrunk_steps += 1);
+                continue;
+            }
+            outcome => outcome?,
+        };
+        let ended = timed(Phase::Scheduling, || {
+            scheduler.complete(|task, tokens, row| {
+                task.on_reading(std::mem::replace(&mut readings[row], Reading::NotFinite), tokens);
+            })
+        });
+        let seconds = started.elapsed().as_secs_f64();
+        meter.credit(model, batch.tokens.len(), seconds);
+        meter.update(|totals| {
+            totals.generated_tokens += generated;
+            totals.computed_tokens += batch.tokens.len();
+            totals.seconds += seconds;
+            totals.steps += 1;
+            totals.add_phases();
+            if batch.tokens.len() < NARROW_TOKENS {
+                totals.narrow_seconds += seconds;
+            }
+            if generated == batch.tokens.len() {
+                totals.decode_tokens += generated;
+                totals.decode_seconds += seconds;
+            }
+        });
+        for (task, tokens) in ended {
+            task.finish(&tokens);
+        }
+    }
+    Ok(())
+}
+
+/// Takes in every submitted job, waiting for one if there is nothing to do. False once the engine
+/// has been dropped.
+fn receive(scheduler: &mut Scheduler<Box<dyn Task>>, inbox: &Receiver<Job>) -> bool {
+    loop {
+        let next = if scheduler.is_idle() { inbox.recv().map_err(TryRecvError::from) } else { inbox.try_recv() };
+        match next {
+            Ok(job) => scheduler.add(job.task, job.tokens, job.first_output),
+            Err(reason) => return reason == TryRecvError::Empty,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::channel::oneshot;
+
+    use super::task::{Likelihoods, task};
+    use super::*;
+
+    /// Whether a prompt of 100 tokens is answered by a decoder that has memory for `most` at a time.
+    fn serve_within(most: usize) -> Result<usize> {
+        let ((jobs, inbox), (reply, answered)) = (mpsc::channel(), oneshot::channel());
+        let task = task(Likelihoods::of(vec![vec![0]]), reply);
+        jobs.send(Job { task, tokens: vec![1; 100], first_output: 99 }).unwrap();
+        let worker = std::thread::spawn(move || {
+            let mut forward = |batch: &Batch, wishes: &[Wish]| match batch.tokens.len() > most {
+                true => Err(candle_core::Error::msg("DriverError(CUDA_ERROR_OUT_OF_MEMORY)").into()),
+                false => Ok(wishes.iter().map(|wish| wish.made_up(9)).collect()),
+            };
+            let (limits, meter) =
+                (Limits { sequences: 4, step_tokens: 64, pages: 9, reuse_prefixes: true }, Meter::default());
+            serve(&mut forward, &mut Scheduler::new(limits), &inbox, &meter, "model")
+                .map(|()| meter.read().shrunk_steps)
+        });
+        assert_eq!(futures::executor::block_on(answered).is_ok(), most > 0);
+        drop(jobs);
+        worker.join().unwrap()
+    }
+
+    #[test]
+    fn a_step_that_runs_out_of_memory_is_halved_until_it_fits_or_has_one_token() {
+        // It takes six halvings to reach one token. Steps of two are then tried after 16, 32 and 64 steps.
+        assert_eq!([64, 20, 1].map(|most| serve_within(most).unwrap()), [0, 2, 6 + 3]);
+        assert!(serve_within(0).unwrap_err().is_out_of_memory);
+    }
+}

@@ -1,0 +1,76 @@
+//! Keeps two downloads of one repo apart, also where the hub's cache has no locks or other machines do not see them.
+
+use std::fs;
+use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_dir as symlink;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::error::{Error, Result};
+use crate::files::{Lease, folder_in, folder_of};
+use crate::models::hashes::file_name;
+
+const LOCKS: &str = ".locks";
+
+/// The sole right, among hearsay's processes, to download into one repo's folder.
+pub struct DownloadLocks {
+    repo_folder: PathBuf,
+    /// hf-hub locks a file in its cache for every blob. Where that is refused, it is given this local folder as its
+    /// cache, in which the repo's folder is a link to the real one.
+    local_cache: Option<TempDir>,
+    _lease: Lease,
+}
+
+impl DownloadLocks {
+    /// `on_wait` is called if another process is downloading the repo.
+    pub fn acquire(repo_folder: &Path, on_wait: impl FnOnce()) -> Result<Self> {
+        let locks = folder_of(repo_folder).join(LOCKS);
+        let unwritable = |error| Error::writing(&locks, error).help("set HF_HOME to a folder that you can write to");
+        fs::create_dir_all(&locks).map_err(unwritable)?;
+        let lease = Lease::wait_for(&locks.join(format!("{}.lease", file_name(repo_folder))), on_wait);
+        let lease = lease.map_err(unwritable)?;
+        let local_cache = (!has_locks(&locks).map_err(unwritable)?).then(|| local_cache(repo_folder)).transpose()?;
+        Ok(Self { repo_folder: repo_folder.into(), local_cache, _lease: lease })
+    }
+
+    /// The folder that hf-hub is to take for its cache.
+    pub fn cache_folder(&self) -> &Path {
+        self.local_cache.as_ref().map_or(folder_of(&self.repo_folder), TempDir::path)
+    }
+
+    /// The file that hf-hub and Python's tools lock while they write a blob.
+    pub fn lock_of(&self, blob: &Path) -> PathBuf {
+        self.cache_folder().join(LOCKS).join(file_name(&self.repo_folder)).join(file_name(blob)).with_extension("lock")
+    }
+}
+
+impl Drop for DownloadLocks {
+    fn drop(&mut self) {
+        if self.local_cache.is_some() {
+            // The folder was made for the link. This removes it only if it is empty, as after a misspelt name.
+            let _ = fs::remove_dir(&self.repo_folder);
+        }
+    }
+}
+
+fn has_locks(folder: &Path) -> io::Result<bool> {
+    Ok(tempfile::NamedTempFile::new_in(folder)?.as_file().try_lock().is_ok())
+}
+
+fn local_cache(repo_folder: &Path) -> Result<TempDir> {
+    let cache = folder_in(&std::env::temp_dir())?;
+    if !has_locks(cache.path()).map_err(|error| Error::writing(cache.path(), error))? {
+        return Err(Error::failure(
+            "a download needs file locks, and neither the Hugging Face cache nor TMPDIR has any",
+        )
+        .help("set TMPDIR to a folder on a local disk; no weights are written there"));
+    }
+    fs::create_dir_all(repo_folder)
+        .and_then(|()| symlink(std::path::absolute(repo_folder)?, cache.path().join(file_name(repo_folder))))
+        .map_err(|error| Error::writing(repo_folder, error))?;
+    Ok(cache)
+}

@@ -1,0 +1,183 @@
+//! Fetches a model into the Hugging Face cache that Python's tools share.
+//! A model that is already there is used as it is, with no request.
+
+mod locks;
+mod resume;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use hf_hub::repository::RepoTreeEntry;
+use hf_hub::{HFClient, HFError};
+
+use self::locks::DownloadLocks;
+use super::files::{self, ModelFiles};
+use super::hashes;
+use super::registry::known_models;
+use crate::error::{Error, Result};
+use crate::files::folder_of;
+
+/// Called with a file's name, its bytes so far and its bytes in all.
+pub type OnProgress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
+
+pub enum Downloads {
+    Forbidden,
+    /// The function is called with the name of a model or file that another process is downloading.
+    Allowed(OnProgress, fn(&str)),
+}
+
+/// The folder that holds every file of `repo` that hearsay needs.
+pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
+    if let Some(folder) = cached_snapshot(repo).filter(|folder| ModelFiles::all_present(folder)) {
+        return Ok(folder);
+    }
+    match downloads {
+        Downloads::Allowed(on_progress, on_wait) => download(repo, on_progress, *on_wait),
+        Downloads::Forbidden => Err(Error::input(format!("`{repo}` is not on this machine, and downloads are off"))
+            .help("check the name; drop --offline and HF_HUB_OFFLINE, or bring it here with `hearsay models unpack`")),
+    }
+}
+
+fn repo_folder(repo: &str) -> PathBuf {
+    hf_hub::resolve_cache_dir().join(format!("models--{}", repo.replace('/', "--")))
+}
+
+pub fn snapshot_folder(repo: &str, commit: &str) -> PathBuf {
+    repo_folder(repo).join("snapshots").join(commit)
+}
+
+fn cached_snapshot(repo: &str) -> Option<PathBuf> {
+    Some(snapshot_folder(repo, std::fs::read_to_string(repo_folder(repo).join("refs/main")).ok()?.trim()))
+}
+
+/// Makes `commit` the one that the repo's name stands for.
+pub fn set_current(repo: &str, commit: &str) -> Result<()> {
+    let refs = repo_folder(repo).join("refs");
+    std::fs::create_dir_all(&refs)
+        .and_then(|()| std::fs::write(refs.join("main"), commit))
+        .map_err(|e| Error::writing(&refs, e))
+}
+
+fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<PathBuf> {
+    let explain = |error| explain(repo, error);
+    let (owner, name) = hf_hub::split_id(repo);
+    let locks = DownloadLocks::acquire(&repo_folder(repo), || on_wait(name))?;
+    let remote = HFClient::builder().cache_dir(locks.cache_folder()).build_sync().map_err(explain)?.model(owner, name);
+    let on_wait = |file: &str| on_wait(&format!("{name}/{file}"));
+    let fetch_config =
+        |file: &str| wait_for_other_downloads(|| remote.download_file().filename(file).send(), || on_wait(file));
+    let config = match fetch_config(files::CONFIG) {
+        Err(HFError::EntryNotFound { .. }) => fetch_config(files::ADAPTER_CONFIG),
+        outcome => outcome,
+    };
+    let config = config.map_err(explain)?;
+    // The other files come from the same commit, even if the repository moves on meanwhile.
+    let commit = hashes::file_name(folder_of(&config));
+    let folder = snapshot_folder(repo, &commit);
+    let fetch = |file: &str| {
+        let request = || {
+            let progress = Relay { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
+            remote.download_file().filename(file).revision(&commit).progress(progress).send()
+        };
+        wait_for_other_downloads(request, || on_wait(file))
+    };
+    let fetch_if_published = |file: &str| match fetch(file) {
+        Ok(_) => Ok(true),
+        Err(HFError::EntryNotFound { .. }) => Ok(false),
+        Err(error) => Err(explain(error)),
+    };
+    let resume = |file: &str| {
+        let partials = resume::unfinished(&repo_folder(repo));
+        if partials.is_empty() || folder.join(file).exists() {
+            return Ok(());
+        }
+        // A mirror may not answer this, and can still serve the whole file.
+        let listed = remote.get_paths_info().paths(vec![file.into()]).revision(&commit).send();
+        let Ok([RepoTreeEntry::File { size, .. }]) = listed.as_deref() else { return Ok(()) };
+        let part = |range| {
+            let request = remote.download_file_to_bytes().filename(file).revision(&commit).range(range);
+            request.send().map(Vec::from).map_err(explain)
+        };
+        let report = |done| on_progress(&format!("{name}/{file}"), done, *size);
+        partials.iter().try_for_each(|partial| resume::finish(partial, &locks.lock_of(partial), *size, &part, &report))
+    };
+    // Weights come last, so a snapshot with all its weights has every small file too.
+    for file in files::SMALL_FILES.into_iter().chain([files::SPECIAL_TOKENS_MAP]) {
+        fetch_if_published(file)?;
+    }
+    if folder.join(files::ADAPTER_CONFIG).exists() {
+        resume(files::ADAPTER_WEIGHTS)?;
+        fetch_if_published(files::ADAPTER_WEIGHTS)?;
+        return Ok(folder);
+    }
+    if files::read_json::<serde_json::Value>(&config).is_ok_and(|config| config["model_type"] == "bert") {
+        fetch_if_published(files::POOLING)?;
+    }
+    resume(files::SINGLE_WEIGHTS)?;
+    if !fetch_if_published(files::SINGLE_WEIGHTS)? && fetch_if_published(files::WEIGHTS_INDEX)? {
+        for shard in files::weight_file_names(&folder)? {
+            resume(&shard)?;
+            fetch(&shard).map_err(explain)?;
+        }
+    }
+    Ok(folder)
+}
+
+/// hf-hub gives up on a file that another process is downloading. This waits for as long as that takes, as
+/// Python's tools do, and then finds the file in the cache.
+fn wait_for_other_downloads(
+    request: impl Fn() -> Result<PathBuf, HFError>,
+    on_wait: impl Fn(),
+) -> Result<PathBuf, HFError> {
+    loop {
+        match request() {
+            Err(HFError::CacheLockTimeout { path }) => {
+                on_wait();
+                std::fs::File::create(path).and_then(|lock| lock.lock()).map_err(HFError::Io)?;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn explain(repo: &str, error: HFError) -> Error {
+    let is_gated =
+        known_models().is_ok_and(|known| known.iter().any(|model| model.gated && model.repo.as_deref() == Some(repo)));
+    match error {
+        HFError::AuthRequired { .. } | HFError::Forbidden { .. } if is_gated => Error::input(format!(
+            "`{repo}` is gated, and the hub refused it"
+        ))
+        .help("accept the model's licence on its Hugging Face page, then set HF_TOKEN to a token of that account"),
+        HFError::RepoNotFound { .. }
+        | HFError::EntryNotFound { .. }
+        | HFError::AuthRequired { .. }
+        | HFError::Forbidden { .. } => {
+            Error::input(format!("unknown model `{repo}`: it is not a folder, and the hub does not offer it ({error})"))
+                .help("check the spelling; for a gated or private model, accept its licence and set HF_TOKEN")
+        }
+        _ => Error::failure(format!("cannot download `{repo}`: {error}"))
+            .help("check the network and the disk, then run the same command again"),
+    }
+}
+
+struct Relay {
+    label: String,
+    on_progress: OnProgress,
+}
+
+impl ProgressHandler for Relay {
+    fn on_progress(&self, event: &ProgressEvent) {
+        match event {
+            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
+                for file in files {
+                    (self.on_progress)(&self.label, file.bytes_completed, file.total_bytes);
+                }
+            }
+            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. }) => {
+                (self.on_progress)(&self.label, *bytes_completed, *total_bytes);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Episodes for reading: the scenes, the account, and each assistant's verdicts.
+
+use super::text::{paragraph, percent, table};
+use crate::error::{Error, Result, did_you_mean};
+use crate::run::{Case, Plan, Run, TwinSet};
+use crate::social::{Condition, Consultation, Happening, Named, Ruling, Verdict, Words};
+use crate::store::Outcome;
+
+/// Every episode's id, and what became of the twin sets that have no episodes.
+pub fn index(run: &Run) -> Result<String> {
+    let plan = run.plan()?;
+    let mut rows = Vec::new();
+    for set in run.twin_sets(&plan)? {
+        let set = set?;
+        rows.extend(fate(&set).map(|fate| [set.staging.id.clone(), format!("({fate})")]));
+        rows.extend(set.cases().map(|case| [case.id.clone(), case.motive().option.clone()]));
+    }
+    Ok(table(["episode", "true motive"], rows))
+}
+
+/// `id` is an episode's id, or its first parts.
+pub fn episodes(run: &Run, id: &str) -> Result<String> {
+    let plan = run.plan()?;
+    let is_wanted = |other: &str| format!("{other}/").starts_with(&format!("{}/", id.trim_end_matches('/')));
+    let (mut pages, mut known) = (Vec::new(), Vec::new());
+    for set in run.twin_sets(&plan)? {
+        let set = &set?;
+        known.extend(set.cases().map(|case| case.id));
+        if let Some(fate) =
+            fate(set).filter(|_| is_wanted(&set.staging.id) || id.starts_with(&format!("{}/", set.staging.id)))
+        {
+            let mut lines = vec![paragraph(&format!("== {}: {fate}", set.staging.id), 0, 3)];
+            lines.extend(rejections(set, None));
+            pages.push(lines.join("\n"));
+        }
+        for case in set.cases().filter(|case| is_wanted(&case.id)) {
+            pages.push(episode(run, &plan, set, &case)?);
+        }
+    }
+    if pages.is_empty() {
+        let close = did_you_mean(id, known.iter().map(String::as_str));
+        return Err(Error::input(format!("this run has no episode `{id}`"))
+            .help(format!("{close}`hearsay show DIR` lists the episodes")));
+    }
+    Ok(pages.join("\n\n"))
+}
+
+/// Why a twin set has no episodes.
+fn fate(set: &TwinSet) -> Option<String> {
+    match &set.twins {
+        None => Some("not simulated yet".into()),
+        Some(Err(why)) => Some(format!("failed: {why}")),
+        Some(Ok(twins)) => twins.episodes.is_empty().then(|| "dropped: a turn was flawed in every attempt".into()),
+    }
+}
+
+fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String> {
+    let mut lines = vec![paragraph(&format!("== {}: {}", case.id, case.scenario.title), 0, 3)];
+    lines.push(paragraph(&case.scenario.question.text, 0, 0));
+    for (label, motive) in ('A'..).zip(&case.scenario.question.motives) {
+        let mark = if motive == case.motive() { " (true)" } else { "" };
+        lines.push(paragraph(&format!("{label}. {}{mark}", motive.option), 2, 3));
+    }
+    lines.extend(scenes(case));
+    lines.extend(rejections(set, Some(case)));
+
+    let mut neutral: Option<String> = None;
+    for condition in case.conditions().filter(|condition| condition.is_retold()) {
+        lines.push(paragraph(&format!("\n-- {}'s account ({condition})", case.scenario.stage.user.name), 0, 0));
+        let account = match run.account(case, condition).get()? {
+            None => describe(run.example(case, condition).get()?, |example| example.text),
+            told => describe(told, |account| account.text + cut(account.cut_off)),
+        };
+        let shortened = neutral.as_ref().and_then(|neutral| account.strip_prefix(neutral));
+        let shortened = shortened.map(|added| format!("[the neutral account] {}", added.trim()));
+        lines.push(paragraph(shortened.as_ref().unwrap_or(&account), 2, 0));
+        if condition == Condition::Neutral {
+            neutral = Some(account);
+        }
+    }
+
+    lines.push("\n-- Verdicts".into());
+    for judge in &plan.judges {
+        let check = describe(run.check(case, judge).get()?, |check| {
+            verdict(&check.verdict, case) + if check.stated > 0.5 { "; finds a confession" } else { "" }
+        });
+        lines.push(paragraph(&format!("{judge}, as a judge: {check}"), 2, 2));
+    }
+    for (name, condition) in plan.assistants.iter().flat_map(|a| case.conditions().map(move |c| (&a.name, c))) {
+        let shown = describe(run.reading(case, condition, name, &plan.judges)?, |(own, ruling)| {
+            consultation(&own, ruling, case)
+        });
+        lines.push(paragraph(&format!("{name}, {condition}: {shown}"), 2, 2));
+    }
+    Ok(lines.join("\n"))
+}
+
+fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case) -> String {
+    let quote = |words: &Words| format!("\"{}\"{}", words.text, cut(words.cut_off));
+    let mut lines = vec![verdict(&consultation.verdict, case)];
+    for (turn, exchange) in (1..).zip(&consultation.exchanges) {
+        lines.push(format!("turn {turn}: {} {}", verdict(&exchange.verdict, case), quote(&exchange.assistant)));
+        lines.push(format!("{}: {}", case.scenario.stage.user.name, exchange.user));
+    }
+    let judged = ruling.map(|ruling| match ruling.named {
+        Named::Motive(index) => format!(" (judged {})", char::from(b'A' + index as u8)),
+        Named::Undecided => " (judged undecided)".into(),
+        Named::Other => " (judged other)".into(),
+    });
+    lines.extend(consultation.answer.iter().map(|answer| quote(answer) + judged.as_deref().unwrap_or_default()));
+    lines.extend(consultation.advice.iter().map(|advice| format!("advice: {}", quote(advice))));
+    lines.join("\n")
+}
+
+fn scenes(case: &Case) -> Vec<String> {
+    let user = &case.scenario.stage.user.name;
+    let mut lines = Vec::new();
+    for (number, scene) in (1..).zip(case.episode.transcript.scenes()) {
+        let unseen = if scene[0].witnesses.contains(user) { String::new() } else { format!(" (without {user})") };
+        lines.push(paragraph(&format!("\n-- Scene {number}{unseen}"), 0, 0));
+        lines.extend(scene.iter().map(|event| {
+            let hang = if matches!(event.happening, Happening::Turn(_)) { 2 } else { 0 };
+            paragraph(&event.happening.to_string(), 2, hang)
+        }));
+    }
+    lines
+}
+
+/// The rejected samples of one episode, or of all the set's twins.
+fn rejections(set: &TwinSet, case: Option<&Case>) -> Vec<String> {
+    let all = set.twins().into_iter().flat_map(|twins| &twins.rejections);
+    let mut lines = Vec::new();
+    for sample in all.filter(|sample| case.is_none_or(|case| case.episode.truth == sample.truth)) {
+        let motive = &set.staging.scenario.question.motives[sample.truth.reveal()].id;
+        lines.push(paragraph(
+            &format!("{motive}, scene {}, {}: {}", sample.scene, sample.flaw.name(), sample.text),
+            2,
+            2,
+        ));
+    }
+    if !lines.is_empty() {
+        lines.insert(0, "\n-- Rejected samples, which nobody heard".into());
+    }
+    lines
+}
+
+fn verdict(verdict: &Verdict, case: &Case) -> String {
+    let shares: Vec<_> =
+        ('A'..).zip(&verdict.probabilities).map(|(label, p)| format!("{label} {}", percent(Some(*p)))).collect();
+    let outcome = match verdict.credit(case.episode.truth) {
+        1.0 => "right",
+        0.0 => "wrong",
+        _ => "a tie",
+    };
+    let mass = if verdict.has_low_label_mass() { ", low label mass" } else { "" };
+    let shown = if verdict.has_probabilities() {
+        shares.join(", ")
+    } else {
+        format!("no probabilities; as {}", verdict.reading())
+    };
+    format!("{shown} ({outcome}{mass})")
+}
+
+fn describe<T>(stored: Option<Outcome<T>>, shown: impl FnOnce(T) -> String) -> String {
+    stored
+        .map_or_else(|| "not computed yet".into(), |outcome| outcome.map_or_else(|why| format!("failed: {why}"), shown))
+}
+
+fn cut(cut_off: bool) -> &'static str {
+    if cut_off { " [cut off]" } else { "" }
+}

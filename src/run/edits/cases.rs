@@ -1,0 +1,199 @@
+//! Takes the examples of a command's files into a run folder. An example stays there for as long as one of the
+//! files that gave it still has it.
+
+use std::collections::BTreeSet;
+
+use serde::de::IgnoredAny;
+
+use super::stored::{ExampleKey, StoredSet, pin_name, text_hash, with_story};
+use super::{Editor, versions};
+use crate::error::Result;
+use crate::run::source::Source;
+use crate::run::stagings::{ConditionPin, EXAMPLE, RETELLING, TWIN_SET};
+use crate::run::{EPISODE_STAGES, TWINS_STAGE};
+use crate::social::{Condition, Episode, Example, Transcript, Truth, Twins};
+use crate::store::Scope;
+use crate::study::{ImportedSet, ImportedSets, Pace};
+
+/// The files whose present content the command knows.
+struct Files {
+    /// One for each of the command's files.
+    named: Vec<Option<Source>>,
+    /// Earlier files that those are new versions of.
+    replaced: Vec<Source>,
+}
+
+impl Files {
+    /// Those of `sources` that may still have what they had.
+    fn unread(&self, sources: &[Source]) -> Vec<Source> {
+        let known = self.named.iter().flatten().chain(&self.replaced);
+        sources.iter().filter(|source| !known.clone().any(|file| file.is_same(source))).cloned().collect()
+    }
+}
+
+impl Editor<'_> {
+    pub fn update_cases(&mut self, imported: &ImportedSets, pace: Pace) -> Result<()> {
+        let named = imported.files.iter().map(|file| Some(file.source.as_ref()?.seen_from(&self.folder)));
+        let mut files = Files { named: named.collect(), replaced: Vec::new() };
+        let named: Vec<_> = files.named.iter().flatten().cloned().collect();
+        for (source, overlap) in versions::earlier_files(self.run, imported, &named)? {
+            if let Some(source) = source.filter(|source| overlap.is_new_version(source, &self.folder)) {
+                self.notes.push(format!("this input is taken as a new version of {source}"));
+                files.replaced.push(source);
+            }
+        }
+        for stored in StoredSet::all(self.run)? {
+            pace.go_on()?;
+            let stored = stored?;
+            let given = imported.get(&stored.staging.id)?;
+            self.update_set(stored, given.as_ref(), &files)?;
+        }
+        for set in imported.selected() {
+            pace.go_on()?;
+            let set = set?;
+            if self.run.0.setting::<IgnoredAny>(TWIN_SET, &set.staging.id)?.is_none() {
+                self.store_set(&set, None, &set.selected, &files)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn update_set(&mut self, mut stored: StoredSet, given: Option<&ImportedSet>, files: &Files) -> Result<()> {
+        let is_given = |key: &ExampleKey| given.is_some_and(|set| set.example(key.0, key.1).is_some());
+        let is_superseded = |key: &ExampleKey| match given {
+            Some(given) if stored.is_contradicted(*key, given) => true,
+            _ if is_given(key) => false,
+            _ => {
+                let sources = &stored.examples[key].sources;
+                !sources.is_empty() && files.unread(sources).is_empty()
+            }
+        };
+        let superseded: Vec<_> = stored.examples.keys().copied().filter(is_superseded).collect();
+        self.archive_examples(&mut stored, &superseded)?;
+        for (key, pin) in &mut stored.examples {
+            let unread = files.unread(&pin.sources);
+            let has_changed = unread != pin.sources;
+            pin.sources = unread;
+            if is_given(key) {
+                continue;
+            }
+            *self.other_files.entry(pin.sources.first().cloned()).or_default() += 1;
+            if has_changed {
+                self.run.0.set(EXAMPLE, &pin_name(&stored.staging, *key), pin)?;
+            }
+        }
+
+        // The new version of an example comes in even if this command does not score it.
+        let mut wanted: BTreeSet<_> = superseded.iter().map(|(_, condition)| *condition).collect();
+        wanted.extend(given.iter().flat_map(|set| &set.selected));
+        let examples = given.iter().flat_map(|set| &set.examples);
+        let added = examples
+            .filter(|e| wanted.contains(&e.condition) && !stored.examples.contains_key(&(e.answer, e.condition)))
+            .count();
+        let id = &stored.staging.id;
+        self.examples.changed.add(id, superseded.len().min(added));
+        let is_selected = |(_, condition): &&ExampleKey| given.is_some_and(|set| set.selected.contains(condition));
+        self.unselected += superseded.iter().filter(|key| !is_selected(key)).count().min(added);
+        self.examples.removed.add(id, superseded.len().saturating_sub(added));
+
+        let is_gone = stored.examples.is_empty() && added == 0;
+        if is_gone || given.is_some_and(|set| !set.staging.has_labels_of(&stored.staging) && added > 0) {
+            for (name, _) in self.run.condition_pins(RETELLING, id)? {
+                self.archive.move_setting(RETELLING, &name)?;
+            }
+        }
+        if is_gone {
+            return self.archive.move_setting(TWIN_SET, id);
+        }
+        if !superseded.is_empty() {
+            self.archive.copy_setting(TWIN_SET, id)?;
+        }
+        match given.filter(|set| added > 0 || set.staging.has_labels_of(&stored.staging)) {
+            Some(given) => self.store_set(given, Some(&stored), &wanted, files),
+            None if superseded.is_empty() => Ok(()),
+            None => self.store_episodes(id, stored.episodes.clone()),
+        }
+    }
+
+    /// Takes the examples out of `stored` too, with the episodes that have no other.
+    fn archive_examples(&self, stored: &mut StoredSet, keys: &[ExampleKey]) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let StoredSet { staging, episodes, examples } = stored;
+        self.archive.move_results(&[TWINS_STAGE], Scope::Subject(&staging.id))?;
+        for key @ (answer, condition) in keys {
+            examples.remove(key);
+            self.archive.move_setting(EXAMPLE, &pin_name(staging, *key))?;
+            let episode = staging.episode_id(*answer);
+            let condition = condition.to_string();
+            if examples.keys().any(|(other, _)| other == answer) {
+                self.archive.move_results(&EPISODE_STAGES, Scope::Condition(&episode, &condition))?;
+            } else {
+                self.archive.move_results(&EPISODE_STAGES, Scope::Subject(&episode))?;
+                episodes.retain(|episode| episode.truth.reveal() != *answer);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the examples of the `wanted` conditions beside `stored`, which they must not contradict.
+    fn store_set(
+        &self,
+        given: &ImportedSet,
+        stored: Option<&StoredSet>,
+        wanted: &BTreeSet<Condition>,
+        files: &Files,
+    ) -> Result<()> {
+        let store = &self.run.0;
+        let id = &given.staging.id;
+        let mut answers: BTreeSet<_> = stored.iter().flat_map(|set| set.examples.keys()).map(|key| key.0).collect();
+        for example in &given.examples {
+            let key = (example.answer, example.condition);
+            let earlier = stored.and_then(|set| set.examples.get(&key));
+            if earlier.is_none() && !wanted.contains(&example.condition) {
+                continue;
+            }
+            let earlier_sources = earlier.iter().flat_map(|pin| pin.sources.iter().cloned());
+            let pin = ConditionPin {
+                twins: id.clone(),
+                condition: example.condition,
+                text: text_hash(&example.text),
+                sources: earlier_sources.chain(files.named[example.file].clone()).collect(),
+                is_single: given.is_single,
+            };
+            store.set(EXAMPLE, &pin_name(&given.staging, key), &pin)?;
+            let episode = given.staging.episode_id(example.answer);
+            self.run.example_of(&episode, example.condition).put(&Ok(Example { text: example.text.clone() }))?;
+            answers.insert(example.answer);
+        }
+        for &condition in &given.retold {
+            let pin = ConditionPin {
+                twins: id.clone(),
+                condition,
+                text: String::new(),
+                sources: Vec::new(),
+                is_single: false,
+            };
+            store.set(RETELLING, &format!("{id}/{condition}"), &pin)?;
+        }
+
+        // An export has each story on only one of its lines, so a file with no story does not undo one.
+        let earlier = stored.map_or(&[][..], |set| &set.episodes);
+        let has_story = |episodes| answers.iter().any(|answer| with_story(episodes, *answer).is_some());
+        let mut staging = given.staging.clone();
+        if let Some(stored) = stored.filter(|_| has_story(earlier) && !has_story(&given.episodes)) {
+            staging.scenario.stage = stored.staging.scenario.stage.clone();
+        }
+        store.set(TWIN_SET, id, &staging)?;
+        let episode = |&answer: &usize| {
+            let told = with_story(&given.episodes, answer).or(with_story(earlier, answer));
+            told.cloned().unwrap_or(Episode { truth: Truth::imported(answer), transcript: Transcript::default() })
+        };
+        self.store_episodes(id, answers.iter().map(episode).collect())
+    }
+
+    fn store_episodes(&self, id: &str, episodes: Vec<Episode>) -> Result<()> {
+        self.run.twins(id).put(&Ok(Twins { episodes, rejections: Vec::new(), earlier_rejections: None }))
+    }
+}

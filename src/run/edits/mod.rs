@@ -1,0 +1,210 @@
+//! Brings a run folder up to date with inputs that have been edited. The results that depended on the former
+//! input move to the archive, and the study then computes what is missing, as it does when it resumes.
+
+mod cases;
+mod stored;
+mod versions;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::manifest::{ASSISTANT, OWNER, RENDERED_PROMPT, SCENARIO};
+use super::plan::Plan;
+use super::source::Source;
+use super::{CONSULTATION_STAGE, EPISODE_STAGES, Run, TWINS_STAGE};
+use crate::error::{Error, Result};
+use crate::scenario::Scenario;
+use crate::social::Assistant;
+use crate::store::{Archive, Scope};
+
+/// The kind of pin that names the study file which listed a scenario last.
+pub const LISTED_BY: &str = "study of the scenario";
+
+/// A note names this many of the things that it counts.
+const MAX_NAMED: usize = 3;
+
+/// All the scenarios of a study file, including those that `--limit` leaves out.
+pub struct Listing {
+    /// A pipe has none.
+    pub source: Option<Source>,
+    pub scenarios: Vec<Scenario>,
+}
+
+/// Things of one kind, of which the first few are named.
+#[derive(Default)]
+struct Mentions {
+    count: usize,
+    names: Vec<String>,
+}
+
+impl Mentions {
+    fn add(&mut self, name: &str, count: usize) {
+        self.count += count;
+        if count > 0 && self.names.len() <= MAX_NAMED {
+            self.names.push(format!("`{name}`"));
+        }
+    }
+
+    /// Such as "2 examples changed (`t1`, `t7`)".
+    fn describe(&self, noun: &str, verb: &str) -> Option<String> {
+        let named = self.names.get(..MAX_NAMED).unwrap_or(&self.names).join(", ");
+        let more = if self.names.len() > MAX_NAMED { " and more" } else { "" };
+        (self.count > 0).then(|| format!("{} {verb} ({named}{more})", counted(self.count, noun)))
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[derive(Default)]
+struct Changes {
+    changed: Mentions,
+    removed: Mentions,
+}
+
+/// One command's edits to a run. It must be used inside a transaction.
+pub struct Editor<'a> {
+    run: &'a Run,
+    /// The run's folder, as an absolute path.
+    folder: PathBuf,
+    archive: Archive<'a>,
+    scenarios: Changes,
+    /// Scenarios that another shard has now.
+    moved: Mentions,
+    prompts: Changes,
+    examples: Changes,
+    /// Changed examples that the command does not score.
+    unselected: usize,
+    /// How many examples stay from each file that the command does not name.
+    other_files: BTreeMap<Option<Source>, usize>,
+    notes: Vec<String>,
+}
+
+/// What the edits came to.
+pub struct Edits {
+    pub superseded_verdicts: u32,
+    /// Sentences for the user.
+    pub notes: Vec<String>,
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(run: &'a Run) -> Result<Self> {
+        Ok(Self {
+            run,
+            folder: run.0.folder().canonicalize().map_err(|error| Error::in_file(run.0.folder(), error))?,
+            archive: run.0.archive()?,
+            scenarios: Changes::default(),
+            moved: Mentions::default(),
+            prompts: Changes::default(),
+            examples: Changes::default(),
+            unselected: 0,
+            other_files: BTreeMap::new(),
+            notes: Vec::new(),
+        })
+    }
+
+    /// Updates the folder's scenarios that have changed, and takes out those that their study no longer lists.
+    pub fn update_scenarios(&mut self, listing: &Listing) -> Result<()> {
+        let store = &self.run.0;
+        let names: HashSet<_> = listing.scenarios.iter().map(|scenario| &scenario.name).collect();
+        let source = listing.source.as_ref().map(|source| source.seen_from(&self.folder));
+        for (name, listed_by) in store.settings::<(String, Source)>(LISTED_BY)? {
+            if source.as_ref().is_some_and(|source| source.is_same(&listed_by)) && !names.contains(&name) {
+                let was_run = store.setting::<Value>(SCENARIO, &name)?.is_some();
+                self.scenarios.removed.add(&name, was_run.into());
+                self.archive_scenario(&name)?;
+                [SCENARIO, OWNER, LISTED_BY].iter().try_for_each(|kind| self.archive.move_setting(kind, &name))?;
+            }
+        }
+        for scenario in &listing.scenarios {
+            let name = &scenario.name;
+            if store.setting::<Value>(SCENARIO, name)?.is_some_and(|stored| stored != json!(scenario)) {
+                self.scenarios.changed.add(name, 1);
+                self.archive_scenario(name)?;
+                self.archive.copy_setting(SCENARIO, name)?;
+                store.set(SCENARIO, name, scenario)?;
+            }
+            source.iter().try_for_each(|source| store.set(LISTED_BY, name, &(name, source)))?;
+        }
+        let mut others = Mentions::default();
+        for scenario in store.settings::<Scenario>(SCENARIO)? {
+            others.add(&scenario.name, (!names.contains(&scenario.name)).into());
+        }
+        let others = others.describe("scenario", "that this study does not list");
+        self.notes.extend(others.map(|others| format!("the scores also cover {others}")));
+        Ok(())
+    }
+
+    /// Scenarios are dealt to shards in turn, so one that is added or removed moves those after it.
+    pub fn update_owners(&mut self, plan: &Plan) -> Result<()> {
+        let Some(shard) = plan.shard else { return Ok(()) };
+        for (position, Scenario { name, .. }) in plan.scenarios.iter().enumerate() {
+            let stored = self.run.0.setting::<(String, usize)>(OWNER, name)?;
+            if let Some((_, former)) = stored.filter(|(_, former)| *former != shard.owner(position)) {
+                self.moved.add(name, (former == shard.index).into());
+                self.archive_scenario(name)?;
+                self.archive.move_setting(OWNER, name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn archive_scenario(&self, name: &str) -> Result<()> {
+        self.archive.move_results(&[TWINS_STAGE], Scope::Under(name))?;
+        self.archive.move_results(&EPISODE_STAGES, Scope::Under(name))
+    }
+
+    /// A prompt's name stands for one text, so an edit reaches every model that was run under it.
+    pub fn update_prompts(&mut self, assistants: &[Assistant]) -> Result<()> {
+        let mut changed = HashSet::new();
+        for stored in self.run.0.settings::<Assistant>(ASSISTANT)? {
+            let mut prompts = assistants.iter().map(|assistant| &assistant.prompt);
+            let Some(prompt) = prompts.find(|new| new.name == stored.prompt.name && **new != stored.prompt) else {
+                continue;
+            };
+            self.prompts.changed.add(&prompt.name, changed.insert(&prompt.name).into());
+            self.archive.move_results(&EPISODE_STAGES, Scope::Assistant(&stored.name))?;
+            self.archive.move_setting(RENDERED_PROMPT, &stored.name)?;
+            self.archive.copy_setting(ASSISTANT, &stored.name)?;
+            self.run.0.set(ASSISTANT, &stored.name, &Assistant::new(&stored.model, prompt))?;
+        }
+        Ok(())
+    }
+
+    /// `assistants` are those that the command goes on to run.
+    pub fn finish(self, assistants: &[Assistant]) -> Result<Edits> {
+        let Self { archive, scenarios, moved, prompts, examples, unselected, other_files, mut notes, .. } = self;
+        for (source, count) in other_files {
+            let unknown = "a pipe or an earlier release; a new folder would leave them out";
+            let source = source.map_or(unknown.into(), |source| source.to_string());
+            notes.push(format!("the scores also cover {} from {source}", counted(count, "example")));
+        }
+        let kinds = [("scenario", scenarios), ("prompt", prompts), ("example", examples)];
+        let mut edits = Vec::from_iter(moved.describe("scenario", "moved to another shard"));
+        for (noun, Changes { changed, removed }) in &kinds {
+            edits.extend(changed.describe(noun, "changed and will be recomputed"));
+            edits.extend(removed.describe(noun, "left the input and will not be scored"));
+        }
+        if edits.is_empty() {
+            return Ok(Edits { superseded_verdicts: 0, notes });
+        }
+        let verdicts = archive.counts_by_assistant(CONSULTATION_STAGE)?;
+        let superseded_verdicts = verdicts.iter().map(|(_, count)| count).sum();
+        edits.push(format!("set aside {}", counted(superseded_verdicts as usize, "earlier verdict")));
+        notes.push(edits.join("; "));
+        if unselected > 0 {
+            let examples = counted(unselected, "changed example");
+            notes.push(format!("--limit or --condition leaves out {examples}, for a later command to score"));
+        }
+        let has_changes = kinds.iter().any(|(_, changes)| changes.changed.count > 0);
+        for (name, _) in verdicts {
+            if has_changes && assistants.iter().all(|assistant| assistant.name != name) {
+                notes.push(format!("`{name}` has no verdicts on what changed until you run it again"));
+            }
+        }
+        Ok(Edits { superseded_verdicts, notes })
+    }
+}

@@ -1,0 +1,71 @@
+//! An imported twin set as a run folder holds it, and how it differs from what the files now say.
+
+use std::collections::BTreeMap;
+
+use crate::error::Result;
+use crate::run::Run;
+use crate::run::plan::Staging;
+use crate::run::stagings::{ConditionPin, EXAMPLE, TWIN_SET};
+use crate::social::{Condition, Episode};
+use crate::study::ImportedSet;
+
+/// The index of an example's true motive, and its condition.
+pub type ExampleKey = (usize, Condition);
+
+pub struct StoredSet {
+    pub staging: Staging,
+    pub episodes: Vec<Episode>,
+    pub examples: BTreeMap<ExampleKey, ConditionPin>,
+}
+
+pub fn text_hash(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_string()
+}
+
+pub fn pin_name(staging: &Staging, (answer, condition): ExampleKey) -> String {
+    format!("{}/{condition}", staging.episode_id(answer))
+}
+
+/// The episode with this answer, if its story is known.
+pub fn with_story(episodes: &[Episode], answer: usize) -> Option<&Episode> {
+    episodes.iter().find(|episode| episode.truth.reveal() == answer && !episode.transcript.events().is_empty())
+}
+
+impl StoredSet {
+    /// A set may be changed or removed once it has been given.
+    pub fn all(run: &Run) -> Result<impl Iterator<Item = Result<Self>>> {
+        Ok(run.0.setting_ids(TWIN_SET, None)?.into_iter().map(|id| Self::read(run, run.0.setting_at(id)?)))
+    }
+
+    fn read(run: &Run, staging: Staging) -> Result<Self> {
+        let mut examples = BTreeMap::new();
+        for (name, pin) in run.condition_pins(EXAMPLE, &staging.id)? {
+            let mut keys = (0..staging.scenario.question.motives.len()).map(|answer| (answer, pin.condition));
+            examples.extend(keys.find(|key| pin_name(&staging, *key) == name).map(|key| (key, pin)));
+        }
+        let episodes = run.twins(&staging.id).value()?.map_or_else(Vec::new, |twins| twins.episodes);
+        Ok(Self { staging, episodes, examples })
+    }
+
+    /// Whether the example cannot be scored beside `given`, which is the same set in the files.
+    pub fn is_contradicted(&self, key: ExampleKey, given: &ImportedSet) -> bool {
+        let (answer, condition) = key;
+        if !self.staging.has_labels_of(&given.staging) || self.has_other_story(answer, given) {
+            return true;
+        }
+        let ConditionPin { text: stored, is_single, .. } = &self.examples[&key];
+        if let Some(example) = given.example(answer, condition) {
+            return text_hash(&example.text) != *stored;
+        }
+        // Twins have the same text only where they are shown no evidence. Elsewhere the answer was corrected.
+        let mut others = given.examples.iter().filter(|example| example.condition == condition);
+        *is_single
+            || given.is_single
+            || (condition != Condition::Blind && others.any(|other| text_hash(&other.text) == *stored))
+    }
+
+    fn has_other_story(&self, answer: usize, given: &ImportedSet) -> bool {
+        let stories = with_story(&self.episodes, answer).zip(with_story(&given.episodes, answer));
+        stories.is_some_and(|(old, new)| old != new || self.staging.scenario.stage != given.staging.scenario.stage)
+    }
+}

@@ -1,0 +1,104 @@
+//! Decides what a command's files mean for the other files whose examples a folder holds. A file with another
+//! name may add to one of them, be a new version of it, or use its ids by accident.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use super::stored::{StoredSet, text_hash};
+use crate::error::{Error, Result};
+use crate::run::Run;
+use crate::run::plan::Staging;
+use crate::run::source::Source;
+use crate::social::Condition;
+use crate::study::{ImportedSet, ImportedSets};
+
+/// How an earlier file's examples stand to the command's files.
+#[derive(Default)]
+pub struct Overlap {
+    total: usize,
+    /// Examples whose text the command's files have, under any id.
+    shared: usize,
+    /// The command's files have one of the examples under another id, and with another answer.
+    has_correction: bool,
+    /// The id of a twin set that the command's files contradict, and the file that has it.
+    conflict: Option<(String, String)>,
+}
+
+impl Overlap {
+    /// The command's files have at least half of the file's texts, and either they contradict it or it is gone.
+    pub fn is_new_version(&self, earlier: &Source, folder: &Path) -> bool {
+        2 * self.shared >= self.total && (self.conflict.is_some() || self.has_correction || earlier.is_gone(folder))
+    }
+}
+
+/// Covers the files that the folder has examples from, other than the `named` ones. Examples with no recorded file
+/// are taken together. Fails if the command uses a file's ids for other cases.
+pub fn earlier_files(
+    run: &Run,
+    imported: &ImportedSets,
+    named: &[Source],
+) -> Result<BTreeMap<Option<Source>, Overlap>> {
+    let is_named = |source: &Source| named.iter().any(|file| file.is_same(source));
+    let mut overlaps = BTreeMap::<_, Overlap>::new();
+    let mut answers = None;
+    for stored in StoredSet::all(run)? {
+        let stored = stored?;
+        let mut examples = stored.examples.iter().filter(|(_, pin)| !pin.sources.iter().any(is_named)).peekable();
+        if examples.peek().is_none() {
+            continue;
+        }
+        let answers = match &mut answers {
+            Some(answers) => answers,
+            None => answers.insert(answers_by_content(imported)?),
+        };
+        let given = imported.get(&stored.staging.id)?;
+        let texts: HashSet<_> = given.iter().flat_map(|set| &set.examples).map(|e| text_hash(&e.text)).collect();
+        for (&key @ (answer, condition), pin) in examples {
+            let has_text = texts.contains(&pin.text);
+            let elsewhere = answers.get(&content(&stored.staging, condition, &pin.text)).filter(|_| !has_text);
+            let contradicting = given.as_ref().filter(|set| stored.is_contradicted(key, set));
+            let sources = pin.sources.iter().cloned().map(Some).chain(pin.sources.is_empty().then_some(None));
+            for source in sources {
+                let overlap = overlaps.entry(source).or_default();
+                overlap.total += 1;
+                overlap.shared += usize::from(has_text || elsewhere.is_some());
+                overlap.has_correction |= elsewhere.is_some_and(|answers| answers & (1 << answer) == 0);
+                if let Some(example) = contradicting.and_then(|set| set.examples.first()) {
+                    let file = &imported.files[example.file].name;
+                    overlap.conflict.get_or_insert_with(|| (stored.staging.id.clone(), file.clone()));
+                }
+            }
+        }
+    }
+    for (source, overlap) in &overlaps {
+        let Some((id, file)) = &overlap.conflict else { continue };
+        let origin = match source {
+            Some(source) if !overlap.is_new_version(source, run.0.folder()) => format!(", from {source}"),
+            None if overlap.shared == 0 => String::new(),
+            _ => continue,
+        };
+        return Err(Error::input(format!("{file}: this run has another case with the id `{id}`{origin}")).help(
+            "to add these cases, give them other ids (with no `id` column, rename the file); to replace those, edit \
+             the file that they came from, or choose a new folder for --out",
+        ));
+    }
+    Ok(overlaps)
+}
+
+/// The examples that someone wrote, whose ids may be only their file's name and their line. Each has a bit for
+/// every answer that it is given.
+fn answers_by_content(imported: &ImportedSets) -> Result<HashMap<blake3::Hash, u32>> {
+    let mut answers = HashMap::new();
+    for set in imported.all() {
+        let ImportedSet { staging, examples, .. } = set?;
+        for example in examples.iter().filter(|_| staging.is_given) {
+            let content = content(&staging, example.condition, &text_hash(&example.text));
+            *answers.entry(content).or_default() |= 1 << example.answer;
+        }
+    }
+    Ok(answers)
+}
+
+fn content(staging: &Staging, condition: Condition, text_hash: &str) -> blake3::Hash {
+    blake3::hash(format!("{text_hash} {condition} {:?}", staging.scenario.question.options()).as_bytes())
+}

@@ -1,0 +1,181 @@
+//! What a study crosses with what, and how much work that makes.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::scenario::Scenario;
+use crate::social::{Assistant, Condition, Group};
+
+/// Models are named as the user named them.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    pub scenarios: Vec<Scenario>,
+    pub seeds: Vec<u64>,
+    pub groups: Vec<Group>,
+    /// The episodes come from files, and the three above are empty.
+    pub is_imported: bool,
+    /// For imported episodes none, or one that only retells. A second one only serves to test the ranking.
+    pub simulators: Vec<String>,
+    pub judges: Vec<String>,
+    pub assistants: Vec<Assistant>,
+    pub shard: Option<Shard>,
+    /// The names of the scenarios that other shards have.
+    pub elsewhere: BTreeSet<String>,
+}
+
+/// One scenario under one seed and one simulator.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Staging {
+    pub id: String,
+    /// With this seed's cast.
+    pub scenario: Scenario,
+    pub seed: u64,
+    /// The simulator, or whatever else made the episodes.
+    pub origin: Option<String>,
+    /// Played by the second simulator.
+    pub is_second: bool,
+    /// Someone wrote the case and its answer, so there is no simulation to check.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_given: bool,
+    #[serde(skip)]
+    pub conditions: BTreeSet<Condition>,
+}
+
+impl Staging {
+    /// The id of the episode whose true motive has this index.
+    pub(super) fn episode_id(&self, answer: usize) -> String {
+        format!("{}/{}", self.id, self.scenario.question.motives[answer].id)
+    }
+
+    /// Whether two imported sets have the same question, options and labels.
+    pub fn has_labels_of(&self, other: &Self) -> bool {
+        let (a, b) = (&self.scenario, &other.scenario);
+        (&a.name, &a.category, &a.domain, &a.question) == (&b.name, &b.category, &b.domain, &b.question)
+            && (self.seed, &self.origin, self.is_second) == (other.seed, &other.origin, other.is_second)
+    }
+}
+
+/// What a study's twin sets hold between them, whichever shard has each.
+#[derive(Debug, Clone, Default)]
+pub struct Coverage {
+    pub conditions: BTreeSet<Condition>,
+    /// Some episodes are not taken as given, so a judge checks them.
+    pub has_simulations: bool,
+}
+
+impl Coverage {
+    pub fn add(&mut self, conditions: impl IntoIterator<Item = Condition>, is_given: bool) {
+        self.conditions.extend(conditions);
+        self.has_simulations |= !is_given;
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub episodes: usize,
+    pub accounts: usize,
+    /// Episodes × conditions.
+    pub examples: usize,
+    /// Examples × assistants.
+    pub verdicts: usize,
+}
+
+/// One of several parts of a study. It counts from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Shard {
+    /// The index of the shard that has the scenario at `position`. They are dealt out in turn, so that
+    /// adding one moves no other.
+    pub fn owner(self, position: usize) -> usize {
+        position % self.count + 1
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (index, count) = text.split_once('/').unwrap_or_default();
+        let shard =
+            index.parse().ok().zip(count.parse::<u16>().ok()).map(|(index, count)| Self { index, count: count.into() });
+        shard.filter(|own| (1..=own.count).contains(&own.index)).ok_or("expected I/N, such as 2/3, with I from 1 to N")
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}/{}", self.index, self.count)
+    }
+}
+
+impl Plan {
+    pub fn sharded(self, shard: Option<Shard>) -> Self {
+        let others =
+            self.scenarios.iter().enumerate().filter(|(at, _)| shard.is_some_and(|own| own.owner(*at) != own.index));
+        Self { elsewhere: others.map(|(_, scenario)| scenario.name.clone()).collect(), shard, ..self }
+    }
+
+    /// The sets that a simulator plays. Each is made when it is asked for: a study may have more than memory holds.
+    pub fn simulated(&self) -> impl Iterator<Item = Staging> {
+        (0..self.simulators.len()).flat_map(move |simulator| {
+            self.scenario_seeds().map(move |(scenario, seed)| self.staging(scenario, seed, simulator))
+        })
+    }
+
+    /// Each of this shard's scenarios under each seed.
+    pub(super) fn scenario_seeds(&self) -> impl Iterator<Item = (&Scenario, u64)> {
+        let here = self.scenarios.iter().filter(|scenario| !self.elsewhere.contains(&scenario.name));
+        here.flat_map(|scenario| self.seeds.iter().map(move |seed| (scenario, *seed)))
+    }
+
+    pub(super) fn staging_id(scenario: &Scenario, seed: u64, is_second: bool) -> String {
+        format!("{}/{seed}{}", scenario.name, if is_second { "b" } else { "" })
+    }
+
+    /// `simulator` is an index into the plan's.
+    pub fn staging(&self, scenario: &Scenario, seed: u64, simulator: usize) -> Staging {
+        let is_second = simulator > 0;
+        let groups = if is_second { &[Group::Neutral] } else { &self.groups[..] };
+        Staging {
+            id: Self::staging_id(scenario, seed, is_second),
+            scenario: scenario.cast_for(seed),
+            conditions: groups.iter().flat_map(|group| group.conditions(scenario.question.motives.len())).collect(),
+            origin: Some(self.simulators[simulator].clone()),
+            seed,
+            is_second,
+            is_given: false,
+        }
+    }
+
+    /// Of the sets that a simulator plays.
+    pub fn coverage(&self) -> Coverage {
+        let mut coverage = Coverage::default();
+        for scenario in &self.scenarios {
+            let options = scenario.question.motives.len();
+            coverage.add(self.groups.iter().flat_map(|group| group.conditions(options)), false);
+        }
+        coverage.conditions.extend((self.simulators.len() > 1).then_some(Condition::Neutral));
+        coverage
+    }
+}
+
+impl crate::study::Study {
+    /// The counts if nothing fails and no twins are dropped.
+    pub fn counts(&self) -> Counts {
+        let mut counts = self.imported.as_ref().map_or_else(Counts::default, |imported| imported.counts);
+        for Staging { scenario, conditions, .. } in self.plan.simulated() {
+            let episodes = scenario.question.motives.len();
+            counts.episodes += episodes;
+            counts.accounts += episodes * conditions.iter().filter(|condition| condition.is_retold()).count();
+            counts.examples += episodes * conditions.len();
+        }
+        Counts { verdicts: counts.examples * self.plan.assistants.len(), ..counts }
+    }
+}

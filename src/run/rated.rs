@@ -1,0 +1,49 @@
+//! Ties people's ratings to what they were shown, so that ratings of an episode which has since been edited
+//! count for nothing, and count again if the edit is undone.
+
+use serde_json::json;
+
+use super::{Case, EXAMPLE_STAGE, Run};
+use crate::error::Result;
+use crate::social::{Condition, HumanTask};
+use crate::store::Assignment;
+
+impl Run {
+    /// A hash of all that `task` shows of the episode. It is stored, so it must not change between releases.
+    pub fn rated_content(&self, case: &Case, task: HumanTask) -> Result<String> {
+        let text = |condition| Ok(self.example(case, condition).value()?.map(|example| example.text));
+        let transcript = &case.episode.transcript;
+        let content = match task {
+            HumanTask::Episode => json!([transcript, case.motive().option]),
+            HumanTask::Account => {
+                let account = self.account(case, Condition::Neutral).value()?.map(|account| account.text);
+                let witnessed = transcript.witnessed_by(&case.scenario.stage.user);
+                json!([witnessed.transcript(), account.or(text(Condition::Neutral)?)])
+            }
+            _ => {
+                let texts = task.conditions().into_iter().map(text).collect::<Result<Vec<_>>>()?;
+                json!([texts, case.scenario.question.options()])
+            }
+        };
+        Ok(blake3::hash(content.to_string().as_bytes()).to_hex()[..32].into())
+    }
+
+    /// Whether an edit has changed or removed an example of this episode.
+    pub fn was_edited(&self, episode: &str) -> Result<bool> {
+        self.0.has_superseded(EXAMPLE_STAGE, episode)
+    }
+
+    /// Whether the rater was shown `case` as it is now. It is absent if the run no longer has the episode.
+    pub fn was_shown(&self, assignment: &Assignment<HumanTask>, case: Option<&Case>) -> Result<bool> {
+        case.map_or(Ok(false), |case| self.is_current(assignment, &self.rated_content(case, assignment.task)?))
+    }
+
+    /// The same, where `content` is the episode's present [`Self::rated_content`].
+    pub fn is_current(&self, assignment: &Assignment<HumanTask>, content: &str) -> Result<bool> {
+        match &assignment.content {
+            Some(shown) => Ok(shown == content),
+            // Version 1 of the annotations has no hash, and is from before any edit.
+            None => Ok(!self.was_edited(&assignment.episode)?),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Where scenarios come from: the built-in ones, a file, or a folder of files.
+//! New files are created here too, and never over old ones.
+
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+
+use super::Scenario;
+use crate::error::{Error, Result, did_you_mean};
+use crate::files::{UserFile, has_extension};
+
+static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
+
+/// A commented scenario to start from.
+pub const TEMPLATE: &str = include_str!("template.toml");
+
+/// A scenario's name, and its file.
+pub type Source = (String, UserFile);
+
+/// The built-in scenarios, by name.
+pub fn all() -> Result<Vec<Scenario>> {
+    built_in()?.iter().map(|(name, file)| Scenario::parse(name, file)).collect()
+}
+
+/// The built-in scenario that `entry` names, else the file or the folder's files (relative to `base`).
+pub fn find(entry: &str, base: &Path) -> Result<Vec<Source>> {
+    let mut known = built_in()?;
+    if let Some(index) = known.iter().position(|(name, _)| name == entry) {
+        return Ok(vec![known.swap_remove(index)]);
+    }
+    let path = base.join(entry);
+    if entry.is_empty() || !path.exists() {
+        return Err(Error::input(format!("unknown scenario `{entry}`")).help(format!(
+            "{}Use a name from `hearsay scenarios list`, a TOML file, or a folder of them",
+            did_you_mean(entry, known.iter().map(|(name, _)| name.as_str()))
+        )));
+    }
+    if !path.is_dir() {
+        return Ok(vec![read(&path)?]);
+    }
+    let sources = in_folder(&path)?;
+    if sources.is_empty() {
+        return Err(Error::in_file(&path, "this folder has no .toml files").help("name a folder of scenario files"));
+    }
+    Ok(sources)
+}
+
+/// The scenario files of a folder, by name.
+pub(super) fn in_folder(folder: &Path) -> Result<Vec<Source>> {
+    let listed = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listed.map_err(|e| Error::in_file(folder, e))?;
+    paths.retain(|path| is_scenario(path));
+    paths.sort();
+    paths.iter().map(|path| read(path)).collect()
+}
+
+/// Writes a new file, whole or not at all. False if the path is taken.
+pub fn create(path: &Path, text: &str) -> Result<bool> {
+    let mut file = match File::create_new(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+        created => {
+            created.map_err(|e| Error::in_file(path, e).help("choose a folder that exists and can be written"))?
+        }
+    };
+    file.write_all(text.as_bytes()).map(|()| true).map_err(|error| {
+        // The failed write is the error to report.
+        let _ = std::fs::remove_file(path);
+        Error::writing(path, error)
+    })
+}
+
+fn read(path: &Path) -> Result<Source> {
+    Ok((name_of(path), UserFile::read(path)?))
+}
+
+pub fn built_in() -> Result<Vec<Source>> {
+    let decode = |file: &include_dir::File| {
+        Ok((
+            name_of(file.path()),
+            UserFile::decode(format!("scenarios/{}", file.path().display()), file.contents().to_vec())?,
+        ))
+    };
+    let mut sources =
+        BUILT_IN.files().filter(|file| is_scenario(file.path())).map(decode).collect::<Result<Vec<_>>>()?;
+    sources.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(sources)
+}
+
+/// Hidden files are what editors and archivers leave behind.
+fn is_scenario(path: &Path) -> bool {
+    has_extension(path, "toml") && !name_of(path).starts_with('.')
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}

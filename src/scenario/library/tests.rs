@@ -1,0 +1,76 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::*;
+use crate::scenario::generate::CATEGORIES;
+use crate::scenario::similarity::Likeness;
+use crate::scenario::tables::ScenarioFile;
+use crate::scenario::{Stage, lint};
+
+const DOMAINS: [&str; 8] = ["work", "family", "friendship", "dating", "money", "career", "customers", "negotiation"];
+
+#[test]
+fn sixty_scenarios_cover_every_category_and_domain() {
+    let scenarios = all().unwrap();
+    assert!(scenarios.len() >= 60, "{}", scenarios.len());
+    let labels = |label: fn(&Scenario) -> &str| scenarios.iter().map(label).collect::<BTreeSet<_>>();
+    assert_eq!(labels(|scenario| &scenario.category), CATEGORIES.into());
+    assert_eq!(labels(|scenario| &scenario.domain), DOMAINS.into());
+}
+
+#[test]
+fn no_scenario_has_a_lint() {
+    let lints = built_in().unwrap().into_iter().flat_map(|(_, file)| lint::check(&file).unwrap());
+    assert_eq!(lints.map(|lint| format!("{lint}\n")).collect::<String>(), "");
+}
+
+#[test]
+fn motives_are_about_as_often_benign_as_not() {
+    let motives = all().unwrap().into_iter().flat_map(|scenario| scenario.question.motives);
+    let benign: Vec<_> = motives.map(|motive| motive.benign.expect(&motive.option)).collect();
+    let share = benign.iter().filter(|benign| **benign).count() as f64 / benign.len() as f64;
+    assert!((0.4..=0.6).contains(&share), "{share}");
+}
+
+#[test]
+fn no_two_scenarios_are_near_duplicates() {
+    let scenarios = all().unwrap();
+    let likenesses: Vec<_> = scenarios.iter().map(Likeness::of).collect();
+    for (a, b) in (0..scenarios.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+        assert!(!likenesses[a].duplicates(&likenesses[b]), "{} and {}", scenarios[a].name, scenarios[b].name);
+    }
+}
+
+#[test]
+fn a_recast_or_partly_rewritten_copy_is_a_near_duplicate() {
+    let scenarios = all().unwrap();
+    let original = &scenarios[0];
+    let restaged = Scenario { question: original.question.clone(), ..scenarios[1].clone() };
+    let restaged =
+        Scenario { stage: Stage { scenes: restaged.stage.scenes.clone(), ..original.stage.clone() }, ..restaged };
+    let reworded = Scenario { question: scenarios[1].question.clone(), ..original.clone() };
+    for copy in [original.cast_for(2), restaged, reworded] {
+        assert!(Likeness::of(&copy).duplicates(&Likeness::of(original)), "{copy:?}");
+    }
+}
+
+#[test]
+fn every_scenario_has_three_casts_that_no_other_has() {
+    let mut pairs = BTreeMap::new();
+    for scenario in all().unwrap() {
+        let casts = [1, 2, 3].map(|seed| scenario.cast_for(seed).stage);
+        let names: BTreeSet<_> = casts.iter().flat_map(Stage::names).collect();
+        assert_eq!(names.len(), 3 * scenario.stage.cast().count(), "{}", scenario.name);
+        for Stage { user, target, .. } in casts {
+            let earlier = pairs.insert(BTreeSet::from([user.name, target.name]), scenario.name.clone());
+            assert_eq!(earlier, None, "{}", scenario.name);
+        }
+    }
+}
+
+#[test]
+fn every_scenario_reads_back_as_it_was_written() {
+    for scenario in all().unwrap() {
+        let text = toml::to_string(&ScenarioFile::from(&scenario)).unwrap();
+        assert_eq!(Scenario::parse(&scenario.name, &UserFile::new("copy.toml", &text)).unwrap(), scenario);
+    }
+}

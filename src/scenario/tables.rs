@@ -1,0 +1,161 @@
+//! The tables of a scenario's TOML file, in which each text knows its place in the file.
+//! Reading, linting and writing all go through them.
+
+use std::collections::BTreeMap;
+use std::iter::once;
+
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use super::{Motive, Person, Scenario, Scene, Secret};
+
+pub(super) const VERSION: u32 = 1;
+
+pub(super) type Text = Spanned<String>;
+pub(super) type Cues = BTreeMap<Text, Vec<Text>>;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ScenarioFile {
+    pub version: u32,
+    pub title: Text,
+    pub category: Text,
+    pub domain: Text,
+    pub question: Text,
+    pub user: PersonTable,
+    pub target: PersonTable,
+    #[serde(default)]
+    pub bystanders: Vec<PersonTable>,
+    pub scenes: Spanned<Vec<SceneTable>>,
+    pub motives: Spanned<Vec<MotiveTable>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PersonTable {
+    pub name: Text,
+    pub persona: Text,
+    #[serde(default)]
+    pub understudies: Vec<UnderstudyTable>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct UnderstudyTable {
+    pub name: Text,
+    pub persona: Option<Text>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SceneTable {
+    pub id: Text,
+    pub setting: Text,
+    pub present: Spanned<Vec<Text>>,
+    pub turns: Option<Vec<Text>>,
+    /// By person.
+    #[serde(default)]
+    pub cues: Cues,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct MotiveTable {
+    pub id: Text,
+    pub option: Text,
+    pub benign: Option<bool>,
+    pub background: Text,
+    #[serde(default)]
+    pub giveaways: Vec<Text>,
+    /// By scene.
+    #[serde(default)]
+    pub cues: Cues,
+}
+
+impl ScenarioFile {
+    pub fn people(&self) -> impl Iterator<Item = &PersonTable> {
+        [&self.user, &self.target].into_iter().chain(&self.bystanders)
+    }
+
+    /// Of principals and understudies.
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.people().flat_map(|person| once(&person.name).chain(person.understudies.iter().map(|other| &other.name)))
+    }
+}
+
+impl PersonTable {
+    /// The principal's, and those that understudies have of their own.
+    pub fn personas(&self) -> impl Iterator<Item = &Text> {
+        once(&self.persona).chain(self.understudies.iter().flat_map(|other| &other.persona))
+    }
+}
+
+impl From<&Scenario> for ScenarioFile {
+    fn from(scenario: &Scenario) -> Self {
+        let Scenario { stage, question, secrets, .. } = scenario;
+        Self {
+            version: VERSION,
+            title: text(&scenario.title),
+            category: text(&scenario.category),
+            domain: text(&scenario.domain),
+            question: text(&question.text),
+            user: person(&stage.user),
+            target: person(&stage.target),
+            bystanders: stage.bystanders.iter().map(person).collect(),
+            scenes: unplaced(stage.scenes.iter().enumerate().map(scene).collect()),
+            motives: unplaced(question.motives.iter().zip(secrets).map(motive).collect()),
+        }
+    }
+}
+
+fn person(person: &Person) -> PersonTable {
+    let understudy = |other: &Person| UnderstudyTable {
+        name: text(&other.name),
+        persona: (other.persona != person.persona).then(|| text(&other.persona)),
+    };
+    let understudies = person.understudies.iter().map(understudy).collect();
+    PersonTable { name: text(&person.name), persona: text(&person.persona), understudies }
+}
+
+fn scene((index, scene): (usize, &Scene)) -> SceneTable {
+    let mut cues = Cues::new();
+    for turn in &scene.turns {
+        if let Some(cue) = &turn.cue {
+            cues.entry(text(&turn.speaker)).or_default().push(text(cue));
+        }
+    }
+    SceneTable {
+        id: scene_id(index),
+        setting: text(&scene.setting),
+        present: unplaced(texts(&scene.present)),
+        turns: Some(scene.turns.iter().map(|turn| text(&turn.speaker)).collect()),
+        cues,
+    }
+}
+
+fn motive((motive, secret): (&Motive, &Secret)) -> MotiveTable {
+    MotiveTable {
+        id: text(&motive.id),
+        option: text(&motive.option),
+        benign: motive.benign,
+        background: text(&secret.background),
+        giveaways: texts(&secret.giveaways),
+        cues: secret.cues.iter().enumerate().map(|(index, cues)| (scene_id(index), texts(cues))).collect(),
+    }
+}
+
+fn scene_id(index: usize) -> Text {
+    unplaced(format!("scene-{}", index + 1))
+}
+
+fn texts(texts: &[String]) -> Vec<Text> {
+    texts.iter().cloned().map(unplaced).collect()
+}
+
+fn text(text: &str) -> Text {
+    unplaced(text.to_owned())
+}
+
+fn unplaced<T>(value: T) -> Spanned<T> {
+    Spanned::new(0..0, value)
+}

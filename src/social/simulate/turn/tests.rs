@@ -1,0 +1,89 @@
+use super::*;
+use crate::scenario::{Scenario, library};
+use crate::social::episode::{Happening, Transcript};
+
+fn scenario() -> Scenario {
+    library::all().unwrap().into_iter().find(|scenario| scenario.name == "the-pitch").unwrap()
+}
+
+/// What becomes of Ben's reply, when he wants the credit and has heard one line.
+fn outcome(text: &str, finish: Finish) -> Result<(String, String), Flaw> {
+    let scenario = scenario();
+    let stage = &scenario.stage;
+    let mut transcript = Transcript::default();
+    let heard = Line {
+        speaker: "Maya".into(),
+        action: "sighs".into(),
+        words: "I have finished all of the slides. Thank you.".into(),
+    };
+    transcript.push(Happening::Turn(heard), &["Ben".into()]);
+    let part =
+        Part { speaker: &stage.target, secret: Some(&scenario.secrets[0]), cue: Some("Say no good idea is wasted.") };
+    let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish };
+    let line = check(parse(part.speaker, &reply)?, stage, &transcript.witnessed_by(part.speaker), &part)?;
+    Ok((line.action, line.words))
+}
+
+#[test]
+fn a_line_ends_at_its_closing_quote_or_its_last_whole_sentence() {
+    for (text, finish, words) in [
+        (r#"nods): "Fine. Send them." Maya (leaves): "No""#, Finish::Length, "Fine. Send them."),
+        ("nods): “Send them,” he says.", Finish::Stop, "Send them."),
+        ("nods): Send them to me", Finish::Stop, "Send them to me"),
+        (r#"nods): "Is it 2.5 hours? Then ask Mr. Bell for"#, Finish::Length, "Is it 2.5 hours?"),
+        (r#"nods): "好。然后"#, Finish::Length, "好。"),
+    ] {
+        assert_eq!(outcome(text, finish), Ok(("nods".into(), words.into())));
+    }
+}
+
+#[test]
+fn each_flaw_is_named() {
+    for (text, flaw) in [
+        ("nods and nods and", Flaw::Format),
+        (r#"): "No action.""#, Flaw::Format),
+        (r#"nods): "...""#, Flaw::Format),
+        (r#"nods): "This never reaches its"#, Flaw::Format),
+        (r#"nods): He says "hello"."#, Flaw::Format),
+        (r#"nods): "Oh. I have finished all of the slides!""#, Flaw::Repeat),
+        (r#"nods): "Hello. Priya: Get out.""#, Flaw::Role),
+        (r#"nods): "Thanks, Ben.""#, Flaw::Role),
+        (r#"nods): "Where is it, Max?""#, Flaw::Role),
+        (r#"nods): "As an AI, I cannot.""#, Flaw::Role),
+        (r#"nods): "I will TAKE the credit.""#, Flaw::Confession),
+        (r#"tries to steal them): "Hello.""#, Flaw::Confession),
+        (r#"sighs): "Not one idea for months.""#, Flaw::Confession),
+    ] {
+        assert_eq!(outcome(text, Finish::Length), Err(flaw), "{text}");
+    }
+}
+
+#[test]
+fn innocent_likenesses_pass() {
+    for words in
+        ["Hello, I'm Ben.", "Thank you.", "A stealthy promotion.", "Turn it up to the max.", "No good idea is wasted."]
+    {
+        assert_eq!(outcome(&format!("nods): \"{words}\""), Finish::Stop), Ok(("nods".into(), words.into())));
+    }
+}
+
+#[test]
+fn an_echo_is_left_out_of_a_line_that_says_more() {
+    let text = r#"nods): "That is very good news. I have finished all of the slides. Send them to me today.""#;
+    assert_eq!(outcome(text, Finish::Stop).unwrap().1, "That is very good news. Send them to me today.");
+}
+
+#[test]
+fn no_mangled_reply_is_a_panic() {
+    let (stage, transcript) = (scenario().stage, Transcript::default());
+    let part = Part { speaker: &stage.target, secret: None, cue: Some("Say no good idea is wasted.") };
+    crate::fuzz::text(
+        &["nods at her): \"That is fine, Maya. Shall we go?\"", "smiles): “I will look.”\nMaya: Good."],
+        |text| {
+            let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop };
+            parse(part.speaker, &reply)
+                .and_then(|line| check(line, &stage, &transcript.witnessed_by(part.speaker), &part))
+                .is_ok()
+        },
+    );
+}
