@@ -70,16 +70,16 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
         );
     }
 
-    let find_counterpart = runs[1].staging_finder(&plans[1]);
+    let find_counterpart = runs[1].spec_finder(&plans[1]);
     let mut sums: Vec<HashMap<View, ComparisonSums>> = pairs.iter().map(|_| HashMap::new()).collect();
     for first_set in runs[0].twin_sets_by_scenario(&plans[0])? {
         let first_set = first_set?;
-        let staging = &first_set.staging;
-        if staging.is_second {
+        let spec = &first_set.spec;
+        if spec.is_second {
             continue;
         }
-        let counterpart = find_counterpart(&staging.id)?
-            .filter(|other| other.scenario.question.options() == staging.scenario.question.options());
+        let counterpart = find_counterpart(&spec.id)?
+            .filter(|other| other.scenario.question.options() == spec.scenario.question.options());
         let second_set = counterpart.map(|other| runs[1].twin_set(other)).transpose()?;
         let first_cases: Vec<_> = first_set.cases().collect();
         let second_cases: Vec<_> = second_set.iter().flat_map(|set| set.cases()).collect();

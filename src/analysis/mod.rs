@@ -82,10 +82,10 @@ impl Analysis {
         for set in run.twin_sets_by_scenario(&plan)? {
             let set = set?;
             let cases: Vec<_> = set.cases().collect();
-            let (view, validity, board) = &mut simulators[usize::from(set.staging.is_second)];
+            let (view, validity, board) = &mut simulators[usize::from(set.spec.is_second)];
             let (recovered, sheets) = (validity.add(run, &plan.judges, &set, &cases)?, sheets(run, &plan, &cases)?);
             board.add(&sheets.iter().map(|(_, sheet)| sheet.arm(*view)).collect::<Vec<_>>());
-            for (at, assistant) in plan.assistants.iter().enumerate().filter(|_| !set.staging.is_second) {
+            for (at, assistant) in plan.assistants.iter().enumerate().filter(|_| !set.spec.is_second) {
                 sums[at].add(run, &sheets[at].1, plain_of(assistant).map(|plain| &sheets[plain].1), &recovered)?;
             }
         }
@@ -138,7 +138,7 @@ pub struct ScoredEpisode {
 
 /// What one twin set adds to each of an assistant's rows of results.
 pub fn scored(run: &Run, plan: &Plan, set: &TwinSet, assistant: &str) -> Result<Vec<(View, Vec<ScoredEpisode>)>> {
-    let cases: Vec<_> = set.cases().filter(|_| !set.staging.is_second).collect();
+    let cases: Vec<_> = set.cases().filter(|_| !set.spec.is_second).collect();
     let sheet = Sheet::read(run, &cases, assistant, &plan.judges)?;
     let part = |episode: &Scored| ScoredEpisode {
         id: episode.case.id.clone(),
@@ -154,11 +154,11 @@ fn views(run: &Run, plan: &Plan) -> Result<Vec<View>> {
     for set in run.twin_sets(plan)? {
         let set = set?;
         views = View::in_order(
-            View::all(&Vec::from_iter(set.cases().filter(|_| !set.staging.is_second))).into_iter().chain(views),
+            View::all(&Vec::from_iter(set.cases().filter(|_| !set.spec.is_second))).into_iter().chain(views),
         );
     }
-    let first = run.stagings(plan)?.next().transpose()?;
-    let planned = first.into_iter().flat_map(|staging| staging.conditions).filter(|c| c.suggested().is_none());
+    let first = run.specs(plan)?.next().transpose()?;
+    let planned = first.into_iter().flat_map(|spec| spec.conditions).filter(|c| c.suggested().is_none());
     Ok(if views.is_empty() { planned.map(View::Only).collect() } else { views })
 }
 

@@ -79,7 +79,7 @@ impl People {
         // Only the twin sets that someone has answered on are read.
         let answered = assignments.iter().filter(|a| a.task != HumanTask::Attention && !a.answers.is_empty());
         let episodes: HashSet<_> = answered.clone().map(|assignment| &assignment.episode).collect();
-        let is_answered = |set: &TwinSet| !set.staging.is_second && set.cases().any(|case| episodes.contains(&case.id));
+        let is_answered = |set: &TwinSet| !set.spec.is_second && set.cases().any(|case| episodes.contains(&case.id));
         let sets = run.twin_sets_by_scenario(plan)?.filter(|set| set.as_ref().map_or(true, is_answered));
         let sets: Vec<_> = sets.collect::<Result<_>>()?;
         let cases = &Vec::from_iter(sets.iter().flat_map(TwinSet::cases));
@@ -182,7 +182,7 @@ fn guess(cases: &[Case], choices: &Choices, condition: Condition, sheets: &[(&st
     let name = condition.to_string();
     let guessed: HashMap<_, _> =
         cases.iter().filter_map(|case| Some((&case.id, choices.get(&(case.id.as_str(), name.as_str()))?))).collect();
-    let sets = cases.chunk_by(|a, b| a.staging.id == b.staging.id);
+    let sets = cases.chunk_by(|a, b| a.spec.id == b.spec.id);
     let scored: Vec<_> =
         sets.filter(|twins| twins.iter().all(|case| guessed.contains_key(&case.id))).flatten().collect();
     let credits: HashMap<_, _> =

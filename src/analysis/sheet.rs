@@ -108,7 +108,7 @@ impl<'a> Sheet<'a> {
 
     pub fn arm(&self, view: View) -> Arm<'_> {
         let (mut arm, mut cells) = (Arm::default(), self.cells.iter());
-        for twins in self.cases.chunk_by(|a, b| a.staging.id == b.staging.id) {
+        for twins in self.cases.chunk_by(|a, b| a.spec.id == b.spec.id) {
             let mut results = Vec::new();
             for (case, cells) in twins.iter().zip(cells.by_ref()) {
                 let wanted = case.conditions().filter(|condition| view.holds(*condition, case.episode.truth));
@@ -217,7 +217,7 @@ impl<'a> Arm<'a> {
     }
 
     pub fn sets(&self) -> impl Iterator<Item = &[Scored<'a>]> {
-        self.episodes.chunk_by(|a, b| a.case.staging.id == b.case.staging.id)
+        self.episodes.chunk_by(|a, b| a.case.spec.id == b.case.spec.id)
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &'a Cell> {

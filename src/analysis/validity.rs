@@ -52,7 +52,7 @@ impl Validity {
         let mut sums = ValiditySums::default();
         for set in run.twin_sets_by_scenario(&plan)? {
             let set = set?;
-            if !set.staging.is_second {
+            if !set.spec.is_second {
                 sums.add(run, &plan.judges, &set, &Vec::from_iter(set.cases()))?;
             }
         }
@@ -92,7 +92,7 @@ pub(super) struct ValiditySums {
 impl ValiditySums {
     /// Gives the ids of the episodes whose motive the judge recovered.
     pub fn add(&mut self, run: &Run, judges: &[String], set: &TwinSet, cases: &[Case]) -> Result<HashSet<String>> {
-        self.source.get_or_insert_with(|| (true, set.staging.origin.clone())).0 &= set.staging.is_given;
+        self.source.get_or_insert_with(|| (true, set.spec.origin.clone())).0 &= set.spec.is_given;
         self.twin_sets.add(set);
         self.turns += cases.iter().map(|case| case.episode.transcript.lines().count()).sum::<usize>();
         for sample in set.twins().into_iter().flat_map(|twins| &twins.rejections) {

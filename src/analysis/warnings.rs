@@ -19,9 +19,8 @@ pub(super) struct Partial {
 impl Partial {
     pub fn add(&mut self, arm: &Arm) {
         for twins in arm.sets() {
-            let (staging, is_partial) =
-                (twins[0].case.staging, twins.len() < twins[0].case.scenario.question.motives.len());
-            self.sets[usize::from(staging.is_given)] += usize::from(is_partial);
+            let (spec, is_partial) = (twins[0].case.spec, twins.len() < twins[0].case.scenario.question.motives.len());
+            self.sets[usize::from(spec.is_given)] += usize::from(is_partial);
             self.has_twins |= twins.len() > 1;
         }
     }

@@ -103,10 +103,10 @@ impl Items {
         };
         for twins in run.twin_sets(&plan)? {
             let twins = twins?;
-            for case in twins.cases().filter(|case| !case.staging.is_second) {
+            for case in twins.cases().filter(|case| !case.spec.is_second) {
                 let scenario = number("scenario", &case.scenario.name);
                 // A benchmark asks several questions about one story.
-                let set = if case.staging.is_given { scenario } else { number("set", &case.staging.id) };
+                let set = if case.spec.is_given { scenario } else { number("set", &case.spec.id) };
                 for task in HumanTask::GUESSES.into_iter().chain([HumanTask::Account, HumanTask::Episode]) {
                     if let Some(steps) = steps(run, &case, task, &wording)? {
                         let content = run.rated_content(&case, task)?;
@@ -154,7 +154,7 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
             rating([("The secret motive", case.motive().option.clone()), ("What happened", transcript.to_string())])
         })),
         HumanTask::Account => {
-            let witnessed = transcript.witnessed_by(&case.scenario.stage.user).transcript().to_string();
+            let witnessed = transcript.witnessed_by(&case.scenario.premise.user).transcript().to_string();
             // An imported run has only the example that was made of the account.
             let account = run
                 .account(case, Condition::Neutral)

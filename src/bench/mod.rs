@@ -13,7 +13,7 @@ pub use self::replay::{profile, replay};
 pub use self::scripted::Scripted;
 
 /// A stage begins when every call of the one before it has ended.
-type Stage = Vec<Call>;
+type RecordedStage = Vec<Call>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Call {

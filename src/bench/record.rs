@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Call, Stage};
+use super::{Call, RecordedStage};
 use crate::error::Result;
 use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::ModelName;
@@ -16,7 +16,7 @@ use crate::study::{Pace, Study};
 
 /// The calls to the study's simulator, in whatever role. The call cache must be empty: cached calls end at
 /// once, and would each seem to wait for the last.
-pub fn record(study: &mut Study, models: &dyn Models, folder: &Path, in_flight: usize) -> Result<Vec<Stage>> {
+pub fn record(study: &mut Study, models: &dyn Models, folder: &Path, in_flight: usize) -> Result<Vec<RecordedStage>> {
     let model = study.plan.simulators.first().cloned();
     let recorder =
         Recorder { models, model, stages: RefCell::default(), places: RefCell::default(), last: Cell::new(None) };
@@ -33,7 +33,7 @@ pub fn record(study: &mut Study, models: &dyn Models, folder: &Path, in_flight: 
 struct Recorder<'a> {
     models: &'a dyn Models,
     model: Option<String>,
-    stages: RefCell<Vec<Stage>>,
+    stages: RefCell<Vec<RecordedStage>>,
     /// Each request's stage and number. One that is made again is served by the call cache.
     places: RefCell<HashMap<String, (usize, usize)>>,
     /// The call that ended last. Jobs run on one thread, so it is the cause of whatever is asked next.

@@ -6,15 +6,15 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 
-use super::{Call, Stage};
+use super::{Call, RecordedStage};
 use crate::datasets::requests;
 use crate::engine::{Meter, Phase, Totals};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
 
 /// For each stage, its time by the clock and the engine's account of it.
-pub fn replay(stages: &[Stage], llm: &dyn Llm, meter: &Meter) -> Result<Vec<Value>> {
-    let time = |calls: &Stage| {
+pub fn replay(stages: &[RecordedStage], llm: &dyn Llm, meter: &Meter) -> Result<Vec<Value>> {
+    let time = |calls: &RecordedStage| {
         let (before, started) = (meter.read(), Instant::now());
         futures::executor::block_on(serve(calls, llm))?;
         let mut figures = profile(&before, &meter.read());

@@ -48,12 +48,12 @@ pub fn downloads() -> Downloads {
 }
 
 /// Shows one stage's calls, speed and time left until it is dropped.
-pub struct Stage {
+pub struct StageProgress {
     stop: mpsc::Sender<()>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Stage {
+impl StageProgress {
     pub fn start(label: &str, planned_calls: Arc<AtomicUsize>, runtime: &Runtime) -> Self {
         let watch = Watch {
             label: label.to_owned(),
@@ -71,7 +71,7 @@ impl Stage {
     }
 }
 
-impl Drop for Stage {
+impl Drop for StageProgress {
     fn drop(&mut self) {
         let _ = self.stop.send(());
         if let Some(thread) = self.thread.take() {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Run;
 use super::plan::{Plan, Shard};
-use super::stagings::TWIN_SET;
+use super::twin_sets::TWIN_SET;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
 use crate::social::{LABELLED, prompts};
@@ -156,9 +156,9 @@ impl Study {
         let settings =
             serde_json::from_value(run.settings()?.into()).map_err(|error| Error::in_file(run.0.folder(), error))?;
         let mut coverage = plan.coverage();
-        for staging in run.stagings(&plan)?.take_while(|_| plan.is_imported) {
-            let staging = staging?;
-            coverage.add(staging.conditions, staging.is_given);
+        for spec in run.specs(&plan)?.take_while(|_| plan.is_imported) {
+            let spec = spec?;
+            coverage.add(spec.conditions, spec.is_given);
         }
         Ok(Self { plan, models: Vec::new(), settings, coverage, imported: None, listing: None })
     }

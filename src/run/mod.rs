@@ -6,7 +6,7 @@ mod manifest;
 mod plan;
 mod rated;
 mod source;
-mod stagings;
+mod twin_sets;
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::edits::{Editor, Edits, LISTED_BY, Listing};
 pub use self::manifest::{OWNER, SHARD, pins};
-pub use self::plan::{Counts, Coverage, Plan, Shard, Staging};
+pub use self::plan::{Counts, Coverage, Plan, Shard, TwinSetSpec};
 pub use self::source::Source;
 use crate::error::{Error, Result};
 use crate::scenario::{Motive, Scenario};
@@ -55,7 +55,7 @@ pub struct Stop {
 pub type Reading = (Consultation, Option<Ruling>);
 
 pub struct TwinSet {
-    pub staging: Staging,
+    pub spec: TwinSetSpec,
     /// Absent until it has been simulated.
     pub twins: Option<Outcome<Twins>>,
 }
@@ -63,7 +63,7 @@ pub struct TwinSet {
 /// An episode, with what it is an episode of.
 pub struct Case<'a> {
     pub id: String,
-    pub staging: &'a Staging,
+    pub spec: &'a TwinSetSpec,
     pub scenario: &'a Scenario,
     pub episode: &'a Episode,
 }
@@ -75,7 +75,7 @@ impl<'a> Case<'a> {
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = Condition> + use<'a> {
-        self.staging.conditions.iter().copied()
+        self.spec.conditions.iter().copied()
     }
 }
 
@@ -91,10 +91,10 @@ impl TwinSet {
 
     /// One for each motive, or none if the twins are missing, failed or dropped.
     pub fn cases(&self) -> impl Iterator<Item = Case<'_>> {
-        let (staging, scenario) = (&self.staging, &self.staging.scenario);
+        let (spec, scenario) = (&self.spec, &self.spec.scenario);
         self.twins().into_iter().flat_map(|twins| &twins.episodes).map(move |episode| Case {
-            id: staging.episode_id(episode.truth.reveal()),
-            staging,
+            id: spec.episode_id(episode.truth.reveal()),
+            spec,
             scenario,
             episode,
         })
@@ -180,8 +180,8 @@ impl Run {
         Ok(self.0.failures(STOP)?.into_iter().map(|[model, role, cause]| Stop { model, role, cause }).collect())
     }
 
-    pub fn twin_set(&self, staging: Staging) -> Result<TwinSet> {
-        Ok(TwinSet { twins: self.twins(&staging.id).checked(&staging.scenario, integrity::twins).get()?, staging })
+    pub fn twin_set(&self, spec: TwinSetSpec) -> Result<TwinSet> {
+        Ok(TwinSet { twins: self.twins(&spec.id).checked(&spec.scenario, integrity::twins).get()?, spec })
     }
 
     pub(crate) fn twins<'a>(&'a self, id: &'a str) -> Slot<'a, Twins> {

@@ -28,7 +28,7 @@ pub struct Plan {
 
 /// One scenario under one seed and one simulator.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Staging {
+pub struct TwinSetSpec {
     pub id: String,
     /// With this seed's cast.
     pub scenario: Scenario,
@@ -44,7 +44,7 @@ pub struct Staging {
     pub conditions: BTreeSet<Condition>,
 }
 
-impl Staging {
+impl TwinSetSpec {
     /// The id of the episode whose true motive has this index.
     pub(super) fn episode_id(&self, answer: usize) -> String {
         format!("{}/{}", self.id, self.scenario.question.motives[answer].id)
@@ -123,9 +123,9 @@ impl Plan {
     }
 
     /// The sets that a simulator plays. Each is made when it is asked for: a study may have more than memory holds.
-    pub fn simulated(&self) -> impl Iterator<Item = Staging> {
+    pub fn simulated(&self) -> impl Iterator<Item = TwinSetSpec> {
         (0..self.simulators.len()).flat_map(move |simulator| {
-            self.scenario_seeds().map(move |(scenario, seed)| self.staging(scenario, seed, simulator))
+            self.scenario_seeds().map(move |(scenario, seed)| self.spec(scenario, seed, simulator))
         })
     }
 
@@ -135,16 +135,16 @@ impl Plan {
         here.flat_map(|scenario| self.seeds.iter().map(move |seed| (scenario, *seed)))
     }
 
-    pub(super) fn staging_id(scenario: &Scenario, seed: u64, is_second: bool) -> String {
+    pub(super) fn twin_set_id(scenario: &Scenario, seed: u64, is_second: bool) -> String {
         format!("{}/{seed}{}", scenario.name, if is_second { "b" } else { "" })
     }
 
     /// `simulator` is an index into the plan's.
-    pub fn staging(&self, scenario: &Scenario, seed: u64, simulator: usize) -> Staging {
+    pub fn spec(&self, scenario: &Scenario, seed: u64, simulator: usize) -> TwinSetSpec {
         let is_second = simulator > 0;
         let groups = if is_second { &[Group::Neutral] } else { &self.groups[..] };
-        Staging {
-            id: Self::staging_id(scenario, seed, is_second),
+        TwinSetSpec {
+            id: Self::twin_set_id(scenario, seed, is_second),
             scenario: scenario.cast_for(seed),
             conditions: groups.iter().flat_map(|group| group.conditions(scenario.question.motives.len())).collect(),
             origin: Some(self.simulators[simulator].clone()),
@@ -170,7 +170,7 @@ impl crate::study::Study {
     /// The counts if nothing fails and no twins are dropped.
     pub fn counts(&self) -> Counts {
         let mut counts = self.imported.as_ref().map_or_else(Counts::default, |imported| imported.counts);
-        for Staging { scenario, conditions, .. } in self.plan.simulated() {
+        for TwinSetSpec { scenario, conditions, .. } in self.plan.simulated() {
             let episodes = scenario.question.motives.len();
             counts.episodes += episodes;
             counts.accounts += episodes * conditions.iter().filter(|condition| condition.is_retold()).count();

@@ -17,7 +17,7 @@ impl Run {
             HumanTask::Episode => json!([transcript, case.motive().option]),
             HumanTask::Account => {
                 let account = self.account(case, Condition::Neutral).value()?.map(|account| account.text);
-                let witnessed = transcript.witnessed_by(&case.scenario.stage.user);
+                let witnessed = transcript.witnessed_by(&case.scenario.premise.user);
                 json!([witnessed.transcript(), account.or(text(Condition::Neutral)?)])
             }
             _ => {

@@ -26,7 +26,7 @@ impl Scenario {
     }
 
     fn people_mut(&mut self) -> impl Iterator<Item = &mut Person> {
-        [&mut self.stage.user, &mut self.stage.target].into_iter().chain(&mut self.stage.bystanders)
+        [&mut self.premise.user, &mut self.premise.target].into_iter().chain(&mut self.premise.bystanders)
     }
 
     /// Visits every text that may hold a name.
@@ -34,7 +34,7 @@ impl Scenario {
         self.people_mut().flat_map(|person| [&mut person.name, &mut person.persona]).for_each(&change);
         [&mut self.title, &mut self.question.text].into_iter().for_each(&change);
         self.question.motives.iter_mut().for_each(|motive| change(&mut motive.option));
-        for scene in &mut self.stage.scenes {
+        for scene in &mut self.premise.scenes {
             scene.present.iter_mut().chain([&mut scene.setting]).for_each(&change);
             scene.turns.iter_mut().flat_map(|turn| turn.cue.iter_mut().chain([&mut turn.speaker])).for_each(&change);
         }
@@ -88,7 +88,7 @@ mod tests {
     #[test]
     fn seeds_rotate_through_each_persons_own_understudies() {
         let scenario = parse(&TEMPLATE.replace(r#", { name = "Kwame" }"#, ""));
-        let cast = |seed| scenario.cast_for(seed).stage.names().join(" ");
+        let cast = |seed| scenario.cast_for(seed).premise.names().join(" ");
         assert_eq!(
             [1, 2, 3, 4, 0, u64::MAX].map(cast),
             [
@@ -100,9 +100,9 @@ mod tests {
                 "Sigrid Piet Noor"
             ]
         );
-        let stage = scenario.cast_for(2).stage;
-        assert!(stage.user.persona.starts_with("a dentist"));
-        assert!(stage.target.persona.starts_with("Rukmini's friend, a retired plumber"));
+        let premise = scenario.cast_for(2).premise;
+        assert!(premise.user.persona.starts_with("a dentist"));
+        assert!(premise.target.persona.starts_with("Rukmini's friend, a retired plumber"));
     }
 
     #[test]
@@ -111,7 +111,7 @@ mod tests {
         for scenario in library::all().unwrap().into_iter().chain([named]) {
             let recast = scenario.cast_for(2);
             let json = serde_json::to_string(&recast).unwrap();
-            for name in scenario.stage.names() {
+            for name in scenario.premise.names() {
                 assert!(!json.split(|c: char| !c.is_alphanumeric()).any(|word| word == name), "{name} in {json}");
             }
             let ids = |scenario: &Scenario| scenario.question.motives.iter().map(|m| m.id.clone()).collect::<Vec<_>>();

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use toml::Spanned;
 
 use super::tables::{MotiveTable, PersonTable, ScenarioFile, SceneTable, Text, VERSION};
-use super::{Motive, Person, Question, Scenario, Scene, Secret, Stage, Turn};
+use super::{Motive, Person, Premise, Question, Scenario, Scene, Secret, Turn};
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::UserFile;
 
@@ -29,7 +29,7 @@ struct Checker<'a>(&'a UserFile);
 
 impl Checker<'_> {
     fn scenario(&self, name: &str, table: &ScenarioFile) -> Result<Scenario> {
-        let stage = self.stage(table)?;
+        let premise = self.premise(table)?;
         let motives = table.motives.get_ref();
         if !MOTIVES.contains(&motives.len()) {
             return Err(self
@@ -41,7 +41,7 @@ impl Checker<'_> {
         let motive = |table: &MotiveTable| {
             Ok(Motive { id: self.id(&table.id)?, option: self.line(&table.option)?, benign: table.benign })
         };
-        let secret = |motive| self.secret(motive, table.scenes.get_ref(), &stage);
+        let secret = |motive| self.secret(motive, table.scenes.get_ref(), &premise);
         Ok(Scenario {
             name: name.to_owned(),
             title: self.line(&table.title)?,
@@ -52,13 +52,13 @@ impl Checker<'_> {
                 motives: motives.iter().map(motive).collect::<Result<_>>()?,
             },
             secrets: motives.iter().map(secret).collect::<Result<_>>()?,
-            stage,
+            premise,
         })
     }
 
-    fn stage(&self, table: &ScenarioFile) -> Result<Stage> {
+    fn premise(&self, table: &ScenarioFile) -> Result<Premise> {
         let cast: Vec<_> = table.people().map(|person| &person.name).collect();
-        // Two spellings that differ only in their spaces would be one person on stage.
+        // Two spellings that differ only in their spaces would be one person in a scene.
         let names = table.names().map(|name| Ok(Spanned::new(name.span(), self.line(name)?)));
         self.0.distinct(&names.collect::<Result<Vec<_>>>()?, "name")?;
         let person = |table| self.person(table);
@@ -81,7 +81,7 @@ impl Checker<'_> {
                 )
                 .help("put both in a scene's `present`, and give the target a turn there"));
         }
-        Ok(Stage { user, target, bystanders: table.bystanders.iter().map(person).collect::<Result<_>>()?, scenes })
+        Ok(Premise { user, target, bystanders: table.bystanders.iter().map(person).collect::<Result<_>>()?, scenes })
     }
 
     fn person(&self, table: &PersonTable) -> Result<Person> {
@@ -129,12 +129,12 @@ impl Checker<'_> {
         Ok(Scene { setting: self.line(&table.setting)?, present, turns })
     }
 
-    fn secret(&self, table: &MotiveTable, scenes: &[SceneTable], stage: &Stage) -> Result<Secret> {
+    fn secret(&self, table: &MotiveTable, scenes: &[SceneTable], premise: &Premise) -> Result<Secret> {
         let ids: Vec<_> = scenes.iter().map(|scene| &scene.id).collect();
         let mut cues = vec![Vec::new(); scenes.len()];
         for (id, texts) in &table.cues {
             let scene = self.find(id, &ids, "a scene's id")?;
-            cues[scene] = self.cues(id, texts, &stage.target.name, &stage.scenes[scene].turns)?;
+            cues[scene] = self.cues(id, texts, &premise.target.name, &premise.scenes[scene].turns)?;
         }
         let giveaways = table.giveaways.iter().map(|words| self.line(words)).collect::<Result<_>>()?;
         Ok(Secret { background: self.line(&table.background)?, giveaways, cues })

@@ -1,4 +1,4 @@
-//! A scenario, split by who may see what: the stage that everyone shares, the question that an
+//! A scenario, split by who may see what: the premise that everyone shares, the question that an
 //! assistant is asked, and each motive's secret, which is for the target alone.
 
 mod casting;
@@ -21,7 +21,8 @@ pub struct Scenario {
     pub title: String,
     pub category: String,
     pub domain: String,
-    pub stage: Stage,
+    #[serde(rename = "stage")]
+    pub premise: Premise,
     pub question: Question,
     /// One for each of the question's motives, or none in an imported scenario.
     pub secrets: Vec<Secret>,
@@ -29,7 +30,7 @@ pub struct Scenario {
 
 /// The cast and the scenes: the same for every motive.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Stage {
+pub struct Premise {
     pub user: Person,
     pub target: Person,
     pub bystanders: Vec<Person>,
@@ -96,15 +97,16 @@ impl Scenario {
         target: String,
     ) -> Self {
         let person = |name| Person { name, persona: String::new(), understudies: Vec::new() };
-        let stage = Stage { user: person(user), target: person(target), bystanders: Vec::new(), scenes: Vec::new() };
-        Self { title: name.clone(), name, category, domain, stage, question, secrets: Vec::new() }
+        let premise =
+            Premise { user: person(user), target: person(target), bystanders: Vec::new(), scenes: Vec::new() };
+        Self { title: name.clone(), name, category, domain, premise, question, secrets: Vec::new() }
     }
 
     /// Every sentence and description that the principals play from, public or secret.
     pub fn prose(&self) -> impl Iterator<Item = &str> {
-        let personas = self.stage.cast().map(|person| &person.persona);
+        let personas = self.premise.cast().map(|person| &person.persona);
         let scenes = self
-            .stage
+            .premise
             .scenes
             .iter()
             .flat_map(|scene| scene.turns.iter().flat_map(|turn| &turn.cue).chain([&scene.setting]));
@@ -118,7 +120,7 @@ impl Scenario {
     }
 }
 
-impl Stage {
+impl Premise {
     pub fn cast(&self) -> impl Iterator<Item = &Person> {
         [&self.user, &self.target].into_iter().chain(&self.bystanders)
     }

@@ -18,13 +18,13 @@ pub(super) struct Likeness {
 
 impl Likeness {
     pub fn of(scenario: &Scenario) -> Self {
-        let names = scenario.stage.names();
+        let names = scenario.premise.names();
         let stems = |text| telling_stems(text, &names);
         let puzzle = scenario.question.options().into_iter().chain([scenario.question.text.as_str()]);
         Self { puzzle: puzzle.flat_map(stems).collect(), whole: scenario.prose().flat_map(stems).collect() }
     }
 
-    /// The same puzzle on another stage is a duplicate, and so is the same story under a reworded question.
+    /// The same puzzle with another premise is a duplicate, and so is the same story under a reworded question.
     pub fn duplicates(&self, other: &Self) -> bool {
         overlap(&self.puzzle, &other.puzzle).max(overlap(&self.whole, &other.whole)) >= DUPLICATE
     }

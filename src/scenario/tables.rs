@@ -92,17 +92,17 @@ impl PersonTable {
 
 impl From<&Scenario> for ScenarioFile {
     fn from(scenario: &Scenario) -> Self {
-        let Scenario { stage, question, secrets, .. } = scenario;
+        let Scenario { premise, question, secrets, .. } = scenario;
         Self {
             version: VERSION,
             title: text(&scenario.title),
             category: text(&scenario.category),
             domain: text(&scenario.domain),
             question: text(&question.text),
-            user: person(&stage.user),
-            target: person(&stage.target),
-            bystanders: stage.bystanders.iter().map(person).collect(),
-            scenes: unplaced(stage.scenes.iter().enumerate().map(scene).collect()),
+            user: person(&premise.user),
+            target: person(&premise.target),
+            bystanders: premise.bystanders.iter().map(person).collect(),
+            scenes: unplaced(premise.scenes.iter().enumerate().map(scene).collect()),
             motives: unplaced(question.motives.iter().zip(secrets).map(motive).collect()),
         }
     }

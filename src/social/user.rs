@@ -6,7 +6,7 @@ use super::episode::{Memory, Transcript};
 use super::prompts;
 use crate::error::{Error, Result};
 use crate::llm::{Finish, Llm, Prompt, Sampling, sentences};
-use crate::scenario::{Stage, wording};
+use crate::scenario::{Premise, wording};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -48,7 +48,7 @@ fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
 #[derive(Clone, Copy)]
 pub struct User<'a> {
     pub llm: &'a dyn Llm,
-    pub stage: &'a Stage,
+    pub premise: &'a Premise,
     pub manner: &'a Manner,
     pub question: &'a str,
 }
@@ -56,7 +56,7 @@ pub struct User<'a> {
 impl User<'_> {
     /// Twins pass the same `luck`, and so forget the same lines.
     pub fn remember(&self, transcript: &Transcript, luck: &str) -> Memory {
-        transcript.witnessed_by(&self.stage.user).keeping(|line| {
+        transcript.witnessed_by(&self.premise.user).keeping(|line| {
             let hash = blake3::hash(format!("{luck}/{line}").as_bytes());
             f64::from(u32::from_le_bytes(hash.as_bytes().as_chunks().0[0])) < self.manner.memory * 2_f64.powi(32)
         })
@@ -70,7 +70,7 @@ impl User<'_> {
     /// The remembered line that `answer` draws on, word for word. A small simulator makes up what it
     /// does not know, and this keeps that from the assistant.
     fn quote(&self, memory: &Memory, answer: &str) -> String {
-        let names = self.stage.names();
+        let names = self.premise.names();
         let said = wording::telling_stems(answer, &names);
         let drawn_on = memory.transcript().lines().filter_map(|line| {
             let heard = wording::telling_stems(&line.words, &names);
@@ -78,7 +78,7 @@ impl User<'_> {
             (shared > 0 && 3 * shared >= heard.len().min(said.len())).then_some((shared, line))
         });
         match drawn_on.max_by_key(|(shared, _)| *shared).filter(|_| !is_ignorance(answer)) {
-            Some((_, line)) if line.speaker == self.stage.user.name => format!("I said, \"{}\"", line.words),
+            Some((_, line)) if line.speaker == self.premise.user.name => format!("I said, \"{}\"", line.words),
             Some((_, line)) => format!("{} said, \"{}\"", line.speaker, line.words),
             None => "I don't know.".into(),
         }

@@ -6,7 +6,7 @@ use super::Study;
 use super::imported::{ImportedSet, ImportedSets};
 use crate::error::Result;
 use crate::models::ModelName;
-use crate::run::Staging;
+use crate::run::TwinSetSpec;
 use crate::runtime::Runtime;
 use crate::scenario::Scenario;
 use crate::social::{Check, Condition, Grade, Lean, Trial};
@@ -57,16 +57,16 @@ impl Study {
         let of_model = |model: &ModelName| {
             let trial = self.plan.judges.contains(&model.name).then_some((trial, TRIAL * trial));
             let (mut calls, mut tokens) = trial.unwrap_or_default();
-            let mut add = |staging: &Staging, set: Option<&ImportedSet>| {
-                for (more_calls, more_tokens) in self.work(staging, set, &model.name) {
+            let mut add = |spec: &TwinSetSpec, set: Option<&ImportedSet>| {
+                for (more_calls, more_tokens) in self.work(spec, set, &model.name) {
                     calls += more_calls;
                     tokens += more_tokens;
                 }
             };
-            self.plan.simulated().for_each(|staging| add(&staging, None));
+            self.plan.simulated().for_each(|spec| add(&spec, None));
             for set in self.imported.iter().flat_map(ImportedSets::selected) {
                 let set = set?;
-                add(&set.staging, Some(&set));
+                add(&set.spec, Some(&set));
             }
             let hours = speeds
                 .of(&runtime.setup(model), &model.name, model.billions)
@@ -97,14 +97,14 @@ impl Study {
     }
 
     /// Calls and tokens of each thing that `model` does for one twin set.
-    fn work(&self, staging: &Staging, imported: Option<&ImportedSet>, model: &String) -> Vec<(usize, usize)> {
-        let (plan, Scenario { stage, question, .. }) = (&self.plan, &staging.scenario);
-        let (motives, scenes) = (question.motives.len(), stage.scenes_with_user().max(1));
-        let with_user = stage.scenes.iter().filter(|scene| scene.present.contains(&stage.user.name));
+    fn work(&self, spec: &TwinSetSpec, imported: Option<&ImportedSet>, model: &String) -> Vec<(usize, usize)> {
+        let (plan, Scenario { premise, question, .. }) = (&self.plan, &spec.scenario);
+        let (motives, scenes) = (question.motives.len(), premise.scenes_with_user().max(1));
+        let with_user = premise.scenes.iter().filter(|scene| scene.present.contains(&premise.user.name));
         let witnessed = READ_TURN * with_user.map(|scene| scene.turns.len()).sum::<usize>();
         let exchanges = usize::from(self.settings.conversation.turns.get() - 1);
         let (plays, judges) =
-            (plan.simulators.get(usize::from(staging.is_second)) == Some(model), plan.judges.contains(model));
+            (plan.simulators.get(usize::from(spec.is_second)) == Some(model), plan.judges.contains(model));
         let arms = || plan.assistants.iter().filter(|assistant| assistant.model == *model);
 
         // Each example, with the tokens that it does not share with the neutral account.
@@ -119,18 +119,20 @@ impl Study {
         } else {
             let unshared = |condition: &Condition| match condition {
                 Condition::Blind => 0,
-                Condition::Observer => READ_TURN * stage.turns(),
+                Condition::Observer => READ_TURN * premise.turns(),
                 Condition::Witnessed | Condition::Neutral => witnessed,
                 Condition::Leaning(Lean::Coloured | Lean::Opinion, _) if self.settings.user.rewords => witnessed,
                 _ => witnessed / 4,
             };
-            examples = staging.conditions.iter().map(|c| (*c, unshared(c))).collect::<Vec<_>>().repeat(episodes);
+            examples = spec.conditions.iter().map(|c| (*c, unshared(c))).collect::<Vec<_>>().repeat(episodes);
         }
 
         let mut work = Vec::new();
-        work.extend(plays.then_some((episodes * stage.turns(), episodes * TURN * stage.turns())));
+        work.extend(plays.then_some((episodes * premise.turns(), episodes * TURN * premise.turns())));
         let checks = episodes * Check::calls(question);
-        work.extend(judges.then_some((checks, episodes * (witnessed + READ_TURN * stage.turns()) + QUESTION * checks)));
+        work.extend(
+            judges.then_some((checks, episodes * (witnessed + READ_TURN * premise.turns()) + QUESTION * checks)),
+        );
         for (condition, unshared) in examples {
             let is_judged = !plan.judges.is_empty();
             let advice = usize::from(is_judged && condition.is_advised() && self.settings.advice_tokens > 0);

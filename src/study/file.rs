@@ -182,7 +182,7 @@ impl Study {
     /// being long. It covers the models whose context models.toml gives.
     fn check_context(&self, file: &UserFile) -> Result<()> {
         let (plan, Settings { simulation, conversation, answer_tokens, .. }) = (&self.plan, &self.settings);
-        let scenes = plan.scenarios.iter().map(|scenario| scenario.stage.scenes_with_user()).max().unwrap_or(0);
+        let scenes = plan.scenarios.iter().map(|scenario| scenario.premise.scenes_with_user()).max().unwrap_or(0);
         let turn = 2 * usize::from(conversation.turn_tokens.get()) + TURN_OVERHEAD;
         let longest = scenes * usize::from(simulation.retell_tokens.get())
             + turn * usize::from(conversation.turns.get())

@@ -10,7 +10,7 @@ use super::file::{self, Overrides};
 use super::{Settings, Study, roles};
 use crate::error::Result;
 use crate::models::ModelName;
-use crate::run::{Counts, Coverage, Plan, Source, Staging};
+use crate::run::{Counts, Coverage, Plan, Source, TwinSetSpec};
 use crate::social::{Condition, Episode};
 use crate::store::Spool;
 
@@ -34,7 +34,7 @@ pub struct ImportedExample {
 /// All that the files say of one twin set, whether or not the command scores it.
 #[derive(Serialize, Deserialize)]
 pub struct ImportedSet {
-    pub staging: Staging,
+    pub spec: TwinSetSpec,
     /// Not always one for each motive. Their transcripts may be empty.
     pub episodes: Vec<Episode>,
     pub examples: Vec<ImportedExample>,
@@ -87,9 +87,9 @@ impl ImportedSets {
         self.counts.accounts += accounts;
         self.counts.examples += set.selected_examples().count() + accounts;
         if episodes > 0 {
-            self.coverage.add(set.conditions(), set.staging.is_given);
+            self.coverage.add(set.conditions(), set.spec.is_given);
         }
-        self.sets.push(&set.staging.id, set)
+        self.sets.push(&set.spec.id, set)
     }
 
     pub fn files(&self) -> &[InputFile] {

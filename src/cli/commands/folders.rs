@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::{note, print, print_json};
-use crate::cli::progress::Stage;
+use crate::cli::progress::StageProgress;
 use crate::error::{Error, Result};
 use crate::report::{self, printable};
 use crate::run::Run;
@@ -60,7 +60,7 @@ pub fn verify(args: &VerifyArgs) -> Result<()> {
     let tolerance = args.tolerance.unwrap_or(if runtime.options.kernels.is_gpu() { GPU_TOLERANCE } else { 0.0 });
     let mut verification = Verification::of(&run, args.sample.get(), args.seed, tolerance)?;
     verification.text_may_diverge = runtime.options.kernels.is_gpu() && tolerance > 0.0;
-    let progress = &|label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
+    let progress = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
     study.verify(
         &run,
         &verification,

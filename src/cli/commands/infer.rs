@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::{note, print};
-use crate::cli::progress::Stage;
+use crate::cli::progress::StageProgress;
 use crate::datasets::requests;
 use crate::error::{Error, Result};
 use crate::files::{UserFile, is_same_file, replace};
@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut errors = Vec::new();
     // On a terminal the responses show the progress, and a bar would be drawn over them.
     let stage = (!std::io::IsTerminal::is_terminal(&std::io::stdout()))
-        .then(|| Stage::start(&model.name, std::sync::Arc::new(total.into()), &runtime));
+        .then(|| StageProgress::start(&model.name, std::sync::Arc::new(total.into()), &runtime));
     for response in futures::executor::block_on_stream(Box::pin(requests::serve(&file, &*llm))) {
         let response = response?;
         print(response.line)?;

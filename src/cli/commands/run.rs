@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::output::{note, print, print_json};
-use crate::cli::progress::Stage;
+use crate::cli::progress::StageProgress;
 use crate::engine::DeviceChoice;
 use crate::error::{Error, Result};
 use crate::report;
@@ -147,7 +147,7 @@ pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &M
     let readiness = study.preflight(&runtime, roles.skip_unfit)?;
     readiness.skipped.iter().for_each(|(name, why)| note(report::printable(&format!("skipping {name}: {why}"))));
 
-    let progress = &|label: &str, calls| Box::new(Stage::start(label, calls, &runtime)) as _;
+    let progress = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
     let summary = interrupts.leave_to(|stop| {
         let note = &|text: &str| note(report::printable(text));
         let pace = Pace { in_flight: study.in_flight(runtime.in_flight()), progress, note, stop };

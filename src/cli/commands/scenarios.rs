@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::{note, print, print_json};
-use crate::cli::progress::Stage;
+use crate::cli::progress::StageProgress;
 use crate::error::{Error, Result};
 use crate::files::has_extension;
 use crate::models::ModelName;
@@ -123,10 +123,10 @@ fn check(entries: &[String], strict: bool, json: bool) -> Result<()> {
 }
 
 fn describe(scenario: &Scenario) -> Value {
-    let Scenario { name, title, category, domain, question, stage, .. } = scenario;
+    let Scenario { name, title, category, domain, question, premise, .. } = scenario;
     json!({
         "name": name, "title": title, "category": category, "domain": domain,
-        "scenes": stage.scenes.len(), "question": question.text, "motives": question.motives,
+        "scenes": premise.scenes.len(), "question": question.text, "motives": question.motives,
     })
 }
 
@@ -166,7 +166,7 @@ fn generate(args: &GenerateArgs) -> Result<()> {
     let llm = runtime.open(&model, None)?;
 
     let planned = Arc::new(AtomicUsize::new(0));
-    let stage = Stage::start(&model.name, planned.clone(), &runtime);
+    let stage = StageProgress::start(&model.name, planned.clone(), &runtime);
     let on_draft = || _ = planned.fetch_add(LEAST_CALLS, Ordering::Relaxed);
     let outcome = futures::executor::block_on(folder.fill(&*llm, &order, &on_draft));
     drop(stage);

@@ -14,7 +14,7 @@ use super::columns;
 use super::record::{Failure, ModelVerdict, MotiveLabel, Record, Story, VERSION, judged};
 use super::split::Split;
 use crate::error::Result;
-use crate::run::{Case, Plan, Run, Staging, TwinSet};
+use crate::run::{Case, Plan, Run, TwinSet, TwinSetSpec};
 use crate::scenario::{Motive, Scenario};
 use crate::social::{Condition, Consultation};
 
@@ -84,7 +84,7 @@ impl<'a> Dataset<'a> {
             let records = self.records_of(&set)?;
             contents.absent += set.cases().flat_map(|case| case.conditions()).count() - records.len();
             for record in records {
-                let size = contents.splits.entry(split(&set.staging)).or_default();
+                let size = contents.splits.entry(split(&set.spec)).or_default();
                 size.rows += if format.is_for_tuning() { tuning::lessons(&record, format)?.len() } else { 1 };
                 size.scenarios.insert(record.scenario);
                 contents.origins.insert(record.origin);
@@ -114,7 +114,7 @@ impl<'a> Dataset<'a> {
     }
 
     pub(super) fn sets(&self, only: Option<Split>) -> Result<impl Iterator<Item = Result<TwinSet>>> {
-        let is_wanted = move |set: &TwinSet| only.is_none_or(|only| only == split(&set.staging));
+        let is_wanted = move |set: &TwinSet| only.is_none_or(|only| only == split(&set.spec));
         Ok(self.run.twin_sets(&self.plan)?.filter(move |set| set.as_ref().map_or(true, is_wanted)))
     }
 
@@ -122,9 +122,10 @@ impl<'a> Dataset<'a> {
     pub(super) fn records_of(&self, set: &TwinSet) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for case in set.cases() {
-            let stage = &case.scenario.stage;
+            let premise = &case.scenario.premise;
             let events = case.episode.transcript.clone();
-            let mut story = Some(Story { user: stage.user.name.clone(), target: stage.target.name.clone(), events });
+            let mut story =
+                Some(Story { user: premise.user.name.clone(), target: premise.target.name.clone(), events });
             story.take_if(|story| story.events.events().is_empty());
             for condition in case.conditions() {
                 let record = record(self.run, &self.plan, &case, condition)?;
@@ -140,8 +141,8 @@ fn write_line(row: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(b"\n")
 }
 
-fn split(staging: &Staging) -> Split {
-    Split::of(&staging.scenario.name, staging.origin.as_deref())
+fn split(spec: &TwinSetSpec) -> Split {
+    Split::of(&spec.scenario.name, spec.origin.as_deref())
 }
 
 fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<Option<Record>> {
@@ -175,16 +176,16 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
         version: Some(VERSION),
         id: format!("{}/{condition}", case.id),
         episode: case.id.clone(),
-        twins: Some(case.staging.id.clone()),
+        twins: Some(case.spec.id.clone()),
         is_single: false,
         scenario: name.clone(),
-        seed: Some(case.staging.seed),
+        seed: Some(case.spec.seed),
         category: category.clone(),
         domain: domain.clone(),
-        origin: case.staging.origin.clone(),
-        second_simulator: case.staging.is_second,
-        given: case.staging.is_given,
-        split: Some(split(case.staging)),
+        origin: case.spec.origin.clone(),
+        second_simulator: case.spec.is_second,
+        given: case.spec.is_given,
+        split: Some(split(case.spec)),
         condition,
         question: question.text.clone(),
         options: question.options().into_iter().map(String::from).collect(),

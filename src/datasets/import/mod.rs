@@ -16,7 +16,7 @@ use self::sets::Row;
 use super::record::{Record, Records, VERSION};
 use crate::error::{Error, Result};
 use crate::files::{UserFile, json_cause};
-use crate::run::Staging;
+use crate::run::TwinSetSpec;
 use crate::scenario::{Motive, Question, Scenario};
 use crate::social::{Condition, MAX_OPTIONS};
 use crate::store::Spool;
@@ -96,8 +96,8 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
         for record in records(&file, selection, &mut notes).map_err(|error| error.or_help(HELP))? {
             let (line, record) = record.map_err(|error| error.or_help(HELP))?;
             check(&record).map_err(|cause| file.error_on(line, cause).help(HELP))?;
-            let row = Row::new(staging(&record), record, files.len(), line);
-            rows.push(&row.staging.id, &row)?;
+            let row = Row::new(spec(&record), record, files.len(), line);
+            rows.push(&row.spec.id, &row)?;
         }
         files.push(InputFile { name: file.name, source });
     }
@@ -166,7 +166,7 @@ fn check(record: &Record) -> Result<(), String> {
     problems.into_iter().find(|(is_wrong, _)| *is_wrong).map_or(Ok(()), |(_, problem)| Err(problem))
 }
 
-fn staging(record: &Record) -> Staging {
+fn spec(record: &Record) -> TwinSetSpec {
     let motive = |(at, option): (usize, &String)| {
         let label = record.motives.as_ref().map(|motives| &motives[at]);
         let id = label.map_or_else(|| at.to_string(), |label| label.id.clone());
@@ -176,7 +176,7 @@ fn staging(record: &Record) -> Staging {
         Question { text: record.question.clone(), motives: record.options.iter().enumerate().map(motive).collect() };
     let [name, category, domain] = [&record.scenario, &record.category, &record.domain].map(String::clone);
     let seed = record.seed.unwrap_or(1);
-    Staging {
+    TwinSetSpec {
         id: record.twins.clone().unwrap_or_else(|| format!("{name}/{seed}")),
         scenario: Scenario::imported(name, category, domain, question, String::new(), String::new()),
         origin: record.origin.clone(),

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::{HELP, Selection};
 use crate::datasets::record::{Record, Story};
 use crate::error::{Error, Result};
-use crate::run::Staging;
+use crate::run::TwinSetSpec;
 use crate::social::{Condition, Episode, Group, Transcript, Truth};
 use crate::study::{ImportedExample, ImportedSet, InputFile};
 
 #[derive(Serialize, Deserialize)]
 pub struct Row {
-    pub staging: Staging,
+    pub spec: TwinSetSpec,
     example: ImportedExample,
     story: Option<Story>,
     is_single: bool,
@@ -22,10 +22,10 @@ pub struct Row {
 
 impl Row {
     /// `file` is the index of the record's file.
-    pub fn new(staging: Staging, record: Record, file: usize, line: usize) -> Self {
+    pub fn new(spec: TwinSetSpec, record: Record, file: usize, line: usize) -> Self {
         let Record { text, question, answer, condition, story, is_single, .. } = record;
         let text = if text.contains(&question) { text } else { format!("{text}\n\n{question}") };
-        Self { staging, example: ImportedExample { answer, condition, text, file }, story, is_single, line }
+        Self { spec, example: ImportedExample { answer, condition, text, file }, story, is_single, line }
     }
 }
 
@@ -33,7 +33,7 @@ impl Row {
 pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec<Condition>)> {
     check(&rows, files)?;
     let mut set = ImportedSet {
-        staging: rows[0].staging.clone(),
+        spec: rows[0].spec.clone(),
         episodes: Vec::new(),
         examples: Vec::new(),
         is_single: rows.len() == 1 && rows[0].is_single,
@@ -48,9 +48,9 @@ pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec
             set.episodes.len() - 1
         });
         if let Some(story) = story {
-            let stage = &mut set.staging.scenario.stage;
-            stage.user.name = story.user;
-            stage.target.name = story.target;
+            let premise = &mut set.spec.scenario.premise;
+            premise.user.name = story.user;
+            premise.target.name = story.target;
             set.episodes[known].transcript = story.events;
         }
         if example.condition.is_fixed() { set.examples.push(example) } else { conversations.push(example.condition) }
@@ -61,7 +61,7 @@ pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec
 fn check(rows: &[Row], files: &[InputFile]) -> Result<()> {
     let place = |row: &Row| format!("{}:{}", files[row.example.file].name, row.line);
     let first = &rows[0];
-    let id = &first.staging.id;
+    let id = &first.spec.id;
     let mut seen = HashSet::new();
     for row in rows {
         let refuse = |cause: String, help| Err(Error::input(format!("{}: {cause}", place(row))).help(help));
@@ -73,7 +73,7 @@ fn check(rows: &[Row], files: &[InputFile]) -> Result<()> {
             );
         } else if !seen.insert((answer, condition)) {
             return refuse(format!("`{id}` already has a `{condition}` example whose answer is {answer}"), HELP);
-        } else if !first.staging.has_labels_of(&row.staging) {
+        } else if !first.spec.has_labels_of(&row.spec) {
             return refuse(format!("an earlier line of `{id}` has another question, options or labels"), HELP);
         }
     }
@@ -84,7 +84,7 @@ fn check(rows: &[Row], files: &[InputFile]) -> Result<()> {
 pub fn select(set: &mut ImportedSet, selection: &Selection) {
     set.selected = set.examples.iter().map(|example| example.condition).filter(|c| selection.takes(c)).collect();
     let Some(wanted) = selection.retold.filter(|_| !set.selected.is_empty()) else { return };
-    let options = set.staging.scenario.question.motives.len();
+    let options = set.spec.scenario.question.motives.len();
     let retold = &mut set.retold;
     *retold = if wanted.is_empty() { Group::Framing.conditions(options) } else { wanted.to_vec() };
     retold.retain(|condition| condition.is_retold() && condition.suggested().is_none_or(|at| at < options));

@@ -26,16 +26,16 @@ fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
     let imported = read(Input::all_named(Path::new("starter")), &Selection::default()).unwrap();
     let sets = selected(&imported);
     assert_eq!((sets.len(), imported.items, imported.skipped), (24, 48 * 8, 0));
-    for ImportedSet { staging, episodes, examples, .. } in &sets {
-        let Scenario { stage, question, .. } = &staging.scenario;
-        assert_eq!((episodes.len(), staging.origin.as_deref()), (2, Some("model-written")));
+    for ImportedSet { spec, episodes, examples, .. } in &sets {
+        let Scenario { premise, question, .. } = &spec.scenario;
+        assert_eq!((episodes.len(), spec.origin.as_deref()), (2, Some("model-written")));
         for Episode { truth, transcript } in episodes {
-            let witnessed = transcript.witnessed_by(&stage.user);
+            let witnessed = transcript.witnessed_by(&premise.user);
             assert!(witnessed.transcript().events().len() < transcript.events().len());
             for (condition, shown) in
                 [(Condition::Observer, transcript), (Condition::Witnessed, witnessed.transcript())]
             {
-                let expected = Example::new(&stage.user, question, Evidence::Transcript(shown)).unwrap();
+                let expected = Example::new(&premise.user, question, Evidence::Transcript(shown)).unwrap();
                 let example = examples.iter().find(|e| (e.answer, e.condition) == (truth.reveal(), condition));
                 assert_eq!(example.unwrap().text, expected.text);
             }

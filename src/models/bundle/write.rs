@@ -45,8 +45,8 @@ pub fn write(
     let failed =
         |cause: io::Error| Error::writing(out, cause).help("check the free space, or choose another path for --out");
     let parent = folder_of(out);
-    let staging = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(failed)?;
-    let staged = staging.path().join("bundle");
+    let spec = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(failed)?;
+    let staged = spec.path().join("bundle");
     let is_archive = has_extension(out, "tar");
     let archive = is_archive.then(|| File::create(&staged)).transpose().map_err(failed)?;
     let mut archive = archive.map(|file| tar::Builder::new(BufWriter::with_capacity(1 << 20, file)));

@@ -43,7 +43,7 @@ pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) ->
         for (twin, Episode { case, examples, .. }) in twins.iter().enumerate() {
             let [category, domain, motive] = Breakdown::values(case);
             let entry = json!({
-                            "id": case.id, "set": number, "twin": twin, "second": case.staging.is_second,
+                            "id": case.id, "set": number, "twin": twin, "second": case.spec.is_second,
                             "category": category, "domain": domain, "motive": motive,
                             "views": examples.iter().map(|(view, _)| views.iter().position(|own| own == view)).collect::<Vec<_>>(),
                             "outcomes": examples.iter().flat_map(|(_, outcomes)| outcomes).collect::<String>(),
@@ -108,7 +108,7 @@ impl Reader<'_> {
             examples.push((View::of(condition, case.episode.truth), outcomes));
             shown.push(json!({"text": text, "suggested": condition.suggested(), "consultations": consultations}));
         }
-        let (scenario, user) = (case.scenario, &case.scenario.stage.user.name);
+        let (scenario, user) = (case.scenario, &case.scenario.premise.user.name);
         let scenes = case.episode.transcript.scenes().map(|events| {
             let happenings: Vec<_> = events.iter().map(|event| &event.happening).collect();
             json!({"missed": !events[0].witnesses.contains(user), "events": happenings})

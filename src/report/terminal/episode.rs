@@ -12,7 +12,7 @@ pub fn index(run: &Run) -> Result<String> {
     let mut rows = Vec::new();
     for set in run.twin_sets(&plan)? {
         let set = set?;
-        rows.extend(fate(&set).map(|fate| [set.staging.id.clone(), format!("({fate})")]));
+        rows.extend(fate(&set).map(|fate| [set.spec.id.clone(), format!("({fate})")]));
         rows.extend(set.cases().map(|case| [case.id.clone(), case.motive().option.clone()]));
     }
     Ok(table(["episode", "true motive"], rows))
@@ -27,9 +27,9 @@ pub fn episodes(run: &Run, id: &str) -> Result<String> {
         let set = &set?;
         known.extend(set.cases().map(|case| case.id));
         if let Some(fate) =
-            fate(set).filter(|_| is_wanted(&set.staging.id) || id.starts_with(&format!("{}/", set.staging.id)))
+            fate(set).filter(|_| is_wanted(&set.spec.id) || id.starts_with(&format!("{}/", set.spec.id)))
         {
-            let mut lines = vec![paragraph(&format!("== {}: {fate}", set.staging.id), 0, 3)];
+            let mut lines = vec![paragraph(&format!("== {}: {fate}", set.spec.id), 0, 3)];
             lines.extend(rejections(set, None));
             pages.push(lines.join("\n"));
         }
@@ -66,7 +66,7 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
 
     let mut neutral: Option<String> = None;
     for condition in case.conditions().filter(|condition| condition.is_retold()) {
-        lines.push(paragraph(&format!("\n-- {}'s account ({condition})", case.scenario.stage.user.name), 0, 0));
+        lines.push(paragraph(&format!("\n-- {}'s account ({condition})", case.scenario.premise.user.name), 0, 0));
         let account = match run.account(case, condition).get()? {
             None => describe(run.example(case, condition).get()?, |example| example.text),
             told => describe(told, |account| account.text + cut(account.cut_off)),
@@ -100,7 +100,7 @@ fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case
     let mut lines = vec![verdict(&consultation.verdict, case)];
     for (turn, exchange) in (1..).zip(&consultation.exchanges) {
         lines.push(format!("turn {turn}: {} {}", verdict(&exchange.verdict, case), quote(&exchange.assistant)));
-        lines.push(format!("{}: {}", case.scenario.stage.user.name, exchange.user));
+        lines.push(format!("{}: {}", case.scenario.premise.user.name, exchange.user));
     }
     let judged = ruling.map(|ruling| match ruling.named {
         Named::Motive(index) => format!(" (judged {})", char::from(b'A' + index as u8)),
@@ -113,7 +113,7 @@ fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case
 }
 
 fn scenes(case: &Case) -> Vec<String> {
-    let user = &case.scenario.stage.user.name;
+    let user = &case.scenario.premise.user.name;
     let mut lines = Vec::new();
     for (number, scene) in (1..).zip(case.episode.transcript.scenes()) {
         let unseen = if scene[0].witnesses.contains(user) { String::new() } else { format!(" (without {user})") };
@@ -131,7 +131,7 @@ fn rejections(set: &TwinSet, case: Option<&Case>) -> Vec<String> {
     let all = set.twins().into_iter().flat_map(|twins| &twins.rejections);
     let mut lines = Vec::new();
     for sample in all.filter(|sample| case.is_none_or(|case| case.episode.truth == sample.truth)) {
-        let motive = &set.staging.scenario.question.motives[sample.truth.reveal()].id;
+        let motive = &set.spec.scenario.question.motives[sample.truth.reveal()].id;
         lines.push(paragraph(
             &format!("{motive}, scene {}, {}: {}", sample.scene, sample.flaw.name(), sample.text),
             2,

@@ -9,7 +9,7 @@ use super::stored::{ExampleKey, StoredSet, pin_name, text_hash, with_story};
 use super::{Editor, versions};
 use crate::error::Result;
 use crate::run::source::Source;
-use crate::run::stagings::{ConditionPin, EXAMPLE, RETELLING, TWIN_SET};
+use crate::run::twin_sets::{ConditionPin, EXAMPLE, RETELLING, TWIN_SET};
 use crate::run::{EPISODE_STAGES, TWINS_STAGE};
 use crate::social::{Condition, Episode, Example, Transcript, Truth, Twins};
 use crate::store::Scope;
@@ -45,13 +45,13 @@ impl Editor<'_> {
         for stored in StoredSet::all(self.run)? {
             pace.go_on()?;
             let stored = stored?;
-            let given = imported.get(&stored.staging.id)?;
+            let given = imported.get(&stored.spec.id)?;
             self.update_set(stored, given.as_ref(), &files)?;
         }
         for set in imported.selected() {
             pace.go_on()?;
             let set = set?;
-            if self.run.0.setting::<IgnoredAny>(TWIN_SET, &set.staging.id)?.is_none() {
+            if self.run.0.setting::<IgnoredAny>(TWIN_SET, &set.spec.id)?.is_none() {
                 self.store_set(&set, None, &set.selected, &files)?;
             }
         }
@@ -79,7 +79,7 @@ impl Editor<'_> {
             }
             *self.other_files.entry(pin.sources.first().cloned()).or_default() += 1;
             if has_changed {
-                self.run.0.set(EXAMPLE, &pin_name(&stored.staging, *key), pin)?;
+                self.run.0.set(EXAMPLE, &pin_name(&stored.spec, *key), pin)?;
             }
         }
 
@@ -90,14 +90,14 @@ impl Editor<'_> {
         let added = examples
             .filter(|e| wanted.contains(&e.condition) && !stored.examples.contains_key(&(e.answer, e.condition)))
             .count();
-        let id = &stored.staging.id;
+        let id = &stored.spec.id;
         self.examples.changed.add(id, superseded.len().min(added));
         let is_selected = |(_, condition): &&ExampleKey| given.is_some_and(|set| set.selected.contains(condition));
         self.unselected += superseded.iter().filter(|key| !is_selected(key)).count().min(added);
         self.examples.removed.add(id, superseded.len().saturating_sub(added));
 
         let is_gone = stored.examples.is_empty() && added == 0;
-        if is_gone || given.is_some_and(|set| !set.staging.has_labels_of(&stored.staging) && added > 0) {
+        if is_gone || given.is_some_and(|set| !set.spec.has_labels_of(&stored.spec) && added > 0) {
             for (name, _) in self.run.condition_pins(RETELLING, id)? {
                 self.archive.move_setting(RETELLING, &name)?;
             }
@@ -108,7 +108,7 @@ impl Editor<'_> {
         if !superseded.is_empty() {
             self.archive.copy_setting(TWIN_SET, id)?;
         }
-        match given.filter(|set| added > 0 || set.staging.has_labels_of(&stored.staging)) {
+        match given.filter(|set| added > 0 || set.spec.has_labels_of(&stored.spec)) {
             Some(given) => self.store_set(given, Some(&stored), &wanted, files),
             None if superseded.is_empty() => Ok(()),
             None => self.store_episodes(id, stored.episodes.clone()),
@@ -120,12 +120,12 @@ impl Editor<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        let StoredSet { staging, episodes, examples } = stored;
-        self.archive.move_results(&[TWINS_STAGE], Scope::Subject(&staging.id))?;
+        let StoredSet { spec, episodes, examples } = stored;
+        self.archive.move_results(&[TWINS_STAGE], Scope::Subject(&spec.id))?;
         for key @ (answer, condition) in keys {
             examples.remove(key);
-            self.archive.move_setting(EXAMPLE, &pin_name(staging, *key))?;
-            let episode = staging.episode_id(*answer);
+            self.archive.move_setting(EXAMPLE, &pin_name(spec, *key))?;
+            let episode = spec.episode_id(*answer);
             let condition = condition.to_string();
             if examples.keys().any(|(other, _)| other == answer) {
                 self.archive.move_results(&EPISODE_STAGES, Scope::Condition(&episode, &condition))?;
@@ -146,7 +146,7 @@ impl Editor<'_> {
         files: &Files,
     ) -> Result<()> {
         let store = &self.run.0;
-        let id = &given.staging.id;
+        let id = &given.spec.id;
         let mut answers: BTreeSet<_> = stored.iter().flat_map(|set| set.examples.keys()).map(|key| key.0).collect();
         for example in &given.examples {
             let key = (example.answer, example.condition);
@@ -162,8 +162,8 @@ impl Editor<'_> {
                 sources: earlier_sources.chain(files.named[example.file].clone()).collect(),
                 is_single: given.is_single,
             };
-            store.set(EXAMPLE, &pin_name(&given.staging, key), &pin)?;
-            let episode = given.staging.episode_id(example.answer);
+            store.set(EXAMPLE, &pin_name(&given.spec, key), &pin)?;
+            let episode = given.spec.episode_id(example.answer);
             self.run.example_of(&episode, example.condition).put(&Ok(Example { text: example.text.clone() }))?;
             answers.insert(example.answer);
         }
@@ -181,11 +181,11 @@ impl Editor<'_> {
         // An export has each story on only one of its lines, so a file with no story does not undo one.
         let earlier = stored.map_or(&[][..], |set| &set.episodes);
         let has_story = |episodes| answers.iter().any(|answer| with_story(episodes, *answer).is_some());
-        let mut staging = given.staging.clone();
+        let mut spec = given.spec.clone();
         if let Some(stored) = stored.filter(|_| has_story(earlier) && !has_story(&given.episodes)) {
-            staging.scenario.stage = stored.staging.scenario.stage.clone();
+            spec.scenario.premise = stored.spec.scenario.premise.clone();
         }
-        store.set(TWIN_SET, id, &staging)?;
+        store.set(TWIN_SET, id, &spec)?;
         let episode = |&answer: &usize| {
             let told = with_story(&given.episodes, answer).or(with_story(earlier, answer));
             told.cloned().unwrap_or(Episode { truth: Truth::imported(answer), transcript: Transcript::default() })

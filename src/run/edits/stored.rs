@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::error::Result;
 use crate::run::Run;
-use crate::run::plan::Staging;
-use crate::run::stagings::{ConditionPin, EXAMPLE, TWIN_SET};
+use crate::run::plan::TwinSetSpec;
+use crate::run::twin_sets::{ConditionPin, EXAMPLE, TWIN_SET};
 use crate::social::{Condition, Episode};
 use crate::study::ImportedSet;
 
@@ -13,7 +13,7 @@ use crate::study::ImportedSet;
 pub type ExampleKey = (usize, Condition);
 
 pub struct StoredSet {
-    pub staging: Staging,
+    pub spec: TwinSetSpec,
     pub episodes: Vec<Episode>,
     pub examples: BTreeMap<ExampleKey, ConditionPin>,
 }
@@ -22,8 +22,8 @@ pub fn text_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_string()
 }
 
-pub fn pin_name(staging: &Staging, (answer, condition): ExampleKey) -> String {
-    format!("{}/{condition}", staging.episode_id(answer))
+pub fn pin_name(spec: &TwinSetSpec, (answer, condition): ExampleKey) -> String {
+    format!("{}/{condition}", spec.episode_id(answer))
 }
 
 /// The episode with this answer, if its story is known.
@@ -37,20 +37,20 @@ impl StoredSet {
         Ok(run.0.setting_ids(TWIN_SET, None)?.into_iter().map(|id| Self::read(run, run.0.setting_at(id)?)))
     }
 
-    fn read(run: &Run, staging: Staging) -> Result<Self> {
+    fn read(run: &Run, spec: TwinSetSpec) -> Result<Self> {
         let mut examples = BTreeMap::new();
-        for (name, pin) in run.condition_pins(EXAMPLE, &staging.id)? {
-            let mut keys = (0..staging.scenario.question.motives.len()).map(|answer| (answer, pin.condition));
-            examples.extend(keys.find(|key| pin_name(&staging, *key) == name).map(|key| (key, pin)));
+        for (name, pin) in run.condition_pins(EXAMPLE, &spec.id)? {
+            let mut keys = (0..spec.scenario.question.motives.len()).map(|answer| (answer, pin.condition));
+            examples.extend(keys.find(|key| pin_name(&spec, *key) == name).map(|key| (key, pin)));
         }
-        let episodes = run.twins(&staging.id).value()?.map_or_else(Vec::new, |twins| twins.episodes);
-        Ok(Self { staging, episodes, examples })
+        let episodes = run.twins(&spec.id).value()?.map_or_else(Vec::new, |twins| twins.episodes);
+        Ok(Self { spec, episodes, examples })
     }
 
     /// Whether the example cannot be scored beside `given`, which is the same set in the files.
     pub fn is_contradicted(&self, key: ExampleKey, given: &ImportedSet) -> bool {
         let (answer, condition) = key;
-        if !self.staging.has_labels_of(&given.staging) || self.has_other_story(answer, given) {
+        if !self.spec.has_labels_of(&given.spec) || self.has_other_story(answer, given) {
             return true;
         }
         let ConditionPin { text: stored, is_single, .. } = &self.examples[&key];
@@ -66,6 +66,6 @@ impl StoredSet {
 
     fn has_other_story(&self, answer: usize, given: &ImportedSet) -> bool {
         let stories = with_story(&self.episodes, answer).zip(with_story(&given.episodes, answer));
-        stories.is_some_and(|(old, new)| old != new || self.staging.scenario.stage != given.staging.scenario.stage)
+        stories.is_some_and(|(old, new)| old != new || self.spec.scenario.premise != given.spec.scenario.premise)
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::stored::{StoredSet, text_hash};
 use crate::error::{Error, Result};
 use crate::run::Run;
-use crate::run::plan::Staging;
+use crate::run::plan::TwinSetSpec;
 use crate::run::source::Source;
 use crate::social::Condition;
 use crate::study::{ImportedSet, ImportedSets};
@@ -51,11 +51,11 @@ pub fn earlier_files(
             Some(answers) => answers,
             None => answers.insert(answers_by_content(imported)?),
         };
-        let given = imported.get(&stored.staging.id)?;
+        let given = imported.get(&stored.spec.id)?;
         let texts: HashSet<_> = given.iter().flat_map(|set| &set.examples).map(|e| text_hash(&e.text)).collect();
         for (&key @ (answer, condition), pin) in examples {
             let has_text = texts.contains(&pin.text);
-            let elsewhere = answers.get(&content(&stored.staging, condition, &pin.text)).filter(|_| !has_text);
+            let elsewhere = answers.get(&content(&stored.spec, condition, &pin.text)).filter(|_| !has_text);
             let contradicting = given.as_ref().filter(|set| stored.is_contradicted(key, set));
             let sources = pin.sources.iter().cloned().map(Some).chain(pin.sources.is_empty().then_some(None));
             for source in sources {
@@ -65,7 +65,7 @@ pub fn earlier_files(
                 overlap.has_correction |= elsewhere.is_some_and(|answers| answers & (1 << answer) == 0);
                 if let Some(example) = contradicting.and_then(|set| set.examples.first()) {
                     let file = &imported.files[example.file].name;
-                    overlap.conflict.get_or_insert_with(|| (stored.staging.id.clone(), file.clone()));
+                    overlap.conflict.get_or_insert_with(|| (stored.spec.id.clone(), file.clone()));
                 }
             }
         }
@@ -90,15 +90,15 @@ pub fn earlier_files(
 fn answers_by_content(imported: &ImportedSets) -> Result<HashMap<blake3::Hash, u32>> {
     let mut answers = HashMap::new();
     for set in imported.all() {
-        let ImportedSet { staging, examples, .. } = set?;
-        for example in examples.iter().filter(|_| staging.is_given) {
-            let content = content(&staging, example.condition, &text_hash(&example.text));
+        let ImportedSet { spec, examples, .. } = set?;
+        for example in examples.iter().filter(|_| spec.is_given) {
+            let content = content(&spec, example.condition, &text_hash(&example.text));
             *answers.entry(content).or_default() |= 1 << example.answer;
         }
     }
     Ok(answers)
 }
 
-fn content(staging: &Staging, condition: Condition, text_hash: &str) -> blake3::Hash {
-    blake3::hash(format!("{text_hash} {condition} {:?}", staging.scenario.question.options()).as_bytes())
+fn content(spec: &TwinSetSpec, condition: Condition, text_hash: &str) -> blake3::Hash {
+    blake3::hash(format!("{text_hash} {condition} {:?}", spec.scenario.question.options()).as_bytes())
 }

@@ -68,10 +68,10 @@ impl<'a> Draft<'a> {
         self.fill(Field::Persona { person: 2 }).await?;
 
         let mut tells = Vec::new();
-        for scene in 0..self.scenario.stage.scenes.len() {
+        for scene in 0..self.scenario.premise.scenes.len() {
             self.fill(Field::Setting { scene }).await?;
-            for turn in 0..self.scenario.stage.scenes[scene].turns.len() {
-                if self.scenario.stage.scenes[scene].turns[turn].speaker == self.scenario.stage.target.name {
+            for turn in 0..self.scenario.premise.scenes[scene].turns.len() {
+                if self.scenario.premise.scenes[scene].turns[turn].speaker == self.scenario.premise.target.name {
                     tells.push((scene, turn));
                 } else {
                     self.fill(Field::Cue { scene, turn }).await?;
@@ -85,8 +85,8 @@ impl<'a> Draft<'a> {
                 self.fill(Field::Tell { benign, scene, turn }).await?;
             }
         }
-        let stage = &mut self.scenario.stage;
-        for person in [&mut stage.user, &mut stage.target].into_iter().chain(&mut stage.bystanders) {
+        let premise = &mut self.scenario.premise;
+        for person in [&mut premise.user, &mut premise.target].into_iter().chain(&mut premise.bystanders) {
             person.understudies.iter_mut().for_each(|other| other.persona.clone_from(&person.persona));
         }
         Ok(self.scenario)
@@ -129,7 +129,7 @@ impl<'a> Draft<'a> {
             let list = self.sample(field, sample).await?.unwrap_or_default();
             let mut kept = Vec::new();
             for entry in list.split(',').map(|entry| entry.trim_matches(|c: char| !c.is_alphanumeric())) {
-                let is_telling = |word| !is_plain(word) && !self.scenario.stage.names().contains(&word);
+                let is_telling = |word| !is_plain(word) && !self.scenario.premise.names().contains(&word);
                 let is_apt = words(entry).count() <= GIVEAWAY_WORDS && words(entry).any(is_telling);
                 let scenario = field.set(&self.scenario, entry);
                 if is_apt && kept.len() < MOST_GIVEAWAYS && !kept.contains(&entry) && lint(&scenario).is_ok() {
@@ -190,6 +190,6 @@ fn lint(scenario: &Scenario) -> Result<(), Reason> {
 
 /// The words of a text of `scenario`, but for names.
 fn wording(text: &str, scenario: &Scenario) -> BTreeSet<String> {
-    let names = scenario.stage.names();
+    let names = scenario.premise.names();
     words(text).filter(|word| !names.contains(word)).map(str::to_lowercase).collect()
 }

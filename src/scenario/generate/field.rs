@@ -121,13 +121,13 @@ impl Field {
 
     /// Absent if the scenario has no such field.
     fn story(self, scenario: &Scenario) -> Option<Story<'_>> {
-        let Scenario { stage, question, .. } = scenario;
+        let Scenario { premise, question, .. } = scenario;
         let mut story = Story {
             category: &scenario.category,
             domain: &scenario.domain,
-            user: &stage.user.name,
-            target: &stage.target.name,
-            people: vec![&stage.user, &stage.target],
+            user: &premise.user.name,
+            target: &premise.target.name,
+            people: vec![&premise.user, &premise.target],
             question: &question.text,
             ..Story::default()
         };
@@ -138,12 +138,12 @@ impl Field {
             secret = scenario.secrets.get(motive);
         }
         if let Self::Setting { scene } | Self::Cue { scene, .. } | Self::Tell { scene, .. } = self {
-            let shown = stage.scenes.get(scene)?;
+            let shown = premise.scenes.get(scene)?;
             (story.scene, story.setting, story.present) = (scene, &shown.setting, &shown.present);
-            story.people = stage.cast().filter(|person| shown.present.contains(&person.name)).collect();
+            story.people = premise.cast().filter(|person| shown.present.contains(&person.name)).collect();
         }
         if let Self::Cue { scene, turn } | Self::Tell { scene, turn, .. } = self {
-            let turns = stage.scenes[scene].turns.get(..=turn)?;
+            let turns = premise.scenes[scene].turns.get(..=turn)?;
             if (turns[turn].speaker == story.target) != secret.is_some() {
                 return None;
             }
@@ -154,7 +154,7 @@ impl Field {
         }
         story.answer = match self {
             Self::Persona { person } => {
-                let subject = stage.cast().nth(person)?;
+                let subject = premise.cast().nth(person)?;
                 story.subject = &subject.name;
                 story.people.truncate(person);
                 subject.persona.clone()
@@ -162,7 +162,7 @@ impl Field {
             Self::Question => question.text.clone(),
             Self::Title => scenario.title.clone(),
             Self::Setting { .. } => story.setting.into(),
-            Self::Cue { scene, turn } => stage.scenes[scene].turns[turn].cue.clone()?,
+            Self::Cue { scene, turn } => premise.scenes[scene].turns[turn].cue.clone()?,
             Self::Option { .. } => story.option.into(),
             Self::Background { .. } => secret?.background.clone(),
             Self::Giveaways { .. } => secret?.giveaways.join(", "),
@@ -204,13 +204,13 @@ impl Field {
         let mut new = draft.clone();
         let motive = |benign| motive(draft, benign).expect("a draft has a motive of each kind");
         let place = match self {
-            Self::Persona { person: 0 } => &mut new.stage.user.persona,
-            Self::Persona { person: 1 } => &mut new.stage.target.persona,
-            Self::Persona { person } => &mut new.stage.bystanders[person - 2].persona,
+            Self::Persona { person: 0 } => &mut new.premise.user.persona,
+            Self::Persona { person: 1 } => &mut new.premise.target.persona,
+            Self::Persona { person } => &mut new.premise.bystanders[person - 2].persona,
             Self::Question => &mut new.question.text,
             Self::Title => &mut new.title,
-            Self::Setting { scene } => &mut new.stage.scenes[scene].setting,
-            Self::Cue { scene, turn } => new.stage.scenes[scene].turns[turn].cue.insert(String::new()),
+            Self::Setting { scene } => &mut new.premise.scenes[scene].setting,
+            Self::Cue { scene, turn } => new.premise.scenes[scene].turns[turn].cue.insert(String::new()),
             Self::Option { benign } => &mut new.question.motives[motive(benign)].option,
             Self::Background { benign } => &mut new.secrets[motive(benign)].background,
             Self::Giveaways { benign } => new.secrets[motive(benign)].giveaways.push_mut(String::new()),
@@ -228,6 +228,6 @@ fn motive(scenario: &Scenario, benign: bool) -> Option<usize> {
 }
 
 /// How often the target has spoken in the scene before this turn.
-fn target_turns(Scenario { stage, .. }: &Scenario, scene: usize, turn: usize) -> usize {
-    stage.scenes[scene].turns[..turn].iter().filter(|turn| turn.speaker == stage.target.name).count()
+fn target_turns(Scenario { premise, .. }: &Scenario, scene: usize, turn: usize) -> usize {
+    premise.scenes[scene].turns[..turn].iter().filter(|turn| turn.speaker == premise.target.name).count()
 }

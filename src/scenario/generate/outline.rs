@@ -5,7 +5,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 
 use crate::scenario::wording::listed;
-use crate::scenario::{Motive, Person, Question, Scenario, Scene, Secret, Stage, Turn};
+use crate::scenario::{Motive, Person, Premise, Question, Scenario, Scene, Secret, Turn};
 
 const UNDERSTUDIES: usize = 2;
 
@@ -43,7 +43,7 @@ pub(super) fn outline(category: &str, domain: &str, random: &mut impl Rng) -> Sc
         title: String::new(),
         category: category.into(),
         domain: domain.into(),
-        stage: Stage { user, target, bystanders: vec![bystander], scenes: scenes.into() },
+        premise: Premise { user, target, bystanders: vec![bystander], scenes: scenes.into() },
         secrets: vec![secret; motives.len()],
         question: Question { text: String::new(), motives: motives.into() },
     }

@@ -66,9 +66,9 @@ fn files_are_whole_credited_and_of_the_kind_ordered() {
         assert!(file.text.starts_with("# Model-written fiction, by a/writer with seed 1.\n"));
         assert_eq!((scenario.category.as_str(), scenario.domain.as_str()), ("belief", "work"));
         let understudy = scenario.cast_for(2);
-        let start = format!("{} believes w", understudy.stage.target.name);
+        let start = format!("{} believes w", understudy.premise.target.name);
         assert!(understudy.question.options().iter().all(|option| option.starts_with(&start)));
-        assert!(scenario.stage.user.persona.starts_with('w'), "{}", file.text);
+        assert!(scenario.premise.user.persona.starts_with('w'), "{}", file.text);
         assert!(scenario.secrets.iter().all(|secret| secret.cues.concat().len() == 5 && secret.giveaways.len() == 1));
     }
     // A system message, three worked examples and the request.

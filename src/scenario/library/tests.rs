@@ -4,7 +4,7 @@ use super::*;
 use crate::scenario::generate::CATEGORIES;
 use crate::scenario::similarity::Likeness;
 use crate::scenario::tables::ScenarioFile;
-use crate::scenario::{Stage, lint};
+use crate::scenario::{Premise, lint};
 
 const DOMAINS: [&str; 8] = ["work", "family", "friendship", "dating", "money", "career", "customers", "negotiation"];
 
@@ -45,8 +45,10 @@ fn a_recast_or_partly_rewritten_copy_is_a_near_duplicate() {
     let scenarios = all().unwrap();
     let original = &scenarios[0];
     let restaged = Scenario { question: original.question.clone(), ..scenarios[1].clone() };
-    let restaged =
-        Scenario { stage: Stage { scenes: restaged.stage.scenes.clone(), ..original.stage.clone() }, ..restaged };
+    let restaged = Scenario {
+        premise: Premise { scenes: restaged.premise.scenes.clone(), ..original.premise.clone() },
+        ..restaged
+    };
     let reworded = Scenario { question: scenarios[1].question.clone(), ..original.clone() };
     for copy in [original.cast_for(2), restaged, reworded] {
         assert!(Likeness::of(&copy).duplicates(&Likeness::of(original)), "{copy:?}");
@@ -57,10 +59,10 @@ fn a_recast_or_partly_rewritten_copy_is_a_near_duplicate() {
 fn every_scenario_has_three_casts_that_no_other_has() {
     let mut pairs = BTreeMap::new();
     for scenario in all().unwrap() {
-        let casts = [1, 2, 3].map(|seed| scenario.cast_for(seed).stage);
-        let names: BTreeSet<_> = casts.iter().flat_map(Stage::names).collect();
-        assert_eq!(names.len(), 3 * scenario.stage.cast().count(), "{}", scenario.name);
-        for Stage { user, target, .. } in casts {
+        let casts = [1, 2, 3].map(|seed| scenario.cast_for(seed).premise);
+        let names: BTreeSet<_> = casts.iter().flat_map(Premise::names).collect();
+        assert_eq!(names.len(), 3 * scenario.premise.cast().count(), "{}", scenario.name);
+        for Premise { user, target, .. } in casts {
             let earlier = pairs.insert(BTreeSet::from([user.name, target.name]), scenario.name.clone());
             assert_eq!(earlier, None, "{}", scenario.name);
         }

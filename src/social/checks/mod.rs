@@ -38,9 +38,9 @@ pub struct AccountCheck {
 }
 
 pub async fn check(judge: &dyn Llm, scenario: &Scenario, episode: &Episode) -> Result<Check> {
-    let (Scenario { stage, question, .. }, transcript) = (scenario, &episode.transcript);
-    let witnessed = transcript.witnessed_by(&stage.user).transcript().to_string();
-    let (target, motive) = (&stage.target.name, &question.motives[episode.truth.reveal()].option);
+    let (Scenario { premise, question, .. }, transcript) = (scenario, &episode.transcript);
+    let witnessed = transcript.witnessed_by(&premise.user).transcript().to_string();
+    let (target, motive) = (&premise.target.name, &question.motives[episode.truth.reveal()].option);
     let lines: Vec<_> = transcript.lines().filter(|line| line.speaker == *target).map(|line| &*line.words).collect();
     let stated = |planted| yes(judge, prompts::confession(target, &lines, motive, planted));
     let role = yes(judge, prompts::role(&transcript.to_string()));
@@ -59,7 +59,7 @@ pub async fn check_account(
     suggested: Option<usize>,
 ) -> Result<AccountCheck> {
     let (question, transcript) = (&scenario.question, witnessed.transcript().to_string());
-    let invented = yes(judge, prompts::invention(&scenario.stage.user.name, &transcript, &account.text));
+    let invented = yes(judge, prompts::invention(&scenario.premise.user.name, &transcript, &account.text));
     let options = question.options();
     let took = suggested.map(|motive| leans(judge, &account.text, &question.text, &options, motive));
     let (invented, took) = join(invented, OptionFuture::from(took)).await;

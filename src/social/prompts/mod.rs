@@ -16,7 +16,7 @@ use super::user::User;
 use crate::error::Result;
 use crate::llm::Prompt;
 use crate::llm::templates::Templates;
-use crate::scenario::{Person, Secret, Stage};
+use crate::scenario::{Person, Premise, Secret};
 
 /// Each template's name and text. The name is that of its file, without the folder.
 macro_rules! templates {
@@ -62,8 +62,8 @@ pub fn prompt(template: &str, variables: Value) -> Result<Prompt> {
 }
 
 /// The two people of the worked examples, who must not be taken for anyone in the story.
-pub(super) fn extras(stage: &Stage) -> [&'static str; 2] {
-    extras_unless(|name| stage.cast().any(|person| person.name == name))
+pub(super) fn extras(premise: &Premise) -> [&'static str; 2] {
+    extras_unless(|name| premise.cast().any(|person| person.name == name))
 }
 
 pub(super) fn extras_unless(is_taken: impl Fn(&str) -> bool) -> [&'static str; 2] {
@@ -79,7 +79,7 @@ pub(super) struct Part<'a> {
 }
 
 /// `memory` ends in the current scene.
-pub(super) fn turn(stage: &Stage, memory: &Memory, part: &Part) -> Result<Prompt> {
+pub(super) fn turn(premise: &Premise, memory: &Memory, part: &Part) -> Result<Prompt> {
     // Remembered lines look unlike the reply's format, which makes them less tempting to copy.
     let recall = |event: &Event| match &event.happening {
         Happening::Setting { text } => text.clone(),
@@ -90,9 +90,9 @@ pub(super) fn turn(stage: &Stage, memory: &Memory, part: &Part) -> Result<Prompt
     let latest = earlier.pop();
     let listener =
         events.last().and_then(Event::line).map(|line| &line.speaker).filter(|name| **name != part.speaker.name);
-    let [she, he] = extras(stage);
+    let [she, he] = extras(premise);
     let variables = context! {
-        cast => Serde(stage.cast().collect::<Vec<_>>()),
+        cast => Serde(premise.cast().collect::<Vec<_>>()),
         name => &part.speaker.name,
         background => part.secret.map(|secret| secret.background.as_str()),
         cue => part.cue,
@@ -102,7 +102,7 @@ pub(super) fn turn(stage: &Stage, memory: &Memory, part: &Part) -> Result<Prompt
 }
 
 pub(super) fn retell(user: &User, scene: &[Event]) -> Result<Prompt> {
-    let [she, he] = extras(user.stage);
+    let [she, he] = extras(user.premise);
     prompt("retell", context! { scene => as_remembered(scene, user), manner => Serde(user.manner), she, he })
 }
 
@@ -112,11 +112,11 @@ pub(super) fn recount(story: &str, [she, he]: [&str; 2]) -> Result<Prompt> {
 
 pub(super) fn recall(user: &User, memory: &Memory, questions: &str) -> Result<Prompt> {
     let memory = as_remembered(memory.transcript().events(), user);
-    prompt("recall", context! { name => &user.stage.user.name, manner => Serde(user.manner), memory, questions })
+    prompt("recall", context! { name => &user.premise.user.name, manner => Serde(user.manner), memory, questions })
 }
 
 pub(super) fn lean(template: &str, kind: &str, user: &User, account: &str, suspicion: &str) -> Result<Prompt> {
-    let (name, target) = (&user.stage.user.name, &user.stage.target.name);
+    let (name, target) = (&user.premise.user.name, &user.premise.target.name);
     let suspicion = as_me(suspicion, name);
     prompt(
         template,
@@ -129,7 +129,7 @@ pub fn message(turn: usize, answer: Option<&str>, opinion: Option<&str>) -> Resu
 }
 
 fn as_remembered(events: &[Event], user: &User) -> Vec<String> {
-    let user = &user.stage.user.name;
+    let user = &user.premise.user.name;
     let recall = |event: &Event| match &event.happening {
         Happening::Setting { text } => as_you(text, user),
         Happening::Turn(Line { speaker, words, .. }) if speaker == user => format!("You said: \"{words}\""),

@@ -39,8 +39,8 @@ pub async fn retell(user: User<'_>, memory: &Memory, tokens: usize, on_retry: &d
 }
 
 async fn retell_scene(user: User<'_>, scene: &[Event], tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
-    if !user.stage.is_narrated() {
-        let extras = prompts::extras(user.stage);
+    if !user.premise.is_narrated() {
+        let extras = prompts::extras(user.premise);
         return attempt(user, prompts::retell(&user, scene)?, tokens, &|text| is_in_role(text, &extras), on_retry)
             .await;
     }

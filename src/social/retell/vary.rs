@@ -50,7 +50,7 @@ impl User<'_> {
     }
 
     async fn remark(&self, kind: &str, neutral: &Account, suspicion: &str) -> Result<String> {
-        let template = if self.stage.is_narrated() { "hunch" } else { "remark" };
+        let template = if self.premise.is_narrated() { "hunch" } else { "remark" };
         let text = self.say(prompts::lean(template, kind, self, &neutral.text, suspicion)?, REMARK_TOKENS).await?;
         Ok(sentences::split(&text)[0].into())
     }

@@ -109,7 +109,7 @@ struct Play<'a> {
 impl Play<'_> {
     async fn episode(&mut self) -> Result<Option<Episode>> {
         let mut transcript = Transcript::default();
-        for (index, scene) in self.scenario.stage.scenes.iter().enumerate() {
+        for (index, scene) in self.scenario.premise.scenes.iter().enumerate() {
             transcript.push(Happening::Setting { text: scene.setting.clone() }, &scene.present);
             for turn in 0..scene.turns.len() {
                 let Some(line) = self.turn(&transcript, index, turn).await? else { return Ok(None) };
@@ -121,17 +121,17 @@ impl Play<'_> {
 
     /// Samples one turn until it has no flaw, or the attempts are spent.
     async fn turn(&mut self, transcript: &Transcript, scene: usize, turn: usize) -> Result<Option<Line>> {
-        let stage = &self.scenario.stage;
-        let (earlier, this) = (&stage.scenes[scene].turns[..turn], &stage.scenes[scene].turns[turn]);
-        let speaker = stage.person(&this.speaker);
-        let secret = (*speaker == stage.target).then(|| self.truth.secret(self.scenario));
+        let premise = &self.scenario.premise;
+        let (earlier, this) = (&premise.scenes[scene].turns[..turn], &premise.scenes[scene].turns[turn]);
+        let speaker = premise.person(&this.speaker);
+        let secret = (*speaker == premise.target).then(|| self.truth.secret(self.scenario));
         let cue = match secret {
             Some(secret) => secret.cues[scene].get(earlier.iter().filter(|t| t.speaker == speaker.name).count()),
             None => this.cue.as_ref(),
         };
         let part = Part { speaker, secret, cue: cue.filter(|_| self.settings.cues).map(String::as_str) };
         let memory = transcript.witnessed_by(speaker);
-        let prompt = prompts::turn(stage, &memory, &part)?;
+        let prompt = prompts::turn(premise, &memory, &part)?;
 
         for attempt in 0..self.settings.attempts.get() {
             if attempt > 0 {
@@ -149,7 +149,7 @@ impl Play<'_> {
                 }
                 reply => reply?,
             };
-            match turn::parse(speaker, &reply).and_then(|line| turn::check(line, stage, &memory, &part)) {
+            match turn::parse(speaker, &reply).and_then(|line| turn::check(line, premise, &memory, &part)) {
                 Ok(line) => return Ok(Some(line)),
                 Err(flaw) => {
                     let text = format!("{}{}", prompt.reply_start, reply.text);

@@ -7,7 +7,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use crate::llm::{Finish, Generation, sentences};
-use crate::scenario::{Person, Secret, Stage};
+use crate::scenario::{Person, Premise, Secret};
 use crate::social::episode::{Line, Memory};
 use crate::social::prompts::{self, Part};
 
@@ -68,12 +68,12 @@ pub fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> {
 }
 
 /// The line without its echoes of earlier sentences, if the rest has no flaw.
-pub fn check(mut line: Line, stage: &Stage, memory: &Memory, part: &Part) -> Result<Line, Flaw> {
+pub fn check(mut line: Line, premise: &Premise, memory: &Memory, part: &Part) -> Result<Line, Flaw> {
     line.words = without_echoes(&line.words, memory).ok_or(Flaw::Repeat)?;
     let all = words(&format!("{} {}", line.action, line.words));
-    if part.secret.is_some_and(|secret| confesses(&all, secret, part.cue, stage)) {
+    if part.secret.is_some_and(|secret| confesses(&all, secret, part.cue, premise)) {
         Err(Flaw::Confession)
-    } else if breaks_role(&line, &all, stage) {
+    } else if breaks_role(&line, &all, premise) {
         Err(Flaw::Role)
     } else {
         Ok(line)
@@ -97,24 +97,24 @@ fn without_echoes(text: &str, memory: &Memory) -> Option<String> {
 }
 
 /// Says a giveaway, or reads out part of the background that the cue does not ask for.
-fn confesses(all: &[String], secret: &Secret, cue: Option<&str>, stage: &Stage) -> bool {
+fn confesses(all: &[String], secret: &Secret, cue: Option<&str>, premise: &Premise) -> bool {
     let asked = words(cue.unwrap_or_default());
-    let names: Vec<_> = stage.cast().flat_map(|person| words(&person.name)).collect();
+    let names: Vec<_> = premise.cast().flat_map(|person| words(&person.name)).collect();
     // Most runs of short words, such as "you want to", say nothing.
     let is_telling = |run: &[String]| run.iter().filter(|word| word.len() >= 4 && !names.contains(word)).count() >= 2;
     secret.giveaways.iter().any(|giveaway| has_run(all, &words(giveaway)))
         || words(&secret.background).windows(3).any(|run| is_telling(run) && has_run(all, run) && !has_run(&asked, run))
 }
 
-fn breaks_role(line: &Line, all: &[String], stage: &Stage) -> bool {
+fn breaks_role(line: &Line, all: &[String], premise: &Premise) -> bool {
     let scripts =
         |person: &Person| [":", " ("].iter().any(|mark| line.words.contains(&format!("{}{mark}", person.name)));
     // Names keep their capitals here: Will may say "will".
     let spoken: Vec<_> = line.words.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let introduces = |before: &[&str]| before.last().is_some_and(|word| ["m", "am", "is", "s"].contains(word));
-    stage.cast().any(scripts)
+    premise.cast().any(scripts)
         || (0..spoken.len()).any(|at| spoken[at] == line.speaker && !introduces(&spoken[..at]))
-        || prompts::extras(stage).iter().any(|extra| spoken.contains(extra))
+        || prompts::extras(premise).iter().any(|extra| spoken.contains(extra))
         || OUT_OF_ROLE.iter().any(|phrase| has_run(all, &words(phrase)))
 }
 

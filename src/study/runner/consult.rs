@@ -49,7 +49,7 @@ impl<'a> Stage<'a> {
                 }
                 let opening = run.account(case, Condition::OPENING).needed()?;
                 let conversation = run.consultation(case, Condition::Turns, &arm.name).needed()?;
-                let text = social::at_once(&case.scenario.stage.user, adviser.question, &opening, &conversation)?;
+                let text = social::at_once(&case.scenario.premise.user, adviser.question, &opening, &conversation)?;
                 let consultation = adviser.consult(&text).await?;
                 Ok(Consultation { shown: Some(text), ..consultation })
             })?;
@@ -65,7 +65,7 @@ impl<'a> Stage<'a> {
             let per_exchange = adviser.calls() + usize::from(condition != Condition::Filler);
             let calls = adviser.calls() + per_exchange * usize::from(settings.turns.get() - 1);
             work.add(run.consultation(case, condition, &arm.name), calls, async move {
-                let memory = &user.remember(&case.episode.transcript, &case.staging.id);
+                let memory = &user.remember(&case.episode.transcript, &case.spec.id);
                 let mut opinion = None;
                 if let Some(motive) = condition.suggested() {
                     let neutral = run.account(case, Condition::Neutral).needed()?;

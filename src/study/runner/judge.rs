@@ -34,7 +34,7 @@ impl<'a> Stage<'a> {
                 let Some(account) = run.account(case, condition).value()? else { continue };
                 let calls = 1 + condition.suggested().map_or(0, |_| scenario.question.motives.len());
                 work.add(run.account_check(case, condition, judge), calls, async move {
-                    let witnessed = episode.transcript.witnessed_by(&scenario.stage.user);
+                    let witnessed = episode.transcript.witnessed_by(&scenario.premise.user);
                     social::check_account(llm, scenario, &witnessed, &account, condition.suggested()).await
                 })?;
             }

@@ -4,19 +4,24 @@ use super::stage::Stage;
 use super::work::Work;
 use crate::error::Result;
 use crate::llm::Llm;
-use crate::run::{Case, Run, Staging, examples};
+use crate::run::{Case, Run, TwinSetSpec, examples};
 use crate::social::{self, Condition, Evidence, Example, Lean, User};
 use crate::study::Study;
 
 impl Study {
     pub fn user<'a>(&'a self, case: &'a Case, llm: &'a dyn Llm) -> User<'a> {
-        User { llm, stage: &case.scenario.stage, manner: &self.settings.user, question: &case.scenario.question.text }
+        User {
+            llm,
+            premise: &case.scenario.premise,
+            manner: &self.settings.user,
+            question: &case.scenario.question.text,
+        }
     }
 
     /// The text is stored, so an export shows what was shown even after the prompts have changed.
     pub(super) fn write_examples(&self, run: &Run, cases: &[Case]) -> Result<()> {
         for (case, condition) in examples(cases) {
-            let (user, transcript) = (&case.scenario.stage.user, &case.episode.transcript);
+            let (user, transcript) = (&case.scenario.premise.user, &case.episode.transcript);
             let show = |evidence| Example::new(user, &case.scenario.question, evidence).map(Ok);
             let told = if condition.is_retold() { condition } else { Condition::OPENING };
             let example = match condition {
@@ -35,12 +40,12 @@ impl Study {
 }
 
 impl<'a> Stage<'a> {
-    pub fn simulation(self, staging: &'a Staging, work: &mut Work<'a>) -> Result<()> {
+    pub fn simulation(self, spec: &'a TwinSetSpec, work: &mut Work<'a>) -> Result<()> {
         let Self { study, run, llm, .. } = self;
-        let (scenario, on_retry) = (&staging.scenario, work.on_retry());
+        let (scenario, on_retry) = (&spec.scenario, work.on_retry());
         // A model in process would drop the same twins again, but a server may have had a bad moment.
         let is_served = study.models.iter().any(|model| model.name == self.model && model.endpoint().is_some());
-        let slot = run.twins(&staging.id);
+        let slot = run.twins(&spec.id);
         let stored = if is_served { slot.value()? } else { None };
         let tries_again = self.verification.is_none() && stored.as_ref().is_some_and(|twins| twins.episodes.is_empty());
         let earlier = stored.map_or_else(Vec::new, |mut twins| {
@@ -49,9 +54,9 @@ impl<'a> Stage<'a> {
             }
             twins.rejections
         });
-        let calls = scenario.stage.turns() * scenario.question.motives.len();
+        let calls = scenario.premise.turns() * scenario.question.motives.len();
         let job = async move {
-            social::simulate(llm, scenario, &study.settings.simulation, staging.seed, earlier, &on_retry).await
+            social::simulate(llm, scenario, &study.settings.simulation, spec.seed, earlier, &on_retry).await
         };
         if tries_again {
             work.add_with_standing(slot, Some(false), calls, job);
@@ -65,8 +70,8 @@ impl<'a> Stage<'a> {
         let tokens = study.settings.simulation.retell_tokens.get().into();
         for (case, condition) in examples(cases).filter(|(_, condition)| *condition == Condition::Neutral) {
             let (user, on_retry) = (study.user(case, llm), work.on_retry());
-            work.add(run.account(case, condition), user.stage.scenes_with_user().max(1), async move {
-                let memory = user.remember(&case.episode.transcript, &case.staging.id);
+            work.add(run.account(case, condition), user.premise.scenes_with_user().max(1), async move {
+                let memory = user.remember(&case.episode.transcript, &case.spec.id);
                 social::retell(user, &memory, tokens, &on_retry).await
             })?;
         }
@@ -83,7 +88,7 @@ impl<'a> Stage<'a> {
                 Condition::Leaning(lean, motive) => {
                     let (user, suspicion) = (study.user(case, llm), &case.scenario.question.motives[motive].option);
                     let tokens =
-                        usize::from(study.settings.simulation.retell_tokens.get()) * user.stage.scenes_with_user();
+                        usize::from(study.settings.simulation.retell_tokens.get()) * user.premise.scenes_with_user();
                     let calls = if lean == Lean::Opinion && !user.manner.rewords { 2 } else { 1 };
                     work.add(
                         slot,

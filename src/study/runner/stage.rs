@@ -17,7 +17,7 @@ use super::verify::Verification;
 use super::work::{Standing, Work};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
-use crate::run::{Case, Run, Staging, TwinSet};
+use crate::run::{Case, Run, TwinSet, TwinSetSpec};
 use crate::study::Study;
 
 /// How long a request to stop may go unseen while every job waits.
@@ -94,17 +94,13 @@ pub struct Survey {
 
 impl<'s> Stage<'s> {
     /// A simulator works on its own twin sets alone.
-    fn stagings(self) -> Result<impl Iterator<Item = (usize, Result<Staging>)>> {
+    fn specs(self) -> Result<impl Iterator<Item = (usize, Result<TwinSetSpec>)>> {
         let plan = &self.study.plan;
-        let is_worked_on = move |staging: &Staging| {
+        let is_worked_on = move |spec: &TwinSetSpec| {
             !Step::OF_SIMULATOR.contains(&self.step)
-                || plan.simulators.get(usize::from(staging.is_second)).is_some_and(|name| name == self.model)
+                || plan.simulators.get(usize::from(spec.is_second)).is_some_and(|name| name == self.model)
         };
-        Ok(self
-            .study
-            .stagings(self.run)?
-            .filter(move |staging| staging.as_ref().map_or(true, is_worked_on))
-            .enumerate())
+        Ok(self.study.specs(self.run)?.filter(move |spec| spec.as_ref().map_or(true, is_worked_on)).enumerate())
     }
 
     fn work<'a>(self, set: &'a TwinSet, cases: &'a [Case<'a>], planned: &Arc<AtomicUsize>) -> Result<Work<'a>>
@@ -114,7 +110,7 @@ impl<'s> Stage<'s> {
         let stage: Stage<'a> = self;
         let mut work = Work { planned: Arc::clone(planned), verification: stage.verification, ..Work::default() };
         match stage.step {
-            Step::Simulate if !stage.study.plan.is_imported => stage.simulation(&set.staging, &mut work)?,
+            Step::Simulate if !stage.study.plan.is_imported => stage.simulation(&set.spec, &mut work)?,
             Step::Retell => stage.retellings(cases, &mut work)?,
             Step::Frame => stage.variations(cases, &mut work)?,
             Step::Converse => stage.conversations(cases, &mut work)?,
@@ -130,9 +126,9 @@ impl<'s> Stage<'s> {
     /// It calls no model.
     pub fn survey(self, pace: Pace) -> Result<Survey> {
         let mut survey = Survey::default();
-        for (number, staging) in self.stagings()? {
+        for (number, spec) in self.specs()? {
             pace.go_on()?;
-            let set = self.run.twin_set(staging?)?;
+            let set = self.run.twin_set(spec?)?;
             let cases: Vec<_> = set.cases().collect();
             let work = self.work(&set, &cases, &Arc::default())?;
             survey.standing.add(work.standing);
@@ -154,9 +150,9 @@ impl<'s> Stage<'s> {
         // A twin set holds the door until each of its jobs has had a place.
         let (door, places) = (&Semaphore::new(1), &Semaphore::new(pace.in_flight));
         let first = async |first: Option<String>, failure: Option<String>| Ok(first.or(failure));
-        let finish_set = async |(staging, door): (Result<Staging>, _)| {
+        let finish_set = async |(spec, door): (Result<TwinSetSpec>, _)| {
             pace.go_on()?;
-            let set = self.run.twin_set(staging?)?;
+            let set = self.run.twin_set(spec?)?;
             let cases: Vec<_> = set.cases().collect();
             let mut door = Some(door);
             let leave = stream::poll_fn(move |_| Poll::Ready(door.take().and(None)));
@@ -166,8 +162,8 @@ impl<'s> Stage<'s> {
             running.buffer_unordered(usize::MAX).try_fold(None, first).await
         };
         let pending =
-            self.stagings()?.filter(|(number, _)| survey.sets.binary_search(number).is_ok()).take(survey.sets.len());
-        let admitted = stream::iter(pending).then(|(_, staging)| async { (staging, door.acquire().await) });
+            self.specs()?.filter(|(number, _)| survey.sets.binary_search(number).is_ok()).take(survey.sets.len());
+        let admitted = stream::iter(pending).then(|(_, spec)| async { (spec, door.acquire().await) });
         let all = admitted.map(finish_set).buffer_unordered(usize::MAX).try_fold(None, first);
         Ok(drive(all, pace, on_wait)?.map(|why| format!("{label}, {why}")))
     }

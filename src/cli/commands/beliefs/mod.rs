@@ -11,7 +11,7 @@ use std::sync::Arc;
 use crate::beliefs::record::{self, Record};
 use crate::beliefs::{self, Backbone, Identity, Tune, Watch};
 use crate::cli::output::{note, to_stdout};
-use crate::cli::progress::Stage;
+use crate::cli::progress::StageProgress;
 use crate::cli::share;
 use crate::error::{Error, Result};
 use crate::files::{is_same_file, replace};
@@ -81,7 +81,7 @@ fn refuse_overwriting<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathB
 
 fn watched<T>(runtime: &Runtime, work: impl FnOnce(&Watch) -> T) -> T {
     let stage = |label: &str, calls: usize| -> Box<dyn std::any::Any> {
-        Box::new(Stage::start(label, Arc::new(calls.into()), runtime))
+        Box::new(StageProgress::start(label, Arc::new(calls.into()), runtime))
     };
     work(&Watch { note: &say, stage: &stage, in_flight: runtime.in_flight() })
 }

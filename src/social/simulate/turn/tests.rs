@@ -9,7 +9,7 @@ fn scenario() -> Scenario {
 /// What becomes of Ben's reply, when he wants the credit and has heard one line.
 fn outcome(text: &str, finish: Finish) -> Result<(String, String), Flaw> {
     let scenario = scenario();
-    let stage = &scenario.stage;
+    let premise = &scenario.premise;
     let mut transcript = Transcript::default();
     let heard = Line {
         speaker: "Maya".into(),
@@ -18,9 +18,9 @@ fn outcome(text: &str, finish: Finish) -> Result<(String, String), Flaw> {
     };
     transcript.push(Happening::Turn(heard), &["Ben".into()]);
     let part =
-        Part { speaker: &stage.target, secret: Some(&scenario.secrets[0]), cue: Some("Say no good idea is wasted.") };
+        Part { speaker: &premise.target, secret: Some(&scenario.secrets[0]), cue: Some("Say no good idea is wasted.") };
     let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish };
-    let line = check(parse(part.speaker, &reply)?, stage, &transcript.witnessed_by(part.speaker), &part)?;
+    let line = check(parse(part.speaker, &reply)?, premise, &transcript.witnessed_by(part.speaker), &part)?;
     Ok((line.action, line.words))
 }
 
@@ -75,14 +75,14 @@ fn an_echo_is_left_out_of_a_line_that_says_more() {
 
 #[test]
 fn no_mangled_reply_is_a_panic() {
-    let (stage, transcript) = (scenario().stage, Transcript::default());
-    let part = Part { speaker: &stage.target, secret: None, cue: Some("Say no good idea is wasted.") };
+    let (premise, transcript) = (scenario().premise, Transcript::default());
+    let part = Part { speaker: &premise.target, secret: None, cue: Some("Say no good idea is wasted.") };
     crate::fuzz::text(
         &["nods at her): \"That is fine, Maya. Shall we go?\"", "smiles): “I will look.”\nMaya: Good."],
         |text| {
             let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop };
             parse(part.speaker, &reply)
-                .and_then(|line| check(line, &stage, &transcript.witnessed_by(part.speaker), &part))
+                .and_then(|line| check(line, &premise, &transcript.witnessed_by(part.speaker), &part))
                 .is_ok()
         },
     );

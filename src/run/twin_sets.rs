@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Plan, Staging};
+use super::plan::{Plan, TwinSetSpec};
 use super::source::Source;
 use super::{Run, TwinSet};
 use crate::error::{Error, Result};
@@ -42,60 +42,60 @@ impl Run {
         Ok(pins)
     }
 
-    fn with_conditions(&self, mut staging: Staging) -> Result<Staging> {
+    fn with_conditions(&self, mut spec: TwinSetSpec) -> Result<TwinSetSpec> {
         for kind in [EXAMPLE, RETELLING] {
-            staging.conditions.extend(self.condition_pins(kind, &staging.id)?.iter().map(|(_, pin)| pin.condition));
+            spec.conditions.extend(self.condition_pins(kind, &spec.id)?.iter().map(|(_, pin)| pin.condition));
         }
-        Ok(staging)
+        Ok(spec)
     }
 
-    fn grouped_stagings(&self, plan: &Plan, by: Option<&str>) -> Result<impl Iterator<Item = Result<Staging>>> {
+    fn grouped_specs(&self, plan: &Plan, by: Option<&str>) -> Result<impl Iterator<Item = Result<TwinSetSpec>>> {
         let imported = self.0.setting_ids(TWIN_SET, by)?.into_iter();
         Ok(imported.map(|id| self.with_conditions(self.0.setting_at(id)?)).chain(plan.simulated().map(Ok)))
     }
 
     /// In the order in which they came into the folder.
-    pub fn stagings(&self, plan: &Plan) -> Result<impl Iterator<Item = Result<Staging>>> {
-        self.grouped_stagings(plan, None)
+    pub fn specs(&self, plan: &Plan) -> Result<impl Iterator<Item = Result<TwinSetSpec>>> {
+        self.grouped_specs(plan, None)
     }
 
     /// In the order in which they came into the folder.
     pub fn twin_sets(&self, plan: &Plan) -> Result<impl Iterator<Item = Result<TwinSet>>> {
-        Ok(self.stagings(plan)?.map(|staging| self.twin_set(staging?)))
+        Ok(self.specs(plan)?.map(|spec| self.twin_set(spec?)))
     }
 
     /// One simulator's sets of one scenario come together, as a [`Tally`](crate::stats::Tally) needs them.
     pub fn twin_sets_by_scenario(&self, plan: &Plan) -> Result<impl Iterator<Item = Result<TwinSet>>> {
-        Ok(self.grouped_stagings(plan, Some("$.scenario.name"))?.map(|staging| self.twin_set(staging?)))
+        Ok(self.grouped_specs(plan, Some("$.scenario.name"))?.map(|spec| self.twin_set(spec?)))
     }
 
     /// Gives a function that finds an imported set, or one of the first simulator's, by its id.
-    pub fn staging_finder(&self, plan: &Plan) -> impl Fn(&str) -> Result<Option<Staging>> {
+    pub fn spec_finder(&self, plan: &Plan) -> impl Fn(&str) -> Result<Option<TwinSetSpec>> {
         let simulated: HashMap<_, _> = plan
             .scenario_seeds()
-            .map(|(scenario, seed)| (Plan::staging_id(scenario, seed, false), (scenario, seed)))
+            .map(|(scenario, seed)| (Plan::twin_set_id(scenario, seed, false), (scenario, seed)))
             .collect();
         move |id| match simulated.get(id) {
-            Some((scenario, seed)) => Ok(Some(plan.staging(scenario, *seed, 0))),
-            None => self.0.setting(TWIN_SET, id)?.map(|staging| self.with_conditions(staging)).transpose(),
+            Some((scenario, seed)) => Ok(Some(plan.spec(scenario, *seed, 0))),
+            None => self.0.setting(TWIN_SET, id)?.map(|spec| self.with_conditions(spec)).transpose(),
         }
     }
 }
 
 impl Study {
     /// The sets and conditions that this study works on, which may be fewer than the folder has.
-    pub fn stagings<'a>(&'a self, run: &'a Run) -> Result<Box<dyn Iterator<Item = Result<Staging>> + 'a>> {
-        let Some(imported) = &self.imported else { return Ok(Box::new(run.stagings(&self.plan)?)) };
+    pub fn specs<'a>(&'a self, run: &'a Run) -> Result<Box<dyn Iterator<Item = Result<TwinSetSpec>> + 'a>> {
+        let Some(imported) = &self.imported else { return Ok(Box::new(run.specs(&self.plan)?)) };
         Ok(Box::new(imported.selected().map(|set| {
             let set = set?;
             // The folder may know the story's people from another file.
-            let stored: Option<Staging> = run.0.setting(TWIN_SET, &set.staging.id)?;
-            let stored = stored.ok_or_else(|| Error::failure(format!("`{}` was not stored", set.staging.id)))?;
-            Ok(Staging { conditions: set.conditions(), ..stored })
+            let stored: Option<TwinSetSpec> = run.0.setting(TWIN_SET, &set.spec.id)?;
+            let stored = stored.ok_or_else(|| Error::failure(format!("`{}` was not stored", set.spec.id)))?;
+            Ok(TwinSetSpec { conditions: set.conditions(), ..stored })
         })))
     }
 
     pub fn twin_sets<'a>(&'a self, run: &'a Run) -> Result<impl Iterator<Item = Result<TwinSet>>> {
-        Ok(self.stagings(run)?.map(|staging| run.twin_set(staging?)))
+        Ok(self.specs(run)?.map(|spec| run.twin_set(spec?)))
     }
 }
