@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::analysis::{self, Analysis};
 use crate::engine::check_in_process;
-use crate::error::{self, Kind};
+use crate::error::{self};
 use crate::models::Downloads;
 use crate::run::Run;
 use crate::runtime::{Setup, cache_folder, is_offline};
@@ -185,7 +185,7 @@ pub struct Error(error::Error);
 impl Error {
     /// Whether the cause is a bad file or setting, for which the command exits with 2.
     pub fn is_bad_input(&self) -> bool {
-        self.0.kind == Kind::Input
+        self.0.is_input()
     }
 
     /// Advice, which may name the command's flags.

@@ -5,14 +5,23 @@ use std::path::Path;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Decides how much work an error ends, and the exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// Bad usage or a bad file: the user can fix it.
-    Input,
     /// One model call cannot be served. Other calls go on.
     Call,
+    /// One call was answered with nothing, or without the start that was asked for. Another sample may succeed.
+    MalformedReply,
+    /// The user can fix it: bad usage or a bad file.
+    Input,
+    /// An allocation failed. A smaller batch may fit.
+    OutOfMemory,
     /// The machine, the network or hearsay itself failed.
     Failure,
+    /// Bad input that no model of a run can work around, such as a damaged run folder.
+    FatalInput,
+    /// A failure that no model of a run can work around, such as a full disk.
+    FatalFailure,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -21,18 +30,11 @@ pub struct Error {
     pub kind: Kind,
     pub message: String,
     pub help: Option<String>,
-    /// A call was answered, but with nothing, or not with the start that was asked for. Another sample may do.
-    pub is_garbled: bool,
-    /// A smaller step may fit.
-    pub is_out_of_memory: bool,
-    /// It is no fault of the model at work, so going on with the next one would not help.
-    pub ends_run: bool,
 }
 
 impl Error {
-    fn new(kind: Kind, message: impl Display) -> Self {
-        let message = message.to_string();
-        Self { kind, message, help: None, is_garbled: false, is_out_of_memory: false, ends_run: false }
+    pub fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string(), help: None }
     }
 
     pub fn input(message: impl Display) -> Self {
@@ -48,11 +50,27 @@ impl Error {
     }
 
     pub fn interrupted() -> Self {
-        Self::failure("interrupted").ending_run()
+        Self::new(Kind::FatalFailure, "interrupted")
     }
 
-    pub fn ending_run(self) -> Self {
-        Self { ends_run: true, ..self }
+    /// Whether only one model call failed, so that the others can go on.
+    pub fn is_call(&self) -> bool {
+        matches!(self.kind, Kind::Call | Kind::MalformedReply)
+    }
+
+    /// Whether the user's input is at fault, for which a command exits with 2.
+    pub fn is_input(&self) -> bool {
+        matches!(self.kind, Kind::Input | Kind::FatalInput)
+    }
+
+    /// Whether a run must end. After any other error of a model, it goes on with the next model.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self.kind, Kind::FatalInput | Kind::FatalFailure)
+    }
+
+    /// Makes the error end a run, and keeps its exit status.
+    pub fn fatal(self) -> Self {
+        Self { kind: if self.is_input() { Kind::FatalInput } else { Kind::FatalFailure }, ..self }
     }
 
     /// A file that the user named cannot be used.
@@ -64,25 +82,32 @@ impl Error {
         Self::failure(format!("cannot write {}: {cause}", path.display()))
     }
 
-    /// All the values, or all the errors as one: "3 models cannot run", with a line for each.
+    /// Gives all the values, or all the errors as one, such as "3 models cannot run" with a line for each.
     pub fn all<T>(outcomes: impl IntoIterator<Item = Result<T>>, what: &str) -> Result<Vec<T>> {
-        let (mut values, mut errors) = (Vec::new(), Vec::new());
-        outcomes
-            .into_iter()
-            .for_each(|outcome| outcome.map_or_else(|error| errors.push(error), |value| values.push(value)));
+        let mut values = Vec::new();
+        let mut errors = Vec::new();
+        for outcome in outcomes {
+            match outcome {
+                Ok(value) => values.push(value),
+                Err(error) => errors.push(error),
+            }
+        }
         if errors.len() <= 1 {
             return errors.pop().map_or(Ok(values), Err);
         }
-        // Advice that fits them all is given once.
-        let help = errors[0].help.clone().filter(|_| errors.iter().all(|error| error.help == errors[0].help));
-        let own_help =
-            |error: &Self| error.help.as_ref().filter(|_| help.is_none()).map(|help| format!("\n  help: {help}"));
-        let lines: String =
-            errors.iter().map(|error| format!("\n- {error}{}", own_help(error).unwrap_or_default())).collect();
-        let kind = if errors.iter().all(|error| error.kind == Kind::Input) { Kind::Input } else { Kind::Failure };
-        Err(Self { help, ..Self::new(kind, format!("{} {what}:{lines}", errors.len())) })
+        let shared_help = errors[0].help.clone().filter(|_| errors.iter().all(|error| error.help == errors[0].help));
+        let mut message = format!("{} {what}:", errors.len());
+        for error in &errors {
+            message += &format!("\n- {error}");
+            if let (Some(help), None) = (&error.help, &shared_help) {
+                message += &format!("\n  help: {help}");
+            }
+        }
+        let kind = if errors.iter().all(Self::is_input) { Kind::Input } else { Kind::Failure };
+        Err(Self { kind, message, help: shared_help })
     }
 
+    /// Adds advice unless the error already has some.
     pub fn or_help(self, help: &str) -> Self {
         if self.help.is_some() { self } else { self.help(help) }
     }
@@ -93,38 +118,22 @@ impl Error {
     }
 }
 
-/// "did you mean `x`? " when one of `known` is close to `name`, and otherwise nothing.
+/// Gives "did you mean `x`? " if one of `known` is close to `name`, and otherwise an empty string.
 pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    // Comparing takes the product of two lengths.
-    const LONGEST: usize = 200;
+    // The cost of an edit distance is the product of the two lengths.
+    const MAX_LENGTH: usize = 200;
     let name = name.to_lowercase();
     known
         .into_iter()
-        .filter(|k| k.len().max(name.len()) <= LONGEST)
+        .filter(|k| k.len().max(name.len()) <= MAX_LENGTH)
         .map(|k| (strsim::normalized_damerau_levenshtein(&name, &k.to_lowercase()), k))
-        .filter(|(likeness, _)| *likeness >= 0.6)
+        .filter(|(similarity, _)| *similarity >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map_or_else(String::new, |(_, k)| format!("did you mean `{k}`? "))
 }
 
-/// The same for serde's "unknown field `x`, expected one of `a`, `b`". Absent for its other messages.
+/// Suggests a name for serde's "unknown field `x`, expected one of `a`, `b`". Other messages give `None`.
 pub fn did_serde_mean(message: &str) -> Option<String> {
     let mut quoted = message.split('`').skip(1).step_by(2);
     quoted.next().filter(|_| message.starts_with("unknown")).map(|typed| did_you_mean(typed, quoted))
-}
-
-impl From<candle_core::Error> for Error {
-    fn from(error: candle_core::Error) -> Self {
-        // Under RUST_BACKTRACE, candle's message goes on with a backtrace.
-        let error = match error {
-            candle_core::Error::WithBacktrace { inner, .. } => *inner,
-            error => error,
-        };
-        // As CUDA, cuBLAS and Metal say it.
-        let letters = error.to_string().to_lowercase().replace(['_', ' '], "");
-        let is_out_of_memory =
-            ["outofmemory", "allocfailed", "insufficientmemory"].iter().any(|own| letters.contains(own));
-        let help = is_out_of_memory.then(|| "lower --memory or --max-batch".into());
-        Self { help, is_out_of_memory, ..Self::failure(error) }
-    }
 }

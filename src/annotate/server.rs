@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::items::Question;
 use super::ledger::{Ledger, now, random_token};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::store::Answer;
 
 const FILES: [(&str, &str, &str); 3] = [
@@ -59,10 +59,7 @@ struct Refusal(StatusCode, String);
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self(
-            if error.kind == Kind::Input { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE },
-            error.message,
-        )
+        Self(if error.is_input() { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE }, error.message)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::error::{Kind, Result};
+use crate::error::Result;
 
 pub struct Watch<'a> {
     pub note: &'a dyn Fn(String),
@@ -37,7 +37,7 @@ impl Watch<'_> {
     ) -> Result<Vec<Result<T>>> {
         let _shown = (self.stage)(label, calls.len());
         let outcomes = stream::iter(calls).buffered(self.in_flight).map(|outcome| match outcome {
-            Err(error) if error.kind != Kind::Call => Err(error),
+            Err(error) if !error.is_call() => Err(error),
             outcome => Ok(outcome),
         });
         futures::executor::block_on(outcomes.try_collect())

@@ -16,7 +16,7 @@ use self::commands::{
     annotate, beliefs, bench, cache, compare, doctor, eval, export, folders, infer, models, report, run, scenarios,
     slurm,
 };
-use crate::error::{Error, Kind};
+use crate::error::Error;
 use crate::runtime::Runtime;
 
 /// Measures how well language models read people's motives when they hear only one side of the story.
@@ -100,7 +100,7 @@ pub fn main() -> ExitCode {
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     output::note(explain(&error));
-    ExitCode::from(if error.kind == Kind::Input { 2 } else { 1 })
+    ExitCode::from(if error.is_input() { 2 } else { 1 })
 }
 
 fn explain(error: &Error) -> String {

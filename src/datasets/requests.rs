@@ -4,7 +4,7 @@ use futures::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::files::{UserFile, json_cause};
 use crate::llm::{Llm, Message, Prompt, Sampling};
 
@@ -54,7 +54,7 @@ pub fn serve<'a>(file: &'a UserFile, llm: &'a dyn Llm) -> impl Stream<Item = Res
         let id = serde_json::from_str::<Value>(line).map_or(Value::Null, |request| request["id"].clone());
         match answer(line, &id, llm).await {
             Ok(line) => Ok(Response { line, error: None }),
-            Err(error) if error.kind == Kind::Call => Ok(Response {
+            Err(error) if error.is_call() => Ok(Response {
                 line: json!({"id": id, "error": error.message}).to_string(),
                 error: Some(format!("{}:{number}: {error}", file.name)),
             }),

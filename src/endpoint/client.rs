@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::failure::{Failure, ServerError, stop};
 use super::key::Key;
-use super::reply::{self, Completion, EMPTY};
-use crate::error::{Error, Result};
+use super::reply::{self, Completion, NoReply};
+use crate::error::{Error, Kind, Result};
 use crate::models::EndpointSettings;
 
 /// The wait doubles from the first to the longest.
@@ -32,6 +32,7 @@ const QUOTED: usize = 300;
 enum AttemptError {
     Unreachable(String),
     Transient(String),
+    NoReply(NoReply),
     Permanent(Failure),
 }
 
@@ -102,20 +103,21 @@ impl Line {
                 sleep_until(end).await;
             }
             attempts += 1;
-            let (why, is_unreachable) = match self.attempt(body).await {
+            let (why, kind) = match self.attempt(body).await {
                 Ok(completion) => {
                     self.losses.store(0, Ordering::Relaxed);
                     return Ok(completion);
                 }
                 Err(AttemptError::Permanent(error)) => return Err(error),
-                Err(AttemptError::Unreachable(why)) => (why, true),
-                Err(AttemptError::Transient(why)) => (why, false),
+                Err(AttemptError::Unreachable(why)) => (why, Kind::Failure),
+                Err(AttemptError::Transient(why)) => (why, Kind::Call),
+                Err(AttemptError::NoReply(why @ NoReply::Empty)) => (why.to_string(), Kind::MalformedReply),
+                Err(AttemptError::NoReply(why)) => (why.to_string(), Kind::Call),
             };
             if attempts > self.retries.into() {
                 let message = format!("{} failed at attempt {attempts}: {why}", self.label);
-                let is_down = is_unreachable || self.losses.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_LOSSES;
-                let lost = Error { is_garbled: why == EMPTY, ..Error::call(&message) };
-                return Err(if is_down { stop(message, "check the server") } else { lost }.into());
+                let is_down = kind == Kind::Failure || self.losses.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_LOSSES;
+                return Err(if is_down { stop(message, "check the server") } else { Error::new(kind, message) }.into());
             }
             // Calls that failed together must not come back together.
             sleep(wait.mul_f64(rand::random_range(0.5..1.0))).await;
@@ -144,10 +146,9 @@ impl Line {
         match ServerError::of(status, json.as_ref(), &bytes) {
             Some(error) if error.is_token_limit() => Ok(Completion::empty_at_limit()),
             Some(error) => Err(self.classify(error, pause)),
-            None => json
-                .ok_or("the reply is not JSON")
-                .and_then(|json| Completion::read(&json))
-                .map_err(|why| AttemptError::Transient(why.into())),
+            None => {
+                json.ok_or(NoReply::NotJson).and_then(|json| Completion::read(&json)).map_err(AttemptError::NoReply)
+            }
         }
     }
 

@@ -213,8 +213,10 @@ impl Endpoint {
             let messages = vec![Message { role: Role::User, content: TEST_PROMPT.into() }];
             match self.exchange(&Prompt { messages, reply_start: String::new() }, Output::Test).await {
                 Ok(exchange) => self.thinks.update(|thinks| thinks || exchange.completion.shows_thinking()),
-                Err(Failure::Other(error)) if error.kind != Kind::Call => return Err(error),
-                Err(Failure::Other(error)) if !error.is_garbled => return Err(stop(error.message, "check the server")),
+                Err(Failure::Other(error)) if !error.is_call() => return Err(error),
+                Err(Failure::Other(error)) if error.kind != Kind::MalformedReply => {
+                    return Err(stop(error.message, "check the server"));
+                }
                 // A refusal or an empty reply shows no thoughts, and the calls themselves will say what is wrong.
                 Err(_) => {}
             }
@@ -236,7 +238,7 @@ impl Endpoint {
                     format!("every request fails: {error}"),
                     "check the key, the account, and the model's table in models.toml",
                 )),
-                Err(Failure::Other(error)) if error.kind != Kind::Call => Some(error),
+                Err(Failure::Other(error)) if !error.is_call() => Some(error),
                 _ => None,
             };
             self.refusals.set(0);

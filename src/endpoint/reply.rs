@@ -5,10 +5,19 @@ use serde_json::Value;
 
 use super::labels::{self, Token, Written};
 use super::thoughts;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::llm::{Finish, Generation, Scores};
 
-pub const EMPTY: &str = "the reply is empty";
+/// Why a body holds no reply. Each is worth another attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum NoReply {
+    #[error("the reply is not JSON")]
+    NotJson,
+    #[error("the server gave up on the reply")]
+    Aborted,
+    #[error("the reply is empty")]
+    Empty,
+}
 
 #[derive(Debug, Default)]
 pub struct Completion {
@@ -33,15 +42,14 @@ pub fn parse(body: &[u8]) -> Option<Value> {
 }
 
 impl Completion {
-    /// Fails for a body that holds no reply, which is worth another attempt.
-    pub fn read(body: &Value) -> Result<Self, &'static str> {
+    pub fn read(body: &Value) -> Result<Self, NoReply> {
         if let Some(text) = body["_debug_info"]["rendered_template"].as_str() {
             return Ok(Self { rendered_prompt: Some(text.into()), ..Self::default() });
         }
         let choice = &body["choices"][0];
         let finish = choice["finish_reason"].as_str().unwrap_or_default();
         if ["abort", "error"].contains(&finish) {
-            return Err("the server gave up on the reply");
+            return Err(NoReply::Aborted);
         }
         let content = content(&choice["message"]);
         let is_set_apart = has_separate_thoughts(&choice["message"], &body["usage"]);
@@ -57,7 +65,7 @@ impl Completion {
             tokens: Token::all(&choice["logprobs"]),
         };
         let is_explained = completion.has_thoughts || completion.is_cut_off || completion.is_filtered;
-        if completion.is_empty() && !is_explained { Err(EMPTY) } else { Ok(completion) }
+        if completion.is_empty() && !is_explained { Err(NoReply::Empty) } else { Ok(completion) }
     }
 
     /// The reply of a model that spent all its tokens on thoughts that the server does not show.
@@ -77,7 +85,7 @@ impl Completion {
         if self.is_filtered {
             Err(Error::call("the server's content filter cut the reply"))
         } else if self.is_empty() {
-            Err(Error { is_garbled: true, ..Error::call("the reply has no answer after its thoughts") })
+            Err(Error::new(Kind::MalformedReply, "the reply has no answer after its thoughts"))
         } else {
             Ok(())
         }
@@ -91,7 +99,7 @@ impl Completion {
             Some(rest) if !start.is_empty() => rest,
             None if !is_continued => {
                 let cause = format!("the reply does not begin with `{start}` as it was asked to: {}", self.text);
-                return Err(Error { is_garbled: true, ..Error::call(cause) });
+                return Err(Error::new(Kind::MalformedReply, cause));
             }
             _ => &self.text,
         };

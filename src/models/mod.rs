@@ -9,6 +9,7 @@ mod gguf;
 pub mod hashes;
 mod hub;
 mod registry;
+mod tensor_error;
 mod weights;
 
 pub use self::chat::template::Template;

@@ -58,7 +58,5 @@ impl<T: Serialize + DeserializeOwned> Spool<T> {
 }
 
 fn explain(error: rusqlite::Error) -> Error {
-    Error::failure(format!("cannot use a temporary file: {error}"))
-        .help("set TMPDIR to a folder with room")
-        .ending_run()
+    Error::failure(format!("cannot use a temporary file: {error}")).help("set TMPDIR to a folder with room").fatal()
 }

@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 
 use crate::engine::batch::PAGE;
 use crate::engine::options::Options;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 /// With fewer tokens of KV cache than this, a model is not worth loading.
 const LEAST_TOKENS: usize = 256;
@@ -78,7 +78,6 @@ pub fn free_bytes() -> u64 {
 }
 
 pub fn allocation_refused(bytes: u64, cause: &std::io::Error) -> Error {
-    let error = Error::failure(format!("out of memory: {} could not be allocated ({cause})", HumanBytes(bytes)));
-    Error { is_out_of_memory: true, ..error }
+    Error::new(Kind::OutOfMemory, format!("out of memory: {} could not be allocated ({cause})", HumanBytes(bytes)))
         .help("set --memory to what this process may use, or choose a smaller model")
 }

@@ -20,7 +20,7 @@ use super::model::config::Config;
 use super::model::layout::{Layout, Part};
 use super::options::{Options, Precision, with_backend};
 use super::scheduler::{Limits, Scheduler};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::models::Weights;
 
 /// Enough rows to hide reading the weights; few enough that a step's activations stay in cache.
@@ -197,7 +197,7 @@ fn serve(
             totals.preemptions += events.preemptions;
         });
         let mut readings = match outcome {
-            Err(error) if error.is_out_of_memory && batch.tokens.len() > 1 => {
+            Err(error) if error.kind == Kind::OutOfMemory && batch.tokens.len() > 1 => {
                 scheduler.start_over(batch.tokens.len());
                 meter.update(|totals| totals.shrunk_steps += 1);
                 continue;
@@ -275,6 +275,6 @@ mod tests {
     fn a_step_that_runs_out_of_memory_is_halved_until_it_fits_or_has_one_token() {
         // It takes six halvings to reach one token. Steps of two are then tried after 16, 32 and 64 steps.
         assert_eq!([64, 20, 1].map(|most| serve_within(most).unwrap()), [0, 2, 6 + 3]);
-        assert!(serve_within(0).unwrap_err().is_out_of_memory);
+        assert_eq!(serve_within(0).unwrap_err().kind, Kind::OutOfMemory);
     }
 }

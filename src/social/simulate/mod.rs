@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use self::turn::Flaw;
 use super::episode::{Episode, Happening, Line, Transcript, Truth};
 use super::prompts::{self, Part};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::llm::{Llm, Sampling};
 use crate::scenario::Scenario;
 
@@ -138,7 +138,7 @@ impl Play<'_> {
                 (self.on_retry)();
             }
             let reply = match self.simulator.generate(prompt.clone(), self.sampling(scene, turn, attempt)).await {
-                Err(error) if error.is_garbled => {
+                Err(error) if error.kind == Kind::MalformedReply => {
                     self.rejections.push(Rejection {
                         truth: self.truth,
                         scene: scene + 1,

@@ -183,7 +183,7 @@ fn open_without_locks(path: &Path) -> rusqlite::Result<Connection> {
 }
 
 fn damage(path: &Path, format: &Format, cause: impl std::fmt::Display) -> Error {
-    Error::in_file(path, format!("the {} is damaged: {cause}", format.what)).help(format.if_damaged).ending_run()
+    Error::in_file(path, format!("the {} is damaged: {cause}", format.what)).help(format.if_damaged).fatal()
 }
 
 fn explain(path: &Path, format: &Format, error: &rusqlite::Error) -> Error {
@@ -194,9 +194,9 @@ fn explain(path: &Path, format: &Format, error: &rusqlite::Error) -> Error {
     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) {
         return Error::failure(format!("{}: another process is keeping the {} busy", path.display(), format.what))
             .help("wait for it to end, then run the same command again")
-            .ending_run();
+            .fatal();
     }
     Error::failure(format!("{}: cannot use the {}: {error}", path.display(), format.what))
         .help("check the folder's permissions and free space, then run the same command again")
-        .ending_run()
+        .fatal()
 }

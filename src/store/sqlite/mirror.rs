@@ -89,10 +89,10 @@ impl Mirror {
     }
 
     fn store(&self, database: &Database, started: Instant) -> Result<()> {
-        let folder = folder_in(&self.scratch).map_err(Error::ending_run)?;
+        let folder = folder_in(&self.scratch).map_err(Error::fatal)?;
         let whole = folder.path().join("whole.sqlite");
         database.copy_to(&whole)?;
-        copy(&whole, &self.home).map_err(Error::ending_run)?;
+        copy(&whole, &self.home).map_err(Error::fatal)?;
         self.saved_changes.set(database.total_changes());
         self.due.set(Instant::now() + MIN_PAUSE.max(PAUSE_PER_COPY * started.elapsed()));
         Ok(())
@@ -103,7 +103,7 @@ fn wait_for_turn(home: &Path) -> Result<Lease> {
     let path = beside(home, "-saving.lease");
     fs::create_dir_all(folder_of(home))
         .and_then(|()| Lease::wait_for(&path, || ()))
-        .map_err(|error| Error::writing(&path, error).ending_run())
+        .map_err(|error| Error::writing(&path, error).fatal())
 }
 
 /// Opens an existing database for reading: in place on a local disk, and otherwise as a private copy.

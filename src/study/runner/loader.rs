@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use futures::channel::oneshot;
 
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::ModelName;
 use crate::runtime::Models;
@@ -97,8 +97,8 @@ impl<'p, 'a> Pair<'p, 'a> {
 impl Side<'_, '_, '_> {
     /// The second of a pair is the simulator, whose failure is no assistant's.
     async fn call<T>(&self, call: impl FnOnce(&dyn Llm) -> Reply<'_, T>) -> Result<T> {
-        let ends_run = |error: &Error| self.1 == 1 && error.kind != Kind::Call;
-        self.in_turn(call).await.map_err(|error| if ends_run(&error) { error.ending_run() } else { error })
+        let ends_run = |error: &Error| self.1 == 1 && !error.is_call();
+        self.in_turn(call).await.map_err(|error| if ends_run(&error) { error.fatal() } else { error })
     }
 
     async fn in_turn<T>(&self, call: impl FnOnce(&dyn Llm) -> Reply<'_, T>) -> Result<T> {

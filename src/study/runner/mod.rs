@@ -205,7 +205,7 @@ impl<'a> Execution<'a> {
         match outcome {
             outcome if self.verification.is_some() => outcome,
             Ok(()) => self.run.record_stop(model, role, None),
-            Err(error) if error.ends_run => Err(error),
+            Err(error) if error.is_fatal() => Err(error),
             Err(error) => {
                 self.loader.release();
                 self.run.record_stop(model, role, Some(&error.message))?;

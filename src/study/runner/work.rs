@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::verify::Verification;
-use crate::error::{Kind, Result};
+use crate::error::Result;
 use crate::run::Slot;
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
@@ -72,7 +72,7 @@ impl<'a> Work<'a> {
             self.calls += calls;
             self.jobs.push(Box::pin(async move {
                 let outcome = match job.await {
-                    Err(error) if error.kind != Kind::Call => return Err(error),
+                    Err(error) if !error.is_call() => return Err(error),
                     outcome => outcome.map_err(|error| error.message),
                 };
                 match verification {

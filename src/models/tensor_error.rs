@@ -1,0 +1,23 @@
+//! Converts candle's errors to hearsay's, for this module and for all that compute with its weights.
+
+use crate::error::{Error, Kind};
+
+/// How CUDA, cuBLAS and Metal name a failed allocation, in lower case and with no separators. candle wraps their
+/// errors as text, so there is no type to match on.
+const OUT_OF_MEMORY: [&str; 3] = ["outofmemory", "allocfailed", "insufficientmemory"];
+
+impl From<candle_core::Error> for Error {
+    fn from(error: candle_core::Error) -> Self {
+        // Under RUST_BACKTRACE, candle's message goes on with a backtrace.
+        let error = match error {
+            candle_core::Error::WithBacktrace { inner, .. } => *inner,
+            error => error,
+        };
+        let letters = error.to_string().to_lowercase().replace(['_', ' '], "");
+        if OUT_OF_MEMORY.iter().any(|name| letters.contains(name)) {
+            Self::new(Kind::OutOfMemory, error).help("lower --memory or --max-batch")
+        } else {
+            Self::failure(error)
+        }
+    }
+}
