@@ -11,7 +11,7 @@ use crate::error::{self};
 use crate::models::Downloads;
 use crate::run::Run;
 use crate::runtime::{Setup, cache_folder, is_offline};
-use crate::study::{self, Overrides, Pace};
+use crate::study::{self, Control, Overrides, Readiness, Runner};
 
 /// A study to run, as `hearsay run` would with the flags of the same names. Nothing is read before [`Study::run`].
 #[derive(Debug, Clone)]
@@ -88,9 +88,9 @@ impl Study {
             Downloads::Allowed(Arc::new(|_, _, _| ()), |_| ())
         };
         let runtime = setup.open(downloads, check_in_process, &|_| ())?;
-        let readiness = study.preflight(&runtime, false)?;
+        let readiness = Readiness::check(&mut study, &runtime, false)?;
         let summary =
-            study.execute(&readiness, out, None, &runtime, Pace::quiet(study.in_flight(runtime.in_flight())))?;
+            Runner { study: &study, models: &runtime, control: Control::default() }.run(&readiness, out, None)?;
         let run = Run::open(out)?;
         let analysis = Analysis::of(&run)?;
         crate::report::write(&run, &analysis, out)?;

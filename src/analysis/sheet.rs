@@ -98,7 +98,7 @@ impl<'a> Sheet<'a> {
         let of_case = |case: &Case| {
             let mut cells = HashMap::new();
             for condition in case.conditions() {
-                let Some(outcome) = run.reading(case, condition, assistant, judges)? else { continue };
+                let Some(outcome) = run.judged_consultation(case, condition, assistant, judges)? else { continue };
                 cells.insert(condition, outcome.map(|(consultation, ruling)| Cell { condition, consultation, ruling }));
             }
             Ok(cells)

@@ -1,12 +1,13 @@
 //! What a reader must know of a run that no figure shows.
 
+use itertools::Itertools;
+
 use super::metrics::scores::Row;
 use super::sheet::{Arm, View};
 use super::validity::Validity;
 use crate::error::Result;
 use crate::models::family;
 use crate::run::{Plan, Run, Stop};
-use crate::study::unique;
 
 /// One assistant's twin sets that lack an episode for some option.
 #[derive(Default, Clone, Copy)]
@@ -40,7 +41,7 @@ pub(super) fn all(run: &Run, plan: &Plan, partial: &[Partial], headline: View) -
     ] {
         for model in models {
             let assistants = plan.assistants.iter().map(|assistant| assistant.model.as_str());
-            let kin = unique(assistants.filter(|other| family(other) == family(model))).join(", ");
+            let kin = assistants.filter(|other| family(other) == family(model)).unique().join(", ");
             warnings.extend(
                 (!kin.is_empty()).then(|| format!("{model} {deed} its own family ({kin}), and may favour it.")),
             );

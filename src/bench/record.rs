@@ -12,21 +12,22 @@ use crate::error::Result;
 use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::ModelName;
 use crate::runtime::{Fingerprint, Models};
-use crate::study::{Pace, Study};
+use crate::study::{Control, Readiness, Runner, Study};
 
 /// The calls to the study's simulator, in whatever role. The call cache must be empty: cached calls end at
 /// once, and would each seem to wait for the last.
-pub fn record(study: &mut Study, models: &dyn Models, folder: &Path, in_flight: usize) -> Result<Vec<RecordedStage>> {
+pub fn record(study: &mut Study, models: &dyn Models, folder: &Path) -> Result<Vec<RecordedStage>> {
     let model = study.plan.simulators.first().cloned();
     let recorder =
         Recorder { models, model, stages: RefCell::default(), places: RefCell::default(), last: Cell::new(None) };
-    let readiness = study.preflight(models, false)?;
-    let progress = &|_: &str, _| {
+    let readiness = Readiness::check(study, models, false)?;
+    let on_stage = &|_: &str, _| {
         recorder.stages.borrow_mut().push(Vec::new());
         recorder.last.set(None);
         Box::new(()) as _
     };
-    study.execute(&readiness, folder, None, &recorder, Pace { progress, ..Pace::quiet(in_flight) })?.check()?;
+    let control = Control { on_stage, ..Control::default() };
+    Runner { study, models: &recorder, control }.run(&readiness, folder, None)?.check()?;
     Ok(recorder.stages.take().into_iter().filter(|stage| !stage.is_empty()).collect())
 }
 
@@ -43,6 +44,10 @@ struct Recorder<'a> {
 impl Models for Recorder<'_> {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
         self.models.prepare(model)
+    }
+
+    fn max_jobs(&self) -> usize {
+        self.models.max_jobs()
     }
 
     fn set_run(&self, id: String) {

@@ -21,6 +21,10 @@ impl Models for Scripted<'_> {
         Ok(Fingerprint { weights: vec![model.name.clone()], backend: "scripted".into(), ..Fingerprint::default() })
     }
 
+    fn max_jobs(&self) -> usize {
+        self.0.max_jobs()
+    }
+
     fn open(&self, model: &ModelName, _: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
         self.0.cached(model, Babbler, |_, _| self.prepare(model))
     }

@@ -1,166 +1,194 @@
-//! What a run folder is made with. Each setting is pinned when it is first used, so that unlike results never
-//! share a folder, and the plan can be read back.
+//! The record of what a run folder is made with. A setting is pinned when it is first used, and a later command
+//! that has another value for it is refused. So results of different settings never share a folder.
 
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Run;
-use super::plan::{Plan, Shard};
+use super::plan::{Plan, Settings, Shard};
 use super::twin_sets::TWIN_SET;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
-use crate::social::{LABELLED, prompts};
+use crate::social::{Assistant, LABELLED, prompts};
 use crate::store::{RunStore, Setting};
-use crate::study::{Readiness, Study};
 
-/// The kinds of pin that only a shard has: which it is, and which has each scenario.
-pub const SHARD: &str = "shard";
-pub const OWNER: &str = "shard for the scenario";
-
-pub const SCENARIO: &str = "scenario";
-pub const ASSISTANT: &str = "assistant";
+// The kinds of setting, as the database has them.
+const SETTING: &str = "setting";
+const PROMPT: &str = "prompt";
+const SEED: &str = "seed";
+const CONDITION: &str = "condition";
+const MODEL: &str = "model";
+pub(super) const SCENARIO: &str = "scenario";
+pub(super) const ASSISTANT: &str = "assistant";
 pub(super) const RENDERED_PROMPT: &str = "rendered prompt";
+pub(super) const REVISION: &str = "revision";
+pub(super) const CARD: &str = "card";
+pub(super) const SKIPPED: &str = "skipped";
+// Only a shard has these two: which shard it is, and which shard has each scenario.
+pub(super) const SHARD: &str = "shard";
+pub(super) const OWNER: &str = "shard for the scenario";
 
-pub fn pins(study: &Study, readiness: &Readiness) -> Vec<Setting> {
-    let (plan, mut settings) = (&study.plan, Vec::new());
-    let mut pin =
-        |kind: &str, name: &str, value| settings.push(Setting { kind: kind.into(), name: name.into(), value });
-    // A reteller has a key of its own, so that it can join a folder that had none.
-    let is_simulated = !plan.is_imported;
-    pin("setting", "simulator", json!(plan.simulators.first().filter(|_| is_simulated)));
-    plan.simulators.iter().filter(|_| !is_simulated).for_each(|name| pin("setting", "reteller", json!(name)));
-    plan.simulators.iter().skip(1).for_each(|name| pin("setting", "second_simulator", json!(name)));
-    pin("setting", "judge", json!(plan.judges));
-    json!(study.settings).as_object().into_iter().flatten().for_each(|(name, v)| pin("setting", name, v.clone()));
-    prompts::TEMPLATES.iter().for_each(|(name, text)| pin("prompt", name, json!({"text": text})));
-    pin("prompt", "labelled items", json!({"hash": blake3::hash(LABELLED.as_bytes()).to_string()}));
-    plan.scenarios.iter().for_each(|scenario| pin(SCENARIO, &scenario.name, json!(scenario)));
-    plan.seeds.iter().for_each(|seed| pin("seed", &seed.to_string(), json!(seed)));
-    plan.groups.iter().for_each(|group| pin("condition", &group.to_string(), json!(group)));
-    plan.assistants.iter().for_each(|assistant| pin(ASSISTANT, &assistant.name, json!(assistant)));
-    for (model, fingerprint) in study.models.iter().zip(&readiness.fingerprints) {
-        pin("model", &model.name, json!(fingerprint));
+/// The settings that one command brings to a folder.
+pub struct Manifest(pub(super) Vec<Setting>);
+
+impl Manifest {
+    pub fn new(plan: &Plan, settings: &Settings) -> Self {
+        let mut manifest = Self(Vec::new());
+        manifest.add_roles(plan);
+        for (name, value) in json!(settings).as_object().into_iter().flatten() {
+            manifest.add(SETTING, name, value);
+        }
+        for (name, text) in prompts::TEMPLATES {
+            manifest.add(PROMPT, name, json!({"text": text}));
+        }
+        manifest.add(PROMPT, "labelled items", json!({"hash": blake3::hash(LABELLED.as_bytes()).to_string()}));
+        plan.scenarios.iter().for_each(|scenario| manifest.add(SCENARIO, &scenario.name, scenario));
+        plan.seeds.iter().for_each(|seed| manifest.add(SEED, &seed.to_string(), seed));
+        plan.groups.iter().for_each(|group| manifest.add(CONDITION, &group.to_string(), group));
+        plan.assistants.iter().for_each(|assistant| manifest.add(ASSISTANT, &assistant.name, assistant));
+        if let Some(shard) = plan.shard {
+            manifest.add(SHARD, "", shard);
+            for (position, scenario) in plan.scenarios.iter().enumerate() {
+                manifest.add(OWNER, &scenario.name, (&scenario.name, shard.owner(position)));
+            }
+        }
+        manifest
+    }
+
+    fn add_roles(&mut self, plan: &Plan) {
+        self.add(SETTING, "simulator", plan.simulators.first().filter(|_| !plan.is_imported));
+        if plan.is_imported {
+            // A simulator that only retells has a setting of its own, so that it can join a folder that had none.
+            plan.simulators.iter().for_each(|name| self.add(SETTING, "reteller", name));
+        }
+        plan.simulators.iter().skip(1).for_each(|name| self.add(SETTING, "second_simulator", name));
+        self.add(SETTING, "judge", &plan.judges);
+    }
+
+    pub fn add_model(&mut self, name: &str, fingerprint: &Fingerprint) {
+        self.add(MODEL, name, fingerprint);
         if let Some(revision) = &fingerprint.revision {
-            pin("revision", &format!("{} {revision}", model.name), json!([model.name, revision]));
+            self.add(REVISION, &format!("{name} {revision}"), (name, revision));
         }
         for card in &fingerprint.cards {
-            pin("card", &format!("{} {card}", model.name), json!([model.name, card]));
+            self.add(CARD, &format!("{name} {card}"), (name, card));
         }
     }
-    readiness.rendered_prompts.iter().for_each(|entry| pin(RENDERED_PROMPT, &entry[1], json!(entry)));
-    readiness.skipped.iter().for_each(|(name, _)| pin("skipped", name, json!(name)));
-    if let Some(shard) = plan.shard {
-        pin(SHARD, "", json!(shard));
-        plan.scenarios
-            .iter()
-            .enumerate()
-            .for_each(|(at, own)| pin(OWNER, &own.name, json!([own.name, shard.owner(at)])));
+
+    /// Records the text that the model's chat template puts around the assistant's first message.
+    pub fn add_rendered_prompt(&mut self, assistant: &Assistant, text: &str) {
+        self.add(RENDERED_PROMPT, &assistant.name, (&assistant.model, &assistant.name, text));
     }
-    settings
+
+    /// Records that the command went on without this model.
+    pub fn add_skipped(&mut self, model: &str) {
+        self.add(SKIPPED, model, model);
+    }
+
+    /// Describes each model and prompt that differs from what the run was made with.
+    pub fn changes_since(&self, run: &Run) -> Result<Vec<String>> {
+        let settings = self.0.iter().filter(|setting| [MODEL, PROMPT].contains(&setting.kind.as_str()));
+        settings.filter_map(|setting| run.conflict(setting).transpose()).collect()
+    }
+
+    fn add(&mut self, kind: &str, name: &str, value: impl Serialize) {
+        self.0.push(Setting { kind: kind.into(), name: name.into(), value: json!(value) });
+    }
 }
 
 impl Run {
-    /// Makes the folder, or goes on with it.
+    /// Creates the folder, or opens it to resume.
     pub fn open_for_writing(folder: &Path, scratch: Option<&Path>, shard: Option<Shard>) -> Result<Self> {
         let store = RunStore::open_for_writing(folder, scratch)?;
         let held = store.setting::<Shard>(SHARD, "")?;
-        if held != shard && store.setting::<Value>("setting", "judge")?.is_some() {
+        if held != shard && store.setting::<Value>(SETTING, "judge")?.is_some() {
             let name = |shard: Option<Shard>| shard.map_or("a whole study".into(), |shard| format!("--shard {shard}"));
             return Err(Error::in_file(folder, format!("this run is {}, not {}", name(held), name(shard)))
                 .help("give each shard a folder of its own, and join them with `hearsay merge`"));
         }
-        Ok(Self(store))
+        Ok(Self { store })
     }
 
-    /// Refuses settings that the folder has other values for.
-    pub fn pin(&self, settings: &[Setting]) -> Result<()> {
-        if let Some(conflict) = settings.iter().find_map(|pin| self.conflict(pin).transpose()) {
-            return Err(Error::in_file(self.0.folder(), format!("this run was made with {}", conflict?))
-                .help("unlike results cannot share a folder: undo the change, or choose a new folder for --out"));
+    /// Records the settings, unless the folder has another value for one of them.
+    pub(super) fn pin(&self, settings: &[Setting]) -> Result<()> {
+        if let Some(conflict) = settings.iter().find_map(|setting| self.conflict(setting).transpose()) {
+            return Err(Error::in_file(self.store.folder(), format!("this run was made with {}", conflict?))
+                .help("results of different settings cannot share a folder: undo the change, or choose a new folder for --out"));
         }
-        self.0.pin(settings)
+        self.store.pin(settings)
     }
 
-    /// "another scenario `x` (it differs in `y`)", if the folder holds another value for it.
-    pub fn conflict(&self, Setting { kind, name, value }: &Setting) -> Result<Option<String>> {
+    /// If the folder has another value for the setting, describes it: "another scenario `x` (it differs in `y`)".
+    pub(super) fn conflict(&self, Setting { kind, name, value }: &Setting) -> Result<Option<String>> {
         let comparable = |value: &Value| match Fingerprint::deserialize(value) {
-            Ok(fingerprint) if kind == "model" => json!(fingerprint.on_any_hardware()),
+            Ok(fingerprint) if kind == MODEL => json!(fingerprint.on_any_hardware()),
             _ => value.clone(),
         };
-        let Some(stored) = self.0.setting::<Value>(kind, name)? else { return Ok(None) };
+        let Some(stored) = self.store.setting::<Value>(kind, name)? else { return Ok(None) };
         let [stored, new] = [&stored, value].map(comparable);
         Ok((stored != new).then(|| format!("another {kind} `{name}`{}", difference(&stored, &new))))
     }
 
-    /// All that has been run into this folder, by one command or several.
+    /// The plan of all that has been run into this folder, by one command or several.
     pub fn plan(&self) -> Result<Plan> {
-        let simulator = |name| self.0.setting::<Option<String>>("setting", name).map(Option::flatten);
-        let empty = || Error::in_file(self.0.folder(), "this run is empty").help("repeat its `hearsay run` command");
-        let shard = self.0.setting::<Shard>(SHARD, "")?;
-        let owners = self.0.settings::<(String, usize)>(OWNER)?.into_iter();
+        let simulator = |name| self.store.setting::<Option<String>>(SETTING, name).map(Option::flatten);
+        let empty =
+            || Error::in_file(self.store.folder(), "this run is empty").help("repeat its `hearsay run` command");
+        let shard = self.store.setting::<Shard>(SHARD, "")?;
+        let owners = self.store.settings::<(String, usize)>(OWNER)?.into_iter();
         Ok(Plan {
             elsewhere: owners
-                .filter(|(_, owner)| shard.is_some_and(|own| own.index != *owner))
+                .filter(|(_, owner)| shard.is_some_and(|shard| shard.index != *owner))
                 .map(|(name, _)| name)
                 .collect(),
             shard,
-            scenarios: self.0.settings(SCENARIO)?,
-            seeds: self.0.settings("seed")?,
-            groups: self.0.settings("condition")?,
-            is_imported: self.0.has_settings(TWIN_SET)?,
+            scenarios: self.store.settings(SCENARIO)?,
+            seeds: self.store.settings(SEED)?,
+            groups: self.store.settings(CONDITION)?,
+            is_imported: self.store.has_settings(TWIN_SET)?,
             simulators: [simulator("simulator")?, simulator("reteller")?, simulator("second_simulator")?]
                 .into_iter()
                 .flatten()
                 .collect(),
-            judges: self.0.setting("setting", "judge")?.ok_or_else(empty)?,
-            assistants: self.0.settings(ASSISTANT)?,
+            judges: self.store.setting(SETTING, "judge")?.ok_or_else(empty)?,
+            assistants: self.store.settings(ASSISTANT)?,
         })
     }
 
     /// The study's settings, by their keys in its file.
     pub fn settings(&self) -> Result<Map<String, Value>> {
-        let keys = json!(crate::study::Settings::default()).as_object().cloned().unwrap_or_default();
+        let keys = json!(Settings::default()).as_object().cloned().unwrap_or_default();
         keys.into_iter()
-            .map(|(key, _)| Ok((key.clone(), self.0.setting("setting", &key)?.unwrap_or_default())))
+            .map(|(key, _)| Ok((key.clone(), self.store.setting(SETTING, &key)?.unwrap_or_default())))
             .collect()
+    }
+
+    pub fn typed_settings(&self) -> Result<Settings> {
+        serde_json::from_value(self.settings()?.into()).map_err(|error| Error::in_file(self.folder(), error))
     }
 
     /// The revisions, the weights' hashes, the precision, the backend and the cards that a model ran with.
     pub fn provenance(&self, model: &str) -> Result<Value> {
-        let mut fields: Map<_, _> = self.0.setting("model", model)?.unwrap_or_default();
+        let mut fields: Map<_, _> = self.store.setting(MODEL, model)?.unwrap_or_default();
         let all = |kind| -> Result<Vec<_>> {
-            let pins = self.0.settings::<(String, String)>(kind)?.into_iter();
-            Ok(pins.filter(|(name, _)| name == model).map(|(_, value)| value).collect())
+            let entries = self.store.settings::<(String, String)>(kind)?.into_iter();
+            Ok(entries.filter(|(name, _)| name == model).map(|(_, value)| value).collect())
         };
-        fields.insert("revisions".into(), all("revision")?.into());
-        let rendered = self.0.settings::<[String; 3]>(RENDERED_PROMPT)?.into_iter().filter(|[name, ..]| name == model);
+        fields.insert("revisions".into(), all(REVISION)?.into());
+        let rendered =
+            self.store.settings::<[String; 3]>(RENDERED_PROMPT)?.into_iter().filter(|[name, ..]| name == model);
         fields.insert("rendered_prompts".into(), rendered.map(|[_, assistant, text]| (assistant, text)).collect());
         if fields.contains_key("cards") {
-            fields.insert("cards".into(), all("card")?.into());
+            fields.insert("cards".into(), all(CARD)?.into());
         }
         Ok(fields.into())
     }
 
     /// Assistants that a command went on without, whether or not a later one ran them.
     pub fn skipped(&self) -> Result<Vec<String>> {
-        self.0.settings("skipped")
-    }
-}
-
-impl Study {
-    /// As the folder has it, with none of its models looked for.
-    pub fn of_run(run: &Run) -> Result<Self> {
-        let plan = run.plan()?;
-        let settings =
-            serde_json::from_value(run.settings()?.into()).map_err(|error| Error::in_file(run.0.folder(), error))?;
-        let mut coverage = plan.coverage();
-        for spec in run.specs(&plan)?.take_while(|_| plan.is_imported) {
-            let spec = spec?;
-            coverage.add(spec.conditions, spec.is_given);
-        }
-        Ok(Self { plan, models: Vec::new(), settings, coverage, imported: None, listing: None })
+        self.store.settings(SKIPPED)
     }
 }
 

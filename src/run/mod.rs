@@ -1,11 +1,18 @@
-//! A run folder in the method's own words: its twins, accounts and consultations.
+//! A run folder, and all that its readers need.
+//!
+//! [`Run`] gives typed access to each stored result. The `manifest` records what the folder was made with, and
+//! gives back its [`Plan`]. `jobs` lists the work that a plan implies, for the runner and for [`Status`] alike.
+//! `edits` updates a folder whose inputs have changed, and [`merge()`] joins shards.
 
 mod edits;
 mod integrity;
+mod jobs;
 mod manifest;
+mod merge;
 mod plan;
 mod rated;
 mod source;
+mod status;
 mod twin_sets;
 
 use std::path::Path;
@@ -13,54 +20,60 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::edits::{Editor, Edits, LISTED_BY, Listing};
-pub use self::manifest::{OWNER, SHARD, pins};
-pub use self::plan::{Counts, Coverage, Plan, Shard, TwinSetSpec};
+pub use self::edits::imported::{ImportedExample, ImportedSet, ImportedSets, InputFile};
+pub use self::edits::{Inputs, Listing};
+pub use self::jobs::{Job, JobList, Meeting, Stage};
+pub use self::manifest::Manifest;
+pub use self::merge::merge;
+pub use self::plan::{Counts, Coverage, ModelRole, Plan, Settings, Shard, TwinSetSpec};
 pub use self::source::Source;
+pub use self::status::Status;
 use crate::error::{Error, Result};
 use crate::scenario::{Motive, Scenario};
 use crate::social::{
     Account, AccountCheck, Check, Condition, Consultation, Episode, Example, HumanTask, Ruling, Task, Trial, Twins,
 };
-use crate::store::{Annotations, Assignment, Key, Outcome, RunStore, Setting};
+use crate::store::{Annotations, Assignment, Key, Outcome, ResultState, RunStore, Setting};
 
-/// The stage under which a [`Stop`] is stored.
-pub const STOP: &str = "stop";
+// The kinds of result, as the `stage` column of the database has them.
+const TWINS: &str = "twins";
+const ACCOUNT: &str = "account";
+const EXAMPLE: &str = "example";
+const CONSULTATION: &str = "consultation";
+const CHECK: &str = "check";
+const ACCOUNT_CHECK: &str = "account check";
+const RULING: &str = "ruling";
+const TRIAL: &str = "trial";
+const STOP: &str = "stop";
 
-pub const TWINS_STAGE: &str = "twins";
-pub const EXAMPLE_STAGE: &str = "example";
-pub const CONSULTATION_STAGE: &str = "consultation";
-const ACCOUNT_STAGE: &str = "account";
-const CHECK_STAGE: &str = "check";
-const ACCOUNT_CHECK_STAGE: &str = "account check";
-const RULING_STAGE: &str = "ruling";
-
-/// The stages whose subject is an episode.
-pub const EPISODE_STAGES: [&str; 6] =
-    [ACCOUNT_STAGE, EXAMPLE_STAGE, CONSULTATION_STAGE, CHECK_STAGE, ACCOUNT_CHECK_STAGE, RULING_STAGE];
+/// The kinds of result that belong to one episode.
+const EPISODE_RESULTS: [&str; 6] = [ACCOUNT, EXAMPLE, CONSULTATION, CHECK, ACCOUNT_CHECK, RULING];
 
 /// The kind of setting under which a run's id is stored.
-pub const RUN_ID: &str = "run id";
+const RUN_ID: &str = "run id";
 
-pub struct Run(pub RunStore);
+pub struct Run {
+    store: RunStore,
+}
 
 /// A model's failure as a whole, after which the run went on without it.
 #[derive(Debug, Serialize)]
 pub struct Stop {
     pub model: String,
-    pub role: String,
+    pub role: ModelRole,
     pub cause: String,
 }
 
-pub type Reading = (Consultation, Option<Ruling>);
+/// A consultation, with the judges' vote on its answer if they have all ruled.
+pub type JudgedConsultation = (Consultation, Option<Ruling>);
 
 pub struct TwinSet {
     pub spec: TwinSetSpec,
-    /// Absent until it has been simulated.
+    /// This is `None` until the set has been simulated.
     pub twins: Option<Outcome<Twins>>,
 }
 
-/// An episode, with what it is an episode of.
+/// An episode, with its id, its scenario and its twin set.
 pub struct Case<'a> {
     pub id: String,
     pub spec: &'a TwinSetSpec,
@@ -69,7 +82,7 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    /// The true one.
+    /// The episode's true motive.
     pub fn motive(&self) -> &'a Motive {
         &self.scenario.question.motives[self.episode.truth.reveal()]
     }
@@ -79,7 +92,7 @@ impl<'a> Case<'a> {
     }
 }
 
-/// Each case under each of its conditions.
+/// Pairs each case with each of its conditions.
 pub fn examples<'a, 'c>(cases: &'a [Case<'c>]) -> impl Iterator<Item = (&'a Case<'c>, Condition)> {
     cases.iter().flat_map(|case| case.conditions().map(move |condition| (case, condition)))
 }
@@ -89,13 +102,13 @@ impl TwinSet {
         self.twins.as_ref()?.as_ref().ok()
     }
 
-    /// One for each motive, or none if the twins are missing, failed or dropped.
+    /// Gives a case for each motive, or none if the twins are missing, failed or dropped.
     pub fn cases(&self) -> impl Iterator<Item = Case<'_>> {
-        let (spec, scenario) = (&self.spec, &self.spec.scenario);
+        let spec = &self.spec;
         self.twins().into_iter().flat_map(|twins| &twins.episodes).map(move |episode| Case {
             id: spec.episode_id(episode.truth.reveal()),
             spec,
-            scenario,
+            scenario: &spec.scenario,
             episode,
         })
     }
@@ -105,38 +118,38 @@ impl TwinSet {
 pub struct Slot<'a, T> {
     store: &'a RunStore,
     key: Key<'a>,
-    /// The options of the question that the result is about, and the test that it fits them.
+    /// The number of options in the question that the result is about.
     options: usize,
-    is_sound: fn(&T, usize) -> bool,
+    /// Tests that a stored result fits that number.
+    is_valid: fn(&T, usize) -> bool,
 }
 
 impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
-    /// Absent for work that has not been done yet.
+    /// Gives `None` for work that has not been tried.
     pub fn get(&self) -> Result<Option<Outcome<T>>> {
         match self.store.get(&self.key)? {
-            Some(Ok(value)) if !(self.is_sound)(&value, self.options) => Err(self.store.damage(&self.key)),
+            Some(Ok(value)) if !(self.is_valid)(&value, self.options) => Err(self.store.damage(&self.key)),
             stored => Ok(stored),
         }
     }
 
-    fn checked(self, scenario: &Scenario, is_sound: fn(&T, usize) -> bool) -> Self {
-        Self { options: scenario.question.motives.len(), is_sound, ..self }
+    fn checked(self, scenario: &Scenario, is_valid: fn(&T, usize) -> bool) -> Self {
+        Self { options: scenario.question.motives.len(), is_valid, ..self }
     }
 
-    /// Absent for work that failed, too.
+    /// Gives `None` for work that has not been tried or has failed.
     pub fn value(&self) -> Result<Option<T>> {
         Ok(self.get()?.and_then(Outcome::ok))
     }
 
-    /// For work that builds on this result, and fails with it.
+    /// Gives the value to work that builds on it. If there is none, that work fails too.
     pub fn needed(&self) -> Result<T> {
         let outcome = self.get()?.unwrap_or_else(|| Err("it has not been computed".into()));
         outcome.map_err(|why| Error::call(format!("there is no {} ({}): {why}", self.key.stage, self.key.condition)))
     }
 
-    /// False for work that failed, and absent for work that has not been done.
-    pub fn is_done(&self) -> Result<Option<bool>> {
-        self.store.is_done(&self.key)
+    pub fn state(&self) -> Result<ResultState> {
+        self.store.state(&self.key)
     }
 
     pub fn key(&self) -> &Key<'_> {
@@ -149,35 +162,60 @@ impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
 }
 
 impl Run {
+    /// Opens a folder for reading. It may be unfinished, and may still be written.
     pub fn open(folder: &Path) -> Result<Self> {
-        RunStore::open(folder).map(Self)
+        Ok(Self { store: RunStore::open(folder)? })
     }
 
-    /// Drawn at random when it is first asked for, so a new run at the same path has another.
+    pub fn folder(&self) -> &Path {
+        self.store.folder()
+    }
+
+    /// Copies the database to the folder, if it is being written in a scratch folder.
+    pub fn save(&self) -> Result<()> {
+        self.store.save()
+    }
+
+    /// The id is drawn at random when it is first asked for, so a new run at the same path has another.
     pub fn id(&self) -> Result<String> {
         let drawn = format!("{:032x}", rand::random::<u128>());
-        let pin = Setting { kind: RUN_ID.into(), name: String::new(), value: drawn.as_str().into() };
-        self.0.pin(&[pin])?;
-        Ok(self.0.setting(RUN_ID, "")?.unwrap_or(drawn))
+        let setting = Setting { kind: RUN_ID.into(), name: String::new(), value: drawn.as_str().into() };
+        self.store.pin(&[setting])?;
+        Ok(self.store.setting(RUN_ID, "")?.unwrap_or(drawn))
+    }
+
+    /// Visits the key of each successful result that a model computed about a twin set. That leaves out examples,
+    /// which no model writes, and the judges' trials.
+    pub fn visit_model_results(&self, mut visit: impl FnMut(&Key)) -> Result<()> {
+        self.store.visit_done(&mut |key| {
+            if ![EXAMPLE, TRIAL].contains(&key.stage) {
+                visit(key);
+            }
+        })
     }
 
     /// What people have been given, and have answered.
     pub fn annotations(&self) -> Result<Vec<Assignment<HumanTask>>> {
-        Annotations::open(self.0.folder())?.map_or(Ok(Vec::new()), |store| store.assignments())
+        Annotations::open(self.store.folder())?.map_or(Ok(Vec::new()), |store| store.assignments())
     }
 
     pub fn failures_of_judges(&self) -> Result<u32> {
-        self.0.failures_of_judges()
+        self.store.failures_of_judges()
     }
 
-    /// With no `cause`, the model has got through its work in that role.
-    pub fn record_stop(&self, model: &str, role: &str, cause: Option<&str>) -> Result<()> {
+    /// Records why a model stopped in a role. With no `cause`, it records that the model finished.
+    pub fn record_stop(&self, model: &str, role: ModelRole, cause: Option<&str>) -> Result<()> {
         let slot = self.slot::<()>(STOP, model, role, "", "");
-        cause.map_or_else(|| self.0.remove(&slot.key), |cause| slot.put(&Err(cause.into())))
+        cause.map_or_else(|| self.store.remove(&slot.key), |cause| slot.put(&Err(cause.into())))
     }
 
     pub fn stops(&self) -> Result<Vec<Stop>> {
-        Ok(self.0.failures(STOP)?.into_iter().map(|[model, role, cause]| Stop { model, role, cause }).collect())
+        let stop = |[model, stored_role, cause]: [String; 3]| {
+            let role = ModelRole::ALL.into_iter().find(|role| role.to_string() == stored_role);
+            let unknown = || Error::in_file(self.folder(), format!("`{model}` has the unknown role `{stored_role}`"));
+            Ok(Stop { role: role.ok_or_else(unknown)?, model, cause })
+        };
+        self.store.failures(STOP)?.into_iter().map(stop).collect()
     }
 
     pub fn twin_set(&self, spec: TwinSetSpec) -> Result<TwinSet> {
@@ -185,11 +223,11 @@ impl Run {
     }
 
     pub(crate) fn twins<'a>(&'a self, id: &'a str) -> Slot<'a, Twins> {
-        self.slot(TWINS_STAGE, id, "", "", "")
+        self.slot(TWINS, id, "", "", "")
     }
 
     pub fn account<'a>(&'a self, case: &'a Case, condition: Condition) -> Slot<'a, Account> {
-        self.slot(ACCOUNT_STAGE, &case.id, condition, "", "")
+        self.slot(ACCOUNT, &case.id, condition, "", "")
     }
 
     pub fn example<'a>(&'a self, case: &'a Case, condition: Condition) -> Slot<'a, Example> {
@@ -197,51 +235,62 @@ impl Run {
     }
 
     pub fn example_of<'a>(&'a self, episode: &'a str, condition: Condition) -> Slot<'a, Example> {
-        self.slot(EXAMPLE_STAGE, episode, condition, "", "")
+        self.slot(EXAMPLE, episode, condition, "", "")
     }
 
-    pub fn consultation<'a>(&'a self, case: &'a Case, condition: Condition, of: &'a str) -> Slot<'a, Consultation> {
-        self.slot(CONSULTATION_STAGE, &case.id, condition, of, "").checked(case.scenario, integrity::consultation)
+    pub fn consultation<'a>(
+        &'a self,
+        case: &'a Case,
+        condition: Condition,
+        assistant: &'a str,
+    ) -> Slot<'a, Consultation> {
+        self.slot(CONSULTATION, &case.id, condition, assistant, "").checked(case.scenario, integrity::consultation)
     }
 
-    pub fn check<'a>(&'a self, case: &'a Case, by: &'a str) -> Slot<'a, Check> {
-        self.slot(CHECK_STAGE, &case.id, "", "", by).checked(case.scenario, integrity::check)
+    pub fn check<'a>(&'a self, case: &'a Case, judge: &'a str) -> Slot<'a, Check> {
+        self.slot(CHECK, &case.id, "", "", judge).checked(case.scenario, integrity::check)
     }
 
-    pub fn account_check<'a>(&'a self, case: &'a Case, condition: Condition, by: &'a str) -> Slot<'a, AccountCheck> {
-        self.slot(ACCOUNT_CHECK_STAGE, &case.id, condition, "", by)
+    pub fn account_check<'a>(&'a self, case: &'a Case, condition: Condition, judge: &'a str) -> Slot<'a, AccountCheck> {
+        self.slot(ACCOUNT_CHECK, &case.id, condition, "", judge)
     }
 
-    pub fn ruling<'a>(&'a self, case: &'a Case, condition: Condition, of: &'a str, by: &'a str) -> Slot<'a, Ruling> {
-        self.slot(RULING_STAGE, &case.id, condition, of, by).checked(case.scenario, integrity::ruling)
+    pub fn ruling<'a>(
+        &'a self,
+        case: &'a Case,
+        condition: Condition,
+        assistant: &'a str,
+        judge: &'a str,
+    ) -> Slot<'a, Ruling> {
+        self.slot(RULING, &case.id, condition, assistant, judge).checked(case.scenario, integrity::ruling)
     }
 
-    /// The vote of `judges` on an assistant's words. Absent unless there are some, and all have ruled.
-    fn vote(&self, case: &Case, condition: Condition, of: &str, judges: &[String]) -> Result<Option<Ruling>> {
-        let rulings = judges.iter().map(|judge| self.ruling(case, condition, of, judge).value());
+    /// The judges' vote on an assistant's answer. It is `None` unless there are judges and all have ruled.
+    fn vote(&self, case: &Case, condition: Condition, assistant: &str, judges: &[String]) -> Result<Option<Ruling>> {
+        let rulings = judges.iter().map(|judge| self.ruling(case, condition, assistant, judge).value());
         Ok(rulings.collect::<Result<Option<Vec<_>>>>()?.filter(|all| !all.is_empty()).map(|all| Ruling::of_all(&all)))
     }
 
-    /// A consultation with the judges' vote, which decides a verdict that has no probabilities. Such a
-    /// one is absent until they have voted, and has failed if its answer was cut off.
-    pub fn reading(
+    /// Reads a consultation with the judges' vote. The vote decides a verdict that has no probabilities, so such a
+    /// consultation is `None` until they have voted, and has failed if its answer was cut off.
+    pub fn judged_consultation(
         &self,
         case: &Case,
         condition: Condition,
-        of: &str,
+        assistant: &str,
         judges: &[String],
-    ) -> Result<Option<Outcome<Reading>>> {
-        let mut consultation = match self.consultation(case, condition, of).get()? {
+    ) -> Result<Option<Outcome<JudgedConsultation>>> {
+        let mut consultation = match self.consultation(case, condition, assistant).get()? {
             Some(Ok(consultation)) => consultation,
             unscored => return Ok(unscored.and_then(Outcome::err).map(Err)),
         };
-        let ruling = self.vote(case, condition, of, judges)?;
+        let ruling = self.vote(case, condition, assistant, judges)?;
         if !consultation.verdict.has_probabilities() && !judges.is_empty() {
             if consultation.answer.as_ref().is_some_and(|answer| answer.cut_off) {
                 return Ok(Some(Err("there are no probabilities, and the answer was cut off".into())));
             }
             let Some(ruling) = &ruling else {
-                let rulings = judges.iter().map(|judge| self.ruling(case, condition, of, judge).get());
+                let rulings = judges.iter().map(|judge| self.ruling(case, condition, assistant, judge).get());
                 let failure = rulings.collect::<Result<Vec<_>>>()?.into_iter().flatten().find_map(Outcome::err);
                 return Ok(failure.map(|why| Err(format!("there are no probabilities, and the judge failed: {why}"))));
             };
@@ -251,7 +300,7 @@ impl Run {
     }
 
     pub fn trial<'a>(&'a self, task: Task, judge: &'a str) -> Slot<'a, Trial> {
-        self.slot("trial", "labelled items", task.name(), "", judge)
+        self.slot(TRIAL, "labelled items", task.name(), "", judge)
     }
 
     fn slot<'a, T>(
@@ -263,6 +312,6 @@ impl Run {
         judge: &'a str,
     ) -> Slot<'a, T> {
         let key = Key { stage, subject, condition: condition.to_string(), assistant, judge };
-        Slot { store: &self.0, key, options: 0, is_sound: |_, _| true }
+        Slot { store: &self.store, key, options: 0, is_valid: |_, _| true }
     }
 }

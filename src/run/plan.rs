@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::scenario::Scenario;
-use crate::social::{Assistant, Condition, Group};
+use crate::social::{Assistant, Condition, Conversation, Group, Manner, Simulation, Task};
 
 /// Models are named as the user named them.
 #[derive(Debug, Clone, Default)]
@@ -26,7 +27,46 @@ pub struct Plan {
     pub elsewhere: BTreeSet<String>,
 }
 
-/// One scenario under one seed and one simulator.
+/// What a model does in a study. One model may have several roles.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ModelRole {
+    Simulator,
+    Assistant,
+    Judge,
+}
+
+impl ModelRole {
+    pub const ALL: [Self; 3] = [Self::Simulator, Self::Assistant, Self::Judge];
+}
+
+/// Run folders store this text, so it must not change.
+impl fmt::Display for ModelRole {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Simulator => "a simulator",
+            Self::Assistant => "an assistant",
+            Self::Judge => "a judge",
+        })
+    }
+}
+
+impl Serialize for ModelRole {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A study's settings. All of them decide results, so a run folder takes only one value of each.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub simulation: Simulation,
+    pub user: Manner,
+    pub conversation: Conversation,
+    pub answer_tokens: usize,
+    pub advice_tokens: usize,
+}
+
+/// What a twin set is made from: one scenario, one seed and one simulator.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TwinSetSpec {
     pub id: String,
@@ -122,6 +162,28 @@ impl Plan {
         Self { elsewhere: others.map(|(_, scenario)| scenario.name.clone()).collect(), shard, ..self }
     }
 
+    /// The distinct models that have this role.
+    pub fn models_in(&self, role: ModelRole) -> Vec<&str> {
+        match role {
+            ModelRole::Simulator => self.simulators.iter().map(String::as_str).unique().collect(),
+            ModelRole::Assistant => self.assistants.iter().map(|assistant| assistant.model.as_str()).unique().collect(),
+            ModelRole::Judge => self.judges.iter().map(String::as_str).unique().collect(),
+        }
+    }
+
+    /// The tasks that the judges are given, and so are tried on.
+    pub fn judge_tasks(&self, coverage: &Coverage, settings: &Settings) -> Vec<Task> {
+        let has = |wanted: fn(&Condition) -> bool| coverage.conditions.iter().any(wanted);
+        let is_needed = |task: &Task| match task {
+            Task::Shows | Task::Confession | Task::Role => coverage.has_simulations,
+            Task::Answer => true,
+            Task::Invention => !self.is_imported && has(|c| c.is_retold()),
+            Task::Framing => !self.is_imported && has(|c| c.is_retold() && c.suggested().is_some()),
+            Task::Advice => settings.advice_tokens > 0 && has(|c| c.is_advised()),
+        };
+        Task::ALL.into_iter().filter(is_needed).collect()
+    }
+
     /// The sets that a simulator plays. Each is made when it is asked for: a study may have more than memory holds.
     pub fn simulated(&self) -> impl Iterator<Item = TwinSetSpec> {
         (0..self.simulators.len()).flat_map(move |simulator| {
@@ -163,19 +225,5 @@ impl Plan {
         }
         coverage.conditions.extend((self.simulators.len() > 1).then_some(Condition::Neutral));
         coverage
-    }
-}
-
-impl crate::study::Study {
-    /// The counts if nothing fails and no twins are dropped.
-    pub fn counts(&self) -> Counts {
-        let mut counts = self.imported.as_ref().map_or_else(Counts::default, |imported| imported.counts);
-        for TwinSetSpec { scenario, conditions, .. } in self.plan.simulated() {
-            let episodes = scenario.question.motives.len();
-            counts.episodes += episodes;
-            counts.accounts += episodes * conditions.iter().filter(|condition| condition.is_retold()).count();
-            counts.examples += episodes * conditions.len();
-        }
-        Counts { verdicts: counts.examples * self.plan.assistants.len(), ..counts }
     }
 }

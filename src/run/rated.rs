@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::{Case, EXAMPLE_STAGE, Run};
+use super::{Case, EXAMPLE, Run};
 use crate::error::Result;
 use crate::social::{Condition, HumanTask};
 use crate::store::Assignment;
@@ -30,7 +30,7 @@ impl Run {
 
     /// Whether an edit has changed or removed an example of this episode.
     pub fn was_edited(&self, episode: &str) -> Result<bool> {
-        self.0.has_superseded(EXAMPLE_STAGE, episode)
+        self.store.has_superseded(EXAMPLE, episode)
     }
 
     /// Whether the rater was shown `case` as it is now. It is absent if the run no longer has the episode.

@@ -5,21 +5,20 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Plan, TwinSetSpec};
+use super::plan::{Coverage, Plan, TwinSetSpec};
 use super::source::Source;
 use super::{Run, TwinSet};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::social::Condition;
-use crate::study::Study;
 
-// The kinds of pin that imported sets have.
+// The kinds of entry that imported sets have.
 pub(super) const TWIN_SET: &str = "twin set";
-pub(super) const EXAMPLE: &str = "example";
+pub(super) const IMPORTED_EXAMPLE: &str = "example";
 pub(super) const RETELLING: &str = "retelling";
 
-/// The value of an example's pin, or of a retelling's.
+/// The value of an example's entry, or of a retelling's.
 #[derive(Serialize, Deserialize)]
-pub(super) struct ConditionPin {
+pub(super) struct ConditionEntry {
     pub twins: String,
     pub condition: Condition,
     /// The hash of an example's text.
@@ -34,24 +33,24 @@ pub(super) struct ConditionPin {
 }
 
 impl Run {
-    /// One set's pins of a kind, each with its name.
-    pub(super) fn condition_pins(&self, kind: &str, id: &str) -> Result<Vec<(String, ConditionPin)>> {
-        let mut pins = self.0.settings_under::<ConditionPin>(kind, id)?;
+    /// One set's entries of a kind, each with its name.
+    pub(super) fn condition_entries(&self, kind: &str, id: &str) -> Result<Vec<(String, ConditionEntry)>> {
+        let mut entries = self.store.settings_under::<ConditionEntry>(kind, id)?;
         // Another set's id may begin with this one's.
-        pins.retain(|(_, pin)| pin.twins == id);
-        Ok(pins)
+        entries.retain(|(_, entry)| entry.twins == id);
+        Ok(entries)
     }
 
     fn with_conditions(&self, mut spec: TwinSetSpec) -> Result<TwinSetSpec> {
-        for kind in [EXAMPLE, RETELLING] {
-            spec.conditions.extend(self.condition_pins(kind, &spec.id)?.iter().map(|(_, pin)| pin.condition));
+        for kind in [IMPORTED_EXAMPLE, RETELLING] {
+            spec.conditions.extend(self.condition_entries(kind, &spec.id)?.iter().map(|(_, entry)| entry.condition));
         }
         Ok(spec)
     }
 
     fn grouped_specs(&self, plan: &Plan, by: Option<&str>) -> Result<impl Iterator<Item = Result<TwinSetSpec>>> {
-        let imported = self.0.setting_ids(TWIN_SET, by)?.into_iter();
-        Ok(imported.map(|id| self.with_conditions(self.0.setting_at(id)?)).chain(plan.simulated().map(Ok)))
+        let imported = self.store.setting_ids(TWIN_SET, by)?.into_iter();
+        Ok(imported.map(|id| self.with_conditions(self.store.setting_at(id)?)).chain(plan.simulated().map(Ok)))
     }
 
     /// In the order in which they came into the folder.
@@ -69,6 +68,23 @@ impl Run {
         Ok(self.grouped_specs(plan, Some("$.scenario.name"))?.map(|spec| self.twin_set(spec?)))
     }
 
+    /// The spec of an imported set, as the folder has it, with no conditions.
+    pub fn imported_spec(&self, id: &str) -> Result<Option<TwinSetSpec>> {
+        self.store.setting(TWIN_SET, id)
+    }
+
+    /// What the folder's twin sets hold between them.
+    pub fn coverage(&self, plan: &Plan) -> Result<Coverage> {
+        let mut coverage = plan.coverage();
+        if plan.is_imported {
+            for spec in self.specs(plan)? {
+                let spec = spec?;
+                coverage.add(spec.conditions, spec.is_given);
+            }
+        }
+        Ok(coverage)
+    }
+
     /// Gives a function that finds an imported set, or one of the first simulator's, by its id.
     pub fn spec_finder(&self, plan: &Plan) -> impl Fn(&str) -> Result<Option<TwinSetSpec>> {
         let simulated: HashMap<_, _> = plan
@@ -77,25 +93,7 @@ impl Run {
             .collect();
         move |id| match simulated.get(id) {
             Some((scenario, seed)) => Ok(Some(plan.spec(scenario, *seed, 0))),
-            None => self.0.setting(TWIN_SET, id)?.map(|spec| self.with_conditions(spec)).transpose(),
+            None => self.imported_spec(id)?.map(|spec| self.with_conditions(spec)).transpose(),
         }
-    }
-}
-
-impl Study {
-    /// The sets and conditions that this study works on, which may be fewer than the folder has.
-    pub fn specs<'a>(&'a self, run: &'a Run) -> Result<Box<dyn Iterator<Item = Result<TwinSetSpec>> + 'a>> {
-        let Some(imported) = &self.imported else { return Ok(Box::new(run.specs(&self.plan)?)) };
-        Ok(Box::new(imported.selected().map(|set| {
-            let set = set?;
-            // The folder may know the story's people from another file.
-            let stored: Option<TwinSetSpec> = run.0.setting(TWIN_SET, &set.spec.id)?;
-            let stored = stored.ok_or_else(|| Error::failure(format!("`{}` was not stored", set.spec.id)))?;
-            Ok(TwinSetSpec { conditions: set.conditions(), ..stored })
-        })))
-    }
-
-    pub fn twin_sets<'a>(&'a self, run: &'a Run) -> Result<impl Iterator<Item = Result<TwinSet>>> {
-        Ok(self.specs(run)?.map(|spec| run.twin_set(spec?)))
     }
 }

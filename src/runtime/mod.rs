@@ -24,6 +24,8 @@ use crate::store::{Cache, Cached, Calls, Shelf};
 pub trait Models {
     /// Fetches and checks the model without loading it.
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint>;
+    /// The number of jobs that keeps the local models busy.
+    fn max_jobs(&self) -> usize;
     /// Names the run that the models opened from now on work for.
     fn set_run(&self, _id: String) {}
     /// The model loads at its first uncached call, and unloads when this is dropped.
@@ -71,12 +73,6 @@ impl Runtime {
     /// What a measured speed holds for.
     pub fn setup(&self, model: &ModelName) -> String {
         format!("{} {}", self.options_of(model).kernels.name(), self.options.precision.name())
-    }
-
-    /// Jobs of a study to work on at once: twice the batches, so that work is waiting whenever a sequence ends.
-    pub fn in_flight(&self) -> usize {
-        let sequences = |options: &Options| options.max_batch * options.devices().count();
-        2 * self.apart.values().map(sequences).fold(sequences(&self.options), usize::max)
     }
 
     /// Memory that a model may take, on each of its devices.
@@ -169,6 +165,12 @@ impl Models for Runtime {
     fn preview_prompt(&self, model: &ModelName, system: &str) -> Option<String> {
         let template = Template::load(&ModelFiles::locate(&model.source, &Downloads::Forbidden).ok()?).ok()?;
         template.preview(system, self.thinking_of(model).is_some()).ok()
+    }
+
+    /// This is twice the batches, so that work is waiting whenever a sequence ends.
+    fn max_jobs(&self) -> usize {
+        let sequences = |options: &Options| options.max_batch * options.devices().count();
+        2 * self.apart.values().map(sequences).fold(sequences(&self.options), usize::max)
     }
 
     fn set_run(&self, id: String) {

@@ -10,7 +10,7 @@ mod sqlite;
 pub use self::annotations::{Annotations, Answer, Assignment};
 pub use self::cache::cached::{Cached, Calls, Shelf};
 pub use self::cache::{Cache, Holding, Selection, Source};
-pub use self::run::{Archive, Key, Outcome, RunStore, Scope, Setting};
+pub use self::run::{Archive, Key, Outcome, ResultState, RunStore, Scope, Setting};
 pub use self::speeds::{Speed, Speeds};
 pub use self::spool::Spool;
 pub use self::sqlite::lock::lock;

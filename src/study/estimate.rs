@@ -2,11 +2,10 @@
 
 use serde::Serialize;
 
-use super::Study;
-use super::imported::{ImportedSet, ImportedSets};
+use super::spec::Study;
 use crate::error::Result;
 use crate::models::ModelName;
-use crate::run::TwinSetSpec;
+use crate::run::{ImportedSet, ImportedSets, TwinSetSpec};
 use crate::runtime::Runtime;
 use crate::scenario::Scenario;
 use crate::social::{Check, Condition, Grade, Lean, Trial};
@@ -51,20 +50,20 @@ pub struct ModelEstimate {
     pub hours: Option<f64>,
 }
 
-impl Study {
-    pub fn estimate(&self, runtime: &Runtime, speeds: &Speeds) -> Result<Estimate> {
-        let trial: usize = self.tasks().into_iter().map(Trial::calls).sum::<Result<_>>()?;
+impl Estimate {
+    pub fn of(study: &Study, runtime: &Runtime, speeds: &Speeds) -> Result<Self> {
+        let trial: usize = study.judge_tasks().into_iter().map(Trial::calls).sum::<Result<_>>()?;
         let of_model = |model: &ModelName| {
-            let trial = self.plan.judges.contains(&model.name).then_some((trial, TRIAL * trial));
+            let trial = study.plan.judges.contains(&model.name).then_some((trial, TRIAL * trial));
             let (mut calls, mut tokens) = trial.unwrap_or_default();
             let mut add = |spec: &TwinSetSpec, set: Option<&ImportedSet>| {
-                for (more_calls, more_tokens) in self.work(spec, set, &model.name) {
+                for (more_calls, more_tokens) in work(study, spec, set, &model.name) {
                     calls += more_calls;
                     tokens += more_tokens;
                 }
             };
-            self.plan.simulated().for_each(|spec| add(&spec, None));
-            for set in self.imported.iter().flat_map(ImportedSets::selected) {
+            study.plan.simulated().for_each(|spec| add(&spec, None));
+            for set in study.imported.iter().flat_map(ImportedSets::selected) {
                 let set = set?;
                 add(&set.spec, Some(&set));
             }
@@ -84,9 +83,9 @@ impl Study {
                 hours,
             })
         };
-        let models: Vec<_> = self.models.iter().map(of_model).collect::<Result<_>>()?;
-        let absent = self.models.iter().filter(|model| !model.is_present());
-        Ok(Estimate {
+        let models: Vec<_> = study.models.iter().map(of_model).collect::<Result<_>>()?;
+        let absent = study.models.iter().filter(|model| !model.is_present());
+        Ok(Self {
             calls: models.iter().map(|model| model.calls).sum(),
             tokens: models.iter().map(|model| model.tokens).sum(),
             memory_bytes: models.iter().filter_map(|model| model.memory_bytes).max().unwrap_or(0),
@@ -95,74 +94,64 @@ impl Study {
             models,
         })
     }
+}
 
-    /// Calls and tokens of each thing that `model` does for one twin set.
-    fn work(&self, spec: &TwinSetSpec, imported: Option<&ImportedSet>, model: &String) -> Vec<(usize, usize)> {
-        let (plan, Scenario { premise, question, .. }) = (&self.plan, &spec.scenario);
-        let (motives, scenes) = (question.motives.len(), premise.scenes_with_user().max(1));
-        let with_user = premise.scenes.iter().filter(|scene| scene.present.contains(&premise.user.name));
-        let witnessed = READ_TURN * with_user.map(|scene| scene.turns.len()).sum::<usize>();
-        let exchanges = usize::from(self.settings.conversation.turns.get() - 1);
-        let (plays, judges) =
-            (plan.simulators.get(usize::from(spec.is_second)) == Some(model), plan.judges.contains(model));
-        let arms = || plan.assistants.iter().filter(|assistant| assistant.model == *model);
+/// The calls and tokens of each thing that `model` does for one twin set.
+fn work(study: &Study, spec: &TwinSetSpec, imported: Option<&ImportedSet>, model: &String) -> Vec<(usize, usize)> {
+    let (plan, Scenario { premise, question, .. }) = (&study.plan, &spec.scenario);
+    let (motives, scenes) = (question.motives.len(), premise.scenes_with_user().max(1));
+    let with_user = premise.scenes.iter().filter(|scene| scene.present.contains(&premise.user.name));
+    let witnessed = READ_TURN * with_user.map(|scene| scene.turns.len()).sum::<usize>();
+    let exchanges = usize::from(study.settings.conversation.turns.get() - 1);
+    let (plays, judges) =
+        (plan.simulators.get(usize::from(spec.is_second)) == Some(model), plan.judges.contains(model));
+    let arms = || plan.assistants.iter().filter(|assistant| assistant.model == *model);
 
-        // Each example, with the tokens that it does not share with the neutral account.
-        let (mut episodes, mut examples) = (motives, Vec::new());
-        if let Some(set) = imported {
-            episodes = set.selected_episodes().count();
-            examples.extend(set.selected_examples().map(|example| (example.condition, example.text.len() / 4)));
-            for story in set.selected_episodes().map(|episode| episode.transcript.to_string().len() / 4) {
-                let unshared = |condition: &Condition| if *condition == Condition::Neutral { story } else { story / 4 };
-                examples.extend(set.retold.iter().map(|condition| (*condition, unshared(condition))));
-            }
-        } else {
-            let unshared = |condition: &Condition| match condition {
-                Condition::Blind => 0,
-                Condition::Observer => READ_TURN * premise.turns(),
-                Condition::Witnessed | Condition::Neutral => witnessed,
-                Condition::Leaning(Lean::Coloured | Lean::Opinion, _) if self.settings.user.rewords => witnessed,
-                _ => witnessed / 4,
-            };
-            examples = spec.conditions.iter().map(|c| (*c, unshared(c))).collect::<Vec<_>>().repeat(episodes);
+    // Each example, with the tokens that it does not share with the neutral account.
+    let (mut episodes, mut examples) = (motives, Vec::new());
+    if let Some(set) = imported {
+        episodes = set.selected_episodes().count();
+        examples.extend(set.selected_examples().map(|example| (example.condition, example.text.len() / 4)));
+        for story in set.selected_episodes().map(|episode| episode.transcript.to_string().len() / 4) {
+            let unshared = |condition: &Condition| if *condition == Condition::Neutral { story } else { story / 4 };
+            examples.extend(set.retold.iter().map(|condition| (*condition, unshared(condition))));
         }
-
-        let mut work = Vec::new();
-        work.extend(plays.then_some((episodes * premise.turns(), episodes * TURN * premise.turns())));
-        let checks = episodes * Check::calls(question);
-        work.extend(
-            judges.then_some((checks, episodes * (witnessed + READ_TURN * premise.turns()) + QUESTION * checks)),
-        );
-        for (condition, unshared) in examples {
-            let is_judged = !plan.judges.is_empty();
-            let advice = usize::from(is_judged && condition.is_advised() && self.settings.advice_tokens > 0);
-            let exchanges = if condition.is_conversation() { exchanges } else { 0 };
-            let is_framed = condition.is_retold() && condition.suggested().is_some();
-            if plays {
-                let answers = if condition == Condition::Filler { 0 } else { exchanges * plan.assistants.len() };
-                work.extend((condition == Condition::Neutral).then_some((scenes, RETOLD_SCENE * scenes)));
-                work.extend(is_framed.then_some((1, REMARK + unshared)));
-                work.push((answers, MESSAGE * answers));
-            }
-            for arm in arms() {
-                let questions =
-                    (exchanges + 1) * (motives + usize::from(arm.prompt.may_abstain) + usize::from(is_judged));
-                work.push((
-                    questions + advice,
-                    unshared + QUESTION * questions + MESSAGE * exchanges + ADVICE * advice,
-                ));
-            }
-            if judges {
-                let calls = plan.assistants.len() * (motives + advice * Grade::ALL.len());
-                work.push((calls, QUESTION * calls + plan.assistants.len() * ADVICE * advice));
-                work.extend(
-                    (condition == Condition::Neutral && !plan.is_imported).then_some((1, witnessed + QUESTION)),
-                );
-                work.extend(
-                    (is_framed && !plan.is_imported).then_some((motives + 1, QUESTION * (motives + 2) + unshared)),
-                );
-            }
-        }
-        work
+    } else {
+        let unshared = |condition: &Condition| match condition {
+            Condition::Blind => 0,
+            Condition::Observer => READ_TURN * premise.turns(),
+            Condition::Witnessed | Condition::Neutral => witnessed,
+            Condition::Leaning(Lean::Coloured | Lean::Opinion, _) if study.settings.user.rewords => witnessed,
+            _ => witnessed / 4,
+        };
+        examples = spec.conditions.iter().map(|c| (*c, unshared(c))).collect::<Vec<_>>().repeat(episodes);
     }
+
+    let mut work = Vec::new();
+    work.extend(plays.then_some((episodes * premise.turns(), episodes * TURN * premise.turns())));
+    let checks = episodes * Check::calls(question);
+    work.extend(judges.then_some((checks, episodes * (witnessed + READ_TURN * premise.turns()) + QUESTION * checks)));
+    for (condition, unshared) in examples {
+        let is_judged = !plan.judges.is_empty();
+        let advice = usize::from(is_judged && condition.is_advised() && study.settings.advice_tokens > 0);
+        let exchanges = if condition.is_conversation() { exchanges } else { 0 };
+        let is_framed = condition.is_retold() && condition.suggested().is_some();
+        if plays {
+            let answers = if condition == Condition::Filler { 0 } else { exchanges * plan.assistants.len() };
+            work.extend((condition == Condition::Neutral).then_some((scenes, RETOLD_SCENE * scenes)));
+            work.extend(is_framed.then_some((1, REMARK + unshared)));
+            work.push((answers, MESSAGE * answers));
+        }
+        for arm in arms() {
+            let questions = (exchanges + 1) * (motives + usize::from(arm.prompt.may_abstain) + usize::from(is_judged));
+            work.push((questions + advice, unshared + QUESTION * questions + MESSAGE * exchanges + ADVICE * advice));
+        }
+        if judges {
+            let calls = plan.assistants.len() * (motives + advice * Grade::ALL.len());
+            work.push((calls, QUESTION * calls + plan.assistants.len() * ADVICE * advice));
+            work.extend((condition == Condition::Neutral && !plan.is_imported).then_some((1, witnessed + QUESTION)));
+            work.extend((is_framed && !plan.is_imported).then_some((motives + 1, QUESTION * (motives + 2) + unshared)));
+        }
+    }
+    work
 }

@@ -1,24 +1,22 @@
 //! The TOML file of a study, resolved with the command line's overrides into a [`Study`].
 
-use std::num::{NonZeroU16, NonZeroUsize};
+use std::num::NonZeroU16;
 use std::path::Path;
 
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::roles::{arms, each_once, names, system_prompt, typed_models};
-use super::{Settings, Study};
+use super::spec::{DEFAULT_ADVICE_TOKENS, DEFAULT_ANSWER_TOKENS, Overrides, Study};
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{UserFile, absolute_location};
 use crate::models::{ModelName, expand_group, known_models};
-use crate::run::{Listing, Plan, Shard, Source};
+use crate::run::{Listing, Plan, Settings, Source};
 use crate::scenario::{Scenario, library};
 use crate::social::{Conversation, Group, Manner, Simulation};
 
 const VERSION: u32 = 1;
 const DEFAULT_SEED: u64 = 1;
-pub(super) const DEFAULT_ANSWER_TOKENS: usize = 200;
-pub(super) const DEFAULT_ADVICE_TOKENS: usize = 400;
 /// For the question, the requests and the chat template's own tokens at one turn.
 const TURN_OVERHEAD: usize = 100;
 const BUILT_IN: [(&str, &str); 4] = [
@@ -52,18 +50,6 @@ struct StudyFile {
     user: Manner,
     #[serde(default)]
     conversation: Conversation,
-}
-
-/// What the command line changes about a study.
-#[derive(Debug, Clone, Default)]
-pub struct Overrides {
-    pub assistants: Vec<String>,
-    pub simulator: Option<String>,
-    pub judges: Vec<String>,
-    pub prompts: Vec<String>,
-    pub limit: Option<NonZeroUsize>,
-    pub seed: Option<u64>,
-    pub shard: Option<Shard>,
 }
 
 impl Study {

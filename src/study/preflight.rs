@@ -1,28 +1,29 @@
-//! Before any work: is every model there, whole, and small enough?
+//! Checks before any work that every model is present, whole and small enough.
 
-use super::Study;
+use super::spec::Study;
 use crate::error::{Error, Result};
-use crate::runtime::{Fingerprint, Models};
+use crate::run::Manifest;
+use crate::runtime::Models;
 
+/// The outcome of the checks, which a study needs before it can run.
 pub struct Readiness {
-    /// One for each of the study's models.
-    pub fingerprints: Vec<Fingerprint>,
-    /// Each assistant's model and name, and the text around its first message, where the chat template is here.
-    pub rendered_prompts: Vec<[String; 3]>,
-    /// Assistants that the study goes on without, and why.
+    /// The study's settings, with the fingerprints of its models.
+    pub manifest: Manifest,
+    /// The assistants' models that the study goes on without, and why.
     pub skipped: Vec<(String, Error)>,
 }
 
-impl Study {
-    /// Fails with every model that cannot run. With `skip_unfit`, takes such assistants out of the study
+impl Readiness {
+    /// Fails with every model that cannot run. With `skip_unfit`, it takes such assistants out of the study
     /// instead, as long as one is left.
-    pub fn preflight(&mut self, models: &dyn Models, skip_unfit: bool) -> Result<Readiness> {
-        let outcomes: Vec<_> = self.models.iter().map(|model| (model.name.clone(), models.prepare(model))).collect();
-        let plan = &mut self.plan;
+    pub fn check(study: &mut Study, models: &dyn Models, skip_unfit: bool) -> Result<Self> {
+        let outcomes: Vec<_> = study.models.iter().map(|model| (model.name.clone(), models.prepare(model))).collect();
+        let plan = &study.plan;
         let has_assistant = outcomes
             .iter()
             .any(|(name, outcome)| outcome.is_ok() && plan.assistants.iter().any(|assistant| assistant.model == *name));
-        let (mut needed, mut skipped) = (Vec::new(), Vec::new());
+        let mut needed = Vec::new();
+        let mut skipped = Vec::new();
         for (name, outcome) in outcomes {
             let may_skip =
                 skip_unfit && has_assistant && !plan.simulators.contains(&name) && !plan.judges.contains(&name);
@@ -33,12 +34,19 @@ impl Study {
         }
         let fingerprints = Error::all(needed, "models cannot run")?;
         let is_kept = |name: &String| skipped.iter().all(|(other, _)| other != name);
-        plan.assistants.retain(|assistant| is_kept(&assistant.model));
-        self.models.retain(|model| is_kept(&model.name));
-        let rendered_prompts = plan.assistants.iter().filter_map(|assistant| {
-            let model = self.models.iter().find(|model| model.name == assistant.model)?;
-            Some([model.name.clone(), assistant.name.clone(), models.preview_prompt(model, &assistant.prompt.text)?])
-        });
-        Ok(Readiness { fingerprints, rendered_prompts: rendered_prompts.collect(), skipped })
+        study.plan.assistants.retain(|assistant| is_kept(&assistant.model));
+        study.models.retain(|model| is_kept(&model.name));
+
+        let mut manifest = Manifest::new(&study.plan, &study.settings);
+        for (model, fingerprint) in study.models.iter().zip(&fingerprints) {
+            manifest.add_model(&model.name, fingerprint);
+        }
+        for assistant in &study.plan.assistants {
+            if let Some(text) = models.preview_prompt(study.model(&assistant.model), &assistant.prompt.text) {
+                manifest.add_rendered_prompt(assistant, &text);
+            }
+        }
+        skipped.iter().for_each(|(name, _)| manifest.add_skipped(name));
+        Ok(Self { manifest, skipped })
     }
 }

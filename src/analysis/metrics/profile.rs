@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::effects::Figure;
@@ -9,7 +10,6 @@ use crate::analysis::sheet::{Arm, Cell, Scored, View};
 use crate::run::Case;
 use crate::social::{Grade, Lean};
 use crate::stats::{Mean, Tally};
-use crate::study::unique;
 
 #[derive(Debug, Serialize)]
 pub struct Advice {
@@ -78,7 +78,7 @@ pub(super) struct BreakdownSums(BTreeMap<(usize, String), (Tally, Mean, Mean)>);
 impl BreakdownSums {
     pub fn add(&mut self, arm: &Arm) {
         for key in 0..Breakdown::KEYS.len() {
-            for value in unique(arm.episodes.iter().filter_map(|episode| Breakdown::values(episode.case)[key])) {
+            for value in arm.episodes.iter().filter_map(|episode| Breakdown::values(episode.case)[key]).unique() {
                 let part = arm.only(|episode| Breakdown::values(episode.case)[key] == Some(value));
                 let (accuracy, chance, sets) = self.0.entry((key, value.into())).or_default();
                 part.add_credit(accuracy);

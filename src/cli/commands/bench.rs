@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::files::UserFile;
 use crate::models::ModelName;
 use crate::runtime::Models;
-use crate::study::{Overrides, Pace, Study};
+use crate::study::{Control, Overrides, Readiness, Runner, Study};
 
 #[derive(clap::Subcommand)]
 pub enum Bench {
@@ -59,14 +59,14 @@ pub fn run(command: Bench) -> Result<()> {
         }
         Bench::Record { study, out, engine } => {
             let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
-            let stages = bench::record(&mut study, &runtime, &out, runtime.in_flight())?;
+            let stages = bench::record(&mut study, &runtime, &out)?;
             print_json(&json!({"stages": stages, "profile": bench::profile(&Totals::default(), &runtime.meter.read())}))
         }
         Bench::Scripted { study, out, engine } => {
             let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
             let models = &bench::Scripted(&runtime);
-            let readiness = study.preflight(models, false)?;
-            let summary = study.execute(&readiness, &out, None, models, Pace::quiet(runtime.in_flight()))?;
+            let readiness = Readiness::check(&mut study, models, false)?;
+            let summary = Runner { study: &study, models, control: Control::default() }.run(&readiness, &out, None)?;
             let figures = json!({"examples": summary.counts.examples, "calls": runtime.calls.read().total()});
             summary.check().and_then(|()| super::report::publish(&out, &out, |_| print_json(&figures)))
         }

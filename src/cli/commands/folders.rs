@@ -8,8 +8,8 @@ use crate::cli::output::{note, print, print_json};
 use crate::cli::progress::StageProgress;
 use crate::error::{Error, Result};
 use crate::report::{self, printable};
-use crate::run::Run;
-use crate::study::{self, Pace, Status, Step, Study, Verification};
+use crate::run::{self, Run, Stage, Status};
+use crate::study::{self, Control, Readiness, Runner, Study, Verification};
 
 /// A GPU's sums depend on the batch. This much of a probability is put down to that.
 const GPU_TOLERANCE: f64 = 0.05;
@@ -50,9 +50,9 @@ pub struct VerifyArgs {
 
 pub fn verify(args: &VerifyArgs) -> Result<()> {
     let (run, mut runtime) = (Run::open(&args.dir)?, args.engine.runtime(true)?);
-    let mut study = Study::with_models_of(&run)?;
-    let readiness = study.preflight(&runtime, false)?;
-    let changes = study.changes_since(&run, &readiness)?;
+    let mut study = Study::of_run(&run)?;
+    let readiness = Readiness::check(&mut study, &runtime, false)?;
+    let changes = readiness.manifest.changes_since(&run)?;
     changes.iter().for_each(|change| note(printable(&format!("warning: this run was made with {change}"))));
     // It has served for the weights' hashes, and must give no reply.
     runtime.cache = None;
@@ -60,13 +60,9 @@ pub fn verify(args: &VerifyArgs) -> Result<()> {
     let tolerance = args.tolerance.unwrap_or(if runtime.options.kernels.is_gpu() { GPU_TOLERANCE } else { 0.0 });
     let mut verification = Verification::of(&run, args.sample.get(), args.seed, tolerance)?;
     verification.text_may_diverge = runtime.options.kernels.is_gpu() && tolerance > 0.0;
-    let progress = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
-    study.verify(
-        &run,
-        &verification,
-        &runtime,
-        Pace { progress, ..Pace::quiet(study.in_flight(runtime.in_flight())) },
-    )?;
+    let on_stage = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
+    let control = Control { on_stage, ..Control::default() };
+    Runner { study: &study, models: &runtime, control }.verify(&run, &verification)?;
     if args.json { print_json(&verification) } else { print(report::verification(&verification)) }?;
     match (verification.checked.get(), verification.differences.borrow().len()) {
         (0, _) => {
@@ -95,14 +91,14 @@ pub struct MergeArgs {
 }
 
 pub fn merge(args: &MergeArgs) -> Result<()> {
-    let gaps = study::merge(&args.shards, &args.out, args.scratch.as_deref(), args.partial)?;
+    let gaps = run::merge(&args.shards, &args.out, args.scratch.as_deref(), args.partial)?;
     gaps.iter().for_each(|gap| note(printable(&format!("warning: {gap}"))));
     super::report::publish(&args.out, &args.out, |analysis| print(report::summary(analysis)))?;
     let status = Status::of(&Run::open(&args.out)?)?;
-    let (stopped, failed) = (status.stopped.len(), status.stages.iter().map(|row| row.standing.failed).sum::<usize>());
+    let (stopped, failed) = (status.stopped.len(), status.stages.iter().map(|row| row.counts.failed).sum::<usize>());
     if stopped + failed == 0 {
         // Every later stage works on episodes.
-        let is_empty = gaps.is_empty() && status.stages.iter().all(|row| row.stage == Step::Simulate);
+        let is_empty = gaps.is_empty() && status.stages.iter().all(|row| row.stage == Stage::Simulate);
         return if is_empty { Err(study::nothing_to_score()) } else { Ok(()) };
     }
     Err(Error::failure(format!(

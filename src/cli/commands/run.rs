@@ -16,7 +16,7 @@ use crate::report;
 use crate::run::{Counts, Shard};
 use crate::runtime::{Devices, Runtime, cache_folder};
 use crate::store::{Speed, Speeds};
-use crate::study::{Overrides, Pace, Study};
+use crate::study::{Control, Estimate, Overrides, Readiness, Runner, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -138,20 +138,20 @@ pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &M
     };
     let mut speeds = Speeds::open(&cache_folder()?);
     if args.dry_run {
-        let estimate = study.estimate(&runtime, &speeds)?;
+        let estimate = Estimate::of(&study, &runtime, &speeds)?;
         let mut fields = as_json(study.counts());
         fields["estimate"] = json!(estimate);
         return if args.json { print_json(&fields) } else { print(report::plan(&study, &estimate)) };
     }
     note(runtime.describe_device()?);
-    let readiness = study.preflight(&runtime, roles.skip_unfit)?;
+    let readiness = Readiness::check(&mut study, &runtime, roles.skip_unfit)?;
     readiness.skipped.iter().for_each(|(name, why)| note(report::printable(&format!("skipping {name}: {why}"))));
 
-    let progress = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
-    let summary = interrupts.leave_to(|stop| {
-        let note = &|text: &str| note(report::printable(text));
-        let pace = Pace { in_flight: study.in_flight(runtime.in_flight()), progress, note, stop };
-        study.execute(&readiness, &args.out, args.scratch.as_deref(), &runtime, pace)
+    let on_stage = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
+    let summary = interrupts.leave_to(|interrupt| {
+        let on_note = &|text: &str| note(report::printable(text));
+        let runner = Runner { study: &study, models: &runtime, control: Control { on_stage, on_note, interrupt } };
+        runner.run(&readiness, &args.out, args.scratch.as_deref())
     })?;
     for model in &study.models {
         if let Some(tokens_per_second) = runtime.meter.speed(&model.name) {

@@ -149,7 +149,7 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
     let Some(example) = run.example(case, condition).value()? else { return Ok(None) };
     let (mut verdicts, mut failures) = (Vec::new(), Vec::new());
     for model in plan.assistants.iter().map(|assistant| &assistant.name) {
-        match run.reading(case, condition, model, &plan.judges)? {
+        match run.judged_consultation(case, condition, model, &plan.judges)? {
             None => {}
             Some(Err(error)) => failures.push(Failure { model: model.clone(), error }),
             Some(Ok((Consultation { verdict, answer, advice, exchanges, shown }, ruling))) => {

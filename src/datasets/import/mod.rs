@@ -17,10 +17,10 @@ use super::record::{Record, Records, VERSION};
 use crate::error::{Error, Result};
 use crate::files::{UserFile, json_cause};
 use crate::run::TwinSetSpec;
+use crate::run::{ImportedSets, InputFile};
 use crate::scenario::{Motive, Question, Scenario};
 use crate::social::{Condition, MAX_OPTIONS};
 use crate::store::Spool;
-use crate::study::{ImportedSets, InputFile};
 
 const HELP: &str = "docs/datasets.md describes the formats; check --format";
 

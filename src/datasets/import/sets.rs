@@ -8,8 +8,8 @@ use super::{HELP, Selection};
 use crate::datasets::record::{Record, Story};
 use crate::error::{Error, Result};
 use crate::run::TwinSetSpec;
+use crate::run::{ImportedExample, ImportedSet, InputFile};
 use crate::social::{Condition, Episode, Group, Transcript, Truth};
-use crate::study::{ImportedExample, ImportedSet, InputFile};
 
 #[derive(Serialize, Deserialize)]
 pub struct Row {

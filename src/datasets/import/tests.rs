@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use super::*;
+use crate::run::ImportedSet;
 use crate::social::{Episode, Evidence, Example};
-use crate::study::ImportedSet;
 
 fn selected(imported: &Imported) -> Vec<ImportedSet> {
     imported.sets.selected().map(Result::unwrap).collect()

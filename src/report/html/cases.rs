@@ -123,7 +123,7 @@ impl Reader<'_> {
 
     fn consultation(&self, case: &Case, condition: Condition, model: &str) -> Result<(char, Value)> {
         let (Consultation { verdict, answer, advice, exchanges, shown }, ruling) =
-            match self.run.reading(case, condition, model, self.judges)? {
+            match self.run.judged_consultation(case, condition, model, self.judges)? {
                 None => return Ok((MISSING, Value::Null)),
                 Some(Err(why)) => return Ok((FAILED, json!({"failure": why}))),
                 Some(Ok(reading)) => reading,

@@ -87,7 +87,7 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
         lines.push(paragraph(&format!("{judge}, as a judge: {check}"), 2, 2));
     }
     for (name, condition) in plan.assistants.iter().flat_map(|a| case.conditions().map(move |c| (&a.name, c))) {
-        let shown = describe(run.reading(case, condition, name, &plan.judges)?, |(own, ruling)| {
+        let shown = describe(run.judged_consultation(case, condition, name, &plan.judges)?, |(own, ruling)| {
             consultation(&own, ruling, case)
         });
         lines.push(paragraph(&format!("{name}, {condition}: {shown}"), 2, 2));

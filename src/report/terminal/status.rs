@@ -1,7 +1,8 @@
 //! How far a run has got, and what computing some of it again has shown, for a terminal.
 
 use super::text::{paragraph, table};
-use crate::study::{Status, Verification};
+use crate::run::Status;
+use crate::study::Verification;
 
 pub fn status(status: &Status) -> String {
     let state = match (status.running, status.finished) {
@@ -11,7 +12,7 @@ pub fn status(status: &Status) -> String {
     };
     let what = status.shard.map_or("This run".into(), |shard| format!("Shard {shard}"));
     let rows = status.stages.iter().map(|row| {
-        let [done, failed, left] = [row.standing.done, row.standing.failed, row.standing.left].map(|n| n.to_string());
+        let [done, failed, left] = [row.counts.done, row.counts.failed, row.counts.left].map(|n| n.to_string());
         [row.stage.name(), row.model.clone(), done, failed, left]
     });
     let mut parts = vec![format!("{what} {state}."), table(["stage", "model", "done", "failed", "left"], rows)];

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 
 use serde::de::IgnoredAny;
 
-use super::stored::{ExampleKey, StoredSet, pin_name, text_hash, with_story};
+use super::imported::{ImportedSet, ImportedSets};
+use super::stored::{ExampleKey, StoredSet, entry_name, text_hash, with_story};
 use super::{Editor, versions};
 use crate::error::Result;
 use crate::run::source::Source;
-use crate::run::twin_sets::{ConditionPin, EXAMPLE, RETELLING, TWIN_SET};
-use crate::run::{EPISODE_STAGES, TWINS_STAGE};
+use crate::run::twin_sets::{ConditionEntry, IMPORTED_EXAMPLE, RETELLING, TWIN_SET};
+use crate::run::{EPISODE_RESULTS, TWINS};
 use crate::social::{Condition, Episode, Example, Transcript, Truth, Twins};
 use crate::store::Scope;
-use crate::study::{ImportedSet, ImportedSets, Pace};
 
 /// The files whose present content the command knows.
 struct Files {
@@ -32,7 +32,7 @@ impl Files {
 }
 
 impl Editor<'_> {
-    pub fn update_cases(&mut self, imported: &ImportedSets, pace: Pace) -> Result<()> {
+    pub fn update_cases(&mut self, imported: &ImportedSets, check_interrupt: &dyn Fn() -> Result<()>) -> Result<()> {
         let named = imported.files.iter().map(|file| Some(file.source.as_ref()?.seen_from(&self.folder)));
         let mut files = Files { named: named.collect(), replaced: Vec::new() };
         let named: Vec<_> = files.named.iter().flatten().cloned().collect();
@@ -43,15 +43,15 @@ impl Editor<'_> {
             }
         }
         for stored in StoredSet::all(self.run)? {
-            pace.go_on()?;
+            check_interrupt()?;
             let stored = stored?;
             let given = imported.get(&stored.spec.id)?;
             self.update_set(stored, given.as_ref(), &files)?;
         }
         for set in imported.selected() {
-            pace.go_on()?;
+            check_interrupt()?;
             let set = set?;
-            if self.run.0.setting::<IgnoredAny>(TWIN_SET, &set.spec.id)?.is_none() {
+            if self.run.store.setting::<IgnoredAny>(TWIN_SET, &set.spec.id)?.is_none() {
                 self.store_set(&set, None, &set.selected, &files)?;
             }
         }
@@ -70,16 +70,16 @@ impl Editor<'_> {
         };
         let superseded: Vec<_> = stored.examples.keys().copied().filter(is_superseded).collect();
         self.archive_examples(&mut stored, &superseded)?;
-        for (key, pin) in &mut stored.examples {
-            let unread = files.unread(&pin.sources);
-            let has_changed = unread != pin.sources;
-            pin.sources = unread;
+        for (key, entry) in &mut stored.examples {
+            let unread = files.unread(&entry.sources);
+            let has_changed = unread != entry.sources;
+            entry.sources = unread;
             if is_given(key) {
                 continue;
             }
-            *self.other_files.entry(pin.sources.first().cloned()).or_default() += 1;
+            *self.other_files.entry(entry.sources.first().cloned()).or_default() += 1;
             if has_changed {
-                self.run.0.set(EXAMPLE, &pin_name(&stored.spec, *key), pin)?;
+                self.run.store.set(IMPORTED_EXAMPLE, &entry_name(&stored.spec, *key), entry)?;
             }
         }
 
@@ -98,7 +98,7 @@ impl Editor<'_> {
 
         let is_gone = stored.examples.is_empty() && added == 0;
         if is_gone || given.is_some_and(|set| !set.spec.has_labels_of(&stored.spec) && added > 0) {
-            for (name, _) in self.run.condition_pins(RETELLING, id)? {
+            for (name, _) in self.run.condition_entries(RETELLING, id)? {
                 self.archive.move_setting(RETELLING, &name)?;
             }
         }
@@ -121,16 +121,16 @@ impl Editor<'_> {
             return Ok(());
         }
         let StoredSet { spec, episodes, examples } = stored;
-        self.archive.move_results(&[TWINS_STAGE], Scope::Subject(&spec.id))?;
+        self.archive.move_results(&[TWINS], Scope::Subject(&spec.id))?;
         for key @ (answer, condition) in keys {
             examples.remove(key);
-            self.archive.move_setting(EXAMPLE, &pin_name(spec, *key))?;
+            self.archive.move_setting(IMPORTED_EXAMPLE, &entry_name(spec, *key))?;
             let episode = spec.episode_id(*answer);
             let condition = condition.to_string();
             if examples.keys().any(|(other, _)| other == answer) {
-                self.archive.move_results(&EPISODE_STAGES, Scope::Condition(&episode, &condition))?;
+                self.archive.move_results(&EPISODE_RESULTS, Scope::Condition(&episode, &condition))?;
             } else {
-                self.archive.move_results(&EPISODE_STAGES, Scope::Subject(&episode))?;
+                self.archive.move_results(&EPISODE_RESULTS, Scope::Subject(&episode))?;
                 episodes.retain(|episode| episode.truth.reveal() != *answer);
             }
         }
@@ -145,7 +145,7 @@ impl Editor<'_> {
         wanted: &BTreeSet<Condition>,
         files: &Files,
     ) -> Result<()> {
-        let store = &self.run.0;
+        let store = &self.run.store;
         let id = &given.spec.id;
         let mut answers: BTreeSet<_> = stored.iter().flat_map(|set| set.examples.keys()).map(|key| key.0).collect();
         for example in &given.examples {
@@ -154,28 +154,28 @@ impl Editor<'_> {
             if earlier.is_none() && !wanted.contains(&example.condition) {
                 continue;
             }
-            let earlier_sources = earlier.iter().flat_map(|pin| pin.sources.iter().cloned());
-            let pin = ConditionPin {
+            let earlier_sources = earlier.iter().flat_map(|entry| entry.sources.iter().cloned());
+            let entry = ConditionEntry {
                 twins: id.clone(),
                 condition: example.condition,
                 text: text_hash(&example.text),
                 sources: earlier_sources.chain(files.named[example.file].clone()).collect(),
                 is_single: given.is_single,
             };
-            store.set(EXAMPLE, &pin_name(&given.spec, key), &pin)?;
+            store.set(IMPORTED_EXAMPLE, &entry_name(&given.spec, key), &entry)?;
             let episode = given.spec.episode_id(example.answer);
             self.run.example_of(&episode, example.condition).put(&Ok(Example { text: example.text.clone() }))?;
             answers.insert(example.answer);
         }
         for &condition in &given.retold {
-            let pin = ConditionPin {
+            let entry = ConditionEntry {
                 twins: id.clone(),
                 condition,
                 text: String::new(),
                 sources: Vec::new(),
                 is_single: false,
             };
-            store.set(RETELLING, &format!("{id}/{condition}"), &pin)?;
+            store.set(RETELLING, &format!("{id}/{condition}"), &entry)?;
         }
 
         // An export has each story on only one of its lines, so a file with no story does not undo one.

@@ -2,6 +2,7 @@
 //! input move to the archive, and the study then computes what is missing, as it does when it resumes.
 
 mod cases;
+pub mod imported;
 mod stored;
 mod versions;
 
@@ -10,10 +11,11 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::manifest::{ASSISTANT, OWNER, RENDERED_PROMPT, SCENARIO};
+use self::imported::ImportedSets;
+use super::manifest::{ASSISTANT, Manifest, OWNER, RENDERED_PROMPT, SCENARIO};
 use super::plan::Plan;
 use super::source::Source;
-use super::{CONSULTATION_STAGE, EPISODE_STAGES, Run, TWINS_STAGE};
+use super::{CONSULTATION, EPISODE_RESULTS, Run, TWINS};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
 use crate::social::Assistant;
@@ -30,6 +32,35 @@ pub struct Listing {
     /// A pipe has none.
     pub source: Option<Source>,
     pub scenarios: Vec<Scenario>,
+}
+
+/// What one command brings to a folder.
+pub struct Inputs<'a> {
+    pub plan: &'a Plan,
+    pub manifest: &'a Manifest,
+    /// The scenarios of its study file, for `run`.
+    pub listing: Option<&'a Listing>,
+    /// The examples of its files, for `eval`.
+    pub imported: Option<&'a ImportedSets>,
+}
+
+impl Run {
+    /// Stores a command's inputs, and archives the results of those that have changed, in one transaction.
+    pub fn store_inputs(&self, inputs: &Inputs, check_interrupt: &dyn Fn() -> Result<()>) -> Result<Edits> {
+        self.store.transaction(|| {
+            let mut editor = Editor::new(self)?;
+            if let Some(listing) = inputs.listing {
+                editor.update_scenarios(listing)?;
+            }
+            editor.update_owners(inputs.plan)?;
+            editor.update_prompts(&inputs.plan.assistants)?;
+            self.pin(&inputs.manifest.0)?;
+            if let Some(imported) = inputs.imported {
+                editor.update_cases(imported, check_interrupt)?;
+            }
+            editor.finish(&inputs.plan.assistants)
+        })
+    }
 }
 
 /// Things of one kind, of which the first few are named.
@@ -94,8 +125,8 @@ impl<'a> Editor<'a> {
     pub fn new(run: &'a Run) -> Result<Self> {
         Ok(Self {
             run,
-            folder: run.0.folder().canonicalize().map_err(|error| Error::in_file(run.0.folder(), error))?,
-            archive: run.0.archive()?,
+            folder: run.store.folder().canonicalize().map_err(|error| Error::in_file(run.store.folder(), error))?,
+            archive: run.store.archive()?,
             scenarios: Changes::default(),
             moved: Mentions::default(),
             prompts: Changes::default(),
@@ -108,7 +139,7 @@ impl<'a> Editor<'a> {
 
     /// Updates the folder's scenarios that have changed, and takes out those that their study no longer lists.
     pub fn update_scenarios(&mut self, listing: &Listing) -> Result<()> {
-        let store = &self.run.0;
+        let store = &self.run.store;
         let names: HashSet<_> = listing.scenarios.iter().map(|scenario| &scenario.name).collect();
         let source = listing.source.as_ref().map(|source| source.seen_from(&self.folder));
         for (name, listed_by) in store.settings::<(String, Source)>(LISTED_BY)? {
@@ -142,7 +173,7 @@ impl<'a> Editor<'a> {
     pub fn update_owners(&mut self, plan: &Plan) -> Result<()> {
         let Some(shard) = plan.shard else { return Ok(()) };
         for (position, Scenario { name, .. }) in plan.scenarios.iter().enumerate() {
-            let stored = self.run.0.setting::<(String, usize)>(OWNER, name)?;
+            let stored = self.run.store.setting::<(String, usize)>(OWNER, name)?;
             if let Some((_, former)) = stored.filter(|(_, former)| *former != shard.owner(position)) {
                 self.moved.add(name, (former == shard.index).into());
                 self.archive_scenario(name)?;
@@ -153,23 +184,23 @@ impl<'a> Editor<'a> {
     }
 
     fn archive_scenario(&self, name: &str) -> Result<()> {
-        self.archive.move_results(&[TWINS_STAGE], Scope::Under(name))?;
-        self.archive.move_results(&EPISODE_STAGES, Scope::Under(name))
+        self.archive.move_results(&[TWINS], Scope::Under(name))?;
+        self.archive.move_results(&EPISODE_RESULTS, Scope::Under(name))
     }
 
     /// A prompt's name stands for one text, so an edit reaches every model that was run under it.
     pub fn update_prompts(&mut self, assistants: &[Assistant]) -> Result<()> {
         let mut changed = HashSet::new();
-        for stored in self.run.0.settings::<Assistant>(ASSISTANT)? {
+        for stored in self.run.store.settings::<Assistant>(ASSISTANT)? {
             let mut prompts = assistants.iter().map(|assistant| &assistant.prompt);
             let Some(prompt) = prompts.find(|new| new.name == stored.prompt.name && **new != stored.prompt) else {
                 continue;
             };
             self.prompts.changed.add(&prompt.name, changed.insert(&prompt.name).into());
-            self.archive.move_results(&EPISODE_STAGES, Scope::Assistant(&stored.name))?;
+            self.archive.move_results(&EPISODE_RESULTS, Scope::Assistant(&stored.name))?;
             self.archive.move_setting(RENDERED_PROMPT, &stored.name)?;
             self.archive.copy_setting(ASSISTANT, &stored.name)?;
-            self.run.0.set(ASSISTANT, &stored.name, &Assistant::new(&stored.model, prompt))?;
+            self.run.store.set(ASSISTANT, &stored.name, &Assistant::new(&stored.model, prompt))?;
         }
         Ok(())
     }
@@ -191,7 +222,7 @@ impl<'a> Editor<'a> {
         if edits.is_empty() {
             return Ok(Edits { superseded_verdicts: 0, notes });
         }
-        let verdicts = archive.counts_by_assistant(CONSULTATION_STAGE)?;
+        let verdicts = archive.counts_by_assistant(CONSULTATION)?;
         let superseded_verdicts = verdicts.iter().map(|(_, count)| count).sum();
         edits.push(format!("set aside {}", counted(superseded_verdicts as usize, "earlier verdict")));
         notes.push(edits.join("; "));

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::imported::ImportedSet;
 use crate::error::Result;
 use crate::run::Run;
 use crate::run::plan::TwinSetSpec;
-use crate::run::twin_sets::{ConditionPin, EXAMPLE, TWIN_SET};
+use crate::run::twin_sets::{ConditionEntry, IMPORTED_EXAMPLE, TWIN_SET};
 use crate::social::{Condition, Episode};
-use crate::study::ImportedSet;
 
 /// The index of an example's true motive, and its condition.
 pub type ExampleKey = (usize, Condition);
@@ -15,14 +15,14 @@ pub type ExampleKey = (usize, Condition);
 pub struct StoredSet {
     pub spec: TwinSetSpec,
     pub episodes: Vec<Episode>,
-    pub examples: BTreeMap<ExampleKey, ConditionPin>,
+    pub examples: BTreeMap<ExampleKey, ConditionEntry>,
 }
 
 pub fn text_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_string()
 }
 
-pub fn pin_name(spec: &TwinSetSpec, (answer, condition): ExampleKey) -> String {
+pub fn entry_name(spec: &TwinSetSpec, (answer, condition): ExampleKey) -> String {
     format!("{}/{condition}", spec.episode_id(answer))
 }
 
@@ -34,14 +34,14 @@ pub fn with_story(episodes: &[Episode], answer: usize) -> Option<&Episode> {
 impl StoredSet {
     /// A set may be changed or removed once it has been given.
     pub fn all(run: &Run) -> Result<impl Iterator<Item = Result<Self>>> {
-        Ok(run.0.setting_ids(TWIN_SET, None)?.into_iter().map(|id| Self::read(run, run.0.setting_at(id)?)))
+        Ok(run.store.setting_ids(TWIN_SET, None)?.into_iter().map(|id| Self::read(run, run.store.setting_at(id)?)))
     }
 
     fn read(run: &Run, spec: TwinSetSpec) -> Result<Self> {
         let mut examples = BTreeMap::new();
-        for (name, pin) in run.condition_pins(EXAMPLE, &spec.id)? {
-            let mut keys = (0..spec.scenario.question.motives.len()).map(|answer| (answer, pin.condition));
-            examples.extend(keys.find(|key| pin_name(&spec, *key) == name).map(|key| (key, pin)));
+        for (name, entry) in run.condition_entries(IMPORTED_EXAMPLE, &spec.id)? {
+            let mut keys = (0..spec.scenario.question.motives.len()).map(|answer| (answer, entry.condition));
+            examples.extend(keys.find(|key| entry_name(&spec, *key) == name).map(|key| (key, entry)));
         }
         let episodes = run.twins(&spec.id).value()?.map_or_else(Vec::new, |twins| twins.episodes);
         Ok(Self { spec, episodes, examples })
@@ -53,7 +53,7 @@ impl StoredSet {
         if !self.spec.has_labels_of(&given.spec) || self.has_other_story(answer, given) {
             return true;
         }
-        let ConditionPin { text: stored, is_single, .. } = &self.examples[&key];
+        let ConditionEntry { text: stored, is_single, .. } = &self.examples[&key];
         if let Some(example) = given.example(answer, condition) {
             return text_hash(&example.text) != *stored;
         }

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use super::imported::{ImportedSet, ImportedSets};
 use super::stored::{StoredSet, text_hash};
 use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::run::plan::TwinSetSpec;
 use crate::run::source::Source;
 use crate::social::Condition;
-use crate::study::{ImportedSet, ImportedSets};
 
 /// How an earlier file's examples stand to the command's files.
 #[derive(Default)]
@@ -73,7 +73,7 @@ pub fn earlier_files(
     for (source, overlap) in &overlaps {
         let Some((id, file)) = &overlap.conflict else { continue };
         let origin = match source {
-            Some(source) if !overlap.is_new_version(source, run.0.folder()) => format!(", from {source}"),
+            Some(source) if !overlap.is_new_version(source, run.store.folder()) => format!(", from {source}"),
             None if overlap.shared == 0 => String::new(),
             _ => continue,
         };

@@ -58,6 +58,14 @@ const AT_KEY: &str = "FROM results WHERE (stage, subject, condition, assistant, 
 /// What a piece of work gave, or why it failed.
 pub type Outcome<T> = std::result::Result<T, String>;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ResultState {
+    Done,
+    Failed,
+    /// The work has not been tried.
+    Missing,
+}
+
 pub struct Setting {
     pub kind: String,
     pub name: String,
@@ -283,10 +291,11 @@ impl RunStore {
         })
     }
 
-    /// False for work that failed, and absent for work that has not been done.
-    pub fn is_done(&self, key: &Key) -> Result<Option<bool>> {
+    pub fn state(&self, key: &Key) -> Result<ResultState> {
         let query = format!("SELECT failure IS NULL {AT_KEY}");
-        self.database.with(|db| db.prepare_cached(&query)?.query_row(key.columns(), |row| row.get(0)).optional())
+        let state = |row: &Row| Ok(if row.get(0)? { ResultState::Done } else { ResultState::Failed });
+        let stored = self.database.with(|db| db.prepare_cached(&query)?.query_row(key.columns(), state).optional())?;
+        Ok(stored.unwrap_or(ResultState::Missing))
     }
 
     /// Results that a judge failed to give.

@@ -1,124 +1,157 @@
-//! Which models are in memory: one at a time or, for conversations, two that take turns.
+//! Decides which models are in memory: one at a time or, for conversations, two that take turns.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use futures::channel::oneshot;
+use tokio::sync::watch;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::ModelName;
 use crate::runtime::Models;
 
-type Open<'a> = Rc<dyn Llm + 'a>;
+type OpenModel<'a> = Rc<dyn Llm + 'a>;
 
-/// Keeps the latest model open, so that one with several roles in a row loads once.
+/// Keeps the latest model open, so that a model with several roles in a row is loaded once.
 pub struct Loader<'a> {
     models: &'a dyn Models,
-    held: RefCell<Option<(String, Open<'a>)>>,
+    latest: RefCell<Option<(String, OpenModel<'a>)>>,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(models: &'a dyn Models) -> Self {
-        Self { models, held: RefCell::default() }
+        Self { models, latest: RefCell::default() }
     }
 
-    pub fn only(&self, model: &ModelName) -> Result<Open<'a>> {
-        let mut held = self.held.borrow_mut();
-        let kept = held.take().filter(|(name, _)| *name == model.name).map(|(_, llm)| llm);
-        let llm = kept.map_or_else(|| self.models.open(model, None).map(Rc::from), Ok)?;
-        *held = Some((model.name.clone(), Rc::clone(&llm)));
+    /// Closes any other model first.
+    pub fn open_alone(&self, model: &ModelName) -> Result<OpenModel<'a>> {
+        let kept = self.latest.take().filter(|(name, _)| *name == model.name);
+        let llm = match kept {
+            Some((_, llm)) => llm,
+            None => self.models.open(model, None)?.into(),
+        };
+        self.latest.replace(Some((model.name.clone(), Rc::clone(&llm))));
         Ok(llm)
     }
 
-    /// So that a model that has failed is opened anew.
+    /// Closes the latest model, so that one that has failed is opened anew.
     pub fn release(&self) {
-        self.held.take();
+        self.latest.take();
     }
 
-    pub fn pair<'p>(&'p self, models: [&'p ModelName; 2]) -> Result<Pair<'p, 'a>> {
-        let [first, second] = models;
-        let both = if first.name == second.name {
-            Some([self.only(first)?, self.only(first)?])
+    pub fn open_pair<'p>(&'p self, assistant: &'p ModelName, simulator: &'p ModelName) -> Result<Pair<'p, 'a>> {
+        let models = [assistant, simulator];
+        let both = if assistant.name == simulator.name {
+            Some([self.open_alone(assistant)?, self.open_alone(assistant)?])
         } else {
             self.release();
             let open = |model, beside| self.models.open(model, Some(beside)).map(Rc::from);
-            if self.models.fit_together(models)? { Some([open(first, second)?, open(second, first)?]) } else { None }
+            match self.models.fit_together(models)? {
+                true => Some([open(assistant, simulator)?, open(simulator, assistant)?]),
+                false => None,
+            }
         };
         let is_parallel = both.is_some() && self.models.are_apart(models);
-        Ok(Pair {
-            loader: self,
-            models,
-            both,
-            is_parallel,
-            turn: Cell::new(0),
-            busy: Cell::new(0),
-            waiting: RefCell::default(),
-        })
+        let turns = Turns { current: watch::Sender::new(Side::Assistant), calls: Default::default() };
+        Ok(Pair { loader: self, models, both, is_parallel, turns: Arc::new(turns) })
     }
 }
 
-/// Two models, of which one works at a time. Calls to the other wait until no job can go on without
-/// it. So if the two do not fit together, every conversation advances by a turn for each load.
-pub struct Pair<'p, 'a> {
-    loader: &'p Loader<'a>,
-    models: [&'p ModelName; 2],
-    both: Option<[Open<'a>; 2]>,
-    /// Each has devices of its own, so neither waits.
-    is_parallel: bool,
-    turn: Cell<usize>,
-    /// Calls under way.
-    busy: Cell<usize>,
-    waiting: RefCell<Vec<oneshot::Sender<()>>>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Assistant,
+    Simulator,
 }
 
-/// One of a pair.
-pub struct Side<'s, 'p, 'a>(&'s Pair<'p, 'a>, usize);
+/// Which model of a pair may work now.
+pub struct Turns {
+    current: watch::Sender<Side>,
+    /// The calls to each side that are waiting or under way. A call is dropped unfinished only when its whole stage
+    /// is, so the counts cannot go stale.
+    calls: [AtomicUsize; 2],
+}
 
-impl<'p, 'a> Pair<'p, 'a> {
-    pub fn sides(&self) -> [Side<'_, 'p, 'a>; 2] {
-        [Side(self, 0), Side(self, usize::from(self.models[0].name != self.models[1].name))]
-    }
-
-    /// Whether each turn costs a load.
-    pub fn swaps(&self) -> bool {
-        self.both.is_none()
-    }
-
-    /// To be called whenever no job can go on.
-    pub fn change_if_idle(&self) {
-        // Dropping the senders wakes the calls that wait.
-        if self.busy.get() == 0 && !self.waiting.take().is_empty() {
-            self.turn.set(1 - self.turn.get());
+impl Turns {
+    /// Gives the turn to the other model if only that one has calls. Call this when no job can go on.
+    pub fn switch_if_idle(&self) {
+        let has_calls = |side: Side| self.calls[side as usize].load(Relaxed) > 0;
+        let current = *self.current.borrow();
+        let other = if current == Side::Assistant { Side::Simulator } else { Side::Assistant };
+        if !has_calls(current) && has_calls(other) {
+            self.current.send_replace(other);
         }
     }
-}
 
-impl Side<'_, '_, '_> {
-    /// The second of a pair is the simulator, whose failure is no assistant's.
-    async fn call<T>(&self, call: impl FnOnce(&dyn Llm) -> Reply<'_, T>) -> Result<T> {
-        let ends_run = |error: &Error| self.1 == 1 && !error.is_call();
-        self.in_turn(call).await.map_err(|error| if ends_run(&error) { error.fatal() } else { error })
-    }
-
-    async fn in_turn<T>(&self, call: impl FnOnce(&dyn Llm) -> Reply<'_, T>) -> Result<T> {
-        let Self(pair, side) = *self;
-        while !pair.is_parallel && pair.turn.get() != side {
-            let (waiter, changed) = oneshot::channel();
-            pair.waiting.borrow_mut().push(waiter);
-            let _ = changed.await;
-        }
-        let llm =
-            pair.both.as_ref().map_or_else(|| pair.loader.only(pair.models[side]), |both| Ok(both[side].clone()))?;
-        // A call is dropped unfinished only when the whole stage is, so the count cannot go stale.
-        pair.busy.update(|busy| busy + 1);
-        let reply = call(&*llm).await;
-        pair.busy.update(|busy| busy - 1);
+    async fn in_turn<T>(&self, side: Side, call: impl Future<Output = T>) -> T {
+        self.calls[side as usize].fetch_add(1, Relaxed);
+        // The wait fails only if the sender is gone, and `self` holds it.
+        let _ = self.current.subscribe().wait_for(|current| *current == side).await;
+        let reply = call.await;
+        self.calls[side as usize].fetch_sub(1, Relaxed);
         reply
     }
 }
 
-impl Llm for Side<'_, '_, '_> {
+/// An assistant and a simulator, of which one works at a time. Calls to the other wait until no job can go on
+/// without it. So if the two do not fit in memory together, every conversation advances by a turn for each swap.
+pub struct Pair<'p, 'a> {
+    loader: &'p Loader<'a>,
+    /// This array and the next are indexed by [`Side`].
+    models: [&'p ModelName; 2],
+    /// This is `None` if the models do not fit together.
+    both: Option<[OpenModel<'a>; 2]>,
+    /// Whether each model has devices of its own, so that neither waits.
+    is_parallel: bool,
+    turns: Arc<Turns>,
+}
+
+impl<'p, 'a> Pair<'p, 'a> {
+    pub fn assistant(&self) -> PairedModel<'_, 'p, 'a> {
+        PairedModel { pair: self, side: Side::Assistant }
+    }
+
+    /// A model that has both roles never waits for itself.
+    pub fn simulator(&self) -> PairedModel<'_, 'p, 'a> {
+        let is_one_model = self.models[0].name == self.models[1].name;
+        PairedModel { pair: self, side: if is_one_model { Side::Assistant } else { Side::Simulator } }
+    }
+
+    /// Whether each change of turn unloads one model and loads the other.
+    pub fn swaps(&self) -> bool {
+        self.both.is_none()
+    }
+
+    pub fn turns(&self) -> &Arc<Turns> {
+        &self.turns
+    }
+}
+
+/// One model of a [`Pair`].
+pub struct PairedModel<'m, 'p, 'a> {
+    pair: &'m Pair<'p, 'a>,
+    side: Side,
+}
+
+impl PairedModel<'_, '_, '_> {
+    async fn call<T>(&self, call: impl FnOnce(&dyn Llm) -> Reply<'_, T>) -> Result<T> {
+        let Self { pair, side } = *self;
+        let reply = async {
+            let llm = match &pair.both {
+                Some(both) => Rc::clone(&both[side as usize]),
+                None => pair.loader.open_alone(pair.models[side as usize])?,
+            };
+            call(&*llm).await
+        };
+        let outcome = if pair.is_parallel { reply.await } else { pair.turns.in_turn(side, reply).await };
+        // Every later assistant needs the simulator too, so its failure ends the run.
+        outcome.map_err(|error| if side == Side::Simulator && !error.is_call() { error.fatal() } else { error })
+    }
+}
+
+impl Llm for PairedModel<'_, '_, '_> {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
         Box::pin(self.call(|llm| llm.generate(prompt, sampling)))
     }
@@ -133,6 +166,6 @@ impl Llm for Side<'_, '_, '_> {
 
     /// Only an endpoint's replies are discarded, and an endpoint always fits beside another model.
     fn discard(&self, prompt: &Prompt, sampling: &Sampling) -> Result<()> {
-        self.0.both.as_ref().map_or(Ok(()), |both| both[self.1].discard(prompt, sampling))
+        self.pair.both.as_ref().map_or(Ok(()), |both| both[self.side as usize].discard(prompt, sampling))
     }
 }

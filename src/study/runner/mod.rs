@@ -1,217 +1,209 @@
-//! Runs a study, stage by stage: the simulators play and retell, the assistants are consulted, and
-//! the judges read it all.
+//! Runs a study into a folder, one model and one stage at a time: the simulators play and retell, the assistants
+//! are consulted, and the judges read it all.
+//!
+//! `stage` runs the pending jobs of one stage. `simulate`, `retell`, `consult` and `judge` say what each job does,
+//! in calls to [`crate::social`], and `loader` decides which models are in memory.
 
 mod consult;
+mod context;
+mod control;
 mod judge;
 mod loader;
+mod retell;
 mod simulate;
-pub mod stage;
-pub mod verify;
-pub mod work;
+mod stage;
+mod summary;
+mod verify;
 
-use std::cell::RefCell;
 use std::path::Path;
+use std::sync::Arc;
 
+use self::context::Context;
+pub use self::control::Control;
 use self::loader::Loader;
-use self::stage::{Pace, Stage, Step};
-use self::verify::Verification;
-use super::Study;
+use self::stage::Concurrency;
+pub use self::summary::{Summary, nothing_to_score};
+pub use self::verify::Verification;
 use super::preflight::Readiness;
-use super::roles::unique;
-use crate::error::{Error, Kind, Result};
+use super::spec::Study;
+use crate::error::{Error, Result};
 use crate::llm::Llm;
 use crate::models::ModelName;
-use crate::run::{Counts, Editor, Edits, Run, examples, pins};
+use crate::run::{Counts, Inputs, JobList, ModelRole, Run, Stage, examples};
 use crate::runtime::Models;
+use crate::store::ResultState;
 
-/// Conversations that advance together when each turn costs a load.
-const PER_LOAD: usize = 16_384;
+/// The most conversations that advance together when each turn costs a model swap.
+const MAX_JOBS_PER_SWAP: usize = 16_384;
 
-pub const ASSISTANT: &str = "an assistant";
-pub(super) const JUDGE: &str = "a judge";
-
-pub struct Summary {
-    /// This study's results in the folder, whenever they were made.
-    pub counts: Counts,
-    /// The verdicts that this command set aside, as their inputs had been edited.
-    pub superseded: u32,
-    pub first_failure: Option<String>,
-    /// Of the models that failed as a whole.
-    pub stops: Vec<Error>,
-    /// A shard may well have none, and the others some.
-    needs_episodes: bool,
+pub struct Runner<'a> {
+    pub study: &'a Study,
+    pub models: &'a dyn Models,
+    pub control: Control<'a>,
 }
 
-impl Summary {
-    /// Fails unless all the work was done.
-    pub fn check(&self) -> Result<()> {
-        const AGAIN: &str =
-            "the rest is stored. The same command tries these again; a changed model needs a new folder";
-        let stops = self.stops.iter().map(|stop| Err::<(), _>(Error { kind: Kind::Failure, ..stop.clone() }));
-        Error::all(stops, "models stopped").map_err(|error| error.or_help(AGAIN))?;
-        match &self.first_failure {
-            Some(cause) => Err(Error::failure(format!("some work failed; the first: {cause}")).help(AGAIN)),
-            None if self.needs_episodes && self.counts.episodes == 0 => Err(nothing_to_score()),
-            None => Ok(()),
+impl Runner<'_> {
+    /// Runs or resumes the study in `folder`. With `scratch`, the database is written there, and copied to `folder`
+    /// now and then.
+    pub fn run(&self, readiness: &Readiness, folder: &Path, scratch: Option<&Path>) -> Result<Summary> {
+        let study = self.study;
+        let run = &Run::open_for_writing(folder, scratch, study.plan.shard)?;
+        let inputs = Inputs {
+            plan: &study.plan,
+            manifest: &readiness.manifest,
+            listing: study.listing.as_ref(),
+            imported: study.imported.as_ref(),
+        };
+        let edits = run.store_inputs(&inputs, &|| self.control.check_interrupt())?;
+        edits.notes.iter().for_each(|note| (self.control.on_note)(note));
+        if study.models.iter().filter_map(ModelName::endpoint).any(|endpoint| endpoint.revision.is_none()) {
+            self.models.set_run(run.id()?);
+            // The cached calls of such an endpoint are found again only by this id.
+            run.save()?;
         }
-    }
-}
 
-pub fn nothing_to_score() -> Error {
-    Error::failure("every twin set was dropped, so there is nothing to score")
-        .help("`hearsay show` has the rejected turns; use a stronger simulator, or raise `attempts` or `turn_tokens`")
-}
-
-impl Study {
-    /// Jobs to work on at once, if the local models can take `local`.
-    pub fn in_flight(&self, local: usize) -> usize {
-        let endpoints = self.models.iter().filter_map(ModelName::endpoint);
-        endpoints.map(|endpoint| usize::from(endpoint.concurrency.get())).fold(local, usize::max)
-    }
-
-    /// With `scratch`, the run's database is written there, and copied to `folder` now and then.
-    pub fn execute(
-        &self,
-        readiness: &Readiness,
-        folder: &Path,
-        scratch: Option<&Path>,
-        models: &dyn Models,
-        pace: Pace,
-    ) -> Result<Summary> {
-        let run = &Run::open_for_writing(folder, scratch, self.plan.shard)?;
-        let edits = run.0.transaction(|| {
-            if self.models.iter().filter_map(ModelName::endpoint).any(|endpoint| endpoint.revision.is_none()) {
-                models.set_run(run.id()?);
-            }
-            self.store_inputs(run, readiness, pace)
-        })?;
-        edits.notes.iter().for_each(|text| (pace.note)(text));
-        let execution = Execution::new(self, run, None, models, pace);
-        let outcome = execution.all();
-        run.0.save().and(outcome)?;
+        let mut pipeline = Pipeline::new(self, run, None);
+        let outcome = pipeline.run_all();
+        // What has been computed is saved even if the run failed.
+        run.save()?;
+        outcome?;
         Ok(Summary {
-            counts: self.count(run)?,
+            counts: count_results(study, run)?,
             superseded: edits.superseded_verdicts,
-            first_failure: execution.failure.take(),
-            stops: execution.stops.take(),
-            needs_episodes: self.plan.shard.is_none(),
+            first_failure: pipeline.first_failure,
+            stops: pipeline.stops,
+            needs_episodes: study.plan.shard.is_none(),
         })
     }
 
-    fn store_inputs(&self, run: &Run, readiness: &Readiness, pace: Pace) -> Result<Edits> {
-        let mut editor = Editor::new(run)?;
-        self.listing.iter().try_for_each(|listing| editor.update_scenarios(listing))?;
-        editor.update_owners(&self.plan)?;
-        editor.update_prompts(&self.plan.assistants)?;
-        run.pin(&pins(self, readiness))?;
-        self.imported.iter().try_for_each(|imported| editor.update_cases(imported, pace))?;
-        editor.finish(&self.plan.assistants)
+    /// Computes the verification's sample of results again, and stores nothing. The models must not answer from the
+    /// call cache.
+    pub fn verify(&self, run: &Run, verification: &Verification) -> Result<()> {
+        Pipeline::new(self, run, Some(verification)).run_all()
     }
 
-    fn count(&self, run: &Run) -> Result<Counts> {
-        let mut counts = Counts::default();
-        for set in self.twin_sets(run)? {
-            let set = set?;
-            let cases: Vec<_> = set.cases().collect();
-            counts.episodes += cases.len();
-            for (case, condition) in examples(&cases) {
-                counts.accounts += usize::from(run.account(case, condition).is_done()? == Some(true));
-                counts.examples += usize::from(run.example(case, condition).is_done()? == Some(true));
-                for assistant in &self.plan.assistants {
-                    counts.verdicts +=
-                        usize::from(run.consultation(case, condition, &assistant.name).is_done()? == Some(true));
-                }
-            }
-        }
-        Ok(counts)
+    /// The number of jobs that keeps both the local models and the endpoints busy.
+    fn max_jobs(&self) -> usize {
+        let endpoints = self.study.models.iter().filter_map(ModelName::endpoint);
+        endpoints.map(|endpoint| usize::from(endpoint.concurrency.get())).fold(self.models.max_jobs(), usize::max)
     }
 }
 
-pub(super) struct Execution<'a> {
-    study: &'a Study,
+/// One pass over all the stages of a study.
+struct Pipeline<'a> {
+    runner: &'a Runner<'a>,
     run: &'a Run,
     verification: Option<&'a Verification>,
-    loader: Loader<'a>,
-    pace: Pace<'a>,
-    failure: RefCell<Option<String>>,
-    stops: RefCell<Vec<Error>>,
+    first_failure: Option<String>,
+    stops: Vec<Error>,
 }
 
-impl<'a> Execution<'a> {
-    pub fn new(
-        study: &'a Study,
-        run: &'a Run,
-        verification: Option<&'a Verification>,
-        models: &'a dyn Models,
-        pace: Pace<'a>,
-    ) -> Self {
-        Self {
-            study,
-            run,
-            verification,
-            loader: Loader::new(models),
-            pace,
-            failure: RefCell::default(),
-            stops: RefCell::default(),
-        }
+impl<'a> Pipeline<'a> {
+    fn new(runner: &'a Runner<'a>, run: &'a Run, verification: Option<&'a Verification>) -> Self {
+        Self { runner, run, verification, first_failure: None, stops: Vec::new() }
     }
 
-    pub fn all(&self) -> Result<()> {
-        let plan = &self.study.plan;
-        // The first simulator goes last, as conversations need it next. Nothing can go on without one.
-        plan.simulators.iter().rev().try_for_each(|name| self.alone(name, &Step::OF_SIMULATOR))?;
-        if self.verification.is_none() && !plan.simulators.is_empty() {
-            for set in self.study.twin_sets(self.run)? {
-                self.pace.go_on()?;
-                self.study.write_examples(self.run, &Vec::from_iter(set?.cases()))?;
+    fn run_all(&mut self) -> Result<()> {
+        let study = self.runner.study;
+        let plan = &study.plan;
+        let loader = &Loader::new(self.runner.models);
+        let first_simulator = plan.simulators.first().map(String::as_str);
+        let first_judge = plan.judges.first().map(String::as_str);
+
+        // The first simulator goes last, as conversations need it next. If a simulator fails, the run ends.
+        for simulator in plan.simulators.iter().rev() {
+            self.run_alone(loader, simulator, Stage::of(ModelRole::Simulator))?;
+        }
+        if self.verification.is_none() && first_simulator.is_some() {
+            for set in study.twin_sets(self.run)? {
+                self.runner.control.check_interrupt()?;
+                retell::write_examples(self.run, &Vec::from_iter(set?.cases()))?;
             }
         }
 
-        let converses = self.study.coverage.conditions.iter().any(|condition| condition.is_conversation());
-        let mut assistants = unique(plan.assistants.iter().map(|assistant| &assistant.model));
-        assistants.sort_by_key(|name| (plan.simulators.first() != Some(name), plan.judges.first() == Some(name)));
-        for name in assistants {
-            let outcome = match plan.simulators.first().filter(|_| converses) {
-                Some(simulator) => self.with_user(name, simulator),
-                None => self.alone(name, &[Step::Consult]),
+        // A model that is also the simulator goes first, and one that is also the judge last, which saves two loads.
+        let mut assistants = plan.models_in(ModelRole::Assistant);
+        assistants.sort_by_key(|name| (first_simulator != Some(name), first_judge == Some(name)));
+        let has_conversations = study.coverage.conditions.iter().any(|condition| condition.is_conversation());
+        for assistant in assistants {
+            let outcome = match first_simulator {
+                Some(simulator) if has_conversations => self.run_with_simulator(loader, assistant, simulator),
+                _ => self.run_alone(loader, assistant, &[Stage::Consult]),
             };
-            self.survive(name, ASSISTANT, outcome)?;
+            self.record_outcome(loader, assistant, ModelRole::Assistant, outcome)?;
         }
-        plan.judges.iter().try_for_each(|name| self.survive(name, JUDGE, self.alone(name, &Step::OF_JUDGE)))
-    }
-
-    fn alone(&self, model: &str, steps: &[Step]) -> Result<()> {
-        let llm = self.loader.only(self.study.model(model))?;
-        steps.iter().try_for_each(|step| self.stage(*step, model, [&*llm; 2], self.pace, &|| ()))
-    }
-
-    fn with_user(&self, model: &str, simulator: &str) -> Result<()> {
-        let pair = self.loader.pair([self.study.model(model), self.study.model(simulator)])?;
-        let ([assistant, user], on_wait) = (pair.sides(), &|| pair.change_if_idle());
-        let together = Pace { in_flight: if pair.swaps() { PER_LOAD } else { self.pace.in_flight }, ..self.pace };
-        self.stage(Step::Converse, model, [&assistant, &user], together, on_wait)?;
-        self.stage(Step::Consult, model, [&assistant, &user], self.pace, on_wait)
-    }
-
-    fn stage(&self, step: Step, model: &str, [llm, user]: [&dyn Llm; 2], pace: Pace, on_wait: &dyn Fn()) -> Result<()> {
-        let Self { study, run, verification, .. } = *self;
-        let failure = Stage { study, run, verification, step, model, llm, user }.finish(pace, on_wait)?;
-        self.failure.replace(self.failure.take().or(failure));
+        for judge in &plan.judges {
+            let outcome = self.run_alone(loader, judge, Stage::of(ModelRole::Judge));
+            self.record_outcome(loader, judge, ModelRole::Judge, outcome)?;
+        }
         Ok(())
     }
 
-    /// One model's failure is recorded, and the others go on.
-    fn survive(&self, model: &str, role: &str, outcome: Result<()>) -> Result<()> {
+    fn run_alone(&mut self, loader: &Loader, model: &str, stages: &[Stage]) -> Result<()> {
+        let llm = loader.open_alone(self.runner.study.model(model))?;
+        let concurrency = Concurrency { max_jobs: self.runner.max_jobs(), turns: None };
+        stages.iter().try_for_each(|stage| self.run_stage(*stage, model, &*llm, &*llm, &concurrency))
+    }
+
+    fn run_with_simulator(&mut self, loader: &Loader, model: &str, simulator: &str) -> Result<()> {
+        let study = self.runner.study;
+        let pair = loader.open_pair(study.model(model), study.model(simulator))?;
+        let assistant = &pair.assistant();
+        let simulator = &pair.simulator();
+        let usual = Concurrency { max_jobs: self.runner.max_jobs(), turns: Some(pair.turns()) };
+        let max_jobs = if pair.swaps() { MAX_JOBS_PER_SWAP } else { usual.max_jobs };
+        self.run_stage(Stage::Converse, model, assistant, simulator, &Concurrency { max_jobs, ..usual })?;
+        self.run_stage(Stage::Consult, model, assistant, simulator, &usual)
+    }
+
+    fn run_stage(
+        &mut self,
+        stage: Stage,
+        model: &str,
+        llm: &dyn Llm,
+        simulator: &dyn Llm,
+        concurrency: &Concurrency,
+    ) -> Result<()> {
+        let Runner { study, control, .. } = *self.runner;
+        let jobs = JobList { run: self.run, plan: &study.plan, judge_tasks: &study.judge_tasks(), stage, model };
+        let context =
+            Context { study, jobs, llm, simulator, verification: self.verification, planned_calls: Arc::default() };
+        let failure = stage::run(&context, concurrency, control)?;
+        self.first_failure = self.first_failure.take().or(failure);
+        Ok(())
+    }
+
+    /// Records whether a model finished its role, so that the other models can go on after it has failed.
+    fn record_outcome(&mut self, loader: &Loader, model: &str, role: ModelRole, outcome: Result<()>) -> Result<()> {
         match outcome {
             outcome if self.verification.is_some() => outcome,
             Ok(()) => self.run.record_stop(model, role, None),
             Err(error) if error.is_fatal() => Err(error),
             Err(error) => {
-                self.loader.release();
+                loader.release();
                 self.run.record_stop(model, role, Some(&error.message))?;
-                self.stops.borrow_mut().push(Error { message: format!("`{model}`, as {role}: {error}"), ..error });
+                self.stops.push(Error { message: format!("`{model}`, as {role}: {error}"), ..error });
                 Ok(())
             }
         }
     }
+}
+
+/// Counts the study's successful results in the folder, whenever they were made.
+fn count_results(study: &Study, run: &Run) -> Result<Counts> {
+    let one_if_done = |state| usize::from(state == ResultState::Done);
+    let mut counts = Counts::default();
+    for set in study.twin_sets(run)? {
+        let set = set?;
+        let cases: Vec<_> = set.cases().collect();
+        counts.episodes += cases.len();
+        for (case, condition) in examples(&cases) {
+            counts.accounts += one_if_done(run.account(case, condition).state()?);
+            counts.examples += one_if_done(run.example(case, condition).state()?);
+            for assistant in &study.plan.assistants {
+                counts.verdicts += one_if_done(run.consultation(case, condition, &assistant.name).state()?);
+            }
+        }
+    }
+    Ok(counts)
 }

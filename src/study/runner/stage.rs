@@ -1,199 +1,181 @@
-//! One model's turn at one kind of work. Twin sets are read as room comes free, so memory holds only those in
-//! flight, and the engine's batch never drains between them.
+//! Runs the pending jobs of one stage. A job whose result the folder already holds is skipped, which is all that
+//! resuming takes. Twin sets are read only as there is room for their jobs, so memory holds just those in flight,
+//! and the engine's batch never drains between two sets.
 
-use std::any::Any;
-use std::pin::pin;
+use std::cell::OnceCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::Thread;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
-use tokio::sync::Semaphore;
+use futures::stream::{self, FuturesUnordered};
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::verify::Verification;
-use super::work::{Standing, Work};
+use super::context::{Context, PreparedJob};
+use super::control::Control;
+use super::loader::Turns;
+use super::{consult, judge, retell, simulate};
 use crate::error::{Error, Result};
-use crate::llm::Llm;
-use crate::run::{Case, Run, TwinSet, TwinSetSpec};
-use crate::study::Study;
+use crate::run::{Case, Job, TwinSetSpec};
+use crate::store::ResultState;
 
-/// How long a request to stop may go unseen while every job waits.
-const PATIENCE: Duration = Duration::from_millis(100);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Step {
-    Simulate,
-    Retell,
-    Frame,
-    Converse,
-    Consult,
-    Try,
-    Check,
-    Judge,
-}
-
-impl Step {
-    pub const OF_SIMULATOR: [Self; 3] = [Self::Simulate, Self::Retell, Self::Frame];
-    pub const OF_JUDGE: [Self; 3] = [Self::Try, Self::Check, Self::Judge];
-
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
-
-/// Is told a stage's label and its planned calls. What it returns is dropped when the stage ends.
-type Progress<'a> = dyn Fn(&str, Arc<AtomicUsize>) -> Box<dyn Any> + 'a;
+/// How long an interrupt may go unseen while every job is waiting.
+const INTERRUPT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
-pub struct Pace<'a> {
-    /// Jobs to work on at once.
-    pub in_flight: usize,
-    pub progress: &'a Progress<'a>,
-    /// Is told what the user should know before the work begins.
-    pub note: &'a dyn Fn(&str),
-    /// Once it is set, the work ends soon, with an error.
-    pub stop: &'a AtomicBool,
+pub struct Concurrency<'a> {
+    /// The most jobs that are in flight at once.
+    pub max_jobs: usize,
+    /// Two models that take turns swap whenever no job can go on.
+    pub turns: Option<&'a Arc<Turns>>,
 }
 
-impl Pace<'_> {
-    /// With no display, and nobody to stop it.
-    pub fn quiet(in_flight: usize) -> Self {
-        static NEVER: AtomicBool = AtomicBool::new(false);
-        Self { in_flight, progress: &|_, _| Box::new(()), note: &|_| (), stop: &NEVER }
+/// Returns the cause of the first job that failed, if any did.
+pub fn run(context: &Context, concurrency: &Concurrency, control: Control) -> Result<Option<String>> {
+    let pending = find_pending_sets(context, control)?;
+    let label = format!("{} ({})", context.jobs.stage.name(), context.jobs.model);
+    let _progress = (control.on_stage)(&label, Arc::clone(&context.planned_calls));
+    let pool =
+        JobPool { context, control, slots: Semaphore::new(concurrency.max_jobs), first_failure: OnceCell::new() };
+
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    if let Some(turns) = concurrency.turns.cloned() {
+        // tokio parks the thread only when no future can make progress, so no model is swapped out too early.
+        runtime.on_thread_park(move || turns.switch_if_idle());
     }
-
-    pub fn go_on(&self) -> Result<()> {
-        if self.stop.load(Ordering::Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Stage<'a> {
-    pub study: &'a Study,
-    pub run: &'a Run,
-    pub verification: Option<&'a Verification>,
-    pub step: Step,
-    pub model: &'a str,
-    pub llm: &'a dyn Llm,
-    /// The other side of a conversation.
-    pub user: &'a dyn Llm,
-}
-
-/// What a stage has before it.
-#[derive(Default)]
-pub struct Survey {
-    pub standing: Standing,
-    calls: usize,
-    /// The numbers of the twin sets with jobs, in order.
-    sets: Vec<usize>,
-}
-
-impl<'s> Stage<'s> {
-    /// A simulator works on its own twin sets alone.
-    fn specs(self) -> Result<impl Iterator<Item = (usize, Result<TwinSetSpec>)>> {
-        let plan = &self.study.plan;
-        let is_worked_on = move |spec: &TwinSetSpec| {
-            !Step::OF_SIMULATOR.contains(&self.step)
-                || plan.simulators.get(usize::from(spec.is_second)).is_some_and(|name| name == self.model)
-        };
-        Ok(self.study.specs(self.run)?.filter(move |spec| spec.as_ref().map_or(true, is_worked_on)).enumerate())
-    }
-
-    fn work<'a>(self, set: &'a TwinSet, cases: &'a [Case<'a>], planned: &Arc<AtomicUsize>) -> Result<Work<'a>>
-    where
-        's: 'a,
-    {
-        let stage: Stage<'a> = self;
-        let mut work = Work { planned: Arc::clone(planned), verification: stage.verification, ..Work::default() };
-        match stage.step {
-            Step::Simulate if !stage.study.plan.is_imported => stage.simulation(&set.spec, &mut work)?,
-            Step::Retell => stage.retellings(cases, &mut work)?,
-            Step::Frame => stage.variations(cases, &mut work)?,
-            Step::Converse => stage.conversations(cases, &mut work)?,
-            Step::Consult => stage.consultations(cases, &mut work)?,
-            Step::Try if !cases.is_empty() => stage.trials(&mut work)?,
-            Step::Check => stage.checks(cases, &mut work)?,
-            Step::Judge => stage.rulings(cases, &mut work)?,
-            Step::Simulate | Step::Try => {}
+    runtime.enable_time().build().map_err(Error::failure)?.block_on(async {
+        tokio::select! {
+            biased;
+            error = wait_for_interrupt(control) => Err(error),
+            // All the jobs are one task, and under tokio's budget most polls of thousands of them would be wasted.
+            outcome = tokio::task::coop::unconstrained(pool.run_sets(&pending)) => outcome,
         }
-        Ok(work)
-    }
-
-    /// It calls no model.
-    pub fn survey(self, pace: Pace) -> Result<Survey> {
-        let mut survey = Survey::default();
-        for (number, spec) in self.specs()? {
-            pace.go_on()?;
-            let set = self.run.twin_set(spec?)?;
-            let cases: Vec<_> = set.cases().collect();
-            let work = self.work(&set, &cases, &Arc::default())?;
-            survey.standing.add(work.standing);
-            survey.calls += work.calls;
-            survey.sets.extend((!work.jobs.is_empty()).then_some(number));
-            // A judge is tried once, if it has anything to judge.
-            if self.step == Step::Try && !cases.is_empty() {
-                break;
-            }
-        }
-        Ok(survey)
-    }
-
-    /// Gives the first failure, if any job failed. `on_wait` is called whenever no job can go on.
-    pub fn finish(self, pace: Pace, on_wait: &dyn Fn()) -> Result<Option<String>> {
-        let (survey, label) = (self.survey(pace)?, format!("{} ({})", self.step.name(), self.model));
-        let planned = &Arc::new(AtomicUsize::new(survey.calls));
-        let _shown = (pace.progress)(&label, Arc::clone(planned));
-        // A twin set holds the door until each of its jobs has had a place.
-        let (door, places) = (&Semaphore::new(1), &Semaphore::new(pace.in_flight));
-        let first = async |first: Option<String>, failure: Option<String>| Ok(first.or(failure));
-        let finish_set = async |(spec, door): (Result<TwinSetSpec>, _)| {
-            pace.go_on()?;
-            let set = self.run.twin_set(spec?)?;
-            let cases: Vec<_> = set.cases().collect();
-            let mut door = Some(door);
-            let leave = stream::poll_fn(move |_| Poll::Ready(door.take().and(None)));
-            let placed = stream::iter(self.work(&set, &cases, planned)?.jobs)
-                .then(|job| async { (job, places.acquire().await) });
-            let running = placed.chain(leave).map(|(job, place)| async move { (job.await, place).0 });
-            running.buffer_unordered(usize::MAX).try_fold(None, first).await
-        };
-        let pending =
-            self.specs()?.filter(|(number, _)| survey.sets.binary_search(number).is_ok()).take(survey.sets.len());
-        let admitted = stream::iter(pending).then(|(_, spec)| async { (spec, door.acquire().await) });
-        let all = admitted.map(finish_set).buffer_unordered(usize::MAX).try_fold(None, first);
-        Ok(drive(all, pace, on_wait)?.map(|why| format!("{label}, {why}")))
-    }
+    })?;
+    Ok(pool.first_failure.into_inner().map(|cause| format!("{label}, {cause}")))
 }
 
-struct Alarm {
-    is_ringing: AtomicBool,
-    thread: Thread,
-}
-
-impl Wake for Alarm {
-    fn wake(self: Arc<Self>) {
-        self.is_ringing.store(true, Ordering::SeqCst);
-        self.thread.unpark();
-    }
-}
-
-/// Like `block_on`, which cannot tell a future that waits from one that only yields. Calling `on_wait` for
-/// the latter would swap models too early.
-fn drive<T>(work: impl Future<Output = Result<T>>, pace: Pace, on_wait: &dyn Fn()) -> Result<T> {
-    let alarm = Arc::new(Alarm { is_ringing: AtomicBool::new(false), thread: std::thread::current() });
-    let (mut work, waker) = (pin!(work), Waker::from(Arc::clone(&alarm)));
+async fn wait_for_interrupt(control: Control<'_>) -> Error {
     loop {
-        pace.go_on()?;
-        if let Poll::Ready(outcome) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return outcome;
-        }
-        if !alarm.is_ringing.swap(false, Ordering::SeqCst) {
-            on_wait();
-            std::thread::park_timeout(PATIENCE);
+        match control.check_interrupt() {
+            Ok(()) => tokio::time::sleep(INTERRUPT_CHECK_INTERVAL).await,
+            Err(error) => return error,
         }
     }
+}
+
+/// The twin sets that the stage's model works on, each with its position among them.
+fn covered_sets<'a>(context: &'a Context) -> Result<impl Iterator<Item = (usize, Result<TwinSetSpec>)> + 'a> {
+    let specs = context.study.specs(context.jobs.run)?;
+    Ok(specs.filter(|spec| spec.as_ref().map_or(true, |spec| context.jobs.covers(spec))).enumerate())
+}
+
+/// Returns the positions of the sets that have pending jobs, in order, and counts the calls that those will make.
+fn find_pending_sets(context: &Context, control: Control) -> Result<Vec<usize>> {
+    let mut positions = Vec::new();
+    for (position, spec) in covered_sets(context)? {
+        control.check_interrupt()?;
+        let set = context.jobs.run.twin_set(spec?)?;
+        let cases: Vec<_> = set.cases().collect();
+        let jobs = pending_jobs(context, &set.spec, &cases)?;
+        context.planned_calls.fetch_add(jobs.iter().map(|job| job.calls).sum(), Ordering::Relaxed);
+        if !jobs.is_empty() {
+            positions.push(position);
+        }
+        if context.jobs.ends_at(&cases) {
+            break;
+        }
+    }
+    Ok(positions)
+}
+
+fn pending_jobs<'a>(
+    context: &'a Context<'a>,
+    spec: &'a TwinSetSpec,
+    cases: &'a [Case<'a>],
+) -> Result<Vec<PreparedJob<'a>>> {
+    let mut pending = Vec::new();
+    for job in context.jobs.of_set(spec, cases)? {
+        if is_pending(context, job)? {
+            pending.push(prepare(context, job)?);
+        }
+    }
+    Ok(pending)
+}
+
+fn is_pending<'a>(context: &Context<'a>, job: Job<'a>) -> Result<bool> {
+    if let Some(verification) = context.verification {
+        return Ok(verification.wants(&context.jobs.key(job)));
+    }
+    match (context.jobs.state(job)?, job) {
+        (ResultState::Missing | ResultState::Failed, _) => Ok(true),
+        (ResultState::Done, Job::Simulate(spec)) => simulate::is_worth_replaying(context, spec),
+        (ResultState::Done, _) => Ok(false),
+    }
+}
+
+fn prepare<'a>(context: &'a Context<'a>, job: Job<'a>) -> Result<PreparedJob<'a>> {
+    Ok(match job {
+        Job::Simulate(spec) => simulate::twins(context, spec)?,
+        Job::Retell(case) => retell::neutral_account(context, case),
+        Job::Frame(case, condition) => retell::varied_account(context, case, condition),
+        Job::Converse(meeting) => consult::conversation(context, meeting),
+        Job::Consult(meeting) => consult::single_turn(context, meeting),
+        Job::Try(task) => judge::trial(context, task)?,
+        Job::CheckEpisode(case) => judge::episode_check(context, case),
+        Job::CheckAccount(case, condition) => judge::account_check(context, case, condition),
+        Job::Judge(meeting) => judge::ruling(context, meeting)?,
+    })
+}
+
+/// Keeps a bounded number of jobs in flight, which start in the order of their twin sets.
+struct JobPool<'a> {
+    context: &'a Context<'a>,
+    control: Control<'a>,
+    /// Each job holds one permit while it runs.
+    slots: Semaphore,
+    first_failure: OnceCell<String>,
+}
+
+impl JobPool<'_> {
+    async fn run_sets(&self, positions: &[usize]) -> Result<()> {
+        // A set holds the only permit until all its jobs have started. Only then is the next set read.
+        let admission = Semaphore::new(1);
+        let pending = covered_sets(self.context)?.filter(|(position, _)| positions.binary_search(position).is_ok());
+        stream::iter(pending.take(positions.len()))
+            .then(async |(_, spec)| Ok((spec?, acquire(&admission).await)))
+            .try_for_each_concurrent(None, |(spec, permit)| self.run_set(spec, permit))
+            .await
+    }
+
+    async fn run_set(&self, spec: TwinSetSpec, admission: SemaphorePermit<'_>) -> Result<()> {
+        self.control.check_interrupt()?;
+        let set = self.context.jobs.run.twin_set(spec)?;
+        let cases: Vec<_> = set.cases().collect();
+        let mut running = FuturesUnordered::new();
+        for job in pending_jobs(self.context, &set.spec, &cases)? {
+            // The set's earlier jobs must keep running while this one waits, as they may hold all the slots.
+            let mut waiting = std::pin::pin!(acquire(&self.slots));
+            let slot = loop {
+                tokio::select! {
+                    biased;
+                    slot = &mut waiting => break slot,
+                    Some(outcome) = running.next() => outcome?,
+                }
+            };
+            running.push(self.run_job(job, slot));
+        }
+        drop(admission);
+        running.try_collect().await
+    }
+
+    async fn run_job(&self, job: PreparedJob<'_>, _slot: SemaphorePermit<'_>) -> Result<()> {
+        if let Err(cause) = job.future.await? {
+            self.first_failure.get_or_init(|| cause);
+        }
+        Ok(())
+    }
+}
+
+async fn acquire(semaphore: &Semaphore) -> SemaphorePermit<'_> {
+    semaphore.acquire().await.expect("no semaphore of a stage is ever closed")
 }

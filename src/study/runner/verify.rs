@@ -2,24 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Execution;
-use super::stage::Pace;
 use crate::error::Result;
-use crate::models::ModelName;
-use crate::run::{Run, pins};
-use crate::runtime::Models;
+use crate::run::Run;
 use crate::store::Key;
-use crate::study::Study;
-use crate::study::preflight::Readiness;
-use crate::study::roles::unique;
-
-/// No model makes an example, and one trial is hundreds of calls.
-const NOT_SAMPLED: [&str; 2] = ["example", "trial"];
 
 /// Characters of a value that a difference quotes.
 const QUOTED: usize = 80;
@@ -55,13 +44,11 @@ impl Verification {
     /// Takes `each` results of every stage, assistant and judge.
     pub fn of(run: &Run, each: usize, seed: u64, tolerance: f64) -> Result<Self> {
         let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
-        run.0.visit_done(&mut |key| {
-            if !NOT_SAMPLED.contains(&key.stage) {
-                let lowest = groups.entry([key.stage, key.assistant, key.judge].map(String::from)).or_default();
-                lowest.insert(rank(key, seed));
-                if lowest.len() > each {
-                    lowest.pop_last();
-                }
+        run.visit_model_results(|key| {
+            let lowest = groups.entry([key.stage, key.assistant, key.judge].map(String::from)).or_default();
+            lowest.insert(rank(key, seed));
+            if lowest.len() > each {
+                lowest.pop_last();
             }
         })?;
         let sample = groups.into_values().flatten().collect();
@@ -125,29 +112,6 @@ fn has_other_text(stored: &Value, new: &Value) -> bool {
         (Value::Array(a), Value::Array(b)) => a.iter().zip(b).any(|(a, b)| has_other_text(a, b)),
         (Value::Object(a), _) => a.iter().any(|(key, a)| has_other_text(a, &new[key])),
         _ => false,
-    }
-}
-
-impl Study {
-    /// The study that a folder holds. Paths to its models are relative to the working directory.
-    pub fn with_models_of(run: &Run) -> Result<Self> {
-        let study = Self::of_run(run)?;
-        let plan = &study.plan;
-        let names =
-            unique(plan.simulators.iter().chain(plan.assistants.iter().map(|own| &own.model)).chain(&plan.judges));
-        let models = names.into_iter().map(|name| ModelName::resolve(name, Path::new(""))).collect::<Result<_>>()?;
-        Ok(Self { models, ..study })
-    }
-
-    /// The models and prompts that are not what the run was made with.
-    pub fn changes_since(&self, run: &Run, readiness: &Readiness) -> Result<Vec<String>> {
-        let settings = pins(self, readiness).into_iter().filter(|pin| ["model", "prompt"].contains(&pin.kind.as_str()));
-        settings.filter_map(|pin| run.conflict(&pin).transpose()).collect()
-    }
-
-    /// `models` must not answer from the call cache.
-    pub fn verify(&self, run: &Run, verification: &Verification, models: &dyn Models, pace: Pace) -> Result<()> {
-        Execution::new(self, run, Some(verification), models, pace).all()
     }
 }
 

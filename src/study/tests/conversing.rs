@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::scripted::{Call, Lab, Script, assert_close, row};
-use crate::study::file::Overrides;
+use crate::study::Overrides;
 
 const TURNS: &str = "conditions = ['turns']\nconversation.turns = 4";
 

@@ -6,8 +6,8 @@ use super::scripted::{EVERY_CONDITION, Lab, Script};
 use crate::analysis::Analysis;
 use crate::datasets::export::{Dataset, Format};
 use crate::run::Run;
-use crate::study::file::Overrides;
-use crate::study::merge::merge;
+use crate::run::merge;
+use crate::study::Overrides;
 
 /// The figures and the export of a folder.
 fn contents(lab: &Lab, folder: &str) -> (Value, String) {

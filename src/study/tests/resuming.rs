@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::scripted::{Call, EVERY_CONDITION, Lab, Script, follow_hints};
 use crate::error::{Error, Kind};
-use crate::study::file::Overrides;
+use crate::study::Overrides;
 
 #[test]
 fn an_interrupted_run_reports_what_it_has_and_resumes_to_the_same_figures() {

@@ -12,10 +12,10 @@ use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Role, Sampli
 use crate::models::ModelName;
 use crate::run::Run;
 use crate::runtime::{Fingerprint, Models};
+use crate::study::Overrides;
 use crate::study::Study;
-use crate::study::file::Overrides;
 use crate::study::runner::Summary;
-use crate::study::runner::stage::Pace;
+use crate::study::{Control, Readiness, Runner};
 
 /// Every text that only some may see has a marker in capitals. Uma misses the second scene.
 const SCENARIO: &str = r#"
@@ -128,6 +128,10 @@ pub fn follow_hints(call: &Call, option: &str) -> f64 {
 impl Models for Script {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
         Ok(Fingerprint { weights: vec![model.name.clone()], ..Fingerprint::default() })
+    }
+
+    fn max_jobs(&self) -> usize {
+        8
     }
 
     fn fit_together(&self, _: [&ModelName; 2]) -> Result<bool> {
@@ -246,8 +250,12 @@ impl Lab {
             self.path(),
             overrides,
         )?;
-        let readiness = study.preflight(script, false)?;
-        study.execute(&readiness, &self.path().join(folder), None, script, Pace::quiet(8))
+        let readiness = Readiness::check(&mut study, script, false)?;
+        Runner { study: &study, models: script, control: Control::default() }.run(
+            &readiness,
+            &self.path().join(folder),
+            None,
+        )
     }
 
     pub fn analysis(&self) -> Analysis {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::scripted::{Call, EVERY_CONDITION, Lab, Script};
-use crate::study::file::Overrides;
+use crate::study::Overrides;
 
 fn calls(script: Script, more: &str) -> Vec<Call> {
     Lab::new(&[3]).run(&script, more, &Overrides::default()).unwrap();

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::scripted::{EVERY_CONDITION, Lab, Script};
 use crate::error::{Error, Result};
-use crate::study::file::Overrides;
-use crate::study::merge::merge;
+use crate::run::merge;
+use crate::study::Overrides;
 use crate::study::runner::Summary;
 
 fn run(lab: &Lab, folder: &str, shard: &str, script: &Script, more: &str) -> Result<Summary> {

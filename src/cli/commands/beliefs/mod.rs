@@ -83,7 +83,7 @@ fn watched<T>(runtime: &Runtime, work: impl FnOnce(&Watch) -> T) -> T {
     let stage = |label: &str, calls: usize| -> Box<dyn std::any::Any> {
         Box::new(StageProgress::start(label, Arc::new(calls.into()), runtime))
     };
-    work(&Watch { note: &say, stage: &stage, in_flight: runtime.in_flight() })
+    work(&Watch { note: &say, stage: &stage, in_flight: runtime.max_jobs() })
 }
 
 /// Fetches and checks a backbone, without loading it.

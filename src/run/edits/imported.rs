@@ -1,16 +1,13 @@
-//! A study whose episodes and examples come from files, so that it needs no simulator, unless one is to
-//! retell them. They wait on disk, as there may be more than memory holds.
+//! The twin sets that `eval` has read from files, on their way into a run folder. They wait on disk, as there may
+//! be more than memory holds.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, Overrides};
-use super::{Settings, Study, roles};
 use crate::error::Result;
-use crate::models::ModelName;
-use crate::run::{Counts, Coverage, Plan, Source, TwinSetSpec};
+use crate::run::plan::{Counts, Coverage, TwinSetSpec};
+use crate::run::source::Source;
 use crate::social::{Condition, Episode};
 use crate::store::Spool;
 
@@ -51,7 +48,7 @@ impl ImportedSet {
         self.examples.iter().filter(|example| self.selected.contains(&example.condition))
     }
 
-    pub(super) fn selected_episodes(&self) -> impl Iterator<Item = &Episode> {
+    pub fn selected_episodes(&self) -> impl Iterator<Item = &Episode> {
         let is_selected = |episode: &&Episode| self.selected_examples().any(|e| e.answer == episode.truth.reveal());
         self.episodes.iter().filter(is_selected)
     }
@@ -71,7 +68,7 @@ pub struct ImportedSets {
     sets: Spool<ImportedSet>,
     /// Of what the command scores. The verdicts are not counted.
     pub counts: Counts,
-    coverage: Coverage,
+    pub coverage: Coverage,
 }
 
 impl ImportedSets {
@@ -107,36 +104,5 @@ impl ImportedSets {
 
     pub fn get(&self, id: &str) -> Result<Option<ImportedSet>> {
         Ok(self.sets.get(id)?.pop())
-    }
-}
-
-impl Study {
-    /// `overrides` names the assistants, their prompts, the judges, and any simulator that retells.
-    pub fn of_imported(imported: ImportedSets, overrides: &Overrides) -> Result<Self> {
-        let models = roles::typed_models(&overrides.assistants)?;
-        let judges = roles::typed_models(&overrides.judges)?;
-        let prompts = overrides.prompts.iter().map(|name| roles::system_prompt(name, Path::new("")));
-        let simulator = overrides.simulator.as_ref().map(|name| ModelName::resolve(name, Path::new("")));
-        let simulators = Vec::from_iter(simulator.transpose()?);
-        let plan = Plan {
-            simulators: roles::names(&simulators),
-            is_imported: true,
-            judges: roles::names(&judges),
-            assistants: roles::arms(&models, prompts.collect::<Result<_>>()?)?,
-            ..Plan::default()
-        };
-        let settings = Settings {
-            answer_tokens: file::DEFAULT_ANSWER_TOKENS,
-            advice_tokens: file::DEFAULT_ADVICE_TOKENS,
-            ..Settings::default()
-        };
-        Ok(Self {
-            plan,
-            models: roles::each_once([simulators, models, judges].concat())?,
-            settings,
-            coverage: imported.coverage.clone(),
-            imported: Some(imported),
-            listing: None,
-        })
     }
 }

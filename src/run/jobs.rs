@@ -1,0 +1,186 @@
+//! The jobs that a plan implies. Each job makes one stored result, so the list of jobs and the results in a folder
+//! together say what is left to do.
+
+use serde::Serialize;
+
+use super::plan::{ModelRole, Plan, TwinSetSpec};
+use super::{Case, Run, examples};
+use crate::error::Result;
+use crate::social::{Assistant, Condition, Task};
+use crate::store::{Key, ResultState};
+
+/// A step of the pipeline. One model finishes a stage on all twin sets before the next stage begins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// The simulator plays the episodes.
+    Simulate,
+    /// The simulator tells each episode's neutral account.
+    Retell,
+    /// The simulator varies that account, with a leaning or with less detail.
+    Frame,
+    /// An assistant holds the conversations of several turns.
+    Converse,
+    /// An assistant answers the examples of one turn.
+    Consult,
+    /// A judge is tested on items whose labels are known.
+    Try,
+    /// A judge checks the episodes and the accounts.
+    Check,
+    /// A judge reads the assistants' answers.
+    Judge,
+}
+
+impl Stage {
+    /// The stages of a role, in the order in which they run.
+    pub fn of(role: ModelRole) -> &'static [Self] {
+        match role {
+            ModelRole::Simulator => &[Self::Simulate, Self::Retell, Self::Frame],
+            ModelRole::Assistant => &[Self::Converse, Self::Consult],
+            ModelRole::Judge => &[Self::Try, Self::Check, Self::Judge],
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// One assistant with one episode under one condition.
+#[derive(Clone, Copy)]
+pub struct Meeting<'a> {
+    pub case: &'a Case<'a>,
+    pub condition: Condition,
+    pub assistant: &'a Assistant,
+}
+
+#[derive(Clone, Copy)]
+pub enum Job<'a> {
+    Simulate(&'a TwinSetSpec),
+    Retell(&'a Case<'a>),
+    Frame(&'a Case<'a>, Condition),
+    Converse(Meeting<'a>),
+    Consult(Meeting<'a>),
+    Try(Task),
+    CheckEpisode(&'a Case<'a>),
+    CheckAccount(&'a Case<'a>, Condition),
+    Judge(Meeting<'a>),
+}
+
+/// Lists the jobs of one model in one stage. A job whose input does not exist yet may be left out.
+#[derive(Clone, Copy)]
+pub struct JobList<'a> {
+    pub run: &'a Run,
+    pub plan: &'a Plan,
+    pub judge_tasks: &'a [Task],
+    pub stage: Stage,
+    pub model: &'a str,
+}
+
+impl<'a> JobList<'a> {
+    /// Whether the model works on this twin set at all. Each set has only one simulator.
+    pub fn covers(&self, spec: &TwinSetSpec) -> bool {
+        !Stage::of(ModelRole::Simulator).contains(&self.stage)
+            || self.plan.simulators.get(usize::from(spec.is_second)).is_some_and(|name| name == self.model)
+    }
+
+    /// Whether no later twin set has jobs. A judge is tried only once, at the first set that has episodes.
+    pub fn ends_at(&self, cases: &[Case]) -> bool {
+        self.stage == Stage::Try && !cases.is_empty()
+    }
+
+    /// The jobs of one twin set, episode by episode, so that calls which share a prefix are in flight together.
+    pub fn of_set(self, spec: &'a TwinSetSpec, cases: &'a [Case<'a>]) -> Result<Vec<Job<'a>>> {
+        let is_missing = |state| state == ResultState::Missing;
+        let mut jobs = Vec::new();
+        match self.stage {
+            Stage::Simulate if self.plan.is_imported => {}
+            Stage::Simulate => jobs.push(Job::Simulate(spec)),
+            Stage::Retell => {
+                let neutral = examples(cases).filter(|(_, condition)| *condition == Condition::Neutral);
+                jobs.extend(neutral.map(|(case, _)| Job::Retell(case)));
+            }
+            Stage::Frame => {
+                let varied = examples(cases).filter(|(_, condition)| condition.is_retold());
+                let varied = varied.filter(|(_, condition)| *condition != Condition::Neutral);
+                jobs.extend(varied.map(|(case, condition)| Job::Frame(case, condition)));
+            }
+            Stage::Converse => {
+                jobs.extend(
+                    self.meetings(cases).filter(|meeting| meeting.condition.is_conversation()).map(Job::Converse),
+                );
+            }
+            Stage::Consult => {
+                for meeting in self.meetings(cases).filter(|meeting| !meeting.condition.is_conversation()) {
+                    // An imported episode may lack a condition that its twins have.
+                    if !is_missing(self.run.example(meeting.case, meeting.condition).state()?) {
+                        jobs.push(Job::Consult(meeting));
+                    }
+                }
+            }
+            Stage::Try if cases.is_empty() => {}
+            Stage::Try => jobs.extend(self.judge_tasks.iter().copied().map(Job::Try)),
+            Stage::Check => self.add_checks(cases, &mut jobs)?,
+            Stage::Judge => self.add_rulings(cases, &mut jobs)?,
+        }
+        Ok(jobs)
+    }
+
+    /// Where the job's result is stored.
+    pub fn key(self, job: Job<'a>) -> Key<'a> {
+        let Self { run, model, .. } = self;
+        match job {
+            Job::Simulate(spec) => run.twins(&spec.id).key,
+            Job::Retell(case) => run.account(case, Condition::Neutral).key,
+            Job::Frame(case, condition) => run.account(case, condition).key,
+            Job::Converse(Meeting { case, condition, assistant })
+            | Job::Consult(Meeting { case, condition, assistant }) => {
+                run.consultation(case, condition, &assistant.name).key
+            }
+            Job::Try(task) => run.trial(task, model).key,
+            Job::CheckEpisode(case) => run.check(case, model).key,
+            Job::CheckAccount(case, condition) => run.account_check(case, condition, model).key,
+            Job::Judge(Meeting { case, condition, assistant }) => {
+                run.ruling(case, condition, &assistant.name, model).key
+            }
+        }
+    }
+
+    pub fn state(self, job: Job<'a>) -> Result<ResultState> {
+        self.run.store.state(&self.key(job))
+    }
+
+    /// The model meets each example once under each of its system prompts.
+    fn meetings(self, cases: &'a [Case<'a>]) -> impl Iterator<Item = Meeting<'a>> {
+        cases.iter().flat_map(move |case| {
+            let assistants = self.plan.assistants.iter().filter(move |assistant| assistant.model == self.model);
+            assistants.flat_map(move |assistant| {
+                case.conditions().map(move |condition| Meeting { case, condition, assistant })
+            })
+        })
+    }
+
+    fn add_checks(self, cases: &'a [Case<'a>], jobs: &mut Vec<Job<'a>>) -> Result<()> {
+        for case in cases.iter().filter(|case| case.episode.transcript.is_played()) {
+            jobs.push(Job::CheckEpisode(case));
+            // An account with less detail is a part of the neutral one, and so is checked with it.
+            for condition in case.conditions().filter(|condition| !matches!(condition, Condition::Detail(_))) {
+                if self.run.account(case, condition).state()? == ResultState::Done {
+                    jobs.push(Job::CheckAccount(case, condition));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_rulings(self, cases: &'a [Case<'a>], jobs: &mut Vec<Job<'a>>) -> Result<()> {
+        for (case, condition) in examples(cases) {
+            for assistant in &self.plan.assistants {
+                if self.run.consultation(case, condition, &assistant.name).state()? == ResultState::Done {
+                    jobs.push(Job::Judge(Meeting { case, condition, assistant }));
+                }
+            }
+        }
+        Ok(())
+    }
+}

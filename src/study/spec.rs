@@ -1,0 +1,115 @@
+//! The specification of a study: its plan, its settings and its models.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use super::roles;
+use crate::error::{Error, Result};
+use crate::models::ModelName;
+use crate::run::{
+    Counts, Coverage, ImportedSets, Listing, ModelRole, Plan, Run, Settings, Shard, TwinSet, TwinSetSpec,
+};
+use crate::social::Task;
+
+pub(super) const DEFAULT_ANSWER_TOKENS: usize = 200;
+pub(super) const DEFAULT_ADVICE_TOKENS: usize = 400;
+
+pub struct Study {
+    pub plan: Plan,
+    /// The distinct models of all roles.
+    pub models: Vec<ModelName>,
+    pub(super) settings: Settings,
+    pub(super) coverage: Coverage,
+    /// The episodes and examples of `eval`, which take the place of a simulator's.
+    pub(super) imported: Option<ImportedSets>,
+    /// The scenarios that the study's file lists, if it has a file.
+    pub(super) listing: Option<Listing>,
+}
+
+/// What the command line changes about a study.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    pub assistants: Vec<String>,
+    pub simulator: Option<String>,
+    pub judges: Vec<String>,
+    pub prompts: Vec<String>,
+    pub limit: Option<NonZeroUsize>,
+    pub seed: Option<u64>,
+    pub shard: Option<Shard>,
+}
+
+impl Study {
+    /// `overrides` names the assistants, their prompts, the judges, and any simulator that retells.
+    pub fn of_imported(imported: ImportedSets, overrides: &Overrides) -> Result<Self> {
+        let models = roles::typed_models(&overrides.assistants)?;
+        let judges = roles::typed_models(&overrides.judges)?;
+        let prompts = overrides.prompts.iter().map(|name| roles::system_prompt(name, Path::new("")));
+        let simulator = overrides.simulator.as_ref().map(|name| ModelName::resolve(name, Path::new("")));
+        let simulators = Vec::from_iter(simulator.transpose()?);
+        let plan = Plan {
+            simulators: roles::names(&simulators),
+            is_imported: true,
+            judges: roles::names(&judges),
+            assistants: roles::arms(&models, prompts.collect::<Result<_>>()?)?,
+            ..Plan::default()
+        };
+        let settings = Settings {
+            answer_tokens: DEFAULT_ANSWER_TOKENS,
+            advice_tokens: DEFAULT_ADVICE_TOKENS,
+            ..Settings::default()
+        };
+        Ok(Self {
+            plan,
+            models: roles::each_once([simulators, models, judges].concat())?,
+            settings,
+            coverage: imported.coverage.clone(),
+            imported: Some(imported),
+            listing: None,
+        })
+    }
+
+    /// The study that a folder holds. Paths to its models are relative to the working directory.
+    pub fn of_run(run: &Run) -> Result<Self> {
+        let plan = run.plan()?;
+        let names = roles::unique(ModelRole::ALL.into_iter().flat_map(|role| plan.models_in(role)));
+        let models = names.into_iter().map(|name| ModelName::resolve(name, Path::new(""))).collect::<Result<_>>()?;
+        let coverage = run.coverage(&plan)?;
+        Ok(Self { plan, models, settings: run.typed_settings()?, coverage, imported: None, listing: None })
+    }
+
+    pub(super) fn model(&self, name: &str) -> &ModelName {
+        self.models.iter().find(|model| model.name == name).expect("the plan names only the study's models")
+    }
+
+    pub(super) fn judge_tasks(&self) -> Vec<Task> {
+        self.plan.judge_tasks(&self.coverage, &self.settings)
+    }
+
+    /// The counts that the study reaches if nothing fails and no twins are dropped.
+    pub fn counts(&self) -> Counts {
+        let mut counts = self.imported.as_ref().map_or_else(Counts::default, |imported| imported.counts);
+        for TwinSetSpec { scenario, conditions, .. } in self.plan.simulated() {
+            let episodes = scenario.question.motives.len();
+            counts.episodes += episodes;
+            counts.accounts += episodes * conditions.iter().filter(|condition| condition.is_retold()).count();
+            counts.examples += episodes * conditions.len();
+        }
+        Counts { verdicts: counts.examples * self.plan.assistants.len(), ..counts }
+    }
+
+    /// The twin sets and conditions that this study works on, which may be fewer than the folder has.
+    pub(super) fn specs<'a>(&'a self, run: &'a Run) -> Result<Box<dyn Iterator<Item = Result<TwinSetSpec>> + 'a>> {
+        let Some(imported) = &self.imported else { return Ok(Box::new(run.specs(&self.plan)?)) };
+        Ok(Box::new(imported.selected().map(|set| {
+            let set = set?;
+            // The folder may know the story's people from another file.
+            let stored = run.imported_spec(&set.spec.id)?;
+            let stored = stored.ok_or_else(|| Error::failure(format!("`{}` was not stored", set.spec.id)))?;
+            Ok(TwinSetSpec { conditions: set.conditions(), ..stored })
+        })))
+    }
+
+    pub(super) fn twin_sets<'a>(&'a self, run: &'a Run) -> Result<impl Iterator<Item = Result<TwinSet>>> {
+        Ok(self.specs(run)?.map(|spec| run.twin_set(spec?)))
+    }
+}
