@@ -22,6 +22,7 @@ mod files;
 #[cfg(test)]
 mod fuzz;
 mod llm;
+mod logging;
 mod models;
 mod net;
 mod report;

@@ -9,7 +9,7 @@ mod progress;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
 use serde_json::{Map, Value, json};
 
 use self::commands::{
@@ -70,12 +70,20 @@ enum Command {
 }
 
 fn command() -> clap::Command {
-    help::with_examples(Command::command(), "hearsay ")
+    let verbose = Arg::new("verbose")
+        .short('v')
+        .long("verbose")
+        .global(true)
+        .action(ArgAction::Count)
+        .display_order(usize::MAX)
+        .help("Log stages, model loads and retries to stderr; -vv also logs each cache miss");
+    help::with_examples(Command::command().arg(verbose), "hearsay ")
 }
 
 /// Runs the `hearsay` command with this process's arguments.
 pub fn main() -> ExitCode {
     let typed = command().get_matches();
+    crate::logging::init(typed.get_count("verbose"));
     let outcome = match Command::from_arg_matches(&typed).unwrap_or_else(|error| error.exit()) {
         Command::Run(args) => run::run(args),
         Command::Eval(args) => eval::run(args),

@@ -10,6 +10,7 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep, sleep_until};
+use tracing::instrument::WithSubscriber;
 
 use super::failure::{Failure, ServerError, stop};
 use super::key::Key;
@@ -89,7 +90,7 @@ impl Client {
 
     pub async fn complete(&self, body: Value) -> Result<Completion, Failure> {
         let line = Arc::clone(&self.line);
-        let task = self.runtime.spawn(async move { line.send_with_retries(&body).await });
+        let task = self.runtime.spawn(async move { line.send_with_retries(&body).await }.with_current_subscriber());
         task.await.unwrap_or_else(|error| Err(Error::failure(error).into()))
     }
 }
@@ -119,6 +120,7 @@ impl Line {
                 let is_down = kind == Kind::Failure || self.losses.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_LOSSES;
                 return Err(if is_down { stop(message, "check the server") } else { Error::new(kind, message) }.into());
             }
+            tracing::warn!(endpoint = self.label, attempt = attempts, cause = why, "retrying a request");
             // Calls that failed together must not come back together.
             sleep(wait.mul_f64(rand::random_range(0.5..1.0))).await;
             wait = (2 * wait).min(LONGEST_WAIT);

@@ -15,7 +15,7 @@ mod source;
 mod status;
 mod twin_sets;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -169,6 +169,11 @@ impl Run {
 
     pub fn folder(&self) -> &Path {
         self.store.folder()
+    }
+
+    /// The file that each command which runs a study here appends its log to.
+    pub fn log_path(&self) -> PathBuf {
+        self.folder().join("run.log")
     }
 
     /// Copies the database to the folder, if it is being written in a scratch folder.

@@ -18,7 +18,7 @@ use crate::engine::{Engine, Meter, Options, Precision, Tunable, Tuning};
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Unavailable};
 use crate::models::{Downloads, ModelFiles, ModelName, Template};
-use crate::store::{Cache, Cached, Calls, Shelf};
+use crate::store::{Cache, Cached, CallCounts, Calls, Shelf};
 
 /// What a study needs of models. Tests put scripted ones behind it.
 pub trait Models {
@@ -26,6 +26,10 @@ pub trait Models {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint>;
     /// The number of jobs that keeps the local models busy.
     fn max_jobs(&self) -> usize;
+    /// The calls to all models so far.
+    fn call_counts(&self) -> CallCounts {
+        CallCounts::default()
+    }
     /// Names the run that the models opened from now on work for.
     fn set_run(&self, _id: String) {}
     /// The model loads at its first uncached call, and unloads when this is dropped.
@@ -171,6 +175,10 @@ impl Models for Runtime {
     fn max_jobs(&self) -> usize {
         let sequences = |options: &Options| options.max_batch * options.devices().count();
         2 * self.apart.values().map(sequences).fold(sequences(&self.options), usize::max)
+    }
+
+    fn call_counts(&self) -> CallCounts {
+        self.calls.read()
     }
 
     fn set_run(&self, id: String) {

@@ -8,7 +8,7 @@ mod spool;
 mod sqlite;
 
 pub use self::annotations::{Annotations, Answer, Assignment};
-pub use self::cache::cached::{Cached, Calls, Shelf};
+pub use self::cache::cached::{Cached, CallCounts, Calls, Shelf};
 pub use self::cache::{Cache, Holding, Selection, Source};
 pub use self::run::{Archive, Key, Outcome, ResultState, RunStore, Scope, Setting};
 pub use self::speeds::{Speed, Speeds};

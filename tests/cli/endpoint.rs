@@ -179,6 +179,10 @@ fn a_run_through_every_fault_equals_one_through_none() {
         // One request only tests whether the model thinks.
         assert_eq!((&counts["failed"], &counts["calls"]["computed"]), (&json!(0), &json!(seen.len() - 1)));
         assert!(counts["verdicts"].as_u64() >= Some(12) && seen.values().all(|(_, replies)| *replies >= 1));
+        let log = desk.read("run/run.log");
+        let retries: usize = seen.values().map(|(attempts, _)| attempts - 1).sum();
+        assert_eq!(log.matches("retrying a request").count(), retries);
+        assert!(!log.contains(KEY));
 
         assert_eq!(desk.json("run study.toml --out again --json")["calls"]["computed"], 0);
         assert_eq!(mock.lock().unwrap().seen, seen);

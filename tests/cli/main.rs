@@ -18,6 +18,7 @@ mod filesystems;
 mod gguf;
 mod infer;
 mod library;
+mod logging;
 mod models;
 mod protection;
 mod pull;
@@ -90,7 +91,7 @@ impl Desk {
 
     fn command(&self, arguments: &str) -> Command {
         let mut command = self.program(env!("CARGO_BIN_EXE_hearsay"));
-        command.args(arguments.split(' '));
+        command.args(shlex::split(arguments).expect("the arguments are quoted as for a shell"));
         command
     }
 

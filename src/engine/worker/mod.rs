@@ -127,9 +127,17 @@ impl Worker {
         let failure = Arc::<OnceLock<_>>::default();
         let report = Arc::clone(&failure);
         // The whole loop runs inside the pool, so its threads stay awake from kernel to kernel.
+        let log = crate::logging::current();
         let work = move || {
+            let _log = tracing::dispatcher::set_default(&log);
             let mut scheduler = Scheduler::new(limits);
             let Blueprint { name, config, weights, options } = blueprint;
+            tracing::info!(
+                model = name,
+                backend = options.kernels.name(),
+                kv_tokens = limits.pages * PAGE,
+                "loading model"
+            );
             let (layout, get) =
                 (Layout::new(&config, Some(&weights)), |part: &Part| weights.get(&part.name, &part.shape));
             let mut serve = |forward: &mut Forward| serve(forward, &mut scheduler, &inbox, &meter, &name);
@@ -185,6 +193,7 @@ fn serve(
     model: &str,
 ) -> Result<()> {
     meter.loaded(model);
+    tracing::info!(model, "model loaded");
     while receive(scheduler, inbox) {
         let started = Instant::now();
         let (batch, events) = timed(Phase::Scheduling, || scheduler.plan());
@@ -198,6 +207,7 @@ fn serve(
         });
         let mut readings = match outcome {
             Err(error) if error.kind == Kind::OutOfMemory && batch.tokens.len() > 1 => {
+                tracing::warn!(model, tokens = batch.tokens.len(), "out of memory; retrying with a smaller batch");
                 scheduler.start_over(batch.tokens.len());
                 meter.update(|totals| totals.shrunk_steps += 1);
                 continue;

@@ -135,6 +135,7 @@ impl<L: Llm> Cached<L> {
                 return Ok((reply, true));
             }
         }
+        tracing::debug!(%key, "cache miss");
         self.in_flight.borrow_mut().insert(key, Vec::new());
         let _flight = Flight(&self.in_flight, key);
         let reply = compute.await?;

@@ -1,5 +1,6 @@
 //! What the jobs of a stage share, and how a job's result is stored as soon as it arrives.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -27,6 +28,7 @@ pub struct Context<'a> {
     pub verification: Option<&'a Verification>,
     /// The total that the progress bar shows, which each resample adds to.
     pub planned_calls: Arc<AtomicUsize>,
+    pub resamples: Cell<usize>,
 }
 
 /// A job that is ready to start.
@@ -50,6 +52,9 @@ impl<'a> Context<'a> {
                 Err(error) if !error.is_call() => return Err(error),
                 outcome => outcome.map_err(|error| error.message),
             };
+            if let Err(cause) = &outcome {
+                tracing::warn!(result = slot.key().to_string(), cause, "job failed");
+            }
             match self.verification {
                 Some(verification) => {
                     verification.compare(slot.key(), &json!(slot.needed()?), outcome.as_ref().map(|new| json!(new)));
@@ -72,6 +77,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn count_resample(&self) {
+        self.resamples.update(|count| count + 1);
         self.planned_calls.fetch_add(1, Ordering::Relaxed);
     }
 }

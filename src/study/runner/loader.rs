@@ -28,7 +28,10 @@ impl<'a> Loader<'a> {
 
     /// Closes any other model first.
     pub fn open_alone(&self, model: &ModelName) -> Result<OpenModel<'a>> {
-        let kept = self.latest.take().filter(|(name, _)| *name == model.name);
+        let mut kept = self.latest.take();
+        if let Some((from, _)) = kept.take_if(|(name, _)| *name != model.name) {
+            tracing::info!(from, to = model.name, "swapping models");
+        }
         let llm = match kept {
             Some((_, llm)) => llm,
             None => self.models.open(model, None)?.into(),

@@ -15,8 +15,12 @@ mod stage;
 mod summary;
 mod verify;
 
+use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
+
+use tracing::{error, info, warn};
 
 use self::context::Context;
 pub use self::control::Control;
@@ -28,6 +32,7 @@ use super::preflight::Readiness;
 use super::spec::Study;
 use crate::error::{Error, Result};
 use crate::llm::Llm;
+use crate::logging;
 use crate::models::ModelName;
 use crate::run::{Counts, Inputs, JobList, ModelRole, Run, Stage, examples};
 use crate::runtime::Models;
@@ -46,8 +51,23 @@ impl Runner<'_> {
     /// Runs or resumes the study in `folder`. With `scratch`, the database is written there, and copied to `folder`
     /// now and then.
     pub fn run(&self, readiness: &Readiness, folder: &Path, scratch: Option<&Path>) -> Result<Summary> {
+        let run = &Run::open_for_writing(folder, scratch, self.study.plan.shard)?;
+        logging::with_file(&run.log_path(), || {
+            info!(version = env!("CARGO_PKG_VERSION"), "run started");
+            let outcome = self.run_into(run, readiness);
+            match &outcome {
+                Ok(Summary { counts, .. }) => info!(counts.episodes, counts.verdicts, "run ended"),
+                Err(error) => error!(cause = error.message, "run failed"),
+            }
+            outcome
+        })
+    }
+
+    fn run_into(&self, run: &Run, readiness: &Readiness) -> Result<Summary> {
         let study = self.study;
-        let run = &Run::open_for_writing(folder, scratch, study.plan.shard)?;
+        for (model, error) in &readiness.skipped {
+            warn!(model, cause = error.message, "model skipped");
+        }
         let inputs = Inputs {
             plan: &study.plan,
             manifest: &readiness.manifest,
@@ -55,7 +75,10 @@ impl Runner<'_> {
             imported: study.imported.as_ref(),
         };
         let edits = run.store_inputs(&inputs, &|| self.control.check_interrupt())?;
-        edits.notes.iter().for_each(|note| (self.control.on_note)(note));
+        for note in &edits.notes {
+            info!(note, "inputs compared with the folder");
+            (self.control.on_note)(note);
+        }
         if study.models.iter().filter_map(ModelName::endpoint).any(|endpoint| endpoint.revision.is_none()) {
             self.models.set_run(run.id()?);
             // The cached calls of such an endpoint are found again only by this id.
@@ -164,11 +187,33 @@ impl<'a> Pipeline<'a> {
         simulator: &dyn Llm,
         concurrency: &Concurrency,
     ) -> Result<()> {
-        let Runner { study, control, .. } = *self.runner;
+        let Runner { study, models, control } = *self.runner;
         let jobs = JobList { run: self.run, plan: &study.plan, judge_tasks: &study.judge_tasks(), stage, model };
-        let context =
-            Context { study, jobs, llm, simulator, verification: self.verification, planned_calls: Arc::default() };
+        let context = Context {
+            study,
+            jobs,
+            llm,
+            simulator,
+            verification: self.verification,
+            planned_calls: Arc::default(),
+            resamples: Cell::new(0),
+        };
+        let started = Instant::now();
+        let before = models.call_counts();
         let failure = stage::run(&context, concurrency, control)?;
+        let after = models.call_counts();
+        if after != before {
+            info!(
+                stage = stage.name(),
+                model,
+                cache_hits = after.cached - before.cached,
+                cache_misses = after.computed - before.computed,
+                failed_calls = after.failed - before.failed,
+                resamples = context.resamples.get(),
+                seconds = started.elapsed().as_secs(),
+                "stage ended"
+            );
+        }
         self.first_failure = self.first_failure.take().or(failure);
         Ok(())
     }
@@ -180,6 +225,7 @@ impl<'a> Pipeline<'a> {
             Ok(()) => self.run.record_stop(model, role, None),
             Err(error) if error.is_fatal() => Err(error),
             Err(error) => {
+                error!(model, %role, cause = error.message, "model stopped");
                 loader.release();
                 self.run.record_stop(model, role, Some(&error.message))?;
                 self.stops.push(Error { message: format!("`{model}`, as {role}: {error}"), ..error });

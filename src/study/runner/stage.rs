@@ -33,6 +33,10 @@ pub struct Concurrency<'a> {
 /// Returns the cause of the first job that failed, if any did.
 pub fn run(context: &Context, concurrency: &Concurrency, control: Control) -> Result<Option<String>> {
     let pending = find_pending_sets(context, control)?;
+    if !pending.is_empty() {
+        let planned_calls = context.planned_calls.load(Ordering::Relaxed);
+        tracing::info!(stage = context.jobs.stage.name(), model = context.jobs.model, planned_calls, "stage started");
+    }
     let label = format!("{} ({})", context.jobs.stage.name(), context.jobs.model);
     let _progress = (control.on_stage)(&label, Arc::clone(&context.planned_calls));
     let pool =
