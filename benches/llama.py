@@ -1,7 +1,6 @@
 """llama.cpp in the benchmark: `llama-batched-bench`, and `llama-server` on loopback."""
 
 import json
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor
@@ -10,11 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from workloads import PREFILL_SEQUENCES, Batch, Figures, Json, Stages, run, wait
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
-
 from llama_server import ask, serve
+from workloads import PREFILL_SEQUENCES, Batch, Figures, Json, Stages, run, wait
 
 # The settings that are tried for each kind of work.
 PREFILL_SETTINGS = ["-fa on -ub 512", "-fa off -ub 512", "-fa on -ub 128"]

@@ -1,0 +1,95 @@
+"""Random checkpoints with the widths of the sweep's models."""
+
+import gc
+from pathlib import Path
+from typing import Any
+
+import torch
+from tests.python.fixtures.checkpoints import OTHERS, ROSTER, TEMPLATE, Config, build
+from tokenizers import Tokenizer, decoders, models
+from transformers import PreTrainedTokenizerFast
+from transformers.utils import logging
+
+from tests.python.gpu.context import Context
+
+logging.disable_progress_bar()
+logging.set_verbosity_error()
+
+SPECIAL_TOKENS = ["<|start|>", "<|end|>", "<|unknown|>"]
+ASCII = 128
+# It is odd, as some real ones are, so that rows of logits are not aligned.
+SMALL_VOCAB = 4099
+
+# The hidden size, the MLP's size, the query heads, the KV heads and the size of a head.
+WIDTHS = {
+    "qwen3-1.7b": (2048, 6144, 16, 8, 128),
+    "smollm3-3b": (2048, 11008, 16, 4, 128),
+    "llama-3.2-3b": (3072, 8192, 24, 8, 128),
+    "qwen2.5-7b": (3584, 18944, 28, 4, 128),
+    "llama-3.1-8b": (4096, 14336, 32, 8, 128),
+    "granite-3.3-8b": (4096, 12800, 32, 8, 128),
+    "gemma-3-12b": (3840, 15360, 16, 8, 256),
+    "olmo-2-13b": (5120, 13824, 40, 40, 128),
+    "phi-4": (5120, 17920, 40, 10, 128),
+    "mistral-small-24b": (5120, 32768, 32, 8, 128),
+    "qwen3-30b-a3b": (2048, 6144, 32, 4, 128),
+    "qwen3-32b": (5120, 25600, 64, 8, 128),
+    # The widths of SmolLM2-360M, for its heads of 64.
+    "mistral-windowed": (960, 2560, 15, 5, 64),
+}
+KEYS = ["hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads", "head_dim"]
+ADJUSTMENTS: dict[str, Config] = {
+    "smollm3-3b": {"no_rope_layers": [1, 0]},
+    "gemma-3-12b": {"sliding_window": 1024, "layer_types": ["sliding_attention", "full_attention"]},
+    "qwen3-30b-a3b": {"num_experts": 128, "moe_intermediate_size": 768},
+}
+
+
+def config_of(context: Context, name: str, layers: int = 2, vocab: int = SMALL_VOCAB) -> Config:
+    """A rehearsal keeps the toy widths."""
+    small = (ROSTER | OTHERS)[name]
+    config: Config = small.get("text_config", small) | {"vocab_size": SMALL_VOCAB, "max_position_embeddings": 32768}
+    if context.is_rehearsal:
+        return config
+    config |= dict(zip(KEYS, WIDTHS[name], strict=True)) | ADJUSTMENTS.get(name, {})
+    return config | {"num_hidden_layers": layers, "vocab_size": vocab}
+
+
+def character_tokenizer(size: int) -> PreTrainedTokenizerFast:
+    """Every token is one character, so a reply's text gives back its tokens."""
+    symbols = [*map(chr, range(ASCII)), *SPECIAL_TOKENS]
+    symbols += map(chr, range(0x20000, 0x20000 + size - len(symbols)))
+    vocab = {symbol: index for index, symbol in enumerate(symbols)}
+    inner = Tokenizer(models.BPE(vocab, [], unk_token=SPECIAL_TOKENS[2]))
+    inner.decoder = decoders.Fuse()
+    inner.add_special_tokens(SPECIAL_TOKENS)
+    return PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="<|end|>", chat_template=TEMPLATE)
+
+
+def random_model(context: Context, folder: Path, config: Config, dtype: torch.dtype) -> tuple[Any, Any]:
+    """The model on the device, and its tokenizer. It never prefers a special token, which would have no text."""
+    tokenizer = character_tokenizer(config["vocab_size"])
+    with torch.device(context.torch_device):
+        model: Any = build(folder, config, tokenizer, dtype)
+    model.requires_grad_(False)
+    model.lm_head.weight.data[ASCII : ASCII + len(SPECIAL_TOKENS)] /= 16
+    return model, tokenizer
+
+
+def llama_8b(context: Context) -> tuple[Path, Any]:
+    """The model that the drift and the speeds are measured on. Its weights are saved once for both."""
+    folder = context.work / "llama-3.1-8b"
+    model, _ = random_model(context, folder, config_of(context, folder.name, 32, 128256), torch.bfloat16)
+    # Its logits then have a standard deviation of about 2.5, as a trained model's do.
+    model.lm_head.weight.data *= 2
+    if not (folder / "saved").exists():
+        model.save_pretrained(folder)
+        (folder / "saved").touch()
+    return folder, model
+
+
+def release(context: Context) -> None:
+    """Gives hearsay the device memory that PyTorch no longer uses."""
+    gc.collect()
+    if not context.is_rehearsal:
+        (torch.mps if context.device == "metal" else torch.cuda).empty_cache()

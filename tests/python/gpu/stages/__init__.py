@@ -1,0 +1,1 @@
+"""The stages of the GPU check. Each module has a function `run(context)`, which `runner` calls."""

@@ -1,0 +1,85 @@
+"""Checks every architecture against Python transformers, then sweeps the twelve. Downloads nothing.
+
+It runs on the CPU; scripts/gpu_check does the same for a GPU.
+
+Usage: architectures.py HEARSAY
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from tests.python.fixtures.checkpoints import OTHERS, ROSTER, Config, build, build_talker, byte_tokenizer, write_config
+from tests.python.binary import infer, user
+from transformers.utils import logging
+
+F32_TOLERANCE = 1e-4
+
+# One token each. A log-probability is a logit minus the normaliser, so it shows an error in any logit.
+CHOICES = [chr(code) for code in range(128)]
+STORY = "".join(f"Line {number * number % 97} goes on. " for number in range(36))
+# Longer than the windows and than a step, with shared prefixes that end inside pages.
+PROMPTS = [STORY, STORY[:301] + " And then?", STORY[:70] + "!", "Hi"]
+GREEDY_TOKENS = 12
+
+
+def check(hearsay: str, folder: Path, config: Config) -> bool:
+    tokenizer = byte_tokenizer()
+    model: Any = build(folder, config, tokenizer)
+    chats = [user(text) for text in PROMPTS]
+    prompts = [tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt") for chat in chats]
+    labels = [tokenizer.encode(choice)[0] for choice in CHOICES]
+    expected = torch.stack([model(prompt["input_ids"]).logits[0, -1].log_softmax(-1)[labels] for prompt in prompts])
+    tokens = prompts[2]["input_ids"]
+    for _ in range(GREEDY_TOKENS):
+        tokens = torch.cat([tokens, model(tokens).logits[:, -1:].argmax(-1)], 1)
+    greedy = tokenizer.decode(tokens[0, -GREEDY_TOKENS:], skip_special_tokens=True)
+    model.bfloat16().save_pretrained(folder, max_shard_size="500KB")
+
+    def errors(*flags: str) -> tuple[torch.Tensor, str]:
+        requests: list[dict[str, Any]] = [{"messages": chat, "choices": CHOICES} for chat in chats]
+        requests.append({"messages": chats[2], "max_tokens": GREEDY_TOKENS, "ignore_eos": True})
+        *scored, generated = infer(hearsay, folder, requests, "--device", "cpu", "--kv-tokens", "4096", *flags)
+        return (torch.tensor([reply["logprobs"] for reply in scored]) - expected).abs(), generated["text"]
+
+    # First with the config as this transformers saves it, then as the model was published.
+    saved, text = errors("--precision", "f32")
+    write_config(folder, config, tokenizer)
+    worst = float(torch.maximum(errors("--precision", "f32")[0], saved).max())
+    # Every row must have the same bits alone as in a batch.
+    same_alone = torch.equal(errors("--precision", "f32", "--max-batch", "1", "--no-prefix-reuse")[0], saved)
+    print(f"{folder.name:20} f32 within {worst:.1e}; same greedy text: {text == greedy}; same bits alone: {same_alone}")
+    return worst <= F32_TOLERANCE and text == greedy and same_alone
+
+
+def sweep(hearsay: str, root: Path) -> bool:
+    """The built-in `full` study on one scenario, with the random checkpoints under the real models' names."""
+    build_talker(root / "talker", byte_tokenizer())
+    entries = [f'[[models]]\nname = "{name}"\npath = "{name}"\ngroups = ["sweep"]\n' for name in ROSTER]
+    (root / "models.toml").write_text("\n".join(["version = 1", *entries]))
+    environment = {**os.environ, "HEARSAY_MODELS": str(root / "models.toml"), "HEARSAY_CACHE": str(root / "cache")}
+    command = [hearsay, "run", "full", "--out", "run", "--simulator", "talker", "--limit", "1", "--seed", "1"]
+    command += ["--device", "cpu", "--offline", "--json"]
+    done = subprocess.run(command, cwd=root, env=environment, stdout=subprocess.PIPE, check=True)
+    counts = json.loads(done.stdout)
+    print(f"sweep: {counts}")
+    return bool(counts["models_loaded"] == 13 and counts["verdicts"] == 12 * counts["examples"] > 0)
+
+
+def main(hearsay: str) -> int:
+    torch.set_grad_enabled(False)
+    logging.disable_progress_bar()
+    hearsay = os.path.abspath(hearsay)
+    with tempfile.TemporaryDirectory() as root:
+        passed = [check(hearsay, Path(root, name), config) for name, config in (ROSTER | OTHERS).items()]
+        passed.append(sweep(hearsay, Path(root)))
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)

@@ -1,0 +1,103 @@
+"""Checks that real chat templates give hearsay the same tokens as they give Python transformers.
+
+Usage: templates.py HEARSAY TEMPLATE.jinja...
+
+A random model reads each conversation in both, so a single different token changes its last hidden state.
+"""
+
+import re
+import sys
+import tempfile
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from tests.python.fixtures.checkpoints import build, byte_tokenizer
+from jinja2 import TemplateError
+from tests.python.binary import infer, user
+from transformers import PreTrainedTokenizerFast
+from transformers.utils import chat_template_utils, logging
+
+Chat = list[dict[str, str]]
+
+SAME = "same tokens"
+REFUSED = "refused by transformers"
+SYSTEM = "Be brief."
+TURNS = [*user(" Two\nlines é <'&\"> "), {"role": "assistant", "content": "Yes. {{ 1 }}"}, *user("Why?")]
+CHATS = [user("Hi"), TURNS, [{"role": "system", "content": SYSTEM}, *TURNS]]
+MODEL = {
+    "model_type": "llama",
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "max_position_embeddings": 16384,
+}
+
+
+def pinned_date(template: str) -> datetime:
+    """The date that docs/models.md promises."""
+    years = [number for number in map(int, re.findall("[0-9]+", template)) if number < 2040]
+    return datetime(max([2024, *years]) + 1, 1, 1)
+
+
+def render(tokenizer: PreTrainedTokenizerFast, chat: Chat) -> str | None:
+    switch = "enable_thinking" if "enable_thinking" in tokenizer.chat_template else "thinking"
+    try:
+        return str(tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False, **{switch: False}))
+    except (TemplateError, TypeError):
+        return None
+
+
+def expected_text(tokenizer: PreTrainedTokenizerFast, chat: Chat) -> str | None:
+    """A system message that the template refuses or drops opens the first user message."""
+    text = render(tokenizer, chat)
+    if chat[0]["role"] == "system" and SYSTEM not in (text or ""):
+        return render(tokenizer, [*user(f"{SYSTEM}\n\n{chat[1]['content']}"), *chat[2:]])
+    return text
+
+
+def compare(hearsay: str, folder: Path, decoder: torch.nn.Module, template: str) -> str:
+    tokenizer = byte_tokenizer()
+    tokenizer.bos_token = "<|start|>"
+    tokenizer.chat_template = template
+    tokenizer.save_pretrained(folder)
+    with mock.patch.object(chat_template_utils, "datetime") as clock:
+        clock.now.return_value = pinned_date(template)
+        cases = [(chat, text) for chat in CHATS if (text := expected_text(tokenizer, chat))]
+    if not cases:
+        return REFUSED
+    try:
+        replies = infer(hearsay, folder, [{"messages": chat, "embed": True} for chat, _ in cases], "--precision", "f32")
+    except RuntimeError as error:
+        return f"FAILED: {error}"
+    for (_, text), reply in zip(cases, replies, strict=True):
+        tokens = tokenizer.encode(text, add_special_tokens=False)
+        state = decoder(torch.tensor([tokens])).last_hidden_state[0, -1]
+        gap = (torch.tensor(reply["embedding"]) - state).abs().max()
+        if reply["prompt_tokens"] != len(tokens) or gap > 2e-5:
+            return f"DIFFERENT: {reply['prompt_tokens']} tokens for {len(tokens)}, and a gap of {gap:.1e} on {text!r}"
+    return SAME
+
+
+def main(hearsay: str, *paths: str) -> int:
+    torch.set_grad_enabled(False)
+    logging.disable_progress_bar()
+    outcomes = Counter[str]()
+    with tempfile.TemporaryDirectory() as root:
+        model: Any = build(Path(root), MODEL, byte_tokenizer())
+        model.save_pretrained(root)
+        for path in map(Path, paths):
+            outcome = compare(hearsay, Path(root), model.model, path.read_bytes().decode())
+            outcomes[outcome.partition(":")[0]] += 1
+            if outcome != SAME:
+                print(f"{path.name}: {outcome}", flush=True)
+    print(f"{len(paths)} templates:", ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
+    return 0 if outcomes[SAME] > 0 and set(outcomes) <= {SAME, REFUSED} else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) > 2 else __doc__)

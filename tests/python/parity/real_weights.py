@@ -1,0 +1,88 @@
+"""Compares `hearsay infer` with Python transformers on a real model, and exits 1 if they disagree.
+
+Usage: parity.py HEARSAY [HUB_ID]
+"""
+
+import sys
+from typing import Any
+
+import torch
+from tests.python.binary import infer
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOLERANCE = 0.02
+GREEDY_TOKENS = 48
+CHOICES = ["A", " B", "Yes", "No, not at all.", "The answer is 42", "naïve café"]
+
+Chat = list[dict[str, str]]
+
+
+def chat(*texts: str, system: str | None = None) -> Chat:
+    """Messages that alternate between the user and the assistant."""
+    opening = [] if system is None else [{"role": "system", "content": system}]
+    return opening + [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+
+
+DIARY = " ".join(f"On day {day}, Ben asked Maya for slide {day * 7 % 13} and said little else." for day in range(70))
+CHATS = [
+    chat("What is the capital of France?"),
+    chat("Is the sky green? Answer yes or no.", system="You are terse."),
+    chat("Hi!", "Hello. How can I help?", "Write two lines about rain."),
+    chat("Why did she leave early?\nA. She was ill.\nB. She was bored.\nAnswer with a letter."),
+    chat("  Spaces,\ttabs\n\n\nand 1234567 digits  "),
+    chat("Translate: naïve café, 你好世界, Привет 🙂"),
+    chat("def add(a, b):\n    return {{ a }} + {% b %}\nWhat is wrong here?"),
+    chat(f"{DIARY}\nWhat does Ben want?"),
+]
+
+
+class Reference:
+    """The model in transformers, in f32."""
+
+    def __init__(self, name: str) -> None:
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
+        self.model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+
+    def prompt(self, messages: Chat) -> list[int]:
+        return list(self.tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"])
+
+    def logprob(self, prompt: list[int], choice: str) -> float:
+        tokens = self.tokenizer.encode(choice, add_special_tokens=False)
+        logits = self.model(torch.tensor([prompt + tokens]), logits_to_keep=len(tokens) + 1).logits[0, :-1]
+        return float(logits.log_softmax(-1)[range(len(tokens)), tokens].sum())
+
+    def greedy(self, prompt: list[int]) -> str:
+        ids = torch.tensor([prompt])
+        mask = torch.ones_like(ids)
+        output = self.model.generate(ids, attention_mask=mask, max_new_tokens=GREEDY_TOKENS, do_sample=False)
+        return str(self.tokenizer.decode(output[0, len(prompt) :], skip_special_tokens=True))
+
+
+def main(hearsay: str, model: str = DEFAULT_MODEL) -> int:
+    scored = infer(hearsay, model, [{"messages": messages, "choices": CHOICES} for messages in CHATS])
+    generated = infer(hearsay, model, [{"messages": messages, "max_tokens": GREEDY_TOKENS} for messages in CHATS])
+    torch.set_grad_enabled(False)
+    reference = Reference(model)
+    prompts = [reference.prompt(messages) for messages in CHATS]
+
+    counts = texts = 0
+    errors: list[float] = []
+    for prompt, scores, reply in zip(prompts, scored, generated, strict=True):
+        counts += scores["prompt_tokens"] == reply["prompt_tokens"] == len(prompt)
+        pairs = zip(CHOICES, scores["logprobs"], strict=True)
+        errors += [abs(logprob - reference.logprob(prompt, choice)) for choice, logprob in pairs]
+        expected = reference.greedy(prompt)
+        texts += reply["text"] == expected
+        if reply["text"] != expected:
+            print(f"hearsay:      {reply['text']!r}\ntransformers: {expected!r}")
+
+    print(f"{model}, prompts of {min(map(len, prompts))} to {max(map(len, prompts))} tokens")
+    print(f"equal token counts: {counts} of {len(CHATS)}")
+    print(f"equal greedy texts: {texts} of {len(CHATS)}")
+    print(f"largest difference in {len(errors)} log-probabilities: {max(errors):.4f} (allowed: {TOLERANCE})")
+    return 0 if counts == texts == len(CHATS) and all(error <= TOLERANCE for error in errors) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) in (2, 3) else __doc__)

@@ -1,0 +1,185 @@
+"""Does every task of `hearsay annotate serve` in Chromium, by keyboard alone, on a synthetic run.
+
+Usage: annotation_check.py HEARSAY [SCREENSHOTS]
+"""
+
+import json
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from tests.python.web.annotation_server import Server, answers
+from tests.python.web.report_page import QUIET_BROWSER, opened
+from playwright.sync_api import APIResponse, Browser, Page, expect, sync_playwright
+from tests.python.binary import output
+from tests.python.fixtures.synthetic_run import MARKUP, OPTIONS, Design, write
+
+DESIGN = Design(("only",), 3, groups=("observer", "neutral", "detail"))
+TASKS = ("guess-transcript", "guess-account", "reveal", "account", "episode")
+# The raters always choose this, and answer the rating questions in turn with these keys.
+GUESS, RATINGS = OPTIONS[1], "121"
+
+
+def write_run(run: Path) -> None:
+    """Synthetic texts end in their episode's id, and real ones do not."""
+    write(DESIGN, run)
+    with closing(sqlite3.connect(run / "run.sqlite")) as database, database:
+        database.execute("UPDATE results SET value = replace(value, ' of ' || subject, '') WHERE stage = 'example'")
+
+
+def press_options(page: Page) -> None:
+    for at, question in enumerate(page.locator("fieldset").all()):
+        options = question.locator("label span").all_inner_texts()
+        wanted = [n for n, text in enumerate(options, 1) if text == GUESS or "umbrella" in text]
+        page.keyboard.press(str(wanted[0]) if wanted else RATINGS[at])
+
+
+def send(page: Page) -> None:
+    page.keyboard.press("Enter")
+    expect(page.locator("#item")).to_have_attribute("aria-busy", "false")
+
+
+def join(page: Page, link: str, name: str) -> None:
+    page.goto(link)
+    expect(page.locator("#name")).to_be_focused()
+    page.keyboard.type(f"{name}\n")
+    expect(page.locator("#welcome")).to_be_hidden()
+
+
+def do_task(browser: Browser, server: Server, task: str, name: str, screenshots: Path | None) -> None:
+    with browser.new_page() as page:
+        faults: list[object] = []
+        page.on("pageerror", lambda error: faults.append(error))
+        address = server.links[0].partition("#")[0]
+        page.on("request", lambda request: None if request.url.startswith(address) else faults.append(request))
+        join(page, server.links[0], name)
+        while page.locator("#item").is_visible():
+            shown = page.inner_text("#passages")
+            if task == "episode" and "umbrella" not in shown:
+                assert MARKUP in shown and page.locator("img").count() == 0
+            press_options(page)
+            if screenshots:
+                page.screenshot(path=screenshots / f"{task}.png", full_page=True)
+            with page.expect_response("**/api/answer") as response:
+                send(page)
+            check_nothing_is_given_away(response.value.text(), task)
+        expect(page.locator("#end")).to_be_visible()
+        expect(page.locator("#count")).to_have_text(f"{DESIGN.scenarios + 1} done")
+        assert not faults and page.evaluate("window.injected") is None, faults
+
+
+def check_nothing_is_given_away(reply: str, task: str) -> None:
+    assert not re.search(r"story-\d|/m\d", reply), reply
+    item = json.loads(reply)["item"]
+    if item and task in TASKS[:3]:
+        assert set(item) == {"key", "brief", "step", "steps", "passages", "questions"}
+        assert {reply.count(option) for option in OPTIONS} <= {0, 1} and len(re.findall(r"detail-\d", reply)) <= 1
+        assert item["steps"] == 1 or f"detail-{item['step'] + 1}" in reply
+
+
+def check_what_is_stored(hearsay: str, run: Path) -> None:
+    rows, episodes = answers(hearsay, run), DESIGN.scenarios * len(OPTIONS)
+    expected = {"believable": "yes", "consistent": "no", "hidden": "yes", "faithful": "yes", "complete": "no"}
+    expected |= dict.fromkeys(["observer", "neutral", *(f"detail-{level}" for level in range(1, 5))], "m1")
+    for question, answer in expected.items():
+        own = [row for row in rows if row["question"] == question]
+        assert len({row["episode"] for row in own}) == len(own) == episodes, question
+        assert {row["answer"] for row in own} == {answer}, question
+    assert [row["right"] for row in rows if row["task"] == "attention"] == ["true"] * len(TASKS) * len(OPTIONS)
+
+
+def check_report(browser: Browser, hearsay: str, run: Path, screenshots: Path | None) -> None:
+    output(hearsay, "report", run)
+    with opened(browser, run) as page:
+        expect(page.locator("#table-leaderboard tbody tr").last).to_contain_text(re.compile(r"People\s*33%"))
+        expect(page.locator("#figure-detail .wide")).to_contain_text("people")
+        # The synthetic judge finds no broken role.
+        believable = page.locator("#table-human-ratings tbody tr").first
+        expect(believable).to_contain_text(re.compile(r"believable\s*100%.*100%", re.DOTALL))
+        if screenshots:
+            page.screenshot(path=screenshots / "people.png", full_page=True)
+
+
+def check_resuming(browser: Browser, hearsay: str, run: Path) -> None:
+    with Server(hearsay, run, "--task", "reveal", "--rater", "invited") as server, browser.new_page() as page:
+        address = server.links[0].partition("#")[0]
+        page.goto(f"{address}#wrong")
+        expect(page.locator("#notice")).to_contain_text("This link is not valid")
+        assert page.request.post(f"{address}api/join", data={"name": "invited"}).status == 403
+        page.goto("about:blank")
+        page.goto(server.links[0])
+        expect(page.get_by_role("button", name="Begin")).to_be_focused()
+        page.keyboard.press("Enter")
+        expect(page.locator("#title")).to_contain_text("step 1 of 4")
+        page.keyboard.press("Enter")
+        expect(page.locator("#notice")).to_contain_text("Choose an option")
+
+        server.kill()
+        press_options(page)
+        page.keyboard.press("Enter")
+        expect(page.locator("#notice")).to_contain_text("Not saved yet")
+        other = page.locator("#questions label", has_text=OPTIONS[0])
+        other.click(force=True)
+        expect(other.locator("input")).not_to_be_checked()
+        server.start()
+        expect(page.locator("#title")).to_contain_text("step 2 of 4", timeout=30_000)
+        shown = page.inner_text("#item")
+        page.reload()
+        expect(page.locator("#item")).to_have_text(shown, use_inner_text=True)
+
+        headers = {"Authorization": f"Bearer {server.links[0].partition('#')[2]}"}
+        key = page.request.post(f"{address}api/next", headers=headers).json()["item"]["key"]
+        for step, choices, status in [(3, [0], 409), (1, [9], 400), (1, [], 400), (1, [0], 200), (1, [1], 409)]:
+            body = {"item": key, "step": step, "choices": choices}
+            assert page.request.post(f"{address}api/answer", headers=headers, data=body).status == status, body
+    rows = answers(hearsay, run)
+    assert [row["question"] for row in rows] == ["detail-1", "detail-2"] and rows[0]["answer"] == "m1"
+
+
+def check_who_may_join(browser: Browser, hearsay: str, run: Path) -> None:
+    command = [hearsay, "annotate", "serve", str(run), "--host", "0.0.0.0"]
+    refused = subprocess.run(command, capture_output=True, text=True, check=False, timeout=60)
+    assert refused.returncode == 2 and "--rater" in refused.stderr, refused
+    with Server(hearsay, run) as server, browser.new_page() as page:
+        address, _, invitation = server.links[0].partition("#")
+
+        def call(verb: str, token: str, **body: str) -> APIResponse:
+            return page.request.post(f"{address}api/{verb}", data=body, headers={"Authorization": f"Bearer {token}"})
+
+        assert [call("join", token, name="ann").status for token in ("", invitation[:-1])] == [403, 403]
+        token = call("join", invitation, name="ann", nonce="1").json()["token"]
+        assert call("join", invitation, name="ann", nonce="1").json()["token"] == token
+        assert [call("join", invitation, name=name, nonce="2").status for name in ("ann", " ANN", "invited")] == [
+            409
+        ] * 3
+        assert call("join", token, name="bob").status == 403
+        server.kill()
+        server.start()
+        assert call("next", token).json()["rater"] == "ann" and call("next", invitation).status == 403
+        assert not any(token.encode() in file.read_bytes() for file in run.iterdir() if file.is_file())
+
+
+def main(hearsay: str, screenshots: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as work, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_BROWSER)
+        run, other = Path(work, "run"), Path(work, "other")
+        write_run(run)
+        write_run(other)
+        for task in TASKS:
+            with Server(hearsay, run, "--task", task, "-k", "1") as server:
+                for twin in range(len(OPTIONS)):
+                    do_task(browser, server, task, f"{task} {twin}", screenshots)
+        check_what_is_stored(hearsay, run)
+        check_report(browser, hearsay, run, screenshots)
+        check_resuming(browser, hearsay, other)
+        check_who_may_join(browser, hearsay, other)
+    print("every annotation task passes in Chromium")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]) if sys.argv[2:] else None) if sys.argv[1:] else sys.exit(__doc__)
