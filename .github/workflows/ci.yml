@@ -24,4 +24,4 @@ jobs:
             xcrun -sdk macosx metal -include kernels/metal/prelude.h -c "$file" -o "$RUNNER_TEMP/kernels.air"
           done
       - run: cargo clippy --release --locked --features metal --all-targets -- -D warnings
-      - run: cargo test --release --locked --features metal
+      - run: cargo test-checked --features metal
