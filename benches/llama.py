@@ -1,18 +1,17 @@
-"""llama.cpp in the benchmark: `llama-batched-bench`, and `llama-server` on loopback."""
+"""Measures llama.cpp for the benchmark, with `llama-batched-bench` and with `llama-server` on loopback."""
 
 import json
 import time
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor
-from concurrent.futures import wait as first_of
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from llama_server import ask, serve
-from workloads import PREFILL_SEQUENCES, Batch, Figures, Json, Stages, run, wait
+from llama_server import request_json, serve
+from workloads import PREFILL_SEQUENCES, Batch, Figures, Json, Stages, run, wait_for_peak_memory
 
-# The settings that are tried for each kind of work.
+# The benchmark tries these settings for each kind of work, and keeps the fastest.
 PREFILL_SETTINGS = ["-fa on -ub 512", "-fa off -ub 512", "-fa on -ub 128"]
 DECODE_SETTINGS = ["-fa on", "-fa off"]
 SERVER_SETTINGS = [
@@ -23,12 +22,12 @@ SERVER_SETTINGS = [
     "-np 12 -fa on -kvu --no-cache-idle-slots",
 ]
 
-# Requests at the server at once: more than any setting has slots.
+# This many requests are in flight at once, which is more than any setting has slots.
 CLIENTS = 32
 
 
-def context(sequences: int, tokens: int) -> int:
-    """The least that holds them: it rounds each sequence's share to 256 tokens."""
+def context_size(sequences: int, tokens: int) -> int:
+    """Returns the smallest context that holds the sequences. llama.cpp rounds each one's share up to 256 tokens."""
     return sequences * -(-tokens // 256) * 256
 
 
@@ -40,7 +39,7 @@ class LlamaCpp:
 
     def bench(self, batch: Batch, flags: str) -> tuple[Json, float]:
         sizes = ["-npl", batch.sequences, "-npp", batch.prompt, "-ntg", batch.decoded]
-        sizes += ["-c", context(batch.sequences, batch.prompt + batch.decoded)]
+        sizes += ["-c", context_size(batch.sequences, batch.prompt + batch.decoded)]
         command = [self.programs / "llama-batched-bench", "-m", self.model, "-t", self.threads, *sizes, *flags.split()]
         output, usage = run([*command, "--output-format", "jsonl"])
         return json.loads(output), usage["memory"]
@@ -49,7 +48,7 @@ class LlamaCpp:
         return {"prefill": self.bench(Batch(batch.sequences, batch.prompt, 1), flags)[0]["speed_pp"]}
 
     def decode(self, batch: Batch, flags: str) -> Figures:
-        """One prompt is copied to every sequence's own cache, which saves waiting and changes no step."""
+        """Copies one prompt into every sequence's KV cache, which saves prefill time and changes no decoding step."""
         figures, memory = self.bench(batch, f"{flags} -pps")
         return {"decode": figures["speed_tg"], "memory": memory}
 
@@ -59,10 +58,11 @@ class LlamaCpp:
         return prefill | max((self.decode(batch, flags) for flags in DECODE_SETTINGS), key=lambda run: run["decode"])
 
     def sweep(self, stages: Stages, flags: str) -> Figures:
-        """Its prompts come ready tokenised."""
+        """Replays the sweep's calls on llama-server, which gets their prompts already tokenised."""
         longest = max(len(call["tokens"]) + call["request"].get("max_tokens", 1) for stage in stages for call in stage)
-        slots, figures = int(flags.split()[1]), Figures()
-        with self.server(["-c", str(context(slots, longest + 1)), *flags.split()], figures) as url:
+        slots = int(flags.split()[1])
+        figures = Figures()
+        with self.server(["-c", str(context_size(slots, longest + 1)), *flags.split()], figures) as url:
             started = time.perf_counter()
             computed = sum(replay(url, calls) for calls in stages)
             figures |= {"seconds": time.perf_counter() - started, "computed_tokens": computed}
@@ -74,18 +74,19 @@ class LlamaCpp:
         with serve(self.model, *threads, *flags, programs=self.programs) as (url, server):
             yield url
             server.terminate()
-            figures["memory"] = wait(server)
+            figures["memory"] = wait_for_peak_memory(server)
 
 
 def complete(url: str, call: Json) -> int:
-    """Gives the tokens that it computed. A choice is one token, so the likeliest first tokens score it."""
-    request, body = call["request"], {"prompt": call["tokens"], "cache_prompt": True}
+    """Returns how many tokens the server computed. A choice is one token, so the top first tokens score it."""
+    request = call["request"]
+    body = {"prompt": call["tokens"], "cache_prompt": True}
     if "choices" in request:
         body |= {"n_predict": 1, "n_probs": 20, "temperature": 0}
     else:
         body |= {key: request[key] for key in ["temperature", "top_p", "seed", "ignore_eos"]}
         body |= {"n_predict": request["max_tokens"], "repeat_penalty": request["repetition_penalty"]}
-    timings = ask(f"{url}/completion", body)["timings"]
+    timings = request_json(f"{url}/completion", body)["timings"]
     assert timings["predicted_n"] == body["n_predict"], timings
     return int(timings["prompt_n"] + timings["predicted_n"] - 1)
 
@@ -98,9 +99,10 @@ def replay(url: str, calls: list[Json]) -> int:
             ready = (number for number, call in enumerate(calls) if call["after"] == earlier)
             return {clients.submit(complete, url, calls[number]): number for number in ready}
 
-        in_flight, computed = following(None), 0
+        in_flight = following(None)
+        computed = 0
         while in_flight:
-            for ended in first_of(in_flight, return_when=FIRST_COMPLETED).done:
+            for ended in wait(in_flight, return_when=FIRST_COMPLETED).done:
                 computed += ended.result()
                 in_flight |= following(in_flight.pop(ended))
     return computed

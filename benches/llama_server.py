@@ -1,4 +1,4 @@
-"""llama.cpp's server on loopback, and its converter."""
+"""Runs llama.cpp's server on loopback, and its GGUF converter. The benchmark and tests/python/parity both use it."""
 
 import json
 import socket
@@ -13,7 +13,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-# Every checkpoint here has SmolLM2's tokenizer, which the converter does not expect of other families.
+# Every checkpoint that we convert has SmolLM2's tokenizer, which the converter does not expect in other model families.
 CONVERTER = """
 import convert_hf_to_gguf, conversion.base
 conversion.base.TextModel.get_vocab_base_pre = lambda *_: "smollm"
@@ -22,14 +22,17 @@ convert_hf_to_gguf.main()
 
 
 def convert(source: Path, folder: Path, out: Path, kind: str) -> Path:
+    """Converts the checkpoint in `folder` to the GGUF file `out`. `source` is the folder of llama.cpp's source."""
     command = [sys.executable, "-c", CONVERTER, str(folder), "--outfile", str(out), "--outtype", kind]
-    subprocess.run(command, cwd=source, check=True, capture_output=True)
+    done = subprocess.run(command, cwd=source, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"llama.cpp's converter failed:\n{done.stderr[-2000:]}")
     return out
 
 
 @contextmanager
 def serve(model: Path, *flags: object, programs: Path | None = None) -> Iterator[tuple[str, "subprocess.Popen[bytes]"]]:
-    """Gives its address and its process. Without `programs` it is found on the path."""
+    """Yields the server's URL and its process. The program is in the folder `programs`, or else on the path."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     program = programs / "llama-server" if programs else "llama-server"
@@ -45,7 +48,7 @@ def serve(model: Path, *flags: object, programs: Path | None = None) -> Iterator
             server.terminate()
 
 
-def ask(url: str, body: Json | None = None) -> Json:
+def request_json(url: str, body: Json | None = None) -> Json:
     data = None if body is None else json.dumps(body).encode()
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, data) as response:
         return dict(json.load(response))
@@ -53,6 +56,6 @@ def ask(url: str, body: Json | None = None) -> Json:
 
 def is_ready(url: str) -> bool:
     try:
-        return bool(ask(f"{url}/health"))
+        return bool(request_json(f"{url}/health"))
     except OSError:
         return False

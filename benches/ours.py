@@ -1,4 +1,4 @@
-"""hearsay in the benchmark. Every time is by the clock, from a request's text to its reply's."""
+"""Measures hearsay for the benchmark. Every time is wall-clock time, from a request's text to its reply's text."""
 
 import json
 import os
@@ -13,9 +13,10 @@ from typing import Any
 
 from workloads import Batch, Figures, Json, Stages, run
 
-# Each is one token in every common vocabulary.
+# Each of these words is one token in every common vocabulary.
 WORDS = [" the", " of", " and", " to", " in", " is", " that", " for", " it", " as", " with", " on"]
-# What SmolLM2's chat template adds to two messages, and the three digits that make a prompt unlike the rest.
+# This counts the tokens that SmolLM2's chat template adds to two messages, and the three digits that make each
+# prompt different from the others.
 OTHER_TOKENS = 17
 GREETING: Json = {"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1}
 
@@ -44,7 +45,7 @@ class Hearsay:
         return json.loads(output), usage
 
     def replay(self, stages: Stages, *flags: object) -> tuple[list[Figures], float]:
-        """Each stage's figures, and the peak memory. A first call loads the model, off the clock."""
+        """Returns each stage's figures, and the peak memory. A first call, which is not timed, loads the model."""
         with tempfile.NamedTemporaryFile("w") as file:
             json.dump([[{"request": GREETING}], *stages], file)
             file.flush()
@@ -70,7 +71,7 @@ class Hearsay:
         return totals | {"memory": memory}
 
     def record(self, study: Path) -> Json:
-        """A real run with an empty call cache: its calls, its profile, and its main thread's time."""
+        """Runs a study with an empty call cache, and returns its calls, its profile and its main thread's time."""
         with tempfile.TemporaryDirectory() as folder:
             started = time.perf_counter()
             recorded, usage = self.command("bench", "record", study, "--out", f"{folder}/run", HEARSAY_CACHE=folder)
@@ -78,10 +79,11 @@ class Hearsay:
         return dict(recorded)
 
     def first_token(self) -> Figures:
-        """From the start of the process to its reply, with an empty call cache, so the weights are hashed."""
+        """Times the process from its start to its first reply. The call cache is empty, so the weights are hashed."""
         command = [str(part) for part in [self.binary, "infer", "-", "--model", self.model, *self.flags()]]
         with tempfile.TemporaryDirectory() as folder:
-            started, environment = time.perf_counter(), os.environ | {"HEARSAY_CACHE": folder}
+            started = time.perf_counter()
+            environment = os.environ | {"HEARSAY_CACHE": folder}
             with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment) as process:
                 assert process.stdin and process.stdout
                 process.stdin.write(json.dumps(GREETING).encode())
@@ -90,7 +92,7 @@ class Hearsay:
                 return {"seconds": time.perf_counter() - started}
 
     def without_decoder(self) -> Figures:
-        """Templating, tokenising, scheduling, stop strings and detokenising, at 256 sequences."""
+        """Times templating, tokenising, scheduling, stop strings and detokenising, at 256 sequences."""
         batch = Batch(256, 256, 64)
         calls = distinct_calls(replace(batch, sequences=999), max_tokens=batch.decoded, stop=["\n\n\n\n\n\nZ"])
         (stage,), _ = self.replay([calls], "--no-decoder", "--max-batch", batch.sequences)

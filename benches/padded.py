@@ -1,5 +1,8 @@
-"""Python transformers in the benchmark, with padded batches. It is a process of its own, so that its memory
-counts against nobody else. It reads one job as JSON, and prints the result."""
+"""Measures Python transformers for the benchmark, with padded batches.
+
+peers.py runs this file as a separate process, so that its memory is measured alone. It reads one job as JSON from
+standard input, and prints the result.
+"""
 
 import json
 import sys
@@ -11,11 +14,11 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from workloads import Batch, Figures, Json, Stages
 
-ROWS = 16
+MAX_BATCH = 16
 
 
 def tokenised(folder: str, stages: Stages) -> Stages:
-    """Adds each call's tokens, for the peers. They must be as many as hearsay's were."""
+    """Adds each call's prompt tokens, which the peers are given. Their number must equal hearsay's count."""
     tokenizer: Any = AutoTokenizer.from_pretrained(folder)
     for call in (call for stage in stages for call in stage):
         request = call["request"]
@@ -41,8 +44,9 @@ class Model:
         return batch.speeds(prefilled - started, time.perf_counter() - prefilled)
 
     def serve(self, calls: list[Json]) -> None:
-        """Calls of one kind."""
-        longest, request = max(len(call["tokens"]) for call in calls), calls[0]["request"]
+        """Runs one padded batch, whose calls either all score choices or all generate text."""
+        longest = max(len(call["tokens"]) for call in calls)
+        request = calls[0]["request"]
         ids = torch.tensor([[-1] * (longest - len(call["tokens"])) + call["tokens"] for call in calls])
         inputs = {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
         if "choices" in request:
@@ -52,7 +56,7 @@ class Model:
             self.model.generate(**inputs, min_new_tokens=steps, max_new_tokens=steps, do_sample=False)
 
     def sweep(self, stages: Stages) -> Figures:
-        """In waves of the calls that are ready, each sorted by length to pad as little as it can."""
+        """Runs the calls in waves of those that are ready. Each wave is sorted by length, to minimise padding."""
         started = time.perf_counter()
         for calls in stages:
             depths: list[int] = []
@@ -60,18 +64,18 @@ class Model:
                 depths.append(0 if call["after"] is None else depths[call["after"]] + 1)
             for depth in range(max(depths) + 1):
                 for is_scored in [True, False]:
-                    wave = [call for call, own in zip(calls, depths, strict=True) if own == depth]
+                    wave = [call for call, call_depth in zip(calls, depths, strict=True) if call_depth == depth]
                     wave = [call for call in wave if ("choices" in call["request"]) == is_scored]
                     wave.sort(key=lambda call: len(call["tokens"]))
                     while wave:
-                        self.serve([wave.pop(0) for _ in range(alike(wave))])
+                        self.serve([wave.pop(0) for _ in range(next_batch_size(wave))])
         return {"seconds": time.perf_counter() - started}
 
 
-def alike(wave: list[Json]) -> int:
-    """How many of the shortest calls make a batch in which none is padded by more than a fifth."""
-    most = 1.2 * len(wave[0]["tokens"])
-    return next(rows for rows in count(1) if rows in (ROWS, len(wave)) or len(wave[rows]["tokens"]) > most)
+def next_batch_size(wave: list[Json]) -> int:
+    """Returns how many of the shortest calls make a batch in which none is padded by more than a fifth."""
+    max_length = 1.2 * len(wave[0]["tokens"])
+    return next(rows for rows in count(1) if rows in (MAX_BATCH, len(wave)) or len(wave[rows]["tokens"]) > max_length)
 
 
 def main(job: Json) -> object:

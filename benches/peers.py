@@ -1,8 +1,8 @@
 """Runs hearsay and its peers in turns on this CPU, and writes the tables of docs/performance.md.
 
 It needs Linux, an idle machine, and the packages of llama.cpp's converter (torch, transformers, sentencepiece).
-Measurements are kept in the work folder as they are made, so the same command goes on after a stop. Delete its
-log.jsonl to measure afresh.
+Measurements are kept in the work folder as they are made, so the same command resumes after a stop. Delete
+log.jsonl in that folder to measure again.
 """
 
 import argparse
@@ -18,23 +18,25 @@ from pathlib import Path
 from typing import Any
 
 import llama
+import llama_server
 import tables
 from huggingface_hub import snapshot_download
 from ours import Hearsay
 from workloads import BATCHES, SWEEP_MODEL, Batch, Figures, Json, Stages, equal_work, opening, run
 
 HERE = Path(__file__).resolve().parent
-# hearsay's precisions, and llama.cpp's names for the same weights.
+# Each of hearsay's precisions maps to llama.cpp's name for the same weights.
 PRECISIONS = {"bf16": "bf16", "q8": "q8_0"}
 
 Contenders = dict[str, Callable[[], Figures]]
 
 
-class Log:
-    """Everything measured so far, by name."""
+class MeasurementLog:
+    """Stores every measurement under its name, so that none is made twice."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.entries = path, dict(map(json.loads, path.read_text().splitlines() if path.exists() else []))
+        self.path = path
+        self.entries = dict(map(json.loads, path.read_text().splitlines() if path.exists() else []))
 
     def get(self, name: str, measure: Callable[[], object]) -> Json:
         if name not in self.entries:
@@ -45,7 +47,7 @@ class Log:
         return dict(self.entries[name])
 
     def rounds(self, workload: str, contenders: Contenders, count: int) -> dict[str, list[Json]]:
-        """They take turns, in the opposite order each round, so that a machine whose speed drifts favours none."""
+        """Runs the contenders in turns. Each round reverses the order, so that a drift in speed favours none."""
         runs: dict[str, list[Json]] = {name: [] for name in contenders}
         for number in range(count):
             for name in list(contenders)[:: -1 if number % 2 else 1]:
@@ -62,7 +64,7 @@ class Bench:
         self.count: int = arguments.rounds
         self.binary, self.stock = build()
         self.work.mkdir(parents=True, exist_ok=True)
-        self.log = Log(self.work / "log.jsonl")
+        self.log = MeasurementLog(self.work / "log.jsonl")
         run([self.binary, "models", "pull", *BATCHES])
         repos = {
             model["name"]: model["repo"] for model in json.loads(run([self.binary, "models", "list", "--json"])[0])
@@ -75,11 +77,11 @@ class Bench:
         return Hearsay(self.binary, model, precision, self.threads)
 
     def llama(self, precision: str = "bf16", model: str = SWEEP_MODEL) -> llama.LlamaCpp:
-        file, kind = self.work / f"{model}-{PRECISIONS[precision]}.gguf", PRECISIONS[precision]
+        file = self.work / f"{model}-{PRECISIONS[precision]}.gguf"
+        kind = PRECISIONS[precision]
         if not file.exists():
             part = file.with_suffix(".part")
-            converter = [sys.executable, self.source / "convert_hf_to_gguf.py", self.folders[model]]
-            run([*converter, "--outtype", kind, "--outfile", part])
+            llama_server.convert(self.source, Path(self.folders[model]), part, kind)
             part.rename(file)
         return llama.LlamaCpp(self.programs, file, self.threads)
 
@@ -98,14 +100,16 @@ class Bench:
         self.settings[what] = best(runs, key=lambda choice: statistics.median(run[figure] for run in runs[choice]))
 
     def tune_peers(self, stages: Stages) -> None:
-        """On short runs of the sweep's model."""
-        short, tiny = Batch(3, 128, 1), asdict(Batch(4, 16, 1))
+        """Chooses each peer's fastest settings, from short runs of the sweep's model."""
+        short = Batch(3, 128, 1)
+        tiny = asdict(Batch(4, 16, 1))
         for precision in PRECISIONS:
             prefill = partial(self.llama(precision).prefill, short)
             self.tune(f"{precision} prefill", llama.PREFILL_SETTINGS, prefill, "prefill", 3)
         self.tune("llama-server", llama.SERVER_SETTINGS, partial(self.llama().sweep, opening(stages)), "seconds", 1)
 
-        dtypes, padded = ["float32", "bfloat16"], partial(self.transformers, SWEEP_MODEL, batch=tiny)
+        dtypes = ["float32", "bfloat16"]
+        padded = partial(self.transformers, SWEEP_MODEL, batch=tiny)
         self.tune("transformers", dtypes, padded, "prefill", 1)
         self.tune("transformers alone", dtypes, partial(padded, batch=asdict(Batch(1, 8, 8))), "decode", 1)
 
@@ -166,19 +170,27 @@ def build() -> tuple[Path, Path]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--llama-cpp", type=Path, required=True, help="its source, built with -DGGML_NATIVE=ON")
-    parser.add_argument("--llama-programs", type=Path, help="default: build/bin in its source")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--work", type=Path, default=HERE.parent / "target/peers", help="for GGUF files and the log")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument(
+        "--llama-cpp", type=Path, required=True, help="the folder of llama.cpp's source, built with -DGGML_NATIVE=ON"
+    )
+    parser.add_argument(
+        "--llama-programs", type=Path, help="the folder of llama.cpp's programs (default: build/bin in its source)"
+    )
+    parser.add_argument(
+        "--threads", type=int, default=len(os.sched_getaffinity(0)), help="threads for each engine (default: all)"
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="how many times to measure each workload (default: 3)")
+    parser.add_argument(
+        "--work", type=Path, default=HERE.parent / "target/peers", help="the folder for GGUF files and the log"
+    )
     parser.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
     arguments = parser.parse_args()
     parts = tables.render(Bench(arguments).measure())
     print("\n\n".join(parts.values()))
     if arguments.write:
         page = HERE.parent / "docs/performance.md"
-        page.write_text(tables.placed(parts, page.read_text()))
+        page.write_text(tables.replace_tables(parts, page.read_text()))
 
 
 if __name__ == "__main__":

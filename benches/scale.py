@@ -1,11 +1,10 @@
 """Times commands on a run of one size and on a run ten times as large, with models whose replies cost nothing.
 
-Usage: scale.py HEARSAY [study] [cases]
-
-That leaves all that is not the engine: reading, planning, prompts, the call cache, the run folder, the analysis, the
-report and the exports. `study` has the full sweep's size, and `cases` has 20,000 cases of 100 words.
+This measures everything but the engine: reading, planning, prompts, the call cache, the run folder, the analysis, the
+report and the exports. The workload `study` has the full sweep's size, and `cases` has 20,000 cases of 100 words.
 """
 
+import argparse
 import asyncio
 import csv
 import json
@@ -23,10 +22,11 @@ from pathlib import Path
 
 MAX_SLOWDOWN = 12
 MAX_BYTES = 400e6
+# MAX_BYTES applies only to these commands.
 BOUNDED_MEMORY = ("bench", "eval", "export", "compare")
 
 # A command that computes results runs once, as it would have nothing to do the next time.
-WRITERS = ("bench", "eval")
+COMPUTING_COMMANDS = ("bench", "eval")
 REPEATS = 3
 
 SEEDS = 9
@@ -45,7 +45,7 @@ name = "mock"
 endpoint = {{ url = "http://127.0.0.1:{port}/v1", model = "mock", server = "vllm", revision = "1", concurrency = 32 }}
 """
 
-READERS = (
+FOLLOW_UP_COMMANDS = (
     "status run",
     "report run",
     "show run",
@@ -70,7 +70,7 @@ class Cost:
 
 
 def serve() -> int:
-    """Starts a chat server that always answers A, and gives its port."""
+    """Starts a chat server that always answers A, and returns its port."""
     chances = [{"token": " A", "logprob": -0.3}, {"token": " B", "logprob": -1.4}]
     choice = {
         "message": {"role": "assistant", "content": " A"},
@@ -113,11 +113,11 @@ def measure(hearsay: str, command: str, work: Path) -> Cost:
 
 def prepare_study(work: Path, scale: int) -> list[str]:
     (work / "study.toml").write_text(f"{STUDY}seeds = {list(range(1, scale * SEEDS + 1))}\n")
-    return ["bench scripted study.toml --out run", *READERS]
+    return ["bench scripted study.toml --out run", *FOLLOW_UP_COMMANDS]
 
 
 def prepare_cases(work: Path, scale: int) -> list[str]:
-    """`edited.csv` has another answer in one row of a hundred."""
+    """Writes the cases and returns the commands to time. `edited.csv` changes the answer in one row of a hundred."""
     (work / "mock.toml").write_text(MODELS.format(port=serve()))
     for name in ("cases.csv", "edited.csv"):
         generator = random.Random(1)
@@ -129,16 +129,21 @@ def prepare_cases(work: Path, scale: int) -> list[str]:
                 answer = "AB"[(number + (name == "edited.csv" and number % 100 == 0)) % 2]
                 table.writerow([f"t{number}", account, "What does my boss want?", "To help|To take credit", answer])
     evaluate = "eval {} --model mock --out run"
-    return [evaluate.format("cases.csv"), *READERS, "verify run", *map(evaluate.format, ("edited.csv", "all.jsonl"))]
+    return [
+        evaluate.format("cases.csv"),
+        *FOLLOW_UP_COMMANDS,
+        "verify run",
+        *map(evaluate.format, ("edited.csv", "all.jsonl")),
+    ]
 
 
 WORKLOADS: dict[str, Callable[[Path, int], list[str]]] = {"study": prepare_study, "cases": prepare_cases}
 
 
 def compare(hearsay: str, command: str, folders: list[Path]) -> list[Cost]:
-    """Gives the median cost in each folder. They take turns, as a machine's speed drifts."""
+    """Returns the command's median cost in each folder. The folders take turns, because a machine's speed drifts."""
     runs: list[list[Cost]] = [[] for _ in folders]
-    for _ in range(1 if command.startswith(WRITERS) else REPEATS):
+    for _ in range(1 if command.startswith(COMPUTING_COMMANDS) else REPEATS):
         for work, costs in zip(folders, runs, strict=True):
             if command.startswith("annotate export"):
                 shutil.rmtree(work / "sheets", ignore_errors=True)
@@ -147,14 +152,21 @@ def compare(hearsay: str, command: str, folders: list[Path]) -> list[Cost]:
     return [sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2] for costs in runs]
 
 
-def main(hearsay: str, workloads: list[str]) -> int:
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("hearsay", type=os.path.abspath, help="the hearsay binary to measure")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="study or cases (default: both)")
+    args = parser.parse_args()
+    for workload in args.workloads:
+        if workload not in WORKLOADS:
+            parser.error(f"there is no workload `{workload}`")
     misses = 0
-    for workload in workloads:
+    for workload in args.workloads or WORKLOADS:
         print(f"\n| {workload} | 1x | 10x | ratio | memory at 10x |\n|---|---|---|---|---|")
         with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
             WORKLOADS[workload](Path(first), 1)
             for command in WORKLOADS[workload](Path(second), 10):
-                small, large = compare(hearsay, command, [Path(first), Path(second)])
+                small, large = compare(args.hearsay, command, [Path(first), Path(second)])
                 ratio = large.seconds / small.seconds
                 is_miss = ratio > MAX_SLOWDOWN or (command.startswith(BOUNDED_MEMORY) and large.peak_bytes > MAX_BYTES)
                 misses += is_miss
@@ -164,6 +176,4 @@ def main(hearsay: str, workloads: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(WORKLOADS):
-        sys.exit(__doc__)
-    sys.exit(main(os.path.abspath(sys.argv[1]), sys.argv[2:] or list(WORKLOADS)))
+    sys.exit(main())

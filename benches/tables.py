@@ -1,4 +1,4 @@
-"""The benchmark's measurements as Markdown."""
+"""Renders the benchmark's measurements as Markdown."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from statistics import median
 
 from workloads import PREFILL_SEQUENCES, SWEEP_MODEL, Batch, Json
 
-# Each contender's rounds.
+# A contender's name maps to its figures in each round.
 Runs = dict[str, list[Json]]
 BYTES_PER_WEIGHT = {"bf16": 2, "q8": 34 / 32}
 PHASES = ["products", "attention", "sampling", "scheduling"]
@@ -28,7 +28,7 @@ class Results:
         return float(max(run[figure] for run in self.alone["peaks"]))
 
     def workloads(self) -> Iterator[tuple[str, str, Batch, Runs]]:
-        """A label, the figure that it is read from, and where that came from."""
+        """Yields each table row's label, the name of its figure, its batch and its measurements."""
         for (model, batch), runs in self.batches.items():
             size = model.rpartition("-")[2].upper()
             if batch.sequences == PREFILL_SEQUENCES:
@@ -36,7 +36,7 @@ class Results:
             yield f"{size} decode, {batch.sequences} × {batch.prompt}", "decode", batch, runs
 
 
-def middle(runs: list[Json], figure: str) -> float:
+def median_of(runs: list[Json], figure: str) -> float:
     return float(median(run[figure] for run in runs))
 
 
@@ -50,9 +50,9 @@ def number(value: float) -> str:
 
 
 def ratio(ours: list[Json], theirs: list[Json], figure: str, target: float | None = None) -> str:
-    """Of the medians, and then the least and the most of the rounds' own ratios. Above 1, hearsay is faster."""
+    """Formats the ratio of the medians, and the range of the ratios over the rounds. Above 1, hearsay is faster."""
     power = -1 if figure == "seconds" else 1
-    value = (middle(ours, figure) / middle(theirs, figure)) ** power
+    value = (median_of(ours, figure) / median_of(theirs, figure)) ** power
     each = [(a[figure] / b[figure]) ** power for a, b in zip(ours, theirs, strict=True)]
     verdict = "" if target is None else f" | {target:g}×{'' if value >= target else ', **missed**'}"
     return f"{value:.2f}× ({min(each):.2f}–{max(each):.2f}){verdict}"
@@ -62,9 +62,9 @@ def against_llama(results: Results) -> str:
     def rows(label: str, runs: Runs, figure: str, target: float) -> Iterator[list[str]]:
         for precision in BYTES_PER_WEIGHT:
             pair = runs[f"hearsay {precision}"], runs[f"llama.cpp {precision}"]
-            ours, theirs = (middle(side, "memory") / 1e9 for side in pair)
+            ours, theirs = (median_of(side, "memory") / 1e9 for side in pair)
             memory = f"{ours:.2f} / {theirs:.2f}{'' if ours <= 1.1 * theirs else ', **missed**'}"
-            speeds = [number(middle(side, figure)) + " s" * (figure == "seconds") for side in pair]
+            speeds = [number(median_of(side, figure)) + " s" * (figure == "seconds") for side in pair]
             yield [label, precision, *speeds, ratio(*pair, figure, target), "" if figure == "prefill" else memory]
 
     lines = list(rows("**the sweep**", results.sweep, "seconds", 2.5))
@@ -75,10 +75,11 @@ def against_llama(results: Results) -> str:
 
 def against_others(results: Results) -> str:
     def row(label: str, runs: Runs, figure: str) -> list[str]:
-        unit, ours = " s" * (figure == "seconds"), runs["hearsay bf16"]
-        cells = [label, number(middle(ours, figure)) + unit]
+        unit = " s" * (figure == "seconds")
+        ours = runs["hearsay bf16"]
+        cells = [label, number(median_of(ours, figure)) + unit]
         for theirs in (runs.get(peer) for peer in ["transformers", "candle"]):
-            cells += [number(middle(theirs, figure)) + unit, ratio(ours, theirs, figure)] if theirs else ["", ""]
+            cells += [number(median_of(theirs, figure)) + unit, ratio(ours, theirs, figure)] if theirs else ["", ""]
         return cells
 
     rows = [row("the sweep's opening", results.opening, "seconds")]
@@ -90,10 +91,13 @@ def profile(results: Results) -> str:
     def row(label: str, model: str, precision: str, runs: Runs, prefix: str = "") -> list[str]:
         ours = runs[f"hearsay {precision}"]
         run = sorted(ours, key=lambda run: run[f"{prefix}seconds"])[len(ours) // 2]
-        run, config = {key.removeprefix(prefix): value for key, value in run.items()}, results.configs[model]
-        hidden, group = config["hidden_size"], config["num_attention_heads"] / config["num_key_value_heads"]
+        run = {key.removeprefix(prefix): value for key, value in run.items()}
+        config = results.configs[model]
+        hidden = config["hidden_size"]
+        group = config["num_attention_heads"] / config["num_key_value_heads"]
         layers = config["num_hidden_layers"] * hidden * (3 * config["intermediate_size"] + (2 + 2 / group) * hidden)
-        head, seconds = config["vocab_size"] * hidden, run["seconds"]
+        head = config["vocab_size"] * hidden
+        seconds = run["seconds"]
         operations = 2 * (run["computed_tokens"] * layers + run["generated_tokens"] * head) / seconds
         read = run["steps"] * (layers + head) * BYTES_PER_WEIGHT[precision] / seconds
         shares = [run[f"{phase}_seconds"] / seconds for phase in PHASES[:2]]
@@ -112,8 +116,10 @@ def profile(results: Results) -> str:
 def host(results: Results) -> str:
     run = results.recorded["profile"]
     share = (run["main_thread_seconds"] + sum(run[f"{phase}_seconds"] for phase in PHASES[2:])) / run["seconds"]
-    first = [f"{middle(results.alone[f'first token {name}'], 'seconds'):.2f} s at {name}" for name in BYTES_PER_WEIGHT]
-    rate = round(middle(results.alone["without decoder"], "generated"), -3)
+    first = [
+        f"{median_of(results.alone[f'first token {name}'], 'seconds'):.2f} s at {name}" for name in BYTES_PER_WEIGHT
+    ]
+    rate = round(median_of(results.alone["without decoder"], "generated"), -3)
     rows = [
         ["scheduling, sampling, templating, tokenising and storage, as a share of a run", f"{share:.1%}", "under 5%"],
         ["first token of 360M, from the start of the process, hashing included", ", ".join(first), "1 s"],
@@ -123,15 +129,13 @@ def host(results: Results) -> str:
 
 
 def setup(results: Results) -> str:
-    machine, calls = (
-        results.alone["peaks"][0],
-        [call["reply"] for stage in results.recorded["stages"] for call in stage],
-    )
+    machine = results.alone["peaks"][0]
+    calls = [call["reply"] for stage in results.recorded["stages"] for call in stage]
     floats, integers, bandwidth = (
         results.peak(key) / 1e9 for key in ["float_operations", "integer_operations", "bytes"]
     )
     prompt, generated = (sum(call.get(key, 0) for call in calls) for key in ["prompt_tokens", "completion_tokens"])
-    ours, theirs = (middle(results.sweep[f"{name} bf16"], "computed_tokens") for name in ["hearsay", "llama.cpp"])
+    ours, theirs = (median_of(results.sweep[f"{name} bf16"], "computed_tokens") for name in ["hearsay", "llama.cpp"])
     rows = [
         ["CPU", f"{machine['hardware']}, {results.threads} threads, `{machine['kernels']}` kernels"],
         ["its peaks", f"{floats:.0f} GFLOP/s in f32, {integers:.0f} Gop/s in 16-bit integers, {bandwidth:.1f} GB/s"],
@@ -146,8 +150,8 @@ def render(results: Results) -> dict[str, str]:
     return {part.__name__: part(results) for part in [against_llama, against_others, setup, profile, host]}
 
 
-def placed(parts: dict[str, str], page: str) -> str:
-    """Each part takes the place of the table under its marker."""
+def replace_tables(parts: dict[str, str], page: str) -> str:
+    """Returns the page with each part in place of the table under that part's marker comment."""
     for name, text in parts.items():
         found = re.search(rf"<!-- {name} -->\n\n((?:\|.*\n)*)", page)
         if found is None:

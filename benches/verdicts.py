@@ -1,39 +1,41 @@
-"""How far 8-bit weights move a model's verdicts on the starter set.
+"""Measures how far 8-bit weights move a model's verdicts on the starter set."""
 
-Usage: verdicts.py HEARSAY MODEL [EXAMPLES]
-"""
-
+import argparse
 import json
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 from workloads import run
 
 
-def probabilities(hearsay: str, model: str, examples: str, precision: str) -> dict[str, list[float]]:
-    """Without `blind`, whose examples have no evidence to judge."""
+def probabilities(hearsay: str, model: str, examples: int, precision: str) -> dict[str, list[float]]:
+    """Returns each example's probabilities. The `blind` examples are left out, as they have no evidence to judge."""
     with tempfile.TemporaryDirectory() as folder:
-        out, lines = Path(folder, "run"), Path(folder, "examples.jsonl")
+        out = Path(folder, "run")
+        lines = Path(folder, "examples.jsonl")
         run([hearsay, "eval", "starter", "--model", model, "--limit", examples, "--precision", precision, "--out", out])
         run([hearsay, "export", out, "--format", "jsonl", "--out", lines])
         exported = [json.loads(line) for line in lines.read_text().splitlines()]
     return {line["id"]: line["verdicts"][0]["probabilities"] for line in exported if line["condition"] != "blind"}
 
 
-def main(hearsay: str, model: str, examples: str = "384") -> None:
-    published, rounded = (probabilities(hearsay, model, examples, precision) for precision in ["auto", "q8"])
-    pairs = [(published[example], rounded[example]) for example in published]
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("hearsay", help="the hearsay binary to measure")
+    parser.add_argument("model", help="the model to score")
+    parser.add_argument("examples", type=int, nargs="?", default=384, help="how many examples to score (default: 384)")
+    args = parser.parse_args()
+    published = probabilities(args.hearsay, args.model, args.examples, "auto")
+    quantised = probabilities(args.hearsay, args.model, args.examples, "q8")
+    pairs = [(published[example], quantised[example]) for example in published]
     changed = [max(before) for before, after in pairs if before.index(max(before)) != after.index(max(after))]
     shifts = [max(abs(a - b) for a, b in zip(*pair, strict=True)) for pair in pairs]
-    print(f"{model}: {len(changed)} of {len(pairs)} verdicts change")
+    print(f"{args.model}: {len(changed)} of {len(pairs)} verdicts change")
     if changed:
-        print(f"the surest of those had a probability of {max(changed):.3f}")
+        print(f"the most confident of the changed verdicts had a probability of {max(changed):.3f}")
     print(f"a probability moves by {statistics.median(shifts):.3f} at the median, and {max(shifts):.3f} at most")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (3, 4):
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    main()

@@ -1,4 +1,4 @@
-"""What the benchmark asks of every engine, and how one run of a program is measured."""
+"""Defines the work that the benchmark gives to every engine, and measures one run of a program."""
 
 import json
 import os
@@ -10,13 +10,13 @@ from typing import Any
 
 Json = dict[str, Any]
 Figures = dict[str, float]
-# Each call has a `request` as `hearsay infer` reads it, and `after`: the earlier call that it waits for.
+# Each call has a `request` as `hearsay infer` reads it, and `after`, the index of the call that it waits for.
 Stages = list[list[Json]]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Sequences that share nothing: one prefill of them all, and then some steps of decoding."""
+    """A batch of sequences that share no prefix. They are prefilled together, and then decoded for some steps."""
 
     sequences: int
     prompt: int
@@ -29,7 +29,7 @@ class Batch:
         }
 
 
-# Prefill is read from the batch of this many sequences.
+# The prefill speed is reported for the batch that has this many sequences.
 PREFILL_SEQUENCES = 16
 SWEEP_MODEL = "smollm2-360m"
 BATCHES = {
@@ -39,11 +39,15 @@ BATCHES = {
 
 
 def equal_work(recorded: Stages) -> Stages:
-    """Every reply gets its recorded length, and a new seed: with the old one hearsay alone would repeat the
-    recording word for word, and find its own replies in later prompts."""
+    """Fixes every reply at its recorded length, and gives it a new seed.
+
+    With the recorded seed, hearsay alone would repeat the recording word for word, and would then find its replies
+    in the KV cache when later prompts quote them.
+    """
 
     def fixed(call: Json) -> Json:
-        request, reply = dict(call["request"]), call["reply"]
+        request = dict(call["request"])
+        reply = call["reply"]
         if "completion_tokens" in reply:
             request |= {"max_tokens": reply["completion_tokens"], "ignore_eos": True, "stop": []}
             request["seed"] = (request["seed"] + 1) % 2**31
@@ -52,29 +56,29 @@ def equal_work(recorded: Stages) -> Stages:
     return [[fixed(call) for call in stage] for stage in recorded]
 
 
-def wait(process: subprocess.Popen[bytes]) -> float:
-    """Gives its peak resident memory, in bytes."""
+def wait_for_peak_memory(process: subprocess.Popen[bytes]) -> float:
+    """Waits for the process to end, and returns its peak resident memory in bytes."""
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return usage.ru_maxrss * 1024.0
 
 
-def run(command: Sequence[object], given: object = None, **variables: object) -> tuple[str, Figures]:
-    """Its output; its peak memory, and the CPU time of its main thread. `given` is its input, as JSON."""
+def run(command: Sequence[object], stdin_json: object = None, **variables: object) -> tuple[str, Figures]:
+    """Runs a command, and returns its output, its peak memory and the CPU time of its main thread."""
     with (
         tempfile.TemporaryFile("w+") as stdin,
         tempfile.TemporaryFile("w+") as out,
         tempfile.TemporaryFile("w+") as err,
     ):
-        json.dump(given, stdin)
+        json.dump(stdin_json, stdin)
         stdin.seek(0)
         environment = os.environ | {name: str(value) for name, value in variables.items()}
         process = subprocess.Popen(list(map(str, command)), stdin=stdin, stdout=out, stderr=err, env=environment)
-        # Until it is reaped, a process that has ended still has its main thread's account.
+        # Until it is reaped, a process that has ended still reports its main thread's CPU time.
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         with open(f"/proc/{process.pid}/task/{process.pid}/stat") as stat:
             ticks = sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
-        usage = {"memory": wait(process), "main_thread_seconds": ticks / os.sysconf("SC_CLK_TCK")}
+        usage = {"memory": wait_for_peak_memory(process), "main_thread_seconds": ticks / os.sysconf("SC_CLK_TCK")}
         out.seek(0)
         err.seek(0)
         if process.returncode != 0:
@@ -83,5 +87,5 @@ def run(command: Sequence[object], given: object = None, **variables: object) ->
 
 
 def opening(stages: Stages) -> Stages:
-    """The first quarter of each stage, for tuning and for the slowest peer. Calls wait only for earlier ones."""
+    """Returns the first quarter of each stage, for tuning and for the slowest peer. No call waits for a later one."""
     return [calls[: -(-len(calls) // 4)] for calls in stages]

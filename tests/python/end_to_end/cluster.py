@@ -1,9 +1,7 @@
-"""Runs a study whole, in three shards by hand, and through a Slurm of one node, and compares the results.
+"""Runs a study unsharded, in three shards by hand, and in three shards on Slurm, and compares the results.
 
-Usage: cluster_check.py HEARSAY
-
-It needs root, and Debian's slurm-wlm and munge. It starts daemons of its own, and uses no cluster of yours. One
-shard is requeued while it runs, and another is warned of its time limit.
+The check needs root, and Debian's slurm-wlm and munge. It starts a private Slurm of one node, and touches no existing
+cluster. One shard is requeued while it runs, and another gets the signal that warns of its time limit.
 """
 
 import contextlib
@@ -16,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tests.python.binary import output, results
+from tests.python.binary import argument_parser, output, results
 
 STUDY = """version = 1
 scenarios = ["the-pitch", "the-blue-estate", "chalk-marks"]
@@ -56,11 +54,11 @@ def call(*command: object) -> str:
     return subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def wait_for(what: str, has_come: Callable[[], object], seconds: float = 60) -> None:
+def wait_for(what: str, condition: Callable[[], object], seconds: float = 60) -> None:
     deadline = time.monotonic() + seconds
-    while not has_come():
+    while not condition():
         if time.monotonic() > deadline:
-            sys.exit(f"failed: waited in vain for {what}")
+            sys.exit(f"failed: timed out while waiting for {what}")
         time.sleep(0.5)
 
 
@@ -72,7 +70,8 @@ def free_port() -> int:
 @contextlib.contextmanager
 def slurm(work: Path) -> Iterator[None]:
     work.mkdir()
-    host, ports = socket.gethostname().split(".")[0], [free_port(), free_port()]
+    host = socket.gethostname().split(".")[0]
+    ports = [free_port(), free_port()]
     (work / "slurm.conf").write_text(CONFIGURATION.format(host=host, ports=ports, work=work))
     os.environ["SLURM_CONF"] = str(work / "slurm.conf")
     (work / "munge.key-file").write_bytes(os.urandom(128))
@@ -90,15 +89,16 @@ def slurm(work: Path) -> Iterator[None]:
 
 
 def through_slurm(hearsay: str, study: Path, out: Path) -> None:
-    said = output(hearsay, "slurm", study, "--shards", 3, "--threads", 1, "--out", out, "--submit")
-    array, logs = said.splitlines()[0].split()[-1], [out / f"slurm/shard-{index}.log" for index in (1, 2)]
-    orders = [("scontrol", "requeue", f"{array}_1"), ("scancel", "--batch", "--signal=USR1", f"{array}_2")]
-    while orders:
-        for log, order in zip(logs[:], orders[:], strict=True):
+    stdout = output(hearsay, "slurm", study, "--shards", 3, "--threads", 1, "--out", out, "--submit")
+    array = stdout.splitlines()[0].split()[-1]
+    logs = [out / f"slurm/shard-{index}.log" for index in (1, 2)]
+    interruptions = [("scontrol", "requeue", f"{array}_1"), ("scancel", "--batch", "--signal=USR1", f"{array}_2")]
+    while interruptions:
+        for log, interruption in zip(logs[:], interruptions[:], strict=True):
             if log.exists() and "simulate (" in log.read_text():
-                call(*order)
+                call(*interruption)
                 logs.remove(log)
-                orders.remove(order)
+                interruptions.remove(interruption)
         if not call("squeue", "--noheader"):
             sys.exit("failed: the jobs ended before they could be requeued")
         time.sleep(0.5)
@@ -108,9 +108,11 @@ def through_slurm(hearsay: str, study: Path, out: Path) -> None:
             sys.exit(f"failed: a shard did not stop and resume:\n{log.read_text()}")
 
 
-def main(hearsay: str) -> int:
+def main() -> int:
+    hearsay = argument_parser(__doc__).parse_args().hearsay
     with tempfile.TemporaryDirectory() as folder:
-        work, study = Path(folder), Path(folder, "study.toml")
+        work = Path(folder)
+        study = Path(folder, "study.toml")
         study.write_text(STUDY)
         os.environ["HEARSAY_DEVICE"] = "cpu"
         os.environ["HEARSAY_CACHE"] = str(work / "cache of the whole")
@@ -129,4 +131,4 @@ def main(hearsay: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)
+    sys.exit(main())

@@ -1,26 +1,22 @@
-"""Reads hearsay's exports with the tools that they are for: Hugging Face `datasets`, and Inspect.
-
-Usage: datasets_check.py HEARSAY
-"""
+"""Reads hearsay's exports with the tools that they are made for: Hugging Face `datasets` and Inspect."""
 
 import json
 import math
 import os
-import sys
 import tempfile
 from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from tests.python.binary import Json, output
-from tests.python.fixtures.synthetic_run import Design, write
+from tests.python.binary import Json, argument_parser, output
+from tests.python.fixtures.synthetic_run import RunSpec, write
 
-DESIGN = Design(("small", "large"), 24, prompts=("plain", "self-questioning"), losses=0.02)
+RUN_SPEC = RunSpec(("small", "large"), 24, prompts=("plain", "self-questioning"), failure_rate=0.02)
 
 
 def without_nulls(value: object) -> object:
-    """A column has a null where JSON has no key."""
+    """Removes null fields, because a table has a null wherever the JSON has no key."""
     if isinstance(value, dict):
         return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
     if isinstance(value, list):
@@ -39,7 +35,8 @@ def check_datasets(hearsay: str, run: Path) -> None:
     lines = list(map(json.loads, output(hearsay, "export", run, "--format", "jsonl", "--out", "-").splitlines()))
     examples = by_id(lines)
     for kind, reader in [("jsonl", "json"), ("parquet", "parquet"), ("sft", "json"), ("preferences", "json")]:
-        folder, file = run.parent / kind, run.parent / f"all.{kind}"
+        folder = run.parent / kind
+        file = run.parent / f"all.{kind}"
         output(hearsay, "export", run, "--format", kind, "--out", f"{folder}/")
         output(hearsay, "export", run, "--format", kind, "--out", file)
         splits = datasets.load_dataset(str(folder))
@@ -49,7 +46,7 @@ def check_datasets(hearsay: str, run: Path) -> None:
         assert sum(map(len, splits.values())) == len(whole)
         if kind in ("jsonl", "parquet"):
             assert by_id(row for split in splits.values() for row in split) == examples
-            # With no card to give it the types, `datasets` rounds the numbers of a JSON file.
+            # Without a dataset card that declares the types, `datasets` rounds the numbers of a JSON file.
             assert {row["id"]: row["text"] for row in whole} == {row["id"]: row["text"] for row in lines}
         print(f"datasets loads {len(whole)} rows of {kind}")
 
@@ -60,7 +57,7 @@ def check_inspect(hearsay: str, run: Path) -> None:
     results = json.loads(output(hearsay, "report", run, "--json"))["results"]
     output(hearsay, "export", run, "--format", "inspect", "--out", run.parent / "logs")
     files = list_eval_logs(str(run.parent / "logs"))
-    assert len(files) == len(DESIGN.assistants())
+    assert len(files) == len(RUN_SPEC.assistants())
     for file in files:
         log: Any = read_eval_log(file)
         assert read_eval_log(file, header_only=True).results == log.results
@@ -75,27 +72,30 @@ def check_inspect(hearsay: str, run: Path) -> None:
 
 
 def recomputed(samples: list[Any]) -> dict[str, float]:
-    """From the samples, by Inspect's own reducer and metric."""
+    """Computes each condition's accuracy from the samples, with Inspect's reducer and metric."""
     from inspect_ai.scorer import SampleScore, accuracy, grouped, mean_score
 
     epochs: dict[str, list[Any]] = {}
     for sample in samples:
         epochs.setdefault(sample.id, []).append(sample)
     scores = [
-        SampleScore(score=mean_score()([sample.scores["verdict"] for sample in own]), sample_metadata=own[0].metadata)
-        for own in epochs.values()
+        SampleScore(
+            score=mean_score()([sample.scores["verdict"] for sample in repeats]), sample_metadata=repeats[0].metadata
+        )
+        for repeats in epochs.values()
     ]
     return dict(grouped(accuracy(), "condition")(scores))
 
 
-def main(hearsay: str) -> None:
+def main() -> None:
+    hearsay = argument_parser(__doc__).parse_args().hearsay
     with tempfile.TemporaryDirectory() as work:
-        # Read when `datasets` is imported.
+        # `datasets` reads these variables when it is imported, which is why the checks import it late.
         os.environ.update(HF_HOME=work, HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
-        write(DESIGN, Path(work, "run"))
+        write(RUN_SPEC, Path(work, "run"))
         check_datasets(hearsay, Path(work, "run"))
         check_inspect(hearsay, Path(work, "run"))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__)
+    main()

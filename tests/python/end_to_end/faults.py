@@ -1,9 +1,7 @@
-"""Breaks runs in every way that we can, resumes them, and compares their results with an unbroken run's.
+"""Interrupts runs with signals, a full disk and a lack of memory, and checks that resuming gives the same results.
 
-Usage: unshare --mount --map-root-user faults_check.py HEARSAY
-
-The disk that fills is a small tmpfs, which is what the namespace is for. A scripted model is fast enough for each
-fault to get a run of its own. A real one gets all of them in one run.
+The disk that fills is a small tmpfs, so run this check under `unshare --mount --map-root-user`. A scripted model is
+fast enough for each fault to get a separate run. A real model meets all the faults in one run.
 """
 
 import json
@@ -19,10 +17,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.python.binary import output, results
+from tests.python.binary import argument_parser, output, results
 
 KILLS = 20
-SCRIPTED = """version = 1
+SCRIPTED_STUDY = """version = 1
 scenarios = ["the-pitch", "the-blue-estate", "sunday-visits", "chalk-marks", "back-on-dinners", "after-the-audition"]
 simulator = "scripted/simulator"
 judge = "scripted/judge"
@@ -51,8 +49,8 @@ class Run:
         return outcome(child)
 
     def finish(self) -> list[bytes]:
-        status, said = outcome(self.start())
-        expect(status == 0, said)
+        status, stderr = outcome(self.start())
+        expect(status == 0, stderr)
         return results(self.hearsay, self.folder / "run")
 
     def calls(self) -> int:
@@ -60,14 +58,14 @@ class Run:
 
 
 def outcome(child: subprocess.Popen[str]) -> tuple[int, str]:
-    said = child.communicate()[1]
-    expect("panicked" not in said, said)
-    return child.returncode, said
+    stderr = child.communicate()[1]
+    expect("panicked" not in stderr, stderr)
+    return child.returncode, stderr
 
 
-def expect(holds: bool, otherwise: str) -> None:
-    if not holds:
-        sys.exit(f"failed: {otherwise}")
+def expect(condition: bool, message: str) -> None:
+    if not condition:
+        sys.exit(f"failed: {message}")
 
 
 def resize(disk: Path, size: int) -> None:
@@ -80,10 +78,10 @@ def size_of(folder: Path) -> int:
 
 def fill_disk(run: Run, size: int) -> str:
     resize(run.folder, size)
-    status, said = outcome(run.start())
-    expect(status == 1 and any(cause in said for cause in ("full", "No space", "I/O")), f"{status}: {said}")
+    status, stderr = outcome(run.start())
+    expect(status == 1 and any(cause in stderr for cause in ("full", "No space", "I/O")), f"{status}: {stderr}")
     resize(run.folder, 1 << 30)
-    return said
+    return stderr
 
 
 def clear(folder: Path) -> None:
@@ -91,16 +89,19 @@ def clear(folder: Path) -> None:
         shutil.rmtree(path)
 
 
-def unbroken(run: Run) -> tuple[list[bytes], float]:
+def uninterrupted(run: Run) -> tuple[list[bytes], float]:
+    """Returns the results and the duration in seconds of a run that meets no fault."""
     clear(run.folder)
     started = time.monotonic()
-    expect(outcome(run.start())[0] == 0, "the unbroken run")
+    expect(outcome(run.start())[0] == 0, "the uninterrupted run ended with an error")
     seconds = time.monotonic() - started
     return results(run.hearsay, run.folder / "run"), seconds
 
 
-def each_alone(run: Run, rng: random.Random) -> None:
-    (expected, seconds), size, kills = unbroken(run), size_of(run.folder), 0
+def check_each_fault_alone(run: Run, rng: random.Random) -> None:
+    expected, seconds = uninterrupted(run)
+    size = size_of(run.folder)
+    kills = 0
     while kills < KILLS:
         clear(run.folder)
         moment = rng.uniform(0, seconds)
@@ -111,43 +112,47 @@ def each_alone(run: Run, rng: random.Random) -> None:
         clear(run.folder)
         fill_disk(run, int(share * size))
         expect(run.finish() == expected, f"the results differ after a disk that held {share:.0%}")
-    print(f"scripted model: {kills} killed runs, and {len(shares)} on a full disk, each ended as the unbroken one")
+    print(f"scripted model: the results are the same after each of {kills} kills and {len(shares)} full disks")
 
 
-def all_in_one(run: Run, rng: random.Random) -> None:
-    (expected, seconds), calls = unbroken(run), run.calls()
+def check_all_faults_together(run: Run, rng: random.Random) -> None:
+    expected, seconds = uninterrupted(run)
+    calls = run.calls()
     clear(run.folder)
-    status, said = outcome(run.start(memory=2 << 30))
-    expect(status != 0 and "memory" in said, f"{status}: {said}")
+    status, stderr = outcome(run.start(memory=2 << 30))
+    expect(status != 0 and "memory" in stderr, f"{status}: {stderr}")
     fill_disk(run, 1 << 20)
     for number in (signal.SIGINT, signal.SIGTERM):
-        status, said = run.signal_after(rng.uniform(1, 3), number)
-        expect(status == 1 and "to resume, run: " in said, f"{status}: {said}")
+        status, stderr = run.signal_after(rng.uniform(1, 3), number)
+        expect(status == 1 and "to resume, run: " in stderr, f"{status}: {stderr}")
     for _ in range(KILLS):
         status, _ = run.signal_after(rng.uniform(0, 2 * seconds / KILLS), signal.SIGKILL)
         expect(status == -signal.SIGKILL, "the run ended before its last kill")
-    kept, (status, said) = run.calls(), outcome(run.start())
-    expect(status == 0 and f"\n{calls - kept} calls computed" in said, f"{kept} of {calls} calls were kept: {said}")
+    kept = run.calls()
+    status, stderr = outcome(run.start())
+    expect(status == 0 and f"\n{calls - kept} calls computed" in stderr, f"{kept} of {calls} calls were kept: {stderr}")
     expect(results(run.hearsay, run.folder / "run") == expected, "the results differ")
     print(
-        f"SmolLM2: a failed allocation, a full disk, SIGINT, SIGTERM and {KILLS} kills ended as the unbroken run; "
+        f"SmolLM2: the results are the same after a failed allocation, a full disk, SIGINT, SIGTERM and {KILLS} kills; "
         f"the last start found {kept} of {calls} calls, and computed only the others"
     )
 
 
-def main(hearsay: str) -> None:
+def main() -> None:
+    hearsay = argument_parser(__doc__).parse_args().hearsay
     rng = random.Random(1)
     with tempfile.TemporaryDirectory() as work:
-        disk, study = Path(work, "disk"), Path(work, "scripted.toml")
+        disk = Path(work, "disk")
+        study = Path(work, "scripted.toml")
         disk.mkdir()
-        study.write_text(SCRIPTED)
+        study.write_text(SCRIPTED_STUDY)
         subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={1 << 30}", "tmpfs", disk], check=True)
         try:
-            each_alone(Run(hearsay, ["bench", "scripted", str(study)], disk), rng)
-            all_in_one(Run(hearsay, ["run", "smoke", "--limit", "1", "--device", "cpu"], disk), rng)
+            check_each_fault_alone(Run(hearsay, ["bench", "scripted", str(study)], disk), rng)
+            check_all_faults_together(Run(hearsay, ["run", "smoke", "--limit", "1", "--device", "cpu"], disk), rng)
         finally:
             subprocess.run(["umount", disk], check=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__)
+    main()

@@ -1,4 +1,5 @@
 """Checks hearsay on a GPU, with no network and no real weights. docs/gpu.md describes the stages.
 
-`check` unpacks a bundle and calls `runner`, which runs each stage's module in a process of its own.
+scripts/gpu-bundle packs this package with the binary. On the GPU machine, `check` unpacks the bundle and calls
+`runner`, which runs each module of `stages` in a separate process.
 """

@@ -1,4 +1,4 @@
-"""What every stage is given, and how it reports."""
+"""Defines the settings that every stage receives, and the methods with which it reports figures and failures."""
 
 import json
 import subprocess
@@ -10,13 +10,14 @@ from tests.python.binary import KERNEL_GROUPS, Json
 
 @dataclass
 class Context:
-    # The unpacked bundle: the binary, the planted kernels and the profiler.
+    # This folder holds the unpacked bundle: the binary, the planted kernels and the profiler.
     files: Path
-    # Models and run folders. It is shared by the stages, and deleted after the last.
+    # This folder holds models and runs. The stages share it, and it is deleted after the last one.
     work: Path
+    # The stage's figures and failures are saved in this file.
     result: Path
     device: str
-    # A rehearsal has toy models, and PyTorch on the CPU. It shows that the check itself works.
+    # A rehearsal uses toy models and keeps PyTorch on the CPU. It shows that the check itself works.
     is_rehearsal: bool
     profile: bool
     figures: Json = field(default_factory=dict)
@@ -33,13 +34,13 @@ class Context:
         return "mps" if self.device == "metal" else self.device
 
     def record(self, name: str, value: object) -> None:
-        """Writes at once, so that a stage that is cut off leaves what it had."""
+        """Saves a figure at once, so that a stage that times out keeps what it has measured."""
         self.figures[name] = value
         print(f"  {name}: {json.dumps(value)}", flush=True)
         self.save()
 
-    def require(self, holds: bool, failure: str) -> None:
-        if not holds:
+    def require(self, condition: bool, failure: str) -> None:
+        if not condition:
             self.failures.append(failure)
             self.save()
 
@@ -51,7 +52,7 @@ class Context:
         return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
 
     def require_all_kernels(self, backend: str) -> None:
-        """`backend` is hearsay's name for what it computed with."""
+        """Fails the stage if `backend`, as hearsay reports it, lacks any group of our GPU kernels."""
         missing = [group for group in KERNEL_GROUPS if group not in backend.split("+")]
         self.require(self.device == "cpu" or not missing, f"these kernels fell back: {', '.join(missing)}")
 

@@ -1,15 +1,15 @@
-"""Random checkpoints with the widths of the sweep's models."""
+"""Builds random checkpoints with the widths of the sweep's models."""
 
 import gc
 from pathlib import Path
 from typing import Any
 
 import torch
-from tests.python.fixtures.checkpoints import OTHERS, ROSTER, TEMPLATE, Config, build
 from tokenizers import Tokenizer, decoders, models
 from transformers import PreTrainedTokenizerFast
 from transformers.utils import logging
 
+from tests.python.fixtures.checkpoints import SWEEP_MODELS, TEMPLATE, VARIANTS, Config, build
 from tests.python.gpu.context import Context
 
 logging.disable_progress_bar()
@@ -17,10 +17,10 @@ logging.set_verbosity_error()
 
 SPECIAL_TOKENS = ["<|start|>", "<|end|>", "<|unknown|>"]
 ASCII = 128
-# It is odd, as some real ones are, so that rows of logits are not aligned.
+# This vocabulary size is odd, as some real ones are, so that rows of logits are not aligned.
 SMALL_VOCAB = 4099
 
-# The hidden size, the MLP's size, the query heads, the KV heads and the size of a head.
+# Each entry has the hidden size, the MLP's size, the numbers of query heads and KV heads, and the size of a head.
 WIDTHS = {
     "qwen3-1.7b": (2048, 6144, 16, 8, 128),
     "smollm3-3b": (2048, 11008, 16, 4, 128),
@@ -34,10 +34,10 @@ WIDTHS = {
     "mistral-small-24b": (5120, 32768, 32, 8, 128),
     "qwen3-30b-a3b": (2048, 6144, 32, 4, 128),
     "qwen3-32b": (5120, 25600, 64, 8, 128),
-    # The widths of SmolLM2-360M, for its heads of 64.
+    # These are the widths of SmolLM2-360M, which cover a head size of 64.
     "mistral-windowed": (960, 2560, 15, 5, 64),
 }
-KEYS = ["hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads", "head_dim"]
+WIDTH_KEYS = ["hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads", "head_dim"]
 ADJUSTMENTS: dict[str, Config] = {
     "smollm3-3b": {"no_rope_layers": [1, 0]},
     "gemma-3-12b": {"sliding_window": 1024, "layer_types": ["sliding_attention", "full_attention"]},
@@ -46,17 +46,17 @@ ADJUSTMENTS: dict[str, Config] = {
 
 
 def config_of(context: Context, name: str, layers: int = 2, vocab: int = SMALL_VOCAB) -> Config:
-    """A rehearsal keeps the toy widths."""
-    small = (ROSTER | OTHERS)[name]
+    """Returns a model's config with its real widths, or with toy widths in a rehearsal."""
+    small = (SWEEP_MODELS | VARIANTS)[name]
     config: Config = small.get("text_config", small) | {"vocab_size": SMALL_VOCAB, "max_position_embeddings": 32768}
     if context.is_rehearsal:
         return config
-    config |= dict(zip(KEYS, WIDTHS[name], strict=True)) | ADJUSTMENTS.get(name, {})
+    config |= dict(zip(WIDTH_KEYS, WIDTHS[name], strict=True)) | ADJUSTMENTS.get(name, {})
     return config | {"num_hidden_layers": layers, "vocab_size": vocab}
 
 
 def character_tokenizer(size: int) -> PreTrainedTokenizerFast:
-    """Every token is one character, so a reply's text gives back its tokens."""
+    """Every token is one character, so a reply's tokens can be recovered from its text."""
     symbols = [*map(chr, range(ASCII)), *SPECIAL_TOKENS]
     symbols += map(chr, range(0x20000, 0x20000 + size - len(symbols)))
     vocab = {symbol: index for index, symbol in enumerate(symbols)}
@@ -67,7 +67,7 @@ def character_tokenizer(size: int) -> PreTrainedTokenizerFast:
 
 
 def random_model(context: Context, folder: Path, config: Config, dtype: torch.dtype) -> tuple[Any, Any]:
-    """The model on the device, and its tokenizer. It never prefers a special token, which would have no text."""
+    """Returns a model on the device and its tokenizer. The model never prefers a special token, which has no text."""
     tokenizer = character_tokenizer(config["vocab_size"])
     with torch.device(context.torch_device):
         model: Any = build(folder, config, tokenizer, dtype)
@@ -77,7 +77,7 @@ def random_model(context: Context, folder: Path, config: Config, dtype: torch.dt
 
 
 def llama_8b(context: Context) -> tuple[Path, Any]:
-    """The model that the drift and the speeds are measured on. Its weights are saved once for both."""
+    """Returns the folder and the model that the drift and speed stages use. The weights are saved once for both."""
     folder = context.work / "llama-3.1-8b"
     model, _ = random_model(context, folder, config_of(context, folder.name, 32, 128256), torch.bfloat16)
     # Its logits then have a standard deviation of about 2.5, as a trained model's do.
@@ -88,8 +88,8 @@ def llama_8b(context: Context) -> tuple[Path, Any]:
     return folder, model
 
 
-def release(context: Context) -> None:
-    """Gives hearsay the device memory that PyTorch no longer uses."""
+def release_memory(context: Context) -> None:
+    """Frees the device memory that PyTorch no longer uses, so that hearsay can have it."""
     gc.collect()
     if not context.is_rehearsal:
         (torch.mps if context.device == "metal" else torch.cuda).empty_cache()

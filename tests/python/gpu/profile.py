@@ -1,4 +1,4 @@
-"""Each kernel's time in the speed stage, from the trace that profiler.cpp writes."""
+"""Reports each kernel's time in the speed stage, from the trace that profiler.cpp writes."""
 
 import contextlib
 import os
@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tests.python.binary import Json
-
 from tests.python.gpu.context import Context, rounded
 
 # Each step of the speed stage ends with this kernel.
@@ -18,7 +17,7 @@ LAST_KERNEL = "read_logits"
 
 @contextlib.contextmanager
 def recording(context: Context) -> Iterator[Path]:
-    """While it lasts, every CUDA process that starts writes its trace into the folder."""
+    """Yields a folder, into which every CUDA process that starts inside the `with` block writes its trace."""
     folder = Path(tempfile.mkdtemp(dir=context.work))
     variables = {"CUDA_INJECTION64_PATH": str(context.files / "profiler.so"), "HEARSAY_TRACE": str(folder)}
     os.environ.update(variables)
@@ -31,7 +30,7 @@ def recording(context: Context) -> Iterator[Path]:
 
 def report(context: Context, label: str, folder: Path, stages: list[tuple[str, Json]]) -> None:
     """Records the milliseconds of a mean step, by kernel, for the last stage of each name."""
-    # The shorter trace is the self-check's.
+    # The folder has two traces, and the shorter one comes from the self-check.
     lines = max((path.read_text().splitlines() for path in folder.iterdir()), key=len, default=[])
     launches = sorted((int(start), int(end), name) for start, end, name in (line.split(" ", 2) for line in lines))
     ends = [index + 1 for index, (_, _, name) in enumerate(launches) if name == LAST_KERNEL]

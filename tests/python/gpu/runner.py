@@ -13,20 +13,19 @@ import time
 from pathlib import Path
 
 from tests.python.binary import Json
-
 from tests.python.gpu.context import Context
 
-# In seconds, estimated for an H100. Together they are under 9 minutes.
+# The time-outs are in seconds, and are estimates for an H100. Together they are under 9 minutes.
 TIMEOUTS = {"doctor": 50, "sanitizer": 60, "accuracy": 100, "study": 80, "drift": 70, "speed": 140, "planted": 35}
 
 
-def parse() -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="check", description="Checks hearsay on a GPU.")
     parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"any of {', '.join(TIMEOUTS)} (default: all)")
-    parser.add_argument("--device", default="cuda:0", help="cuda:N or metal; or cpu, in a rehearsal")
+    parser.add_argument("--device", default="cuda:0", help="cuda:N or metal, or cpu with --rehearse (default: cuda:0)")
     parser.add_argument("--rehearse", action="store_true", help="use toy models, and keep PyTorch on the CPU")
     parser.add_argument("--out", type=Path, default=Path("gpu-check"), help="the folder for each stage's JSON")
-    parser.add_argument("--time-factor", type=float, default=1.0, help="multiplies the time-outs, for a slower card")
+    parser.add_argument("--time-factor", type=float, default=1.0, help="multiply the time-outs by this factor")
     parser.add_argument("--profile", action="store_true", help="add each kernel's time to the speed stage")
     parser.add_argument("--files", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--work", type=Path, help=argparse.SUPPRESS)
@@ -40,6 +39,7 @@ def parse() -> argparse.Namespace:
 
 
 def supervise(stage: str, options: argparse.Namespace, work: Path) -> Json:
+    """Runs one stage in a child process, and returns its outcome."""
     command = [sys.executable, "-m", "tests.python.gpu.runner", stage, "--device", options.device]
     command += ["--files", str(options.files), "--work", str(work), *["--profile"] * options.profile]
     command += ["--rehearse"] * options.rehearse
@@ -64,7 +64,8 @@ def supervise(stage: str, options: argparse.Namespace, work: Path) -> Json:
 
 
 def main() -> int:
-    options = parse()
+    options = parse_arguments()
+    # `supervise` passes --work to the child process that runs a single stage.
     if options.work:
         (stage,) = options.stages
         result = options.work / f"{stage}.json"

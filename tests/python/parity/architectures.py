@@ -1,8 +1,7 @@
-"""Checks every architecture against Python transformers, then sweeps the twelve. Downloads nothing.
+"""Compares every architecture with Python transformers, and then runs the `full` study on the twelve sweep models.
 
-It runs on the CPU; scripts/gpu_check does the same for a GPU.
-
-Usage: architectures.py HEARSAY
+The models are small random checkpoints, so nothing is downloaded. This check runs on the CPU, and the accuracy stage
+of tests/python/gpu does the same on a GPU.
 """
 
 import json
@@ -14,16 +13,25 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tests.python.fixtures.checkpoints import OTHERS, ROSTER, Config, build, build_talker, byte_tokenizer, write_config
-from tests.python.binary import infer, user
 from transformers.utils import logging
+
+from tests.python.binary import argument_parser, infer, user
+from tests.python.fixtures.checkpoints import (
+    SWEEP_MODELS,
+    VARIANTS,
+    Config,
+    build,
+    build_simulator,
+    byte_tokenizer,
+    write_config,
+)
 
 F32_TOLERANCE = 1e-4
 
-# One token each. A log-probability is a logit minus the normaliser, so it shows an error in any logit.
+# Each choice is one token. A log-probability is a logit minus the normaliser, so an error in any logit changes it.
 CHOICES = [chr(code) for code in range(128)]
 STORY = "".join(f"Line {number * number % 97} goes on. " for number in range(36))
-# Longer than the windows and than a step, with shared prefixes that end inside pages.
+# The longest prompts exceed the attention windows and one prefill step. The shared prefixes end inside KV pages.
 PROMPTS = [STORY, STORY[:301] + " And then?", STORY[:70] + "!", "Hi"]
 GREEDY_TOKENS = 12
 
@@ -47,23 +55,23 @@ def check(hearsay: str, folder: Path, config: Config) -> bool:
         *scored, generated = infer(hearsay, folder, requests, "--device", "cpu", "--kv-tokens", "4096", *flags)
         return (torch.tensor([reply["logprobs"] for reply in scored]) - expected).abs(), generated["text"]
 
-    # First with the config as this transformers saves it, then as the model was published.
-    saved, text = errors("--precision", "f32")
+    # The config is read first as this version of transformers saves it, and then as the model was published.
+    saved_errors, text = errors("--precision", "f32")
     write_config(folder, config, tokenizer)
-    worst = float(torch.maximum(errors("--precision", "f32")[0], saved).max())
+    worst = float(torch.maximum(errors("--precision", "f32")[0], saved_errors).max())
     # Every row must have the same bits alone as in a batch.
-    same_alone = torch.equal(errors("--precision", "f32", "--max-batch", "1", "--no-prefix-reuse")[0], saved)
+    same_alone = torch.equal(errors("--precision", "f32", "--max-batch", "1", "--no-prefix-reuse")[0], saved_errors)
     print(f"{folder.name:20} f32 within {worst:.1e}; same greedy text: {text == greedy}; same bits alone: {same_alone}")
     return worst <= F32_TOLERANCE and text == greedy and same_alone
 
 
 def sweep(hearsay: str, root: Path) -> bool:
-    """The built-in `full` study on one scenario, with the random checkpoints under the real models' names."""
-    build_talker(root / "talker", byte_tokenizer())
-    entries = [f'[[models]]\nname = "{name}"\npath = "{name}"\ngroups = ["sweep"]\n' for name in ROSTER]
+    """Runs the built-in `full` study on one scenario, with the random checkpoints under the real models' names."""
+    build_simulator(root / "simulator", byte_tokenizer())
+    entries = [f'[[models]]\nname = "{name}"\npath = "{name}"\ngroups = ["sweep"]\n' for name in SWEEP_MODELS]
     (root / "models.toml").write_text("\n".join(["version = 1", *entries]))
     environment = {**os.environ, "HEARSAY_MODELS": str(root / "models.toml"), "HEARSAY_CACHE": str(root / "cache")}
-    command = [hearsay, "run", "full", "--out", "run", "--simulator", "talker", "--limit", "1", "--seed", "1"]
+    command = [hearsay, "run", "full", "--out", "run", "--simulator", "simulator", "--limit", "1", "--seed", "1"]
     command += ["--device", "cpu", "--offline", "--json"]
     done = subprocess.run(command, cwd=root, env=environment, stdout=subprocess.PIPE, check=True)
     counts = json.loads(done.stdout)
@@ -71,15 +79,15 @@ def sweep(hearsay: str, root: Path) -> bool:
     return bool(counts["models_loaded"] == 13 and counts["verdicts"] == 12 * counts["examples"] > 0)
 
 
-def main(hearsay: str) -> int:
+def main() -> int:
+    hearsay = argument_parser(__doc__).parse_args().hearsay
     torch.set_grad_enabled(False)
     logging.disable_progress_bar()
-    hearsay = os.path.abspath(hearsay)
     with tempfile.TemporaryDirectory() as root:
-        passed = [check(hearsay, Path(root, name), config) for name, config in (ROSTER | OTHERS).items()]
+        passed = [check(hearsay, Path(root, name), config) for name, config in (SWEEP_MODELS | VARIANTS).items()]
         passed.append(sweep(hearsay, Path(root)))
     return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)
+    sys.exit(main())

@@ -1,8 +1,6 @@
 """Checks that real chat templates give hearsay the same tokens as they give Python transformers.
 
-Usage: templates.py HEARSAY TEMPLATE.jinja...
-
-A random model reads each conversation in both, so a single different token changes its last hidden state.
+Both run the same random model on each conversation, so a single different token changes the last hidden state.
 """
 
 import re
@@ -15,11 +13,12 @@ from typing import Any
 from unittest import mock
 
 import torch
-from tests.python.fixtures.checkpoints import build, byte_tokenizer
 from jinja2 import TemplateError
-from tests.python.binary import infer, user
 from transformers import PreTrainedTokenizerFast
 from transformers.utils import chat_template_utils, logging
+
+from tests.python.binary import argument_parser, infer, user
+from tests.python.fixtures.checkpoints import build, byte_tokenizer
 
 Chat = list[dict[str, str]]
 
@@ -39,7 +38,7 @@ MODEL = {
 
 
 def pinned_date(template: str) -> datetime:
-    """The date that docs/models.md promises."""
+    """Returns the date that hearsay gives to this template as today's. docs/models.md describes the rule."""
     years = [number for number in map(int, re.findall("[0-9]+", template)) if number < 2040]
     return datetime(max([2024, *years]) + 1, 1, 1)
 
@@ -53,7 +52,7 @@ def render(tokenizer: PreTrainedTokenizerFast, chat: Chat) -> str | None:
 
 
 def expected_text(tokenizer: PreTrainedTokenizerFast, chat: Chat) -> str | None:
-    """A system message that the template refuses or drops opens the first user message."""
+    """If the template refuses or drops the system message, hearsay puts it at the start of the first user message."""
     text = render(tokenizer, chat)
     if chat[0]["role"] == "system" and SYSTEM not in (text or ""):
         return render(tokenizer, [*user(f"{SYSTEM}\n\n{chat[1]['content']}"), *chat[2:]])
@@ -79,25 +78,29 @@ def compare(hearsay: str, folder: Path, decoder: torch.nn.Module, template: str)
         state = decoder(torch.tensor([tokens])).last_hidden_state[0, -1]
         gap = (torch.tensor(reply["embedding"]) - state).abs().max()
         if reply["prompt_tokens"] != len(tokens) or gap > 2e-5:
-            return f"DIFFERENT: {reply['prompt_tokens']} tokens for {len(tokens)}, and a gap of {gap:.1e} on {text!r}"
+            return f"DIFFERENT: {reply['prompt_tokens']} tokens, expected {len(tokens)}; gap of {gap:.1e} on {text!r}"
     return SAME
 
 
-def main(hearsay: str, *paths: str) -> int:
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("templates", type=Path, nargs="+", help="the Jinja files to check")
+    args = parser.parse_args()
     torch.set_grad_enabled(False)
     logging.disable_progress_bar()
     outcomes = Counter[str]()
     with tempfile.TemporaryDirectory() as root:
         model: Any = build(Path(root), MODEL, byte_tokenizer())
         model.save_pretrained(root)
-        for path in map(Path, paths):
-            outcome = compare(hearsay, Path(root), model.model, path.read_bytes().decode())
+        for path in args.templates:
+            outcome = compare(args.hearsay, Path(root), model.model, path.read_bytes().decode())
             outcomes[outcome.partition(":")[0]] += 1
             if outcome != SAME:
                 print(f"{path.name}: {outcome}", flush=True)
-    print(f"{len(paths)} templates:", ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
+    summary = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
+    print(f"{len(args.templates)} templates: {summary}")
     return 0 if outcomes[SAME] > 0 and set(outcomes) <= {SAME, REFUSED} else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) > 2 else __doc__)
+    sys.exit(main())

@@ -1,7 +1,6 @@
-"""Checks GGUF files made by llama.cpp's own converter: against llama.cpp, and against their originals.
+"""Checks how hearsay reads GGUF files that llama.cpp's converter made.
 
-Usage: gguf_parity.py HEARSAY LLAMA_CPP_SOURCE
-
+Quantised files are compared with llama.cpp, and f32 files with the safetensors that they were converted from.
 `llama-quantize` and `llama-server` must be on the path.
 """
 
@@ -13,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tests.python.fixtures.checkpoints import ROSTER, build
 from huggingface_hub import snapshot_download
-from benches.llama_server import ask, convert, serve
-from tests.python.parity.real_weights import CHATS, DEFAULT_MODEL
-from tests.python.binary import Json, infer
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 from transformers.utils import logging
+
+from benches.llama_server import convert, request_json, serve
+from tests.python.binary import Json, argument_parser, infer
+from tests.python.fixtures.checkpoints import SWEEP_MODELS, build
+from tests.python.parity.real_weights import CHATS, DEFAULT_MODEL
 
 TOP_TOKENS = 10
 
@@ -33,19 +33,22 @@ def distances(ours: list[float], theirs: list[float]) -> list[float]:
 
 
 def against_llama_cpp(hearsay: str, model: Path, tokenizer: PreTrainedTokenizerFast) -> bool:
-    """llama.cpp also rounds activations to 8 bits, so both are set beside the file's weights in f32 too."""
-    widened = AutoModelForCausalLM.from_pretrained(model.parent, gguf_file=model.name, dtype=torch.float32)
-    requests, theirs, exact, lengths = [], [], [], []
+    """llama.cpp also rounds activations to 8 bits, so both engines are compared with the file's weights in f32 too."""
+    reference = AutoModelForCausalLM.from_pretrained(model.parent, gguf_file=model.name, dtype=torch.float32)
+    requests = []
+    theirs = []
+    exact = []
+    lengths = []
     with serve(model, "--ctx-size", 2048, "--parallel", 1) as (url, _):
         for chat in CHATS:
             prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-            reply: Any = ask(f"{url}/completion", {"prompt": prompt, "n_predict": 1, "n_probs": TOP_TOKENS})
+            reply: Any = request_json(f"{url}/completion", {"prompt": prompt, "n_predict": 1, "n_probs": TOP_TOKENS})
             top = reply["completion_probabilities"][0]["top_logprobs"]
-            # A choice is text, so it can only name a token that its own text is read as.
+            # A choice is text, so it can name a token only if the token's text is encoded as that same token.
             top = [t for t in top if tokenizer.encode(t["token"], split_special_tokens=True) == [t["id"]]]
             requests.append({"messages": chat, "choices": [token["token"] for token in top]})
             theirs += [token["logprob"] for token in top]
-            logits = widened(torch.tensor([prompt]), logits_to_keep=1).logits[0, -1]
+            logits = reference(torch.tensor([prompt]), logits_to_keep=1).logits[0, -1]
             exact += logits.log_softmax(-1)[[token["id"] for token in top]].tolist()
             lengths.append(len(prompt))
     replies = infer(hearsay, model, requests)
@@ -63,7 +66,7 @@ def against_llama_cpp(hearsay: str, model: Path, tokenizer: PreTrainedTokenizerF
 
 
 def against_original(hearsay: str, source: Path, folder: Path, tokenizer: PreTrainedTokenizerFast) -> bool:
-    model: Any = build(folder, ROSTER[folder.name], tokenizer)
+    model: Any = build(folder, SWEEP_MODELS[folder.name], tokenizer)
     model.save_pretrained(folder)
     file = convert(source, folder, folder / "model.gguf", "f32")
     requests = [{"messages": chat, "choices": ["A", " the end"]} for chat in CHATS[:7]]
@@ -73,23 +76,26 @@ def against_original(hearsay: str, source: Path, folder: Path, tokenizer: PreTra
     return worst < 1e-4
 
 
-def main(hearsay: str, source: str) -> int:
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("llama_cpp", type=Path, help="the folder of llama.cpp's source")
+    args = parser.parse_args()
     torch.set_grad_enabled(False)
     logging.disable_progress_bar()
     original = Path(snapshot_download(DEFAULT_MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"]))
     tokenizer = AutoTokenizer.from_pretrained(original)
     passed = []
     with tempfile.TemporaryDirectory() as root:
-        whole = convert(Path(source), original, Path(root, "bf16.gguf"), "bf16")
+        unquantised = convert(args.llama_cpp, original, Path(root, "bf16.gguf"), "bf16")
         for kind in ["q8_0", "q4_K_M"]:
             file = Path(root, f"{kind}.gguf")
-            subprocess.run(["llama-quantize", whole, file, kind], check=True, capture_output=True)
-            passed.append(against_llama_cpp(hearsay, file, tokenizer))
+            subprocess.run(["llama-quantize", unquantised, file, kind], check=True, capture_output=True)
+            passed.append(against_llama_cpp(args.hearsay, file, tokenizer))
         # Gemma's tokenizer is of a kind that hearsay does not read from GGUF.
-        names = [name for name in ROSTER if "gemma" not in name]
-        passed += [against_original(hearsay, Path(source), Path(root, name), tokenizer) for name in names]
+        names = [name for name in SWEEP_MODELS if "gemma" not in name]
+        passed += [against_original(args.hearsay, args.llama_cpp, Path(root, name), tokenizer) for name in names]
     return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) == 3 else __doc__)
+    sys.exit(main())

@@ -1,14 +1,12 @@
-"""Compares `hearsay infer` with Python transformers on a real model, and exits 1 if they disagree.
-
-Usage: parity.py HEARSAY [HUB_ID]
-"""
+"""Compares `hearsay infer` with Python transformers on a real model, and exits with 1 if they disagree."""
 
 import sys
 from typing import Any
 
 import torch
-from tests.python.binary import infer
 from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from tests.python.binary import argument_parser, infer
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOLERANCE = 0.02
@@ -19,7 +17,7 @@ Chat = list[dict[str, str]]
 
 
 def chat(*texts: str, system: str | None = None) -> Chat:
-    """Messages that alternate between the user and the assistant."""
+    """Returns messages that alternate between the user and the assistant."""
     opening = [] if system is None else [{"role": "system", "content": system}]
     return opening + [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
 
@@ -38,7 +36,7 @@ CHATS = [
 
 
 class Reference:
-    """The model in transformers, in f32."""
+    """Runs the model in Python transformers, in f32."""
 
     def __init__(self, name: str) -> None:
         self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
@@ -59,30 +57,38 @@ class Reference:
         return str(self.tokenizer.decode(output[0, len(prompt) :], skip_special_tokens=True))
 
 
-def main(hearsay: str, model: str = DEFAULT_MODEL) -> int:
+def check(hearsay: str, model: str) -> bool:
     scored = infer(hearsay, model, [{"messages": messages, "choices": CHOICES} for messages in CHATS])
     generated = infer(hearsay, model, [{"messages": messages, "max_tokens": GREEDY_TOKENS} for messages in CHATS])
     torch.set_grad_enabled(False)
     reference = Reference(model)
     prompts = [reference.prompt(messages) for messages in CHATS]
 
-    counts = texts = 0
+    equal_counts = 0
+    equal_texts = 0
     errors: list[float] = []
     for prompt, scores, reply in zip(prompts, scored, generated, strict=True):
-        counts += scores["prompt_tokens"] == reply["prompt_tokens"] == len(prompt)
+        equal_counts += scores["prompt_tokens"] == reply["prompt_tokens"] == len(prompt)
         pairs = zip(CHOICES, scores["logprobs"], strict=True)
         errors += [abs(logprob - reference.logprob(prompt, choice)) for choice, logprob in pairs]
         expected = reference.greedy(prompt)
-        texts += reply["text"] == expected
+        equal_texts += reply["text"] == expected
         if reply["text"] != expected:
             print(f"hearsay:      {reply['text']!r}\ntransformers: {expected!r}")
 
     print(f"{model}, prompts of {min(map(len, prompts))} to {max(map(len, prompts))} tokens")
-    print(f"equal token counts: {counts} of {len(CHATS)}")
-    print(f"equal greedy texts: {texts} of {len(CHATS)}")
+    print(f"equal token counts: {equal_counts} of {len(CHATS)}")
+    print(f"equal greedy texts: {equal_texts} of {len(CHATS)}")
     print(f"largest difference in {len(errors)} log-probabilities: {max(errors):.4f} (allowed: {TOLERANCE})")
-    return 0 if counts == texts == len(CHATS) and all(error <= TOLERANCE for error in errors) else 1
+    return equal_counts == equal_texts == len(CHATS) and all(error <= TOLERANCE for error in errors)
+
+
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("model", nargs="?", default=DEFAULT_MODEL, help="a model's hub id (default: %(default)s)")
+    args = parser.parse_args()
+    return 0 if check(args.hearsay, args.model) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) in (2, 3) else __doc__)
+    sys.exit(main())

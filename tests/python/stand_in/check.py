@@ -1,10 +1,8 @@
 """Runs the real CUDA binary on a stand-in for the driver and cuBLAS, which hands our kernels to the emulator.
 
-Usage: stand_in_check.py HEARSAY_CUDA [CHECK...]
-
-This executes our launcher, cudarc and candle's CUDA backend, on the CPU. It is not a run on a GPU, and it says nothing
+This executes our launcher, cudarc and candle's CUDA backend on the CPU. It is not a run on a GPU, and it says nothing
 about speed. It needs Linux, a C++ compiler and binutils. The headers come from CUDA_HOME, or else from
-scripts/cuda-toolkit. The `weights` check downloads SmolLM2-135M.
+scripts/cuda-toolkit. The binary must have the `cuda` feature, and the `weights` check downloads SmolLM2-135M.
 """
 
 import json
@@ -16,8 +14,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from tests.python.binary import KERNEL_GROUPS, Json, argument_parser
 from tests.python.stand_in import library, misuse, models
-from tests.python.binary import KERNEL_GROUPS, Json
 from tests.python.stand_in.library import Outcome
 
 EXPERT_KERNELS = {"route_tokens", "sort_slots", "experts_32", "experts_128", "sum_slots"}
@@ -36,18 +34,18 @@ turn_tokens = 8
 """
 
 # This bounds the shift in a tiny model's probabilities when only the batches change. The stand-in's products do not
-# depend on the batch, but a token that is alone in its chunk takes the decode kernel, which rounds otherwise.
+# depend on the batch, but a token that is alone in its chunk takes the decode kernel, which rounds differently.
 BATCH_TOLERANCE = 0.0005
 
 CARD_BYTES = 8 << 30
 
-# candle's quantised products keep at least this much for each handle on a device.
+# candle's quantised products keep at least this many bytes of scratch memory for each handle on a device.
 QUANTISED_SCRATCH = 16 << 20
 
 # The real model is asked for the likelihood of each of these replies.
 CHOICES = [*"ABCDI", *"The She He They It This Based Answer Yes No What".split()]
 
-# Each example's probabilities of its options, by example and assistant.
+# An example's id and an assistant's name map to the probabilities of the example's options.
 Verdicts = dict[tuple[str, str], list[float]]
 
 folder_numbers = count()
@@ -64,13 +62,13 @@ class Harness:
     folder: Path
     capability: int
 
-    def fresh(self, name: str) -> str:
+    def new_path(self, name: str) -> str:
         return str(self.folder / f"{name}-{next(folder_numbers)}")
 
     def attempt(self, *arguments: str, **variables: str) -> Outcome:
-        """Has an empty call cache, unless `variables` name one."""
+        """Runs a command that may fail. Its call cache is empty, unless `variables` name another one."""
         defaults = {"LD_LIBRARY_PATH": str(self.folder / "lib"), "STAND_IN_CAPABILITY": str(self.capability)}
-        defaults["HEARSAY_CACHE"] = self.fresh("cache")
+        defaults["HEARSAY_CACHE"] = self.new_path("cache")
         return library.run([str(self.hearsay), *arguments], self.folder, defaults | variables)
 
     def succeed(self, *arguments: str, **variables: str) -> Outcome:
@@ -82,12 +80,14 @@ class Harness:
 
     def score(self, *arguments: str, **variables: str) -> tuple[Outcome, Verdicts]:
         """Runs `hearsay run` or `hearsay eval` into a new folder."""
-        out = self.fresh("run")
+        out = self.new_path("run")
         outcome = self.succeed(*arguments, "--out", out, "--json", **variables)
         counts = json.loads(outcome.stdout)
         expect(counts["failed"] == 0 and counts["verdicts"] > 0, counts)
         lines = map(json.loads, self.succeed("export", out, "--format", "jsonl", "--out", "-").stdout.splitlines())
-        verdicts = {(line["id"], own["model"]): own["probabilities"] for line in lines for own in line["verdicts"]}
+        verdicts = {
+            (line["id"], verdict["model"]): verdict["probabilities"] for line in lines for verdict in line["verdicts"]
+        }
         return outcome, verdicts
 
 
@@ -101,11 +101,11 @@ def largest_shift(ours: Verdicts, expected: Verdicts) -> float:
 
 
 def count_changed(ours: Verdicts, expected: Verdicts) -> int:
-    return sum(ours[key].index(max(ours[key])) != own.index(max(own)) for key, own in expected.items())
+    return sum(ours[key].index(max(ours[key])) != theirs.index(max(theirs)) for key, theirs in expected.items())
 
 
 def distance(ours: list[float], expected: list[float]) -> float:
-    """The root mean square of the differences."""
+    """Returns the root mean square of the differences."""
     return math.dist(ours, expected) / math.sqrt(len(expected))
 
 
@@ -130,13 +130,13 @@ def check_doctor(harness: Harness) -> str:
 
 
 def compare_with_cpu(harness: Harness, verdicts: Verdicts, precision: str) -> str:
-    """The mixture may be twice as far from our CPU kernels as candle's plain operations are, at that precision."""
+    """Requires verdicts to be at most twice as far from our CPU kernels' as those of candle's plain operations."""
     command = [*starter("mixture", 4, "cpu"), "--precision", precision]
     expected = harness.score(*command)[1]
     shift = largest_shift(verdicts, expected)
-    explained = largest_shift(harness.score(*command, HEARSAY_KERNELS="candle")[1], expected)
-    finding = f"probabilities within {shift:.4f} of the CPU's (candle's plain {precision}: {explained:.4f})"
-    expect(shift <= 2 * explained, finding)
+    reference_error = largest_shift(harness.score(*command, HEARSAY_KERNELS="candle")[1], expected)
+    finding = f"probabilities within {shift:.4f} of the CPU's (candle's plain {precision}: {reference_error:.4f})"
+    expect(shift <= 2 * reference_error, finding)
     return finding
 
 
@@ -145,7 +145,7 @@ def check_fallback(harness: Harness) -> str:
     warnings = [line for line in outcome.stderr.splitlines() if "failed their check" in line]
     expect(len(warnings) == 1 and warnings[0].startswith("warning: the experts kernels"), outcome.stderr)
     expect("prefill_64" in outcome.kernels(0) and not outcome.kernels(0) & EXPERT_KERNELS, outcome.kernels(0))
-    return f"a kernel that does nothing costs only its own group; {compare_with_cpu(harness, verdicts, 'bf16')}"
+    return f"a broken kernel disables only its own group; {compare_with_cpu(harness, verdicts, 'bf16')}"
 
 
 def check_quantised(harness: Harness) -> str:
@@ -170,7 +170,7 @@ def check_study(harness: Harness) -> str:
 
 
 def step_sizes(outcome: Outcome) -> list[int]:
-    """The tokens of each step that was started after the last refused allocation, once for each layer."""
+    """Returns the number of tokens in each step after the last refused allocation, repeated for each layer."""
     sizes: list[int] = []
     for event in outcome.events:
         if event.kind == "out of memory":
@@ -182,46 +182,50 @@ def step_sizes(outcome: Outcome) -> list[int]:
 
 def check_memory(harness: Harness) -> str:
     command = [*starter("dense", 16), "--no-prefix-reuse"]
-    calm, expected = harness.score(*command)
+    normal, expected = harness.score(*command)
     short, verdicts = harness.score(*command, STAND_IN_SHORTAGE=f"1 100 {3 << 20}")
     warning = "ran out of memory"
-    expect(warning in short.stderr and warning not in calm.stderr, short.stderr + calm.stderr)
+    expect(warning in short.stderr and warning not in normal.stderr, short.stderr + normal.stderr)
     shift = largest_shift(verdicts, expected)
     expect(shift <= BATCH_TOLERANCE, f"running out of memory moved a probability by {shift}")
-    sizes, full = step_sizes(short), max(step_sizes(calm))
+    sizes = step_sizes(short)
+    full = max(step_sizes(normal))
     expect(sizes[0] <= full // 2 and max(sizes) == full, f"steps of {full} tokens became {sizes}")
 
-    in_turn, _ = harness.score(*starter("dense", 1), "--model", "mixture")
-    free = {int(event.detail) for event in in_turn.events if event.kind == "free memory"}
+    sequential, _ = harness.score(*starter("dense", 1), "--model", "mixture")
+    free = {int(event.detail) for event in sequential.events if event.kind == "free memory"}
     expect(free == {CARD_BYTES}, f"a model did not give all its memory back: {free}")
 
     # candle keeps some scratch memory for quantised products, which every later model must use again.
-    in_turn, _ = harness.score(*starter("dense", 1), "--model", "mixture", "--model", "simulator", "--precision", "q8")
-    *_, before_last = (int(event.detail) for event in in_turn.events if event.kind == "free memory")
+    sequential, _ = harness.score(
+        *starter("dense", 1), "--model", "mixture", "--model", "simulator", "--precision", "q8"
+    )
+    *_, before_last = (int(event.detail) for event in sequential.events if event.kind == "free memory")
     expect(CARD_BYTES - before_last < 2 * QUANTISED_SCRATCH, f"each quantised model kept memory: {before_last}")
 
-    refused = harness.attempt(*command, "--out", harness.fresh("run"), STAND_IN_MEMORY=str(1 << 30))
+    refused = harness.attempt(*command, "--out", harness.new_path("run"), STAND_IN_MEMORY=str(1 << 30))
     expect(refused.status != 0 and "needs at least" in refused.stderr and not refused.kernels(0), refused.stderr)
     return f"steps fell to {sizes[0]} tokens and grew back to {full}; probabilities within {shift:.4f}"
 
 
 def check_wrong_card(harness: Harness) -> str:
-    def complaint(**variables: str) -> Outcome:
-        return harness.attempt(*starter("dense", 1), "--out", harness.fresh("run"), **variables)
+    def run_with(**variables: str) -> Outcome:
+        return harness.attempt(*starter("dense", 1), "--out", harness.new_path("run"), **variables)
 
-    # A build for 8.0 runs on later cards, but for candle's quantised kernels. So there the complaint is a warning.
+    # A build for 8.0 runs on later cards, except for candle's quantised kernels, so hearsay only warns in that case.
     is_oldest = harness.capability == 80
     other = 90 if is_oldest else 80
-    card = complaint(STAND_IN_CAPABILITY=str(other))
+    card = run_with(STAND_IN_CAPABILITY=str(other))
     expect(f"CUDA_COMPUTE_CAP={other}" in card.stderr and (card.status == 0) == is_oldest, card.stderr)
-    driver = complaint(STAND_IN_DRIVER="11080")
+    driver = run_with(STAND_IN_DRIVER="11080")
     expect(driver.status != 0 and "the driver supports CUDA 11.8" in driver.stderr, driver.stderr)
     expect(not card.faults + driver.faults, card.faults + driver.faults)
-    return "another compute capability and an old driver are each named"
+    return "the messages name a wrong compute capability and an old driver"
 
 
 def check_cache(harness: Harness) -> str:
-    cache, first_folder = harness.fresh("cache"), harness.fresh("run")
+    cache = harness.new_path("cache")
+    first_folder = harness.new_path("run")
 
     def calls(card: str, out: str, *conditions: str) -> Json:
         command = ["eval", "cases.jsonl", "--model", "dense", "--device", "cuda:0", "--out", out, "--json"]
@@ -231,11 +235,13 @@ def check_cache(harness: Harness) -> str:
 
     case = {"question": "Why?", "options": ["To help", "To hide"], "answer": "A"}
     cases = [{"account": f"She left, says the {name} account.", "condition": name} for name in ["neutral", "observer"]]
-    (harness.folder / "cases.jsonl").write_text("".join(json.dumps(case | own) + "\n" for own in cases))
+    (harness.folder / "cases.jsonl").write_text("".join(json.dumps(case | fields) + "\n" for fields in cases))
     first = calls("Stand-in A", first_folder, "neutral")
     expect(first["computed"] > 0, first)
-    expect(calls("Stand-in A", harness.fresh("run"), "neutral")["computed"] == 0, "a card did not reuse its own calls")
-    expect(calls("Stand-in B", harness.fresh("run"), "neutral") == first, "a card reused another kind's calls")
+    expect(
+        calls("Stand-in A", harness.new_path("run"), "neutral")["computed"] == 0, "a card did not reuse its own calls"
+    )
+    expect(calls("Stand-in B", harness.new_path("run"), "neutral") == first, "a card reused another kind's calls")
     resumed = calls("Stand-in C", first_folder, "neutral", "observer")
     expect(resumed == first, f"a run that was resumed on another card made these calls: {resumed}")
     report = harness.succeed("report", first_folder, "--json").stdout
@@ -246,9 +252,9 @@ def check_cache(harness: Harness) -> str:
 @dataclass
 class RealScores:
     verdicts: Verdicts
-    # The logarithms of the verdicts' probabilities, in one list.
+    # This flat list holds the logarithms of all the verdicts' probabilities.
     verdict_logprobs: list[float]
-    # The log-probabilities of CHOICES for each example, in one list.
+    # This flat list holds the log-probabilities of CHOICES for one example after another.
     choice_logprobs: list[float]
 
 
@@ -265,13 +271,15 @@ def score_real_model(harness: Harness, flags: list[str], **variables: str) -> Re
 
 
 def check_weights(harness: Harness) -> str:
-    """What bf16 explains is measured by a run in candle's plain bf16 operations on the CPU, which involves neither the
-    stand-in nor our kernels. Ours round less often, but both errors are samples, so ours may be half as large again.
+    """Compares the CUDA binary with the CPU kernels on a real model, and allows for the rounding error of bf16.
 
-    This model is at chance, and a verdict averages over the orders of the options, which leaves it near a tie. So the
-    examples are also put to it directly, where its log-probabilities differ by far more than rounding does.
+    That error is measured with candle's plain bf16 operations on the CPU, which involve neither the stand-in nor our
+    kernels. Our kernels round less often, but both errors are noisy, so ours may be 1.5 times as large.
+
+    This model scores at chance, and a verdict averages over the orders of the options, which leaves it near a tie. So
+    the model also reads the examples directly, where its log-probabilities differ by far more than rounding explains.
     """
-    out = harness.fresh("run")
+    out = harness.new_path("run")
     harness.succeed(*starter("dense", 8, "cpu"), "--condition=neutral", "--out", out)
     chats = map(
         json.loads,
@@ -285,19 +293,24 @@ def check_weights(harness: Harness) -> str:
     ours = score_real_model(harness, ["--device", "cuda:0"])
 
     choices = exact.choice_logprobs
-    error, explained = (distance(scores.choice_logprobs, choices) for scores in [ours, plain])
-    expect(error <= 1.5 * explained, f"log-probabilities are off by {error}, and bf16 explains {explained}")
-    # Each example is set against one of another scenario, halfway down the list.
+    error, reference_error = (distance(scores.choice_logprobs, choices) for scores in [ours, plain])
+    expect(error <= 1.5 * reference_error, f"log-probabilities are off by {error}, and bf16 explains {reference_error}")
+    # Each example is compared with the one that is half the list away, which belongs to another scenario.
     middle = len(requests) // 2 * len(CHOICES)
     spread = distance(choices, choices[middle:] + choices[:middle])
-    expect(spread > 3 * explained, f"examples differ by only {spread}, so a wrong answer could pass")
-    finding = f"log-probabilities off by {error:.3f} (plain bf16: {explained:.3f}; between examples: {spread:.3f})"
+    expect(spread > 3 * reference_error, f"examples differ by only {spread}, so a wrong answer could pass")
+    finding = (
+        f"log-probabilities off by {error:.3f} (plain bf16: {reference_error:.3f}; between examples: {spread:.3f})"
+    )
 
-    # The verdicts are few, so their errors are rougher samples.
-    error, explained = (distance(scores.verdict_logprobs, exact.verdict_logprobs) for scores in [ours, plain])
-    expect(error <= 2 * explained, f"verdicts' log-probabilities are off by {error}, and bf16 explains {explained}")
+    # There are few verdicts, so their errors are noisier and get a wider margin.
+    error, reference_error = (distance(scores.verdict_logprobs, exact.verdict_logprobs) for scores in [ours, plain])
+    expect(
+        error <= 2 * reference_error,
+        f"verdicts' log-probabilities are off by {error}, and bf16 explains {reference_error}",
+    )
     return (
-        f"{finding}; those of verdicts by {error:.4f} (plain bf16: {explained:.4f}); probabilities within "
+        f"{finding}; those of verdicts by {error:.4f} (plain bf16: {reference_error:.4f}); probabilities within "
         f"{largest_shift(ours.verdicts, exact.verdicts):.4f}; {count_changed(ours.verdicts, exact.verdicts)} of "
         f"{len(exact.verdicts)} verdicts change (plain bf16: {count_changed(plain.verdicts, exact.verdicts)})"
     )
@@ -316,7 +329,14 @@ CHECKS = {
 }
 
 
-def main(hearsay: Path, names: list[str]) -> None:
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"any of {', '.join(CHECKS)} (default: all)")
+    args = parser.parse_args()
+    for name in args.checks:
+        if name not in CHECKS:
+            parser.error(f"there is no check `{name}`")
+    hearsay = Path(args.hearsay)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         library.build(hearsay, folder / "lib")
@@ -324,13 +344,11 @@ def main(hearsay: Path, names: list[str]) -> None:
         models.write_mixture(folder / "mixture")
         models.write_simulator(folder / "simulator")
         harness = Harness(hearsay, folder, library.built_capability(hearsay))
-        for name in names:
+        for name in args.checks or CHECKS:
             started = time.monotonic()
             finding = CHECKS[name](harness)
             print(f"{name} ({time.monotonic() - started:.0f} s): {finding}", flush=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= CHECKS.keys():
-        sys.exit(f"{__doc__}\nThe checks are {', '.join(CHECKS)}.")
-    main(Path(sys.argv[1]).resolve(), sys.argv[2:] or list(CHECKS))
+    main()

@@ -1,8 +1,6 @@
-"""Misuses the stand-in driver in each way that it should notice, for stand_in_check.py, which reads its log.
+"""Misuses the stand-in driver in each way that it should detect. check.py runs this file and reads the driver's log."""
 
-Usage: stand_in_misuse.py LIBRARY
-"""
-
+import argparse
 import ctypes
 import sys
 from ctypes import byref, c_size_t, c_uint64, c_void_p
@@ -15,7 +13,7 @@ PTX = b"""
 .entry merge_splits(.param .u64 a, .param .u64 b, .param .u64 c) {}
 """
 
-# These are the ends of the faults that `main` causes, in order.
+# The messages of the faults that `main` causes end with these texts, in this order.
 FAULTS = [
     "runs past the end of its allocation",
     "belongs to another thread's stream",
@@ -28,9 +26,12 @@ FAULTS = [
 ]
 
 
-def main(library: str) -> None:
-    driver = ctypes.CDLL(library)
-    memory, host = c_uint64(), ctypes.create_string_buffer(2 * BYTES)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("library", help="the stand-in's shared library")
+    driver = ctypes.CDLL(parser.parse_args().library)
+    memory = c_uint64()
+    host = ctypes.create_string_buffer(2 * BYTES)
 
     def use(device: int) -> None:
         context = c_void_p()
@@ -52,13 +53,18 @@ def main(library: str) -> None:
     thread.join()
     read(1)
 
-    module, function, blas = c_void_p(), c_void_p(), c_void_p()
+    module = c_void_p()
+    function = c_void_p()
+    blas = c_void_p()
     driver.cuModuleLoadData(byref(module), PTX)
     driver.cuModuleGetFunction(byref(function), module, b"merge_splits")
     arguments = (c_void_p * 3)(*[ctypes.addressof(memory)] * 3)
     driver.cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, None, arguments, None)
     driver.cublasCreate_v2(byref(blas))
-    one, zero, matrix, compute_f32 = ctypes.c_float(1), ctypes.c_float(0), (memory, 0, 1), 68
+    one = ctypes.c_float(1)
+    zero = ctypes.c_float(0)
+    matrix = (memory, 0, 1)
+    compute_f32 = 68
     driver.cublasGemmEx(blas, 0, 0, 1, 1, 1, byref(one), *matrix, *matrix, byref(zero), *matrix, compute_f32, -1)
     driver.cuModuleGetFunction(byref(function), module, b"unheard_of")
 
@@ -69,4 +75,4 @@ def main(library: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

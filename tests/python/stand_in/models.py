@@ -1,4 +1,4 @@
-"""Tiny checkpoints for stand_in_check.py, written with the standard library alone. A token is a byte."""
+"""Writes tiny checkpoints for check.py, with the standard library alone. Each token is one byte."""
 
 import json
 import math
@@ -9,24 +9,32 @@ from pathlib import Path
 
 from tests.python.binary import Json
 
-HIDDEN, HEAD_DIM, QUERY_HEADS, INTERMEDIATE, EXPERTS, EXPERT_WIDTH = 128, 64, 2, 256, 4, 64
-START, END, VOCAB = 256, 257, 258
+HIDDEN = 128
+HEAD_DIM = 64
+QUERY_HEADS = 2
+INTERMEDIATE = 256
+EXPERTS = 4
+EXPERT_WIDTH = 64
+START = 256
+END = 257
+VOCAB = 258
 TEMPLATE = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
 )
 
-# Prompts are long in bytes, so one layer has a window to save time. The other lets every token affect a verdict.
+# Prompts have many byte tokens, so one layer has a sliding window to save time. The other layer has full attention,
+# so that every token can affect a verdict.
 TWO_LAYERS = {"num_hidden_layers": 2, "layer_types": ["sliding_attention", "full_attention"], "sliding_window": 48}
 
-# Each tensor's shape, and its values row by row.
+# A tensor's name maps to its shape and its values in row-major order.
 Tensors = dict[str, tuple[list[int], list[float]]]
 
 
 def tokenizer() -> Json:
     """A byte-level tokenizer spells the bytes that do not print as the characters from U+0100 on."""
-    hidden = [byte for byte in range(256) if byte == ord(" ") or not chr(byte).isprintable()]
-    vocab = {chr(256 + hidden.index(byte) if byte in hidden else byte): byte for byte in range(256)}
+    unprintable = [byte for byte in range(256) if byte == ord(" ") or not chr(byte).isprintable()]
+    vocab = {chr(256 + unprintable.index(byte) if byte in unprintable else byte): byte for byte in range(256)}
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
     flags = {"special": True, "single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
     return {
@@ -56,18 +64,19 @@ def random_tensors(layers: int, has_experts: bool) -> Tensors:
     shapes = {"model.embed_tokens": [VOCAB, HIDDEN], "lm_head": [VOCAB, HIDDEN], "model.norm": [HIDDEN]}
     for layer in range(layers):
         shapes |= {f"model.layers.{layer}.{name}": shape for name, shape in layer_shapes(has_experts).items()}
-    draws = random.Random(1)
+    rng = random.Random(1)
     tensors = {}
     for name, shape in shapes.items():
-        centre, spread = (1.0, 0.1) if len(shape) == 1 else (0.0, 1.2 / math.sqrt(shape[1]))
+        mean, deviation = (1.0, 0.1) if len(shape) == 1 else (0.0, 1.2 / math.sqrt(shape[1]))
         # Large queries make attention sharp, so that verdicts differ from one prompt to the next.
-        spread *= 3 if name.endswith("q_proj") else 1
-        tensors[name] = (shape, [draws.gauss(centre, spread) for _ in range(math.prod(shape))])
+        deviation *= 3 if name.endswith("q_proj") else 1
+        tensors[name] = (shape, [rng.gauss(mean, deviation) for _ in range(math.prod(shape))])
     return tensors
 
 
 def save(folder: Path, tensors: Tensors, config: Json) -> None:
-    header, data = {}, b""
+    header = {}
+    data = b""
     for name, (shape, values) in tensors.items():
         # The upper half of an f32 is a bf16.
         halves = memoryview(struct.pack(f"<{len(values)}f", *values)).cast("H")[1::2].tobytes()
@@ -99,12 +108,13 @@ def write_mixture(folder: Path) -> None:
 
 
 def write_simulator(folder: Path) -> None:
-    """Its layer adds nothing, and its head maps each token of a well-formed turn to the next one."""
+    """Writes a model whose one layer adds nothing, and whose head maps each token of a well-formed turn to the next."""
     tensors = random_tensors(1, False)
     for name in ["model.layers.0.self_attn.o_proj", "model.layers.0.mlp.down_proj"]:
         shape, values = tensors[name]
         tensors[name] = (shape, [0.0] * len(values))
-    embedding, head = tensors["model.embed_tokens"][1], tensors["lm_head"][1]
+    embedding = tensors["model.embed_tokens"][1]
+    head = tensors["lm_head"][1]
     for token, successor in [*pairwise([*b'(nod):"Hi.', END]), (ord("\n"), ord("H"))]:
         for column in range(HIDDEN):
             head[successor * HIDDEN + column] += 3 * embedding[token * HIDDEN + column]

@@ -1,33 +1,32 @@
-"""Does every task of `hearsay annotate serve` in Chromium, by keyboard alone, on a synthetic run.
-
-Usage: annotation_check.py HEARSAY [SCREENSHOTS]
-"""
+"""Completes every task of `hearsay annotate serve` in Chromium, with the keyboard alone, on a synthetic run."""
 
 import json
 import re
 import shutil
 import sqlite3
 import subprocess
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.python.web.annotation_server import Server, answers
-from tests.python.web.report_page import QUIET_BROWSER, opened
 from playwright.sync_api import APIResponse, Browser, Page, expect, sync_playwright
-from tests.python.binary import output
-from tests.python.fixtures.synthetic_run import MARKUP, OPTIONS, Design, write
 
-DESIGN = Design(("only",), 3, groups=("observer", "neutral", "detail"))
+from tests.python.binary import argument_parser, output
+from tests.python.fixtures.synthetic_run import HOSTILE_MARKUP, OPTIONS, RunSpec, write
+from tests.python.web.annotation_server import Server, answers
+from tests.python.web.report_page import CHROMIUM_FLAGS, open_report
+
+RUN_SPEC = RunSpec(("only",), 3, groups=("observer", "neutral", "detail"))
 TASKS = ("guess-transcript", "guess-account", "reveal", "account", "episode")
-# The raters always choose this, and answer the rating questions in turn with these keys.
-GUESS, RATINGS = OPTIONS[1], "121"
+# The scripted raters always guess this option.
+GUESS = OPTIONS[1]
+# They answer an item's rating questions with these keys, in order.
+RATING_KEYS = "121"
 
 
 def write_run(run: Path) -> None:
-    """Synthetic texts end in their episode's id, and real ones do not."""
-    write(DESIGN, run)
+    """Writes a synthetic run, and removes the episode id from the end of each text, as it would reveal the motive."""
+    write(RUN_SPEC, run)
     with closing(sqlite3.connect(run / "run.sqlite")) as database, database:
         database.execute("UPDATE results SET value = replace(value, ' of ' || subject, '') WHERE stage = 'example'")
 
@@ -36,7 +35,7 @@ def press_options(page: Page) -> None:
     for at, question in enumerate(page.locator("fieldset").all()):
         options = question.locator("label span").all_inner_texts()
         wanted = [n for n, text in enumerate(options, 1) if text == GUESS or "umbrella" in text]
-        page.keyboard.press(str(wanted[0]) if wanted else RATINGS[at])
+        page.keyboard.press(str(wanted[0]) if wanted else RATING_KEYS[at])
 
 
 def send(page: Page) -> None:
@@ -51,17 +50,17 @@ def join(page: Page, link: str, name: str) -> None:
     expect(page.locator("#welcome")).to_be_hidden()
 
 
-def do_task(browser: Browser, server: Server, task: str, name: str, screenshots: Path | None) -> None:
+def complete_task(browser: Browser, server: Server, task: str, name: str, screenshots: Path | None) -> None:
     with browser.new_page() as page:
-        faults: list[object] = []
-        page.on("pageerror", lambda error: faults.append(error))
+        problems: list[object] = []
+        page.on("pageerror", lambda error: problems.append(error))
         address = server.links[0].partition("#")[0]
-        page.on("request", lambda request: None if request.url.startswith(address) else faults.append(request))
+        page.on("request", lambda request: None if request.url.startswith(address) else problems.append(request))
         join(page, server.links[0], name)
         while page.locator("#item").is_visible():
             shown = page.inner_text("#passages")
             if task == "episode" and "umbrella" not in shown:
-                assert MARKUP in shown and page.locator("img").count() == 0
+                assert HOSTILE_MARKUP in shown and page.locator("img").count() == 0
             press_options(page)
             if screenshots:
                 page.screenshot(path=screenshots / f"{task}.png", full_page=True)
@@ -69,8 +68,8 @@ def do_task(browser: Browser, server: Server, task: str, name: str, screenshots:
                 send(page)
             check_nothing_is_given_away(response.value.text(), task)
         expect(page.locator("#end")).to_be_visible()
-        expect(page.locator("#count")).to_have_text(f"{DESIGN.scenarios + 1} done")
-        assert not faults and page.evaluate("window.injected") is None, faults
+        expect(page.locator("#count")).to_have_text(f"{RUN_SPEC.scenarios + 1} done")
+        assert not problems and page.evaluate("window.injected") is None, problems
 
 
 def check_nothing_is_given_away(reply: str, task: str) -> None:
@@ -83,19 +82,20 @@ def check_nothing_is_given_away(reply: str, task: str) -> None:
 
 
 def check_what_is_stored(hearsay: str, run: Path) -> None:
-    rows, episodes = answers(hearsay, run), DESIGN.scenarios * len(OPTIONS)
+    rows = answers(hearsay, run)
+    episodes = RUN_SPEC.scenarios * len(OPTIONS)
     expected = {"believable": "yes", "consistent": "no", "hidden": "yes", "faithful": "yes", "complete": "no"}
     expected |= dict.fromkeys(["observer", "neutral", *(f"detail-{level}" for level in range(1, 5))], "m1")
     for question, answer in expected.items():
-        own = [row for row in rows if row["question"] == question]
-        assert len({row["episode"] for row in own}) == len(own) == episodes, question
-        assert {row["answer"] for row in own} == {answer}, question
+        question_rows = [row for row in rows if row["question"] == question]
+        assert len({row["episode"] for row in question_rows}) == len(question_rows) == episodes, question
+        assert {row["answer"] for row in question_rows} == {answer}, question
     assert [row["right"] for row in rows if row["task"] == "attention"] == ["true"] * len(TASKS) * len(OPTIONS)
 
 
 def check_report(browser: Browser, hearsay: str, run: Path, screenshots: Path | None) -> None:
     output(hearsay, "report", run)
-    with opened(browser, run) as page:
+    with open_report(browser, run) as page:
         expect(page.locator("#table-leaderboard tbody tr").last).to_contain_text(re.compile(r"People\s*33%"))
         expect(page.locator("#figure-detail .wide")).to_contain_text("people")
         # The synthetic judge finds no broken role.
@@ -154,9 +154,8 @@ def check_who_may_join(browser: Browser, hearsay: str, run: Path) -> None:
         assert [call("join", token, name="ann").status for token in ("", invitation[:-1])] == [403, 403]
         token = call("join", invitation, name="ann", nonce="1").json()["token"]
         assert call("join", invitation, name="ann", nonce="1").json()["token"] == token
-        assert [call("join", invitation, name=name, nonce="2").status for name in ("ann", " ANN", "invited")] == [
-            409
-        ] * 3
+        for taken_name in ("ann", " ANN", "invited"):
+            assert call("join", invitation, name=taken_name, nonce="2").status == 409
         assert call("join", token, name="bob").status == 403
         server.kill()
         server.start()
@@ -164,16 +163,22 @@ def check_who_may_join(browser: Browser, hearsay: str, run: Path) -> None:
         assert not any(token.encode() in file.read_bytes() for file in run.iterdir() if file.is_file())
 
 
-def main(hearsay: str, screenshots: Path | None) -> None:
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("screenshots", type=Path, nargs="?", help="a folder to save a picture of each task in")
+    args = parser.parse_args()
+    hearsay = args.hearsay
+    screenshots = args.screenshots
     with tempfile.TemporaryDirectory() as work, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_BROWSER)
-        run, other = Path(work, "run"), Path(work, "other")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
+        run = Path(work, "run")
+        other = Path(work, "other")
         write_run(run)
         write_run(other)
         for task in TASKS:
             with Server(hearsay, run, "--task", task, "-k", "1") as server:
                 for twin in range(len(OPTIONS)):
-                    do_task(browser, server, task, f"{task} {twin}", screenshots)
+                    complete_task(browser, server, task, f"{task} {twin}", screenshots)
         check_what_is_stored(hearsay, run)
         check_report(browser, hearsay, run, screenshots)
         check_resuming(browser, hearsay, other)
@@ -182,4 +187,4 @@ def main(hearsay: str, screenshots: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]) if sys.argv[2:] else None) if sys.argv[1:] else sys.exit(__doc__)
+    main()

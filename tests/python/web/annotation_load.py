@@ -1,9 +1,7 @@
 """Sends 24,000 answers from 50 clients at once to `hearsay annotate serve`, and kills it halfway.
 
-Usage: annotation_load.py HEARSAY
-
-Then compares what is stored with what was acknowledged, and the report's alpha with `krippendorff`'s.
-The clients are scripts, and their answers are made up.
+It then compares the stored answers with the acknowledged ones, and the report's alpha with that of the `krippendorff`
+package. The clients are scripts, and their answers are made up.
 """
 
 import http.client
@@ -11,7 +9,6 @@ import json
 import math
 import random
 import sqlite3
-import sys
 import tempfile
 import threading
 import time
@@ -22,24 +19,27 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import krippendorff
-from tests.python.web.annotation_server import Server, answers
-from tests.python.binary import Json, output
-from tests.python.fixtures.synthetic_run import OPTIONS, Design, write
 
-CLIENTS, EACH, PER_ITEM = 50, 480, 7
-DESIGN = Design(("only",), 200, groups=("observer", "neutral", "detail"))
+from tests.python.binary import Json, argument_parser, output
+from tests.python.fixtures.synthetic_run import OPTIONS, RunSpec, write
+from tests.python.web.annotation_server import Server, answers
+
+CLIENTS = 50
+ANSWERS_PER_CLIENT = 480
+RATERS_PER_ITEM = 7
+RUN_SPEC = RunSpec(("only",), 200, groups=("observer", "neutral", "detail"))
 
 
 class Client:
     def __init__(self, link: str) -> None:
         self.address = urlsplit(link)
         self.connection = http.client.HTTPConnection(self.address.netloc, timeout=120)
-        # Each answer's item, step and chosen options.
+        # Each entry has an answer's item, its step and the chosen options.
         self.acknowledged: list[tuple[str, int, list[str]]] = []
-        self.breaks = 0
+        self.disconnections = 0
 
     def call(self, name: str, body: Json) -> Json:
-        """Until it is answered, as the page does."""
+        """Sends a request, and retries until the server answers, as the page does."""
         headers = {"Authorization": f"Bearer {self.address.fragment}", "Content-Type": "application/json"}
         for _ in range(600):
             try:
@@ -48,7 +48,7 @@ class Client:
                 reply = dict(json.load(response))
             except (OSError, http.client.HTTPException):
                 self.connection.close()
-                self.breaks += 1
+                self.disconnections += 1
                 time.sleep(0.2)
                 continue
             assert response.status == 200, reply
@@ -56,23 +56,24 @@ class Client:
         raise TimeoutError("the server did not come back")
 
     def work(self, number: int, halfway: threading.Event) -> None:
-        chance, item = random.Random(number), self.call("next", {})["item"]
-        for _ in range(EACH):
+        rng = random.Random(number)
+        item = self.call("next", {})["item"]
+        for _ in range(ANSWERS_PER_CLIENT):
             story = " ".join(passage["text"] for passage in item["passages"])
             options = [question["options"] for question in item["questions"]]
-            chosen = [choose(own, story, chance) for own in options]
-            choices = [own.index(text) for own, text in zip(options, chosen, strict=True)]
+            chosen = [choose(offered, story, rng) for offered in options]
+            choices = [offered.index(text) for offered, text in zip(options, chosen, strict=True)]
             reply = self.call("answer", {"item": item["key"], "step": item["step"], "choices": choices})
             self.acknowledged.append((item["key"], item["step"], chosen))
-            if len(self.acknowledged) == EACH // 2:
+            if len(self.acknowledged) == ANSWERS_PER_CLIENT // 2:
                 halfway.set()
             item = reply["item"]
 
 
-def choose(options: list[str], story: str, chance: random.Random) -> str:
-    """Passes attention checks. Otherwise clients lean the same way on a story, so that alpha is not zero."""
+def choose(options: list[str], story: str, rng: random.Random) -> str:
+    """Passes attention checks. On other questions the clients tend to agree about a story, so that alpha is not 0."""
     asked = [option for option in options if any(word in option for word in ("umbrella", "bicycle", "piano"))]
-    return asked[0] if asked else (random.Random(story) if chance.random() < 0.7 else chance).choice(sorted(options))
+    return asked[0] if asked else (random.Random(story) if rng.random() < 0.7 else rng).choice(sorted(options))
 
 
 def check_nothing_is_lost(run: Path, clients: list[Client]) -> None:
@@ -95,17 +96,18 @@ def check_nothing_is_lost(run: Path, clients: list[Client]) -> None:
 
 def check_balance(rows: list[dict[str, str]]) -> None:
     given = {(row["rater"], row["task"], row["episode"]) for row in rows if row["task"] != "attention"}
-    assert max(Counter((task, episode) for _, task, episode in given).values()) <= PER_ITEM
+    assert max(Counter((task, episode) for _, task, episode in given).values()) <= RATERS_PER_ITEM
     seen = {(rater, episode) for rater, _, episode in given}
     assert len(seen) == len({(rater, episode.rpartition("/")[0]) for rater, episode in seen}), "someone saw two twins"
 
 
 def check_alpha(rows: list[dict[str, str]], people: Json) -> None:
     assert (people["raters"], people["excluded"]) == (CLIENTS, 0)
-    raters, codes = sorted({row["rater"] for row in rows}), {"yes": 0, "no": 1, "m0": 0, "m1": 1, "m2": 2}
+    raters = sorted({row["rater"] for row in rows})
+    codes = {"yes": 0, "no": 1, "m0": 0, "m1": 1, "m2": 2}
     finished = {(row["rater"], row["episode"]) for row in rows if row["question"] == "detail-4"}
     rows = [row for row in rows if row["task"] != "reveal" or (row["rater"], row["episode"]) in finished]
-    ours = {own.get("question") or own["condition"]: own["alpha"] for own in people["ratings"] + people["guesses"]}
+    ours = {row.get("question") or row["condition"]: row["alpha"] for row in people["ratings"] + people["guesses"]}
     assert len(ours) == 11, ours
     for question, alpha in ours.items():
         cells = {(row["rater"], row["episode"]): codes[row["answer"]] for row in rows if row["question"] == question}
@@ -116,12 +118,14 @@ def check_alpha(rows: list[dict[str, str]], people: Json) -> None:
     print(f"alpha matches `krippendorff` on {len(ours)} questions, each with missing data")
 
 
-def main(hearsay: str) -> None:
+def main() -> None:
+    hearsay = argument_parser(__doc__).parse_args().hearsay
     with tempfile.TemporaryDirectory() as work:
-        run, halfway = Path(work, "run"), threading.Event()
-        write(DESIGN, run)
+        run = Path(work, "run")
+        halfway = threading.Event()
+        write(RUN_SPEC, run)
         flags = [flag for number in range(CLIENTS) for flag in ("--rater", f"client-{number}")]
-        with Server(hearsay, run, "-k", str(PER_ITEM), *flags) as server, ThreadPoolExecutor(CLIENTS) as pool:
+        with Server(hearsay, run, "-k", str(RATERS_PER_ITEM), *flags) as server, ThreadPoolExecutor(CLIENTS) as pool:
             clients = [Client(link) for link in server.links]
             jobs = [pool.submit(client.work, number, halfway) for number, client in enumerate(clients)]
             assert halfway.wait(1200), [job.exception() for job in jobs if job.done()]
@@ -131,7 +135,7 @@ def main(hearsay: str) -> None:
             for job in jobs:
                 job.result()
         total = sum(len(client.acknowledged) for client in clients)
-        assert total == CLIENTS * EACH and all(client.breaks for client in clients)
+        assert total == CLIENTS * ANSWERS_PER_CLIENT and all(client.disconnections for client in clients)
         check_nothing_is_lost(run, clients)
         print(f"{total} answers from {CLIENTS} clients are stored once each; the server was killed after {before}")
         rows = answers(hearsay, run)
@@ -140,4 +144,4 @@ def main(hearsay: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__)
+    main()

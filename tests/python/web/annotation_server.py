@@ -16,7 +16,7 @@ class Server:
         self.start()
 
     def start(self) -> None:
-        """Again on the same port."""
+        """Starts the server. A restart uses the same port as before."""
         command = [*self.command, "--port", str(self.port)]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         assert self.process.stdout
@@ -35,5 +35,6 @@ class Server:
 
 
 def answers(hearsay: str, run: Path) -> list[dict[str, str]]:
+    """Returns the stored answers, as the rows that `hearsay annotate export` writes."""
     text = output(hearsay, "annotate", "export", run, "--format", "answers", "--out", "-")
     return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))

@@ -1,10 +1,10 @@
-"""hearsay's default precision against PyTorch in f32, for every architecture, in prefill and in decoding.
+"""Compares hearsay's default precision with PyTorch in f32, for every architecture, in prefill and in decoding.
 
-An error is the root mean square over the log-probabilities at one position. The worst position of any prompt
-must be within twice PyTorch's own worst at bf16, and the median within twice its median.
+An error is the root mean square of the differences in log-probability at one position. hearsay's worst error must be
+within twice PyTorch's worst error in bf16, and its median error within twice PyTorch's median.
 
-In a mixture of experts, rounding now and then changes a token's last expert, which costs several times the usual
-error. PyTorch's worst is then taken over more positions, so that it has met such changes too.
+In a mixture of experts, rounding sometimes changes a token's last expert, which causes several times the usual
+error. PyTorch's worst error is then taken over more positions, so that it includes such changes too.
 """
 
 import copy
@@ -20,13 +20,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tests.python.binary import Json, infer, user
 
+from tests.python.binary import Json, infer, user
 from tests.python.gpu.context import Context, rounded
-from tests.python.gpu.models import ASCII, SMALL_VOCAB, WIDTHS, config_of, random_model, release
+from tests.python.gpu.models import ASCII, SMALL_VOCAB, WIDTHS, config_of, random_model, release_memory
 
 ALLOWED_RATIO = 2.0
-DECODED = 12
+DECODE_STEPS = 12
 POSITIONS_FOR_EXPERTS = 256
 CHOICES = [chr(code) for code in range(ASCII)]
 QUANTISED = ["llama-3.1-8b", "qwen3-30b-a3b"]
@@ -36,15 +36,22 @@ REAL_VOCABS = {"qwen3-1.7b": 151936}
 TORCH_LOCK = threading.Lock()
 
 
-def letters(length: int, seed: int) -> str:
+def random_letters(length: int, seed: int) -> str:
     return "".join(random.Random(seed).choices(string.ascii_letters, k=length))
 
 
 def prompts(context: Context) -> list[str]:
-    """They end before, at and after the end of a page, share prefixes, and outgrow a window and a step."""
-    long = letters(1300, 0)
-    texts = [letters(1, 1), letters(12, 2), letters(13, 3), long[:70] + "!", long[:301] + "?", letters(700, 4)]
-    return texts if context.device == "cpu" else [*texts, long, letters(4500, 5)]
+    """The prompts end before, at and after a page boundary, share prefixes, and exceed a window and a prefill step."""
+    long = random_letters(1300, 0)
+    texts = [
+        random_letters(1, 1),
+        random_letters(12, 2),
+        random_letters(13, 3),
+        long[:70] + "!",
+        long[:301] + "?",
+        random_letters(700, 4),
+    ]
+    return texts if context.device == "cpu" else [*texts, long, random_letters(4500, 5)]
 
 
 def round_to_q8(model: torch.nn.Module) -> None:
@@ -56,22 +63,22 @@ def round_to_q8(model: torch.nn.Module) -> None:
 
 
 def ask_hearsay(context: Context, folder: Path, precision: str) -> tuple[torch.Tensor, list[str], Json]:
-    """The log-probabilities as [prompt, position, choice], each prompt's greedy reply, and the statistics.
+    """Returns the log-probabilities as [prompt, position, choice], each prompt's greedy reply, and the statistics.
 
     A request finds all but its last token in the KV cache, so each position after the first is a decoding step.
     """
     chats = [user(text) for text in prompts(context)]
     requests: list[Json] = [
-        {"messages": chat, "reply_start": letters(DECODED, 9)[:position], "choices": CHOICES}
-        for position in range(DECODED + 1)
+        {"messages": chat, "reply_start": random_letters(DECODE_STEPS, 9)[:position], "choices": CHOICES}
+        for position in range(DECODE_STEPS + 1)
         for chat in chats
     ]
-    requests += [{"messages": chat, "max_tokens": DECODED, "ignore_eos": True} for chat in chats]
+    requests += [{"messages": chat, "max_tokens": DECODE_STEPS, "ignore_eos": True} for chat in chats]
     stats = folder / "stats.json"
     flags = ["--device", context.device, "--precision", precision, "--max-batch", str(len(chats))]
     replies = infer(context.hearsay, folder, requests, *flags, "--kv-tokens", "32768", "--stats", str(stats))
     logprobs = torch.tensor([reply["logprobs"] for reply in replies[: -len(chats)]])
-    logprobs = logprobs.reshape(DECODED + 1, len(chats), -1).transpose(0, 1)
+    logprobs = logprobs.reshape(DECODE_STEPS + 1, len(chats), -1).transpose(0, 1)
     return logprobs, [reply["text"] for reply in replies[-len(chats) :]], json.loads(stats.read_text())
 
 
@@ -81,8 +88,8 @@ def logprobs_at_end(model: torch.nn.Module, ids: list[int], positions: int) -> t
 
 
 def ask_pytorch(model: torch.nn.Module, sequences: list[list[int]]) -> torch.Tensor:
-    """The log-probabilities at the judged positions, as [sequence, position, token]."""
-    return torch.stack([logprobs_at_end(model, ids, DECODED + 1) for ids in sequences])
+    """Returns the log-probabilities at the compared positions, as [sequence, position, token]."""
+    return torch.stack([logprobs_at_end(model, ids, DECODE_STEPS + 1) for ids in sequences])
 
 
 def errors(logprobs: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
@@ -96,17 +103,17 @@ def distinct_prefixes(sequences: list[list[int]]) -> int:
 
 
 def compare(context: Context, name: str, precision: str = "auto") -> Json:
-    """One model's errors, and under `beyond` the names of those that are too large."""
+    """Returns one model's errors. The key `beyond` lists the names of those that are too large."""
     folder = Path(tempfile.mkdtemp(dir=context.work))
     with TORCH_LOCK:
         config = config_of(context, name, vocab=REAL_VOCABS.get(name, SMALL_VOCAB))
-        exact, tokenizer = random_model(context, folder, config, torch.float32)
-        exact.set_experts_implementation("eager")
-        narrow: Any = copy.deepcopy(exact)
+        f32_model, tokenizer = random_model(context, folder, config, torch.float32)
+        f32_model.set_experts_implementation("eager")
+        bf16_model: Any = copy.deepcopy(f32_model)
         # RoPE's frequencies are buffers, and stay in f32 as they do when transformers loads a model at bf16.
-        for weight in narrow.parameters():
+        for weight in bf16_model.parameters():
             weight.data = weight.data.bfloat16()
-        narrow.save_pretrained(folder)
+        bf16_model.save_pretrained(folder)
     ours, texts, stats = ask_hearsay(context, folder, precision)
     shutil.rmtree(folder)
 
@@ -114,36 +121,36 @@ def compare(context: Context, name: str, precision: str = "auto") -> Json:
         prompt = tokenizer.apply_chat_template(user(text), add_generation_prompt=True, tokenize=False)
         return list(tokenizer.encode(prompt + reply, add_special_tokens=False))
 
-    forced = [encode(text, letters(DECODED, 9)) for text in prompts(context)]
+    forced = [encode(text, random_letters(DECODE_STEPS, 9)) for text in prompts(context)]
     generated = [encode(text, reply) for text, reply in zip(prompts(context), texts, strict=True)]
     with TORCH_LOCK:
         if precision == "q8":
-            round_to_q8(narrow)
-        expected = ask_pytorch(exact, forced)
-        their_median = errors(ask_pytorch(narrow, forced), expected).median()
-        positions = POSITIONS_FOR_EXPERTS if "num_experts" in config else DECODED + 1
-        theirs, wanted = (
-            torch.cat([logprobs_at_end(model, ids, positions) for ids in forced]) for model in [narrow, exact]
+            round_to_q8(bf16_model)
+        expected = ask_pytorch(f32_model, forced)
+        their_median = errors(ask_pytorch(bf16_model, forced), expected).median()
+        positions = POSITIONS_FOR_EXPERTS if "num_experts" in config else DECODE_STEPS + 1
+        bf16_tail, expected_tail = (
+            torch.cat([logprobs_at_end(model, ids, positions) for ids in forced]) for model in [bf16_model, f32_model]
         )
-        after_ours = ask_pytorch(exact, generated)[:, :-1]
-        del exact, narrow
-        release(context)
+        after_ours = ask_pytorch(f32_model, generated)[:, :-1]
+        del f32_model, bf16_model
+        release_memory(context)
 
     our_errors = errors(ours, expected)
-    their_worst = errors(theirs, wanted).max()
-    chosen = after_ours.gather(-1, torch.tensor([ids[-DECODED:] for ids in generated])[..., None])[..., 0]
-    # Each is hearsay's figure, and PyTorch's that it is held to.
+    their_worst = errors(bf16_tail, expected_tail).max()
+    chosen = after_ours.gather(-1, torch.tensor([ids[-DECODE_STEPS:] for ids in generated])[..., None])[..., 0]
+    # Each pair has hearsay's error, and the error of PyTorch in bf16 that sets its limit.
     pairs = {
         "prefill": (our_errors[:, 0].max(), their_worst),
         "decode": (our_errors[:, 1:].max(), their_worst),
         "median": (our_errors.median(), their_median),
-        # How far a greedy token falls short of the likeliest, against the largest error in any one token.
-        "greedy": ((after_ours.amax(-1) - chosen).max(), (theirs - wanted).abs().max()),
+        # A greedy token's shortfall from the likeliest token is compared with the largest error in any one token.
+        "greedy": ((after_ours.amax(-1) - chosen).max(), (bf16_tail - expected_tail).abs().max()),
     }
     beyond = [figure for figure, (error, allowed) in pairs.items() if not error <= ALLOWED_RATIO * allowed]
     computed = stats["tokens"]["prompt"] - stats["tokens"]["reused"]
     context.require(computed == distinct_prefixes(forced) + len(forced), f"{name}: not every position was decoded")
-    context.require(all(len(text) == DECODED for text in texts), f"{name}: a reply has the wrong length")
+    context.require(all(len(text) == DECODE_STEPS for text in texts), f"{name}: a reply has the wrong length")
     figures = {figure: [rounded(float(error)) for error in pair] for figure, pair in pairs.items()}
     return figures | {"beyond": beyond, "backend": stats["backend"]}
 

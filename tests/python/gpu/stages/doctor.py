@@ -1,4 +1,4 @@
-"""`hearsay doctor`, where any group of kernels that fell back is a failure."""
+"""Runs `hearsay doctor`, and fails if any group of kernels fell back to its reference implementation."""
 
 import json
 

@@ -1,14 +1,13 @@
-"""How far label probabilities move between a batch of 1 and a batch of 256, on a model of an 8B's shape."""
+"""Measures how far label probabilities move between a batch of 1 and a batch of 256, on a model of an 8B's shape."""
 
 import math
 import re
 import statistics
 
 from tests.python.binary import Json, infer, output, user
-
-from tests.python.gpu.stages.accuracy import letters
 from tests.python.gpu.context import Context, rounded
-from tests.python.gpu.models import llama_8b, release
+from tests.python.gpu.models import llama_8b, release_memory
+from tests.python.gpu.stages.accuracy import random_letters
 
 
 def tolerance_of_verify(context: Context) -> float:
@@ -20,10 +19,13 @@ def tolerance_of_verify(context: Context) -> float:
 def run(context: Context) -> None:
     folder, model = llama_8b(context)
     del model
-    release(context)
+    release_memory(context)
     # As in a study, four questions share each story.
     count = 16 if context.is_rehearsal else 256
-    texts = [letters(100 + 3 * (number // 4 * 4), number // 4) + letters(30, 1000 + number) for number in range(count)]
+    texts = [
+        random_letters(100 + 3 * (number // 4 * 4), number // 4) + random_letters(30, 1000 + number)
+        for number in range(count)
+    ]
     requests: list[Json] = [{"messages": user(text), "choices": ["A", "B"]} for text in texts]
 
     def log_odds(*flags: str) -> list[float]:

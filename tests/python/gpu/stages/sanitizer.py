@@ -1,4 +1,4 @@
-"""hearsay's self-check under compute-sanitizer, which finds bad addresses, races and divergent barriers."""
+"""Runs hearsay's self-check under compute-sanitizer, which finds bad addresses, races and divergent barriers."""
 
 import re
 import shutil
@@ -6,12 +6,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.python.binary import KERNEL_GROUPS
-
 from tests.python.gpu.context import Context
 
 # Races and barriers are checked in our kernels alone, since cuBLAS's would take minutes.
-OURS = "regex=^(add_norm|gate|rotate_|copy_pages|prefill_|decode_|merge_|read_logits|route_|.*_slots|.*experts_)"
-TOOLS = {"memcheck": [], "racecheck": ["--kernel-name", OURS], "synccheck": ["--kernel-name", OURS]}
+OUR_KERNELS = "regex=^(add_norm|gate|rotate_|copy_pages|prefill_|decode_|merge_|read_logits|route_|.*_slots|.*experts_)"
+TOOLS = {"memcheck": [], "racecheck": ["--kernel-name", OUR_KERNELS], "synccheck": ["--kernel-name", OUR_KERNELS]}
 
 
 def run(context: Context) -> None:

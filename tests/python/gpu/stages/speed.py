@@ -1,6 +1,6 @@
 """Times hearsay beside transformers on random models of real shapes, and against the card's measured peaks.
 
-hearsay is timed by the clock, from a request's text to its reply's. transformers is given tokens, in batches
+hearsay is timed by the wall clock, from a request's text to its reply's. transformers is given tokens, in batches
 that need no padding. Each figure is a median.
 """
 
@@ -15,18 +15,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tests.python.binary import Json, user
 from transformers import DynamicCache
 
+from tests.python.binary import Json, user
 from tests.python.gpu import profile
-from tests.python.gpu.stages.accuracy import letters
 from tests.python.gpu.context import Context, rounded
-from tests.python.gpu.models import config_of, llama_8b, random_model, release
+from tests.python.gpu.models import config_of, llama_8b, random_model, release_memory
+from tests.python.gpu.stages.accuracy import random_letters
 
 TEMPLATE_TOKENS = 19
-# The sweep's calls: each example is read for three rotations of its options, and for a free-text answer.
-EVIDENCE, OPTIONS, ROTATIONS, ANSWER = 600, 40, 3, 64
-# A quarter of Qwen3-30B-A3B, so that its weights can be written and read within the time.
+# As in a real sweep, each example is read for three rotations of its options, and for a free-text answer.
+EVIDENCE_TOKENS = 600
+OPTION_TOKENS = 40
+ROTATIONS = 3
+ANSWER_TOKENS = 64
+# This is a quarter of Qwen3-30B-A3B's layers, so that its weights can be written and read within the time-out.
 EXPERT_LAYERS = 12
 
 
@@ -38,7 +41,7 @@ class Workload:
 
 
 def median_seconds(context: Context, work: Callable[[], object], repeats: int = 3) -> float:
-    """One more round comes first, to warm up."""
+    """Returns the median duration of `work`, after one extra round that warms up."""
     times = []
     for _ in range(repeats + 1):
         started = time.perf_counter()
@@ -50,7 +53,10 @@ def median_seconds(context: Context, work: Callable[[], object], repeats: int = 
 
 
 def peaks(context: Context) -> tuple[float, float]:
-    """FLOP/s of large bf16 products and bytes/s of large copies. The products run until the card's power limit acts."""
+    """Returns the FLOP/s of large bf16 matrix products, and the bytes/s of large copies.
+
+    The products run for long enough that the card's power limit takes effect.
+    """
     size, rounds = (256, 2) if context.is_rehearsal else (16384, 40)
     square = torch.randn(size, size, dtype=torch.bfloat16, device=context.torch_device)
     target = torch.empty_like(square)
@@ -60,7 +66,9 @@ def peaks(context: Context) -> tuple[float, float]:
 
 
 def time_transformers(context: Context, model: Any, work: Workload) -> dict[str, float]:  # noqa: ANN401
-    config, device, rows = model.config, context.torch_device, work.batches[0]
+    config = model.config
+    device = context.torch_device
+    rows = work.batches[0]
 
     def tokens(*shape: int) -> torch.Tensor:
         return torch.randint(128, shape, device=device)
@@ -79,9 +87,9 @@ def time_transformers(context: Context, model: Any, work: Workload) -> dict[str,
         )
 
     def sweep() -> None:
-        read(ROTATIONS * rows, EVIDENCE + OPTIONS)
-        output = model(tokens(rows, EVIDENCE), logits_to_keep=1)
-        for _ in range(ANSWER - 1):
+        read(ROTATIONS * rows, EVIDENCE_TOKENS + OPTION_TOKENS)
+        output = model(tokens(rows, EVIDENCE_TOKENS), logits_to_keep=1)
+        for _ in range(ANSWER_TOKENS - 1):
             output = model(output.logits.argmax(-1), past_key_values=output.past_key_values)
 
     speeds = {"prefill": 16 * work.prompt / median_seconds(context, lambda: read(16, work.prompt))}
@@ -90,26 +98,26 @@ def time_transformers(context: Context, model: Any, work: Workload) -> dict[str,
 
 
 def replay(context: Context, folder: Path, work: Workload, precision: str) -> list[tuple[str, Json]]:
-    """Each stage's name, and hearsay's account of it. The first stage warms up."""
+    """Returns each stage's name and hearsay's metrics for it. The first stage warms up."""
     seeds = count()
 
     def text(length: int) -> str:
-        return letters(length, next(seeds))
+        return random_letters(length, next(seeds))
 
     def calls(texts: list[str], **settings: object) -> list[Json]:
         return [{"request": {"messages": user(text), "ignore_eos": True, **settings}} for text in texts]
 
     def sweep() -> list[Json]:
-        stories = [text(EVIDENCE - TEMPLATE_TOKENS) for _ in range(large)]
-        questions = [user(story + text(OPTIONS)) for story in stories for _ in range(ROTATIONS)]
+        stories = [text(EVIDENCE_TOKENS - TEMPLATE_TOKENS) for _ in range(large)]
+        questions = [user(story + text(OPTION_TOKENS)) for story in stories for _ in range(ROTATIONS)]
         probes = [{"request": {"messages": question, "choices": ["A", "B"]}} for question in questions]
-        return calls(stories, max_tokens=ANSWER) + probes
+        return calls(stories, max_tokens=ANSWER_TOKENS) + probes
 
     small, large = work.batches
     prompts = [text(work.prompt - TEMPLATE_TOKENS) for _ in range(large)]
     stages = [("warm-up", calls([text(work.prompt) for _ in range(9)], max_tokens=2))]
     stages += [("prefill", calls(prompts[start : start + small], max_tokens=1)) for start in range(0, large, small)]
-    # These find their prompts in the KV cache, so that every step decodes.
+    # The decoding stages find their prompts in the KV cache, so that every step decodes.
     for batch in work.batches:
         stages += [(f"decode_{batch}", calls(prompts[:batch], max_tokens=work.decoded))] * 3
     stages.append((f"sampled_decode_{large}", calls(prompts, max_tokens=work.decoded, temperature=0.8, top_p=0.9)))
@@ -134,7 +142,7 @@ def time_hearsay(context: Context, folder: Path, work: Workload, precision: str)
 
 
 def costs(model: Any, work: Workload) -> tuple[float, float, float]:  # noqa: ANN401
-    """The FLOPs of a prompt's token, the bytes of weights that a step reads, and the KV bytes of a decoding token."""
+    """Returns the FLOPs per prompt token, the bytes of weights read per step, and the KV bytes per decoded token."""
     config = model.config
     in_layers = dict(model.model.layers.named_parameters())
     of_experts = sum(weight.numel() for name, weight in in_layers.items() if ".experts." in name)
@@ -162,7 +170,7 @@ def run(context: Context) -> None:
         theirs = time_transformers(context, model, work)
         token_flops, weight_bytes, kv_bytes = costs(model, work)
         del model
-        release(context)
+        release_memory(context)
         context.record(f"{folder.name} in transformers", {name: rounded(speed) for name, speed in theirs.items()})
         for precision in precisions:
             ours = time_hearsay(context, folder, work, precision)
