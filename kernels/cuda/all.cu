@@ -1,4 +1,4 @@
-// All of hearsay's CUDA kernels, as one module. Activations and KV pages are bf16; sums are f32.
+// This file includes all of hearsay's CUDA kernels in one module. Activations and KV pages are bf16, and sums are f32.
 // src/engine/fused launches them, and its tests also run this source on the host.
 
 #include <math.h>
@@ -18,11 +18,11 @@ constexpr u32 WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffff;
 constexpr u32 PAGE = 32;
 
-// The two bf16 values of a word.
+// These unpack the two bf16 values of a 32-bit word.
 __device__ inline float low(u32 pair) { return __uint_as_float(pair << 16); }
 __device__ inline float high(u32 pair) { return __uint_as_float(pair & 0xffff0000); }
 
-// Eight bf16 values, which is what one thread reads or writes at a time.
+// A vector holds eight bf16 values, which is what one thread reads or writes at a time.
 struct __align__(16) Vector {
     u32 pair[4];
 };
@@ -37,7 +37,7 @@ __device__ inline Floats widen(Vector vector) {
     return wide;
 }
 
-// The vector whose element i is `element(i)`, rounded to bf16.
+// Returns the vector whose element i is `element(i)`, rounded to bf16.
 template <class Element>
 __device__ inline Vector vector_of(Element element) {
     Vector vector;
@@ -59,28 +59,28 @@ __device__ inline float activate(float g, float a, float b) { return __fdividef(
 struct Sum {
     template <class T> __device__ T operator()(T a, T b) const { return a + b; }
 };
-struct Largest {
+struct Max {
     template <class T> __device__ T operator()(T a, T b) const { return a > b ? a : b; }
 };
 
-// Joins one value from each of `lanes` neighbouring lanes, a power of two, and gives the result to all of them.
-template <class T, class Join>
-__device__ inline T over_lanes(T value, Join join, u32 lanes = WARP) {
+// Reduces one value from each of `lanes` neighbouring lanes, and returns the result to all. `lanes` is a power of two.
+template <class T, class Reduce>
+__device__ inline T warp_reduce(T value, Reduce reduce, u32 lanes = WARP) {
     for (u32 distance = lanes / 2; distance > 0; distance /= 2) {
-        value = join(value, __shfl_xor_sync(ALL_LANES, value, distance));
+        value = reduce(value, __shfl_xor_sync(ALL_LANES, value, distance));
     }
     return value;
 }
 
-// Joins one value from each thread of a block, in a fixed order, and gives the result to all.
-template <class T, class Join>
-__device__ inline T over_block(T value, Join join) {
-    __shared__ T of_warp[WARP];
-    value = over_lanes(value, join);
-    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = value;
+// Reduces one value from each thread of a block, in a fixed order, and returns the result to all of them.
+template <class T, class Reduce>
+__device__ inline T block_reduce(T value, Reduce reduce) {
+    __shared__ T warp_values[WARP];
+    value = warp_reduce(value, reduce);
+    if (threadIdx.x % WARP == 0) warp_values[threadIdx.x / WARP] = value;
     __syncthreads();
-    value = of_warp[0];
-    for (u32 warp = 1; warp < blockDim.x / WARP; warp++) value = join(value, of_warp[warp]);
+    value = warp_values[0];
+    for (u32 warp = 1; warp < blockDim.x / WARP; warp++) value = reduce(value, warp_values[warp]);
     __syncthreads();
     return value;
 }

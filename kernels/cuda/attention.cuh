@@ -1,24 +1,24 @@
-// Causal attention over paged keys and values on the tensor cores, with a running softmax.
+// These kernels compute causal attention over paged keys and values on the tensor cores, with an online softmax.
 //
 // The query heads that share a KV head are rows of one product, so a page is read once for all of
 // them: row r of a chunk is its token r / group and query head r % group. A warp takes 16 rows.
 // In the tensor cores' layout, lane 4g + t holds rows g and g + 8, and columns 2t and 2t + 1 of every 8.
 #pragma once
 
-// One block's work, on the KV head blockIdx.y. src/engine/fused/attention.rs writes these.
+// A piece is the work of one block, on the KV head blockIdx.y. src/engine/fused/attention.rs writes these.
 struct Piece {
-    u32 first_token;     // of the chunk, in the batch
-    u32 first_position;  // of the chunk, in its sequence
+    u32 first_token;     // This is the index of the chunk's first token in the batch.
+    u32 first_position;  // This is the position of that token in its sequence.
     u32 first_row, rows;
-    u32 first_page;  // of the sequence, in the page table
+    u32 first_page;  // This is the index of the sequence's first page in the page table.
     u32 first_key, end_key;
 };
 
-// Lower than any score, yet finite, so that a row with no visible key subtracts no infinities.
-constexpr float NO_PEAK = -1e30f;
+// This is lower than any score, but finite, so that a row with no visible key subtracts no infinities.
+constexpr float INITIAL_MAX = -1e30f;
 
-// With SPLIT, a piece has one token and part of its keys. It leaves, for each row, DIM unnormalised
-// sums, their peak and their total in `partial`, for `merge_splits`.
+// With SPLIT, a piece has one token and part of its keys. For each row it writes DIM unnormalised sums,
+// the largest score and the softmax denominator to `partial`, which `merge_splits` reads.
 template <u32 DIM, u32 WARPS, bool SPLIT>
 __device__ inline void attend(const Piece* pieces, const u32* page_table, const u32* queries, const bf16* keys,
                               const bf16* values, u32* out, float* partial, u32 group, u32 window, float scale) {
@@ -35,10 +35,10 @@ __device__ inline void attend(const Piece* pieces, const u32* page_table, const 
 #pragma unroll
     for (u32 half = 0; half < 2; half++) {
         row[half] = threadIdx.x / WARP * 16 + half * 8 + lane / 4;
-        u32 of_chunk = piece.first_row + min(row[half], piece.rows - 1);
-        size_t token = piece.first_token + of_chunk / group;
-        position[half] = piece.first_position + of_chunk / group;
-        word[half] = ((token * kv_heads + kv_head) * group + of_chunk % group) * (DIM / 2) + t;
+        u32 chunk_row = piece.first_row + min(row[half], piece.rows - 1);
+        size_t token = piece.first_token + chunk_row / group;
+        position[half] = piece.first_position + chunk_row / group;
+        word[half] = ((token * kv_heads + kv_head) * group + chunk_row % group) * (DIM / 2) + t;
     }
     u32 query[DIM / 16][4];
 #pragma unroll
@@ -47,7 +47,7 @@ __device__ inline void attend(const Piece* pieces, const u32* page_table, const 
         for (u32 part = 0; part < 4; part++) query[k][part] = queries[word[part % 2] + k * 8 + part / 2 * 4];
     }
 
-    // Slots past the last key hold another sequence's leftovers, which might not be finite.
+    // Slots past the last key hold another sequence's stale values, which might not be finite.
     auto fetch = [&](bf16(&tile)[PAGE][DIM + 8], const bf16* pool, u32 page) {
         const bf16* from = pool + (size_t(page_table[piece.first_page + page]) * PAGE * kv_heads + kv_head) * DIM;
 #pragma unroll
@@ -60,10 +60,10 @@ __device__ inline void attend(const Piece* pieces, const u32* page_table, const 
     const u32 first_page = max(piece.first_key, seen_by_first - min(seen_by_first, window)) / PAGE;
     const u32 end_page = (piece.end_key + PAGE - 1) / PAGE;
 
-    float sums[DIM / 8][4] = {}, peak[2] = {NO_PEAK, NO_PEAK}, total[2] = {};
+    float sums[DIM / 8][4] = {}, running_max[2] = {INITIAL_MAX, INITIAL_MAX}, total[2] = {};
     if (first_page < end_page) fetch(key_tile, keys, first_page);
     for (u32 page = first_page; page < end_page; page++) {
-        // Values arrive while the keys are used, and the next keys while the values are.
+        // A page's values load while its keys are in use, and the next page's keys load while the values are in use.
         await_copies();
         __syncthreads();
         fetch(value_tile, values, page);
@@ -85,29 +85,29 @@ __device__ inline void attend(const Piece* pieces, const u32* page_table, const 
         u32 weights[PAGE / 16][4];
 #pragma unroll
         for (u32 half = 0; half < 2; half++) {
-            float highest = peak[half];
+            float new_max = running_max[half];
 #pragma unroll
             for (u32 at = 0; at < PAGE / 4; at++) {
                 u32 key = page * PAGE + at / 2 * 8 + 2 * t + at % 2;
                 float& score = scores[at / 2][2 * half + at % 2];
                 score = key <= position[half] && position[half] - key < window ? score * scale : -INFINITY;
-                highest = fmaxf(highest, score);
+                new_max = fmaxf(new_max, score);
             }
-            highest = fmaxf(highest, __shfl_xor_sync(ALL_LANES, highest, 1));
-            highest = fmaxf(highest, __shfl_xor_sync(ALL_LANES, highest, 2));
-            float fading = exp2f(peak[half] - highest);
-            peak[half] = highest;
-            total[half] *= fading;
+            new_max = fmaxf(new_max, __shfl_xor_sync(ALL_LANES, new_max, 1));
+            new_max = fmaxf(new_max, __shfl_xor_sync(ALL_LANES, new_max, 2));
+            float rescale = exp2f(running_max[half] - new_max);
+            running_max[half] = new_max;
+            total[half] *= rescale;
 #pragma unroll
             for (u32 n = 0; n < PAGE / 8; n++) {
-                u32 pair = pack(exp2f(scores[n][2 * half] - highest), exp2f(scores[n][2 * half + 1] - highest));
+                u32 pair = pack(exp2f(scores[n][2 * half] - new_max), exp2f(scores[n][2 * half + 1] - new_max));
                 weights[n / 2][n % 2 * 2 + half] = pair;
                 total[half] += low(pair) + high(pair);
             }
 #pragma unroll
             for (u32 n = 0; n < DIM / 8; n++) {
-                sums[n][2 * half] *= fading;
-                sums[n][2 * half + 1] *= fading;
+                sums[n][2 * half] *= rescale;
+                sums[n][2 * half + 1] *= rescale;
             }
         }
 #pragma unroll
@@ -132,7 +132,7 @@ __device__ inline void attend(const Piece* pieces, const u32* page_table, const 
         if (row[half] >= piece.rows) continue;
         float* to = SPLIT ? partial + ((size_t(blockIdx.x) * kv_heads + kv_head) * group + row[half]) * (DIM + 2) : nullptr;
         if (SPLIT && t == 0) {
-            to[DIM] = peak[half];
+            to[DIM] = running_max[half];
             to[DIM + 1] = total[half];
         }
 #pragma unroll
@@ -162,19 +162,19 @@ ATTEND(decode_64, 64, 1, true)
 ATTEND(decode_128, 128, 1, true)
 ATTEND(decode_256, 256, 1, true)
 
-// Joins the pieces of each split token. `splits` has its row in the batch, its first piece and its end
-// piece. A block a token and query head, and a thread for each pair of elements.
+// Merges the pieces of each split token. For each token, `splits` has its row in the batch, its first piece and its
+// end piece. Each block handles one token and query head, and each thread handles one pair of elements.
 KERNEL merge_splits(const u32* splits, const float* partial, u32* out) {
     const u32* split = splits + 3 * blockIdx.x;
     const u32 dim = 2 * blockDim.x, heads = gridDim.y;
-    auto of = [&](u32 piece) { return partial + (size_t(piece) * heads + blockIdx.y) * (dim + 2); };
-    float peak = NO_PEAK, total = 0, first = 0, second = 0;
-    for (u32 piece = split[1]; piece < split[2]; piece++) peak = fmaxf(peak, of(piece)[dim]);
+    auto record = [&](u32 piece) { return partial + (size_t(piece) * heads + blockIdx.y) * (dim + 2); };
+    float running_max = INITIAL_MAX, total = 0, first = 0, second = 0;
+    for (u32 piece = split[1]; piece < split[2]; piece++) running_max = fmaxf(running_max, record(piece)[dim]);
     for (u32 piece = split[1]; piece < split[2]; piece++) {
-        float share = exp2f(of(piece)[dim] - peak);
-        total += share * of(piece)[dim + 1];
-        first += share * of(piece)[2 * threadIdx.x];
-        second += share * of(piece)[2 * threadIdx.x + 1];
+        float share = exp2f(record(piece)[dim] - running_max);
+        total += share * record(piece)[dim + 1];
+        first += share * record(piece)[2 * threadIdx.x];
+        second += share * record(piece)[2 * threadIdx.x + 1];
     }
     out[(size_t(split[0]) * heads + blockIdx.y) * blockDim.x + threadIdx.x] = pack(first / total, second / total);
 }

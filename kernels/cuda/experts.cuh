@@ -1,14 +1,15 @@
-// One projection of all a layer's experts in one launch, on the tensor cores. routing.cuh prepares its tiles.
+// These kernels compute one projection for all of a layer's experts in one launch, on the tensor cores.
+// routing.cuh prepares their tiles, and defines a slot.
 #pragma once
 
 #include "quantised.cuh"
 
-// The slots order[first], order[first + 1] and so on, which all chose one expert.
+// A tile covers `rows` slots from order[first] on, which all chose the same expert.
 struct Tile {
     u32 expert, first, rows;
 };
 
-// An expert has three of these: gate, up and down. src/engine/fused/experts.rs writes them.
+// An expert has three matrices: gate, up and down. src/engine/fused/experts.rs writes them.
 struct Matrix {
     u32 address_low, address_high;
     Format format;
@@ -17,13 +18,13 @@ struct Matrix {
 
 constexpr u32 EXPERT_THREADS = 4 * WARP;
 
-// The rows of weights that a block multiplies by.
+// A block multiplies by this many rows of weights.
 constexpr u32 WEIGHT_ROWS = 128;
 
-// A block takes the tile blockIdx.y, and writes each of its slots' row of `out`.
+// A block takes the tile blockIdx.y, and writes one row of `out` for each slot in it.
 //
 // With `chosen` above 0 it reads each slot's token from x, and writes activate(gate) · up for 64 outputs. Its
-// weight rows are 8 of the gate and 8 of up in turn, so that one thread ends up with both factors of an output.
+// weight rows alternate between 8 gate rows and 8 up rows, so that one thread holds both factors of an output.
 // With `chosen` at 0 it reads each slot's own row of x, and writes 128 outputs of the down projection.
 template <u32 ROWS, u32 DEPTH, u32 STAGES, bool QUANTISED>
 __device__ inline void project(const Tile* tiles, const Matrix* matrices, const u32* order, const Vector* x, u32* out,
@@ -88,23 +89,24 @@ __device__ inline void project(const Tile* tiles, const Matrix* matrices, const 
         commit_copies();
 #pragma unroll
         for (u32 k = 0; k < VECTORS; k += 2) {
-            u32 of_rows[M][4], of_weights[N][4];
+            u32 row_fragments[M][4], weight_fragments[N][4];
 #pragma unroll
             for (u32 n = 0; n < N; n++) {
                 const u32 row = first_weight + n * 16 + lane / 16 * 8 + lane % 8;
-                load_matrices<false>(of_weights[n], &weight_tile[stage][row][swizzled(row, k + lane / 8 % 2)]);
+                load_matrices<false>(weight_fragments[n], &weight_tile[stage][row][swizzled(row, k + lane / 8 % 2)]);
             }
 #pragma unroll
             for (u32 m = 0; m < M; m++) {
                 const u32 row = first_row(m) + lane % 16;
-                load_matrices<false>(of_rows[m], &row_tile[stage][row][swizzled(row, k + lane / 16)]);
+                load_matrices<false>(row_fragments[m], &row_tile[stage][row][swizzled(row, k + lane / 16)]);
             }
 #pragma unroll
             for (u32 m = 0; m < M; m++) {
                 if (first_row(m) >= tile.rows) continue;
 #pragma unroll
                 for (u32 n = 0; n < 2 * N; n++) {
-                    multiply(sums[m][n], of_rows[m], of_weights[n / 2][n % 2 * 2], of_weights[n / 2][n % 2 * 2 + 1]);
+                    multiply(sums[m][n], row_fragments[m], weight_fragments[n / 2][n % 2 * 2],
+                             weight_fragments[n / 2][n % 2 * 2 + 1]);
                 }
             }
         }
@@ -129,7 +131,7 @@ __device__ inline void project(const Tile* tiles, const Matrix* matrices, const 
     }
 }
 
-// The number in a name is the rows of a tile. Inputs are a multiple of 64.
+// The number in a kernel's name is the number of rows in a tile. `inputs` must be a multiple of 64.
 #define PROJECT(NAME, ROWS, DEPTH, STAGES, QUANTISED)                                                      \
     KERNEL __launch_bounds__(EXPERT_THREADS)                                                               \
         NAME(const Tile* tiles, const Matrix* matrices, const u32* order, const Vector* x, u32* out,       \

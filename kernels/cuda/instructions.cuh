@@ -1,4 +1,4 @@
-// The PTX instructions that the kernels use, for sm_80 and later. kernels/host has their stand-ins.
+// These functions wrap the PTX instructions that the kernels use, for sm_80 and later. kernels/host emulates them.
 #pragma once
 
 // Rounds two floats to bf16, the first into the low half.
@@ -14,7 +14,7 @@ __device__ inline float from_f16(unsigned short bits) {
     return value;
 }
 
-// Starts copying 16 bytes to shared memory, or zeros if not `wanted`.
+// Starts copying 16 bytes to shared memory. If `wanted` is false, it writes zeros instead.
 __device__ inline void copy_async(void* shared, const void* global, bool wanted) {
     u32 to = __cvta_generic_to_shared(shared);
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
@@ -27,7 +27,7 @@ __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "m
 // Closes the group of copies that this thread has started since the last one.
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-// Waits for all of this thread's groups but the latest PENDING.
+// Waits until at most the latest PENDING groups of this thread's copies are unfinished.
 template <u32 PENDING>
 __device__ inline void await_groups() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
@@ -46,7 +46,7 @@ __device__ inline void load_matrices(u32 (&to)[4], const void* row) {
     }
 }
 
-// c[16 × 8] += a[16 × 16] · b[16 × 8] on the tensor cores.
+// Computes c[16 × 8] += a[16 × 16] · b[16 × 8] on the tensor cores.
 __device__ inline void multiply(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
                  "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"

@@ -1,10 +1,10 @@
-// Writes to the KV pools, which are [slot][KV head][dim].
+// These kernels write to the KV pools, whose shape is [slot][KV head][dim].
 #pragma once
 
 // Adds the bias to one token's projections, normalises and rotates its queries and keys, and stores its keys
 // and values in their slot. A block takes a token, and `places` has each token's position and slot.
 //
-// A norm's width is 0 where there is none, `dim` for one over each head, or else that of all heads together.
+// A norm's width is 0 if the model has no such norm, `dim` if it covers each head, or else the width of all heads.
 // Element i of a head pairs with element i + dim / 2.
 KERNEL rotate_and_store(const Vector* qkv, const Vector* bias, const Vector* query_norm, const Vector* key_norm,
                         const u32* places, const float* frequencies, Vector* queries, Vector* keys, Vector* values,
@@ -37,7 +37,7 @@ KERNEL rotate_and_store(const Vector* qkv, const Vector* bias, const Vector* que
         for (u32 at = first_head * vectors + threadIdx.x; at < end_head * vectors; at += blockDim.x) {
             sum += sum_of_squares(projected(at));
         }
-        return over_block(sum, Sum());
+        return block_reduce(sum, Sum());
     };
     const float all_queries = query_norm_width > dim ? squares_between(0, query_heads) : 0;
     const float all_keys = key_norm_width > dim ? squares_between(query_heads, heads) : 0;
@@ -46,14 +46,14 @@ KERNEL rotate_and_store(const Vector* qkv, const Vector* bias, const Vector* que
     for (u32 index = threadIdx.x; index / WARP * WARP < heads * half; index += blockDim.x) {
         const u32 head = min(index / half, heads - 1), at = index % half;
         const bool is_query = head < query_heads;
-        const u32 of_kind = is_query ? head : head - query_heads;
+        const u32 head_index = is_query ? head : head - query_heads;
         Floats first = projected(head * vectors + at), second = projected(head * vectors + half + at);
         if (query_norm_width > 0) {
             const u32 width = is_query ? query_norm_width : key_norm_width;
-            const float of_head = over_lanes(sum_of_squares(first) + sum_of_squares(second), Sum(), half);
-            const float squares = width == dim ? of_head : is_query ? all_queries : all_keys;
+            const float head_squares = warp_reduce(sum_of_squares(first) + sum_of_squares(second), Sum(), half);
+            const float squares = width == dim ? head_squares : is_query ? all_queries : all_keys;
             const float scale = 1.0f / sqrtf(squares / width + epsilon);
-            const Vector* weight = (is_query ? query_norm : key_norm) + (width == dim ? 0 : of_kind * vectors) + at;
+            const Vector* weight = (is_query ? query_norm : key_norm) + (width == dim ? 0 : head_index * vectors) + at;
             const Floats first_weight = widen(weight[0]), second_weight = widen(weight[half]);
 #pragma unroll
             for (u32 i = 0; i < 8; i++) {
@@ -64,14 +64,14 @@ KERNEL rotate_and_store(const Vector* qkv, const Vector* bias, const Vector* que
         if (index >= heads * half) continue;
         const float *sine = sines + 8 * at, *cosine = cosines + 8 * at;
         Vector* to = is_query ? queries + token * query_heads * vectors : keys + slot * kv_heads * vectors;
-        to += of_kind * vectors + at;
+        to += head_index * vectors + at;
         to[0] = vector_of([&](u32 i) { return first.at[i] * cosine[i] - second.at[i] * sine[i]; });
         to[half] = vector_of([&](u32 i) { return second.at[i] * cosine[i] + first.at[i] * sine[i]; });
     }
 }
 
-// Makes a step's page copies, each a source page, a target page and a number of slots. A copy may read
-// what an earlier one wrote, so one thread takes the same word of the same slot through all of them.
+// Copies KV pages. Each entry of `copies` is a source page, a target page and a number of slots. A copy may read
+// what an earlier one wrote, so one thread handles the same word of the same slot in all of them.
 KERNEL copy_pages(const u32* copies, u32 count, u32* keys, u32* values, u32 slot_words) {
     u32 slot = blockIdx.x, word = blockIdx.y * blockDim.x + threadIdx.x;
     if (word >= slot_words) return;

@@ -1,7 +1,7 @@
-// Reads weights in GGUF's block formats, eight at a time. Blocks are aligned to two bytes only.
+// These functions read weights in GGUF's block formats, eight at a time. Blocks are aligned to two bytes only.
 #pragma once
 
-// In the order of FORMATS in src/engine/fused/experts.rs.
+// The formats are in the order of FORMATS in src/engine/fused/experts.rs.
 enum Format : u32 { BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K };
 
 // Weight i is byte i of `levels`, times `scale`, plus `offset`.
@@ -15,13 +15,13 @@ constexpr u64 EACH_BYTE = 0x0101010101010101;
 __device__ inline u32 two_bytes(const u8* at) { return *reinterpret_cast<const unsigned short*>(at); }
 __device__ inline float f16_at(const u8* at) { return from_f16(two_bytes(at)); }
 
-// Of each of eight bytes, the `bits` bits from bit `shift` up.
+// Extracts `bits` bits, from bit `shift` up, from each of eight bytes.
 __device__ inline u64 fields(const u8* at, u32 shift, u32 bits) {
     const u64 bytes = two_bytes(at) | two_bytes(at + 2) << 16 | u64(two_bytes(at + 4) | two_bytes(at + 6) << 16) << 32;
     return bytes >> shift & EACH_BYTE * ((1 << bits) - 1);
 }
 
-// Bit i of a byte, as bit 4 of byte i.
+// Moves bit i of `byte` to bit 4 of byte i of the result.
 __device__ inline u64 fifth_bits(u32 byte) {
     auto spread = [](u32 nibble) { return nibble * 0x00204081 & 0x01010101; };
     return (spread(byte & 15) | u64(spread(byte >> 4)) << 32) << 4;
@@ -35,7 +35,7 @@ __device__ inline Levels with_scale_and_minimum(u64 levels, const u8* block, u32
     return {levels, f16_at(block) * scale, -f16_at(block + 2) * minimum};
 }
 
-// The eight weights from `column` on, which is a multiple of 8.
+// Returns the eight weights from `column` on, which is a multiple of 8.
 template <Format FORMAT>
 __device__ inline Levels levels_at(const u8* row, u32 column) {
     constexpr u32 BLOCK_BYTES[] = {0, 34, 18, 20, 22, 24, 84, 110, 144, 176, 210};
@@ -71,7 +71,7 @@ __device__ inline Levels levels_at(const u8* row, u32 column) {
     }
 }
 
-// The same eight columns of COUNT rows that lie `stride` bytes apart, as bf16.
+// Converts the same eight columns of COUNT rows to bf16. The rows lie `stride` bytes apart.
 template <Format FORMAT, u32 COUNT>
 __device__ inline void dequantise_as(Vector (&to)[COUNT], const u8* row, size_t stride, u32 column) {
 #pragma unroll
@@ -80,7 +80,7 @@ __device__ inline void dequantise_as(Vector (&to)[COUNT], const u8* row, size_t 
             to[index] = *reinterpret_cast<const Vector*>(row + index * stride + 2 * column);
         } else {
             const Levels read = levels_at<FORMAT>(row + index * stride, column);
-            // A byte in the low bits of 2²³ is converted by a subtraction, which is faster than a conversion.
+            // The byte is put in the low bits of the float 2²³, which is then subtracted. That is faster than a cast.
             auto level = [&](u32 i) { return __uint_as_float(0x4b000000 | (u32(read.levels >> 8 * i) & 255)) - 8388608.0f; };
             to[index] = vector_of([&](u32 i) { return level(i) * read.scale + read.offset; });
         }

@@ -1,39 +1,39 @@
-// Sends tokens to their experts, and sums what comes back. A slot is one choice of one token:
-// token * chosen + rank.
+// These kernels route tokens to their experts, and sum the experts' outputs. Each token chooses `chosen` experts.
+// A slot is one of those choices, and its index is token * chosen + rank.
 #pragma once
 
 #include "experts.cuh"
 
 constexpr u32 MAX_EXPERTS = 1024;
 
-// Each slot's expert and weight, best first. Of equal scores the earlier expert wins. A warp takes a token.
+// Writes each slot's expert and weight, best first. The earlier expert wins a tie. Each warp handles one token.
 KERNEL route_tokens(const float* all_scores, u32* all_choices, float* all_weights, u32 experts, u32 chosen,
                     u32 renormalise) {
     const float* scores = all_scores + size_t(blockIdx.x) * experts;
     u32* choices = all_choices + size_t(blockIdx.x) * chosen;
     float* weights = all_weights + size_t(blockIdx.x) * chosen;
-    float peak = 0, of_chosen = 0, last_score = INFINITY;
+    float max_score = 0, chosen_mass = 0, last_score = INFINITY;
     u32 last_expert = 0;
     for (u32 rank = 0; rank < chosen; rank++) {
         float best = -INFINITY;
         u32 from_end = 1;
         for (u32 expert = threadIdx.x; expert < experts; expert += WARP) {
             const float score = scores[expert];
-            const bool is_left = rank == 0 || score < last_score || (score == last_score && expert > last_expert);
-            if (is_left && score > best) best = score, from_end = experts - expert;
+            const bool is_unchosen = rank == 0 || score < last_score || (score == last_score && expert > last_expert);
+            if (is_unchosen && score > best) best = score, from_end = experts - expert;
         }
-        last_score = over_lanes(best, Largest());
-        last_expert = experts - over_lanes(best == last_score ? from_end : 1, Largest());
-        if (rank == 0) peak = last_score;
-        const float weight = expf(last_score - peak);
-        of_chosen += weight;
+        last_score = warp_reduce(best, Max());
+        last_expert = experts - warp_reduce(best == last_score ? from_end : 1, Max());
+        if (rank == 0) max_score = last_score;
+        const float weight = expf(last_score - max_score);
+        chosen_mass += weight;
         if (threadIdx.x == 0) choices[rank] = last_expert, weights[rank] = weight;
     }
-    float of_all = 0;
-    for (u32 expert = threadIdx.x; expert < experts; expert += WARP) of_all += expf(scores[expert] - peak);
-    of_all = over_lanes(of_all, Sum());
-    // A score that is NaN is never chosen, but it spoils the weights, so that the fault shows in the logits.
-    const float total = renormalise && of_all == of_all ? of_chosen : of_all;
+    float total_mass = 0;
+    for (u32 expert = threadIdx.x; expert < experts; expert += WARP) total_mass += expf(scores[expert] - max_score);
+    total_mass = warp_reduce(total_mass, Sum());
+    // A score that is NaN is never chosen, but it makes the weights NaN, so that the fault shows in the logits.
+    const float total = renormalise && total_mass == total_mass ? chosen_mass : total_mass;
     for (u32 rank = 0; threadIdx.x == 0 && rank < chosen; rank++) weights[rank] /= total;
 }
 
@@ -63,7 +63,7 @@ KERNEL sort_slots(const u32* choices, u32* order, Tile* tiles, u32 slots, u32 ex
     for (u32 slot = threadIdx.x; slot < slots; slot += blockDim.x) order[atomicAdd(&next[choices[slot]], 1u)] = slot;
 }
 
-// The weighted sum of each token's slots, rank by rank. A thread takes 8 values.
+// Computes the weighted sum of each token's slots, in the order of their ranks. Each thread handles 8 values.
 KERNEL sum_slots(const Vector* by_slot, const float* weights, Vector* out, u32 chosen, u32 width) {
     const u32 vectors = width / 8, at = blockIdx.y * blockDim.x + threadIdx.x;
     if (at >= vectors) return;

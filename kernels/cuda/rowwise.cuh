@@ -1,7 +1,7 @@
-// Operations on one token's activations. A row has `width` values, a multiple of 8.
+// These kernels work on one token's activations. A row has `width` values, a multiple of 8.
 #pragma once
 
-// sum = x + delta, and out = its RMS norm. Unless it `adds`, only the norm of x. A block a row.
+// Computes sum = x + delta and out = rms_norm(sum), or only out = rms_norm(x) if `adds` is 0. Each block takes one row.
 KERNEL add_norm(const Vector* x, const Vector* delta, const Vector* weight, Vector* sum, Vector* out, u32 adds,
                 u32 width, float epsilon) {
     const u32 vectors = width / 8;
@@ -16,14 +16,15 @@ KERNEL add_norm(const Vector* x, const Vector* delta, const Vector* weight, Vect
         }
         squares += sum_of_squares(widen(value));
     }
-    const float scale = 1.0f / sqrtf(over_block(squares, Sum()) / width + epsilon);
+    const float scale = 1.0f / sqrtf(block_reduce(squares, Sum()) / width + epsilon);
     for (u32 at = threadIdx.x; at < vectors; at += blockDim.x) {
         const Floats value = widen((adds ? sum : x)[row + at]), factor = widen(weight[at]);
         out[row + at] = vector_of([&](u32 i) { return value.at[i] * scale * factor.at[i]; });
     }
 }
 
-// out = activate(gate) · up, where each row of x is its gates and then its ups. A thread takes 8 values.
+// Computes out = activate(gate) · up. Each row of x has its gate values and then its up values.
+// Each thread handles 8 values.
 KERNEL gate(const Vector* x, Vector* out, u32 width, float a, float b) {
     const u32 vectors = width / 8, at = blockIdx.y * blockDim.x + threadIdx.x;
     const size_t row = size_t(blockIdx.x) * vectors;

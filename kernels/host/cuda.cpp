@@ -1,4 +1,5 @@
-// The CUDA kernels in the emulator, with stand-ins that follow the documented layouts of the PTX instructions.
+// This file builds the CUDA kernels for the emulator. Its versions of the PTX instructions follow NVIDIA's documented
+// register layouts.
 
 #include <cmath>
 
@@ -44,11 +45,11 @@ static unsigned pack(float low, float high) {
 struct Copy {
     void* to;
     const void* from;
-    unsigned commits;  // since it was started
+    unsigned commits;  // This counts the commits since the copy was started.
 };
 static std::vector<Copy> pending[1024];
 
-// The target holds NaNs until the copy is awaited, so reading it too early shows.
+// The target holds NaNs until the copy is awaited, so a test notices if it is read too early.
 static void copy_async(void* shared, const void* global, bool wanted) {
     static const char zeros[16] = {};
     if ((uintptr_t(shared) | uintptr_t(global)) % 16) std::abort();
@@ -77,26 +78,26 @@ template <bool TRANSPOSED>
 static void load_matrices(unsigned (&to)[4], const void* row) {
     struct Row {
         unsigned pairs[4];
-    } own;
+    } lane_data;
     if (uintptr_t(row) % 16) std::abort();
-    std::memcpy(&own, row, sizeof own);
-    const Row* rows = from_lanes(own);
+    std::memcpy(&lane_data, row, sizeof lane_data);
+    const Row* rows = from_lanes(lane_data);
     const unsigned g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
     for (unsigned m = 0; m < 4; m++, rows += 8) {
-        auto of_row = [&](unsigned index) { return rows[index].pairs[g / 2] >> g % 2 * 16 & 0xffff; };
-        to[m] = TRANSPOSED ? of_row(2 * t) | of_row(2 * t + 1) << 16 : rows[g].pairs[t];
+        auto element = [&](unsigned index) { return rows[index].pairs[g / 2] >> g % 2 * 16 & 0xffff; };
+        to[m] = TRANSPOSED ? element(2 * t) | element(2 * t + 1) << 16 : rows[g].pairs[t];
     }
 }
 
-// One lane's share of a product. Lane 4g + t has rows g and g + 8 of a and c, and column g of b. Along the depth
-// it has 2t and 2t + 1 of every 8, and of c it has those columns.
+// These are one lane's fragments of a matrix product. Lane 4g + t has rows g and g + 8 of a and c, and column g of b.
+// Along the inner dimension it has elements 2t and 2t + 1 of every 8, and it has the same columns of c.
 struct Fragments {
     float c[4];
     unsigned a[4], b[2];
 };
 
 static void multiply_fragments(Fragments* lanes) {
-    // These hold what c does in a lane: two neighbouring columns, of the upper row and then of the lower.
+    // A quad has the layout of c in a lane: two neighbouring columns of the upper row, and then of the lower row.
     using Quad = float __attribute__((vector_size(16)));
     auto low = [](unsigned pair) { return __uint_as_float(pair << 16); };
     auto high = [](unsigned pair) { return __uint_as_float(pair & 0xffff0000); };
@@ -126,8 +127,8 @@ static void multiply_fragments(Fragments* lanes) {
 }
 
 static void multiply(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-    const Fragments own = {{c[0], c[1], c[2], c[3]}, {a[0], a[1], a[2], a[3]}, {b0, b1}};
-    std::memcpy(c, once_per_warp(own, multiply_fragments).c, sizeof c);
+    const Fragments lane_data = {{c[0], c[1], c[2], c[3]}, {a[0], a[1], a[2], a[3]}, {b0, b1}};
+    std::memcpy(c, once_per_warp(lane_data, multiply_fragments).c, sizeof c);
 }
 
 #include "../cuda/all.cu"
@@ -138,9 +139,9 @@ static void call(void (*function)(Parameters...), const uint64_t* arguments, std
 }
 
 template <class... Parameters>
-static std::function<void()> bound(void (*function)(Parameters...), const uint64_t* arguments, size_t count) {
+static std::function<void()> bind_arguments(void (*function)(Parameters...), const uint64_t* arguments, size_t count) {
     if (count != sizeof...(Parameters)) return nullptr;
     return [=] { call(function, arguments, std::index_sequence_for<Parameters...>()); };
 }
 
-static std::function<void()> named(const std::string& name, const uint64_t* arguments, size_t count) { FIND_KERNEL }
+static std::function<void()> find_kernel(const std::string& name, const uint64_t* arguments, size_t count) { FIND_KERNEL }

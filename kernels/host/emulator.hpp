@@ -1,6 +1,6 @@
-// Runs GPU kernels on a CPU, for tests: one block at a time, with a coroutine for each thread. It checks
+// The emulator runs GPU kernels on a CPU for tests, one block at a time, with a coroutine for each thread. It checks
 // indexing, masking and barriers. It says nothing about speed, or about how a real GPU orders memory.
-// cuda.cpp and metal.cpp each add their language's own operations, and their kernels.
+// cuda.cpp and metal.cpp each add their language's built-in operations, and their kernels.
 #pragma once
 
 #include <setjmp.h>
@@ -26,9 +26,9 @@ struct Coroutine {
     jmp_buf registers;
 };
 
-// Returns when another coroutine switches back to `own`.
-[[gnu::noinline]] static void switch_to(Coroutine& next, Coroutine& own) {
-    if (!_setjmp(own.registers)) jump_to(next.registers, 1);
+// Returns when another coroutine switches back to `current`.
+[[gnu::noinline]] static void switch_to(Coroutine& next, Coroutine& current) {
+    if (!_setjmp(current.registers)) jump_to(next.registers, 1);
 }
 
 // Makes the next switch to `coroutine` call `body`, which must never return.
@@ -42,9 +42,9 @@ static void start_coroutine(Coroutine& coroutine, void (*body)(), char* stack, s
     context.uc_stack.ss_sp = stack;
     context.uc_stack.ss_size = stack_bytes;
     auto enter = [] {
-        void (*const own_body)() = started_body;
+        void (*const entry)() = started_body;
         switch_to(starter, *started);
-        own_body();
+        entry();
     };
     makecontext(&context, enter, 0);
     if (!_setjmp(starter.registers)) setcontext(&context);
@@ -61,7 +61,7 @@ static Index threadIdx, blockIdx, blockDim, gridDim;
 static Barrier block_barrier, warp_barriers[32];
 static std::function<void()> running;
 
-// A thread of the block. It may go on once its barrier has passed `round`.
+// A thread of the block may resume once its barrier has passed `round`.
 struct Thread {
     Coroutine coroutine;
     const Barrier* barrier;
@@ -70,27 +70,27 @@ struct Thread {
 static Thread threads[1024];
 static Coroutine launcher;
 
-// Threads wait at these two before and after the kernel. The first has always opened, and the second never does.
+// Threads wait at these barriers before and after the kernel. The first is always open, and the second never opens.
 static const Barrier kernel_start = {0, 1}, kernel_end = {0, 0};
 
 // Runs other threads until `barrier` has passed `round`, or returns to the launcher if none can go on.
 // Each warp runs as far ahead as it can, which is what exposes a missing barrier.
 static void suspend(const Barrier& barrier, unsigned round) {
     const unsigned id = threadIdx.x;
-    Thread& own = threads[id];
-    own.barrier = &barrier;
-    own.round = round;
+    Thread& current = threads[id];
+    current.barrier = &barrier;
+    current.round = round;
     unsigned warp = id / 32 * 32, first_lane = id + 1;
     do {
         for (unsigned lane = first_lane; lane < first_lane + 32; lane++) {
             threadIdx.x = warp + lane % 32;
             Thread& next = threads[threadIdx.x];
-            if (next.barrier->round != next.round) return switch_to(next.coroutine, own.coroutine);
+            if (next.barrier->round != next.round) return switch_to(next.coroutine, current.coroutine);
         }
         warp = (warp + 32) % blockDim.x;
         first_lane = 0;
     } while (warp != id / 32 * 32);
-    switch_to(launcher, own.coroutine);
+    switch_to(launcher, current.coroutine);
 }
 
 static void wait_at(Barrier& barrier, unsigned count) {
@@ -100,7 +100,7 @@ static void wait_at(Barrier& barrier, unsigned count) {
 
 static void wait_for_block() { wait_at(block_barrier, blockDim.x); }
 
-// Every lane's `value`. Two buffers take turns, so that a lane may run ahead by one exchange.
+// Returns the `value` of every lane in the warp. Two buffers alternate, so that a lane may run ahead by one exchange.
 template <class T>
 static const T* from_lanes(const T& value) {
     static T shared[2][1024];
@@ -110,15 +110,15 @@ static const T* from_lanes(const T& value) {
     return buffer + threadIdx.x / 32 * 32;
 }
 
-// The last lane to arrive calls `update` on all 32 lanes' values, and each lane gets its own back.
+// The last lane to arrive calls `update` on all 32 lanes' values, and each lane gets its updated value back.
 template <class T, class Update>
 static const T& once_per_warp(const T& value, Update update) {
     static T shared[1024];
-    T& own = shared[threadIdx.x] = value;
+    T& lane_value = shared[threadIdx.x] = value;
     Barrier& barrier = warp_barriers[threadIdx.x / 32];
     if (barrier.waiting == 31) update(shared + threadIdx.x / 32 * 32);
     wait_at(barrier, 32);
-    return own;
+    return lane_value;
 }
 
 template <class To, class From>
@@ -136,7 +136,7 @@ static void serve_blocks() {
     }
 }
 
-// False if some threads wait at a barrier that the others never reach.
+// Returns false if some threads wait at a barrier that the others never reach.
 static bool run_block() {
     // The odd size keeps the tops of the stacks in different sets of the CPU's cache.
     alignas(64) static char stacks[1024][(64 << 10) + 17 * 64];
@@ -154,21 +154,21 @@ static bool run_block() {
     return std::all_of(threads, threads + blockDim.x, has_ended);
 }
 
-// A call of the kernel with these arguments. Empty if there is none of that name and number of arguments.
-static std::function<void()> named(const std::string& name, const uint64_t* arguments, size_t count);
+// Returns a call of the kernel with these arguments. It is empty if no kernel has that name and number of arguments.
+static std::function<void()> find_kernel(const std::string& name, const uint64_t* arguments, size_t count);
 
-// The body of `named`, given a `bound` that ties a kernel to its arguments.
-#define KNOWN(NAME) if (name == #NAME) return bound(NAME, arguments, count);
+// FIND_KERNEL is the body of `find_kernel`. The including file defines `bind_arguments` for its language.
+#define KNOWN(NAME) if (name == #NAME) return bind_arguments(NAME, arguments, count);
 #define FIND_KERNEL                                                                                             \
     KNOWN(add_norm) KNOWN(gate) KNOWN(rotate_and_store) KNOWN(copy_pages) KNOWN(merge_splits) KNOWN(read_logits) \
     KNOWN(prefill_64) KNOWN(prefill_128) KNOWN(prefill_256) KNOWN(decode_64) KNOWN(decode_128) KNOWN(decode_256) \
     KNOWN(route_tokens) KNOWN(sort_slots) KNOWN(sum_slots) KNOWN(experts_32) KNOWN(experts_128)                  \
     KNOWN(quantised_experts_32) KNOWN(quantised_experts_128) return nullptr;
 
-// Each argument is in the low bytes of its word. False for a launch that a GPU would refuse, or hang on.
+// Each argument is in the low bytes of its word. Returns false for a launch that a GPU would refuse, or hang on.
 extern "C" bool launch(const char* name, unsigned x, unsigned y, unsigned block, const uint64_t* arguments,
                        size_t count) {
-    running = named(name, arguments, count);
+    running = find_kernel(name, arguments, count);
     if (!running || x == 0 || y == 0 || y > 65535 || block == 0 || block > 1024 || block % 32) return false;
     gridDim = {x, y};
     blockDim = {block, 1};

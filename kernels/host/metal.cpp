@@ -1,5 +1,5 @@
-// The Metal kernels in the emulator, compiled as plain C++. Address spaces and attributes mean nothing
-// here, so this cannot tell whether a Metal compiler would take them.
+// This file builds the Metal kernels for the emulator, as plain C++. Address spaces and attributes mean nothing
+// here, so this cannot tell whether a Metal compiler would accept them.
 
 #include <cmath>
 #include <numeric>
@@ -120,11 +120,11 @@ static void call(void (*function)(Parameters...), const uint64_t* arguments, std
     function(same_bits<std::tuple_element_t<I, Values>>(arguments[I])..., blockIdx, gridDim, threadIdx, blockDim);
 }
 
-// The last four parameters are POSITION's.
+// The last four parameters come from the POSITION macro.
 template <class... Parameters>
-static std::function<void()> bound(void (*function)(Parameters...), const uint64_t* arguments, size_t count) {
+static std::function<void()> bind_arguments(void (*function)(Parameters...), const uint64_t* arguments, size_t count) {
     if (count != sizeof...(Parameters) - 4) return nullptr;
     return [=] { call(function, arguments, std::make_index_sequence<sizeof...(Parameters) - 4>()); };
 }
 
-static std::function<void()> named(const std::string& name, const uint64_t* arguments, size_t count) { FIND_KERNEL }
+static std::function<void()> find_kernel(const std::string& name, const uint64_t* arguments, size_t count) { FIND_KERNEL }

@@ -1,50 +1,51 @@
-// Causal attention over paged keys and values, with a running softmax.
+// These kernels compute causal attention over paged keys and values, with an online softmax.
 //
 // Row r of a chunk is its token r / group and query head r % group, so the heads that share a KV head
 // share its reads. A SIMD-group takes a band of rows through a page at a time: a lane first scores
 // one key of the page, and then sums every 32nd word of its values.
 
-// One threadgroup's work, on the KV head block.y. src/engine/fused/attention.rs writes these.
+// A piece is the work of one threadgroup, on the KV head block.y. src/engine/fused/attention.rs writes these.
 struct Piece {
-    uint first_token;     // of the chunk, in the batch
-    uint first_position;  // of the chunk, in its sequence
+    uint first_token;     // This is the index of the chunk's first token in the batch.
+    uint first_position;  // This is the position of that token in its sequence.
     uint first_row, rows;
-    uint first_page;  // of the sequence, in the page table
+    uint first_page;  // This is the index of the sequence's first page in the page table.
     uint first_key, end_key;
 };
 
+// A SIMD-group processes this many rows at a time.
 constant constexpr uint BAND = 4;
 
-// Lower than any score, yet finite, so that a row with no visible key subtracts no infinities.
-constant constexpr float NO_PEAK = -1e30f;
+// This is lower than any score, but finite, so that a row with no visible key subtracts no infinities.
+constant constexpr float INITIAL_MAX = -1e30f;
 
-// `query` is this SIMD-group's [DIM][BAND], and `weights` its [PAGE][BAND].
-// With SPLIT, a piece has one token and part of its keys. It leaves, for each row, DIM unnormalised
-// sums, their peak and their total in `partial`, for `merge_splits`.
+// `query` and `weights` are this SIMD-group's scratch memory, with the shapes [DIM][BAND] and [PAGE][BAND].
+// With SPLIT, a piece has one token and part of its keys. For each row it writes DIM unnormalised sums,
+// the largest score and the softmax denominator to `partial`, which `merge_splits` reads.
 template <uint DIM, bool SPLIT>
 inline void attend_band(Piece piece, uint band, device const uint* page_table, device const uint* queries,
                         device const uint* keys, device const uint* values, device uint* out, device float* partial,
                         uint group, uint window, float scale, threadgroup float* query, threadgroup float* weights,
                         uint2 block, uint kv_heads, uint lane) {
-    constexpr uint WORDS = DIM / 2, OWN_WORDS = WORDS / LANES;
+    constexpr uint WORDS = DIM / 2, LANE_WORDS = WORDS / LANES;
     const uint kv_head = block.y;
 
     // Rows past the piece's end repeat its last one, and are never written.
     uint position[BAND];
     size_t first_word[BAND];
-    float sums[BAND][2 * OWN_WORDS], peak[BAND], total[BAND];
+    float sums[BAND][2 * LANE_WORDS], running_max[BAND], total[BAND];
     for (uint r = 0; r < BAND; r++) {
-        uint of_chunk = piece.first_row + min(band + r, piece.rows - 1);
-        size_t token = piece.first_token + of_chunk / group;
-        position[r] = piece.first_position + of_chunk / group;
-        first_word[r] = ((token * kv_heads + kv_head) * group + of_chunk % group) * WORDS;
+        uint chunk_row = piece.first_row + min(band + r, piece.rows - 1);
+        size_t token = piece.first_token + chunk_row / group;
+        position[r] = piece.first_position + chunk_row / group;
+        first_word[r] = ((token * kv_heads + kv_head) * group + chunk_row % group) * WORDS;
         for (uint word = lane; word < WORDS; word += LANES) {
             uint pair = queries[first_word[r] + word];
             query[2 * word * BAND + r] = low(pair) * scale;
             query[(2 * word + 1) * BAND + r] = high(pair) * scale;
         }
-        for (uint at = 0; at < 2 * OWN_WORDS; at++) sums[r][at] = 0.0f;
-        peak[r] = NO_PEAK;
+        for (uint at = 0; at < 2 * LANE_WORDS; at++) sums[r][at] = 0.0f;
+        running_max[r] = INITIAL_MAX;
         total[r] = 0.0f;
     }
     await_lanes();
@@ -64,19 +65,19 @@ inline void attend_band(Piece piece, uint band, device const uint* page_table, d
         }
         for (uint r = 0; r < BAND; r++) {
             float score = key <= position[r] && position[r] - key < window ? scores[r] : -INFINITY;
-            float highest = fmax(peak[r], simd_max(score));
-            float fading = exp2(peak[r] - highest), weight = exp2(score - highest);
+            float new_max = fmax(running_max[r], simd_max(score));
+            float rescale = exp2(running_max[r] - new_max), weight = exp2(score - new_max);
             weights[lane * BAND + r] = weight;
-            peak[r] = highest;
-            total[r] = total[r] * fading + weight;
-            for (uint at = 0; at < 2 * OWN_WORDS; at++) sums[r][at] *= fading;
+            running_max[r] = new_max;
+            total[r] = total[r] * rescale + weight;
+            for (uint at = 0; at < 2 * LANE_WORDS; at++) sums[r][at] *= rescale;
         }
         await_lanes();
 
-        // Slots past the last key hold another sequence's leftovers, which might not be finite.
+        // Slots past the last key hold another sequence's stale values, which might not be finite.
         const uint slots = min(uint(PAGE), end_key - start);
         for (uint slot = 0; slot < slots; slot++) {
-            for (uint at = 0; at < OWN_WORDS; at++) {
+            for (uint at = 0; at < LANE_WORDS; at++) {
                 uint pair = values[page + slot * kv_heads * WORDS + at * LANES + lane];
                 for (uint r = 0; r < BAND; r++) {
                     sums[r][2 * at] += weights[slot * BAND + r] * low(pair);
@@ -88,20 +89,20 @@ inline void attend_band(Piece piece, uint band, device const uint* page_table, d
     }
 
     for (uint r = 0; r < BAND; r++) {
-        const float whole = simd_sum(total[r]);
+        const float denominator = simd_sum(total[r]);
         if (band + r >= piece.rows) continue;
         const size_t record = ((size_t(block.x) * kv_heads + kv_head) * group + band + r) * (DIM + 2);
         if (SPLIT && lane == 0) {
-            partial[record + DIM] = peak[r];
-            partial[record + DIM + 1] = whole;
+            partial[record + DIM] = running_max[r];
+            partial[record + DIM + 1] = denominator;
         }
-        for (uint at = 0; at < OWN_WORDS; at++) {
+        for (uint at = 0; at < LANE_WORDS; at++) {
             uint word = at * LANES + lane;
             if (SPLIT) {
                 partial[record + 2 * word] = sums[r][2 * at];
                 partial[record + 2 * word + 1] = sums[r][2 * at + 1];
             } else {
-                out[first_word[r] + word] = pair_of(sums[r][2 * at] / whole, sums[r][2 * at + 1] / whole);
+                out[first_word[r] + word] = pair_of(sums[r][2 * at] / denominator, sums[r][2 * at + 1] / denominator);
             }
         }
     }
@@ -115,10 +116,11 @@ inline void attend_band(Piece piece, uint band, device const uint* page_table, d
         SHARED float query[SIMDS][DIM * BAND];                                                                    \
         SHARED float weights[SIMDS][PAGE * BAND];                                                                 \
         const Piece piece = pieces[block.x];                                                                      \
-        const uint own = me.x / LANES;                                                                            \
-        for (uint band = own * BAND; band < piece.rows; band += SIMDS * BAND) {                                   \
+        const uint simd_index = tid.x / LANES;                                                                    \
+        for (uint band = simd_index * BAND; band < piece.rows; band += SIMDS * BAND) {                            \
             attend_band<DIM, SPLIT>(piece, band, page_table, queries, keys, values, out, partial, group, window,  \
-                                    scale, query[own], weights[own], block, blocks.y, me.x % LANES);              \
+                                    scale, query[simd_index], weights[simd_index], block, blocks.y,               \
+                                    tid.x % LANES);                                                               \
         }                                                                                                         \
     }
 ATTEND(prefill_64, 64, 4, false)
@@ -128,21 +130,21 @@ ATTEND(decode_64, 64, 1, true)
 ATTEND(decode_128, 128, 1, true)
 ATTEND(decode_256, 256, 1, true)
 
-// Joins the pieces of each split token. `splits` has its row in the batch, its first piece and its end
-// piece. A threadgroup a token and query head, and a thread for each pair of elements.
+// Merges the pieces of each split token. For each token, `splits` has its row in the batch, its first piece and its
+// end piece. Each threadgroup handles one token and query head, and each thread handles one pair of elements.
 kernel void merge_splits(device const uint* splits, device const float* partial, device uint* out, POSITION) {
     device const uint* split = splits + 3 * block.x;
     const uint dim = 2 * size.x, heads = blocks.y;
-    float peak = NO_PEAK, total = 0.0f, first = 0.0f, second = 0.0f;
+    float running_max = INITIAL_MAX, total = 0.0f, first = 0.0f, second = 0.0f;
     for (size_t piece = split[1]; piece < split[2]; piece++) {
-        peak = fmax(peak, partial[(piece * heads + block.y) * (dim + 2) + dim]);
+        running_max = fmax(running_max, partial[(piece * heads + block.y) * (dim + 2) + dim]);
     }
     for (size_t piece = split[1]; piece < split[2]; piece++) {
         device const float* record = partial + (piece * heads + block.y) * (dim + 2);
-        float share = exp2(record[dim] - peak);
+        float share = exp2(record[dim] - running_max);
         total += share * record[dim + 1];
-        first += share * record[2 * me.x];
-        second += share * record[2 * me.x + 1];
+        first += share * record[2 * tid.x];
+        second += share * record[2 * tid.x + 1];
     }
-    out[(size_t(split[0]) * heads + block.y) * size.x + me.x] = pair_of(first / total, second / total);
+    out[(size_t(split[0]) * heads + block.y) * size.x + tid.x] = pair_of(first / total, second / total);
 }

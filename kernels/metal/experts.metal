@@ -1,13 +1,14 @@
-// One projection of all a layer's experts in one launch. routing.metal prepares its tiles.
+// These kernels compute one projection for all of a layer's experts in one launch.
+// routing.metal prepares their tiles, and defines a slot.
 
 // The launcher compiles one string, in which quantised.h comes first. The include is for compiling this file alone.
 #ifndef HEARSAY_QUANTISED_H
 #include "quantised.h"
 #endif
 
-// An expert has three of these: gate, up and down. src/engine/fused/experts.rs writes them.
+// An expert has three matrices: gate, up and down. src/engine/fused/experts.rs writes them.
 struct Matrix {
-    device const uchar* weights;  // [outputs][inputs]; candle keeps all its buffers resident
+    device const uchar* weights;  // The shape is [outputs][inputs]. candle keeps all its buffers resident
     uint format, row_bytes;
 };
 
@@ -17,7 +18,7 @@ constant constexpr uint WEIGHT_ROWS = 128;
 constant constexpr uint DEPTH = 32;
 constant constexpr uint STRIP = 32;
 
-// Eight bf16 values, as floats.
+// Converts eight bf16 values to floats.
 inline void widen(device const uint* from, threadgroup float* to) {
     UNROLLED for (uint at = 0; at < 4; at++) {
         const uint pair = from[at];
@@ -30,21 +31,21 @@ inline void widen(device const uint* from, threadgroup float* to) {
 // of each slot's row of `out`. `row_tile` is [ROWS][DEPTH], and `weight_tile` is [WEIGHT_ROWS][DEPTH].
 //
 // With `chosen` above 0 it reads each slot's token from x, and writes activate(gate) * up for 64 outputs. A strip
-// is then 16 rows of the gate and 16 of up, so that one SIMD-group ends up with both factors of an output.
+// then has 16 gate rows and 16 up rows, so that one SIMD-group holds both factors of an output.
 // With `chosen` at 0 it reads each slot's own row of x, and writes 128 outputs of the down projection.
 template <uint ROWS, bool QUANTISED>
-inline void project(device const Matrix* of_expert, device const uint* slots, uint rows, device const uint* x,
+inline void project(device const Matrix* matrices, device const uint* slots, uint rows, device const uint* x,
                     device uint* out, uint inputs, uint chosen, float a, float b, threadgroup float* row_tile,
-                    threadgroup float* weight_tile, uint2 block, uint2 blocks, uint own) {
+                    threadgroup float* weight_tile, uint2 block, uint2 blocks, uint tid) {
     const bool gated = chosen > 0;
     const uint strips = WEIGHT_ROWS / STRIP, strip_outputs = STRIP / (gated ? 2 : 1);
 
     // A thread fetches the same eight columns of the same line of every strip, in both tiles.
-    const uint line = own / 4, column = own % 4 * 8, which = gated ? line / strip_outputs : 2;
-    const uint format = of_expert[which].format;
-    const size_t row_bytes = of_expert[which].row_bytes;
+    const uint line = tid / 4, column = tid % 4 * 8, which = gated ? line / strip_outputs : 2;
+    const uint format = matrices[which].format;
+    const size_t row_bytes = matrices[which].row_bytes;
     device const uchar* weights =
-        of_expert[which].weights + (block.x * strips * strip_outputs + line % strip_outputs) * row_bytes;
+        matrices[which].weights + (block.x * strips * strip_outputs + line % strip_outputs) * row_bytes;
     // Lines past the last slot repeat it, and are never written.
     size_t first_word[ROWS / STRIP];
     UNROLLED for (uint strip = 0; strip < ROWS / STRIP; strip++) {
@@ -52,8 +53,8 @@ inline void project(device const Matrix* of_expert, device const uint* slots, ui
         first_word[strip] = size_t(gated ? slot / chosen : slot) * (inputs / 2);
     }
 
-    const uint lane = own % LANES, own_strip = own / LANES;
-    threadgroup float* own_weights = weight_tile + own_strip * STRIP * DEPTH;
+    const uint lane = tid % LANES, simd_strip = tid / LANES;
+    threadgroup float* strip_weights = weight_tile + simd_strip * STRIP * DEPTH;
     simdgroup_float8x8 sums[ROWS / 8][STRIP / 8];
     UNROLLED for (uint m = 0; m < ROWS / 8; m++) {
         UNROLLED for (uint n = 0; n < STRIP / 8; n++) sums[m][n] = make_filled_simdgroup_matrix<float, 8>(0.0f);
@@ -73,36 +74,36 @@ inline void project(device const Matrix* of_expert, device const uint* slots, ui
         }
         await_block();
         for (uint k = 0; k < DEPTH; k += 8) {
-            simdgroup_float8x8 of_rows, of_weights[STRIP / 8];
+            simdgroup_float8x8 row_fragments, weight_fragments[STRIP / 8];
             UNROLLED for (uint n = 0; n < STRIP / 8; n++) {
-                simdgroup_load(of_weights[n], own_weights + 8 * n * DEPTH + k, DEPTH, 0, true);
+                simdgroup_load(weight_fragments[n], strip_weights + 8 * n * DEPTH + k, DEPTH, 0, true);
             }
             UNROLLED for (uint m = 0; m < ROWS / 8; m++) {
                 if (8 * m >= rows) continue;
-                simdgroup_load(of_rows, row_tile + 8 * m * DEPTH + k, DEPTH, 0, false);
+                simdgroup_load(row_fragments, row_tile + 8 * m * DEPTH + k, DEPTH, 0, false);
                 UNROLLED for (uint n = 0; n < STRIP / 8; n++) {
-                    simdgroup_multiply_accumulate(sums[m][n], of_rows, of_weights[n], sums[m][n]);
+                    simdgroup_multiply_accumulate(sums[m][n], row_fragments, weight_fragments[n], sums[m][n]);
                 }
             }
         }
         await_block();
     }
 
-    // Which lane holds which sum is not documented, so they leave through memory, [8][STRIP] at a time.
+    // Which lane holds which sum is not documented, so the sums are read back through memory, [8][STRIP] at a time.
     const uint words = strip_outputs / 2;
     UNROLLED for (uint m = 0; m < ROWS / 8; m++) {
         if (8 * m >= rows) continue;
-        UNROLLED for (uint n = 0; n < STRIP / 8; n++) simdgroup_store(sums[m][n], own_weights + 8 * n, STRIP);
+        UNROLLED for (uint n = 0; n < STRIP / 8; n++) simdgroup_store(sums[m][n], strip_weights + 8 * n, STRIP);
         await_lanes();
         for (uint index = lane; index < min(8u, rows - 8 * m) * words; index += LANES) {
             const uint row = index / words, word = index % words;
-            threadgroup float* done = own_weights + row * STRIP + 2 * word;
+            threadgroup float* done = strip_weights + row * STRIP + 2 * word;
             float first = done[0], second = done[1];
             if (gated) {
                 first = activate(first, a, b) * done[STRIP / 2];
                 second = activate(second, a, b) * done[STRIP / 2 + 1];
             }
-            const size_t strip = (size_t(slots[8 * m + row]) * blocks.x + block.x) * strips + own_strip;
+            const size_t strip = (size_t(slots[8 * m + row]) * blocks.x + block.x) * strips + simd_strip;
             out[strip * words + word] = pair_of(first, second);
         }
         await_lanes();
@@ -110,8 +111,9 @@ inline void project(device const Matrix* of_expert, device const uint* slots, ui
     await_block();
 }
 
-// A threadgroup takes the tile block.y, and the number in a name is the rows of a full tile. It works in rounds of
-// ROWS, since the sums of 128 rows would fill a thread's registers. Inputs are a multiple of 64.
+// A threadgroup takes the tile block.y. The number in a kernel's name is the number of rows in a full tile.
+// It works in rounds of ROWS rows, since the sums of 128 rows would fill a thread's registers. `inputs` must be a
+// multiple of 64.
 #define PROJECT(NAME, ROWS, QUANTISED)                                                                             \
     kernel void NAME(device const Tile* tiles, device const Matrix* matrices, device const uint* order,            \
                      device const uint* x, device uint* out, constant uint& inputs, constant uint& chosen,         \
@@ -122,7 +124,7 @@ inline void project(device const Matrix* of_expert, device const uint* slots, ui
         for (uint done = 0; done < tile.rows; done += ROWS) {                                                      \
             const uint rows = min(uint(ROWS), tile.rows - done);                                                   \
             project<ROWS, QUANTISED>(matrices + 3 * tile.expert, order + tile.first + done, rows, x, out, inputs,  \
-                                     chosen, a, b, row_tile, weight_tile, block, blocks, me.x);                    \
+                                     chosen, a, b, row_tile, weight_tile, block, blocks, tid.x);                   \
         }                                                                                                          \
     }
 PROJECT(experts_32, 32, false)

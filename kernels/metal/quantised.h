@@ -1,10 +1,10 @@
-// Reads weights in GGUF's block formats, eight at a time. Blocks are aligned to two bytes only.
+// These functions read weights in GGUF's block formats, eight at a time. Blocks are aligned to two bytes only.
 // In each format's function, `column` is the first of the eight, and is a multiple of 8.
 
-// Tells experts.metal that this file has come before it.
+// This tells experts.metal that this file has come before it.
 #define HEARSAY_QUANTISED_H
 
-// In the order of FORMATS in src/engine/fused/experts.rs.
+// The formats are in the order of FORMATS in src/engine/fused/experts.rs.
 enum Format { BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K };
 
 // Weight i is byte i of `levels`, times `scale`, plus `offset`.
@@ -22,13 +22,13 @@ inline uint four_bytes(device const uchar* at) {
 
 inline uint64_t eight_bytes(uint first, uint second) { return uint64_t(first) | (uint64_t(second) << 32); }
 
-// Of each of eight bytes, the `bits` bits from bit `shift` up.
+// Extracts `bits` bits, from bit `shift` up, from each of eight bytes.
 inline uint64_t fields(device const uchar* at, uint shift, uint bits) {
     const uint mask = 0x01010101u * ((1u << bits) - 1u);
     return eight_bytes((four_bytes(at) >> shift) & mask, (four_bytes(at + 4) >> shift) & mask);
 }
 
-// Bit i of a nibble, as bit 0 of byte i.
+// Moves bit i of `nibble` to bit 0 of byte i of the result.
 inline uint spread_bits(uint nibble) { return (nibble * 0x00204081u) & 0x01010101u; }
 
 inline Levels q8_0_levels(device const uchar* row, uint column) {
@@ -50,7 +50,7 @@ inline Levels q4_or_q5_levels(device const uchar* row, uint column, bool has_off
     return Levels{levels, scale, has_offset ? f16_at(block + 2) : (has_fifth ? -16.0f : -8.0f) * scale};
 }
 
-// Two bits of each of eight weights, from 64 bytes that hold them for a block of 256.
+// Extracts two bits for each of eight weights, from the 64 bytes that hold them for a block of 256.
 inline uint64_t two_bit_fields(device const uchar* bytes, uint at) {
     return fields(bytes + at / 128 * 32 + at % 32, at / 32 % 4 * 2, 2);
 }
@@ -77,9 +77,9 @@ inline Levels q4_k_or_q5_k_levels(device const uchar* row, uint column, bool has
     device const uchar* block = row + column / 256 * bytes;
     uint64_t levels = fields(block + bytes - 128 + at / 64 * 32 + at % 32, part % 2 * 4, 4);
     if (has_fifth) levels |= fields(block + 16 + at % 32, part, 1) << 4;
-    const uint of_scales = block[4 + part % 4], of_minima = block[8 + part % 4], of_both = block[12 + part % 4];
-    const uint scale = part < 4 ? (of_scales & 63u) : ((of_both & 15u) | ((of_scales >> 6) << 4));
-    const uint minimum = part < 4 ? (of_minima & 63u) : ((of_both >> 4) | ((of_minima >> 6) << 4));
+    const uint scale_byte = block[4 + part % 4], minimum_byte = block[8 + part % 4], shared_byte = block[12 + part % 4];
+    const uint scale = part < 4 ? (scale_byte & 63u) : ((shared_byte & 15u) | ((scale_byte >> 6) << 4));
+    const uint minimum = part < 4 ? (minimum_byte & 63u) : ((shared_byte >> 4) | ((minimum_byte >> 6) << 4));
     return Levels{levels, f16_at(block) * float(scale), -f16_at(block + 2) * float(minimum)};
 }
 
@@ -91,7 +91,7 @@ inline Levels q6_k_levels(device const uchar* row, uint column) {
     return Levels{low_bits | (two_bit_fields(block + 128, at) << 4), scale, -32.0f * scale};
 }
 
-// `format` is any but BF16.
+// `format` must not be BF16.
 inline Levels levels_at(uint format, device const uchar* row, uint column) {
     switch (format) {
         case Q8_0: return q8_0_levels(row, column);

@@ -1,14 +1,15 @@
-// Operations on one token's activations. A row has `width` values, two in a word.
+// These kernels work on one token's activations. A row has `width` values, and each 32-bit word holds two.
 
-// sum = x + delta, and out = its RMS norm. Unless it `adds`, only the norm of x. A threadgroup a row.
+// Computes sum = x + delta and out = rms_norm(sum), or only out = rms_norm(x) if `adds` is 0.
+// Each threadgroup handles one row.
 kernel void add_norm(device const uint* x, device const uint* delta, device const uint* weight, device uint* sum,
                      device uint* out, constant uint& adds, constant uint& width, constant float& epsilon, POSITION) {
-    SHARED float of_simd[LANES];
-    const Block all = {of_simd, me.x, size.x};
+    SHARED float simd_values[LANES];
+    const Block all = {simd_values, tid.x, size.x};
     const uint pairs = width / 2;
     const size_t row = size_t(block.x) * pairs;
     float squares = 0.0f;
-    for (uint at = me.x; at < pairs; at += size.x) {
+    for (uint at = tid.x; at < pairs; at += size.x) {
         uint value = x[row + at];
         if (adds != 0) {
             uint more = delta[row + at];
@@ -18,18 +19,19 @@ kernel void add_norm(device const uint* x, device const uint* delta, device cons
         squares += low(value) * low(value) + high(value) * high(value);
     }
     const float scale = 1.0f / sqrt(block_sum(all, squares) / float(width) + epsilon);
-    for (uint at = me.x; at < pairs; at += size.x) {
+    for (uint at = tid.x; at < pairs; at += size.x) {
         uint value = adds != 0 ? sum[row + at] : x[row + at];
         out[row + at] = pair_of(low(value) * scale * low(weight[at]), high(value) * scale * high(weight[at]));
     }
 }
 
-// out = activate(gate) * up, where each row of x is its gates and then its ups. A row's threads take its words in turn.
+// Computes out = activate(gate) * up. Each row of x has its gate values and then its up values.
+// A row's threads stride over its words.
 kernel void gate(device const uint* x, device uint* out, constant uint& width, constant float& a, constant float& b,
                  POSITION) {
     const uint pairs = width / 2;
     const size_t row = size_t(block.x) * pairs;
-    for (uint at = block.y * size.x + me.x; at < pairs; at += blocks.y * size.x) {
+    for (uint at = block.y * size.x + tid.x; at < pairs; at += blocks.y * size.x) {
         uint gates = x[2 * row + at], ups = x[2 * row + pairs + at];
         out[row + at] = pair_of(activate(low(gates), a, b) * low(ups), activate(high(gates), a, b) * high(ups));
     }

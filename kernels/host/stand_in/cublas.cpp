@@ -1,4 +1,4 @@
-// cuBLAS's matrix products in bf16 and f32, summed in f32. Matrices are column-major.
+// This file implements cuBLAS's matrix products for bf16 and f32, with sums in f32. Matrices are column-major.
 
 #include <cublas_v2.h>
 
@@ -24,7 +24,7 @@ using Lanes = float __attribute__((vector_size(LANES * sizeof(float))));
 // The sums of one tile stay in registers, and one slab of the first factor stays in the cache.
 constexpr size_t TILE_ROWS = 4, TILE_COLUMNS = 3, SLAB_ROWS = 12 * TILE_ROWS;
 
-// A matrix of `lines` × `depth`. A factor's depth is the dimension that the product sums over.
+// An operand is a matrix of `lines` × `depth`. A factor's depth is the dimension that the product sums over.
 struct Operand {
     char* data;
     cudaDataType type;

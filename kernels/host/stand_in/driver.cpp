@@ -1,4 +1,4 @@
-// The driver's devices, contexts, streams, events and error names.
+// This file implements the driver's devices, contexts, streams, events and error names.
 
 #include <atomic>
 #include <cstdio>

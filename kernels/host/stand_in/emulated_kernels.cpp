@@ -1,4 +1,4 @@
-// Hands launches of our own kernels to the emulator, which runs their real source.
+// This file hands launches of our own kernels to the emulator, which runs their real source.
 
 #include <mutex>
 
@@ -22,12 +22,12 @@ static void emulate(const std::string& name, const std::vector<size_t>& paramete
     count_launch();
     std::lock_guard lock(emulator_mutex);
     if (!launch(name.c_str(), shape.grid[0], shape.grid[1], shape.block[0], words.data(), words.size())) {
-        throw Fault{"it hung, or its block is no whole number of warps", CUDA_ERROR_LAUNCH_FAILED};
+        throw Fault{"it hung, or its block is not a whole number of warps", CUDA_ERROR_LAUNCH_FAILED};
     }
 }
 
 std::optional<Kernel> emulated_kernel(const std::string& name, const std::vector<size_t>& parameter_bytes) {
-    if (!named(name, nullptr, parameter_bytes.size())) return std::nullopt;
+    if (!find_kernel(name, nullptr, parameter_bytes.size())) return std::nullopt;
     return Kernel{parameter_bytes, [=](const Launch& shape) { emulate(name, parameter_bytes, shape); }};
 }
 

@@ -1,4 +1,4 @@
-// What the driver and the runtime launch: our kernels in the emulator, and plain loops in place of candle's.
+// The driver and the runtime launch these kernels. Ours run in the emulator, and plain loops replace candle's.
 #pragma once
 
 #include <array>
@@ -22,7 +22,7 @@ struct Kernel {
     std::function<void(const Launch&)> run;
 };
 
-// Each is absent if it has no kernel of that name.
+// Each of these returns nothing if it has no kernel of that name.
 std::optional<Kernel> emulated_kernel(const std::string& name, const std::vector<size_t>& parameter_bytes);
 std::optional<Kernel> tensor_kernel(const std::string& name);
 std::optional<Kernel> quantised_kernel(const std::string& name);
@@ -30,7 +30,7 @@ std::optional<Kernel> quantised_kernel(const std::string& name);
 // Checks the launch's shape, logs it and runs it.
 void run_kernel(const std::string& name, const Kernel& kernel, const Launch& launch);
 
-// Widens a row of weights. `format` is a `Format` of kernels/cuda/quantised.cuh.
+// Converts a row of quantised weights to f32. `format` is a `Format` of kernels/cuda/quantised.cuh.
 void dequantise_row(unsigned format, const void* row, size_t count, float* to);
 
 template <class Parameter>
@@ -49,7 +49,7 @@ void call_loop(const std::function<void(const Launch&, Parameters...)>& loop, co
     loop(launch, checked_argument<Parameters>(launch.arguments[I])...);
 }
 
-// A kernel from a function that takes the launch and then the kernel's arguments, and does the whole grid's work.
+// Makes a kernel from a function that takes the launch and the kernel's arguments, and does the whole grid's work.
 template <class... Parameters>
 Kernel kernel_of(std::function<void(const Launch&, Parameters...)> loop) {
     auto run = [loop](const Launch& launch) { call_loop(loop, launch, std::index_sequence_for<Parameters...>()); };

@@ -1,4 +1,4 @@
-// The log that the checks read. Several threads and processes append to one file, a whole line at a time.
+// This file writes the log that the checks read. Several threads and processes append to it, a whole line at a time.
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
-// Device memory, with an account and a pool for each device. No address is used twice, and an unmapped page
-// follows each allocation, so a kernel that reads freed memory or runs off an end stops the process.
+// This file implements device memory, with a pool for each device. No address is used twice, and an unmapped page
+// follows each allocation, so a kernel that reads freed memory or runs past the end stops the process.
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -44,7 +44,7 @@ Shortage take_shortage() {
         std::fputs("STAND_IN_SHORTAGE needs three numbers\n", stderr);
         std::abort();
     }
-    // The kernels' self-check runs in a child process, which should have its memory.
+    // The kernels' self-check runs in a child process, which must not inherit the shortage.
     unsetenv("STAND_IN_SHORTAGE");
     return shortage;
 }

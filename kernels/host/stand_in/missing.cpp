@@ -1,5 +1,5 @@
 // The binary starts only if every function that it imports exists, though it calls few of them. The build defines
-// IMPORTS as IMPORT(name) for each. Those that no other file defines are faults to call.
+// IMPORTS as IMPORT(name) for each. Calling one that no other file defines is a fault.
 
 #include "stand_in.hpp"
 

@@ -1,4 +1,4 @@
-// The driver's modules and launches. It reads only the target and the kernels' signatures from a module's PTX.
+// This file implements the driver's modules and launches. It reads only the target and the signatures from PTX.
 
 #include <map>
 #include <mutex>
@@ -22,7 +22,7 @@ struct CUmod_st {
     std::map<std::string, CUfunc_st> functions;
 };
 
-// What follows each occurrence of `marker`.
+// Returns a pointer to the text that follows each occurrence of `marker`.
 static std::vector<const char*> after_each(std::string_view text, std::string_view marker) {
     std::vector<const char*> found;
     for (size_t at = 0; (at = text.find(marker, at)) != text.npos;) found.push_back(&text[at += marker.size()]);

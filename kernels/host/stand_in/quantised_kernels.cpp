@@ -1,6 +1,6 @@
-// Plain loops in place of candle's kernels for quantised weights. A product is two launches: the first rounds the
-// activations to 8 bits in a scratch buffer, and the second multiplies. Only these loops read that buffer, so its
-// layout is their own, at the size of candle's.
+// These plain loops replace candle's kernels for quantised weights. A product is two launches: the first rounds the
+// activations to 8 bits in a scratch buffer, and the second multiplies. Only these loops read that buffer, so it has
+// the same size as candle's but a different layout.
 
 #include <algorithm>
 #include <cmath>
@@ -46,12 +46,12 @@ void round_activations(const float* x, size_t count, ActivationBlock* to) {
     check_access(x, count * sizeof *x);
     check_access(to, count / BLOCK * sizeof *to);
     for (const float* end = x + count; x < end; x += BLOCK, to++) {
-        float peak = 0;
+        float max_magnitude = 0;
         for (size_t at = 0; at < BLOCK; at++) {
-            if (std::isnan(x[at]) || std::abs(x[at]) > peak) peak = std::abs(x[at]);
+            if (std::isnan(x[at]) || std::abs(x[at]) > max_magnitude) max_magnitude = std::abs(x[at]);
         }
-        to->scale = peak / 127;
-        for (size_t at = 0; at < BLOCK; at++) to->levels[at] = peak > 0 ? std::lround(x[at] / to->scale) : 0;
+        to->scale = max_magnitude / 127;
+        for (size_t at = 0; at < BLOCK; at++) to->levels[at] = max_magnitude > 0 ? std::lround(x[at] / to->scale) : 0;
     }
 }
 

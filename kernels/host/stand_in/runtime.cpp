@@ -1,5 +1,5 @@
-// The part of the CUDA runtime through which candle launches its quantised products, and the cuRAND generator
-// that candle makes for each device and hearsay never uses.
+// This file implements the part of the CUDA runtime through which candle launches its quantised products. It also
+// has the cuRAND generator that candle makes for each device, which hearsay never uses.
 
 #include <cuda_runtime_api.h>
 #include <curand.h>
@@ -19,7 +19,7 @@ struct CUkern_st {
 static std::mutex mutex;
 static std::map<const void*, CUkern_st> kernels_by_stub;
 
-// What was written between <<< and >>>.
+// These hold the launch configuration that was written between <<< and >>>.
 static thread_local dim3 next_grid, next_block;
 static thread_local void* next_stream;
 

@@ -1,6 +1,8 @@
-// A stand-in for NVIDIA's driver, cuBLAS and the CUDA runtime, so that the real CUDA binary runs with no GPU.
-// It is test equipment, which scripts/stand_in_check.py builds and uses. Every call finishes before it returns,
+// This library stands in for NVIDIA's driver, cuBLAS and the CUDA runtime, so that the real CUDA binary runs with no GPU.
+// It is only for tests, and tests/python/stand_in builds and uses it. Every call finishes before it returns,
 // so it says nothing about speed or about the order of work on a real card.
+//
+// These environment variables configure it. Defaults are in parentheses.
 //
 // STAND_IN_NAME        the name of both cards
 // STAND_IN_CAPABILITY  their compute capability, as 10 × major + minor (90)
@@ -25,12 +27,12 @@ namespace stand_in {
 
 constexpr int DEVICES = 2;
 
-inline std::string setting(const char* name, const char* otherwise) {
+inline std::string setting(const char* name, const char* fallback) {
     const char* value = std::getenv(name);
-    return value ? value : otherwise;
+    return value ? value : fallback;
 }
 
-// A misuse of the API, or a request for something that the stand-in lacks.
+// A fault is a misuse of the API, or a request for something that the stand-in lacks.
 struct Fault {
     std::string message;
     CUresult code = CUDA_ERROR_INVALID_VALUE;
@@ -56,21 +58,21 @@ CUresult guarded(const char* function, Body body) try {
     return fault.code;
 }
 
-// The device of this thread's context. It is a fault to have none.
+// Returns the device of this thread's context. It is a fault to have none.
 int current_device();
 
-// As 10 × major + minor.
+// Returns the compute capability, as 10 × major + minor.
 int capability();
 
-// Says which stream may use some memory or a handle. candle gives each thread a stream of its own, and another may
-// take over only once the last one to use it has been waited for.
+// Tracks which stream may use an allocation or a handle. candle gives each thread a separate stream, and another
+// stream may take over only after the previous one has been synchronised.
 class Owner {
   public:
     Owner() { claim(); }
     bool claim();
 
   private:
-    // How often the last user's stream has been waited for: now, and when it was the user.
+    // These count the synchronisations of the last stream to claim it: so far, and at the time of that claim.
     std::shared_ptr<std::atomic<unsigned>> waits;
     unsigned waits_at_use = 0;
 };
@@ -78,7 +80,7 @@ class Owner {
 // It is a fault unless these bytes lie in one live allocation of the current device and stream.
 void check_access(const void* address, size_t bytes);
 
-// Moves the current device's clock for STAND_IN_SHORTAGE.
+// Counts a launch on the current device, which may start or end the shortage that STAND_IN_SHORTAGE describes.
 void count_launch();
 
 // Makes the current device's pool give up what it holds beyond its release threshold.

@@ -1,4 +1,4 @@
-// Plain loops in place of those of candle's tensor kernels that hearsay reaches. Each computes in f32 and rounds once.
+// These plain loops replace the tensor kernels of candle that hearsay uses. Each computes in f32 and rounds once.
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 namespace stand_in {
 namespace {
 
-// Where an operand keeps its element `index`. `layout` has the sizes of the dimensions and then each operand's
+// Returns the offset of an operand's element `index`. `layout` has the sizes of the dimensions and then each operand's
 // strides, and may be null if every operand is contiguous.
 size_t place(size_t index, size_t rank, const size_t* layout, size_t operand = 0) {
     if (!layout) return index;
@@ -81,9 +81,9 @@ void rms_norm(const Launch& launch, const T* x, T* out, const T* weight, int wid
 
 void softmax(const Launch& launch, const float* x, float* out, int width) {
     for (unsigned row = 0; row < launch.grid[0]; row++, x += width, out += width) {
-        const float peak = *std::max_element(x, x + width);
+        const float max_value = *std::max_element(x, x + width);
         float total = 0;
-        for (int at = 0; at < width; at++) total += out[at] = std::exp(x[at] - peak);
+        for (int at = 0; at < width; at++) total += out[at] = std::exp(x[at] - max_value);
         for (int at = 0; at < width; at++) out[at] /= total;
     }
 }
