@@ -10,9 +10,13 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup update stable && rustup default stable
+      # scripts/python-env uses micromamba to install the CPU build of PyTorch.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: .ci/run
 
-  # Runs the NEON kernels, builds the Metal backend, and compiles its kernels.
+  # This job runs the NEON kernels, builds the Metal backend, and compiles its kernels.
   macos:
     runs-on: macos-latest
     timeout-minutes: 90
