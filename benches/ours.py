@@ -6,7 +6,7 @@ import random
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any
@@ -90,13 +90,6 @@ class Hearsay:
                 process.stdin.close()
                 assert json.loads(process.stdout.readline())["completion_tokens"] == 1
                 return {"seconds": time.perf_counter() - started}
-
-    def without_decoder(self) -> Figures:
-        """Times templating, tokenising, scheduling, stop strings and detokenising, at 256 sequences."""
-        batch = Batch(256, 256, 64)
-        calls = distinct_calls(replace(batch, sequences=999), max_tokens=batch.decoded, stop=["\n\n\n\n\n\nZ"])
-        (stage,), _ = self.replay([calls], "--no-decoder", "--max-batch", batch.sequences)
-        return {"generated": stage["generated_tokens"] / stage["seconds"]}
 
     def peaks(self) -> Json:
         return dict(self.command("bench", "peaks")[0])

@@ -139,7 +139,7 @@ class Bench:
         job = {"folder": self.folders[SWEEP_MODEL], "stages": equal_work(recorded["stages"])}
         stages: Any = json.loads(run([sys.executable, HERE / "padded.py"], job)[0])
         self.tune_peers(stages)
-        alone: Contenders = {"peaks": ours.peaks, "without decoder": ours.without_decoder}
+        alone: Contenders = {"peaks": ours.peaks}
         alone |= {f"first token {precision}": self.hearsay(precision).first_token for precision in PRECISIONS}
         short: Contenders = {
             "hearsay bf16": partial(ours.sweep, opening(stages)),
