@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 
 macro_rules! source {
     ($($file:literal),+) => {
-        concat!($(include_str!(concat!("../../../kernels/metal/", $file))),+)
+        concat!($(include_str!(concat!("../../../../kernels/metal/", $file))),+)
     };
 }
 

@@ -4,10 +4,10 @@ use half::{bf16, f16};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::super::dense;
+use super::super::quantised::{self, Q8};
+use super::super::tile::Element;
 use super::*;
-use crate::engine::backend::cpu::dense;
-use crate::engine::backend::cpu::quantised::{self, Q8};
-use crate::engine::backend::cpu::tile::Element;
 
 fn check_products<E: Element>() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
