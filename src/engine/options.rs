@@ -60,8 +60,6 @@ pub struct Options {
     pub reuse_prefixes: bool,
     /// Tokens that a model may think for before each reply, if it can. Thinking is off when absent.
     pub thinking: Option<usize>,
-    /// Replies are made up, so that the benchmark can time all the rest. Nothing may store them.
-    pub skips_decoder: bool,
 }
 
 impl Options {

@@ -29,7 +29,6 @@ pub(super) fn options() -> Options {
         kv_tokens: Some(8192),
         reuse_prefixes: true,
         thinking: None,
-        skips_decoder: false,
     }
 }
 

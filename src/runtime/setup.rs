@@ -100,7 +100,6 @@ impl Setup {
             memory: self.memory,
             kv_tokens: self.kv_tokens,
             reuse_prefixes: !self.no_prefix_reuse,
-            skips_decoder: false,
             kernels,
             replicas,
         })

@@ -39,9 +39,6 @@ pub enum Bench {
         stages: PathBuf,
         #[arg(long)]
         model: String,
-        /// Make the replies up, to time everything but the decoder
-        #[arg(long)]
-        no_decoder: bool,
         #[command(flatten)]
         engine: EngineArgs,
     },
@@ -70,11 +67,10 @@ pub fn run(command: Bench) -> Result<()> {
             let figures = json!({"examples": summary.counts.examples, "calls": runtime.calls.read().total()});
             summary.check().and_then(|()| super::report::publish(&out, &out, |_| print_json(&figures)))
         }
-        Bench::Replay { stages, model, no_decoder, engine } => {
+        Bench::Replay { stages, model, engine } => {
             let calls: Vec<_> = serde_json::from_str(&UserFile::read(&stages)?.text)
                 .map_err(|e| Error::in_file(&stages, e).help("name the `stages` of `bench record`"))?;
-            let mut runtime = engine.runtime(false)?;
-            runtime.options.skips_decoder = no_decoder;
+            let runtime = engine.runtime(false)?;
             let llm = runtime.open(&ModelName::resolve(&model, Path::new(""))?, None)?;
             print_json(&bench::replay(&calls, &*llm, &runtime.meter)?)
         }

@@ -28,17 +28,6 @@ pub enum Reading {
     NotFinite,
 }
 
-impl Wish<'_> {
-    /// An answer of the right kind, for timing everything but the decoder.
-    pub fn made_up(&self, vocab: usize) -> Reading {
-        match *self {
-            Self::Token { settings, step, .. } => Reading::Token((sampler::draw(settings, step) * vocab as f64) as u32),
-            Self::Likelihoods(tokens) => Reading::Likelihoods(vec![0.0; tokens.len()]),
-            Self::State => Reading::State(Vec::new()),
-        }
-    }
-}
-
 pub fn on_host(logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
     // On Metal a copy to the host reports only the last command buffer's errors, and this reports all.
     logits.device().synchronize()?;

@@ -140,16 +140,13 @@ impl Worker {
             );
             let (layout, get) =
                 (Layout::new(&config, Some(&weights)), |part: &Part| weights.get(&part.name, &part.shape));
-            let mut serve = |forward: &mut Forward| serve(forward, &mut scheduler, &inbox, &meter, &name);
-            let served = match options.skips_decoder {
-                true => serve(&mut |_, wishes| Ok(wishes.iter().map(|wish| wish.made_up(config.vocab)).collect())),
-                false => options.kernels.lend(|kernels| {
-                    with_backend!(kernels, options.precision, backend => {
-                        Decoder::load(backend(), &layout, &get, limits.pages)
-                            .and_then(|mut decoder| serve(&mut |batch, wishes| decoder.forward(batch, wishes)))
-                    })
-                }),
-            };
+            let served = options.kernels.lend(|kernels| {
+                with_backend!(kernels, options.precision, backend => {
+                    let mut decoder = Decoder::load(backend(), &layout, &get, limits.pages)?;
+                    let forward: &mut Forward = &mut |batch, wishes| decoder.forward(batch, wishes);
+                    serve(forward, &mut scheduler, &inbox, &meter, &name)
+                })
+            });
             // Recorded before the scheduler and the inbox go, which is what wakes the callers.
             if let Err(error) = served {
                 report.get_or_init(|| Error { message: format!("`{name}` stopped: {error}"), ..error });
@@ -267,9 +264,11 @@ mod tests {
         let task = task(Likelihoods::of(vec![vec![0]]), reply);
         jobs.send(Job { task, tokens: vec![1; 100], first_output: 99 }).unwrap();
         let worker = std::thread::spawn(move || {
-            let mut forward = |batch: &Batch, wishes: &[Wish]| match batch.tokens.len() > most {
-                true => Err(candle_core::Error::msg("DriverError(CUDA_ERROR_OUT_OF_MEMORY)").into()),
-                false => Ok(wishes.iter().map(|wish| wish.made_up(9)).collect()),
+            let mut forward = |batch: &Batch, wishes: &[Wish]| {
+                if batch.tokens.len() > most {
+                    return Err(candle_core::Error::msg("DriverError(CUDA_ERROR_OUT_OF_MEMORY)").into());
+                }
+                Ok(vec![Reading::Likelihoods(vec![0.0]); wishes.len()])
             };
             let (limits, meter) =
                 (Limits { sequences: 4, step_tokens: 64, pages: 9, reuse_prefixes: true }, Meter::default());
