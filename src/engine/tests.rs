@@ -3,14 +3,16 @@
 use candle_core::{DType, Device, IndexOp, Tensor};
 use candle_transformers::models::llama;
 use futures::executor::block_on;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::backend::cpu::Isa;
+use super::worker::task::Likelihoods;
 use super::*;
 use crate::error::Kind;
-use crate::llm::Finish;
+use crate::llm::{Finish, Llm, Prompt, Sampling};
+use crate::models::{Chat, ModelFiles, Thinking};
 use crate::tiny_model::{END, TinyModel, VOCAB};
 
 struct Bench {

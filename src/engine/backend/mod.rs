@@ -2,21 +2,31 @@
 //! pages; activations pass between operations as `[tokens, width]` candle tensors.
 
 pub mod cpu;
+pub mod experts;
 #[cfg(any(feature = "cuda", feature = "metal", all(test, target_os = "linux")))]
 pub mod gpu;
+mod kernel_group;
 pub mod output;
+mod precision;
+pub mod qkv;
 pub mod reference;
 mod sampler;
 
 use candle_core::{DType, Device, Tensor};
 
+use self::experts::{ExpertLayout, FusedExperts};
+pub use self::kernel_group::KernelGroup;
 use self::output::{Reading, Wish};
+pub use self::precision::Precision;
+use self::qkv::BiasAndNorms;
 use super::batch::Batch;
-use super::decoder::mlp::{ExpertLayout, FusedExperts, LoadWeight};
-use super::decoder::qkv::BiasAndNorms;
 use super::model::config::{Activation, Config, Heads, Span};
+use super::model::layout::Part;
 use crate::error::Result;
 use crate::models::{Format, Weight};
+
+/// Reads one tensor of a checkpoint.
+pub type LoadWeight<'a> = dyn Fn(&Part) -> Result<Weight> + 'a;
 
 pub trait Backend {
     type Matrix;
@@ -114,4 +124,13 @@ pub trait Backend {
     fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
         output::on_host(logits, wishes)
     }
+}
+
+/// Runs `work` in an autorelease pool on Metal. candle creates no such pool, so the command buffers of every step would
+/// otherwise stay in memory for as long as their thread lives.
+pub fn releasing_temporaries<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(feature = "metal")]
+    return objc2::rc::autoreleasepool(|_| work());
+    #[cfg(not(feature = "metal"))]
+    work()
 }

@@ -4,27 +4,10 @@ use candle_core::{DType, Tensor};
 use rayon::prelude::*;
 
 use crate::engine::backend::Backend;
+use crate::engine::backend::experts::FusedExperts;
 use crate::engine::math;
 use crate::engine::model::config::{Activation, Routing};
-use crate::engine::model::layout::Part;
 use crate::error::Result;
-use crate::models::Weight;
-
-pub type LoadWeight<'a> = dyn Fn(&Part) -> Result<Weight> + 'a;
-
-/// A layer's experts before they are loaded.
-pub struct ExpertLayout<'a> {
-    /// Each expert's gate and up, and its down.
-    pub parts: &'a [(Vec<Part>, Part)],
-    pub routing: Routing,
-    pub activation: Activation,
-}
-
-/// A layer's experts in a backend's own form.
-pub trait FusedExperts {
-    /// `scores` is the router's output in f32, as `[tokens, experts]`.
-    fn forward(&self, x: &Tensor, scores: &Tensor) -> Result<Tensor>;
-}
 
 pub struct GatedMlp<B: Backend> {
     pub gate_up: B::Matrix,

@@ -1,16 +1,15 @@
 //! The one decoder: a transformer over packed tokens and a paged KV cache, on any backend.
 
 pub mod mlp;
-pub mod qkv;
 
 use candle_core::{DType, Tensor};
 
-use self::mlp::{ExpertLayout, GatedMlp, LoadWeight, Mlp};
-use self::qkv::BiasAndNorms;
-use super::backend::Backend;
+use self::mlp::{GatedMlp, Mlp};
+use super::backend::experts::ExpertLayout;
 use super::backend::output::{Reading, Wish};
+use super::backend::qkv::BiasAndNorms;
+use super::backend::{Backend, LoadWeight, releasing_temporaries};
 use super::batch::Batch;
-use super::device::releasing_temporaries;
 use super::metrics::{Phase, timed};
 use super::model::config::{Config, LayerConfig, Span};
 use super::model::layout::{LayerLayout, Layout, Part};

@@ -3,4 +3,5 @@
 mod architecture;
 pub mod config;
 pub mod layout;
+pub mod random;
 pub mod rope;

@@ -12,8 +12,8 @@ use candle_core::{CpuStorage, CudaStorage, CustomOp2, DType, Device, Layout, Met
 
 use crate::engine::backend::Backend;
 use crate::engine::batch::Batch;
-use crate::engine::device::self_check::{random, seed_of};
 use crate::engine::model::config::{Activation, Config, Heads, Span};
+use crate::engine::model::random::{random, seed_of};
 use crate::error::Result;
 use crate::models::{Format, Weight};
 

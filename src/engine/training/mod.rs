@@ -11,11 +11,11 @@ use candle_core::{Device, Tensor, Var};
 use indicatif::HumanBytes;
 
 use self::differentiable::{Differentiable, Parameters, Tuning};
-use super::Engine;
-use super::backend::Backend;
+use super::backend::{Backend, releasing_temporaries};
 use super::batch::{Batch, Chunk};
 use super::decoder::Decoder;
-use super::device::{Kernels, releasing_temporaries};
+use super::device::Kernels;
+use super::llm_engine::Engine;
 use super::model::config::Config;
 use super::model::layout::{Layout, Part};
 use super::worker::Blueprint;

@@ -6,10 +6,12 @@ use futures::executor::block_on;
 use serde_json::json;
 
 use super::*;
+use crate::engine::backend::Precision;
 use crate::engine::backend::cpu::{Cpu, Isa};
-use crate::engine::device::self_check::{self, random, random_weight, seed_of};
+use crate::engine::device::self_check;
 use crate::engine::metrics::Meter;
-use crate::engine::options::{Options, Precision};
+use crate::engine::model::random::{random, random_weight, seed_of};
+use crate::engine::options::Options;
 use crate::engine::scheduler::{Limits, Scheduler};
 use crate::llm::Llm;
 use crate::models::ModelFiles;

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
 
-use crate::engine::worker::memory::allocation_refused;
+use crate::engine::memory::allocation_refused;
 use crate::error::Result;
 
 pub struct Buffer<T> {

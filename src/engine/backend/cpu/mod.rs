@@ -25,12 +25,11 @@ pub use self::peaks::Peaks;
 use self::quantised::Q8;
 pub use self::simd::Isa;
 use self::tile::Element;
-use super::Backend;
+use super::{Backend, Precision};
 use crate::engine::batch::Batch;
 use crate::engine::metrics::{Phase, timed};
 use crate::engine::model::config::{Activation, Config, Heads, Span};
 use crate::engine::model::rope::Rotation;
-use crate::engine::options::Precision;
 use crate::error::{Error, Result};
 use crate::models::{Format, Weight};
 

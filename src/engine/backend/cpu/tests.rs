@@ -2,7 +2,7 @@ use super::*;
 
 #[test]
 fn eight_bit_weights_are_those_of_candles_q8_0_and_multiply_as_those_do() {
-    let values = crate::engine::device::self_check::random(70 * 288, 1);
+    let values = crate::engine::model::random::random(70 * 288, 1);
     let original = Tensor::from_slice(&values, (70, 288), &Device::Cpu).unwrap();
     let blocks = candle_core::quantized::QTensor::quantize(&original, Format::Q8_0).unwrap();
     let (rounded, x) = (blocks.dequantize(&Device::Cpu).unwrap(), original.narrow(0, 0, 13).unwrap());

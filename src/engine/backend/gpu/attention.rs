@@ -4,9 +4,9 @@ use candle_core::{DType, Device, Tensor};
 
 use super::launch::{Argument, Launcher, unwritten, upload};
 use super::{THREADS, WARP};
+use crate::engine::backend::qkv::BiasAndNorms;
 use crate::engine::backend::reference::KvLayer;
 use crate::engine::batch::{Batch, PAGE};
-use crate::engine::decoder::qkv::BiasAndNorms;
 use crate::engine::model::config::{Config, Span};
 use crate::error::Result;
 

@@ -7,7 +7,8 @@ use candle_core::{DType, Tensor};
 
 use super::launch::{Launcher, unwritten};
 use super::{Fused, WARP, vector_grid};
-use crate::engine::decoder::mlp::{ExpertLayout, FusedExperts, LoadWeight};
+use crate::engine::backend::LoadWeight;
+use crate::engine::backend::experts::{ExpertLayout, FusedExperts};
 use crate::engine::model::config::{Activation, Routing};
 use crate::error::Result;
 use crate::models::Format;

@@ -12,7 +12,7 @@ use objc2_metal::{
 
 use super::WARP;
 use super::launch::{Argument, Launcher, offset};
-use crate::engine::device::KernelGroup;
+use crate::engine::backend::KernelGroup;
 use crate::error::{Error, Result};
 
 macro_rules! source {

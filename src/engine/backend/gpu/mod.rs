@@ -18,13 +18,12 @@ use candle_core::{DType, Device, Tensor};
 
 pub use self::launch::Launcher;
 use self::launch::{Argument, unwritten};
-use super::Backend;
+use super::experts::{ExpertLayout, FusedExperts};
 use super::output::{Reading, Wish};
+use super::qkv::BiasAndNorms;
 use super::reference::{self, Portable};
+use super::{Backend, KernelGroup, LoadWeight};
 use crate::engine::batch::Batch;
-use crate::engine::decoder::mlp::{ExpertLayout, FusedExperts, LoadWeight};
-use crate::engine::decoder::qkv::BiasAndNorms;
-use crate::engine::device::KernelGroup;
 use crate::engine::model::config::{Activation, Config, Heads, Span};
 use crate::error::Result;
 use crate::models::{Format, Weight};

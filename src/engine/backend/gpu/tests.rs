@@ -8,8 +8,9 @@ use candle_core::{CpuStorage, Storage};
 use super::*;
 use crate::engine::batch::{Chunk, PageCopy};
 use crate::engine::decoder::mlp::{GatedMlp, route_on_host};
-use crate::engine::device::self_check::{self, random};
+use crate::engine::device::self_check;
 use crate::engine::model::layout::{Layout, Part};
+use crate::engine::model::random::{random, random_weight};
 use crate::error::Error;
 use crate::llm::Sampling;
 
@@ -139,7 +140,7 @@ fn routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on(em
     let config = config.unwrap();
     let parts = Layout::new(&config, None).layers().next().unwrap().mlps;
     let (routing, activation) = (config.layers[0].routing.unwrap(), config.activation);
-    let get = |part: &Part| Ok(self_check::random_weight(&config, part));
+    let get = |part: &Part| Ok(random_weight(&config, part));
     let ours =
         fused(emulator).fused_experts(&ExpertLayout { parts: &parts, routing, activation }, &get).unwrap().unwrap();
     let host = twin(DType::F32);

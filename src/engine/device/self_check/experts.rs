@@ -3,12 +3,14 @@
 
 use candle_core::{DType, Device, Tensor};
 
-use super::{FORMATS, random, seed_of, worst_row_error};
+use super::{FORMATS, worst_row_error};
 use crate::engine::backend::Backend;
+use crate::engine::backend::experts::ExpertLayout;
 use crate::engine::backend::reference::{Portable, Storage};
-use crate::engine::decoder::mlp::{ExpertLayout, GatedMlp, route_on_host};
+use crate::engine::decoder::mlp::{GatedMlp, route_on_host};
 use crate::engine::model::config::{Activation, Routing};
 use crate::engine::model::layout::Part;
+use crate::engine::model::random::{random, seed_of};
 use crate::error::{Error, Result};
 use crate::models::{Format, Weight};
 

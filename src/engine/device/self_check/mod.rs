@@ -6,17 +6,18 @@ mod experts;
 
 use candle_core::quantized::QTensor;
 use candle_core::{DType, Device, Tensor};
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use crate::engine::backend::Backend;
+use super::choice::DeviceChoice;
+use super::dispatch::with_backend;
+use super::kernels::Kernels;
 use crate::engine::backend::cpu::{Cpu, Isa};
 use crate::engine::backend::output::{self, Reading, Wish};
+use crate::engine::backend::{Backend, KernelGroup, Precision};
 use crate::engine::decoder::Decoder;
 use crate::engine::model::config::Config;
 use crate::engine::model::layout::{Layout, Part};
-use crate::engine::options::Precision;
+use crate::engine::model::random::{random, random_weight};
 use crate::engine::scheduler::{Limits, Scheduler};
 use crate::error::{Error, Result};
 use crate::llm::Sampling;
@@ -38,6 +39,23 @@ const FORMATS: [Format; 10] = {
     [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
 };
 
+/// Fails unless `kernels` agree with the CPU's kernels on small random models.
+pub fn self_check(kernels: &Kernels) -> Result<()> {
+    kernels.check_build()?;
+    with_backend!(kernels, Precision::Auto, backend => {
+        if kernels.has(KernelGroup::Quantised) {
+            compare_quantised(&backend(), |weight| weight)?;
+        }
+        compare_with_cpu(backend, &models())
+    })
+}
+
+/// Runs the self-check in this process, for a program that is not `hearsay` and so cannot start `hearsay self-check` as
+/// a child. A kernel that crashes takes the whole process down.
+pub fn check_in_process(device: DeviceChoice, groups: &[KernelGroup]) -> Result<(), String> {
+    Kernels::candle(device, groups).and_then(|kernels| self_check(&kernels)).map_err(|error| error.message)
+}
+
 /// They have each head size of the attention kernels, a bias, and both kinds of query and key norm. Every expert is
 /// chosen, so rounding changes no route.
 pub fn models() -> [Value; 4] {
@@ -50,12 +68,6 @@ pub fn models() -> [Value; 4] {
             "max_position_embeddings": 512, "sliding_window": 40, "sliding_window_pattern": 2, "tie_word_embeddings": false,
         })
     })
-}
-
-/// From -1 to 1.
-pub fn random(len: usize, seed: u64) -> Vec<f32> {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    (0..len).map(|_| rng.random_range(-1.0..1.0)).collect()
 }
 
 pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -> Result<()> {
@@ -73,20 +85,6 @@ pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -
     }
     compare_sampling(&backend())?;
     experts::compare(&backend())
-}
-
-pub fn seed_of(name: &str) -> u64 {
-    u64::from_le_bytes(blake3::hash(name.as_bytes()).as_bytes().as_chunks().0[0])
-}
-
-pub fn random_weight(config: &Config, part: &Part) -> Weight {
-    let (centre, spread) = match part.shape[..] {
-        [_, inputs] => (0.0, 2.0 / (inputs as f32).sqrt()),
-        _ => (f32::from(!config.architecture.norms_add_one), 0.2),
-    };
-    let values = random(part.shape.iter().product(), seed_of(&part.name)).into_iter();
-    let bytes: Vec<_> = values.flat_map(|value| half::bf16::from_f32(centre + spread * value).to_le_bytes()).collect();
-    Weight { bytes: Box::new(bytes), format: Format::BF16, shape: part.shape.clone() }
 }
 
 fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {

@@ -6,10 +6,14 @@ use std::time::Duration;
 
 use wait_timeout::ChildExt;
 
-use super::{DeviceChoice, KernelGroup};
+use super::choice::DeviceChoice;
+use crate::engine::backend::KernelGroup;
 
 /// The first launch on a machine also compiles the kernels for its card.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(180);
+
+/// Runs the self-check of some kernel groups on a device. The error says how they disagree with the CPU.
+pub type Check = fn(DeviceChoice, &[KernelGroup]) -> Result<(), String>;
 
 /// The groups that pass `check`, with a warning for each other one. Fails if the twins do.
 pub(super) fn sound_groups(

@@ -2,7 +2,7 @@
 
 use candle_core::Tensor;
 
-use crate::engine::backend::Backend;
+use super::Backend;
 use crate::engine::model::config::Heads;
 use crate::error::Result;
 

@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 
 use crate::engine::batch::PAGE;
 use crate::engine::options::Options;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 
 /// With fewer tokens of KV cache than this, a model is not worth loading.
 const LEAST_TOKENS: usize = 256;
@@ -58,26 +58,4 @@ impl Needs {
         let useful = self.sequences.saturating_mul(TOKENS_PER_SEQUENCE).max(self.context).div_ceil(PAGE);
         Ok(((room / self.page) as usize).min(useful).max(self.least_pages()))
     }
-}
-
-/// Memory that can be had without swapping, within the container's or the job's limit if there is one.
-pub fn free_bytes() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    // A Slurm job's limit is on its own group, below the root that a container's is on.
-    let own = sysinfo::Pid::from_u32(std::process::id());
-    system.refresh_processes_specifics(
-        sysinfo::ProcessesToUpdate::Some(&[own]),
-        false,
-        sysinfo::ProcessRefreshKind::nothing(),
-    );
-    let groups =
-        system.cgroup_limits().into_iter().chain(system.process(own).and_then(sysinfo::Process::cgroup_limits));
-    // A group's page cache counts as used, but is given up on demand.
-    groups.map(|limits| limits.total_memory.saturating_sub(limits.rss)).fold(system.available_memory(), u64::min)
-}
-
-pub fn allocation_refused(bytes: u64, cause: &std::io::Error) -> Error {
-    Error::new(Kind::OutOfMemory, format!("out of memory: {} could not be allocated ({cause})", HumanBytes(bytes)))
-        .help("set --memory to what this process may use, or choose a smaller model")
 }

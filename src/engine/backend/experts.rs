@@ -1,0 +1,21 @@
+//! The interface through which a backend may run a layer's whole mixture of experts with fused kernels.
+
+use candle_core::Tensor;
+
+use crate::engine::model::config::{Activation, Routing};
+use crate::engine::model::layout::Part;
+use crate::error::Result;
+
+/// A layer's experts before they are loaded.
+pub struct ExpertLayout<'a> {
+    /// Each expert's gate and up, and its down.
+    pub parts: &'a [(Vec<Part>, Part)],
+    pub routing: Routing,
+    pub activation: Activation,
+}
+
+/// A layer's experts in a backend's own form.
+pub trait FusedExperts {
+    /// `scores` is the router's output in f32, as `[tokens, experts]`.
+    fn forward(&self, x: &Tensor, scores: &Tensor) -> Result<Tensor>;
+}

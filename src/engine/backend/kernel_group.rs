@@ -1,0 +1,30 @@
+//! The groups that the GPU kernels fall into. Each group is checked as a whole, and if it fails, the reference backend
+//! does its work.
+
+/// GPU kernels that are checked, and given up for their twins, together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum KernelGroup {
+    Rowwise,
+    Attention,
+    Sampling,
+    Experts,
+    /// candle's own, for quantised weights. Without them, weights are widened as they load.
+    Quantised,
+}
+
+impl KernelGroup {
+    pub const ALL: [Self; 5] = [Self::Rowwise, Self::Attention, Self::Sampling, Self::Experts, Self::Quantised];
+
+    /// The attention kernels are compiled for these. Other models attend through the twin.
+    pub const HEAD_DIMS: [usize; 3] = [64, 128, 256];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rowwise => "rowwise",
+            Self::Attention => "attention",
+            Self::Sampling => "sampling",
+            Self::Experts => "experts",
+            Self::Quantised => "quantised",
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The number formats that a user can choose for weights, activations and the KV cache. Each backend decides what a
+//! choice means on its device.
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Precision {
+    /// The published weights, with a 16-bit KV cache; bf16 on a GPU
+    #[default]
+    Auto,
+    /// The published weights, with an f32 KV cache and f32 activations
+    F32,
+    /// Weights rounded to bf16, with a 16-bit KV cache
+    Bf16,
+    /// Weights rounded to 8 bits, with a 16-bit KV cache
+    Q8,
+}
+
+impl Precision {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::F32 => "f32",
+            Self::Bf16 => "bf16",
+            Self::Q8 => "q8",
+        }
+    }
+}
