@@ -23,7 +23,6 @@ mod decoder;
 mod device;
 mod encoder;
 mod llm_engine;
-mod math;
 mod memory;
 mod metrics;
 mod model;

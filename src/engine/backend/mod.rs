@@ -25,6 +25,13 @@ use super::model::layout::Part;
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
+/// Every quantised format that a weight can have. The GPU's expert kernels number the formats in this order, after
+/// bf16.
+pub const QUANTISED_FORMATS: [Format; 10] = {
+    use Format::*;
+    [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
+};
+
 /// Reads one tensor of a checkpoint.
 pub type LoadWeight<'a> = dyn Fn(&Part) -> Result<Weight> + 'a;
 
@@ -97,28 +104,17 @@ pub trait Backend {
     /// `activation(first half) * second half` of each row.
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor>;
 
-    /// Rotates queries and keys, updates the pages as [`Batch`] describes, and attends causally.
+    /// Applies `bias_and_norms` to `qkv`, rotates the queries and keys, updates the pages as [`Batch`] describes, and
+    /// attends causally. The result is `[tokens, query heads * dim]`.
     fn attend(
         &self,
         qkv: &Tensor,
+        bias_and_norms: &BiasAndNorms,
         span: Span,
         kv: &mut Self::KvLayer,
         batch: &Batch,
         step: &Self::Step,
     ) -> Result<Tensor>;
-
-    /// As `attend`, for projections that have yet to get their bias and their norms.
-    fn normalise_and_attend(
-        &self,
-        qkv: &Tensor,
-        first: &BiasAndNorms,
-        span: Span,
-        kv: &mut Self::KvLayer,
-        batch: &Batch,
-        step: &Self::Step,
-    ) -> Result<Tensor> {
-        self.attend(&first.apply(self, qkv)?, span, kv, batch, step)
-    }
 
     /// Answers one wish for each row of `logits`, which it may overwrite.
     fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {

@@ -4,8 +4,8 @@
 use candle_core::{DType, Tensor};
 use rayon::prelude::*;
 
+use super::cpu::math;
 use super::sampler;
-use crate::engine::math;
 use crate::error::Result;
 use crate::llm::Sampling;
 

@@ -9,6 +9,7 @@ use candle_core::{D, DType, Device, Module, Tensor};
 
 use super::Backend;
 use super::output::Wish;
+use super::qkv::BiasAndNorms;
 use crate::engine::batch::{Batch, Chunk, PAGE};
 use crate::engine::model::config::{Activation, Config, Heads, Span};
 use crate::error::Result;
@@ -164,7 +165,29 @@ impl Backend for Portable {
         Ok((opened? * &halves[1])?)
     }
 
-    fn attend(&self, qkv: &Tensor, span: Span, kv: &mut KvLayer, batch: &Batch, step: &Step) -> Result<Tensor> {
+    fn attend(
+        &self,
+        qkv: &Tensor,
+        bias_and_norms: &BiasAndNorms,
+        span: Span,
+        kv: &mut KvLayer,
+        batch: &Batch,
+        step: &Step,
+    ) -> Result<Tensor> {
+        self.rotate_and_attend(&bias_and_norms.apply(self, qkv)?, span, kv, batch, step)
+    }
+}
+
+impl Portable {
+    /// The part of [`Backend::attend`] that follows the bias and the norms.
+    pub fn rotate_and_attend(
+        &self,
+        qkv: &Tensor,
+        span: Span,
+        kv: &mut KvLayer,
+        batch: &Batch,
+        step: &Step,
+    ) -> Result<Tensor> {
         let (heads, [cos, sin]) = (kv.heads, &step.angles[span.rope]);
         let qkv = qkv.reshape((batch.tokens.len(), (), heads.dim))?;
         let unrotated = qkv.narrow(1, 0, heads.query + heads.kv)?.unsqueeze(0)?.contiguous()?;
@@ -188,15 +211,7 @@ impl Backend for Portable {
             .map(|(chunk, view)| self.attend_chunk(&queries, kv, chunk, view, span.window));
         Ok(Tensor::cat(&mixed.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
     }
-}
 
-fn quantised_product(x: &Tensor, parts: &[Arc<QTensor>], dtype: DType) -> Result<Tensor> {
-    let x = x.to_dtype(DType::F32)?.force_contiguous()?;
-    let products = parts.iter().map(|part| QMatMul::QTensor(Arc::clone(part)).forward(&x)?.to_dtype(dtype));
-    Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
-}
-
-impl Portable {
     /// How a matrix that is stored so is held, unless it is held in `dtype`.
     pub fn quantised_format(&self, stored: Format) -> Option<Format> {
         match self.storage {
@@ -250,4 +265,10 @@ impl Portable {
         let mixed = weights.reshape((heads.kv, (), visible))?.matmul(&gather(&kv.values)?)?;
         mixed.reshape((heads.query, len, heads.dim))?.transpose(0, 1)?.flatten_from(D::Minus2)
     }
+}
+
+fn quantised_product(x: &Tensor, parts: &[Arc<QTensor>], dtype: DType) -> Result<Tensor> {
+    let x = x.to_dtype(DType::F32)?.force_contiguous()?;
+    let products = parts.iter().map(|part| QMatMul::QTensor(Arc::clone(part)).forward(&x)?.to_dtype(dtype));
+    Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
 }

@@ -4,7 +4,7 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::engine::math;
+use super::cpu::math;
 use crate::llm::Sampling;
 
 /// The random number for the reply's `step`th token. It depends on the seed and the step alone.

@@ -4,8 +4,8 @@ use candle_core::{DType, Tensor};
 use rayon::prelude::*;
 
 use crate::engine::backend::Backend;
+use crate::engine::backend::cpu::math;
 use crate::engine::backend::experts::FusedExperts;
-use crate::engine::math;
 use crate::engine::model::config::{Activation, Routing};
 use crate::error::Result;
 

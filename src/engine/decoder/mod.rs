@@ -140,7 +140,7 @@ impl<B: Backend> Decoder<B> {
         for (index, Layer { attention_norms, attention, mlp_norms, mlp }) in self.layers.iter_mut().enumerate() {
             let Attention { qkv, bias_and_norms, span, kv, out } = attention;
             let qkv = backend.linear(&stream.read(attention_norms[0].as_ref())?, qkv)?;
-            let mut mixed = backend.normalise_and_attend(&qkv, bias_and_norms, *span, kv, batch, &step)?;
+            let mut mixed = backend.attend(&qkv, bias_and_norms, *span, kv, batch, &step)?;
             if index + 1 == config.layers.len() {
                 // Every key and value is stored now; only the wanted rows need to go on.
                 if batch.outputs.is_empty() {

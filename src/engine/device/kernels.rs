@@ -55,7 +55,7 @@ impl Kernels {
     pub fn check_build(&self) -> Result<()> {
         #[cfg(feature = "cuda")]
         if let Self::Candle(Device::Cuda(device), _) = self {
-            Cuda::replaced_kernels()?;
+            Cuda::custom_ptx_hash()?;
             let card = Cuda(device.clone()).capability()?;
             return capability::check(Cuda::build_target(), card, self.has(KernelGroup::Quantised));
         }
@@ -139,7 +139,9 @@ impl Kernels {
                 let name =
                     groups.iter().fold(format!("candle/{kind}"), |name, group| format!("{name}+{}", group.name()));
                 #[cfg(feature = "cuda")]
-                if let (true, Ok(Some(hash))) = (device.is_cuda(), Cuda::replaced_kernels()) {
+                if device.is_cuda()
+                    && let Ok(Some(hash)) = Cuda::custom_ptx_hash()
+                {
                     return format!("{name}+ptx-{hash}");
                 }
                 name

@@ -11,6 +11,7 @@ use candle_core::backend::BackendStorage;
 use candle_core::{CpuStorage, CudaStorage, CustomOp2, DType, Device, Layout, MetalStorage, Shape, Tensor, Var};
 
 use crate::engine::backend::Backend;
+use crate::engine::backend::qkv::BiasAndNorms;
 use crate::engine::batch::Batch;
 use crate::engine::model::config::{Activation, Config, Heads, Span};
 use crate::engine::model::random::{random, seed_of};
@@ -152,7 +153,16 @@ impl Backend for Differentiable {
         Ok((opened? * &halves[1])?)
     }
 
-    fn attend(&self, qkv: &Tensor, span: Span, heads: &mut Heads, batch: &Batch, step: &Step) -> Result<Tensor> {
+    fn attend(
+        &self,
+        qkv: &Tensor,
+        bias_and_norms: &BiasAndNorms,
+        span: Span,
+        heads: &mut Heads,
+        batch: &Batch,
+        step: &Step,
+    ) -> Result<Tensor> {
+        let qkv = bias_and_norms.apply(self, qkv)?;
         let (tokens, [cos, sin]) = (batch.tokens.len(), &step.angles[span.rope]);
         // [heads, tokens, dim]
         let qkv = qkv.reshape((tokens, (), heads.dim))?.transpose(0, 1)?.contiguous()?;

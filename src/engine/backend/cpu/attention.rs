@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use super::pages::{Pages, padded_dim};
 use super::prefetch::Prefetch;
+use super::simd::math;
 use super::simd::{Isa, Kernel, Simd};
 use super::thread_pool;
 use super::tile::{Element, SharedOut, Tile, by_rows, even_part};
 use crate::engine::batch::{Batch, Chunk, PAGE};
-use crate::engine::math;
 use crate::engine::model::rope::Rotation;
 
 /// Tiles of queries per task: enough to find their pages in cache, few enough to balance threads.

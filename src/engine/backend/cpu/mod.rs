@@ -23,8 +23,9 @@ use self::matmul::Packed;
 use self::pages::Pages;
 pub use self::peaks::Peaks;
 use self::quantised::Q8;
-pub use self::simd::Isa;
+pub use self::simd::{Isa, math};
 use self::tile::Element;
+use super::qkv::BiasAndNorms;
 use super::{Backend, Precision};
 use crate::engine::batch::Batch;
 use crate::engine::metrics::{Phase, timed};
@@ -158,12 +159,13 @@ impl Backend for Cpu {
     fn attend(
         &self,
         qkv: &Tensor,
+        bias_and_norms: &BiasAndNorms,
         span: Span,
         kv: &mut KvLayer,
         batch: &Batch,
         step: &Vec<Rotation>,
     ) -> Result<Tensor> {
-        let values = read(qkv, |qkv| {
+        let values = read(&bias_and_norms.apply(self, qkv)?, |qkv| {
             timed(Phase::Attention, || match kv {
                 KvLayer::F16(pages) => attention::attend(self.isa, pages, qkv, &step[span.rope], span.window, batch),
                 KvLayer::F32(pages) => attention::attend(self.isa, pages, qkv, &step[span.rope], span.window, batch),

@@ -11,6 +11,7 @@ use half::slice::HalfFloatSliceExt;
 
 use super::matmul::{BLOCK, Packed, Pass, Stored};
 use super::prefetch::Prefetch;
+use super::simd::math::ROUNDING_OFFSET;
 use super::simd::{Isa, Simd};
 use super::tile::WIDEST_TILE;
 use crate::error::Result;
@@ -40,8 +41,7 @@ fn magnitude(values: &[f32]) -> f32 {
 /// The nearest integer, for values that fit. Unlike a cast, this vectorises.
 #[inline(always)]
 fn round(value: f32) -> i16 {
-    // Adding 1.5 × 2²³ leaves the integer in the low bits.
-    (value + 12_582_912.0).to_bits() as i16
+    (value + ROUNDING_OFFSET).to_bits() as i16
 }
 
 impl Stored for Q8 {

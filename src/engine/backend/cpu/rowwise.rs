@@ -3,9 +3,9 @@
 use std::mem::MaybeUninit;
 
 use super::simd::Isa;
+use super::simd::math;
 use super::thread_pool;
 use super::tile::SharedOut;
-use crate::engine::math;
 use crate::engine::model::config::Activation;
 
 /// `[rows, width]`, each row from its `values`, which must be `#[inline(always)]`.

@@ -14,10 +14,17 @@ use candle_core::{CudaDevice, DType, Storage, Tensor};
 use super::launch::{Argument, Launcher, unwritten};
 use crate::error::{Error, Result};
 
-/// Our kernels: those that were built in, or those of the file that `HEARSAY_PTX` names.
-static PTX: LazyLock<Result<Cow<str>>> = LazyLock::new(|| {
+/// Our compiled kernels.
+struct Ptx {
+    text: Cow<'static, str>,
+    /// A short hash of the text, or `None` for the kernels that are built into the binary.
+    custom_hash: Option<String>,
+}
+
+/// Holds the built-in kernels, unless `HEARSAY_PTX` names a file to use instead.
+static PTX: LazyLock<Result<Ptx>> = LazyLock::new(|| {
     let Some(path) = std::env::var_os("HEARSAY_PTX").filter(|path| !path.is_empty()) else {
-        return Ok(include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx")).into());
+        return Ok(Ptx { text: include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx")).into(), custom_hash: None });
     };
     let refuse = |cause: &dyn std::fmt::Display| {
         Error::in_file(Path::new(&path), cause).help("HEARSAY_PTX names the output of `nvcc --ptx`")
@@ -26,8 +33,13 @@ static PTX: LazyLock<Result<Cow<str>>> = LazyLock::new(|| {
     if text.contains('\0') || !text.contains(".entry") {
         return Err(refuse(&"this is not PTX"));
     }
-    Ok(text.into())
+    let hash = blake3::hash(text.as_bytes()).to_hex()[..16].to_owned();
+    Ok(Ptx { text: text.into(), custom_hash: Some(hash) })
 });
+
+fn ptx() -> Result<&'static Ptx> {
+    PTX.as_ref().map_err(Error::clone)
+}
 
 /// The toolkit that this binary was built with, as 1000 × major + 10 × minor.
 pub const TOOLKIT: u32 = driver::sys::CUDA_VERSION;
@@ -69,10 +81,9 @@ impl Cuda {
         Ok((10 * major + minor) as u32)
     }
 
-    /// A short hash of our kernels if they came from a file.
-    pub fn replaced_kernels() -> Result<Option<String>> {
-        let Cow::Owned(text) = PTX.as_ref().map_err(Error::clone)? else { return Ok(None) };
-        Ok(Some(blake3::hash(text.as_bytes()).to_hex()[..16].into()))
+    /// A short hash of the file that `HEARSAY_PTX` names, or `None` if the built-in kernels are in use.
+    pub fn custom_ptx_hash() -> Result<Option<&'static str>> {
+        Ok(ptx()?.custom_hash.as_deref())
     }
 
     pub fn name(&self) -> Result<String> {
@@ -166,7 +177,7 @@ impl Launcher for Cuda {
     }
 
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
-        let function = self.0.get_or_load_custom_func(kernel, "hearsay", PTX.as_ref().map_err(Error::clone)?)?;
+        let function = self.0.get_or_load_custom_func(kernel, "hearsay", &ptx()?.text)?;
         let words = arguments.iter().map(|argument| argument.bits(self)).collect::<Result<Vec<_>>>()?;
         let mut launch = function.builder();
         for word in &words {

@@ -7,17 +7,16 @@ use candle_core::{DType, Tensor};
 
 use super::launch::{Launcher, unwritten};
 use super::{Fused, WARP, vector_grid};
-use crate::engine::backend::LoadWeight;
 use crate::engine::backend::experts::{ExpertLayout, FusedExperts};
+use crate::engine::backend::{LoadWeight, QUANTISED_FORMATS};
 use crate::engine::model::config::{Activation, Routing};
 use crate::error::Result;
 use crate::models::Format;
 
-/// In the order of the kernels' `Format`.
-const FORMATS: [Format; 11] = {
-    use Format::*;
-    [BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
-};
+/// The value of the kernels' `Format` enum for a format, or `None` if they cannot read it.
+fn format_code(format: Format) -> Option<usize> {
+    std::iter::once(Format::BF16).chain(QUANTISED_FORMATS).position(|known| known == format)
+}
 
 /// The kernels' constants of the same names.
 const MAX_EXPERTS: usize = 1024;
@@ -55,7 +54,7 @@ impl Experts {
         for part in layout.parts.iter().flat_map(|(gate_up, down)| gate_up.iter().chain([down])) {
             let weight = get(part)?;
             let format = backend.twin.quantised_format(weight.format).unwrap_or(Format::BF16);
-            let Some(code) = FORMATS.iter().position(|known| *known == format) else { return Ok(None) };
+            let Some(code) = format_code(format) else { return Ok(None) };
             let bytes = weight.bytes_as(format)?;
             let on_device = Tensor::from_slice(&bytes, bytes.len(), device)?;
             let address = backend.launcher.address(&on_device)?;

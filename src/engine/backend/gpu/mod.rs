@@ -166,23 +166,18 @@ impl Backend for Fused {
         Ok(out)
     }
 
-    fn attend(&self, qkv: &Tensor, span: Span, kv: &mut Self::KvLayer, batch: &Batch, step: &Step) -> Result<Tensor> {
-        let nothing = BiasAndNorms { heads: kv.heads, bias: None, norms: None, epsilon: 0.0 };
-        self.normalise_and_attend(qkv, &nothing, span, kv, batch, step)
-    }
-
-    fn normalise_and_attend(
+    fn attend(
         &self,
         qkv: &Tensor,
-        first: &BiasAndNorms,
+        bias_and_norms: &BiasAndNorms,
         span: Span,
         kv: &mut Self::KvLayer,
         batch: &Batch,
         step: &Step,
     ) -> Result<Tensor> {
         match step {
-            Step::Kernels(plan) => plan.attend(&*self.launcher, qkv, first, span, kv),
-            Step::Twin(step) => self.twin.attend(&first.apply(self, qkv)?, span, kv, batch, step),
+            Step::Kernels(plan) => plan.attend(&*self.launcher, qkv, bias_and_norms, span, kv),
+            Step::Twin(step) => self.twin.rotate_and_attend(&bias_and_norms.apply(self, qkv)?, span, kv, batch, step),
         }
     }
 

@@ -221,8 +221,8 @@ fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_wi
                 }
             });
             let steps = (fused.step(batch, &config).unwrap(), exact.step(batch, &config).unwrap());
-            let kernel = fused.normalise_and_attend(&qkv.0, &narrow, span, &mut ours, batch, &steps.0).unwrap();
-            let twin = exact.normalise_and_attend(&qkv.1, &wide, span, &mut theirs, batch, &steps.1).unwrap();
+            let kernel = fused.attend(&qkv.0, &narrow, span, &mut ours, batch, &steps.0).unwrap();
+            let twin = exact.attend(&qkv.1, &wide, span, &mut theirs, batch, &steps.1).unwrap();
             assert_close(&kernel, &twin, 0.02);
         }
     }

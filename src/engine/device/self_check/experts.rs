@@ -3,10 +3,10 @@
 
 use candle_core::{DType, Device, Tensor};
 
-use super::{FORMATS, worst_row_error};
-use crate::engine::backend::Backend;
+use super::worst_row_error;
 use crate::engine::backend::experts::ExpertLayout;
 use crate::engine::backend::reference::{Portable, Storage};
+use crate::engine::backend::{Backend, QUANTISED_FORMATS};
 use crate::engine::decoder::mlp::{GatedMlp, route_on_host};
 use crate::engine::model::config::{Activation, Routing};
 use crate::engine::model::layout::Part;
@@ -24,7 +24,7 @@ const EXPERTS: usize = 5;
 
 pub fn compare(backend: &impl Backend) -> Result<()> {
     compare_in(backend, &[Format::BF16], Activation::Silu, true)?;
-    compare_in(backend, &[&FORMATS[..], &[Format::F16]].concat(), Activation::GeluTanh, false)
+    compare_in(backend, &[&QUANTISED_FORMATS[..], &[Format::F16]].concat(), Activation::GeluTanh, false)
 }
 
 /// The matrices take the formats in turn.

@@ -13,7 +13,7 @@ use super::dispatch::with_backend;
 use super::kernels::Kernels;
 use crate::engine::backend::cpu::{Cpu, Isa};
 use crate::engine::backend::output::{self, Reading, Wish};
-use crate::engine::backend::{Backend, KernelGroup, Precision};
+use crate::engine::backend::{Backend, KernelGroup, Precision, QUANTISED_FORMATS};
 use crate::engine::decoder::Decoder;
 use crate::engine::model::config::Config;
 use crate::engine::model::layout::{Layout, Part};
@@ -21,7 +21,7 @@ use crate::engine::model::random::{random, random_weight};
 use crate::engine::scheduler::{Limits, Scheduler};
 use crate::error::{Error, Result};
 use crate::llm::Sampling;
-use crate::models::{Format, Weight};
+use crate::models::Weight;
 
 const VOCAB: u32 = 300;
 
@@ -32,12 +32,6 @@ const TOLERANCE: f64 = 0.12;
 /// Of a product with quantised weights, as a share of its size. It allows for kernels that round the
 /// other factor to 8 bits too.
 const QUANTISED_TOLERANCE: f32 = 0.04;
-
-/// Every quantised format that a weight can have.
-const FORMATS: [Format; 10] = {
-    use Format::*;
-    [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
-};
 
 /// Fails unless `kernels` agree with the CPU's kernels on small random models.
 pub fn self_check(kernels: &Kernels) -> Result<()> {
@@ -120,7 +114,7 @@ pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) 
     // Rows are no multiple of 512, to which candle's CUDA kernels read.
     let (outputs, inputs, (device, dtype)) = (128, 768, backend.placement());
     let values = |rows, seed| Tensor::from_vec(random(rows * inputs, seed), (rows, inputs), &Device::Cpu);
-    for format in FORMATS {
+    for format in QUANTISED_FORMATS {
         let stored = QTensor::quantize(&values(outputs, 1)?, format)?;
         let weight = Weight { bytes: Box::new(stored.data()?.into_owned()), format, shape: vec![outputs, inputs] };
         let (matrix, wide) = (backend.matrix(&[on_load(weight)])?, stored.dequantize(&Device::Cpu)?);
@@ -175,6 +169,7 @@ fn compare_sampling(backend: &impl Backend) -> Result<()> {
 mod tests {
     use super::*;
     use crate::engine::backend::reference::{Matrix, Portable, Storage};
+    use crate::models::Format;
 
     fn backend(storage: Storage) -> Portable {
         Portable { device: Device::Cpu, dtype: DType::BF16, storage }

@@ -15,6 +15,7 @@ macro_rules! instructions {
 
 #[cfg(target_arch = "aarch64")]
 mod arm;
+pub mod math;
 mod scalar;
 #[cfg(target_arch = "x86_64")]
 mod x86;

@@ -4,18 +4,19 @@
 /// Independent partial results in a reduction.
 const LANES: usize = 16;
 
+/// 1.5 × 2²³. Adding it to a small f32 rounds that to an integer, and leaves the integer in the low bits of the sum.
+pub const ROUNDING_OFFSET: f32 = 12_582_912.0;
+
 /// `eˣ` within 2 ulp. Exactly 0 below -87, so masked scores weigh nothing; NaN stays NaN.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
-    // Adding 1.5 × 2²³ rounds to an integer and leaves it in the low bits.
-    const ROUND: f32 = 12_582_912.0;
     // ln 2 in two parts; the first has so few bits that its product with the exponent is exact.
     const LN2_HIGH: f32 = 355.0 / 512.0;
     const LN2_LOW: f32 = (std::f64::consts::LN_2 - LN2_HIGH as f64) as f32;
 
     let clamped = x.clamp(-87.0, 88.0);
-    let shifted = clamped * std::f32::consts::LOG2_E + ROUND;
-    let exponent = shifted - ROUND;
+    let shifted = clamped * std::f32::consts::LOG2_E + ROUNDING_OFFSET;
+    let exponent = shifted - ROUNDING_OFFSET;
     let r = clamped - exponent * LN2_HIGH - exponent * LN2_LOW;
     let mut series = 1.0 / 5040.0;
     for coefficient in [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
