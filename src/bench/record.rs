@@ -65,7 +65,7 @@ impl Models for Recorder<'_> {
 }
 
 impl Recorder<'_> {
-    async fn note<T: Serialize>(&self, [mut request, more]: [Value; 2], reply: Reply<'_, T>) -> Result<T> {
+    async fn record_call<T: Serialize>(&self, [mut request, more]: [Value; 2], reply: Reply<'_, T>) -> Result<T> {
         more.as_object().into_iter().flatten().for_each(|(key, value)| request[key] = value.clone());
         let now = self.stages.borrow().len() - 1;
         let (stage, number) = *self.places.borrow_mut().entry(request.to_string()).or_insert_with(|| {
@@ -86,14 +86,14 @@ struct Recorded<'a>(&'a Recorder<'a>, Box<dyn Llm + 'a>);
 
 impl Llm for Recorded<'_> {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
-        Box::pin(self.0.note([json!(prompt), json!(sampling)], self.1.generate(prompt, sampling)))
+        Box::pin(self.0.record_call([json!(prompt), json!(sampling)], self.1.generate(prompt, sampling)))
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
-        Box::pin(self.0.note([json!(prompt), json!({"choices": choices})], self.1.score(prompt, choices)))
+        Box::pin(self.0.record_call([json!(prompt), json!({"choices": choices})], self.1.score(prompt, choices)))
     }
 
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
-        Box::pin(self.0.note([json!(prompt), json!({"embed": true})], self.1.embed(prompt)))
+        Box::pin(self.0.record_call([json!(prompt), json!({"embed": true})], self.1.embed(prompt)))
     }
 }

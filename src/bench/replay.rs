@@ -53,7 +53,7 @@ pub fn profile(before: &Totals, after: &Totals) -> Value {
         "generated_tokens": after.generated_tokens - before.generated_tokens,
         "steps": after.steps - before.steps,
         "step_seconds": after.seconds - before.seconds,
-        "narrow_seconds": after.narrow_seconds - before.narrow_seconds,
+        "narrow_seconds": after.memory_bound_seconds - before.memory_bound_seconds,
     });
     for (index, phase) in Phase::ALL.iter().enumerate() {
         figures[format!("{phase:?}_seconds").to_lowercase()] = json!(after.phases[index] - before.phases[index]);

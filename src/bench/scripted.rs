@@ -26,7 +26,7 @@ impl Models for Scripted<'_> {
     }
 
     fn open(&self, model: &ModelName, _: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
-        self.0.cached(model, Babbler, |_, _| self.prepare(model))
+        self.0.cached(model, ScriptedLlm, |_, _| self.prepare(model))
     }
 
     fn fit_together(&self, _: [&ModelName; 2]) -> Result<bool> {
@@ -34,9 +34,9 @@ impl Models for Scripted<'_> {
     }
 }
 
-struct Babbler;
+struct ScriptedLlm;
 
-fn dice(prompt: &Prompt, seed: u64) -> ChaCha8Rng {
+fn rng_for(prompt: &Prompt, seed: u64) -> ChaCha8Rng {
     let mut hasher = DefaultHasher::new();
     prompt.messages.iter().for_each(|message| (&message.content, seed).hash(&mut hasher));
     ChaCha8Rng::seed_from_u64(hasher.finish())
@@ -50,11 +50,11 @@ fn later<'a, T: 'a>(reply: Result<T>) -> Reply<'a, T> {
     })
 }
 
-impl Llm for Babbler {
+impl Llm for ScriptedLlm {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
-        let (mut dice, words) = (dice(&prompt, sampling.seed), Vec::from_iter(WORDS.split(' ')));
+        let (mut rng, words) = (rng_for(&prompt, sampling.seed), Vec::from_iter(WORDS.split(' ')));
         let mut sentence =
-            |_| format!("I saw {}.", Vec::from_iter(words.choose_multiple(&mut dice, 8).copied()).join(" "));
+            |_| format!("I saw {}.", Vec::from_iter(words.choose_multiple(&mut rng, 8).copied()).join(" "));
         let text = match prompt.reply_start.ends_with(" (") {
             true => format!("nods): \"{}\"", sentence(0)),
             false => Vec::from_iter((0..4).map(sentence)).join(" "),
@@ -63,9 +63,9 @@ impl Llm for Babbler {
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
-        let mut dice = dice(&prompt, 0);
+        let mut rng = rng_for(&prompt, 0);
         // A yes would have every turn thrown out as a confession.
-        let logprobs = choices.iter().map(|choice| if choice == "Yes" { -9.0 } else { dice.random_range(-3.0..-1.5) });
+        let logprobs = choices.iter().map(|choice| if choice == "Yes" { -9.0 } else { rng.random_range(-3.0..-1.5) });
         later(Ok(Scores { logprobs: logprobs.collect(), prompt_tokens: 1, written: None }))
     }
 

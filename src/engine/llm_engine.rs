@@ -15,8 +15,8 @@ use super::model::config::Config;
 use super::model::layout::Layout;
 use super::options::Options;
 use super::scheduler::router::Router;
-use super::worker::task::{Generate, LastState, Likelihoods, Reader, task};
-use super::worker::{Blueprint, Job, Worker};
+use super::worker::task::{GatherLogprobs, Generate, KeepHiddenState, OutputHandler, task};
+use super::worker::{Job, ModelSpec, Worker};
 use crate::error::{Error, Result};
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::{Chat, ModelFiles, Thinking, Weights};
@@ -29,12 +29,12 @@ const QUANTISED_NUMERICS_VERSION: u32 = 2;
 const CANDLE_NUMERICS_VERSION: u32 = 3;
 
 /// For a model that cannot be kept from thinking, when no budget is given.
-const DEFAULT_THINKING: usize = 4096;
+const DEFAULT_THINKING_TOKENS: usize = 4096;
 
 /// One model. Its weights load on first use, so a run that finds every call in the cache never reads them.
 pub struct Engine {
     files: ModelFiles,
-    pub(super) blueprint: Blueprint,
+    pub(super) spec: ModelSpec,
     /// The config ties the head to the embedding, but the weights hold a head of their own.
     has_untied_head: bool,
     pub(super) meter: Meter,
@@ -65,23 +65,23 @@ impl Engine {
         Layout::new(&config, Some(&weights)).check(&weights)?;
         let weights = Arc::new(weights);
         let router = Router::new(options.devices().count());
-        let blueprint = Blueprint { name: name.to_owned(), config, weights, options };
-        Ok(Self { files, blueprint, has_untied_head, meter, chat: OnceCell::new(), workers: OnceCell::new(), router })
+        let spec = ModelSpec { name: name.to_owned(), config, weights, options };
+        Ok(Self { files, spec, has_untied_head, meter, chat: OnceCell::new(), workers: OnceCell::new(), router })
     }
 
     /// Fails if the model would not fit the memory that is free now, or has a broken tokenizer or template.
     pub fn check_ready(&self) -> Result<()> {
-        self.blueprint.on_each_device().try_for_each(|own| own.limits().map(drop))?;
+        self.spec.on_each_device().try_for_each(|own| own.limits().map(drop))?;
         self.chat().map(drop)
     }
 
     /// The least memory that the model runs in.
     pub fn least_bytes(&self) -> Result<u64> {
-        Ok(self.blueprint.needs()?.least())
+        Ok(self.spec.memory_plan()?.min_bytes())
     }
 
     pub fn numerics(&self) -> u32 {
-        let Blueprint { options, weights, .. } = &self.blueprint;
+        let ModelSpec { options, weights, .. } = &self.spec;
         let is_quantised = options.precision == Precision::Q8 || weights.are_quantised();
         match options.kernels {
             Kernels::Cpu(_) if is_quantised => QUANTISED_NUMERICS_VERSION,
@@ -99,7 +99,7 @@ impl Engine {
 
     /// The budget that was asked for, if the model can think.
     pub fn thinking(&self) -> Result<Option<usize>> {
-        let Some(budget) = self.blueprint.options.thinking else { return Ok(None) };
+        let Some(budget) = self.spec.options.thinking else { return Ok(None) };
         Ok(self.chat()?.can_think().then_some(budget))
     }
 
@@ -108,14 +108,14 @@ impl Engine {
     }
 
     fn workers(&self) -> Result<&[Worker]> {
-        let start = || self.blueprint.on_each_device().map(|own| Worker::start(own, self.meter.clone())).collect();
+        let start = || self.spec.on_each_device().map(|own| Worker::start(own, self.meter.clone())).collect();
         self.workers.get_or_init(start).as_deref().map_err(Error::clone)
     }
 
     /// The prompt's tokens, if `room` more fit in the context after them.
     pub(super) fn encode(&self, prompt: &Prompt, thinking: Thinking, room: usize) -> Result<Vec<u32>> {
         let tokens = self.checked(self.chat()?.encode_prompt(prompt, thinking)?, "the prompt")?;
-        let (len, context) = (tokens.len(), self.blueprint.config.context);
+        let (len, context) = (tokens.len(), self.spec.config.context);
         if len + room > context {
             let reply = if len > context { String::new() } else { format!(" and the reply needs {room}") };
             return Err(Error::call(format!(
@@ -128,7 +128,7 @@ impl Engine {
     /// The thoughts of a model that thinks, which become part of its prompt. They reach no caller.
     async fn think(&self, prompt: &Prompt, seed: u64) -> Result<Option<String>> {
         let chat = self.chat()?;
-        let Some(budget) = self.thinking()?.or(chat.always_thinks().then_some(DEFAULT_THINKING)) else {
+        let Some(budget) = self.thinking()?.or(chat.always_thinks().then_some(DEFAULT_THINKING_TOKENS)) else {
             return Ok(None);
         };
         // Thinking models loop when they are decoded greedily; these are their makers' settings.
@@ -147,42 +147,42 @@ impl Engine {
 
     /// `end` ends the reply too, besides the model's own end tokens.
     async fn sample(&self, tokens: Vec<u32>, mut settings: Sampling, end: Option<u32>) -> Result<Generation> {
-        settings.max_tokens = settings.max_tokens.min(self.blueprint.config.context - tokens.len());
+        settings.max_tokens = settings.max_tokens.min(self.spec.config.context - tokens.len());
         let growth = settings.max_tokens - 1;
-        let reader =
+        let handler =
             Generate { chat: Arc::clone(self.chat()?), settings, end, prompt_tokens: tokens.len(), last: None };
-        self.run(reader, tokens, 1, growth).await
+        self.run(handler, tokens, 1, growth).await
     }
 
     fn checked(&self, tokens: Vec<u32>, what: &str) -> Result<Vec<u32>> {
         match tokens.iter().max() {
             None => Err(Error::call(format!("{what} is empty"))),
-            Some(token) if *token as usize >= self.blueprint.config.vocab => {
+            Some(token) if *token as usize >= self.spec.config.vocab => {
                 Err(Error::call(format!("{what} has the token {token}, which the model's weights lack")))
             }
             Some(_) => Ok(tokens),
         }
     }
 
-    /// Runs one sequence, which may grow by `growth` tokens. `reader` gets the last `outputs` of
+    /// Runs one sequence, which may grow by `growth` tokens. `handler` gets the last `outputs` of
     /// `tokens`, and then those of the tokens it adds.
-    pub(super) async fn run<R: Reader + 'static>(
+    pub(super) async fn run<R: OutputHandler + 'static>(
         &self,
-        reader: R,
+        handler: R,
         tokens: Vec<u32>,
         outputs: usize,
         growth: usize,
     ) -> Result<R::Result> {
-        let (workers, longest) = (self.workers()?, tokens.len() + growth);
-        if let Some(capacity) = workers.iter().map(|worker| worker.capacity).find(|capacity| longest > *capacity) {
+        let (workers, max_len) = (self.workers()?, tokens.len() + growth);
+        if let Some(capacity) = workers.iter().map(|worker| worker.capacity).find(|capacity| max_len > *capacity) {
             return Err(Error::call(format!(
-                "the request needs {longest} tokens of KV cache, but the memory budget holds {capacity}; raise --memory or --kv-tokens"
+                "the request needs {max_len} tokens of KV cache, but the memory budget holds {capacity}; raise --memory or --kv-tokens"
             )));
         }
-        let ticket = self.router.route(&tokens, growth);
-        let worker = &workers[ticket.worker];
+        let assignment = self.router.route(&tokens, growth);
+        let worker = &workers[assignment.worker];
         let (reply, result) = oneshot::channel();
-        worker.submit(Job { task: task(reader, reply), first_output: tokens.len() - outputs, tokens });
+        worker.submit(Job { task: task(handler, reply), first_output: tokens.len() - outputs, tokens });
         result.await.unwrap_or_else(|_| Err(worker.failure()))
     }
 }
@@ -214,13 +214,13 @@ impl Llm for Engine {
                 choices.into_iter().map(|choice| self.checked(choice, "a choice")).collect::<Result<Vec<_>>>()?;
             let tokens = self.encode(&prompt, thinking, choices.iter().map(Vec::len).max().unwrap_or(0))?;
 
-            let first_tokens = Likelihoods::of(vec![choices.iter().map(|choice| choice[0]).collect()]);
+            let first_tokens = GatherLogprobs::new(vec![choices.iter().map(|choice| choice[0]).collect()]);
             let mut sequences = vec![self.run(first_tokens, tokens.clone(), 1, 0)];
             let longer = || choices.iter().enumerate().filter(|(_, choice)| choice.len() > 1);
             for (_, choice) in longer() {
                 let (fed, read) = (&choice[..choice.len() - 1], &choice[1..]);
-                let reader = Likelihoods::of(read.iter().map(|token| vec![*token]).collect());
-                sequences.push(self.run(reader, [&tokens, fed].concat(), fed.len(), 0));
+                let handler = GatherLogprobs::new(read.iter().map(|token| vec![*token]).collect());
+                sequences.push(self.run(handler, [&tokens, fed].concat(), fed.len(), 0));
             }
             let mut results = try_join_all(sequences).await?;
             let mut logprobs = results.remove(0);
@@ -235,7 +235,7 @@ impl Llm for Engine {
         Box::pin(async move {
             let tokens = self.encode(&prompt, Thinking::Off, 0)?;
             let prompt_tokens = tokens.len();
-            Ok(Embedding { embedding: self.run(LastState::default(), tokens, 1, 0).await?, prompt_tokens })
+            Ok(Embedding { embedding: self.run(KeepHiddenState::default(), tokens, 1, 0).await?, prompt_tokens })
         })
     }
 }

@@ -9,14 +9,14 @@ pub fn free_bytes() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     // A Slurm job's limit is on its own group, below the root that a container's is on.
-    let own = sysinfo::Pid::from_u32(std::process::id());
+    let pid = sysinfo::Pid::from_u32(std::process::id());
     system.refresh_processes_specifics(
-        sysinfo::ProcessesToUpdate::Some(&[own]),
+        sysinfo::ProcessesToUpdate::Some(&[pid]),
         false,
         sysinfo::ProcessRefreshKind::nothing(),
     );
     let groups =
-        system.cgroup_limits().into_iter().chain(system.process(own).and_then(sysinfo::Process::cgroup_limits));
+        system.cgroup_limits().into_iter().chain(system.process(pid).and_then(sysinfo::Process::cgroup_limits));
     // A group's page cache counts as used, but is given up on demand.
     groups.map(|limits| limits.total_memory.saturating_sub(limits.rss)).fold(system.available_memory(), u64::min)
 }

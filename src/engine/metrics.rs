@@ -24,7 +24,7 @@ pub struct Totals {
     pub decode_seconds: f64,
     pub steps: usize,
     /// Time of the steps with so few tokens that reading the weights bounds them.
-    pub narrow_seconds: f64,
+    pub memory_bound_seconds: f64,
     /// The parts of `seconds`, by [`Phase`].
     pub phases: [f64; Phase::ALL.len()],
 }
@@ -62,7 +62,7 @@ impl Totals {
 }
 
 /// With fewer tokens than this, a model's speed says more about warming up than about the model.
-const TELLING_TOKENS: usize = 2000;
+const MIN_TOKENS_FOR_SPEED: usize = 2000;
 
 #[derive(Debug, Clone, Default)]
 pub struct Meter {
@@ -82,12 +82,12 @@ impl Meter {
 
     /// Counts a model once, however often it is loaded.
     pub(super) fn loaded(&self, model: &str) {
-        self.credit(model, 0, 0.0);
+        self.record_work(model, 0, 0.0);
         let count = self.by_model.lock().unwrap_or_else(PoisonError::into_inner).len();
         self.update(|totals| totals.models_loaded = count);
     }
 
-    pub(super) fn credit(&self, model: &str, tokens: usize, seconds: f64) {
+    pub(super) fn record_work(&self, model: &str, tokens: usize, seconds: f64) {
         let mut by_model = self.by_model.lock().unwrap_or_else(PoisonError::into_inner);
         let work = by_model.entry(model.into()).or_default();
         *work = (work.0 + tokens, work.1 + seconds);
@@ -96,6 +96,6 @@ impl Meter {
     /// In tokens per second.
     pub fn speed(&self, model: &str) -> Option<f64> {
         let (tokens, seconds) = *self.by_model.lock().unwrap_or_else(PoisonError::into_inner).get(model)?;
-        (tokens >= TELLING_TOKENS).then(|| tokens as f64 / seconds)
+        (tokens >= MIN_TOKENS_FOR_SPEED).then(|| tokens as f64 / seconds)
     }
 }

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::backend::cpu::Isa;
-use super::worker::task::Likelihoods;
+use super::worker::task::GatherLogprobs;
 use super::*;
 use crate::error::Kind;
 use crate::llm::{Finish, Llm, Prompt, Sampling};
 use crate::models::{Chat, ModelFiles, Thinking};
 use crate::tiny_model::{END, TinyModel, VOCAB};
 
-struct Bench {
+struct Checkpoint {
     _folder: TempDir,
     files: ModelFiles,
 }
@@ -34,7 +34,7 @@ pub(super) fn options() -> Options {
     }
 }
 
-impl Bench {
+impl Checkpoint {
     fn new(model: &TinyModel) -> Self {
         let folder = tempfile::tempdir().unwrap();
         model.write(folder.path());
@@ -92,17 +92,17 @@ fn logits_match_candle_transformers_on_every_backend() {
     let long: Vec<u32> = (0..300).map(|at| (at * at + 7 * at) % VOCAB as u32).collect();
     let sequences = [long.clone(), [&long[..45], &[10; 30]].concat(), long[..33].to_vec(), vec![5]];
     for model in checkpoints() {
-        let bench = Bench::new(&model);
-        let oracle = bench.oracle();
+        let checkpoint = Checkpoint::new(&model);
+        let oracle = checkpoint.oracle();
         let expected: Vec<_> = sequences.iter().flat_map(|tokens| log_softmax(&oracle(tokens))).collect();
-        let scale = expected.iter().fold(0.0, |peak, logit| logit.abs().max(peak));
+        let scale = expected.iter().fold(0.0, |max, logit| logit.abs().max(max));
 
         let backends = Isa::available().into_iter().map(Kernels::Cpu).chain([Kernels::Candle(Device::Cpu, Vec::new())]);
         for kernels in backends {
             for (precision, tolerance) in [(Precision::F32, 5e-5), (Precision::Auto, 3e-3)] {
-                let engine = bench.engine(Options { kernels: kernels.clone(), precision, ..options() });
+                let engine = checkpoint.engine(Options { kernels: kernels.clone(), precision, ..options() });
                 let run = |tokens: &Vec<u32>| {
-                    engine.run(Likelihoods::of(vec![(0..VOCAB as u32).collect()]), tokens.clone(), 1, 0)
+                    engine.run(GatherLogprobs::new(vec![(0..VOCAB as u32).collect()]), tokens.clone(), 1, 0)
                 };
                 let logits: Vec<_> = block_on(try_join_all(sequences.iter().map(run))).unwrap().concat();
                 assert_eq!(logits.len(), expected.len());
@@ -120,10 +120,10 @@ fn likeliest(logits: &[f32]) -> u32 {
 
 #[test]
 fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
-    let bench = Bench::new(&TinyModel::default());
-    let (oracle, engine) = (bench.oracle(), bench.engine(Options { precision: Precision::F32, ..options() }));
+    let checkpoint = Checkpoint::new(&TinyModel::default());
+    let (oracle, engine) = (checkpoint.oracle(), checkpoint.engine(Options { precision: Precision::F32, ..options() }));
     let prompt = Prompt::of_user("Who goes there?");
-    let start = bench.tokens(&prompt);
+    let start = checkpoint.tokens(&prompt);
 
     let mut tokens = start.clone();
     (0..40).for_each(|_| tokens.push(likeliest(&oracle(&tokens))));
@@ -147,12 +147,12 @@ fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
 
 #[test]
 fn an_embedding_is_the_state_that_the_head_turns_into_the_logits() {
-    let bench = Bench::new(&TinyModel::default());
+    let checkpoint = Checkpoint::new(&TinyModel::default());
     let prompt = Prompt::of_user("Embed me.");
-    let state = block_on(bench.engine(options()).embed(prompt.clone())).unwrap().embedding;
-    let head = &candle_core::safetensors::load(&bench.files.weights[0], &Device::Cpu).unwrap()["lm_head.weight"];
+    let state = block_on(checkpoint.engine(options()).embed(prompt.clone())).unwrap().embedding;
+    let head = &candle_core::safetensors::load(&checkpoint.files.weights[0], &Device::Cpu).unwrap()["lm_head.weight"];
     let head: Vec<Vec<f32>> = head.to_dtype(DType::F32).unwrap().to_vec2().unwrap();
-    for (row, logit) in head.iter().zip(bench.oracle()(&bench.tokens(&prompt))) {
+    for (row, logit) in head.iter().zip(checkpoint.oracle()(&checkpoint.tokens(&prompt))) {
         assert!((row.iter().zip(&state).map(|(w, x)| w * x).sum::<f32>() - logit).abs() < 0.02);
     }
 }
@@ -178,19 +178,19 @@ fn mixed_replies(engine: &Engine, order: impl Iterator<Item = usize>) -> Vec<(us
 
 #[test]
 fn replies_are_bit_identical_whatever_the_batch_order_threads_memory_or_instruction_set() {
-    let bench = Bench::new(&TinyModel::default());
+    let checkpoint = Checkpoint::new(&TinyModel::default());
     for precision in [Precision::Auto, Precision::Q8] {
         let options = || Options { precision, ..options() };
-        let alone = bench.engine(Options { max_batch: 1, threads: Some(1), reuse_prefixes: false, ..options() });
+        let alone = checkpoint.engine(Options { max_batch: 1, threads: Some(1), reuse_prefixes: false, ..options() });
         let expected = mixed_replies(&alone, 0..20);
         for isa in Isa::available() {
-            let batched = bench.engine(Options { kernels: Kernels::Cpu(isa), threads: Some(3), ..options() });
+            let batched = checkpoint.engine(Options { kernels: Kernels::Cpu(isa), threads: Some(3), ..options() });
             assert_eq!(mixed_replies(&batched, (0..20).rev()), expected, "{} at {precision:?}", isa.name);
             assert!(batched.meter.read().reused_tokens > 0);
         }
-        let spread = bench.engine(Options { replicas: vec![options().kernels; 2], threads: Some(1), ..options() });
+        let spread = checkpoint.engine(Options { replicas: vec![options().kernels; 2], threads: Some(1), ..options() });
         assert_eq!(mixed_replies(&spread, 0..20), expected);
-        let squeezed = bench.engine(Options { kv_tokens: Some(416), ..options() });
+        let squeezed = checkpoint.engine(Options { kv_tokens: Some(416), ..options() });
         assert_eq!(mixed_replies(&squeezed, (0..20).map(|id| id * 7 % 20)), expected);
         assert!(squeezed.meter.read().preemptions > 0);
     }
@@ -198,8 +198,8 @@ fn replies_are_bit_identical_whatever_the_batch_order_threads_memory_or_instruct
 
 #[test]
 fn a_reply_ends_at_an_end_token_a_stop_string_or_its_budget() {
-    let bench = Bench::new(&TinyModel::talker());
-    let engine = bench.engine(options());
+    let checkpoint = Checkpoint::new(&TinyModel::talker());
+    let engine = checkpoint.engine(options());
     let reply = |sampling| {
         let reply =
             block_on(engine.generate(Prompt { reply_start: "(".into(), ..Prompt::of_user("Go") }, sampling)).unwrap();
@@ -211,13 +211,14 @@ fn a_reply_ends_at_an_end_token_a_stop_string_or_its_budget() {
     let stop = vec!["(n".into(), "d):".into()];
     assert_eq!(reply(Sampling { stop, ..Sampling::greedy(99) }), ("no".into(), 5, Finish::Stop));
     assert_eq!(reply(Sampling { ignore_eos: true, ..Sampling::greedy(30) }).1, 30);
-    assert_eq!(likeliest(&bench.oracle()(&[b'.'.into()])), END);
+    assert_eq!(likeliest(&checkpoint.oracle()(&[b'.'.into()])), END);
 }
 
 #[test]
 fn a_prompt_past_the_context_fails_alone_and_a_reply_stops_at_its_edge() {
-    let bench = Bench::new(&TinyModel { config: json!({"max_position_embeddings": 64}), ..TinyModel::default() });
-    let engine = bench.engine(options());
+    let checkpoint =
+        Checkpoint::new(&TinyModel { config: json!({"max_position_embeddings": 64}), ..TinyModel::default() });
+    let engine = checkpoint.engine(options());
     let ask =
         |len| engine.generate(Prompt::of_user(&"a".repeat(len)), Sampling { ignore_eos: true, ..Sampling::greedy(99) });
     let [long, fitting] = <[_; 2]>::try_from(block_on(join_all([ask(60), ask(40)]))).unwrap();

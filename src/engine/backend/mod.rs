@@ -16,12 +16,12 @@ use candle_core::{DType, Device, Tensor};
 
 use self::experts::{ExpertLayout, FusedExperts};
 pub use self::kernel_group::KernelGroup;
-use self::output::{Reading, Wish};
+use self::output::{Output, OutputRequest};
 pub use self::precision::Precision;
 use self::qkv::BiasAndNorms;
 use super::batch::Batch;
 use super::model::config::{Activation, Config, Heads, Span};
-use super::model::layout::Part;
+use super::model::layout::TensorSpec;
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
@@ -33,7 +33,7 @@ pub const QUANTISED_FORMATS: [Format; 10] = {
 };
 
 /// Reads one tensor of a checkpoint.
-pub type LoadWeight<'a> = dyn Fn(&Part) -> Result<Weight> + 'a;
+pub type LoadWeight<'a> = dyn Fn(&TensorSpec) -> Result<Weight> + 'a;
 
 pub trait Backend {
     type Matrix;
@@ -56,24 +56,24 @@ pub trait Backend {
     fn page_bytes(&self, heads: Heads) -> usize;
 
     /// Stacks `[outputs, inputs]` weights, so projections of one input are one product.
-    fn matrix(&self, parts: &[Weight]) -> Result<Self::Matrix>;
+    fn load_matrix(&self, parts: &[Weight]) -> Result<Self::Matrix>;
 
     /// Each loaded matrix passes through here, under the name of its first part. Training makes parameters of them.
-    fn adopt_matrix(&self, _name: &str, matrix: Self::Matrix) -> Result<Self::Matrix> {
+    fn register_matrix(&self, _name: &str, matrix: Self::Matrix) -> Result<Self::Matrix> {
         Ok(matrix)
     }
 
     /// The same for norms and biases.
-    fn adopt_vector(&self, _name: &str, vector: Tensor) -> Result<Tensor> {
+    fn register_vector(&self, _name: &str, vector: Tensor) -> Result<Tensor> {
         Ok(vector)
     }
 
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<Self::KvLayer>;
 
-    fn step(&self, batch: &Batch, config: &Config) -> Result<Self::Step>;
+    fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Self::Step>;
 
     /// The embedding lookup.
-    fn rows(&self, matrix: &Self::Matrix, ids: &[u32]) -> Result<Tensor>;
+    fn lookup_rows(&self, matrix: &Self::Matrix, ids: &[u32]) -> Result<Tensor>;
 
     fn linear(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor>;
 
@@ -83,8 +83,8 @@ pub trait Backend {
         Ok(self.linear(x, matrix)?.to_dtype(DType::F32)?)
     }
 
-    /// The f32 logits that `wishes` are read from.
-    fn logits(&self, states: &Tensor, head: &Self::Matrix, _wishes: &[Wish]) -> Result<Tensor> {
+    /// The f32 logits that `requests` are read from.
+    fn logits(&self, states: &Tensor, head: &Self::Matrix, _requests: &[OutputRequest]) -> Result<Tensor> {
         self.linear_f32(states, head)
     }
 
@@ -117,14 +117,14 @@ pub trait Backend {
     ) -> Result<Tensor>;
 
     /// Answers one wish for each row of `logits`, which it may overwrite.
-    fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
-        output::on_host(logits, wishes)
+    fn read_outputs(&self, logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
+        output::on_host(logits, requests)
     }
 }
 
 /// Runs `work` in an autorelease pool on Metal. candle creates no such pool, so the command buffers of every step would
 /// otherwise stay in memory for as long as their thread lives.
-pub fn releasing_temporaries<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_autorelease_pool<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(feature = "metal")]
     return objc2::rc::autoreleasepool(|_| work());
     #[cfg(not(feature = "metal"))]

@@ -10,35 +10,37 @@ use crate::error::Result;
 use crate::llm::Sampling;
 
 #[derive(Clone, Copy)]
-pub enum Wish<'a> {
+pub enum OutputRequest<'a> {
     /// The reply's `step`th token, after `history`.
     Token { settings: &'a Sampling, history: &'a [u32], step: usize },
     /// The log-probabilities of these tokens.
-    Likelihoods(&'a [u32]),
+    Logprobs(&'a [u32]),
     /// The state after the final norm.
-    State,
+    HiddenState,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Reading {
+pub enum Output {
     Token(u32),
-    Likelihoods(Vec<f64>),
+    Logprobs(Vec<f64>),
     /// A backend leaves it empty, and the decoder fills it in.
-    State(Vec<f32>),
+    HiddenState(Vec<f32>),
     NotFinite,
 }
 
-pub fn on_host(logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
+pub fn on_host(logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
     // On Metal a copy to the host reports only the last command buffer's errors, and this reports all.
     logits.device().synchronize()?;
-    let read = |(logits, wish): (&mut Vec<f32>, &Wish)| match *wish {
-        _ if !math::all_finite(logits) => Reading::NotFinite,
-        Wish::Token { settings, history, step } => Reading::Token(sampler::sample(logits, history, step, settings)),
-        Wish::Likelihoods(tokens) => {
-            let normaliser = math::log_sum_exp(logits);
-            Reading::Likelihoods(tokens.iter().map(|token| f64::from(logits[*token as usize]) - normaliser).collect())
+    let read = |(logits, request): (&mut Vec<f32>, &OutputRequest)| match *request {
+        _ if !math::all_finite(logits) => Output::NotFinite,
+        OutputRequest::Token { settings, history, step } => {
+            Output::Token(sampler::sample(logits, history, step, settings))
         }
-        Wish::State => Reading::State(Vec::new()),
+        OutputRequest::Logprobs(tokens) => {
+            let normaliser = math::log_sum_exp(logits);
+            Output::Logprobs(tokens.iter().map(|token| f64::from(logits[*token as usize]) - normaliser).collect())
+        }
+        OutputRequest::HiddenState => Output::HiddenState(Vec::new()),
     };
-    Ok(logits.to_dtype(DType::F32)?.to_vec2()?.par_iter_mut().zip(wishes).map(read).collect())
+    Ok(logits.to_dtype(DType::F32)?.to_vec2()?.par_iter_mut().zip(requests).map(read).collect())
 }

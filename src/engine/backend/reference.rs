@@ -8,7 +8,7 @@ use candle_core::quantized::{QMatMul, QTensor, ggml_file};
 use candle_core::{D, DType, Device, Module, Tensor};
 
 use super::Backend;
-use super::output::Wish;
+use super::output::OutputRequest;
 use super::qkv::BiasAndNorms;
 use crate::engine::batch::{Batch, Chunk, PAGE};
 use crate::engine::model::config::{Activation, Config, Heads, Span};
@@ -18,20 +18,20 @@ use crate::models::{Format, Weight};
 /// Weights that are widened to f32 at a time.
 const SLAB_WEIGHTS: usize = 1 << 24;
 
-pub struct Portable {
+pub struct Reference {
     pub device: Device,
     pub dtype: DType,
-    pub storage: Storage,
+    pub storage: WeightStorage,
 }
 
 /// How matrices are held.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Storage {
+pub enum WeightStorage {
     AsStored,
     /// At 8 bits, unless they are quantised already.
     Quantised,
     /// Never quantised, for a device whose kernels for that are faulty.
-    Widened,
+    Dequantised,
 }
 
 pub enum Matrix {
@@ -63,7 +63,7 @@ struct View {
     masks: HashMap<usize, Tensor>,
 }
 
-impl Backend for Portable {
+impl Backend for Reference {
     type Matrix = Matrix;
     type KvLayer = KvLayer;
     type Step = Step;
@@ -83,10 +83,10 @@ impl Backend for Portable {
         2 * PAGE * heads.kv * heads.dim * self.dtype.size_in_bytes()
     }
 
-    fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
+    fn load_matrix(&self, parts: &[Weight]) -> Result<Matrix> {
         let fits_blocks = parts[0].shape[1].is_multiple_of(Format::Q8_0.block_size());
         if !fits_blocks || parts.iter().all(|part| self.quantised_format(part.format).is_none()) {
-            let parts = parts.iter().map(|part| Ok(part.to_tensor(self.workshop())?.to_dtype(self.dtype)?));
+            let parts = parts.iter().map(|part| Ok(part.to_tensor(self.staging_device())?.to_dtype(self.dtype)?));
             return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.to_device(&self.device)?));
         }
         // candle's CUDA products read past a row's end, and only this way in pads it with zeros.
@@ -103,23 +103,26 @@ impl Backend for Portable {
     }
 
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<KvLayer> {
-        let pool =
-            || Tensor::zeros((pages * PAGE, heads.kv, heads.dim), self.dtype, self.workshop())?.to_device(&self.device);
+        let pool = || {
+            Tensor::zeros((pages * PAGE, heads.kv, heads.dim), self.dtype, self.staging_device())?
+                .to_device(&self.device)
+        };
         Ok(KvLayer { keys: pool()?, values: pool()?, heads })
     }
 
-    fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
+    fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Step> {
         let (heads, tokens) = (config.heads, batch.tokens.len());
         let upload = |values| Tensor::from_vec(values, (tokens, heads.dim / 2), &self.device)?.to_dtype(self.dtype);
         let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
-        let angles = rotations.map(|turn| Ok([upload(turn.cos)?, upload(turn.sin)?])).collect::<Result<_>>()?;
+        let angles =
+            rotations.map(|rotation| Ok([upload(rotation.cos)?, upload(rotation.sin)?])).collect::<Result<_>>()?;
         let slots = Tensor::from_iter(batch.slots(), &self.device)?.reshape((tokens, 1, 1))?;
         let windows: HashSet<_> = config.layers.iter().map(|layer| layer.span.window).collect();
         let views = batch.chunks.iter().map(|chunk| self.view(chunk, &windows)).collect::<Result<_>>()?;
         Ok(Step { angles, views, slots: slots.broadcast_as((tokens, heads.kv, heads.dim))?.contiguous()? })
     }
 
-    fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
+    fn lookup_rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
         let ids = Tensor::new(ids, &self.device)?;
         Ok(match matrix {
             Matrix::Dense(table) => table.index_select(&ids, 0)?,
@@ -148,8 +151,8 @@ impl Backend for Portable {
     }
 
     /// Widening the head costs several times its product, so a step that only samples goes without.
-    fn logits(&self, states: &Tensor, head: &Matrix, wishes: &[Wish]) -> Result<Tensor> {
-        if wishes.iter().any(|wish| matches!(wish, Wish::Likelihoods(_))) {
+    fn logits(&self, states: &Tensor, head: &Matrix, requests: &[OutputRequest]) -> Result<Tensor> {
+        if requests.iter().any(|request| matches!(request, OutputRequest::Logprobs(_))) {
             return self.linear_f32(states, head);
         }
         Ok(self.linear(states, head)?.to_dtype(DType::F32)?)
@@ -161,8 +164,8 @@ impl Backend for Portable {
 
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let halves = x.chunk(2, 1)?;
-        let opened = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
-        Ok((opened? * &halves[1])?)
+        let activated = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
+        Ok((activated? * &halves[1])?)
     }
 
     fn attend(
@@ -178,7 +181,7 @@ impl Backend for Portable {
     }
 }
 
-impl Portable {
+impl Reference {
     /// The part of [`Backend::attend`] that follows the bias and the norms.
     pub fn rotate_and_attend(
         &self,
@@ -204,26 +207,26 @@ impl Portable {
         }
 
         let queries = rotated.narrow(1, 0, heads.query)?;
-        let mixed = batch
+        let attended = batch
             .chunks
             .iter()
             .zip(&step.views)
             .map(|(chunk, view)| self.attend_chunk(&queries, kv, chunk, view, span.window));
-        Ok(Tensor::cat(&mixed.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
+        Ok(Tensor::cat(&attended.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
     }
 
     /// How a matrix that is stored so is held, unless it is held in `dtype`.
     pub fn quantised_format(&self, stored: Format) -> Option<Format> {
         match self.storage {
-            Storage::Widened => None,
+            WeightStorage::Dequantised => None,
             _ if stored.block_size() > 1 => Some(stored),
-            Storage::Quantised => Some(Format::Q8_0),
-            Storage::AsStored => None,
+            WeightStorage::Quantised => Some(Format::Q8_0),
+            WeightStorage::AsStored => None,
         }
     }
 
     /// Where long-lived tensors are made. Metal rounds those that it makes itself up to a power of two.
-    fn workshop(&self) -> &Device {
+    fn staging_device(&self) -> &Device {
         if self.device.is_metal() { &Device::Cpu } else { &self.device }
     }
 
@@ -262,8 +265,8 @@ impl Portable {
         let scores = (scores.reshape((heads.query, len, visible))? * f64::from(heads.scale))?;
         let scores = view.masks.get(&window).map_or(Ok(scores.clone()), |mask| scores.broadcast_add(mask))?;
         let weights = candle_nn::ops::softmax_last_dim(&scores)?.to_dtype(self.dtype)?;
-        let mixed = weights.reshape((heads.kv, (), visible))?.matmul(&gather(&kv.values)?)?;
-        mixed.reshape((heads.query, len, heads.dim))?.transpose(0, 1)?.flatten_from(D::Minus2)
+        let attended = weights.reshape((heads.kv, (), visible))?.matmul(&gather(&kv.values)?)?;
+        attended.reshape((heads.query, len, heads.dim))?.transpose(0, 1)?.flatten_from(D::Minus2)
     }
 }
 

@@ -26,12 +26,12 @@ pub fn sample(logits: &mut [f32], history: &[u32], step: usize, settings: &Sampl
     if settings.repetition_penalty != 1.0 {
         penalise(logits, history, settings.repetition_penalty);
     }
-    let peak = math::max(logits);
-    if settings.temperature == 0.0 || !peak.is_finite() {
-        return logits.iter().position(|logit| *logit == peak).unwrap_or(0) as u32;
+    let max_logit = math::max(logits);
+    if settings.temperature == 0.0 || !max_logit.is_finite() {
+        return logits.iter().position(|logit| *logit == max_logit).unwrap_or(0) as u32;
     }
     for logit in logits.iter_mut() {
-        *logit = math::exp((*logit - peak) / settings.temperature);
+        *logit = math::exp((*logit - max_logit) / settings.temperature);
     }
     let candidates = candidates(logits, settings);
 
@@ -53,24 +53,24 @@ fn penalise(logits: &mut [f32], history: &[u32], penalty: f32) {
 /// The tokens that top-k and top-p leave, with their weights, in the vocabulary's order. A token that
 /// ties with the last one kept stays too. Never sorts the whole vocabulary.
 fn candidates(weights: &[f32], settings: &Sampling) -> Vec<(u32, f32)> {
-    let mut floor = f32::MIN_POSITIVE;
+    let mut threshold = f32::MIN_POSITIVE;
     if (1..weights.len()).contains(&settings.top_k) {
-        floor = weights.to_vec().select_nth_unstable_by(settings.top_k - 1, |a, b| b.total_cmp(a)).1.max(floor);
+        threshold = weights.to_vec().select_nth_unstable_by(settings.top_k - 1, |a, b| b.total_cmp(a)).1.max(threshold);
     }
     if settings.top_p < 1.0 {
-        let mass = math::sum_of(weights, |weight| if weight >= floor { weight } else { 0.0 });
+        let mass = math::sum_of(weights, |weight| if weight >= threshold { weight } else { 0.0 });
         // Tokens under this weigh less than 1 - top_p together, so none is in the nucleus.
-        floor = floor.max(0.5 * mass * (1.0 - settings.top_p) / weights.len() as f32).min(1.0);
-        let mut heavy: Vec<_> = weights.iter().copied().filter(|weight| *weight >= floor).collect();
+        threshold = threshold.max(0.5 * mass * (1.0 - settings.top_p) / weights.len() as f32).min(1.0);
+        let mut heavy: Vec<_> = weights.iter().copied().filter(|weight| *weight >= threshold).collect();
         heavy.sort_unstable_by(|a, b| b.total_cmp(a));
         let mut missing = f64::from(mass) * f64::from(settings.top_p);
         let last = heavy.into_iter().find(|weight| {
             missing -= f64::from(*weight);
             missing <= 0.0
         });
-        floor = last.unwrap_or(floor);
+        threshold = last.unwrap_or(threshold);
     }
-    (0..).zip(weights.iter().copied()).filter(|(_, weight)| *weight >= floor).collect()
+    (0..).zip(weights.iter().copied()).filter(|(_, weight)| *weight >= threshold).collect()
 }
 
 fn total(candidates: &[(u32, f32)]) -> f64 {

@@ -47,13 +47,13 @@ pub fn route_on_host<B: Backend>(
     mlps: &[GatedMlp<B>],
 ) -> Result<Tensor> {
     let scores: Vec<Vec<f32>> = scores.to_vec2()?;
-    // A slot is one choice of one token: `token * chosen + rank`.
+    // A slot is one choice of one token: `token * top_k + rank`.
     let (experts, weights): (Vec<_>, Vec<_>) = scores.par_iter().flat_map_iter(|scores| route(scores, routing)).unzip();
     let mut slots: Vec<_> = (0..experts.len()).collect();
     slots.sort_by_key(|slot| experts[*slot]);
 
     // Rows are grouped by expert, so each expert's weights are read once for the whole batch.
-    let tokens = Tensor::from_iter(slots.iter().map(|slot| (slot / routing.chosen) as u32), x.device())?;
+    let tokens = Tensor::from_iter(slots.iter().map(|slot| (slot / routing.top_k) as u32), x.device())?;
     let sorted = x.index_select(&tokens, 0)?;
     let mut outputs = Vec::new();
     let mut start = 0;
@@ -68,19 +68,19 @@ pub fn route_on_host<B: Backend>(
     let by_slot = outputs.index_select(&Tensor::new(places, x.device())?, 0)?;
     let weighted = by_slot.to_dtype(DType::F32)?.broadcast_mul(&Tensor::new(weights, x.device())?.unsqueeze(1)?)?;
     // Rank by rank, which is an order that does not depend on the batch.
-    let ranks = weighted.reshape((scores.len(), routing.chosen, ()))?.chunk(routing.chosen, 1)?;
+    let ranks = weighted.reshape((scores.len(), routing.top_k, ()))?.chunk(routing.top_k, 1)?;
     let sum = ranks[1..].iter().try_fold(ranks[0].contiguous()?, |sum, rank| sum + rank)?;
     Ok(sum.squeeze(1)?.to_dtype(x.dtype())?)
 }
 
 /// One token's experts, best first, with their weights.
 fn route(scores: &[f32], routing: Routing) -> Vec<(usize, f32)> {
-    let peak = math::max(scores);
-    let mut ranked: Vec<_> = scores.iter().map(|score| math::exp(score - peak)).enumerate().collect();
+    let max_score = math::max(scores);
+    let mut ranked: Vec<_> = scores.iter().map(|score| math::exp(score - max_score)).enumerate().collect();
     let better = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
-    ranked.select_nth_unstable_by(routing.chosen - 1, better);
-    ranked[..routing.chosen].sort_unstable_by(better);
-    let counted = if routing.renormalise { routing.chosen } else { routing.experts };
+    ranked.select_nth_unstable_by(routing.top_k - 1, better);
+    ranked[..routing.top_k].sort_unstable_by(better);
+    let counted = if routing.renormalise { routing.top_k } else { routing.experts };
     let total: f32 = ranked[..counted].iter().map(|(_, weight)| weight).sum();
-    ranked[..routing.chosen].iter().map(|(expert, weight)| (*expert, weight / total)).collect()
+    ranked[..routing.top_k].iter().map(|(expert, weight)| (*expert, weight / total)).collect()
 }

@@ -6,13 +6,13 @@ use candle_core::{DType, Tensor};
 
 use self::mlp::{GatedMlp, Mlp};
 use super::backend::experts::ExpertLayout;
-use super::backend::output::{Reading, Wish};
+use super::backend::output::{Output, OutputRequest};
 use super::backend::qkv::BiasAndNorms;
-use super::backend::{Backend, LoadWeight, releasing_temporaries};
+use super::backend::{Backend, LoadWeight, with_autorelease_pool};
 use super::batch::Batch;
 use super::metrics::{Phase, timed};
 use super::model::config::{Config, LayerConfig, Span};
-use super::model::layout::{LayerLayout, Layout, Part};
+use super::model::layout::{LayerLayout, Layout, TensorSpec};
 use crate::error::Result;
 
 /// The norms of a block's input and of its output, where the architecture has them.
@@ -47,19 +47,22 @@ impl<B: Backend> Decoder<B> {
     pub fn load(backend: B, layout: &Layout, get: &LoadWeight, pages: usize) -> Result<Self> {
         let config = layout.config;
         let (device, dtype) = backend.placement();
-        let vector = |parts: &[Part], offset: f32| -> Result<_> {
+        let vector = |parts: &[TensorSpec], offset: f32| -> Result<_> {
             let values = parts.iter().map(|part| get(part)?.to_f32()).collect::<Result<Vec<_>>>()?.concat();
             let vector = Tensor::from_iter(values.into_iter().map(|value| value + offset), device)?;
-            backend.adopt_vector(&parts[0].name, vector.to_dtype(dtype)?)
+            backend.register_vector(&parts[0].name, vector.to_dtype(dtype)?)
         };
-        let norm = |part: Part| vector(&[part], config.architecture.norms_add_one.into());
-        let norms = |[before, after]: [Option<Part>; 2]| -> Result<_> {
+        let norm = |part: TensorSpec| vector(&[part], config.architecture.norms_add_one.into());
+        let norms = |[before, after]: [Option<TensorSpec>; 2]| -> Result<_> {
             Ok([before.map(norm).transpose()?, after.map(norm).transpose()?])
         };
-        let matrix = |parts: &[Part]| {
-            backend.adopt_matrix(&parts[0].name, backend.matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?)?)
+        let matrix = |parts: &[TensorSpec]| {
+            backend.register_matrix(
+                &parts[0].name,
+                backend.load_matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?)?,
+            )
         };
-        let gated = |(gate_up, down): &(Vec<Part>, Part), activation| -> Result<_> {
+        let gated = |(gate_up, down): &(Vec<TensorSpec>, TensorSpec), activation| -> Result<_> {
             Ok(GatedMlp { gate_up: matrix(gate_up)?, down: matrix(std::slice::from_ref(down))?, activation })
         };
         let mixture = |router, layout: ExpertLayout| -> Result<_> {
@@ -104,7 +107,7 @@ impl<B: Backend> Decoder<B> {
             layers: layout
                 .layers()
                 .zip(&config.layers)
-                .map(|parts| releasing_temporaries(|| layer(parts)))
+                .map(|parts| with_autorelease_pool(|| layer(parts)))
                 .collect::<Result<_>>()?,
             final_norm: norm(layout.final_norm())?,
             head: layout.head().map(|head| matrix(&[head])).transpose()?,
@@ -113,43 +116,45 @@ impl<B: Backend> Decoder<B> {
         })
     }
 
-    /// `wishes` has one entry for each of [`Batch::outputs`], and so has the result.
-    pub fn forward(&mut self, batch: &Batch, wishes: &[Wish]) -> Result<Vec<Reading>> {
-        releasing_temporaries(|| B::with_threads_awake(|| self.step(batch, wishes)))
+    /// `requests` has one entry for each of [`Batch::outputs`], and so has the result.
+    pub fn forward(&mut self, batch: &Batch, requests: &[OutputRequest]) -> Result<Vec<Output>> {
+        with_autorelease_pool(|| B::with_threads_awake(|| self.step(batch, requests)))
     }
 
-    fn step(&mut self, batch: &Batch, wishes: &[Wish]) -> Result<Vec<Reading>> {
+    fn step(&mut self, batch: &Batch, requests: &[OutputRequest]) -> Result<Vec<Output>> {
         let Some(states) = self.states(batch)? else { return Ok(Vec::new()) };
         let Self { backend, config, .. } = &*self;
-        let logits = backend.logits(&states, self.head.as_ref().unwrap_or(&self.embedding), wishes)?;
-        let mut readings = timed(Phase::Sampling, || backend.read(&scaled(logits, config.logit_scale)?, wishes))?;
-        for (row, reading) in readings.iter_mut().enumerate() {
-            if let Reading::State(state) = reading {
+        let logits = backend.logits(&states, self.head.as_ref().unwrap_or(&self.embedding), requests)?;
+        let mut outputs =
+            timed(Phase::Sampling, || backend.read_outputs(&scaled(logits, config.logit_scale)?, requests))?;
+        for (row, output) in outputs.iter_mut().enumerate() {
+            if let Output::HiddenState(state) = output {
                 *state = states.get(row)?.to_dtype(DType::F32)?.to_vec1()?;
             }
         }
-        Ok(readings)
+        Ok(outputs)
     }
 
     /// `[outputs, hidden]`, after the final norm. Absent if the batch has no outputs.
     pub fn states(&mut self, batch: &Batch) -> Result<Option<Tensor>> {
         let Self { backend, config, .. } = self;
-        let step = backend.step(batch, config)?;
-        let x = scaled(backend.rows(&self.embedding, &batch.tokens)?, config.embedding_scale)?;
+        let step = backend.prepare_step(batch, config)?;
+        let x = scaled(backend.lookup_rows(&self.embedding, &batch.tokens)?, config.embedding_scale)?;
         let mut stream = Residual { backend, config, x, delta: None };
         for (index, Layer { attention_norms, attention, mlp_norms, mlp }) in self.layers.iter_mut().enumerate() {
             let Attention { qkv, bias_and_norms, span, kv, out } = attention;
             let qkv = backend.linear(&stream.read(attention_norms[0].as_ref())?, qkv)?;
-            let mut mixed = backend.attend(&qkv, bias_and_norms, *span, kv, batch, &step)?;
+            let mut attended = backend.attend(&qkv, bias_and_norms, *span, kv, batch, &step)?;
             if index + 1 == config.layers.len() {
                 // Every key and value is stored now; only the wanted rows need to go on.
                 if batch.outputs.is_empty() {
                     return Ok(None);
                 }
-                let wanted = Tensor::new(batch.outputs.as_slice(), mixed.device())?;
-                (stream.x, mixed) = (stream.x.index_select(&wanted, 0)?, mixed.contiguous()?.index_select(&wanted, 0)?);
+                let wanted = Tensor::new(batch.outputs.as_slice(), attended.device())?;
+                (stream.x, attended) =
+                    (stream.x.index_select(&wanted, 0)?, attended.contiguous()?.index_select(&wanted, 0)?);
             }
-            stream.write(backend.linear(&mixed, out)?, attention_norms[1].as_ref())?;
+            stream.write(backend.linear(&attended, out)?, attention_norms[1].as_ref())?;
             let input = stream.read(mlp_norms[0].as_ref())?;
             stream.write(mlp.forward(backend, &input)?, mlp_norms[1].as_ref())?;
         }

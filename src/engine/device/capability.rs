@@ -8,9 +8,10 @@ const MIN_CAPABILITY: u32 = 80;
 
 /// `target` is nvcc's name for what was built, such as `sm_90a`. `card` is 10 × major + minor.
 pub fn check(target: &str, card: u32, needs_machine_code: bool) -> Result<()> {
-    let dotted = |capability: u32| format!("{}.{}", capability / 10, capability % 10);
+    let format_capability = |capability: u32| format!("{}.{}", capability / 10, capability % 10);
     if card < MIN_CAPABILITY {
-        let message = format!("this card has compute capability {}, and hearsay needs 8.0 or later", dotted(card));
+        let message =
+            format!("this card has compute capability {}, and hearsay needs 8.0 or later", format_capability(card));
         return Err(Error::failure(message).help("use another card, or --device cpu"));
     }
     let built: u32 = target.trim_matches(|c: char| !c.is_ascii_digit()).parse().map_err(Error::failure)?;
@@ -26,8 +27,8 @@ pub fn check(target: &str, card: u32, needs_machine_code: bool) -> Result<()> {
     }
     Err(Error::failure(format!(
         "this build is for compute capability {}, and the card has {}: build again with CUDA_COMPUTE_CAP={card}",
-        dotted(built),
-        dotted(card)
+        format_capability(built),
+        format_capability(card)
     )))
 }
 

@@ -57,8 +57,8 @@ pub fn devices() -> (Vec<DeviceChoice>, Option<Error>) {
         true => open(DeviceChoice::Metal).map(|_| vec![DeviceChoice::Metal]),
         false => Ok(Vec::new()),
     };
-    let absence = gpus.as_ref().err().cloned();
-    (gpus.unwrap_or_default().into_iter().chain([DeviceChoice::Cpu]).collect(), absence)
+    let gpu_error = gpus.as_ref().err().cloned();
+    (gpus.unwrap_or_default().into_iter().chain([DeviceChoice::Cpu]).collect(), gpu_error)
 }
 
 /// What a machine needs to run this binary, besides its system libraries.
@@ -66,7 +66,7 @@ pub fn driver_needed() -> Option<String> {
     #[cfg(feature = "cuda")]
     return Some(format!(
         "an NVIDIA driver for CUDA {} or later and a card that runs {}",
-        cuda::dotted(cuda::TOOLKIT),
+        cuda::format_version(cuda::TOOLKIT),
         Cuda::build_target()
     ));
     #[cfg(not(feature = "cuda"))]

@@ -5,18 +5,18 @@ use candle_core::{DType, Device};
 
 use super::kernels::Kernels;
 use crate::engine::backend::Precision;
-use crate::engine::backend::reference::{Portable, Storage};
+use crate::engine::backend::reference::{Reference, WeightStorage};
 
 /// The reference backend for these settings. It uses one number format for dense weights, activations and KV pages.
-pub fn reference_backend(device: &Device, kernels: &Kernels, precision: Precision) -> Portable {
+pub fn reference_backend(device: &Device, kernels: &Kernels, precision: Precision) -> Reference {
     let uses_bf16 = precision == Precision::Bf16 || precision != Precision::F32 && !device.is_cpu();
-    Portable {
+    Reference {
         device: device.clone(),
         dtype: if uses_bf16 { DType::BF16 } else { DType::F32 },
         storage: match precision {
-            _ if kernels.widens_weights() => Storage::Widened,
-            Precision::Q8 => Storage::Quantised,
-            _ => Storage::AsStored,
+            _ if kernels.widens_weights() => WeightStorage::Dequantised,
+            Precision::Q8 => WeightStorage::Quantised,
+            _ => WeightStorage::AsStored,
         },
     }
 }
@@ -33,8 +33,8 @@ macro_rules! with_backend {
             $crate::engine::device::Kernels::Candle(device @ candle_core::Device::Cuda(cuda), groups)
                 if $precision != $crate::engine::backend::Precision::F32 =>
             {
-                let $backend = || $crate::engine::backend::gpu::Fused {
-                    twin: $crate::engine::device::dispatch::reference_backend(device, $kernels, $precision),
+                let $backend = || $crate::engine::backend::gpu::Gpu {
+                    reference: $crate::engine::device::dispatch::reference_backend(device, $kernels, $precision),
                     launcher: std::sync::Arc::new($crate::engine::backend::gpu::cuda::Cuda(cuda.clone())),
                     groups: groups.clone(),
                 };
@@ -44,8 +44,8 @@ macro_rules! with_backend {
             $crate::engine::device::Kernels::Candle(device @ candle_core::Device::Metal(metal), groups)
                 if $precision != $crate::engine::backend::Precision::F32 =>
             {
-                let $backend = || $crate::engine::backend::gpu::Fused {
-                    twin: $crate::engine::device::dispatch::reference_backend(device, $kernels, $precision),
+                let $backend = || $crate::engine::backend::gpu::Gpu {
+                    reference: $crate::engine::device::dispatch::reference_backend(device, $kernels, $precision),
                     launcher: std::sync::Arc::new($crate::engine::backend::gpu::metal::Metal::new(metal, groups)),
                     groups: groups.clone(),
                 };

@@ -8,7 +8,7 @@ use candle_core::{Device, DeviceLocation};
 #[cfg(feature = "cuda")]
 use super::capability;
 use super::choice::{DeviceChoice, devices, open};
-use super::verification::{Check, sound_groups};
+use super::verification::{Check, passing_groups};
 use crate::engine::backend::KernelGroup;
 use crate::engine::backend::cpu::Isa;
 #[cfg(feature = "cuda")]
@@ -27,14 +27,14 @@ pub enum Kernels {
 impl Kernels {
     /// The device's kernels, checked. `forced` names an instruction set, or `candle` for no kernels of ours.
     pub fn choose(choice: DeviceChoice, forced: Option<&str>, check: Check, note: &dyn Fn(String)) -> Result<Self> {
-        let device = if choice == DeviceChoice::Auto { best(note) } else { choice };
+        let device = if choice == DeviceChoice::Auto { best_device(note) } else { choice };
         if device == DeviceChoice::Cpu {
             return Self::on_cpu(forced);
         }
         // Closed again during the check, as a GPU in exclusive mode serves one process at a time.
         Self::candle(device, &[])?.check_build()?;
         let wanted = if forced == Some("candle") { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
-        let groups = sound_groups(wanted, &|groups| check(device, groups), note).map_err(|cause| {
+        let groups = passing_groups(wanted, &|groups| check(device, groups), note).map_err(|cause| {
             Error::failure(format!("{device} does not compute correctly, even with plain candle operations: {cause}"))
                 .help("check the driver with `hearsay doctor`, or use --device cpu")
         })?;
@@ -66,7 +66,7 @@ impl Kernels {
     ///
     /// On CUDA each thread has a stream of its own, so two models on one card must not share a cuBLAS handle and its
     /// workspace. A handle is kept for the next model, since candle never frees the scratch memory of one.
-    pub fn lend<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    pub fn with_device_handle<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         static IDLE: Mutex<Vec<Device>> = Mutex::new(Vec::new());
         let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
         let kernels = match (self, self.location()) {
@@ -180,9 +180,9 @@ impl Kernels {
 }
 
 /// The GPU with the most free memory, or else the CPU.
-fn best(note: &dyn Fn(String)) -> DeviceChoice {
-    let (mut found, absence) = devices();
-    absence.inspect(|why| note(format!("warning: no GPU can be used: {why}")));
+fn best_device(note: &dyn Fn(String)) -> DeviceChoice {
+    let (mut found, gpu_error) = devices();
+    gpu_error.inspect(|why| note(format!("warning: no GPU can be used: {why}")));
     found.pop();
     let free = |gpu: &DeviceChoice| {
         Kernels::candle(*gpu, &[])

@@ -16,7 +16,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(180);
 pub type Check = fn(DeviceChoice, &[KernelGroup]) -> Result<(), String>;
 
 /// The groups that pass `check`, with a warning for each other one. Fails if the twins do.
-pub(super) fn sound_groups(
+pub(super) fn passing_groups(
     wanted: &[KernelGroup],
     check: &dyn Fn(&[KernelGroup]) -> Result<(), String>,
     note: &dyn Fn(String),
@@ -25,10 +25,10 @@ pub(super) fn sound_groups(
         return Ok(wanted.into());
     }
     check(&[])?;
-    let mut sound = Vec::new();
+    let mut passed = Vec::new();
     for group in wanted {
-        match check(&[&sound[..], &[*group]].concat()) {
-            Ok(()) => sound.push(*group),
+        match check(&[&passed[..], &[*group]].concat()) {
+            Ok(()) => passed.push(*group),
             Err(cause) => {
                 let instead = match group {
                     KernelGroup::Quantised => "weights will be held at full size",
@@ -38,7 +38,7 @@ pub(super) fn sound_groups(
             }
         }
     }
-    Ok(sound)
+    Ok(passed)
 }
 
 /// Runs `hearsay self-check`.
@@ -52,9 +52,9 @@ pub fn check_in_child(device: DeviceChoice, groups: &[KernelGroup]) -> Result<()
             return Ok(Err(format!("no answer in {} s", CHECK_TIMEOUT.as_secs())));
         }
         let output = child.wait_with_output()?;
-        let said = String::from_utf8_lossy(&output.stderr);
-        let said = said.lines().find(|line| !line.is_empty()).map(|line| line.trim_start_matches("error: ").into());
-        Ok(if output.status.success() { Ok(()) } else { Err(said.unwrap_or(output.status.to_string())) })
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let stderr = stderr.lines().find(|line| !line.is_empty()).map(|line| line.trim_start_matches("error: ").into());
+        Ok(if output.status.success() { Ok(()) } else { Err(stderr.unwrap_or(output.status.to_string())) })
     };
     run().map_err(|e| format!("cannot run the check: {e}"))?
 }
@@ -71,7 +71,7 @@ mod tests {
         let warnings = RefCell::new(Vec::new());
         let choose = |fails: fn(&[KernelGroup]) -> bool| {
             let check = |groups: &[KernelGroup]| if fails(groups) { Err("wrong".to_owned()) } else { Ok(()) };
-            sound_groups(&KernelGroup::ALL, &check, &|warning| warnings.borrow_mut().push(warning))
+            passing_groups(&KernelGroup::ALL, &check, &|warning| warnings.borrow_mut().push(warning))
         };
         assert_eq!(choose(|_| false), Ok(KernelGroup::ALL.into()));
         assert_eq!(choose(|groups| groups.contains(&Attention)), Ok(vec![Rowwise, Sampling, Experts, Quantised]));

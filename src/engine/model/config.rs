@@ -8,7 +8,7 @@ use super::rope::Rope;
 use crate::error::{Error, Result};
 use crate::models::ModelFiles;
 
-const MOST_LAYERS: usize = 1024;
+const MAX_LAYERS: usize = 1024;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Heads {
@@ -58,7 +58,7 @@ pub struct Span {
 #[derive(Debug, Clone, Copy)]
 pub struct Routing {
     pub experts: usize,
-    pub chosen: usize,
+    pub top_k: usize,
     /// The chosen experts' weights are scaled to sum to 1.
     pub renormalise: bool,
 }
@@ -145,7 +145,7 @@ impl Config {
         let dim = settings.head_dim.unwrap_or(settings.hidden_size / query.max(1));
         let sizes = [settings.vocab_size, settings.hidden_size, query, kv, dim];
         if !sizes.into_iter().all(is_size)
-            || !(1..=MOST_LAYERS).contains(&settings.num_hidden_layers)
+            || !(1..=MAX_LAYERS).contains(&settings.num_hidden_layers)
             || !query.is_multiple_of(kv)
             || !dim.is_multiple_of(2)
         {
@@ -207,12 +207,12 @@ impl Settings {
         let experts = self.num_local_experts.or(self.num_experts).filter(|experts| is_sparse && *experts > 0);
         let routing = experts.map(|experts| Routing {
             experts,
-            chosen: self.num_experts_per_tok,
+            top_k: self.num_experts_per_tok,
             renormalise: self.norm_topk_prob,
         });
         let intermediate = if routing.is_some() { self.moe_intermediate_size } else { self.intermediate_size };
         let routes =
-            routing.is_none_or(|routing| routing.experts < 1 << 12 && (1..=routing.experts).contains(&routing.chosen));
+            routing.is_none_or(|routing| routing.experts < 1 << 12 && (1..=routing.experts).contains(&routing.top_k));
         if !is_size(intermediate) || span.window == 0 || !routes {
             return Err(IMPOSSIBLE.into());
         }

@@ -14,22 +14,22 @@ const PLACES: [(&str, &str); 3] =
 /// Parts of the names of tensors that text never passes through, or that repeat the config or the embedding.
 const UNUSED: [&str; 4] = ["vision_tower.", "multi_modal_projector.", "lm_head.weight", ".inv_freq"];
 
-pub struct Part {
+pub struct TensorSpec {
     pub name: String,
     pub shape: Vec<usize>,
 }
 
 /// A list of parts is stacked into one matrix or vector; an empty one means that the model has none.
 pub struct LayerLayout {
-    pub attention_norms: [Option<Part>; 2],
-    pub qkv: Vec<Part>,
-    pub qkv_bias: Vec<Part>,
-    pub qk_norms: Option<[Part; 2]>,
-    pub attention_out: Part,
-    pub mlp_norms: [Option<Part>; 2],
-    pub router: Option<Part>,
+    pub attention_norms: [Option<TensorSpec>; 2],
+    pub qkv: Vec<TensorSpec>,
+    pub qkv_bias: Vec<TensorSpec>,
+    pub qk_norms: Option<[TensorSpec; 2]>,
+    pub attention_out: TensorSpec,
+    pub mlp_norms: [Option<TensorSpec>; 2],
+    pub router: Option<TensorSpec>,
     /// Gate and up, and down: for the one MLP, or for each expert.
-    pub mlps: Vec<(Vec<Part>, Part)>,
+    pub mlps: Vec<(Vec<TensorSpec>, TensorSpec)>,
 }
 
 pub struct Layout<'a> {
@@ -37,8 +37,8 @@ pub struct Layout<'a> {
     place: (&'static str, &'static str),
 }
 
-fn part(name: &str, shape: &[usize]) -> Part {
-    Part { name: format!("{name}.weight"), shape: shape.into() }
+fn part(name: &str, shape: &[usize]) -> TensorSpec {
+    TensorSpec { name: format!("{name}.weight"), shape: shape.into() }
 }
 
 impl<'a> Layout<'a> {
@@ -49,16 +49,16 @@ impl<'a> Layout<'a> {
         Self { config, place: PLACES.into_iter().find(holds).unwrap_or(PLACES[0]) }
     }
 
-    pub fn embedding(&self) -> Part {
+    pub fn embedding(&self) -> TensorSpec {
         part(&format!("{}.embed_tokens", self.place.0), &[self.config.vocab, self.config.hidden])
     }
 
-    pub fn final_norm(&self) -> Part {
+    pub fn final_norm(&self) -> TensorSpec {
         part(&format!("{}.norm", self.place.0), &[self.config.hidden])
     }
 
     /// Absent when the embedding serves as the head too.
-    pub fn head(&self) -> Option<Part> {
+    pub fn head(&self) -> Option<TensorSpec> {
         (!self.config.tied_head).then(|| part(self.place.1, &[self.config.vocab, self.config.hidden]))
     }
 
@@ -80,8 +80,10 @@ impl<'a> Layout<'a> {
             true => &[("qkv_proj", heads.qkv_width())],
             false => &[("q_proj", query_width), ("k_proj", kv_width), ("v_proj", kv_width)],
         };
-        let bias =
-            |(name, width): &(&str, usize)| Part { name: format!("{at}.self_attn.{name}.bias"), shape: vec![*width] };
+        let bias = |(name, width): &(&str, usize)| TensorSpec {
+            name: format!("{at}.self_attn.{name}.bias"),
+            shape: vec![*width],
+        };
         let mlp = |name: &str| {
             let (gate_up, share): (&[_], _) =
                 if architecture.fused { (&["gate_up_proj"], 2) } else { (&["gate_proj", "up_proj"], 1) };
@@ -121,7 +123,7 @@ impl<'a> Layout<'a> {
         stacks.map(|parts| parts.into_iter().map(|part| part.name).collect())
     }
 
-    pub fn parts(&self) -> impl Iterator<Item = Part> {
+    pub fn tensors(&self) -> impl Iterator<Item = TensorSpec> {
         let layers = self.layers().flat_map(|layer| {
             let mut parts = vec![layer.attention_out];
             parts.extend(layer.attention_norms.into_iter().chain(layer.mlp_norms).chain([layer.router]).flatten());
@@ -135,7 +137,7 @@ impl<'a> Layout<'a> {
     /// Refuses weights that lack a tensor, or hold one that the decoder would ignore. Reads headers only.
     pub fn check(&self, weights: &Weights) -> Result<()> {
         let mut used = HashSet::new();
-        for part in self.parts() {
+        for part in self.tensors() {
             weights.check(&part.name, &part.shape)?;
             used.insert(part.name);
         }

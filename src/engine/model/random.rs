@@ -4,7 +4,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::config::Config;
-use super::layout::Part;
+use super::layout::TensorSpec;
 use crate::models::{Format, Weight};
 
 /// From -1 to 1.
@@ -17,7 +17,7 @@ pub fn seed_of(name: &str) -> u64 {
     u64::from_le_bytes(blake3::hash(name.as_bytes()).as_bytes().as_chunks().0[0])
 }
 
-pub fn random_weight(config: &Config, part: &Part) -> Weight {
+pub fn random_weight(config: &Config, part: &TensorSpec) -> Weight {
     let (centre, spread) = match part.shape[..] {
         [_, inputs] => (0.0, 2.0 / (inputs as f32).sqrt()),
         _ => (f32::from(!config.architecture.norms_add_one), 0.2),

@@ -44,7 +44,7 @@ impl<T> Sequence<T> {
 
 /// What happened while a step was planned.
 #[derive(Debug, Default)]
-pub struct Events {
+pub struct StepStats {
     /// Prompt tokens of newly admitted sequences, and how many of them were found in the tree.
     pub admitted_tokens: usize,
     pub reused_tokens: usize,
@@ -81,12 +81,12 @@ impl<T> Scheduler<T> {
         self.waiting.is_empty() && self.running.is_empty()
     }
 
-    /// Plans the next step. `complete` or `start_over` must follow before the next `plan`.
-    pub fn plan(&mut self) -> (Batch, Events) {
-        let (mut batch, mut events) = (Batch::default(), Events::default());
+    /// Plans the next step. `complete` or `retry_smaller` must follow before the next `plan`.
+    pub fn plan(&mut self) -> (Batch, StepStats) {
+        let (mut batch, mut stats) = (Batch::default(), StepStats::default());
         let mut index = 0;
         while batch.tokens.len() < self.step_size.tokens() {
-            if index == self.running.len() && (events.preemptions > 0 || !self.admit(&mut batch, &mut events)) {
+            if index == self.running.len() && (stats.preemptions > 0 || !self.admit(&mut batch, &mut stats)) {
                 break;
             }
             let sequence = &self.running[index];
@@ -96,10 +96,10 @@ impl<T> Scheduler<T> {
                 index += 1;
             } else {
                 self.preempt_youngest();
-                events.preemptions += 1;
+                stats.preemptions += 1;
             }
         }
-        (batch, events)
+        (batch, stats)
     }
 
     /// The planned step's outputs in order, each with its sequence's task and tokens, and its position.
@@ -136,7 +136,7 @@ impl<T> Scheduler<T> {
 
     /// After a step of `failed_tokens` that ran out of memory, and may have left any page half written. Every
     /// sequence keeps its tokens and its place, and the next steps are smaller.
-    pub fn start_over(&mut self, failed_tokens: usize) {
+    pub fn retry_smaller(&mut self, failed_tokens: usize) {
         self.step_size.shrink(failed_tokens);
         (self.tree, self.copied_from) = (PrefixTree::new(self.limits.pages), Vec::new());
         for sequence in self.running.drain(..).rev() {
@@ -145,7 +145,7 @@ impl<T> Scheduler<T> {
     }
 
     /// Starts the oldest waiting sequence on its longest stored prefix, if its whole prompt fits.
-    fn admit(&mut self, batch: &mut Batch, events: &mut Events) -> bool {
+    fn admit(&mut self, batch: &mut Batch, stats: &mut StepStats) -> bool {
         let Some(next) = self.waiting.front().filter(|_| self.running.len() < self.limits.sequences) else {
             return false;
         };
@@ -172,8 +172,8 @@ impl<T> Scheduler<T> {
             sequence.stored += slots;
         }
         if !sequence.preempted {
-            events.admitted_tokens += sequence.tokens.len();
-            events.reused_tokens += sequence.stored;
+            stats.admitted_tokens += sequence.tokens.len();
+            stats.reused_tokens += sequence.stored;
         }
         self.running.push(sequence);
         true

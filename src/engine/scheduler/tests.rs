@@ -49,11 +49,11 @@ fn serve_failing(limits: Limits, requests: &[Request], burst: usize, mut failing
         for (id, request) in pending.by_ref().take(burst) {
             scheduler.add(id, request.prompt.clone(), request.first_output);
         }
-        let (batch, events) = scheduler.plan();
+        let (batch, stats) = scheduler.plan();
         assert!((1..=limits.step_tokens).contains(&batch.tokens.len()) && batch.chunks.len() <= limits.sequences);
         if failing.take_if(|step| *step == outcome.steps).is_some() {
             pages.fill([(9, 9); PAGE]);
-            scheduler.start_over(batch.tokens.len().max(2));
+            scheduler.retry_smaller(batch.tokens.len().max(2));
             continue;
         }
         let seen = forward(&mut pages, &batch);
@@ -67,7 +67,7 @@ fn serve_failing(limits: Limits, requests: &[Request], burst: usize, mut failing
         });
         ended.into_iter().for_each(|(id, tokens)| outcome.results[id].0 = tokens);
         outcome.computed += batch.tokens.len();
-        outcome.preemptions += events.preemptions;
+        outcome.preemptions += stats.preemptions;
         outcome.steps += 1;
     }
     assert_eq!(scheduler.tree.available(), limits.pages, "every page is released");
@@ -118,11 +118,11 @@ fn every_sequence_sees_its_own_tokens_and_gets_each_output_once_under_any_limits
             let first_output = prompt.len().saturating_sub(rng.random_range(1..4));
             requests.push(Request { prompt, first_output, generate: rng.random_range(0..140) });
         }
-        let longest = requests.iter().map(|request| request.prompt.len() + request.generate).max().unwrap();
+        let max_len = requests.iter().map(|request| request.prompt.len() + request.generate).max().unwrap();
         let limits = Limits {
             sequences: rng.random_range(1..9),
             step_tokens: rng.random_range(8..120),
-            pages: longest.div_ceil(PAGE) + rng.random_range(0..10),
+            pages: max_len.div_ceil(PAGE) + rng.random_range(0..10),
             reuse_prefixes: seed % 5 > 0,
         };
         let outcome =

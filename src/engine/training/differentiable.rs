@@ -81,12 +81,12 @@ impl Backend for Differentiable {
         0
     }
 
-    fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
+    fn load_matrix(&self, parts: &[Weight]) -> Result<Matrix> {
         let values = parts.iter().map(Weight::to_f32).collect::<Result<Vec<_>>>()?.concat();
         Ok(Matrix { weight: Tensor::from_vec(values, ((), parts[0].shape[1]), &self.device)?, lora: None })
     }
 
-    fn adopt_matrix(&self, name: &str, Matrix { weight, .. }: Matrix) -> Result<Matrix> {
+    fn register_matrix(&self, name: &str, Matrix { weight, .. }: Matrix) -> Result<Matrix> {
         let rank = match self.tuning {
             Tuning::Full => return Ok(Matrix { weight: self.parameter(name, &weight)?, lora: None }),
             Tuning::Lora { .. } if name == self.embedding => return Ok(Matrix { weight, lora: None }),
@@ -101,7 +101,7 @@ impl Backend for Differentiable {
         Ok(Matrix { weight, lora: Some([down, up]) })
     }
 
-    fn adopt_vector(&self, name: &str, vector: Tensor) -> Result<Tensor> {
+    fn register_vector(&self, name: &str, vector: Tensor) -> Result<Tensor> {
         if self.tuning == Tuning::Full { self.parameter(name, &vector) } else { Ok(vector) }
     }
 
@@ -109,11 +109,12 @@ impl Backend for Differentiable {
         Ok(heads)
     }
 
-    fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
+    fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Step> {
         let tokens = batch.tokens.len();
         let upload = |values| Tensor::from_vec(values, (tokens, config.heads.dim / 2), &self.device);
         let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
-        let angles = rotations.map(|turn| Ok([upload(turn.cos)?, upload(turn.sin)?])).collect::<Result<_>>()?;
+        let angles =
+            rotations.map(|rotation| Ok([upload(rotation.cos)?, upload(rotation.sin)?])).collect::<Result<_>>()?;
         let chunks =
             batch.chunks.iter().enumerate().flat_map(|(number, chunk)| chunk.rows.clone().map(move |_| number));
         let places: Vec<_> = chunks.zip(batch.positions()).collect();
@@ -133,7 +134,7 @@ impl Backend for Differentiable {
         Ok(Step { angles, masks })
     }
 
-    fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
+    fn lookup_rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
         Ok(matrix.weight.index_select(&Tensor::new(ids, &self.device)?, 0)?)
     }
 
@@ -149,8 +150,8 @@ impl Backend for Differentiable {
 
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let halves = x.chunk(2, 1)?;
-        let opened = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
-        Ok((opened? * &halves[1])?)
+        let activated = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
+        Ok((activated? * &halves[1])?)
     }
 
     fn attend(
@@ -176,9 +177,9 @@ impl Backend for Differentiable {
         let scores = scores.reshape((heads.query, tokens, tokens))?.broadcast_add(&step.masks[&span.window])?;
         // The softmax is divided through after the product, where the tensor is smaller.
         let weights = scores.broadcast_sub(&scores.detach().max_keepdim(2)?)?.exp()?;
-        let mixed =
+        let attended =
             weights.reshape((heads.kv, (), tokens))?.matmul(&values)?.reshape((heads.query, tokens, heads.dim))?;
-        Ok(mixed.broadcast_div(&weights.sum_keepdim(2)?)?.transpose(0, 1)?.reshape((tokens, ()))?)
+        Ok(attended.broadcast_div(&weights.sum_keepdim(2)?)?.transpose(0, 1)?.reshape((tokens, ()))?)
     }
 }
 

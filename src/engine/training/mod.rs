@@ -11,14 +11,14 @@ use candle_core::{Device, Tensor, Var};
 use indicatif::HumanBytes;
 
 use self::differentiable::{Differentiable, Parameters, Tuning};
-use super::backend::{Backend, releasing_temporaries};
+use super::backend::{Backend, with_autorelease_pool};
 use super::batch::{Batch, Chunk};
 use super::decoder::Decoder;
 use super::device::Kernels;
 use super::llm_engine::Engine;
 use super::model::config::Config;
-use super::model::layout::{Layout, Part};
-use super::worker::Blueprint;
+use super::model::layout::{Layout, TensorSpec};
+use super::worker::ModelSpec;
 use crate::error::{Error, Result};
 use crate::llm::Prompt;
 use crate::models::{Format, Thinking};
@@ -39,7 +39,7 @@ pub struct Tunable {
 
 impl Tunable {
     pub fn load(engine: Engine, tuning: Tuning, seed: u64) -> Result<Self> {
-        let Blueprint { name, config, weights, options } = &engine.blueprint;
+        let ModelSpec { name, config, weights, options } = &engine.spec;
         if config.layers.iter().any(|layer| layer.routing.is_some()) {
             return Err(Error::input(format!("`{name}` is a mixture of experts, whose routing has no gradient here"))
                 .help("use --tune heads, or a dense model"));
@@ -52,7 +52,7 @@ impl Tunable {
         let backend =
             Differentiable { device: device.clone(), tuning, seed, embedding, parameters: Rc::clone(&parameters) };
 
-        let count: usize = layout.parts().map(|part| part.shape.iter().product::<usize>()).sum();
+        let count: usize = layout.tensors().map(|part| part.shape.iter().product::<usize>()).sum();
         let fixed = (backend.bytes_per_weight(Format::F32) * count as f64) as u64;
         let needs = fixed + activation_bytes(&config, PASS_TOKENS);
         let room = options.kernels.free_bytes()?.min(options.memory.unwrap_or(u64::MAX));
@@ -61,7 +61,7 @@ impl Tunable {
             return Err(Error::failure(format!("tuning `{name}` takes about {needs}, but there is room for {room}"))
                 .help("--tune lora takes less than full, and heads the least"));
         }
-        let decoder = Decoder::load(backend, &layout, &|part: &Part| weights.get(&part.name, &part.shape), 0)?;
+        let decoder = Decoder::load(backend, &layout, &|part: &TensorSpec| weights.get(&part.name, &part.shape), 0)?;
         Ok(Self {
             decoder,
             device,
@@ -75,7 +75,7 @@ impl Tunable {
     /// Fails if the prompt is too long.
     pub fn check(&self, prompt: &Prompt) -> Result<()> {
         let tokens = self.engine.encode(prompt, Thinking::Off, 0)?.len();
-        let needs = activation_bytes(&self.engine.blueprint.config, tokens);
+        let needs = activation_bytes(&self.engine.spec.config, tokens);
         if needs > self.spare {
             let (needs, spare) = (HumanBytes(needs), HumanBytes(self.spare));
             return Err(Error::call(format!(
@@ -100,7 +100,7 @@ impl Tunable {
         collect: &mut dyn FnMut(GradStore) -> Result<()>,
     ) -> Result<()> {
         let passes = self.passes(prompts)?;
-        releasing_temporaries(|| self.backward_through(&passes, prompts, loss, collect))
+        with_autorelease_pool(|| self.backward_through(&passes, prompts, loss, collect))
     }
 
     fn backward_through(
@@ -128,7 +128,7 @@ impl Tunable {
     }
 
     fn pass(&mut self, batch: &Batch) -> Result<Tensor> {
-        releasing_temporaries(|| self.decoder.states(batch))?.ok_or_else(|| Error::failure("a pass has no prompt"))
+        with_autorelease_pool(|| self.decoder.states(batch))?.ok_or_else(|| Error::failure("a pass has no prompt"))
     }
 
     /// Each opens with what all the prompts share.

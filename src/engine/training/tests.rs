@@ -42,7 +42,7 @@ fn loss(states: &Tensor) -> Result<Tensor> {
 }
 
 /// LoRA starts with a factor of zero, through which no gradient would reach the other.
-fn stir(parameters: &Parameters) {
+fn randomise_lora_b(parameters: &Parameters) {
     for (name, parameter) in parameters.iter().filter(|(name, _)| name.ends_with("lora_b")) {
         parameter.set(&(noise(parameter, seed_of(name)) * 0.1).unwrap()).unwrap();
     }
@@ -68,7 +68,7 @@ fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_
         let mut model = self_check::models()[0].clone();
         (model["model_type"], model["tie_word_embeddings"]) = (json!(family), json!(true));
         let config = Config::parse(&model).unwrap();
-        let (layout, weight) = (Layout::new(&config, None), |part: &Part| Ok(random_weight(&config, part)));
+        let (layout, weight) = (Layout::new(&config, None), |part: &TensorSpec| Ok(random_weight(&config, part)));
         let mut scheduler = Scheduler::new(Limits { sequences: 1, step_tokens: 64, pages: 8, reuse_prefixes: false });
         // Longer than the window.
         scheduler.add((), (0..48).map(|at| at * at % 300).collect(), 46);
@@ -88,7 +88,7 @@ fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_
             let count = parameters.keys().filter(|name| name.contains(layer)).count();
             assert!(if tuning == Tuning::Full { count >= 6 } else { count == 8 }, "{family} {tuning:?}");
         }
-        stir(&parameters);
+        randomise_lora_b(&parameters);
         let gradients = loss(&states()).unwrap().backward().unwrap();
         for (name, parameter) in &parameters {
             let (gradient, start) =

@@ -7,12 +7,12 @@ use crate::engine::options::Options;
 use crate::error::{Error, Result};
 
 /// With fewer tokens of KV cache than this, a model is not worth loading.
-const LEAST_TOKENS: usize = 256;
+const MIN_KV_TOKENS: usize = 256;
 
 /// Stored prefixes beyond this many tokens for each sequence of a batch are rarely used again.
 const TOKENS_PER_SEQUENCE: usize = 2048;
 
-pub struct Needs {
+pub struct MemoryPlan {
     pub weights: u64,
     /// One step's activations and logits.
     pub working: u64,
@@ -22,28 +22,28 @@ pub struct Needs {
     pub sequences: usize,
 }
 
-impl Needs {
-    fn least_pages(&self) -> usize {
-        LEAST_TOKENS.min(self.context).div_ceil(PAGE)
+impl MemoryPlan {
+    fn min_pages(&self) -> usize {
+        MIN_KV_TOKENS.min(self.context).div_ceil(PAGE)
     }
 
     /// Bytes below which the model does not load.
-    pub fn least(&self) -> u64 {
-        self.weights + self.working + self.least_pages() as u64 * self.page
+    pub fn min_bytes(&self) -> u64 {
+        self.weights + self.working + self.min_pages() as u64 * self.page
     }
 
     /// Pages within the options' budget, or, with no budget, within most of what is free.
     pub fn pages(&self, model: &str, options: &Options) -> Result<usize> {
         let (free, budget) = (options.kernels.free_bytes()?, options.memory);
         let limit = budget.map_or(free, |budget| budget.min(free));
-        let (fixed, least) = (self.weights + self.working, self.least());
-        if limit < least {
+        let (fixed, min_bytes) = (self.weights + self.working, self.min_bytes());
+        if limit < min_bytes {
             let needs = format!(
                 "`{model}` needs at least {} of memory ({} of weights)",
-                HumanBytes(least),
+                HumanBytes(min_bytes),
                 HumanBytes(self.weights)
             );
-            return Err(if free < least {
+            return Err(if free < min_bytes {
                 Error::failure(format!("{needs}, but only {} is free", HumanBytes(free)))
                     .help("free some memory, use --precision q8, or choose a smaller model")
             } else {
@@ -56,6 +56,6 @@ impl Needs {
         let spared = if options.kernels.is_gpu() { 10 } else { 4 };
         let room = limit - fixed - if budget.is_some() { 0 } else { (limit - fixed) / spared };
         let useful = self.sequences.saturating_mul(TOKENS_PER_SEQUENCE).max(self.context).div_ceil(PAGE);
-        Ok(((room / self.page) as usize).min(useful).max(self.least_pages()))
+        Ok(((room / self.page) as usize).min(useful).max(self.min_pages()))
     }
 }

@@ -9,19 +9,19 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-pub use self::model_spec::Blueprint;
+pub use self::model_spec::ModelSpec;
 use self::task::Task;
-use super::backend::output::{Reading, Wish};
+use super::backend::output::{Output, OutputRequest};
 use super::batch::{Batch, PAGE};
 use super::decoder::Decoder;
 use super::device::dispatch::with_backend;
 use super::metrics::{Meter, Phase, timed};
-use super::model::layout::{Layout, Part};
+use super::model::layout::{Layout, TensorSpec};
 use super::scheduler::Scheduler;
 use crate::error::{Error, Kind, Result};
 
 /// With fewer rows than this, a CPU waits for the weights rather than for its arithmetic.
-const NARROW_TOKENS: usize = 8;
+const MEMORY_BOUND_TOKENS: usize = 8;
 
 pub struct Job {
     pub task: Box<dyn Task>,
@@ -38,11 +38,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(blueprint: Blueprint, meter: Meter) -> Result<Self> {
-        let limits = blueprint.limits()?;
+    pub fn start(spec: ModelSpec, meter: Meter) -> Result<Self> {
+        let limits = spec.limits()?;
         let cannot_start =
             |cause: &dyn std::fmt::Display| Error::failure(format!("cannot start the engine's threads: {cause}"));
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(blueprint.options.threads.unwrap_or(0));
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(spec.options.threads.unwrap_or(0));
         let pool = pool.build().map_err(|e| cannot_start(&e))?;
         let (jobs, inbox) = mpsc::channel();
         let failure = Arc::<OnceLock<_>>::default();
@@ -52,7 +52,7 @@ impl Worker {
         let work = move || {
             let _log = tracing::dispatcher::set_default(&log);
             let mut scheduler = Scheduler::new(limits);
-            let Blueprint { name, config, weights, options } = blueprint;
+            let ModelSpec { name, config, weights, options } = spec;
             tracing::info!(
                 model = name,
                 backend = options.kernels.name(),
@@ -60,11 +60,11 @@ impl Worker {
                 "loading model"
             );
             let (layout, get) =
-                (Layout::new(&config, Some(&weights)), |part: &Part| weights.get(&part.name, &part.shape));
-            let served = options.kernels.lend(|kernels| {
+                (Layout::new(&config, Some(&weights)), |part: &TensorSpec| weights.get(&part.name, &part.shape));
+            let served = options.kernels.with_device_handle(|kernels| {
                 with_backend!(kernels, options.precision, backend => {
                     let mut decoder = Decoder::load(backend(), &layout, &get, limits.pages)?;
-                    let forward: &mut Forward = &mut |batch, wishes| decoder.forward(batch, wishes);
+                    let forward: &mut Forward = &mut |batch, requests| decoder.forward(batch, requests);
                     serve(forward, &mut scheduler, &inbox, &meter, &name)
                 })
             });
@@ -101,7 +101,7 @@ impl Drop for Worker {
     }
 }
 
-type Forward<'a> = dyn FnMut(&Batch, &[Wish]) -> Result<Vec<Reading>> + 'a;
+type Forward<'a> = dyn FnMut(&Batch, &[OutputRequest]) -> Result<Vec<Output>> + 'a;
 
 fn serve(
     forward: &mut Forward,
@@ -114,19 +114,20 @@ fn serve(
     tracing::info!(model, "model loaded");
     while receive(scheduler, inbox) {
         let started = Instant::now();
-        let (batch, events) = timed(Phase::Scheduling, || scheduler.plan());
-        let wishes: Vec<_> = scheduler.outputs().map(|(task, tokens, position)| task.wish(tokens, position)).collect();
-        let generated = wishes.iter().filter(|wish| matches!(wish, Wish::Token { .. })).count();
-        let outcome = forward(&batch, &wishes);
+        let (batch, stats) = timed(Phase::Scheduling, || scheduler.plan());
+        let requests: Vec<_> =
+            scheduler.outputs().map(|(task, tokens, position)| task.request(tokens, position)).collect();
+        let generated = requests.iter().filter(|request| matches!(request, OutputRequest::Token { .. })).count();
+        let outcome = forward(&batch, &requests);
         meter.update(|totals| {
-            totals.prompt_tokens += events.admitted_tokens;
-            totals.reused_tokens += events.reused_tokens;
-            totals.preemptions += events.preemptions;
+            totals.prompt_tokens += stats.admitted_tokens;
+            totals.reused_tokens += stats.reused_tokens;
+            totals.preemptions += stats.preemptions;
         });
-        let mut readings = match outcome {
+        let mut outputs = match outcome {
             Err(error) if error.kind == Kind::OutOfMemory && batch.tokens.len() > 1 => {
                 tracing::warn!(model, tokens = batch.tokens.len(), "out of memory; retrying with a smaller batch");
-                scheduler.start_over(batch.tokens.len());
+                scheduler.retry_smaller(batch.tokens.len());
                 meter.update(|totals| totals.shrunk_steps += 1);
                 continue;
             }
@@ -134,19 +135,19 @@ fn serve(
         };
         let ended = timed(Phase::Scheduling, || {
             scheduler.complete(|task, tokens, row| {
-                task.on_reading(std::mem::replace(&mut readings[row], Reading::NotFinite), tokens);
+                task.on_output(std::mem::replace(&mut outputs[row], Output::NotFinite), tokens);
             })
         });
         let seconds = started.elapsed().as_secs_f64();
-        meter.credit(model, batch.tokens.len(), seconds);
+        meter.record_work(model, batch.tokens.len(), seconds);
         meter.update(|totals| {
             totals.generated_tokens += generated;
             totals.computed_tokens += batch.tokens.len();
             totals.seconds += seconds;
             totals.steps += 1;
             totals.add_phases();
-            if batch.tokens.len() < NARROW_TOKENS {
-                totals.narrow_seconds += seconds;
+            if batch.tokens.len() < MEMORY_BOUND_TOKENS {
+                totals.memory_bound_seconds += seconds;
             }
             if generated == batch.tokens.len() {
                 totals.decode_tokens += generated;
@@ -176,28 +177,28 @@ fn receive(scheduler: &mut Scheduler<Box<dyn Task>>, inbox: &Receiver<Job>) -> b
 mod tests {
     use futures::channel::oneshot;
 
-    use super::task::{Likelihoods, task};
+    use super::task::{GatherLogprobs, task};
     use super::*;
     use crate::engine::scheduler::Limits;
 
-    /// Whether a prompt of 100 tokens is answered by a decoder that has memory for `most` at a time.
-    fn serve_within(most: usize) -> Result<usize> {
+    /// Whether a prompt of 100 tokens is answered by a decoder that has memory for `max_tokens` at a time.
+    fn serve_within(max_tokens: usize) -> Result<usize> {
         let ((jobs, inbox), (reply, answered)) = (mpsc::channel(), oneshot::channel());
-        let task = task(Likelihoods::of(vec![vec![0]]), reply);
+        let task = task(GatherLogprobs::new(vec![vec![0]]), reply);
         jobs.send(Job { task, tokens: vec![1; 100], first_output: 99 }).unwrap();
         let worker = std::thread::spawn(move || {
-            let mut forward = |batch: &Batch, wishes: &[Wish]| {
-                if batch.tokens.len() > most {
+            let mut forward = |batch: &Batch, requests: &[OutputRequest]| {
+                if batch.tokens.len() > max_tokens {
                     return Err(candle_core::Error::msg("DriverError(CUDA_ERROR_OUT_OF_MEMORY)").into());
                 }
-                Ok(vec![Reading::Likelihoods(vec![0.0]); wishes.len()])
+                Ok(vec![Output::Logprobs(vec![0.0]); requests.len()])
             };
             let (limits, meter) =
                 (Limits { sequences: 4, step_tokens: 64, pages: 9, reuse_prefixes: true }, Meter::default());
             serve(&mut forward, &mut Scheduler::new(limits), &inbox, &meter, "model")
                 .map(|()| meter.read().shrunk_steps)
         });
-        assert_eq!(futures::executor::block_on(answered).is_ok(), most > 0);
+        assert_eq!(futures::executor::block_on(answered).is_ok(), max_tokens > 0);
         drop(jobs);
         worker.join().unwrap()
     }
@@ -205,7 +206,7 @@ mod tests {
     #[test]
     fn a_step_that_runs_out_of_memory_is_halved_until_it_fits_or_has_one_token() {
         // It takes six halvings to reach one token. Steps of two are then tried after 16, 32 and 64 steps.
-        assert_eq!([64, 20, 1].map(|most| serve_within(most).unwrap()), [0, 2, 6 + 3]);
+        assert_eq!([64, 20, 1].map(|max_tokens| serve_within(max_tokens).unwrap()), [0, 2, 6 + 3]);
         assert_eq!(serve_within(0).unwrap_err().kind, Kind::OutOfMemory);
     }
 }

@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use super::memory_plan::Needs;
+use super::memory_plan::MemoryPlan;
 use crate::engine::backend::{Backend, KernelGroup, Precision};
 use crate::engine::batch::PAGE;
 use crate::engine::device::Kernels;
 use crate::engine::device::dispatch::with_backend;
 use crate::engine::model::config::Config;
-use crate::engine::model::layout::{Layout, Part};
+use crate::engine::model::layout::{Layout, TensorSpec};
 use crate::engine::options::Options;
 use crate::engine::scheduler::Limits;
 use crate::error::Result;
@@ -20,7 +20,7 @@ const STEP_TOKENS: usize = 256;
 
 /// Enough rows to fill the tensor cores, and to hide the launches. Only our attention kernels get as
 /// many: their twin holds every score of a chunk in memory.
-const FUSED_STEP_TOKENS: usize = 4096;
+const GPU_STEP_TOKENS: usize = 4096;
 
 /// An expert sees only a share of a step's rows, so it takes more of them to fill its tiles.
 const EXPERT_STEP_TOKENS: usize = 8192;
@@ -30,14 +30,14 @@ const GPU_RESERVE: u64 = 2 << 30;
 
 /// A model that is ready to load.
 #[derive(Clone)]
-pub struct Blueprint {
+pub struct ModelSpec {
     pub name: String,
     pub config: Config,
     pub weights: Arc<Weights>,
     pub options: Options,
 }
 
-impl Blueprint {
+impl ModelSpec {
     pub fn on_each_device(&self) -> impl Iterator<Item = Self> {
         let alone =
             |kernels: &Kernels| Options { kernels: kernels.clone(), replicas: Vec::new(), ..self.options.clone() };
@@ -52,16 +52,16 @@ impl Blueprint {
         let has_experts = config.layers.iter().any(|layer| layer.routing.is_some());
         options.max_batch.max(match (is_fused, has_experts) {
             (true, true) => EXPERT_STEP_TOKENS,
-            (true, false) => FUSED_STEP_TOKENS,
+            (true, false) => GPU_STEP_TOKENS,
             (false, _) => STEP_TOKENS,
         })
     }
 
-    pub fn needs(&self) -> Result<Needs> {
+    pub fn memory_plan(&self) -> Result<MemoryPlan> {
         let Self { config, options, weights, .. } = self;
         // The widest activation exists with its input, packed and unpacked, for each expert chosen.
         let widths = config.layers.iter().map(|layer| {
-            layer.routing.map_or(1, |routing| routing.chosen) * (4 * layer.intermediate + 6 * config.hidden)
+            layer.routing.map_or(1, |routing| routing.top_k) * (4 * layer.intermediate + 6 * config.hidden)
         });
         let (row, step_tokens) = (widths.max().unwrap_or(0), self.step_tokens());
         // Logits exist twice. A sequence has one row of them, or a few for a long choice.
@@ -69,11 +69,11 @@ impl Blueprint {
         let reserve = if options.kernels.is_gpu() { GPU_RESERVE } else { 0 };
         with_backend!(&options.kernels, options.precision, backend => {
             let backend = backend();
-            let bytes = |part: Part| -> Result<_> {
+            let bytes = |part: TensorSpec| -> Result<_> {
                 Ok(backend.bytes_per_weight(weights.check(&part.name, &part.shape)?) * part.shape.iter().product::<usize>() as f64)
             };
-            Ok(Needs {
-                weights: Layout::new(config, Some(weights)).parts().map(bytes).sum::<Result<f64>>()? as u64,
+            Ok(MemoryPlan {
+                weights: Layout::new(config, Some(weights)).tensors().map(bytes).sum::<Result<f64>>()? as u64,
                 working: (step_tokens * row * backend.placement().1.size_in_bytes() + logits) as u64 + reserve,
                 page: (backend.page_bytes(config.heads) * config.layers.len()) as u64,
                 context: config.context,
@@ -86,7 +86,7 @@ impl Blueprint {
     pub fn limits(&self) -> Result<Limits> {
         let (options, step_tokens) = (&self.options, self.step_tokens());
         let cap = options.kv_tokens.map_or(usize::MAX, |tokens| tokens.div_ceil(PAGE));
-        let pages = self.needs()?.pages(&self.name, options)?.min(cap);
+        let pages = self.memory_plan()?.pages(&self.name, options)?.min(cap);
         Ok(Limits { sequences: options.max_batch, step_tokens, pages, reuse_prefixes: options.reuse_prefixes })
     }
 }

@@ -5,58 +5,58 @@ use std::sync::Arc;
 
 use futures::channel::oneshot::Sender;
 
-use crate::engine::backend::output::{Reading, Wish};
+use crate::engine::backend::output::{Output, OutputRequest};
 use crate::error::{Error, Result};
 use crate::llm::{Finish, Generation, Sampling};
 use crate::models::Chat;
 
 pub trait Task: Send {
     /// What it wants from the output at `position` of `tokens`.
-    fn wish<'a>(&'a self, tokens: &'a [u32], position: usize) -> Wish<'a>;
+    fn request<'a>(&'a self, tokens: &'a [u32], position: usize) -> OutputRequest<'a>;
     /// Pushing onto `tokens` keeps the sequence going.
-    fn on_reading(&mut self, reading: Reading, tokens: &mut Vec<u32>);
+    fn on_output(&mut self, output: Output, tokens: &mut Vec<u32>);
     fn finish(self: Box<Self>, tokens: &[u32]);
 }
 
 /// The part of a task that differs between kinds of request.
-pub trait Reader: Send {
+pub trait OutputHandler: Send {
     type Result: Send;
 
-    fn wish<'a>(&'a self, tokens: &'a [u32], position: usize) -> Wish<'a>;
-    /// `reading` is of the kind that was wished for.
-    fn read(&mut self, reading: Reading, tokens: &mut Vec<u32>) -> Result<()>;
+    fn request<'a>(&'a self, tokens: &'a [u32], position: usize) -> OutputRequest<'a>;
+    /// `output` is of the kind that was wished for.
+    fn on_output(&mut self, output: Output, tokens: &mut Vec<u32>) -> Result<()>;
     fn result(self, tokens: &[u32]) -> Result<Self::Result>;
 }
 
-pub fn task<R: Reader + 'static>(reader: R, reply: Sender<Result<R::Result>>) -> Box<dyn Task> {
-    Box::new(Replying { reader: Ok(reader), reply })
+pub fn task<R: OutputHandler + 'static>(handler: R, reply: Sender<Result<R::Result>>) -> Box<dyn Task> {
+    Box::new(TaskWithReply { handler: Ok(handler), reply })
 }
 
-struct Replying<R: Reader> {
-    reader: Result<R>,
+struct TaskWithReply<R: OutputHandler> {
+    handler: Result<R>,
     reply: Sender<Result<R::Result>>,
 }
 
-impl<R: Reader> Task for Replying<R> {
-    fn wish<'a>(&'a self, tokens: &'a [u32], position: usize) -> Wish<'a> {
-        self.reader.as_ref().map_or(Wish::Likelihoods(&[]), |reader| reader.wish(tokens, position))
+impl<R: OutputHandler> Task for TaskWithReply<R> {
+    fn request<'a>(&'a self, tokens: &'a [u32], position: usize) -> OutputRequest<'a> {
+        self.handler.as_ref().map_or(OutputRequest::Logprobs(&[]), |handler| handler.request(tokens, position))
     }
 
-    fn on_reading(&mut self, reading: Reading, tokens: &mut Vec<u32>) {
-        let Ok(reader) = &mut self.reader else { return };
-        let read = if reading == Reading::NotFinite {
+    fn on_output(&mut self, output: Output, tokens: &mut Vec<u32>) {
+        let Ok(handler) = &mut self.handler else { return };
+        let read = if output == Output::NotFinite {
             Err(Error::call("the model's logits are not finite: its weights may be damaged, or need --precision f32"))
         } else {
-            reader.read(reading, tokens)
+            handler.on_output(output, tokens)
         };
         if let Err(error) = read {
-            self.reader = Err(error);
+            self.handler = Err(error);
         }
     }
 
     fn finish(self: Box<Self>, tokens: &[u32]) {
         // A caller that has gone away needs no reply.
-        let _ = self.reply.send(self.reader.and_then(|reader| reader.result(tokens)));
+        let _ = self.reply.send(self.handler.and_then(|handler| handler.result(tokens)));
     }
 }
 
@@ -73,8 +73,9 @@ pub struct Generate {
 impl Generate {
     /// Decodes only as many tokens as a stop string can span.
     fn has_stop_string(&self, tokens: &[u32]) -> Result<bool> {
-        let Some(longest) = self.settings.stop.iter().map(String::len).max() else { return Ok(false) };
-        let tail = self.chat.decode_from(tokens, tokens.len().saturating_sub(longest + 1).max(self.prompt_tokens))?;
+        let Some(max_stop_len) = self.settings.stop.iter().map(String::len).max() else { return Ok(false) };
+        let tail =
+            self.chat.decode_from(tokens, tokens.len().saturating_sub(max_stop_len + 1).max(self.prompt_tokens))?;
         Ok(self.first_stop(&tail).is_some())
     }
 
@@ -87,15 +88,15 @@ impl Generate {
     }
 }
 
-impl Reader for Generate {
+impl OutputHandler for Generate {
     type Result = Generation;
 
-    fn wish<'a>(&'a self, tokens: &'a [u32], _: usize) -> Wish<'a> {
-        Wish::Token { settings: &self.settings, history: tokens, step: tokens.len() - self.prompt_tokens }
+    fn request<'a>(&'a self, tokens: &'a [u32], _: usize) -> OutputRequest<'a> {
+        OutputRequest::Token { settings: &self.settings, history: tokens, step: tokens.len() - self.prompt_tokens }
     }
 
-    fn read(&mut self, reading: Reading, tokens: &mut Vec<u32>) -> Result<()> {
-        let Reading::Token(token) = reading else { unreachable!("a token was wished for") };
+    fn on_output(&mut self, output: Output, tokens: &mut Vec<u32>) -> Result<()> {
+        let Output::Token(token) = output else { unreachable!("a token was wished for") };
         tokens.push(token);
         if self.is_end(token) || self.has_stop_string(tokens)? {
             self.last = tokens.pop().map(|token| (token, Finish::Stop));
@@ -116,27 +117,27 @@ impl Reader for Generate {
 }
 
 /// Reads the log-probabilities of given tokens at each output.
-pub struct Likelihoods {
+pub struct GatherLogprobs {
     targets: Vec<Vec<u32>>,
     logprobs: Vec<f64>,
 }
 
-impl Likelihoods {
+impl GatherLogprobs {
     /// One list of tokens for each of the sequence's last positions; the result has them all, in order.
-    pub fn of(targets: Vec<Vec<u32>>) -> Self {
+    pub fn new(targets: Vec<Vec<u32>>) -> Self {
         Self { targets, logprobs: Vec::new() }
     }
 }
 
-impl Reader for Likelihoods {
+impl OutputHandler for GatherLogprobs {
     type Result = Vec<f64>;
 
-    fn wish<'a>(&'a self, tokens: &'a [u32], position: usize) -> Wish<'a> {
-        Wish::Likelihoods(&self.targets[position + self.targets.len() - tokens.len()])
+    fn request<'a>(&'a self, tokens: &'a [u32], position: usize) -> OutputRequest<'a> {
+        OutputRequest::Logprobs(&self.targets[position + self.targets.len() - tokens.len()])
     }
 
-    fn read(&mut self, reading: Reading, _: &mut Vec<u32>) -> Result<()> {
-        let Reading::Likelihoods(logprobs) = reading else { unreachable!("likelihoods were wished for") };
+    fn on_output(&mut self, output: Output, _: &mut Vec<u32>) -> Result<()> {
+        let Output::Logprobs(logprobs) = output else { unreachable!("likelihoods were wished for") };
         self.logprobs.extend(logprobs);
         Ok(())
     }
@@ -147,17 +148,17 @@ impl Reader for Likelihoods {
 }
 
 #[derive(Default)]
-pub struct LastState(Vec<f32>);
+pub struct KeepHiddenState(Vec<f32>);
 
-impl Reader for LastState {
+impl OutputHandler for KeepHiddenState {
     type Result = Vec<f32>;
 
-    fn wish(&self, _: &[u32], _: usize) -> Wish<'_> {
-        Wish::State
+    fn request(&self, _: &[u32], _: usize) -> OutputRequest<'_> {
+        OutputRequest::HiddenState
     }
 
-    fn read(&mut self, reading: Reading, _: &mut Vec<u32>) -> Result<()> {
-        let Reading::State(state) = reading else { unreachable!("a state was wished for") };
+    fn on_output(&mut self, output: Output, _: &mut Vec<u32>) -> Result<()> {
+        let Output::HiddenState(state) = output else { unreachable!("a state was wished for") };
         self.0 = state;
         Ok(())
     }

@@ -61,7 +61,7 @@ struct Scratch {
     /// `[page][row][slot]`
     scores: Vec<f32>,
     /// `[row][padded dim]`
-    mixed: Vec<f32>,
+    attended: Vec<f32>,
     totals: Vec<f32>,
 }
 
@@ -181,17 +181,17 @@ impl<E: Element> Attend<'_, E> {
             for page in visible / PAGE..pages {
                 lines[page * rows.len() + slot][visible.saturating_sub(page * PAGE)..].fill(f32::NEG_INFINITY);
             }
-            let mut peaks = [f32::NEG_INFINITY; PAGE];
+            let mut max_scores = [f32::NEG_INFINITY; PAGE];
             for page in 0..pages {
-                for (peak, score) in peaks.iter_mut().zip(&lines[page * rows.len() + slot]) {
-                    *peak = math::larger(*peak, *score);
+                for (max_score, score) in max_scores.iter_mut().zip(&lines[page * rows.len() + slot]) {
+                    *max_score = math::larger(*max_score, *score);
                 }
             }
-            let peak = math::max(&peaks);
+            let max_score = math::max(&max_scores);
             let mut totals = [0.0; PAGE];
             for page in 0..pages {
                 for (total, score) in totals.iter_mut().zip(&mut lines[page * rows.len() + slot]) {
-                    *score = math::exp(*score - peak);
+                    *score = math::exp(*score - max_score);
                     *total += *score;
                 }
             }
@@ -202,7 +202,7 @@ impl<E: Element> Attend<'_, E> {
     #[inline(always)]
     unsafe fn mix_values<S: Simd, const ROWS: usize>(&mut self, rows: Range<usize>) {
         let (dim, padded, visible) = (self.pages.heads.dim, padded_dim(self.pages.heads), self.visible(rows.end - 1));
-        self.scratch.mixed.resize(ROWS * padded, 0.0);
+        self.scratch.attended.resize(ROWS * padded, 0.0);
         for (nth, page) in self.seen_pages(&rows).enumerate() {
             let tile = Tile {
                 depth: PAGE.min(visible - page * PAGE),
@@ -211,11 +211,11 @@ impl<E: Element> Attend<'_, E> {
                 panel: self.page(page).wrapping_add(dim * PAGE),
                 panel_stride: padded,
                 gaps: (2 * S::LANES, 2 * S::LANES),
-                out: self.scratch.mixed.as_mut_ptr(),
+                out: self.scratch.attended.as_mut_ptr(),
                 out_stride: padded,
                 accumulate: nth > 0,
             };
-            // SAFETY: values are `[PAGE][padded]`, `score` sized the weights, and `mixed` has `padded` columns
+            // SAFETY: values are `[PAGE][padded]`, `score` sized the weights, and `attended` has `padded` columns
             // for each row.
             unsafe { across::<S, E, ROWS>(tile, padded, self.page(page + 1).wrapping_add(dim * PAGE)) };
         }
@@ -230,8 +230,8 @@ impl<E: Element> Attend<'_, E> {
             // SAFETY: the result is `[tokens, query heads, dim]`, and this row is this task's alone.
             let out = unsafe { std::slice::from_raw_parts_mut(self.out.at((token * heads.query + head) * dim), dim) };
             let scale = 1.0 / self.scratch.totals[slot];
-            for (out, mixed) in out.iter_mut().zip(&self.scratch.mixed[slot * padded..]) {
-                *out = mixed * scale;
+            for (out, attended) in out.iter_mut().zip(&self.scratch.attended[slot * padded..]) {
+                *out = attended * scale;
             }
         }
     }

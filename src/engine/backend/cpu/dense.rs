@@ -1,15 +1,15 @@
 //! Weights in 16- or 32-bit floats. A panel's block is `[input][column]`.
 
-use super::matmul::{BLOCK, Packed, Pass, Stored};
+use super::matmul::{BLOCK, Packed, Pass, WeightFormat};
 use super::prefetch::Prefetch;
 use super::simd::{Isa, Simd};
-use super::tile::{Element, Tile, WIDEST_TILE};
+use super::tile::{Element, MAX_TILE_WIDTH, Tile};
 use crate::error::Result;
 
 /// The weights of a panel's spare columns.
 static ZEROS: [u8; BLOCK * size_of::<f32>()] = [0; _];
 
-impl<E: Element> Stored for E {
+impl<E: Element> WeightFormat for E {
     type Line = [f32; BLOCK];
     const USES_INTEGERS: bool = false;
 
@@ -59,7 +59,7 @@ pub fn pack<Source: bytemuck::Pod, E: Element>(
             let value = |bytes| convert(bytemuck::pod_read_unaligned(bytes));
             let depth = panel.len() / width;
             // Two neighbours in the panel at a time, which halves the scattered writes.
-            let mut sources = [&ZEROS[..depth * size]; WIDEST_TILE];
+            let mut sources = [&ZEROS[..depth * size]; MAX_TILE_WIDTH];
             for (column, row) in rows[outputs.clone()].iter().enumerate() {
                 sources[E::slot(column, width)] = &row[block * BLOCK * size..][..depth * size];
             }

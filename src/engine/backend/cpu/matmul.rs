@@ -29,7 +29,7 @@ const TASK_COLUMNS: usize = 512;
 const STREAMS: usize = 4;
 
 /// A number format that matrices are held in, with its register tile.
-pub trait Stored: Sized + Sync {
+pub trait WeightFormat: Sized + Sync {
     /// One row's block of activations, as the tile reads it.
     type Line: Send + Sync;
     const USES_INTEGERS: bool;
@@ -50,7 +50,7 @@ pub trait Stored: Sized + Sync {
 }
 
 /// One block of inputs of a few rows, times `PANELS` panels.
-pub struct Pass<'a, F: Stored> {
+pub struct Pass<'a, F: WeightFormat> {
     pub lines: &'a [F::Line],
     pub depth: usize,
     pub panel: *const u8,
@@ -71,7 +71,7 @@ pub struct Packed<F> {
     format: PhantomData<F>,
 }
 
-impl<F: Stored> Packed<F> {
+impl<F: WeightFormat> Packed<F> {
     /// `fill` is given a range of outputs, and each block of their panel.
     pub fn new(
         isa: Isa,
@@ -124,8 +124,8 @@ impl<F: Stored> Packed<F> {
         let out = SharedOut(result.as_mut_ptr());
         thread_pool::for_each(tasks.len(), |task| {
             // A guess, as threads take tasks in turn. A wrong one still leaves the weights in the shared cache.
-            let then = tasks.get(task + threads).unwrap_or(&tasks[task]).clone();
-            self.isa.run(Product { matrix: self, lines, rows, panels: tasks[task].clone(), then, out });
+            let next_panels = tasks.get(task + threads).unwrap_or(&tasks[task]).clone();
+            self.isa.run(Product { matrix: self, lines, rows, panels: tasks[task].clone(), next_panels, out });
         });
         // SAFETY: the tasks cover every panel and the tiles every row, so all of it is written.
         unsafe { result.set_len(rows * padded) };
@@ -159,27 +159,27 @@ impl<F: Stored> Packed<F> {
 }
 
 /// Runs of panels that shrink towards the end, so that threads finish together.
-fn tasks(panels: usize, longest: usize, threads: usize) -> Vec<Range<usize>> {
-    let shortest = if panels >= STREAMS * threads { STREAMS } else { 1 };
+fn tasks(panels: usize, max_panels: usize, threads: usize) -> Vec<Range<usize>> {
+    let min_panels = if panels >= STREAMS * threads { STREAMS } else { 1 };
     let after = |start: usize| {
-        let len = ((panels - start) / (2 * threads)).clamp(1, longest).next_multiple_of(shortest);
+        let len = ((panels - start) / (2 * threads)).clamp(1, max_panels).next_multiple_of(min_panels);
         (start < panels).then(|| start..panels.min(start + len))
     };
     std::iter::successors(after(0), |task| after(task.end)).collect()
 }
 
 /// All rows times a run of panels.
-struct Product<'a, F: Stored> {
+struct Product<'a, F: WeightFormat> {
     matrix: &'a Packed<F>,
     lines: &'a [F::Line],
     rows: usize,
     panels: Range<usize>,
     /// The panels that this thread is likely to get next.
-    then: Range<usize>,
+    next_panels: Range<usize>,
     out: SharedOut<f32>,
 }
 
-impl<F: Stored> Kernel for Product<'_, F> {
+impl<F: WeightFormat> Kernel for Product<'_, F> {
     const USES_INTEGERS: bool = F::USES_INTEGERS;
 
     #[inline(always)]
@@ -196,7 +196,7 @@ impl<F: Stored> Kernel for Product<'_, F> {
                 } else {
                     let next = match block + 1 {
                         next if next < blocks => self.matrix.slab(next, self.panels.clone()),
-                        _ => self.matrix.slab(0, self.then.clone()),
+                        _ => self.matrix.slab(0, self.next_panels.clone()),
                     };
                     for tile in 0..tiles {
                         let (rows, share) =
@@ -209,19 +209,19 @@ impl<F: Stored> Kernel for Product<'_, F> {
     }
 }
 
-impl<F: Stored> Product<'_, F> {
-    /// Takes `ROWS` rows over one block of all the panels, and meanwhile fetches `wanted`, or else the weights
+impl<F: WeightFormat> Product<'_, F> {
+    /// Takes `ROWS` rows over one block of all the panels, and meanwhile fetches `to_prefetch`, or else the weights
     /// just ahead. `PANELS` must divide the number of panels.
     #[inline(always)]
     unsafe fn sweep<S: Simd, const ROWS: usize, const PANELS: usize>(
         &self,
         block: usize,
         row: usize,
-        wanted: Option<&[u8]>,
+        to_prefetch: Option<&[u8]>,
     ) {
         let (slab, depth) = (self.matrix.slab(block, self.panels.clone()), self.matrix.depth(block));
         let (width, passes, each) = (2 * S::LANES, self.panels.len() / PANELS, slab.len() / self.panels.len());
-        let mut ahead = wanted.map_or(Prefetch::leading(slab, PANELS), |next| Prefetch::over(next, slab.len()));
+        let mut ahead = to_prefetch.map_or(Prefetch::leading(slab, PANELS), |next| Prefetch::over(next, slab.len()));
         let (lines, out_stride) = (&self.lines[block * self.rows + row..][..ROWS], self.matrix.panels() * width);
         let mut pass = Pass {
             lines,

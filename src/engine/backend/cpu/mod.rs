@@ -83,7 +83,7 @@ impl Backend for Cpu {
 
     fn bytes_per_weight(&self, stored: Format) -> f64 {
         match self.precision {
-            _ if self.quantises(stored) => quantised::RUN_BYTES as f64 / quantised::RUN as f64,
+            _ if self.quantises(stored) => quantised::GROUP_BYTES as f64 / quantised::GROUP_SIZE as f64,
             Precision::Bf16 => 2.0,
             _ => stored.type_size() as f64,
         }
@@ -93,9 +93,9 @@ impl Backend for Cpu {
         heads.kv * pages::page_len(heads) * if self.precision == Precision::F32 { 4 } else { 2 }
     }
 
-    fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
+    fn load_matrix(&self, parts: &[Weight]) -> Result<Matrix> {
         let (format, inputs) = (parts[0].format, parts[0].shape[1]);
-        if parts.iter().any(|part| self.quantises(part.format)) && inputs.is_multiple_of(quantised::RUN) {
+        if parts.iter().any(|part| self.quantises(part.format)) && inputs.is_multiple_of(quantised::GROUP_SIZE) {
             let shape = (parts.iter().map(Weight::rows).sum(), inputs);
             return quantised::pack(self.isa, shape, |rows| stacked_rows(parts, rows)).map(Matrix::Q8);
         }
@@ -123,11 +123,11 @@ impl Backend for Cpu {
         })
     }
 
-    fn step(&self, batch: &Batch, config: &Config) -> Result<Vec<Rotation>> {
+    fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Vec<Rotation>> {
         Ok(config.ropes.iter().map(|rope| rope.at(batch.positions())).collect())
     }
 
-    fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
+    fn lookup_rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
         let mut values = Vec::new();
         with_packed!(matrix, packed => {
             ids.iter().for_each(|id| packed.extend_with_row(*id as usize, &mut values));
@@ -136,24 +136,26 @@ impl Backend for Cpu {
     }
 
     fn linear(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
-        with_packed!(matrix, packed => tensor(read(x, |x| timed(Phase::Products, || packed.multiply(x)))?, packed.outputs))
+        with_packed!(matrix, packed => tensor(with_values(x, |x| timed(Phase::Products, || packed.multiply(x)))?, packed.outputs))
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
-        let values = read(x, |x| read(weight, |weight| rowwise::rms_norm(self.isa, x, weight, epsilon)))??;
+        let values =
+            with_values(x, |x| with_values(weight, |weight| rowwise::rms_norm(self.isa, x, weight, epsilon)))??;
         tensor(values, weight.elem_count())
     }
 
     /// candle's own sum would wake a second pool of threads, which then spin against ours.
     fn add_norm(&self, x: &Tensor, delta: &Tensor, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
-        let sum = read(x, |x| read(delta, |delta| rowwise::add(self.isa, x, delta, weight.elem_count())))??;
+        let sum =
+            with_values(x, |x| with_values(delta, |delta| rowwise::add(self.isa, x, delta, weight.elem_count())))??;
         let sum = tensor(sum, weight.elem_count())?;
         self.rms_norm(&sum, weight, epsilon).map(|normed| (sum, normed))
     }
 
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let width = x.dim(1)?;
-        tensor(read(x, |x| rowwise::gate(self.isa, x, width, activation))?, width / 2)
+        tensor(with_values(x, |x| rowwise::gate(self.isa, x, width, activation))?, width / 2)
     }
 
     fn attend(
@@ -165,7 +167,7 @@ impl Backend for Cpu {
         batch: &Batch,
         step: &Vec<Rotation>,
     ) -> Result<Tensor> {
-        let values = read(&bias_and_norms.apply(self, qkv)?, |qkv| {
+        let values = with_values(&bias_and_norms.apply(self, qkv)?, |qkv| {
             timed(Phase::Attention, || match kv {
                 KvLayer::F16(pages) => attention::attend(self.isa, pages, qkv, &step[span.rope], span.window, batch),
                 KvLayer::F32(pages) => attention::attend(self.isa, pages, qkv, &step[span.rope], span.window, batch),
@@ -190,7 +192,7 @@ fn stacked_rows(parts: &[Weight], rows: std::ops::Range<usize>) -> Result<Vec<f3
 }
 
 /// Lends a contiguous f32 tensor's values without copying them.
-fn read<T>(tensor: &Tensor, with: impl FnOnce(&[f32]) -> T) -> Result<T> {
+fn with_values<T>(tensor: &Tensor, with: impl FnOnce(&[f32]) -> T) -> Result<T> {
     let (storage, layout) = tensor.storage_and_layout();
     match (&*storage, layout.contiguous_offsets()) {
         (Storage::Cpu(storage), Some((start, end))) => Ok(with(&storage.as_slice::<f32>()?[start..end])),

@@ -3,7 +3,7 @@
 use super::buffer::Buffer;
 use super::simd::Isa;
 use super::thread_pool;
-use super::tile::{Element, SharedOut, WIDEST_TILE};
+use super::tile::{Element, MAX_TILE_WIDTH, SharedOut};
 use crate::engine::batch::{Batch, PAGE, PageId};
 use crate::engine::model::config::Heads;
 use crate::engine::model::rope::Rotation;
@@ -19,7 +19,7 @@ pub struct Pages<E> {
 }
 
 pub fn padded_dim(heads: Heads) -> usize {
-    heads.dim.next_multiple_of(WIDEST_TILE)
+    heads.dim.next_multiple_of(MAX_TILE_WIDTH)
 }
 
 /// Elements of one page of one KV head.

@@ -16,7 +16,7 @@ const FLOATS: usize = 1 << 28;
 const STREAMS: usize = 4;
 
 /// The fastest of this many goes counts.
-const GOES: usize = 10;
+const REPEATS: usize = 10;
 
 /// Per second. A multiply-add is two operations.
 #[derive(serde::Serialize)]
@@ -35,7 +35,7 @@ impl Peaks {
                 rayon::broadcast(|thread| work(thread.index()));
                 amount as f64 / started.elapsed().as_secs_f64()
             };
-            (0..GOES).map(go).fold(0.0, f64::max)
+            (0..REPEATS).map(go).fold(0.0, f64::max)
         };
         let mut memory = Buffer::zeroed(FLOATS)?.with_huge_pages(0);
         memory.fill(1.0);
@@ -58,7 +58,7 @@ impl<const INTEGERS: bool> Kernel for Arithmetic<INTEGERS> {
         // SAFETY: the caller vouches for `S`, and the one pointer is to a pair.
         unsafe {
             let float = S::splat(black_box(0.0));
-            let (mut floats, mut integers) = black_box(([float; SUMS], [S::no_sums(); SUMS]));
+            let (mut floats, mut integers) = black_box(([float; SUMS], [S::zero_sums(); SUMS]));
             for _ in 0..STEPS {
                 // Anew each time, or the compiler could multiply once.
                 let pair = S::splat_pair(black_box(&[0, 0]));

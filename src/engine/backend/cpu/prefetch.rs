@@ -5,8 +5,8 @@ pub const CACHE_LINE: usize = 64;
 /// Bytes that cover the latency of memory, in each of a few streams.
 const LEAD: usize = 384;
 
-/// The unit of `pace`.
-const WHOLE: usize = 1 << 16;
+/// The unit of `rate`.
+const RATE_UNIT: usize = 1 << 16;
 
 /// Asks for one cache line: for L1 if `NEAR`, or else for L2. Any address is allowed.
 #[inline(always)]
@@ -28,28 +28,28 @@ pub struct Prefetch {
     /// From one stream to the next.
     gap: usize,
     /// How far each stream moves for each byte that is read.
-    pace: usize,
+    rate: usize,
 }
 
 impl Prefetch {
     /// From `start` on, as fast as the tile reads.
     #[inline(always)]
     pub fn from<T>(start: *const T) -> Self {
-        Self { at: start.cast(), streams: 1, gap: 0, pace: WHOLE }
+        Self { at: start.cast(), streams: 1, gap: 0, rate: RATE_UNIT }
     }
 
-    /// All of `memory`, in the time that it takes to read `reading` bytes.
+    /// All of `memory`, in the time that it takes to read `bytes_read` bytes.
     #[inline(always)]
-    pub fn over(memory: &[u8], reading: usize) -> Self {
+    pub fn over(memory: &[u8], bytes_read: usize) -> Self {
         let gap = memory.len() / 2;
-        Self { at: memory.as_ptr(), streams: 2, gap, pace: (gap * WHOLE).div_ceil(reading) }
+        Self { at: memory.as_ptr(), streams: 2, gap, rate: (gap * RATE_UNIT).div_ceil(bytes_read) }
     }
 
     /// Just ahead of a tile that reads `memory` in so many equal parts at once.
     #[inline(always)]
     pub fn leading(memory: &[u8], streams: usize) -> Self {
         let at = memory.as_ptr().wrapping_add(LEAD);
-        Self { at, streams, gap: memory.len() / streams, pace: WHOLE / streams }
+        Self { at, streams, gap: memory.len() / streams, rate: RATE_UNIT / streams }
     }
 
     /// The tile has read `bytes`.
@@ -60,6 +60,6 @@ impl Prefetch {
                 fetch::<false>(self.at.wrapping_add(stream * self.gap + line * CACHE_LINE));
             }
         }
-        self.at = self.at.wrapping_add((bytes * self.pace).div_ceil(WHOLE));
+        self.at = self.at.wrapping_add((bytes * self.rate).div_ceil(RATE_UNIT));
     }
 }

@@ -9,16 +9,16 @@ use std::ops::Range;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::matmul::{BLOCK, Packed, Pass, Stored};
+use super::matmul::{BLOCK, Packed, Pass, WeightFormat};
 use super::prefetch::Prefetch;
 use super::simd::math::ROUNDING_OFFSET;
 use super::simd::{Isa, Simd};
-use super::tile::WIDEST_TILE;
+use super::tile::MAX_TILE_WIDTH;
 use crate::error::Result;
 
 /// Weights that share a scale.
-pub const RUN: usize = 32;
-pub const RUN_BYTES: usize = RUN + size_of::<f16>();
+pub const GROUP_SIZE: usize = 32;
+pub const GROUP_BYTES: usize = GROUP_SIZE + size_of::<f16>();
 
 /// Added to a magnitude, so that its scale's inverse is finite.
 const TINY: f32 = 1e-30;
@@ -35,7 +35,7 @@ pub struct Line {
 /// turn into zero.
 #[inline(always)]
 fn magnitude(values: &[f32]) -> f32 {
-    f32::from_bits(values.iter().fold(0, |peak, value| value.abs().to_bits().max(peak)))
+    f32::from_bits(values.iter().fold(0, |max, value| value.abs().to_bits().max(max)))
 }
 
 /// The nearest integer, for values that fit. Unlike a cast, this vectorises.
@@ -44,7 +44,7 @@ fn round(value: f32) -> i16 {
     (value + ROUNDING_OFFSET).to_bits() as i16
 }
 
-impl Stored for Q8 {
+impl WeightFormat for Q8 {
     type Line = Line;
     const USES_INTEGERS: bool = true;
 
@@ -59,12 +59,12 @@ impl Stored for Q8 {
     }
 
     fn column_bytes(depth: usize) -> usize {
-        depth / RUN * RUN_BYTES
+        depth / GROUP_SIZE * GROUP_BYTES
     }
 
     fn weight(panel: &[u8], width: usize, input: usize, column: usize) -> f32 {
-        let (scales, weights) = panel[input / RUN * RUN_BYTES * width..].split_at(2 * width);
-        let weight = weights[(input % RUN / 2 * width + column) * 2 + input % 2].cast_signed();
+        let (scales, weights) = panel[input / GROUP_SIZE * GROUP_BYTES * width..].split_at(2 * width);
+        let weight = weights[(input % GROUP_SIZE / 2 * width + column) * 2 + input % 2].cast_signed();
         f32::from(weight) * f16::from_le_bytes(scales.as_chunks().0[column]).to_f32()
     }
 
@@ -77,11 +77,12 @@ impl Stored for Q8 {
             let mut totals = [[[S::splat(0.0); 2]; PANELS]; ROWS];
             // Kept in memory: the integer sums need the registers.
             let totals = std::hint::black_box(&mut totals);
-            for run in 0..pass.depth / RUN {
-                let scales = pass.panel.add(run * RUN_BYTES * width);
+            for group in 0..pass.depth / GROUP_SIZE {
+                let scales = pass.panel.add(group * GROUP_BYTES * width);
                 let mut weights = scales.add(2 * width).cast::<i8>();
-                let mut left = lines.as_ptr().cast::<u8>().add(std::mem::offset_of!(Line, values) + 2 * run * RUN);
-                let mut sums = [[[S::no_sums(); 2]; PANELS]; ROWS];
+                let mut left =
+                    lines.as_ptr().cast::<u8>().add(std::mem::offset_of!(Line, values) + 2 * group * GROUP_SIZE);
+                let mut sums = [[[S::zero_sums(); 2]; PANELS]; ROWS];
                 macro_rules! step {
                     () => {
                         for panel in 0..PANELS {
@@ -97,7 +98,7 @@ impl Stored for Q8 {
                         (left, weights) = (left.add(4), weights.add(2 * width));
                     };
                 }
-                for _ in 0..RUN / 8 {
+                for _ in 0..GROUP_SIZE / 8 {
                     ahead.advance(PANELS * width * 8);
                     step!();
                     step!();
@@ -136,15 +137,15 @@ pub fn pack(
     let width = isa.tile_width;
     Packed::new(isa, (outputs, inputs), |outputs, blocks| {
         let values = rows(outputs)?;
-        let runs = blocks.into_iter().flat_map(|block| block.chunks_exact_mut(RUN_BYTES * width));
-        for (index, run) in runs.enumerate() {
+        let groups = blocks.into_iter().flat_map(|block| block.chunks_exact_mut(GROUP_BYTES * width));
+        for (index, group) in groups.enumerate() {
             isa.vectorise(
                 #[inline(always)]
                 || {
-                    let (scales, weights) = run.split_at_mut(2 * width);
-                    let (mut exact, mut rounded) = ([0.0; WIDEST_TILE], [[0; RUN]; WIDEST_TILE]);
+                    let (scales, weights) = group.split_at_mut(2 * width);
+                    let (mut exact, mut rounded) = ([0.0; MAX_TILE_WIDTH], [[0; GROUP_SIZE]; MAX_TILE_WIDTH]);
                     for ((row, scale), rounded) in values.chunks_exact(inputs).zip(&mut exact).zip(&mut rounded) {
-                        *scale = round_run(&row.as_chunks().0[index], rounded);
+                        *scale = round_group(&row.as_chunks().0[index], rounded);
                     }
                     bytemuck::cast_slice_mut::<u8, f16>(scales).convert_from_f32_slice(&exact[..width]);
                     for (pair, line) in weights.chunks_exact_mut(2 * width).enumerate() {
@@ -161,10 +162,10 @@ pub fn pack(
 
 /// Returns the scale.
 #[inline(always)]
-fn round_run(run: &[f32; RUN], rounded: &mut [u8; RUN]) -> f32 {
-    let scale = (magnitude(run) + TINY) / 127.0;
+fn round_group(group: &[f32; GROUP_SIZE], rounded: &mut [u8; GROUP_SIZE]) -> f32 {
+    let scale = (magnitude(group) + TINY) / 127.0;
     let inverse = 1.0 / scale;
-    for (rounded, weight) in rounded.iter_mut().zip(run) {
+    for (rounded, weight) in rounded.iter_mut().zip(group) {
         *rounded = round(weight * inverse) as u8;
     }
     scale

@@ -11,16 +11,16 @@ fn eight_bit_weights_are_those_of_candles_q8_0_and_multiply_as_those_do() {
     for isa in Isa::available() {
         let cpu = Cpu { isa, precision: Precision::Q8 };
         let load = |bytes: Vec<u8>, format| {
-            cpu.matrix(&[Weight { bytes: Box::new(bytes), format, shape: vec![70, 288] }]).unwrap()
+            cpu.load_matrix(&[Weight { bytes: Box::new(bytes), format, shape: vec![70, 288] }]).unwrap()
         };
         let stored = load(blocks.data().unwrap().into(), Format::Q8_0);
         assert!(distance(cpu.linear(&x, &stored).unwrap(), x.matmul(&rounded.t().unwrap()).unwrap()) < 1e-3);
         let ids = Vec::from_iter(0..70);
-        assert!(distance(cpu.rows(&stored, &ids).unwrap(), rounded.clone()) < 1e-6);
+        assert!(distance(cpu.lookup_rows(&stored, &ids).unwrap(), rounded.clone()) < 1e-6);
         // Rounding on load moves a weight by half a step at most, and a step is at most 1/127. Its f16 scale adds
         // 1/2048.
         let moved = distance(
-            cpu.rows(&load(bytemuck::cast_slice(&values).into(), Format::F32), &ids).unwrap(),
+            cpu.lookup_rows(&load(bytemuck::cast_slice(&values).into(), Format::F32), &ids).unwrap(),
             original.clone(),
         );
         assert!((0.002..0.0045).contains(&moved), "{moved}");

@@ -11,8 +11,8 @@ const TASK_ELEMENTS: usize = 8192;
 
 /// Runs `step` with the other threads of the pool awake.
 pub fn awake<T>(step: impl FnOnce() -> T) -> T {
-    struct Raise<'a>(&'a AtomicBool);
-    impl Drop for Raise<'_> {
+    struct SetOnDrop<'a>(&'a AtomicBool);
+    impl Drop for SetOnDrop<'_> {
         fn drop(&mut self) {
             self.0.store(true, Ordering::Relaxed);
         }
@@ -28,7 +28,7 @@ pub fn awake<T>(step: impl FnOnce() -> T) -> T {
             }
         });
         // Also when `step` panics, or the scope would never end.
-        let _over = Raise(is_over);
+        let _over = SetOnDrop(is_over);
         // A latecomer could start its wait on top of a part of the step, which would then never end.
         help_until(|| awake.load(Ordering::Relaxed) == rayon::current_num_threads());
         step()
@@ -50,8 +50,8 @@ pub fn for_each(count: usize, task: impl Fn(usize) + Sync) {
     if helpers == 0 {
         return (0..count).for_each(task);
     }
-    struct Leave<'a>(&'a AtomicUsize);
-    impl Drop for Leave<'_> {
+    struct DecrementOnDrop<'a>(&'a AtomicUsize);
+    impl Drop for DecrementOnDrop<'_> {
         fn drop(&mut self) {
             self.0.fetch_sub(1, Ordering::Relaxed);
         }
@@ -61,7 +61,7 @@ pub fn for_each(count: usize, task: impl Fn(usize) + Sync) {
     rayon::in_place_scope(|scope| {
         for _ in 0..helpers {
             scope.spawn(|_| {
-                let _left = Leave(&busy);
+                let _left = DecrementOnDrop(&busy);
                 take().for_each(&task);
             });
         }

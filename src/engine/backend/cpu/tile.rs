@@ -11,7 +11,7 @@ use super::prefetch::Prefetch;
 use super::simd::Simd;
 
 /// In columns, of any instruction set.
-pub const WIDEST_TILE: usize = 32;
+pub const MAX_TILE_WIDTH: usize = 32;
 
 /// A number format that panels are stored in.
 pub trait Element: bytemuck::Pod + Send + Sync {

@@ -2,7 +2,7 @@
 
 use candle_core::{DType, Device, Tensor};
 
-use super::launch::{Argument, Launcher, unwritten, upload};
+use super::launch::{Argument, Launcher, uninitialised, upload};
 use super::{THREADS, WARP};
 use crate::engine::backend::qkv::BiasAndNorms;
 use crate::engine::backend::reference::KvLayer;
@@ -86,14 +86,14 @@ impl Plan {
         &self,
         launcher: &dyn Launcher,
         qkv: &Tensor,
-        first: &BiasAndNorms,
+        bias_and_norms: &BiasAndNorms,
         span: Span,
         kv: &KvLayer,
     ) -> Result<Tensor> {
         let (KvLayer { keys, values, heads }, device) = (kv, qkv.device());
-        let activations = || unwritten((self.places.count, heads.query * heads.dim), DType::BF16, device);
+        let activations = || uninitialised((self.places.count, heads.query * heads.dim), DType::BF16, device);
         let (queries, out) = (&activations()?, &activations()?);
-        let partial = &unwritten((self.decode.count.max(1), heads.query, heads.dim + 2), DType::F32, device)?;
+        let partial = &uninitialised((self.decode.count.max(1), heads.query, heads.dim + 2), DType::F32, device)?;
         let attend = |kernel: &str, pieces: &Records, warps: usize| {
             let tensors = [&pieces.words, &self.page_table, queries, keys, values, out, partial].map(Argument::from);
             let numbers = [heads.group().into(), span.window.into(), (heads.scale * std::f32::consts::LOG2_E).into()];
@@ -105,16 +105,22 @@ impl Plan {
         };
 
         // Metal allows no null buffer, so `qkv` stands in for what is absent.
-        let bias = first.bias.as_ref().unwrap_or(qkv);
-        let (query_norm, key_norm) = first.norms.as_ref().map_or((qkv, qkv), |(query, key)| (query, key));
-        let width = |norm: &Tensor| if first.norms.is_some() { norm.elem_count() } else { 0 };
+        let bias = bias_and_norms.bias.as_ref().unwrap_or(qkv);
+        let (query_norm, key_norm) = bias_and_norms.norms.as_ref().map_or((qkv, qkv), |(query, key)| (query, key));
+        let width = |norm: &Tensor| if bias_and_norms.norms.is_some() { norm.elem_count() } else { 0 };
         let tensors =
             [qkv, bias, query_norm, key_norm, &self.places.words, &self.frequencies[span.rope], queries, keys, values];
-        let numbers =
-            [heads.query, heads.kv, heads.dim, first.bias.is_some().into(), width(query_norm), width(key_norm)];
+        let numbers = [
+            heads.query,
+            heads.kv,
+            heads.dim,
+            bias_and_norms.bias.is_some().into(),
+            width(query_norm),
+            width(key_norm),
+        ];
         let mut arguments = Vec::from(tensors.map(Argument::from));
         arguments.extend(numbers.map(Argument::from));
-        arguments.push(first.epsilon.into());
+        arguments.push(bias_and_norms.epsilon.into());
         // SAFETY: `qkv` and `queries` have a row for each place, whose slot lies in the pools. The layout has
         // given the bias the width of `qkv`, and each norm that of one head or of all.
         unsafe { launcher.run("rotate_and_store", [self.places.count, 1], THREADS, &arguments)? };

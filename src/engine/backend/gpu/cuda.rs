@@ -11,7 +11,7 @@ use candle_core::cuda_backend::cudarc::driver::{self, DevicePtr, LaunchConfig, P
 use candle_core::cuda_backend::{WrapErr, kernels};
 use candle_core::{CudaDevice, DType, Storage, Tensor};
 
-use super::launch::{Argument, Launcher, unwritten};
+use super::launch::{Argument, Launcher, uninitialised};
 use crate::error::{Error, Result};
 
 /// Our compiled kernels.
@@ -45,7 +45,7 @@ fn ptx() -> Result<&'static Ptx> {
 pub const TOOLKIT: u32 = driver::sys::CUDA_VERSION;
 
 /// A version such as [`TOOLKIT`], as people write it.
-pub fn dotted(version: u32) -> String {
+pub fn format_version(version: u32) -> String {
     format!("{}.{}", version / 1000, version % 1000 / 10)
 }
 
@@ -65,7 +65,7 @@ impl Cuda {
         if version as u32 >= TOOLKIT {
             return Ok(());
         }
-        let (has, needs) = (dotted(version as u32), dotted(TOOLKIT));
+        let (has, needs) = (format_version(version as u32), format_version(TOOLKIT));
         Err(Error::failure(format!("the driver supports CUDA {has}, and this build needs {needs}"))
             .help(format!("update the driver, or build again with the toolkit {has}")))
     }
@@ -138,14 +138,14 @@ impl Launcher for Cuda {
         })
     }
 
-    fn widest_block(&self) -> usize {
+    fn max_block_threads(&self) -> usize {
         1024
     }
 
     fn product_f32(&self, x: &Tensor, matrix: &Tensor) -> Result<Option<Tensor>> {
         let (rows, inputs) = x.dims2()?;
         let outputs = matrix.dim(0)?;
-        let out = unwritten((rows, outputs), DType::F32, x.device())?;
+        let out = uninitialised((rows, outputs), DType::F32, x.device())?;
         let (alpha, beta) = (1.0_f32, 0.0_f32);
         // cuBLAS is column-major, so it computes the transpose: `matrix · xᵀ`.
         // SAFETY: the three tensors are contiguous, with these shapes and formats, and the handle has their stream.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use candle_core::{DType, Tensor};
 
-use super::launch::{Launcher, unwritten};
-use super::{Fused, WARP, vector_grid};
+use super::launch::{Launcher, uninitialised};
+use super::{Gpu, WARP, vector_grid};
 use crate::engine::backend::experts::{ExpertLayout, FusedExperts};
 use crate::engine::backend::{LoadWeight, QUANTISED_FORMATS};
 use crate::engine::model::config::{Activation, Routing};
@@ -40,20 +40,20 @@ pub struct Experts {
 
 impl Experts {
     /// Absent for shapes that the kernels do not take.
-    pub fn load(backend: &Fused, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Self>> {
+    pub fn load(backend: &Gpu, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Self>> {
         let (gate_up, down) = &layout.parts[0];
         let (hidden, intermediate) = (down.shape[0], down.shape[1]);
         let fits_tiles = hidden.is_multiple_of(WEIGHT_ROWS) && intermediate.is_multiple_of(WEIGHT_ROWS / 2);
         if !fits_tiles || gate_up.len() != 2 || layout.routing.experts > MAX_EXPERTS {
             return Ok(None);
         }
-        let device = &backend.twin.device;
+        let device = &backend.reference.device;
         let mut weights = Vec::new();
         let mut records = Vec::new();
         let mut is_quantised = false;
         for part in layout.parts.iter().flat_map(|(gate_up, down)| gate_up.iter().chain([down])) {
             let weight = get(part)?;
-            let format = backend.twin.quantised_format(weight.format).unwrap_or(Format::BF16);
+            let format = backend.reference.quantised_format(weight.format).unwrap_or(Format::BF16);
             let Some(code) = format_code(format) else { return Ok(None) };
             let bytes = weight.bytes_as(format)?;
             let on_device = Tensor::from_slice(&bytes, bytes.len(), device)?;
@@ -75,12 +75,12 @@ impl Experts {
 
     /// Each slot's expert and weight.
     fn route(&self, scores: &Tensor) -> Result<(Tensor, Tensor)> {
-        let Routing { experts, chosen, renormalise } = self.routing;
+        let Routing { experts, top_k, renormalise } = self.routing;
         let tokens = scores.dim(0)?;
-        let choices = unwritten(tokens * chosen, DType::U32, scores.device())?;
-        let weights = unwritten(tokens * chosen, DType::F32, scores.device())?;
+        let choices = uninitialised(tokens * top_k, DType::U32, scores.device())?;
+        let weights = uninitialised(tokens * top_k, DType::F32, scores.device())?;
         let arguments =
-            [scores.into(), (&choices).into(), (&weights).into(), experts.into(), chosen.into(), renormalise.into()];
+            [scores.into(), (&choices).into(), (&weights).into(), experts.into(), top_k.into(), renormalise.into()];
         // SAFETY: `scores` is `[tokens, experts]`, and the other two have a value for each slot.
         unsafe { self.launcher.run("route_tokens", [tokens, 1], WARP, &arguments)? };
         Ok((choices, weights))
@@ -92,8 +92,8 @@ impl Experts {
         let rows = if slots > experts * SHORT_TILE { TALL_TILE } else { SHORT_TILE };
         // Each expert has at most one tile that is not full.
         let count = slots / rows + experts.min(slots);
-        let order = unwritten(slots, DType::U32, choices.device())?;
-        let records = unwritten((count, 3), DType::U32, choices.device())?;
+        let order = uninitialised(slots, DType::U32, choices.device())?;
+        let records = uninitialised((count, 3), DType::U32, choices.device())?;
         let arguments = [
             choices.into(),
             (&order).into(),
@@ -104,14 +104,14 @@ impl Experts {
             count.into(),
         ];
         // SAFETY: every choice is one of at most `MAX_EXPERTS` experts, and no routing needs more tiles.
-        unsafe { self.launcher.run("sort_slots", [1, 1], self.launcher.widest_block(), &arguments)? };
+        unsafe { self.launcher.run("sort_slots", [1, 1], self.launcher.max_block_threads(), &arguments)? };
         Ok(Tiles { order, records, count, rows })
     }
 
     /// `[slots, outputs]`. `x` has a row for each token in the gated projection, and for each slot in the other.
     fn project(&self, tiles: &Tiles, x: &Tensor, outputs: usize, is_gated: bool) -> Result<Tensor> {
-        let out = unwritten((tiles.order.elem_count(), outputs), DType::BF16, x.device())?;
-        let (chosen, weight_rows) = if is_gated { (self.routing.chosen, 2 * outputs) } else { (0, outputs) };
+        let out = uninitialised((tiles.order.elem_count(), outputs), DType::BF16, x.device())?;
+        let (top_k, weight_rows) = if is_gated { (self.routing.top_k, 2 * outputs) } else { (0, outputs) };
         let (a, b) = self.activation.coefficients();
         let arguments = [
             (&tiles.records).into(),
@@ -120,7 +120,7 @@ impl Experts {
             x.into(),
             (&out).into(),
             x.dim(1)?.into(),
-            chosen.into(),
+            top_k.into(),
             a.into(),
             b.into(),
         ];
@@ -147,11 +147,10 @@ impl FusedExperts for Experts {
         let gated = self.project(&tiles, x, self.intermediate, true)?;
         let by_slot = self.project(&tiles, &gated, hidden, false)?;
 
-        let out = unwritten((tokens, hidden), DType::BF16, x.device())?;
-        let arguments =
-            [(&by_slot).into(), (&weights).into(), (&out).into(), self.routing.chosen.into(), hidden.into()];
+        let out = uninitialised((tokens, hidden), DType::BF16, x.device())?;
+        let arguments = [(&by_slot).into(), (&weights).into(), (&out).into(), self.routing.top_k.into(), hidden.into()];
         let (grid, threads) = vector_grid(tokens, hidden);
-        // SAFETY: `by_slot` and `weights` have `chosen` entries for each row of `out`.
+        // SAFETY: `by_slot` and `weights` have `top_k` entries for each row of `out`.
         unsafe { self.launcher.run("sum_slots", grid, threads, &arguments)? };
         Ok(out)
     }

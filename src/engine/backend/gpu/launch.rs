@@ -54,7 +54,7 @@ pub trait Launcher: Send + Sync + std::fmt::Debug {
     }
 
     /// The threads of a block in `read_logits` and `sort_slots`, which is the kernels' `READING_THREADS`.
-    fn widest_block(&self) -> usize;
+    fn max_block_threads(&self) -> usize;
 
     /// `x · matrixᵀ` of bf16 factors, in f32. Absent if the device's library has no such product.
     fn product_f32(&self, _x: &Tensor, _matrix: &Tensor) -> Result<Option<Tensor>> {
@@ -75,7 +75,7 @@ pub fn offset(tensor: &Tensor) -> Result<usize> {
 }
 
 /// A tensor that a kernel is about to fill.
-pub fn unwritten(shape: impl Into<Shape>, dtype: DType, device: &Device) -> Result<Tensor> {
+pub fn uninitialised(shape: impl Into<Shape>, dtype: DType, device: &Device) -> Result<Tensor> {
     // SAFETY: any bits are a number, and every caller has it written before it is read.
     Ok(unsafe { Tensor::empty(shape, dtype, device) }?)
 }

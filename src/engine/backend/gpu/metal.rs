@@ -76,7 +76,7 @@ impl Launcher for Metal {
         Ok(buffer(tensor)?.as_ref().gpuAddress())
     }
 
-    fn widest_block(&self) -> usize {
+    fn max_block_threads(&self) -> usize {
         256
     }
 

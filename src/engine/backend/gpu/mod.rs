@@ -17,11 +17,11 @@ use std::sync::Arc;
 use candle_core::{DType, Device, Tensor};
 
 pub use self::launch::Launcher;
-use self::launch::{Argument, unwritten};
+use self::launch::{Argument, uninitialised};
 use super::experts::{ExpertLayout, FusedExperts};
-use super::output::{Reading, Wish};
+use super::output::{Output, OutputRequest};
 use super::qkv::BiasAndNorms;
-use super::reference::{self, Portable};
+use super::reference::{self, Reference};
 use super::{Backend, KernelGroup, LoadWeight};
 use crate::engine::batch::Batch;
 use crate::engine::model::config::{Activation, Config, Heads, Span};
@@ -35,8 +35,8 @@ const WARP: usize = 32;
 const VECTOR: usize = 8;
 
 /// Activations are bf16.
-pub struct Fused {
-    pub twin: Portable,
+pub struct Gpu {
+    pub reference: Reference,
     pub launcher: Arc<dyn Launcher>,
     /// The twin does the work of the groups that are missing here.
     pub groups: Vec<KernelGroup>,
@@ -44,17 +44,17 @@ pub struct Fused {
 
 pub enum Step {
     Kernels(attention::Plan),
-    Twin(reference::Step),
+    Reference(reference::Step),
 }
 
-impl Fused {
+impl Gpu {
     fn takes_rows_of(&self, width: usize) -> bool {
         self.groups.contains(&KernelGroup::Rowwise) && width.is_multiple_of(VECTOR)
     }
 
     fn norm(&self, x: &Tensor, delta: Option<&Tensor>, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
         let (rows, width) = x.dims2()?;
-        let like_x = || unwritten(x.shape(), DType::BF16, x.device());
+        let like_x = || uninitialised(x.shape(), DType::BF16, x.device());
         let sum = if delta.is_some() { like_x()? } else { x.clone() };
         let out = like_x()?;
         // Metal allows no null buffer, so `x` stands in for an absent delta.
@@ -71,7 +71,7 @@ impl Fused {
     fn native_f32_product(&self, x: &Tensor, matrix: &reference::Matrix) -> Result<Option<Tensor>> {
         match matrix {
             reference::Matrix::Dense(matrix) => self.launcher.product_f32(x, matrix),
-            reference::Matrix::Quantised(_) => self.twin.linear_f32(x, matrix).map(Some),
+            reference::Matrix::Quantised(_) => self.reference.linear_f32(x, matrix).map(Some),
         }
     }
 }
@@ -83,52 +83,52 @@ fn vector_grid(rows: usize, width: usize) -> ([usize; 2], usize) {
     ([rows, vectors.div_ceil(threads)], threads)
 }
 
-impl Backend for Fused {
+impl Backend for Gpu {
     type Matrix = reference::Matrix;
     type KvLayer = reference::KvLayer;
     type Step = Step;
 
     fn placement(&self) -> (&Device, DType) {
-        self.twin.placement()
+        self.reference.placement()
     }
 
     fn bytes_per_weight(&self, stored: Format) -> f64 {
-        self.twin.bytes_per_weight(stored)
+        self.reference.bytes_per_weight(stored)
     }
 
     fn page_bytes(&self, heads: Heads) -> usize {
-        self.twin.page_bytes(heads)
+        self.reference.page_bytes(heads)
     }
 
-    fn matrix(&self, parts: &[Weight]) -> Result<Self::Matrix> {
-        self.twin.matrix(parts)
+    fn load_matrix(&self, parts: &[Weight]) -> Result<Self::Matrix> {
+        self.reference.load_matrix(parts)
     }
 
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<Self::KvLayer> {
-        self.twin.kv_layer(heads, pages)
+        self.reference.kv_layer(heads, pages)
     }
 
-    fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
+    fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Step> {
         if self.groups.contains(&KernelGroup::Attention) && KernelGroup::HEAD_DIMS.contains(&config.heads.dim) {
-            return attention::Plan::new(batch, config, &self.twin.device).map(Step::Kernels);
+            return attention::Plan::new(batch, config, &self.reference.device).map(Step::Kernels);
         }
-        self.twin.step(batch, config).map(Step::Twin)
+        self.reference.prepare_step(batch, config).map(Step::Reference)
     }
 
-    fn rows(&self, matrix: &Self::Matrix, ids: &[u32]) -> Result<Tensor> {
-        self.twin.rows(matrix, ids)
+    fn lookup_rows(&self, matrix: &Self::Matrix, ids: &[u32]) -> Result<Tensor> {
+        self.reference.lookup_rows(matrix, ids)
     }
 
     fn linear(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
-        self.twin.linear(x, matrix)
+        self.reference.linear(x, matrix)
     }
 
     fn linear_f32(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
-        self.native_f32_product(x, matrix)?.map_or_else(|| self.twin.linear_f32(x, matrix), Ok)
+        self.native_f32_product(x, matrix)?.map_or_else(|| self.reference.linear_f32(x, matrix), Ok)
     }
 
-    fn logits(&self, states: &Tensor, head: &Self::Matrix, wishes: &[Wish]) -> Result<Tensor> {
-        self.native_f32_product(states, head)?.map_or_else(|| self.twin.logits(states, head, wishes), Ok)
+    fn logits(&self, states: &Tensor, head: &Self::Matrix, requests: &[OutputRequest]) -> Result<Tensor> {
+        self.native_f32_product(states, head)?.map_or_else(|| self.reference.logits(states, head, requests), Ok)
     }
 
     fn fused_experts(&self, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Box<dyn FusedExperts>>> {
@@ -140,14 +140,14 @@ impl Backend for Fused {
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
         if !self.takes_rows_of(weight.elem_count()) {
-            return self.twin.rms_norm(x, weight, epsilon);
+            return self.reference.rms_norm(x, weight, epsilon);
         }
         self.norm(x, None, weight, epsilon).map(|(_, normed)| normed)
     }
 
     fn add_norm(&self, x: &Tensor, delta: &Tensor, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
         if !self.takes_rows_of(weight.elem_count()) {
-            return self.twin.add_norm(x, delta, weight, epsilon);
+            return self.reference.add_norm(x, delta, weight, epsilon);
         }
         self.norm(x, Some(delta), weight, epsilon)
     }
@@ -155,9 +155,9 @@ impl Backend for Fused {
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let (rows, width) = (x.dim(0)?, x.dim(1)? / 2);
         if !self.takes_rows_of(width) {
-            return self.twin.gate(x, activation);
+            return self.reference.gate(x, activation);
         }
-        let out = unwritten((rows, width), DType::BF16, x.device())?;
+        let out = uninitialised((rows, width), DType::BF16, x.device())?;
         let (a, b) = activation.coefficients();
         let arguments = [x.into(), (&out).into(), width.into(), a.into(), b.into()];
         let (grid, threads) = vector_grid(rows, width);
@@ -177,14 +177,16 @@ impl Backend for Fused {
     ) -> Result<Tensor> {
         match step {
             Step::Kernels(plan) => plan.attend(&*self.launcher, qkv, bias_and_norms, span, kv),
-            Step::Twin(step) => self.twin.rotate_and_attend(&bias_and_norms.apply(self, qkv)?, span, kv, batch, step),
+            Step::Reference(step) => {
+                self.reference.rotate_and_attend(&bias_and_norms.apply(self, qkv)?, span, kv, batch, step)
+            }
         }
     }
 
-    fn read(&self, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
+    fn read_outputs(&self, logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
         if !self.groups.contains(&KernelGroup::Sampling) || logits.dim(1)? > output::MAX_VOCAB {
-            return self.twin.read(logits, wishes);
+            return self.reference.read_outputs(logits, requests);
         }
-        output::on_device(&*self.launcher, logits, wishes)
+        output::on_device(&*self.launcher, logits, requests)
     }
 }

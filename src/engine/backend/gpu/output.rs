@@ -3,7 +3,7 @@
 use candle_core::{DType, Tensor};
 
 use super::launch::{Launcher, upload};
-use crate::engine::backend::output::{Reading, Wish};
+use crate::engine::backend::output::{Output, OutputRequest};
 use crate::engine::backend::sampler;
 use crate::error::Result;
 
@@ -11,15 +11,15 @@ use crate::error::Result;
 pub const MAX_VOCAB: usize = 1 << 20;
 
 /// Overwrites `logits`, which is f32.
-pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
+pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
     let (rows, vocab) = logits.dims2()?;
-    // The kernel's `Wish`es, the tokens that they list, and where each one's results start and end.
+    // The kernel's `OutputRequest`es, the tokens that they list, and where each one's results start and end.
     let (mut records, mut tokens, mut bounds) = (Vec::new(), Vec::new(), vec![0]);
-    for wish in wishes {
+    for request in requests {
         let (first_token, first_result) = (tokens.len(), bounds[bounds.len() - 1]);
         let (mut results, mut sampling) = (0, None);
-        match *wish {
-            Wish::Token { settings, history, step } => {
+        match *request {
+            OutputRequest::Token { settings, history, step } => {
                 if settings.repetition_penalty != 1.0 {
                     tokens.extend(sampler::distinct(history));
                 }
@@ -29,11 +29,11 @@ pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, wishes: &[Wish]) -> R
                     [settings.top_p, settings.temperature, settings.repetition_penalty, draw].map(f32::to_bits);
                 (results, sampling) = (1, Some([top_k, a, b, c, d]));
             }
-            Wish::Likelihoods(wanted) => {
+            OutputRequest::Logprobs(wanted) => {
                 tokens.extend(wanted);
                 results = wanted.len();
             }
-            Wish::State => {}
+            OutputRequest::HiddenState => {}
         }
         records.extend(
             [sampling.is_some().into(), first_token, tokens.len() - first_token, first_result].map(|n| n as u32),
@@ -46,17 +46,17 @@ pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, wishes: &[Wish]) -> R
     let results = Tensor::zeros(bounds[rows], DType::F32, logits.device())?;
     let arguments = [logits.into(), (&records).into(), (&tokens).into(), (&results).into(), vocab.into()];
     // SAFETY: there is a record for each row, and the engine admits only tokens of the vocabulary.
-    unsafe { launcher.run("read_logits", [rows, 1], launcher.widest_block(), &arguments)? };
+    unsafe { launcher.run("read_logits", [rows, 1], launcher.max_block_threads(), &arguments)? };
 
     let results: Vec<f32> = results.to_vec1()?;
-    let reading = |(wish, bounds): (&Wish, &[usize])| {
+    let output = |(request, bounds): (&OutputRequest, &[usize])| {
         let values = &results[bounds[0] + 1..bounds[1]];
-        match wish {
-            _ if results[bounds[0]] == 0.0 => Reading::NotFinite,
-            Wish::Token { .. } => Reading::Token(values[0] as u32),
-            Wish::Likelihoods(_) => Reading::Likelihoods(values.iter().map(|value| f64::from(*value)).collect()),
-            Wish::State => Reading::State(Vec::new()),
+        match request {
+            _ if results[bounds[0]] == 0.0 => Output::NotFinite,
+            OutputRequest::Token { .. } => Output::Token(values[0] as u32),
+            OutputRequest::Logprobs(_) => Output::Logprobs(values.iter().map(|value| f64::from(*value)).collect()),
+            OutputRequest::HiddenState => Output::HiddenState(Vec::new()),
         }
     };
-    Ok(wishes.iter().zip(bounds.windows(2)).map(reading).collect())
+    Ok(requests.iter().zip(bounds.windows(2)).map(output).collect())
 }

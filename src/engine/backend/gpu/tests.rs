@@ -9,7 +9,7 @@ use super::*;
 use crate::engine::batch::{Chunk, PageCopy};
 use crate::engine::decoder::mlp::{GatedMlp, route_on_host};
 use crate::engine::device::self_check;
-use crate::engine::model::layout::{Layout, Part};
+use crate::engine::model::layout::{Layout, TensorSpec};
 use crate::engine::model::random::{random, random_weight};
 use crate::error::Error;
 use crate::llm::Sampling;
@@ -18,13 +18,13 @@ use crate::llm::Sampling;
 #[derive(Debug)]
 struct Emulator {
     library: Mutex<libloading::Library>,
-    widest_block: usize,
+    max_block_threads: usize,
 }
 
 static CUDA: LazyLock<Arc<Emulator>> = LazyLock::new(|| emulator("kernels/host/cuda.cpp", 1024));
 static METAL: LazyLock<Arc<Emulator>> = LazyLock::new(|| emulator("kernels/host/metal.cpp", 256));
 
-fn emulator(source: &str, widest_block: usize) -> Arc<Emulator> {
+fn emulator(source: &str, max_block_threads: usize) -> Arc<Emulator> {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("emulator.so");
     let mut compiler = std::process::Command::new("c++");
@@ -32,7 +32,7 @@ fn emulator(source: &str, widest_block: usize) -> Arc<Emulator> {
     assert!(compiler.arg(&library).current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
     // SAFETY: the library's initialisers only allocate.
     let library = Mutex::new(unsafe { libloading::Library::new(&library) }.unwrap());
-    Arc::new(Emulator { library, widest_block })
+    Arc::new(Emulator { library, max_block_threads })
 }
 
 /// Makes each function a test of the CUDA kernels, and one of the Metal kernels.
@@ -66,8 +66,8 @@ impl Launcher for Emulator {
         })
     }
 
-    fn widest_block(&self) -> usize {
-        self.widest_block
+    fn max_block_threads(&self) -> usize {
+        self.max_block_threads
     }
 
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
@@ -83,12 +83,12 @@ impl Launcher for Emulator {
     }
 }
 
-fn twin(dtype: DType) -> Portable {
-    Portable { device: Device::Cpu, dtype, storage: reference::Storage::AsStored }
+fn reference(dtype: DType) -> Reference {
+    Reference { device: Device::Cpu, dtype, storage: reference::WeightStorage::AsStored }
 }
 
-fn fused(emulator: &Arc<Emulator>) -> Fused {
-    Fused { twin: twin(DType::BF16), launcher: emulator.clone(), groups: KernelGroup::ALL.into() }
+fn gpu_backend(emulator: &Arc<Emulator>) -> Gpu {
+    Gpu { reference: reference(DType::BF16), launcher: emulator.clone(), groups: KernelGroup::ALL.into() }
 }
 
 /// The same values as bf16 and as f32.
@@ -109,23 +109,23 @@ fn assert_close(kernel: &Tensor, exact: &Tensor, tolerance: f32) {
 }
 
 fn rowwise_kernels_match_their_twins(emulator: &Arc<Emulator>) {
-    let (fused, exact) = (fused(emulator), twin(DType::F32));
+    let (gpu_backend, exact) = (gpu_backend(emulator), reference(DType::F32));
     for width in [16, 144, 9008] {
         let [x, delta] = [1, 2].map(|seed| inputs(3, width, seed));
         let weight = <[_; 2]>::from(inputs(1, width, 3)).map(|weight| weight.squeeze(0).unwrap());
-        let (ours, theirs) = (
-            fused.add_norm(&x.0, &delta.0, &weight[0], 0.1).unwrap(),
+        let (actual, expected) = (
+            gpu_backend.add_norm(&x.0, &delta.0, &weight[0], 0.1).unwrap(),
             exact.add_norm(&x.1, &delta.1, &weight[1], 0.1).unwrap(),
         );
-        assert_close(&ours.0, &theirs.0, 0.004);
-        assert_close(&ours.1, &theirs.1, 0.008);
+        assert_close(&actual.0, &expected.0, 0.004);
+        assert_close(&actual.1, &expected.1, 0.008);
         assert_close(
-            &fused.rms_norm(&x.0, &weight[0], 0.1).unwrap(),
+            &gpu_backend.rms_norm(&x.0, &weight[0], 0.1).unwrap(),
             &exact.rms_norm(&x.1, &weight[1], 0.1).unwrap(),
             0.004,
         );
         for activation in [Activation::Silu, Activation::GeluTanh] {
-            assert_close(&fused.gate(&x.0, activation).unwrap(), &exact.gate(&x.1, activation).unwrap(), 0.004);
+            assert_close(&gpu_backend.gate(&x.0, activation).unwrap(), &exact.gate(&x.1, activation).unwrap(), 0.004);
         }
     }
 }
@@ -140,11 +140,14 @@ fn routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on(em
     let config = config.unwrap();
     let parts = Layout::new(&config, None).layers().next().unwrap().mlps;
     let (routing, activation) = (config.layers[0].routing.unwrap(), config.activation);
-    let get = |part: &Part| Ok(random_weight(&config, part));
-    let ours =
-        fused(emulator).fused_experts(&ExpertLayout { parts: &parts, routing, activation }, &get).unwrap().unwrap();
-    let host = twin(DType::F32);
-    let matrix = |parts: &[Part]| host.matrix(&Vec::from_iter(parts.iter().map(|part| get(part).unwrap()))).unwrap();
+    let get = |part: &TensorSpec| Ok(random_weight(&config, part));
+    let actual = gpu_backend(emulator)
+        .fused_experts(&ExpertLayout { parts: &parts, routing, activation }, &get)
+        .unwrap()
+        .unwrap();
+    let host = reference(DType::F32);
+    let matrix =
+        |parts: &[TensorSpec]| host.load_matrix(&Vec::from_iter(parts.iter().map(|part| get(part).unwrap()))).unwrap();
     let experts = parts.iter().map(|(gate_up, down)| GatedMlp {
         gate_up: matrix(gate_up),
         down: matrix(std::slice::from_ref(down)),
@@ -154,10 +157,10 @@ fn routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on(em
     let x = inputs(6, 128, 1);
     let scores = (inputs(6, 70, 2).1 * 4.0).unwrap().round().unwrap();
     let expected = route_on_host(&host, &x.1, &scores, routing, &Vec::from_iter(experts)).unwrap();
-    assert_close(&ours.forward(&x.0, &scores).unwrap(), &expected, 0.01);
+    assert_close(&actual.forward(&x.0, &scores).unwrap(), &expected, 0.01);
     for columns in [0..70, 41..42] {
         let nan = Tensor::full(f32::NAN, (6, columns.len()), &Device::Cpu).unwrap();
-        let spoilt = ours.forward(&x.0, &scores.slice_assign(&[0..6, columns], &nan).unwrap()).unwrap();
+        let spoilt = actual.forward(&x.0, &scores.slice_assign(&[0..6, columns], &nan).unwrap()).unwrap();
         assert!(spoilt.flatten_all().unwrap().to_vec1::<half::bf16>().unwrap().iter().all(|value| value.is_nan()));
     }
 }
@@ -193,15 +196,15 @@ fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_wi
             "hidden_size": 2, "intermediate_size": 2, "num_hidden_layers": 1,
             "num_attention_heads": query, "num_key_value_heads": kv, "head_dim": dim, "max_position_embeddings": 999,
         }));
-        let (config, fused, exact) = (config.unwrap(), fused(emulator), twin(DType::F32));
+        let (config, gpu_backend, exact) = (config.unwrap(), gpu_backend(emulator), reference(DType::F32));
         let (heads, span) = (config.heads, Span { rope: 0, window });
         // The long sequence's middle pages are taken as computed. Slots that nobody has written hold NaN.
         let pool = |seed, dtype| {
-            let unwritten = Tensor::full(f32::NAN, (9 * 32, kv * dim), &Device::Cpu).unwrap();
-            let pool = Tensor::cat(&[unwritten, inputs(8 * 32, kv * dim, seed).1], 0).unwrap();
+            let uninitialised = Tensor::full(f32::NAN, (9 * 32, kv * dim), &Device::Cpu).unwrap();
+            let pool = Tensor::cat(&[uninitialised, inputs(8 * 32, kv * dim, seed).1], 0).unwrap();
             pool.reshape(((), kv, dim)).unwrap().to_dtype(dtype).unwrap()
         };
-        let [mut ours, mut theirs] = [DType::BF16, DType::F32].map(|dtype| reference::KvLayer {
+        let [mut actual, mut expected] = [DType::BF16, DType::F32].map(|dtype| reference::KvLayer {
             keys: pool(1, dtype),
             values: pool(2, dtype),
             heads,
@@ -220,10 +223,11 @@ fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_wi
                     epsilon: 0.1,
                 }
             });
-            let steps = (fused.step(batch, &config).unwrap(), exact.step(batch, &config).unwrap());
-            let kernel = fused.attend(&qkv.0, &narrow, span, &mut ours, batch, &steps.0).unwrap();
-            let twin = exact.attend(&qkv.1, &wide, span, &mut theirs, batch, &steps.1).unwrap();
-            assert_close(&kernel, &twin, 0.02);
+            let steps =
+                (gpu_backend.prepare_step(batch, &config).unwrap(), exact.prepare_step(batch, &config).unwrap());
+            let kernel = gpu_backend.attend(&qkv.0, &narrow, span, &mut actual, batch, &steps.0).unwrap();
+            let reference = exact.attend(&qkv.1, &wide, span, &mut expected, batch, &steps.1).unwrap();
+            assert_close(&kernel, &reference, 0.02);
         }
     }
 }
@@ -240,21 +244,32 @@ fn the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods(emulat
         })
         .collect();
     let history: Vec<_> = (0..900).map(|token| token % 600).collect();
-    let mut wishes: Vec<_> =
-        settings.iter().map(|settings| Wish::Token { settings, history: &history, step: 3 }).collect();
-    wishes.extend([Wish::Likelihoods(&[0, 1000, 17]), Wish::State, Wish::Likelihoods(&[1])]);
+    let mut requests: Vec<_> =
+        settings.iter().map(|settings| OutputRequest::Token { settings, history: &history, step: 3 }).collect();
+    requests.extend([
+        OutputRequest::Logprobs(&[0, 1000, 17]),
+        OutputRequest::HiddenState,
+        OutputRequest::Logprobs(&[1]),
+    ]);
     // Logits from bf16 have many ties, and the larger vocabulary gives each thread several tokens to pick from.
     for (vocab, dtype) in [(1001, DType::BF16), (40_003, DType::F32)] {
-        let logits = Tensor::from_vec(random(wishes.len() * vocab, 1), (wishes.len(), vocab), &Device::Cpu).unwrap();
+        let logits =
+            Tensor::from_vec(random(requests.len() * vocab, 1), (requests.len(), vocab), &Device::Cpu).unwrap();
         let logits = (logits.powf(3.0).unwrap() * 12.0).unwrap().to_dtype(dtype).unwrap().to_dtype(DType::F32).unwrap();
         let bad = Tensor::full(f32::INFINITY, (1, 1), &Device::Cpu).unwrap();
         let logits = logits.slice_assign(&[26..27, 700..701], &bad).unwrap();
 
-        let hosts = twin(DType::BF16).read(&logits, &wishes).unwrap();
-        let ours = fused(emulator).read(&logits, &wishes).unwrap();
-        assert_eq!((&ours[..24], &ours[25..]), (&hosts[..24], &[Reading::State(Vec::new()), Reading::NotFinite][..]));
-        let (Reading::Likelihoods(ours), Reading::Likelihoods(hosts)) = (&ours[24], &hosts[24]) else { panic!() };
-        assert!(ours.len() == 3 && ours.iter().zip(hosts).all(|(a, b)| (a - b).abs() < 1e-5), "{ours:?} {hosts:?}");
+        let expected = reference(DType::BF16).read_outputs(&logits, &requests).unwrap();
+        let actual = gpu_backend(emulator).read_outputs(&logits, &requests).unwrap();
+        assert_eq!(
+            (&actual[..24], &actual[25..]),
+            (&expected[..24], &[Output::HiddenState(Vec::new()), Output::NotFinite][..])
+        );
+        let (Output::Logprobs(actual), Output::Logprobs(expected)) = (&actual[24], &expected[24]) else { panic!() };
+        assert!(
+            actual.len() == 3 && actual.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5),
+            "{actual:?} {expected:?}"
+        );
     }
 }
 
@@ -267,8 +282,8 @@ impl Launcher for Skipping {
         self.1.base_address(tensor)
     }
 
-    fn widest_block(&self) -> usize {
-        self.1.widest_block
+    fn max_block_threads(&self) -> usize {
+        self.1.max_block_threads
     }
 
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
@@ -278,11 +293,11 @@ impl Launcher for Skipping {
 }
 
 fn the_self_check_passes_the_kernels_in_a_whole_decoder_and_catches_one_that_does_nothing(emulator: &Arc<Emulator>) {
-    self_check::compare_with_cpu(|| fused(emulator), &self_check::models()).unwrap();
-    let broken = || Fused {
+    self_check::compare_with_cpu(|| gpu_backend(emulator), &self_check::models()).unwrap();
+    let broken = || Gpu {
         launcher: Arc::new(Skipping("copy_pages", emulator.clone())),
         groups: vec![KernelGroup::Attention],
-        ..fused(emulator)
+        ..gpu_backend(emulator)
     };
     assert!(self_check::compare_with_cpu(broken, &self_check::models()[..1]).unwrap_err().message.contains("differ"));
 }
@@ -297,11 +312,12 @@ fn labels_are_read_from_logits_that_were_never_rounded_to_bf16() {
             .unwrap()
     };
     let head = reference::Matrix::Dense(narrow(&[[20.0, 0.031_25], [20.0, 0.0]]));
-    let logits = twin(DType::BF16).logits(&narrow(&[[1.0, 1.0]]), &head, &[Wish::Likelihoods(&[0, 1])]).unwrap();
+    let logits =
+        reference(DType::BF16).logits(&narrow(&[[1.0, 1.0]]), &head, &[OutputRequest::Logprobs(&[0, 1])]).unwrap();
     assert_eq!(logits.to_vec2::<f32>().unwrap(), [[20.031_25, 20.0]]);
 }
 
 #[test]
 fn the_self_check_passes_the_twins_in_bf16() {
-    self_check::compare_with_cpu(|| twin(DType::BF16), &self_check::models()).unwrap();
+    self_check::compare_with_cpu(|| reference(DType::BF16), &self_check::models()).unwrap();
 }

@@ -5,11 +5,11 @@ use candle_core::{DType, Device, Tensor};
 
 use super::worst_row_error;
 use crate::engine::backend::experts::ExpertLayout;
-use crate::engine::backend::reference::{Portable, Storage};
+use crate::engine::backend::reference::{Reference, WeightStorage};
 use crate::engine::backend::{Backend, QUANTISED_FORMATS};
 use crate::engine::decoder::mlp::{GatedMlp, route_on_host};
 use crate::engine::model::config::{Activation, Routing};
-use crate::engine::model::layout::Part;
+use crate::engine::model::layout::TensorSpec;
 use crate::engine::model::random::{random, seed_of};
 use crate::error::{Error, Result};
 use crate::models::{Format, Weight};
@@ -29,24 +29,24 @@ pub fn compare(backend: &impl Backend) -> Result<()> {
 
 /// The matrices take the formats in turn.
 fn compare_in(backend: &impl Backend, formats: &[Format], activation: Activation, renormalise: bool) -> Result<()> {
-    let part = |number: usize| Part { name: number.to_string(), shape: vec![WIDTH, WIDTH] };
+    let part = |number: usize| TensorSpec { name: number.to_string(), shape: vec![WIDTH, WIDTH] };
     let parts: Vec<_> = (0..3 * EXPERTS).step_by(3).map(|at| (vec![part(at), part(at + 1)], part(at + 2))).collect();
-    let get = |part: &Part| {
+    let get = |part: &TensorSpec| {
         let values: Vec<_> = random(WIDTH * WIDTH, seed_of(&part.name)).iter().map(|value| value / 8.0).collect();
         let bytes: Vec<u8> = bytemuck::cast_slice(&values).into();
         let exact = Weight { bytes: Box::new(bytes), format: Format::F32, shape: part.shape.clone() };
         let format = formats[part.name.parse::<usize>().map_err(Error::failure)? % formats.len()];
         Ok(Weight { bytes: Box::new(exact.bytes_as(format)?.into_owned()), format, shape: part.shape.clone() })
     };
-    let routing = Routing { experts: EXPERTS, chosen: 2, renormalise };
+    let routing = Routing { experts: EXPERTS, top_k: 2, renormalise };
     let Some(fused) = backend.fused_experts(&ExpertLayout { parts: &parts, routing, activation }, &get)? else {
         return Ok(());
     };
 
-    let host = Portable { device: Device::Cpu, dtype: DType::F32, storage: Storage::Widened };
-    let on_host = |(gate_up, down): &(Vec<Part>, Part)| {
-        let gate_up = host.matrix(&[get(&gate_up[0])?, get(&gate_up[1])?])?;
-        Ok(GatedMlp { gate_up, down: host.matrix(&[get(down)?])?, activation })
+    let host = Reference { device: Device::Cpu, dtype: DType::F32, storage: WeightStorage::Dequantised };
+    let on_host = |(gate_up, down): &(Vec<TensorSpec>, TensorSpec)| {
+        let gate_up = host.load_matrix(&[get(&gate_up[0])?, get(&gate_up[1])?])?;
+        Ok(GatedMlp { gate_up, down: host.load_matrix(&[get(down)?])?, activation })
     };
     let experts = parts.iter().map(on_host).collect::<Result<Vec<_>>>()?;
     let (device, dtype) = backend.placement();
@@ -56,9 +56,9 @@ fn compare_in(backend: &impl Backend, formats: &[Format], activation: Activation
         let score = |(at, value): (usize, f32)| (2.0 * value).round() + if at % EXPERTS == 0 { 3.0 } else { 0.0 };
         let scores = random(tokens * EXPERTS, 2).into_iter().enumerate().map(score).collect();
         let scores = Tensor::from_vec(scores, (tokens, EXPERTS), &Device::Cpu)?;
-        let ours = fused.forward(&x.to_device(device)?, &scores.to_device(device)?)?;
+        let actual = fused.forward(&x.to_device(device)?, &scores.to_device(device)?)?;
         let expected = route_on_host(&host, &x.to_dtype(DType::F32)?, &scores, routing, &experts)?;
-        let error = worst_row_error(&ours, &expected)?;
+        let error = worst_row_error(&actual, &expected)?;
         if error.is_nan() || error > TOLERANCE {
             return Err(Error::failure(format!("experts' outputs differ from the CPU's by {:.0}%", 100.0 * error)));
         }

@@ -12,11 +12,11 @@ use super::choice::DeviceChoice;
 use super::dispatch::with_backend;
 use super::kernels::Kernels;
 use crate::engine::backend::cpu::{Cpu, Isa};
-use crate::engine::backend::output::{self, Reading, Wish};
+use crate::engine::backend::output::{self, Output, OutputRequest};
 use crate::engine::backend::{Backend, KernelGroup, Precision, QUANTISED_FORMATS};
 use crate::engine::decoder::Decoder;
 use crate::engine::model::config::Config;
-use crate::engine::model::layout::{Layout, Part};
+use crate::engine::model::layout::{Layout, TensorSpec};
 use crate::engine::model::random::{random, random_weight};
 use crate::engine::scheduler::{Limits, Scheduler};
 use crate::error::{Error, Result};
@@ -68,8 +68,8 @@ pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -
     for model in models {
         let config = Config::parse(model).map_err(Error::failure)?;
         let cpu = Cpu { isa: Isa::available()[0], precision: Precision::F32 };
-        for (ours, expected) in logprobs(backend(), &config)?.iter().zip(logprobs(cpu, &config)?) {
-            let squares: f64 = ours.iter().zip(&expected).map(|(a, b)| (a - b).powi(2)).sum();
+        for (actual, expected) in logprobs(backend(), &config)?.iter().zip(logprobs(cpu, &config)?) {
+            let squares: f64 = actual.iter().zip(&expected).map(|(a, b)| (a - b).powi(2)).sum();
             let error = (squares / f64::from(VOCAB)).sqrt();
             if error.is_nan() || error > TOLERANCE {
                 let name = &model["model_type"];
@@ -82,7 +82,7 @@ pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -
 }
 
 fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
-    let weight = |part: &Part| Ok(random_weight(config, part));
+    let weight = |part: &TensorSpec| Ok(random_weight(config, part));
     let limits = Limits { sequences: 8, step_tokens: 200, pages: 32, reuse_prefixes: true };
     let mut decoder = Decoder::load(backend, &Layout::new(config, None), &weight, limits.pages)?;
 
@@ -95,8 +95,8 @@ fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
     let (all, mut results): (Vec<_>, _) = ((0..VOCAB).collect(), Vec::new());
     while !scheduler.is_idle() {
         let (batch, _) = scheduler.plan();
-        for reading in decoder.forward(&batch, &vec![Wish::Likelihoods(&all); batch.outputs.len()])? {
-            let Reading::Likelihoods(logprobs) = reading else {
+        for output in decoder.forward(&batch, &vec![OutputRequest::Logprobs(&all); batch.outputs.len()])? {
+            let Output::Logprobs(logprobs) = output else {
                 return Err(Error::failure("its logits are not finite"));
             };
             results.push(logprobs);
@@ -117,16 +117,17 @@ pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) 
     for format in QUANTISED_FORMATS {
         let stored = QTensor::quantize(&values(outputs, 1)?, format)?;
         let weight = Weight { bytes: Box::new(stored.data()?.into_owned()), format, shape: vec![outputs, inputs] };
-        let (matrix, wide) = (backend.matrix(&[on_load(weight)])?, stored.dequantize(&Device::Cpu)?);
+        let (matrix, wide) = (backend.load_matrix(&[on_load(weight)])?, stored.dequantize(&Device::Cpu)?);
         let ids = [127, 0, 5];
-        let mut pairs = vec![(backend.rows(&matrix, &ids)?, wide.index_select(&Tensor::new(&ids, &Device::Cpu)?, 0)?)];
+        let mut pairs =
+            vec![(backend.lookup_rows(&matrix, &ids)?, wide.index_select(&Tensor::new(&ids, &Device::Cpu)?, 0)?)];
         // candle has other kernels for one row, for a few and for many.
         for rows in [1, 5, 70] {
             let x = values(rows, 2)?;
             pairs.push((backend.linear(&x.to_dtype(dtype)?.to_device(device)?, &matrix)?, x.matmul(&wide.t()?)?));
         }
-        for (ours, expected) in pairs {
-            let error = worst_row_error(&ours, &expected)?;
+        for (actual, expected) in pairs {
+            let error = worst_row_error(&actual, &expected)?;
             if error.is_nan() || error > QUANTISED_TOLERANCE {
                 let percent = 100.0 * error;
                 return Err(Error::failure(format!("{format:?} weights differ from the CPU's by {percent:.0}%")));
@@ -137,9 +138,9 @@ pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) 
 }
 
 /// The largest distance between two rows, as a share of the expected one's length. It is NaN if any value is.
-fn worst_row_error(ours: &Tensor, expected: &Tensor) -> Result<f32> {
+fn worst_row_error(actual: &Tensor, expected: &Tensor) -> Result<f32> {
     let lengths = |rows: &Tensor| rows.sqr()?.sum(1)?.sqrt();
-    let differences = (ours.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - expected)?;
+    let differences = (actual.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - expected)?;
     let errors: Vec<f32> = (lengths(&differences)? / lengths(expected)?)?.abs()?.to_vec1()?;
     Ok(errors.into_iter().max_by(f32::total_cmp).unwrap_or_default())
 }
@@ -155,11 +156,14 @@ fn compare_sampling(backend: &impl Backend) -> Result<()> {
     };
     let cases = [(0.0, 0, 1.0), (0.1, 0, 1.0), (0.2, 9, 1.0), (0.1, 0, 0.7)].map(case);
     let history: Vec<_> = (0..VOCAB / 2).collect();
-    let wishes: Vec<_> =
-        cases.iter().enumerate().map(|(step, settings)| Wish::Token { settings, history: &history, step }).collect();
+    let requests: Vec<_> = cases
+        .iter()
+        .enumerate()
+        .map(|(step, settings)| OutputRequest::Token { settings, history: &history, step })
+        .collect();
     let logits = Tensor::from_vec(random(cases.len() * VOCAB as usize, 1), (cases.len(), ()), device)?;
-    let expected = output::on_host(&logits, &wishes)?;
-    if backend.read(&logits, &wishes)? != expected {
+    let expected = output::on_host(&logits, &requests)?;
+    if backend.read_outputs(&logits, &requests)? != expected {
         return Err(Error::failure("sampled tokens differ from the CPU's"));
     }
     Ok(())
@@ -168,16 +172,16 @@ fn compare_sampling(backend: &impl Backend) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::backend::reference::{Matrix, Portable, Storage};
+    use crate::engine::backend::reference::{Matrix, Reference, WeightStorage};
     use crate::models::Format;
 
-    fn backend(storage: Storage) -> Portable {
-        Portable { device: Device::Cpu, dtype: DType::BF16, storage }
+    fn backend(storage: WeightStorage) -> Reference {
+        Reference { device: Device::Cpu, dtype: DType::BF16, storage }
     }
 
     #[test]
     fn the_check_of_quantised_weights_names_a_format_that_is_misread() {
-        compare_quantised(&backend(Storage::AsStored), |weight| weight).unwrap();
+        compare_quantised(&backend(WeightStorage::AsStored), |weight| weight).unwrap();
         let swap_two_rows = |weight: Weight| {
             let (mut bytes, row) = (weight.bytes.to_vec(), weight.bytes.len() / weight.rows());
             if weight.format == Format::Q5K {
@@ -185,16 +189,16 @@ mod tests {
             }
             Weight { bytes: Box::new(bytes), ..weight }
         };
-        let error = compare_quantised(&backend(Storage::AsStored), swap_two_rows).unwrap_err();
+        let error = compare_quantised(&backend(WeightStorage::AsStored), swap_two_rows).unwrap_err();
         assert!(error.message.starts_with("Q5K weights differ"), "{error}");
     }
 
     #[test]
     fn without_its_quantised_kernels_a_backend_widens_weights_and_counts_their_full_size() {
-        let widening = backend(Storage::Widened);
+        let widening = backend(WeightStorage::Dequantised);
         compare_quantised(&widening, |weight| weight).unwrap();
         let weight = Weight { bytes: Box::new(vec![0; 34]), format: Format::Q8_0, shape: vec![1, 32] };
-        assert!(matches!(widening.matrix(&[weight]).unwrap(), Matrix::Dense(_)));
+        assert!(matches!(widening.load_matrix(&[weight]).unwrap(), Matrix::Dense(_)));
         assert_eq!(widening.bytes_per_weight(Format::Q4K), 2.0);
     }
 }

@@ -65,7 +65,7 @@ fn eight_bit_products_match_a_plain_f64_loop_with_the_same_bits_in_every_batch_a
         let (expected, mut held) = (scalar.multiply(&x), Vec::new());
         (0..outputs).for_each(|output| scalar.extend_with_row(output, &mut held));
         for (x, products) in x.chunks(inputs).zip(expected.chunks(outputs)) {
-            let size = x.iter().fold(0.0, |peak, x| f64::from(x.abs()).max(peak));
+            let size = x.iter().fold(0.0, |max, x| f64::from(x.abs()).max(max));
             for (w, product) in held.chunks(inputs).zip(products) {
                 let exact: f64 = x.iter().zip(w).map(|(x, w)| f64::from(*x) * f64::from(*w)).sum();
                 assert!((f64::from(*product) - exact).abs() < 1e-3 * size, "{product} is not {exact}");

@@ -37,7 +37,7 @@ impl Simd for Neon {
         add(a: Floats, b: Floats) -> Floats = [vaddq_f32(a[0], b[0]), vaddq_f32(a[1], b[1])];
         mul_add(a: Floats, b: Floats, c: Floats) -> Floats = [vfmaq_f32(c[0], a[0], b[0]), vfmaq_f32(c[1], a[1], b[1])];
 
-        no_sums() -> Sums = [vdupq_n_s32(0); 2];
+        zero_sums() -> Sums = [vdupq_n_s32(0); 2];
         load_i8_pairs(from: *const i8) -> Pairs = {
             let apart = vld2_s8(from);
             [vmovl_s8(apart.0), vmovl_s8(apart.1)]

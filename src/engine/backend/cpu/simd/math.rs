@@ -63,10 +63,10 @@ pub fn all_finite(values: &[f32]) -> bool {
 }
 
 pub fn log_sum_exp(values: &[f32]) -> f64 {
-    let peak = max(values);
+    let max_value = max(values);
     // Short f32 sums added in f64, so a large vocabulary's tail is not rounded away.
-    let total: f64 = values.chunks(1024).map(|part| f64::from(sum_of(part, |value| exp(value - peak)))).sum();
-    f64::from(peak) + total.ln()
+    let total: f64 = values.chunks(1024).map(|part| f64::from(sum_of(part, |value| exp(value - max_value)))).sum();
+    f64::from(max_value) + total.ln()
 }
 
 #[cfg(test)]

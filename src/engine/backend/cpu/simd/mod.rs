@@ -46,7 +46,7 @@ pub trait Simd {
     /// `a * b + c`, rounded once.
     unsafe fn mul_add(a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
 
-    unsafe fn no_sums() -> Self::Sums;
+    unsafe fn zero_sums() -> Self::Sums;
     unsafe fn load_i8_pairs(from: *const i8) -> Self::Pairs;
     /// The two values at `from`, in every lane.
     unsafe fn splat_pair(from: *const [i16; 2]) -> Self::Pairs;

@@ -23,7 +23,7 @@ impl Simd for Scalar {
         add(a: [f32; 16], b: [f32; 16]) -> [f32; 16] = from_fn(|lane| a[lane] + b[lane]);
         mul_add(a: [f32; 16], b: [f32; 16], c: [f32; 16]) -> [f32; 16] = mul_add(&a, &b, &c);
 
-        no_sums() -> [i32; 16] = [0; 16];
+        zero_sums() -> [i32; 16] = [0; 16];
         load_i8_pairs(from: *const i8) -> Self::Pairs =
             from.cast::<[[i8; 2]; 16]>().read().map(|pair| pair.map(i16::from));
         splat_pair(from: *const [i16; 2]) -> Self::Pairs = [from.read(); 16];

@@ -106,7 +106,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
         mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = mul_add_256(a, b, c);
 
-        no_sums() -> __m256i = _mm256_setzero_si256();
+        zero_sums() -> __m256i = _mm256_setzero_si256();
         load_i8_pairs(from: *const i8) -> __m256i = _mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()));
         splat_pair(from: *const [i16; 2]) -> __m256i = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
         dot_add(a: __m256i, b: __m256i, c: __m256i) -> __m256i =
@@ -137,7 +137,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
         mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
 
-        no_sums() -> __m512i = _mm512_setzero_si512();
+        zero_sums() -> __m512i = _mm512_setzero_si512();
         load_i8_pairs(from: *const i8) -> __m512i = _mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()));
         splat_pair(from: *const [i16; 2]) -> __m512i = _mm512_set1_epi32(from.cast::<i32>().read_unaligned());
         dot_add(a: __m512i, b: __m512i, c: __m512i) -> __m512i =
