@@ -56,7 +56,7 @@ impl Models for Recorder<'_> {
 
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
         let llm = self.models.open(model, beside)?;
-        Ok(if self.model.as_ref() == Some(&model.name) { Box::new(Recorded(self, llm)) } else { llm })
+        Ok(if self.model.as_ref() == Some(&model.name) { Box::new(RecordedLlm { recorder: self, llm }) } else { llm })
     }
 
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {
@@ -65,8 +65,11 @@ impl Models for Recorder<'_> {
 }
 
 impl Recorder<'_> {
-    async fn record_call<T: Serialize>(&self, [mut request, more]: [Value; 2], reply: Reply<'_, T>) -> Result<T> {
-        more.as_object().into_iter().flatten().for_each(|(key, value)| request[key] = value.clone());
+    /// Records one call while it runs. `request` is its prompt, and `settings` holds the other keys of its request.
+    async fn record_call<T: Serialize>(&self, mut request: Value, settings: Value, reply: Reply<'_, T>) -> Result<T> {
+        for (key, value) in settings.as_object().into_iter().flatten() {
+            request[key] = value.clone();
+        }
         let now = self.stages.borrow().len() - 1;
         let (stage, number) = *self.places.borrow_mut().entry(request.to_string()).or_insert_with(|| {
             let calls = &mut self.stages.borrow_mut()[now];
@@ -82,18 +85,21 @@ impl Recorder<'_> {
     }
 }
 
-struct Recorded<'a>(&'a Recorder<'a>, Box<dyn Llm + 'a>);
+struct RecordedLlm<'a> {
+    recorder: &'a Recorder<'a>,
+    llm: Box<dyn Llm + 'a>,
+}
 
-impl Llm for Recorded<'_> {
+impl Llm for RecordedLlm<'_> {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
-        Box::pin(self.0.record_call([json!(prompt), json!(sampling)], self.1.generate(prompt, sampling)))
+        Box::pin(self.recorder.record_call(json!(prompt), json!(sampling), self.llm.generate(prompt, sampling)))
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
-        Box::pin(self.0.record_call([json!(prompt), json!({"choices": choices})], self.1.score(prompt, choices)))
+        Box::pin(self.recorder.record_call(json!(prompt), json!({"choices": choices}), self.llm.score(prompt, choices)))
     }
 
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding> {
-        Box::pin(self.0.record_call([json!(prompt), json!({"embed": true})], self.1.embed(prompt)))
+        Box::pin(self.recorder.record_call(json!(prompt), json!({"embed": true}), self.llm.embed(prompt)))
     }
 }

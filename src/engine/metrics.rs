@@ -64,11 +64,17 @@ impl Totals {
 /// With fewer tokens than this, a model's speed says more about warming up than about the model.
 const MIN_TOKENS_FOR_SPEED: usize = 2000;
 
+/// The tokens that one model has computed, and the time that they took.
+#[derive(Debug, Clone, Copy, Default)]
+struct ModelWork {
+    tokens: usize,
+    seconds: f64,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Meter {
     totals: Arc<Mutex<Totals>>,
-    /// Each model's computed tokens and seconds.
-    by_model: Arc<Mutex<HashMap<String, (usize, f64)>>>,
+    by_model: Arc<Mutex<HashMap<String, ModelWork>>>,
 }
 
 impl Meter {
@@ -90,12 +96,13 @@ impl Meter {
     pub(super) fn record_work(&self, model: &str, tokens: usize, seconds: f64) {
         let mut by_model = self.by_model.lock().unwrap_or_else(PoisonError::into_inner);
         let work = by_model.entry(model.into()).or_default();
-        *work = (work.0 + tokens, work.1 + seconds);
+        work.tokens += tokens;
+        work.seconds += seconds;
     }
 
     /// In tokens per second.
     pub fn speed(&self, model: &str) -> Option<f64> {
-        let (tokens, seconds) = *self.by_model.lock().unwrap_or_else(PoisonError::into_inner).get(model)?;
+        let ModelWork { tokens, seconds } = *self.by_model.lock().unwrap_or_else(PoisonError::into_inner).get(model)?;
         (tokens >= MIN_TOKENS_FOR_SPEED).then(|| tokens as f64 / seconds)
     }
 }

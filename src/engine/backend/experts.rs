@@ -3,13 +3,12 @@
 use candle_core::Tensor;
 
 use crate::engine::model::config::{Activation, Routing};
-use crate::engine::model::layout::TensorSpec;
+use crate::engine::model::layout::MlpLayout;
 use crate::error::Result;
 
 /// A layer's experts before they are loaded.
 pub struct ExpertLayout<'a> {
-    /// Each expert's gate and up, and its down.
-    pub parts: &'a [(Vec<TensorSpec>, TensorSpec)],
+    pub mlps: &'a [MlpLayout],
     pub routing: Routing,
     pub activation: Activation,
 }

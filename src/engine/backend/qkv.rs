@@ -4,13 +4,14 @@ use candle_core::Tensor;
 
 use super::Backend;
 use crate::engine::model::config::Heads;
+use crate::engine::model::layout::QkNorms;
 use crate::error::Result;
 
 pub struct BiasAndNorms {
     pub heads: Heads,
     pub bias: Option<Tensor>,
-    /// The weights for queries and for keys. A weight's length says whether it spans one head or all of them.
-    pub norms: Option<(Tensor, Tensor)>,
+    /// The length of a norm's weight says whether the norm spans one head or all of them.
+    pub norms: Option<QkNorms<Tensor>>,
     pub epsilon: f32,
 }
 
@@ -21,7 +22,7 @@ impl BiasAndNorms {
             Some(bias) => qkv.broadcast_add(bias)?,
             None => qkv.clone(),
         };
-        let Some((query_norm, key_norm)) = &self.norms else { return Ok(qkv) };
+        let Some(QkNorms { query: query_norm, key: key_norm }) = &self.norms else { return Ok(qkv) };
         let query_width = self.heads.query * self.heads.dim;
         let kv_width = self.heads.kv * self.heads.dim;
         let normed = |start, width, weight: &Tensor| -> Result<_> {

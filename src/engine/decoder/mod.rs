@@ -12,16 +12,13 @@ use super::backend::{Backend, LoadWeight, with_autorelease_pool};
 use super::batch::Batch;
 use super::metrics::{Phase, timed};
 use super::model::config::{Config, LayerConfig, Span};
-use super::model::layout::{LayerLayout, Layout, TensorSpec};
+use super::model::layout::{BlockNorms, LayerLayout, Layout, MlpLayout, QkNorms, TensorSpec};
 use crate::error::Result;
 
-/// The norms of a block's input and of its output, where the architecture has them.
-type Norms = [Option<Tensor>; 2];
-
 struct Layer<B: Backend> {
-    attention_norms: Norms,
+    attention_norms: BlockNorms<Tensor>,
     attention: Attention<B>,
-    mlp_norms: Norms,
+    mlp_norms: BlockNorms<Tensor>,
     mlp: Mlp<B>,
 }
 
@@ -53,8 +50,11 @@ impl<B: Backend> Decoder<B> {
             backend.register_vector(&parts[0].name, vector.to_dtype(dtype)?)
         };
         let norm = |part: TensorSpec| vector(&[part], config.architecture.norms_add_one.into());
-        let norms = |[before, after]: [Option<TensorSpec>; 2]| -> Result<_> {
-            Ok([before.map(norm).transpose()?, after.map(norm).transpose()?])
+        let norms = |BlockNorms { before, after }: BlockNorms<TensorSpec>| -> Result<_> {
+            Ok(BlockNorms { before: before.map(norm).transpose()?, after: after.map(norm).transpose()? })
+        };
+        let qk_norms = |QkNorms { query, key }: QkNorms<TensorSpec>| -> Result<_> {
+            Ok(QkNorms { query: norm(query)?, key: norm(key)? })
         };
         let matrix = |parts: &[TensorSpec]| {
             backend.register_matrix(
@@ -62,14 +62,14 @@ impl<B: Backend> Decoder<B> {
                 backend.load_matrix(&parts.iter().map(get).collect::<Result<Vec<_>>>()?)?,
             )
         };
-        let gated = |(gate_up, down): &(Vec<TensorSpec>, TensorSpec), activation| -> Result<_> {
+        let gated = |MlpLayout { gate_up, down }: &MlpLayout, activation| -> Result<_> {
             Ok(GatedMlp { gate_up: matrix(gate_up)?, down: matrix(std::slice::from_ref(down))?, activation })
         };
         let mixture = |router, layout: ExpertLayout| -> Result<_> {
             if let Some(experts) = backend.fused_experts(&layout, get)? {
                 return Ok(Mlp::Fused { router, experts });
             }
-            let experts = layout.parts.iter().map(|parts| gated(parts, layout.activation)).collect::<Result<_>>()?;
+            let experts = layout.mlps.iter().map(|mlp| gated(mlp, layout.activation)).collect::<Result<_>>()?;
             Ok(Mlp::Routed { router, routing: layout.routing, experts })
         };
         let layer = |(parts, layer): (LayerLayout, &LayerConfig)| {
@@ -78,10 +78,7 @@ impl<B: Backend> Decoder<B> {
                 bias_and_norms: BiasAndNorms {
                     heads: config.heads,
                     bias: (!parts.qkv_bias.is_empty()).then(|| vector(&parts.qkv_bias, 0.0)).transpose()?,
-                    norms: parts
-                        .qk_norms
-                        .map(|[query, key]| Result::<_>::Ok((norm(query)?, norm(key)?)))
-                        .transpose()?,
+                    norms: parts.qk_norms.map(qk_norms).transpose()?,
                     epsilon: config.norm_epsilon,
                 },
                 span: layer.span,
@@ -92,7 +89,7 @@ impl<B: Backend> Decoder<B> {
             let mlp = match parts.router.zip(layer.routing) {
                 None => Mlp::Dense(gated(&parts.mlps[0], activation)?),
                 Some((router, routing)) => {
-                    mixture(matrix(&[router])?, ExpertLayout { parts: &parts.mlps, routing, activation })?
+                    mixture(matrix(&[router])?, ExpertLayout { mlps: &parts.mlps, routing, activation })?
                 }
             };
             Ok(Layer {
@@ -143,7 +140,7 @@ impl<B: Backend> Decoder<B> {
         let mut stream = Residual { backend, config, x, delta: None };
         for (index, Layer { attention_norms, attention, mlp_norms, mlp }) in self.layers.iter_mut().enumerate() {
             let Attention { qkv, bias_and_norms, span, kv, out } = attention;
-            let qkv = backend.linear(&stream.read(attention_norms[0].as_ref())?, qkv)?;
+            let qkv = backend.linear(&stream.read(attention_norms.before.as_ref())?, qkv)?;
             let mut attended = backend.attend(&qkv, bias_and_norms, *span, kv, batch, &step)?;
             if index + 1 == config.layers.len() {
                 // Every key and value is stored now; only the wanted rows need to go on.
@@ -154,9 +151,9 @@ impl<B: Backend> Decoder<B> {
                 (stream.x, attended) =
                     (stream.x.index_select(&wanted, 0)?, attended.contiguous()?.index_select(&wanted, 0)?);
             }
-            stream.write(backend.linear(&attended, out)?, attention_norms[1].as_ref())?;
-            let input = stream.read(mlp_norms[0].as_ref())?;
-            stream.write(mlp.forward(backend, &input)?, mlp_norms[1].as_ref())?;
+            stream.write(backend.linear(&attended, out)?, attention_norms.after.as_ref())?;
+            let input = stream.read(mlp_norms.before.as_ref())?;
+            stream.write(mlp.forward(backend, &input)?, mlp_norms.after.as_ref())?;
         }
         stream.read(Some(&self.final_norm)).map(Some)
     }

@@ -7,9 +7,19 @@ use super::config::{Config, LayerConfig};
 use crate::error::Result;
 use crate::models::Weights;
 
-/// Where checkpoints keep the decoder and its head. Those with a vision tower nest both.
-const PLACES: [(&str, &str); 3] =
-    [("model", "lm_head"), ("language_model.model", "language_model.lm_head"), ("model.language_model", "lm_head")];
+/// The name of the decoder's module and of the head's in a checkpoint.
+#[derive(Clone, Copy)]
+struct Prefixes {
+    decoder: &'static str,
+    head: &'static str,
+}
+
+/// The known prefixes, starting with those of a text-only model. A checkpoint with a vision tower nests its decoder.
+const PREFIXES: [Prefixes; 3] = [
+    Prefixes { decoder: "model", head: "lm_head" },
+    Prefixes { decoder: "language_model.model", head: "language_model.lm_head" },
+    Prefixes { decoder: "model.language_model", head: "lm_head" },
+];
 
 /// Parts of the names of tensors that text never passes through, or that repeat the config or the embedding.
 const UNUSED: [&str; 4] = ["vision_tower.", "multi_modal_projector.", "lm_head.weight", ".inv_freq"];
@@ -19,22 +29,41 @@ pub struct TensorSpec {
     pub shape: Vec<usize>,
 }
 
+/// The norms of a block's input and of its output, where the architecture has them. A block is an attention or an MLP.
+pub struct BlockNorms<T> {
+    pub before: Option<T>,
+    pub after: Option<T>,
+}
+
+/// The norms of the queries and of the keys.
+pub struct QkNorms<T> {
+    pub query: T,
+    pub key: T,
+}
+
+/// The tensors of one gated MLP, which may be an expert.
+pub struct MlpLayout {
+    /// The gate and up projections: two tensors, or one if the checkpoint stores them fused.
+    pub gate_up: Vec<TensorSpec>,
+    pub down: TensorSpec,
+}
+
 /// A list of parts is stacked into one matrix or vector; an empty one means that the model has none.
 pub struct LayerLayout {
-    pub attention_norms: [Option<TensorSpec>; 2],
+    pub attention_norms: BlockNorms<TensorSpec>,
     pub qkv: Vec<TensorSpec>,
     pub qkv_bias: Vec<TensorSpec>,
-    pub qk_norms: Option<[TensorSpec; 2]>,
+    pub qk_norms: Option<QkNorms<TensorSpec>>,
     pub attention_out: TensorSpec,
-    pub mlp_norms: [Option<TensorSpec>; 2],
+    pub mlp_norms: BlockNorms<TensorSpec>,
     pub router: Option<TensorSpec>,
-    /// Gate and up, and down: for the one MLP, or for each expert.
-    pub mlps: Vec<(Vec<TensorSpec>, TensorSpec)>,
+    /// The layer's one MLP, or each of its experts.
+    pub mlps: Vec<MlpLayout>,
 }
 
 pub struct Layout<'a> {
     pub config: &'a Config,
-    place: (&'static str, &'static str),
+    prefixes: Prefixes,
 }
 
 fn part(name: &str, shape: &[usize]) -> TensorSpec {
@@ -44,27 +73,28 @@ fn part(name: &str, shape: &[usize]) -> TensorSpec {
 impl<'a> Layout<'a> {
     /// With no `weights`, as a model of text alone is saved.
     pub fn new(config: &'a Config, weights: Option<&Weights>) -> Self {
-        let holds =
-            |place: &(&str, &str)| weights.is_some_and(|weights| weights.has(&format!("{}.norm.weight", place.0)));
-        Self { config, place: PLACES.into_iter().find(holds).unwrap_or(PLACES[0]) }
+        let is_used = |prefixes: &Prefixes| {
+            weights.is_some_and(|weights| weights.has(&format!("{}.norm.weight", prefixes.decoder)))
+        };
+        Self { config, prefixes: PREFIXES.into_iter().find(is_used).unwrap_or(PREFIXES[0]) }
     }
 
     pub fn embedding(&self) -> TensorSpec {
-        part(&format!("{}.embed_tokens", self.place.0), &[self.config.vocab, self.config.hidden])
+        part(&format!("{}.embed_tokens", self.prefixes.decoder), &[self.config.vocab, self.config.hidden])
     }
 
     pub fn final_norm(&self) -> TensorSpec {
-        part(&format!("{}.norm", self.place.0), &[self.config.hidden])
+        part(&format!("{}.norm", self.prefixes.decoder), &[self.config.hidden])
     }
 
     /// Absent when the embedding serves as the head too.
     pub fn head(&self) -> Option<TensorSpec> {
-        (!self.config.tied_head).then(|| part(self.place.1, &[self.config.vocab, self.config.hidden]))
+        (!self.config.tied_head).then(|| part(self.prefixes.head, &[self.config.vocab, self.config.hidden]))
     }
 
     /// The names of the embedding and the head, which a checkpoint may tie.
     pub fn tieable_names(&self) -> [String; 2] {
-        [self.embedding().name, part(self.place.1, &[]).name]
+        [self.embedding().name, part(self.prefixes.head, &[]).name]
     }
 
     pub fn layers(&self) -> impl Iterator<Item = LayerLayout> {
@@ -73,7 +103,7 @@ impl<'a> Layout<'a> {
 
     fn layer(&self, index: usize, layer: &LayerConfig) -> LayerLayout {
         let Config { ref architecture, hidden, heads, .. } = *self.config;
-        let at = format!("{}.layers.{index}", self.place.0);
+        let at = format!("{}.layers.{index}", self.prefixes.decoder);
         let part = |name: &str, shape: &[usize]| part(&format!("{at}.{name}"), shape);
         let (query_width, kv_width) = (heads.query * heads.dim, heads.kv * heads.dim);
         let qkv: &[_] = match architecture.fused {
@@ -85,29 +115,45 @@ impl<'a> Layout<'a> {
             shape: vec![*width],
         };
         let mlp = |name: &str| {
-            let (gate_up, share): (&[_], _) =
-                if architecture.fused { (&["gate_up_proj"], 2) } else { (&["gate_proj", "up_proj"], 1) };
-            let gate_up =
-                gate_up.iter().map(|half| part(&format!("{name}.{half}"), &[share * layer.intermediate, hidden]));
-            (gate_up.collect(), part(&format!("{name}.down_proj"), &[hidden, layer.intermediate]))
+            let names: &[_] = if architecture.fused { &["gate_up_proj"] } else { &["gate_proj", "up_proj"] };
+            let rows = 2 * layer.intermediate / names.len();
+            MlpLayout {
+                gate_up: names
+                    .iter()
+                    .map(|projection| part(&format!("{name}.{projection}"), &[rows, hidden]))
+                    .collect(),
+                down: part(&format!("{name}.down_proj"), &[hidden, layer.intermediate]),
+            }
         };
-        // Before and after the attention, then the MLP. Plain llama calls the third "post_attention".
-        let norms = match architecture.norms {
-            Norms::Before => [Some("input"), None, Some("post_attention"), None],
-            Norms::After => [None, Some("post_attention"), None, Some("post_feedforward")],
-            Norms::Both => ["input", "post_attention", "pre_feedforward", "post_feedforward"].map(Some),
+        let norm = |name: &str| Some(part(&format!("{name}_layernorm"), &[hidden]));
+        // Plain llama calls the norm before the MLP "post_attention".
+        let (attention_norms, mlp_norms) = match architecture.norms {
+            Norms::Before => (
+                BlockNorms { before: norm("input"), after: None },
+                BlockNorms { before: norm("post_attention"), after: None },
+            ),
+            Norms::After => (
+                BlockNorms { before: None, after: norm("post_attention") },
+                BlockNorms { before: None, after: norm("post_feedforward") },
+            ),
+            Norms::Both => (
+                BlockNorms { before: norm("input"), after: norm("post_attention") },
+                BlockNorms { before: norm("pre_feedforward"), after: norm("post_feedforward") },
+            ),
         };
-        let [first, second, third, fourth] = norms.map(|name| Some(part(&format!("{}_layernorm", name?), &[hidden])));
         LayerLayout {
-            attention_norms: [first, second],
+            attention_norms,
             qkv: qkv.iter().map(|(name, width)| part(&format!("self_attn.{name}"), &[*width, hidden])).collect(),
             qkv_bias: qkv.iter().filter(|_| architecture.qkv_bias).map(bias).collect(),
             qk_norms: architecture.qk_norm.map(|kind| {
-                let widths = if kind == QkNorm::PerHead { [heads.dim; 2] } else { [query_width, kv_width] };
-                [part("self_attn.q_norm", &widths[..1]), part("self_attn.k_norm", &widths[1..])]
+                let width = |all_heads| if kind == QkNorm::PerHead { heads.dim } else { all_heads };
+                QkNorms {
+                    query: part("self_attn.q_norm", &[width(query_width)]),
+                    key: part("self_attn.k_norm", &[width(kv_width)]),
+                }
             }),
             attention_out: part("self_attn.o_proj", &[hidden, query_width]),
-            mlp_norms: [third, fourth],
+            mlp_norms,
             router: layer.routing.map(|routing| part("mlp.gate", &[routing.experts, hidden])),
             mlps: match layer.routing {
                 None => vec![mlp("mlp")],
@@ -118,17 +164,21 @@ impl<'a> Layout<'a> {
 
     /// The names of each group of matrices that is stacked into one.
     pub fn stacks(&self) -> impl Iterator<Item = Vec<String>> {
-        let stacks =
-            self.layers().flat_map(|layer| layer.mlps.into_iter().map(|(gate_up, _)| gate_up).chain([layer.qkv]));
+        let stacks = self.layers().flat_map(|layer| layer.mlps.into_iter().map(|mlp| mlp.gate_up).chain([layer.qkv]));
         stacks.map(|parts| parts.into_iter().map(|part| part.name).collect())
     }
 
     pub fn tensors(&self) -> impl Iterator<Item = TensorSpec> {
         let layers = self.layers().flat_map(|layer| {
             let mut parts = vec![layer.attention_out];
-            parts.extend(layer.attention_norms.into_iter().chain(layer.mlp_norms).chain([layer.router]).flatten());
-            parts.extend(layer.qkv.into_iter().chain(layer.qkv_bias).chain(layer.qk_norms.into_iter().flatten()));
-            parts.extend(layer.mlps.into_iter().flat_map(|(gate_up, down)| [down].into_iter().chain(gate_up)));
+            for norms in [layer.attention_norms, layer.mlp_norms] {
+                parts.extend(norms.before.into_iter().chain(norms.after));
+            }
+            parts.extend(layer.router.into_iter().chain(layer.qkv).chain(layer.qkv_bias));
+            if let Some(QkNorms { query, key }) = layer.qk_norms {
+                parts.extend([query, key]);
+            }
+            parts.extend(layer.mlps.into_iter().flat_map(|mlp| [mlp.down].into_iter().chain(mlp.gate_up)));
             parts
         });
         [self.embedding(), self.final_norm()].into_iter().chain(self.head()).chain(layers)

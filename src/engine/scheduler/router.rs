@@ -18,11 +18,33 @@ const REMEMBERED_PAGES: usize = 1 << 14;
 struct WorkerState {
     /// Tokens that its sequences have yet to compute, at most.
     load: Cell<usize>,
-    /// A hash of each prefix of whole pages: the latest ones, and those before.
-    seen: RefCell<[HashSet<u64>; 2]>,
+    prefixes: RefCell<SeenPrefixes>,
 }
 
-pub struct Router(Vec<WorkerState>);
+/// The hashes of the whole-page prefixes that a worker has been sent. They are kept in two generations, so that old
+/// ones can be forgotten cheaply.
+#[derive(Default)]
+struct SeenPrefixes {
+    recent: HashSet<u64>,
+    older: HashSet<u64>,
+}
+
+impl SeenPrefixes {
+    fn contains(&self, hash: u64) -> bool {
+        self.recent.contains(&hash) || self.older.contains(&hash)
+    }
+
+    fn add(&mut self, hashes: Vec<u64>) {
+        self.recent.extend(hashes);
+        if self.recent.len() > REMEMBERED_PAGES {
+            self.older = std::mem::take(&mut self.recent);
+        }
+    }
+}
+
+pub struct Router {
+    workers: Vec<WorkerState>,
+}
 
 /// Counts toward its worker's load until it is dropped.
 pub struct Assignment<'a> {
@@ -39,28 +61,35 @@ impl Drop for Assignment<'_> {
 
 impl Router {
     pub fn new(workers: usize) -> Self {
-        Self((0..workers).map(|_| WorkerState::default()).collect())
+        Self { workers: (0..workers).map(|_| WorkerState::default()).collect() }
     }
 
+    /// Picks the worker for a sequence of `tokens` that may grow by `growth` more.
     pub fn route(&self, tokens: &[u32], growth: usize) -> Assignment<'_> {
-        let mut hasher = DefaultHasher::new();
-        let pages = tokens.chunks_exact(PAGE).filter(|_| self.0.len() > 1);
-        let prefixes: Vec<_> = pages.map(|page| (page.hash(&mut hasher), hasher.finish()).1).collect();
-        let unseen = |state: &WorkerState| {
-            let seen = state.seen.borrow();
-            tokens.len() - PAGE * prefixes.iter().take_while(|own| seen.iter().any(|set| set.contains(own))).count()
+        let hashes = if self.workers.len() > 1 { prefix_hashes(tokens) } else { Vec::new() };
+        let unseen_tokens = |state: &WorkerState| {
+            let seen = state.prefixes.borrow();
+            tokens.len() - PAGE * hashes.iter().take_while(|hash| seen.contains(**hash)).count()
         };
-        let costs = self.0.iter().map(|state| state.load.get() + PREFIX_AFFINITY * unseen(state));
+        let costs = self.workers.iter().map(|state| state.load.get() + PREFIX_AFFINITY * unseen_tokens(state));
         let worker = costs.zip(0..).min().map_or(0, |(_, worker)| worker);
-        let (state, tokens) = (&self.0[worker], unseen(&self.0[worker]) + growth);
-        let [latest, before] = &mut *state.seen.borrow_mut();
-        latest.extend(prefixes);
-        if latest.len() > REMEMBERED_PAGES {
-            *before = std::mem::take(latest);
-        }
-        state.load.update(|load| load + tokens);
-        Assignment { worker, load: &state.load, tokens }
+        let state = &self.workers[worker];
+        let added_load = unseen_tokens(state) + growth;
+        state.prefixes.borrow_mut().add(hashes);
+        state.load.update(|load| load + added_load);
+        Assignment { worker, load: &state.load, tokens: added_load }
     }
+}
+
+/// A hash of each prefix of `tokens` that ends at the end of a page.
+fn prefix_hashes(tokens: &[u32]) -> Vec<u64> {
+    let mut hasher = DefaultHasher::new();
+    let mut hashes = Vec::new();
+    for page in tokens.chunks_exact(PAGE) {
+        page.hash(&mut hasher);
+        hashes.push(hasher.finish());
+    }
+    hashes
 }
 
 #[cfg(test)]

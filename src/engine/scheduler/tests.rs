@@ -19,10 +19,25 @@ fn next_token(prefix: &[u32]) -> u32 {
     (hash(prefix) % 2) as u32
 }
 
+#[derive(Clone, Default)]
+struct Served {
+    tokens: Vec<u32>,
+    /// The positions whose outputs the request was given.
+    output_positions: Vec<usize>,
+}
+
+/// A slot of the fake KV cache.
+#[derive(Clone, Copy)]
+struct Slot {
+    token: u32,
+    /// The hash of the prefix after which the slot was computed. It must be the prefix of every sequence that reads it.
+    prefix_hash: u64,
+}
+
 #[derive(Default)]
 struct Outcome {
-    /// Each request's final tokens, and the positions whose outputs it was given.
-    results: Vec<(Vec<u32>, Vec<usize>)>,
+    /// One entry for each request.
+    results: Vec<Served>,
     computed: usize,
     steps: usize,
     preemptions: usize,
@@ -43,7 +58,7 @@ fn serve(limits: Limits, requests: &[Request], burst: usize) -> Outcome {
 fn serve_failing(limits: Limits, requests: &[Request], burst: usize, mut failing: Option<usize>) -> Outcome {
     let mut scheduler = Scheduler::new(limits);
     let mut pending = requests.iter().enumerate().peekable();
-    let mut pages = vec![[(0, 0); PAGE]; limits.pages];
+    let mut pages = vec![[Slot { token: 0, prefix_hash: 0 }; PAGE]; limits.pages];
     let mut outcome = Outcome { results: vec![Default::default(); requests.len()], ..Outcome::default() };
     while pending.peek().is_some() || !scheduler.is_idle() {
         for (id, request) in pending.by_ref().take(burst) {
@@ -52,7 +67,7 @@ fn serve_failing(limits: Limits, requests: &[Request], burst: usize, mut failing
         let (batch, stats) = scheduler.plan();
         assert!((1..=limits.step_tokens).contains(&batch.tokens.len()) && batch.chunks.len() <= limits.sequences);
         if failing.take_if(|step| *step == outcome.steps).is_some() {
-            pages.fill([(9, 9); PAGE]);
+            pages.fill([Slot { token: 9, prefix_hash: 9 }; PAGE]);
             scheduler.retry_smaller(batch.tokens.len().max(2));
             continue;
         }
@@ -60,12 +75,14 @@ fn serve_failing(limits: Limits, requests: &[Request], burst: usize, mut failing
         let ended = scheduler.complete(|id, tokens, output| {
             let prefix = &seen[batch.outputs[output] as usize];
             assert_eq!(*prefix, tokens[..prefix.len()]);
-            outcome.results[*id].1.push(prefix.len() - 1);
+            outcome.results[*id].output_positions.push(prefix.len() - 1);
             if prefix.len() == tokens.len() && tokens.len() < requests[*id].prompt.len() + requests[*id].generate {
                 tokens.push(next_token(prefix));
             }
         });
-        ended.into_iter().for_each(|(id, tokens)| outcome.results[id].0 = tokens);
+        for (id, tokens) in ended {
+            outcome.results[id].tokens = tokens;
+        }
         outcome.computed += batch.tokens.len();
         outcome.preemptions += stats.preemptions;
         outcome.steps += 1;
@@ -74,20 +91,19 @@ fn serve_failing(limits: Limits, requests: &[Request], burst: usize, mut failing
     outcome
 }
 
-/// The tokens that each row attends to. A slot holds a token and the hash of the prefix that it was
-/// computed after, which must be the prefix that its reader has.
-fn forward(pages: &mut [[(u32, u64); PAGE]], batch: &Batch) -> Vec<Vec<u32>> {
-    let read = |pages: &[[(u32, u64); PAGE]], chunk: &Chunk, len: usize| -> Vec<_> {
+/// Runs a batch on the fake KV cache, and returns the tokens that each row attends to.
+fn forward(pages: &mut [[Slot; PAGE]], batch: &Batch) -> Vec<Vec<u32>> {
+    let read = |pages: &[[Slot; PAGE]], chunk: &Chunk, len: usize| -> Vec<_> {
         (0..len).map(|position| pages[chunk.pages[position / PAGE]][position % PAGE]).collect()
     };
-    let tokens = |slots: &[(u32, u64)]| slots.iter().map(|slot| slot.0).collect::<Vec<_>>();
+    let tokens = |slots: &[Slot]| slots.iter().map(|slot| slot.token).collect::<Vec<_>>();
     // The first layer finds the tokens; the second, what the first made of them.
     for layer in 0..2 {
         let before = pages.to_vec();
         for chunk in &batch.chunks {
             for (row, position) in chunk.rows.clone().zip(chunk.start..) {
-                let key = if layer == 0 { 0 } else { hash(tokens(&read(&before, chunk, position))) };
-                pages[chunk.pages[position / PAGE]][position % PAGE] = (batch.tokens[row], key);
+                let prefix_hash = if layer == 0 { 0 } else { hash(tokens(&read(&before, chunk, position))) };
+                pages[chunk.pages[position / PAGE]][position % PAGE] = Slot { token: batch.tokens[row], prefix_hash };
             }
         }
         for copy in &batch.copies {
@@ -99,7 +115,7 @@ fn forward(pages: &mut [[(u32, u64); PAGE]], batch: &Batch) -> Vec<Vec<u32>> {
     for chunk in &batch.chunks {
         let slots = read(pages, chunk, chunk.start + chunk.rows.len());
         let tokens = tokens(&slots);
-        assert!(slots.iter().enumerate().all(|(position, slot)| slot.1 == hash(&tokens[..position])));
+        assert!(slots.iter().enumerate().all(|(position, slot)| slot.prefix_hash == hash(&tokens[..position])));
         seen.extend((chunk.start..tokens.len()).map(|position| tokens[..=position].to_vec()));
     }
     seen
@@ -127,10 +143,10 @@ fn every_sequence_sees_its_own_tokens_and_gets_each_output_once_under_any_limits
         };
         let outcome =
             serve_failing(limits, &requests, rng.random_range(1..9), (seed % 3 == 0).then_some(seed as usize % 20));
-        for (request, (tokens, outputs)) in requests.iter().zip(outcome.results) {
+        for (request, Served { tokens, output_positions }) in requests.iter().zip(outcome.results) {
             let mut expected = request.prompt.clone();
             (0..request.generate).for_each(|_| expected.push(next_token(&expected)));
-            assert_eq!(outputs, (request.first_output..expected.len()).collect::<Vec<_>>(), "seed {seed}");
+            assert_eq!(output_positions, (request.first_output..expected.len()).collect::<Vec<_>>(), "seed {seed}");
             assert_eq!(tokens, expected, "seed {seed}");
         }
         preemptions += outcome.preemptions;

@@ -54,8 +54,10 @@ pub struct Pass<'a, F: WeightFormat> {
     pub lines: &'a [F::Line],
     pub depth: usize,
     pub panel: *const u8,
-    /// From one of the panels to the next: bytes of weights, and columns of `out`.
-    pub gaps: (usize, usize),
+    /// The distance from one panel's weights to the next panel's, in bytes.
+    pub panel_gap: usize,
+    /// The distance from one panel's columns of `out` to the next panel's.
+    pub out_gap: usize,
     pub out: *mut f32,
     pub out_stride: usize,
     /// Add to `out` instead of overwriting it.
@@ -227,7 +229,8 @@ impl<F: WeightFormat> Product<'_, F> {
             lines,
             depth,
             panel: slab.as_ptr(),
-            gaps: (passes * each, passes * width),
+            panel_gap: passes * each,
+            out_gap: passes * width,
             out: self.out.at(row * out_stride + self.panels.start * width),
             out_stride,
             accumulate: block > 0,

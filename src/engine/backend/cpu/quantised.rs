@@ -70,7 +70,9 @@ impl WeightFormat for Q8 {
 
     #[inline(always)]
     unsafe fn multiply<S: Simd, const ROWS: usize, const PANELS: usize>(pass: &Pass<Self>, ahead: &mut Prefetch) {
-        let (lines, width, (gap, out_gap)) = (&pass.lines[..ROWS], 2 * S::LANES, pass.gaps);
+        let lines = &pass.lines[..ROWS];
+        let width = 2 * S::LANES;
+        let Pass { panel_gap, out_gap, .. } = *pass;
 
         // SAFETY: the caller's conditions; every access is within the layout above, and below `depth`.
         unsafe {
@@ -86,7 +88,7 @@ impl WeightFormat for Q8 {
                 macro_rules! step {
                     () => {
                         for panel in 0..PANELS {
-                            let from = weights.add(panel * gap);
+                            let from = weights.add(panel * panel_gap);
                             let columns = [S::load_i8_pairs(from), S::load_i8_pairs(from.add(width))];
                             for (row, sums) in sums.iter_mut().enumerate() {
                                 let (pair, [first, second]) =
@@ -108,7 +110,7 @@ impl WeightFormat for Q8 {
                 ahead.advance(PANELS * width * size_of::<f16>());
                 for panel in 0..PANELS {
                     for half in 0..2 {
-                        let scale = S::load_f16(scales.add(panel * gap).cast::<f16>().add(half * S::LANES));
+                        let scale = S::load_f16(scales.add(panel * panel_gap).cast::<f16>().add(half * S::LANES));
                         for (totals, sums) in totals.iter_mut().zip(&sums) {
                             totals[panel][half] =
                                 S::mul_add(S::to_float(sums[panel][half]), scale, totals[panel][half]);

@@ -96,12 +96,14 @@ impl Element for bf16 {
 pub struct Tile<E> {
     pub depth: usize,
     pub left: *const f32,
-    /// Along the rows of `left`, and along its depth.
-    pub left_strides: (usize, usize),
+    pub left_row_stride: usize,
+    pub left_depth_stride: usize,
     pub panel: *const E,
     pub panel_stride: usize,
-    /// From one panel to the next, where there are several: in `panel`, and in `out`.
-    pub gaps: (usize, usize),
+    /// The distance from one panel to the next, where there are several, in elements.
+    pub panel_gap: usize,
+    /// The distance from one panel's columns of `out` to the next panel's.
+    pub out_gap: usize,
     pub out: *mut f32,
     pub out_stride: usize,
     /// Add to `out` instead of overwriting it.
@@ -115,21 +117,22 @@ impl<E: Element> Tile<E> {
     #[inline(always)]
     pub unsafe fn run<S: Simd, const ROWS: usize, const PANELS: usize>(&self, ahead: &mut Prefetch) {
         let (mut left, mut weights) = (self.left, self.panel);
-        let (gap, out_gap) = self.gaps;
+        let Self { panel_gap, out_gap, .. } = *self;
         // SAFETY: the conditions above; every access is below `ROWS`, `PANELS` and `depth`.
         unsafe {
             let mut sums = [[[S::splat(0.0); 2]; PANELS]; ROWS];
             macro_rules! step {
                 () => {
                     for panel in 0..PANELS {
-                        let columns = E::load_row::<S>(weights.add(panel * gap));
+                        let columns = E::load_row::<S>(weights.add(panel * panel_gap));
                         for (row, sums) in sums.iter_mut().enumerate() {
                             let (value, [first, second]) =
-                                (S::splat(*left.add(row * self.left_strides.0)), sums[panel]);
+                                (S::splat(*left.add(row * self.left_row_stride)), sums[panel]);
                             sums[panel] = [S::mul_add(value, columns[0], first), S::mul_add(value, columns[1], second)];
                         }
                     }
-                    (left, weights) = (left.wrapping_add(self.left_strides.1), weights.wrapping_add(self.panel_stride));
+                    (left, weights) =
+                        (left.wrapping_add(self.left_depth_stride), weights.wrapping_add(self.panel_stride));
                 };
             }
             for _ in 0..self.depth / 4 {

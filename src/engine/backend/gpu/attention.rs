@@ -106,7 +106,8 @@ impl Plan {
 
         // Metal allows no null buffer, so `qkv` stands in for what is absent.
         let bias = bias_and_norms.bias.as_ref().unwrap_or(qkv);
-        let (query_norm, key_norm) = bias_and_norms.norms.as_ref().map_or((qkv, qkv), |(query, key)| (query, key));
+        let (query_norm, key_norm) =
+            bias_and_norms.norms.as_ref().map_or((qkv, qkv), |norms| (&norms.query, &norms.key));
         let width = |norm: &Tensor| if bias_and_norms.norms.is_some() { norm.elem_count() } else { 0 };
         let tensors =
             [qkv, bias, query_norm, key_norm, &self.places.words, &self.frequencies[span.rope], queries, keys, values];

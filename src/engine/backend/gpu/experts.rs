@@ -10,6 +10,7 @@ use super::{Gpu, WARP, vector_grid};
 use crate::engine::backend::experts::{ExpertLayout, FusedExperts};
 use crate::engine::backend::{LoadWeight, QUANTISED_FORMATS};
 use crate::engine::model::config::{Activation, Routing};
+use crate::engine::model::layout::MlpLayout;
 use crate::error::Result;
 use crate::models::Format;
 
@@ -41,7 +42,7 @@ pub struct Experts {
 impl Experts {
     /// Absent for shapes that the kernels do not take.
     pub fn load(backend: &Gpu, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Self>> {
-        let (gate_up, down) = &layout.parts[0];
+        let MlpLayout { gate_up, down } = &layout.mlps[0];
         let (hidden, intermediate) = (down.shape[0], down.shape[1]);
         let fits_tiles = hidden.is_multiple_of(WEIGHT_ROWS) && intermediate.is_multiple_of(WEIGHT_ROWS / 2);
         if !fits_tiles || gate_up.len() != 2 || layout.routing.experts > MAX_EXPERTS {
@@ -51,7 +52,7 @@ impl Experts {
         let mut weights = Vec::new();
         let mut records = Vec::new();
         let mut is_quantised = false;
-        for part in layout.parts.iter().flat_map(|(gate_up, down)| gate_up.iter().chain([down])) {
+        for part in layout.mlps.iter().flat_map(|mlp| mlp.gate_up.iter().chain([&mlp.down])) {
             let weight = get(part)?;
             let format = backend.reference.quantised_format(weight.format).unwrap_or(Format::BF16);
             let Some(code) = format_code(format) else { return Ok(None) };

@@ -9,7 +9,7 @@ use super::*;
 use crate::engine::batch::{Chunk, PageCopy};
 use crate::engine::decoder::mlp::{GatedMlp, route_on_host};
 use crate::engine::device::self_check;
-use crate::engine::model::layout::{Layout, TensorSpec};
+use crate::engine::model::layout::{Layout, MlpLayout, QkNorms, TensorSpec};
 use crate::engine::model::random::{random, random_weight};
 use crate::error::Error;
 use crate::llm::Sampling;
@@ -91,11 +91,16 @@ fn gpu_backend(emulator: &Arc<Emulator>) -> Gpu {
     Gpu { reference: reference(DType::BF16), launcher: emulator.clone(), groups: KernelGroup::ALL.into() }
 }
 
-/// The same values as bf16 and as f32.
-fn inputs(rows: usize, width: usize, seed: u64) -> (Tensor, Tensor) {
+/// The same random values in two formats: bf16 for the kernels, and f32 for the reference.
+struct Input {
+    bf16: Tensor,
+    f32: Tensor,
+}
+
+fn inputs(rows: usize, width: usize, seed: u64) -> Input {
     let tensor = Tensor::from_vec(random(rows * width, seed), (rows, width), &Device::Cpu).unwrap();
-    let narrow = (tensor * 2.0).unwrap().to_dtype(DType::BF16).unwrap();
-    (narrow.clone(), narrow.to_dtype(DType::F32).unwrap())
+    let rounded = (tensor * 2.0).unwrap().to_dtype(DType::BF16).unwrap();
+    Input { f32: rounded.to_dtype(DType::F32).unwrap(), bf16: rounded }
 }
 
 #[track_caller]
@@ -109,23 +114,24 @@ fn assert_close(kernel: &Tensor, exact: &Tensor, tolerance: f32) {
 }
 
 fn rowwise_kernels_match_their_twins(emulator: &Arc<Emulator>) {
-    let (gpu_backend, exact) = (gpu_backend(emulator), reference(DType::F32));
+    let gpu = gpu_backend(emulator);
+    let exact = reference(DType::F32);
     for width in [16, 144, 9008] {
-        let [x, delta] = [1, 2].map(|seed| inputs(3, width, seed));
-        let weight = <[_; 2]>::from(inputs(1, width, 3)).map(|weight| weight.squeeze(0).unwrap());
-        let (actual, expected) = (
-            gpu_backend.add_norm(&x.0, &delta.0, &weight[0], 0.1).unwrap(),
-            exact.add_norm(&x.1, &delta.1, &weight[1], 0.1).unwrap(),
-        );
-        assert_close(&actual.0, &expected.0, 0.004);
-        assert_close(&actual.1, &expected.1, 0.008);
+        let x = inputs(3, width, 1);
+        let delta = inputs(3, width, 2);
+        let weight = inputs(1, width, 3);
+        let weight = Input { bf16: weight.bf16.squeeze(0).unwrap(), f32: weight.f32.squeeze(0).unwrap() };
+        let (sum, normed) = gpu.add_norm(&x.bf16, &delta.bf16, &weight.bf16, 0.1).unwrap();
+        let (exact_sum, exact_normed) = exact.add_norm(&x.f32, &delta.f32, &weight.f32, 0.1).unwrap();
+        assert_close(&sum, &exact_sum, 0.004);
+        assert_close(&normed, &exact_normed, 0.008);
         assert_close(
-            &gpu_backend.rms_norm(&x.0, &weight[0], 0.1).unwrap(),
-            &exact.rms_norm(&x.1, &weight[1], 0.1).unwrap(),
+            &gpu.rms_norm(&x.bf16, &weight.bf16, 0.1).unwrap(),
+            &exact.rms_norm(&x.f32, &weight.f32, 0.1).unwrap(),
             0.004,
         );
         for activation in [Activation::Silu, Activation::GeluTanh] {
-            assert_close(&gpu_backend.gate(&x.0, activation).unwrap(), &exact.gate(&x.1, activation).unwrap(), 0.004);
+            assert_close(&gpu.gate(&x.bf16, activation).unwrap(), &exact.gate(&x.f32, activation).unwrap(), 0.004);
         }
     }
 }
@@ -138,29 +144,27 @@ fn routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on(em
         "norm_topk_prob": true,
     }));
     let config = config.unwrap();
-    let parts = Layout::new(&config, None).layers().next().unwrap().mlps;
+    let mlps = Layout::new(&config, None).layers().next().unwrap().mlps;
     let (routing, activation) = (config.layers[0].routing.unwrap(), config.activation);
     let get = |part: &TensorSpec| Ok(random_weight(&config, part));
-    let actual = gpu_backend(emulator)
-        .fused_experts(&ExpertLayout { parts: &parts, routing, activation }, &get)
-        .unwrap()
-        .unwrap();
+    let actual =
+        gpu_backend(emulator).fused_experts(&ExpertLayout { mlps: &mlps, routing, activation }, &get).unwrap().unwrap();
     let host = reference(DType::F32);
     let matrix =
         |parts: &[TensorSpec]| host.load_matrix(&Vec::from_iter(parts.iter().map(|part| get(part).unwrap()))).unwrap();
-    let experts = parts.iter().map(|(gate_up, down)| GatedMlp {
+    let experts = mlps.iter().map(|MlpLayout { gate_up, down }| GatedMlp {
         gate_up: matrix(gate_up),
         down: matrix(std::slice::from_ref(down)),
         activation,
     });
 
     let x = inputs(6, 128, 1);
-    let scores = (inputs(6, 70, 2).1 * 4.0).unwrap().round().unwrap();
-    let expected = route_on_host(&host, &x.1, &scores, routing, &Vec::from_iter(experts)).unwrap();
-    assert_close(&actual.forward(&x.0, &scores).unwrap(), &expected, 0.01);
+    let scores = (inputs(6, 70, 2).f32 * 4.0).unwrap().round().unwrap();
+    let expected = route_on_host(&host, &x.f32, &scores, routing, &Vec::from_iter(experts)).unwrap();
+    assert_close(&actual.forward(&x.bf16, &scores).unwrap(), &expected, 0.01);
     for columns in [0..70, 41..42] {
         let nan = Tensor::full(f32::NAN, (6, columns.len()), &Device::Cpu).unwrap();
-        let spoilt = actual.forward(&x.0, &scores.slice_assign(&[0..6, columns], &nan).unwrap()).unwrap();
+        let spoilt = actual.forward(&x.bf16, &scores.slice_assign(&[0..6, columns], &nan).unwrap()).unwrap();
         assert!(spoilt.flatten_all().unwrap().to_vec1::<half::bf16>().unwrap().iter().all(|value| value.is_nan()));
     }
 }
@@ -196,38 +200,40 @@ fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_wi
             "hidden_size": 2, "intermediate_size": 2, "num_hidden_layers": 1,
             "num_attention_heads": query, "num_key_value_heads": kv, "head_dim": dim, "max_position_embeddings": 999,
         }));
-        let (config, gpu_backend, exact) = (config.unwrap(), gpu_backend(emulator), reference(DType::F32));
+        let config = config.unwrap();
+        let gpu = gpu_backend(emulator);
+        let exact = reference(DType::F32);
         let (heads, span) = (config.heads, Span { rope: 0, window });
         // The long sequence's middle pages are taken as computed. Slots that nobody has written hold NaN.
         let pool = |seed, dtype| {
             let uninitialised = Tensor::full(f32::NAN, (9 * 32, kv * dim), &Device::Cpu).unwrap();
-            let pool = Tensor::cat(&[uninitialised, inputs(8 * 32, kv * dim, seed).1], 0).unwrap();
+            let pool = Tensor::cat(&[uninitialised, inputs(8 * 32, kv * dim, seed).f32], 0).unwrap();
             pool.reshape(((), kv, dim)).unwrap().to_dtype(dtype).unwrap()
         };
-        let [mut actual, mut expected] = [DType::BF16, DType::F32].map(|dtype| reference::KvLayer {
-            keys: pool(1, dtype),
-            values: pool(2, dtype),
-            heads,
-        });
+        let kv_layer = |dtype| reference::KvLayer { keys: pool(1, dtype), values: pool(2, dtype), heads };
+        let mut gpu_kv = kv_layer(DType::BF16);
+        let mut exact_kv = kv_layer(DType::F32);
         for (seed, batch) in (3..).zip(&steps) {
             let qkv = inputs(batch.tokens.len(), heads.qkv_width(), seed);
-            let [narrow, wide] = [DType::BF16, DType::F32].map(|dtype| {
+            let bias_and_norms = |dtype| {
                 let vector = |width, seed| {
-                    (inputs(1, width, seed).0 / 2.0).unwrap().squeeze(0).unwrap().to_dtype(dtype).unwrap()
+                    (inputs(1, width, seed).bf16 / 2.0).unwrap().squeeze(0).unwrap().to_dtype(dtype).unwrap()
                 };
                 let bias = norms.map(|_| vector(heads.qkv_width(), 7));
                 BiasAndNorms {
                     heads,
                     bias,
-                    norms: norms.map(|(query, key)| (vector(query, 8), vector(key, 9))),
+                    norms: norms.map(|(query, key)| QkNorms { query: vector(query, 8), key: vector(key, 9) }),
                     epsilon: 0.1,
                 }
-            });
-            let steps =
-                (gpu_backend.prepare_step(batch, &config).unwrap(), exact.prepare_step(batch, &config).unwrap());
-            let kernel = gpu_backend.attend(&qkv.0, &narrow, span, &mut actual, batch, &steps.0).unwrap();
-            let reference = exact.attend(&qkv.1, &wide, span, &mut expected, batch, &steps.1).unwrap();
-            assert_close(&kernel, &reference, 0.02);
+            };
+            let gpu_step = gpu.prepare_step(batch, &config).unwrap();
+            let exact_step = exact.prepare_step(batch, &config).unwrap();
+            let actual =
+                gpu.attend(&qkv.bf16, &bias_and_norms(DType::BF16), span, &mut gpu_kv, batch, &gpu_step).unwrap();
+            let expected =
+                exact.attend(&qkv.f32, &bias_and_norms(DType::F32), span, &mut exact_kv, batch, &exact_step).unwrap();
+            assert_close(&actual, &expected, 0.02);
         }
     }
 }
@@ -275,27 +281,30 @@ fn the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods(emulat
 
 /// Drops the launches of one kernel.
 #[derive(Debug)]
-struct Skipping(&'static str, Arc<Emulator>);
+struct Skipping {
+    kernel: &'static str,
+    emulator: Arc<Emulator>,
+}
 
 impl Launcher for Skipping {
     fn base_address(&self, tensor: &Tensor) -> Result<u64> {
-        self.1.base_address(tensor)
+        self.emulator.base_address(tensor)
     }
 
     fn max_block_threads(&self) -> usize {
-        self.1.max_block_threads
+        self.emulator.max_block_threads
     }
 
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
         // SAFETY: the caller's conditions, passed on.
-        if kernel == self.0 { Ok(()) } else { unsafe { self.1.run(kernel, grid, threads, arguments) } }
+        if kernel == self.kernel { Ok(()) } else { unsafe { self.emulator.run(kernel, grid, threads, arguments) } }
     }
 }
 
 fn the_self_check_passes_the_kernels_in_a_whole_decoder_and_catches_one_that_does_nothing(emulator: &Arc<Emulator>) {
     self_check::compare_with_cpu(|| gpu_backend(emulator), &self_check::models()).unwrap();
     let broken = || Gpu {
-        launcher: Arc::new(Skipping("copy_pages", emulator.clone())),
+        launcher: Arc::new(Skipping { kernel: "copy_pages", emulator: emulator.clone() }),
         groups: vec![KernelGroup::Attention],
         ..gpu_backend(emulator)
     };

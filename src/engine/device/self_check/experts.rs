@@ -9,7 +9,7 @@ use crate::engine::backend::reference::{Reference, WeightStorage};
 use crate::engine::backend::{Backend, QUANTISED_FORMATS};
 use crate::engine::decoder::mlp::{GatedMlp, route_on_host};
 use crate::engine::model::config::{Activation, Routing};
-use crate::engine::model::layout::TensorSpec;
+use crate::engine::model::layout::{MlpLayout, TensorSpec};
 use crate::engine::model::random::{random, seed_of};
 use crate::error::{Error, Result};
 use crate::models::{Format, Weight};
@@ -30,7 +30,8 @@ pub fn compare(backend: &impl Backend) -> Result<()> {
 /// The matrices take the formats in turn.
 fn compare_in(backend: &impl Backend, formats: &[Format], activation: Activation, renormalise: bool) -> Result<()> {
     let part = |number: usize| TensorSpec { name: number.to_string(), shape: vec![WIDTH, WIDTH] };
-    let parts: Vec<_> = (0..3 * EXPERTS).step_by(3).map(|at| (vec![part(at), part(at + 1)], part(at + 2))).collect();
+    let mlp = |at: usize| MlpLayout { gate_up: vec![part(at), part(at + 1)], down: part(at + 2) };
+    let mlps: Vec<_> = (0..3 * EXPERTS).step_by(3).map(mlp).collect();
     let get = |part: &TensorSpec| {
         let values: Vec<_> = random(WIDTH * WIDTH, seed_of(&part.name)).iter().map(|value| value / 8.0).collect();
         let bytes: Vec<u8> = bytemuck::cast_slice(&values).into();
@@ -39,16 +40,16 @@ fn compare_in(backend: &impl Backend, formats: &[Format], activation: Activation
         Ok(Weight { bytes: Box::new(exact.bytes_as(format)?.into_owned()), format, shape: part.shape.clone() })
     };
     let routing = Routing { experts: EXPERTS, top_k: 2, renormalise };
-    let Some(fused) = backend.fused_experts(&ExpertLayout { parts: &parts, routing, activation }, &get)? else {
+    let Some(fused) = backend.fused_experts(&ExpertLayout { mlps: &mlps, routing, activation }, &get)? else {
         return Ok(());
     };
 
     let host = Reference { device: Device::Cpu, dtype: DType::F32, storage: WeightStorage::Dequantised };
-    let on_host = |(gate_up, down): &(Vec<TensorSpec>, TensorSpec)| {
+    let on_host = |MlpLayout { gate_up, down }: &MlpLayout| {
         let gate_up = host.load_matrix(&[get(&gate_up[0])?, get(&gate_up[1])?])?;
         Ok(GatedMlp { gate_up, down: host.load_matrix(&[get(down)?])?, activation })
     };
-    let experts = parts.iter().map(on_host).collect::<Result<Vec<_>>>()?;
+    let experts = mlps.iter().map(on_host).collect::<Result<Vec<_>>>()?;
     let (device, dtype) = backend.placement();
     // Few tokens take short tiles and many take tall ones. The first expert is so popular that it needs two of either.
     for tokens in [1, 40, 170] {
