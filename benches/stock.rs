@@ -18,8 +18,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         eprintln!("this is one peer of the benchmark; run benches/peers.py");
         return Ok(());
     };
-    let (folder, [sequences, prompt, decoded]) =
-        (Path::new(folder), [sequences.parse()?, prompt.parse()?, decoded.parse()?]);
+    let folder = Path::new(folder);
+    let sequences = sequences.parse()?;
+    let prompt = prompt.parse()?;
+    let decoded = decoded.parse()?;
 
     let config: LlamaConfig = serde_json::from_slice(&std::fs::read(folder.join("config.json"))?)?;
     let config = config.into_config(false);
@@ -39,7 +41,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let started = Instant::now();
     let mut logits = model.forward(&prompts, 0, &mut cache)?;
-    let (prefill, started) = (started.elapsed().as_secs_f64(), Instant::now());
+    let prefill = started.elapsed().as_secs_f64();
+    let started = Instant::now();
     for step in 0..decoded {
         logits = model.forward(&logits.argmax_keepdim(1)?, prompt + step, &mut cache)?;
     }

@@ -15,7 +15,8 @@ use crate::llm::Llm;
 /// For each stage, its time by the clock and the engine's account of it.
 pub fn replay(stages: &[RecordedStage], llm: &dyn Llm, meter: &Meter) -> Result<Vec<Value>> {
     let time = |calls: &RecordedStage| {
-        let (before, started) = (meter.read(), Instant::now());
+        let before = meter.read();
+        let started = Instant::now();
         futures::executor::block_on(serve(calls, llm))?;
         let mut figures = profile(&before, &meter.read());
         figures["seconds"] = json!(started.elapsed().as_secs_f64());

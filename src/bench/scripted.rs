@@ -52,7 +52,8 @@ fn later<'a, T: 'a>(reply: Result<T>) -> Reply<'a, T> {
 
 impl Llm for ScriptedLlm {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
-        let (mut rng, words) = (rng_for(&prompt, sampling.seed), Vec::from_iter(WORDS.split(' ')));
+        let mut rng = rng_for(&prompt, sampling.seed);
+        let words = Vec::from_iter(WORDS.split(' '));
         let mut sentence =
             |_| format!("I saw {}.", Vec::from_iter(words.choose_multiple(&mut rng, 8).copied()).join(" "));
         let text = match prompt.reply_start.ends_with(" (") {

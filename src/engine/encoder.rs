@@ -69,7 +69,8 @@ impl Encoder {
             let stack = |field: fn(&Encoding) -> &[u32]| {
                 Tensor::new(encoded.iter().map(field).collect::<Vec<_>>(), &self.model.device)
             };
-            let (ids, mask) = (stack(Encoding::get_ids)?, stack(Encoding::get_attention_mask)?);
+            let ids = stack(Encoding::get_ids)?;
+            let mask = stack(Encoding::get_attention_mask)?;
             // [texts, tokens, hidden]
             let states = self.model.forward(&ids, &ids.zeros_like()?, Some(&mask))?;
             let pooled = match self.pools_first {

@@ -115,7 +115,8 @@ impl Engine {
     /// The prompt's tokens, if `room` more fit in the context after them.
     pub(super) fn encode(&self, prompt: &Prompt, thinking: Thinking, room: usize) -> Result<Vec<u32>> {
         let tokens = self.checked(self.chat()?.encode_prompt(prompt, thinking)?, "the prompt")?;
-        let (len, context) = (tokens.len(), self.spec.config.context);
+        let len = tokens.len();
+        let context = self.spec.config.context;
         if len + room > context {
             let reply = if len > context { String::new() } else { format!(" and the reply needs {room}") };
             return Err(Error::call(format!(
@@ -173,7 +174,8 @@ impl Engine {
         outputs: usize,
         growth: usize,
     ) -> Result<R::Result> {
-        let (workers, max_len) = (self.workers()?, tokens.len() + growth);
+        let workers = self.workers()?;
+        let max_len = tokens.len() + growth;
         if let Some(capacity) = workers.iter().map(|worker| worker.capacity).find(|capacity| max_len > *capacity) {
             return Err(Error::call(format!(
                 "the request needs {max_len} tokens of KV cache, but the memory budget holds {capacity}; raise --memory or --kv-tokens"
@@ -218,7 +220,8 @@ impl Llm for Engine {
             let mut sequences = vec![self.run(first_tokens, tokens.clone(), 1, 0)];
             let longer = || choices.iter().enumerate().filter(|(_, choice)| choice.len() > 1);
             for (_, choice) in longer() {
-                let (fed, read) = (&choice[..choice.len() - 1], &choice[1..]);
+                let fed = &choice[..choice.len() - 1];
+                let read = &choice[1..];
                 let handler = GatherLogprobs::new(read.iter().map(|token| vec![*token]).collect());
                 sequences.push(self.run(handler, [&tokens, fed].concat(), fed.len(), 0));
             }

@@ -49,7 +49,8 @@ thread_local! {
 }
 
 pub(super) fn timed<T>(phase: Phase, work: impl FnOnce() -> T) -> T {
-    let (started, result) = (Instant::now(), work());
+    let started = Instant::now();
+    let result = work();
     SPENT.with(|spent| spent[phase as usize].update(|seconds| seconds + started.elapsed().as_secs_f64()));
     result
 }

@@ -121,7 +121,8 @@ fn likeliest(logits: &[f32]) -> u32 {
 #[test]
 fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
     let checkpoint = Checkpoint::new(&TinyModel::default());
-    let (oracle, engine) = (checkpoint.oracle(), checkpoint.engine(Options { precision: Precision::F32, ..options() }));
+    let oracle = checkpoint.oracle();
+    let engine = checkpoint.engine(Options { precision: Precision::F32, ..options() });
     let prompt = Prompt::of_user("Who goes there?");
     let start = checkpoint.tokens(&prompt);
 
@@ -136,7 +137,8 @@ fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
     let choices = ["A", "a friend", "a foe", "é"];
     let scores = block_on(engine.score(prompt, choices.map(String::from).into())).unwrap();
     for (choice, logprob) in choices.iter().zip(scores.logprobs) {
-        let (mut tokens, mut expected) = (start.clone(), 0.0);
+        let mut tokens = start.clone();
+        let mut expected = 0.0;
         for byte in choice.bytes() {
             expected += log_softmax(&oracle(&tokens))[byte as usize];
             tokens.push(byte.into());
@@ -222,7 +224,8 @@ fn a_prompt_past_the_context_fails_alone_and_a_reply_stops_at_its_edge() {
     let ask =
         |len| engine.generate(Prompt::of_user(&"a".repeat(len)), Sampling { ignore_eos: true, ..Sampling::greedy(99) });
     let [long, fitting] = <[_; 2]>::try_from(block_on(join_all([ask(60), ask(40)]))).unwrap();
-    let (error, reply) = (long.unwrap_err(), fitting.unwrap());
+    let error = long.unwrap_err();
+    let reply = fitting.unwrap();
     assert_eq!(error.kind, Kind::Call);
     assert_eq!(error.message, "the prompt has 78 tokens, but the model's context holds 64");
     assert_eq!((reply.prompt_tokens, reply.completion_tokens, reply.finish), (58, 6, Finish::Length));

@@ -51,16 +51,19 @@ pub fn run(command: Bench) -> Result<()> {
             let Kernels::Cpu(isa) = options.kernels else { return Err(Error::input("this measures CPUs only")) };
             let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
             let mut figures = json!(pool.map_err(Error::failure)?.install(|| Peaks::measure(isa))?);
-            (figures["hardware"], figures["kernels"]) = (json!(options.kernels.hardware()?), json!(isa.name));
+            figures["hardware"] = json!(options.kernels.hardware()?);
+            figures["kernels"] = json!(isa.name);
             print_json(&figures)
         }
         Bench::Record { study, out, engine } => {
-            let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
+            let mut study = Study::load(&study, &Overrides::default())?;
+            let runtime = engine.runtime(true)?;
             let stages = bench::record(&mut study, &runtime, &out)?;
             print_json(&json!({"stages": stages, "profile": bench::profile(&Totals::default(), &runtime.meter.read())}))
         }
         Bench::Scripted { study, out, engine } => {
-            let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
+            let mut study = Study::load(&study, &Overrides::default())?;
+            let runtime = engine.runtime(true)?;
             let models = &bench::Scripted(&runtime);
             let readiness = Readiness::check(&mut study, models, false)?;
             let summary = Runner { study: &study, models, control: Control::default() }.run(&readiness, &out, None)?;

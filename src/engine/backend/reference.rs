@@ -111,7 +111,8 @@ impl Backend for Reference {
     }
 
     fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Step> {
-        let (heads, tokens) = (config.heads, batch.tokens.len());
+        let heads = config.heads;
+        let tokens = batch.tokens.len();
         let upload = |values| Tensor::from_vec(values, (tokens, heads.dim / 2), &self.device)?.to_dtype(self.dtype);
         let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
         let angles =
@@ -191,7 +192,8 @@ impl Reference {
         batch: &Batch,
         step: &Step,
     ) -> Result<Tensor> {
-        let (heads, [cos, sin]) = (kv.heads, &step.angles[span.rope]);
+        let heads = kv.heads;
+        let [cos, sin] = &step.angles[span.rope];
         let qkv = qkv.reshape((batch.tokens.len(), (), heads.dim))?;
         let unrotated = qkv.narrow(1, 0, heads.query + heads.kv)?.unsqueeze(0)?.contiguous()?;
         let rotated = candle_nn::rotary_emb::rope_thd(&unrotated, cos, sin)?.squeeze(0)?;
@@ -231,7 +233,8 @@ impl Reference {
     }
 
     fn view(&self, chunk: &Chunk, windows: &HashSet<usize>) -> Result<View> {
-        let (len, visible) = (chunk.rows.len(), chunk.start + chunk.rows.len());
+        let len = chunk.rows.len();
+        let visible = chunk.start + chunk.rows.len();
         let mask = |&window: &usize| {
             let row = |query| {
                 (0..visible).map(move |key| if key > query || query - key >= window { f32::NEG_INFINITY } else { 0.0 })
@@ -255,7 +258,8 @@ impl Reference {
         view: &View,
         window: usize,
     ) -> candle_core::Result<Tensor> {
-        let (heads, len) = (kv.heads, chunk.rows.len());
+        let heads = kv.heads;
+        let len = chunk.rows.len();
         let visible = chunk.start + len;
         // [KV heads, visible, dim]
         let gather = |pool: &Tensor| pool.index_select(&view.slots, 0)?.transpose(0, 1)?.contiguous();

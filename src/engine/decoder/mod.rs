@@ -148,8 +148,8 @@ impl<B: Backend> Decoder<B> {
                     return Ok(None);
                 }
                 let wanted = Tensor::new(batch.outputs.as_slice(), attended.device())?;
-                (stream.x, attended) =
-                    (stream.x.index_select(&wanted, 0)?, attended.contiguous()?.index_select(&wanted, 0)?);
+                stream.x = stream.x.index_select(&wanted, 0)?;
+                attended = attended.contiguous()?.index_select(&wanted, 0)?;
             }
             stream.write(backend.linear(&attended, out)?, attention_norms.after.as_ref())?;
             let input = stream.read(mlp_norms.before.as_ref())?;

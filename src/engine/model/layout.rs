@@ -105,7 +105,8 @@ impl<'a> Layout<'a> {
         let Config { ref architecture, hidden, heads, .. } = *self.config;
         let at = format!("{}.layers.{index}", self.prefixes.decoder);
         let part = |name: &str, shape: &[usize]| part(&format!("{at}.{name}"), shape);
-        let (query_width, kv_width) = (heads.query * heads.dim, heads.kv * heads.dim);
+        let query_width = heads.query * heads.dim;
+        let kv_width = heads.kv * heads.dim;
         let qkv: &[_] = match architecture.fused {
             true => &[("qkv_proj", heads.qkv_width())],
             false => &[("q_proj", query_width), ("k_proj", kv_width), ("v_proj", kv_width)],

@@ -81,8 +81,10 @@ impl Rotation {
     #[inline(always)]
     pub fn apply(&self, row: usize, head: &[f32], out: &mut [f32]) {
         let half = head.len() / 2;
-        let (sin, cos) = (&self.sin[row * half..][..half], &self.cos[row * half..][..half]);
-        let ((first, second), (out_first, out_second)) = (head.split_at(half), out.split_at_mut(half));
+        let sin = &self.sin[row * half..][..half];
+        let cos = &self.cos[row * half..][..half];
+        let (first, second) = head.split_at(half);
+        let (out_first, out_second) = out.split_at_mut(half);
         for i in 0..half {
             out_first[i] = first[i] * cos[i] - second[i] * sin[i];
             out_second[i] = second[i] * cos[i] + first[i] * sin[i];

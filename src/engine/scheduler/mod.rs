@@ -83,7 +83,8 @@ impl<T> Scheduler<T> {
 
     /// Plans the next step. `complete` or `retry_smaller` must follow before the next `plan`.
     pub fn plan(&mut self) -> (Batch, StepStats) {
-        let (mut batch, mut stats) = (Batch::default(), StepStats::default());
+        let mut batch = Batch::default();
+        let mut stats = StepStats::default();
         let mut index = 0;
         while batch.tokens.len() < self.step_size.tokens() {
             if index == self.running.len() && (stats.preemptions > 0 || !self.admit(&mut batch, &mut stats)) {
@@ -138,7 +139,8 @@ impl<T> Scheduler<T> {
     /// sequence keeps its tokens and its place, and the next steps are smaller.
     pub fn retry_smaller(&mut self, failed_tokens: usize) {
         self.step_size.shrink(failed_tokens);
-        (self.tree, self.copied_from) = (PrefixTree::new(self.limits.pages), Vec::new());
+        self.tree = PrefixTree::new(self.limits.pages);
+        self.copied_from = Vec::new();
         for sequence in self.running.drain(..).rev() {
             self.waiting.push_front(Sequence { stored: 0, pages: Vec::new(), preempted: true, ..sequence });
         }
@@ -182,7 +184,8 @@ impl<T> Scheduler<T> {
     /// Plans the tokens of a running sequence up to position `end`.
     fn add_chunk(&mut self, index: usize, end: usize, batch: &mut Batch) {
         let sequence = &mut self.running[index];
-        let (start, first_row) = (sequence.stored, batch.tokens.len());
+        let start = sequence.stored;
+        let first_row = batch.tokens.len();
         for page in start / PAGE..end.div_ceil(PAGE) {
             if page == sequence.pages.len() {
                 sequence.pages.push(self.tree.allocate(sequence.pages.last().copied()));

@@ -92,7 +92,8 @@ impl Backend for Differentiable {
             Tuning::Lora { .. } if name == self.embedding => return Ok(Matrix { weight, lora: None }),
             Tuning::Lora { rank } => rank,
         };
-        let ((outputs, inputs), name) = (weight.dims2()?, name.trim_end_matches(".weight"));
+        let (outputs, inputs) = weight.dims2()?;
+        let name = name.trim_end_matches(".weight");
         let seed = self.seed ^ seed_of(name);
         let down = Tensor::from_vec(random(rank * inputs, seed), (rank, inputs), &self.device)?;
         let down = self.parameter(&format!("{name}.lora_a"), &(down / (inputs as f64).sqrt())?)?;
@@ -164,14 +165,15 @@ impl Backend for Differentiable {
         step: &Step,
     ) -> Result<Tensor> {
         let qkv = bias_and_norms.apply(self, qkv)?;
-        let (tokens, [cos, sin]) = (batch.tokens.len(), &step.angles[span.rope]);
+        let tokens = batch.tokens.len();
+        let [cos, sin] = &step.angles[span.rope];
         // [heads, tokens, dim]
         let qkv = qkv.reshape((tokens, (), heads.dim))?.transpose(0, 1)?.contiguous()?;
         let unrotated = qkv.narrow(0, 0, heads.query + heads.kv)?.unsqueeze(0)?;
         let rotated = candle_nn::rotary_emb::rope_slow(&unrotated, cos, sin)?.squeeze(0)?.contiguous()?;
         let queries = (rotated.narrow(0, 0, heads.query)? * f64::from(heads.scale))?;
-        let (keys, values) =
-            (rotated.narrow(0, heads.query, heads.kv)?, qkv.narrow(0, heads.query + heads.kv, heads.kv)?);
+        let keys = rotated.narrow(0, heads.query, heads.kv)?;
+        let values = qkv.narrow(0, heads.query + heads.kv, heads.kv)?;
 
         let scores = queries.reshape((heads.kv, (), heads.dim))?.matmul(&keys.t()?)?;
         let scores = scores.reshape((heads.query, tokens, tokens))?.broadcast_add(&step.masks[&span.window])?;

@@ -48,7 +48,8 @@ impl Tunable {
         let config = Config { tied_head: true, ..config.clone() };
         let layout = Layout::new(&config, Some(weights));
         let device = if let Kernels::Candle(device, _) = &options.kernels { device.clone() } else { Device::Cpu };
-        let (embedding, parameters) = (layout.embedding().name, Rc::default());
+        let embedding = layout.embedding().name;
+        let parameters = Rc::default();
         let backend =
             Differentiable { device: device.clone(), tuning, seed, embedding, parameters: Rc::clone(&parameters) };
 
@@ -57,7 +58,8 @@ impl Tunable {
         let needs = fixed + activation_bytes(&config, PASS_TOKENS);
         let room = options.kernels.free_bytes()?.min(options.memory.unwrap_or(u64::MAX));
         if needs > room {
-            let (needs, room) = (HumanBytes(needs), HumanBytes(room));
+            let needs = HumanBytes(needs);
+            let room = HumanBytes(room);
             return Err(Error::failure(format!("tuning `{name}` takes about {needs}, but there is room for {room}"))
                 .help("--tune lora takes less than full, and heads the least"));
         }
@@ -77,7 +79,8 @@ impl Tunable {
         let tokens = self.engine.encode(prompt, Thinking::Off, 0)?.len();
         let needs = activation_bytes(&self.engine.spec.config, tokens);
         if needs > self.spare {
-            let (needs, spare) = (HumanBytes(needs), HumanBytes(self.spare));
+            let needs = HumanBytes(needs);
+            let spare = HumanBytes(self.spare);
             return Err(Error::call(format!(
                 "tuning on a prompt of {tokens} tokens takes about {needs}, and {spare} is left"
             )));
@@ -137,7 +140,8 @@ impl Tunable {
         let prompts = prompts.iter().map(encode).collect::<Result<Vec<_>>>()?;
         let common =
             |tokens: &Vec<u32>| tokens[..tokens.len() - 1].iter().zip(&prompts[0]).take_while(|(a, b)| a == b).count();
-        let (shared, mut passes) = (prompts.iter().map(common).min().unwrap_or(0), Vec::<Batch>::new());
+        let shared = prompts.iter().map(common).min().unwrap_or(0);
+        let mut passes = Vec::<Batch>::new();
         for (prefix, own) in prompts.iter().map(|tokens| tokens.split_at(shared)) {
             let append = |pass: &mut Batch, tokens: &[u32], start| {
                 let rows = pass.tokens.len()..pass.tokens.len() + tokens.len();

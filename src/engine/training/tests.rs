@@ -50,7 +50,8 @@ fn randomise_lora_b(parameters: &Parameters) {
 
 #[test]
 fn states_from_one_pass_with_a_shared_prefix_are_the_engines() {
-    let (folder, prompts) = (tempfile::tempdir().unwrap(), prompts());
+    let folder = tempfile::tempdir().unwrap();
+    let prompts = prompts();
     let frozen = engine(&folder);
     let expected = prompts.each_ref().map(|prompt| block_on(frozen.embed(prompt.clone())).unwrap().embedding);
     let expected = Tensor::new(expected.to_vec(), &Device::Cpu).unwrap();
@@ -66,19 +67,23 @@ fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_
     for (family, tuning) in ["llama", "qwen2", "qwen3", "gemma3_text"].into_iter().flat_map(|f| TUNINGS.map(|t| (f, t)))
     {
         let mut model = self_check::models()[0].clone();
-        (model["model_type"], model["tie_word_embeddings"]) = (json!(family), json!(true));
+        model["model_type"] = json!(family);
+        model["tie_word_embeddings"] = json!(true);
         let config = Config::parse(&model).unwrap();
-        let (layout, weight) = (Layout::new(&config, None), |part: &TensorSpec| Ok(random_weight(&config, part)));
+        let layout = Layout::new(&config, None);
+        let weight = |part: &TensorSpec| Ok(random_weight(&config, part));
         let mut scheduler = Scheduler::new(Limits { sequences: 1, step_tokens: 64, pages: 8, reuse_prefixes: false });
         // Longer than the window.
         scheduler.add((), (0..48).map(|at| at * at % 300).collect(), 46);
         let (batch, _) = scheduler.plan();
 
-        let (embedding, shared) = (layout.embedding().name, Rc::default());
+        let embedding = layout.embedding().name;
+        let shared = Rc::default();
         let backend =
             Differentiable { device: Device::Cpu, tuning, seed: 0, embedding, parameters: Rc::clone(&shared) };
         let mut decoder = Decoder::load(backend, &layout, &weight, 0).unwrap();
-        let (parameters, mut states) = (shared.take(), || decoder.states(&batch).unwrap().unwrap());
+        let parameters = shared.take();
+        let mut states = || decoder.states(&batch).unwrap().unwrap();
         let cpu = Cpu { isa: Isa::available()[0], precision: Precision::F32 };
         let expected = Decoder::load(cpu, &layout, &weight, 8).unwrap().states(&batch).unwrap().unwrap();
         assert!(norm(&(states() - &expected).unwrap()) < 1e-4 * norm(&expected), "{family}");
@@ -91,8 +96,8 @@ fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_
         randomise_lora_b(&parameters);
         let gradients = loss(&states()).unwrap().backward().unwrap();
         for (name, parameter) in &parameters {
-            let (gradient, start) =
-                (gradients.get(parameter).expect(name).detach(), parameter.copy().unwrap().detach());
+            let gradient = gradients.get(parameter).expect(name).detach();
+            let start = parameter.copy().unwrap().detach();
             let unit = |tensor: &Tensor| (tensor / norm(tensor)).unwrap();
             let step = ((unit(&gradient) + unit(&noise(&start, 2))).unwrap() * 3e-3).unwrap();
             let [ahead, behind, _] = [1.0, -1.0, 0.0].map(|side| {
@@ -108,12 +113,14 @@ fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_
 
 #[test]
 fn prompts_that_take_several_passes_get_the_gradients_of_one() {
-    let (folder, prompts) = (tempfile::tempdir().unwrap(), prompts());
+    let folder = tempfile::tempdir().unwrap();
+    let prompts = prompts();
     let mut model = Tunable::load(engine(&folder), Tuning::Full, 0).unwrap();
     let [whole, parts] = [(PASS_TOKENS, 1), (1, 3)].map(|(tokens, passes)| {
         model.pass_tokens = tokens;
         assert_eq!(model.passes(&prompts.each_ref()).unwrap().len(), passes);
-        let (parameters, mut sums) = (model.parameters.clone(), BTreeMap::<String, Tensor>::new());
+        let parameters = model.parameters.clone();
+        let mut sums = BTreeMap::<String, Tensor>::new();
         let mut collect = |store: GradStore| {
             for (name, gradient) in parameters.iter().filter_map(|(name, own)| Some((name, store.get(own)?.detach()))) {
                 sums.insert(name.clone(), sums.get(name).map_or(Ok(gradient.clone()), |sum| sum + gradient)?);

@@ -34,9 +34,11 @@ impl MemoryPlan {
 
     /// Pages within the options' budget, or, with no budget, within most of what is free.
     pub fn pages(&self, model: &str, options: &Options) -> Result<usize> {
-        let (free, budget) = (options.kernels.free_bytes()?, options.memory);
+        let free = options.kernels.free_bytes()?;
+        let budget = options.memory;
         let limit = budget.map_or(free, |budget| budget.min(free));
-        let (fixed, min_bytes) = (self.weights + self.working, self.min_bytes());
+        let fixed = self.weights + self.working;
+        let min_bytes = self.min_bytes();
         if limit < min_bytes {
             let needs = format!(
                 "`{model}` needs at least {} of memory ({} of weights)",

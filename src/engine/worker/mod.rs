@@ -59,8 +59,8 @@ impl Worker {
                 kv_tokens = limits.pages * PAGE,
                 "loading model"
             );
-            let (layout, get) =
-                (Layout::new(&config, Some(&weights)), |part: &TensorSpec| weights.get(&part.name, &part.shape));
+            let layout = Layout::new(&config, Some(&weights));
+            let get = |part: &TensorSpec| weights.get(&part.name, &part.shape);
             let served = options.kernels.with_device_handle(|kernels| {
                 with_backend!(kernels, options.precision, backend => {
                     let mut decoder = Decoder::load(backend(), &layout, &get, limits.pages)?;
@@ -183,7 +183,8 @@ mod tests {
 
     /// Whether a prompt of 100 tokens is answered by a decoder that has memory for `max_tokens` at a time.
     fn serve_within(max_tokens: usize) -> Result<usize> {
-        let ((jobs, inbox), (reply, answered)) = (mpsc::channel(), oneshot::channel());
+        let (jobs, inbox) = mpsc::channel();
+        let (reply, answered) = oneshot::channel();
         let task = task(GatherLogprobs::new(vec![vec![0]]), reply);
         jobs.send(Job { task, tokens: vec![1; 100], first_output: 99 }).unwrap();
         let worker = std::thread::spawn(move || {
@@ -193,8 +194,8 @@ mod tests {
                 }
                 Ok(vec![Output::Logprobs(vec![0.0]); requests.len()])
             };
-            let (limits, meter) =
-                (Limits { sequences: 4, step_tokens: 64, pages: 9, reuse_prefixes: true }, Meter::default());
+            let limits = Limits { sequences: 4, step_tokens: 64, pages: 9, reuse_prefixes: true };
+            let meter = Meter::default();
             serve(&mut forward, &mut Scheduler::new(limits), &inbox, &meter, "model")
                 .map(|()| meter.read().shrunk_steps)
         });

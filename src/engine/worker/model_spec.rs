@@ -63,7 +63,8 @@ impl ModelSpec {
         let widths = config.layers.iter().map(|layer| {
             layer.routing.map_or(1, |routing| routing.top_k) * (4 * layer.intermediate + 6 * config.hidden)
         });
-        let (row, step_tokens) = (widths.max().unwrap_or(0), self.step_tokens());
+        let row = widths.max().unwrap_or(0);
+        let step_tokens = self.step_tokens();
         // Logits exist twice. A sequence has one row of them, or a few for a long choice.
         let logits = step_tokens.min(4 * options.max_batch) * 2 * config.vocab * size_of::<f32>();
         let reserve = if options.kernels.is_gpu() { GPU_RESERVE } else { 0 };
@@ -84,7 +85,8 @@ impl ModelSpec {
 
     /// The scheduler's limits for the memory that is free now, or why the model does not fit.
     pub fn limits(&self) -> Result<Limits> {
-        let (options, step_tokens) = (&self.options, self.step_tokens());
+        let options = &self.options;
+        let step_tokens = self.step_tokens();
         let cap = options.kv_tokens.map_or(usize::MAX, |tokens| tokens.div_ceil(PAGE));
         let pages = self.memory_plan()?.pages(&self.name, options)?.min(cap);
         Ok(Limits { sequences: options.max_batch, step_tokens, pages, reuse_prefixes: options.reuse_prefixes })

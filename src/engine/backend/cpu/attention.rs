@@ -29,7 +29,8 @@ pub fn attend<E: Element>(
     batch: &Batch,
 ) -> Vec<f32> {
     pages.write(isa, qkv, rotation, batch);
-    let (heads, pages) = (pages.heads, &*pages);
+    let heads = pages.heads;
+    let pages = &*pages;
     // A KV head's query heads are rows of one product, so its pages are read once for all.
     let mut spans = Vec::new();
     for chunk in &batch.chunks {
@@ -41,7 +42,8 @@ pub fn attend<E: Element>(
     let out = SharedOut(result.as_mut_ptr());
     // Head by head, so sequences with a common prefix find its pages in cache.
     thread_pool::for_each(heads.kv * spans.len(), |task| {
-        let (head, (chunk, rows)) = (task / spans.len(), spans[task % spans.len()].clone());
+        let head = task / spans.len();
+        let (chunk, rows) = spans[task % spans.len()].clone();
         SCRATCH.with_borrow_mut(|scratch| {
             isa.run(Attend { pages, qkv, rotation, window, chunk, head, rows, scratch, out })
         });
@@ -82,7 +84,8 @@ struct Attend<'a, E> {
 impl<E: Element> Kernel for Attend<'_, E> {
     #[inline(always)]
     unsafe fn run<S: Simd>(mut self) {
-        let (first, tiles) = (self.rows.start, self.rows.len().div_ceil(S::ROWS));
+        let first = self.rows.start;
+        let tiles = self.rows.len().div_ceil(S::ROWS);
         for tile in 0..tiles {
             let part = even_part(self.rows.len(), tiles, tile);
             let rows = first + part.start..first + part.end;
@@ -142,7 +145,8 @@ impl<E: Element> Attend<'_, E> {
 
     #[inline(always)]
     unsafe fn score<S: Simd, const ROWS: usize>(&mut self, rows: Range<usize>) {
-        let (dim, pages) = (self.pages.heads.dim, self.seen_pages(&rows));
+        let dim = self.pages.heads.dim;
+        let pages = self.seen_pages(&rows);
         self.scratch.scores.resize(pages.len() * ROWS * PAGE, 0.0);
         for (nth, page) in pages.clone().enumerate() {
             let next = if page + 1 < pages.end {
@@ -174,7 +178,8 @@ impl<E: Element> Attend<'_, E> {
         self.scratch.totals.clear();
         let first = self.seen_pages(&rows).start * PAGE;
         for (slot, row) in rows.clone().enumerate() {
-            let (expired, visible) = (self.visible(row).saturating_sub(self.window) - first, self.visible(row) - first);
+            let expired = self.visible(row).saturating_sub(self.window) - first;
+            let visible = self.visible(row) - first;
             let lines = self.scratch.scores.as_chunks_mut::<PAGE>().0;
             let pages = lines.len() / rows.len();
             for page in 0..expired.div_ceil(PAGE) {
@@ -203,7 +208,9 @@ impl<E: Element> Attend<'_, E> {
 
     #[inline(always)]
     unsafe fn mix_values<S: Simd, const ROWS: usize>(&mut self, rows: Range<usize>) {
-        let (dim, padded, visible) = (self.pages.heads.dim, padded_dim(self.pages.heads), self.visible(rows.end - 1));
+        let dim = self.pages.heads.dim;
+        let padded = padded_dim(self.pages.heads);
+        let visible = self.visible(rows.end - 1);
         self.scratch.attended.resize(ROWS * padded, 0.0);
         for (nth, page) in self.seen_pages(&rows).enumerate() {
             let tile = Tile {
@@ -228,7 +235,8 @@ impl<E: Element> Attend<'_, E> {
     #[inline(always)]
     fn write_out(&self, rows: Range<usize>) {
         let heads = self.pages.heads;
-        let (dim, padded) = (heads.dim, padded_dim(heads));
+        let dim = heads.dim;
+        let padded = padded_dim(heads);
         for (slot, row) in rows.enumerate() {
             let (token, head) = self.locate(row);
             // SAFETY: the result is `[tokens, query heads, dim]`, and this row is this task's alone.
@@ -246,10 +254,12 @@ impl<E: Element> Attend<'_, E> {
 unsafe fn across<S: Simd, E: Element, const ROWS: usize>(mut tile: Tile<E>, columns: usize, next: *const E) {
     // The few rows of a decoding sequence have too few sums to hide a multiply-add's latency in one panel.
     let is_paired = const { 2 * ROWS <= S::ROWS && 4 * S::LANES <= PAGE };
-    let (width, mut ahead) = (if is_paired { 4 } else { 2 } * S::LANES, Prefetch::from(next));
+    let width = if is_paired { 4 } else { 2 } * S::LANES;
+    let mut ahead = Prefetch::from(next);
     for _ in 0..columns / width {
         // SAFETY: the caller vouches for the tile over all the columns.
         unsafe { if is_paired { tile.run::<S, ROWS, 2>(&mut ahead) } else { tile.run::<S, ROWS, 1>(&mut ahead) } }
-        (tile.panel, tile.out) = (tile.panel.wrapping_add(width), tile.out.wrapping_add(width));
+        tile.panel = tile.panel.wrapping_add(width);
+        tile.out = tile.out.wrapping_add(width);
     }
 }

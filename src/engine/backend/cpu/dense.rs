@@ -54,7 +54,8 @@ pub fn pack<Source: bytemuck::Pod, E: Element>(
     rows: &[&[u8]],
     convert: impl Fn(Source) -> E + Sync,
 ) -> Result<Packed<E>> {
-    let (width, size) = (isa.tile_width, size_of::<Source>());
+    let width = isa.tile_width;
+    let size = size_of::<Source>();
     Packed::new(isa, (rows.len(), rows[0].len() / size), |outputs, blocks| {
         for (block, panel) in blocks.into_iter().enumerate() {
             let panel: &mut [E] = bytemuck::cast_slice_mut(panel);

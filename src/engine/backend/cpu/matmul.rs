@@ -80,7 +80,8 @@ impl<F: WeightFormat> Packed<F> {
         (outputs, inputs): (usize, usize),
         fill: impl Fn(Range<usize>, Vec<&mut [u8]>) -> Result<()> + Sync,
     ) -> Result<Self> {
-        let (width, panels) = (isa.tile_width, outputs.div_ceil(isa.tile_width));
+        let width = isa.tile_width;
+        let panels = outputs.div_ceil(isa.tile_width);
         let mut data = Buffer::zeroed(panels * width * F::column_bytes(inputs))?.with_huge_pages(0);
         let mut blocks_of: Vec<_> = (0..panels).map(|_| Vec::new()).collect();
         for block in data.chunks_mut(panels * width * F::column_bytes(BLOCK)) {
@@ -103,7 +104,8 @@ impl<F: WeightFormat> Packed<F> {
     /// One block of some panels.
     fn slab(&self, block: usize, panels: Range<usize>) -> &[u8] {
         let bytes = |depth| self.isa.tile_width * F::column_bytes(depth);
-        let (start, each) = (block * self.panels() * bytes(BLOCK), bytes(self.depth(block)));
+        let start = block * self.panels() * bytes(BLOCK);
+        let each = bytes(self.depth(block));
         &self.data[start + panels.start * each..start + panels.end * each]
     }
 
@@ -118,8 +120,10 @@ impl<F: WeightFormat> Packed<F> {
 
     /// `[rows, inputs]` to `[rows, outputs]`.
     pub fn multiply(&self, x: &[f32]) -> Vec<f32> {
-        let (rows, panels) = (x.len() / self.inputs, self.panels());
-        let (lines, padded) = (&self.lines(x), panels * self.isa.tile_width);
+        let rows = x.len() / self.inputs;
+        let panels = self.panels();
+        let lines = &self.lines(x);
+        let padded = panels * self.isa.tile_width;
         let threads = rayon::current_num_threads();
         let tasks = tasks(panels, TASK_COLUMNS / self.isa.tile_width, threads);
         let mut result = Vec::with_capacity(rows * padded);
@@ -139,7 +143,8 @@ impl<F: WeightFormat> Packed<F> {
 
     /// `[rows, inputs]` as `[block][row]`.
     fn lines(&self, x: &[f32]) -> Vec<F::Line> {
-        let (rows, blocks) = (x.len() / self.inputs, self.inputs.div_ceil(BLOCK));
+        let rows = x.len() / self.inputs;
+        let blocks = self.inputs.div_ceil(BLOCK);
         let mut lines = Vec::<F::Line>::with_capacity(blocks * rows);
         let out = SharedOut(lines.as_mut_ptr());
         thread_pool::for_each_row(
@@ -186,7 +191,8 @@ impl<F: WeightFormat> Kernel for Product<'_, F> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(self) {
-        let (blocks, tiles) = (self.matrix.inputs.div_ceil(BLOCK), self.rows.div_ceil(S::ROWS));
+        let blocks = self.matrix.inputs.div_ceil(BLOCK);
+        let tiles = self.rows.div_ceil(S::ROWS);
         let count = self.panels.len();
         for block in 0..blocks {
             // SAFETY: the caller vouches for `S`, and the tiles' rows are among the product's.
@@ -201,8 +207,8 @@ impl<F: WeightFormat> Kernel for Product<'_, F> {
                         _ => self.matrix.slab(0, self.next_panels.clone()),
                     };
                     for tile in 0..tiles {
-                        let (rows, share) =
-                            (even_part(self.rows, tiles, tile), &next[even_part(next.len(), tiles, tile)]);
+                        let rows = even_part(self.rows, tiles, tile);
+                        let share = &next[even_part(next.len(), tiles, tile)];
                         by_rows!(rows.len(), S, ROWS => self.sweep::<S, ROWS, 1>(block, rows.start, Some(share)));
                     }
                 }
@@ -221,10 +227,14 @@ impl<F: WeightFormat> Product<'_, F> {
         row: usize,
         to_prefetch: Option<&[u8]>,
     ) {
-        let (slab, depth) = (self.matrix.slab(block, self.panels.clone()), self.matrix.depth(block));
-        let (width, passes, each) = (2 * S::LANES, self.panels.len() / PANELS, slab.len() / self.panels.len());
+        let slab = self.matrix.slab(block, self.panels.clone());
+        let depth = self.matrix.depth(block);
+        let width = 2 * S::LANES;
+        let passes = self.panels.len() / PANELS;
+        let each = slab.len() / self.panels.len();
         let mut ahead = to_prefetch.map_or(Prefetch::leading(slab, PANELS), |next| Prefetch::over(next, slab.len()));
-        let (lines, out_stride) = (&self.lines[block * self.rows + row..][..ROWS], self.matrix.panels() * width);
+        let lines = &self.lines[block * self.rows + row..][..ROWS];
+        let out_stride = self.matrix.panels() * width;
         let mut pass = Pass {
             lines,
             depth,
@@ -235,8 +245,8 @@ impl<F: WeightFormat> Product<'_, F> {
             out_stride,
             accumulate: block > 0,
         };
-        let (mut next_lines, per_pass) =
-            (lines.as_ptr_range().end.cast::<u8>(), size_of_val(lines).div_ceil(CACHE_LINE * passes));
+        let mut next_lines = lines.as_ptr_range().end.cast::<u8>();
+        let per_pass = size_of_val(lines).div_ceil(CACHE_LINE * passes);
         for _ in 0..passes {
             for row in 0..ROWS {
                 fetch::<true>(pass.out.wrapping_add(row * out_stride).cast());

@@ -94,7 +94,8 @@ impl Backend for Cpu {
     }
 
     fn load_matrix(&self, parts: &[Weight]) -> Result<Matrix> {
-        let (format, inputs) = (parts[0].format, parts[0].shape[1]);
+        let format = parts[0].format;
+        let inputs = parts[0].shape[1];
         if parts.iter().any(|part| self.quantises(part.format)) && inputs.is_multiple_of(quantised::GROUP_SIZE) {
             let shape = (parts.iter().map(Weight::rows).sum(), inputs);
             return quantised::pack(self.isa, shape, |rows| stacked_rows(parts, rows)).map(Matrix::Q8);
@@ -180,7 +181,8 @@ impl Backend for Cpu {
 
 /// Some rows of `parts`, taken as one matrix.
 fn stacked_rows(parts: &[Weight], rows: std::ops::Range<usize>) -> Result<Vec<f32>> {
-    let (mut pieces, mut first) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut first = 0;
     for part in parts {
         let [start, end] = [rows.start, rows.end].map(|row| row.saturating_sub(first).min(part.rows()));
         if start < end {

@@ -40,9 +40,13 @@ impl<E: Element> Pages<E> {
 
     /// Stores the batch's keys and values, then makes its page copies.
     pub fn write(&mut self, isa: Isa, qkv: &[f32], rotation: &Rotation, batch: &Batch) {
-        let (heads, slots) = (self.heads, batch.slots().collect::<Vec<_>>());
-        let (dim, padded, page_len) = (heads.dim, padded_dim(heads), page_len(heads));
-        let (len, data) = (self.data.len(), SharedOut(self.data.as_mut_ptr()));
+        let heads = self.heads;
+        let slots = batch.slots().collect::<Vec<_>>();
+        let dim = heads.dim;
+        let padded = padded_dim(heads);
+        let page_len = page_len(heads);
+        let len = self.data.len();
+        let data = SharedOut(self.data.as_mut_ptr());
         thread_pool::for_each_row(
             isa,
             heads.kv,
@@ -56,10 +60,12 @@ impl<E: Element> Pages<E> {
                     // copy holds two at once, and those differ.
                     unsafe { std::slice::from_raw_parts_mut(data.at(start), page_len) }
                 };
-                let (mut key, mut narrow) = (vec![0.0; dim], vec![E::zeroed(); dim]);
+                let mut key = vec![0.0; dim];
+                let mut narrow = vec![E::zeroed(); dim];
                 for (row, slot) in slots.iter().map(|slot| *slot as usize).enumerate() {
                     let vector = |head: usize| &qkv[row * heads.qkv_width() + head * dim..][..dim];
-                    let ((keys, values), slot) = (page(slot / PAGE).split_at_mut(dim * PAGE), slot % PAGE);
+                    let (keys, values) = page(slot / PAGE).split_at_mut(dim * PAGE);
+                    let slot = slot % PAGE;
                     rotation.apply(row, vector(heads.query + head), &mut key);
                     E::narrow_all(&key, &mut narrow);
                     keys.chunks_exact_mut(PAGE).zip(&narrow).for_each(|(line, key)| line[slot] = *key);
@@ -67,7 +73,8 @@ impl<E: Element> Pages<E> {
                 }
                 for copy in &batch.copies {
                     assert_ne!(copy.from, copy.to);
-                    let (from, to) = (page(copy.from), page(copy.to));
+                    let from = page(copy.from);
+                    let to = page(copy.to);
                     let key_lines = (0..dim).map(|line| line * PAGE..line * PAGE + copy.slots);
                     for part in key_lines.chain(std::iter::once(dim * PAGE..dim * PAGE + copy.slots * padded)) {
                         to[part.clone()].copy_from_slice(&from[part]);

@@ -39,7 +39,8 @@ impl Peaks {
         };
         let mut memory = Buffer::zeroed(FLOATS)?.with_huge_pages(0);
         memory.fill(1.0);
-        let (operations, share) = (threads * STEPS * SUMS * isa.tile_width, FLOATS / threads);
+        let operations = threads * STEPS * SUMS * isa.tile_width;
+        let share = FLOATS / threads;
         Ok(Self {
             float_operations: rate(operations, &|_| isa.run(Arithmetic::<false>)),
             integer_operations: rate(2 * operations, &|_| isa.run(Arithmetic::<true>)),
@@ -81,7 +82,8 @@ impl Kernel for Read<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self) {
         // Off a power of two, so that the streams do not meet in one set of the cache.
-        let (start, gap) = (self.0.as_ptr(), self.0.len() / STREAMS - 1680);
+        let start = self.0.as_ptr();
+        let gap = self.0.len() / STREAMS - 1680;
         // SAFETY: the caller vouches for `S`, and each stream stays within its part.
         unsafe {
             let mut sums = [S::splat(0.0); STREAMS];

@@ -51,7 +51,8 @@ impl WeightFormat for Q8 {
     #[inline(always)]
     fn line(values: &[f32]) -> Line {
         let scale = (magnitude(values) + TINY) / f32::from(i16::MAX);
-        let (mut line, inverse) = (Line { values: [0; BLOCK], scale }, 1.0 / scale);
+        let mut line = Line { values: [0; BLOCK], scale };
+        let inverse = 1.0 / scale;
         for (rounded, value) in line.values.iter_mut().zip(values) {
             *rounded = round(value * inverse);
         }
@@ -91,13 +92,14 @@ impl WeightFormat for Q8 {
                             let from = weights.add(panel * panel_gap);
                             let columns = [S::load_i8_pairs(from), S::load_i8_pairs(from.add(width))];
                             for (row, sums) in sums.iter_mut().enumerate() {
-                                let (pair, [first, second]) =
-                                    (S::splat_pair(left.add(row * size_of::<Line>()).cast()), sums[panel]);
+                                let pair = S::splat_pair(left.add(row * size_of::<Line>()).cast());
+                                let [first, second] = sums[panel];
                                 sums[panel] =
                                     [S::dot_add(pair, columns[0], first), S::dot_add(pair, columns[1], second)];
                             }
                         }
-                        (left, weights) = (left.add(4), weights.add(2 * width));
+                        left = left.add(4);
+                        weights = weights.add(2 * width);
                     };
                 }
                 for _ in 0..GROUP_SIZE / 8 {
@@ -145,7 +147,8 @@ pub fn pack(
                 #[inline(always)]
                 || {
                     let (scales, weights) = group.split_at_mut(2 * width);
-                    let (mut exact, mut rounded) = ([0.0; MAX_TILE_WIDTH], [[0; GROUP_SIZE]; MAX_TILE_WIDTH]);
+                    let mut exact = [0.0; MAX_TILE_WIDTH];
+                    let mut rounded = [[0; GROUP_SIZE]; MAX_TILE_WIDTH];
                     for ((row, scale), rounded) in values.chunks_exact(inputs).zip(&mut exact).zip(&mut rounded) {
                         *scale = round_group(&row.as_chunks().0[index], rounded);
                     }

@@ -5,7 +5,8 @@ fn eight_bit_weights_are_those_of_candles_q8_0_and_multiply_as_those_do() {
     let values = crate::engine::model::random::random(70 * 288, 1);
     let original = Tensor::from_slice(&values, (70, 288), &Device::Cpu).unwrap();
     let blocks = candle_core::quantized::QTensor::quantize(&original, Format::Q8_0).unwrap();
-    let (rounded, x) = (blocks.dequantize(&Device::Cpu).unwrap(), original.narrow(0, 0, 13).unwrap());
+    let rounded = blocks.dequantize(&Device::Cpu).unwrap();
+    let x = original.narrow(0, 0, 13).unwrap();
     let distance =
         |a: Tensor, b: Tensor| (a - b).unwrap().abs().unwrap().max_all().unwrap().to_scalar::<f32>().unwrap();
     for isa in Isa::available() {

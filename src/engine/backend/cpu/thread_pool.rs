@@ -19,7 +19,8 @@ pub fn awake<T>(step: impl FnOnce() -> T) -> T {
     }
     // Outside a pool of its own, a step would hold the shared pool's threads from other work.
     let Some(leader) = rayon::current_thread_index() else { return step() };
-    let (is_over, awake) = (&AtomicBool::new(false), &AtomicUsize::new(1));
+    let is_over = &AtomicBool::new(false);
+    let awake = &AtomicUsize::new(1);
     rayon::in_place_scope(|scope| {
         scope.spawn_broadcast(move |_, thread| {
             if thread.index() != leader {
@@ -56,7 +57,8 @@ pub fn for_each(count: usize, task: impl Fn(usize) + Sync) {
             self.0.fetch_sub(1, Ordering::Relaxed);
         }
     }
-    let (next, busy) = (AtomicUsize::new(0), AtomicUsize::new(helpers));
+    let next = AtomicUsize::new(0);
+    let busy = AtomicUsize::new(helpers);
     let take = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|index| *index < count);
     rayon::in_place_scope(|scope| {
         for _ in 0..helpers {

@@ -116,7 +116,8 @@ impl<E: Element> Tile<E> {
     /// other thread may touch that part of `out`.
     #[inline(always)]
     pub unsafe fn run<S: Simd, const ROWS: usize, const PANELS: usize>(&self, ahead: &mut Prefetch) {
-        let (mut left, mut weights) = (self.left, self.panel);
+        let mut left = self.left;
+        let mut weights = self.panel;
         let Self { panel_gap, out_gap, .. } = *self;
         // SAFETY: the conditions above; every access is below `ROWS`, `PANELS` and `depth`.
         unsafe {
@@ -126,13 +127,13 @@ impl<E: Element> Tile<E> {
                     for panel in 0..PANELS {
                         let columns = E::load_row::<S>(weights.add(panel * panel_gap));
                         for (row, sums) in sums.iter_mut().enumerate() {
-                            let (value, [first, second]) =
-                                (S::splat(*left.add(row * self.left_row_stride)), sums[panel]);
+                            let value = S::splat(*left.add(row * self.left_row_stride));
+                            let [first, second] = sums[panel];
                             sums[panel] = [S::mul_add(value, columns[0], first), S::mul_add(value, columns[1], second)];
                         }
                     }
-                    (left, weights) =
-                        (left.wrapping_add(self.left_depth_stride), weights.wrapping_add(self.panel_stride));
+                    left = left.wrapping_add(self.left_depth_stride);
+                    weights = weights.wrapping_add(self.panel_stride);
                 };
             }
             for _ in 0..self.depth / 4 {

@@ -38,12 +38,16 @@ pub struct Plan {
 impl Plan {
     pub fn new(batch: &Batch, config: &Config, device: &Device) -> Result<Self> {
         let group = config.heads.group();
-        let (mut page_table, mut prefill, mut decode, mut splits) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut page_table = Vec::new();
+        let mut prefill = Vec::new();
+        let mut decode = Vec::new();
+        let mut splits = Vec::new();
         for chunk in &batch.chunks {
             let piece = |first_row, rows, first_key, end_key| {
                 [chunk.rows.start, chunk.start, first_row, rows, page_table.len(), first_key, end_key].map(|n| n as u32)
             };
-            let (rows, keys) = (chunk.rows.len() * group, chunk.start + chunk.rows.len());
+            let rows = chunk.rows.len() * group;
+            let keys = chunk.start + chunk.rows.len();
             if chunk.rows.len() == 1 && rows <= WARP_ROWS {
                 let first = decode.len();
                 decode.extend((0..keys).step_by(SPLIT_KEYS).map(|key| piece(0, rows, key, keys.min(key + SPLIT_KEYS))));
@@ -90,9 +94,11 @@ impl Plan {
         span: Span,
         kv: &KvLayer,
     ) -> Result<Tensor> {
-        let (KvLayer { keys, values, heads }, device) = (kv, qkv.device());
+        let KvLayer { keys, values, heads } = kv;
+        let device = qkv.device();
         let activations = || uninitialised((self.places.count, heads.query * heads.dim), DType::BF16, device);
-        let (queries, out) = (&activations()?, &activations()?);
+        let queries = &activations()?;
+        let out = &activations()?;
         let partial = &uninitialised((self.decode.count.max(1), heads.query, heads.dim + 2), DType::F32, device)?;
         let attend = |kernel: &str, pieces: &Records, warps: usize| {
             let tensors = [&pieces.words, &self.page_table, queries, keys, values, out, partial].map(Argument::from);

@@ -65,7 +65,8 @@ impl Cuda {
         if version as u32 >= TOOLKIT {
             return Ok(());
         }
-        let (has, needs) = (format_version(version as u32), format_version(TOOLKIT));
+        let has = format_version(version as u32);
+        let needs = format_version(TOOLKIT);
         Err(Error::failure(format!("the driver supports CUDA {has}, and this build needs {needs}"))
             .help(format!("update the driver, or build again with the toolkit {has}")))
     }
@@ -101,7 +102,8 @@ impl Cuda {
         // SAFETY: a tensor is made, used and freed in one thread, and so in one stream.
         unsafe { self.0.disable_event_tracking() };
         let Some(pool) = self.pool()? else { return Ok(()) };
-        let (threshold, mut bytes) = (CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
+        let threshold = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        let mut bytes = u64::MAX;
         // SAFETY: the pool is this open device's, and the attribute is a u64.
         Ok(unsafe { mem_pool::set_attribute(pool, threshold, (&raw mut bytes).cast()) }.w()?)
     }
@@ -127,7 +129,8 @@ impl Cuda {
 
 impl Launcher for Cuda {
     fn base_address(&self, tensor: &Tensor) -> Result<u64> {
-        let (stream, (storage, _)) = (self.0.cuda_stream(), tensor.storage_and_layout());
+        let stream = self.0.cuda_stream();
+        let (storage, _) = tensor.storage_and_layout();
         // All work is on this one stream, so it needs no events to order it.
         Ok(match (&*storage, tensor.dtype()) {
             (Storage::Cuda(storage), DType::BF16) => storage.as_cuda_slice::<half::bf16>()?.device_ptr(&stream).0,
@@ -146,7 +149,8 @@ impl Launcher for Cuda {
         let (rows, inputs) = x.dims2()?;
         let outputs = matrix.dim(0)?;
         let out = uninitialised((rows, outputs), DType::F32, x.device())?;
-        let (alpha, beta) = (1.0_f32, 0.0_f32);
+        let alpha = 1.0_f32;
+        let beta = 0.0_f32;
         // cuBLAS is column-major, so it computes the transpose: `matrix · xᵀ`.
         // SAFETY: the three tensors are contiguous, with these shapes and formats, and the handle has their stream.
         let product = unsafe {

@@ -43,7 +43,8 @@ impl Experts {
     /// Absent for shapes that the kernels do not take.
     pub fn load(backend: &Gpu, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Self>> {
         let MlpLayout { gate_up, down } = &layout.mlps[0];
-        let (hidden, intermediate) = (down.shape[0], down.shape[1]);
+        let hidden = down.shape[0];
+        let intermediate = down.shape[1];
         let fits_tiles = hidden.is_multiple_of(WEIGHT_ROWS) && intermediate.is_multiple_of(WEIGHT_ROWS / 2);
         if !fits_tiles || gate_up.len() != 2 || layout.routing.experts > MAX_EXPERTS {
             return Ok(None);

@@ -83,7 +83,8 @@ pub fn uninitialised(shape: impl Into<Shape>, dtype: DType, device: &Device) -> 
 /// Sends lists of words in one transfer. An empty list comes back as one word, which is never read.
 pub fn upload<const N: usize>(lists: [&[u32]; N], device: &Device) -> Result<[Tensor; N]> {
     let all = Tensor::from_iter(lists.into_iter().flatten().copied().chain([0]), device)?;
-    let (mut views, mut start) = (Vec::new(), 0);
+    let mut views = Vec::new();
+    let mut start = 0;
     for list in lists {
         views.push(all.narrow(0, start, list.len().max(1))?);
         start += list.len();

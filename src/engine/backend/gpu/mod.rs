@@ -153,7 +153,8 @@ impl Backend for Gpu {
     }
 
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
-        let (rows, width) = (x.dim(0)?, x.dim(1)? / 2);
+        let rows = x.dim(0)?;
+        let width = x.dim(1)? / 2;
         if !self.takes_rows_of(width) {
             return self.reference.gate(x, activation);
         }

@@ -14,10 +14,14 @@ pub const MAX_VOCAB: usize = 1 << 20;
 pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
     let (rows, vocab) = logits.dims2()?;
     // The kernel's `OutputRequest`es, the tokens that they list, and where each one's results start and end.
-    let (mut records, mut tokens, mut bounds) = (Vec::new(), Vec::new(), vec![0]);
+    let mut records = Vec::new();
+    let mut tokens = Vec::new();
+    let mut bounds = vec![0];
     for request in requests {
-        let (first_token, first_result) = (tokens.len(), bounds[bounds.len() - 1]);
-        let (mut results, mut sampling) = (0, None);
+        let first_token = tokens.len();
+        let first_result = bounds[bounds.len() - 1];
+        let mut results = 0;
+        let mut sampling = None;
         match *request {
             OutputRequest::Token { settings, history, step } => {
                 if settings.repetition_penalty != 1.0 {
@@ -27,7 +31,8 @@ pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, requests: &[OutputReq
                 let draw = sampler::draw(settings, step) as f32;
                 let [a, b, c, d] =
                     [settings.top_p, settings.temperature, settings.repetition_penalty, draw].map(f32::to_bits);
-                (results, sampling) = (1, Some([top_k, a, b, c, d]));
+                results = 1;
+                sampling = Some([top_k, a, b, c, d]);
             }
             OutputRequest::Logprobs(wanted) => {
                 tokens.extend(wanted);

@@ -72,7 +72,8 @@ impl Launcher for Emulator {
 
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
         type Launch = unsafe extern "C" fn(*const c_char, u32, u32, u32, *const u64, usize) -> bool;
-        let (library, name) = (self.library.lock().unwrap(), CString::new(kernel).unwrap());
+        let library = self.library.lock().unwrap();
+        let name = CString::new(kernel).unwrap();
         let words = arguments.iter().map(|argument| argument.bits(self)).collect::<Result<Vec<_>>>()?;
         let [x, y, threads] = [grid[0], grid[1], threads].map(|count| count as u32);
         // SAFETY: this is the signature in emulator.hpp, and the rest is the caller's conditions.
@@ -145,7 +146,8 @@ fn routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on(em
     }));
     let config = config.unwrap();
     let mlps = Layout::new(&config, None).layers().next().unwrap().mlps;
-    let (routing, activation) = (config.layers[0].routing.unwrap(), config.activation);
+    let routing = config.layers[0].routing.unwrap();
+    let activation = config.activation;
     let get = |part: &TensorSpec| Ok(random_weight(&config, part));
     let actual =
         gpu_backend(emulator).fused_experts(&ExpertLayout { mlps: &mlps, routing, activation }, &get).unwrap().unwrap();
@@ -203,7 +205,8 @@ fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_wi
         let config = config.unwrap();
         let gpu = gpu_backend(emulator);
         let exact = reference(DType::F32);
-        let (heads, span) = (config.heads, Span { rope: 0, window });
+        let heads = config.heads;
+        let span = Span { rope: 0, window };
         // The long sequence's middle pages are taken as computed. Slots that nobody has written hold NaN.
         let pool = |seed, dtype| {
             let uninitialised = Tensor::full(f32::NAN, (9 * 32, kv * dim), &Device::Cpu).unwrap();

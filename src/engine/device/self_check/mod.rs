@@ -112,12 +112,15 @@ fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
 /// Lookups and products, against the same weights widened on the CPU. `on_load` lets tests damage them.
 pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) -> Result<()> {
     // Rows are no multiple of 512, to which candle's CUDA kernels read.
-    let (outputs, inputs, (device, dtype)) = (128, 768, backend.placement());
+    let outputs = 128;
+    let inputs = 768;
+    let (device, dtype) = backend.placement();
     let values = |rows, seed| Tensor::from_vec(random(rows * inputs, seed), (rows, inputs), &Device::Cpu);
     for format in QUANTISED_FORMATS {
         let stored = QTensor::quantize(&values(outputs, 1)?, format)?;
         let weight = Weight { bytes: Box::new(stored.data()?.into_owned()), format, shape: vec![outputs, inputs] };
-        let (matrix, wide) = (backend.load_matrix(&[on_load(weight)])?, stored.dequantize(&Device::Cpu)?);
+        let matrix = backend.load_matrix(&[on_load(weight)])?;
+        let wide = stored.dequantize(&Device::Cpu)?;
         let ids = [127, 0, 5];
         let mut pairs =
             vec![(backend.lookup_rows(&matrix, &ids)?, wide.index_select(&Tensor::new(&ids, &Device::Cpu)?, 0)?)];
@@ -183,7 +186,8 @@ mod tests {
     fn the_check_of_quantised_weights_names_a_format_that_is_misread() {
         compare_quantised(&backend(WeightStorage::AsStored), |weight| weight).unwrap();
         let swap_two_rows = |weight: Weight| {
-            let (mut bytes, row) = (weight.bytes.to_vec(), weight.bytes.len() / weight.rows());
+            let mut bytes = weight.bytes.to_vec();
+            let row = weight.bytes.len() / weight.rows();
             if weight.format == Format::Q5K {
                 bytes[row..3 * row].rotate_left(row);
             }

@@ -62,7 +62,8 @@ fn eight_bit_products_match_a_plain_f64_loop_with_the_same_bits_in_every_batch_a
         weights[..32].fill(1.0);
 
         let scalar = eight_bit(*Isa::available().last().unwrap(), &weights, inputs);
-        let (expected, mut held) = (scalar.multiply(&x), Vec::new());
+        let expected = scalar.multiply(&x);
+        let mut held = Vec::new();
         (0..outputs).for_each(|output| scalar.extend_with_row(output, &mut held));
         for (x, products) in x.chunks(inputs).zip(expected.chunks(outputs)) {
             let size = x.iter().fold(0.0, |max, x| f64::from(x.abs()).max(max));

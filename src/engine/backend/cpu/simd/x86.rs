@@ -15,7 +15,8 @@ pub enum Set {
 pub fn available() -> impl Iterator<Item = Isa> {
     let avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
     let avx512 = avx2 && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw");
-    let (wide, narrow) = (Isa::of::<Avx512<false>>, Isa::of::<Avx2<false>>);
+    let wide = Isa::of::<Avx512<false>>;
+    let narrow = Isa::of::<Avx2<false>>;
     let sets = [
         (avx512 && is_x86_feature_detected!("avx512vnni"), wide(super::Set::X86(Set::Avx512Vnni), "avx512-vnni")),
         (avx512, wide(super::Set::X86(Set::Avx512), "avx512")),
