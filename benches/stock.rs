@@ -19,9 +19,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(());
     };
     let folder = Path::new(folder);
-    let sequences = sequences.parse()?;
-    let prompt = prompt.parse()?;
-    let decoded = decoded.parse()?;
+    let sequences: usize = sequences.parse()?;
+    let prompt: usize = prompt.parse()?;
+    let decoded: usize = decoded.parse()?;
 
     let config: LlamaConfig = serde_json::from_slice(&std::fs::read(folder.join("config.json"))?)?;
     let config = config.into_config(false);

@@ -1,5 +1,5 @@
-//! hearsay's side of the scripts in `benches`: records the calls of a study, replays calls against the clock,
-//! and runs a study with no model.
+//! hearsay's side of the scripts in `benches`. `record` writes down the calls of a study, `replay` times those calls on
+//! a model, and `scripted` runs a study with no model at all. Start with [`Call`], which the first two share.
 
 mod record;
 mod replay;
@@ -12,16 +12,17 @@ pub use self::record::record;
 pub use self::replay::{profile, replay};
 pub use self::scripted::Scripted;
 
-/// A stage begins when every call of the one before it has ended.
+/// The calls of one stage of the pipeline. A stage begins when every call of the one before it has ended.
 type RecordedStage = Vec<Call>;
 
+/// One recorded call to a model.
 #[derive(Serialize, Deserialize)]
 pub struct Call {
-    /// The earlier call of this stage whose end set this one off.
+    /// The index of the earlier call of this stage that this one waited for.
     after: Option<usize>,
-    /// As `infer` reads it.
+    /// The request, in the format that `infer` reads.
     request: Value,
-    /// As `infer` writes it.
+    /// The reply, in the format that `infer` writes.
     #[serde(default)]
     reply: Value,
 }

@@ -1,4 +1,4 @@
-//! Runs a study, and notes each distinct call, its reply, and the call that it waited for.
+//! Runs a study, and records each distinct call, its reply, and the call that it waited for.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -14,8 +14,8 @@ use crate::models::ModelName;
 use crate::runtime::{Fingerprint, Models};
 use crate::study::{Control, Readiness, Runner, Study};
 
-/// The calls to the study's simulator, in whatever role. The call cache must be empty: cached calls end at
-/// once, and would each seem to wait for the last.
+/// Runs a study into `folder`, and returns the calls to its simulator's model, in any role. The call cache must be
+/// empty, because cached calls end at once and would each seem to wait for the one before.
 pub fn record(study: &mut Study, models: &dyn Models, folder: &Path) -> Result<Vec<RecordedStage>> {
     let model = study.plan.simulators.first().cloned();
     let recorder =
@@ -35,7 +35,8 @@ struct Recorder<'a> {
     models: &'a dyn Models,
     model: Option<String>,
     stages: RefCell<Vec<RecordedStage>>,
-    /// Each request's stage and number. One that is made again is served by the call cache.
+    /// Each request's stage, and its index in that stage. A repeated request is served by the call cache, and is not
+    /// recorded again.
     places: RefCell<HashMap<String, (usize, usize)>>,
     /// The call that ended last. Jobs run on one thread, so it is the cause of whatever is asked next.
     last: Cell<Option<usize>>,

@@ -1,4 +1,4 @@
-//! Makes each call as soon as the one that it waits for has ended, and times each stage.
+//! Replays recorded calls and times each stage. Each call is made as soon as the one that it waits for has ended.
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use crate::engine::{Meter, Phase, Totals};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
 
-/// For each stage, its time by the clock and the engine's account of it.
+/// Returns each stage's wall-clock time, with the engine's [`profile`] of it.
 pub fn replay(stages: &[RecordedStage], llm: &dyn Llm, meter: &Meter) -> Result<Vec<Value>> {
     let time = |calls: &RecordedStage| {
         let before = meter.read();
@@ -46,7 +46,7 @@ async fn serve(calls: &[Call], llm: &dyn Llm) -> Result<()> {
     Ok(())
 }
 
-/// What the engine did between two readings of its meter.
+/// What the engine did between two snapshots of its metrics.
 pub fn profile(before: &Totals, after: &Totals) -> Value {
     let mut figures = json!({
         "prompt_tokens": after.prompt_tokens - before.prompt_tokens,

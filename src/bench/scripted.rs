@@ -14,6 +14,7 @@ use crate::runtime::{Fingerprint, Models, Runtime};
 const WORDS: &str = "amber birch cedar delta ember fern grove harbour iris jade kelp lark moss north oak pine quartz reed slate \
                      thyme umber vale willow yarrow";
 
+/// Gives every model scripted replies, through the runtime's real call cache.
 pub struct Scripted<'a>(pub &'a Runtime);
 
 impl Models for Scripted<'_> {
@@ -36,13 +37,17 @@ impl Models for Scripted<'_> {
 
 struct ScriptedLlm;
 
+/// A random generator that depends only on the prompt's messages and the seed.
 fn rng_for(prompt: &Prompt, seed: u64) -> ChaCha8Rng {
     let mut hasher = DefaultHasher::new();
-    prompt.messages.iter().for_each(|message| (&message.content, seed).hash(&mut hasher));
+    for message in &prompt.messages {
+        (&message.content, seed).hash(&mut hasher);
+    }
     ChaCha8Rng::seed_from_u64(hasher.finish())
 }
 
-/// Like a real model's, it comes only after the other jobs have had their turn, so as many are in flight.
+/// Returns `reply` only after the other jobs have had their turn, so that as many calls are in flight as with a real
+/// model.
 fn later<'a, T: 'a>(reply: Result<T>) -> Reply<'a, T> {
     Box::pin(async {
         tokio::task::yield_now().await;
@@ -56,16 +61,18 @@ impl Llm for ScriptedLlm {
         let words = Vec::from_iter(WORDS.split(' '));
         let mut sentence =
             |_| format!("I saw {}.", Vec::from_iter(words.choose_multiple(&mut rng, 8).copied()).join(" "));
-        let text = match prompt.reply_start.ends_with(" (") {
-            true => format!("nods): \"{}\"", sentence(0)),
-            false => Vec::from_iter((0..4).map(sentence)).join(" "),
+        // A prompt that ends in an open bracket asks for a turn of an episode.
+        let text = if prompt.reply_start.ends_with(" (") {
+            format!("nods): \"{}\"", sentence(0))
+        } else {
+            Vec::from_iter((0..4).map(sentence)).join(" ")
         };
         later(Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop }))
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
         let mut rng = rng_for(&prompt, 0);
-        // A yes would have every turn thrown out as a confession.
+        // "Yes" is made unlikely, or every turn would be rejected as a confession.
         let logprobs = choices.iter().map(|choice| if choice == "Yes" { -9.0 } else { rng.random_range(-3.0..-1.5) });
         later(Ok(Scores { logprobs: logprobs.collect(), prompt_tokens: 1, written: None }))
     }

@@ -14,9 +14,9 @@ const BATCH: usize = 32;
 pub struct Encoder {
     model: BertModel,
     tokenizer: Tokenizer,
-    /// The first token stands for the text. Otherwise the mean of all does.
+    /// Whether a text's embedding is the state of its first token (CLS pooling), and not the mean over its tokens.
     pools_first: bool,
-    /// Texts so far that ran past the model's context, and were read up to its end.
+    /// The number of texts so far that were truncated to the model's context.
     pub shortened: usize,
 }
 
@@ -56,9 +56,9 @@ impl Encoder {
         Ok(Self { model, tokenizer, pools_first, shortened: 0 })
     }
 
-    /// A unit vector for each text.
+    /// Returns a unit vector for each text.
     pub fn embed(&mut self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        // Texts of like length share a batch, so that little of it is padding.
+        // Texts of similar length share a batch, so that little of it is padding.
         let mut order: Vec<_> = (0..texts.len()).collect();
         order.sort_by_key(|at| texts[*at].len());
         let mut vectors = vec![Vec::new(); texts.len()];
@@ -73,12 +73,15 @@ impl Encoder {
             let mask = stack(Encoding::get_attention_mask)?;
             // [texts, tokens, hidden]
             let states = self.model.forward(&ids, &ids.zeros_like()?, Some(&mask))?;
-            let pooled = match self.pools_first {
-                true => states.i((.., 0))?,
-                false => states.broadcast_mul(&mask.to_dtype(DType::F32)?.unsqueeze(2)?)?.sum(1)?,
+            let pooled = if self.pools_first {
+                states.i((.., 0))?
+            } else {
+                states.broadcast_mul(&mask.to_dtype(DType::F32)?.unsqueeze(2)?)?.sum(1)?
             };
             let units = pooled.broadcast_div(&pooled.sqr()?.sum_keepdim(1)?.sqrt()?)?.to_vec2()?;
-            batch.iter().zip(units).for_each(|(at, unit)| vectors[*at] = unit);
+            for (at, unit) in batch.iter().zip(units) {
+                vectors[*at] = unit;
+            }
         }
         Ok(vectors)
     }

@@ -21,25 +21,27 @@ use crate::error::{Error, Result};
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::{Chat, ModelFiles, Thinking, Weights};
 
-/// Part of every cache key. A change that can alter a reply's bits gives its path a number that neither has had.
+/// The version of the CPU kernels' numerics, which is part of the cache key. After a change that can alter a reply's
+/// bits, give the affected constant a number that none of these three has had.
 const NUMERICS_VERSION: u32 = 1;
-/// For quantised weights on the CPU kernels. Apart, so that tuning one path spares the other's stored calls.
+/// The version for quantised weights on the CPU. It is separate, so that tuning one path keeps the other's cached
+/// calls.
 const QUANTISED_NUMERICS_VERSION: u32 = 2;
-/// For candle's operations and our GPU kernels.
+/// The version for candle's operations and our GPU kernels.
 const CANDLE_NUMERICS_VERSION: u32 = 3;
 
-/// For a model that cannot be kept from thinking, when no budget is given.
+/// The thinking budget of a model whose thinking cannot be turned off, when the user gives none.
 const DEFAULT_THINKING_TOKENS: usize = 4096;
 
 /// One model. Its weights load on first use, so a run that finds every call in the cache never reads them.
 pub struct Engine {
     files: ModelFiles,
     pub(super) spec: ModelSpec,
-    /// The config ties the head to the embedding, but the weights hold a head of their own.
+    /// Whether the config ties the head to the embedding although the weights hold a different head.
     has_untied_head: bool,
     pub(super) meter: Meter,
     chat: OnceCell<Result<Arc<Chat>>>,
-    /// One for each device.
+    /// One worker for each device, started by the first call.
     workers: OnceCell<Result<Vec<Worker>>>,
     router: Router,
 }
@@ -58,7 +60,9 @@ impl Engine {
         if files.adapter.is_some() {
             weights.apply_adapter(&files.folder, tieable)?;
             let layout = Layout::new(&config, Some(&weights));
-            layout.stacks().for_each(|names| weights.unify_formats(names));
+            for names in layout.stacks() {
+                weights.unify_formats(names);
+            }
         }
         let has_untied_head = config.tied_head && !weights.are_tied(tieable);
         config.tied_head &= !has_untied_head;
@@ -71,15 +75,18 @@ impl Engine {
 
     /// Fails if the model would not fit the memory that is free now, or has a broken tokenizer or template.
     pub fn check_ready(&self) -> Result<()> {
-        self.spec.on_each_device().try_for_each(|own| own.limits().map(drop))?;
+        for spec in self.spec.on_each_device() {
+            spec.limits()?;
+        }
         self.chat().map(drop)
     }
 
-    /// The least memory that the model runs in.
+    /// The minimum memory that the model needs, in bytes.
     pub fn least_bytes(&self) -> Result<u64> {
         Ok(self.spec.memory_plan()?.min_bytes())
     }
 
+    /// The version of the numerics that this model runs with, for the cache key.
     pub fn numerics(&self) -> u32 {
         let ModelSpec { options, weights, .. } = &self.spec;
         let is_quantised = options.precision == Precision::Q8 || weights.are_quantised();
@@ -90,14 +97,14 @@ impl Engine {
         }
     }
 
-    /// How the model's files are read, where that is not the plain way. It is part of the cache key, so that a
-    /// change in the reading sets aside the calls of those models only whose replies it changes.
+    /// The ways in which this model's files get special treatment, such as an untied head. They are part of the cache
+    /// key, so that a change in such treatment invalidates the cached calls of only the models that it affects.
     pub fn interpretation(&self) -> Result<BTreeMap<String, String>> {
         let head = self.has_untied_head.then(|| ("head", "untied".to_owned()));
         Ok(self.chat()?.interpretation().chain(head).map(|(aspect, value)| (aspect.to_owned(), value)).collect())
     }
 
-    /// The budget that was asked for, if the model can think.
+    /// The thinking budget that the user asked for. Returns `None` if there is none or the model cannot think.
     pub fn thinking(&self) -> Result<Option<usize>> {
         let Some(budget) = self.spec.options.thinking else { return Ok(None) };
         Ok(self.chat()?.can_think().then_some(budget))
@@ -108,11 +115,11 @@ impl Engine {
     }
 
     fn workers(&self) -> Result<&[Worker]> {
-        let start = || self.spec.on_each_device().map(|own| Worker::start(own, self.meter.clone())).collect();
+        let start = || self.spec.on_each_device().map(|spec| Worker::start(spec, self.meter.clone())).collect();
         self.workers.get_or_init(start).as_deref().map_err(Error::clone)
     }
 
-    /// The prompt's tokens, if `room` more fit in the context after them.
+    /// Tokenises a prompt. Fails unless `room` more tokens fit in the context after it.
     pub(super) fn encode(&self, prompt: &Prompt, thinking: Thinking, room: usize) -> Result<Vec<u32>> {
         let tokens = self.checked(self.chat()?.encode_prompt(prompt, thinking)?, "the prompt")?;
         let len = tokens.len();
@@ -126,7 +133,8 @@ impl Engine {
         Ok(tokens)
     }
 
-    /// The thoughts of a model that thinks, which become part of its prompt. They reach no caller.
+    /// Generates the thoughts that precede a reply, or returns `None` if the model does not think. The thoughts become
+    /// part of the prompt, and no caller sees them.
     async fn think(&self, prompt: &Prompt, seed: u64) -> Result<Option<String>> {
         let chat = self.chat()?;
         let Some(budget) = self.thinking()?.or(chat.always_thinks().then_some(DEFAULT_THINKING_TOKENS)) else {
@@ -146,7 +154,7 @@ impl Engine {
         Ok(Some(thoughts.text))
     }
 
-    /// `end` ends the reply too, besides the model's own end tokens.
+    /// Generates a reply to `tokens`. The token `end` ends it, as do the model's usual end tokens.
     async fn sample(&self, tokens: Vec<u32>, mut settings: Sampling, end: Option<u32>) -> Result<Generation> {
         settings.max_tokens = settings.max_tokens.min(self.spec.config.context - tokens.len());
         let growth = settings.max_tokens - 1;
@@ -155,6 +163,7 @@ impl Engine {
         self.run(handler, tokens, 1, growth).await
     }
 
+    /// Fails if `tokens` is empty or holds a token outside the vocabulary. `what` names them in the error.
     fn checked(&self, tokens: Vec<u32>, what: &str) -> Result<Vec<u32>> {
         match tokens.iter().max() {
             None => Err(Error::call(format!("{what} is empty"))),
@@ -165,8 +174,8 @@ impl Engine {
         }
     }
 
-    /// Runs one sequence, which may grow by `growth` tokens. `handler` gets the last `outputs` of
-    /// `tokens`, and then those of the tokens it adds.
+    /// Runs one sequence, which may grow by `growth` tokens. `handler` gets the outputs at the last `outputs` positions
+    /// of `tokens`, and then those of the tokens that it adds.
     pub(super) async fn run<R: OutputHandler + 'static>(
         &self,
         handler: R,
@@ -195,15 +204,17 @@ impl Llm for Engine {
             settings.check()?;
             let thoughts = self.think(&prompt, settings.seed).await?;
             let chat = self.chat()?;
-            let reply_end = chat.markers().reply_end.filter(|_| thoughts.is_some());
-            settings.stop.extend(reply_end.map(String::from));
+            let reply_end = if thoughts.is_some() { chat.markers().reply_end } else { None };
+            if let Some(marker) = reply_end {
+                settings.stop.push(marker.into());
+            }
             let tokens = self.encode(&prompt, Thinking::after(thoughts.as_deref()), 1)?;
             self.sample(tokens, settings, reply_end.and_then(|end| chat.token(end))).await
         })
     }
 
-    /// The prompt gives every choice's first token. Each longer choice is one more sequence, which
-    /// finds the prompt in the prefix tree.
+    /// The logits at the end of the prompt score every choice's first token. A choice of several tokens takes one more
+    /// sequence, which finds the prompt in the prefix tree.
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
         Box::pin(async move {
             if choices.is_empty() {

@@ -4,11 +4,11 @@ use indicatif::HumanBytes;
 
 use crate::error::{Error, Kind};
 
-/// Memory that can be had without swapping, within the container's or the job's limit if there is one.
+/// The memory that is available without swapping, within the container's or the job's limit if there is one.
 pub fn free_bytes() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    // A Slurm job's limit is on its own group, below the root that a container's is on.
+    // A Slurm job's limit is set on the process's cgroup, whereas a container's is on the root cgroup.
     let pid = sysinfo::Pid::from_u32(std::process::id());
     system.refresh_processes_specifics(
         sysinfo::ProcessesToUpdate::Some(&[pid]),
@@ -17,7 +17,7 @@ pub fn free_bytes() -> u64 {
     );
     let groups =
         system.cgroup_limits().into_iter().chain(system.process(pid).and_then(sysinfo::Process::cgroup_limits));
-    // A group's page cache counts as used, but is given up on demand.
+    // A cgroup's page cache counts as used, but is given up on demand.
     groups.map(|limits| limits.total_memory.saturating_sub(limits.rss)).fold(system.available_memory(), u64::min)
 }
 

@@ -15,22 +15,22 @@ pub struct Totals {
     /// Tokens that went through the decoder.
     pub computed_tokens: usize,
     pub preemptions: usize,
-    /// Steps that ran out of memory, after which steps were smaller for a while.
+    /// The number of steps that ran out of memory and were retried with fewer tokens.
     pub shrunk_steps: usize,
-    /// Time spent in steps, which leaves out loading.
+    /// The time spent in steps. Loading is not included.
     pub seconds: f64,
-    /// Tokens and time of the steps that held no prompt tokens.
+    /// The tokens of the steps that held no prompt tokens. `decode_seconds` is the time of those steps.
     pub decode_tokens: usize,
     pub decode_seconds: f64,
     pub steps: usize,
-    /// Time of the steps with so few tokens that reading the weights bounds them.
+    /// The time of the steps with so few tokens that reading the weights limits their speed.
     pub memory_bound_seconds: f64,
     /// The parts of `seconds`, by [`Phase`].
     pub phases: [f64; Phase::ALL.len()],
 }
 
-/// What a step spends its time on. Only the CPU backend times its products and its attention; a GPU's
-/// work is waited for under `Sampling`.
+/// What a step spends its time on. Only the CPU backend times its matrix products and its attention. The wait for a
+/// GPU's work counts as `Sampling`.
 #[derive(Debug, Clone, Copy)]
 pub enum Phase {
     Products,
@@ -44,10 +44,11 @@ impl Phase {
 }
 
 thread_local! {
-    /// The engine's thread's time since it last reported.
+    /// The seconds that this thread has spent in each phase since it last called [`Totals::add_phases`].
     static SPENT: [Cell<f64>; Phase::ALL.len()] = Default::default();
 }
 
+/// Runs `work`, and adds its time to this thread's count for `phase`.
 pub(super) fn timed<T>(phase: Phase, work: impl FnOnce() -> T) -> T {
     let started = Instant::now();
     let result = work();
@@ -56,9 +57,13 @@ pub(super) fn timed<T>(phase: Phase, work: impl FnOnce() -> T) -> T {
 }
 
 impl Totals {
-    /// Takes over what this thread has timed.
+    /// Moves the calling thread's phase timings into these totals.
     pub(super) fn add_phases(&mut self) {
-        SPENT.with(|spent| self.phases.iter_mut().zip(spent).for_each(|(total, spent)| *total += spent.take()));
+        SPENT.with(|spent| {
+            for (total, spent) in self.phases.iter_mut().zip(spent) {
+                *total += spent.take();
+            }
+        });
     }
 }
 
@@ -72,6 +77,7 @@ struct ModelWork {
     seconds: f64,
 }
 
+/// A shared handle to the totals. Workers add to it, and any thread can read it.
 #[derive(Debug, Clone, Default)]
 pub struct Meter {
     totals: Arc<Mutex<Totals>>,
@@ -101,7 +107,7 @@ impl Meter {
         work.seconds += seconds;
     }
 
-    /// In tokens per second.
+    /// A model's measured speed in tokens per second. Returns `None` until it has computed enough tokens.
     pub fn speed(&self, model: &str) -> Option<f64> {
         let ModelWork { tokens, seconds } = *self.by_model.lock().unwrap_or_else(PoisonError::into_inner).get(model)?;
         (tokens >= MIN_TOKENS_FOR_SPEED).then(|| tokens as f64 / seconds)

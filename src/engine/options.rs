@@ -1,4 +1,4 @@
-//! How the engine runs: with which kernels, at what precision, within which limits.
+//! The settings that the engine runs with: its kernels, its precision, and its limits on batches, threads and memory.
 
 use super::backend::Precision;
 use super::device::Kernels;
@@ -6,19 +6,19 @@ use super::device::Kernels;
 #[derive(Debug, Clone)]
 pub struct Options {
     pub kernels: Kernels,
-    /// The same kernels on more devices, each of which holds the whole model and takes a share of the calls.
+    /// The kernels of further devices. Each device holds the whole model and takes a share of the calls.
     pub replicas: Vec<Kernels>,
     pub precision: Precision,
-    /// Sequences in one step.
+    /// The maximum number of sequences in one step.
     pub max_batch: usize,
-    /// All cores when absent.
+    /// The number of CPU threads. `None` uses all cores.
     pub threads: Option<usize>,
-    /// Bytes for weights, KV cache and working space together; what is free when absent.
+    /// The budget in bytes for weights, KV cache and working space together. `None` uses what is free.
     pub memory: Option<u64>,
-    /// A cap on the KV cache, below what `memory` allows.
+    /// A cap on the tokens in the KV cache, which applies if it is below what `memory` allows.
     pub kv_tokens: Option<usize>,
     pub reuse_prefixes: bool,
-    /// Tokens that a model may think for before each reply, if it can. Thinking is off when absent.
+    /// The tokens that a model may think for before each reply, if it can think. `None` turns thinking off.
     pub thinking: Option<usize>,
 }
 

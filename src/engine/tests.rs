@@ -1,4 +1,4 @@
-//! The whole engine on small random checkpoints, against candle-transformers and against itself.
+//! Tests the whole engine on small random checkpoints, against candle-transformers and against itself.
 
 use candle_core::{DType, Device, IndexOp, Tensor};
 use candle_transformers::models::llama;
@@ -49,7 +49,7 @@ impl Checkpoint {
         Chat::load(&self.files).unwrap().encode_prompt(prompt, Thinking::Off).unwrap()
     }
 
-    /// The stock model's logits after some tokens, in f32 and with no KV cache.
+    /// Returns a function that gives the stock model's logits after some tokens, in f32 and with no KV cache.
     fn oracle(&self) -> impl Fn(&[u32]) -> Vec<f32> {
         let config =
             serde_json::from_value::<llama::LlamaConfig>(self.files.config().unwrap()).unwrap().into_config(false);
@@ -76,7 +76,7 @@ fn checkpoints() -> [TinyModel; 3] {
         "rope_scaling": {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
                          "original_max_position_embeddings": 64},
     });
-    // Heads of 72 are no whole number of tiles, and 288 inputs are more than one block.
+    // Heads of 72 are not a whole number of tiles, and 288 inputs are more than one block.
     let wide = json!({"hidden_size": 288, "intermediate_size": 300, "num_key_value_heads": 1});
     let tied = json!({"tie_word_embeddings": true, "num_key_value_heads": 4});
     [
@@ -88,7 +88,7 @@ fn checkpoints() -> [TinyModel; 3] {
 
 #[test]
 fn logits_match_candle_transformers_on_every_backend() {
-    // They share prefixes that end inside pages, and the longest takes two steps.
+    // The sequences share prefixes that end inside pages, and the longest takes two steps.
     let long: Vec<u32> = (0..300).map(|at| (at * at + 7 * at) % VOCAB as u32).collect();
     let sequences = [long.clone(), [&long[..45], &[10; 30]].concat(), long[..33].to_vec(), vec![5]];
     for model in checkpoints() {
@@ -127,7 +127,9 @@ fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
     let start = checkpoint.tokens(&prompt);
 
     let mut tokens = start.clone();
-    (0..40).for_each(|_| tokens.push(likeliest(&oracle(&tokens))));
+    for _ in 0..40 {
+        tokens.push(likeliest(&oracle(&tokens)));
+    }
     let bytes: Vec<_> = tokens[start.len()..].iter().filter_map(|token| u8::try_from(*token).ok()).collect();
     let reply =
         block_on(engine.generate(prompt.clone(), Sampling { ignore_eos: true, ..Sampling::greedy(40) })).unwrap();
@@ -159,7 +161,7 @@ fn an_embedding_is_the_state_that_the_head_turns_into_the_logits() {
     }
 }
 
-/// Sampled, greedy, scored and embedded requests with shared prefixes, served in `order`.
+/// Makes sampled, greedy, scoring and embedding calls with shared prefixes in `order`, and returns the replies by id.
 fn mixed_replies(engine: &Engine, order: impl Iterator<Item = usize>) -> Vec<(usize, Value)> {
     let ask = async |id: usize| {
         let prompt = Prompt::of_user(&format!("{} Request {id}.", "A shared opening. ".repeat(id % 4)));

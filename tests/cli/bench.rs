@@ -1,3 +1,5 @@
+//! Tests `hearsay bench`, which records a study's calls and replays them.
+
 use serde_json::Value;
 
 use crate::Desk;

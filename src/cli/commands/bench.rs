@@ -68,7 +68,8 @@ pub fn run(command: Bench) -> Result<()> {
             let readiness = Readiness::check(&mut study, models, false)?;
             let summary = Runner { study: &study, models, control: Control::default() }.run(&readiness, &out, None)?;
             let figures = json!({"examples": summary.counts.examples, "calls": runtime.calls.read().total()});
-            summary.check().and_then(|()| super::report::publish(&out, &out, |_| print_json(&figures)))
+            summary.check()?;
+            super::report::publish(&out, &out, |_| print_json(&figures))
         }
         Bench::Replay { stages, model, engine } => {
             let calls: Vec<_> = serde_json::from_str(&UserFile::read(&stages)?.text)

@@ -13,7 +13,7 @@ pub struct ExpertLayout<'a> {
     pub activation: Activation,
 }
 
-/// A layer's experts in a backend's own form.
+/// A layer's experts, loaded into the layout that a backend's kernels read.
 pub trait FusedExperts {
     /// `scores` is the router's output in f32, as `[tokens, experts]`.
     fn forward(&self, x: &Tensor, scores: &Tensor) -> Result<Tensor>;

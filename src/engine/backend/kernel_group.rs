@@ -1,7 +1,7 @@
 //! The groups that the GPU kernels fall into. Each group is checked as a whole, and if it fails, the reference backend
 //! does its work.
 
-/// GPU kernels that are checked, and given up for their twins, together.
+/// A set of GPU kernels that passes or fails the self-check together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum KernelGroup {
     Rowwise,
@@ -15,7 +15,7 @@ pub enum KernelGroup {
 impl KernelGroup {
     pub const ALL: [Self; 5] = [Self::Rowwise, Self::Attention, Self::Sampling, Self::Experts, Self::Quantised];
 
-    /// The attention kernels are compiled for these. Other models attend through the twin.
+    /// The head sizes that the attention kernels are compiled for. Other models use the reference attention.
     pub const HEAD_DIMS: [usize; 3] = [64, 128, 256];
 
     pub fn name(self) -> &'static str {

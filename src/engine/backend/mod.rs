@@ -1,5 +1,8 @@
 //! The operations that the decoder is written in. A backend owns the layout of weights and of KV
 //! pages; activations pass between operations as `[tokens, width]` candle tensors.
+//!
+//! Start with the [`Backend`] trait, then read `reference`, its plainest implementation. `cpu` and `gpu` are the fast
+//! ones, and both are tested against plain operations.
 
 pub mod cpu;
 pub mod experts;
@@ -41,21 +44,21 @@ pub trait Backend {
     /// What all layers need to know about one batch.
     type Step;
 
-    /// Where activations live, and their number format.
+    /// The device that activations live on, and their number format.
     fn placement(&self) -> (&Device, DType);
 
-    /// Runs a step. A backend whose kernels share it out between threads keeps those from sleeping meanwhile.
+    /// Runs a step. A backend that shares its kernels between threads keeps those threads from sleeping meanwhile.
     fn with_threads_awake<T>(step: impl FnOnce() -> T) -> T {
         step()
     }
 
-    /// Memory that one weight takes once loaded.
+    /// The memory that one weight takes once it is loaded.
     fn bytes_per_weight(&self, stored: Format) -> f64;
 
-    /// Memory that one page takes in one layer.
+    /// The memory that one page takes in one layer.
     fn page_bytes(&self, heads: Heads) -> usize;
 
-    /// Stacks `[outputs, inputs]` weights, so projections of one input are one product.
+    /// Stacks `[outputs, inputs]` weights into one matrix, so that the projections of one input are one product.
     fn load_matrix(&self, parts: &[Weight]) -> Result<Self::Matrix>;
 
     /// Each loaded matrix passes through here, under the name of its first part. Training makes parameters of them.
@@ -63,45 +66,48 @@ pub trait Backend {
         Ok(matrix)
     }
 
-    /// The same for norms and biases.
+    /// Each loaded norm weight and bias passes through here, under its name. Training makes parameters of them.
     fn register_vector(&self, _name: &str, vector: Tensor) -> Result<Tensor> {
         Ok(vector)
     }
 
+    /// Allocates one layer's KV cache.
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<Self::KvLayer>;
 
     fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Self::Step>;
 
-    /// The embedding lookup.
+    /// Looks up rows of the embedding matrix.
     fn lookup_rows(&self, matrix: &Self::Matrix, ids: &[u32]) -> Result<Tensor>;
 
+    /// Computes `x · matrixᵀ`.
     fn linear(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor>;
 
-    /// A product whose sums are not rounded to the activations' format. A bf16 logit of 20 moves in steps of
-    /// 0.125, which is three points of a probability.
+    /// Computes `x · matrixᵀ` without rounding the sums to the activations' format. A bf16 logit of 20 moves in steps
+    /// of 0.125, which changes a probability by up to three percentage points.
     fn linear_f32(&self, x: &Tensor, matrix: &Self::Matrix) -> Result<Tensor> {
         Ok(self.linear(x, matrix)?.to_dtype(DType::F32)?)
     }
 
-    /// The f32 logits that `requests` are read from.
+    /// Computes the f32 logits from which `requests` are answered.
     fn logits(&self, states: &Tensor, head: &Self::Matrix, _requests: &[OutputRequest]) -> Result<Tensor> {
         self.linear_f32(states, head)
     }
 
-    /// Absent if this backend runs these experts one by one, through `linear`.
+    /// Loads a layer's experts for fused kernels. Returns `None` if this backend runs them one by one, through
+    /// `linear`.
     fn fused_experts(&self, _layout: &ExpertLayout, _get: &LoadWeight) -> Result<Option<Box<dyn FusedExperts>>> {
         Ok(None)
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor>;
 
-    /// `x + delta`, and its norm.
+    /// Returns `x + delta`, and the RMS norm of that sum.
     fn add_norm(&self, x: &Tensor, delta: &Tensor, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
         let sum = (x + delta)?;
         self.rms_norm(&sum, weight, epsilon).map(|normed| (sum, normed))
     }
 
-    /// `activation(first half) * second half` of each row.
+    /// Computes `activation(first half) * second half` of each row.
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor>;
 
     /// Applies `bias_and_norms` to `qkv`, rotates the queries and keys, updates the pages as [`Batch`] describes, and
@@ -116,7 +122,7 @@ pub trait Backend {
         step: &Self::Step,
     ) -> Result<Tensor>;
 
-    /// Answers one wish for each row of `logits`, which it may overwrite.
+    /// Answers one request for each row of `logits`, which it may overwrite.
     fn read_outputs(&self, logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
         output::on_host(logits, requests)
     }

@@ -11,25 +11,28 @@ use crate::llm::Sampling;
 
 #[derive(Clone, Copy)]
 pub enum OutputRequest<'a> {
-    /// The reply's `step`th token, after `history`.
+    /// The `step`th token of the reply, sampled after `history`.
     Token { settings: &'a Sampling, history: &'a [u32], step: usize },
     /// The log-probabilities of these tokens.
     Logprobs(&'a [u32]),
-    /// The state after the final norm.
+    /// The hidden state after the final norm.
     HiddenState,
 }
 
+/// The answer to an [`OutputRequest`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Output {
     Token(u32),
     Logprobs(Vec<f64>),
-    /// A backend leaves it empty, and the decoder fills it in.
+    /// A backend leaves the state empty, and the decoder fills it in.
     HiddenState(Vec<f32>),
+    /// The logits held an infinity or a NaN.
     NotFinite,
 }
 
+/// Copies the logits to the CPU, and answers one request for each row there.
 pub fn on_host(logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
-    // On Metal a copy to the host reports only the last command buffer's errors, and this reports all.
+    // On Metal, a copy to the host reports only the last command buffer's errors. Synchronising reports them all.
     logits.device().synchronize()?;
     let read = |(logits, request): (&mut Vec<f32>, &OutputRequest)| match *request {
         _ if !math::all_finite(logits) => Output::NotFinite,

@@ -1,5 +1,5 @@
-//! The backend in plain candle operations, for any candle device. It is also the independent twin
-//! that the CPU kernels are tested against.
+//! The reference backend, in plain candle operations, for any candle device. The CPU and GPU kernels are tested against
+//! it, and it does the work of any GPU kernels that fail their self-check.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::engine::model::config::{Activation, Config, Heads, Span};
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
-/// Weights that are widened to f32 at a time.
+/// The number of weights that are widened to f32 at a time.
 const SLAB_WEIGHTS: usize = 1 << 24;
 
 pub struct Reference {
@@ -28,9 +28,9 @@ pub struct Reference {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WeightStorage {
     AsStored,
-    /// At 8 bits, unless they are quantised already.
+    /// Matrices are quantised to 8 bits, unless they are quantised already.
     Quantised,
-    /// Never quantised, for a device whose kernels for that are faulty.
+    /// Matrices are never held quantised. This is for a device whose quantised kernels are faulty.
     Dequantised,
 }
 
@@ -40,7 +40,7 @@ pub enum Matrix {
     Quantised(Vec<Arc<QTensor>>),
 }
 
-/// Both are `[pages * PAGE, KV heads, dim]`.
+/// One layer's KV cache. The keys and the values are each `[pages * PAGE, KV heads, dim]`.
 pub struct KvLayer {
     pub keys: Tensor,
     pub values: Tensor,
@@ -57,9 +57,9 @@ pub struct Step {
 
 /// What one chunk attends to.
 struct View {
-    /// Of every position up to the chunk's last.
+    /// The slot of every position up to the chunk's last.
     slots: Tensor,
-    /// `[chunk, positions]` for each size of window that hides anything.
+    /// A `[chunk, positions]` mask for each size of window that hides anything.
     masks: HashMap<usize, Tensor>,
 }
 
@@ -89,7 +89,7 @@ impl Backend for Reference {
             let parts = parts.iter().map(|part| Ok(part.to_tensor(self.staging_device())?.to_dtype(self.dtype)?));
             return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.to_device(&self.device)?));
         }
-        // candle's CUDA products read past a row's end, and only this way in pads it with zeros.
+        // candle's CUDA products read past a row's end, and only `qtensor_from_ggml` pads the data with zeros.
         let load = |part: &Weight| {
             let format = self.quantised_format(part.format).unwrap_or(Format::Q8_0);
             Ok(Arc::new(ggml_file::qtensor_from_ggml(
@@ -151,7 +151,7 @@ impl Backend for Reference {
         Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
     }
 
-    /// Widening the head costs several times its product, so a step that only samples goes without.
+    /// Widening the head costs several times as much as its product, so a step that only samples skips it.
     fn logits(&self, states: &Tensor, head: &Matrix, requests: &[OutputRequest]) -> Result<Tensor> {
         if requests.iter().any(|request| matches!(request, OutputRequest::Logprobs(_))) {
             return self.linear_f32(states, head);
@@ -217,7 +217,7 @@ impl Reference {
         Ok(Tensor::cat(&attended.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
     }
 
-    /// How a matrix that is stored so is held, unless it is held in `dtype`.
+    /// The quantised format in which a `stored` matrix is held, or `None` if it is held in `dtype`.
     pub fn quantised_format(&self, stored: Format) -> Option<Format> {
         match self.storage {
             WeightStorage::Dequantised => None,
@@ -227,7 +227,7 @@ impl Reference {
         }
     }
 
-    /// Where long-lived tensors are made. Metal rounds those that it makes itself up to a power of two.
+    /// The device on which long-lived tensors are built. Metal rounds the size of those it builds up to a power of two.
     fn staging_device(&self) -> &Device {
         if self.device.is_metal() { &Device::Cpu } else { &self.device }
     }

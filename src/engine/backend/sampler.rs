@@ -14,7 +14,7 @@ pub fn draw(settings: &Sampling, step: usize) -> f64 {
     stream.random()
 }
 
-/// The tokens that a repetition penalty applies to, each once.
+/// The distinct tokens of `history`, to which a repetition penalty applies.
 pub fn distinct(history: &[u32]) -> Vec<u32> {
     let mut seen = history.to_vec();
     seen.sort_unstable();
@@ -50,8 +50,8 @@ fn penalise(logits: &mut [f32], history: &[u32], penalty: f32) {
     }
 }
 
-/// The tokens that top-k and top-p leave, with their weights, in the vocabulary's order. A token that
-/// ties with the last one kept stays too. Never sorts the whole vocabulary.
+/// The tokens that top-k and top-p leave, with their weights, in the vocabulary's order. A token that ties with the
+/// last one kept stays too. The whole vocabulary is never sorted.
 fn candidates(weights: &[f32], settings: &Sampling) -> Vec<(u32, f32)> {
     let mut threshold = f32::MIN_POSITIVE;
     if (1..weights.len()).contains(&settings.top_k) {
@@ -59,7 +59,7 @@ fn candidates(weights: &[f32], settings: &Sampling) -> Vec<(u32, f32)> {
     }
     if settings.top_p < 1.0 {
         let mass = math::sum_of(weights, |weight| if weight >= threshold { weight } else { 0.0 });
-        // Tokens under this weigh less than 1 - top_p together, so none is in the nucleus.
+        // The tokens under this threshold weigh less than 1 - top_p together, so none of them is in the nucleus.
         threshold = threshold.max(0.5 * mass * (1.0 - settings.top_p) / weights.len() as f32).min(1.0);
         let mut heavy: Vec<_> = weights.iter().copied().filter(|weight| *weight >= threshold).collect();
         heavy.sort_unstable_by(|a, b| b.total_cmp(a));

@@ -39,6 +39,8 @@ impl<B: Backend> Mlp<B> {
     }
 }
 
+/// Runs a mixture of experts without fused kernels: it picks each token's experts on the CPU, and runs the experts one
+/// by one. `scores` is the router's output, as `[tokens, experts]`.
 pub fn route_on_host<B: Backend>(
     backend: &B,
     x: &Tensor,
@@ -47,7 +49,7 @@ pub fn route_on_host<B: Backend>(
     mlps: &[GatedMlp<B>],
 ) -> Result<Tensor> {
     let scores: Vec<Vec<f32>> = scores.to_vec2()?;
-    // A slot is one choice of one token: `token * top_k + rank`.
+    // A slot is one choice of one token, and its index is `token * top_k + rank`.
     let (experts, weights): (Vec<_>, Vec<_>) = scores.par_iter().flat_map_iter(|scores| route(scores, routing)).unzip();
     let mut slots: Vec<_> = (0..experts.len()).collect();
     slots.sort_by_key(|slot| experts[*slot]);
@@ -64,16 +66,18 @@ pub fn route_on_host<B: Backend>(
     let outputs = Tensor::cat(&outputs, 0)?;
 
     let mut places = vec![0_u32; slots.len()];
-    (0..).zip(slots).for_each(|(place, slot)| places[slot] = place);
+    for (place, slot) in (0..).zip(slots) {
+        places[slot] = place;
+    }
     let by_slot = outputs.index_select(&Tensor::new(places, x.device())?, 0)?;
     let weighted = by_slot.to_dtype(DType::F32)?.broadcast_mul(&Tensor::new(weights, x.device())?.unsqueeze(1)?)?;
-    // Rank by rank, which is an order that does not depend on the batch.
+    // The sum goes rank by rank, which is an order that does not depend on the batch.
     let ranks = weighted.reshape((scores.len(), routing.top_k, ()))?.chunk(routing.top_k, 1)?;
     let sum = ranks[1..].iter().try_fold(ranks[0].contiguous()?, |sum, rank| sum + rank)?;
     Ok(sum.squeeze(1)?.to_dtype(x.dtype())?)
 }
 
-/// One token's experts, best first, with their weights.
+/// Picks one token's experts, best first, and returns each with its weight.
 fn route(scores: &[f32], routing: Routing) -> Vec<(usize, f32)> {
     let max_score = math::max(scores);
     let mut ranked: Vec<_> = scores.iter().map(|score| math::exp(score - max_score)).enumerate().collect();

@@ -1,4 +1,5 @@
-//! The one decoder: a transformer over packed tokens and a paged KV cache, on any backend.
+//! The one decoder that serves every architecture: a transformer over packed tokens and a paged KV cache, on any
+//! backend. [`Decoder::states`] is the forward pass.
 
 pub mod mlp;
 
@@ -36,11 +37,12 @@ pub struct Decoder<B: Backend> {
     embedding: B::Matrix,
     layers: Vec<Layer<B>>,
     final_norm: Tensor,
-    /// Absent when the embedding serves as the head too.
+    /// This is `None` if the embedding serves as the head too.
     head: Option<B::Matrix>,
 }
 
 impl<B: Backend> Decoder<B> {
+    /// Loads the tensors of `layout` through `get`, and allocates `pages` KV pages in each layer.
     pub fn load(backend: B, layout: &Layout, get: &LoadWeight, pages: usize) -> Result<Self> {
         let config = layout.config;
         let (device, dtype) = backend.placement();
@@ -113,7 +115,7 @@ impl<B: Backend> Decoder<B> {
         })
     }
 
-    /// `requests` has one entry for each of [`Batch::outputs`], and so has the result.
+    /// Runs one step. `requests` has one entry for each of [`Batch::outputs`], and so has the result.
     pub fn forward(&mut self, batch: &Batch, requests: &[OutputRequest]) -> Result<Vec<Output>> {
         with_autorelease_pool(|| B::with_threads_awake(|| self.step(batch, requests)))
     }
@@ -132,7 +134,7 @@ impl<B: Backend> Decoder<B> {
         Ok(outputs)
     }
 
-    /// `[outputs, hidden]`, after the final norm. Absent if the batch has no outputs.
+    /// Returns the hidden states after the final norm, as `[outputs, hidden]`, or `None` if the batch has no outputs.
     pub fn states(&mut self, batch: &Batch) -> Result<Option<Tensor>> {
         let Self { backend, config, .. } = self;
         let step = backend.prepare_step(batch, config)?;
@@ -169,6 +171,7 @@ struct Residual<'a, B> {
 }
 
 impl<B: Backend> Residual<'_, B> {
+    /// Adds the pending block output to the stream, and returns the next block's input.
     fn read(&mut self, norm: Option<&Tensor>) -> Result<Tensor> {
         let epsilon = self.config.norm_epsilon;
         let normed;
@@ -181,6 +184,7 @@ impl<B: Backend> Residual<'_, B> {
         Ok(normed)
     }
 
+    /// Keeps a block's output until the next `read`.
     fn write(&mut self, mut delta: Tensor, norm: Option<&Tensor>) -> Result<()> {
         if let Some(weight) = norm {
             delta = self.backend.rms_norm(&delta, weight, self.config.norm_epsilon)?;

@@ -6,7 +6,8 @@ use crate::error::{Error, Result};
 /// bf16 products and asynchronous copies begin with Ampere.
 const MIN_CAPABILITY: u32 = 80;
 
-/// `target` is nvcc's name for what was built, such as `sm_90a`. `card` is 10 × major + minor.
+/// Fails unless the build runs on the card. `target` is nvcc's name for what was built, such as `sm_90a`. `card` is the
+/// card's compute capability, as 10 × major + minor.
 pub fn check(target: &str, card: u32, needs_machine_code: bool) -> Result<()> {
     let format_capability = |capability: u32| format!("{}.{}", capability / 10, capability % 10);
     if card < MIN_CAPABILITY {
@@ -38,7 +39,7 @@ mod tests {
 
     #[test]
     fn a_build_that_cannot_run_on_a_card_names_the_setting() {
-        // Whether the PTX runs, and whether the machine code does, by NVIDIA's compatibility rules.
+        // Each case says whether the PTX runs and whether the machine code does, by NVIDIA's compatibility rules.
         for (target, card, expected) in [
             ("sm_80", 80, [true, true]),
             ("sm_80", 89, [true, true]),

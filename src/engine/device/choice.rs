@@ -46,16 +46,17 @@ impl fmt::Display for DeviceChoice {
     }
 }
 
-/// The devices that this build can use here, and why any that it was built for is missing.
+/// Lists the devices that this build can use here, with the CPU last. The error says why a GPU build finds no GPU.
 pub fn devices() -> (Vec<DeviceChoice>, Option<Error>) {
     #[cfg(feature = "cuda")]
     let gpus = Cuda::check_driver()
         .and_then(|()| Cuda::count())
         .map(|count| (0..count).map(DeviceChoice::Cuda).collect::<Vec<_>>());
     #[cfg(not(feature = "cuda"))]
-    let gpus = match cfg!(feature = "metal") {
-        true => open(DeviceChoice::Metal).map(|_| vec![DeviceChoice::Metal]),
-        false => Ok(Vec::new()),
+    let gpus = if cfg!(feature = "metal") {
+        open(DeviceChoice::Metal).map(|_| vec![DeviceChoice::Metal])
+    } else {
+        Ok(Vec::new())
     };
     let gpu_error = gpus.as_ref().err().cloned();
     (gpus.unwrap_or_default().into_iter().chain([DeviceChoice::Cpu]).collect(), gpu_error)
@@ -87,10 +88,13 @@ pub fn open(device: DeviceChoice) -> Result<Device> {
             (opened.unwrap_or_else(|_| Err(candle_core::Error::msg("there is none"))), "metal", cfg!(feature = "metal"))
         }
     };
-    opened.map_err(|cause| match built {
-        true => Error::failure(format!("cannot open {device}: {}", Error::from(cause)))
-            .help("`hearsay doctor` lists the devices"),
-        false => Error::input(format!("this build cannot use {device}"))
-            .help(format!("build with `--features {feature}` as docs/gpu.md describes, or use --device cpu")),
+    opened.map_err(|cause| {
+        if built {
+            Error::failure(format!("cannot open {device}: {}", Error::from(cause)))
+                .help("`hearsay doctor` lists the devices")
+        } else {
+            Error::input(format!("this build cannot use {device}"))
+                .help(format!("build with `--features {feature}` as docs/gpu.md describes, or use --device cpu"))
+        }
     })
 }

@@ -19,19 +19,21 @@ use crate::error::{Error, Result};
 /// Which backend computes.
 #[derive(Debug, Clone)]
 pub enum Kernels {
+    /// Our CPU kernels, for one instruction set.
     Cpu(Isa),
-    /// Plain candle operations, but for these groups of GPU kernels.
+    /// Plain candle operations, except for the listed groups of GPU kernels.
     Candle(Device, Vec<KernelGroup>),
 }
 
 impl Kernels {
-    /// The device's kernels, checked. `forced` names an instruction set, or `candle` for no kernels of ours.
+    /// Opens a device with the kernels that pass `check`. `forced` names a CPU instruction set, or is `candle` to use
+    /// none of our kernels.
     pub fn choose(choice: DeviceChoice, forced: Option<&str>, check: Check, note: &dyn Fn(String)) -> Result<Self> {
         let device = if choice == DeviceChoice::Auto { best_device(note) } else { choice };
         if device == DeviceChoice::Cpu {
             return Self::on_cpu(forced);
         }
-        // Closed again during the check, as a GPU in exclusive mode serves one process at a time.
+        // The device is closed again before the check, as a GPU in exclusive mode serves one process at a time.
         Self::candle(device, &[])?.check_build()?;
         let wanted = if forced == Some("candle") { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
         let groups = passing_groups(wanted, &|groups| check(device, groups), note).map_err(|cause| {
@@ -41,7 +43,7 @@ impl Kernels {
         Self::candle(device, &groups)
     }
 
-    /// Unchecked.
+    /// Opens a candle device with these kernel groups, without checking them.
     pub fn candle(device: DeviceChoice, groups: &[KernelGroup]) -> Result<Self> {
         let device = open(device)?;
         #[cfg(feature = "cuda")]
@@ -62,7 +64,8 @@ impl Kernels {
         Ok(())
     }
 
-    /// Runs a model's whole life with these kernels, and then gives the device all that was freed.
+    /// Runs `work`, which loads and serves one model, with a device handle that no other model is using. Afterwards it
+    /// returns the freed memory to the device.
     ///
     /// On CUDA each thread has a stream of its own, so two models on one card must not share a cuBLAS handle and its
     /// workspace. A handle is kept for the next model, since candle never frees the scratch memory of one.
@@ -82,8 +85,9 @@ impl Kernels {
         // This also makes the card this thread's current one.
         kernels.return_memory()?;
         let outcome = work(&kernels);
-        // If this fails, the next model's check of free memory says so.
-        if let (Ok(()), Self::Candle(device @ Device::Cuda(_), _)) = (kernels.return_memory(), kernels) {
+        // If this fails, the next model's check of free memory reports it.
+        let is_returned = kernels.return_memory().is_ok();
+        if is_returned && let Self::Candle(device @ Device::Cuda(_), _) = kernels {
             idle().push(device);
         }
         outcome
@@ -114,12 +118,12 @@ impl Kernels {
         matches!(self, Self::Candle(_, groups) if groups.contains(&group))
     }
 
-    /// Whether quantised weights take their full size, on a GPU whose kernels for them failed.
+    /// Whether quantised weights are dequantised as they load, which happens on a GPU whose kernels for them failed.
     pub fn widens_weights(&self) -> bool {
         self.is_gpu() && !self.has(KernelGroup::Quantised)
     }
 
-    /// Whether steps should be large. A Mac shares its memory and its GPU with the desktop, so its stay small.
+    /// Whether steps should be large. A Mac shares its memory and its GPU with the desktop, so its steps stay small.
     pub fn takes_large_steps(&self) -> bool {
         matches!(self, Self::Candle(device, _) if device.is_cuda()) && self.has(KernelGroup::Attention)
     }
@@ -149,7 +153,7 @@ impl Kernels {
         }
     }
 
-    /// The hardware's own name.
+    /// The maker's name for the CPU or the GPU.
     pub fn hardware(&self) -> Result<String> {
         #[cfg(feature = "cuda")]
         if let Self::Candle(Device::Cuda(device), _) = self {
@@ -159,7 +163,7 @@ impl Kernels {
         Ok(sysinfo::System::new_with_specifics(what).cpus().first().map_or("", |cpu| cpu.brand()).into())
     }
 
-    /// Gives the device what this thread has freed.
+    /// Returns to the device the memory that this thread has freed.
     fn return_memory(&self) -> Result<()> {
         match self {
             Self::Cpu(_) => Ok(()),
@@ -182,8 +186,10 @@ impl Kernels {
 /// The GPU with the most free memory, or else the CPU.
 fn best_device(note: &dyn Fn(String)) -> DeviceChoice {
     let (mut found, gpu_error) = devices();
-    gpu_error.inspect(|why| note(format!("warning: no GPU can be used: {why}")));
-    found.pop();
+    if let Some(error) = gpu_error {
+        note(format!("warning: no GPU can be used: {error}"));
+    }
+    found.retain(|device| *device != DeviceChoice::Cpu);
     let free = |gpu: &DeviceChoice| {
         Kernels::candle(*gpu, &[])
             .and_then(|kernels| kernels.check_build().and_then(|()| kernels.free_bytes()))

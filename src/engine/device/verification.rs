@@ -1,5 +1,5 @@
-//! Which of a GPU's kernels may be used: those that have agreed with the CPU, in a child process. A faulty
-//! kernel poisons its CUDA context, or hangs.
+//! Decides which of a GPU's kernel groups may be used: those that agree with the CPU. The check runs in a child
+//! process, because a faulty kernel poisons its CUDA context or hangs.
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -9,13 +9,13 @@ use wait_timeout::ChildExt;
 use super::choice::DeviceChoice;
 use crate::engine::backend::KernelGroup;
 
-/// The first launch on a machine also compiles the kernels for its card.
+/// The timeout is long because the first launch on a machine also compiles the kernels for its card.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Runs the self-check of some kernel groups on a device. The error says how they disagree with the CPU.
 pub type Check = fn(DeviceChoice, &[KernelGroup]) -> Result<(), String>;
 
-/// The groups that pass `check`, with a warning for each other one. Fails if the twins do.
+/// Returns the groups that pass `check`, and warns of each that does not. Fails if the reference backend fails too.
 pub(super) fn passing_groups(
     wanted: &[KernelGroup],
     check: &dyn Fn(&[KernelGroup]) -> Result<(), String>,
@@ -41,7 +41,7 @@ pub(super) fn passing_groups(
     Ok(passed)
 }
 
-/// Runs `hearsay self-check`.
+/// Runs `hearsay self-check` as a child process. The error is the first line that the child wrote to stderr.
 pub fn check_in_child(device: DeviceChoice, groups: &[KernelGroup]) -> Result<(), String> {
     let run = || -> std::io::Result<_> {
         let mut child = Command::new(std::env::current_exe()?);
@@ -53,8 +53,8 @@ pub fn check_in_child(device: DeviceChoice, groups: &[KernelGroup]) -> Result<()
         }
         let output = child.wait_with_output()?;
         let stderr = String::from_utf8_lossy(&output.stderr);
-        let stderr = stderr.lines().find(|line| !line.is_empty()).map(|line| line.trim_start_matches("error: ").into());
-        Ok(if output.status.success() { Ok(()) } else { Err(stderr.unwrap_or(output.status.to_string())) })
+        let cause = stderr.lines().find(|line| !line.is_empty()).map(|line| line.trim_start_matches("error: ").into());
+        Ok(if output.status.success() { Ok(()) } else { Err(cause.unwrap_or(output.status.to_string())) })
     };
     run().map_err(|e| format!("cannot run the check: {e}"))?
 }
@@ -67,7 +67,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_failing_group_is_replaced_with_a_warning_and_failing_twins_stop_everything() {
+    fn a_failing_group_is_replaced_with_a_warning_and_a_failing_reference_stops_everything() {
         let warnings = RefCell::new(Vec::new());
         let choose = |fails: fn(&[KernelGroup]) -> bool| {
             let check = |groups: &[KernelGroup]| if fails(groups) { Err("wrong".to_owned()) } else { Ok(()) };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-/// Keys that every architecture reads.
+/// The keys of config.json that every architecture reads.
 const COMMON: [&str; 15] = [
     "vocab_size",
     "hidden_size",
@@ -24,7 +24,7 @@ const COMMON: [&str; 15] = [
     "rope_divisors",
 ];
 
-/// Keys that change the maths in a way the decoder does not follow, unless they are null or false.
+/// The keys that are refused unless they are null or false, because the decoder does not implement them.
 const UNSUPPORTED: [&str; 9] = [
     "attention_bias",
     "mlp_bias",
@@ -51,23 +51,26 @@ pub enum Norms {
 #[serde(rename_all = "snake_case")]
 pub enum QkNorm {
     PerHead,
-    /// Over all heads together.
+    /// One norm over all heads together.
     Whole,
 }
 
+/// One entry of architectures.toml.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Architecture {
     pub norms: Norms,
-    /// Norm weights are stored minus one.
+    /// Whether norm weights are stored minus one.
     pub norms_add_one: bool,
     pub qk_norm: Option<QkNorm>,
     pub qkv_bias: bool,
-    /// Queries, keys and values are one tensor, as are gate and up.
+    /// Whether the query, key and value projections are stored as one tensor, and likewise gate and up.
     pub fused: bool,
-    /// By the root of the hidden size.
+    /// Whether embeddings are multiplied by the square root of the hidden size.
     pub scales_embedding: bool,
+    /// The further keys of config.json that this architecture reads, which have no default.
     reads: Vec<String>,
+    /// The values of keys that config.json leaves out. These keys are read too.
     defaults: Map<String, Value>,
 }
 
@@ -94,8 +97,8 @@ impl Architecture {
         }
 
         let mut settings = architecture.defaults.clone();
-        let own = architecture.reads.iter().chain(architecture.defaults.keys()).map(String::as_str);
-        settings.extend(own.chain(COMMON).filter_map(|key| Some((key.into(), text.get(key)?.clone()))));
+        let extra_keys = architecture.reads.iter().chain(architecture.defaults.keys()).map(String::as_str);
+        settings.extend(extra_keys.chain(COMMON).filter_map(|key| Some((key.into(), text.get(key)?.clone()))));
         if let Some(tied) = config.get("tie_word_embeddings").filter(|tied| tied.is_boolean()) {
             settings.insert("tie_word_embeddings".into(), tied.clone());
         }

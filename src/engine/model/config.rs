@@ -10,17 +10,18 @@ use crate::models::ModelFiles;
 
 const MAX_LAYERS: usize = 1024;
 
+/// The number of attention heads of each kind, and their size.
 #[derive(Debug, Clone, Copy)]
 pub struct Heads {
     pub query: usize,
     pub kv: usize,
     pub dim: usize,
-    /// Multiplies the scores before the softmax.
+    /// The factor that multiplies attention scores before the softmax.
     pub scale: f32,
 }
 
 impl Heads {
-    /// Query heads that share one KV head.
+    /// The number of query heads that share one KV head.
     pub fn group(self) -> usize {
         self.query / self.kv
     }
@@ -39,34 +40,35 @@ pub enum Activation {
 }
 
 impl Activation {
-    /// Both are `x · sigmoid(a·x + b·x³)`; this gives `a` and `b`.
+    /// Returns `a` and `b` such that the activation is `x · sigmoid(a·x + b·x³)`.
     pub fn coefficients(self) -> (f32, f32) {
         let a = (8.0 / std::f32::consts::PI).sqrt();
         if self == Self::Silu { (1.0, 0.0) } else { (a, a * 0.044715) }
     }
 }
 
-/// How one layer attends.
+/// How one layer attends: with which rotary embedding, and how far back.
 #[derive(Debug, Clone, Copy)]
 pub struct Span {
     /// An index into [`Config::ropes`].
     pub rope: usize,
-    /// Positions that a token sees, its own included.
+    /// The number of positions that a token sees, including itself. It is `usize::MAX` without a sliding window.
     pub window: usize,
 }
 
+/// How a mixture-of-experts layer sends each token to `top_k` of its experts.
 #[derive(Debug, Clone, Copy)]
 pub struct Routing {
     pub experts: usize,
     pub top_k: usize,
-    /// The chosen experts' weights are scaled to sum to 1.
+    /// Whether the chosen experts' weights are scaled to sum to 1.
     pub renormalise: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct LayerConfig {
     pub span: Span,
-    /// Of the MLP, or of each expert.
+    /// The intermediate size of the MLP, or of each expert.
     pub intermediate: usize,
     pub routing: Option<Routing>,
 }
@@ -88,6 +90,7 @@ pub struct Config {
     pub logit_scale: f64,
 }
 
+/// The keys of config.json, after the architecture's defaults have been filled in.
 #[derive(Deserialize)]
 struct Settings {
     vocab_size: usize,
@@ -185,7 +188,7 @@ fn is_size(size: usize) -> bool {
 }
 
 impl Settings {
-    /// Adds the layer's RoPE to `ropes` if it is a new one.
+    /// Works out one layer's config, and adds its RoPE to `ropes` if no earlier layer has the same.
     fn layer(&self, index: usize, values: &Value, dim: usize, ropes: &mut Vec<Rope>) -> Result<LayerConfig, String> {
         let ends_period = |period: Option<usize>| period.is_some_and(|period| (index + 1).is_multiple_of(period));
         let is_local = match self.layer_types.as_ref().map(|types| types.get(index).map(String::as_str)) {
@@ -199,9 +202,12 @@ impl Settings {
             Some(flags) => *flags.get(index).ok_or("`no_rope_layers` is too short")? != 0,
         };
         let rope = if rotates { Rope::parse(values, dim, is_local)? } else { Rope::none(dim) };
-        let known = ropes.iter().position(|known| *known == rope).unwrap_or(ropes.len());
-        ropes.extend((known == ropes.len()).then_some(rope));
-        let span = Span { rope: known, window: self.sliding_window.filter(|_| is_local).unwrap_or(usize::MAX) };
+        let rope_index = ropes.iter().position(|known| *known == rope).unwrap_or(ropes.len());
+        if rope_index == ropes.len() {
+            ropes.push(rope);
+        }
+        let window = if is_local { self.sliding_window } else { None };
+        let span = Span { rope: rope_index, window: window.unwrap_or(usize::MAX) };
 
         let is_sparse = ends_period(Some(self.decoder_sparse_step)) && !self.mlp_only_layers.contains(&index);
         let experts = self.num_local_experts.or(self.num_experts).filter(|experts| is_sparse && *experts > 0);
@@ -211,9 +217,9 @@ impl Settings {
             renormalise: self.norm_topk_prob,
         });
         let intermediate = if routing.is_some() { self.moe_intermediate_size } else { self.intermediate_size };
-        let routes =
+        let is_routing_valid =
             routing.is_none_or(|routing| routing.experts < 1 << 12 && (1..=routing.experts).contains(&routing.top_k));
-        if !is_size(intermediate) || span.window == 0 || !routes {
+        if !is_size(intermediate) || span.window == 0 || !is_routing_valid {
             return Err(IMPOSSIBLE.into());
         }
         Ok(LayerConfig { span, intermediate, routing })

@@ -21,9 +21,11 @@ const PREFIXES: [Prefixes; 3] = [
     Prefixes { decoder: "model.language_model", head: "lm_head" },
 ];
 
-/// Parts of the names of tensors that text never passes through, or that repeat the config or the embedding.
+/// A tensor whose name contains one of these may go unused: text never passes through it, or it repeats the config or
+/// the embedding.
 const UNUSED: [&str; 4] = ["vision_tower.", "multi_modal_projector.", "lm_head.weight", ".inv_freq"];
 
+/// The name and shape of one tensor of a checkpoint.
 pub struct TensorSpec {
     pub name: String,
     pub shape: Vec<usize>,
@@ -48,7 +50,8 @@ pub struct MlpLayout {
     pub down: TensorSpec,
 }
 
-/// A list of parts is stacked into one matrix or vector; an empty one means that the model has none.
+/// The tensors of one layer. Those in a list are stacked into one matrix or vector, and an empty list means that the
+/// model has none.
 pub struct LayerLayout {
     pub attention_norms: BlockNorms<TensorSpec>,
     pub qkv: Vec<TensorSpec>,
@@ -71,7 +74,7 @@ fn part(name: &str, shape: &[usize]) -> TensorSpec {
 }
 
 impl<'a> Layout<'a> {
-    /// With no `weights`, as a model of text alone is saved.
+    /// Finds the tensors' name prefixes in `weights`. Without weights, it takes those of a text-only model.
     pub fn new(config: &'a Config, weights: Option<&Weights>) -> Self {
         let is_used = |prefixes: &Prefixes| {
             weights.is_some_and(|weights| weights.has(&format!("{}.norm.weight", prefixes.decoder)))
@@ -87,7 +90,7 @@ impl<'a> Layout<'a> {
         part(&format!("{}.norm", self.prefixes.decoder), &[self.config.hidden])
     }
 
-    /// Absent when the embedding serves as the head too.
+    /// Returns `None` if the embedding serves as the head too.
     pub fn head(&self) -> Option<TensorSpec> {
         (!self.config.tied_head).then(|| part(self.prefixes.head, &[self.config.vocab, self.config.hidden]))
     }
@@ -107,9 +110,10 @@ impl<'a> Layout<'a> {
         let part = |name: &str, shape: &[usize]| part(&format!("{at}.{name}"), shape);
         let query_width = heads.query * heads.dim;
         let kv_width = heads.kv * heads.dim;
-        let qkv: &[_] = match architecture.fused {
-            true => &[("qkv_proj", heads.qkv_width())],
-            false => &[("q_proj", query_width), ("k_proj", kv_width), ("v_proj", kv_width)],
+        let qkv: &[_] = if architecture.fused {
+            &[("qkv_proj", heads.qkv_width())]
+        } else {
+            &[("q_proj", query_width), ("k_proj", kv_width), ("v_proj", kv_width)]
         };
         let bias = |(name, width): &(&str, usize)| TensorSpec {
             name: format!("{at}.self_attn.{name}.bias"),
@@ -145,7 +149,7 @@ impl<'a> Layout<'a> {
         LayerLayout {
             attention_norms,
             qkv: qkv.iter().map(|(name, width)| part(&format!("self_attn.{name}"), &[*width, hidden])).collect(),
-            qkv_bias: qkv.iter().filter(|_| architecture.qkv_bias).map(bias).collect(),
+            qkv_bias: if architecture.qkv_bias { qkv.iter().map(bias).collect() } else { Vec::new() },
             qk_norms: architecture.qk_norm.map(|kind| {
                 let width = |all_heads| if kind == QkNorm::PerHead { heads.dim } else { all_heads };
                 QkNorms {
@@ -169,6 +173,7 @@ impl<'a> Layout<'a> {
         stacks.map(|parts| parts.into_iter().map(|part| part.name).collect())
     }
 
+    /// Every tensor that the decoder loads.
     pub fn tensors(&self) -> impl Iterator<Item = TensorSpec> {
         let layers = self.layers().flat_map(|layer| {
             let mut parts = vec![layer.attention_out];
@@ -185,7 +190,7 @@ impl<'a> Layout<'a> {
         [self.embedding(), self.final_norm()].into_iter().chain(self.head()).chain(layers)
     }
 
-    /// Refuses weights that lack a tensor, or hold one that the decoder would ignore. Reads headers only.
+    /// Refuses weights that lack a tensor, or hold one that the decoder would ignore. It reads only their headers.
     pub fn check(&self, weights: &Weights) -> Result<()> {
         let mut used = HashSet::new();
         for part in self.tensors() {

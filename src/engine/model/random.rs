@@ -7,16 +7,18 @@ use super::config::Config;
 use super::layout::TensorSpec;
 use crate::models::{Format, Weight};
 
-/// From -1 to 1.
+/// Returns `len` values drawn uniformly from -1 to 1.
 pub fn random(len: usize, seed: u64) -> Vec<f32> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     (0..len).map(|_| rng.random_range(-1.0..1.0)).collect()
 }
 
+/// A seed that depends only on `name`.
 pub fn seed_of(name: &str) -> u64 {
     u64::from_le_bytes(blake3::hash(name.as_bytes()).as_bytes().as_chunks().0[0])
 }
 
+/// A bf16 tensor whose values depend on its name, at a scale that keeps a model's activations moderate.
 pub fn random_weight(config: &Config, part: &TensorSpec) -> Weight {
     let (centre, spread) = match part.shape[..] {
         [_, inputs] => (0.0, 2.0 / (inputs as f32).sqrt()),

@@ -5,7 +5,8 @@ use std::f64::consts::TAU;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// Slows the frequencies whose wavelength exceeds the original context, blending in between.
+/// Llama 3's RoPE scaling. It slows the frequencies whose wavelength exceeds the original context, keeps the fast ones,
+/// and blends those in between.
 #[derive(Debug, Clone, Copy, Deserialize)]
 struct Llama3Scaling {
     factor: f64,
@@ -28,19 +29,19 @@ pub struct Rope {
 }
 
 impl Rope {
-    /// Turns nothing: for layers without positions.
+    /// A RoPE that rotates nothing, for layers without position embeddings.
     pub fn none(dim: usize) -> Self {
         Self { frequencies: vec![0.0; dim / 2] }
     }
 
-    /// transformers 4 writes `rope_theta` and `rope_scaling`; transformers 5, `rope_parameters`. Where
-    /// layers with a window have a RoPE of their own, `is_local` picks it.
+    /// Reads both spellings: transformers 4 writes `rope_theta` and `rope_scaling`, and transformers 5 writes
+    /// `rope_parameters`. Where sliding-window layers have a separate RoPE, `is_local` picks it.
     pub fn parse(config: &Value, dim: usize, is_local: bool) -> Result<Self, String> {
         let new = &config["rope_parameters"];
         let new = new.get(if is_local { "sliding_attention" } else { "full_attention" }).unwrap_or(new);
-        let (settings, theta) = match config.get("rope_local_base_freq").filter(|_| is_local) {
-            Some(theta) => (new, theta),
-            None => (config.get("rope_scaling").unwrap_or(new), &config["rope_theta"]),
+        let (settings, theta) = match config.get("rope_local_base_freq") {
+            Some(theta) if is_local => (new, theta),
+            _ => (config.get("rope_scaling").unwrap_or(new), &config["rope_theta"]),
         };
         let theta =
             [&settings["rope_theta"], &new["rope_theta"], theta].into_iter().find_map(Value::as_f64).unwrap_or(1e4);
@@ -70,7 +71,7 @@ impl Rope {
     }
 }
 
-/// Both are `[tokens, dim / 2]`.
+/// The sines and cosines of one step's angles. Both are `[tokens, dim / 2]`.
 pub struct Rotation {
     pub sin: Vec<f32>,
     pub cos: Vec<f32>,

@@ -19,7 +19,7 @@ use super::batch::{Batch, Chunk, PAGE, PageCopy, PageId};
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
     pub sequences: usize,
-    /// Tokens in a step; longer prompts are computed in chunks.
+    /// The maximum number of tokens in a step. Longer prompts are computed in chunks.
     pub step_tokens: usize,
     pub pages: usize,
     pub reuse_prefixes: bool,
@@ -30,7 +30,7 @@ struct Sequence<T> {
     tokens: Vec<u32>,
     /// The first position whose output is still wanted. All later ones are wanted too.
     next_output: usize,
-    /// Positions that are in `pages`, or will be after the planned step.
+    /// The number of positions that are in `pages`, or will be after the planned step.
     stored: usize,
     pages: Vec<PageId>,
     preempted: bool,
@@ -45,20 +45,22 @@ impl<T> Sequence<T> {
 /// What happened while a step was planned.
 #[derive(Debug, Default)]
 pub struct StepStats {
-    /// Prompt tokens of newly admitted sequences, and how many of them were found in the tree.
+    /// The prompt tokens of newly admitted sequences.
     pub admitted_tokens: usize,
+    /// The part of `admitted_tokens` that was found in the prefix tree.
     pub reused_tokens: usize,
     pub preemptions: usize,
 }
 
-/// `T` is whatever the caller keeps with each sequence.
+/// The waiting and running sequences of one worker, and their KV pages. `T` is whatever the caller keeps with each
+/// sequence.
 pub struct Scheduler<T> {
     limits: Limits,
     step_size: StepSize,
     tree: PrefixTree,
     waiting: VecDeque<Sequence<T>>,
     running: Vec<Sequence<T>>,
-    /// Sources of this step's page copies, held so that they are not overwritten.
+    /// The source pages of this step's copies, which are held so that they are not overwritten.
     copied_from: Vec<PageId>,
 }
 
@@ -69,8 +71,8 @@ impl<T> Scheduler<T> {
         Self { limits, step_size, tree, waiting: VecDeque::new(), running: Vec::new(), copied_from: Vec::new() }
     }
 
-    /// Wants the outputs from position `first_output` on. At its longest, the sequence must fit in
-    /// the pages alone.
+    /// Queues a sequence whose outputs are wanted from position `first_output` on. At its longest, it must fit in the
+    /// KV cache when it has all pages to itself.
     pub fn add(&mut self, task: T, tokens: Vec<u32>, first_output: usize) {
         let sequence =
             Sequence { task, tokens, next_output: first_output, stored: 0, pages: Vec::new(), preempted: false };
@@ -135,8 +137,8 @@ impl<T> Scheduler<T> {
             .collect()
     }
 
-    /// After a step of `failed_tokens` that ran out of memory, and may have left any page half written. Every
-    /// sequence keeps its tokens and its place, and the next steps are smaller.
+    /// Recovers from a step of `failed_tokens` that ran out of memory, and may have left any page half written. The KV
+    /// cache is discarded, every sequence keeps its tokens and its place in the queue, and the next steps are smaller.
     pub fn retry_smaller(&mut self, failed_tokens: usize) {
         self.step_size.shrink(failed_tokens);
         self.tree = PrefixTree::new(self.limits.pages);
@@ -146,11 +148,13 @@ impl<T> Scheduler<T> {
         }
     }
 
-    /// Starts the oldest waiting sequence on its longest stored prefix, if its whole prompt fits.
+    /// Starts the oldest waiting sequence on its longest stored prefix. Returns false if there is none, if the batch is
+    /// full, or if its whole prompt does not fit.
     fn admit(&mut self, batch: &mut Batch, stats: &mut StepStats) -> bool {
-        let Some(next) = self.waiting.front().filter(|_| self.running.len() < self.limits.sequences) else {
+        if self.running.len() >= self.limits.sequences {
             return false;
-        };
+        }
+        let Some(next) = self.waiting.front() else { return false };
         let reusable = if self.limits.reuse_prefixes { next.next_output } else { 0 };
         let found = self.tree.longest_match(&next.tokens[..reusable]);
         let shared = found.whole_pages.iter().filter(|page| !self.tree.is_idle(**page)).count();
@@ -162,9 +166,13 @@ impl<T> Scheduler<T> {
 
         let mut sequence = self.waiting.pop_front().expect("the queue has a front");
         sequence.pages = found.whole_pages;
-        sequence.pages.iter().for_each(|page| self.tree.hold(*page));
+        for page in &sequence.pages {
+            self.tree.hold(*page);
+        }
         sequence.stored = sequence.pages.len() * PAGE;
-        if let Some((from, slots)) = found.partial.filter(|_| spare > 0) {
+        if spare > 0
+            && let Some((from, slots)) = found.partial
+        {
             self.tree.hold(from);
             self.copied_from.push(from);
             let to = self.tree.allocate(sequence.pages.last().copied());
@@ -199,8 +207,8 @@ impl<T> Scheduler<T> {
         batch.chunks.push(Chunk { rows: first_row..batch.tokens.len(), start, pages: sequence.pages.clone() });
     }
 
-    /// The youngest sequence is never in the planned batch yet. Its pages stay in the tree, so it
-    /// recomputes only those that are evicted before its turn comes again.
+    /// Sends the youngest running sequence back to the queue. It is never in the planned batch yet. Its pages stay in
+    /// the tree, so it recomputes only those that are evicted before its turn comes again.
     fn preempt_youngest(&mut self) {
         let mut sequence = self.running.pop().expect("a sequence is being planned");
         assert!(!self.running.is_empty(), "a sequence alone always fits");

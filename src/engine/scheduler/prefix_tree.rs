@@ -1,6 +1,5 @@
-//! Who owns which KV page, and what it holds. Pages form a tree: the path to a page spells the
-//! prefix whose keys and values it continues. A page that nobody holds stays in the tree, reusable,
-//! until its memory is needed.
+//! Allocates KV pages and finds cached prefixes. Pages form a tree, in which the path to a page spells the prefix that
+//! the page continues. A page that no sequence holds stays in the tree, reusable, until its memory is needed.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +9,10 @@ use crate::engine::batch::{PAGE, PageId};
 struct Page {
     parent: Option<PageId>,
     children: Vec<PageId>,
-    /// Includes tokens that the step being planned will compute.
+    /// The page's tokens, including those that the step being planned will compute.
     tokens: Vec<u32>,
     holders: usize,
-    /// Its key in `idle`, while it has no holders.
+    /// The page's key in [`PrefixTree::idle`], while it has no holders.
     released_at: u64,
 }
 
@@ -28,8 +27,8 @@ pub struct PrefixTree {
     capacity: usize,
     pages: Vec<Page>,
     roots: Vec<PageId>,
-    /// Longest idle first. Holders of a page hold its ancestors and release them after it, so the
-    /// first entry is always a leaf.
+    /// The pages without holders, longest idle first. Holders of a page hold its ancestors and release them after it,
+    /// so the first entry is always a leaf.
     idle: BTreeMap<u64, PageId>,
     clock: u64,
 }
@@ -39,7 +38,7 @@ impl PrefixTree {
         Self { capacity, pages: Vec::new(), roots: Vec::new(), idle: BTreeMap::new(), clock: 0 }
     }
 
-    /// Pages that `allocate` can still hand out.
+    /// The number of pages that `allocate` can still hand out.
     pub fn available(&self) -> usize {
         self.capacity - self.pages.len() + self.idle.len()
     }
@@ -73,7 +72,7 @@ impl PrefixTree {
         page.holders += 1;
     }
 
-    /// `path` runs from the root towards a leaf.
+    /// Gives up one hold on each page of `path`, which runs from the root towards a leaf.
     pub fn release(&mut self, path: &[PageId]) {
         for &id in path.iter().rev() {
             let page = &mut self.pages[id];
@@ -86,7 +85,8 @@ impl PrefixTree {
         }
     }
 
-    /// An empty page under `parent`, held by the caller. Needs `available() > 0`.
+    /// Returns an empty page under `parent`, held by the caller, and evicts the longest idle page if it must. It
+    /// requires `available() > 0`.
     pub fn allocate(&mut self, parent: Option<PageId>) -> PageId {
         let id = if self.pages.len() < self.capacity {
             self.pages.push(Page::default());

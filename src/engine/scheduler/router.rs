@@ -1,4 +1,4 @@
-//! Deals sequences out to the workers of one model. A sequence goes where its prefix has been, unless that
+//! Routes sequences to the workers of one model. A sequence goes to the worker that has seen its prefix, unless that
 //! worker is far busier than another.
 
 use std::cell::{Cell, RefCell};
@@ -7,16 +7,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::engine::batch::PAGE;
 
-/// Tokens of waiting that are worth one token that need not be computed. Above 1, as a prefix that is
+/// Computing one token again costs as much as waiting behind this many. It is above 1, because a prefix that is
 /// computed twice also takes pages twice.
 const PREFIX_AFFINITY: usize = 4;
 
-/// Pages that are remembered for a worker, at least. It is about what the largest KV cache holds.
+/// At least this many pages are remembered for each worker, which is about what the largest KV cache holds.
 const REMEMBERED_PAGES: usize = 1 << 14;
 
 #[derive(Default)]
 struct WorkerState {
-    /// Tokens that its sequences have yet to compute, at most.
+    /// An upper bound on the tokens that the worker's sequences have yet to compute.
     load: Cell<usize>,
     prefixes: RefCell<SeenPrefixes>,
 }
@@ -46,7 +46,7 @@ pub struct Router {
     workers: Vec<WorkerState>,
 }
 
-/// Counts toward its worker's load until it is dropped.
+/// The worker that a sequence was sent to. The sequence counts toward that worker's load until this is dropped.
 pub struct Assignment<'a> {
     pub worker: usize,
     load: &'a Cell<usize>,
@@ -99,14 +99,14 @@ mod tests {
     #[test]
     fn sharers_of_a_prefix_stay_together_until_their_worker_is_far_behind() {
         let router = Router::new(3);
-        let route = |prefix: u32, own: u32| router.route(&[vec![prefix; 10 * PAGE], vec![own; 8]].concat(), 0);
+        let route = |prefix: u32, suffix: u32| router.route(&[vec![prefix; 10 * PAGE], vec![suffix; 8]].concat(), 0);
         let workers =
             |assignments: &[Assignment]| Vec::from_iter(assignments.iter().map(|assignment| assignment.worker));
-        let few: Vec<_> = (0..9).map(|own| route(own / 3, own)).collect();
+        let few: Vec<_> = (0..9).map(|suffix| route(suffix / 3, suffix)).collect();
         assert_eq!(workers(&few), [0, 0, 0, 1, 1, 1, 2, 2, 2]);
         drop(few);
         assert_eq!(route(2, 9).worker, 2);
-        let flood = workers(&Vec::from_iter((0..900).map(|own| route(0, own))));
-        assert!((0..3).all(|worker| flood.iter().filter(|own| **own == worker).count() > 250));
+        let flood = workers(&Vec::from_iter((0..900).map(|suffix| route(0, suffix))));
+        assert!((0..3).all(|worker| flood.iter().filter(|chosen| **chosen == worker).count() > 250));
     }
 }

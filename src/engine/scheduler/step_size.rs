@@ -1,15 +1,16 @@
 //! How many tokens a step may have. It is halved when a step runs out of memory, and grows back afterwards,
 //! since the shortage may have been another program's.
 
-/// Steps that must succeed before the size is doubled for the first time.
+/// The number of steps that must succeed before the size is doubled for the first time.
 const FIRST_WAIT: usize = 16;
 
 pub struct StepSize {
     tokens: usize,
     max_tokens: usize,
-    /// Steps that have succeeded since the size last changed.
+    /// The number of steps that have succeeded since the size last changed.
     successes: usize,
-    /// A failed step costs the whole KV cache, so this doubles whenever growing turns out to be a mistake.
+    /// The number of successes after which the size is doubled. A failed step costs the whole KV cache, so the wait
+    /// doubles whenever growing turns out to be a mistake.
     wait: usize,
     has_grown: bool,
 }
@@ -23,7 +24,7 @@ impl StepSize {
         self.tokens
     }
 
-    /// `failed_tokens` is the size of the step that did not fit, which is at least 2.
+    /// Halves the size. `failed_tokens` is the size of the step that did not fit, which is at least 2.
     pub fn shrink(&mut self, failed_tokens: usize) {
         if std::mem::take(&mut self.has_grown) {
             self.wait = self.wait.saturating_mul(2);

@@ -1,5 +1,5 @@
-//! The scheduler against a model of the decoder whose "keys" are hashes of the whole prefix, so a
-//! slot that is stale, shared wrongly or overwritten changes the outputs.
+//! Tests the scheduler against a fake decoder whose "keys" are hashes of the whole prefix, so that a slot that is
+//! stale, shared wrongly or overwritten changes the outputs.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -14,7 +14,7 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// Few distinct tokens, so that sequences often agree by chance.
+/// There are only two distinct tokens, so that sequences often agree by chance.
 fn next_token(prefix: &[u32]) -> u32 {
     (hash(prefix) % 2) as u32
 }
@@ -97,7 +97,7 @@ fn forward(pages: &mut [[Slot; PAGE]], batch: &Batch) -> Vec<Vec<u32>> {
         (0..len).map(|position| pages[chunk.pages[position / PAGE]][position % PAGE]).collect()
     };
     let tokens = |slots: &[Slot]| slots.iter().map(|slot| slot.token).collect::<Vec<_>>();
-    // The first layer finds the tokens; the second, what the first made of them.
+    // The first layer stores the tokens. The second stores a hash of the prefix that it finds in the first.
     for layer in 0..2 {
         let before = pages.to_vec();
         for chunk in &batch.chunks {
@@ -145,7 +145,9 @@ fn every_sequence_sees_its_own_tokens_and_gets_each_output_once_under_any_limits
             serve_failing(limits, &requests, rng.random_range(1..9), (seed % 3 == 0).then_some(seed as usize % 20));
         for (request, Served { tokens, output_positions }) in requests.iter().zip(outcome.results) {
             let mut expected = request.prompt.clone();
-            (0..request.generate).for_each(|_| expected.push(next_token(&expected)));
+            for _ in 0..request.generate {
+                expected.push(next_token(&expected));
+            }
             assert_eq!(output_positions, (request.first_output..expected.len()).collect::<Vec<_>>(), "seed {seed}");
             assert_eq!(tokens, expected, "seed {seed}");
         }
@@ -156,7 +158,7 @@ fn every_sequence_sees_its_own_tokens_and_gets_each_output_once_under_any_limits
 
 fn sharing(prefix: usize, count: u32) -> Vec<Request> {
     let request =
-        |own| Request { prompt: [vec![0; prefix], vec![own; 5]].concat(), first_output: prefix + 4, generate: 0 };
+        |suffix| Request { prompt: [vec![0; prefix], vec![suffix; 5]].concat(), first_output: prefix + 4, generate: 0 };
     (1..=count).map(request).collect()
 }
 
@@ -171,7 +173,7 @@ fn a_prefix_is_computed_once_even_when_its_sharers_arrive_in_one_step() {
 
 #[test]
 fn a_short_sequence_gives_its_place_to_the_next_at_once() {
-    let request = |own, generate| Request { prompt: vec![own], first_output: 0, generate };
+    let request = |suffix, generate| Request { prompt: vec![suffix], first_output: 0, generate };
     let limits = Limits { sequences: 2, step_tokens: 99, pages: 99, reuse_prefixes: true };
     assert_eq!(serve(limits, &[request(2, 29), request(3, 9), request(4, 9), request(5, 9)], 4).steps, 30);
 }

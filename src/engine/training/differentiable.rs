@@ -18,13 +18,13 @@ use crate::engine::model::random::{random, seed_of};
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
-/// By name. A stacked matrix has the name of its first part.
+/// The trainable tensors, by name. A stacked matrix has the name of its first part.
 pub type Parameters = BTreeMap<String, Var>;
 
 /// What training may change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tuning {
-    /// A low-rank addition to every projection.
+    /// LoRA adapters on every projection.
     Lora {
         rank: usize,
     },
@@ -35,23 +35,23 @@ pub struct Differentiable {
     pub device: Device,
     pub tuning: Tuning,
     pub seed: u64,
-    /// The one matrix that is looked up, and not multiplied.
+    /// The name of the embedding matrix, which is looked up and not multiplied, and so gets no adapter.
     pub embedding: String,
-    /// Filled as the decoder loads.
+    /// The parameters, which are registered as the decoder loads.
     pub parameters: Rc<RefCell<Parameters>>,
 }
 
 pub struct Matrix {
     /// `[outputs, inputs]`
     weight: Tensor,
-    /// `[rank, inputs]` and `[outputs, rank]`
+    /// The LoRA adapter's down and up factors, as `[rank, inputs]` and `[outputs, rank]`.
     lora: Option<[Tensor; 2]>,
 }
 
 pub struct Step {
     /// For each RoPE, the cosines and sines as `[tokens, dim / 2]`.
     angles: Vec<[Tensor; 2]>,
-    /// `[tokens, tokens]` for each size of window.
+    /// A `[tokens, tokens]` mask for each size of window.
     masks: HashMap<usize, Tensor>,
 }
 
@@ -185,8 +185,9 @@ impl Backend for Differentiable {
     }
 }
 
-/// Takes `x` and `x · Wᵀ`, and passes the product on. Autograd's own product would also work out and keep a
-/// gradient for `W`, which is half as much arithmetic again and a second copy of the model.
+/// The product with a frozen weight. It takes `x` and `x · Wᵀ`, passes the product on, and has a gradient only for `x`.
+/// Autograd's matmul would also compute and keep a gradient for `W`, which costs half as much arithmetic again and a
+/// second copy of the model.
 struct FrozenProduct(Tensor);
 
 type Forward<S> = candle_core::Result<(S, Shape)>;

@@ -23,17 +23,18 @@ use crate::error::{Error, Result};
 use crate::llm::Prompt;
 use crate::models::{Format, Thinking};
 
-/// Autograd keeps every activation, and attention scores for all pairs of a pass's tokens.
+/// The maximum number of tokens that prompts are packed into for one pass. Autograd keeps every activation, and the
+/// attention scores of all pairs of a pass's tokens.
 const PASS_TOKENS: usize = 512;
 
 pub struct Tunable {
-    /// For its tokenizer and its limits. Its own weights never load.
+    /// The engine provides the tokenizer and the context limit. It never loads its weights.
     engine: Engine,
     decoder: Decoder<Differentiable>,
     pub device: Device,
     pub parameters: Parameters,
     pass_tokens: usize,
-    /// Memory for activations.
+    /// The bytes that are left for activations.
     spare: u64,
 }
 
@@ -74,7 +75,7 @@ impl Tunable {
         })
     }
 
-    /// Fails if the prompt is too long.
+    /// Fails if the prompt is too long for the context, or for the memory that is left.
     pub fn check(&self, prompt: &Prompt) -> Result<()> {
         let tokens = self.engine.encode(prompt, Thinking::Off, 0)?.len();
         let needs = activation_bytes(&self.engine.spec.config, tokens);
@@ -88,7 +89,7 @@ impl Tunable {
         Ok(())
     }
 
-    /// `[prompts, hidden]`, with no gradient.
+    /// The final hidden state of each prompt's last token, as `[prompts, hidden]`, with no gradient.
     pub fn states(&mut self, prompts: &[&Prompt]) -> Result<Tensor> {
         let passes = self.passes(prompts)?;
         let states = passes.iter().map(|pass| Ok(self.pass(pass)?.detach()));
@@ -116,8 +117,8 @@ impl Tunable {
         if let [pass] = passes {
             return collect(loss(&self.pass(pass)?)?.backward()?);
         }
-        // Too much for one graph. The loss is taken back as far as the states, and each pass is then run again
-        // to take its share further.
+        // The prompts are too long for one graph. The loss is backpropagated as far as the states, and each pass is
+        // then run again to backpropagate its share further.
         let states = Var::from_tensor(&self.states(prompts)?)?;
         let mut gradients = loss(&states)?.backward()?;
         let upstream = gradients.remove(&states).ok_or_else(|| Error::failure("the loss ignores the states"))?.detach();
@@ -134,7 +135,7 @@ impl Tunable {
         with_autorelease_pool(|| self.decoder.states(batch))?.ok_or_else(|| Error::failure("a pass has no prompt"))
     }
 
-    /// Each opens with what all the prompts share.
+    /// Packs the prompts into batches. Each batch starts with the prefix that all the prompts share.
     fn passes(&self, prompts: &[&Prompt]) -> Result<Vec<Batch>> {
         let encode = |prompt: &&Prompt| self.engine.encode(prompt, Thinking::Off, 0);
         let prompts = prompts.iter().map(encode).collect::<Result<Vec<_>>>()?;
@@ -142,18 +143,18 @@ impl Tunable {
             |tokens: &Vec<u32>| tokens[..tokens.len() - 1].iter().zip(&prompts[0]).take_while(|(a, b)| a == b).count();
         let shared = prompts.iter().map(common).min().unwrap_or(0);
         let mut passes = Vec::<Batch>::new();
-        for (prefix, own) in prompts.iter().map(|tokens| tokens.split_at(shared)) {
+        for (prefix, suffix) in prompts.iter().map(|tokens| tokens.split_at(shared)) {
             let append = |pass: &mut Batch, tokens: &[u32], start| {
                 let rows = pass.tokens.len()..pass.tokens.len() + tokens.len();
                 pass.chunks.push(Chunk { rows, start, pages: Vec::new() });
                 pass.tokens.extend(tokens);
             };
-            let has_room = |pass: &mut Batch| pass.tokens.len() + own.len() <= self.pass_tokens;
+            let has_room = |pass: &mut Batch| pass.tokens.len() + suffix.len() <= self.pass_tokens;
             let mut pass = passes.pop_if(has_room).unwrap_or_default();
             if pass.chunks.is_empty() {
                 append(&mut pass, prefix, 0);
             }
-            append(&mut pass, own, shared);
+            append(&mut pass, suffix, shared);
             pass.outputs.push(pass.tokens.len() as u32 - 1);
             passes.push(pass);
         }
@@ -161,7 +162,7 @@ impl Tunable {
     }
 }
 
-/// What one pass keeps for autograd, by a count of each layer's tensors.
+/// Estimates the memory that one pass keeps for autograd, by counting each layer's tensors.
 fn activation_bytes(config: &Config, tokens: usize) -> u64 {
     let attention = 8 * config.heads.qkv_width() + 4 * config.heads.query * tokens;
     let per_token = config.layers.iter().map(|layer| 18 * config.hidden + 10 * layer.intermediate + attention);

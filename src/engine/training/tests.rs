@@ -1,4 +1,4 @@
-//! The training backend against the CPU kernels, and its gradients against finite differences.
+//! Tests the training backend against the CPU kernels, and its gradients against finite differences.
 
 use std::collections::BTreeMap;
 
@@ -41,7 +41,7 @@ fn loss(states: &Tensor) -> Result<Tensor> {
     Ok((states * noise(states, 1))?.tanh()?.sum_all()?)
 }
 
-/// LoRA starts with a factor of zero, through which no gradient would reach the other.
+/// A LoRA adapter starts with one factor at zero, through which no gradient would reach the other factor.
 fn randomise_lora_b(parameters: &Parameters) {
     for (name, parameter) in parameters.iter().filter(|(name, _)| name.ends_with("lora_b")) {
         parameter.set(&(noise(parameter, seed_of(name)) * 0.1).unwrap()).unwrap();
@@ -73,7 +73,7 @@ fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_
         let layout = Layout::new(&config, None);
         let weight = |part: &TensorSpec| Ok(random_weight(&config, part));
         let mut scheduler = Scheduler::new(Limits { sequences: 1, step_tokens: 64, pages: 8, reuse_prefixes: false });
-        // Longer than the window.
+        // The sequence is longer than the sliding window.
         scheduler.add((), (0..48).map(|at| at * at % 300).collect(), 46);
         let (batch, _) = scheduler.plan();
 
@@ -89,7 +89,7 @@ fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_
         assert!(norm(&(states() - &expected).unwrap()) < 1e-4 * norm(&expected), "{family}");
 
         for layer in ["layers.0.", "layers.1."] {
-            // Four stacked projections, each with two factors or with its norms.
+            // A layer has four stacked projections. LoRA gives each two factors, and full tuning adds the norms.
             let count = parameters.keys().filter(|name| name.contains(layer)).count();
             assert!(if tuning == Tuning::Full { count >= 6 } else { count == 8 }, "{family} {tuning:?}");
         }
@@ -122,7 +122,9 @@ fn prompts_that_take_several_passes_get_the_gradients_of_one() {
         let parameters = model.parameters.clone();
         let mut sums = BTreeMap::<String, Tensor>::new();
         let mut collect = |store: GradStore| {
-            for (name, gradient) in parameters.iter().filter_map(|(name, own)| Some((name, store.get(own)?.detach()))) {
+            for (name, gradient) in
+                parameters.iter().filter_map(|(name, parameter)| Some((name, store.get(parameter)?.detach())))
+            {
                 sums.insert(name.clone(), sums.get(name).map_or(Ok(gradient.clone()), |sum| sum + gradient)?);
             }
             Ok(())

@@ -1,4 +1,4 @@
-//! The memory budget: what is free, and how many KV pages fit beside the weights.
+//! The memory budget of one model on one device: whether the model fits, and how many KV pages fit beside its weights.
 
 use indicatif::HumanBytes;
 
@@ -9,16 +9,19 @@ use crate::error::{Error, Result};
 /// With fewer tokens of KV cache than this, a model is not worth loading.
 const MIN_KV_TOKENS: usize = 256;
 
-/// Stored prefixes beyond this many tokens for each sequence of a batch are rarely used again.
+/// The KV cache is capped at this many tokens for each sequence of a batch, as older prefixes are rarely used again.
 const TOKENS_PER_SEQUENCE: usize = 2048;
 
 pub struct MemoryPlan {
+    /// The bytes of the loaded weights.
     pub weights: u64,
-    /// One step's activations and logits.
+    /// The bytes of one step's activations and logits.
     pub working: u64,
-    /// One page, in all layers.
+    /// The bytes of one KV page, summed over all layers.
     pub page: u64,
+    /// The model's context length, in tokens.
     pub context: usize,
+    /// The maximum number of sequences in a step.
     pub sequences: usize,
 }
 
@@ -27,12 +30,12 @@ impl MemoryPlan {
         MIN_KV_TOKENS.min(self.context).div_ceil(PAGE)
     }
 
-    /// Bytes below which the model does not load.
+    /// The minimum memory in which the model loads.
     pub fn min_bytes(&self) -> u64 {
         self.weights + self.working + self.min_pages() as u64 * self.page
     }
 
-    /// Pages within the options' budget, or, with no budget, within most of what is free.
+    /// The number of KV pages that fit within the options' budget or, with no budget, within most of what is free.
     pub fn pages(&self, model: &str, options: &Options) -> Result<usize> {
         let free = options.kernels.free_bytes()?;
         let budget = options.memory;
@@ -53,10 +56,9 @@ impl MemoryPlan {
                     .help("raise --memory, or choose a smaller model")
             });
         }
-        // Unless told how much to take, leave a quarter of the room to the rest of the machine, or a
-        // tenth of a GPU's.
-        let spared = if options.kernels.is_gpu() { 10 } else { 4 };
-        let room = limit - fixed - if budget.is_some() { 0 } else { (limit - fixed) / spared };
+        // Without a budget, a quarter of the room is left to the rest of the machine, or a tenth on a GPU.
+        let spare_divisor = if options.kernels.is_gpu() { 10 } else { 4 };
+        let room = limit - fixed - if budget.is_some() { 0 } else { (limit - fixed) / spare_divisor };
         let useful = self.sequences.saturating_mul(TOKENS_PER_SEQUENCE).max(self.context).div_ceil(PAGE);
         Ok(((room / self.page) as usize).min(useful).max(self.min_pages()))
     }

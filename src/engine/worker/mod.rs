@@ -1,4 +1,5 @@
-//! The engine's thread: loads the model, then packs whatever has been submitted into steps.
+//! The thread that serves one model on one device. It loads the model, then repeats one step: plan a batch from the
+//! submitted jobs, run the decoder, and hand each output to its task.
 
 mod memory_plan;
 mod model_spec;
@@ -23,9 +24,11 @@ use crate::error::{Error, Kind, Result};
 /// With fewer rows than this, a CPU waits for the weights rather than for its arithmetic.
 const MEMORY_BOUND_TOKENS: usize = 8;
 
+/// One sequence that is submitted to a worker.
 pub struct Job {
     pub task: Box<dyn Task>,
     pub tokens: Vec<u32>,
+    /// The first position whose output the task wants.
     pub first_output: usize,
 }
 
@@ -33,7 +36,7 @@ pub struct Worker {
     jobs: Option<mpsc::Sender<Job>>,
     thread: Option<JoinHandle<()>>,
     failure: Arc<OnceLock<Error>>,
-    /// Tokens that the KV cache holds.
+    /// The number of tokens that the KV cache holds.
     pub capacity: usize,
 }
 
@@ -47,7 +50,6 @@ impl Worker {
         let (jobs, inbox) = mpsc::channel();
         let failure = Arc::<OnceLock<_>>::default();
         let report = Arc::clone(&failure);
-        // The whole loop runs inside the pool, so its threads stay awake from kernel to kernel.
         let log = crate::logging::current();
         let work = move || {
             let _log = tracing::dispatcher::set_default(&log);
@@ -68,11 +70,13 @@ impl Worker {
                     serve(forward, &mut scheduler, &inbox, &meter, &name)
                 })
             });
-            // Recorded before the scheduler and the inbox go, which is what wakes the callers.
+            // The error is recorded before the scheduler and the inbox are dropped, because dropping them wakes the
+            // callers.
             if let Err(error) = served {
                 report.get_or_init(|| Error { message: format!("`{name}` stopped: {error}"), ..error });
             }
         };
+        // The whole loop runs inside the pool, so that its threads stay awake from kernel to kernel.
         let thread = std::thread::Builder::new().name("engine".into()).spawn(move || pool.install(work));
         let thread = thread.map_err(|e| cannot_start(&e))?;
         Ok(Self { jobs: Some(jobs), thread: Some(thread), failure, capacity: limits.pages * PAGE })
@@ -101,8 +105,10 @@ impl Drop for Worker {
     }
 }
 
+/// Runs the decoder on a batch, and returns one output for each request.
 type Forward<'a> = dyn FnMut(&Batch, &[OutputRequest]) -> Result<Vec<Output>> + 'a;
 
+/// Runs steps until the engine is dropped. A step that runs out of memory is retried with fewer tokens.
 fn serve(
     forward: &mut Forward,
     scheduler: &mut Scheduler<Box<dyn Task>>,
@@ -161,8 +167,8 @@ fn serve(
     Ok(())
 }
 
-/// Takes in every submitted job, waiting for one if there is nothing to do. False once the engine
-/// has been dropped.
+/// Adds every submitted job to the scheduler, waiting for one if it is idle. Returns false once the engine has been
+/// dropped.
 fn receive(scheduler: &mut Scheduler<Box<dyn Task>>, inbox: &Receiver<Job>) -> bool {
     loop {
         let next = if scheduler.is_idle() { inbox.recv().map_err(TryRecvError::from) } else { inbox.try_recv() };
@@ -181,7 +187,8 @@ mod tests {
     use super::*;
     use crate::engine::scheduler::Limits;
 
-    /// Whether a prompt of 100 tokens is answered by a decoder that has memory for `max_tokens` at a time.
+    /// Serves a prompt of 100 tokens with a decoder that has memory for `max_tokens` at a time. Returns the number of
+    /// steps that ran out of memory.
     fn serve_within(max_tokens: usize) -> Result<usize> {
         let (jobs, inbox) = mpsc::channel();
         let (reply, answered) = oneshot::channel();

@@ -15,17 +15,19 @@ use crate::engine::scheduler::Limits;
 use crate::error::Result;
 use crate::models::Weights;
 
-/// Enough rows to hide reading the weights; few enough that a step's activations stay in cache.
+/// The default size of a step. It has enough rows to hide the reading of the weights, and few enough that its
+/// activations stay in cache.
 const STEP_TOKENS: usize = 256;
 
-/// Enough rows to fill the tensor cores, and to hide the launches. Only our attention kernels get as
-/// many: their twin holds every score of a chunk in memory.
+/// The size of a step with our CUDA attention kernels: enough rows to fill the tensor cores and to hide the launches.
+/// The reference attention cannot take as many, because it holds every score of a chunk in memory.
 const GPU_STEP_TOKENS: usize = 4096;
 
-/// An expert sees only a share of a step's rows, so it takes more of them to fill its tiles.
+/// The size of a CUDA step for a mixture of experts. An expert sees only a share of a step's rows, so more are needed
+/// to fill its tiles.
 const EXPERT_STEP_TOKENS: usize = 8192;
 
-/// For cuBLAS, loaded kernels, fragmentation, and a matrix that is being stacked.
+/// The GPU memory that is set aside for cuBLAS, loaded kernels, fragmentation, and a matrix that is being stacked.
 const GPU_RESERVE: u64 = 2 << 30;
 
 /// A model that is ready to load.
@@ -38,6 +40,7 @@ pub struct ModelSpec {
 }
 
 impl ModelSpec {
+    /// One spec for each device, with that device's kernels and no replicas.
     pub fn on_each_device(&self) -> impl Iterator<Item = Self> {
         let alone =
             |kernels: &Kernels| Options { kernels: kernels.clone(), replicas: Vec::new(), ..self.options.clone() };
@@ -46,11 +49,11 @@ impl ModelSpec {
 
     fn step_tokens(&self) -> usize {
         let Self { options, config, .. } = self;
-        let is_fused = options.kernels.takes_large_steps()
+        let uses_gpu_attention = options.kernels.takes_large_steps()
             && options.precision != Precision::F32
             && KernelGroup::HEAD_DIMS.contains(&config.heads.dim);
         let has_experts = config.layers.iter().any(|layer| layer.routing.is_some());
-        options.max_batch.max(match (is_fused, has_experts) {
+        options.max_batch.max(match (uses_gpu_attention, has_experts) {
             (true, true) => EXPERT_STEP_TOKENS,
             (true, false) => GPU_STEP_TOKENS,
             (false, _) => STEP_TOKENS,
@@ -59,19 +62,20 @@ impl ModelSpec {
 
     pub fn memory_plan(&self) -> Result<MemoryPlan> {
         let Self { config, options, weights, .. } = self;
-        // The widest activation exists with its input, packed and unpacked, for each expert chosen.
+        // For each chosen expert, the widest activation and its input are held at once, both packed and unpacked.
         let widths = config.layers.iter().map(|layer| {
             layer.routing.map_or(1, |routing| routing.top_k) * (4 * layer.intermediate + 6 * config.hidden)
         });
         let row = widths.max().unwrap_or(0);
         let step_tokens = self.step_tokens();
-        // Logits exist twice. A sequence has one row of them, or a few for a long choice.
+        // The logits are held twice. A sequence has one row of them, or a few when it scores a long choice.
         let logits = step_tokens.min(4 * options.max_batch) * 2 * config.vocab * size_of::<f32>();
         let reserve = if options.kernels.is_gpu() { GPU_RESERVE } else { 0 };
         with_backend!(&options.kernels, options.precision, backend => {
             let backend = backend();
             let bytes = |part: TensorSpec| -> Result<_> {
-                Ok(backend.bytes_per_weight(weights.check(&part.name, &part.shape)?) * part.shape.iter().product::<usize>() as f64)
+                let format = weights.check(&part.name, &part.shape)?;
+                Ok(backend.bytes_per_weight(format) * part.shape.iter().product::<usize>() as f64)
             };
             Ok(MemoryPlan {
                 weights: Layout::new(config, Some(weights)).tensors().map(bytes).sum::<Result<f64>>()? as u64,

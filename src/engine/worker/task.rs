@@ -10,24 +10,27 @@ use crate::error::{Error, Result};
 use crate::llm::{Finish, Generation, Sampling};
 use crate::models::Chat;
 
+/// What the worker keeps with each sequence. It hides the result type of an [`OutputHandler`].
 pub trait Task: Send {
-    /// What it wants from the output at `position` of `tokens`.
+    /// What the task wants from the output at `position` of `tokens`.
     fn request<'a>(&'a self, tokens: &'a [u32], position: usize) -> OutputRequest<'a>;
-    /// Pushing onto `tokens` keeps the sequence going.
+    /// Receives one output. Pushing onto `tokens` keeps the sequence going.
     fn on_output(&mut self, output: Output, tokens: &mut Vec<u32>);
+    /// Sends the result to the caller.
     fn finish(self: Box<Self>, tokens: &[u32]);
 }
 
-/// The part of a task that differs between kinds of request.
+/// The part of a task that differs between kinds of call.
 pub trait OutputHandler: Send {
     type Result: Send;
 
     fn request<'a>(&'a self, tokens: &'a [u32], position: usize) -> OutputRequest<'a>;
-    /// `output` is of the kind that was wished for.
+    /// Receives one output, which is of the kind that `request` asked for.
     fn on_output(&mut self, output: Output, tokens: &mut Vec<u32>) -> Result<()>;
     fn result(self, tokens: &[u32]) -> Result<Self::Result>;
 }
 
+/// Makes a task that sends the handler's result, or its first error, to `reply`.
 pub fn task<R: OutputHandler + 'static>(handler: R, reply: Sender<Result<R::Result>>) -> Box<dyn Task> {
     Box::new(TaskWithReply { handler: Ok(handler), reply })
 }
@@ -60,10 +63,11 @@ impl<R: OutputHandler> Task for TaskWithReply<R> {
     }
 }
 
+/// Samples tokens until an end token, a stop string or the token limit.
 pub struct Generate {
     pub chat: Arc<Chat>,
     pub settings: Sampling,
-    /// One more end token.
+    /// A token that ends the reply, besides the model's end tokens.
     pub end: Option<u32>,
     pub prompt_tokens: usize,
     /// The last token, which is sampled but never fed back, and why it was the last.
@@ -71,7 +75,7 @@ pub struct Generate {
 }
 
 impl Generate {
-    /// Decodes only as many tokens as a stop string can span.
+    /// Whether the reply now holds a stop string. It decodes only as many tokens as a stop string can span.
     fn has_stop_string(&self, tokens: &[u32]) -> Result<bool> {
         let Some(max_stop_len) = self.settings.stop.iter().map(String::len).max() else { return Ok(false) };
         let tail =
@@ -96,7 +100,7 @@ impl OutputHandler for Generate {
     }
 
     fn on_output(&mut self, output: Output, tokens: &mut Vec<u32>) -> Result<()> {
-        let Output::Token(token) = output else { unreachable!("a token was wished for") };
+        let Output::Token(token) = output else { unreachable!("a token was requested") };
         tokens.push(token);
         if self.is_end(token) || self.has_stop_string(tokens)? {
             self.last = tokens.pop().map(|token| (token, Finish::Stop));
@@ -108,7 +112,10 @@ impl OutputHandler for Generate {
 
     fn result(self, tokens: &[u32]) -> Result<Generation> {
         let (last, finish) = self.last.expect("a generation ends on a sampled token");
-        let shown: Vec<_> = tokens.iter().copied().chain((!self.is_end(last)).then_some(last)).collect();
+        let mut shown = tokens.to_vec();
+        if !self.is_end(last) {
+            shown.push(last);
+        }
         let mut text = self.chat.decode_from(&shown, self.prompt_tokens)?;
         text.truncate(self.first_stop(&text).unwrap_or(text.len()));
         let completion_tokens = tokens.len() + 1 - self.prompt_tokens;
@@ -123,7 +130,8 @@ pub struct GatherLogprobs {
 }
 
 impl GatherLogprobs {
-    /// One list of tokens for each of the sequence's last positions; the result has them all, in order.
+    /// `targets` has one list of tokens for each of the sequence's last positions. The result has the log-probabilities
+    /// of them all, in order.
     pub fn new(targets: Vec<Vec<u32>>) -> Self {
         Self { targets, logprobs: Vec::new() }
     }
@@ -137,7 +145,7 @@ impl OutputHandler for GatherLogprobs {
     }
 
     fn on_output(&mut self, output: Output, _: &mut Vec<u32>) -> Result<()> {
-        let Output::Logprobs(logprobs) = output else { unreachable!("likelihoods were wished for") };
+        let Output::Logprobs(logprobs) = output else { unreachable!("log-probabilities were requested") };
         self.logprobs.extend(logprobs);
         Ok(())
     }
@@ -147,6 +155,7 @@ impl OutputHandler for GatherLogprobs {
     }
 }
 
+/// Keeps the final hidden state of the sequence's last token.
 #[derive(Default)]
 pub struct KeepHiddenState(Vec<f32>);
 
@@ -158,7 +167,7 @@ impl OutputHandler for KeepHiddenState {
     }
 
     fn on_output(&mut self, output: Output, _: &mut Vec<u32>) -> Result<()> {
-        let Output::HiddenState(state) = output else { unreachable!("a state was wished for") };
+        let Output::HiddenState(state) = output else { unreachable!("a state was requested") };
         self.0 = state;
         Ok(())
     }

@@ -15,7 +15,7 @@ use super::tile::{Element, SharedOut, Tile, by_rows, even_part};
 use crate::engine::batch::{Batch, Chunk, PAGE};
 use crate::engine::model::rope::Rotation;
 
-/// Tiles of queries per task: enough to find their pages in cache, few enough to balance threads.
+/// The number of query tiles in a task: enough to find their pages in cache, and few enough to balance the threads.
 const TASK_TILES: usize = 8;
 
 /// Stores the batch's keys and values, and attends. `qkv` is `[tokens, (query + 2 kv) heads, dim]`; the
@@ -40,7 +40,7 @@ pub fn attend<E: Element>(
     }
     let mut result = vec![0.0; batch.tokens.len() * heads.query * heads.dim];
     let out = SharedOut(result.as_mut_ptr());
-    // Head by head, so sequences with a common prefix find its pages in cache.
+    // Tasks go head by head, so that sequences with a common prefix find its pages in cache.
     thread_pool::for_each(heads.kv * spans.len(), |task| {
         let head = task / spans.len();
         let (chunk, rows) = spans[task % spans.len()].clone();
@@ -109,7 +109,7 @@ impl<E: Element> Attend<'_, E> {
         (self.chunk.rows.start + row / group, self.head * group + row % group)
     }
 
-    /// One past the last position that `row` attends to.
+    /// The number of positions up to and including that of `row`.
     #[inline(always)]
     fn visible(&self, row: usize) -> usize {
         self.chunk.start + row / self.pages.heads.group() + 1
@@ -121,7 +121,7 @@ impl<E: Element> Attend<'_, E> {
         self.visible(rows.start).saturating_sub(self.window) / PAGE..self.visible(rows.end - 1).div_ceil(PAGE)
     }
 
-    /// The sequence's `index`th page, or its last one when asked past the end.
+    /// The sequence's `index`th page, or its last page if `index` is past the end.
     #[inline(always)]
     fn page(&self, index: usize) -> *const E {
         let id = self.chunk.pages[index.min(self.chunk.pages.len() - 1)];
@@ -249,7 +249,7 @@ impl<E: Element> Attend<'_, E> {
     }
 }
 
-/// Runs `tile` along `columns`, a multiple of the widest tile, and meanwhile fetches as much from `next`.
+/// Runs `tile` along `columns`, a multiple of the widest tile, and meanwhile prefetches as many bytes from `next`.
 #[inline(always)]
 unsafe fn across<S: Simd, E: Element, const ROWS: usize>(mut tile: Tile<E>, columns: usize, next: *const E) {
     // The few rows of a decoding sequence have too few sums to hide a multiply-add's latency in one panel.

@@ -21,10 +21,10 @@ impl<T: bytemuck::Pod> Buffer<T> {
         Ok(Self { memory, element: PhantomData })
     }
 
-    /// From byte `start` on. For buffers that are streamed often: fewer faults and TLB misses.
+    /// Asks for huge pages from byte `start` on. A buffer that is streamed often then has fewer faults and TLB misses.
     pub fn with_huge_pages(self, start: usize) -> Self {
         if start < self.memory.len() {
-            // Only a hint: the buffer works the same where it is refused.
+            // This is only a hint, so the buffer works the same if it is refused.
             #[cfg(target_os = "linux")]
             let _ = self.memory.advise_range(memmap2::Advice::HugePage, start, self.memory.len() - start);
         }

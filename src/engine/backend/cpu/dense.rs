@@ -6,7 +6,7 @@ use super::simd::{Isa, Simd};
 use super::tile::{Element, MAX_TILE_WIDTH, Tile};
 use crate::error::Result;
 
-/// The weights of a panel's spare columns.
+/// The weights of the columns that pad a panel to its full width.
 static ZEROS: [u8; BLOCK * size_of::<f32>()] = [0; _];
 
 impl<E: Element> WeightFormat for E {
@@ -43,12 +43,12 @@ impl<E: Element> WeightFormat for E {
             out_stride: pass.out_stride,
             accumulate: pass.accumulate,
         };
-        // SAFETY: the caller's conditions, passed on; a line holds a whole block.
+        // SAFETY: the caller upholds the same conditions, and a line holds a whole block.
         unsafe { tile.run::<S, ROWS, PANELS>(ahead) }
     }
 }
 
-/// `rows` holds each output's weights as little-endian `Source` values.
+/// Packs a matrix for `isa`. `rows` holds each output's weights as little-endian `Source` values.
 pub fn pack<Source: bytemuck::Pod, E: Element>(
     isa: Isa,
     rows: &[&[u8]],
@@ -61,7 +61,7 @@ pub fn pack<Source: bytemuck::Pod, E: Element>(
             let panel: &mut [E] = bytemuck::cast_slice_mut(panel);
             let value = |bytes| convert(bytemuck::pod_read_unaligned(bytes));
             let depth = panel.len() / width;
-            // Two neighbours in the panel at a time, which halves the scattered writes.
+            // Two neighbouring columns of the panel are written at a time, which halves the scattered writes.
             let mut sources = [&ZEROS[..depth * size]; MAX_TILE_WIDTH];
             for (column, row) in rows[outputs.clone()].iter().enumerate() {
                 sources[E::slot(column, width)] = &row[block * BLOCK * size..][..depth * size];

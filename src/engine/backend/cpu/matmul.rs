@@ -18,14 +18,14 @@ use super::thread_pool;
 use super::tile::{SharedOut, by_rows, even_part};
 use crate::error::Result;
 
-/// Inputs summed per pass. Block sums are added in order, so changing this changes the last bits:
-/// change both numerics versions with it.
+/// The number of inputs that one pass sums. Block sums are added in order, so changing this changes the last bits of
+/// the results, and needs new values for both CPU numerics versions in `llm_engine`.
 pub const BLOCK: usize = 256;
 
-/// A slab of this many columns and the next one fit a small L2.
+/// The maximum number of columns in a task. Two slabs of this width, the current one and the next, fit a small L2.
 const TASK_COLUMNS: usize = 512;
 
-/// One row is bound by memory, which serves a core a third faster in this many streams than in one.
+/// A product of one row is limited by memory, which serves a core a third faster in this many streams than in one.
 const STREAMS: usize = 4;
 
 /// A number format that matrices are held in, with its register tile.
@@ -34,13 +34,13 @@ pub trait WeightFormat: Sized + Sync {
     type Line: Send + Sync;
     const USES_INTEGERS: bool;
 
-    /// `values` may be short of a block.
+    /// Converts one block of a row's activations. `values` may be shorter than a block.
     fn line(values: &[f32]) -> Self::Line;
 
-    /// What `depth` inputs of one column take.
+    /// The bytes that `depth` inputs of one column take.
     fn column_bytes(depth: usize) -> usize;
 
-    /// One weight in one block of a panel.
+    /// Reads one weight from one block of a panel.
     fn weight(panel: &[u8], width: usize, input: usize, column: usize) -> f32;
 
     /// # Safety
@@ -60,11 +60,11 @@ pub struct Pass<'a, F: WeightFormat> {
     pub out_gap: usize,
     pub out: *mut f32,
     pub out_stride: usize,
-    /// Add to `out` instead of overwriting it.
+    /// Whether to add to `out` instead of overwriting it.
     pub accumulate: bool,
 }
 
-/// `[block of inputs][panel of outputs]`, padded with zeros to whole panels.
+/// A matrix in the order `[block of inputs][panel of outputs]`, padded with zeros to whole panels.
 pub struct Packed<F> {
     isa: Isa,
     data: Buffer<u8>,
@@ -74,7 +74,7 @@ pub struct Packed<F> {
 }
 
 impl<F: WeightFormat> Packed<F> {
-    /// `fill` is given a range of outputs, and each block of their panel.
+    /// Allocates a matrix, and calls `fill` for each panel with its range of outputs and its part of each block.
     pub fn new(
         isa: Isa,
         (outputs, inputs): (usize, usize),
@@ -86,7 +86,9 @@ impl<F: WeightFormat> Packed<F> {
         let mut blocks_of: Vec<_> = (0..panels).map(|_| Vec::new()).collect();
         for block in data.chunks_mut(panels * width * F::column_bytes(BLOCK)) {
             let parts = block.chunks_exact_mut(block.len() / panels);
-            blocks_of.iter_mut().zip(parts).for_each(|(blocks, part)| blocks.push(part));
+            for (blocks, part) in blocks_of.iter_mut().zip(parts) {
+                blocks.push(part);
+            }
         }
         let columns = |panel: usize| panel * width..outputs.min((panel + 1) * width);
         blocks_of.into_par_iter().enumerate().try_for_each(|(panel, blocks)| fill(columns(panel), blocks))?;
@@ -101,7 +103,7 @@ impl<F: WeightFormat> Packed<F> {
         BLOCK.min(self.inputs - block * BLOCK)
     }
 
-    /// One block of some panels.
+    /// The weights of some panels in one block.
     fn slab(&self, block: usize, panels: Range<usize>) -> &[u8] {
         let bytes = |depth| self.isa.tile_width * F::column_bytes(depth);
         let start = block * self.panels() * bytes(BLOCK);
@@ -118,7 +120,7 @@ impl<F: WeightFormat> Packed<F> {
         }
     }
 
-    /// `[rows, inputs]` to `[rows, outputs]`.
+    /// Multiplies `[rows, inputs]` activations by the matrix, giving `[rows, outputs]`.
     pub fn multiply(&self, x: &[f32]) -> Vec<f32> {
         let rows = x.len() / self.inputs;
         let panels = self.panels();
@@ -129,7 +131,8 @@ impl<F: WeightFormat> Packed<F> {
         let mut result = Vec::with_capacity(rows * padded);
         let out = SharedOut(result.as_mut_ptr());
         thread_pool::for_each(tasks.len(), |task| {
-            // A guess, as threads take tasks in turn. A wrong one still leaves the weights in the shared cache.
+            // This guesses the thread's next task, as threads take tasks in turn. A wrong guess still leaves the
+            // weights in the shared cache.
             let next_panels = tasks.get(task + threads).unwrap_or(&tasks[task]).clone();
             self.isa.run(Product { matrix: self, lines, rows, panels: tasks[task].clone(), next_panels, out });
         });
@@ -141,7 +144,7 @@ impl<F: WeightFormat> Packed<F> {
         result.chunks_exact(padded).flat_map(|row| &row[..self.outputs]).copied().collect()
     }
 
-    /// `[rows, inputs]` as `[block][row]`.
+    /// Rearranges `[rows, inputs]` activations into lines, in the order `[block][row]`.
     fn lines(&self, x: &[f32]) -> Vec<F::Line> {
         let rows = x.len() / self.inputs;
         let blocks = self.inputs.div_ceil(BLOCK);
@@ -165,7 +168,7 @@ impl<F: WeightFormat> Packed<F> {
     }
 }
 
-/// Runs of panels that shrink towards the end, so that threads finish together.
+/// Cuts the panels into ranges that shrink towards the end, so that the threads finish together.
 fn tasks(panels: usize, max_panels: usize, threads: usize) -> Vec<Range<usize>> {
     let min_panels = if panels >= STREAMS * threads { STREAMS } else { 1 };
     let after = |start: usize| {
@@ -175,7 +178,7 @@ fn tasks(panels: usize, max_panels: usize, threads: usize) -> Vec<Range<usize>> 
     std::iter::successors(after(0), |task| after(task.end)).collect()
 }
 
-/// All rows times a run of panels.
+/// One task: all rows times a range of panels.
 struct Product<'a, F: WeightFormat> {
     matrix: &'a Packed<F>,
     lines: &'a [F::Line],
@@ -218,8 +221,8 @@ impl<F: WeightFormat> Kernel for Product<'_, F> {
 }
 
 impl<F: WeightFormat> Product<'_, F> {
-    /// Takes `ROWS` rows over one block of all the panels, and meanwhile fetches `to_prefetch`, or else the weights
-    /// just ahead. `PANELS` must divide the number of panels.
+    /// Multiplies `ROWS` rows by one block of all the task's panels. Meanwhile it prefetches `to_prefetch`, or else the
+    /// weights just ahead. `PANELS` must divide the number of panels.
     #[inline(always)]
     unsafe fn sweep<S: Simd, const ROWS: usize, const PANELS: usize>(
         &self,

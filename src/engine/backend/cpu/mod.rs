@@ -1,5 +1,8 @@
 //! The tuned CPU backend: our own kernels behind candle tensors. Activations are f32, weights stay
 //! in their stored format, and a row's bits do not depend on its batch or on the thread count.
+//!
+//! Start with `tile`, the inner loop of both `matmul` and `attention`. To add an instruction set, implement the trait
+//! in `simd`. To add a weight format, implement `WeightFormat` as `dense` and `quantised` do.
 
 mod attention;
 mod buffer;
@@ -131,13 +134,18 @@ impl Backend for Cpu {
     fn lookup_rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
         let mut values = Vec::new();
         with_packed!(matrix, packed => {
-            ids.iter().for_each(|id| packed.extend_with_row(*id as usize, &mut values));
+            for id in ids {
+                packed.extend_with_row(*id as usize, &mut values);
+            }
             tensor(values, packed.inputs)
         })
     }
 
     fn linear(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
-        with_packed!(matrix, packed => tensor(with_values(x, |x| timed(Phase::Products, || packed.multiply(x)))?, packed.outputs))
+        with_packed!(matrix, packed => {
+            let product = with_values(x, |x| timed(Phase::Products, || packed.multiply(x)))?;
+            tensor(product, packed.outputs)
+        })
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
@@ -179,12 +187,13 @@ impl Backend for Cpu {
     }
 }
 
-/// Some rows of `parts`, taken as one matrix.
+/// Reads some rows of the matrix that `parts` form when they are stacked.
 fn stacked_rows(parts: &[Weight], rows: std::ops::Range<usize>) -> Result<Vec<f32>> {
     let mut pieces = Vec::new();
     let mut first = 0;
     for part in parts {
-        let [start, end] = [rows.start, rows.end].map(|row| row.saturating_sub(first).min(part.rows()));
+        let start = rows.start.saturating_sub(first).min(part.rows());
+        let end = rows.end.saturating_sub(first).min(part.rows());
         if start < end {
             pieces.push(part.rows_to_f32(start..end)?);
         }
@@ -193,7 +202,7 @@ fn stacked_rows(parts: &[Weight], rows: std::ops::Range<usize>) -> Result<Vec<f3
     Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat() })
 }
 
-/// Lends a contiguous f32 tensor's values without copying them.
+/// Calls `with` on a contiguous f32 tensor's values, without copying them.
 fn with_values<T>(tensor: &Tensor, with: impl FnOnce(&[f32]) -> T) -> Result<T> {
     let (storage, layout) = tensor.storage_and_layout();
     match (&*storage, layout.contiguous_offsets()) {

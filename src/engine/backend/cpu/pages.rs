@@ -9,10 +9,10 @@ use crate::engine::model::config::Heads;
 use crate::engine::model::rope::Rotation;
 use crate::error::Result;
 
-/// This much of a layer stays in small pages of memory, so that a short job does not round it up.
+/// This much of a layer is not put in huge pages of memory, so that a short job does not occupy a whole one.
 const SMALL_BYTES: usize = 2 << 20;
 
-/// `[page][KV head]`, each keys `[dim][slot]` and then values `[slot][padded dim]`.
+/// The layout is `[page][KV head]`. Each entry holds keys as `[dim][slot]`, and then values as `[slot][padded dim]`.
 pub struct Pages<E> {
     data: Buffer<E>,
     pub heads: Heads,
@@ -22,7 +22,7 @@ pub fn padded_dim(heads: Heads) -> usize {
     heads.dim.next_multiple_of(MAX_TILE_WIDTH)
 }
 
-/// Elements of one page of one KV head.
+/// The number of elements in one page of one KV head.
 pub fn page_len(heads: Heads) -> usize {
     PAGE * (heads.dim + padded_dim(heads))
 }

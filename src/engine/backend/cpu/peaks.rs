@@ -1,4 +1,5 @@
-//! What this machine can do at best, on the current pool's threads: the yardstick for the kernels.
+//! Measures this machine's peak arithmetic rate and memory bandwidth on the current pool's threads. The benchmarks
+//! compare the kernels with these figures.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -7,18 +8,18 @@ use super::buffer::Buffer;
 use super::simd::{Isa, Kernel, Simd};
 use crate::error::Result;
 
-/// Independent sums: enough to hide the latency of every unit.
+/// The number of independent sums, which is enough to hide the latency of every execution unit.
 const SUMS: usize = 12;
 const STEPS: usize = 4_000_000;
 
-/// Far more than any cache holds.
+/// The size of the buffer that is read, which is far more than any cache holds.
 const FLOATS: usize = 1 << 28;
 const STREAMS: usize = 4;
 
-/// The fastest of this many goes counts.
+/// The fastest of this many repeats counts.
 const REPEATS: usize = 10;
 
-/// Per second. A multiply-add is two operations.
+/// Peak rates per second. A multiply-add counts as two operations.
 #[derive(serde::Serialize)]
 pub struct Peaks {
     pub float_operations: f64,
@@ -30,12 +31,12 @@ impl Peaks {
     pub fn measure(isa: Isa) -> Result<Self> {
         let threads = rayon::current_num_threads();
         let rate = |amount: usize, work: &(dyn Fn(usize) + Sync)| {
-            let go = |_| {
+            let time_once = |_| {
                 let started = Instant::now();
                 rayon::broadcast(|thread| work(thread.index()));
                 amount as f64 / started.elapsed().as_secs_f64()
             };
-            (0..REPEATS).map(go).fold(0.0, f64::max)
+            (0..REPEATS).map(time_once).fold(0.0, f64::max)
         };
         let mut memory = Buffer::zeroed(FLOATS)?.with_huge_pages(0);
         memory.fill(1.0);
@@ -61,7 +62,7 @@ impl<const INTEGERS: bool> Kernel for Arithmetic<INTEGERS> {
             let float = S::splat(black_box(0.0));
             let (mut floats, mut integers) = black_box(([float; SUMS], [S::zero_sums(); SUMS]));
             for _ in 0..STEPS {
-                // Anew each time, or the compiler could multiply once.
+                // The pair is loaded anew each time, or the compiler could multiply just once.
                 let pair = S::splat_pair(black_box(&[0, 0]));
                 for sum in 0..SUMS {
                     if INTEGERS {
@@ -81,7 +82,7 @@ struct Read<'a>(&'a [f32]);
 impl Kernel for Read<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self) {
-        // Off a power of two, so that the streams do not meet in one set of the cache.
+        // The gap is not a power of two, so that the streams do not meet in one set of the cache.
         let start = self.0.as_ptr();
         let gap = self.0.len() / STREAMS - 1680;
         // SAFETY: the caller vouches for `S`, and each stream stays within its part.

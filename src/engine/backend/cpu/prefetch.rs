@@ -2,13 +2,13 @@
 
 pub const CACHE_LINE: usize = 64;
 
-/// Bytes that cover the latency of memory, in each of a few streams.
+/// How many bytes ahead each stream is fetched, which is enough to cover the latency of memory.
 const LEAD: usize = 384;
 
-/// The unit of `rate`.
+/// The fixed-point value of 1 in [`Prefetch::rate`].
 const RATE_UNIT: usize = 1 << 16;
 
-/// Asks for one cache line: for L1 if `NEAR`, or else for L2. Any address is allowed.
+/// Prefetches one cache line, into L1 if `NEAR` and otherwise into L2. Any address is allowed.
 #[inline(always)]
 pub fn fetch<const NEAR: bool>(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
@@ -17,7 +17,7 @@ pub fn fetch<const NEAR: bool>(address: *const u8) {
         use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
         if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
     }
-    // Elsewhere the CPU's own prefetcher is left to it.
+    // On other architectures, only the hardware's prefetcher is used.
     let _ = address;
 }
 
@@ -25,34 +25,34 @@ pub struct Prefetch {
     at: *const u8,
     /// Memory serves a core faster in a few streams than in one.
     streams: usize,
-    /// From one stream to the next.
+    /// The distance from one stream to the next, in bytes.
     gap: usize,
     /// How far each stream moves for each byte that is read.
     rate: usize,
 }
 
 impl Prefetch {
-    /// From `start` on, as fast as the tile reads.
+    /// Prefetches from `start` on, as fast as the tile reads.
     #[inline(always)]
     pub fn from<T>(start: *const T) -> Self {
         Self { at: start.cast(), streams: 1, gap: 0, rate: RATE_UNIT }
     }
 
-    /// All of `memory`, in the time that it takes to read `bytes_read` bytes.
+    /// Prefetches all of `memory` in the time that the tile takes to read `bytes_read` bytes.
     #[inline(always)]
     pub fn over(memory: &[u8], bytes_read: usize) -> Self {
         let gap = memory.len() / 2;
         Self { at: memory.as_ptr(), streams: 2, gap, rate: (gap * RATE_UNIT).div_ceil(bytes_read) }
     }
 
-    /// Just ahead of a tile that reads `memory` in so many equal parts at once.
+    /// Prefetches just ahead of a tile that reads `memory` in `streams` equal parts at once.
     #[inline(always)]
     pub fn leading(memory: &[u8], streams: usize) -> Self {
         let at = memory.as_ptr().wrapping_add(LEAD);
         Self { at, streams, gap: memory.len() / streams, rate: RATE_UNIT / streams }
     }
 
-    /// The tile has read `bytes`.
+    /// Issues the prefetches that are due after the tile has read `bytes` more.
     #[inline(always)]
     pub fn advance(&mut self, bytes: usize) {
         for stream in 0..self.streams {

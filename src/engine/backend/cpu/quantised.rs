@@ -1,7 +1,7 @@
-//! Weights at 8 bits, as in GGUF's q8_0: each run of 32 in a row is whole multiples of one f16 scale.
-//! A panel's block is, for each run, `[column]` scales and then `[pair of inputs][column][2]` weights.
+//! Weights at 8 bits, as in GGUF's q8_0: each group of 32 in a row is whole multiples of one f16 scale. A panel's block
+//! holds, for each group, `[column]` scales and then `[pair of inputs][column][2]` weights.
 //!
-//! Activations are rounded to 16-bit integers, and a run's products are summed exactly. Without VNNI,
+//! Activations are rounded to 16-bit integers, and a group's products are summed exactly. Without VNNI,
 //! 8-bit activations would be no faster, and they are far less exact.
 
 use std::ops::Range;
@@ -16,16 +16,16 @@ use super::simd::{Isa, Simd};
 use super::tile::MAX_TILE_WIDTH;
 use crate::error::Result;
 
-/// Weights that share a scale.
+/// The number of weights that share a scale.
 pub const GROUP_SIZE: usize = 32;
 pub const GROUP_BYTES: usize = GROUP_SIZE + size_of::<f16>();
 
-/// Added to a magnitude, so that its scale's inverse is finite.
+/// This is added to a magnitude, so that the inverse of its scale is finite.
 const TINY: f32 = 1e-30;
 
 pub struct Q8;
 
-/// Whole multiples of `scale`.
+/// One block of a row's activations, as whole multiples of `scale`.
 pub struct Line {
     values: [i16; BLOCK],
     scale: f32,
@@ -38,7 +38,7 @@ fn magnitude(values: &[f32]) -> f32 {
     f32::from_bits(values.iter().fold(0, |max, value| value.abs().to_bits().max(max)))
 }
 
-/// The nearest integer, for values that fit. Unlike a cast, this vectorises.
+/// The nearest integer, for values that fit. This vectorises, which a cast does not.
 #[inline(always)]
 fn round(value: f32) -> i16 {
     (value + ROUNDING_OFFSET).to_bits() as i16
@@ -75,10 +75,11 @@ impl WeightFormat for Q8 {
         let width = 2 * S::LANES;
         let Pass { panel_gap, out_gap, .. } = *pass;
 
-        // SAFETY: the caller's conditions; every access is within the layout above, and below `depth`.
+        // SAFETY: the caller upholds this method's conditions, and every access is within the layout that the module
+        // describes, and below `depth`.
         unsafe {
             let mut totals = [[[S::splat(0.0); 2]; PANELS]; ROWS];
-            // Kept in memory: the integer sums need the registers.
+            // The totals are kept in memory, because the integer sums need the registers.
             let totals = std::hint::black_box(&mut totals);
             for group in 0..pass.depth / GROUP_SIZE {
                 let scales = pass.panel.add(group * GROUP_BYTES * width);
@@ -131,8 +132,8 @@ impl WeightFormat for Q8 {
     }
 }
 
-/// `rows` gives the weights of some outputs, whose inputs must be whole runs. Those of a q8_0 file come out as
-/// they were, and coarser formats gain little error beyond their own.
+/// Quantises and packs a matrix. `rows` gives the weights of some outputs, and `inputs` must be a whole number of
+/// groups. The weights of a q8_0 file come out unchanged, and coarser formats gain little further error.
 pub fn pack(
     isa: Isa,
     (outputs, inputs): (usize, usize),
@@ -165,7 +166,7 @@ pub fn pack(
     })
 }
 
-/// Returns the scale.
+/// Quantises one group of weights into `rounded`, and returns its scale.
 #[inline(always)]
 fn round_group(group: &[f32; GROUP_SIZE], rounded: &mut [u8; GROUP_SIZE]) -> f32 {
     let scale = (magnitude(group) + TINY) / 127.0;

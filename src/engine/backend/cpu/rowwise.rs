@@ -8,7 +8,7 @@ use super::thread_pool;
 use super::tile::SharedOut;
 use crate::engine::model::config::Activation;
 
-/// `[rows, width]`, each row from its `values`, which must be `#[inline(always)]`.
+/// Builds a `[rows, width]` result in parallel. `values` gives each row, and must be `#[inline(always)]`.
 fn by_row<I: ExactSizeIterator<Item = f32>>(
     isa: Isa,
     rows: usize,
@@ -24,8 +24,8 @@ fn by_row<I: ExactSizeIterator<Item = f32>>(
         #[inline(always)]
         |row| {
             // SAFETY: the row is within the capacity, and this task's alone.
-            let (out, values): (&mut [MaybeUninit<f32>], _) =
-                (unsafe { std::slice::from_raw_parts_mut(out.at(row * width), width) }, values(row));
+            let out: &mut [MaybeUninit<f32>] = unsafe { std::slice::from_raw_parts_mut(out.at(row * width), width) };
+            let values = values(row);
             assert_eq!(values.len(), width);
             for (out, value) in out.iter_mut().zip(values) {
                 out.write(value);

@@ -1,3 +1,5 @@
+//! Tests the CPU backend's 8-bit weights against candle's, and its thread pool against a task that panics.
+
 use super::*;
 
 #[test]

@@ -17,7 +17,7 @@ pub fn awake<T>(step: impl FnOnce() -> T) -> T {
             self.0.store(true, Ordering::Relaxed);
         }
     }
-    // Outside a pool of its own, a step would hold the shared pool's threads from other work.
+    // Outside a dedicated pool, a step would keep the global pool's threads from other work.
     let Some(leader) = rayon::current_thread_index() else { return step() };
     let is_over = &AtomicBool::new(false);
     let awake = &AtomicUsize::new(1);
@@ -28,9 +28,10 @@ pub fn awake<T>(step: impl FnOnce() -> T) -> T {
                 help_until(|| is_over.load(Ordering::Relaxed));
             }
         });
-        // Also when `step` panics, or the scope would never end.
+        // The guard sets the flag even if `step` panics. Otherwise the scope would never end.
         let _over = SetOnDrop(is_over);
-        // A latecomer could start its wait on top of a part of the step, which would then never end.
+        // All threads must have arrived first. A late one could start its wait while it is inside a task of the step,
+        // which would then never end.
         help_until(|| awake.load(Ordering::Relaxed) == rayon::current_num_threads());
         step()
     })
@@ -39,7 +40,7 @@ pub fn awake<T>(step: impl FnOnce() -> T) -> T {
 fn help_until(is_done: impl Fn() -> bool) {
     while !is_done() {
         if rayon::yield_now() != Some(rayon::Yield::Executed) {
-            // Costs nothing on a core of our own, and gives way on a shared one.
+            // Yielding costs nothing on a dedicated core, and gives way on a shared one.
             std::thread::yield_now();
         }
     }
@@ -68,7 +69,7 @@ pub fn for_each(count: usize, task: impl Fn(usize) + Sync) {
             });
         }
         take().for_each(&task);
-        // The scope would wait too, but asleep.
+        // The scope would wait for the helpers too, but it would sleep while doing so.
         help_until(|| busy.load(Ordering::Relaxed) == 0);
     });
 }

@@ -10,7 +10,7 @@ use half::{bf16, f16};
 use super::prefetch::Prefetch;
 use super::simd::Simd;
 
-/// In columns, of any instruction set.
+/// The maximum number of columns in a tile, over all instruction sets.
 pub const MAX_TILE_WIDTH: usize = 32;
 
 /// A number format that panels are stored in.
@@ -19,7 +19,9 @@ pub trait Element: bytemuck::Pod + Send + Sync {
     fn widen(self) -> f32;
 
     fn narrow_all(values: &[f32], to: &mut [Self]) {
-        to.iter_mut().zip(values).for_each(|(to, value)| *to = Self::narrow(*value));
+        for (to, value) in to.iter_mut().zip(values) {
+            *to = Self::narrow(*value);
+        }
     }
 
     /// Where `column` lies in a panel row of `width` elements.
@@ -29,7 +31,7 @@ pub trait Element: bytemuck::Pod + Send + Sync {
     }
 
     /// # Safety
-    /// As for [`Simd`], with `from` valid for one panel row.
+    /// The conditions of [`Simd`] apply, and `from` must be valid for one panel row.
     unsafe fn load_row<S: Simd>(from: *const Self) -> [S::Vector; 2];
 }
 
@@ -92,7 +94,7 @@ impl Element for bf16 {
     }
 }
 
-/// `out[row][column] (+)= Σ left[row][k] * panel[k][column]` for `k` below `depth`.
+/// Computes `out[row][column] = Σ left[row][k] * panel[k][column]` over `k` below `depth`.
 pub struct Tile<E> {
     pub depth: usize,
     pub left: *const f32,
@@ -106,7 +108,7 @@ pub struct Tile<E> {
     pub out_gap: usize,
     pub out: *mut f32,
     pub out_stride: usize,
-    /// Add to `out` instead of overwriting it.
+    /// Whether to add to `out` instead of overwriting it.
     pub accumulate: bool,
 }
 
@@ -119,7 +121,7 @@ impl<E: Element> Tile<E> {
         let mut left = self.left;
         let mut weights = self.panel;
         let Self { panel_gap, out_gap, .. } = *self;
-        // SAFETY: the conditions above; every access is below `ROWS`, `PANELS` and `depth`.
+        // SAFETY: the caller upholds this method's conditions, and every access is below `ROWS`, `PANELS` and `depth`.
         unsafe {
             let mut sums = [[[S::splat(0.0); 2]; PANELS]; ROWS];
             macro_rules! step {
@@ -173,7 +175,7 @@ macro_rules! by_rows {
 }
 pub(super) use by_rows;
 
-/// Cuts `0..total` into `parts` ranges whose lengths differ by at most one.
+/// Cuts `0..total` into `parts` ranges whose lengths differ by at most one, and returns the `index`th.
 pub fn even_part(total: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
     index * total / parts..(index + 1) * total / parts
 }
@@ -198,5 +200,5 @@ impl<T> Copy for SharedOut<T> {}
 
 // SAFETY: every kernel gives each output element to exactly one task.
 unsafe impl<T: Send> Send for SharedOut<T> {}
-// SAFETY: as for `Send`.
+// SAFETY: every kernel gives each output element to exactly one task.
 unsafe impl<T: Send> Sync for SharedOut<T> {}

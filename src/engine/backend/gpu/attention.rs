@@ -13,7 +13,7 @@ use crate::error::Result;
 const WARP_ROWS: usize = 16;
 const PREFILL_WARPS: usize = 4;
 
-/// Keys in one piece of a decoding token, so that a few long sequences still fill the device.
+/// The number of keys in one piece of a decoding token. Splitting lets a few long sequences still fill the device.
 const SPLIT_KEYS: usize = 256;
 
 /// Records of a fixed number of words, on the device.
@@ -22,12 +22,13 @@ struct Records {
     count: usize,
 }
 
+/// One batch as the attention kernels read it, on the device.
 pub struct Plan {
     /// Each token's position and slot.
     places: Records,
     copies: Records,
     page_table: Tensor,
-    /// The kernels' `Piece`s.
+    /// The kernels' `Piece` records for chunks of several tokens. `decode` holds those for single tokens.
     prefill: Records,
     decode: Records,
     /// Each decoding token's row, first piece and end piece.

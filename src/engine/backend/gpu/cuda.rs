@@ -41,10 +41,10 @@ fn ptx() -> Result<&'static Ptx> {
     PTX.as_ref().map_err(Error::clone)
 }
 
-/// The toolkit that this binary was built with, as 1000 × major + 10 × minor.
+/// The version of the toolkit that this binary was built with, as 1000 × major + 10 × minor.
 pub const TOOLKIT: u32 = driver::sys::CUDA_VERSION;
 
-/// A version such as [`TOOLKIT`], as people write it.
+/// Formats a version such as [`TOOLKIT`] as `major.minor`.
 pub fn format_version(version: u32) -> String {
     format!("{}.{}", version / 1000, version % 1000 / 10)
 }
@@ -97,7 +97,7 @@ impl Cuda {
     }
 
     /// Makes allocations cheap. By default each creates two events, and the pool gives up what has been freed at
-    /// every wait, so each step would map its memory anew.
+    /// every synchronisation, so each step would map its memory anew.
     pub fn configure(&self) -> Result<()> {
         // SAFETY: a tensor is made, used and freed in one thread, and so in one stream.
         unsafe { self.0.disable_event_tracking() };
@@ -108,7 +108,7 @@ impl Cuda {
         Ok(unsafe { mem_pool::set_attribute(pool, threshold, (&raw mut bytes).cast()) }.w()?)
     }
 
-    /// Gives the device all that has been freed.
+    /// Returns all freed memory from the pool to the device.
     pub fn return_memory(&self) -> Result<()> {
         // Freed memory reaches the pool only once its stream has caught up.
         self.0.cuda_stream().synchronize().w()?;
@@ -117,7 +117,7 @@ impl Cuda {
         Ok(unsafe { mem_pool::trim_to(pool, 0) }.w()?)
     }
 
-    /// Where candle's tensors come from, on a device that has pools.
+    /// The memory pool that candle's tensors come from, or `None` on a device without pools.
     fn pool(&self) -> Result<Option<CUmemoryPool>> {
         let stream = self.0.cuda_stream();
         let context = stream.context();
@@ -189,7 +189,8 @@ impl Launcher for Cuda {
         }
         let [x, y, threads] = [grid[0], grid[1], threads].map(|count| count as u32);
         let shape = LaunchConfig { grid_dim: (x, y, 1), block_dim: (threads, 1, 1), shared_mem_bytes: 0 };
-        // SAFETY: the caller's conditions. The driver reads as many of a word's bytes as its parameter has.
+        // SAFETY: the caller upholds this method's conditions. The driver reads as many of a word's bytes as its
+        // parameter has.
         unsafe { launch.launch(shape) }.w()?;
         Ok(())
     }

@@ -19,11 +19,12 @@ fn format_code(format: Format) -> Option<usize> {
     std::iter::once(Format::BF16).chain(QUANTISED_FORMATS).position(|known| known == format)
 }
 
-/// The kernels' constants of the same names.
+// These two must equal the kernels' constants of the same names.
 const MAX_EXPERTS: usize = 1024;
 const WEIGHT_ROWS: usize = 128;
 
-/// Slots in a tile. Short tiles keep more weights in flight, which is what bounds a small step.
+// A tile has one of these two numbers of slots. Short tiles keep more weights in flight, and reading weights is what
+// limits a small step.
 const SHORT_TILE: usize = 32;
 const TALL_TILE: usize = 128;
 
@@ -35,12 +36,12 @@ pub struct Experts {
     is_quantised: bool,
     /// The kernels' `Matrix` for the gate, up and down of each expert.
     matrices: Tensor,
-    /// What `matrices` points into.
+    /// Keeps alive the memory that `matrices` points into.
     _weights: Vec<Tensor>,
 }
 
 impl Experts {
-    /// Absent for shapes that the kernels do not take.
+    /// Returns `None` for shapes and formats that the kernels do not take.
     pub fn load(backend: &Gpu, layout: &ExpertLayout, get: &LoadWeight) -> Result<Option<Self>> {
         let MlpLayout { gate_up, down } = &layout.mlps[0];
         let hidden = down.shape[0];
@@ -75,7 +76,7 @@ impl Experts {
         }))
     }
 
-    /// Each slot's expert and weight.
+    /// Returns each slot's expert and its weight. A slot is one of a token's `top_k` choices.
     fn route(&self, scores: &Tensor) -> Result<(Tensor, Tensor)> {
         let Routing { experts, top_k, renormalise } = self.routing;
         let tokens = scores.dim(0)?;
@@ -110,7 +111,8 @@ impl Experts {
         Ok(Tiles { order, records, count, rows })
     }
 
-    /// `[slots, outputs]`. `x` has a row for each token in the gated projection, and for each slot in the other.
+    /// Multiplies each slot by its expert's matrix, and returns `[slots, outputs]`. `x` has a row for each token in the
+    /// gated projection, and a row for each slot in the down projection.
     fn project(&self, tiles: &Tiles, x: &Tensor, outputs: usize, is_gated: bool) -> Result<Tensor> {
         let out = uninitialised((tiles.order.elem_count(), outputs), DType::BF16, x.device())?;
         let (top_k, weight_rows) = if is_gated { (self.routing.top_k, 2 * outputs) } else { (0, outputs) };

@@ -1,4 +1,4 @@
-//! Launching a kernel by name, on a GPU or in the tests' emulator.
+//! The interface for launching a kernel by name, which CUDA, Metal and the tests' emulator implement.
 
 use candle_core::{DType, Device, Shape, Tensor};
 
@@ -46,17 +46,18 @@ impl From<f32> for Argument<'_> {
 }
 
 pub trait Launcher: Send + Sync + std::fmt::Debug {
-    /// Where a bf16, f32, u32 or u8 tensor's storage begins.
+    /// The address at which a bf16, f32, u32 or u8 tensor's storage begins.
     fn base_address(&self, tensor: &Tensor) -> Result<u64>;
 
     fn address(&self, tensor: &Tensor) -> Result<u64> {
         Ok(self.base_address(tensor)? + offset(tensor)? as u64)
     }
 
-    /// The threads of a block in `read_logits` and `sort_slots`, which is the kernels' `READING_THREADS`.
+    /// The number of threads in a block of `read_logits` and `sort_slots`. It must equal the kernels'
+    /// `READING_THREADS`.
     fn max_block_threads(&self) -> usize;
 
-    /// `x · matrixᵀ` of bf16 factors, in f32. Absent if the device's library has no such product.
+    /// Computes `x · matrixᵀ` in f32 from bf16 factors. Returns `None` if the device's library has no such product.
     fn product_f32(&self, _x: &Tensor, _matrix: &Tensor) -> Result<Option<Tensor>> {
         Ok(None)
     }
@@ -66,7 +67,7 @@ pub trait Launcher: Send + Sync + std::fmt::Debug {
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()>;
 }
 
-/// Bytes from the start of a tensor's storage to its first element.
+/// The distance in bytes from the start of a tensor's storage to its first element.
 pub fn offset(tensor: &Tensor) -> Result<usize> {
     if !tensor.is_contiguous() {
         return Err(Error::failure("the kernels need contiguous tensors"));
@@ -74,13 +75,13 @@ pub fn offset(tensor: &Tensor) -> Result<usize> {
     Ok(tensor.layout().start_offset() * tensor.dtype().size_in_bytes())
 }
 
-/// A tensor that a kernel is about to fill.
+/// Allocates a tensor that a kernel is about to fill.
 pub fn uninitialised(shape: impl Into<Shape>, dtype: DType, device: &Device) -> Result<Tensor> {
     // SAFETY: any bits are a number, and every caller has it written before it is read.
     Ok(unsafe { Tensor::empty(shape, dtype, device) }?)
 }
 
-/// Sends lists of words in one transfer. An empty list comes back as one word, which is never read.
+/// Uploads lists of words in one transfer. An empty list becomes a tensor of one word, which is never read.
 pub fn upload<const N: usize>(lists: [&[u32]; N], device: &Device) -> Result<[Tensor; N]> {
     let all = Tensor::from_iter(lists.into_iter().flatten().copied().chain([0]), device)?;
     let mut views = Vec::new();

@@ -30,7 +30,7 @@ pub struct Metal {
 }
 
 impl Metal {
-    /// Only these groups are compiled, so a group that does not compile takes no other with it.
+    /// Only the source of `groups` is compiled, so a group that does not compile cannot break the others.
     pub fn new(device: &MetalDevice, groups: &[KernelGroup]) -> Self {
         let sources = groups.iter().map(|group| match group {
             KernelGroup::Rowwise => source!("rowwise.metal"),

@@ -1,5 +1,5 @@
 //! The GPU backend: matrix products through candle, and our own kernels for the rest, each launched
-//! once for a whole batch. The portable backend is every kernel's twin, with the same KV layout.
+//! once for a whole batch. Every kernel has a counterpart in the reference backend, with the same KV layout.
 
 mod attention;
 #[cfg(feature = "cuda")]
@@ -34,11 +34,11 @@ const WARP: usize = 32;
 /// Row-wise kernels read this many values at a time.
 const VECTOR: usize = 8;
 
-/// Activations are bf16.
+/// The GPU backend. Its activations are bf16.
 pub struct Gpu {
     pub reference: Reference,
     pub launcher: Arc<dyn Launcher>,
-    /// The twin does the work of the groups that are missing here.
+    /// The kernel groups in use. The reference backend does the work of the others.
     pub groups: Vec<KernelGroup>,
 }
 
@@ -48,10 +48,12 @@ pub enum Step {
 }
 
 impl Gpu {
+    /// Whether the row-wise kernels are in use, and can take rows of this width.
     fn takes_rows_of(&self, width: usize) -> bool {
         self.groups.contains(&KernelGroup::Rowwise) && width.is_multiple_of(VECTOR)
     }
 
+    /// Returns `x + delta`, and the RMS norm of that sum.
     fn norm(&self, x: &Tensor, delta: Option<&Tensor>, weight: &Tensor, epsilon: f32) -> Result<(Tensor, Tensor)> {
         let (rows, width) = x.dims2()?;
         let like_x = || uninitialised(x.shape(), DType::BF16, x.device());
@@ -67,7 +69,7 @@ impl Gpu {
         Ok((sum, out))
     }
 
-    /// Absent where the device has no such product for this matrix.
+    /// Returns `None` if the device has no product with f32 results for this matrix.
     fn native_f32_product(&self, x: &Tensor, matrix: &reference::Matrix) -> Result<Option<Tensor>> {
         match matrix {
             reference::Matrix::Dense(matrix) => self.launcher.product_f32(x, matrix),

@@ -1,4 +1,4 @@
-//! Answers a step's wishes on the device, so only tokens and a few log-probabilities come back.
+//! Answers a step's output requests on the device, so that only tokens and a few log-probabilities come back.
 
 use candle_core::{DType, Tensor};
 
@@ -7,13 +7,14 @@ use crate::engine::backend::output::{Output, OutputRequest};
 use crate::engine::backend::sampler;
 use crate::error::Result;
 
-/// The kernel sums 12 bits of each token's weight in 32.
+/// The kernel sums 12 bits of each token's weight in a 32-bit integer, so a larger vocabulary could overflow.
 pub const MAX_VOCAB: usize = 1 << 20;
 
-/// Overwrites `logits`, which is f32.
+/// Answers one request for each row of `logits`, which must be f32 and is overwritten.
 pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
     let (rows, vocab) = logits.dims2()?;
-    // The kernel's `OutputRequest`es, the tokens that they list, and where each one's results start and end.
+    // The kernel reads one record for each request, and the tokens that the records list. A request's results lie
+    // between two neighbouring `bounds`, and the first of them is zero if the logits are not finite.
     let mut records = Vec::new();
     let mut tokens = Vec::new();
     let mut bounds = vec![0];
@@ -29,10 +30,10 @@ pub fn on_device(launcher: &dyn Launcher, logits: &Tensor, requests: &[OutputReq
                 }
                 let top_k = if settings.top_k < vocab { settings.top_k as u32 } else { 0 };
                 let draw = sampler::draw(settings, step) as f32;
-                let [a, b, c, d] =
-                    [settings.top_p, settings.temperature, settings.repetition_penalty, draw].map(f32::to_bits);
+                let floats = [settings.top_p, settings.temperature, settings.repetition_penalty, draw];
+                let [top_p, temperature, penalty, draw] = floats.map(f32::to_bits);
                 results = 1;
-                sampling = Some([top_k, a, b, c, d]);
+                sampling = Some([top_k, top_p, temperature, penalty, draw]);
             }
             OutputRequest::Logprobs(wanted) => {
                 tokens.extend(wanted);

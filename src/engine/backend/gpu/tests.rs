@@ -1,4 +1,4 @@
-//! The GPU backend with its kernels' own CUDA and Metal source, run in the emulator of kernels/host.
+//! Tests the GPU backend by running its kernels' CUDA and Metal source in the emulator of kernels/host.
 
 use std::ffi::{CString, c_char};
 use std::sync::{LazyLock, Mutex};
@@ -48,9 +48,9 @@ macro_rules! in_both_languages {
 }
 
 in_both_languages!(
-    rowwise_kernels_match_their_twins,
+    rowwise_kernels_match_the_reference,
     routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on,
-    attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_windows,
+    attention_kernels_match_the_reference_on_ragged_batches_with_shared_pages_and_windows,
     the_sampling_kernel_draws_the_hosts_tokens_and_gathers_its_likelihoods,
     the_self_check_passes_the_kernels_in_a_whole_decoder_and_catches_one_that_does_nothing
 );
@@ -76,11 +76,11 @@ impl Launcher for Emulator {
         let name = CString::new(kernel).unwrap();
         let words = arguments.iter().map(|argument| argument.bits(self)).collect::<Result<Vec<_>>>()?;
         let [x, y, threads] = [grid[0], grid[1], threads].map(|count| count as u32);
-        // SAFETY: this is the signature in emulator.hpp, and the rest is the caller's conditions.
+        // SAFETY: this is the signature in emulator.hpp, and the caller upholds the other conditions.
         let ran = unsafe {
             library.get::<Launch>(b"launch").unwrap()(name.as_ptr(), x, y, threads, words.as_ptr(), words.len())
         };
-        ran.then_some(()).ok_or_else(|| Error::failure(format!("{kernel} was refused, or hung")))
+        if ran { Ok(()) } else { Err(Error::failure(format!("{kernel} was refused, or hung"))) }
     }
 }
 
@@ -114,7 +114,7 @@ fn assert_close(kernel: &Tensor, exact: &Tensor, tolerance: f32) {
     }
 }
 
-fn rowwise_kernels_match_their_twins(emulator: &Arc<Emulator>) {
+fn rowwise_kernels_match_the_reference(emulator: &Arc<Emulator>) {
     let gpu = gpu_backend(emulator);
     let exact = reference(DType::F32);
     for width in [16, 144, 9008] {
@@ -137,7 +137,7 @@ fn rowwise_kernels_match_their_twins(emulator: &Arc<Emulator>) {
     }
 }
 
-/// The self-check has every format and both sizes of tile, but few experts.
+/// The self-check covers every format and both sizes of tile, but has few experts. This test has many.
 fn routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on(emulator: &Arc<Emulator>) {
     let config = Config::parse(&serde_json::json!({
         "model_type": "qwen3_moe", "vocab_size": 1, "hidden_size": 128, "intermediate_size": 2, "num_hidden_layers": 1,
@@ -171,7 +171,7 @@ fn routing_among_more_experts_than_lanes_matches_the_hosts_and_carries_nan_on(em
     }
 }
 
-/// Chunks are given by their first position, their length and their pages.
+/// Builds a batch. Each chunk is given by its first position, its length and its pages.
 fn batch(chunks: &[(usize, usize, &[usize])], copies: &[[usize; 3]]) -> Batch {
     let mut batch = Batch::default();
     for &(start, len, pages) in chunks {
@@ -182,7 +182,7 @@ fn batch(chunks: &[(usize, usize, &[usize])], copies: &[[usize; 3]]) -> Batch {
     batch
 }
 
-fn attention_kernels_match_their_twin_on_ragged_batches_with_shared_pages_and_windows(emulator: &Arc<Emulator>) {
+fn attention_kernels_match_the_reference_on_ragged_batches_with_shared_pages_and_windows(emulator: &Arc<Emulator>) {
     let long: &[usize] = &[7, 3, 9, 10, 11, 12, 13, 14, 15, 16];
     // The second and third sequences take over a prefix that is computed, and copied, in this very step.
     let steps = [
@@ -299,7 +299,7 @@ impl Launcher for Skipping {
     }
 
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
-        // SAFETY: the caller's conditions, passed on.
+        // SAFETY: the caller upholds the same conditions.
         if kernel == self.kernel { Ok(()) } else { unsafe { self.emulator.run(kernel, grid, threads, arguments) } }
     }
 }
@@ -330,6 +330,6 @@ fn labels_are_read_from_logits_that_were_never_rounded_to_bf16() {
 }
 
 #[test]
-fn the_self_check_passes_the_twins_in_bf16() {
+fn the_self_check_passes_the_reference_in_bf16() {
     self_check::compare_with_cpu(|| reference(DType::BF16), &self_check::models()).unwrap();
 }

@@ -14,10 +14,10 @@ use crate::engine::model::random::{random, seed_of};
 use crate::error::{Error, Result};
 use crate::models::{Format, Weight};
 
-/// Of one token's output, as a share of its size. Rounding to bf16 costs about 0.005.
+/// The allowed error of one token's output, as a share of its norm. Rounding to bf16 costs about 0.005.
 const TOLERANCE: f32 = 0.015;
 
-/// One block of the widest format.
+/// The size of each matrix, which is one block of the quantised format with the largest blocks.
 const WIDTH: usize = 256;
 
 const EXPERTS: usize = 5;
@@ -27,7 +27,7 @@ pub fn compare(backend: &impl Backend) -> Result<()> {
     compare_in(backend, &[&QUANTISED_FORMATS[..], &[Format::F16]].concat(), Activation::GeluTanh, false)
 }
 
-/// The matrices take the formats in turn.
+/// Compares one mixture of experts, whose matrices cycle through `formats`.
 fn compare_in(backend: &impl Backend, formats: &[Format], activation: Activation, renormalise: bool) -> Result<()> {
     let part = |number: usize| TensorSpec { name: number.to_string(), shape: vec![WIDTH, WIDTH] };
     let mlp = |at: usize| MlpLayout { gate_up: vec![part(at), part(at + 1)], down: part(at + 2) };

@@ -25,12 +25,12 @@ use crate::models::Weight;
 
 const VOCAB: u32 = 300;
 
-/// Of an output's log-probabilities, as a root mean square. Rounding to bf16 costs up to 0.03;
-/// attending to the wrong keys, more than 1.
+/// The allowed root-mean-square error of an output's log-probabilities. Rounding to bf16 costs up to 0.03, and
+/// attending to the wrong keys costs more than 1.
 const TOLERANCE: f64 = 0.12;
 
-/// Of a product with quantised weights, as a share of its size. It allows for kernels that round the
-/// other factor to 8 bits too.
+/// The allowed error of a product with quantised weights, as a share of its norm. It allows for kernels that round the
+/// activations to 8 bits too.
 const QUANTISED_TOLERANCE: f32 = 0.04;
 
 /// Fails unless `kernels` agree with the CPU's kernels on small random models.
@@ -50,8 +50,8 @@ pub fn check_in_process(device: DeviceChoice, groups: &[KernelGroup]) -> Result<
     Kernels::candle(device, groups).and_then(|kernels| self_check(&kernels)).map_err(|error| error.message)
 }
 
-/// They have each head size of the attention kernels, a bias, and both kinds of query and key norm. Every expert is
-/// chosen, so rounding changes no route.
+/// The configs of the test models. Together they cover each head size of the attention kernels, a bias, and both kinds
+/// of query and key norm. Every expert is chosen, so that rounding changes no route.
 pub fn models() -> [Value; 4] {
     let models = [("qwen2", 64, 2, 1), ("qwen3_moe", 128, 8, 2), ("gemma3_text", 256, 4, 2), ("olmo2", 64, 2, 2)];
     models.map(|(model_type, dim, query, kv)| {
@@ -64,6 +64,7 @@ pub fn models() -> [Value; 4] {
     })
 }
 
+/// Compares a backend's log-probabilities on each model, its sampling and its fused experts with the CPU's.
 pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -> Result<()> {
     for model in models {
         let config = Config::parse(model).map_err(Error::failure)?;
@@ -81,18 +82,20 @@ pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -
     experts::compare(&backend())
 }
 
+/// Runs four sequences with shared prefixes, and returns the log-probabilities at each of their outputs.
 fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
     let weight = |part: &TensorSpec| Ok(random_weight(config, part));
     let limits = Limits { sequences: 8, step_tokens: 200, pages: 32, reuse_prefixes: true };
     let mut decoder = Decoder::load(backend, &Layout::new(config, None), &weight, limits.pages)?;
 
-    // Each sequence goes on for as many more tokens as its task says.
+    // A sequence's task is the number of tokens that it has yet to add.
     let mut scheduler = Scheduler::new(limits);
     let long: Vec<_> = (0..270).map(|at| (at * at + at) % VOCAB).collect();
     for tokens in [long.clone(), [&long[..50], &[1, 2, 3]].concat(), long[..20].to_vec(), vec![7]] {
         scheduler.add(3, tokens.clone(), tokens.len() - 1);
     }
-    let (all, mut results): (Vec<_>, _) = ((0..VOCAB).collect(), Vec::new());
+    let all: Vec<_> = (0..VOCAB).collect();
+    let mut results = Vec::new();
     while !scheduler.is_idle() {
         let (batch, _) = scheduler.plan();
         for output in decoder.forward(&batch, &vec![OutputRequest::Logprobs(&all); batch.outputs.len()])? {
@@ -102,16 +105,19 @@ fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
             results.push(logprobs);
         }
         scheduler.complete(|left, tokens, _| {
-            tokens.extend((*left > 0).then_some(*left));
-            *left = left.saturating_sub(1);
+            if *left > 0 {
+                tokens.push(*left);
+                *left -= 1;
+            }
         });
     }
     Ok(results)
 }
 
-/// Lookups and products, against the same weights widened on the CPU. `on_load` lets tests damage them.
+/// Compares lookups and products in each quantised format with those of the same weights dequantised on the CPU.
+/// `on_load` lets tests damage the weights.
 pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) -> Result<()> {
-    // Rows are no multiple of 512, to which candle's CUDA kernels read.
+    // The row length is deliberately not a multiple of 512, up to which candle's CUDA kernels read.
     let outputs = 128;
     let inputs = 768;
     let (device, dtype) = backend.placement();
@@ -124,7 +130,7 @@ pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) 
         let ids = [127, 0, 5];
         let mut pairs =
             vec![(backend.lookup_rows(&matrix, &ids)?, wide.index_select(&Tensor::new(&ids, &Device::Cpu)?, 0)?)];
-        // candle has other kernels for one row, for a few and for many.
+        // candle has different kernels for one row, for a few rows and for many.
         for rows in [1, 5, 70] {
             let x = values(rows, 2)?;
             pairs.push((backend.linear(&x.to_dtype(dtype)?.to_device(device)?, &matrix)?, x.matmul(&wide.t()?)?));
@@ -140,7 +146,7 @@ pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) 
     Ok(())
 }
 
-/// The largest distance between two rows, as a share of the expected one's length. It is NaN if any value is.
+/// The largest distance between a row and its expected row, as a share of the latter's norm. It is NaN if any value is.
 fn worst_row_error(actual: &Tensor, expected: &Tensor) -> Result<f32> {
     let lengths = |rows: &Tensor| rows.sqr()?.sum(1)?.sqrt();
     let differences = (actual.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - expected)?;

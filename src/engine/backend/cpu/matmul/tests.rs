@@ -1,4 +1,5 @@
-//! These need nothing but the kernels, so `scripts/check-neon` can build them alone.
+//! Tests the matrix products against plain f64 loops. The tests need nothing but the kernels, so that
+//! `scripts/check-neon` can build them alone.
 
 use half::{bf16, f16};
 use rand::{Rng, SeedableRng};
@@ -11,7 +12,7 @@ use super::*;
 
 fn check_products<E: Element>() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    // Around the edges of a tile, a panel and a block.
+    // The sizes lie around the edges of a tile, a panel and a block.
     for (rows, inputs, outputs) in
         [(1, 1, 1), (1, 300, 1100), (2, 255, 15), (2, 300, 1100), (7, 256, 33), (13, 257, 64), (25, 601, 290)]
     {
@@ -32,7 +33,9 @@ fn check_products<E: Element>() {
             assert_eq!(alone, product, "{}: a row's bits depend on its batch", isa.name);
 
             let mut unpacked = Vec::new();
-            (0..outputs).for_each(|output| packed.extend_with_row(output, &mut unpacked));
+            for output in 0..outputs {
+                packed.extend_with_row(output, &mut unpacked);
+            }
             assert_eq!(unpacked, weights.iter().map(|w| w.widen()).collect::<Vec<_>>());
         }
     }
@@ -54,7 +57,7 @@ fn eight_bit(isa: Isa, weights: &[f32], inputs: usize) -> Packed<Q8> {
 fn eight_bit_products_match_a_plain_f64_loop_with_the_same_bits_in_every_batch_and_instruction_set() {
     let mut rng = ChaCha8Rng::seed_from_u64(2);
     for (rows, inputs, outputs) in [(1, 32, 1), (2, 288, 1100), (7, 256, 33), (13, 96, 64), (25, 608, 290)] {
-        // Rows of very different sizes, and the largest sums that a run can have.
+        // The rows have very different sizes, and the first group has the largest sum that a group can have.
         let mut x: Vec<f32> =
             (0..rows * inputs).map(|at| rng.random_range(-1.0..1.0) * 10_f32.powi((at / inputs) as i32 - 9)).collect();
         let mut weights: Vec<f32> = (0..outputs * inputs).map(|_| rng.random_range(-1.0..1.0)).collect();
@@ -64,7 +67,9 @@ fn eight_bit_products_match_a_plain_f64_loop_with_the_same_bits_in_every_batch_a
         let scalar = eight_bit(*Isa::available().last().unwrap(), &weights, inputs);
         let expected = scalar.multiply(&x);
         let mut held = Vec::new();
-        (0..outputs).for_each(|output| scalar.extend_with_row(output, &mut held));
+        for output in 0..outputs {
+            scalar.extend_with_row(output, &mut held);
+        }
         for (x, products) in x.chunks(inputs).zip(expected.chunks(outputs)) {
             let size = x.iter().fold(0.0, |max, x| f64::from(x.abs()).max(max));
             for (w, product) in held.chunks(inputs).zip(products) {

@@ -1,4 +1,4 @@
-//! NEON. Two registers act as one vector, so a tile's 24 accumulators fill most of the 32.
+//! The NEON instructions. Two registers act as one vector, so a tile's 24 accumulators fill most of the 32 registers.
 
 use std::arch::aarch64::*;
 

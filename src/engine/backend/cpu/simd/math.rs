@@ -1,16 +1,16 @@
 //! Scalar maths that vectorises and gives the same bits on every machine, which the system's
 //! `exp` and a compiler-ordered sum do not.
 
-/// Independent partial results in a reduction.
+/// The number of independent partial results in a reduction.
 const LANES: usize = 16;
 
 /// 1.5 × 2²³. Adding it to a small f32 rounds that to an integer, and leaves the integer in the low bits of the sum.
 pub const ROUNDING_OFFSET: f32 = 12_582_912.0;
 
-/// `eˣ` within 2 ulp. Exactly 0 below -87, so masked scores weigh nothing; NaN stays NaN.
+/// Computes `eˣ` within 2 ulp. It is exactly 0 below -87, so masked scores get no weight. NaN stays NaN.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
-    // ln 2 in two parts; the first has so few bits that its product with the exponent is exact.
+    // ln 2 is split in two. The first part has so few bits that its product with the exponent is exact.
     const LN2_HIGH: f32 = 355.0 / 512.0;
     const LN2_LOW: f32 = (std::f64::consts::LN_2 - LN2_HIGH as f64) as f32;
 
@@ -26,7 +26,7 @@ pub fn exp(x: f32) -> f32 {
     if x < -87.0 { 0.0 } else { series * power }
 }
 
-/// Unlike `f32::max`, this is one vector instruction.
+/// The larger of two values. This compiles to one vector instruction, which `f32::max` does not.
 #[inline(always)]
 pub fn larger(a: f32, b: f32) -> f32 {
     if b > a { b } else { a }
@@ -64,7 +64,7 @@ pub fn all_finite(values: &[f32]) -> bool {
 
 pub fn log_sum_exp(values: &[f32]) -> f64 {
     let max_value = max(values);
-    // Short f32 sums added in f64, so a large vocabulary's tail is not rounded away.
+    // Short f32 sums are added in f64, so that a large vocabulary's tail is not rounded away.
     let total: f64 = values.chunks(1024).map(|part| f64::from(sum_of(part, |value| exp(value - max_value)))).sum();
     f64::from(max_value) + total.ln()
 }

@@ -27,7 +27,7 @@ use half::{bf16, f16};
 /// elements (`2 * LANES` for those that load pairs). No alignment is needed beyond the element's.
 pub trait Simd {
     const LANES: usize;
-    /// Rows of a tile whose accumulators, two vectors a row, fit in registers.
+    /// The number of rows in a tile whose accumulators, at two vectors a row, fit in registers.
     const ROWS: usize;
     /// An f32 in each lane.
     type Vector: Copy;
@@ -39,27 +39,28 @@ pub trait Simd {
     unsafe fn splat(value: f32) -> Self::Vector;
     unsafe fn load(from: *const f32) -> Self::Vector;
     unsafe fn load_f16(from: *const f16) -> Self::Vector;
-    /// The even elements and the odd ones: a shift and a mask widen bf16 without shuffling.
+    /// Loads the even elements and the odd ones as two vectors, so that a shift and a mask widen bf16 without
+    /// shuffling.
     unsafe fn load_bf16_pairs(from: *const bf16) -> [Self::Vector; 2];
     unsafe fn store(to: *mut f32, value: Self::Vector);
     unsafe fn add(a: Self::Vector, b: Self::Vector) -> Self::Vector;
-    /// `a * b + c`, rounded once.
+    /// Computes `a * b + c`, rounded once.
     unsafe fn mul_add(a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
 
     unsafe fn zero_sums() -> Self::Sums;
     unsafe fn load_i8_pairs(from: *const i8) -> Self::Pairs;
-    /// The two values at `from`, in every lane.
+    /// Puts the two values at `from` in every lane.
     unsafe fn splat_pair(from: *const [i16; 2]) -> Self::Pairs;
-    /// `a[0] * b[0] + a[1] * b[1] + c`, exactly.
+    /// Computes `a[0] * b[0] + a[1] * b[1] + c` exactly.
     unsafe fn dot_add(a: Self::Pairs, b: Self::Pairs, c: Self::Sums) -> Self::Sums;
-    /// To the nearest f32, ties to even.
+    /// Converts to the nearest f32, with ties to even.
     unsafe fn to_float(sums: Self::Sums) -> Self::Vector;
 }
 
 /// Work that is compiled once per instruction set. `run` and all it calls must be
 /// `#[inline(always)]`, or they are compiled without the set's instructions.
 pub trait Kernel {
-    /// Whether it calls `dot_add`. Other kernels are not compiled again for sets that differ only in that.
+    /// Whether the kernel calls `dot_add`. Other kernels are not compiled again for sets that differ only in that.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86 has such sets"))]
     const USES_INTEGERS: bool = false;
 
@@ -82,7 +83,7 @@ enum Set {
 pub struct Isa {
     set: Set,
     pub name: &'static str,
-    /// Columns of a tile: two vectors.
+    /// The number of columns in a tile, which is two vectors.
     pub tile_width: usize,
     pub tile_rows: usize,
 }
@@ -92,7 +93,7 @@ impl Isa {
         Self { set, name, tile_width: 2 * S::LANES, tile_rows: S::ROWS }
     }
 
-    /// Fastest first.
+    /// The instruction sets that this CPU has, fastest first.
     pub fn available() -> Vec<Self> {
         let mut sets = Vec::new();
         #[cfg(target_arch = "x86_64")]

@@ -1,4 +1,4 @@
-//! Plain Rust. It has the tile shape of AVX-512, so that shape is tested on every machine.
+//! The fallback in plain Rust. It has the tile shape of AVX-512, so that this shape is tested on every machine.
 
 use std::array::from_fn;
 
@@ -32,7 +32,7 @@ impl Simd for Scalar {
     }
 }
 
-// Not inlined: unrolled into every tile, these two would take longer to compile than all other kernels.
+// These two are not inlined. Unrolled into every tile, they would take longer to compile than all other kernels.
 #[inline(never)]
 fn mul_add(a: &[f32; 16], b: &[f32; 16], c: &[f32; 16]) -> [f32; 16] {
     from_fn(|lane| a[lane].mul_add(b[lane], c[lane]))

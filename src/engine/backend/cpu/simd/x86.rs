@@ -1,4 +1,4 @@
-//! AVX2 and AVX-512, each with and without VNNI, which makes one instruction of `dot_add`'s two.
+//! The AVX2 and AVX-512 instructions, each with and without VNNI, which does `dot_add` in one instruction and not two.
 
 use std::arch::x86_64::*;
 
