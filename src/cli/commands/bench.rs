@@ -16,9 +16,9 @@ use crate::study::{Control, Overrides, Readiness, Runner, Study};
 
 #[derive(clap::Subcommand)]
 pub enum Bench {
-    /// Measure the CPU's arithmetic and its memory
+    /// Measure the CPU's peak arithmetic rate and memory bandwidth
     Peaks(EngineArgs),
-    /// Run a study, and print its calls
+    /// Run a study, and print its model calls as JSON
     Record {
         study: PathBuf,
         #[arg(long)]
@@ -26,7 +26,7 @@ pub enum Bench {
         #[command(flatten)]
         engine: EngineArgs,
     },
-    /// Run a study and write its report, with made-up replies in the place of every model's
+    /// Run a study and write its report, with scripted replies instead of any model's
     Scripted {
         study: PathBuf,
         #[arg(long)]
@@ -34,7 +34,7 @@ pub enum Bench {
         #[command(flatten)]
         engine: EngineArgs,
     },
-    /// Time stages of calls, with no call cache
+    /// Replay the calls that `bench record` printed, without the call cache, and time each stage
     Replay {
         stages: PathBuf,
         #[arg(long)]
@@ -48,7 +48,9 @@ pub fn run(command: Bench) -> Result<()> {
     match command {
         Bench::Peaks(engine) => {
             let options = engine.runtime(false)?.options;
-            let Kernels::Cpu(isa) = options.kernels else { return Err(Error::input("this measures CPUs only")) };
+            let Kernels::Cpu(isa) = options.kernels else {
+                return Err(Error::input("`bench peaks` measures only CPUs"));
+            };
             let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
             let mut figures = json!(pool.map_err(Error::failure)?.install(|| Peaks::measure(isa))?);
             figures["hardware"] = json!(options.kernels.hardware()?);

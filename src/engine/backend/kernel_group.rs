@@ -8,7 +8,7 @@ pub enum KernelGroup {
     Attention,
     Sampling,
     Experts,
-    /// candle's own, for quantised weights. Without them, weights are widened as they load.
+    /// candle's kernels for quantised weights. Without them, weights are dequantised as they load.
     Quantised,
 }
 

@@ -3,14 +3,14 @@
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Precision {
-    /// The published weights, with a 16-bit KV cache; bf16 on a GPU
+    /// Keep the published weights, with a 16-bit KV cache. A GPU computes in bf16
     #[default]
     Auto,
-    /// The published weights, with an f32 KV cache and f32 activations
+    /// Keep the published weights, with an f32 KV cache and f32 activations
     F32,
-    /// Weights rounded to bf16, with a 16-bit KV cache
+    /// Round the weights to bf16, with a 16-bit KV cache
     Bf16,
-    /// Weights rounded to 8 bits, with a 16-bit KV cache
+    /// Quantise the weights to 8 bits, with a 16-bit KV cache
     Q8,
 }
 

@@ -42,7 +42,7 @@ impl Tunable {
     pub fn load(engine: Engine, tuning: Tuning, seed: u64) -> Result<Self> {
         let ModelSpec { name, config, weights, options } = &engine.spec;
         if config.layers.iter().any(|layer| layer.routing.is_some()) {
-            return Err(Error::input(format!("`{name}` is a mixture of experts, whose routing has no gradient here"))
+            return Err(Error::input(format!("`{name}` is a mixture of experts, which hearsay cannot fine-tune"))
                 .help("use --tune heads, or a dense model"));
         }
         // No logits are wanted, so no head is loaded.
@@ -62,7 +62,7 @@ impl Tunable {
             let needs = HumanBytes(needs);
             let room = HumanBytes(room);
             return Err(Error::failure(format!("tuning `{name}` takes about {needs}, but there is room for {room}"))
-                .help("--tune lora takes less than full, and heads the least"));
+                .help("--tune lora needs less memory than --tune full, and --tune heads needs the least"));
         }
         let decoder = Decoder::load(backend, &layout, &|part: &TensorSpec| weights.get(&part.name, &part.shape), 0)?;
         Ok(Self {
