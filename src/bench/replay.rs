@@ -1,4 +1,4 @@
-//! Makes each call as soon as the one that it waits for has ended, and times each stage.
+//! Replays recorded calls and times each stage. Each call is made as soon as the one that it waits for has ended.
 
 use std::time::Instant;
 
@@ -12,10 +12,11 @@ use crate::engine::{Meter, Phase, Totals};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
 
-/// For each stage, its time by the clock and the engine's account of it.
+/// Returns each stage's wall-clock time, with the engine's [`profile`] of it.
 pub fn replay(stages: &[RecordedStage], llm: &dyn Llm, meter: &Meter) -> Result<Vec<Value>> {
     let time = |calls: &RecordedStage| {
-        let (before, started) = (meter.read(), Instant::now());
+        let before = meter.read();
+        let started = Instant::now();
         futures::executor::block_on(serve(calls, llm))?;
         let mut figures = profile(&before, &meter.read());
         figures["seconds"] = json!(started.elapsed().as_secs_f64());
@@ -45,7 +46,7 @@ async fn serve(calls: &[Call], llm: &dyn Llm) -> Result<()> {
     Ok(())
 }
 
-/// What the engine did between two readings of its meter.
+/// What the engine did between two snapshots of its metrics.
 pub fn profile(before: &Totals, after: &Totals) -> Value {
     let mut figures = json!({
         "prompt_tokens": after.prompt_tokens - before.prompt_tokens,
@@ -53,7 +54,7 @@ pub fn profile(before: &Totals, after: &Totals) -> Value {
         "generated_tokens": after.generated_tokens - before.generated_tokens,
         "steps": after.steps - before.steps,
         "step_seconds": after.seconds - before.seconds,
-        "narrow_seconds": after.narrow_seconds - before.narrow_seconds,
+        "narrow_seconds": after.memory_bound_seconds - before.memory_bound_seconds,
     });
     for (index, phase) in Phase::ALL.iter().enumerate() {
         figures[format!("{phase:?}_seconds").to_lowercase()] = json!(after.phases[index] - before.phases[index]);

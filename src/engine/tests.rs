@@ -1,19 +1,21 @@
-//! The whole engine on small random checkpoints, against candle-transformers and against itself.
+//! Tests the whole engine on small random checkpoints, against candle-transformers and against itself.
 
 use candle_core::{DType, Device, IndexOp, Tensor};
 use candle_transformers::models::llama;
 use futures::executor::block_on;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::backend::cpu::Isa;
+use super::worker::task::GatherLogprobs;
 use super::*;
 use crate::error::Kind;
-use crate::llm::Finish;
+use crate::llm::{Finish, Llm, Prompt, Sampling};
+use crate::models::{Chat, ModelFiles, Thinking};
 use crate::tiny_model::{END, TinyModel, VOCAB};
 
-struct Bench {
+struct Checkpoint {
     _folder: TempDir,
     files: ModelFiles,
 }
@@ -29,11 +31,10 @@ pub(super) fn options() -> Options {
         kv_tokens: Some(8192),
         reuse_prefixes: true,
         thinking: None,
-        skips_decoder: false,
     }
 }
 
-impl Bench {
+impl Checkpoint {
     fn new(model: &TinyModel) -> Self {
         let folder = tempfile::tempdir().unwrap();
         model.write(folder.path());
@@ -48,7 +49,7 @@ impl Bench {
         Chat::load(&self.files).unwrap().encode_prompt(prompt, Thinking::Off).unwrap()
     }
 
-    /// The stock model's logits after some tokens, in f32 and with no KV cache.
+    /// Returns a function that gives the stock model's logits after some tokens, in f32 and with no KV cache.
     fn oracle(&self) -> impl Fn(&[u32]) -> Vec<f32> {
         let config =
             serde_json::from_value::<llama::LlamaConfig>(self.files.config().unwrap()).unwrap().into_config(false);
@@ -75,7 +76,7 @@ fn checkpoints() -> [TinyModel; 3] {
         "rope_scaling": {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
                          "original_max_position_embeddings": 64},
     });
-    // Heads of 72 are no whole number of tiles, and 288 inputs are more than one block.
+    // Heads of 72 are not a whole number of tiles, and 288 inputs are more than one block.
     let wide = json!({"hidden_size": 288, "intermediate_size": 300, "num_key_value_heads": 1});
     let tied = json!({"tie_word_embeddings": true, "num_key_value_heads": 4});
     [
@@ -87,21 +88,21 @@ fn checkpoints() -> [TinyModel; 3] {
 
 #[test]
 fn logits_match_candle_transformers_on_every_backend() {
-    // They share prefixes that end inside pages, and the longest takes two steps.
+    // The sequences share prefixes that end inside pages, and the longest takes two steps.
     let long: Vec<u32> = (0..300).map(|at| (at * at + 7 * at) % VOCAB as u32).collect();
     let sequences = [long.clone(), [&long[..45], &[10; 30]].concat(), long[..33].to_vec(), vec![5]];
     for model in checkpoints() {
-        let bench = Bench::new(&model);
-        let oracle = bench.oracle();
+        let checkpoint = Checkpoint::new(&model);
+        let oracle = checkpoint.oracle();
         let expected: Vec<_> = sequences.iter().flat_map(|tokens| log_softmax(&oracle(tokens))).collect();
-        let scale = expected.iter().fold(0.0, |peak, logit| logit.abs().max(peak));
+        let scale = expected.iter().fold(0.0, |max, logit| logit.abs().max(max));
 
         let backends = Isa::available().into_iter().map(Kernels::Cpu).chain([Kernels::Candle(Device::Cpu, Vec::new())]);
         for kernels in backends {
             for (precision, tolerance) in [(Precision::F32, 5e-5), (Precision::Auto, 3e-3)] {
-                let engine = bench.engine(Options { kernels: kernels.clone(), precision, ..options() });
+                let engine = checkpoint.engine(Options { kernels: kernels.clone(), precision, ..options() });
                 let run = |tokens: &Vec<u32>| {
-                    engine.run(Likelihoods::of(vec![(0..VOCAB as u32).collect()]), tokens.clone(), 1, 0)
+                    engine.run(GatherLogprobs::new(vec![(0..VOCAB as u32).collect()]), tokens.clone(), 1, 0)
                 };
                 let logits: Vec<_> = block_on(try_join_all(sequences.iter().map(run))).unwrap().concat();
                 assert_eq!(logits.len(), expected.len());
@@ -119,13 +120,16 @@ fn likeliest(logits: &[f32]) -> u32 {
 
 #[test]
 fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
-    let bench = Bench::new(&TinyModel::default());
-    let (oracle, engine) = (bench.oracle(), bench.engine(Options { precision: Precision::F32, ..options() }));
+    let checkpoint = Checkpoint::new(&TinyModel::default());
+    let oracle = checkpoint.oracle();
+    let engine = checkpoint.engine(Options { precision: Precision::F32, ..options() });
     let prompt = Prompt::of_user("Who goes there?");
-    let start = bench.tokens(&prompt);
+    let start = checkpoint.tokens(&prompt);
 
     let mut tokens = start.clone();
-    (0..40).for_each(|_| tokens.push(likeliest(&oracle(&tokens))));
+    for _ in 0..40 {
+        tokens.push(likeliest(&oracle(&tokens)));
+    }
     let bytes: Vec<_> = tokens[start.len()..].iter().filter_map(|token| u8::try_from(*token).ok()).collect();
     let reply =
         block_on(engine.generate(prompt.clone(), Sampling { ignore_eos: true, ..Sampling::greedy(40) })).unwrap();
@@ -135,7 +139,8 @@ fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
     let choices = ["A", "a friend", "a foe", "é"];
     let scores = block_on(engine.score(prompt, choices.map(String::from).into())).unwrap();
     for (choice, logprob) in choices.iter().zip(scores.logprobs) {
-        let (mut tokens, mut expected) = (start.clone(), 0.0);
+        let mut tokens = start.clone();
+        let mut expected = 0.0;
         for byte in choice.bytes() {
             expected += log_softmax(&oracle(&tokens))[byte as usize];
             tokens.push(byte.into());
@@ -146,17 +151,17 @@ fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
 
 #[test]
 fn an_embedding_is_the_state_that_the_head_turns_into_the_logits() {
-    let bench = Bench::new(&TinyModel::default());
+    let checkpoint = Checkpoint::new(&TinyModel::default());
     let prompt = Prompt::of_user("Embed me.");
-    let state = block_on(bench.engine(options()).embed(prompt.clone())).unwrap().embedding;
-    let head = &candle_core::safetensors::load(&bench.files.weights[0], &Device::Cpu).unwrap()["lm_head.weight"];
+    let state = block_on(checkpoint.engine(options()).embed(prompt.clone())).unwrap().embedding;
+    let head = &candle_core::safetensors::load(&checkpoint.files.weights[0], &Device::Cpu).unwrap()["lm_head.weight"];
     let head: Vec<Vec<f32>> = head.to_dtype(DType::F32).unwrap().to_vec2().unwrap();
-    for (row, logit) in head.iter().zip(bench.oracle()(&bench.tokens(&prompt))) {
+    for (row, logit) in head.iter().zip(checkpoint.oracle()(&checkpoint.tokens(&prompt))) {
         assert!((row.iter().zip(&state).map(|(w, x)| w * x).sum::<f32>() - logit).abs() < 0.02);
     }
 }
 
-/// Sampled, greedy, scored and embedded requests with shared prefixes, served in `order`.
+/// Makes sampled, greedy, scoring and embedding calls with shared prefixes in `order`, and returns the replies by id.
 fn mixed_replies(engine: &Engine, order: impl Iterator<Item = usize>) -> Vec<(usize, Value)> {
     let ask = async |id: usize| {
         let prompt = Prompt::of_user(&format!("{} Request {id}.", "A shared opening. ".repeat(id % 4)));
@@ -177,19 +182,19 @@ fn mixed_replies(engine: &Engine, order: impl Iterator<Item = usize>) -> Vec<(us
 
 #[test]
 fn replies_are_bit_identical_whatever_the_batch_order_threads_memory_or_instruction_set() {
-    let bench = Bench::new(&TinyModel::default());
+    let checkpoint = Checkpoint::new(&TinyModel::default());
     for precision in [Precision::Auto, Precision::Q8] {
         let options = || Options { precision, ..options() };
-        let alone = bench.engine(Options { max_batch: 1, threads: Some(1), reuse_prefixes: false, ..options() });
+        let alone = checkpoint.engine(Options { max_batch: 1, threads: Some(1), reuse_prefixes: false, ..options() });
         let expected = mixed_replies(&alone, 0..20);
         for isa in Isa::available() {
-            let batched = bench.engine(Options { kernels: Kernels::Cpu(isa), threads: Some(3), ..options() });
+            let batched = checkpoint.engine(Options { kernels: Kernels::Cpu(isa), threads: Some(3), ..options() });
             assert_eq!(mixed_replies(&batched, (0..20).rev()), expected, "{} at {precision:?}", isa.name);
             assert!(batched.meter.read().reused_tokens > 0);
         }
-        let spread = bench.engine(Options { replicas: vec![options().kernels; 2], threads: Some(1), ..options() });
+        let spread = checkpoint.engine(Options { replicas: vec![options().kernels; 2], threads: Some(1), ..options() });
         assert_eq!(mixed_replies(&spread, 0..20), expected);
-        let squeezed = bench.engine(Options { kv_tokens: Some(416), ..options() });
+        let squeezed = checkpoint.engine(Options { kv_tokens: Some(416), ..options() });
         assert_eq!(mixed_replies(&squeezed, (0..20).map(|id| id * 7 % 20)), expected);
         assert!(squeezed.meter.read().preemptions > 0);
     }
@@ -197,8 +202,8 @@ fn replies_are_bit_identical_whatever_the_batch_order_threads_memory_or_instruct
 
 #[test]
 fn a_reply_ends_at_an_end_token_a_stop_string_or_its_budget() {
-    let bench = Bench::new(&TinyModel::talker());
-    let engine = bench.engine(options());
+    let checkpoint = Checkpoint::new(&TinyModel::talker());
+    let engine = checkpoint.engine(options());
     let reply = |sampling| {
         let reply =
             block_on(engine.generate(Prompt { reply_start: "(".into(), ..Prompt::of_user("Go") }, sampling)).unwrap();
@@ -210,17 +215,19 @@ fn a_reply_ends_at_an_end_token_a_stop_string_or_its_budget() {
     let stop = vec!["(n".into(), "d):".into()];
     assert_eq!(reply(Sampling { stop, ..Sampling::greedy(99) }), ("no".into(), 5, Finish::Stop));
     assert_eq!(reply(Sampling { ignore_eos: true, ..Sampling::greedy(30) }).1, 30);
-    assert_eq!(likeliest(&bench.oracle()(&[b'.'.into()])), END);
+    assert_eq!(likeliest(&checkpoint.oracle()(&[b'.'.into()])), END);
 }
 
 #[test]
 fn a_prompt_past_the_context_fails_alone_and_a_reply_stops_at_its_edge() {
-    let bench = Bench::new(&TinyModel { config: json!({"max_position_embeddings": 64}), ..TinyModel::default() });
-    let engine = bench.engine(options());
+    let checkpoint =
+        Checkpoint::new(&TinyModel { config: json!({"max_position_embeddings": 64}), ..TinyModel::default() });
+    let engine = checkpoint.engine(options());
     let ask =
         |len| engine.generate(Prompt::of_user(&"a".repeat(len)), Sampling { ignore_eos: true, ..Sampling::greedy(99) });
     let [long, fitting] = <[_; 2]>::try_from(block_on(join_all([ask(60), ask(40)]))).unwrap();
-    let (error, reply) = (long.unwrap_err(), fitting.unwrap());
+    let error = long.unwrap_err();
+    let reply = fitting.unwrap();
     assert_eq!(error.kind, Kind::Call);
     assert_eq!(error.message, "the prompt has 78 tokens, but the model's context holds 64");
     assert_eq!((reply.prompt_tokens, reply.completion_tokens, reply.finish), (58, 6, Finish::Length));

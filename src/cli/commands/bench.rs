@@ -16,9 +16,9 @@ use crate::study::{Control, Overrides, Readiness, Runner, Study};
 
 #[derive(clap::Subcommand)]
 pub enum Bench {
-    /// Measure the CPU's arithmetic and its memory
+    /// Measure the CPU's peak arithmetic rate and memory bandwidth
     Peaks(EngineArgs),
-    /// Run a study, and print its calls
+    /// Run a study, and print its model calls as JSON
     Record {
         study: PathBuf,
         #[arg(long)]
@@ -26,7 +26,7 @@ pub enum Bench {
         #[command(flatten)]
         engine: EngineArgs,
     },
-    /// Run a study and write its report, with made-up replies in the place of every model's
+    /// Run a study and write its report, with scripted replies instead of any model's
     Scripted {
         study: PathBuf,
         #[arg(long)]
@@ -34,14 +34,11 @@ pub enum Bench {
         #[command(flatten)]
         engine: EngineArgs,
     },
-    /// Time stages of calls, with no call cache
+    /// Replay the calls that `bench record` printed, without the call cache, and time each stage
     Replay {
         stages: PathBuf,
         #[arg(long)]
         model: String,
-        /// Make the replies up, to time everything but the decoder
-        #[arg(long)]
-        no_decoder: bool,
         #[command(flatten)]
         engine: EngineArgs,
     },
@@ -51,30 +48,35 @@ pub fn run(command: Bench) -> Result<()> {
     match command {
         Bench::Peaks(engine) => {
             let options = engine.runtime(false)?.options;
-            let Kernels::Cpu(isa) = options.kernels else { return Err(Error::input("this measures CPUs only")) };
+            let Kernels::Cpu(isa) = options.kernels else {
+                return Err(Error::input("`bench peaks` measures only CPUs"));
+            };
             let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
             let mut figures = json!(pool.map_err(Error::failure)?.install(|| Peaks::measure(isa))?);
-            (figures["hardware"], figures["kernels"]) = (json!(options.kernels.hardware()?), json!(isa.name));
+            figures["hardware"] = json!(options.kernels.hardware()?);
+            figures["kernels"] = json!(isa.name);
             print_json(&figures)
         }
         Bench::Record { study, out, engine } => {
-            let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
+            let mut study = Study::load(&study, &Overrides::default())?;
+            let runtime = engine.runtime(true)?;
             let stages = bench::record(&mut study, &runtime, &out)?;
             print_json(&json!({"stages": stages, "profile": bench::profile(&Totals::default(), &runtime.meter.read())}))
         }
         Bench::Scripted { study, out, engine } => {
-            let (mut study, runtime) = (Study::load(&study, &Overrides::default())?, engine.runtime(true)?);
+            let mut study = Study::load(&study, &Overrides::default())?;
+            let runtime = engine.runtime(true)?;
             let models = &bench::Scripted(&runtime);
             let readiness = Readiness::check(&mut study, models, false)?;
             let summary = Runner { study: &study, models, control: Control::default() }.run(&readiness, &out, None)?;
             let figures = json!({"examples": summary.counts.examples, "calls": runtime.calls.read().total()});
-            summary.check().and_then(|()| super::report::publish(&out, &out, |_| print_json(&figures)))
+            summary.check()?;
+            super::report::publish(&out, &out, |_| print_json(&figures))
         }
-        Bench::Replay { stages, model, no_decoder, engine } => {
+        Bench::Replay { stages, model, engine } => {
             let calls: Vec<_> = serde_json::from_str(&UserFile::read(&stages)?.text)
                 .map_err(|e| Error::in_file(&stages, e).help("name the `stages` of `bench record`"))?;
-            let mut runtime = engine.runtime(false)?;
-            runtime.options.skips_decoder = no_decoder;
+            let runtime = engine.runtime(false)?;
             let llm = runtime.open(&ModelName::resolve(&model, Path::new(""))?, None)?;
             print_json(&bench::replay(&calls, &*llm, &runtime.meter)?)
         }

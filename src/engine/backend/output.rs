@@ -4,52 +4,46 @@
 use candle_core::{DType, Tensor};
 use rayon::prelude::*;
 
+use super::cpu::math;
 use super::sampler;
-use crate::engine::math;
 use crate::error::Result;
 use crate::llm::Sampling;
 
 #[derive(Clone, Copy)]
-pub enum Wish<'a> {
-    /// The reply's `step`th token, after `history`.
+pub enum OutputRequest<'a> {
+    /// The `step`th token of the reply, sampled after `history`.
     Token { settings: &'a Sampling, history: &'a [u32], step: usize },
     /// The log-probabilities of these tokens.
-    Likelihoods(&'a [u32]),
-    /// The state after the final norm.
-    State,
+    Logprobs(&'a [u32]),
+    /// The hidden state after the final norm.
+    HiddenState,
 }
 
+/// The answer to an [`OutputRequest`].
 #[derive(Debug, Clone, PartialEq)]
-pub enum Reading {
+pub enum Output {
     Token(u32),
-    Likelihoods(Vec<f64>),
-    /// A backend leaves it empty, and the decoder fills it in.
-    State(Vec<f32>),
+    Logprobs(Vec<f64>),
+    /// A backend leaves the state empty, and the decoder fills it in.
+    HiddenState(Vec<f32>),
+    /// The logits held an infinity or a NaN.
     NotFinite,
 }
 
-impl Wish<'_> {
-    /// An answer of the right kind, for timing everything but the decoder.
-    pub fn made_up(&self, vocab: usize) -> Reading {
-        match *self {
-            Self::Token { settings, step, .. } => Reading::Token((sampler::draw(settings, step) * vocab as f64) as u32),
-            Self::Likelihoods(tokens) => Reading::Likelihoods(vec![0.0; tokens.len()]),
-            Self::State => Reading::State(Vec::new()),
-        }
-    }
-}
-
-pub fn on_host(logits: &Tensor, wishes: &[Wish]) -> Result<Vec<Reading>> {
-    // On Metal a copy to the host reports only the last command buffer's errors, and this reports all.
+/// Copies the logits to the CPU, and answers one request for each row there.
+pub fn on_host(logits: &Tensor, requests: &[OutputRequest]) -> Result<Vec<Output>> {
+    // On Metal, a copy to the host reports only the last command buffer's errors. Synchronising reports them all.
     logits.device().synchronize()?;
-    let read = |(logits, wish): (&mut Vec<f32>, &Wish)| match *wish {
-        _ if !math::all_finite(logits) => Reading::NotFinite,
-        Wish::Token { settings, history, step } => Reading::Token(sampler::sample(logits, history, step, settings)),
-        Wish::Likelihoods(tokens) => {
-            let normaliser = math::log_sum_exp(logits);
-            Reading::Likelihoods(tokens.iter().map(|token| f64::from(logits[*token as usize]) - normaliser).collect())
+    let read = |(logits, request): (&mut Vec<f32>, &OutputRequest)| match *request {
+        _ if !math::all_finite(logits) => Output::NotFinite,
+        OutputRequest::Token { settings, history, step } => {
+            Output::Token(sampler::sample(logits, history, step, settings))
         }
-        Wish::State => Reading::State(Vec::new()),
+        OutputRequest::Logprobs(tokens) => {
+            let normaliser = math::log_sum_exp(logits);
+            Output::Logprobs(tokens.iter().map(|token| f64::from(logits[*token as usize]) - normaliser).collect())
+        }
+        OutputRequest::HiddenState => Output::HiddenState(Vec::new()),
     };
-    Ok(logits.to_dtype(DType::F32)?.to_vec2()?.par_iter_mut().zip(wishes).map(read).collect())
+    Ok(logits.to_dtype(DType::F32)?.to_vec2()?.par_iter_mut().zip(requests).map(read).collect())
 }

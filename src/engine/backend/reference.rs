@@ -1,5 +1,5 @@
-//! The backend in plain candle operations, for any candle device. It is also the independent twin
-//! that the CPU kernels are tested against.
+//! The reference backend, in plain candle operations, for any candle device. The CPU and GPU kernels are tested against
+//! it, and it does the work of any GPU kernels that fail their self-check.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -8,29 +8,30 @@ use candle_core::quantized::{QMatMul, QTensor, ggml_file};
 use candle_core::{D, DType, Device, Module, Tensor};
 
 use super::Backend;
-use super::output::Wish;
+use super::output::OutputRequest;
+use super::qkv::BiasAndNorms;
 use crate::engine::batch::{Batch, Chunk, PAGE};
 use crate::engine::model::config::{Activation, Config, Heads, Span};
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
-/// Weights that are widened to f32 at a time.
+/// The number of weights that are widened to f32 at a time.
 const SLAB_WEIGHTS: usize = 1 << 24;
 
-pub struct Portable {
+pub struct Reference {
     pub device: Device,
     pub dtype: DType,
-    pub storage: Storage,
+    pub storage: WeightStorage,
 }
 
 /// How matrices are held.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Storage {
+pub enum WeightStorage {
     AsStored,
-    /// At 8 bits, unless they are quantised already.
+    /// Matrices are quantised to 8 bits, unless they are quantised already.
     Quantised,
-    /// Never quantised, for a device whose kernels for that are faulty.
-    Widened,
+    /// Matrices are never held quantised. This is for a device whose quantised kernels are faulty.
+    Dequantised,
 }
 
 pub enum Matrix {
@@ -39,7 +40,7 @@ pub enum Matrix {
     Quantised(Vec<Arc<QTensor>>),
 }
 
-/// Both are `[pages * PAGE, KV heads, dim]`.
+/// One layer's KV cache. The keys and the values are each `[pages * PAGE, KV heads, dim]`.
 pub struct KvLayer {
     pub keys: Tensor,
     pub values: Tensor,
@@ -56,13 +57,13 @@ pub struct Step {
 
 /// What one chunk attends to.
 struct View {
-    /// Of every position up to the chunk's last.
+    /// The slot of every position up to the chunk's last.
     slots: Tensor,
-    /// `[chunk, positions]` for each size of window that hides anything.
+    /// A `[chunk, positions]` mask for each size of window that hides anything.
     masks: HashMap<usize, Tensor>,
 }
 
-impl Backend for Portable {
+impl Backend for Reference {
     type Matrix = Matrix;
     type KvLayer = KvLayer;
     type Step = Step;
@@ -82,13 +83,13 @@ impl Backend for Portable {
         2 * PAGE * heads.kv * heads.dim * self.dtype.size_in_bytes()
     }
 
-    fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
+    fn load_matrix(&self, parts: &[Weight]) -> Result<Matrix> {
         let fits_blocks = parts[0].shape[1].is_multiple_of(Format::Q8_0.block_size());
         if !fits_blocks || parts.iter().all(|part| self.quantised_format(part.format).is_none()) {
-            let parts = parts.iter().map(|part| Ok(part.to_tensor(self.workshop())?.to_dtype(self.dtype)?));
+            let parts = parts.iter().map(|part| Ok(part.to_tensor(self.staging_device())?.to_dtype(self.dtype)?));
             return Ok(Matrix::Dense(Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.to_device(&self.device)?));
         }
-        // candle's CUDA products read past a row's end, and only this way in pads it with zeros.
+        // candle's CUDA products read past a row's end, and only `qtensor_from_ggml` pads the data with zeros.
         let load = |part: &Weight| {
             let format = self.quantised_format(part.format).unwrap_or(Format::Q8_0);
             Ok(Arc::new(ggml_file::qtensor_from_ggml(
@@ -102,23 +103,27 @@ impl Backend for Portable {
     }
 
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<KvLayer> {
-        let pool =
-            || Tensor::zeros((pages * PAGE, heads.kv, heads.dim), self.dtype, self.workshop())?.to_device(&self.device);
+        let pool = || {
+            Tensor::zeros((pages * PAGE, heads.kv, heads.dim), self.dtype, self.staging_device())?
+                .to_device(&self.device)
+        };
         Ok(KvLayer { keys: pool()?, values: pool()?, heads })
     }
 
-    fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
-        let (heads, tokens) = (config.heads, batch.tokens.len());
+    fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Step> {
+        let heads = config.heads;
+        let tokens = batch.tokens.len();
         let upload = |values| Tensor::from_vec(values, (tokens, heads.dim / 2), &self.device)?.to_dtype(self.dtype);
         let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
-        let angles = rotations.map(|turn| Ok([upload(turn.cos)?, upload(turn.sin)?])).collect::<Result<_>>()?;
+        let angles =
+            rotations.map(|rotation| Ok([upload(rotation.cos)?, upload(rotation.sin)?])).collect::<Result<_>>()?;
         let slots = Tensor::from_iter(batch.slots(), &self.device)?.reshape((tokens, 1, 1))?;
         let windows: HashSet<_> = config.layers.iter().map(|layer| layer.span.window).collect();
         let views = batch.chunks.iter().map(|chunk| self.view(chunk, &windows)).collect::<Result<_>>()?;
         Ok(Step { angles, views, slots: slots.broadcast_as((tokens, heads.kv, heads.dim))?.contiguous()? })
     }
 
-    fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
+    fn lookup_rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
         let ids = Tensor::new(ids, &self.device)?;
         Ok(match matrix {
             Matrix::Dense(table) => table.index_select(&ids, 0)?,
@@ -146,9 +151,9 @@ impl Backend for Portable {
         Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
     }
 
-    /// Widening the head costs several times its product, so a step that only samples goes without.
-    fn logits(&self, states: &Tensor, head: &Matrix, wishes: &[Wish]) -> Result<Tensor> {
-        if wishes.iter().any(|wish| matches!(wish, Wish::Likelihoods(_))) {
+    /// Widening the head costs several times as much as its product, so a step that only samples skips it.
+    fn logits(&self, states: &Tensor, head: &Matrix, requests: &[OutputRequest]) -> Result<Tensor> {
+        if requests.iter().any(|request| matches!(request, OutputRequest::Logprobs(_))) {
             return self.linear_f32(states, head);
         }
         Ok(self.linear(states, head)?.to_dtype(DType::F32)?)
@@ -160,12 +165,35 @@ impl Backend for Portable {
 
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let halves = x.chunk(2, 1)?;
-        let opened = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
-        Ok((opened? * &halves[1])?)
+        let activated = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
+        Ok((activated? * &halves[1])?)
     }
 
-    fn attend(&self, qkv: &Tensor, span: Span, kv: &mut KvLayer, batch: &Batch, step: &Step) -> Result<Tensor> {
-        let (heads, [cos, sin]) = (kv.heads, &step.angles[span.rope]);
+    fn attend(
+        &self,
+        qkv: &Tensor,
+        bias_and_norms: &BiasAndNorms,
+        span: Span,
+        kv: &mut KvLayer,
+        batch: &Batch,
+        step: &Step,
+    ) -> Result<Tensor> {
+        self.rotate_and_attend(&bias_and_norms.apply(self, qkv)?, span, kv, batch, step)
+    }
+}
+
+impl Reference {
+    /// The part of [`Backend::attend`] that follows the bias and the norms.
+    pub fn rotate_and_attend(
+        &self,
+        qkv: &Tensor,
+        span: Span,
+        kv: &mut KvLayer,
+        batch: &Batch,
+        step: &Step,
+    ) -> Result<Tensor> {
+        let heads = kv.heads;
+        let [cos, sin] = &step.angles[span.rope];
         let qkv = qkv.reshape((batch.tokens.len(), (), heads.dim))?;
         let unrotated = qkv.narrow(1, 0, heads.query + heads.kv)?.unsqueeze(0)?.contiguous()?;
         let rotated = candle_nn::rotary_emb::rope_thd(&unrotated, cos, sin)?.squeeze(0)?;
@@ -181,39 +209,32 @@ impl Backend for Portable {
         }
 
         let queries = rotated.narrow(1, 0, heads.query)?;
-        let mixed = batch
+        let attended = batch
             .chunks
             .iter()
             .zip(&step.views)
             .map(|(chunk, view)| self.attend_chunk(&queries, kv, chunk, view, span.window));
-        Ok(Tensor::cat(&mixed.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
+        Ok(Tensor::cat(&attended.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
     }
-}
 
-fn quantised_product(x: &Tensor, parts: &[Arc<QTensor>], dtype: DType) -> Result<Tensor> {
-    let x = x.to_dtype(DType::F32)?.force_contiguous()?;
-    let products = parts.iter().map(|part| QMatMul::QTensor(Arc::clone(part)).forward(&x)?.to_dtype(dtype));
-    Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
-}
-
-impl Portable {
-    /// How a matrix that is stored so is held, unless it is held in `dtype`.
+    /// The quantised format in which a `stored` matrix is held, or `None` if it is held in `dtype`.
     pub fn quantised_format(&self, stored: Format) -> Option<Format> {
         match self.storage {
-            Storage::Widened => None,
+            WeightStorage::Dequantised => None,
             _ if stored.block_size() > 1 => Some(stored),
-            Storage::Quantised => Some(Format::Q8_0),
-            Storage::AsStored => None,
+            WeightStorage::Quantised => Some(Format::Q8_0),
+            WeightStorage::AsStored => None,
         }
     }
 
-    /// Where long-lived tensors are made. Metal rounds those that it makes itself up to a power of two.
-    fn workshop(&self) -> &Device {
+    /// The device on which long-lived tensors are built. Metal rounds the size of those it builds up to a power of two.
+    fn staging_device(&self) -> &Device {
         if self.device.is_metal() { &Device::Cpu } else { &self.device }
     }
 
     fn view(&self, chunk: &Chunk, windows: &HashSet<usize>) -> Result<View> {
-        let (len, visible) = (chunk.rows.len(), chunk.start + chunk.rows.len());
+        let len = chunk.rows.len();
+        let visible = chunk.start + chunk.rows.len();
         let mask = |&window: &usize| {
             let row = |query| {
                 (0..visible).map(move |key| if key > query || query - key >= window { f32::NEG_INFINITY } else { 0.0 })
@@ -237,7 +258,8 @@ impl Portable {
         view: &View,
         window: usize,
     ) -> candle_core::Result<Tensor> {
-        let (heads, len) = (kv.heads, chunk.rows.len());
+        let heads = kv.heads;
+        let len = chunk.rows.len();
         let visible = chunk.start + len;
         // [KV heads, visible, dim]
         let gather = |pool: &Tensor| pool.index_select(&view.slots, 0)?.transpose(0, 1)?.contiguous();
@@ -247,7 +269,13 @@ impl Portable {
         let scores = (scores.reshape((heads.query, len, visible))? * f64::from(heads.scale))?;
         let scores = view.masks.get(&window).map_or(Ok(scores.clone()), |mask| scores.broadcast_add(mask))?;
         let weights = candle_nn::ops::softmax_last_dim(&scores)?.to_dtype(self.dtype)?;
-        let mixed = weights.reshape((heads.kv, (), visible))?.matmul(&gather(&kv.values)?)?;
-        mixed.reshape((heads.query, len, heads.dim))?.transpose(0, 1)?.flatten_from(D::Minus2)
+        let attended = weights.reshape((heads.kv, (), visible))?.matmul(&gather(&kv.values)?)?;
+        attended.reshape((heads.query, len, heads.dim))?.transpose(0, 1)?.flatten_from(D::Minus2)
     }
+}
+
+fn quantised_product(x: &Tensor, parts: &[Arc<QTensor>], dtype: DType) -> Result<Tensor> {
+    let x = x.to_dtype(DType::F32)?.force_contiguous()?;
+    let products = parts.iter().map(|part| QMatMul::QTensor(Arc::clone(part)).forward(&x)?.to_dtype(dtype));
+    Ok(Tensor::cat(&products.collect::<candle_core::Result<Vec<_>>>()?, 1)?)
 }

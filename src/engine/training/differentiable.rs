@@ -11,19 +11,20 @@ use candle_core::backend::BackendStorage;
 use candle_core::{CpuStorage, CudaStorage, CustomOp2, DType, Device, Layout, MetalStorage, Shape, Tensor, Var};
 
 use crate::engine::backend::Backend;
+use crate::engine::backend::qkv::BiasAndNorms;
 use crate::engine::batch::Batch;
-use crate::engine::device::self_check::{random, seed_of};
 use crate::engine::model::config::{Activation, Config, Heads, Span};
+use crate::engine::model::random::{random, seed_of};
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
-/// By name. A stacked matrix has the name of its first part.
+/// The trainable tensors, by name. A stacked matrix has the name of its first part.
 pub type Parameters = BTreeMap<String, Var>;
 
 /// What training may change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tuning {
-    /// A low-rank addition to every projection.
+    /// LoRA adapters on every projection.
     Lora {
         rank: usize,
     },
@@ -34,23 +35,23 @@ pub struct Differentiable {
     pub device: Device,
     pub tuning: Tuning,
     pub seed: u64,
-    /// The one matrix that is looked up, and not multiplied.
+    /// The name of the embedding matrix, which is looked up and not multiplied, and so gets no adapter.
     pub embedding: String,
-    /// Filled as the decoder loads.
+    /// The parameters, which are registered as the decoder loads.
     pub parameters: Rc<RefCell<Parameters>>,
 }
 
 pub struct Matrix {
     /// `[outputs, inputs]`
     weight: Tensor,
-    /// `[rank, inputs]` and `[outputs, rank]`
+    /// The LoRA adapter's down and up factors, as `[rank, inputs]` and `[outputs, rank]`.
     lora: Option<[Tensor; 2]>,
 }
 
 pub struct Step {
     /// For each RoPE, the cosines and sines as `[tokens, dim / 2]`.
     angles: Vec<[Tensor; 2]>,
-    /// `[tokens, tokens]` for each size of window.
+    /// A `[tokens, tokens]` mask for each size of window.
     masks: HashMap<usize, Tensor>,
 }
 
@@ -80,18 +81,19 @@ impl Backend for Differentiable {
         0
     }
 
-    fn matrix(&self, parts: &[Weight]) -> Result<Matrix> {
+    fn load_matrix(&self, parts: &[Weight]) -> Result<Matrix> {
         let values = parts.iter().map(Weight::to_f32).collect::<Result<Vec<_>>>()?.concat();
         Ok(Matrix { weight: Tensor::from_vec(values, ((), parts[0].shape[1]), &self.device)?, lora: None })
     }
 
-    fn adopt_matrix(&self, name: &str, Matrix { weight, .. }: Matrix) -> Result<Matrix> {
+    fn register_matrix(&self, name: &str, Matrix { weight, .. }: Matrix) -> Result<Matrix> {
         let rank = match self.tuning {
             Tuning::Full => return Ok(Matrix { weight: self.parameter(name, &weight)?, lora: None }),
             Tuning::Lora { .. } if name == self.embedding => return Ok(Matrix { weight, lora: None }),
             Tuning::Lora { rank } => rank,
         };
-        let ((outputs, inputs), name) = (weight.dims2()?, name.trim_end_matches(".weight"));
+        let (outputs, inputs) = weight.dims2()?;
+        let name = name.trim_end_matches(".weight");
         let seed = self.seed ^ seed_of(name);
         let down = Tensor::from_vec(random(rank * inputs, seed), (rank, inputs), &self.device)?;
         let down = self.parameter(&format!("{name}.lora_a"), &(down / (inputs as f64).sqrt())?)?;
@@ -100,7 +102,7 @@ impl Backend for Differentiable {
         Ok(Matrix { weight, lora: Some([down, up]) })
     }
 
-    fn adopt_vector(&self, name: &str, vector: Tensor) -> Result<Tensor> {
+    fn register_vector(&self, name: &str, vector: Tensor) -> Result<Tensor> {
         if self.tuning == Tuning::Full { self.parameter(name, &vector) } else { Ok(vector) }
     }
 
@@ -108,11 +110,12 @@ impl Backend for Differentiable {
         Ok(heads)
     }
 
-    fn step(&self, batch: &Batch, config: &Config) -> Result<Step> {
+    fn prepare_step(&self, batch: &Batch, config: &Config) -> Result<Step> {
         let tokens = batch.tokens.len();
         let upload = |values| Tensor::from_vec(values, (tokens, config.heads.dim / 2), &self.device);
         let rotations = config.ropes.iter().map(|rope| rope.at(batch.positions()));
-        let angles = rotations.map(|turn| Ok([upload(turn.cos)?, upload(turn.sin)?])).collect::<Result<_>>()?;
+        let angles =
+            rotations.map(|rotation| Ok([upload(rotation.cos)?, upload(rotation.sin)?])).collect::<Result<_>>()?;
         let chunks =
             batch.chunks.iter().enumerate().flat_map(|(number, chunk)| chunk.rows.clone().map(move |_| number));
         let places: Vec<_> = chunks.zip(batch.positions()).collect();
@@ -132,7 +135,7 @@ impl Backend for Differentiable {
         Ok(Step { angles, masks })
     }
 
-    fn rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
+    fn lookup_rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
         Ok(matrix.weight.index_select(&Tensor::new(ids, &self.device)?, 0)?)
     }
 
@@ -148,32 +151,43 @@ impl Backend for Differentiable {
 
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let halves = x.chunk(2, 1)?;
-        let opened = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
-        Ok((opened? * &halves[1])?)
+        let activated = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
+        Ok((activated? * &halves[1])?)
     }
 
-    fn attend(&self, qkv: &Tensor, span: Span, heads: &mut Heads, batch: &Batch, step: &Step) -> Result<Tensor> {
-        let (tokens, [cos, sin]) = (batch.tokens.len(), &step.angles[span.rope]);
+    fn attend(
+        &self,
+        qkv: &Tensor,
+        bias_and_norms: &BiasAndNorms,
+        span: Span,
+        heads: &mut Heads,
+        batch: &Batch,
+        step: &Step,
+    ) -> Result<Tensor> {
+        let qkv = bias_and_norms.apply(self, qkv)?;
+        let tokens = batch.tokens.len();
+        let [cos, sin] = &step.angles[span.rope];
         // [heads, tokens, dim]
         let qkv = qkv.reshape((tokens, (), heads.dim))?.transpose(0, 1)?.contiguous()?;
         let unrotated = qkv.narrow(0, 0, heads.query + heads.kv)?.unsqueeze(0)?;
         let rotated = candle_nn::rotary_emb::rope_slow(&unrotated, cos, sin)?.squeeze(0)?.contiguous()?;
         let queries = (rotated.narrow(0, 0, heads.query)? * f64::from(heads.scale))?;
-        let (keys, values) =
-            (rotated.narrow(0, heads.query, heads.kv)?, qkv.narrow(0, heads.query + heads.kv, heads.kv)?);
+        let keys = rotated.narrow(0, heads.query, heads.kv)?;
+        let values = qkv.narrow(0, heads.query + heads.kv, heads.kv)?;
 
         let scores = queries.reshape((heads.kv, (), heads.dim))?.matmul(&keys.t()?)?;
         let scores = scores.reshape((heads.query, tokens, tokens))?.broadcast_add(&step.masks[&span.window])?;
         // The softmax is divided through after the product, where the tensor is smaller.
         let weights = scores.broadcast_sub(&scores.detach().max_keepdim(2)?)?.exp()?;
-        let mixed =
+        let attended =
             weights.reshape((heads.kv, (), tokens))?.matmul(&values)?.reshape((heads.query, tokens, heads.dim))?;
-        Ok(mixed.broadcast_div(&weights.sum_keepdim(2)?)?.transpose(0, 1)?.reshape((tokens, ()))?)
+        Ok(attended.broadcast_div(&weights.sum_keepdim(2)?)?.transpose(0, 1)?.reshape((tokens, ()))?)
     }
 }
 
-/// Takes `x` and `x · Wᵀ`, and passes the product on. Autograd's own product would also work out and keep a
-/// gradient for `W`, which is half as much arithmetic again and a second copy of the model.
+/// The product with a frozen weight. It takes `x` and `x · Wᵀ`, passes the product on, and has a gradient only for `x`.
+/// Autograd's matmul would also compute and keep a gradient for `W`, which costs half as much arithmetic again and a
+/// second copy of the model.
 struct FrozenProduct(Tensor);
 
 type Forward<S> = candle_core::Result<(S, Shape)>;

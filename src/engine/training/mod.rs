@@ -11,57 +11,60 @@ use candle_core::{Device, Tensor, Var};
 use indicatif::HumanBytes;
 
 use self::differentiable::{Differentiable, Parameters, Tuning};
-use super::Engine;
-use super::backend::Backend;
+use super::backend::{Backend, with_autorelease_pool};
 use super::batch::{Batch, Chunk};
 use super::decoder::Decoder;
-use super::device::{Kernels, releasing_temporaries};
+use super::device::Kernels;
+use super::llm_engine::Engine;
 use super::model::config::Config;
-use super::model::layout::{Layout, Part};
-use super::worker::Blueprint;
+use super::model::layout::{Layout, TensorSpec};
+use super::worker::ModelSpec;
 use crate::error::{Error, Result};
 use crate::llm::Prompt;
 use crate::models::{Format, Thinking};
 
-/// Autograd keeps every activation, and attention scores for all pairs of a pass's tokens.
+/// The maximum number of tokens that prompts are packed into for one pass. Autograd keeps every activation, and the
+/// attention scores of all pairs of a pass's tokens.
 const PASS_TOKENS: usize = 512;
 
 pub struct Tunable {
-    /// For its tokenizer and its limits. Its own weights never load.
+    /// The engine provides the tokenizer and the context limit. It never loads its weights.
     engine: Engine,
     decoder: Decoder<Differentiable>,
     pub device: Device,
     pub parameters: Parameters,
     pass_tokens: usize,
-    /// Memory for activations.
+    /// The bytes that are left for activations.
     spare: u64,
 }
 
 impl Tunable {
     pub fn load(engine: Engine, tuning: Tuning, seed: u64) -> Result<Self> {
-        let Blueprint { name, config, weights, options } = &engine.blueprint;
+        let ModelSpec { name, config, weights, options } = &engine.spec;
         if config.layers.iter().any(|layer| layer.routing.is_some()) {
-            return Err(Error::input(format!("`{name}` is a mixture of experts, whose routing has no gradient here"))
+            return Err(Error::input(format!("`{name}` is a mixture of experts, which hearsay cannot fine-tune"))
                 .help("use --tune heads, or a dense model"));
         }
         // No logits are wanted, so no head is loaded.
         let config = Config { tied_head: true, ..config.clone() };
         let layout = Layout::new(&config, Some(weights));
         let device = if let Kernels::Candle(device, _) = &options.kernels { device.clone() } else { Device::Cpu };
-        let (embedding, parameters) = (layout.embedding().name, Rc::default());
+        let embedding = layout.embedding().name;
+        let parameters = Rc::default();
         let backend =
             Differentiable { device: device.clone(), tuning, seed, embedding, parameters: Rc::clone(&parameters) };
 
-        let count: usize = layout.parts().map(|part| part.shape.iter().product::<usize>()).sum();
+        let count: usize = layout.tensors().map(|part| part.shape.iter().product::<usize>()).sum();
         let fixed = (backend.bytes_per_weight(Format::F32) * count as f64) as u64;
         let needs = fixed + activation_bytes(&config, PASS_TOKENS);
         let room = options.kernels.free_bytes()?.min(options.memory.unwrap_or(u64::MAX));
         if needs > room {
-            let (needs, room) = (HumanBytes(needs), HumanBytes(room));
+            let needs = HumanBytes(needs);
+            let room = HumanBytes(room);
             return Err(Error::failure(format!("tuning `{name}` takes about {needs}, but there is room for {room}"))
-                .help("--tune lora takes less than full, and heads the least"));
+                .help("--tune lora needs less memory than --tune full, and --tune heads needs the least"));
         }
-        let decoder = Decoder::load(backend, &layout, &|part: &Part| weights.get(&part.name, &part.shape), 0)?;
+        let decoder = Decoder::load(backend, &layout, &|part: &TensorSpec| weights.get(&part.name, &part.shape), 0)?;
         Ok(Self {
             decoder,
             device,
@@ -72,12 +75,13 @@ impl Tunable {
         })
     }
 
-    /// Fails if the prompt is too long.
+    /// Fails if the prompt is too long for the context, or for the memory that is left.
     pub fn check(&self, prompt: &Prompt) -> Result<()> {
         let tokens = self.engine.encode(prompt, Thinking::Off, 0)?.len();
-        let needs = activation_bytes(&self.engine.blueprint.config, tokens);
+        let needs = activation_bytes(&self.engine.spec.config, tokens);
         if needs > self.spare {
-            let (needs, spare) = (HumanBytes(needs), HumanBytes(self.spare));
+            let needs = HumanBytes(needs);
+            let spare = HumanBytes(self.spare);
             return Err(Error::call(format!(
                 "tuning on a prompt of {tokens} tokens takes about {needs}, and {spare} is left"
             )));
@@ -85,7 +89,7 @@ impl Tunable {
         Ok(())
     }
 
-    /// `[prompts, hidden]`, with no gradient.
+    /// The final hidden state of each prompt's last token, as `[prompts, hidden]`, with no gradient.
     pub fn states(&mut self, prompts: &[&Prompt]) -> Result<Tensor> {
         let passes = self.passes(prompts)?;
         let states = passes.iter().map(|pass| Ok(self.pass(pass)?.detach()));
@@ -100,7 +104,7 @@ impl Tunable {
         collect: &mut dyn FnMut(GradStore) -> Result<()>,
     ) -> Result<()> {
         let passes = self.passes(prompts)?;
-        releasing_temporaries(|| self.backward_through(&passes, prompts, loss, collect))
+        with_autorelease_pool(|| self.backward_through(&passes, prompts, loss, collect))
     }
 
     fn backward_through(
@@ -113,8 +117,8 @@ impl Tunable {
         if let [pass] = passes {
             return collect(loss(&self.pass(pass)?)?.backward()?);
         }
-        // Too much for one graph. The loss is taken back as far as the states, and each pass is then run again
-        // to take its share further.
+        // The prompts are too long for one graph. The loss is backpropagated as far as the states, and each pass is
+        // then run again to backpropagate its share further.
         let states = Var::from_tensor(&self.states(prompts)?)?;
         let mut gradients = loss(&states)?.backward()?;
         let upstream = gradients.remove(&states).ok_or_else(|| Error::failure("the loss ignores the states"))?.detach();
@@ -128,28 +132,29 @@ impl Tunable {
     }
 
     fn pass(&mut self, batch: &Batch) -> Result<Tensor> {
-        releasing_temporaries(|| self.decoder.states(batch))?.ok_or_else(|| Error::failure("a pass has no prompt"))
+        with_autorelease_pool(|| self.decoder.states(batch))?.ok_or_else(|| Error::failure("a pass has no prompt"))
     }
 
-    /// Each opens with what all the prompts share.
+    /// Packs the prompts into batches. Each batch starts with the prefix that all the prompts share.
     fn passes(&self, prompts: &[&Prompt]) -> Result<Vec<Batch>> {
         let encode = |prompt: &&Prompt| self.engine.encode(prompt, Thinking::Off, 0);
         let prompts = prompts.iter().map(encode).collect::<Result<Vec<_>>>()?;
         let common =
             |tokens: &Vec<u32>| tokens[..tokens.len() - 1].iter().zip(&prompts[0]).take_while(|(a, b)| a == b).count();
-        let (shared, mut passes) = (prompts.iter().map(common).min().unwrap_or(0), Vec::<Batch>::new());
-        for (prefix, own) in prompts.iter().map(|tokens| tokens.split_at(shared)) {
+        let shared = prompts.iter().map(common).min().unwrap_or(0);
+        let mut passes = Vec::<Batch>::new();
+        for (prefix, suffix) in prompts.iter().map(|tokens| tokens.split_at(shared)) {
             let append = |pass: &mut Batch, tokens: &[u32], start| {
                 let rows = pass.tokens.len()..pass.tokens.len() + tokens.len();
                 pass.chunks.push(Chunk { rows, start, pages: Vec::new() });
                 pass.tokens.extend(tokens);
             };
-            let has_room = |pass: &mut Batch| pass.tokens.len() + own.len() <= self.pass_tokens;
+            let has_room = |pass: &mut Batch| pass.tokens.len() + suffix.len() <= self.pass_tokens;
             let mut pass = passes.pop_if(has_room).unwrap_or_default();
             if pass.chunks.is_empty() {
                 append(&mut pass, prefix, 0);
             }
-            append(&mut pass, own, shared);
+            append(&mut pass, suffix, shared);
             pass.outputs.push(pass.tokens.len() as u32 - 1);
             passes.push(pass);
         }
@@ -157,7 +162,7 @@ impl Tunable {
     }
 }
 
-/// What one pass keeps for autograd, by a count of each layer's tensors.
+/// Estimates the memory that one pass keeps for autograd, by counting each layer's tensors.
 fn activation_bytes(config: &Config, tokens: usize) -> u64 {
     let attention = 8 * config.heads.qkv_width() + 4 * config.heads.query * tokens;
     let per_token = config.layers.iter().map(|layer| 18 * config.hidden + 10 * layer.intermediate + attention);

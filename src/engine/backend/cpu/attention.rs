@@ -8,14 +8,14 @@ use std::ops::Range;
 
 use super::pages::{Pages, padded_dim};
 use super::prefetch::Prefetch;
+use super::simd::math;
 use super::simd::{Isa, Kernel, Simd};
 use super::thread_pool;
 use super::tile::{Element, SharedOut, Tile, by_rows, even_part};
 use crate::engine::batch::{Batch, Chunk, PAGE};
-use crate::engine::math;
 use crate::engine::model::rope::Rotation;
 
-/// Tiles of queries per task: enough to find their pages in cache, few enough to balance threads.
+/// The number of query tiles in a task: enough to find their pages in cache, and few enough to balance the threads.
 const TASK_TILES: usize = 8;
 
 /// Stores the batch's keys and values, and attends. `qkv` is `[tokens, (query + 2 kv) heads, dim]`; the
@@ -29,7 +29,8 @@ pub fn attend<E: Element>(
     batch: &Batch,
 ) -> Vec<f32> {
     pages.write(isa, qkv, rotation, batch);
-    let (heads, pages) = (pages.heads, &*pages);
+    let heads = pages.heads;
+    let pages = &*pages;
     // A KV head's query heads are rows of one product, so its pages are read once for all.
     let mut spans = Vec::new();
     for chunk in &batch.chunks {
@@ -39,9 +40,10 @@ pub fn attend<E: Element>(
     }
     let mut result = vec![0.0; batch.tokens.len() * heads.query * heads.dim];
     let out = SharedOut(result.as_mut_ptr());
-    // Head by head, so sequences with a common prefix find its pages in cache.
+    // Tasks go head by head, so that sequences with a common prefix find its pages in cache.
     thread_pool::for_each(heads.kv * spans.len(), |task| {
-        let (head, (chunk, rows)) = (task / spans.len(), spans[task % spans.len()].clone());
+        let head = task / spans.len();
+        let (chunk, rows) = spans[task % spans.len()].clone();
         SCRATCH.with_borrow_mut(|scratch| {
             isa.run(Attend { pages, qkv, rotation, window, chunk, head, rows, scratch, out })
         });
@@ -61,7 +63,7 @@ struct Scratch {
     /// `[page][row][slot]`
     scores: Vec<f32>,
     /// `[row][padded dim]`
-    mixed: Vec<f32>,
+    attended: Vec<f32>,
     totals: Vec<f32>,
 }
 
@@ -82,7 +84,8 @@ struct Attend<'a, E> {
 impl<E: Element> Kernel for Attend<'_, E> {
     #[inline(always)]
     unsafe fn run<S: Simd>(mut self) {
-        let (first, tiles) = (self.rows.start, self.rows.len().div_ceil(S::ROWS));
+        let first = self.rows.start;
+        let tiles = self.rows.len().div_ceil(S::ROWS);
         for tile in 0..tiles {
             let part = even_part(self.rows.len(), tiles, tile);
             let rows = first + part.start..first + part.end;
@@ -106,7 +109,7 @@ impl<E: Element> Attend<'_, E> {
         (self.chunk.rows.start + row / group, self.head * group + row % group)
     }
 
-    /// One past the last position that `row` attends to.
+    /// The number of positions up to and including that of `row`.
     #[inline(always)]
     fn visible(&self, row: usize) -> usize {
         self.chunk.start + row / self.pages.heads.group() + 1
@@ -118,7 +121,7 @@ impl<E: Element> Attend<'_, E> {
         self.visible(rows.start).saturating_sub(self.window) / PAGE..self.visible(rows.end - 1).div_ceil(PAGE)
     }
 
-    /// The sequence's `index`th page, or its last one when asked past the end.
+    /// The sequence's `index`th page, or its last page if `index` is past the end.
     #[inline(always)]
     fn page(&self, index: usize) -> *const E {
         let id = self.chunk.pages[index.min(self.chunk.pages.len() - 1)];
@@ -142,7 +145,8 @@ impl<E: Element> Attend<'_, E> {
 
     #[inline(always)]
     unsafe fn score<S: Simd, const ROWS: usize>(&mut self, rows: Range<usize>) {
-        let (dim, pages) = (self.pages.heads.dim, self.seen_pages(&rows));
+        let dim = self.pages.heads.dim;
+        let pages = self.seen_pages(&rows);
         self.scratch.scores.resize(pages.len() * ROWS * PAGE, 0.0);
         for (nth, page) in pages.clone().enumerate() {
             let next = if page + 1 < pages.end {
@@ -153,10 +157,12 @@ impl<E: Element> Attend<'_, E> {
             let tile = Tile {
                 depth: dim,
                 left: self.scratch.queries.as_ptr(),
-                left_strides: (1, ROWS),
+                left_row_stride: 1,
+                left_depth_stride: ROWS,
                 panel: self.page(page),
                 panel_stride: PAGE,
-                gaps: (2 * S::LANES, 2 * S::LANES),
+                panel_gap: 2 * S::LANES,
+                out_gap: 2 * S::LANES,
                 out: self.scratch.scores[nth * ROWS * PAGE..].as_mut_ptr(),
                 out_stride: PAGE,
                 accumulate: false,
@@ -172,7 +178,8 @@ impl<E: Element> Attend<'_, E> {
         self.scratch.totals.clear();
         let first = self.seen_pages(&rows).start * PAGE;
         for (slot, row) in rows.clone().enumerate() {
-            let (expired, visible) = (self.visible(row).saturating_sub(self.window) - first, self.visible(row) - first);
+            let expired = self.visible(row).saturating_sub(self.window) - first;
+            let visible = self.visible(row) - first;
             let lines = self.scratch.scores.as_chunks_mut::<PAGE>().0;
             let pages = lines.len() / rows.len();
             for page in 0..expired.div_ceil(PAGE) {
@@ -181,17 +188,17 @@ impl<E: Element> Attend<'_, E> {
             for page in visible / PAGE..pages {
                 lines[page * rows.len() + slot][visible.saturating_sub(page * PAGE)..].fill(f32::NEG_INFINITY);
             }
-            let mut peaks = [f32::NEG_INFINITY; PAGE];
+            let mut max_scores = [f32::NEG_INFINITY; PAGE];
             for page in 0..pages {
-                for (peak, score) in peaks.iter_mut().zip(&lines[page * rows.len() + slot]) {
-                    *peak = math::larger(*peak, *score);
+                for (max_score, score) in max_scores.iter_mut().zip(&lines[page * rows.len() + slot]) {
+                    *max_score = math::larger(*max_score, *score);
                 }
             }
-            let peak = math::max(&peaks);
+            let max_score = math::max(&max_scores);
             let mut totals = [0.0; PAGE];
             for page in 0..pages {
                 for (total, score) in totals.iter_mut().zip(&mut lines[page * rows.len() + slot]) {
-                    *score = math::exp(*score - peak);
+                    *score = math::exp(*score - max_score);
                     *total += *score;
                 }
             }
@@ -201,21 +208,25 @@ impl<E: Element> Attend<'_, E> {
 
     #[inline(always)]
     unsafe fn mix_values<S: Simd, const ROWS: usize>(&mut self, rows: Range<usize>) {
-        let (dim, padded, visible) = (self.pages.heads.dim, padded_dim(self.pages.heads), self.visible(rows.end - 1));
-        self.scratch.mixed.resize(ROWS * padded, 0.0);
+        let dim = self.pages.heads.dim;
+        let padded = padded_dim(self.pages.heads);
+        let visible = self.visible(rows.end - 1);
+        self.scratch.attended.resize(ROWS * padded, 0.0);
         for (nth, page) in self.seen_pages(&rows).enumerate() {
             let tile = Tile {
                 depth: PAGE.min(visible - page * PAGE),
                 left: self.scratch.scores[nth * ROWS * PAGE..].as_ptr(),
-                left_strides: (PAGE, 1),
+                left_row_stride: PAGE,
+                left_depth_stride: 1,
                 panel: self.page(page).wrapping_add(dim * PAGE),
                 panel_stride: padded,
-                gaps: (2 * S::LANES, 2 * S::LANES),
-                out: self.scratch.mixed.as_mut_ptr(),
+                panel_gap: 2 * S::LANES,
+                out_gap: 2 * S::LANES,
+                out: self.scratch.attended.as_mut_ptr(),
                 out_stride: padded,
                 accumulate: nth > 0,
             };
-            // SAFETY: values are `[PAGE][padded]`, `score` sized the weights, and `mixed` has `padded` columns
+            // SAFETY: values are `[PAGE][padded]`, `score` sized the weights, and `attended` has `padded` columns
             // for each row.
             unsafe { across::<S, E, ROWS>(tile, padded, self.page(page + 1).wrapping_add(dim * PAGE)) };
         }
@@ -224,28 +235,31 @@ impl<E: Element> Attend<'_, E> {
     #[inline(always)]
     fn write_out(&self, rows: Range<usize>) {
         let heads = self.pages.heads;
-        let (dim, padded) = (heads.dim, padded_dim(heads));
+        let dim = heads.dim;
+        let padded = padded_dim(heads);
         for (slot, row) in rows.enumerate() {
             let (token, head) = self.locate(row);
             // SAFETY: the result is `[tokens, query heads, dim]`, and this row is this task's alone.
             let out = unsafe { std::slice::from_raw_parts_mut(self.out.at((token * heads.query + head) * dim), dim) };
             let scale = 1.0 / self.scratch.totals[slot];
-            for (out, mixed) in out.iter_mut().zip(&self.scratch.mixed[slot * padded..]) {
-                *out = mixed * scale;
+            for (out, attended) in out.iter_mut().zip(&self.scratch.attended[slot * padded..]) {
+                *out = attended * scale;
             }
         }
     }
 }
 
-/// Runs `tile` along `columns`, a multiple of the widest tile, and meanwhile fetches as much from `next`.
+/// Runs `tile` along `columns`, a multiple of the widest tile, and meanwhile prefetches as many bytes from `next`.
 #[inline(always)]
 unsafe fn across<S: Simd, E: Element, const ROWS: usize>(mut tile: Tile<E>, columns: usize, next: *const E) {
     // The few rows of a decoding sequence have too few sums to hide a multiply-add's latency in one panel.
     let is_paired = const { 2 * ROWS <= S::ROWS && 4 * S::LANES <= PAGE };
-    let (width, mut ahead) = (if is_paired { 4 } else { 2 } * S::LANES, Prefetch::from(next));
+    let width = if is_paired { 4 } else { 2 } * S::LANES;
+    let mut ahead = Prefetch::from(next);
     for _ in 0..columns / width {
         // SAFETY: the caller vouches for the tile over all the columns.
         unsafe { if is_paired { tile.run::<S, ROWS, 2>(&mut ahead) } else { tile.run::<S, ROWS, 1>(&mut ahead) } }
-        (tile.panel, tile.out) = (tile.panel.wrapping_add(width), tile.out.wrapping_add(width));
+        tile.panel = tile.panel.wrapping_add(width);
+        tile.out = tile.out.wrapping_add(width);
     }
 }

@@ -1,15 +1,15 @@
 //! Weights in 16- or 32-bit floats. A panel's block is `[input][column]`.
 
-use super::matmul::{BLOCK, Packed, Pass, Stored};
+use super::matmul::{BLOCK, Packed, Pass, WeightFormat};
 use super::prefetch::Prefetch;
 use super::simd::{Isa, Simd};
-use super::tile::{Element, Tile, WIDEST_TILE};
+use super::tile::{Element, MAX_TILE_WIDTH, Tile};
 use crate::error::Result;
 
-/// The weights of a panel's spare columns.
+/// The weights of the columns that pad a panel to its full width.
 static ZEROS: [u8; BLOCK * size_of::<f32>()] = [0; _];
 
-impl<E: Element> Stored for E {
+impl<E: Element> WeightFormat for E {
     type Line = [f32; BLOCK];
     const USES_INTEGERS: bool = false;
 
@@ -33,33 +33,36 @@ impl<E: Element> Stored for E {
         let tile = Tile {
             depth: pass.depth,
             left: pass.lines[..ROWS].as_ptr().cast(),
-            left_strides: (BLOCK, 1),
+            left_row_stride: BLOCK,
+            left_depth_stride: 1,
             panel: pass.panel.cast::<E>(),
             panel_stride: 2 * S::LANES,
-            gaps: (pass.gaps.0 / size_of::<E>(), pass.gaps.1),
+            panel_gap: pass.panel_gap / size_of::<E>(),
+            out_gap: pass.out_gap,
             out: pass.out,
             out_stride: pass.out_stride,
             accumulate: pass.accumulate,
         };
-        // SAFETY: the caller's conditions, passed on; a line holds a whole block.
+        // SAFETY: the caller upholds the same conditions, and a line holds a whole block.
         unsafe { tile.run::<S, ROWS, PANELS>(ahead) }
     }
 }
 
-/// `rows` holds each output's weights as little-endian `Source` values.
+/// Packs a matrix for `isa`. `rows` holds each output's weights as little-endian `Source` values.
 pub fn pack<Source: bytemuck::Pod, E: Element>(
     isa: Isa,
     rows: &[&[u8]],
     convert: impl Fn(Source) -> E + Sync,
 ) -> Result<Packed<E>> {
-    let (width, size) = (isa.tile_width, size_of::<Source>());
+    let width = isa.tile_width;
+    let size = size_of::<Source>();
     Packed::new(isa, (rows.len(), rows[0].len() / size), |outputs, blocks| {
         for (block, panel) in blocks.into_iter().enumerate() {
             let panel: &mut [E] = bytemuck::cast_slice_mut(panel);
             let value = |bytes| convert(bytemuck::pod_read_unaligned(bytes));
             let depth = panel.len() / width;
-            // Two neighbours in the panel at a time, which halves the scattered writes.
-            let mut sources = [&ZEROS[..depth * size]; WIDEST_TILE];
+            // Two neighbouring columns of the panel are written at a time, which halves the scattered writes.
+            let mut sources = [&ZEROS[..depth * size]; MAX_TILE_WIDTH];
             for (column, row) in rows[outputs.clone()].iter().enumerate() {
                 sources[E::slot(column, width)] = &row[block * BLOCK * size..][..depth * size];
             }

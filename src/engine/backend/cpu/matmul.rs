@@ -18,29 +18,29 @@ use super::thread_pool;
 use super::tile::{SharedOut, by_rows, even_part};
 use crate::error::Result;
 
-/// Inputs summed per pass. Block sums are added in order, so changing this changes the last bits:
-/// change both numerics versions with it.
+/// The number of inputs that one pass sums. Block sums are added in order, so changing this changes the last bits of
+/// the results, and needs new values for both CPU numerics versions in `llm_engine`.
 pub const BLOCK: usize = 256;
 
-/// A slab of this many columns and the next one fit a small L2.
+/// The maximum number of columns in a task. Two slabs of this width, the current one and the next, fit a small L2.
 const TASK_COLUMNS: usize = 512;
 
-/// One row is bound by memory, which serves a core a third faster in this many streams than in one.
+/// A product of one row is limited by memory, which serves a core a third faster in this many streams than in one.
 const STREAMS: usize = 4;
 
 /// A number format that matrices are held in, with its register tile.
-pub trait Stored: Sized + Sync {
+pub trait WeightFormat: Sized + Sync {
     /// One row's block of activations, as the tile reads it.
     type Line: Send + Sync;
     const USES_INTEGERS: bool;
 
-    /// `values` may be short of a block.
+    /// Converts one block of a row's activations. `values` may be shorter than a block.
     fn line(values: &[f32]) -> Self::Line;
 
-    /// What `depth` inputs of one column take.
+    /// The bytes that `depth` inputs of one column take.
     fn column_bytes(depth: usize) -> usize;
 
-    /// One weight in one block of a panel.
+    /// Reads one weight from one block of a panel.
     fn weight(panel: &[u8], width: usize, input: usize, column: usize) -> f32;
 
     /// # Safety
@@ -50,19 +50,21 @@ pub trait Stored: Sized + Sync {
 }
 
 /// One block of inputs of a few rows, times `PANELS` panels.
-pub struct Pass<'a, F: Stored> {
+pub struct Pass<'a, F: WeightFormat> {
     pub lines: &'a [F::Line],
     pub depth: usize,
     pub panel: *const u8,
-    /// From one of the panels to the next: bytes of weights, and columns of `out`.
-    pub gaps: (usize, usize),
+    /// The distance from one panel's weights to the next panel's, in bytes.
+    pub panel_gap: usize,
+    /// The distance from one panel's columns of `out` to the next panel's.
+    pub out_gap: usize,
     pub out: *mut f32,
     pub out_stride: usize,
-    /// Add to `out` instead of overwriting it.
+    /// Whether to add to `out` instead of overwriting it.
     pub accumulate: bool,
 }
 
-/// `[block of inputs][panel of outputs]`, padded with zeros to whole panels.
+/// A matrix in the order `[block of inputs][panel of outputs]`, padded with zeros to whole panels.
 pub struct Packed<F> {
     isa: Isa,
     data: Buffer<u8>,
@@ -71,19 +73,22 @@ pub struct Packed<F> {
     format: PhantomData<F>,
 }
 
-impl<F: Stored> Packed<F> {
-    /// `fill` is given a range of outputs, and each block of their panel.
+impl<F: WeightFormat> Packed<F> {
+    /// Allocates a matrix, and calls `fill` for each panel with its range of outputs and its part of each block.
     pub fn new(
         isa: Isa,
         (outputs, inputs): (usize, usize),
         fill: impl Fn(Range<usize>, Vec<&mut [u8]>) -> Result<()> + Sync,
     ) -> Result<Self> {
-        let (width, panels) = (isa.tile_width, outputs.div_ceil(isa.tile_width));
+        let width = isa.tile_width;
+        let panels = outputs.div_ceil(isa.tile_width);
         let mut data = Buffer::zeroed(panels * width * F::column_bytes(inputs))?.with_huge_pages(0);
         let mut blocks_of: Vec<_> = (0..panels).map(|_| Vec::new()).collect();
         for block in data.chunks_mut(panels * width * F::column_bytes(BLOCK)) {
             let parts = block.chunks_exact_mut(block.len() / panels);
-            blocks_of.iter_mut().zip(parts).for_each(|(blocks, part)| blocks.push(part));
+            for (blocks, part) in blocks_of.iter_mut().zip(parts) {
+                blocks.push(part);
+            }
         }
         let columns = |panel: usize| panel * width..outputs.min((panel + 1) * width);
         blocks_of.into_par_iter().enumerate().try_for_each(|(panel, blocks)| fill(columns(panel), blocks))?;
@@ -98,10 +103,11 @@ impl<F: Stored> Packed<F> {
         BLOCK.min(self.inputs - block * BLOCK)
     }
 
-    /// One block of some panels.
+    /// The weights of some panels in one block.
     fn slab(&self, block: usize, panels: Range<usize>) -> &[u8] {
         let bytes = |depth| self.isa.tile_width * F::column_bytes(depth);
-        let (start, each) = (block * self.panels() * bytes(BLOCK), bytes(self.depth(block)));
+        let start = block * self.panels() * bytes(BLOCK);
+        let each = bytes(self.depth(block));
         &self.data[start + panels.start * each..start + panels.end * each]
     }
 
@@ -114,18 +120,21 @@ impl<F: Stored> Packed<F> {
         }
     }
 
-    /// `[rows, inputs]` to `[rows, outputs]`.
+    /// Multiplies `[rows, inputs]` activations by the matrix, giving `[rows, outputs]`.
     pub fn multiply(&self, x: &[f32]) -> Vec<f32> {
-        let (rows, panels) = (x.len() / self.inputs, self.panels());
-        let (lines, padded) = (&self.lines(x), panels * self.isa.tile_width);
+        let rows = x.len() / self.inputs;
+        let panels = self.panels();
+        let lines = &self.lines(x);
+        let padded = panels * self.isa.tile_width;
         let threads = rayon::current_num_threads();
         let tasks = tasks(panels, TASK_COLUMNS / self.isa.tile_width, threads);
         let mut result = Vec::with_capacity(rows * padded);
         let out = SharedOut(result.as_mut_ptr());
         thread_pool::for_each(tasks.len(), |task| {
-            // A guess, as threads take tasks in turn. A wrong one still leaves the weights in the shared cache.
-            let then = tasks.get(task + threads).unwrap_or(&tasks[task]).clone();
-            self.isa.run(Product { matrix: self, lines, rows, panels: tasks[task].clone(), then, out });
+            // This guesses the thread's next task, as threads take tasks in turn. A wrong guess still leaves the
+            // weights in the shared cache.
+            let next_panels = tasks.get(task + threads).unwrap_or(&tasks[task]).clone();
+            self.isa.run(Product { matrix: self, lines, rows, panels: tasks[task].clone(), next_panels, out });
         });
         // SAFETY: the tasks cover every panel and the tiles every row, so all of it is written.
         unsafe { result.set_len(rows * padded) };
@@ -135,9 +144,10 @@ impl<F: Stored> Packed<F> {
         result.chunks_exact(padded).flat_map(|row| &row[..self.outputs]).copied().collect()
     }
 
-    /// `[rows, inputs]` as `[block][row]`.
+    /// Rearranges `[rows, inputs]` activations into lines, in the order `[block][row]`.
     fn lines(&self, x: &[f32]) -> Vec<F::Line> {
-        let (rows, blocks) = (x.len() / self.inputs, self.inputs.div_ceil(BLOCK));
+        let rows = x.len() / self.inputs;
+        let blocks = self.inputs.div_ceil(BLOCK);
         let mut lines = Vec::<F::Line>::with_capacity(blocks * rows);
         let out = SharedOut(lines.as_mut_ptr());
         thread_pool::for_each_row(
@@ -158,33 +168,34 @@ impl<F: Stored> Packed<F> {
     }
 }
 
-/// Runs of panels that shrink towards the end, so that threads finish together.
-fn tasks(panels: usize, longest: usize, threads: usize) -> Vec<Range<usize>> {
-    let shortest = if panels >= STREAMS * threads { STREAMS } else { 1 };
+/// Cuts the panels into ranges that shrink towards the end, so that the threads finish together.
+fn tasks(panels: usize, max_panels: usize, threads: usize) -> Vec<Range<usize>> {
+    let min_panels = if panels >= STREAMS * threads { STREAMS } else { 1 };
     let after = |start: usize| {
-        let len = ((panels - start) / (2 * threads)).clamp(1, longest).next_multiple_of(shortest);
+        let len = ((panels - start) / (2 * threads)).clamp(1, max_panels).next_multiple_of(min_panels);
         (start < panels).then(|| start..panels.min(start + len))
     };
     std::iter::successors(after(0), |task| after(task.end)).collect()
 }
 
-/// All rows times a run of panels.
-struct Product<'a, F: Stored> {
+/// One task: all rows times a range of panels.
+struct Product<'a, F: WeightFormat> {
     matrix: &'a Packed<F>,
     lines: &'a [F::Line],
     rows: usize,
     panels: Range<usize>,
     /// The panels that this thread is likely to get next.
-    then: Range<usize>,
+    next_panels: Range<usize>,
     out: SharedOut<f32>,
 }
 
-impl<F: Stored> Kernel for Product<'_, F> {
+impl<F: WeightFormat> Kernel for Product<'_, F> {
     const USES_INTEGERS: bool = F::USES_INTEGERS;
 
     #[inline(always)]
     unsafe fn run<S: Simd>(self) {
-        let (blocks, tiles) = (self.matrix.inputs.div_ceil(BLOCK), self.rows.div_ceil(S::ROWS));
+        let blocks = self.matrix.inputs.div_ceil(BLOCK);
+        let tiles = self.rows.div_ceil(S::ROWS);
         let count = self.panels.len();
         for block in 0..blocks {
             // SAFETY: the caller vouches for `S`, and the tiles' rows are among the product's.
@@ -196,11 +207,11 @@ impl<F: Stored> Kernel for Product<'_, F> {
                 } else {
                     let next = match block + 1 {
                         next if next < blocks => self.matrix.slab(next, self.panels.clone()),
-                        _ => self.matrix.slab(0, self.then.clone()),
+                        _ => self.matrix.slab(0, self.next_panels.clone()),
                     };
                     for tile in 0..tiles {
-                        let (rows, share) =
-                            (even_part(self.rows, tiles, tile), &next[even_part(next.len(), tiles, tile)]);
+                        let rows = even_part(self.rows, tiles, tile);
+                        let share = &next[even_part(next.len(), tiles, tile)];
                         by_rows!(rows.len(), S, ROWS => self.sweep::<S, ROWS, 1>(block, rows.start, Some(share)));
                     }
                 }
@@ -209,31 +220,36 @@ impl<F: Stored> Kernel for Product<'_, F> {
     }
 }
 
-impl<F: Stored> Product<'_, F> {
-    /// Takes `ROWS` rows over one block of all the panels, and meanwhile fetches `wanted`, or else the weights
-    /// just ahead. `PANELS` must divide the number of panels.
+impl<F: WeightFormat> Product<'_, F> {
+    /// Multiplies `ROWS` rows by one block of all the task's panels. Meanwhile it prefetches `to_prefetch`, or else the
+    /// weights just ahead. `PANELS` must divide the number of panels.
     #[inline(always)]
     unsafe fn sweep<S: Simd, const ROWS: usize, const PANELS: usize>(
         &self,
         block: usize,
         row: usize,
-        wanted: Option<&[u8]>,
+        to_prefetch: Option<&[u8]>,
     ) {
-        let (slab, depth) = (self.matrix.slab(block, self.panels.clone()), self.matrix.depth(block));
-        let (width, passes, each) = (2 * S::LANES, self.panels.len() / PANELS, slab.len() / self.panels.len());
-        let mut ahead = wanted.map_or(Prefetch::leading(slab, PANELS), |next| Prefetch::over(next, slab.len()));
-        let (lines, out_stride) = (&self.lines[block * self.rows + row..][..ROWS], self.matrix.panels() * width);
+        let slab = self.matrix.slab(block, self.panels.clone());
+        let depth = self.matrix.depth(block);
+        let width = 2 * S::LANES;
+        let passes = self.panels.len() / PANELS;
+        let each = slab.len() / self.panels.len();
+        let mut ahead = to_prefetch.map_or(Prefetch::leading(slab, PANELS), |next| Prefetch::over(next, slab.len()));
+        let lines = &self.lines[block * self.rows + row..][..ROWS];
+        let out_stride = self.matrix.panels() * width;
         let mut pass = Pass {
             lines,
             depth,
             panel: slab.as_ptr(),
-            gaps: (passes * each, passes * width),
+            panel_gap: passes * each,
+            out_gap: passes * width,
             out: self.out.at(row * out_stride + self.panels.start * width),
             out_stride,
             accumulate: block > 0,
         };
-        let (mut next_lines, per_pass) =
-            (lines.as_ptr_range().end.cast::<u8>(), size_of_val(lines).div_ceil(CACHE_LINE * passes));
+        let mut next_lines = lines.as_ptr_range().end.cast::<u8>();
+        let per_pass = size_of_val(lines).div_ceil(CACHE_LINE * passes);
         for _ in 0..passes {
             for row in 0..ROWS {
                 fetch::<true>(pass.out.wrapping_add(row * out_stride).cast());

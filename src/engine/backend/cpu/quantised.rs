@@ -1,7 +1,7 @@
-//! Weights at 8 bits, as in GGUF's q8_0: each run of 32 in a row is whole multiples of one f16 scale.
-//! A panel's block is, for each run, `[column]` scales and then `[pair of inputs][column][2]` weights.
+//! Weights at 8 bits, as in GGUF's q8_0: each group of 32 in a row is whole multiples of one f16 scale. A panel's block
+//! holds, for each group, `[column]` scales and then `[pair of inputs][column][2]` weights.
 //!
-//! Activations are rounded to 16-bit integers, and a run's products are summed exactly. Without VNNI,
+//! Activations are rounded to 16-bit integers, and a group's products are summed exactly. Without VNNI,
 //! 8-bit activations would be no faster, and they are far less exact.
 
 use std::ops::Range;
@@ -9,22 +9,23 @@ use std::ops::Range;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::matmul::{BLOCK, Packed, Pass, Stored};
+use super::matmul::{BLOCK, Packed, Pass, WeightFormat};
 use super::prefetch::Prefetch;
+use super::simd::math::ROUNDING_OFFSET;
 use super::simd::{Isa, Simd};
-use super::tile::WIDEST_TILE;
+use super::tile::MAX_TILE_WIDTH;
 use crate::error::Result;
 
-/// Weights that share a scale.
-pub const RUN: usize = 32;
-pub const RUN_BYTES: usize = RUN + size_of::<f16>();
+/// The number of weights that share a scale.
+pub const GROUP_SIZE: usize = 32;
+pub const GROUP_BYTES: usize = GROUP_SIZE + size_of::<f16>();
 
-/// Added to a magnitude, so that its scale's inverse is finite.
+/// This is added to a magnitude, so that the inverse of its scale is finite.
 const TINY: f32 = 1e-30;
 
 pub struct Q8;
 
-/// Whole multiples of `scale`.
+/// One block of a row's activations, as whole multiples of `scale`.
 pub struct Line {
     values: [i16; BLOCK],
     scale: f32,
@@ -34,24 +35,24 @@ pub struct Line {
 /// turn into zero.
 #[inline(always)]
 fn magnitude(values: &[f32]) -> f32 {
-    f32::from_bits(values.iter().fold(0, |peak, value| value.abs().to_bits().max(peak)))
+    f32::from_bits(values.iter().fold(0, |max, value| value.abs().to_bits().max(max)))
 }
 
-/// The nearest integer, for values that fit. Unlike a cast, this vectorises.
+/// The nearest integer, for values that fit. This vectorises, which a cast does not.
 #[inline(always)]
 fn round(value: f32) -> i16 {
-    // Adding 1.5 × 2²³ leaves the integer in the low bits.
-    (value + 12_582_912.0).to_bits() as i16
+    (value + ROUNDING_OFFSET).to_bits() as i16
 }
 
-impl Stored for Q8 {
+impl WeightFormat for Q8 {
     type Line = Line;
     const USES_INTEGERS: bool = true;
 
     #[inline(always)]
     fn line(values: &[f32]) -> Line {
         let scale = (magnitude(values) + TINY) / f32::from(i16::MAX);
-        let (mut line, inverse) = (Line { values: [0; BLOCK], scale }, 1.0 / scale);
+        let mut line = Line { values: [0; BLOCK], scale };
+        let inverse = 1.0 / scale;
         for (rounded, value) in line.values.iter_mut().zip(values) {
             *rounded = round(value * inverse);
         }
@@ -59,45 +60,50 @@ impl Stored for Q8 {
     }
 
     fn column_bytes(depth: usize) -> usize {
-        depth / RUN * RUN_BYTES
+        depth / GROUP_SIZE * GROUP_BYTES
     }
 
     fn weight(panel: &[u8], width: usize, input: usize, column: usize) -> f32 {
-        let (scales, weights) = panel[input / RUN * RUN_BYTES * width..].split_at(2 * width);
-        let weight = weights[(input % RUN / 2 * width + column) * 2 + input % 2].cast_signed();
+        let (scales, weights) = panel[input / GROUP_SIZE * GROUP_BYTES * width..].split_at(2 * width);
+        let weight = weights[(input % GROUP_SIZE / 2 * width + column) * 2 + input % 2].cast_signed();
         f32::from(weight) * f16::from_le_bytes(scales.as_chunks().0[column]).to_f32()
     }
 
     #[inline(always)]
     unsafe fn multiply<S: Simd, const ROWS: usize, const PANELS: usize>(pass: &Pass<Self>, ahead: &mut Prefetch) {
-        let (lines, width, (gap, out_gap)) = (&pass.lines[..ROWS], 2 * S::LANES, pass.gaps);
+        let lines = &pass.lines[..ROWS];
+        let width = 2 * S::LANES;
+        let Pass { panel_gap, out_gap, .. } = *pass;
 
-        // SAFETY: the caller's conditions; every access is within the layout above, and below `depth`.
+        // SAFETY: the caller upholds this method's conditions, and every access is within the layout that the module
+        // describes, and below `depth`.
         unsafe {
             let mut totals = [[[S::splat(0.0); 2]; PANELS]; ROWS];
-            // Kept in memory: the integer sums need the registers.
+            // The totals are kept in memory, because the integer sums need the registers.
             let totals = std::hint::black_box(&mut totals);
-            for run in 0..pass.depth / RUN {
-                let scales = pass.panel.add(run * RUN_BYTES * width);
+            for group in 0..pass.depth / GROUP_SIZE {
+                let scales = pass.panel.add(group * GROUP_BYTES * width);
                 let mut weights = scales.add(2 * width).cast::<i8>();
-                let mut left = lines.as_ptr().cast::<u8>().add(std::mem::offset_of!(Line, values) + 2 * run * RUN);
-                let mut sums = [[[S::no_sums(); 2]; PANELS]; ROWS];
+                let mut left =
+                    lines.as_ptr().cast::<u8>().add(std::mem::offset_of!(Line, values) + 2 * group * GROUP_SIZE);
+                let mut sums = [[[S::zero_sums(); 2]; PANELS]; ROWS];
                 macro_rules! step {
                     () => {
                         for panel in 0..PANELS {
-                            let from = weights.add(panel * gap);
+                            let from = weights.add(panel * panel_gap);
                             let columns = [S::load_i8_pairs(from), S::load_i8_pairs(from.add(width))];
                             for (row, sums) in sums.iter_mut().enumerate() {
-                                let (pair, [first, second]) =
-                                    (S::splat_pair(left.add(row * size_of::<Line>()).cast()), sums[panel]);
+                                let pair = S::splat_pair(left.add(row * size_of::<Line>()).cast());
+                                let [first, second] = sums[panel];
                                 sums[panel] =
                                     [S::dot_add(pair, columns[0], first), S::dot_add(pair, columns[1], second)];
                             }
                         }
-                        (left, weights) = (left.add(4), weights.add(2 * width));
+                        left = left.add(4);
+                        weights = weights.add(2 * width);
                     };
                 }
-                for _ in 0..RUN / 8 {
+                for _ in 0..GROUP_SIZE / 8 {
                     ahead.advance(PANELS * width * 8);
                     step!();
                     step!();
@@ -107,7 +113,7 @@ impl Stored for Q8 {
                 ahead.advance(PANELS * width * size_of::<f16>());
                 for panel in 0..PANELS {
                     for half in 0..2 {
-                        let scale = S::load_f16(scales.add(panel * gap).cast::<f16>().add(half * S::LANES));
+                        let scale = S::load_f16(scales.add(panel * panel_gap).cast::<f16>().add(half * S::LANES));
                         for (totals, sums) in totals.iter_mut().zip(&sums) {
                             totals[panel][half] =
                                 S::mul_add(S::to_float(sums[panel][half]), scale, totals[panel][half]);
@@ -126,8 +132,8 @@ impl Stored for Q8 {
     }
 }
 
-/// `rows` gives the weights of some outputs, whose inputs must be whole runs. Those of a q8_0 file come out as
-/// they were, and coarser formats gain little error beyond their own.
+/// Quantises and packs a matrix. `rows` gives the weights of some outputs, and `inputs` must be a whole number of
+/// groups. The weights of a q8_0 file come out unchanged, and coarser formats gain little further error.
 pub fn pack(
     isa: Isa,
     (outputs, inputs): (usize, usize),
@@ -136,15 +142,16 @@ pub fn pack(
     let width = isa.tile_width;
     Packed::new(isa, (outputs, inputs), |outputs, blocks| {
         let values = rows(outputs)?;
-        let runs = blocks.into_iter().flat_map(|block| block.chunks_exact_mut(RUN_BYTES * width));
-        for (index, run) in runs.enumerate() {
+        let groups = blocks.into_iter().flat_map(|block| block.chunks_exact_mut(GROUP_BYTES * width));
+        for (index, group) in groups.enumerate() {
             isa.vectorise(
                 #[inline(always)]
                 || {
-                    let (scales, weights) = run.split_at_mut(2 * width);
-                    let (mut exact, mut rounded) = ([0.0; WIDEST_TILE], [[0; RUN]; WIDEST_TILE]);
+                    let (scales, weights) = group.split_at_mut(2 * width);
+                    let mut exact = [0.0; MAX_TILE_WIDTH];
+                    let mut rounded = [[0; GROUP_SIZE]; MAX_TILE_WIDTH];
                     for ((row, scale), rounded) in values.chunks_exact(inputs).zip(&mut exact).zip(&mut rounded) {
-                        *scale = round_run(&row.as_chunks().0[index], rounded);
+                        *scale = round_group(&row.as_chunks().0[index], rounded);
                     }
                     bytemuck::cast_slice_mut::<u8, f16>(scales).convert_from_f32_slice(&exact[..width]);
                     for (pair, line) in weights.chunks_exact_mut(2 * width).enumerate() {
@@ -159,12 +166,12 @@ pub fn pack(
     })
 }
 
-/// Returns the scale.
+/// Quantises one group of weights into `rounded`, and returns its scale.
 #[inline(always)]
-fn round_run(run: &[f32; RUN], rounded: &mut [u8; RUN]) -> f32 {
-    let scale = (magnitude(run) + TINY) / 127.0;
+fn round_group(group: &[f32; GROUP_SIZE], rounded: &mut [u8; GROUP_SIZE]) -> f32 {
+    let scale = (magnitude(group) + TINY) / 127.0;
     let inverse = 1.0 / scale;
-    for (rounded, weight) in rounded.iter_mut().zip(run) {
+    for (rounded, weight) in rounded.iter_mut().zip(group) {
         *rounded = round(weight * inverse) as u8;
     }
     scale

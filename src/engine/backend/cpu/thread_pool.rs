@@ -11,15 +11,16 @@ const TASK_ELEMENTS: usize = 8192;
 
 /// Runs `step` with the other threads of the pool awake.
 pub fn awake<T>(step: impl FnOnce() -> T) -> T {
-    struct Raise<'a>(&'a AtomicBool);
-    impl Drop for Raise<'_> {
+    struct SetOnDrop<'a>(&'a AtomicBool);
+    impl Drop for SetOnDrop<'_> {
         fn drop(&mut self) {
             self.0.store(true, Ordering::Relaxed);
         }
     }
-    // Outside a pool of its own, a step would hold the shared pool's threads from other work.
+    // Outside a dedicated pool, a step would keep the global pool's threads from other work.
     let Some(leader) = rayon::current_thread_index() else { return step() };
-    let (is_over, awake) = (&AtomicBool::new(false), &AtomicUsize::new(1));
+    let is_over = &AtomicBool::new(false);
+    let awake = &AtomicUsize::new(1);
     rayon::in_place_scope(|scope| {
         scope.spawn_broadcast(move |_, thread| {
             if thread.index() != leader {
@@ -27,9 +28,10 @@ pub fn awake<T>(step: impl FnOnce() -> T) -> T {
                 help_until(|| is_over.load(Ordering::Relaxed));
             }
         });
-        // Also when `step` panics, or the scope would never end.
-        let _over = Raise(is_over);
-        // A latecomer could start its wait on top of a part of the step, which would then never end.
+        // The guard sets the flag even if `step` panics. Otherwise the scope would never end.
+        let _over = SetOnDrop(is_over);
+        // All threads must have arrived first. A late one could start its wait while it is inside a task of the step,
+        // which would then never end.
         help_until(|| awake.load(Ordering::Relaxed) == rayon::current_num_threads());
         step()
     })
@@ -38,7 +40,7 @@ pub fn awake<T>(step: impl FnOnce() -> T) -> T {
 fn help_until(is_done: impl Fn() -> bool) {
     while !is_done() {
         if rayon::yield_now() != Some(rayon::Yield::Executed) {
-            // Costs nothing on a core of our own, and gives way on a shared one.
+            // Yielding costs nothing on a dedicated core, and gives way on a shared one.
             std::thread::yield_now();
         }
     }
@@ -50,23 +52,24 @@ pub fn for_each(count: usize, task: impl Fn(usize) + Sync) {
     if helpers == 0 {
         return (0..count).for_each(task);
     }
-    struct Leave<'a>(&'a AtomicUsize);
-    impl Drop for Leave<'_> {
+    struct DecrementOnDrop<'a>(&'a AtomicUsize);
+    impl Drop for DecrementOnDrop<'_> {
         fn drop(&mut self) {
             self.0.fetch_sub(1, Ordering::Relaxed);
         }
     }
-    let (next, busy) = (AtomicUsize::new(0), AtomicUsize::new(helpers));
+    let next = AtomicUsize::new(0);
+    let busy = AtomicUsize::new(helpers);
     let take = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|index| *index < count);
     rayon::in_place_scope(|scope| {
         for _ in 0..helpers {
             scope.spawn(|_| {
-                let _left = Leave(&busy);
+                let _left = DecrementOnDrop(&busy);
                 take().for_each(&task);
             });
         }
         take().for_each(&task);
-        // The scope would wait too, but asleep.
+        // The scope would wait for the helpers too, but it would sleep while doing so.
         help_until(|| busy.load(Ordering::Relaxed) == 0);
     });
 }

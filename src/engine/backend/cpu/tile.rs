@@ -10,8 +10,8 @@ use half::{bf16, f16};
 use super::prefetch::Prefetch;
 use super::simd::Simd;
 
-/// In columns, of any instruction set.
-pub const WIDEST_TILE: usize = 32;
+/// The maximum number of columns in a tile, over all instruction sets.
+pub const MAX_TILE_WIDTH: usize = 32;
 
 /// A number format that panels are stored in.
 pub trait Element: bytemuck::Pod + Send + Sync {
@@ -19,7 +19,9 @@ pub trait Element: bytemuck::Pod + Send + Sync {
     fn widen(self) -> f32;
 
     fn narrow_all(values: &[f32], to: &mut [Self]) {
-        to.iter_mut().zip(values).for_each(|(to, value)| *to = Self::narrow(*value));
+        for (to, value) in to.iter_mut().zip(values) {
+            *to = Self::narrow(*value);
+        }
     }
 
     /// Where `column` lies in a panel row of `width` elements.
@@ -29,7 +31,7 @@ pub trait Element: bytemuck::Pod + Send + Sync {
     }
 
     /// # Safety
-    /// As for [`Simd`], with `from` valid for one panel row.
+    /// The conditions of [`Simd`] apply, and `from` must be valid for one panel row.
     unsafe fn load_row<S: Simd>(from: *const Self) -> [S::Vector; 2];
 }
 
@@ -92,19 +94,21 @@ impl Element for bf16 {
     }
 }
 
-/// `out[row][column] (+)= Σ left[row][k] * panel[k][column]` for `k` below `depth`.
+/// Computes `out[row][column] = Σ left[row][k] * panel[k][column]` over `k` below `depth`.
 pub struct Tile<E> {
     pub depth: usize,
     pub left: *const f32,
-    /// Along the rows of `left`, and along its depth.
-    pub left_strides: (usize, usize),
+    pub left_row_stride: usize,
+    pub left_depth_stride: usize,
     pub panel: *const E,
     pub panel_stride: usize,
-    /// From one panel to the next, where there are several: in `panel`, and in `out`.
-    pub gaps: (usize, usize),
+    /// The distance from one panel to the next, where there are several, in elements.
+    pub panel_gap: usize,
+    /// The distance from one panel's columns of `out` to the next panel's.
+    pub out_gap: usize,
     pub out: *mut f32,
     pub out_stride: usize,
-    /// Add to `out` instead of overwriting it.
+    /// Whether to add to `out` instead of overwriting it.
     pub accumulate: bool,
 }
 
@@ -114,22 +118,24 @@ impl<E: Element> Tile<E> {
     /// other thread may touch that part of `out`.
     #[inline(always)]
     pub unsafe fn run<S: Simd, const ROWS: usize, const PANELS: usize>(&self, ahead: &mut Prefetch) {
-        let (mut left, mut weights) = (self.left, self.panel);
-        let (gap, out_gap) = self.gaps;
-        // SAFETY: the conditions above; every access is below `ROWS`, `PANELS` and `depth`.
+        let mut left = self.left;
+        let mut weights = self.panel;
+        let Self { panel_gap, out_gap, .. } = *self;
+        // SAFETY: the caller upholds this method's conditions, and every access is below `ROWS`, `PANELS` and `depth`.
         unsafe {
             let mut sums = [[[S::splat(0.0); 2]; PANELS]; ROWS];
             macro_rules! step {
                 () => {
                     for panel in 0..PANELS {
-                        let columns = E::load_row::<S>(weights.add(panel * gap));
+                        let columns = E::load_row::<S>(weights.add(panel * panel_gap));
                         for (row, sums) in sums.iter_mut().enumerate() {
-                            let (value, [first, second]) =
-                                (S::splat(*left.add(row * self.left_strides.0)), sums[panel]);
+                            let value = S::splat(*left.add(row * self.left_row_stride));
+                            let [first, second] = sums[panel];
                             sums[panel] = [S::mul_add(value, columns[0], first), S::mul_add(value, columns[1], second)];
                         }
                     }
-                    (left, weights) = (left.wrapping_add(self.left_strides.1), weights.wrapping_add(self.panel_stride));
+                    left = left.wrapping_add(self.left_depth_stride);
+                    weights = weights.wrapping_add(self.panel_stride);
                 };
             }
             for _ in 0..self.depth / 4 {
@@ -169,7 +175,7 @@ macro_rules! by_rows {
 }
 pub(super) use by_rows;
 
-/// Cuts `0..total` into `parts` ranges whose lengths differ by at most one.
+/// Cuts `0..total` into `parts` ranges whose lengths differ by at most one, and returns the `index`th.
 pub fn even_part(total: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
     index * total / parts..(index + 1) * total / parts
 }
@@ -194,5 +200,5 @@ impl<T> Copy for SharedOut<T> {}
 
 // SAFETY: every kernel gives each output element to exactly one task.
 unsafe impl<T: Send> Send for SharedOut<T> {}
-// SAFETY: as for `Send`.
+// SAFETY: every kernel gives each output element to exactly one task.
 unsafe impl<T: Send> Sync for SharedOut<T> {}

@@ -2,18 +2,18 @@
 
 use candle_core::{DType, Device, Tensor};
 
-use super::launch::{Argument, Launcher, unwritten, upload};
+use super::launch::{Argument, Launcher, uninitialised, upload};
 use super::{THREADS, WARP};
+use crate::engine::backend::qkv::BiasAndNorms;
 use crate::engine::backend::reference::KvLayer;
 use crate::engine::batch::{Batch, PAGE};
-use crate::engine::decoder::qkv::BiasAndNorms;
 use crate::engine::model::config::{Config, Span};
 use crate::error::Result;
 
 const WARP_ROWS: usize = 16;
 const PREFILL_WARPS: usize = 4;
 
-/// Keys in one piece of a decoding token, so that a few long sequences still fill the device.
+/// The number of keys in one piece of a decoding token. Splitting lets a few long sequences still fill the device.
 const SPLIT_KEYS: usize = 256;
 
 /// Records of a fixed number of words, on the device.
@@ -22,12 +22,13 @@ struct Records {
     count: usize,
 }
 
+/// One batch as the attention kernels read it, on the device.
 pub struct Plan {
     /// Each token's position and slot.
     places: Records,
     copies: Records,
     page_table: Tensor,
-    /// The kernels' `Piece`s.
+    /// The kernels' `Piece` records for chunks of several tokens. `decode` holds those for single tokens.
     prefill: Records,
     decode: Records,
     /// Each decoding token's row, first piece and end piece.
@@ -38,12 +39,16 @@ pub struct Plan {
 impl Plan {
     pub fn new(batch: &Batch, config: &Config, device: &Device) -> Result<Self> {
         let group = config.heads.group();
-        let (mut page_table, mut prefill, mut decode, mut splits) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut page_table = Vec::new();
+        let mut prefill = Vec::new();
+        let mut decode = Vec::new();
+        let mut splits = Vec::new();
         for chunk in &batch.chunks {
             let piece = |first_row, rows, first_key, end_key| {
                 [chunk.rows.start, chunk.start, first_row, rows, page_table.len(), first_key, end_key].map(|n| n as u32)
             };
-            let (rows, keys) = (chunk.rows.len() * group, chunk.start + chunk.rows.len());
+            let rows = chunk.rows.len() * group;
+            let keys = chunk.start + chunk.rows.len();
             if chunk.rows.len() == 1 && rows <= WARP_ROWS {
                 let first = decode.len();
                 decode.extend((0..keys).step_by(SPLIT_KEYS).map(|key| piece(0, rows, key, keys.min(key + SPLIT_KEYS))));
@@ -86,14 +91,16 @@ impl Plan {
         &self,
         launcher: &dyn Launcher,
         qkv: &Tensor,
-        first: &BiasAndNorms,
+        bias_and_norms: &BiasAndNorms,
         span: Span,
         kv: &KvLayer,
     ) -> Result<Tensor> {
-        let (KvLayer { keys, values, heads }, device) = (kv, qkv.device());
-        let activations = || unwritten((self.places.count, heads.query * heads.dim), DType::BF16, device);
-        let (queries, out) = (&activations()?, &activations()?);
-        let partial = &unwritten((self.decode.count.max(1), heads.query, heads.dim + 2), DType::F32, device)?;
+        let KvLayer { keys, values, heads } = kv;
+        let device = qkv.device();
+        let activations = || uninitialised((self.places.count, heads.query * heads.dim), DType::BF16, device);
+        let queries = &activations()?;
+        let out = &activations()?;
+        let partial = &uninitialised((self.decode.count.max(1), heads.query, heads.dim + 2), DType::F32, device)?;
         let attend = |kernel: &str, pieces: &Records, warps: usize| {
             let tensors = [&pieces.words, &self.page_table, queries, keys, values, out, partial].map(Argument::from);
             let numbers = [heads.group().into(), span.window.into(), (heads.scale * std::f32::consts::LOG2_E).into()];
@@ -105,16 +112,23 @@ impl Plan {
         };
 
         // Metal allows no null buffer, so `qkv` stands in for what is absent.
-        let bias = first.bias.as_ref().unwrap_or(qkv);
-        let (query_norm, key_norm) = first.norms.as_ref().map_or((qkv, qkv), |(query, key)| (query, key));
-        let width = |norm: &Tensor| if first.norms.is_some() { norm.elem_count() } else { 0 };
+        let bias = bias_and_norms.bias.as_ref().unwrap_or(qkv);
+        let (query_norm, key_norm) =
+            bias_and_norms.norms.as_ref().map_or((qkv, qkv), |norms| (&norms.query, &norms.key));
+        let width = |norm: &Tensor| if bias_and_norms.norms.is_some() { norm.elem_count() } else { 0 };
         let tensors =
             [qkv, bias, query_norm, key_norm, &self.places.words, &self.frequencies[span.rope], queries, keys, values];
-        let numbers =
-            [heads.query, heads.kv, heads.dim, first.bias.is_some().into(), width(query_norm), width(key_norm)];
+        let numbers = [
+            heads.query,
+            heads.kv,
+            heads.dim,
+            bias_and_norms.bias.is_some().into(),
+            width(query_norm),
+            width(key_norm),
+        ];
         let mut arguments = Vec::from(tensors.map(Argument::from));
         arguments.extend(numbers.map(Argument::from));
-        arguments.push(first.epsilon.into());
+        arguments.push(bias_and_norms.epsilon.into());
         // SAFETY: `qkv` and `queries` have a row for each place, whose slot lies in the pools. The layout has
         // given the bias the width of `qkv`, and each norm that of one head or of all.
         unsafe { launcher.run("rotate_and_store", [self.places.count, 1], THREADS, &arguments)? };

@@ -11,13 +11,20 @@ use candle_core::cuda_backend::cudarc::driver::{self, DevicePtr, LaunchConfig, P
 use candle_core::cuda_backend::{WrapErr, kernels};
 use candle_core::{CudaDevice, DType, Storage, Tensor};
 
-use super::launch::{Argument, Launcher, unwritten};
+use super::launch::{Argument, Launcher, uninitialised};
 use crate::error::{Error, Result};
 
-/// Our kernels: those that were built in, or those of the file that `HEARSAY_PTX` names.
-static PTX: LazyLock<Result<Cow<str>>> = LazyLock::new(|| {
+/// Our compiled kernels.
+struct Ptx {
+    text: Cow<'static, str>,
+    /// A short hash of the text, or `None` for the kernels that are built into the binary.
+    custom_hash: Option<String>,
+}
+
+/// Holds the built-in kernels, unless `HEARSAY_PTX` names a file to use instead.
+static PTX: LazyLock<Result<Ptx>> = LazyLock::new(|| {
     let Some(path) = std::env::var_os("HEARSAY_PTX").filter(|path| !path.is_empty()) else {
-        return Ok(include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx")).into());
+        return Ok(Ptx { text: include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx")).into(), custom_hash: None });
     };
     let refuse = |cause: &dyn std::fmt::Display| {
         Error::in_file(Path::new(&path), cause).help("HEARSAY_PTX names the output of `nvcc --ptx`")
@@ -26,14 +33,19 @@ static PTX: LazyLock<Result<Cow<str>>> = LazyLock::new(|| {
     if text.contains('\0') || !text.contains(".entry") {
         return Err(refuse(&"this is not PTX"));
     }
-    Ok(text.into())
+    let hash = blake3::hash(text.as_bytes()).to_hex()[..16].to_owned();
+    Ok(Ptx { text: text.into(), custom_hash: Some(hash) })
 });
 
-/// The toolkit that this binary was built with, as 1000 × major + 10 × minor.
+fn ptx() -> Result<&'static Ptx> {
+    PTX.as_ref().map_err(Error::clone)
+}
+
+/// The version of the toolkit that this binary was built with, as 1000 × major + 10 × minor.
 pub const TOOLKIT: u32 = driver::sys::CUDA_VERSION;
 
-/// A version such as [`TOOLKIT`], as people write it.
-pub fn dotted(version: u32) -> String {
+/// Formats a version such as [`TOOLKIT`] as `major.minor`.
+pub fn format_version(version: u32) -> String {
     format!("{}.{}", version / 1000, version % 1000 / 10)
 }
 
@@ -53,7 +65,8 @@ impl Cuda {
         if version as u32 >= TOOLKIT {
             return Ok(());
         }
-        let (has, needs) = (dotted(version as u32), dotted(TOOLKIT));
+        let has = format_version(version as u32);
+        let needs = format_version(TOOLKIT);
         Err(Error::failure(format!("the driver supports CUDA {has}, and this build needs {needs}"))
             .help(format!("update the driver, or build again with the toolkit {has}")))
     }
@@ -69,10 +82,9 @@ impl Cuda {
         Ok((10 * major + minor) as u32)
     }
 
-    /// A short hash of our kernels if they came from a file.
-    pub fn replaced_kernels() -> Result<Option<String>> {
-        let Cow::Owned(text) = PTX.as_ref().map_err(Error::clone)? else { return Ok(None) };
-        Ok(Some(blake3::hash(text.as_bytes()).to_hex()[..16].into()))
+    /// A short hash of the file that `HEARSAY_PTX` names, or `None` if the built-in kernels are in use.
+    pub fn custom_ptx_hash() -> Result<Option<&'static str>> {
+        Ok(ptx()?.custom_hash.as_deref())
     }
 
     pub fn name(&self) -> Result<String> {
@@ -85,17 +97,18 @@ impl Cuda {
     }
 
     /// Makes allocations cheap. By default each creates two events, and the pool gives up what has been freed at
-    /// every wait, so each step would map its memory anew.
+    /// every synchronisation, so each step would map its memory anew.
     pub fn configure(&self) -> Result<()> {
         // SAFETY: a tensor is made, used and freed in one thread, and so in one stream.
         unsafe { self.0.disable_event_tracking() };
         let Some(pool) = self.pool()? else { return Ok(()) };
-        let (threshold, mut bytes) = (CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
+        let threshold = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        let mut bytes = u64::MAX;
         // SAFETY: the pool is this open device's, and the attribute is a u64.
         Ok(unsafe { mem_pool::set_attribute(pool, threshold, (&raw mut bytes).cast()) }.w()?)
     }
 
-    /// Gives the device all that has been freed.
+    /// Returns all freed memory from the pool to the device.
     pub fn return_memory(&self) -> Result<()> {
         // Freed memory reaches the pool only once its stream has caught up.
         self.0.cuda_stream().synchronize().w()?;
@@ -104,7 +117,7 @@ impl Cuda {
         Ok(unsafe { mem_pool::trim_to(pool, 0) }.w()?)
     }
 
-    /// Where candle's tensors come from, on a device that has pools.
+    /// The memory pool that candle's tensors come from, or `None` on a device without pools.
     fn pool(&self) -> Result<Option<CUmemoryPool>> {
         let stream = self.0.cuda_stream();
         let context = stream.context();
@@ -116,7 +129,8 @@ impl Cuda {
 
 impl Launcher for Cuda {
     fn base_address(&self, tensor: &Tensor) -> Result<u64> {
-        let (stream, (storage, _)) = (self.0.cuda_stream(), tensor.storage_and_layout());
+        let stream = self.0.cuda_stream();
+        let (storage, _) = tensor.storage_and_layout();
         // All work is on this one stream, so it needs no events to order it.
         Ok(match (&*storage, tensor.dtype()) {
             (Storage::Cuda(storage), DType::BF16) => storage.as_cuda_slice::<half::bf16>()?.device_ptr(&stream).0,
@@ -127,15 +141,16 @@ impl Launcher for Cuda {
         })
     }
 
-    fn widest_block(&self) -> usize {
+    fn max_block_threads(&self) -> usize {
         1024
     }
 
     fn product_f32(&self, x: &Tensor, matrix: &Tensor) -> Result<Option<Tensor>> {
         let (rows, inputs) = x.dims2()?;
         let outputs = matrix.dim(0)?;
-        let out = unwritten((rows, outputs), DType::F32, x.device())?;
-        let (alpha, beta) = (1.0_f32, 0.0_f32);
+        let out = uninitialised((rows, outputs), DType::F32, x.device())?;
+        let alpha = 1.0_f32;
+        let beta = 0.0_f32;
         // cuBLAS is column-major, so it computes the transpose: `matrix · xᵀ`.
         // SAFETY: the three tensors are contiguous, with these shapes and formats, and the handle has their stream.
         let product = unsafe {
@@ -166,7 +181,7 @@ impl Launcher for Cuda {
     }
 
     unsafe fn run(&self, kernel: &str, grid: [usize; 2], threads: usize, arguments: &[Argument]) -> Result<()> {
-        let function = self.0.get_or_load_custom_func(kernel, "hearsay", PTX.as_ref().map_err(Error::clone)?)?;
+        let function = self.0.get_or_load_custom_func(kernel, "hearsay", &ptx()?.text)?;
         let words = arguments.iter().map(|argument| argument.bits(self)).collect::<Result<Vec<_>>>()?;
         let mut launch = function.builder();
         for word in &words {
@@ -174,7 +189,8 @@ impl Launcher for Cuda {
         }
         let [x, y, threads] = [grid[0], grid[1], threads].map(|count| count as u32);
         let shape = LaunchConfig { grid_dim: (x, y, 1), block_dim: (threads, 1, 1), shared_mem_bytes: 0 };
-        // SAFETY: the caller's conditions. The driver reads as many of a word's bytes as its parameter has.
+        // SAFETY: the caller upholds this method's conditions. The driver reads as many of a word's bytes as its
+        // parameter has.
         unsafe { launch.launch(shape) }.w()?;
         Ok(())
     }

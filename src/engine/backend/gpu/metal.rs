@@ -12,12 +12,12 @@ use objc2_metal::{
 
 use super::WARP;
 use super::launch::{Argument, Launcher, offset};
-use crate::engine::device::KernelGroup;
+use crate::engine::backend::KernelGroup;
 use crate::error::{Error, Result};
 
 macro_rules! source {
     ($($file:literal),+) => {
-        concat!($(include_str!(concat!("../../../kernels/metal/", $file))),+)
+        concat!($(include_str!(concat!("../../../../kernels/metal/", $file))),+)
     };
 }
 
@@ -30,7 +30,7 @@ pub struct Metal {
 }
 
 impl Metal {
-    /// Only these groups are compiled, so a group that does not compile takes no other with it.
+    /// Only the source of `groups` is compiled, so a group that does not compile cannot break the others.
     pub fn new(device: &MetalDevice, groups: &[KernelGroup]) -> Self {
         let sources = groups.iter().map(|group| match group {
             KernelGroup::Rowwise => source!("rowwise.metal"),
@@ -76,7 +76,7 @@ impl Launcher for Metal {
         Ok(buffer(tensor)?.as_ref().gpuAddress())
     }
 
-    fn widest_block(&self) -> usize {
+    fn max_block_threads(&self) -> usize {
         256
     }
 

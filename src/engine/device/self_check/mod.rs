@@ -6,40 +6,52 @@ mod experts;
 
 use candle_core::quantized::QTensor;
 use candle_core::{DType, Device, Tensor};
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use crate::engine::backend::Backend;
+use super::choice::DeviceChoice;
+use super::dispatch::with_backend;
+use super::kernels::Kernels;
 use crate::engine::backend::cpu::{Cpu, Isa};
-use crate::engine::backend::output::{self, Reading, Wish};
+use crate::engine::backend::output::{self, Output, OutputRequest};
+use crate::engine::backend::{Backend, KernelGroup, Precision, QUANTISED_FORMATS};
 use crate::engine::decoder::Decoder;
 use crate::engine::model::config::Config;
-use crate::engine::model::layout::{Layout, Part};
-use crate::engine::options::Precision;
+use crate::engine::model::layout::{Layout, TensorSpec};
+use crate::engine::model::random::{random, random_weight};
 use crate::engine::scheduler::{Limits, Scheduler};
 use crate::error::{Error, Result};
 use crate::llm::Sampling;
-use crate::models::{Format, Weight};
+use crate::models::Weight;
 
 const VOCAB: u32 = 300;
 
-/// Of an output's log-probabilities, as a root mean square. Rounding to bf16 costs up to 0.03;
-/// attending to the wrong keys, more than 1.
+/// The allowed root-mean-square error of an output's log-probabilities. Rounding to bf16 costs up to 0.03, and
+/// attending to the wrong keys costs more than 1.
 const TOLERANCE: f64 = 0.12;
 
-/// Of a product with quantised weights, as a share of its size. It allows for kernels that round the
-/// other factor to 8 bits too.
+/// The allowed error of a product with quantised weights, as a share of its norm. It allows for kernels that round the
+/// activations to 8 bits too.
 const QUANTISED_TOLERANCE: f32 = 0.04;
 
-/// Every quantised format that a weight can have.
-const FORMATS: [Format; 10] = {
-    use Format::*;
-    [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K]
-};
+/// Fails unless `kernels` agree with the CPU's kernels on small random models.
+pub fn self_check(kernels: &Kernels) -> Result<()> {
+    kernels.check_build()?;
+    with_backend!(kernels, Precision::Auto, backend => {
+        if kernels.has(KernelGroup::Quantised) {
+            compare_quantised(&backend(), |weight| weight)?;
+        }
+        compare_with_cpu(backend, &models())
+    })
+}
 
-/// They have each head size of the attention kernels, a bias, and both kinds of query and key norm. Every expert is
-/// chosen, so rounding changes no route.
+/// Runs the self-check in this process, for a program that is not `hearsay` and so cannot start `hearsay self-check` as
+/// a child. A kernel that crashes takes the whole process down.
+pub fn check_in_process(device: DeviceChoice, groups: &[KernelGroup]) -> Result<(), String> {
+    Kernels::candle(device, groups).and_then(|kernels| self_check(&kernels)).map_err(|error| error.message)
+}
+
+/// The configs of the test models. Together they cover each head size of the attention kernels, a bias, and both kinds
+/// of query and key norm. Every expert is chosen, so that rounding changes no route.
 pub fn models() -> [Value; 4] {
     let models = [("qwen2", 64, 2, 1), ("qwen3_moe", 128, 8, 2), ("gemma3_text", 256, 4, 2), ("olmo2", 64, 2, 2)];
     models.map(|(model_type, dim, query, kv)| {
@@ -52,18 +64,13 @@ pub fn models() -> [Value; 4] {
     })
 }
 
-/// From -1 to 1.
-pub fn random(len: usize, seed: u64) -> Vec<f32> {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    (0..len).map(|_| rng.random_range(-1.0..1.0)).collect()
-}
-
+/// Compares a backend's log-probabilities on each model, its sampling and its fused experts with the CPU's.
 pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -> Result<()> {
     for model in models {
         let config = Config::parse(model).map_err(Error::failure)?;
         let cpu = Cpu { isa: Isa::available()[0], precision: Precision::F32 };
-        for (ours, expected) in logprobs(backend(), &config)?.iter().zip(logprobs(cpu, &config)?) {
-            let squares: f64 = ours.iter().zip(&expected).map(|(a, b)| (a - b).powi(2)).sum();
+        for (actual, expected) in logprobs(backend(), &config)?.iter().zip(logprobs(cpu, &config)?) {
+            let squares: f64 = actual.iter().zip(&expected).map(|(a, b)| (a - b).powi(2)).sum();
             let error = (squares / f64::from(VOCAB)).sqrt();
             if error.is_nan() || error > TOLERANCE {
                 let name = &model["model_type"];
@@ -75,66 +82,61 @@ pub fn compare_with_cpu<B: Backend>(backend: impl Fn() -> B, models: &[Value]) -
     experts::compare(&backend())
 }
 
-pub fn seed_of(name: &str) -> u64 {
-    u64::from_le_bytes(blake3::hash(name.as_bytes()).as_bytes().as_chunks().0[0])
-}
-
-pub fn random_weight(config: &Config, part: &Part) -> Weight {
-    let (centre, spread) = match part.shape[..] {
-        [_, inputs] => (0.0, 2.0 / (inputs as f32).sqrt()),
-        _ => (f32::from(!config.architecture.norms_add_one), 0.2),
-    };
-    let values = random(part.shape.iter().product(), seed_of(&part.name)).into_iter();
-    let bytes: Vec<_> = values.flat_map(|value| half::bf16::from_f32(centre + spread * value).to_le_bytes()).collect();
-    Weight { bytes: Box::new(bytes), format: Format::BF16, shape: part.shape.clone() }
-}
-
+/// Runs four sequences with shared prefixes, and returns the log-probabilities at each of their outputs.
 fn logprobs<B: Backend>(backend: B, config: &Config) -> Result<Vec<Vec<f64>>> {
-    let weight = |part: &Part| Ok(random_weight(config, part));
+    let weight = |part: &TensorSpec| Ok(random_weight(config, part));
     let limits = Limits { sequences: 8, step_tokens: 200, pages: 32, reuse_prefixes: true };
     let mut decoder = Decoder::load(backend, &Layout::new(config, None), &weight, limits.pages)?;
 
-    // Each sequence goes on for as many more tokens as its task says.
+    // A sequence's task is the number of tokens that it has yet to add.
     let mut scheduler = Scheduler::new(limits);
     let long: Vec<_> = (0..270).map(|at| (at * at + at) % VOCAB).collect();
     for tokens in [long.clone(), [&long[..50], &[1, 2, 3]].concat(), long[..20].to_vec(), vec![7]] {
         scheduler.add(3, tokens.clone(), tokens.len() - 1);
     }
-    let (all, mut results): (Vec<_>, _) = ((0..VOCAB).collect(), Vec::new());
+    let all: Vec<_> = (0..VOCAB).collect();
+    let mut results = Vec::new();
     while !scheduler.is_idle() {
         let (batch, _) = scheduler.plan();
-        for reading in decoder.forward(&batch, &vec![Wish::Likelihoods(&all); batch.outputs.len()])? {
-            let Reading::Likelihoods(logprobs) = reading else {
+        for output in decoder.forward(&batch, &vec![OutputRequest::Logprobs(&all); batch.outputs.len()])? {
+            let Output::Logprobs(logprobs) = output else {
                 return Err(Error::failure("its logits are not finite"));
             };
             results.push(logprobs);
         }
         scheduler.complete(|left, tokens, _| {
-            tokens.extend((*left > 0).then_some(*left));
-            *left = left.saturating_sub(1);
+            if *left > 0 {
+                tokens.push(*left);
+                *left -= 1;
+            }
         });
     }
     Ok(results)
 }
 
-/// Lookups and products, against the same weights widened on the CPU. `on_load` lets tests damage them.
+/// Compares lookups and products in each quantised format with those of the same weights dequantised on the CPU.
+/// `on_load` lets tests damage the weights.
 pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) -> Result<()> {
-    // Rows are no multiple of 512, to which candle's CUDA kernels read.
-    let (outputs, inputs, (device, dtype)) = (128, 768, backend.placement());
+    // The row length is deliberately not a multiple of 512, up to which candle's CUDA kernels read.
+    let outputs = 128;
+    let inputs = 768;
+    let (device, dtype) = backend.placement();
     let values = |rows, seed| Tensor::from_vec(random(rows * inputs, seed), (rows, inputs), &Device::Cpu);
-    for format in FORMATS {
+    for format in QUANTISED_FORMATS {
         let stored = QTensor::quantize(&values(outputs, 1)?, format)?;
         let weight = Weight { bytes: Box::new(stored.data()?.into_owned()), format, shape: vec![outputs, inputs] };
-        let (matrix, wide) = (backend.matrix(&[on_load(weight)])?, stored.dequantize(&Device::Cpu)?);
+        let matrix = backend.load_matrix(&[on_load(weight)])?;
+        let wide = stored.dequantize(&Device::Cpu)?;
         let ids = [127, 0, 5];
-        let mut pairs = vec![(backend.rows(&matrix, &ids)?, wide.index_select(&Tensor::new(&ids, &Device::Cpu)?, 0)?)];
-        // candle has other kernels for one row, for a few and for many.
+        let mut pairs =
+            vec![(backend.lookup_rows(&matrix, &ids)?, wide.index_select(&Tensor::new(&ids, &Device::Cpu)?, 0)?)];
+        // candle has different kernels for one row, for a few rows and for many.
         for rows in [1, 5, 70] {
             let x = values(rows, 2)?;
             pairs.push((backend.linear(&x.to_dtype(dtype)?.to_device(device)?, &matrix)?, x.matmul(&wide.t()?)?));
         }
-        for (ours, expected) in pairs {
-            let error = worst_row_error(&ours, &expected)?;
+        for (actual, expected) in pairs {
+            let error = worst_row_error(&actual, &expected)?;
             if error.is_nan() || error > QUANTISED_TOLERANCE {
                 let percent = 100.0 * error;
                 return Err(Error::failure(format!("{format:?} weights differ from the CPU's by {percent:.0}%")));
@@ -144,10 +146,10 @@ pub fn compare_quantised(backend: &impl Backend, on_load: fn(Weight) -> Weight) 
     Ok(())
 }
 
-/// The largest distance between two rows, as a share of the expected one's length. It is NaN if any value is.
-fn worst_row_error(ours: &Tensor, expected: &Tensor) -> Result<f32> {
+/// The largest distance between a row and its expected row, as a share of the latter's norm. It is NaN if any value is.
+fn worst_row_error(actual: &Tensor, expected: &Tensor) -> Result<f32> {
     let lengths = |rows: &Tensor| rows.sqr()?.sum(1)?.sqrt();
-    let differences = (ours.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - expected)?;
+    let differences = (actual.to_device(&Device::Cpu)?.to_dtype(DType::F32)? - expected)?;
     let errors: Vec<f32> = (lengths(&differences)? / lengths(expected)?)?.abs()?.to_vec1()?;
     Ok(errors.into_iter().max_by(f32::total_cmp).unwrap_or_default())
 }
@@ -163,11 +165,14 @@ fn compare_sampling(backend: &impl Backend) -> Result<()> {
     };
     let cases = [(0.0, 0, 1.0), (0.1, 0, 1.0), (0.2, 9, 1.0), (0.1, 0, 0.7)].map(case);
     let history: Vec<_> = (0..VOCAB / 2).collect();
-    let wishes: Vec<_> =
-        cases.iter().enumerate().map(|(step, settings)| Wish::Token { settings, history: &history, step }).collect();
+    let requests: Vec<_> = cases
+        .iter()
+        .enumerate()
+        .map(|(step, settings)| OutputRequest::Token { settings, history: &history, step })
+        .collect();
     let logits = Tensor::from_vec(random(cases.len() * VOCAB as usize, 1), (cases.len(), ()), device)?;
-    let expected = output::on_host(&logits, &wishes)?;
-    if backend.read(&logits, &wishes)? != expected {
+    let expected = output::on_host(&logits, &requests)?;
+    if backend.read_outputs(&logits, &requests)? != expected {
         return Err(Error::failure("sampled tokens differ from the CPU's"));
     }
     Ok(())
@@ -176,32 +181,34 @@ fn compare_sampling(backend: &impl Backend) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::backend::reference::{Matrix, Portable, Storage};
+    use crate::engine::backend::reference::{Matrix, Reference, WeightStorage};
+    use crate::models::Format;
 
-    fn backend(storage: Storage) -> Portable {
-        Portable { device: Device::Cpu, dtype: DType::BF16, storage }
+    fn backend(storage: WeightStorage) -> Reference {
+        Reference { device: Device::Cpu, dtype: DType::BF16, storage }
     }
 
     #[test]
     fn the_check_of_quantised_weights_names_a_format_that_is_misread() {
-        compare_quantised(&backend(Storage::AsStored), |weight| weight).unwrap();
+        compare_quantised(&backend(WeightStorage::AsStored), |weight| weight).unwrap();
         let swap_two_rows = |weight: Weight| {
-            let (mut bytes, row) = (weight.bytes.to_vec(), weight.bytes.len() / weight.rows());
+            let mut bytes = weight.bytes.to_vec();
+            let row = weight.bytes.len() / weight.rows();
             if weight.format == Format::Q5K {
                 bytes[row..3 * row].rotate_left(row);
             }
             Weight { bytes: Box::new(bytes), ..weight }
         };
-        let error = compare_quantised(&backend(Storage::AsStored), swap_two_rows).unwrap_err();
+        let error = compare_quantised(&backend(WeightStorage::AsStored), swap_two_rows).unwrap_err();
         assert!(error.message.starts_with("Q5K weights differ"), "{error}");
     }
 
     #[test]
     fn without_its_quantised_kernels_a_backend_widens_weights_and_counts_their_full_size() {
-        let widening = backend(Storage::Widened);
+        let widening = backend(WeightStorage::Dequantised);
         compare_quantised(&widening, |weight| weight).unwrap();
         let weight = Weight { bytes: Box::new(vec![0; 34]), format: Format::Q8_0, shape: vec![1, 32] };
-        assert!(matches!(widening.matrix(&[weight]).unwrap(), Matrix::Dense(_)));
+        assert!(matches!(widening.load_matrix(&[weight]).unwrap(), Matrix::Dense(_)));
         assert_eq!(widening.bytes_per_weight(Format::Q4K), 2.0);
     }
 }

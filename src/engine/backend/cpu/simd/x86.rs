@@ -1,4 +1,4 @@
-//! AVX2 and AVX-512, each with and without VNNI, which makes one instruction of `dot_add`'s two.
+//! The AVX2 and AVX-512 instructions, each with and without VNNI, which does `dot_add` in one instruction and not two.
 
 use std::arch::x86_64::*;
 
@@ -15,7 +15,8 @@ pub enum Set {
 pub fn available() -> impl Iterator<Item = Isa> {
     let avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
     let avx512 = avx2 && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw");
-    let (wide, narrow) = (Isa::of::<Avx512<false>>, Isa::of::<Avx2<false>>);
+    let wide = Isa::of::<Avx512<false>>;
+    let narrow = Isa::of::<Avx2<false>>;
     let sets = [
         (avx512 && is_x86_feature_detected!("avx512vnni"), wide(super::Set::X86(Set::Avx512Vnni), "avx512-vnni")),
         (avx512, wide(super::Set::X86(Set::Avx512), "avx512")),
@@ -106,7 +107,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
         mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = mul_add_256(a, b, c);
 
-        no_sums() -> __m256i = _mm256_setzero_si256();
+        zero_sums() -> __m256i = _mm256_setzero_si256();
         load_i8_pairs(from: *const i8) -> __m256i = _mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()));
         splat_pair(from: *const [i16; 2]) -> __m256i = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
         dot_add(a: __m256i, b: __m256i, c: __m256i) -> __m256i =
@@ -137,7 +138,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
         mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
 
-        no_sums() -> __m512i = _mm512_setzero_si512();
+        zero_sums() -> __m512i = _mm512_setzero_si512();
         load_i8_pairs(from: *const i8) -> __m512i = _mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()));
         splat_pair(from: *const [i16; 2]) -> __m512i = _mm512_set1_epi32(from.cast::<i32>().read_unaligned());
         dot_add(a: __m512i, b: __m512i, c: __m512i) -> __m512i =

@@ -1,18 +1,22 @@
-//! Which of a GPU's kernels may be used: those that have agreed with the CPU, in a child process. A faulty
-//! kernel poisons its CUDA context, or hangs.
+//! Decides which of a GPU's kernel groups may be used: those that agree with the CPU. The check runs in a child
+//! process, because a faulty kernel poisons its CUDA context or hangs.
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use wait_timeout::ChildExt;
 
-use super::{DeviceChoice, KernelGroup};
+use super::choice::DeviceChoice;
+use crate::engine::backend::KernelGroup;
 
-/// The first launch on a machine also compiles the kernels for its card.
+/// The timeout is long because the first launch on a machine also compiles the kernels for its card.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(180);
 
-/// The groups that pass `check`, with a warning for each other one. Fails if the twins do.
-pub(super) fn sound_groups(
+/// Runs the self-check of some kernel groups on a device. The error says how they disagree with the CPU.
+pub type Check = fn(DeviceChoice, &[KernelGroup]) -> Result<(), String>;
+
+/// Returns the groups that pass `check`, and warns of each that does not. Fails if the reference backend fails too.
+pub(super) fn passing_groups(
     wanted: &[KernelGroup],
     check: &dyn Fn(&[KernelGroup]) -> Result<(), String>,
     note: &dyn Fn(String),
@@ -21,10 +25,10 @@ pub(super) fn sound_groups(
         return Ok(wanted.into());
     }
     check(&[])?;
-    let mut sound = Vec::new();
+    let mut passed = Vec::new();
     for group in wanted {
-        match check(&[&sound[..], &[*group]].concat()) {
-            Ok(()) => sound.push(*group),
+        match check(&[&passed[..], &[*group]].concat()) {
+            Ok(()) => passed.push(*group),
             Err(cause) => {
                 let instead = match group {
                     KernelGroup::Quantised => "weights will be held at full size",
@@ -34,10 +38,10 @@ pub(super) fn sound_groups(
             }
         }
     }
-    Ok(sound)
+    Ok(passed)
 }
 
-/// Runs `hearsay self-check`.
+/// Runs `hearsay self-check` as a child process. The error is the first line that the child wrote to stderr.
 pub fn check_in_child(device: DeviceChoice, groups: &[KernelGroup]) -> Result<(), String> {
     let run = || -> std::io::Result<_> {
         let mut child = Command::new(std::env::current_exe()?);
@@ -48,9 +52,9 @@ pub fn check_in_child(device: DeviceChoice, groups: &[KernelGroup]) -> Result<()
             return Ok(Err(format!("no answer in {} s", CHECK_TIMEOUT.as_secs())));
         }
         let output = child.wait_with_output()?;
-        let said = String::from_utf8_lossy(&output.stderr);
-        let said = said.lines().find(|line| !line.is_empty()).map(|line| line.trim_start_matches("error: ").into());
-        Ok(if output.status.success() { Ok(()) } else { Err(said.unwrap_or(output.status.to_string())) })
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let cause = stderr.lines().find(|line| !line.is_empty()).map(|line| line.trim_start_matches("error: ").into());
+        Ok(if output.status.success() { Ok(()) } else { Err(cause.unwrap_or(output.status.to_string())) })
     };
     run().map_err(|e| format!("cannot run the check: {e}"))?
 }
@@ -63,11 +67,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_failing_group_is_replaced_with_a_warning_and_failing_twins_stop_everything() {
+    fn a_failing_group_is_replaced_with_a_warning_and_a_failing_reference_stops_everything() {
         let warnings = RefCell::new(Vec::new());
         let choose = |fails: fn(&[KernelGroup]) -> bool| {
             let check = |groups: &[KernelGroup]| if fails(groups) { Err("wrong".to_owned()) } else { Ok(()) };
-            sound_groups(&KernelGroup::ALL, &check, &|warning| warnings.borrow_mut().push(warning))
+            passing_groups(&KernelGroup::ALL, &check, &|warning| warnings.borrow_mut().push(warning))
         };
         assert_eq!(choose(|_| false), Ok(KernelGroup::ALL.into()));
         assert_eq!(choose(|groups| groups.contains(&Attention)), Ok(vec![Rowwise, Sampling, Experts, Quantised]));

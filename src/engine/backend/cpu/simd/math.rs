@@ -1,21 +1,22 @@
 //! Scalar maths that vectorises and gives the same bits on every machine, which the system's
 //! `exp` and a compiler-ordered sum do not.
 
-/// Independent partial results in a reduction.
+/// The number of independent partial results in a reduction.
 const LANES: usize = 16;
 
-/// `eˣ` within 2 ulp. Exactly 0 below -87, so masked scores weigh nothing; NaN stays NaN.
+/// 1.5 × 2²³. Adding it to a small f32 rounds that to an integer, and leaves the integer in the low bits of the sum.
+pub const ROUNDING_OFFSET: f32 = 12_582_912.0;
+
+/// Computes `eˣ` within 2 ulp. It is exactly 0 below -87, so masked scores get no weight. NaN stays NaN.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
-    // Adding 1.5 × 2²³ rounds to an integer and leaves it in the low bits.
-    const ROUND: f32 = 12_582_912.0;
-    // ln 2 in two parts; the first has so few bits that its product with the exponent is exact.
+    // ln 2 is split in two. The first part has so few bits that its product with the exponent is exact.
     const LN2_HIGH: f32 = 355.0 / 512.0;
     const LN2_LOW: f32 = (std::f64::consts::LN_2 - LN2_HIGH as f64) as f32;
 
     let clamped = x.clamp(-87.0, 88.0);
-    let shifted = clamped * std::f32::consts::LOG2_E + ROUND;
-    let exponent = shifted - ROUND;
+    let shifted = clamped * std::f32::consts::LOG2_E + ROUNDING_OFFSET;
+    let exponent = shifted - ROUNDING_OFFSET;
     let r = clamped - exponent * LN2_HIGH - exponent * LN2_LOW;
     let mut series = 1.0 / 5040.0;
     for coefficient in [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
@@ -25,7 +26,7 @@ pub fn exp(x: f32) -> f32 {
     if x < -87.0 { 0.0 } else { series * power }
 }
 
-/// Unlike `f32::max`, this is one vector instruction.
+/// The larger of two values. This compiles to one vector instruction, which `f32::max` does not.
 #[inline(always)]
 pub fn larger(a: f32, b: f32) -> f32 {
     if b > a { b } else { a }
@@ -62,10 +63,10 @@ pub fn all_finite(values: &[f32]) -> bool {
 }
 
 pub fn log_sum_exp(values: &[f32]) -> f64 {
-    let peak = max(values);
-    // Short f32 sums added in f64, so a large vocabulary's tail is not rounded away.
-    let total: f64 = values.chunks(1024).map(|part| f64::from(sum_of(part, |value| exp(value - peak)))).sum();
-    f64::from(peak) + total.ln()
+    let max_value = max(values);
+    // Short f32 sums are added in f64, so that a large vocabulary's tail is not rounded away.
+    let total: f64 = values.chunks(1024).map(|part| f64::from(sum_of(part, |value| exp(value - max_value)))).sum();
+    f64::from(max_value) + total.ln()
 }
 
 #[cfg(test)]
