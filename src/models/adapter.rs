@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokenizers::utils::SysRegex;
 
-use super::files::{ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_json};
-use super::weights::{Entry, read_entries};
+use super::layout::{ADAPTER_CONFIG, ADAPTER_WEIGHTS};
+use super::read::read_json;
+use super::tensor::{Entry, LoraUpdate, read_entries};
 use crate::error::{Error, Result};
 
 const MERGE_IT: &str = "merge the adapter with PEFT's merge_and_unload(), and save the model to a new folder";
@@ -54,16 +54,6 @@ pub(super) struct AdapterConfig {
     ensure_weight_tying: bool,
     #[serde(flatten)]
     others: Map<String, Value>,
-}
-
-/// `scale · left · right`, which is added to a matrix.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) struct LoraUpdate {
-    a: Entry,
-    b: Entry,
-    scale: f32,
-    /// An embedding's update is the transpose of `B · A`.
-    is_embedding: bool,
 }
 
 impl AdapterConfig {
@@ -221,28 +211,4 @@ fn base_name(name: &str, entries: &HashMap<String, Entry>) -> Option<String> {
         format!("language_model.{name}"),
     ];
     spellings.into_iter().find(|name| entries.contains_key(name))
-}
-
-impl LoraUpdate {
-    /// Each sum has a fixed order and no fused multiply-add, so every machine gets the same bits.
-    pub fn add_to(&self, matrix: &mut [f32]) -> Result<()> {
-        let rank = self.a.shape[0];
-        let a = self.a.read_f32()?;
-        let b = self.b.read_f32()?;
-        // `left` is [rows, rank], and `right` is [rank, columns].
-        let (left, right) =
-            if self.is_embedding { (transposed(&a, self.a.shape[1]), transposed(&b, rank)) } else { (b, a) };
-        let columns = right.len() / rank;
-        matrix.par_chunks_mut(columns).zip(left.par_chunks(rank)).for_each(|(row, factors)| {
-            for (factor, direction) in factors.iter().zip(right.chunks(columns)) {
-                let factor = factor * self.scale;
-                row.iter_mut().zip(direction).for_each(|(value, step)| *value += factor * step);
-            }
-        });
-        Ok(())
-    }
-}
-
-fn transposed(matrix: &[f32], columns: usize) -> Vec<f32> {
-    (0..columns).flat_map(|column| matrix.iter().skip(column).step_by(columns).copied()).collect()
 }

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::files::{ModelFiles, damaged};
+use super::files::ModelFiles;
+pub use super::layout::file_name;
+use super::read::damaged;
 use crate::error::{Error, Result};
 
 /// Hashes what is read through it.
@@ -48,10 +50,6 @@ pub fn of_file(path: &Path) -> Result<String> {
 
 pub fn blake3_of(path: &Path) -> Result<String> {
     Ok(blake3::Hasher::new().update_mmap_rayon(path).map_err(|e| Error::in_file(path, e))?.finalize().to_string())
-}
-
-pub fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// The hashes on record for one snapshot. The file is in the format of `sha256sum`, which has no versions.

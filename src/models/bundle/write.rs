@@ -9,7 +9,8 @@ use super::{BINARY, Binary, BundledFile, BundledModel, MANIFEST, MANIFEST_HASH, 
 use crate::error::{Error, Result};
 use crate::files::{folder_of, has_extension};
 use crate::models::files::ModelFiles;
-use crate::models::hashes::{self, Hashing, Record, file_name};
+use crate::models::hashes::{self, Hashing, Record};
+use crate::models::layout::file_name;
 
 /// `out` is an archive if it ends in .tar, and otherwise a folder. `binary` has what this program needs
 /// besides its libraries, if it is to go in too.

@@ -12,7 +12,9 @@ use serde_json::Value;
 use self::template::{Markers, Template};
 use self::tokenizer::{Mark, Tokenizer};
 use self::tokenizer_config::TokenizerConfig;
-use super::files::{self, ModelFiles, read_json};
+use super::files::ModelFiles;
+use super::layout;
+use super::read::read_json;
 use crate::error::{Error, Result};
 use crate::llm::{Message, Prompt};
 
@@ -49,7 +51,7 @@ impl Chat {
 
         let mut end_tokens: Vec<u32> = token("eos_token").into_iter().collect();
         let model_config = model.config()?;
-        let generation = Some(model.path(files::GENERATION_CONFIG)).filter(|path| path.exists());
+        let generation = Some(model.path(layout::GENERATION_CONFIG)).filter(|path| path.exists());
         let generation: Value = generation.map(|path| read_json(&path)).transpose()?.unwrap_or_default();
         end_tokens.extend(eos_ids(&model_config).chain(eos_ids(&generation)));
         // With no generation config, transformers makes one from the config of the model's text part.

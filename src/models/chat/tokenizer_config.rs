@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::models::files::{self, ModelFiles, read_json};
+use crate::models::files::ModelFiles;
+use crate::models::layout;
+use crate::models::read::{read_json, refuse_lfs_pointer};
 
 /// Special tokens by the names that a template knows them by, such as `bos_token`.
 pub type NamedTokens = BTreeMap<String, String>;
@@ -23,11 +25,11 @@ fn token_text(token: &Value) -> Option<&str> {
 impl TokenizerConfig {
     pub fn read(model: &ModelFiles) -> Result<Self> {
         let settings: Value = match &model.gguf {
-            None => read_json(&model.path(files::TOKENIZER_CONFIG))?,
+            None => read_json(&model.path(layout::TOKENIZER_CONFIG))?,
             Some(gguf) => gguf.tokenizer_settings(),
         };
         // Only a folder in the older layout takes names from special_tokens_map.json, and there they win.
-        let map_path = model.path(files::SPECIAL_TOKENS_MAP);
+        let map_path = model.path(layout::SPECIAL_TOKENS_MAP);
         let reads_map = settings.get("added_tokens_decoder").is_none() && map_path.is_file();
         let map = if reads_map { read_json(&map_path)? } else { Value::Null };
         let places = [&settings, &settings["extra_special_tokens"], &map, &map["extra_special_tokens"]];
@@ -63,9 +65,9 @@ impl TokenizerConfig {
     }
 
     pub fn template_source(&self, model: &ModelFiles) -> Result<String> {
-        let file = model.path(files::CHAT_TEMPLATE);
+        let file = model.path(layout::CHAT_TEMPLATE);
         if file.exists() {
-            files::refuse_lfs_pointer(&file)?;
+            refuse_lfs_pointer(&file)?;
             return std::fs::read_to_string(&file).map_err(|e| Error::in_file(&file, e));
         }
         let source = match &self.settings["chat_template"] {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Gguf, unsupported};
 use crate::error::Result;
-use crate::models::weights::Format;
+use crate::models::tensor::Format;
 
 /// GGUF's name, transformers' name, and whether the file interleaves the halves of query and key heads.
 const ARCHITECTURES: [(&str, &str, bool); 8] = [

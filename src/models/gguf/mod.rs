@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use candle_core::quantized::gguf_file::{Content, Value as Field};
 use serde_json::{Value, json};
 
-use super::files::damaged;
+use super::read::damaged;
 use crate::error::{Error, Result};
 
 pub struct Gguf {

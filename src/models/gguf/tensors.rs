@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::Gguf;
 use super::config::ROPE_DIVISORS;
 use crate::error::Result;
-use crate::models::files::damaged;
-use crate::models::weights::{Entry, Format};
+use crate::models::read::damaged;
+use crate::models::tensor::{Entry, Format};
 
 const OUTSIDE_LAYERS: [(&str, &str); 3] =
     [("token_embd", "model.embed_tokens"), ("output_norm", "model.norm"), ("output", "lm_head")];

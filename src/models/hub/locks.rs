@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::error::{Error, Result};
 use crate::files::{Lease, folder_in, folder_of};
-use crate::models::hashes::file_name;
+use crate::models::layout::file_name;
 
 const LOCKS: &str = ".locks";
 

@@ -12,8 +12,9 @@ use hf_hub::repository::RepoTreeEntry;
 use hf_hub::{HFClient, HFError};
 
 use self::locks::DownloadLocks;
-use super::files::{self, ModelFiles};
-use super::hashes;
+use super::files::ModelFiles;
+use super::layout::{self, file_name};
+use super::read::read_json;
 use super::registry::known_models;
 use crate::error::{Error, Result};
 use crate::files::folder_of;
@@ -67,13 +68,13 @@ fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<P
     let on_wait = |file: &str| on_wait(&format!("{name}/{file}"));
     let fetch_config =
         |file: &str| wait_for_other_downloads(|| remote.download_file().filename(file).send(), || on_wait(file));
-    let config = match fetch_config(files::CONFIG) {
-        Err(HFError::EntryNotFound { .. }) => fetch_config(files::ADAPTER_CONFIG),
+    let config = match fetch_config(layout::CONFIG) {
+        Err(HFError::EntryNotFound { .. }) => fetch_config(layout::ADAPTER_CONFIG),
         outcome => outcome,
     };
     let config = config.map_err(explain)?;
     // The other files come from the same commit, even if the repository moves on meanwhile.
-    let commit = hashes::file_name(folder_of(&config));
+    let commit = file_name(folder_of(&config));
     let folder = snapshot_folder(repo, &commit);
     let fetch = |file: &str| {
         let request = || {
@@ -103,20 +104,20 @@ fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<P
         partials.iter().try_for_each(|partial| resume::finish(partial, &locks.lock_of(partial), *size, &part, &report))
     };
     // Weights come last, so a snapshot with all its weights has every small file too.
-    for file in files::SMALL_FILES.into_iter().chain([files::SPECIAL_TOKENS_MAP]) {
+    for file in layout::SMALL_FILES.into_iter().chain([layout::SPECIAL_TOKENS_MAP]) {
         fetch_if_published(file)?;
     }
-    if folder.join(files::ADAPTER_CONFIG).exists() {
-        resume(files::ADAPTER_WEIGHTS)?;
-        fetch_if_published(files::ADAPTER_WEIGHTS)?;
+    if folder.join(layout::ADAPTER_CONFIG).exists() {
+        resume(layout::ADAPTER_WEIGHTS)?;
+        fetch_if_published(layout::ADAPTER_WEIGHTS)?;
         return Ok(folder);
     }
-    if files::read_json::<serde_json::Value>(&config).is_ok_and(|config| config["model_type"] == "bert") {
-        fetch_if_published(files::POOLING)?;
+    if read_json::<serde_json::Value>(&config).is_ok_and(|config| config["model_type"] == "bert") {
+        fetch_if_published(layout::POOLING)?;
     }
-    resume(files::SINGLE_WEIGHTS)?;
-    if !fetch_if_published(files::SINGLE_WEIGHTS)? && fetch_if_published(files::WEIGHTS_INDEX)? {
-        for shard in files::weight_file_names(&folder)? {
+    resume(layout::SINGLE_WEIGHTS)?;
+    if !fetch_if_published(layout::SINGLE_WEIGHTS)? && fetch_if_published(layout::WEIGHTS_INDEX)? {
+        for shard in layout::weight_file_names(&folder)? {
             resume(&shard)?;
             fetch(&shard).map_err(explain)?;
         }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::models::hashes;
+use crate::models::layout::file_name;
 
 /// Bytes of one request, which are held in memory.
 const PIECE: u64 = 128 << 20;
@@ -18,9 +19,7 @@ const HEAD: u64 = 4096;
 /// The blobs of a repo's folder that were left unfinished. Their names are the hashes that they will have.
 pub fn unfinished(repo_folder: &Path) -> Vec<PathBuf> {
     let blobs = fs::read_dir(repo_folder.join("blobs")).into_iter().flatten().flatten().map(|entry| entry.path());
-    blobs
-        .filter(|blob| hashes::file_name(blob).strip_suffix(".incomplete").is_some_and(|hash| hash.len() == 64))
-        .collect()
+    blobs.filter(|blob| file_name(blob).strip_suffix(".incomplete").is_some_and(|hash| hash.len() == 64)).collect()
 }
 
 /// Finishes `partial` if it is the start of the file of `size` bytes that `fetch` reads. If it is not,
@@ -48,6 +47,6 @@ pub fn finish(
         on_progress(done);
     }
     let blob = partial.with_extension("");
-    let is_intact = hashes::of_file(partial)? == hashes::file_name(&blob);
+    let is_intact = hashes::of_file(partial)? == file_name(&blob);
     if is_intact { fs::rename(partial, blob) } else { fs::remove_file(partial) }.map_err(writing)
 }

@@ -1,0 +1,73 @@
+//! One tensor's values in memory, and their conversion to other number formats.
+
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
+
+pub use candle_core::quantized::GgmlDType as Format;
+use candle_core::quantized::QTensor;
+use candle_core::quantized::ggml_file::qtensor_from_ggml;
+use candle_core::{DType, Device, Tensor};
+use rayon::prelude::*;
+
+use crate::error::Result;
+
+/// One tensor's little-endian bytes, row-major. Plain floats are at no particular alignment.
+pub struct Weight {
+    pub bytes: Box<dyn Deref<Target = [u8]> + Sync>,
+    pub format: Format,
+    pub shape: Vec<usize>,
+}
+
+impl Weight {
+    /// A vector is one row.
+    pub fn rows(&self) -> usize {
+        self.shape.iter().rev().skip(1).product()
+    }
+
+    pub fn to_f32(&self) -> Result<Vec<f32>> {
+        self.rows_to_f32(0..self.rows())
+    }
+
+    pub fn rows_to_f32(&self, rows: Range<usize>) -> Result<Vec<f32>> {
+        let (row_bytes, width) = (self.bytes.len() / self.rows(), self.shape[self.shape.len() - 1]);
+        let bytes = &self.bytes[rows.start * row_bytes..rows.end * row_bytes];
+        if self.format == Format::BF16 {
+            // What most weights are, without a tensor's three copies.
+            return Ok(bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|bits| f32::from_bits(u32::from(u16::from_le_bytes(*bits)) << 16))
+                .collect());
+        }
+        Ok(tensor(self.format, bytes, &[rows.len() * width], &Device::Cpu)?.to_dtype(DType::F32)?.to_vec1()?)
+    }
+
+    /// The matrix in `format`, whose blocks must divide its rows. A conversion uses all cores.
+    pub fn bytes_as(&self, format: Format) -> Result<Cow<'_, [u8]>> {
+        const ROWS_AT_ONCE: usize = 32;
+        if format == self.format {
+            return Ok(Cow::Borrowed(&self.bytes));
+        }
+        let convert = |first: usize| -> Result<_> {
+            let values = self.rows_to_f32(first..self.rows().min(first + ROWS_AT_ONCE))?;
+            Ok(QTensor::quantize(&Tensor::new(values, &Device::Cpu)?, format)?.data()?.into_owned())
+        };
+        let parts = (0..self.rows()).into_par_iter().step_by(ROWS_AT_ONCE).map(convert).collect::<Result<Vec<_>>>()?;
+        Ok(parts.concat().into())
+    }
+
+    pub fn to_tensor(&self, device: &Device) -> Result<Tensor> {
+        Ok(tensor(self.format, &self.bytes, &self.shape, device)?)
+    }
+}
+
+fn tensor(format: Format, bytes: &[u8], shape: &[usize], device: &Device) -> candle_core::Result<Tensor> {
+    let dtype = match format {
+        Format::F32 => DType::F32,
+        Format::F16 => DType::F16,
+        Format::BF16 => DType::BF16,
+        _ => return qtensor_from_ggml(format, bytes, shape.into(), &Device::Cpu)?.dequantize(device),
+    };
+    Tensor::from_raw_buffer(bytes, dtype, shape, device)
+}
