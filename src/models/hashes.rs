@@ -1,5 +1,5 @@
-//! SHA-256 of a hub model's files: the hub's own for large files, and ours from the time of a pull or
-//! an unpack for the rest.
+//! Checks a hub model's files against their SHA-256 hashes. The hub supplies the hashes of large files. Those of the
+//! other files are recorded when the model is pulled or unpacked.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -13,13 +13,13 @@ pub use super::layout::file_name;
 use super::read::damaged;
 use crate::error::{Error, Result};
 
-/// Hashes what is read through it.
-pub struct Hashing<R> {
+/// A reader that computes the SHA-256 of what is read through it.
+pub struct HashingReader<R> {
     inner: R,
     hasher: Sha256,
 }
 
-impl<R: Read> Hashing<R> {
+impl<R: Read> HashingReader<R> {
     pub fn new(inner: R) -> Self {
         Self { inner, hasher: Sha256::new() }
     }
@@ -29,7 +29,7 @@ impl<R: Read> Hashing<R> {
     }
 }
 
-impl<R: Read> Read for Hashing<R> {
+impl<R: Read> Read for HashingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.inner.read(buffer)?;
         self.hasher.update(&buffer[..len]);
@@ -37,14 +37,14 @@ impl<R: Read> Read for Hashing<R> {
     }
 }
 
-/// Copies `from` to `to` and gives its hash.
+/// Copies `from` to `to`, and returns the SHA-256 of the bytes.
 pub fn copy(from: impl Read, to: &mut dyn io::Write) -> io::Result<String> {
-    let mut reader = io::BufReader::with_capacity(1 << 20, Hashing::new(from));
+    let mut reader = io::BufReader::with_capacity(1 << 20, HashingReader::new(from));
     io::copy(&mut reader, to)?;
     Ok(reader.into_inner().finish())
 }
 
-pub fn of_file(path: &Path) -> Result<String> {
+pub fn sha256_of(path: &Path) -> Result<String> {
     File::open(path).and_then(|file| copy(file, &mut io::sink())).map_err(|e| Error::in_file(path, e))
 }
 
@@ -52,7 +52,7 @@ pub fn blake3_of(path: &Path) -> Result<String> {
     Ok(blake3::Hasher::new().update_mmap_rayon(path).map_err(|e| Error::in_file(path, e))?.finalize().to_string())
 }
 
-/// The hashes on record for one snapshot. The file is in the format of `sha256sum`, which has no versions.
+/// The recorded hashes of one snapshot. Their file has the format of `sha256sum`, and so needs no version.
 pub struct Record {
     path: PathBuf,
     hashes: BTreeMap<String, String>,
@@ -60,7 +60,7 @@ pub struct Record {
 
 impl Record {
     pub fn of(snapshot: &Path) -> Self {
-        // Beside `snapshots`, since Python's tools take every file in there for the repo's own.
+        // The record lies outside `snapshots`, because Python's tools take every file in there to be part of the repo.
         let repo = snapshot.ancestors().nth(2).unwrap_or(snapshot);
         let path = repo.join("hearsay").join(format!("{}.sha256", file_name(snapshot)));
         let text = std::fs::read_to_string(&path).unwrap_or_default();
@@ -69,26 +69,28 @@ impl Record {
         Self { hashes: hashes.collect(), path }
     }
 
+    /// The SHA-256 that the file should have, or `None` if none is known.
     pub fn expected(&self, file: &Path) -> Option<String> {
         // The hub's cache names a large file's blob after its hash.
         let blob = file.read_link().ok().map(|blob| file_name(&blob)).filter(|name| name.len() == 64);
         blob.or_else(|| self.hashes.get(&file_name(file)).cloned())
     }
 
-    /// Passes a file that has no hash on record.
+    /// Fails if the file differs from its recorded hash. A file that has no recorded hash passes.
     pub fn check(&self, file: &Path) -> Result<()> {
         match self.expected(file) {
-            Some(expected) if expected != of_file(file)? => Err(mismatch(file)),
+            Some(expected) if expected != sha256_of(file)? => Err(mismatch_error(file)),
             _ => Ok(()),
         }
     }
 
-    /// As `check`, for a file whose BLAKE3 is known. That is several times faster to compute, so a file that
-    /// passes is noted under both hashes, and content that has passed before is not read again.
+    /// Does the same as `check`, for a file whose BLAKE3 is known. BLAKE3 is several times faster to compute, so a file
+    /// that passes is noted under both hashes, and the same content is not read again for its SHA-256.
     pub fn check_content(&self, file: &Path, blake3: &str) -> Result<()> {
         let Some(expected) = self.expected(file) else { return Ok(()) };
-        let (path, line) = (self.path.with_extension("blake3"), format!("{blake3}  {expected}\n"));
-        if !std::fs::read_to_string(&path).is_ok_and(|noted| noted.contains(&line)) {
+        let path = self.path.with_extension("blake3");
+        let line = format!("{blake3}  {expected}\n");
+        if !std::fs::read_to_string(&path).is_ok_and(|checked| checked.contains(&line)) {
             self.check(file)?;
             // Where the hub's cache is read-only, the check is made again next time.
             let _ = std::fs::create_dir_all(path.parent().unwrap_or(&path))
@@ -97,6 +99,7 @@ impl Record {
         Ok(())
     }
 
+    /// Adds pairs of a file name and its SHA-256 to the record, and writes it.
     pub fn save(mut self, hashes: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         self.hashes.extend(hashes);
         let text: String = self.hashes.iter().map(|(name, hash)| format!("{hash}  {name}\n")).collect();
@@ -107,13 +110,14 @@ impl Record {
     }
 }
 
-pub fn mismatch(path: &Path) -> Error {
+pub fn mismatch_error(path: &Path) -> Error {
     damaged(path, "its SHA-256 is not the one on record")
 }
 
-/// Checks a hub model's files against the record. Returns the names and hashes of those that have none.
+/// Checks a hub model's files against the record. Returns the name and SHA-256 of each file that is not in it.
 pub fn verify(files: &ModelFiles) -> Result<Vec<(String, String)>> {
-    let (record, mut unknown) = (Record::of(&files.folder), Vec::new());
+    let record = Record::of(&files.folder);
+    let mut unrecorded = Vec::new();
     for path in files.all() {
         if files.weights.contains(&path) {
             record.check_content(&path, &blake3_of(&path)?)?;
@@ -121,8 +125,8 @@ pub fn verify(files: &ModelFiles) -> Result<Vec<(String, String)>> {
             record.check(&path)?;
         }
         if record.expected(&path).is_none() {
-            unknown.push((file_name(&path), of_file(&path)?));
+            unrecorded.push((file_name(&path), sha256_of(&path)?));
         }
     }
-    Ok(unknown)
+    Ok(unrecorded)
 }

@@ -16,12 +16,12 @@ pub const CHAT_TEMPLATE: &str = "chat_template.jinja";
 pub const SPECIAL_TOKENS_MAP: &str = "special_tokens_map.json";
 pub const ADAPTER_CONFIG: &str = "adapter_config.json";
 pub const ADAPTER_WEIGHTS: &str = "adapter_model.safetensors";
-/// Of an embedding model.
+/// The pooling settings of an embedding model.
 pub const POOLING: &str = "1_Pooling/config.json";
 pub const SINGLE_WEIGHTS: &str = "model.safetensors";
 pub const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 
-/// The files that are hashed whole, beside the weights.
+/// The files besides the weights whose content is part of a model's cache key.
 pub const SMALL_FILES: [&str; 6] =
     [CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, ADAPTER_CONFIG];
 
@@ -38,22 +38,26 @@ pub fn has_weights(folder: &Path) -> bool {
     [SINGLE_WEIGHTS, WEIGHTS_INDEX].iter().any(|name| folder.join(name).exists())
 }
 
+/// The path of the weights of the LoRA adapter in `folder`. Returns `None` if the folder has no adapter, and fails if
+/// it has only part of one.
 pub fn adapter_weights(folder: &Path) -> Result<Option<PathBuf>> {
     match [ADAPTER_CONFIG, ADAPTER_WEIGHTS].into_iter().find(|name| !folder.join(name).is_file()) {
         None => Ok(Some(folder.join(ADAPTER_WEIGHTS))),
         Some(_) if !has_adapter(folder) => Ok(None),
-        Some(ADAPTER_WEIGHTS) if folder.join("adapter_model.bin").exists() => Err(pickled(folder, "adapter_model.bin")),
+        Some(ADAPTER_WEIGHTS) if folder.join("adapter_model.bin").exists() => {
+            Err(pickle_error(folder, "adapter_model.bin"))
+        }
         Some(missing) => Err(Error::in_file(folder, format!("{missing} is missing"))
             .help("an adapter needs adapter_config.json and adapter_model.safetensors")),
     }
 }
 
-pub fn pickled(folder: &Path, name: &str) -> Error {
+pub fn pickle_error(folder: &Path, name: &str) -> Error {
     Error::in_file(folder, format!("the weights are a PyTorch pickle ({name}), and hearsay reads only safetensors"))
         .help("load them in Python, and save them again with save_pretrained(safe_serialization=True)")
 }
 
-/// The single weights file, or the shards that the index lists.
+/// The name of the single weights file, or the names of the shards that the index lists.
 pub fn weight_file_names(folder: &Path) -> Result<BTreeSet<String>> {
     #[derive(Deserialize)]
     struct Index {

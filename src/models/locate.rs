@@ -11,6 +11,7 @@ use super::registry::{ModelName, ModelSource, is_hub_id};
 use crate::error::{Error, Result};
 
 impl ModelName {
+    /// Whether the model can be used without a download.
     pub fn is_present(&self) -> bool {
         match &self.source {
             ModelSource::Gguf(path) => path.is_file(),
@@ -21,6 +22,7 @@ impl ModelName {
 }
 
 impl ModelFiles {
+    /// Finds the model's files, and downloads them first if they are missing and `downloads` allows it.
     pub fn locate(source: &ModelSource, downloads: &Downloads) -> Result<Self> {
         match source {
             ModelSource::Folder(folder) if has_adapter(folder) && !has_weights(folder) => {
@@ -28,8 +30,8 @@ impl ModelFiles {
             }
             ModelSource::Folder(folder) => Self::in_folder(folder),
             ModelSource::Gguf(path) => Self::of_gguf(path),
-            // As in transformers, an adapter from the hub goes on the base that it names. Weights beside it there
-            // often have it merged already.
+            // As in transformers, an adapter from the hub is applied to the base model that it names. Full weights in
+            // the same repo are ignored, because they often have the adapter merged already.
             ModelSource::Hub(repo) => match hub::snapshot(repo, downloads)? {
                 folder if has_adapter(&folder) => Self::of_adapter(&folder, false, downloads),
                 folder => Self::in_folder(&folder),
@@ -41,7 +43,7 @@ impl ModelFiles {
         }
     }
 
-    /// An adapter on the base model that it names. Only a local adapter may name a folder.
+    /// Finds the base model that the adapter in `folder` names. Only a local adapter may name a folder.
     fn of_adapter(folder: &Path, is_local: bool, downloads: &Downloads) -> Result<Self> {
         let adapter = adapter_weights(folder)?;
         let config = AdapterConfig::read(folder)?;
@@ -60,8 +62,9 @@ impl ModelFiles {
         if has_adapter(&base_folder) {
             return Err(refuse(format!("the base model `{name}` has an adapter of its own")));
         }
-        let is_other = |revision: &String| repo.is_some() && revision != "main" && !base_folder.ends_with(revision);
-        if let Some(revision) = config.revision.filter(is_other) {
+        let is_other_commit =
+            |revision: &String| repo.is_some() && revision != "main" && !base_folder.ends_with(revision);
+        if let Some(revision) = config.revision.filter(is_other_commit) {
             return Err(refuse(format!("`revision` is {revision}, which is not the current commit of `{name}`")));
         }
         let files = Self::in_folder(&base_folder)?;

@@ -1,4 +1,17 @@
-//! From a model's name to its files, and from messages to its tokens.
+//! Turns a model's name into its files, its weights, and the tokens of a prompt. Nothing here runs a model.
+//!
+//! Read in this order:
+//! - `registry` resolves a name, using models.toml. `endpoint` is that file's table for a model behind a server.
+//! - `locate` finds the named model on disk, or has `hub` download it. The result is a `ModelFiles`, from `files`.
+//! - `weights` opens the tensors of those files, and `adapter` merges a LoRA adapter into them. `gguf` makes a GGUF
+//!   file look like a transformers folder.
+//! - `chat` renders the model's chat template and tokenises the result.
+//! - `hashes` checks downloaded files, and `bundle` carries them to a machine with no network.
+//!
+//! `layout` (file names), `read` (small files) and `tensor` (single tensors) lie below all of these.
+//!
+//! To add a model of a supported architecture, add a table to models.toml. Architectures are defined in
+//! `engine::model`. To read one from GGUF files too, add it to the tables in `gguf/config.rs` and `gguf/tensors.rs`.
 
 mod adapter;
 pub mod bundle;

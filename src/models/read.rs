@@ -12,23 +12,24 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_slice(&bytes).map_err(|e| damaged(path, e))
 }
 
-/// A clone made without Git LFS has a few lines of text in the place of each large file.
+/// Fails if the file is a Git LFS pointer. A clone made without Git LFS has one in place of each large file.
 pub fn refuse_lfs_pointer(path: &Path) -> Result<()> {
-    const OPENING: &[u8] = b"version https://git-lfs";
-    let mut opening = [0; OPENING.len()];
-    if std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut opening)).is_ok() && opening == OPENING {
+    const POINTER_START: &[u8] = b"version https://git-lfs";
+    let mut start = [0; POINTER_START.len()];
+    if std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == POINTER_START {
         return Err(Error::in_file(path, "this is a Git LFS pointer, and not the file that it stands for")
             .help("run `git lfs install` and `git lfs pull` in the model's folder"));
     }
     Ok(())
 }
 
+/// The error for a file that cannot be parsed or has the wrong hash, with advice on how to replace it.
 pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
     if let Err(pointer) = refuse_lfs_pointer(path) {
         return pointer;
     }
-    // The hub's cache links to blobs, and would link to the damaged one again.
-    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    // The advice names the target of a link, because the hub's cache would link to the damaged blob again.
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     Error::in_file(path, format!("the file is damaged: {cause}"))
-        .help(format!("delete {}, then copy or download the model again", real.display()))
+        .help(format!("delete {}, then copy or download the model again", target.display()))
 }

@@ -1,4 +1,5 @@
-//! The built-in models.toml with the user's own laid over it, and what a model's name stands for.
+//! The registry of known models, which is the built-in models.toml plus the user's file. It resolves a name to a hub
+//! repo, a folder, a GGUF file or an endpoint.
 
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
@@ -6,38 +7,39 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::endpoint::EndpointSettings;
+use super::endpoint::{EndpointSettings, InvalidSetting};
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{UserFile, has_extension};
 
+/// One `[[models]]` table. It has exactly one of `repo`, `path` and `endpoint`.
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct KnownModel {
     pub name: String,
     pub repo: Option<String>,
-    /// A folder or a GGUF file, instead of a repo.
+    /// A folder or a GGUF file.
     pub path: Option<PathBuf>,
-    /// A server, instead of either.
     #[serde(skip_serializing)]
     pub endpoint: Option<EndpointSettings>,
     pub licence: Option<String>,
     #[serde(default)]
     pub gated: bool,
-    /// Of parameters.
+    /// The number of parameters, in billions.
     pub billions: Option<f64>,
     pub context: Option<usize>,
     #[serde(default)]
     pub groups: Vec<String>,
-    /// Tokens that it may think for before each reply.
+    /// How many tokens the model may think for before each reply.
     pub thinking: Option<NonZeroU16>,
 }
 
-/// The user's file replaces built-in models of the same name, and adds the others.
+/// Lists the built-in models and the user's. A user's model replaces a built-in one of the same name.
 pub fn known_models() -> Result<Vec<KnownModel>> {
     let mut known = parse(&UserFile::new("models.toml", include_str!("../../models.toml")), Path::new(""))?;
-    let named = std::env::var_os("HEARSAY_MODELS").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let usual = || dirs::config_dir().map(|folder| folder.join("hearsay/models.toml")).filter(|path| path.exists());
-    let Some(path) = named.or_else(usual) else { return Ok(known) };
+    let configured_path = std::env::var_os("HEARSAY_MODELS").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let default_path =
+        || dirs::config_dir().map(|folder| folder.join("hearsay/models.toml")).filter(|path| path.exists());
+    let Some(path) = configured_path.or_else(default_path) else { return Ok(known) };
     let file = UserFile::read(&path).map_err(|error| error.or_help("check HEARSAY_MODELS"))?;
     // Someone may have pasted a key into it.
     let file = UserFile { may_hold_secrets: true, ..file };
@@ -61,7 +63,8 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
     }
     let mut models = Vec::<KnownModel>::new();
     for table in file.parse_toml::<Registry>(1)?.models {
-        let (span, mut model) = (table.span(), table.into_inner());
+        let span = table.span();
+        let mut model = table.into_inner();
         let refuse = |cause: &str, help| {
             Err(file.error_at(span.clone(), format!("the model `{}` {cause}", model.name)).help(help))
         };
@@ -76,7 +79,7 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
                 "give it either a `repo`, as owner/name, or a `path`, or an `endpoint`",
             );
         }
-        if let Some((cause, help)) = model.endpoint.as_ref().and_then(EndpointSettings::problem) {
+        if let Some(Err(InvalidSetting { cause, help })) = model.endpoint.as_ref().map(EndpointSettings::validate) {
             return refuse(cause, help);
         }
         if models.iter().any(|other| other.name.eq_ignore_ascii_case(&model.name)) {
@@ -88,7 +91,7 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
     Ok(models)
 }
 
-/// The members of the group `name`, or else just that name.
+/// The members of the group `name`. If there is no such group, the result is `name` alone.
 pub fn expand_group(name: &str) -> Result<Vec<String>> {
     let known = known_models()?;
     let members = known.into_iter().filter(|model| model.groups.iter().any(|group| group.eq_ignore_ascii_case(name)));
@@ -96,7 +99,7 @@ pub fn expand_group(name: &str) -> Result<Vec<String>> {
     Ok(if members.is_empty() { vec![name.into()] } else { members })
 }
 
-/// The letters that a model's name starts with, which its relatives share: `qwen` for Qwen/Qwen3-8B.
+/// A model's family, taken to be the letters that its name starts with: `qwen` for Qwen/Qwen3-8B.
 pub fn family(name: &str) -> String {
     let name = name.trim_end_matches('/').rsplit('/').next().unwrap_or(name).to_lowercase();
     let letters: String = name.trim_start_matches("meta-").chars().take_while(char::is_ascii_alphabetic).collect();
@@ -125,7 +128,8 @@ impl ModelName {
         if let ModelSource::Endpoint(settings) = &self.source { Some(settings) } else { None }
     }
 
-    /// A known name, else a folder or GGUF file (relative to `base`), else a hub id. Touches no network.
+    /// Resolves `name` as a known model, else as a folder or GGUF file relative to `base`, else as a hub id. It makes
+    /// no network request.
     pub fn resolve(name: &str, base: &Path) -> Result<Self> {
         let known = known_models()?;
         if let Some(model) = known.iter().find(|model| model.name.eq_ignore_ascii_case(name)) {
@@ -187,7 +191,7 @@ pub(super) fn is_hub_id(name: &str) -> bool {
     name.split_once('/').is_some_and(|(owner, repo)| is_plain_name(owner) && is_plain_name(repo))
 }
 
-/// Safe as one part of a path.
+/// Whether `name` is safe to use as one component of a path.
 pub(super) fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))

@@ -1,4 +1,4 @@
-//! `hearsay models`: what is known by name, and getting models to a machine with no network.
+//! `hearsay models`: lists the known models, downloads and checks them, and carries them to a machine with no network.
 
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,9 @@ use crate::models::{
 };
 use crate::report::table;
 use crate::study::{Overrides, Study};
+
+/// A larger file is named on stderr while a bundle is written or read, because it takes a while.
+const LARGE_FILE_BYTES: u64 = 100 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,49 +63,52 @@ enum Command {
 
 pub fn run(args: &Args) -> Result<()> {
     let on_file = |name: &str, bytes| {
-        if bytes > 100 << 20 {
+        if bytes > LARGE_FILE_BYTES {
             note(format!("{name} ({})", HumanBytes(bytes)));
         }
     };
     match &args.command {
         Command::List => list(args.json),
-        Command::Pull { targets } => each(resolve(targets)?, args.json, |model| pull(model, &downloads(args.offline))),
+        Command::Pull { targets } => {
+            for_each_model(resolve(targets)?, args.json, |model| pull(model, &downloads(args.offline)))
+        }
         Command::Verify { targets } => match &targets[..] {
             [path] if bundle::is_bundle(Path::new(path)) => {
-                describe(&bundle::verify(Path::new(path), &on_file)?, "intact", args.json)
+                let manifest = bundle::verify(Path::new(path), &on_file)?;
+                print_manifest(&manifest, "intact", args.json)
             }
-            [] => each(
-                known_models()?
-                    .iter()
-                    .map(ModelName::from)
-                    .filter(|model| model.is_present() && model.endpoint().is_none())
-                    .collect(),
-                args.json,
-                verify,
-            ),
-            _ => each(resolve(targets)?, args.json, verify),
+            [] => for_each_model(present_models()?, args.json, verify),
+            _ => for_each_model(resolve(targets)?, args.json, verify),
         },
         Command::Bundle { targets, out, with_binary } => {
-            let located =
-                resolve(targets)?.into_iter().map(|model| match &model.source {
-                    ModelSource::Hub(repo) => {
-                        Ok((repo.clone(), ModelFiles::locate(&model.source, &downloads(args.offline))?))
-                    }
-                    _ => Err(Error::input(format!("`{}` is not from the hub", model.name))
-                        .help("copy its files as they are")),
-                });
-            let needs = with_binary.then(|| driver_needed().into_iter().collect());
-            describe(
-                &bundle::write(&Error::all(located, "models cannot be bundled")?, needs, out, &on_file)?,
-                "bundled",
-                args.json,
-            )
+            let located = resolve(targets)?.into_iter().map(|model| locate_hub_model(&model, &downloads(args.offline)));
+            let models = Error::all(located, "models cannot be bundled")?;
+            let binary_needs = with_binary.then(|| driver_needed().into_iter().collect());
+            let manifest = bundle::write(&models, binary_needs, out, &on_file)?;
+            print_manifest(&manifest, "bundled", args.json)
         }
-        Command::Unpack { bundle } => describe(&bundle::unpack(bundle, &on_file)?, "installed", args.json),
+        Command::Unpack { bundle } => {
+            let manifest = bundle::unpack(bundle, &on_file)?;
+            print_manifest(&manifest, "installed", args.json)
+        }
     }
 }
 
-/// Each model of the studies, groups and names, once.
+/// The known models whose files are on this machine.
+fn present_models() -> Result<Vec<ModelName>> {
+    let known = known_models()?;
+    Ok(known.iter().map(ModelName::from).filter(|model| model.is_present() && model.endpoint().is_none()).collect())
+}
+
+/// Returns the model's hub id and its files.
+fn locate_hub_model(model: &ModelName, downloads: &Downloads) -> Result<(String, ModelFiles)> {
+    let ModelSource::Hub(repo) = &model.source else {
+        return Err(Error::input(format!("`{}` is not from the hub", model.name)).help("copy its files as they are"));
+    };
+    Ok((repo.clone(), ModelFiles::locate(&model.source, downloads)?))
+}
+
+/// The distinct models that the studies, groups and names stand for. Endpoints are left out, with a note.
 fn resolve(targets: &[String]) -> Result<Vec<ModelName>> {
     let mut models = Vec::<ModelName>::new();
     for target in targets {
@@ -122,6 +128,7 @@ fn resolve(targets: &[String]) -> Result<Vec<ModelName>> {
     Ok(models)
 }
 
+/// Downloads the model, checks its files, and records their hashes. Returns the status to print.
 fn pull(model: &ModelName, downloads: &Downloads) -> Result<String> {
     let files = ModelFiles::locate(&model.source, downloads)?;
     if let Some((_, base)) = files.hub_base() {
@@ -136,16 +143,16 @@ fn pull(model: &ModelName, downloads: &Downloads) -> Result<String> {
 
 fn verify(model: &ModelName) -> Result<String> {
     let files = ModelFiles::locate(&model.source, &Downloads::Forbidden)?;
-    let mut unknown = hashes::verify(&files)?;
+    let mut unrecorded = hashes::verify(&files)?;
     if let Some(base) = &files.base {
-        unknown.extend(hashes::verify(&base.files)?);
+        unrecorded.extend(hashes::verify(&base.files)?);
     }
-    let names: Vec<_> = unknown.into_iter().map(|(name, _)| name).collect();
+    let names: Vec<_> = unrecorded.into_iter().map(|(name, _)| name).collect();
     Ok(if names.is_empty() { "intact".into() } else { format!("no hash on record for {}", names.join(", ")) })
 }
 
-/// Goes on past a model that fails, and then fails for all of those together.
-fn each(models: Vec<ModelName>, json: bool, work: impl Fn(&ModelName) -> Result<String>) -> Result<()> {
+/// Runs `work` on each model and prints the statuses. It goes on past a failure, and then returns all errors as one.
+fn for_each_model(models: Vec<ModelName>, json: bool, work: impl Fn(&ModelName) -> Result<String>) -> Result<()> {
     if models.is_empty() {
         return Err(Error::input("none of the known models is on this machine").help("name a model, or pull one"));
     }
@@ -162,16 +169,16 @@ fn each(models: Vec<ModelName>, json: bool, work: impl Fn(&ModelName) -> Result<
     Error::all(outcomes, "models failed").map(drop)
 }
 
-fn describe(manifest: &Manifest, status: &str, json: bool) -> Result<()> {
+fn print_manifest(manifest: &Manifest, status: &str, json: bool) -> Result<()> {
     if json {
         return print_json(manifest);
     }
     let rows = manifest.models.iter().map(|model| [model.repo.clone(), model.revision.clone(), status.into()]);
     print(format!("{}\n{} in all", table(["repo", "revision", "status"], rows), HumanBytes(manifest.bytes())))?;
-    manifest
-        .binary
-        .iter()
-        .try_for_each(|binary| print(format!("its hearsay binary needs: {}", binary.needs.join(", "))))
+    if let Some(binary) = &manifest.binary {
+        print(format!("its hearsay binary needs: {}", binary.needs.join(", ")))?;
+    }
+    Ok(())
 }
 
 fn list(json: bool) -> Result<()> {

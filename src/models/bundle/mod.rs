@@ -1,5 +1,5 @@
-//! Bundles carry hub models, and the binary, to a machine with no network: one tar archive or one
-//! folder, opening with a manifest that has every file's hash.
+//! A bundle carries hub models, and optionally the hearsay binary, to a machine with no network. It is a tar archive or
+//! a folder, and starts with a manifest that has every file's hash.
 
 mod read;
 mod write;
@@ -39,24 +39,38 @@ struct BundledFile {
 pub struct Binary {
     #[serde(flatten)]
     file: BundledFile,
-    /// The platform, the system libraries and the driver that it needs.
+    /// The platform, the system libraries and the driver that the binary needs.
     pub needs: Vec<String>,
 }
 
+/// A file that the manifest lists, with its place in the bundle.
+struct Member<'a> {
+    /// The path inside the bundle.
+    path: String,
+    file: &'a BundledFile,
+    /// The model that the file belongs to, or `None` for the binary.
+    model: Option<&'a BundledModel>,
+}
+
 impl Manifest {
-    /// Every file after the manifest's own two, in order: its path in the bundle, and its model.
-    fn files(&self) -> impl Iterator<Item = (String, &BundledFile, Option<&BundledModel>)> {
-        let binary = self.binary.iter().map(|binary| (BINARY.into(), &binary.file, None));
-        let models = self.models.iter().flat_map(|model| {
-            model.files.iter().map(move |file| (format!("models/{}/{}", model.repo, file.name), file, Some(model)))
-        });
-        binary.chain(models)
+    /// The files that follow the manifest and its hash, in the bundle's order.
+    fn members(&self) -> Vec<Member<'_>> {
+        let mut members = Vec::new();
+        if let Some(binary) = &self.binary {
+            members.push(Member { path: BINARY.into(), file: &binary.file, model: None });
+        }
+        for model in &self.models {
+            for file in &model.files {
+                members.push(Member { path: format!("models/{}/{}", model.repo, file.name), file, model: Some(model) });
+            }
+        }
+        members
     }
 
     pub fn bytes(&self) -> u64 {
-        self.files().map(|(_, file, _)| file.bytes).sum()
+        self.members().iter().map(|member| member.file.bytes).sum()
     }
 }
 
-/// Is told of each file before it is copied or checked, with its size.
+/// A callback that receives each file's path and size before the file is copied or checked.
 pub type OnFile<'a> = &'a dyn Fn(&str, u64);

@@ -6,45 +6,43 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::{BundledFile, BundledModel, MANIFEST, MANIFEST_HASH, Manifest, OnFile, VERSION};
+use super::{BundledModel, MANIFEST, MANIFEST_HASH, Manifest, Member, OnFile, VERSION};
 use crate::error::{Error, Result};
 use crate::files::has_extension;
 use crate::models::hashes::{self, Record};
 use crate::models::hub;
 use crate::models::registry::{is_hub_id, is_plain_name};
 
-/// Far above any real manifest.
-const MANIFEST_LIMIT: u64 = 16 << 20;
+/// This limit is far above the size of any real manifest.
+const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 
 pub fn is_bundle(path: &Path) -> bool {
     path.join(MANIFEST).is_file() || has_extension(path, "tar")
 }
 
 pub fn verify(bundle: &Path, on_file: OnFile) -> Result<Manifest> {
-    read(bundle, on_file, &mut |name, file, _, content| check(bundle, name, file, content, &mut io::sink()))
+    read(bundle, on_file, &mut |member, content| copy_checked(bundle, member, content, &mut io::sink()))
 }
 
-/// A file is put in its place only once its hash has matched, and a model only once all files have.
+/// Installs the bundle's models. A file is put in place only after its hash has matched, and a model's name points to
+/// the new snapshot only after all files have matched.
 pub fn unpack(bundle: &Path, on_file: OnFile) -> Result<Manifest> {
-    let manifest = read(bundle, on_file, &mut |name, file, model, content| {
-        let Some(model) = model else { return check(bundle, name, file, content, &mut io::sink()) };
+    let manifest = read(bundle, on_file, &mut |member, content| {
+        let Some(model) = member.model else { return copy_checked(bundle, member, content, &mut io::sink()) };
         let folder = hub::snapshot_folder(&model.repo, &model.revision);
         let failed =
             |cause: io::Error| Error::writing(&folder, cause).help("free some space, or set HF_HOME to another disk");
-        let create = |()| tempfile::Builder::new().make_in(&folder, |path| File::create_new(path));
-        let mut staged = fs::create_dir_all(&folder).and_then(create).map_err(failed)?;
-        check(bundle, name, file, content, &mut staged)?;
-        staged
-            .as_file()
-            .sync_all()
-            .and_then(|()| Ok(staged.persist(folder.join(&file.name))?))
-            .map(drop)
-            .map_err(failed)
+        fs::create_dir_all(&folder).map_err(failed)?;
+        let mut staged = tempfile::Builder::new().make_in(&folder, |path| File::create_new(path)).map_err(failed)?;
+        copy_checked(bundle, member, content, &mut staged)?;
+        staged.as_file().sync_all().map_err(failed)?;
+        staged.persist(folder.join(&member.file.name)).map_err(|error| failed(error.into()))?;
+        Ok(())
     })?;
     for model in &manifest.models {
         let hashes = model.files.iter().map(|file| (file.name.clone(), file.sha256.clone()));
         Record::of(&hub::snapshot_folder(&model.repo, &model.revision)).save(hashes)?;
-        hub::set_current(&model.repo, &model.revision)?;
+        hub::set_main_ref(&model.repo, &model.revision)?;
     }
     Ok(manifest)
 }
@@ -53,25 +51,27 @@ fn damaged(bundle: &Path, name: &str, cause: impl Display) -> Error {
     Error::in_file(bundle, format!("{name} is damaged: {cause}")).help("copy the bundle again from where it was made")
 }
 
-fn check(bundle: &Path, name: &str, file: &BundledFile, content: &mut dyn Read, to: &mut dyn io::Write) -> Result<()> {
+/// Copies `content` to `to`, and fails if its hash differs from the manifest's.
+fn copy_checked(bundle: &Path, member: &Member, content: &mut dyn Read, to: &mut dyn io::Write) -> Result<()> {
+    let name = &member.path;
     match hashes::copy(content, to) {
-        Ok(hash) if hash == file.sha256 => Ok(()),
+        Ok(hash) if hash == member.file.sha256 => Ok(()),
         Ok(_) => Err(damaged(bundle, name, "its SHA-256 is not the manifest's")),
         Err(cause) => Err(Error::failure(format!("cannot copy {name} from {}: {cause}", bundle.display()))
             .help("check the free space, then run the same command again")),
     }
 }
 
-type Take<'a> = &'a mut dyn FnMut(&str, &BundledFile, Option<&BundledModel>, &mut dyn Read) -> Result<()>;
+type Visitor<'a> = &'a mut dyn FnMut(&Member, &mut dyn Read) -> Result<()>;
 
-/// Hands each of the manifest's files to `take`, in order.
-fn read(bundle: &Path, on_file: OnFile, take: Take) -> Result<Manifest> {
+/// Checks the manifest, and then calls `visit` with the content of each file that it lists, in order.
+fn read(bundle: &Path, on_file: OnFile, visit: Visitor) -> Result<Manifest> {
     let unreadable = |e| Error::in_file(bundle, e).help("name an archive or a folder from `hearsay models bundle`");
     if !is_bundle(bundle) {
         return Err(unreadable(io::Error::other(format!("this is neither a .tar nor a folder with a {MANIFEST}"))));
     }
     let mut archive =
-        (!bundle.is_dir()).then(|| File::open(bundle).map(tar::Archive::new)).transpose().map_err(unreadable)?;
+        if bundle.is_dir() { None } else { Some(tar::Archive::new(File::open(bundle).map_err(unreadable)?)) };
     let mut entries = archive.as_mut().map(tar::Archive::entries).transpose().map_err(unreadable)?;
     let mut open = |name: &str| -> Result<Box<dyn Read>> {
         let Some(entries) = &mut entries else {
@@ -82,16 +82,17 @@ fn read(bundle: &Path, on_file: OnFile, take: Take) -> Result<Manifest> {
         Ok(Box::new(entry.ok_or_else(|| damaged(bundle, name, "it is not in its place in the archive"))?))
     };
 
-    let [mut text, mut sum] = [Vec::new(), Vec::new()];
-    let hash = hashes::copy(open(MANIFEST)?.take(MANIFEST_LIMIT), &mut text).map_err(unreadable)?;
-    open(MANIFEST_HASH)?.take(MANIFEST_LIMIT).read_to_end(&mut sum).map_err(unreadable)?;
-    if sum != format!("{hash}  {MANIFEST}\n").as_bytes() {
+    let mut text = Vec::new();
+    let mut checksum = Vec::new();
+    let hash = hashes::copy(open(MANIFEST)?.take(MAX_MANIFEST_BYTES), &mut text).map_err(unreadable)?;
+    open(MANIFEST_HASH)?.take(MAX_MANIFEST_BYTES).read_to_end(&mut checksum).map_err(unreadable)?;
+    if checksum != format!("{hash}  {MANIFEST}\n").as_bytes() {
         return Err(damaged(bundle, MANIFEST, format!("its SHA-256 is not the one in {MANIFEST_HASH}")));
     }
     let manifest = parse(bundle, &text)?;
-    for (name, file, model) in manifest.files() {
-        on_file(&name, file.bytes);
-        take(&name, file, model, &mut open(&name)?)?;
+    for member in manifest.members() {
+        on_file(&member.path, member.file.bytes);
+        visit(&member, &mut open(&member.path)?)?;
     }
     Ok(manifest)
 }

@@ -1,4 +1,5 @@
-//! A model's own chat template and tokenizer: prompts in, tokens out.
+//! Turns a prompt into tokens, and tokens into a reply, with the model's chat template and tokenizer. The tokens are
+//! those that Python transformers would give.
 
 mod jinja;
 pub mod template;
@@ -9,8 +10,8 @@ mod tokenizer_config;
 
 use serde_json::Value;
 
-use self::template::{Markers, Template};
-use self::tokenizer::{Mark, Tokenizer};
+use self::template::{Template, ThinkingMarkers};
+use self::tokenizer::{EscapeChar, Tokenizer};
 use self::tokenizer_config::TokenizerConfig;
 use super::files::ModelFiles;
 use super::layout;
@@ -22,7 +23,9 @@ use crate::llm::{Message, Prompt};
 #[derive(Clone, Copy)]
 pub enum Thinking<'a> {
     Off,
+    /// The prompt ends inside an open thinking block.
     Begun,
+    /// The prompt includes these thoughts, and ends where the reply starts.
     Done(&'a str),
 }
 
@@ -35,8 +38,8 @@ impl<'a> Thinking<'a> {
 pub struct Chat {
     tokenizer: Tokenizer,
     template: Template,
-    /// The BOS token of a GGUF model that opens every text with it, as llama.cpp does. In transformers only the
-    /// template writes one.
+    /// The BOS token that llama.cpp would put before every text of a GGUF model. It is `None` for other models, because
+    /// in transformers only the template writes one.
     required_bos: Option<u32>,
     end_tokens: Vec<u32>,
     interpretation: Vec<(&'static str, String)>,
@@ -51,56 +54,58 @@ impl Chat {
 
         let mut end_tokens: Vec<u32> = token("eos_token").into_iter().collect();
         let model_config = model.config()?;
-        let generation = Some(model.path(layout::GENERATION_CONFIG)).filter(|path| path.exists());
-        let generation: Value = generation.map(|path| read_json(&path)).transpose()?.unwrap_or_default();
+        let generation_path = model.path(layout::GENERATION_CONFIG);
+        let generation = if generation_path.exists() { read_json(&generation_path)? } else { Value::Null };
         end_tokens.extend(eos_ids(&model_config).chain(eos_ids(&generation)));
         // With no generation config, transformers makes one from the config of the model's text part.
         let is_new = |id: &u32| generation.is_null() && !end_tokens.contains(id);
         let nested_eos: Vec<_> = eos_ids(&model_config["text_config"]).filter(is_new).collect();
         end_tokens.extend(&nested_eos);
-        let opening_bos = token("bos_token").filter(|bos| tokenizer.opens_with(*bos));
-        let required_bos = opening_bos.filter(|_| model.gguf.is_some());
+        let prepended_bos = token("bos_token").filter(|bos| tokenizer.prepends(*bos));
+        let required_bos = if model.gguf.is_some() { prepended_bos } else { None };
 
         let basic_tokens = config.basic_tokens();
         let eos = config.named_tokens.get("eos_token").filter(|eos| basic_tokens.get("eos_token") != Some(eos));
         let sample = template.preview("", false).unwrap_or_default();
-        let omits_bos = opening_bos != required_bos && !sample.starts_with(&config.named_tokens["bos_token"]);
-        let has_context = tokenizer.depends_on_context("Answer\n")? || tokenizer.depends_on_context(&sample)?;
+        let omits_bos = prepended_bos != required_bos && !sample.starts_with(&config.named_tokens["bos_token"]);
+        let choices_depend_on_context =
+            tokenizer.depends_on_context("Answer\n")? || tokenizer.depends_on_context(&sample)?;
         let aspects = [
-            ("template", template.departure_from_minijinja(&config.template_source(model)?, &basic_tokens)),
+            ("template", template.difference_from_minijinja(&config.template_source(model)?, &basic_tokens)),
             ("eos_token", eos.cloned()),
             ("eos_token_id", (!nested_eos.is_empty()).then(|| format!("{nested_eos:?}"))),
             ("bos_token", omits_bos.then(|| "omitted".into())),
             ("added_tokens", Some(tokenizer.added_by_config.join(" ")).filter(|added| !added.is_empty())),
-            ("choices", has_context.then(|| "in context".into())),
+            ("choices", choices_depend_on_context.then(|| "in context".into())),
         ];
         let interpretation = aspects.into_iter().filter_map(|(aspect, value)| Some((aspect, value?))).collect();
         Ok(Self { tokenizer, template, required_bos, end_tokens, interpretation })
     }
 
-    /// The aspects in which this model's tokens are not what tokenizer.json and plain minijinja would give.
+    /// The aspects in which this model's tokens differ from what tokenizer.json and plain minijinja would give, each
+    /// with a value. They are part of the model's cache key.
     pub fn interpretation(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.interpretation.iter().cloned()
     }
 
-    pub fn markers(&self) -> Markers {
+    pub fn markers(&self) -> ThinkingMarkers {
         self.template.markers
     }
 
     pub fn can_think(&self) -> bool {
-        self.template.can_think
+        self.template.can_think()
     }
 
     pub fn always_thinks(&self) -> bool {
-        self.template.always_thinks
+        self.template.always_thinks()
     }
 
     pub fn token(&self, text: &str) -> Option<u32> {
         self.tokenizer.id(text)
     }
 
-    /// The prompt's text, shielded with a mark that `choices` lack too.
-    fn render(&self, prompt: &Prompt, thinking: Thinking, choices: &[String]) -> Result<(String, Mark)> {
+    /// Renders the prompt as escaped text. The escape character does not occur in `choices` either.
+    fn render(&self, prompt: &Prompt, thinking: Thinking, choices: &[String]) -> Result<(String, EscapeChar)> {
         if prompt.messages.is_empty() {
             return Err(Error::call("`messages` is empty"));
         }
@@ -108,43 +113,43 @@ impl Chat {
         let mut texts: Vec<_> = prompt.messages.iter().map(|message| message.content.as_str()).collect();
         texts.extend([&prompt.reply_start, thoughts]);
         texts.extend(choices.iter().map(String::as_str));
-        let mark = Mark::absent_from(&texts)?;
-        let shield = |text: &str| self.tokenizer.shield(text, mark);
+        let escape_char = EscapeChar::absent_from(&texts)?;
+        let escape = |text: &str| self.tokenizer.escape(text, escape_char);
         let messages =
-            prompt.messages.iter().map(|message| Message { role: message.role, content: shield(&message.content) });
+            prompt.messages.iter().map(|message| Message { role: message.role, content: escape(&message.content) });
 
         let mut text = self.template.render(messages.collect(), !matches!(thinking, Thinking::Off))?;
         text += &match thinking {
-            Thinking::Off => shield(&prompt.reply_start),
+            Thinking::Off => escape(&prompt.reply_start),
             Thinking::Begun => String::new(),
             Thinking::Done(_) => {
-                let Markers { end, reply_start, .. } = self.markers();
-                format!("{}{end}{reply_start}{}", shield(thoughts), shield(&prompt.reply_start))
+                let ThinkingMarkers { end, reply_start, .. } = self.markers();
+                format!("{}{end}{reply_start}{}", escape(thoughts), escape(&prompt.reply_start))
             }
         };
-        Ok((text, mark))
+        Ok((text, escape_char))
     }
 
     pub fn encode_prompt(&self, prompt: &Prompt, thinking: Thinking) -> Result<Vec<u32>> {
-        let (text, mark) = self.render(prompt, thinking, &[])?;
-        let mut tokens = self.tokenizer.encode(&text, mark)?;
+        let (text, escape_char) = self.render(prompt, thinking, &[])?;
+        let mut tokens = self.tokenizer.encode(&text, escape_char)?;
         if let Some(bos) = self.required_bos.filter(|bos| tokens.first() != Some(bos)) {
             tokens.insert(0, bos);
         }
         Ok(tokens)
     }
 
-    /// Each choice's tokens, as it follows the prompt.
+    /// The tokens of each choice, as it is tokenised after the prompt.
     pub fn encode_choices(&self, prompt: &Prompt, thinking: Thinking, choices: &[String]) -> Result<Vec<Vec<u32>>> {
-        let (text, mark) = self.render(prompt, thinking, choices)?;
+        let (text, escape_char) = self.render(prompt, thinking, choices)?;
         choices
             .iter()
-            .map(|choice| self.tokenizer.encode_after(&text, &self.tokenizer.shield(choice, mark), mark))
+            .map(|choice| self.tokenizer.encode_after(&text, &self.tokenizer.escape(choice, escape_char), escape_char))
             .collect()
     }
 
-    /// The text of `tokens[from..]`. Some tokenizers drop a text's first space, so the token before
-    /// is decoded with it and taken off again.
+    /// The text of `tokens[from..]`. Some tokenizers drop a text's first space, so the preceding token is decoded too,
+    /// and its text is then removed.
     pub fn decode_from(&self, tokens: &[u32], from: usize) -> Result<String> {
         let start = from.saturating_sub(1);
         let before = self.tokenizer.decode(&tokens[start..from])?;

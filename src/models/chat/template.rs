@@ -1,4 +1,5 @@
-//! A chat template, rendered as Python transformers renders it.
+//! Renders a chat template as Python transformers does. It also finds out, by rendering sample conversations, whether
+//! the template supports a system message and thinking.
 
 use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
@@ -9,46 +10,58 @@ use crate::error::{Error, Result};
 use crate::llm::{Message, Role};
 use crate::models::files::ModelFiles;
 
-/// Template instructions per prompt: far above any real template, and an end to one that loops.
-const FUEL: u64 = 10_000_000;
-const NAME: &str = "chat template";
+/// minijinja's fuel for one prompt. It is far above what a real template needs, and ends one that loops forever.
+const MAX_INSTRUCTIONS: u64 = 10_000_000;
+const TEMPLATE_NAME: &str = "chat template";
 
-/// Templates that write today's date get 1 January of this year, or of the year after the latest that they name, such
-/// as a knowledge cut-off. The real date would change every prompt overnight.
+/// A template that writes today's date gets 1 January of `MIN_YEAR`, or of the year after the latest one that it names,
+/// such as a knowledge cut-off. The real date would change every prompt overnight.
 const MIN_YEAR: i32 = 2025;
-/// A larger number in a template is no year, but a size such as 2048.
+/// A larger number in a template is taken to be a size, such as 2048, and not a year.
 const MAX_YEAR: i32 = 2039;
 
 /// What a model writes around its thoughts, and around the reply after them.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Markers {
+pub struct ThinkingMarkers {
     start: &'static str,
     pub end: &'static str,
     pub reply_start: &'static str,
     pub reply_end: Option<&'static str>,
 }
 
-const THINK_TAGS: Markers = Markers { start: "<think>", end: "</think>", reply_start: "\n\n", reply_end: None };
+const THINK_TAGS: ThinkingMarkers =
+    ThinkingMarkers { start: "<think>", end: "</think>", reply_start: "\n\n", reply_end: None };
 
-/// Granite's templates tell the model which markers to write. Each set follows the words that ask for it.
-const REQUESTED_MARKERS: [(&str, Markers); 2] = [
-    ("<response></response>", Markers { reply_start: "<response>", reply_end: Some("</response>"), ..THINK_TAGS }),
+/// Granite's templates tell the model which markers to write. Each entry has the words that ask for the markers, and
+/// then the markers.
+const REQUESTED_MARKERS: [(&str, ThinkingMarkers); 2] = [
+    (
+        "<response></response>",
+        ThinkingMarkers { reply_start: "<response>", reply_end: Some("</response>"), ..THINK_TAGS },
+    ),
     (
         "Here is my response:",
-        Markers { start: "Here is my thought process:", end: "Here is my response:", ..THINK_TAGS },
+        ThinkingMarkers { start: "Here is my thought process:", end: "Here is my response:", ..THINK_TAGS },
     ),
 ];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum ThinkingSupport {
+    Never,
+    /// The template has a switch for thinking.
+    Optional,
+    /// The reply starts inside a thinking block even when thinking is switched off.
+    Always,
+}
+
 pub struct Template {
     environment: Environment<'static>,
-    /// Otherwise the template refuses a system message, or drops it.
-    takes_system: bool,
-    /// The switch is the variable `thinking`, and not `enable_thinking`.
-    reads_thinking: bool,
-    pub(super) markers: Markers,
-    pub can_think: bool,
-    /// The reply opens inside a thinking block even when thinking is switched off.
-    pub always_thinks: bool,
+    /// This is false if the template refuses a system message or drops it.
+    supports_system_role: bool,
+    /// Whether the switch for thinking is the variable `thinking`, and not `enable_thinking`.
+    uses_thinking_variable: bool,
+    pub(super) markers: ThinkingMarkers,
+    thinking_support: ThinkingSupport,
 }
 
 impl Template {
@@ -62,45 +75,57 @@ impl Template {
     }
 
     fn new(source: &str, tokens: &NamedTokens) -> Result<Self, minijinja::Error> {
-        let mut environment = environment(&jinja::translated(source), tokens, current_year(source))?;
-        jinja::follow_python(&mut environment);
-        let mut this = Self::probed(environment, source, true);
-        let [off, on] =
-            [false, true].map(|thinking| this.render_as_written(&conversation(&[Role::User]), thinking).ok());
-        this.can_think |= on.is_some() && on != off;
-        let is_requested = |words: &str| on.as_ref().is_some_and(|text| text.contains(words));
-        if let Some((_, markers)) = REQUESTED_MARKERS.into_iter().find(|(words, _)| is_requested(words)) {
-            this.markers = markers;
+        let mut environment = environment(&jinja::to_minijinja_syntax(source), tokens, current_year(source))?;
+        jinja::add_python_compatibility(&mut environment);
+        let mut template = Self::probed(environment, source, true);
+        let with_thinking = template.render_sample(true);
+        if !template.can_think() && with_thinking.is_some() && with_thinking != template.render_sample(false) {
+            template.thinking_support = ThinkingSupport::Optional;
         }
-        Ok(this)
+        let is_requested = |words: &str| with_thinking.as_ref().is_some_and(|text| text.contains(words));
+        if let Some((_, markers)) = REQUESTED_MARKERS.into_iter().find(|(words, _)| is_requested(words)) {
+            template.markers = markers;
+        }
+        Ok(template)
     }
 
     /// Finds out what the template can do by rendering short conversations.
-    fn probed(environment: Environment<'static>, source: &str, may_read_thinking: bool) -> Self {
-        let can_think = source.contains("enable_thinking");
-        let mut this = Self {
+    fn probed(environment: Environment<'static>, source: &str, may_use_thinking_variable: bool) -> Self {
+        let has_switch = source.contains("enable_thinking");
+        let mut template = Self {
             environment,
-            takes_system: true,
-            reads_thinking: may_read_thinking && !can_think,
+            supports_system_role: true,
+            uses_thinking_variable: may_use_thinking_variable && !has_switch,
             markers: THINK_TAGS,
-            can_think,
-            always_thinks: false,
+            thinking_support: if has_switch { ThinkingSupport::Optional } else { ThinkingSupport::Never },
         };
-        let [off, on] =
-            [false, true].map(|thinking| this.render_as_written(&conversation(&[Role::User]), thinking).ok());
-        this.reads_thinking &= on != off;
-        let with_system = this.render(conversation(&[Role::System, Role::User]), false);
-        this.takes_system = with_system.is_ok_and(|text| text.contains("System text"));
-        this.always_thinks =
-            this.render(conversation(&[Role::User]), false).is_ok_and(|text| this.opens_thinking(&text));
-        this.can_think |= this.always_thinks;
-        this
+        let switch_has_effect = template.render_sample(true) != template.render_sample(false);
+        template.uses_thinking_variable &= switch_has_effect;
+        let with_system = template.render(conversation(&[Role::System, Role::User]), false);
+        template.supports_system_role = with_system.is_ok_and(|text| text.contains("System text"));
+        if template.render(conversation(&[Role::User]), false).is_ok_and(|text| template.opens_thinking(&text)) {
+            template.thinking_support = ThinkingSupport::Always;
+        }
+        template
     }
 
-    /// With `thinking`, the text ends inside a thinking block.
+    fn render_sample(&self, thinking: bool) -> Option<String> {
+        self.render_as_written(&conversation(&[Role::User]), thinking).ok()
+    }
+
+    pub fn can_think(&self) -> bool {
+        self.thinking_support != ThinkingSupport::Never
+    }
+
+    pub fn always_thinks(&self) -> bool {
+        self.thinking_support == ThinkingSupport::Always
+    }
+
+    /// Renders the messages up to the start of the reply. With `thinking`, the text ends inside a thinking block. If
+    /// the template has no system role, the system text is put before the first user message.
     pub fn render(&self, mut messages: Vec<Message>, thinking: bool) -> Result<String> {
         if let [system, user, ..] = &mut messages[..]
-            && !self.takes_system
+            && !self.supports_system_role
             && (system.role, user.role) == (Role::System, Role::User)
         {
             user.content = format!("{}\n\n{}", system.content, user.content);
@@ -113,40 +138,40 @@ impl Template {
     fn render_as_written(&self, messages: &[Message], thinking: bool) -> Result<String> {
         let variables = context! {
             messages => Serde(messages), add_generation_prompt => true, enable_thinking => thinking,
-            thinking => if self.reads_thinking { Value::from(thinking) } else { Value::UNDEFINED },
+            thinking => if self.uses_thinking_variable { Value::from(thinking) } else { Value::UNDEFINED },
             tools => (), documents => (),
         };
-        let rendered = self.environment.get_template(NAME).and_then(|template| template.render(variables));
+        let rendered = self.environment.get_template(TEMPLATE_NAME).and_then(|template| template.render(variables));
         rendered.map_err(|e| Error::call(format!("the chat template refuses these messages: {e}")))
     }
 
-    /// All that the model reads around a first user message, with `system` as its system prompt unless that is empty.
+    /// Shows all that the model reads around a first user message. `system` is the system prompt, unless it is empty.
     pub fn preview(&self, system: &str, has_thinking_budget: bool) -> Result<String> {
         let messages =
             [(Role::System, system), (Role::User, "{message}")].into_iter().filter(|(_, text)| !text.is_empty());
         let messages = messages.map(|(role, text)| Message { role, content: text.into() }).collect();
-        self.render(messages, self.always_thinks || has_thinking_budget && self.can_think)
+        self.render(messages, self.always_thinks() || has_thinking_budget && self.can_think())
     }
 
     fn opens_thinking(&self, text: &str) -> bool {
         text.trim_end().ends_with(self.markers.start)
     }
 
-    /// A hash of sample prompts, if plain minijinja with only `basic_tokens` renders any of them as another text.
-    /// Calls that are stored without this hash were rendered in that way.
-    pub(super) fn departure_from_minijinja(&self, source: &str, basic_tokens: &NamedTokens) -> Option<String> {
+    /// Returns a hash of sample prompts if plain minijinja, given only `basic_tokens`, renders any of them differently.
+    /// The hash becomes part of the cache key, because calls stored without it were rendered by plain minijinja.
+    pub(super) fn difference_from_minijinja(&self, source: &str, basic_tokens: &NamedTokens) -> Option<String> {
         use Role::{Assistant, System, User};
         let plain = Self::probed(environment(source, basic_tokens, MIN_YEAR).ok()?, source, false);
         let samples = |template: &Self| -> Vec<_> {
             let turns = [System, User, Assistant, User];
             let conversations = [&turns[..], &turns[1..], &turns[..2], &turns[1..2]];
-            let render = |roles, thinking| template.render(conversation(roles), thinking && plain.can_think).ok();
+            let render = |roles, thinking| template.render(conversation(roles), thinking && plain.can_think()).ok();
             conversations.into_iter().flat_map(|roles| [render(roles, false), render(roles, true)]).collect()
         };
         let ours = samples(self);
-        let departs = samples(&plain).iter().zip(&ours).any(|(plain, ours)| plain.is_some() && plain != ours);
-        let departs = departs || plain.can_think && plain.markers != self.markers;
-        departs.then(|| blake3::hash(serde_json::Value::from(ours).to_string().as_bytes()).to_string())
+        let differs = samples(&plain).iter().zip(&ours).any(|(plain, ours)| plain.is_some() && plain != ours);
+        let differs = differs || plain.can_think() && plain.markers != self.markers;
+        differs.then(|| blake3::hash(serde_json::Value::from(ours).to_string().as_bytes()).to_string())
     }
 }
 
@@ -154,7 +179,7 @@ fn environment(source: &str, tokens: &NamedTokens, year: i32) -> Result<Environm
     let mut environment = Environment::new();
     environment.set_syntax(minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment.set_fuel(Some(FUEL));
+    environment.set_fuel(Some(MAX_INSTRUCTIONS));
     environment.add_function("raise_exception", |message: String| Err::<String, _>(jinja::invalid(message)));
     let today = chrono::NaiveDate::from_ymd_opt(year, 1, 1).unwrap_or_default();
     environment.add_function("strftime_now", move |format: &str| {
@@ -164,8 +189,10 @@ fn environment(source: &str, tokens: &NamedTokens, year: i32) -> Result<Environm
         let written = today.and_time(chrono::NaiveTime::MIN).format(&format).write_to(&mut text);
         written.map(|()| text).map_err(|_| jinja::invalid(format!("`{format}` is not a date format")))
     });
-    tokens.iter().for_each(|(name, text)| environment.add_global(name.clone(), text.clone()));
-    environment.add_template_owned(NAME, jinja::without_generation_tags(source))?;
+    for (name, text) in tokens {
+        environment.add_global(name.clone(), text.clone());
+    }
+    environment.add_template_owned(TEMPLATE_NAME, jinja::without_generation_tags(source))?;
     Ok(environment)
 }
 
@@ -174,7 +201,7 @@ fn current_year(source: &str) -> i32 {
     numbers.filter(|number| *number <= MAX_YEAR).map(|year| year + 1).fold(MIN_YEAR, i32::max)
 }
 
-/// The texts have characters that escaping would change.
+/// A sample conversation. Its texts have characters that HTML or JSON escaping would change.
 fn conversation(roles: &[Role]) -> Vec<Message> {
     roles.iter().map(|role| Message { role: *role, content: format!("{role:?} text <'é'>") }).collect()
 }
@@ -195,11 +222,14 @@ mod tests {
 
     #[test]
     fn system_text_joins_the_first_message_where_the_template_would_refuse_or_drop_it() {
-        let each = |body| format!("{{% for m in messages %}}{body}{{% endfor %}}");
+        let for_each_message = |body| format!("{{% for m in messages %}}{body}{{% endfor %}}");
         let refusing = "{% if m.role == 'system' %}{{ raise_exception('no') }}{% endif %}[{{ m.content }}]";
-        assert_eq!(render(&each("[{{ m.content }}]"), false), "[S][U]");
-        assert_eq!(render(&each(refusing), false), "[S\n\nU]");
-        assert_eq!(render(&each("{% if m.role == 'user' %}[{{ m.content }}]{% endif %}"), false), "[S\n\nU]");
+        assert_eq!(render(&for_each_message("[{{ m.content }}]"), false), "[S][U]");
+        assert_eq!(render(&for_each_message(refusing), false), "[S\n\nU]");
+        assert_eq!(
+            render(&for_each_message("{% if m.role == 'user' %}[{{ m.content }}]{% endif %}"), false),
+            "[S\n\nU]"
+        );
     }
 
     #[test]
@@ -283,17 +313,17 @@ mod tests {
 
     #[test]
     fn only_a_template_that_plain_minijinja_renders_otherwise_changes_the_cache_key() {
-        let departs = |source| template(source).departure_from_minijinja(source, &NamedTokens::new()).is_some();
+        let differs = |source| template(source).difference_from_minijinja(source, &NamedTokens::new()).is_some();
         let same =
             ["{% if tools %}{{ tools | tojson }}{% endif %}", "2024 {{ strftime_now('%Y') }}", "{{ thinking or 1 }}"];
-        assert_eq!(same.map(departs), [false; 3]);
+        assert_eq!(same.map(differs), [false; 3]);
         let other = [
             "{{ messages[0].content | tojson }}",
             "2025 {{ strftime_now('%Y') }}",
             "a\r\nb",
             "{{ tools is iterable }}",
         ];
-        assert_eq!(other.map(departs), [true; 4]);
+        assert_eq!(other.map(differs), [true; 4]);
     }
 
     #[test]
@@ -301,7 +331,7 @@ mod tests {
         let optional = "A:{% if not enable_thinking %}<think></think>{% endif %}";
         assert_eq!([render(optional, false), render(optional, true)], ["A:<think></think>", "A:<think>\n"]);
         assert_eq!(render("A:<think>", true), "A:<think>");
-        let abilities = |source| (template(source).can_think, template(source).always_thinks);
+        let abilities = |source| (template(source).can_think(), template(source).always_thinks());
         assert_eq!(["A:", optional, "A:<think>"].map(abilities), [(false, false), (true, false), (true, true)]);
     }
 }

@@ -1,3 +1,5 @@
+//! Tests how prompts become tokens, on tiny checkpoints with different templates and tokenizers.
+
 use serde_json::json;
 
 use super::*;
@@ -25,7 +27,8 @@ fn text_that_spells_a_special_token_or_a_template_stays_text() {
 
 #[test]
 fn only_the_template_writes_a_bos_token() {
-    let (with, without) = ("{{ bos_token }}{{ messages[0].content }}", "{{ messages[0].content }}");
+    let with = "{{ bos_token }}{{ messages[0].content }}";
+    let without = "{{ messages[0].content }}";
     for (template, adds_bos, expected) in
         [(with, true, &[BOS, 97][..]), (with, false, &[BOS, 97]), (without, true, &[97]), (without, false, &[97])]
     {
@@ -74,7 +77,8 @@ fn end_tokens_come_from_the_config_and_the_tokenizer_together() {
     assert_eq!((0..300).filter(|token| chat.is_end(*token)).collect::<Vec<_>>(), [5, 6, 7, END]);
 }
 
-/// The tiny model's chat, after `edit` has changed its folder.
+/// Loads the tiny model's chat after `edit` has changed its folder. `edit` is given a function that merges fields into
+/// a JSON file.
 fn edited_chat(template: &'static str, edit: impl Fn(&dyn Fn(&str, Value))) -> Chat {
     let folder = tempfile::tempdir().unwrap();
     TinyModel { template, ..TinyModel::default() }.write(folder.path());

@@ -1,4 +1,5 @@
-//! What a model says about its tokenizer outside tokenizer.json: its special tokens and its chat template.
+//! Reads a model's special tokens and chat template from the files around tokenizer.json, with the precedence that
+//! transformers gives them.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +18,7 @@ pub struct TokenizerConfig {
     pub named_tokens: NamedTokens,
 }
 
-/// A token is given as a string, or as an object with its text in "content".
+/// The text of a token, which is given as a string or as an object with a "content" field.
 fn token_text(token: &Value) -> Option<&str> {
     token.as_str().or(token["content"].as_str())
 }
@@ -28,12 +29,12 @@ impl TokenizerConfig {
             None => read_json(&model.path(layout::TOKENIZER_CONFIG))?,
             Some(gguf) => gguf.tokenizer_settings(),
         };
-        // Only a folder in the older layout takes names from special_tokens_map.json, and there they win.
+        // Only a folder in the older layout takes names from special_tokens_map.json, and there they take precedence.
         let map_path = model.path(layout::SPECIAL_TOKENS_MAP);
         let reads_map = settings.get("added_tokens_decoder").is_none() && map_path.is_file();
         let map = if reads_map { read_json(&map_path)? } else { Value::Null };
-        let places = [&settings, &settings["extra_special_tokens"], &map, &map["extra_special_tokens"]];
-        let named_tokens = places
+        let sources = [&settings, &settings["extra_special_tokens"], &map, &map["extra_special_tokens"]];
+        let named_tokens = sources
             .into_iter()
             .filter_map(Value::as_object)
             .flatten()
@@ -43,13 +44,13 @@ impl TokenizerConfig {
         Ok(Self { settings, named_tokens })
     }
 
-    /// The four usual tokens, as tokenizer_config.json alone names them.
+    /// The BOS, EOS, padding and unknown tokens, as tokenizer_config.json alone names them.
     pub fn basic_tokens(&self) -> NamedTokens {
         let named = |name: &str| Some((name.to_owned(), token_text(&self.settings[name])?.to_owned()));
         ["bos_token", "eos_token", "pad_token", "unk_token"].into_iter().filter_map(named).collect()
     }
 
-    /// The tokens that transformers adds to a tokenizer that lacks them, in its order.
+    /// The tokens that transformers adds to a tokenizer that lacks them, in the order in which it adds them.
     pub fn added_tokens(&self) -> Vec<tokenizers::AddedToken> {
         let listed = self.settings["added_tokens_decoder"].as_object().into_iter().flatten();
         let by_id: BTreeMap<u32, _> = listed

@@ -1,4 +1,4 @@
-//! A GGUF file's metadata as a config.json.
+//! Translates a GGUF file's metadata into the config.json that transformers would have for the model.
 
 use serde_json::{Value, json};
 
@@ -6,19 +6,27 @@ use super::{Gguf, unsupported};
 use crate::error::Result;
 use crate::models::tensor::Format;
 
-/// GGUF's name, transformers' name, and whether the file interleaves the halves of query and key heads.
-const ARCHITECTURES: [(&str, &str, bool); 8] = [
-    ("llama", "llama", true),
-    ("granite", "granite", true),
-    ("smollm3", "smollm3", true),
-    ("olmo2", "olmo2", false),
-    ("phi3", "phi3", false),
-    ("qwen2", "qwen2", false),
-    ("qwen3", "qwen3", false),
-    ("qwen3moe", "qwen3_moe", false),
+#[derive(Clone, Copy)]
+pub(super) struct Architecture {
+    pub gguf_name: &'static str,
+    /// The name in transformers' config.json.
+    model_type: &'static str,
+    /// Whether the file interleaves the two halves of each query and key head.
+    pub interleaves_heads: bool,
+}
+
+const ARCHITECTURES: [Architecture; 8] = [
+    Architecture { gguf_name: "llama", model_type: "llama", interleaves_heads: true },
+    Architecture { gguf_name: "granite", model_type: "granite", interleaves_heads: true },
+    Architecture { gguf_name: "smollm3", model_type: "smollm3", interleaves_heads: true },
+    Architecture { gguf_name: "olmo2", model_type: "olmo2", interleaves_heads: false },
+    Architecture { gguf_name: "phi3", model_type: "phi3", interleaves_heads: false },
+    Architecture { gguf_name: "qwen2", model_type: "qwen2", interleaves_heads: false },
+    Architecture { gguf_name: "qwen3", model_type: "qwen3", interleaves_heads: false },
+    Architecture { gguf_name: "qwen3moe", model_type: "qwen3_moe", interleaves_heads: false },
 ];
 
-/// GGUF's keys come after the architecture's name.
+/// Each GGUF key with its key in config.json. In the file, a key is prefixed with the architecture's name.
 const KEYS: [(&str, &str); 16] = [
     ("embedding_length", "hidden_size"),
     ("feed_forward_length", "intermediate_size"),
@@ -41,38 +49,39 @@ const KEYS: [(&str, &str); 16] = [
 pub(super) const ROPE_DIVISORS: &str = "rope_freqs.weight";
 
 impl Gguf {
-    pub(super) fn architecture(&self) -> Result<(&'static str, &'static str, bool)> {
+    pub(super) fn architecture(&self) -> Result<Architecture> {
         let name = self.field("general.architecture");
-        let known = ARCHITECTURES.into_iter().find(|(known, ..)| name == *known);
+        let known = ARCHITECTURES.into_iter().find(|known| name == known.gguf_name);
         known.ok_or_else(|| unsupported(&self.path, format!("the architecture {name}")))
     }
 
     pub(super) fn setting(&self, key: &str) -> Result<Value> {
-        Ok(self.field(&format!("{}.{key}", self.architecture()?.0)))
+        Ok(self.field(&format!("{}.{key}", self.architecture()?.gguf_name)))
     }
 
     pub(super) fn head_dim(&self) -> Result<u64> {
         let size = |key| self.setting(key).map(|size| size.as_u64());
-        let shared_out = size("embedding_length")?
+        let width_per_head = size("embedding_length")?
             .zip(size("attention.head_count")?)
-            .and_then(|(all, heads)| all.checked_div(heads));
-        Ok(size("attention.key_length")?.or(shared_out).unwrap_or(0))
+            .and_then(|(width, heads)| width.checked_div(heads));
+        Ok(size("attention.key_length")?.or(width_per_head).unwrap_or(0))
     }
 
     pub fn config(&self) -> Result<Value> {
         let tensors = &self.content.tensor_infos;
         let mut config = json!({
-            "model_type": self.architecture()?.1,
+            "model_type": self.architecture()?.model_type,
             "vocab_size": tensors.get("token_embd.weight").and_then(|table| table.shape.dims().first()),
             "tie_word_embeddings": !tensors.contains_key("output.weight"),
             "eos_token_id": self.end_tokens(),
-            // llama.cpp always does this, so the file has no key for it.
+            // llama.cpp always normalises the chosen experts' weights, so the file has no key for it.
             "norm_topk_prob": true,
         });
         for (from, to) in KEYS {
             config[to] = self.setting(from)?;
         }
-        let (head_dim, window) = (self.head_dim()?, self.setting("attention.sliding_window")?);
+        let head_dim = self.head_dim()?;
+        let window = self.setting("attention.sliding_window")?;
         config["head_dim"] = json!(head_dim);
         if window.as_u64() > Some(0) {
             if config["model_type"] != "phi3" {
@@ -80,8 +89,8 @@ impl Gguf {
             }
             config["sliding_window"] = window;
         }
-        if let Some(rotated) = self.setting("rope.dimension_count")?.as_f64() {
-            config["partial_rotary_factor"] = json!(rotated / head_dim as f64);
+        if let Some(rotary_dims) = self.setting("rope.dimension_count")?.as_f64() {
+            config["partial_rotary_factor"] = json!(rotary_dims / head_dim as f64);
         }
         if let Some(kind) = self.setting("rope.scaling.type")?.as_str().filter(|kind| *kind != "none") {
             config["rope_scaling"] = json!({"rope_type": kind, "factor": self.setting("rope.scaling.factor")?});

@@ -18,23 +18,24 @@ use crate::error::{Error, Result};
 pub struct Gguf {
     pub path: PathBuf,
     content: Content,
-    len: u64,
+    file_bytes: u64,
 }
 
 impl Gguf {
-    /// Reads the header only.
+    /// Reads only the header of the file.
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|e| Error::in_file(path, e))?;
-        let len = file.metadata().map_err(|e| Error::in_file(path, e))?.len();
+        let file_bytes = file.metadata().map_err(|e| Error::in_file(path, e))?.len();
         let content = Content::read(&mut BufReader::new(file)).map_err(|error| {
             let cause = Error::from(error).message;
+            // candle reports an unknown tensor format only as text.
             if cause.contains("unknown dtype") {
                 unsupported(path, format!("a tensor's format ({cause})"))
             } else {
                 damaged(path, cause)
             }
         })?;
-        let gguf = Self { path: path.into(), content, len };
+        let gguf = Self { path: path.into(), content, file_bytes };
         if gguf.field("split.count").as_u64() > Some(1) {
             return Err(Error::in_file(path, "this is one part of a split model")
                 .help("join the parts with `llama-gguf-split --merge`"));
@@ -42,7 +43,7 @@ impl Gguf {
         Ok(gguf)
     }
 
-    /// Null if it is missing.
+    /// The metadata value under `key`, or null if there is none.
     fn field(&self, key: &str) -> Value {
         self.content.metadata.get(key).map_or(Value::Null, to_json)
     }

@@ -1,4 +1,4 @@
-//! A GGUF file's tensors under their transformers names.
+//! Lists a GGUF file's tensors under the names that transformers gives them, and checks that each lies within the file.
 
 use std::collections::HashMap;
 
@@ -6,13 +6,15 @@ use super::Gguf;
 use super::config::ROPE_DIVISORS;
 use crate::error::Result;
 use crate::models::read::damaged;
-use crate::models::tensor::{Entry, Format};
+use crate::models::tensor::{Format, TensorEntry};
 
-const OUTSIDE_LAYERS: [(&str, &str); 3] =
+/// The GGUF name and the transformers name of each tensor outside the layers.
+const MODEL_TENSORS: [(&str, &str); 3] =
     [("token_embd", "model.embed_tokens"), ("output_norm", "model.norm"), ("output", "lm_head")];
 
-/// `#` stands for each expert of a stack.
-const IN_LAYERS: [(&str, &str); 18] = [
+/// The GGUF name and the transformers name of each tensor of a layer. GGUF stacks a layer's experts in one tensor, and
+/// `#` stands for an expert's number.
+const LAYER_TENSORS: [(&str, &str); 18] = [
     ("attn_norm", "input_layernorm"),
     ("attn_q", "self_attn.q_proj"),
     ("attn_k", "self_attn.k_proj"),
@@ -33,51 +35,64 @@ const IN_LAYERS: [(&str, &str); 18] = [
     ("ffn_down_exps", "mlp.experts.#.down_proj"),
 ];
 
-/// Blocks are read in place, and hold 32-bit fields at most.
+/// Quantised blocks are read in place, and their widest fields have 32 bits.
 const ALIGNMENT: u64 = 4;
 
+/// A stack must have fewer experts than this, so that a damaged header cannot ask for millions of entries.
+const MAX_EXPERTS: usize = 1 << 12;
+
 impl Gguf {
-    /// A tensor with no transformers name keeps its own, under which the layout then refuses it.
-    pub(in crate::models) fn entries(&self) -> Result<HashMap<String, Entry>> {
-        let ((architecture, _, interleaves), head) = (self.architecture()?, self.head_dim()? as usize);
+    /// All tensors by their transformers names. One that has no such name keeps its GGUF name, under which the engine's
+    /// layout then refuses it.
+    pub(in crate::models) fn entries(&self) -> Result<HashMap<String, TensorEntry>> {
+        let architecture = self.architecture()?;
+        let head_dim = self.head_dim()? as usize;
         let mut entries = HashMap::new();
         for name in self.content.tensor_infos.keys().filter(|name| *name != ROPE_DIVISORS) {
             let mut entry = self.entry(name)?;
             let mut renamed = rename(name).unwrap_or_else(|| name.clone());
-            if architecture == "phi3" {
+            if architecture.gguf_name == "phi3" {
                 renamed = renamed.replace("up_proj", "gate_up_proj");
             }
-            entry.interleaved =
-                (interleaves && [".q_proj.", ".k_proj."].iter().any(|part| renamed.contains(part))).then_some(head);
+            if architecture.interleaves_heads && [".q_proj.", ".k_proj."].iter().any(|part| renamed.contains(part)) {
+                entry.interleaved_head_dim = Some(head_dim);
+            }
             match entry.shape[..] {
-                [experts, outputs, inputs] if renamed.contains('#') && experts < 1 << 12 => {
-                    let each = entry.bytes.len() / experts;
-                    for (expert, start) in entry.bytes.clone().step_by(each).enumerate() {
-                        let one = Entry { bytes: start..start + each, shape: vec![outputs, inputs], ..entry.clone() };
-                        entries.insert(renamed.replace('#', &expert.to_string()), one);
+                [experts, outputs, inputs] if renamed.contains('#') && experts < MAX_EXPERTS => {
+                    let expert_bytes = entry.bytes.len() / experts;
+                    for (expert, start) in entry.bytes.clone().step_by(expert_bytes).enumerate() {
+                        let matrix = TensorEntry {
+                            bytes: start..start + expert_bytes,
+                            shape: vec![outputs, inputs],
+                            ..entry.clone()
+                        };
+                        entries.insert(renamed.replace('#', &expert.to_string()), matrix);
                     }
                 }
-                _ => _ = entries.insert(renamed, entry),
+                _ => {
+                    entries.insert(renamed, entry);
+                }
             }
         }
         Ok(entries)
     }
 
-    pub(super) fn entry(&self, name: &str) -> Result<Entry> {
+    pub(super) fn entry(&self, name: &str) -> Result<TensorEntry> {
         let info = &self.content.tensor_infos[name];
-        let (format, shape) = (info.ggml_dtype, info.shape.dims().to_vec());
+        let format = info.ggml_dtype;
+        let shape = info.shape.dims().to_vec();
         let bytes = || {
             let (width, rows) = shape.split_last().filter(|(width, _)| width.is_multiple_of(format.block_size()))?;
             let row_bytes = (width / format.block_size()).checked_mul(format.type_size())?;
             let len = rows.iter().try_fold(row_bytes, |len, count| len.checked_mul(*count))?;
             let start = self.content.tensor_data_offset.checked_add(info.offset)?;
-            let fits = len > 0 && start.is_multiple_of(ALIGNMENT) && start.checked_add(len as u64)? <= self.len;
+            let fits = len > 0 && start.is_multiple_of(ALIGNMENT) && start.checked_add(len as u64)? <= self.file_bytes;
             fits.then(|| start as usize..start as usize + len)
         };
         let bytes = bytes().ok_or_else(|| damaged(&self.path, format!("`{name}` does not lie within it")))?;
-        // These two are formats for activations.
+        // Q8_1 and Q8K are formats for activations, and not for weights.
         let format = if matches!(format, Format::Q8_1 | Format::Q8K) { Err(format!("{format:?}")) } else { Ok(format) };
-        Ok(Entry { file: self.path.clone(), bytes, format, shape, interleaved: None, update: None })
+        Ok(TensorEntry { file: self.path.clone(), bytes, format, shape, interleaved_head_dim: None, update: None })
     }
 }
 
@@ -85,7 +100,7 @@ fn rename(name: &str) -> Option<String> {
     let (stem, kind) = name.rsplit_once('.')?;
     let find = |table: &[(&str, &'static str)], stem| table.iter().find(|(from, _)| *from == stem).map(|(_, to)| *to);
     match stem.strip_prefix("blk.").and_then(|rest| rest.split_once('.')) {
-        Some((layer, stem)) => Some(format!("model.layers.{layer}.{}.{kind}", find(&IN_LAYERS, stem)?)),
-        None => Some(format!("{}.{kind}", find(&OUTSIDE_LAYERS, stem)?)),
+        Some((layer, stem)) => Some(format!("model.layers.{layer}.{}.{kind}", find(&LAYER_TENSORS, stem)?)),
+        None => Some(format!("{}.{kind}", find(&MODEL_TENSORS, stem)?)),
     }
 }

@@ -19,18 +19,20 @@ use super::registry::known_models;
 use crate::error::{Error, Result};
 use crate::files::folder_of;
 
-/// Called with a file's name, its bytes so far and its bytes in all.
+/// A callback that receives a file's name, the bytes downloaded so far, and the file's size.
 pub type OnProgress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
 
+/// Whether a missing model may be downloaded.
 pub enum Downloads {
     Forbidden,
-    /// The function is called with the name of a model or file that another process is downloading.
+    /// The second field is called with the name of a model or file before waiting for another process that is
+    /// downloading it.
     Allowed(OnProgress, fn(&str)),
 }
 
-/// The folder that holds every file of `repo` that hearsay needs.
+/// Returns the folder that holds every file of `repo` that hearsay needs, after downloading any that are missing.
 pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
-    if let Some(folder) = cached_snapshot(repo).filter(|folder| ModelFiles::all_present(folder)) {
+    if let Some(folder) = cached_snapshot(repo).filter(|folder| ModelFiles::is_complete_snapshot(folder)) {
         return Ok(folder);
     }
     match downloads {
@@ -53,7 +55,7 @@ fn cached_snapshot(repo: &str) -> Option<PathBuf> {
 }
 
 /// Makes `commit` the one that the repo's name stands for.
-pub fn set_current(repo: &str, commit: &str) -> Result<()> {
+pub fn set_main_ref(repo: &str, commit: &str) -> Result<()> {
     let refs = repo_folder(repo).join("refs");
     std::fs::create_dir_all(&refs)
         .and_then(|()| std::fs::write(refs.join("main"), commit))
@@ -61,7 +63,7 @@ pub fn set_current(repo: &str, commit: &str) -> Result<()> {
 }
 
 fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<PathBuf> {
-    let explain = |error| explain(repo, error);
+    let explain = |error| download_error(repo, error);
     let (owner, name) = hf_hub::split_id(repo);
     let locks = DownloadLocks::acquire(&repo_folder(repo), || on_wait(name))?;
     let remote = HFClient::builder().cache_dir(locks.cache_folder()).build_sync().map_err(explain)?.model(owner, name);
@@ -78,7 +80,7 @@ fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<P
     let folder = snapshot_folder(repo, &commit);
     let fetch = |file: &str| {
         let request = || {
-            let progress = Relay { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
+            let progress = FileProgress { label: format!("{name}/{file}"), on_progress: on_progress.clone() };
             remote.download_file().filename(file).revision(&commit).progress(progress).send()
         };
         wait_for_other_downloads(request, || on_wait(file))
@@ -89,19 +91,22 @@ fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<P
         Err(error) => Err(explain(error)),
     };
     let resume = |file: &str| {
-        let partials = resume::unfinished(&repo_folder(repo));
+        let partials = resume::partial_blobs(&repo_folder(repo));
         if partials.is_empty() || folder.join(file).exists() {
             return Ok(());
         }
-        // A mirror may not answer this, and can still serve the whole file.
+        // A mirror may not answer this request. It can still serve the whole file.
         let listed = remote.get_paths_info().paths(vec![file.into()]).revision(&commit).send();
         let Ok([RepoTreeEntry::File { size, .. }]) = listed.as_deref() else { return Ok(()) };
-        let part = |range| {
+        let fetch_range = |range| {
             let request = remote.download_file_to_bytes().filename(file).revision(&commit).range(range);
             request.send().map(Vec::from).map_err(explain)
         };
         let report = |done| on_progress(&format!("{name}/{file}"), done, *size);
-        partials.iter().try_for_each(|partial| resume::finish(partial, &locks.lock_of(partial), *size, &part, &report))
+        for partial in &partials {
+            resume::finish(partial, &locks.lock_of(partial), *size, &fetch_range, &report)?;
+        }
+        Ok::<_, Error>(())
     };
     // Weights come last, so a snapshot with all its weights has every small file too.
     for file in layout::SMALL_FILES.into_iter().chain([layout::SPECIAL_TOKENS_MAP]) {
@@ -142,7 +147,7 @@ fn wait_for_other_downloads(
     }
 }
 
-fn explain(repo: &str, error: HFError) -> Error {
+fn download_error(repo: &str, error: HFError) -> Error {
     let is_gated =
         known_models().is_ok_and(|known| known.iter().any(|model| model.gated && model.repo.as_deref() == Some(repo)));
     match error {
@@ -162,12 +167,13 @@ fn explain(repo: &str, error: HFError) -> Error {
     }
 }
 
-struct Relay {
+/// Passes hf-hub's progress events for one file on to an [`OnProgress`].
+struct FileProgress {
     label: String,
     on_progress: OnProgress,
 }
 
-impl ProgressHandler for Relay {
+impl ProgressHandler for FileProgress {
     fn on_progress(&self, event: &ProgressEvent) {
         match event {
             ProgressEvent::Download(DownloadEvent::Progress { files }) => {

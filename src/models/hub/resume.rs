@@ -1,5 +1,9 @@
-//! Completes a weights file whose download was stopped, which hf-hub would start again from its first byte.
-//! The finished blob is left where hf-hub looks for it.
+//! Resumes the interrupted download of a weights file, which hf-hub would start again from its first byte. The finished
+//! blob is left where hf-hub looks for it.
+//!
+//! This relies on file names that are private to hf-hub: `blobs/<sha256>.incomplete` for a partial download, and
+//! `.locks/<repo>/<sha256>.lock` for its lock (see `DownloadLocks::lock_of`). Cargo.toml therefore pins hf-hub to one
+//! version. Before raising that version, check both names and run the tests in tests/cli/pull.rs.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -10,20 +14,21 @@ use crate::error::{Error, Result};
 use crate::models::hashes;
 use crate::models::layout::file_name;
 
-/// Bytes of one request, which are held in memory.
-const PIECE: u64 = 128 << 20;
+/// The size of one range request, whose reply is held in memory.
+const MAX_RANGE_BYTES: u64 = 128 << 20;
 
-/// Enough of a safetensors header to tell one shard from another.
-const HEAD: u64 = 4096;
+/// This much of a safetensors header is enough to tell one shard from another.
+const PREFIX_BYTES: u64 = 4096;
 
-/// The blobs of a repo's folder that were left unfinished. Their names are the hashes that they will have.
-pub fn unfinished(repo_folder: &Path) -> Vec<PathBuf> {
+/// The partly downloaded blobs in a repo's folder. Each is named after the SHA-256 that it will have when complete.
+pub fn partial_blobs(repo_folder: &Path) -> Vec<PathBuf> {
     let blobs = fs::read_dir(repo_folder.join("blobs")).into_iter().flatten().flatten().map(|entry| entry.path());
     blobs.filter(|blob| file_name(blob).strip_suffix(".incomplete").is_some_and(|hash| hash.len() == 64)).collect()
 }
 
-/// Finishes `partial` if it is the start of the file of `size` bytes that `fetch` reads. If it is not,
-/// or the server refuses or ignores ranges, or the result has the wrong hash, the file is left to a whole download.
+/// Completes `partial` if it is the start of the file of `size` bytes that `fetch` reads. The file is left for hf-hub
+/// to download whole if `partial` belongs to another file, if the server refuses or ignores ranges, or if the result
+/// has the wrong hash.
 pub fn finish(
     partial: &Path,
     lock: &Path,
@@ -36,17 +41,24 @@ pub fn finish(
     lock.lock().map_err(writing)?;
     // Whoever held the lock may have finished it.
     let Ok(mut file) = File::options().read(true).append(true).open(partial) else { return Ok(()) };
-    let (mut done, mut head) = (file.metadata().map_err(writing)?.len(), [0; HEAD as usize]);
-    if done > size || file.read_exact(&mut head).is_err() || !fetch(0..HEAD).is_ok_and(|start| start == head) {
+    let mut done = file.metadata().map_err(writing)?.len();
+    let mut prefix = [0; PREFIX_BYTES as usize];
+    if done > size
+        || file.read_exact(&mut prefix).is_err()
+        || !fetch(0..PREFIX_BYTES).is_ok_and(|start| start == prefix)
+    {
         return Ok(());
     }
     while done < size {
-        let end = size.min(done + PIECE);
+        let end = size.min(done + MAX_RANGE_BYTES);
         file.write_all(&fetch(done..end)?).map_err(writing)?;
         done = end;
         on_progress(done);
     }
     let blob = partial.with_extension("");
-    let is_intact = hashes::of_file(partial)? == file_name(&blob);
-    if is_intact { fs::rename(partial, blob) } else { fs::remove_file(partial) }.map_err(writing)
+    if hashes::sha256_of(partial)? == file_name(&blob) {
+        fs::rename(partial, blob).map_err(writing)
+    } else {
+        fs::remove_file(partial).map_err(writing)
+    }
 }

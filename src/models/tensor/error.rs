@@ -1,4 +1,5 @@
-//! Converts candle's errors to hearsay's, for this module and for all that compute with its weights.
+//! Converts candle's errors to hearsay's, both here and in the engine. It recognises a failed allocation, after which a
+//! smaller batch may fit.
 
 use crate::error::{Error, Kind};
 
@@ -8,13 +9,13 @@ const OUT_OF_MEMORY: [&str; 3] = ["outofmemory", "allocfailed", "insufficientmem
 
 impl From<candle_core::Error> for Error {
     fn from(error: candle_core::Error) -> Self {
-        // Under RUST_BACKTRACE, candle's message goes on with a backtrace.
+        // Under RUST_BACKTRACE, candle appends a backtrace to its message.
         let error = match error {
             candle_core::Error::WithBacktrace { inner, .. } => *inner,
             error => error,
         };
-        let letters = error.to_string().to_lowercase().replace(['_', ' '], "");
-        if OUT_OF_MEMORY.iter().any(|name| letters.contains(name)) {
+        let normalised = error.to_string().to_lowercase().replace(['_', ' '], "");
+        if OUT_OF_MEMORY.iter().any(|name| normalised.contains(name)) {
             Self::new(Kind::OutOfMemory, error).help("lower --memory or --max-batch")
         } else {
             Self::failure(error)

@@ -4,5 +4,5 @@ mod entry;
 mod error;
 mod weight;
 
-pub(super) use self::entry::{Entry, LoraUpdate, MISMATCH, read_entries};
+pub(super) use self::entry::{LoraUpdate, MISMATCH_HELP, TensorEntry, read_safetensors_header};
 pub use self::weight::{Format, Weight};

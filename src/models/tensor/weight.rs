@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 
-/// One tensor's little-endian bytes, row-major. Plain floats are at no particular alignment.
+/// One tensor's little-endian bytes, in row-major order. The bytes of unquantised floats may be unaligned.
 pub struct Weight {
     pub bytes: Box<dyn Deref<Target = [u8]> + Sync>,
     pub format: Format,
@@ -19,7 +19,7 @@ pub struct Weight {
 }
 
 impl Weight {
-    /// A vector is one row.
+    /// The number of rows. A vector counts as one row.
     pub fn rows(&self) -> usize {
         self.shape.iter().rev().skip(1).product()
     }
@@ -29,10 +29,11 @@ impl Weight {
     }
 
     pub fn rows_to_f32(&self, rows: Range<usize>) -> Result<Vec<f32>> {
-        let (row_bytes, width) = (self.bytes.len() / self.rows(), self.shape[self.shape.len() - 1]);
+        let row_bytes = self.bytes.len() / self.rows();
+        let width = self.shape[self.shape.len() - 1];
         let bytes = &self.bytes[rows.start * row_bytes..rows.end * row_bytes];
         if self.format == Format::BF16 {
-            // What most weights are, without a tensor's three copies.
+            // Most weights are BF16. Converting them directly avoids the three copies that a `Tensor` would make.
             return Ok(bytes
                 .as_chunks()
                 .0
@@ -43,17 +44,18 @@ impl Weight {
         Ok(tensor(self.format, bytes, &[rows.len() * width], &Device::Cpu)?.to_dtype(DType::F32)?.to_vec1()?)
     }
 
-    /// The matrix in `format`, whose blocks must divide its rows. A conversion uses all cores.
+    /// The matrix's bytes in `format`, whose block size must divide the length of a row. A conversion uses all cores.
     pub fn bytes_as(&self, format: Format) -> Result<Cow<'_, [u8]>> {
-        const ROWS_AT_ONCE: usize = 32;
+        const ROWS_PER_CHUNK: usize = 32;
         if format == self.format {
             return Ok(Cow::Borrowed(&self.bytes));
         }
         let convert = |first: usize| -> Result<_> {
-            let values = self.rows_to_f32(first..self.rows().min(first + ROWS_AT_ONCE))?;
+            let values = self.rows_to_f32(first..self.rows().min(first + ROWS_PER_CHUNK))?;
             Ok(QTensor::quantize(&Tensor::new(values, &Device::Cpu)?, format)?.data()?.into_owned())
         };
-        let parts = (0..self.rows()).into_par_iter().step_by(ROWS_AT_ONCE).map(convert).collect::<Result<Vec<_>>>()?;
+        let parts =
+            (0..self.rows()).into_par_iter().step_by(ROWS_PER_CHUNK).map(convert).collect::<Result<Vec<_>>>()?;
         Ok(parts.concat().into())
     }
 

@@ -1,4 +1,4 @@
-//! Filters and functions that Jinja gives other arguments, or other defaults, than minijinja does.
+//! The filters and functions whose arguments or defaults differ between Jinja and minijinja.
 
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value, filters, functions};
@@ -31,7 +31,7 @@ pub fn add_to_environment(environment: &mut Environment) {
     });
 }
 
-/// Each parameter's argument, which Python takes by position or by name.
+/// Matches arguments to the parameters `names`, by position or by name, as Python does.
 pub fn bind<const N: usize>(args: Arguments, names: [&str; N]) -> Result<[Option<Value>; N], Error> {
     let mut positional = args.into_values();
     let named = positional.pop_if(|last| last.is_kwargs()).map(Kwargs::try_from).transpose()?;
@@ -40,10 +40,13 @@ pub fn bind<const N: usize>(args: Arguments, names: [&str; N]) -> Result<[Option
     }
     let mut positional = positional.into_iter();
     let bound = names.map(|name| positional.next().or_else(|| named.as_ref()?.get(name).ok()));
-    named.map_or(Ok(()), |named| named.assert_all_used()).map(|()| bound)
+    if let Some(named) = named {
+        named.assert_all_used()?;
+    }
+    Ok(bound)
 }
 
-/// Python reads a number with whitespace around it.
+/// Trims a string, because Python accepts whitespace around a number.
 fn trimmed(value: Value) -> Value {
     value.as_str().map(|text| text.trim().into()).unwrap_or(value)
 }
@@ -72,7 +75,8 @@ fn truncate(state: &mut State, text: Value, args: Arguments) -> Result<Value, Er
 fn indent(text: String, args: Arguments) -> Result<String, Error> {
     let [width, first, blank] = bind(args, ["width", "first", "blank"])?;
     let indentation = indentation(&width.unwrap_or(4.into()))?;
-    let [indents_first, indents_blank] = [first, blank].map(|flag| flag.is_some_and(|flag| flag.is_true()));
+    let indents_first = first.is_some_and(|flag| flag.is_true());
+    let indents_blank = blank.is_some_and(|flag| flag.is_true());
     let line = |(number, line): (usize, &str)| {
         let is_indented = if number == 0 { indents_first } else { indents_blank || !line.is_empty() };
         if is_indented { format!("{indentation}{line}") } else { line.to_owned() }
@@ -80,7 +84,7 @@ fn indent(text: String, args: Arguments) -> Result<String, Error> {
     Ok(text.split('\n').enumerate().map(line).collect::<Vec<_>>().join("\n"))
 }
 
-/// An indentation is given as a text, or as a number of spaces.
+/// Reads an indentation, which is given as a string or as a number of spaces.
 pub fn indentation(value: &Value) -> Result<String, Error> {
     match (value.as_str(), value.as_usize()) {
         (Some(text), _) if text.len() <= MAX_INDENT => Ok(text.into()),

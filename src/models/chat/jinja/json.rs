@@ -1,12 +1,12 @@
-//! The `tojson` filter of Python transformers.
+//! The `tojson` filter of Python transformers, which writes what Python's `json.dumps` writes.
 
 use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Error, Value};
 
 use super::arguments::{bind, indentation};
-use super::{invalid, printable};
+use super::{invalid, python_float};
 
-/// Deeper values are taken for cycles.
+/// A value that is nested more deeply is assumed to contain a cycle.
 const MAX_DEPTH: usize = 64;
 
 /// The arguments of Python's `json.dumps`, which transformers puts in the place of Jinja's filter.
@@ -44,7 +44,7 @@ impl JsonStyle {
         let (open, items, close) = match value.kind() {
             ValueKind::None => return Ok("null".into()),
             ValueKind::Bool => return Ok(value.is_true().to_string()),
-            ValueKind::Number => return Ok(printable(value).to_string()),
+            ValueKind::Number => return Ok(python_float(value).to_string()),
             ValueKind::String => return Ok(self.quoted(&value.to_string())),
             ValueKind::Seq | ValueKind::Iterable => {
                 let items = value.try_iter()?.map(|item| self.write(&item, depth + 1));

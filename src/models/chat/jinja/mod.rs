@@ -1,4 +1,5 @@
-//! The tests, filters and methods in which minijinja differs from the Jinja of Python transformers.
+//! Makes minijinja behave like the Jinja of Python transformers, by replacing the tests, filters and methods in which
+//! the two differ.
 
 mod arguments;
 mod json;
@@ -14,7 +15,7 @@ pub fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.into())
 }
 
-pub fn follow_python(environment: &mut Environment) {
+pub fn add_python_compatibility(environment: &mut Environment) {
     minijinja_contrib::add_to_environment(environment);
     arguments::add_to_environment(environment);
     environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
@@ -43,12 +44,12 @@ pub fn follow_python(environment: &mut Environment) {
     environment.add_filter(syntax::PERCENT_FILTER, syntax::percent_format);
     environment
         .add_filter("center", |text: &str, width: Option<usize>| strings::center(text, width.unwrap_or(80), ' '));
-    environment.add_filter("string", |state: &State, value: &Value| filters::string(state, &printable(value)));
-    environment.set_formatter(|out, state, value| escape_formatter(out, state, &printable(value)));
+    environment.add_filter("string", |state: &State, value: &Value| filters::string(state, &python_float(value)));
+    environment.set_formatter(|out, state, value| escape_formatter(out, state, &python_float(value)));
     environment.set_unknown_method_callback(call_method);
 }
 
-/// What `select` and `map` give. Python's generator is no sequence, and is true even when it has no items.
+/// The result of `select` or `map`. Like a Python generator, it is not a sequence, and is true even when it is empty.
 #[derive(Debug)]
 struct Generator(Vec<Value>);
 
@@ -70,10 +71,14 @@ impl Object for Generator {
     }
 }
 
-/// Python writes a very large or very small float with an exponent, which has a sign and at least two digits.
-fn printable(value: &Value) -> Value {
+/// Formats a very large or very small float as Python does, with an exponent that has a sign and at least two digits.
+/// Other values are returned unchanged.
+fn python_float(value: &Value) -> Value {
     let is_float = value.is_number() && !value.is_integer();
-    let scientific = f64::try_from(value.clone()).ok().filter(|_| is_float).map(|number| format!("{number:e}"));
+    if !is_float {
+        return value.clone();
+    }
+    let scientific = f64::try_from(value.clone()).ok().map(|number| format!("{number:e}"));
     let parts = scientific.as_ref().and_then(|text| text.split_once('e'));
     match parts.and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
         Some((digits, exponent)) if !(-4..16).contains(&exponent) => format!("{digits}e{exponent:+03}").into(),
@@ -89,12 +94,13 @@ fn escape(value: &Value) -> Value {
     Value::from_safe_string(entities.into_iter().fold(value.to_string(), |text, (from, to)| text.replace(from, to)))
 }
 
-/// The template as minijinja must be given it. Jinja reads every kind of line end as `\n`.
-pub fn translated(source: &str) -> String {
+/// Rewrites a template so that minijinja reads it as Jinja does. Jinja reads every kind of line end as `\n`.
+pub fn to_minijinja_syntax(source: &str) -> String {
     syntax::rewrite(&source.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// `{% generation %}` marks the assistant's words for training, and renders what it holds.
+/// Replaces `{% generation %}` blocks, which minijinja lacks. They only mark the assistant's words for training, and
+/// render their content.
 pub fn without_generation_tags(source: &str) -> String {
     let is_padding = |c: char| c == '-' || c == '+' || c.is_whitespace();
     let plain = |piece: &str| match piece.split_once("%}").map(|(tag, _)| tag.trim_matches(is_padding)) {

@@ -86,7 +86,7 @@ fn padding(text: &str, width: usize, fill: char) -> Result<String, Error> {
     Ok(fill.to_string().repeat(width.saturating_sub(text.chars().count())))
 }
 
-/// Python's `text[start:end]`, after the number of characters before it.
+/// Returns the number of characters before Python's `text[start:end]`, and that slice.
 fn slice(text: &str, start: Option<isize>, end: Option<isize>) -> (usize, &str) {
     let length = text.chars().count();
     let position = |index: isize| usize::try_from(index).unwrap_or_else(|_| length.saturating_add_signed(index));
@@ -100,12 +100,12 @@ fn split(text: &str, is_from_end: bool, args: &[Value]) -> Result<Value, Error> 
     let separator = separator.or(options.get("sep")?);
     let limit = limit.or(options.get("maxsplit")?).and_then(|limit| usize::try_from(limit).ok());
     options.assert_all_used()?;
-    let pieces = limit.map_or(usize::MAX, |limit| limit.saturating_add(1));
+    let max_parts = limit.map_or(usize::MAX, |limit| limit.saturating_add(1));
     let mut parts: Vec<_> = match separator {
         Some("") => return Err(invalid("empty separator")),
-        Some(separator) if is_from_end => text.rsplitn(pieces, separator).collect(),
-        Some(separator) => text.splitn(pieces, separator).collect(),
-        None => words(text, pieces, is_from_end),
+        Some(separator) if is_from_end => text.rsplitn(max_parts, separator).collect(),
+        Some(separator) => text.splitn(max_parts, separator).collect(),
+        None => words(text, max_parts, is_from_end),
     };
     if is_from_end {
         parts.reverse();
@@ -113,21 +113,27 @@ fn split(text: &str, is_from_end: bool, args: &[Value]) -> Result<Value, Error> 
     Ok(parts.into_iter().map(Value::from).collect())
 }
 
-/// Up to `pieces` parts between runs of whitespace, in the order in which they are cut off.
-fn words(text: &str, pieces: usize, is_from_end: bool) -> Vec<&str> {
+/// Splits `text` at runs of whitespace into at most `max_parts` parts, in the order in which they are cut off.
+fn words(text: &str, max_parts: usize, is_from_end: bool) -> Vec<&str> {
     let mut parts = Vec::new();
     let mut rest = text;
     loop {
         rest = if is_from_end { rest.trim_end() } else { rest.trim_start() };
-        let cut = match is_from_end {
-            true => rest.rsplit_once(char::is_whitespace).map(|(before, word)| (word, before)),
-            false => rest.split_once(char::is_whitespace),
+        let cut = if is_from_end {
+            rest.rsplit_once(char::is_whitespace).map(|(before, word)| (word, before))
+        } else {
+            rest.split_once(char::is_whitespace)
         };
-        let Some((word, remainder)) = cut.filter(|_| parts.len() + 1 < pieces) else {
-            parts.extend((!rest.is_empty()).then_some(rest));
-            return parts;
-        };
-        parts.push(word);
-        rest = remainder;
+        match cut {
+            Some((word, remainder)) if parts.len() + 1 < max_parts => {
+                parts.push(word);
+                rest = remainder;
+            }
+            _ if rest.is_empty() => return parts,
+            _ => {
+                parts.push(rest);
+                return parts;
+            }
+        }
     }
 }

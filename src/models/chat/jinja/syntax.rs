@@ -7,14 +7,15 @@ pub const PERCENT_FILTER: &str = "percent_format";
 
 pub fn percent_format(state: &mut State, text: Value, operand: Value) -> Result<Value, Error> {
     let mut arguments = vec![text];
-    match operand.is_tuple() {
-        true => arguments.extend(operand.try_iter()?),
-        false => arguments.push(operand),
+    if operand.is_tuple() {
+        arguments.extend(operand.try_iter()?);
+    } else {
+        arguments.push(operand);
     }
     state.apply_filter("format", &arguments)
 }
 
-/// Text outside tags, comments and raw blocks stay as they are.
+/// Rewrites each tag of the template. Comments, raw blocks and the text outside tags stay as they are.
 pub fn rewrite(source: &str) -> String {
     let mut rewritten = String::new();
     let mut rest = source;
@@ -35,7 +36,7 @@ pub fn rewrite(source: &str) -> String {
 
 fn rewrite_tag(tag: &str) -> String {
     let mut rewritten = String::new();
-    // For each call that is still open, the length of the text after its operand.
+    // For each filter call that is still open, this holds the length of the text that follows its operand.
     let mut open_calls = Vec::new();
     let mut rest = tag;
     while !rest.is_empty() {
@@ -59,7 +60,7 @@ fn rewrite_tag(tag: &str) -> String {
     rewritten
 }
 
-/// An operand is a value with its sign, attributes, subscripts, calls and filters.
+/// Skips an operand, which is a value with its sign, attributes, subscripts, calls and filters.
 fn after_operand(text: &str) -> &str {
     let mut rest = after_group(text.trim_start().trim_start_matches(['-', '+']));
     loop {
@@ -85,7 +86,7 @@ fn after_group(text: &str) -> &str {
     }
 }
 
-/// A token is a string, a name, a run of digits, or any one other character.
+/// Skips one token, which is a string, a name, a run of digits, or any other single character.
 fn after_token(text: &str) -> &str {
     let is_in_name = |character: char| character.is_alphanumeric() || character == '_';
     let mut characters = text.chars();
