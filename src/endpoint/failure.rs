@@ -1,4 +1,4 @@
-//! What a server means by an error, whether it sends it with an error status or inside a 200.
+//! Reads and classifies the errors of a server, whether they come with an error status or inside a 200 response.
 
 use reqwest::StatusCode;
 use serde_json::Value;
@@ -10,8 +10,8 @@ pub enum Failure {
     /// Sending this request again would not help, but another request may be served.
     Refused {
         error: Error,
-        /// The server's whole message.
-        said: String,
+        /// The server's whole message, with the key and the URL's query redacted.
+        server_message: String,
     },
     Other(Error),
 }
@@ -22,8 +22,8 @@ impl From<Error> for Failure {
     }
 }
 
-/// An error that would befall every other call too.
-pub fn stop(message: String, help: &str) -> Error {
+/// An error that every other call to this model would get too, and which therefore stops its work.
+pub fn model_failure(message: String, help: &str) -> Error {
     Error::failure(message).help(format!("{help}; the same command then goes on where it stopped"))
 }
 
@@ -33,19 +33,19 @@ pub struct ServerError {
 }
 
 impl ServerError {
-    /// Absent for a success that holds no error.
+    /// Reads the error in a response. Returns `None` for a success that holds no error.
     pub fn of(status: StatusCode, json: Option<&Value>, bytes: &[u8]) -> Option<Self> {
         // Gemini wraps its errors in a list.
         let body = json.map_or(&Value::Null, |json| json.get(0).unwrap_or(json));
-        let is_filled = |error: &&Value| {
+        let is_present = |error: &&Value| {
             error.as_str().is_some_and(|text| !text.is_empty()) || error.as_object().is_some_and(|map| !map.is_empty())
         };
-        let nested = [&body["error"], &body["choices"][0]["error"]].into_iter().find(is_filled);
+        let nested = [&body["error"], &body["choices"][0]["error"]].into_iter().find(is_present);
         let error = nested.or((body["object"] == "error" || !status.is_success()).then_some(body))?;
         let mut message = match error["message"].as_str().or(error.as_str()) {
             Some(message) => message.to_owned(),
             None if json.is_none() => String::from_utf8_lossy(bytes).into(),
-            // JSON is written anew, so that no escape can hide a key from redaction.
+            // The JSON is serialised again, so that no escape sequence can hide a key from redaction.
             None => error.to_string(),
         };
         // OpenRouter passes on what its provider said.
@@ -57,18 +57,19 @@ impl ServerError {
         Some(Self { status, message: message.split_whitespace().collect::<Vec<_>>().join(" ") })
     }
 
-    /// OpenAI answers 400 when a model is still reasoning at a small token limit.
+    /// Whether this is the 400 that OpenAI sends when a model reaches its token limit while it is still reasoning.
     pub fn is_token_limit(&self) -> bool {
         self.status == StatusCode::BAD_REQUEST && self.mentions(&["model output limit was reached"])
     }
 
-    /// Some builds of llama-server refuse to continue a reply with a 500.
+    /// Whether the server rejects this particular request. Some builds of llama-server use a 500 to refuse to continue
+    /// a reply.
     pub fn is_refusal(&self) -> bool {
         [400, 402, 403, 413, 422, 451, 501].contains(&self.status.as_u16())
             || self.mentions(&["prefill is incompatible"])
     }
 
-    /// What a server says of a refused key may quote part of it.
+    /// Whether the message may be about a rejected key, in which case it may quote a part that redaction misses.
     pub fn may_quote_key(&self) -> bool {
         let is_about_request = self.mentions(&["flagged", "moderation", "guardrail", "logprobs"]);
         self.status == StatusCode::UNAUTHORIZED || (self.status == StatusCode::FORBIDDEN && !is_about_request)
@@ -83,13 +84,11 @@ impl ServerError {
 /// The status that an error inside a 200 stands for. OpenRouter and vLLM give it as the error's `code`.
 fn implied_status(error: &Value) -> StatusCode {
     let code = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
-    let given = code.filter(|code| (400..600).contains(code)).and_then(|code| StatusCode::from_u16(code as u16).ok());
+    let stated = code.filter(|code| (400..600).contains(code)).and_then(|code| StatusCode::from_u16(code as u16).ok());
     let text = error.to_string().to_lowercase().replace('_', " ");
-    let may_pass = ["rate limit", "overloaded", "server error", "timeout", "timed out", "unavailable"];
-    given.unwrap_or(match may_pass.iter().any(|words| text.contains(words)) {
-        true => StatusCode::SERVICE_UNAVAILABLE,
-        false => StatusCode::BAD_REQUEST,
-    })
+    let transient_phrases = ["rate limit", "overloaded", "server error", "timeout", "timed out", "unavailable"];
+    let is_transient = transient_phrases.iter().any(|phrase| text.contains(phrase));
+    stated.unwrap_or(if is_transient { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_REQUEST })
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! An endpoint's key. It goes from the environment into one header, and has no way to be printed.
+//! An endpoint's API key. It goes from the environment into one header, and its type cannot be printed.
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
@@ -12,7 +12,7 @@ pub struct Key {
 }
 
 impl Key {
-    /// Empty if the endpoint needs none.
+    /// Reads the key of the model `name` from its environment variable. The key is empty if the endpoint needs none.
     pub fn of(name: &str, settings: &EndpointSettings) -> Result<Self> {
         let Some(variable) = &settings.key_env else { return Ok(Self::default()) };
         let refuse = |cause| {
@@ -32,7 +32,7 @@ impl Key {
         Ok(Self { secret, header: HeaderMap::from_iter([(header, value)]) })
     }
 
-    /// For a server's error messages, some of which quote the key.
+    /// Removes the key from a server's error message, which may quote it.
     pub(super) fn redact(&self, text: &str) -> String {
         if self.secret.is_empty() { text.into() } else { text.replace(&self.secret, "[key]") }
     }

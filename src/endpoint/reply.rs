@@ -3,12 +3,12 @@
 
 use serde_json::Value;
 
-use super::labels::{self, Token, Written};
+use super::labels::{self, TokenLogprob, WrittenLabel};
 use super::thoughts;
 use crate::error::{Error, Kind, Result};
 use crate::llm::{Finish, Generation, Scores};
 
-/// Why a body holds no reply. Each is worth another attempt.
+/// Why a response holds no reply. Each of these is worth another attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum NoReply {
     #[error("the reply is not JSON")]
@@ -19,25 +19,33 @@ pub enum NoReply {
     Empty,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum FinishReason {
+    #[default]
+    Stop,
+    /// The reply reached its token limit.
+    Length,
+    ContentFilter,
+}
+
 #[derive(Debug, Default)]
 pub struct Completion {
     /// The answer, without the thoughts before it.
     pub text: String,
-    /// The model thought, in the text, in a field of its own, or out of sight.
+    /// Whether the model thought, be it in the text, in a separate field, or in hidden tokens.
     pub has_thoughts: bool,
-    /// It ran into its token limit.
-    pub is_cut_off: bool,
-    /// What Ollama gives in the place of a reply when it is asked only to render the prompt.
+    /// What Ollama returns instead of a reply when it is asked only to render the prompt.
     pub rendered_prompt: Option<String>,
-    is_filtered: bool,
-    /// Of the prompt and of the reply; 0 where the server does not say.
-    counts: [usize; 2],
-    tokens: Vec<Token>,
+    finish: FinishReason,
+    /// Each of the two counts is 0 if the server does not give it.
+    prompt_tokens: usize,
+    completion_tokens: usize,
+    tokens: Vec<TokenLogprob>,
 }
 
-/// A body as JSON. Python's servers write a probability of 0 as `-Infinity`, which JSON does not have.
+/// Parses a response as JSON. Python's servers write the logarithm of 0 as `-Infinity`, which JSON does not allow.
 pub fn parse(body: &[u8]) -> Option<Value> {
-    let finite = || String::from_utf8_lossy(body).replace("-Infinity", &labels::UNKNOWN.to_string());
+    let finite = || String::from_utf8_lossy(body).replace("-Infinity", &labels::UNKNOWN_LOGPROB.to_string());
     serde_json::from_slice(body).or_else(|_| serde_json::from_str(&finite())).ok()
 }
 
@@ -47,30 +55,36 @@ impl Completion {
             return Ok(Self { rendered_prompt: Some(text.into()), ..Self::default() });
         }
         let choice = &body["choices"][0];
-        let finish = choice["finish_reason"].as_str().unwrap_or_default();
-        if ["abort", "error"].contains(&finish) {
-            return Err(NoReply::Aborted);
-        }
+        let finish = match choice["finish_reason"].as_str().unwrap_or_default() {
+            "abort" | "error" => return Err(NoReply::Aborted),
+            "length" | "model_length" => FinishReason::Length,
+            reason if reason.starts_with("content_filter") || reason == "refusal" => FinishReason::ContentFilter,
+            _ => FinishReason::Stop,
+        };
         let content = content(&choice["message"]);
-        let is_set_apart = has_separate_thoughts(&choice["message"], &body["usage"]);
-        let answer = thoughts::answer_after(&content).or(is_set_apart.then(|| content.trim_start()));
+        let has_separate = has_separate_thoughts(&choice["message"], &body["usage"]);
+        let answer = thoughts::answer_after(&content).or(has_separate.then(|| content.trim_start()));
         let count = |key| body["usage"][key].as_u64().unwrap_or(0) as usize;
         let completion = Self {
             text: thoughts::without_framing_tokens(answer.unwrap_or(&content)).into(),
             has_thoughts: answer.is_some(),
-            is_cut_off: ["length", "model_length"].contains(&finish),
             rendered_prompt: None,
-            is_filtered: finish.starts_with("content_filter") || finish == "refusal",
-            counts: ["prompt_tokens", "completion_tokens"].map(count),
-            tokens: Token::all(&choice["logprobs"]),
+            finish,
+            prompt_tokens: count("prompt_tokens"),
+            completion_tokens: count("completion_tokens"),
+            tokens: TokenLogprob::parse_all(&choice["logprobs"]),
         };
-        let is_explained = completion.has_thoughts || completion.is_cut_off || completion.is_filtered;
-        if completion.is_empty() && !is_explained { Err(NoReply::Empty) } else { Ok(completion) }
+        let may_be_empty = completion.has_thoughts || finish != FinishReason::Stop;
+        if completion.is_empty() && !may_be_empty { Err(NoReply::Empty) } else { Ok(completion) }
     }
 
     /// The reply of a model that spent all its tokens on thoughts that the server does not show.
     pub fn empty_at_limit() -> Self {
-        Self { is_cut_off: true, ..Self::default() }
+        Self { finish: FinishReason::Length, ..Self::default() }
+    }
+
+    pub fn is_cut_off(&self) -> bool {
+        self.finish == FinishReason::Length
     }
 
     fn is_empty(&self) -> bool {
@@ -78,11 +92,11 @@ impl Completion {
     }
 
     pub fn shows_thinking(&self) -> bool {
-        self.has_thoughts || (self.is_cut_off && self.is_empty())
+        self.has_thoughts || (self.is_cut_off() && self.is_empty())
     }
 
     fn check(&self) -> Result<()> {
-        if self.is_filtered {
+        if self.finish == FinishReason::ContentFilter {
             Err(Error::call("the server's content filter cut the reply"))
         } else if self.is_empty() {
             Err(Error::new(Kind::MalformedReply, "the reply has no answer after its thoughts"))
@@ -91,7 +105,8 @@ impl Completion {
         }
     }
 
-    /// `is_continued` holds where the server went on from `start`, and not where the model was asked to write it.
+    /// The text after `start` and before the first of `stops`. `is_continued` is true if the server continued from
+    /// `start`, and false if the model was asked to write it.
     pub fn generation(self, start: &str, stops: &[String], is_continued: bool) -> Result<Generation> {
         self.check()?;
         // llama-server repeats the start that it continues, and the others do not.
@@ -103,28 +118,30 @@ impl Completion {
             }
             _ => &self.text,
         };
-        let stopped = stops.iter().filter_map(|stop| text.find(stop)).min();
+        let stop_position = stops.iter().filter_map(|stop| text.find(stop)).min();
         Ok(Generation {
-            text: text[..stopped.unwrap_or(text.len())].into(),
-            prompt_tokens: self.counts[0],
-            completion_tokens: self.counts[1],
-            finish: if self.is_cut_off && stopped.is_none() { Finish::Length } else { Finish::Stop },
+            text: text[..stop_position.unwrap_or(text.len())].into(),
+            prompt_tokens: self.prompt_tokens,
+            completion_tokens: self.completion_tokens,
+            finish: if self.is_cut_off() && stop_position.is_none() { Finish::Length } else { Finish::Stop },
         })
     }
 
-    /// `label_is_first` holds where the reply's first token is the one that is read in process.
+    /// The log-probabilities of `choices`, or else the label that the model wrote. `label_is_first` is true if the
+    /// reply's first token is at the position where the local engine reads a label.
     pub fn scores(&self, start: &str, choices: &[String], label_is_first: bool) -> Result<Scores> {
         self.check()?;
-        let written = Written::find(&self.text, start, choices);
-        let token = match label_is_first && !self.has_thoughts {
-            true => self.tokens.first(),
-            false => written.and_then(|label| label.token(&self.text, start, &self.tokens, self.has_thoughts)),
+        let written = WrittenLabel::find(&self.text, start, choices);
+        let token = if label_is_first && !self.has_thoughts {
+            self.tokens.first()
+        } else {
+            written.and_then(|label| label.token(&self.text, start, &self.tokens, self.has_thoughts))
         };
         let logprobs = token.and_then(|token| labels::logprobs(&token.top_logprobs, choices));
         Ok(Scores {
-            written: written.filter(|_| logprobs.is_none()).map(|label| label.choice),
+            written: if logprobs.is_some() { None } else { written.map(|label| label.choice) },
             logprobs: logprobs.unwrap_or_default(),
-            prompt_tokens: self.counts[0],
+            prompt_tokens: self.prompt_tokens,
         })
     }
 }
@@ -141,12 +158,13 @@ fn is_thought(part: &Value) -> bool {
     part["type"].as_str().is_some_and(|kind| kind.contains("thinking") || kind.contains("reasoning"))
 }
 
-/// Thoughts outside the text are in a field or a part of their own, or show only in the count of tokens.
+/// Whether the model thought outside the text: in a separate field or part, or in tokens that only the counts show.
 fn has_separate_thoughts(message: &Value, usage: &Value) -> bool {
-    let is_filled = |field: &&str| message[*field].as_str().is_some_and(|text| !text.trim().is_empty());
-    let [prompt, completion, total] =
-        ["prompt_tokens", "completion_tokens", "total_tokens"].map(|key| usage[key].as_u64());
-    ["reasoning_content", "reasoning"].iter().any(is_filled)
+    let has_text = |field: &&str| message[*field].as_str().is_some_and(|text| !text.trim().is_empty());
+    let prompt = usage["prompt_tokens"].as_u64();
+    let completion = usage["completion_tokens"].as_u64();
+    let total = usage["total_tokens"].as_u64();
+    ["reasoning_content", "reasoning"].iter().any(has_text)
         || message["content"].as_array().is_some_and(|parts| parts.iter().any(is_thought))
         || usage["completion_tokens_details"]["reasoning_tokens"].as_u64() > Some(0)
         || prompt.zip(completion).is_some_and(|(prompt, completion)| total > Some(prompt.saturating_add(completion)))
@@ -158,9 +176,10 @@ mod tests {
 
     use super::*;
 
-    /// Each written token, with its alternatives' probabilities.
+    /// Scores a reply that is given as its tokens, each with the probabilities of its alternatives. Returns the
+    /// percentages of A and B, and the written label.
     fn scores(is_first: bool, tokens: &[(&str, &[(&str, f64)])]) -> (Vec<f64>, Option<usize>) {
-        let listed = |(token, p): &(&str, f64)| json!({"token": token, "logprob": p.ln().max(labels::UNKNOWN)});
+        let listed = |(token, p): &(&str, f64)| json!({"token": token, "logprob": p.ln().max(labels::UNKNOWN_LOGPROB)});
         let content = tokens
             .iter()
             .map(|(token, top)| json!({"token": token, "top_logprobs": top.iter().map(listed).collect::<Vec<_>>()}));

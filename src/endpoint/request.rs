@@ -1,4 +1,4 @@
-//! A call as the JSON that each kind of server takes.
+//! Builds the JSON body of a request, with the fields that each kind of server takes.
 
 use serde_json::{Map, Value, json};
 
@@ -7,29 +7,44 @@ use crate::error::{Error, Result};
 use crate::llm::{Message, Prompt, Role, Sampling};
 use crate::models::{Dialect, EndpointSettings};
 
-/// vLLM takes no more. The reply is cut at the others when it is read.
+/// vLLM takes no more stop strings than this. The others are applied when the reply is read.
 const MAX_STOPS: usize = 4;
 
 /// The names under which chat templates take their switch for thinking.
-const THINKING_SWITCHES: [&str; 2] = ["enable_thinking", "thinking"];
+const THINKING_VARIABLES: [&str; 2] = ["enable_thinking", "thinking"];
 
 pub struct Request<'a> {
     pub prompt: &'a Prompt,
     pub sampling: Sampling,
     pub wants_logprobs: bool,
-    /// The user gave the model a budget for thinking.
+    /// Whether the user gave the model a thinking budget.
     pub wants_thinking: bool,
-    /// The server continues the reply's start and applies the stop strings. Otherwise the model is asked to write
-    /// the start, and the reply is cut when it is read, so that neither falls among its thoughts.
+    /// Whether the server continues the reply's start and applies the stop strings. Otherwise the model is asked to
+    /// write the start, and the stop strings are applied when the reply is read, so that neither falls inside its
+    /// thoughts.
     pub is_continued: bool,
-    /// Ollama is to show the prompt that its template renders, and to write no reply.
+    /// Whether Ollama is asked for the rendered prompt instead of a reply.
     pub is_render_only: bool,
 }
 
-/// Whether the user's `extra` fields switch thinking on or off, if they do either.
-pub fn thinking_switch(extra: &Map<String, Value>) -> Option<bool> {
-    let in_template = THINKING_SWITCHES.iter().find_map(|name| extra.get("chat_template_kwargs")?[*name].as_bool());
-    in_template.or_else(|| extra.get("reasoning_effort").map(|effort| effort != "none"))
+/// What the user's `extra` fields say about thinking.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ThinkingSwitch {
+    On,
+    Off,
+    Unset,
+}
+
+impl ThinkingSwitch {
+    pub fn read(extra: &Map<String, Value>) -> Self {
+        let in_template =
+            THINKING_VARIABLES.iter().find_map(|name| extra.get("chat_template_kwargs")?[*name].as_bool());
+        match in_template.or_else(|| extra.get("reasoning_effort").map(|effort| effort != "none")) {
+            Some(true) => Self::On,
+            Some(false) => Self::Off,
+            None => Self::Unset,
+        }
+    }
 }
 
 impl<'a> Request<'a> {
@@ -48,15 +63,15 @@ impl<'a> Request<'a> {
             "model": settings.model,
             "messages": self.messages(),
             "max_tokens": sampling.max_tokens,
-            "temperature": short(sampling.temperature),
-            // What every server's seed can hold.
+            "temperature": shortest_decimal(sampling.temperature),
+            // Every server accepts a seed that fits in an i32.
             "seed": sampling.seed % i32::MAX as u64,
         });
         if sampling.top_p < 1.0 || settings.server != Dialect::Openai {
-            body["top_p"] = json!(short(sampling.top_p));
+            body["top_p"] = json!(shortest_decimal(sampling.top_p));
         }
         if settings.server != Dialect::Openai {
-            // A server takes these from the model's own settings where a request leaves them out.
+            // If a request leaves these out, the server takes them from the model's settings.
             body["presence_penalty"] = json!(0);
             body["frequency_penalty"] = json!(0);
         }
@@ -70,7 +85,7 @@ impl<'a> Request<'a> {
             body["logprobs"] = json!(true);
             body["top_logprobs"] = json!(settings.top_logprobs);
         }
-        let sets_thinking = thinking_switch(&settings.extra).is_none();
+        let sets_thinking = ThinkingSwitch::read(&settings.extra) == ThinkingSwitch::Unset;
         match settings.server {
             Dialect::Openai | Dialect::Ollama
                 if sampling.top_k > 0 || sampling.repetition_penalty != 1.0 || sampling.ignore_eos =>
@@ -88,26 +103,29 @@ impl<'a> Request<'a> {
             for (name, value) in &settings.extra {
                 match (fields.get_mut(name), value) {
                     (Some(Value::Object(ours)), Value::Object(theirs)) => ours.extend(theirs.clone()),
-                    _ => _ = fields.insert(name.clone(), value.clone()),
+                    _ => {
+                        fields.insert(name.clone(), value.clone());
+                    }
                 }
             }
         }
         Ok(body)
     }
 
-    /// vLLM, SGLang and llama-server apply defaults of their own, or the model's, to whatever a request leaves out.
+    /// Adds the fields of vLLM, SGLang and llama-server. Every sampling setting is sent, because these servers fill in
+    /// a missing one from their defaults or the model's.
     fn add_engine_fields(&self, body: &mut Value, server: Dialect, sets_thinking: bool) {
         let sampling = &self.sampling;
         let is_llama = server == Dialect::LlamaServer;
         let no_top_k = if is_llama { 0 } else { -1 };
         body[if is_llama { "repeat_penalty" } else { "repetition_penalty" }] =
-            json!(short(sampling.repetition_penalty));
+            json!(shortest_decimal(sampling.repetition_penalty));
         body["top_k"] = if sampling.top_k == 0 { json!(no_top_k) } else { json!(sampling.top_k) };
         body["min_p"] = json!(0);
         body["ignore_eos"] = json!(sampling.ignore_eos);
         if sets_thinking {
             body["chat_template_kwargs"] =
-                THINKING_SWITCHES.map(|name| (name, self.wants_thinking)).into_iter().collect();
+                THINKING_VARIABLES.map(|name| (name, self.wants_thinking)).into_iter().collect();
         }
         if self.is_prefilled() {
             body["continue_final_message"] = json!(true);
@@ -137,8 +155,8 @@ impl<'a> Request<'a> {
     }
 }
 
-/// An f32 would otherwise arrive as 0.8999999761581421.
-fn short(number: f32) -> f64 {
+/// Widens an f32 by way of its shortest decimal form. Otherwise 0.9 would be sent as 0.8999999761581421.
+fn shortest_decimal(number: f32) -> f64 {
     number.to_string().parse().unwrap_or(number.into())
 }
 

@@ -1,8 +1,8 @@
 //! Separates a reasoning model's thoughts from its answer, where the server has left both in one text.
 //! The markers are those that the reasoning parsers of vLLM and SGLang look for, and a few that gateways write.
 
-/// What opens the thoughts, and what ends them. A chat template may write the opening itself, so the end
-/// counts without it.
+/// Each pair opens and ends the thoughts. A chat template may write the opening itself, so an end marker counts even
+/// without it.
 const MARKERS: [(&str, &str); 19] = [
     // DeepSeek, Qwen, GLM, Nemotron, OLMo and most others.
     ("<think>", "</think>"),
@@ -38,26 +38,30 @@ const MARKERS: [(&str, &str); 19] = [
     ("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),
 ];
 
-/// Tags that go on to a `>`, with a suffix that names the checkpoint in Hunyuan, and the effort in K2 Horizon.
+/// The starts of tags that run on to a `>`. The rest of the tag names the checkpoint in Hunyuan, and the effort in K2
+/// Horizon.
 const TAG_PREFIXES: [(&str, &str); 2] = [("<think:", "</think:"), ("<ifm|think", "</ifm|think")];
 
 /// Granite 3 marks both parts with ordinary phrases, which count only in a reply that begins with the first.
 const PHRASES: [(&str, &str); 2] =
     [("Here is my thought process:", "Here is my response:"), ("Here's my thought process:", "Here's my response:")];
 
-/// What some families write around the answer that follows their thoughts. Without thoughts, it is ordinary text.
+/// Some families write these around the answer that follows their thoughts. In a reply with no thoughts, they are
+/// ordinary text.
 const ANSWER_STARTS: [&str; 2] = ["<answer>", "<response>"];
 const ANSWER_ENDS: [&str; 3] = ["</answer>", "</response>", "[END FINAL RESPONSE]"];
 
-/// The special tokens around an answer, with thoughts or without. Servers are asked to leave them in the text.
+/// The special tokens that may surround any answer. Servers are asked to leave special tokens in the text.
 const START_TOKENS: [&str; 3] = ["<|START_RESPONSE|>", "<|START_TEXT|>", "<|open|>response<|sep|>"];
 const END_TOKENS: [&str; 8] =
     ["<|END_RESPONSE|>", "<|END_TEXT|>", "<|close|>", "<|return|>", "<|end|>", "<|end_message|>", "<|eom|>", "<|eot|>"];
 
-/// The answer after the thoughts, which is empty if they never end. Absent if `text` has no thoughts.
+/// The answer that follows the thoughts, which is empty if the thoughts never end. Returns `None` if `text` has no
+/// thoughts.
 pub fn answer_after(text: &str) -> Option<&str> {
     let has_phrases = PHRASES.iter().any(|(opening, _)| text.trim_start().starts_with(opening));
-    let markers = || MARKERS.iter().chain(PHRASES.iter().filter(|_| has_phrases));
+    let phrases = if has_phrases { &PHRASES[..] } else { &[] };
+    let markers = || MARKERS.iter().chain(phrases);
     let tag_ends = TAG_PREFIXES.iter().filter_map(|(_, end)| {
         let at = text.rfind(end)?;
         Some(at + text[at..].find('>')? + 1)
@@ -76,7 +80,7 @@ pub fn without_framing_tokens(text: &str) -> &str {
     between(text, &START_TOKENS, &END_TOKENS)
 }
 
-/// What follows any of `starts` that opens `text`, up to the first of `ends`.
+/// Removes any of `starts` from the start of `text`, and cuts the rest at the first of `ends`.
 fn between<'a>(text: &'a str, starts: &[&str], ends: &[&str]) -> &'a str {
     let inside = starts.iter().find_map(|start| text.trim_start().strip_prefix(start)).unwrap_or(text);
     &inside[..ends.iter().filter_map(|end| inside.find(end)).min().unwrap_or(inside.len())]
