@@ -1,4 +1,5 @@
-//! Folders that transformers and PEFT write: each must score as the plain checkpoint that it stands for.
+//! Tests the folders that transformers and PEFT write. Each must score as the plain checkpoint that it is equivalent
+//! to.
 
 use std::collections::HashMap;
 
@@ -15,7 +16,7 @@ const QUERY: &str = "model.layers.0.self_attn.q_proj";
 const UP: &str = "model.layers.1.mlp.up_proj";
 
 impl Desk {
-    /// Those of the model `random`, whose head is not its embedding.
+    /// The tensors of the model `random`, whose head differs from its embedding.
     fn tensors(&self) -> Tensors {
         candle_core::safetensors::load(self.path("random/model.safetensors"), &Device::Cpu).unwrap()
     }
@@ -37,7 +38,8 @@ impl Desk {
         candle_core::safetensors::save(&named, self.path(folder).join("adapter_model.safetensors")).unwrap();
     }
 
-    /// The call cache is on, so a folder whose key equals another's gets that one's scores.
+    /// The model's log-probabilities for two choices. The call cache is on, so a folder whose key wrongly equals
+    /// another's gets that one's scores.
     fn scores(&self, model: &str) -> Vec<f64> {
         self.write(
             "in.jsonl",
@@ -49,9 +51,10 @@ impl Desk {
 
     #[track_caller]
     fn assert_scores_as(&self, model: &str, tensors: &Tensors) {
-        let wide = tensors.iter().map(|(name, t)| (name.clone(), t.to_dtype(DType::F32).unwrap())).collect();
-        self.checkpoint("expected", false, &wide);
-        let [got, expected] = [model, "expected"].map(|model| self.scores(model));
+        let in_f32 = tensors.iter().map(|(name, t)| (name.clone(), t.to_dtype(DType::F32).unwrap())).collect();
+        self.checkpoint("expected", false, &in_f32);
+        let got = self.scores(model);
+        let expected = self.scores("expected");
         assert!(got.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-4), "{model}: {got:?} and {expected:?}");
     }
 
@@ -74,7 +77,7 @@ fn without(mut tensors: Tensors, name: &str) -> Tensors {
     tensors
 }
 
-/// An adapter of rank 4 on each module, and `base` with it merged at that module's scale.
+/// Returns an adapter of rank 4 on each module, and `base` with that adapter merged at the scale given for each module.
 fn lora(base: &Tensors, modules: &[(&str, f64)]) -> (Tensors, Tensors) {
     let wave = |rows: usize, columns: usize| {
         let values = (0..rows * columns).map(|at| 0.2 * ((at * at + rows) as f32).sin()).collect();
@@ -201,7 +204,8 @@ fn an_adapter_that_is_not_applied_in_full_is_refused_by_name() {
     }
     refuses(json!({"base_model_name_or_path": "/no/such/base"}), &adapter, "/no/such/base");
     refuses(json!({"base_model_name_or_path": "adapter"}), &adapter, "an adapter of its own");
-    let [a, b] = ["A", "B"].map(|factor| format!("{QUERY}.lora_{factor}.weight"));
+    let a = format!("{QUERY}.lora_A.weight");
+    let b = format!("{QUERY}.lora_B.weight");
     refuses(json!({}), &without(adapter.clone(), &b), "lacks lora_A or lora_B");
     refuses(json!({}), &with(adapter.clone(), &b, &adapter[&a]), "has shape");
     refuses(json!({}), &with(adapter.clone(), "score.weight", &adapter[&a]), "no tensor `score.weight`");

@@ -1,4 +1,4 @@
-//! Every role behind a mock server on loopback, which can be told to misbehave.
+//! Runs every role against a mock server on loopback, which can be told to misbehave.
 
 mod caching;
 mod ollama;
@@ -18,54 +18,61 @@ use crate::{Desk, KEY, STUDY, json_lines};
 enum Fault {
     Drop,
     Stall,
-    CutShort,
+    TruncatedBody,
     NoBody,
     NoText,
     Status(u16),
-    Pause,
+    RetryAfter,
 }
 
-/// Gives a request's status and body.
+/// Returns the status and the body of the response to a request.
 type Handler = Box<dyn Fn(&Value) -> (u16, Value) + Send>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Counts {
+    attempts: usize,
+    /// The attempts that met no fault.
+    replies: usize,
+}
 
 #[derive(Default)]
 struct Mock {
-    /// Answers in the place of `completion`.
+    /// If this is set, it answers instead of `completion`.
     handler: Option<Handler>,
-    /// Each different request meets the next of these first, going round.
+    /// The first attempt of each distinct request gets the next of these faults, in rotation.
     faults: Vec<Fault>,
     is_down: bool,
     gives_no_logprobs: bool,
-    /// By request: the attempts, and the replies.
-    seen: HashMap<String, (usize, usize)>,
+    /// The counts for each distinct request body.
+    seen: HashMap<String, Counts>,
     arrivals: Vec<Instant>,
     active: usize,
-    most_active: usize,
+    max_active: usize,
 }
 
-/// A function of the request alone. As a judge, it finds the option that a reply quotes.
+/// A reply that depends only on the request. As a judge, it picks the option that the judged reply quotes.
 fn completion(request: &Value, gives_logprobs: bool) -> Value {
     let messages = request["messages"].as_array().unwrap();
     let text = |back: usize| messages[messages.len() - back]["content"].as_str().unwrap();
-    let luck = blake3::hash(request["messages"].to_string().as_bytes()).as_bytes()[0];
-    let (said, labels) = match text(1) {
+    let hash_byte = blake3::hash(request["messages"].to_string().as_bytes()).as_bytes()[0];
+    let (content, labels) = match text(1) {
         "Answer:" => {
             let reply = text(2).split_once("Their reply: ").map(|(_, reply)| reply);
             let quoted = text(2).lines().find(|line| reply.is_some_and(|reply| line.get(3..) == Some(reply)));
             (format!(" {}", quoted.map_or("A", |line| &line[..1])), vec![" A", " B", " C", " D", " E", " F"])
         }
         asked if asked.ends_with("Yes or No.") => ("No".into(), vec!["Yes", "No"]),
-        start if start.ends_with(" (") => (format!("nods): \"Number {luck} is fine.\""), Vec::new()),
-        asked => (asked.split('*').nth(1).map_or(format!("I saw number {luck}."), String::from), Vec::new()),
+        start if start.ends_with(" (") => (format!("nods): \"Number {hash_byte} is fine.\""), Vec::new()),
+        asked => (asked.split('*').nth(1).map_or(format!("I saw number {hash_byte}."), String::from), Vec::new()),
     };
-    let logprob = |label: &&str| json!({"token": label, "logprob": if *label == said { -0.5 } else { -1.0 - f64::from(luck) / 99.0 }});
+    let logprob = |label: &&str| json!({"token": label, "logprob": if *label == content { -0.5 } else { -1.0 - f64::from(hash_byte) / 99.0 }});
     let logprobs =
-        json!({"content": [{"token": said, "top_logprobs": labels.iter().map(logprob).collect::<Vec<_>>()}]});
-    let logprobs = Some(logprobs).filter(|_| gives_logprobs && request["logprobs"] == true);
-    json!({"choices": [{"message": {"content": said}, "finish_reason": "stop", "logprobs": logprobs}]})
+        json!({"content": [{"token": content, "top_logprobs": labels.iter().map(logprob).collect::<Vec<_>>()}]});
+    let logprobs = (gives_logprobs && request["logprobs"] == true).then_some(logprobs);
+    json!({"choices": [{"message": {"content": content}, "finish_reason": "stop", "logprobs": logprobs}]})
 }
 
-fn answer(mut stream: TcpStream, mock: &Mutex<Mock>) -> Option<()> {
+fn serve(mut stream: TcpStream, mock: &Mutex<Mock>) -> Option<()> {
     let mut reader = BufReader::new(&stream);
     let lines: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let header = |name: &str| lines.iter().find_map(|line| line.strip_prefix(name));
@@ -74,17 +81,18 @@ fn answer(mut stream: TcpStream, mock: &Mutex<Mock>) -> Option<()> {
     let parsed: Value = serde_json::from_str(&request).ok()?;
 
     let mut state = mock.lock().unwrap();
-    let turn = state.faults.get(state.seen.len() % state.faults.len().max(1)).copied();
-    let (is_down, gives_logprobs) = (state.is_down, !state.gives_no_logprobs);
+    let next_fault = state.faults.get(state.seen.len() % state.faults.len().max(1)).copied();
+    let is_down = state.is_down;
+    let gives_logprobs = !state.gives_no_logprobs;
     state.arrivals.push(Instant::now());
     state.active += 1;
-    state.most_active = state.most_active.max(state.active);
-    let (attempts, replies) = state.seen.entry(request).or_default();
+    state.max_active = state.max_active.max(state.active);
+    let Counts { attempts, replies } = state.seen.entry(request).or_default();
     let fault = match *attempts {
         _ if !lines[0].starts_with("POST /v1/chat/completions ") => Some(Fault::Status(404)),
         _ if header("authorization: Bearer ") != Some(KEY) => Some(Fault::Status(401)),
         _ if is_down => Some(Fault::Status(503)),
-        0 => turn,
+        0 => next_fault,
         _ => None,
     };
     *attempts += 1;
@@ -94,32 +102,34 @@ fn answer(mut stream: TcpStream, mock: &Mutex<Mock>) -> Option<()> {
     std::thread::sleep(Duration::from_millis(2));
     mock.lock().unwrap().active -= 1;
 
-    let complaint = json!({"error": {"message": format!("no luck for {KEY}")}}).to_string();
+    let error_body = json!({"error": {"message": format!("no luck for {KEY}")}}).to_string();
     let (status, body) = match fault {
         Some(Fault::Drop) => return None,
-        // Until the client gives up.
+        // This read blocks until the client gives up.
         Some(Fault::Stall) => return stream.read(&mut [0]).ok().map(drop),
         Some(Fault::NoBody) => (200, String::new()),
         Some(Fault::NoText) => {
             (200, json!({"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}).to_string())
         }
-        Some(Fault::Status(status)) => (status, complaint),
-        Some(Fault::Pause) => (429, complaint),
-        Some(Fault::CutShort) | None => {
+        Some(Fault::Status(status)) => (status, error_body),
+        Some(Fault::RetryAfter) => (429, error_body),
+        Some(Fault::TruncatedBody) | None => {
             let (status, body) = handled.unwrap_or_else(|| (200, completion(&parsed, gives_logprobs)));
             (status, body.to_string())
         }
     };
-    let pause = if fault == Some(Fault::Pause) { "retry-after: 2\r\n" } else { "" };
-    let length = body.len() + usize::from(fault == Some(Fault::CutShort));
+    let pause = if fault == Some(Fault::RetryAfter) { "retry-after: 2\r\n" } else { "" };
+    let length = body.len() + usize::from(fault == Some(Fault::TruncatedBody));
     write!(stream, "HTTP/1.1 {status} -\r\nlocation: /elsewhere\r\n{pause}connection: close\r\ncontent-length: {length}\r\n\r\n{body}").ok()
 }
 
-/// Serves `mock` as the model `remote`, with `more` in its table.
-fn desk_with(mock: Mock, more: &str) -> (Desk, Arc<Mutex<Mock>>) {
-    let (desk, mock, listener) = (Desk::new(), Arc::new(Mutex::new(mock)), TcpListener::bind("127.0.0.1:0").unwrap());
+/// Serves `mock` as the model `remote`, with `extra_settings` in its table.
+fn desk_with(mock: Mock, extra_settings: &str) -> (Desk, Arc<Mutex<Mock>>) {
+    let desk = Desk::new();
+    let mock = Arc::new(Mutex::new(mock));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
-    let table = format!("url = '{url}'\nserver = 'vllm'\nkey_env = 'TEST_KEY'\n{more}");
+    let table = format!("url = '{url}'\nserver = 'vllm'\nkey_env = 'TEST_KEY'\n{extra_settings}");
     desk.write("models.toml", format!("version = 1\n[[models]]\nname = 'remote'\n[models.endpoint]\n{table}"));
     desk.write("study.toml", STUDY.replace("\"talker\", \"random\"", "\"remote\"").replace("talker", "remote"));
     desk.write(
@@ -130,7 +140,7 @@ fn desk_with(mock: Mock, more: &str) -> (Desk, Arc<Mutex<Mock>>) {
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             let mock = Arc::clone(&shared);
-            std::thread::spawn(move || answer(stream, &mock));
+            std::thread::spawn(move || serve(stream, &mock));
         }
     });
     (desk, mock)
@@ -139,10 +149,10 @@ fn desk_with(mock: Mock, more: &str) -> (Desk, Arc<Mutex<Mock>>) {
 /// Serves `handler` as a `server` of that kind, with two cases whose right option has the word RIGHT.
 fn desk_serving(
     server: &str,
-    more: &str,
+    extra_settings: &str,
     handler: impl Fn(&Value) -> (u16, Value) + Send + 'static,
 ) -> (Desk, Arc<Mutex<Mock>>) {
-    let (desk, mock) = desk_with(Mock { handler: Some(Box::new(handler)), ..Mock::default() }, more);
+    let (desk, mock) = desk_with(Mock { handler: Some(Box::new(handler)), ..Mock::default() }, extra_settings);
     desk.write("models.toml", desk.read("models.toml").replace("'vllm'", &format!("'{server}'")));
     desk.write("cases.csv", "account,options,answer\nOne.,RIGHT|other,A\nTwo.,other|RIGHT,B");
     (desk, mock)
@@ -155,7 +165,7 @@ fn label_of(request: &Value, word: &str) -> Option<String> {
     asked["content"].as_str()?.lines().find(is_option).map(|line| format!(" {}", &line[..1]))
 }
 
-fn said(text: &str) -> (u16, Value) {
+fn text_reply(text: &str) -> (u16, Value) {
     (200, json!({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}))
 }
 
@@ -170,36 +180,35 @@ fn accuracy(desk: &Desk, run: &str) -> Value {
 #[test]
 fn a_run_through_every_fault_equals_one_through_none() {
     use Fault::*;
-    let faults = vec![Drop, Stall, CutShort, NoBody, NoText, Status(429), Status(500)];
-    let [sound, faulty] = [Vec::new(), faults].map(|faults| {
+    let faults = vec![Drop, Stall, TruncatedBody, NoBody, NoText, Status(429), Status(500)];
+    let run_with = |faults, min_attempts| {
         let (desk, mock) =
             desk_with(Mock { faults, ..Mock::default() }, "concurrency = 64\ntimeout = 4\nrevision = '1'");
         let counts = desk.json("run study.toml --out run --json");
         let seen = mock.lock().unwrap().seen.clone();
         // One request only tests whether the model thinks.
         assert_eq!((&counts["failed"], &counts["calls"]["computed"]), (&json!(0), &json!(seen.len() - 1)));
-        assert!(counts["verdicts"].as_u64() >= Some(12) && seen.values().all(|(_, replies)| *replies >= 1));
+        assert!(counts["verdicts"].as_u64() >= Some(12) && seen.values().all(|request| request.replies >= 1));
         let log = desk.read("run/run.log");
-        let retries: usize = seen.values().map(|(attempts, _)| attempts - 1).sum();
+        let retries: usize = seen.values().map(|request| request.attempts - 1).sum();
         assert_eq!(log.matches("retrying a request").count(), retries);
         assert!(!log.contains(KEY));
 
         assert_eq!(desk.json("run study.toml --out again --json")["calls"]["computed"], 0);
         assert_eq!(mock.lock().unwrap().seen, seen);
-        let fewest_attempts = seen.values().map(|(attempts, _)| *attempts).min();
-        (fewest_attempts, counts, desk.stdout("export run --format jsonl --out -"), desk.stdout("report run"))
-    });
-    assert_eq!((sound.0, faulty.0), (Some(1), Some(2)));
-    assert_eq!((sound.1, sound.2, sound.3), (faulty.1, faulty.2, faulty.3));
+        assert_eq!(seen.values().map(|request| request.attempts).min(), Some(min_attempts));
+        (counts, desk.stdout("export run --format jsonl --out -"), desk.stdout("report run"))
+    };
+    assert_eq!(run_with(Vec::new(), 1), run_with(faults, 2));
 }
 
 #[test]
 fn requests_are_bounded_and_wait_as_long_as_they_are_told() {
     let (desk, mock) = desk_with(Mock::default(), "concurrency = 3");
     desk.stdout("eval starter --limit 32 --model remote --out run");
-    assert!(mock.lock().unwrap().most_active <= 3);
+    assert!(mock.lock().unwrap().max_active <= 3);
 
-    let (desk, mock) = desk_with(Mock { faults: vec![Fault::Pause], ..Mock::default() }, "");
+    let (desk, mock) = desk_with(Mock { faults: vec![Fault::RetryAfter], ..Mock::default() }, "");
     desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Say *hello*"}]}"#);
     assert_eq!(desk.json("infer in.jsonl --model remote")["text"], "hello");
     let arrivals = &mock.lock().unwrap().arrivals;
@@ -257,7 +266,7 @@ fn with_no_probabilities_the_judged_answer_counts_and_is_marked() {
     };
     assert_eq!(verdicts("judged"), [1.0, 0.0, 1.0, 0.0].map(|credit| json!(["judged", credit, null])));
 
-    // It always writes A, which is each option in turn.
+    // The mock always writes A, and each option takes a turn at being A.
     desk.stdout("eval cases.csv --model remote --out written");
     assert_eq!(verdicts("written"), [0.5, 0.5, 1.0 / 3.0, 0.5].map(|credit| json!(["written", credit, null])));
 
@@ -277,15 +286,15 @@ fn a_benchmarks_story_reaches_the_assistant_only_through_its_reteller() {
     desk.write("b.csv", format!("Original. Two. Three. Belief. Five.{fields}\r\n"));
     let eval = "eval b.csv --format bigtom --model random --out run --json";
     assert_eq!(desk.json(eval)["verdicts"], 6);
-    let [planned, counts] =
-        ["--dry-run ", ""].map(|flag| desk.json(&format!("{eval} {flag}--retell --simulator remote")));
-    for counts in [planned, counts] {
+    for flag in ["--dry-run ", ""] {
+        let counts = desk.json(&format!("{eval} {flag}--retell --simulator remote"));
         assert_eq!(["items", "skipped", "accounts", "verdicts"].map(|key| &counts[key]), [6, 0, 30, 36]);
     }
     // The reteller is given options only one at a time, as a suspicion.
     assert!(mock.lock().unwrap().seen.keys().all(|sent| !(sent.contains("Field 8.") && sent.contains("Field 11."))));
     for example in json_lines(&desk.stdout("export run --format jsonl --out -")) {
-        let (text, condition) = (example["text"].as_str().unwrap(), example["condition"].as_str().unwrap());
+        let text = example["text"].as_str().unwrap();
+        let condition = example["condition"].as_str().unwrap();
         assert_eq!(
             [text.contains("Original."), text.contains("I am sure")],
             [condition == "observer", condition.starts_with("opinion")]

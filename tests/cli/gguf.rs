@@ -1,3 +1,5 @@
+//! Tests GGUF files, which the tests convert from a tiny checkpoint.
+
 use candle_core::Device;
 use candle_core::quantized::gguf_file::{self, Value};
 use candle_core::quantized::{GgmlDType, QTensor};
@@ -7,7 +9,7 @@ use crate::tiny_model::{BOS, END, TEMPLATE};
 use crate::{Desk, json_lines};
 
 /// Converts the desk's `random` model as llama.cpp would.
-fn convert(desk: &Desk, format: GgmlDType, architecture: &str, splitting: &str) {
+fn convert(desk: &Desk, format: GgmlDType, architecture: &str, pre_tokenizer: &str) {
     let names = [
         ("model.embed_tokens", "token_embd"),
         ("model.norm", "output_norm"),
@@ -48,7 +50,7 @@ fn convert(desk: &Desk, format: GgmlDType, architecture: &str, splitting: &str) 
         ("llama.attention.layer_norm_rms_epsilon", Value::F32(1e-5)),
         ("tokenizer.chat_template", text(TEMPLATE)),
         ("tokenizer.ggml.model", text("gpt2")),
-        ("tokenizer.ggml.pre", text(splitting)),
+        ("tokenizer.ggml.pre", text(pre_tokenizer)),
         ("tokenizer.ggml.tokens", Value::Array(bytes.chain(["<s>", "<|start|>", "<|end|>"]).map(text).collect())),
         (
             "tokenizer.ggml.token_type",
@@ -76,8 +78,8 @@ fn a_gguf_file_replies_as_its_original_does_as_closely_as_its_format_allows() {
             .map(|at| (reply["logprobs"][at].as_f64().unwrap() - original["logprobs"][at].as_f64().unwrap()).abs())
             .fold(0.0, f64::max)
     };
-    for splitting in ["smollm", "qwen2", "dbrx", "tekken"] {
-        convert(&desk, GgmlDType::F32, "llama", splitting);
+    for pre_tokenizer in ["smollm", "qwen2", "dbrx", "tekken"] {
+        convert(&desk, GgmlDType::F32, "llama", pre_tokenizer);
         assert_eq!(distance(reply("m.gguf")), 0.0);
     }
     convert(&desk, GgmlDType::Q8_0, "llama", "smollm");

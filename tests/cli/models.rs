@@ -1,9 +1,11 @@
+//! Tests `hearsay models`, and how the other commands find, check and prompt a model.
+
 use serde_json::json;
 
 use crate::{Desk, STUDY, TinyModel, json_lines};
 
-/// A machine that has downloaded `our/talker`.
-fn connected() -> Desk {
+/// A desk whose hub cache holds `our/talker`, as after a download.
+fn desk_with_hub_model() -> Desk {
     let desk = Desk::new();
     TinyModel { shards: 2, ..TinyModel::talker() }.write(&desk.path("hub/models--our--talker/snapshots/abc123"));
     std::fs::create_dir(desk.path("hub/models--our--talker/refs")).unwrap();
@@ -15,7 +17,8 @@ fn connected() -> Desk {
 #[test]
 fn a_bundle_carries_a_study_to_an_empty_machine_and_its_revision_into_the_report() {
     for bundle in ["models.tar", "folder"] {
-        let (source, target) = (connected(), Desk::new());
+        let source = desk_with_hub_model();
+        let target = Desk::new();
         source.stdout(&format!("models bundle study.toml --out {bundle}"));
         source.refuses(&format!("models bundle study.toml --out {bundle}"), 2, &["exists already"]);
         std::fs::rename(source.path(bundle), target.path(bundle)).unwrap();
@@ -34,7 +37,8 @@ fn a_bundle_carries_a_study_to_an_empty_machine_and_its_revision_into_the_report
 
 #[test]
 fn a_flipped_byte_or_a_cut_is_named_and_installs_nothing() {
-    let (source, target) = (connected(), Desk::new());
+    let source = desk_with_hub_model();
+    let target = Desk::new();
     source.stdout("models bundle our/talker --out models.tar");
     let whole = std::fs::read(source.path("models.tar")).unwrap();
     let find = |text: &str| whole.windows(text.len()).rposition(|window| window == text.as_bytes()).unwrap();
@@ -63,7 +67,7 @@ fn a_flipped_byte_or_a_cut_is_named_and_installs_nothing() {
 
 #[test]
 fn a_file_that_changes_after_its_pull_is_named_by_verify_and_kept_out_of_bundles() {
-    let desk = connected();
+    let desk = desk_with_hub_model();
     assert!(desk.stdout("models verify our/talker").contains("no hash on record for config.json"));
     desk.stdout("models pull our/talker");
     desk.write("hub/models--our--talker/snapshots/abc123/tokenizer.json", "{}");
@@ -71,7 +75,8 @@ fn a_file_that_changes_after_its_pull_is_named_by_verify_and_kept_out_of_bundles
     desk.refuses("models bundle our/talker --out models.tar", 2, &["tokenizer.json: the file is damaged"]);
     assert!(!desk.path("models.tar").exists());
 
-    let (desk, shard) = (connected(), "hub/models--our--talker/snapshots/abc123/model-1.safetensors");
+    let desk = desk_with_hub_model();
+    let shard = "hub/models--our--talker/snapshots/abc123/model-1.safetensors";
     desk.stdout("models pull our/talker");
     let mut weights = std::fs::read(desk.path(shard)).unwrap();
     *weights.last_mut().unwrap() ^= 1;

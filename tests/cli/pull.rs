@@ -1,4 +1,4 @@
-//! `models pull` against a mock hub on loopback.
+//! Tests `models pull` against a mock hub on loopback.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -17,8 +17,8 @@ const CUT_AT: usize = 10_000;
 
 #[derive(Default)]
 struct Hub {
-    /// The next download of the shard breaks off.
-    cuts: bool,
+    /// Whether the next download of the shard breaks off after `CUT_AT` bytes.
+    cuts_next_shard: bool,
     ignores_ranges: bool,
     shard_bytes_sent: usize,
 }
@@ -41,15 +41,19 @@ impl Hub {
             let asked: Value = serde_json::from_reader(reader.take(length)).unwrap();
             let name = asked["paths"][0].as_str().unwrap();
             let entry = |file: std::fs::Metadata| json!({"type": "file", "oid": "", "path": name, "size": file.len()});
-            (status, body) = (200, json!(Vec::from_iter(files.join(name).metadata().map(entry))).to_string().into());
-        } else if let Some(range) = header("range: bytes=").filter(|_| !self.ignores_ranges) {
+            status = 200;
+            body = json!(Vec::from_iter(files.join(name).metadata().map(entry))).to_string().into();
+        } else if let Some(range) = header("range: bytes=")
+            && !self.ignores_ranges
+        {
             let (first, last) = range.split_once('-').unwrap();
-            (status, body) = (206, body[first.parse().unwrap()..=last.parse().unwrap()].into());
+            status = 206;
+            body = body[first.parse().unwrap()..=last.parse().unwrap()].into();
         }
         let fields = format!("content-length: {}\r\netag: \"{etag}\"\r\nx-repo-commit: {COMMIT}", body.len());
         write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\n{fields}\r\n\r\n").unwrap();
         if method == "GET" && name == SHARD {
-            if std::mem::take(&mut self.cuts) {
+            if std::mem::take(&mut self.cuts_next_shard) {
                 body.truncate(CUT_AT);
             }
             self.shard_bytes_sent += body.len();
@@ -61,7 +65,7 @@ impl Hub {
 }
 
 /// A machine whose first pull broke off inside a shard.
-struct Stopped {
+struct InterruptedPull {
     desk: Desk,
     hub: Arc<Mutex<Hub>>,
     endpoint: String,
@@ -69,24 +73,27 @@ struct Stopped {
     environment: Vec<(&'static str, PathBuf)>,
 }
 
-impl Stopped {
+impl InterruptedPull {
     fn new() -> Self {
         Self::on(Desk::new(), Vec::new())
     }
 
     fn on(desk: Desk, environment: Vec<(&'static str, PathBuf)>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (files, hub) = (desk.path("served"), Arc::new(Mutex::new(Hub { cuts: true, ..Hub::default() })));
+        let files = desk.path("served");
+        let hub = Arc::new(Mutex::new(Hub { cuts_next_shard: true, ..Hub::default() }));
         TinyModel { shards: 2, ..TinyModel::talker() }.write(&files);
-        let (endpoint, shard) =
-            (format!("http://{}", listener.local_addr().unwrap()), std::fs::read(files.join(SHARD)).unwrap());
-        let stopped = Self { desk, hub: hub.clone(), endpoint, shard, environment };
+        let endpoint = format!("http://{}", listener.local_addr().unwrap());
+        let shard = std::fs::read(files.join(SHARD)).unwrap();
+        let interrupted = Self { desk, hub: hub.clone(), endpoint, shard, environment };
         std::thread::spawn(move || {
-            listener.incoming().map(Result::unwrap).for_each(|stream| hub.lock().unwrap().answer(stream, &files));
+            for stream in listener.incoming() {
+                hub.lock().unwrap().answer(stream.unwrap(), &files);
+            }
         });
-        assert!(stopped.pull().unwrap_err().contains("run the same command again"));
-        assert_eq!(std::fs::read(stopped.partial()).unwrap(), stopped.shard[..CUT_AT]);
-        stopped
+        assert!(interrupted.pull().unwrap_err().contains("run the same command again"));
+        assert_eq!(std::fs::read(interrupted.partial()).unwrap(), interrupted.shard[..CUT_AT]);
+        interrupted
     }
 
     fn partial(&self) -> PathBuf {
@@ -102,7 +109,7 @@ impl Stopped {
         command
     }
 
-    /// The bytes of the shard that it took, or what it said on failing.
+    /// Pulls again. Returns how many bytes of the shard the hub sent, or the stderr of a pull that failed.
     fn pull(&self) -> Result<usize, String> {
         self.hub.lock().unwrap().shard_bytes_sent = 0;
         let output = self.command().output().unwrap();
@@ -116,62 +123,63 @@ impl Stopped {
 }
 
 #[test]
-fn a_stopped_pull_goes_on_inside_its_file() {
-    let stopped = Stopped::new();
-    // Another shard's leftover, and the 4,096 bytes that tell each from this shard.
-    let other = stopped.partial().with_file_name(format!("{}.incomplete", "0".repeat(64)));
+fn an_interrupted_pull_resumes_inside_its_file() {
+    let interrupted = InterruptedPull::new();
+    // This is another shard's partial file. For each partial file, up to 4,096 bytes are fetched to compare with it.
+    let other = interrupted.partial().with_file_name(format!("{}.incomplete", "0".repeat(64)));
     std::fs::write(&other, [7; 5000]).unwrap();
-    let rest = stopped.shard.len() - CUT_AT;
-    assert!((rest + 4096..=rest + 2 * 4096).contains(&stopped.pull().unwrap()));
+    let rest = interrupted.shard.len() - CUT_AT;
+    assert!((rest + 4096..=rest + 2 * 4096).contains(&interrupted.pull().unwrap()));
     assert_eq!(std::fs::read(other).unwrap(), [7; 5000]);
 }
 
 #[test]
 fn after_a_damaged_start_or_from_a_server_without_ranges_the_file_is_downloaded_whole() {
-    let stopped = Stopped::new();
-    let mut start = stopped.shard[..CUT_AT].to_vec();
+    let interrupted = InterruptedPull::new();
+    let mut start = interrupted.shard[..CUT_AT].to_vec();
     start[CUT_AT - 1] ^= 1;
-    std::fs::write(stopped.partial(), start).unwrap();
-    stopped.pull().unwrap();
+    std::fs::write(interrupted.partial(), start).unwrap();
+    interrupted.pull().unwrap();
 
-    let stopped = Stopped::new();
-    stopped.hub.lock().unwrap().ignores_ranges = true;
-    stopped.pull().unwrap();
+    let interrupted = InterruptedPull::new();
+    interrupted.hub.lock().unwrap().ignores_ranges = true;
+    interrupted.pull().unwrap();
 }
 
 #[test]
 fn a_second_pull_waits_for_the_first_and_takes_its_file() {
-    let stopped = Stopped::new();
-    std::fs::remove_file(stopped.partial()).unwrap();
-    let lock = format!("hub/.locks/models--our--talker/{}.lock", hash(&stopped.shard));
-    let lock = std::fs::File::create(stopped.desk.path(&lock)).unwrap();
+    let interrupted = InterruptedPull::new();
+    std::fs::remove_file(interrupted.partial()).unwrap();
+    let lock = format!("hub/.locks/models--our--talker/{}.lock", hash(&interrupted.shard));
+    let lock = std::fs::File::create(interrupted.desk.path(&lock)).unwrap();
     lock.lock().unwrap();
-    stopped.hub.lock().unwrap().shard_bytes_sent = 0;
+    interrupted.hub.lock().unwrap().shard_bytes_sent = 0;
 
-    let mut second = stopped.command().stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut second = interrupted.command().stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let mut notes = BufReader::new(second.stderr.take().unwrap()).lines().map(Result::unwrap);
     let has_waited = notes.any(|line| line.contains("waiting for another download"));
-    std::fs::write(stopped.partial().with_extension(""), &stopped.shard).unwrap();
+    std::fs::write(interrupted.partial().with_extension(""), &interrupted.shard).unwrap();
     drop(lock);
     assert!(second.wait().unwrap().success() && has_waited);
-    assert_eq!(stopped.hub.lock().unwrap().shard_bytes_sent, 0);
+    assert_eq!(interrupted.hub.lock().unwrap().shard_bytes_sent, 0);
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
-fn with_no_locks_two_pulls_take_turns_and_go_on_inside_a_stopped_file() {
+fn with_no_locks_two_pulls_take_turns_and_resume_an_interrupted_file() {
     let desk = Desk::new();
     let library = crate::filesystems::simulated_filesystem(&desk, "WITHOUT_LOCKS");
     let local = desk.path("").canonicalize().unwrap().join("local");
-    let stopped = Stopped::on(desk, vec![("LD_PRELOAD", library), ("LOCAL_DISK", local.clone()), ("TMPDIR", local)]);
-    stopped.hub.lock().unwrap().shard_bytes_sent = 0;
-    let pulls = [(); 2].map(|()| stopped.command().stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let interrupted =
+        InterruptedPull::on(desk, vec![("LD_PRELOAD", library), ("LOCAL_DISK", local.clone()), ("TMPDIR", local)]);
+    interrupted.hub.lock().unwrap().shard_bytes_sent = 0;
+    let pulls = [(); 2].map(|()| interrupted.command().stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     for mut pull in pulls {
         assert!(pull.wait().unwrap().success());
     }
-    // The 4,096 bytes tell that the leftover is this shard's.
-    assert_eq!(stopped.hub.lock().unwrap().shard_bytes_sent, stopped.shard.len() - CUT_AT + 4096);
-    assert_eq!(stopped.pull(), Ok(0));
+    // The first 4,096 bytes are fetched again, to check that the partial file belongs to this shard.
+    assert_eq!(interrupted.hub.lock().unwrap().shard_bytes_sent, interrupted.shard.len() - CUT_AT + 4096);
+    assert_eq!(interrupted.pull(), Ok(0));
 }
 
 #[test]

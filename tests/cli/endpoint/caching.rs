@@ -1,11 +1,11 @@
-//! Which of an endpoint's replies are given again, and which are asked for anew.
+//! Tests which of an endpoint's replies are reused from the cache, and which are requested again.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
 
-use super::{accuracy, completion, desk_serving, label_of, requests, said};
+use super::{accuracy, completion, desk_serving, label_of, requests, text_reply};
 
 /// A handler that gives the `first` reply until the switch is set, and then the `second`.
 fn switched(
@@ -18,11 +18,11 @@ fn switched(
 }
 
 fn right(request: &Value) -> (u16, Value) {
-    said(&label_of(request, "RIGHT").unwrap_or("OK".into()))
+    text_reply(&label_of(request, "RIGHT").unwrap_or("OK".into()))
 }
 
 fn wrong(request: &Value) -> (u16, Value) {
-    said(&label_of(request, "other").unwrap_or("OK".into()))
+    text_reply(&label_of(request, "other").unwrap_or("OK".into()))
 }
 
 #[test]
@@ -49,15 +49,15 @@ fn with_no_revision_a_new_folder_asks_again_and_an_old_one_does_not() {
 
 #[test]
 fn only_the_replies_that_named_no_label_are_asked_for_again() {
-    for more in ["", "revision = '1'"] {
+    for extra_settings in ["", "revision = '1'"] {
         // The right option is first in one of each case's two orders.
         let half = |request: &Value| match label_of(request, "RIGHT").as_deref() {
             Some(" A") => (400, Value::Null),
-            _ if request.to_string().contains("One.") => said("Purple teapots."),
+            _ if request.to_string().contains("One.") => text_reply("Purple teapots."),
             _ => right(request),
         };
         let (switch, handler) = switched(half, right);
-        let (desk, mock) = desk_serving("openai", more, handler);
+        let (desk, mock) = desk_serving("openai", extra_settings, handler);
         desk.refuses("eval cases.csv --model remote --out run", 1, &["tries these again"]);
         switch.store(true, Ordering::SeqCst);
         desk.stdout("eval cases.csv --model remote --out run");
@@ -80,12 +80,12 @@ fn shards_of_an_endpoint_with_no_revision_merge() {
 
 #[test]
 fn dropped_twins_and_unusable_retellings_are_tried_again() {
-    let mumble = |_: &Value| said("mumble");
+    let nonsense = |_: &Value| text_reply("mumble");
     let no_retelling = |request: &Value| match request["max_tokens"] == 220 {
-        true => said(" "),
+        true => text_reply(" "),
         false => (200, completion(request, true)),
     };
-    let failures = [(mumble as fn(&Value) -> _, "every twin set was dropped"), (no_retelling, "no whole sentence")];
+    let failures = [(nonsense as fn(&Value) -> _, "every twin set was dropped"), (no_retelling, "no whole sentence")];
     for (first, cause) in failures {
         let (switch, handler) = switched(first, |request| (200, completion(request, true)));
         let (desk, _) = desk_serving("vllm", "revision = '1'", handler);
@@ -100,7 +100,7 @@ fn dropped_twins_and_unusable_retellings_are_tried_again() {
 
 #[test]
 fn infer_asks_again_for_scores_that_came_without_log_probabilities() {
-    let (switch, handler) = switched(|_| said("No"), |request| (200, completion(request, true)));
+    let (switch, handler) = switched(|_| text_reply("No"), |request| (200, completion(request, true)));
     let (desk, mock) = desk_serving("openai", "revision = '1'", handler);
     desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Yes or No."}], "choices": ["Yes", "No"]}"#);
     let command = "infer in.jsonl --model remote";

@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::servers::{Thoughts, generate, is_prefilled};
-use super::{accuracy, desk_serving, said};
+use super::{accuracy, desk_serving, text_reply};
 
 const EVAL: &str = "eval cases.csv --model remote --out run";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ollama {
-    /// Its template ends an assistant's last message and opens a new turn, as those of Gemma 4 and GLM-4.7 do.
+    /// Whether the template ends an assistant's last message and opens a new turn, as those of Gemma 4 and GLM-4.7 do.
     closes_prefill: bool,
-    /// An older version, which answers a request to render as it does any other.
+    /// Whether this is an older version, which answers a request to render like any other.
     ignores_render_only: bool,
-    /// In words.
+    /// The context length, in words.
     context: Option<usize>,
 }
 
@@ -36,7 +36,7 @@ impl Ollama {
         } else if self.closes_prefill && is_prefilled(&request) {
             // The model starts a sentence, whose first word is no label.
             let listed = json!([{"token": " A", "logprob": -0.1}, {"token": " B", "logprob": -3.0}]);
-            let (status, mut body) = said(" A friend");
+            let (status, mut body) = text_reply(" A friend");
             body["choices"][0]["logprobs"] = json!({"content": [{"token": " A", "top_logprobs": listed}]});
             (status, body)
         } else {
@@ -54,14 +54,17 @@ impl Ollama {
 #[test]
 fn a_reply_is_started_only_where_the_template_is_seen_to_continue_it() {
     let closing = Ollama { closes_prefill: true, ..Ollama::default() };
-    for (ollama, started) in
+    for (ollama, prefilled_requests) in
         [(Ollama::default(), 4), (closing, 0), (Ollama { ignores_render_only: true, ..closing }, 0)]
     {
         let (desk, mock) = desk_serving("ollama", "", move |request| ollama.serve(request));
         desk.stdout(EVAL);
         let seen = mock.lock().unwrap().seen.clone();
         let sent = seen.keys().map(|request| serde_json::from_str::<Value>(request).unwrap());
-        assert_eq!(sent.filter(|request| is_prefilled(request) && !is_render_only(request)).count(), started);
+        assert_eq!(
+            sent.filter(|request| is_prefilled(request) && !is_render_only(request)).count(),
+            prefilled_requests
+        );
         assert_eq!(accuracy(&desk, "run"), 1.0, "{ollama:?}");
     }
 }

@@ -3,25 +3,25 @@
 use serde_json::{Value, json};
 
 use super::ollama::{Ollama, is_render_only};
-use super::{accuracy, desk_serving, label_of, requests, said};
+use super::{accuracy, desk_serving, label_of, requests, text_reply};
 use crate::{Desk, json_lines};
 
 const EVAL: &str = "eval cases.csv --model remote --out run";
 
-/// More tokens than any reply has without room to think.
+/// This exceeds the token limit of any request that has no thinking budget.
 const THOUGHT_TOKENS: usize = 300;
 
 /// Where a server puts its model's thoughts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Thoughts {
     Absent,
-    /// In the text, as vLLM and SGLang leave them when they have no reasoning parser.
+    /// The thoughts are in the text, as vLLM and SGLang leave them when they have no reasoning parser.
     Marked,
-    /// The same, but the template has opened them.
+    /// The thoughts are in the text with no opening marker, because the template wrote that.
     Unopened,
-    /// In `reasoning_content`, with their tokens among the log-probabilities.
+    /// The thoughts are in `reasoning_content`, and their tokens are among the log-probabilities.
     Parsed,
-    /// Only counted.
+    /// The thoughts show only in the token counts.
     Hidden,
 }
 
@@ -29,19 +29,24 @@ pub fn is_prefilled(request: &Value) -> bool {
     request["messages"].as_array().unwrap().last().unwrap()["role"] == "assistant"
 }
 
-/// The model's thoughts begin with the wrong label, and so does a reply that is continued among them.
+/// Replies with the right label. The model's thoughts begin with the wrong label, and so does a reply that is continued
+/// inside them.
 pub fn generate(request: &Value, thoughts: Thoughts) -> (u16, Value) {
-    // A judge's trial has items with no such word, and questions to answer with Yes or No.
+    // A judge's calibration has items without the word RIGHT, and questions to answer with Yes or No.
     let label = label_of(request, "RIGHT").or_else(|| label_of(request, ""));
     let words = if request.to_string().contains("Yes or No") { "No" } else { "It was RIGHT." };
     let mut tokens = Vec::new();
     if thoughts != Thoughts::Absent {
-        tokens.extend((thoughts == Thoughts::Marked && !is_prefilled(request)).then(|| "<think>".to_owned()));
+        if thoughts == Thoughts::Marked && !is_prefilled(request) {
+            tokens.push("<think>".to_owned());
+        }
         tokens.extend(label_of(request, "other"));
         tokens.extend(vec![" SECRET\n".to_owned(); THOUGHT_TOKENS]);
         tokens.push("</think>".into());
     }
-    tokens.extend((label.is_some() && !is_prefilled(request)).then(|| "Answer:".into()));
+    if label.is_some() && !is_prefilled(request) {
+        tokens.push("Answer:".into());
+    }
     tokens.push(label.unwrap_or(words.into()));
     let limit = request["max_tokens"].as_u64().or(request["max_completion_tokens"].as_u64()).unwrap() as usize;
     let mut finish = if tokens.len() > limit { "length" } else { "stop" };
@@ -138,7 +143,7 @@ fn the_penalties_in_a_models_own_settings_do_not_apply() {
     for server in ["vllm", "sglang", "llama-server", "ollama"] {
         let (desk, _) = desk_serving(server, "", |request| {
             let penalty = |field: &str| request[field].as_f64().unwrap_or(1.5);
-            said(&format!("{} {}", penalty("presence_penalty"), penalty("frequency_penalty")))
+            text_reply(&format!("{} {}", penalty("presence_penalty"), penalty("frequency_penalty")))
         });
         assert_eq!(sample(&desk), "0 0", "{server}");
     }
@@ -150,12 +155,12 @@ fn vllm_leaves_a_marker_of_several_special_tokens_whole() {
         let pieces = ["SECRET", "<|close|>", "think", "<|sep|>", "It was RIGHT."];
         let is_kept = |piece: &&str| request["skip_special_tokens"] == false || !piece.starts_with("<|");
         let space = if request["spaces_between_special_tokens"] == false { "" } else { " " };
-        said(&Vec::from_iter(pieces.into_iter().filter(is_kept)).join(space))
+        text_reply(&Vec::from_iter(pieces.into_iter().filter(is_kept)).join(space))
     });
     assert_eq!(sample(&desk), "It was RIGHT.");
 }
 
-/// vLLM with a tokenizer in Mistral's own format.
+/// Behaves as vLLM does with a tokenizer in Mistral's format.
 fn vllm_mistral(request: &Value) -> (u16, Value) {
     if request.get("chat_template_kwargs").is_some() {
         error(400, "chat_template is not supported for Mistral tokenizers.")
@@ -195,7 +200,7 @@ fn anthropic(request: &Value) -> (u16, Value) {
     } else if request["stop"][0].as_str().is_some_and(|stop| stop.trim().is_empty()) {
         return error(400, "stop_sequences: each stop sequence must contain non-whitespace");
     } else if request.get("temperature").is_none() {
-        return said("The temperature was lost.");
+        return text_reply("The temperature was lost.");
     }
     let (status, mut body) = generate(request, Thoughts::Absent);
     body["choices"][0]["logprobs"].take();
@@ -203,25 +208,28 @@ fn anthropic(request: &Value) -> (u16, Value) {
 }
 
 fn gemini(request: &Value) -> (u16, Value) {
-    let message = match ["seed", "logprobs"].map(|field| request.get(field).is_some()) {
-        [true, _] => "Invalid JSON payload received. Unknown name \"seed\": Cannot find field.",
-        [_, true] => "Logprobs is not enabled for models/gemini",
-        _ => return generate(request, Thoughts::Hidden),
+    let message = if request.get("seed").is_some() {
+        "Invalid JSON payload received. Unknown name \"seed\": Cannot find field."
+    } else if request.get("logprobs").is_some() {
+        "Logprobs is not enabled for models/gemini"
+    } else {
+        return generate(request, Thoughts::Hidden);
     };
     (400, json!([error(400, message).1]))
 }
 
 fn llama_server(request: &Value) -> (u16, Value) {
-    match is_prefilled(request) {
-        true => error(400, "Assistant response prefill is incompatible with enable_thinking."),
-        false => generate(request, Thoughts::Absent),
+    if is_prefilled(request) {
+        error(400, "Assistant response prefill is incompatible with enable_thinking.")
+    } else {
+        generate(request, Thoughts::Absent)
     }
 }
 
 #[test]
 fn an_api_that_refuses_a_field_works_with_no_setting_and_is_not_sent_it_again() {
     let openai = openai_reasoning as fn(&Value) -> _;
-    // With the requests that each refuses or leaves unanswered, one at a time.
+    // The number is how many requests the API refuses or leaves unanswered when they are sent one at a time.
     let apis = [
         ("openai", openai, 4),
         ("openai", anthropic, 0),
@@ -265,13 +273,13 @@ fn flagged_inputs_fail_alone_however_many_come_in_a_row() {
 }
 
 #[test]
-fn a_passing_error_inside_a_200_is_tried_again_and_its_partial_reply_is_not_read() {
+fn a_transient_error_inside_a_200_is_retried_and_its_partial_reply_is_not_read() {
     let is_first = std::sync::atomic::AtomicBool::new(true);
     let (desk, mock) = desk_serving("openai", "", move |request| {
         if !is_first.swap(false, std::sync::atomic::Ordering::SeqCst) {
             return generate(request, Thoughts::Absent);
         }
-        let (status, mut body) = said(&label_of(request, "other").unwrap());
+        let (status, mut body) = text_reply(&label_of(request, "other").unwrap());
         body["choices"][0]["error"] = json!({"code": 502, "message": "The provider disconnected."});
         (status, body)
     });
