@@ -218,6 +218,9 @@ impl Transport {
                 stop_with(&format!("it asks for a pause of {} seconds", pause.as_secs()))
             }
             (408 | 409 | 425 | 429 | 500.., _) => {
+                if let Some(pause) = pause {
+                    tracing::info!(endpoint = self.label, seconds = pause.as_secs_f64(), "the server asks for a pause");
+                }
                 let mut end = self.not_before.lock().unwrap_or_else(PoisonError::into_inner);
                 *end = (*end).max(Instant::now() + pause.unwrap_or_default());
                 RetryableError::Transient(reason).into()

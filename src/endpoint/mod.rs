@@ -162,7 +162,7 @@ impl Endpoint {
             let reply = &exchange.completion;
             let has_started_reply = !start.is_empty() && reply.text.trim_start().starts_with(start);
             if reply.shows_thinking() {
-                self.thinks.set(true);
+                self.record_thinking();
             } else if reply.is_cut_off() && !has_started_reply {
                 // Thoughts that the template opened have no marker until they end.
                 self.probe_for_thinking().await?;
@@ -191,11 +191,20 @@ impl Endpoint {
             let outcome = self.client.complete(body.clone()).await;
             if let Err(Failure::Refused { server_message, .. }) = &outcome {
                 let extra = &self.settings.extra;
-                if self.adjustments.borrow_mut().learn(server_message, &body, request.is_prefilled(), extra).is_some() {
+                let learnt = self.adjustments.borrow_mut().learn(server_message, &body, request.is_prefilled(), extra);
+                if let Some(adjustment) = learnt {
+                    tracing::warn!(endpoint = self.client.label(), ?adjustment, "adjusting requests after a refusal");
                     continue;
                 }
             }
             return Ok(Exchange { completion: outcome?, had_thinking_budget, is_continued: request.is_continued });
+        }
+    }
+
+    /// Records that the model has been seen to think, so that later requests have a thinking budget.
+    fn record_thinking(&self) {
+        if !self.thinks.replace(true) {
+            tracing::info!(endpoint = self.client.label(), "the model thinks unasked; adding a thinking budget");
         }
     }
 
@@ -238,7 +247,8 @@ impl Endpoint {
         let probe = || async {
             let messages = vec![Message { role: Role::User, content: PROBE_PROMPT.into() }];
             match self.exchange(&Prompt { messages, reply_start: String::new() }, RequestKind::ThinkingProbe).await {
-                Ok(exchange) => self.thinks.update(|thinks| thinks || exchange.completion.shows_thinking()),
+                Ok(exchange) if exchange.completion.shows_thinking() => self.record_thinking(),
+                Ok(_) => {}
                 Err(Failure::Other(error)) if !error.is_call() => return Err(error),
                 Err(Failure::Other(error)) if error.kind != Kind::MalformedReply => {
                     return Err(model_failure(error.message, "check the server"));

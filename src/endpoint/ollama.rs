@@ -46,6 +46,7 @@ impl Endpoint {
         let messages = vec![Message { role: Role::User, content: PROBE_PROMPT.into() }];
         let rendered = self.render(&Prompt { messages, reply_start: PROBE_REPLY_START.into() }).await?;
         if !rendered.as_ref().is_some_and(|text| text.ends_with(PROBE_REPLY_START)) {
+            tracing::info!(endpoint = self.client.label(), "Ollama was not seen to continue a reply; prefill is off");
             self.adjustments.borrow_mut().refuses_prefill = true;
         }
         Ok(rendered.is_some())

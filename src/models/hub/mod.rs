@@ -36,7 +36,11 @@ pub fn snapshot(repo: &str, downloads: &Downloads) -> Result<PathBuf> {
         return Ok(folder);
     }
     match downloads {
-        Downloads::Allowed(on_progress, on_wait) => download(repo, on_progress, *on_wait),
+        Downloads::Allowed(on_progress, on_wait) => {
+            let folder = download(repo, on_progress, *on_wait)?;
+            tracing::info!(repo, commit = file_name(&folder), "download finished");
+            Ok(folder)
+        }
         Downloads::Forbidden => Err(Error::input(format!("`{repo}` is not on this machine, and downloads are off"))
             .help("check the name; drop --offline and HF_HUB_OFFLINE, or bring it here with `hearsay models unpack`")),
     }
@@ -65,9 +69,16 @@ pub fn set_main_ref(repo: &str, commit: &str) -> Result<()> {
 fn download(repo: &str, on_progress: &OnProgress, on_wait: fn(&str)) -> Result<PathBuf> {
     let explain = |error| download_error(repo, error);
     let (owner, name) = hf_hub::split_id(repo);
-    let locks = DownloadLocks::acquire(&repo_folder(repo), || on_wait(name))?;
+    let locks = DownloadLocks::acquire(&repo_folder(repo), || {
+        tracing::info!(repo, "waiting for another process to download the model");
+        on_wait(name);
+    })?;
+    tracing::info!(repo, "download started");
     let remote = HFClient::builder().cache_dir(locks.cache_folder()).build_sync().map_err(explain)?.model(owner, name);
-    let on_wait = |file: &str| on_wait(&format!("{name}/{file}"));
+    let on_wait = |file: &str| {
+        tracing::info!(repo, file, "waiting for another process to download the file");
+        on_wait(&format!("{name}/{file}"));
+    };
     let fetch_config =
         |file: &str| wait_for_other_downloads(|| remote.download_file().filename(file).send(), || on_wait(file));
     let config = match fetch_config(layout::CONFIG) {

@@ -49,6 +49,7 @@ pub fn finish(
     {
         return Ok(());
     }
+    tracing::info!(blob = file_name(partial), done_bytes = done, total_bytes = size, "resuming a download");
     while done < size {
         let end = size.min(done + MAX_RANGE_BYTES);
         file.write_all(&fetch(done..end)?).map_err(writing)?;
@@ -59,6 +60,7 @@ pub fn finish(
     if hashes::sha256_of(partial)? == file_name(&blob) {
         fs::rename(partial, blob).map_err(writing)
     } else {
+        tracing::warn!(blob = file_name(partial), "the resumed file has the wrong hash; downloading it again");
         fs::remove_file(partial).map_err(writing)
     }
 }

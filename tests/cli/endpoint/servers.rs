@@ -245,6 +245,15 @@ fn an_api_that_refuses_a_field_works_with_no_setting_and_is_not_sent_it_again() 
     }
 }
 
+#[test]
+fn the_log_names_an_adjustment_and_does_not_quote_the_refusal() {
+    let (desk, _) = desk_serving("openai", "concurrency = 1", gemini);
+    desk.stdout(EVAL);
+    let log = desk.read("run/run.log");
+    assert!(log.contains(r#"OmitField("seed")"#) && log.contains("adding a thinking budget"), "{log}");
+    assert!(!log.contains("Invalid JSON payload"), "{log}");
+}
+
 fn many_cases(desk: &Desk) {
     let rows: String =
         (0..100).map(|at| format!("\n{} {at}.,RIGHT|other,A", if at < 30 { "Rude" } else { "Kind" })).collect();
