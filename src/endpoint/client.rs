@@ -176,7 +176,7 @@ impl Transport {
         while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
             bytes.extend(chunk);
             if bytes.len() > MAX_REPLY_BYTES {
-                return Err(RetryableError::Transient("the reply does not end".into()).into());
+                return Err(RetryableError::Transient(format!("the reply exceeds {MAX_REPLY_BYTES} bytes")).into());
             }
         }
         let json = reply::parse(&bytes);
@@ -215,7 +215,7 @@ impl Transport {
                 AttemptError::Permanent(Failure::Refused { error: Error::call(&message), server_message })
             }
             (408 | 409 | 425 | 429 | 500.., Some(pause)) if pause > MAX_RETRY_AFTER => {
-                stop_with(&format!("it asks for a pause of {} seconds", pause.as_secs()))
+                stop_with(&format!("the server asks for a pause of {} seconds", pause.as_secs()))
             }
             (408 | 409 | 425 | 429 | 500.., _) => {
                 if let Some(pause) = pause {

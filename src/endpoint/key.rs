@@ -27,7 +27,8 @@ impl Key {
             Some(header) => (HeaderName::try_from(header).map_err(Error::input)?, secret.clone()),
             None => (AUTHORIZATION, format!("Bearer {secret}")),
         };
-        let mut value = HeaderValue::try_from(value).map_err(|_| refuse("holds a character that no key has"))?;
+        let mut value =
+            HeaderValue::try_from(value).map_err(|_| refuse("has a character that an HTTP header cannot hold"))?;
         value.set_sensitive(true);
         Ok(Self { secret, header: HeaderMap::from_iter([(header, value)]) })
     }

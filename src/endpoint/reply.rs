@@ -13,7 +13,7 @@ use crate::llm::{Finish, Generation, Scores};
 pub enum NoReply {
     #[error("the reply is not JSON")]
     NotJson,
-    #[error("the server gave up on the reply")]
+    #[error("the server aborted the reply")]
     Aborted,
     #[error("the reply is empty")]
     Empty,

@@ -79,7 +79,7 @@ impl Weights {
         let Some(entry) = self.entries.get(name) else {
             if let Some(prefix) = self.entries.keys().filter_map(|stored| stored.strip_suffix(name)).min() {
                 return Err(Error::in_file(&self.path, format!("the tensors' names have the prefix `{prefix}`"))
-                    .help("save the model itself with save_pretrained(), and not what wraps it"));
+                    .help("save the model itself with save_pretrained(), and not a module that wraps it"));
             }
             return Err(Error::in_file(&self.path, format!("the weights have no tensor `{name}`")).help(MISMATCH_HELP));
         };
@@ -94,7 +94,7 @@ impl Weights {
     /// Fails if a stored tensor has a name that `is_known` rejects.
     pub fn refuse_others(&self, is_known: impl Fn(&str) -> bool) -> Result<()> {
         let Some(name) = self.entries.keys().filter(|name| !is_known(name)).min() else { return Ok(()) };
-        Err(Error::in_file(&self.entries[name].file, format!("config.json has no use for `{name}`"))
+        Err(Error::in_file(&self.entries[name].file, format!("config.json does not account for the tensor `{name}`"))
             .help(MISMATCH_HELP))
     }
 

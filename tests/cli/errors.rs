@@ -54,7 +54,7 @@ fn damaged_weights_are_named_before_any_work_starts() {
     desk.write("random/config.json", config.replace("96", "80"));
     desk.refuses("run study.toml --out run", 2, &["has shape [64, 96], but config.json implies [64, 80]"]);
     desk.write("random/config.json", config.replace("\"num_hidden_layers\":2", "\"num_hidden_layers\":1"));
-    desk.refuses("run study.toml --out run", 2, &["no use for `model.layers.1."]);
+    desk.refuses("run study.toml --out run", 2, &["does not account for the tensor `model.layers.1."]);
     assert!(!desk.path("run").exists());
 }
 

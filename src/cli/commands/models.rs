@@ -23,42 +23,47 @@ const LARGE_FILE_BYTES: u64 = 100 << 20;
 pub struct Args {
     #[command(subcommand)]
     command: Command,
-    /// Print JSON
+    /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
-    /// Download nothing (also HF_HUB_OFFLINE=1)
+    /// Forbid downloads, as HF_HUB_OFFLINE=1 does
     #[arg(long, global = true)]
     offline: bool,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// The models that hearsay knows by name
+    /// List the models that hearsay knows by name
     List,
     /// Download models and check their hashes
     Pull {
+        /// Models, groups of models, or studies whose models to download
         #[arg(value_name = "STUDY|MODEL|GROUP", required = true)]
         targets: Vec<String>,
     },
     /// Check the hashes of models on this machine, or of a bundle
     Verify {
-        /// [default: every known model that is here]
+        /// Models, groups, studies, or one bundle to check [default: every known model on this machine]
         #[arg(value_name = "STUDY|MODEL|GROUP|BUNDLE")]
         targets: Vec<String>,
     },
     /// Pack models for a machine with no network
     Bundle {
+        /// Models, groups of models, or studies whose models to pack
         #[arg(value_name = "STUDY|MODEL|GROUP", required = true)]
         targets: Vec<String>,
-        /// An archive if it ends in .tar, and otherwise a folder
+        /// Where to write the bundle: an archive if the path ends in .tar, and otherwise a folder
         #[arg(long, value_name = "PATH")]
         out: PathBuf,
-        /// Put this program in too
+        /// Include the hearsay binary in the bundle
         #[arg(long)]
         with_binary: bool,
     },
     /// Check a bundle and install its models
-    Unpack { bundle: PathBuf },
+    Unpack {
+        /// An archive or a folder that `hearsay models bundle` wrote
+        bundle: PathBuf,
+    },
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -103,7 +108,8 @@ fn present_models() -> Result<Vec<ModelName>> {
 /// Returns the model's hub id and its files.
 fn locate_hub_model(model: &ModelName, downloads: &Downloads) -> Result<(String, ModelFiles)> {
     let ModelSource::Hub(repo) = &model.source else {
-        return Err(Error::input(format!("`{}` is not from the hub", model.name)).help("copy its files as they are"));
+        return Err(Error::input(format!("`{}` is not from the hub", model.name))
+            .help("only hub models can be bundled; copy its files to the other machine yourself"));
     };
     Ok((repo.clone(), ModelFiles::locate(&model.source, downloads)?))
 }
@@ -174,9 +180,9 @@ fn print_manifest(manifest: &Manifest, status: &str, json: bool) -> Result<()> {
         return print_json(manifest);
     }
     let rows = manifest.models.iter().map(|model| [model.repo.clone(), model.revision.clone(), status.into()]);
-    print(format!("{}\n{} in all", table(["repo", "revision", "status"], rows), HumanBytes(manifest.bytes())))?;
+    print(format!("{}\n{} in total", table(["repo", "revision", "status"], rows), HumanBytes(manifest.bytes())))?;
     if let Some(binary) = &manifest.binary {
-        print(format!("its hearsay binary needs: {}", binary.needs.join(", ")))?;
+        print(format!("the bundled hearsay binary needs: {}", binary.needs.join(", ")))?;
     }
     Ok(())
 }

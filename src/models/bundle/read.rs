@@ -56,7 +56,7 @@ fn copy_checked(bundle: &Path, member: &Member, content: &mut dyn Read, to: &mut
     let name = &member.path;
     match hashes::copy(content, to) {
         Ok(hash) if hash == member.file.sha256 => Ok(()),
-        Ok(_) => Err(damaged(bundle, name, "its SHA-256 is not the manifest's")),
+        Ok(_) => Err(damaged(bundle, name, "its SHA-256 differs from the one in the manifest")),
         Err(cause) => Err(Error::failure(format!("cannot copy {name} from {}: {cause}", bundle.display()))
             .help("check the free space, then run the same command again")),
     }

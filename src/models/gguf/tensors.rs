@@ -89,7 +89,8 @@ impl Gguf {
             let fits = len > 0 && start.is_multiple_of(ALIGNMENT) && start.checked_add(len as u64)? <= self.file_bytes;
             fits.then(|| start as usize..start as usize + len)
         };
-        let bytes = bytes().ok_or_else(|| damaged(&self.path, format!("`{name}` does not lie within it")))?;
+        let bytes =
+            bytes().ok_or_else(|| damaged(&self.path, format!("the tensor `{name}` has an invalid size or offset")))?;
         // Q8_1 and Q8K are formats for activations, and not for weights.
         let format = if matches!(format, Format::Q8_1 | Format::Q8K) { Err(format!("{format:?}")) } else { Ok(format) };
         Ok(TensorEntry { file: self.path.clone(), bytes, format, shape, interleaved_head_dim: None, update: None })

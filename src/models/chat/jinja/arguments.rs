@@ -89,6 +89,6 @@ pub fn indentation(value: &Value) -> Result<String, Error> {
     match (value.as_str(), value.as_usize()) {
         (Some(text), _) if text.len() <= MAX_INDENT => Ok(text.into()),
         (_, Some(width)) if width <= MAX_INDENT => Ok(" ".repeat(width)),
-        _ => Err(invalid(format!("an indentation has up to {MAX_INDENT} characters"))),
+        _ => Err(invalid(format!("an indentation may have at most {MAX_INDENT} characters"))),
     }
 }
