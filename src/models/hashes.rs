@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::ModelFiles;
 pub use super::layout::file_name;
+use super::layout::name_in_folder;
 use super::read::damaged;
 use crate::error::{Error, Result};
 
@@ -73,7 +74,7 @@ impl Record {
     pub fn expected(&self, file: &Path) -> Option<String> {
         // The hub's cache names a large file's blob after its hash.
         let blob = file.read_link().ok().map(|blob| file_name(&blob)).filter(|name| name.len() == 64);
-        blob.or_else(|| self.hashes.get(&file_name(file)).cloned())
+        blob.or_else(|| self.hashes.get(&name_in_folder(file)).cloned())
     }
 
     /// Fails if the file differs from its recorded hash. A file that has no recorded hash passes.
@@ -125,7 +126,7 @@ pub fn verify(files: &ModelFiles) -> Result<Vec<(String, String)>> {
             record.check(&path)?;
         }
         if record.expected(&path).is_none() {
-            unrecorded.push((file_name(&path), sha256_of(&path)?));
+            unrecorded.push((name_in_folder(&path), sha256_of(&path)?));
         }
     }
     Ok(unrecorded)

@@ -30,6 +30,11 @@ pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// The path of one of a model's files relative to the model's folder. Only the pooling settings are in a subfolder.
+pub fn name_in_folder(path: &Path) -> String {
+    if path.ends_with(POOLING) { POOLING.into() } else { file_name(path) }
+}
+
 pub fn has_adapter(folder: &Path) -> bool {
     [ADAPTER_CONFIG, ADAPTER_WEIGHTS].iter().any(|name| folder.join(name).exists())
 }

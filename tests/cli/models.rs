@@ -85,6 +85,28 @@ fn a_file_that_changes_after_its_pull_is_named_by_verify_and_kept_out_of_bundles
 }
 
 #[test]
+fn an_embedding_models_pooling_config_is_kept_apart_from_its_main_config() {
+    let snapshot = "hub/models--our--talker/snapshots/abc123";
+    let source = desk_with_hub_model();
+    std::fs::create_dir(source.path(&format!("{snapshot}/1_Pooling"))).unwrap();
+    source.write(&format!("{snapshot}/1_Pooling/config.json"), r#"{"pooling_mode_mean_tokens": true}"#);
+    source.stdout("models pull our/talker");
+    assert_eq!(source.json("models verify our/talker --json")[0]["status"], "intact");
+
+    for bundle in ["models.tar", "folder"] {
+        let target = Desk::new();
+        source.stdout(&format!("models bundle our/talker --out {bundle}"));
+        std::fs::rename(source.path(bundle), target.path(bundle)).unwrap();
+        target.stdout(&format!("models unpack {bundle}"));
+        assert_eq!(target.json("models verify our/talker --json")[0]["status"], "intact");
+        for name in ["config.json", "1_Pooling/config.json"] {
+            let path = format!("{snapshot}/{name}");
+            assert_eq!(target.read(&path), source.read(&path));
+        }
+    }
+}
+
+#[test]
 fn a_bundle_of_format_version_1_unpacks_but_not_outside_the_cache() {
     use sha2::Digest;
     let hash = |text: &str| sha2::Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect::<String>();

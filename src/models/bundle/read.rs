@@ -8,9 +8,10 @@ use std::path::Path;
 
 use super::{BundledModel, MANIFEST, MANIFEST_HASH, Manifest, Member, OnFile, VERSION};
 use crate::error::{Error, Result};
-use crate::files::has_extension;
+use crate::files::{folder_of, has_extension};
 use crate::models::hashes::{self, Record};
 use crate::models::hub;
+use crate::models::layout::POOLING;
 use crate::models::registry::{is_hub_id, is_plain_name};
 
 /// This limit is far above the size of any real manifest.
@@ -32,11 +33,12 @@ pub fn unpack(bundle: &Path, on_file: OnFile) -> Result<Manifest> {
         let folder = hub::snapshot_folder(&model.repo, &model.revision);
         let failed =
             |cause: io::Error| Error::writing(&folder, cause).help("free some space, or set HF_HOME to another disk");
-        fs::create_dir_all(&folder).map_err(failed)?;
+        let path = folder.join(&member.file.name);
+        fs::create_dir_all(folder_of(&path)).map_err(failed)?;
         let mut staged = tempfile::Builder::new().make_in(&folder, |path| File::create_new(path)).map_err(failed)?;
         copy_checked(bundle, member, content, &mut staged)?;
         staged.as_file().sync_all().map_err(failed)?;
-        staged.persist(folder.join(&member.file.name)).map_err(|error| failed(error.into()))?;
+        staged.persist(path).map_err(|error| failed(error.into()))?;
         Ok(())
     })?;
     for model in &manifest.models {
@@ -107,7 +109,7 @@ fn parse(bundle: &Path, text: &[u8]) -> Result<Manifest> {
     let stays_inside = |model: &BundledModel| {
         is_hub_id(&model.repo)
             && is_plain_name(&model.revision)
-            && model.files.iter().all(|file| is_plain_name(&file.name))
+            && model.files.iter().all(|file| is_plain_name(&file.name) || file.name == POOLING)
     };
     match manifest.models.iter().find(|model| !stays_inside(model)) {
         Some(model) => Err(damaged(bundle, MANIFEST, format!("`{}` names a path outside its folder", model.repo))),

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::files::{folder_of, has_extension};
 use crate::models::files::ModelFiles;
 use crate::models::hashes::{self, HashingReader, Record};
-use crate::models::layout::file_name;
+use crate::models::layout::{file_name, name_in_folder};
 
 /// Writes `models`, each with its hub id, to `out`. That is an archive if it ends in .tar, and otherwise a folder. If
 /// `binary_needs` is given, the running binary is included, and the list says what it needs besides its libraries.
@@ -40,7 +40,7 @@ pub fn write(
     for (repo, files) in with_base_models(models) {
         let record = Record::of(&files.folder);
         let paths = files.all();
-        let described = paths.iter().map(|path| describe(file_name(path), path, record.expected(path)));
+        let described = paths.iter().map(|path| describe(name_in_folder(path), path, record.expected(path)));
         manifest.models.push(BundledModel {
             repo: repo.to_owned(),
             revision: file_name(&files.folder),
