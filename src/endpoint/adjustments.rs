@@ -67,7 +67,7 @@ impl Adjustment {
         } else if is_ours("max_tokens") && is_unsupported && mentions(&["max_tokens"]) {
             Some(Self::RenameMaxTokens)
         } else if is_ours("logprobs") && mentions(&["logprob"]) {
-            let asked = sent["top_logprobs"].as_u64().filter(|_| is_ours("top_logprobs"));
+            let asked = if is_ours("top_logprobs") { sent["top_logprobs"].as_u64() } else { None };
             let is_about_number = !is_unsupported || mentions(&["at most", "less than", "greater than", "maximum"]);
             let lower_limit = LOGPROB_LIMITS.into_iter().find(|limit| is_about_number && Some(*limit) < asked);
             Some(lower_limit.map_or(Self::OmitLogprobs, Self::LimitLogprobs))
@@ -90,8 +90,8 @@ pub struct Adjustments {
 }
 
 impl Adjustments {
-    /// Records the adjustment that the refusal of the request `sent` calls for. Returns `None` if there is none, so that
-    /// sending the request again would not help. The user's `extra` fields are never changed.
+    /// Records the adjustment that the refusal of the request `sent` calls for. Returns `None` if there is none, in
+    /// which case sending the request again would not help. The user's `extra` fields are never changed.
     pub fn learn(
         &mut self,
         message: &str,

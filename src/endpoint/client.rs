@@ -142,8 +142,8 @@ impl Transport {
         }
     }
 
-    /// Counts a call that has used up its retries, and returns its error. That stops the model if the server seems to be
-    /// down, and otherwise fails only this call.
+    /// Counts a call that has used up its retries, and returns its error. That error stops the model if the server
+    /// seems to be down, and otherwise fails only this call.
     fn give_up(&self, last_error: &RetryableError, attempts: u16) -> Error {
         let message = format!("{} failed at attempt {attempts}: {last_error}", self.label);
         let is_down = matches!(last_error, RetryableError::Unreachable(_))

@@ -65,7 +65,10 @@ fn completion(request: &Value, gives_logprobs: bool) -> Value {
         start if start.ends_with(" (") => (format!("nods): \"Number {hash_byte} is fine.\""), Vec::new()),
         asked => (asked.split('*').nth(1).map_or(format!("I saw number {hash_byte}."), String::from), Vec::new()),
     };
-    let logprob = |label: &&str| json!({"token": label, "logprob": if *label == content { -0.5 } else { -1.0 - f64::from(hash_byte) / 99.0 }});
+    let logprob = |label: &&str| {
+        let logprob = if *label == content { -0.5 } else { -1.0 - f64::from(hash_byte) / 99.0 };
+        json!({"token": label, "logprob": logprob})
+    };
     let logprobs =
         json!({"content": [{"token": content, "top_logprobs": labels.iter().map(logprob).collect::<Vec<_>>()}]});
     let logprobs = (gives_logprobs && request["logprobs"] == true).then_some(logprobs);

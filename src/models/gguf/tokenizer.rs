@@ -81,7 +81,8 @@ impl Gguf {
     pub(in crate::models) fn tokenizer_settings(&self) -> Value {
         let tokens = self.tokens();
         let text_of = |name| self.named_token(name, &tokens).map(|(_, token)| token);
-        json!({"bos_token": text_of("bos"), "eos_token": text_of("eos"), "chat_template": self.field("tokenizer.chat_template")})
+        let template = self.field("tokenizer.chat_template");
+        json!({"bos_token": text_of("bos"), "eos_token": text_of("eos"), "chat_template": template})
     }
 
     pub(super) fn end_tokens(&self) -> Vec<usize> {

@@ -81,10 +81,8 @@ fn shards_of_an_endpoint_with_no_revision_merge() {
 #[test]
 fn dropped_twins_and_unusable_retellings_are_tried_again() {
     let nonsense = |_: &Value| text_reply("mumble");
-    let no_retelling = |request: &Value| match request["max_tokens"] == 220 {
-        true => text_reply(" "),
-        false => (200, completion(request, true)),
-    };
+    let no_retelling =
+        |request: &Value| if request["max_tokens"] == 220 { text_reply(" ") } else { (200, completion(request, true)) };
     let failures = [(nonsense as fn(&Value) -> _, "every twin set was dropped"), (no_retelling, "no whole sentence")];
     for (first, cause) in failures {
         let (switch, handler) = switched(first, |request| (200, completion(request, true)));

@@ -272,9 +272,12 @@ fn a_request_that_is_always_refused_stops_the_model_and_quotes_the_server() {
 
 #[test]
 fn flagged_inputs_fail_alone_however_many_come_in_a_row() {
-    let (desk, _) = desk_serving("openai", "", |request| match request.to_string().contains("Rude") {
-        true => error(403, "This model requires moderation. Your input was flagged for \"harassment\"."),
-        false => generate(request, Thoughts::Absent),
+    let (desk, _) = desk_serving("openai", "", |request| {
+        if request.to_string().contains("Rude") {
+            error(403, "This model requires moderation. Your input was flagged for \"harassment\".")
+        } else {
+            generate(request, Thoughts::Absent)
+        }
     });
     many_cases(&desk);
     desk.refuses(EVAL, 1, &["some work failed", "403", "flagged"]);
