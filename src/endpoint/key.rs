@@ -1,4 +1,4 @@
-//! An endpoint's key. It goes from the environment into one header, and has no way to be printed.
+//! An endpoint's API key. It goes from the environment into one header, and its type cannot be printed.
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
@@ -12,7 +12,7 @@ pub struct Key {
 }
 
 impl Key {
-    /// Empty if the endpoint needs none.
+    /// Reads the key of the model `name` from its environment variable. The key is empty if the endpoint needs none.
     pub fn of(name: &str, settings: &EndpointSettings) -> Result<Self> {
         let Some(variable) = &settings.key_env else { return Ok(Self::default()) };
         let refuse = |cause| {
@@ -27,12 +27,13 @@ impl Key {
             Some(header) => (HeaderName::try_from(header).map_err(Error::input)?, secret.clone()),
             None => (AUTHORIZATION, format!("Bearer {secret}")),
         };
-        let mut value = HeaderValue::try_from(value).map_err(|_| refuse("holds a character that no key has"))?;
+        let mut value =
+            HeaderValue::try_from(value).map_err(|_| refuse("has a character that an HTTP header cannot hold"))?;
         value.set_sensitive(true);
         Ok(Self { secret, header: HeaderMap::from_iter([(header, value)]) })
     }
 
-    /// For a server's error messages, some of which quote the key.
+    /// Removes the key from a server's error message, which may quote it.
     pub(super) fn redact(&self, text: &str) -> String {
         if self.secret.is_empty() { text.into() } else { text.replace(&self.secret, "[key]") }
     }
