@@ -4,6 +4,7 @@
 mod columns;
 pub mod export;
 pub mod import;
+mod origin;
 mod record;
 pub mod requests;
 mod split;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::import::benchmarks;
+use super::origin::is_benchmark;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -21,7 +21,7 @@ impl Split {
     /// About 80, 10 and 10 in a hundred. A public benchmark is for testing only.
     pub(super) fn of(scenario: &str, origin: Option<&str>) -> Self {
         match blake3::hash(scenario.as_bytes()).as_bytes()[0] % 10 {
-            _ if origin.is_some_and(benchmarks::is_named_by) => Self::Test,
+            _ if origin.is_some_and(is_benchmark) => Self::Test,
             0 => Self::Test,
             1 => Self::Validation,
             _ => Self::Train,

@@ -4,14 +4,14 @@
 use serde_json::{Value, json};
 
 use super::Format;
-use crate::datasets::import::benchmarks;
+use crate::datasets::origin::is_benchmark;
 use crate::datasets::record::Record;
 use crate::error::{Error, Result};
 use crate::social::{Condition, Quiz};
 
 /// The lines that an example gives in a format for tuning.
 pub(super) fn lessons(record: &Record, format: Format) -> Result<Vec<Value>> {
-    if let Some(name) = record.origin.as_deref().filter(|origin| benchmarks::is_named_by(origin)) {
+    if let Some(name) = record.origin.as_deref().filter(|origin| is_benchmark(origin)) {
         return Err(Error::input(format!("this run holds {name}, which is for evaluation and not for training"))
             .help("export it in another format, or export a run of your own scenarios"));
     }

@@ -3,15 +3,13 @@
 
 use std::collections::HashMap;
 
+use crate::datasets::origin::{BIGTOM, TOMBENCH};
 use crate::datasets::record::{MotiveLabel, Record, Story};
 use crate::error::Result;
 use crate::files::{Row, UserFile, table};
 use crate::llm::sentences;
 use crate::scenario::ONLOOKER;
 use crate::social::{Condition, Example, Transcript};
-
-const TOMBENCH: &str = "ToMBench";
-const BIGTOM: &str = "BigToM";
 
 const BIGTOM_FIELDS: usize = 19;
 /// Context, desire, percept, initial belief, causal event.
@@ -25,11 +23,6 @@ const BIGTOM_TASKS: [(&str, [usize; 2], usize, [usize; 2]); 3] = [
     ("forward-action", [1, 2], 7, [10, 13]),
     ("backward-belief", [3, 4], 5, [8, 11]),
 ];
-
-/// Whether an example's origin is one of the two.
-pub fn is_named_by(origin: &str) -> bool {
-    [TOMBENCH, BIGTOM].contains(&origin)
-}
 
 /// Questions on one story share a scenario, so that intervals do not take them as independent.
 pub fn tombench(file: &UserFile) -> Result<Vec<(usize, Record)>> {

@@ -1,7 +1,7 @@
 //! Reads examples from files, as twin sets that assistants can be scored on. One file is in memory at a time, and
 //! its rows wait on disk until all are read.
 
-pub mod benchmarks;
+mod benchmarks;
 pub mod cases;
 mod input;
 mod sets;
@@ -13,6 +13,7 @@ use std::collections::HashSet;
 use self::cases::{Layout, Numbering};
 pub use self::input::Input;
 use self::sets::Row;
+use super::origin::is_benchmark;
 use super::record::{Record, Records, VERSION};
 use crate::error::{Error, Result};
 use crate::files::{UserFile, json_cause};
@@ -138,7 +139,7 @@ fn parse(line: &str) -> Result<Record, String> {
 
 fn check(record: &Record) -> Result<(), String> {
     // A published benchmark is scored as it is.
-    let is_published = record.origin.as_deref().is_some_and(benchmarks::is_named_by);
+    let is_published = record.origin.as_deref().is_some_and(is_benchmark);
     let count = record.options.len();
     let has_repeats = |texts: Vec<&String>| texts.iter().collect::<HashSet<_>>().len() < texts.len();
     let problems = [

@@ -3,7 +3,8 @@
 
 use serde_json::Value;
 
-use super::options::{Choice, split_label};
+use super::labels::split_label;
+use super::options::Choice;
 use super::text;
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::UserFile;

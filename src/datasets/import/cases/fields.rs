@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::Layout;
-use super::options::is_label;
+use super::labels::is_label;
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{Row, table};
 

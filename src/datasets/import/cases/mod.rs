@@ -3,6 +3,7 @@
 
 mod answers;
 mod fields;
+mod labels;
 mod options;
 mod python;
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::fields::{Fields, is_filled};
+use super::labels::{are_consecutive, is_label, split_label};
 use super::text;
 use crate::error::{Error, Result};
 use crate::files::{Row, table};
@@ -20,28 +21,6 @@ pub struct Choice {
     /// What the file calls it, in lower case, such as `b` or `2`.
     pub label: Option<String>,
     pub text: String,
-}
-
-/// Whether `text` is one letter or a small number.
-pub fn is_label(text: &str) -> bool {
-    match text.as_bytes() {
-        [one] => one.is_ascii_alphanumeric(),
-        [tens, units] => tens.is_ascii_digit() && units.is_ascii_digit(),
-        _ => false,
-    }
-}
-
-/// Splits `B. Bored`, `(B) Bored` or `2: Bored` into a label in lower case and the rest.
-pub fn split_label(text: &str) -> Option<(String, &str)> {
-    let (mark, rest) = text.split_once(char::is_whitespace)?;
-    let label = mark.trim_start_matches(['(', '[']).strip_suffix(['.', ')', ']', ':'])?;
-    is_label(label).then(|| (label.to_lowercase(), rest.trim_start()))
-}
-
-/// Whether `labels` run from `a`, 0 or 1 with no gap.
-fn are_consecutive(labels: &[&str]) -> bool {
-    let are_letters = labels.iter().zip('a'..).all(|(label, letter)| label.chars().eq([letter]));
-    are_letters || [0, 1].into_iter().any(|first| labels.iter().zip(first..).all(|(a, b)| a.parse::<usize>() == Ok(b)))
 }
 
 pub fn read(row: &Row, fields: &Fields) -> Result<Vec<Choice>> {
