@@ -1,5 +1,6 @@
 //! Reads the text files that users write, and points at the line when one is wrong.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::File;
@@ -7,6 +8,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
@@ -18,8 +20,6 @@ const QUOTED_WIDTH: usize = 100;
 /// A file is read whole. Both limits are far above real use.
 const MOST_BYTES: u64 = 2 << 30;
 const MOST_TOML_BYTES: usize = 4 << 20;
-
-const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Debug, Clone)]
 pub struct UserFile {
@@ -92,27 +92,23 @@ impl UserFile {
         Self::decode(name, bytes)
     }
 
-    /// UTF-8, or UTF-16 with a byte-order mark, as Windows programs save it.
+    /// Decodes UTF-8, or the encoding that a byte-order mark names. Bytes that do not decode are an error.
     pub fn decode(name: String, mut bytes: Vec<u8>) -> Result<Self> {
-        if bytes.starts_with(UTF8_MARK) {
-            bytes.drain(..UTF8_MARK.len());
+        let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+        if is_malformed {
+            let valid = Self::new(name, valid_prefix(&bytes, text.into_owned()));
+            let cause = format!("the text is not valid {}", encoding.name());
+            return Err(valid.error_on(valid.line_at(valid.text.len()), cause).help("save the file as UTF-8"));
         }
-        let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-            let (pairs, odd) = bytes.as_chunks();
-            String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
-                .ok()
-                .filter(|_| odd.is_empty())
-                .ok_or_else(|| format!("{name}: the text is not valid UTF-16"))
+        let text = match text {
+            Cow::Owned(text) => text,
+            // The text is the bytes after any byte-order mark. Their buffer is kept, because a file may be large.
+            Cow::Borrowed(text) => {
+                let mark_length = bytes.len() - text.len();
+                bytes.drain(..mark_length);
+                String::from_utf8(bytes).expect("the decoder borrows only valid UTF-8")
+            }
         };
-        let text = match &bytes[..] {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => String::from_utf8(bytes).map_err(|e| {
-                let line = e.as_bytes()[..e.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-                format!("{name}:{line}: the text is not UTF-8")
-            }),
-        };
-        let text = text.map_err(|e| Error::input(e).help("save the file as UTF-8"))?;
         Ok(Self::new(name, text))
     }
 
@@ -200,6 +196,14 @@ impl UserFile {
     }
 }
 
+/// Returns the text before the first bytes that do not decode. `buffer` must have room for it. A search for U+FFFD in
+/// the decoded text would not do, because a file may hold that character itself.
+fn valid_prefix(bytes: &[u8], mut buffer: String) -> String {
+    buffer.clear();
+    let _ = UTF_8.new_decoder().decode_to_string_without_replacement(bytes, &mut buffer, true);
+    buffer
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -216,8 +220,30 @@ mod tests {
     }
 
     #[test]
-    fn other_encodings_are_refused_with_the_line() {
-        let error = UserFile::decode("f".into(), b"a = 1\nb = \"\xe9\"".to_vec()).unwrap_err();
-        assert_eq!(error.message, "f:2: the text is not UTF-8");
+    fn bytes_that_do_not_decode_are_refused_with_their_line() {
+        let utf16 = |tail: &[u8]| {
+            let text = "\u{feff}a\r\n\u{fffd}\r\nb".encode_utf16().flat_map(u16::to_le_bytes);
+            text.chain(tail.iter().copied()).collect()
+        };
+        for (bytes, message) in [
+            (b"a = 1\nb = \"\xe9\"".to_vec(), "f:2: the text is not valid UTF-8"),
+            (b"\xef\xbb\xbfa\rb\r\xe9".to_vec(), "f:3: the text is not valid UTF-8"),
+            (b"\xef\xbf\xbd\n\n\xf0\x9f".to_vec(), "f:3: the text is not valid UTF-8"),
+            (utf16(b"\x00\xd8a\x00"), "f:3: the text is not valid UTF-16LE"),
+            (utf16(b"a"), "f:3: the text is not valid UTF-16LE"),
+        ] {
+            let error = UserFile::decode("f".into(), bytes).unwrap_err();
+            assert_eq!(error.message, message);
+            assert_eq!(error.help.unwrap(), "save the file as UTF-8");
+        }
+    }
+
+    #[test]
+    fn utf8_is_not_copied() {
+        for text in ["é\r\n", "\u{feff}é\r\n"] {
+            let bytes = text.as_bytes().to_vec();
+            let address = bytes.as_ptr();
+            assert_eq!(UserFile::decode("f".into(), bytes).unwrap().text.as_ptr(), address);
+        }
     }
 }
