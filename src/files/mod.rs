@@ -5,6 +5,7 @@ mod atomic;
 mod lease;
 mod paths;
 mod protected;
+mod snippet;
 pub mod table;
 mod user_file;
 

@@ -12,10 +12,8 @@ use encoding_rs::UTF_8;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+use super::snippet;
 use crate::error::{Error, Result, did_serde_mean};
-
-/// Characters of an offending line that an error quotes.
-const QUOTED_WIDTH: usize = 100;
 
 /// A file is read whole. Both limits are far above real use.
 const MOST_BYTES: u64 = 2 << 30;
@@ -165,14 +163,11 @@ impl UserFile {
 
     /// An error that names the file and line of the bytes `span`, and quotes that line.
     pub fn error_at(&self, span: Range<usize>, cause: impl Display) -> Error {
-        let number = self.line_at(span.start);
-        let line = self.text.split('\n').nth(number - 1).unwrap_or_default();
+        let line = self.line_at(span.start);
         if self.may_hold_secrets {
-            return self.error_on(number, cause);
+            return self.error_on(line, cause);
         }
-        let quoted = &line[..line.floor_char_boundary(QUOTED_WIDTH)];
-        let more = if quoted.len() < line.len() { "…" } else { "" };
-        Error::input(format!("{}:{number}: {cause}\n  {number} | {quoted}{more}", self.name))
+        self.error_on(line, format!("{cause}\n{}", snippet::render(&self.text, span, line)))
     }
 
     /// Puts this file's name and line in front of an error about what it says at `span`.

@@ -38,7 +38,7 @@ fn a_broken_study_or_scenario_is_explained_at_its_line() {
         desk.write("bad.toml", STUDY.replace(from, to));
         desk.refuses("run bad.toml --out run", 2, &parts);
     }
-    desk.refuses("scenarios check mine.toml", 2, &["mine.toml:3: "]);
+    desk.refuses("scenarios check mine.toml", 2, &["mine.toml:3: ", "\n3 | titel = ", "\n  | ^^^^^\n"]);
 }
 
 #[test]
