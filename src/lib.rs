@@ -19,12 +19,12 @@ mod endpoint;
 mod engine;
 mod error;
 mod files;
-#[cfg(test)]
-mod fuzz;
 mod llm;
 mod logging;
 mod models;
 mod net;
+#[cfg(test)]
+mod properties;
 mod report;
 mod run;
 mod runtime;

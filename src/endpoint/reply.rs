@@ -172,11 +172,11 @@ mod tests {
     }
 
     #[test]
-    fn no_mangled_reply_is_a_panic() {
+    fn the_parser_properties_hold_for_edited_replies() {
         let reply = r#"{"choices": [{"finish_reason": "stop", "message": {"content": "<think>So.</think>Answer: A"},
             "logprobs": {"content": [{"token": "Answer:", "top_logprobs": []},
             {"token": " A", "top_logprobs": [{"token": " A", "logprob": -0.5}, {"token": " B", "logprob": -1}]}]}}]}"#;
-        crate::fuzz::text(&[reply], |text| {
+        crate::properties::check_text_parser(&[reply], |text| {
             parse(text.as_bytes()).and_then(|body| Completion::read(&body).ok()).is_some_and(|reply| {
                 let scores = reply.scores("Answer:", &[" A".into(), " B".into()], false);
                 reply.generation("Answer:", &["\n".into()], false).is_ok() | scores.is_ok()

@@ -74,10 +74,10 @@ fn an_echo_is_left_out_of_a_line_that_says_more() {
 }
 
 #[test]
-fn no_mangled_reply_is_a_panic() {
+fn the_parser_properties_hold_for_edited_replies() {
     let (premise, transcript) = (scenario().premise, Transcript::default());
     let part = Part { speaker: &premise.target, secret: None, cue: Some("Say no good idea is wasted.") };
-    crate::fuzz::text(
+    crate::properties::check_text_parser(
         &["nods at her): \"That is fine, Maya. Shall we go?\"", "smiles): “I will look.”\nMaya: Good."],
         |text| {
             let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop };
