@@ -8,16 +8,16 @@ use super::paths::folder_of;
 use super::protected::check_replaceable;
 use crate::error::{Error, Result};
 
-/// Replaces a file in a single step, so a reader never meets half of it. Links, pipes and devices are
-/// written through. A database or a rater's sheet is refused.
+/// Replaces a file in a single step, so that no reader sees it half written. A link, a pipe or a device is written
+/// to directly. A database, a workbook or a rater's sheet is refused.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    replace_by_path(path, |draft| {
-        let mut out = BufWriter::new(File::create(draft)?);
+    replace_by_path(path, |temporary| {
+        let mut out = BufWriter::new(File::create(temporary)?);
         write(&mut out).and_then(|()| out.flush())
     })
 }
 
-/// The same, for a writer that opens the file itself.
+/// Works as [`replace`] does, for a writer that opens the file itself.
 pub fn replace_by_path(path: &Path, write: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
     check_replaceable(path, None)?;
     overwrite(path, write)
@@ -29,30 +29,31 @@ fn overwrite(path: &Path, write: impl FnOnce(&Path) -> std::io::Result<()>) -> R
             return write(path);
         }
         fs::create_dir_all(folder_of(path))?;
-        // Made by `File`, for the usual permissions.
-        let draft = tempfile::Builder::new().make_in(folder_of(path), |path| File::create_new(path))?.into_temp_path();
-        let usual = draft.metadata()?.permissions();
-        write(&draft)?;
-        // The writer may have put a private file of its own in the draft's place.
-        if draft.metadata()?.permissions() != usual {
-            fs::set_permissions(&draft, usual)?;
+        // `File` creates it, because `tempfile` would make it readable by this user alone.
+        let temporary =
+            tempfile::Builder::new().make_in(folder_of(path), |path| File::create_new(path))?.into_temp_path();
+        let default_permissions = temporary.metadata()?.permissions();
+        write(&temporary)?;
+        // The writer may have replaced the temporary file with a private one.
+        if temporary.metadata()?.permissions() != default_permissions {
+            fs::set_permissions(&temporary, default_permissions)?;
         }
-        File::options().write(true).open(&draft)?.sync_data()?;
-        Ok(draft.persist(path)?)
+        File::options().write(true).open(&temporary)?.sync_data()?;
+        Ok(temporary.persist(path)?)
     };
     attempt().map_err(|error| Error::writing(path, error))
 }
 
 /// Replaces `to` in a single step with the content of `from`, whatever `to` holds.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    overwrite(to, |draft| std::io::copy(&mut File::open(from)?, &mut File::create(draft)?).map(drop))
+    overwrite(to, |temporary| std::io::copy(&mut File::open(from)?, &mut File::create(temporary)?).map(drop))
 }
 
-/// A new folder that only this user can read, and that is removed when it is dropped.
+/// Creates a temporary folder that only this user can read, and that is removed when it is dropped.
 pub fn folder_in(parent: &Path) -> Result<tempfile::TempDir> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let made = fs::create_dir_all(parent).and_then(|()| builder.prefix("hearsay-").tempdir_in(parent));
-    made.map_err(|error| Error::writing(parent, error))
+    let created = fs::create_dir_all(parent).and_then(|()| builder.prefix("hearsay-").tempdir_in(parent));
+    created.map_err(|error| Error::writing(parent, error))
 }

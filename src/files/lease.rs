@@ -10,27 +10,33 @@ use std::time::{Duration, Instant};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
-const HEARTBEAT: Duration = Duration::from_secs(2);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A lease that has not been renewed for this long is taken over.
 const EXPIRY: Duration = Duration::from_secs(60);
 
-const POLL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Lease {
     path: PathBuf,
     /// The file's first line: the host, the process id and a random number.
     holder: String,
-    heartbeat: Option<(Sender<()>, JoinHandle<()>)>,
+    heartbeat: Option<Heartbeat>,
+}
+
+/// The thread that renews a lease, until `stop` is dropped.
+struct Heartbeat {
+    stop: Sender<()>,
+    thread: JoinHandle<()>,
 }
 
 impl Lease {
-    /// Absent if a live process holds it.
+    /// Returns `None` if a live process holds the lease.
     pub fn acquire(path: &Path) -> io::Result<Option<Self>> {
-        Self::acquire_after(path, EXPIRY)
+        Self::acquire_with_expiry(path, EXPIRY)
     }
 
-    /// Waits for as long as a live process holds it. `on_wait` is called once if there is a holder.
+    /// Waits for as long as a live process holds the lease. `on_wait` is called once if there is a holder.
     pub fn wait_for(path: &Path, on_wait: impl FnOnce()) -> io::Result<Self> {
         if let Some(lease) = Self::create(path)? {
             return Ok(lease);
@@ -43,14 +49,14 @@ impl Lease {
         }
     }
 
-    fn acquire_after(path: &Path, expiry: Duration) -> io::Result<Option<Self>> {
+    fn acquire_with_expiry(path: &Path, expiry: Duration) -> io::Result<Option<Self>> {
         if let Some(lease) = Self::create(path)? {
             return Ok(Some(lease));
         }
         let first = read(path)?;
         let started = Instant::now();
-        while first.as_deref().is_some_and(|text| !has_ended_here(text)) && started.elapsed() < expiry {
-            thread::sleep(POLL);
+        while first.as_deref().is_some_and(|text| !is_holder_dead(text)) && started.elapsed() < expiry {
+            thread::sleep(POLL_INTERVAL);
             match read(path)? {
                 None => return Self::create(path),
                 now if now != first => return Ok(None),
@@ -58,19 +64,21 @@ impl Lease {
             }
         }
         if first.is_some() && read(path)? == first {
-            fs::remove_file(path)
-                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+            match fs::remove_file(path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
         }
         let lease = Self::create(path)?;
         // Of two processes that take over together, one may have removed the other's file.
-        thread::sleep(POLL);
+        thread::sleep(POLL_INTERVAL);
         Ok(lease.filter(Self::is_ours))
     }
 
-    /// Judges by the file's age, so that it need not wait for a heartbeat.
+    /// Whether the lease seems to be held. This goes by the file's age, so that it need not wait for a heartbeat.
     pub fn is_held(path: &Path) -> bool {
         let is_fresh = |time: std::time::SystemTime| time.elapsed().unwrap_or_default() < EXPIRY;
-        fs::read_to_string(path).is_ok_and(|text| !has_ended_here(&text))
+        fs::read_to_string(path).is_ok_and(|text| !is_holder_dead(&text))
             && path.metadata().and_then(|file| file.modified()).is_ok_and(is_fresh)
     }
 
@@ -88,13 +96,15 @@ impl Lease {
         };
         renew(0)?;
         let (stop, stopped) = mpsc::channel();
-        let beating = thread::spawn(move || {
-            for beat in (1..).take_while(|_| stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout)) {
+        let thread = thread::spawn(move || {
+            let mut beat = 0;
+            while stopped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                beat += 1;
                 // The next heartbeat tries again, and the holder's other writes report a lasting failure.
                 let _ = renew(beat);
             }
         });
-        lease.heartbeat = Some((stop, beating));
+        lease.heartbeat = Some(Heartbeat { stop, thread });
         Ok(Some(lease))
     }
 
@@ -105,9 +115,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some((stop, beating)) = self.heartbeat.take() {
+        if let Some(Heartbeat { stop, thread }) = self.heartbeat.take() {
             drop(stop);
-            let _ = beating.join();
+            let _ = thread.join();
         }
         if self.is_ours() {
             let _ = fs::remove_file(&self.path);
@@ -115,6 +125,7 @@ impl Drop for Lease {
     }
 }
 
+/// Returns `None` if there is no lease file.
 fn read(path: &Path) -> io::Result<Option<String>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -127,12 +138,12 @@ fn host_name() -> String {
 }
 
 /// Whether the lease names a process of this machine that no longer exists.
-fn has_ended_here(lease: &str) -> bool {
+fn is_holder_dead(lease: &str) -> bool {
     let mut words = lease.split(' ');
-    let is_here = words.next() == Some(&host_name());
+    let is_this_host = words.next() == Some(&host_name());
     words.next().and_then(|pid| pid.parse::<Pid>().ok()).is_some_and(|pid| {
         let only = ProcessesToUpdate::Some(&[pid]);
-        is_here && System::new().refresh_processes_specifics(only, true, ProcessRefreshKind::nothing()) == 0
+        is_this_host && System::new().refresh_processes_specifics(only, true, ProcessRefreshKind::nothing()) == 0
     })
 }
 
@@ -153,6 +164,6 @@ mod tests {
         assert!(!Lease::is_held(&path) && Lease::acquire(&path).unwrap().is_some());
 
         fs::write(&path, format!("another-node {} 0\n7\n", i32::MAX)).unwrap();
-        assert!(Lease::is_held(&path) && Lease::acquire_after(&path, POLL).unwrap().is_some());
+        assert!(Lease::is_held(&path) && Lease::acquire_with_expiry(&path, POLL_INTERVAL).unwrap().is_some());
     }
 }

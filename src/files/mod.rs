@@ -1,5 +1,8 @@
-//! The files that users write or name: text and tables as people save them, errors that point at a line, and
-//! atomic writes.
+//! Reads the files that users write, and writes the ones that they name.
+//!
+//! Start at `user_file.rs`: every text input becomes a [`UserFile`], which also makes the errors that point at a line.
+//! `table/` reads such a file as rows with named columns. Outputs go through [`replace`] in `atomic.rs`, which refuses
+//! the files that `protected.rs` recognises. `lease.rs` is a lock for file systems that have none.
 
 mod atomic;
 mod lease;

@@ -1,26 +1,26 @@
-//! Questions about the paths that users name.
+//! Answers questions about the paths that users name: their extension, their folder, and where they really lead.
 
 use std::path::{Path, PathBuf};
 
-/// In any letter case.
+/// Compares in any letter case.
 pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
-/// False unless both exist.
+/// Returns false unless both paths exist.
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
-/// The absolute path of a file or a folder, with the links resolved that lead to its folder. What comes through a
-/// pipe or a file descriptor has none.
+/// Returns the absolute path of a file or a folder, with the links in its parent's path resolved. Returns `None` for a
+/// pipe, a file descriptor or a path that does not exist.
 pub fn absolute_location(path: &Path) -> Option<PathBuf> {
     let location = match path.file_name() {
         Some(name) => folder_of(path).canonicalize().ok()?.join(name),
         None => path.canonicalize().ok()?,
     };
     let is_descriptor =
-        location == Path::new("/dev/stdin") || ["/dev/fd", "/proc"].iter().any(|at| location.starts_with(at));
+        location == Path::new("/dev/stdin") || ["/dev/fd", "/proc"].iter().any(|prefix| location.starts_with(prefix));
     (!is_descriptor && (location.is_file() || location.is_dir())).then_some(location)
 }
 

@@ -1,4 +1,5 @@
-//! Reads the text files that users write, and points at the line when one is wrong.
+//! Reads a text file that a user wrote: limits its size, decodes it, and parses it if it is TOML. Errors about the file
+//! are made here too, so that each opens with `file:line`.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -15,17 +16,17 @@ use toml::Spanned;
 use super::snippet;
 use crate::error::{Error, Result, did_serde_mean};
 
-/// A file is read whole. Both limits are far above real use.
-const MOST_BYTES: u64 = 2 << 30;
-const MOST_TOML_BYTES: usize = 4 << 20;
+// A file is read into memory whole. Both limits are far above real use.
+const MAX_FILE_BYTES: u64 = 2 << 30;
+const MAX_TOML_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone)]
 pub struct UserFile {
     pub name: String,
     pub text: String,
-    /// Errors then quote none of its lines.
+    /// If this is set, errors quote none of the file's lines.
     pub may_hold_secrets: bool,
-    /// A workbook has sheets, and no text.
+    /// The sheets of a workbook, whose `text` is empty. Other files have none.
     pub sheets: Vec<Sheet>,
 }
 
@@ -40,7 +41,7 @@ pub struct Sheet {
 pub type Cells = Vec<(usize, String)>;
 
 impl UserFile {
-    /// Line ends become `\n`. That is done in place, as a file may take most of the memory.
+    /// Turns every line ending into `\n`. That is done in place, because a file may take most of the memory.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         let mut bytes = text.into().into_bytes();
         let mut follows_return = false;
@@ -58,7 +59,7 @@ impl UserFile {
 
     /// Keeps only the sheet `name` of a workbook.
     pub fn with_sheet(mut self, name: &str) -> Result<Self> {
-        let Some(at) = self.sheets.iter().position(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
+        let Some(index) = self.sheets.iter().position(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
             let names: Vec<_> = self.sheets.iter().map(|sheet| sheet.name.as_str()).collect();
             let help = match names[..] {
                 [] => "--sheet is for .xlsx files".into(),
@@ -66,7 +67,7 @@ impl UserFile {
             };
             return Err(Error::input(format!("{}: there is no sheet `{name}`", self.name)).help(help));
         };
-        self.sheets = vec![self.sheets.swap_remove(at)];
+        self.sheets = vec![self.sheets.swap_remove(index)];
         Ok(self)
     }
 
@@ -76,15 +77,15 @@ impl UserFile {
         Self::read_from(path.display().to_string(), file, known_size)
     }
 
-    /// A pipe's `known_size` is 0.
+    /// `known_size` is the size in bytes, or 0 if that is not known, as for a pipe.
     pub fn read_from(name: String, from: impl Read, known_size: u64) -> Result<Self> {
         let mut bytes = Vec::new();
-        if known_size <= MOST_BYTES {
+        if known_size <= MAX_FILE_BYTES {
             bytes.reserve_exact(known_size as usize);
-            from.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(|e| Error::input(format!("{name}: {e}")))?;
+            from.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|e| Error::input(format!("{name}: {e}")))?;
         }
-        if known_size.max(bytes.len() as u64) > MOST_BYTES {
-            let cause = format!("{name}: this is over the limit of {} GiB for one file", MOST_BYTES >> 30);
+        if known_size.max(bytes.len() as u64) > MAX_FILE_BYTES {
+            let cause = format!("{name}: this is over the limit of {} GiB for one file", MAX_FILE_BYTES >> 30);
             return Err(Error::input(cause).help("check the name, or split the file"));
         }
         Self::decode(name, bytes)
@@ -110,16 +111,17 @@ impl UserFile {
         Ok(Self::new(name, text))
     }
 
-    /// Those that are not blank, each with its number.
+    /// The lines that are not blank, each with its number.
     pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
         (1..).zip(self.text.lines()).filter(|(_, line)| !line.trim().is_empty())
     }
 
-    /// The name as part of an id: `data/My Cases.csv` is `my-cases`.
+    /// The file's name in the form that ids use: `data/My Cases.csv` gives `my-cases`.
     pub fn stem(&self) -> String {
         Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().to_lowercase().replace(' ', "-")
     }
 
+    /// An error that names the file and a line, and does not quote the line.
     pub fn error_on(&self, line: usize, cause: impl Display) -> Error {
         Error::input(format!("{}:{line}: {cause}", self.name))
     }
@@ -130,15 +132,15 @@ impl UserFile {
         struct Versioned {
             version: Option<Spanned<u32>>,
         }
-        if self.text.len() > MOST_TOML_BYTES {
+        if self.text.len() > MAX_TOML_BYTES {
             let cause =
-                format!("{}: this is over the limit of {} MiB for a TOML file", self.name, MOST_TOML_BYTES >> 20);
+                format!("{}: this is over the limit of {} MiB for a TOML file", self.name, MAX_TOML_BYTES >> 20);
             return Err(Error::input(cause).help("check the name"));
         }
-        let explain = |e| self.explain(&e);
-        // The version comes first: a newer file would otherwise fail on some key it added.
-        match toml::from_str::<Versioned>(&self.text).map_err(explain)?.version {
-            Some(found) if *found.get_ref() == version => toml::from_str(&self.text).map_err(explain),
+        let toml_error = |e| self.toml_error(&e);
+        // The version is checked first, because a newer file would otherwise fail on some key that it added.
+        match toml::from_str::<Versioned>(&self.text).map_err(toml_error)?.version {
+            Some(found) if *found.get_ref() == version => toml::from_str(&self.text).map_err(toml_error),
             Some(found) => Err(self
                 .error_at(found.span(), format!("format version {found} is not one that this hearsay reads"))
                 .help(format!("this hearsay reads version {version}; a newer file needs a newer hearsay"))),
@@ -147,16 +149,17 @@ impl UserFile {
         }
     }
 
-    fn explain(&self, error: &toml::de::Error) -> Error {
+    fn toml_error(&self, error: &toml::de::Error) -> Error {
         let message = error.message();
         let located = self.error_at(error.span().unwrap_or_default(), message);
         match did_serde_mean(message) {
             Some(suggestion) => located.help(format!("{suggestion}Correct or remove it")),
-            _ => located
+            None => located
                 .help("correct that line; docs/scenarios.md, docs/studies.md and docs/models.md describe the formats"),
         }
     }
 
+    /// The number, from 1, of the line that holds `byte`.
     fn line_at(&self, byte: usize) -> usize {
         self.text[..self.text.floor_char_boundary(byte)].split('\n').count()
     }
@@ -170,12 +173,12 @@ impl UserFile {
         self.error_on(line, format!("{cause}\n{}", snippet::render(&self.text, span, line)))
     }
 
-    /// Puts this file's name and line in front of an error about what it says at `span`.
+    /// Puts this file's name and line in front of an error that the text at `span` caused.
     pub fn locate(&self, span: Range<usize>, error: Error) -> Error {
         Error { message: self.error_at(span, &error.message).message, ..error }
     }
 
-    /// Refuses the first item that repeats an earlier one.
+    /// Refuses the first item that repeats an earlier one. `what` is the word for an item in the error.
     pub fn distinct<'a, T>(&self, items: impl IntoIterator<Item = &'a Spanned<T>>, what: &str) -> Result<()>
     where
         T: Display + 'a,
