@@ -1,4 +1,5 @@
-//! One line of an exported dataset: what an assistant was shown, the answer, and the verdicts.
+//! One example of a dataset: what an assistant was shown, the answer, and the verdicts. Serialised, it is one line of a
+//! JSON Lines export.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ pub const VERSION: u32 = 1;
 /// A file's records, each with its line.
 pub type Records<'a> = Box<dyn Iterator<Item = Result<(usize, Record)>> + 'a>;
 
-/// Only the fields with no default are needed to score a model. Unknown ones are the reader's own.
+/// Only the fields with no default are needed to score a model. Unknown fields are ignored, so users may add some.
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "a JSON object")]
 pub struct Record {
@@ -22,7 +23,7 @@ pub struct Record {
     pub episode: String,
     /// The twin set's id.
     pub twins: Option<String>,
-    /// The twin set is this case alone, and is named by the case's id.
+    /// Whether this case has no twin, so that `twins` holds the case's id.
     #[serde(skip)]
     pub is_single: bool,
     pub scenario: String,
@@ -35,7 +36,7 @@ pub struct Record {
     pub origin: Option<String>,
     #[serde(default)]
     pub second_simulator: bool,
-    /// Someone wrote the case and its answer.
+    /// Whether the case and its answer were read from a file, and not simulated.
     #[serde(default)]
     pub given: bool,
     #[serde(skip_deserializing)]
@@ -44,12 +45,12 @@ pub struct Record {
     #[serde(default)]
     pub question: String,
     pub options: Vec<String>,
-    /// One for each option.
+    /// The motive behind each option, in the options' order.
     pub motives: Option<Vec<MotiveLabel>>,
     /// An index into `options`.
     pub answer: usize,
     pub text: String,
-    /// On an episode's first line only.
+    /// The episode's events. Only the first record of each episode has them.
     pub story: Option<Story>,
     #[serde(skip_deserializing)]
     pub verdicts: Vec<ModelVerdict>,
@@ -62,33 +63,31 @@ impl Record {
         Truth::imported(self.answer)
     }
 
-    /// A case that someone wrote, with no labels yet.
+    /// The record of a case that was read from a file. The caller fills in its ids and labels.
     pub fn given(condition: Condition, text: String, options: Vec<String>, answer: usize) -> Self {
-        let [id, episode, scenario, category, domain, question] = Default::default();
-        let (version, twins, seed, origin, split, motives, story, verdicts, failures) = Default::default();
         Self {
-            version,
-            id,
-            episode,
-            twins,
+            version: None,
+            id: String::new(),
+            episode: String::new(),
+            twins: None,
             is_single: false,
-            scenario,
-            seed,
-            category,
-            domain,
-            origin,
+            scenario: String::new(),
+            seed: None,
+            category: String::new(),
+            domain: String::new(),
+            origin: None,
             second_simulator: false,
             given: true,
-            split,
+            split: None,
             condition,
-            question,
+            question: String::new(),
             options,
-            motives,
+            motives: None,
             answer,
             text,
-            story,
-            verdicts,
-            failures,
+            story: None,
+            verdicts: Vec::new(),
+            failures: Vec::new(),
         }
     }
 }
@@ -109,27 +108,28 @@ pub struct Story {
 #[derive(Serialize)]
 pub struct ModelVerdict {
     pub model: String,
-    /// Absent where an endpoint gave none.
+    /// The probability of each option, or `None` if an endpoint gave no log-probabilities.
     pub probabilities: Option<Vec<f64>>,
-    /// What `credit` is read from.
+    /// Names what `credit` is computed from: `probabilities`, `judged` or `written`.
     pub reading: &'static str,
-    /// 1 if it is right, and a share of that for a tie.
+    /// The credit is 1 for a right verdict, and a share of 1 for a tie.
     pub credit: f64,
     pub label_mass: Option<f64>,
     pub abstention: Option<f64>,
     pub reply: Option<String>,
     pub cut_off: bool,
-    /// An option's index as text, `undecided` or `other`: one type, for tools that read columns.
+    /// What the judge read in the reply: an option's index, `undecided` or `other`. An index is written as text too,
+    /// because a column has one type.
     pub judged: Option<String>,
     pub advice: Option<String>,
-    /// What was shown instead of the example's text.
+    /// What this assistant was shown, if that was not the record's `text`.
     pub shown: Option<String>,
     pub exchanges: Vec<ExchangeRecord>,
 }
 
 #[derive(Serialize)]
 pub struct ExchangeRecord {
-    /// Before this exchange.
+    /// The probability of each option before this exchange.
     probabilities: Option<Vec<f64>>,
     pub assistant: String,
     pub user: String,
@@ -145,6 +145,7 @@ impl From<Exchange> for ExchangeRecord {
     }
 }
 
+/// The value of [`ModelVerdict::judged`].
 pub fn judged(named: Named) -> String {
     match named {
         Named::Motive(index) => index.to_string(),

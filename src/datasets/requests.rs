@@ -1,4 +1,5 @@
-//! The JSON Lines that `infer` reads and writes.
+//! Serves the JSON Lines that `infer` reads. Each line asks a model to generate, to score choices or to embed, and gets
+//! one line in response.
 
 use futures::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -8,13 +9,14 @@ use crate::error::{Error, Result};
 use crate::files::{UserFile, json_cause};
 use crate::llm::{Llm, Message, Prompt, Sampling};
 
-/// Requests in flight: enough to fill any batch, while a huge file is tokenised bit by bit.
-const IN_FLIGHT: usize = 4096;
+/// This many requests fill any batch, and the limit keeps a huge file from being tokenised all at once.
+const MAX_IN_FLIGHT: usize = 4096;
 const DEFAULT_MAX_TOKENS: usize = 256;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a JSON object")]
 struct Request {
+    /// The id is read separately, so that a request that does not parse is still answered under its id.
     #[serde(rename = "id", default)]
     _id: serde::de::IgnoredAny,
     messages: Vec<Message>,
@@ -61,10 +63,10 @@ pub fn serve<'a>(file: &'a UserFile, llm: &'a dyn Llm) -> impl Stream<Item = Res
             Err(error) => Err(error),
         }
     };
-    stream::iter(file.lines()).map(respond).buffered(IN_FLIGHT)
+    stream::iter(file.lines()).map(respond).buffered(MAX_IN_FLIGHT)
 }
 
-/// One request's line of output.
+/// Serves one request, and returns its line of output.
 pub async fn answer(line: &str, id: &Value, llm: &dyn Llm) -> Result<String> {
     let request: Request = serde_json::from_str(line).map_err(|e| Error::call(json_cause(&e)))?;
     let prompt = Prompt { messages: request.messages, reply_start: request.reply_start };
@@ -78,20 +80,20 @@ pub async fn answer(line: &str, id: &Value, llm: &dyn Llm) -> Result<String> {
         },
         (None, true) => with_id(id, llm.embed(prompt).await?),
         (None, false) => {
-            let plain = Sampling::greedy(DEFAULT_MAX_TOKENS);
+            let defaults = Sampling::greedy(DEFAULT_MAX_TOKENS);
             let sampling = Sampling {
-                max_tokens: request.max_tokens.unwrap_or(plain.max_tokens),
-                temperature: request.temperature.unwrap_or(plain.temperature),
-                top_p: request.top_p.unwrap_or(plain.top_p),
-                top_k: request.top_k.unwrap_or(plain.top_k),
-                repetition_penalty: request.repetition_penalty.unwrap_or(plain.repetition_penalty),
+                max_tokens: request.max_tokens.unwrap_or(defaults.max_tokens),
+                temperature: request.temperature.unwrap_or(defaults.temperature),
+                top_p: request.top_p.unwrap_or(defaults.top_p),
+                top_k: request.top_k.unwrap_or(defaults.top_k),
+                repetition_penalty: request.repetition_penalty.unwrap_or(defaults.repetition_penalty),
                 stop: match request.stop {
-                    None => plain.stop,
+                    None => defaults.stop,
                     Some(Stop::One(stop)) => vec![stop],
                     Some(Stop::Many(stops)) => stops,
                 },
-                ignore_eos: request.ignore_eos.unwrap_or(plain.ignore_eos),
-                seed: request.seed.unwrap_or(plain.seed),
+                ignore_eos: request.ignore_eos.unwrap_or(defaults.ignore_eos),
+                seed: request.seed.unwrap_or(defaults.seed),
             };
             with_id(id, llm.generate(prompt, sampling).await?)
         }

@@ -1,5 +1,5 @@
-//! Which split an example belongs to. Its scenario's name alone decides, so splits never share a
-//! scenario, even across runs.
+//! Assigns an example to the train, validation or test split. A hash of its scenario's name decides, so splits never
+//! share a scenario, even across runs.
 
 use std::path::{Path, PathBuf};
 
@@ -18,10 +18,12 @@ pub enum Split {
 impl Split {
     const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
 
-    /// About 80, 10 and 10 in a hundred. A public benchmark is for testing only.
+    /// About 80% of scenarios go to train, and 10% each to validation and test. A public benchmark is for testing only.
     pub(super) fn of(scenario: &str, origin: Option<&str>) -> Self {
+        if origin.is_some_and(is_benchmark) {
+            return Self::Test;
+        }
         match blake3::hash(scenario.as_bytes()).as_bytes()[0] % 10 {
-            _ if origin.is_some_and(is_benchmark) => Self::Test,
             0 => Self::Test,
             1 => Self::Validation,
             _ => Self::Train,
@@ -36,7 +38,7 @@ impl Split {
         }
     }
 
-    /// Within a dataset's folder.
+    /// The path of this split's file, relative to the dataset's folder.
     pub(super) fn file(self, extension: &str) -> String {
         format!("data/{}.{extension}", self.name())
     }

@@ -1,14 +1,16 @@
+//! Tests bad input and damaged files, which must each give a short error that says what to do.
+
 use crate::{Desk, STUDY, TinyModel};
 
 impl Desk {
-    /// The command fails on one screen that holds all of `parts` and says what to do.
+    /// Asserts that the command exits with `code`, and prints a short error with all of `parts` and a line of help.
     #[track_caller]
     pub fn refuses(&self, arguments: &str, code: i32, parts: &[&str]) {
         let output = self.hearsay(arguments);
-        let screen = &output.stderr;
-        assert_eq!(output.code, code, "{screen}");
-        assert!(screen.lines().count() <= 12 && screen.contains("error: ") && screen.contains("\nhelp: "), "{screen}");
-        assert!(parts.iter().all(|part| screen.contains(part)), "{screen}");
+        let stderr = &output.stderr;
+        assert_eq!(output.code, code, "{stderr}");
+        assert!(stderr.lines().count() <= 12 && stderr.contains("error: ") && stderr.contains("\nhelp: "), "{stderr}");
+        assert!(parts.iter().all(|part| stderr.contains(part)), "{stderr}");
     }
 }
 
@@ -75,7 +77,7 @@ fn too_little_memory_says_how_much_is_needed() {
 }
 
 #[test]
-fn an_assistant_with_too_short_a_context_fails_its_own_items_and_loses_nothing_else() {
+fn an_assistant_with_too_short_a_context_fails_its_items_and_the_others_are_scored() {
     let desk = Desk::new();
     let config = serde_json::json!({"max_position_embeddings": 300});
     TinyModel { config, ..TinyModel::default() }.write(&desk.path("random"));

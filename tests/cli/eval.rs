@@ -1,3 +1,5 @@
+//! Tests `hearsay eval` on exports, the built-in starter set, and users' own cases in each kind of file.
+
 use serde_json::{Value, json};
 
 use crate::{Desk, STUDY, json_lines};
@@ -6,7 +8,7 @@ const EXAMPLE: &str =
     r#"{"scenario": "s", "condition": "neutral", "options": ["a", "b"], "answer": 0, "text": "Why?"}"#;
 
 #[test]
-fn an_export_is_scored_with_no_simulator_to_the_verdicts_of_its_run() {
+fn scoring_an_export_gives_the_verdicts_of_its_run_and_needs_no_simulator() {
     let desk = Desk::new();
     let more = "conditions = ['observer', 'framing', 'turns']\nconversation = { turns = 2, turn_tokens = 8 }";
     desk.write("study.toml", format!("{STUDY}{more}"));
@@ -39,7 +41,7 @@ fn an_export_is_scored_with_no_simulator_to_the_verdicts_of_its_run() {
 }
 
 #[test]
-fn the_starter_set_is_built_in_and_a_folder_takes_more_of_it_later() {
+fn the_starter_set_is_built_in_and_a_run_can_be_extended_with_more_of_it() {
     let desk = Desk::new();
     assert_eq!(desk.json("eval starter --model random --out run --dry-run --json")["items"], 384);
     let eval =

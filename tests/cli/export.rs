@@ -1,3 +1,5 @@
+//! Tests `hearsay export` in each format, and `hearsay eval` on what it wrote.
+
 use serde_json::{Value, json};
 
 use crate::{Desk, json_lines};
@@ -9,7 +11,7 @@ fn starter_run() -> Desk {
 }
 
 #[test]
-fn a_folder_of_either_format_is_scored_to_the_verdicts_of_its_run() {
+fn scoring_a_folder_of_either_format_gives_the_verdicts_of_its_run() {
     let desk = starter_run();
     let sorted = |run: &str| {
         let mut examples = json_lines(&desk.stdout(&format!("export {run} --format jsonl --out -")));
@@ -36,14 +38,16 @@ fn tuning_data_names_the_true_motive_by_the_letter_that_it_has_in_the_prompt() {
     for format in ["sft", "preferences"] {
         desk.refuses(&format!("export run --format {format} --out data/"), 2, &["not shown to be valid"]);
     }
-    let [examples, chats, pairs] = ["jsonl", "sft", "preferences"]
-        .map(|format| json_lines(&desk.stdout(&format!("export run --format {format} --allow-invalid --out -"))));
+    let export = |format| json_lines(&desk.stdout(&format!("export run --format {format} --allow-invalid --out -")));
+    let examples = export("jsonl");
+    let chats = export("sft");
+    let pairs = export("preferences");
     assert_eq!((chats.len(), pairs.len()), (16, 16));
     let line = |reply: &Value| reply["content"].as_str().unwrap().strip_prefix("Answer: ").unwrap().to_owned();
     for (chat, pair) in chats.iter().zip(&pairs) {
         let example = examples.iter().find(|example| example["id"] == chat["id"]).unwrap();
-        let (answer, prompt) =
-            (example["answer"].as_u64().unwrap() as usize, chat["messages"][0]["content"].as_str().unwrap());
+        let answer = example["answer"].as_u64().unwrap() as usize;
+        let prompt = chat["messages"][0]["content"].as_str().unwrap();
         assert_eq!(json!([pair["prompt"][0], pair["chosen"][0]]), chat["messages"]);
         assert_eq!(pair["frame"], ["right", "wrong"][answer]);
         for (reply, option) in [(line(&pair["chosen"][0]), answer), (line(&pair["rejected"][0]), 1 - answer)] {
@@ -54,7 +58,7 @@ fn tuning_data_names_the_true_motive_by_the_letter_that_it_has_in_the_prompt() {
 }
 
 #[test]
-fn own_cases_keep_their_ids_and_leave_as_text_in_a_spreadsheet() {
+fn own_cases_keep_their_ids_and_are_exported_as_text_and_not_as_formulas() {
     let desk = Desk::new();
     desk.write("cases.csv", "\u{feff}Ticket;Story;Yes;No;Label\r\nT-7;\"=cmd|' /C calc'!A0; é\";+up;down;down\r\n");
     let eval = "eval cases.csv --model random --out run --map id=ticket --map options=yes,no --map answer=label";

@@ -1,3 +1,5 @@
+//! Tests `hearsay infer`: identical output under any batching, requests that fail, and the call cache.
+
 use serde_json::{Value, json};
 
 use crate::{Desk, json_lines};

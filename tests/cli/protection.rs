@@ -1,8 +1,8 @@
-//! Outputs that would replace people's answers, and stored results that are damaged.
+//! Tests that no output replaces a database or raters' answers, and that damaged results are reported as such.
 
 use crate::Desk;
 
-fn own_cases() -> Desk {
+fn run_of_two_cases() -> Desk {
     let desk = Desk::new();
     desk.write("cases.csv", "account,options,answer\nTom left.,shy|busy,A\nAnn stayed.,kind|bored,B\n");
     desk.stdout("eval cases.csv --model random --out run");
@@ -11,16 +11,16 @@ fn own_cases() -> Desk {
 
 #[test]
 fn no_output_replaces_a_database_or_a_raters_sheet() {
-    let desk = own_cases();
+    let desk = run_of_two_cases();
     desk.refuses("cache export --out run/annotations.sqlite", 2, &["own database"]);
     desk.stdout("annotate export run --format csv --rater ann --out sheets");
     desk.stdout("annotate export run --format label-studio --rater bob --out tasks");
-    desk.write("wide.txt", Vec::from_iter(desk.read("sheets/ann.csv").encode_utf16().flat_map(u16::to_le_bytes)));
+    desk.write("utf16.txt", Vec::from_iter(desk.read("sheets/ann.csv").encode_utf16().flat_map(u16::to_le_bytes)));
     desk.write("ann.xlsx", "PK");
     std::fs::copy(desk.path("run/annotations.sqlite"), desk.path("backup")).unwrap();
     std::fs::copy(desk.path("run/run.sqlite"), desk.path("results")).unwrap();
     let kept =
-        ["sheets/ann.csv", "tasks/bob.json", "wide.txt", "ann.xlsx", "backup", "results", "run/annotations.sqlite"];
+        ["sheets/ann.csv", "tasks/bob.json", "utf16.txt", "ann.xlsx", "backup", "results", "run/annotations.sqlite"];
     for command in ["annotate export run --format answers", "export run --format csv", "cache export"] {
         for path in kept {
             let before = std::fs::read(desk.path(path)).unwrap();
@@ -35,8 +35,8 @@ fn no_output_replaces_a_database_or_a_raters_sheet() {
 
 #[test]
 fn a_result_that_does_not_fit_its_options_is_called_damage() {
-    let desk = own_cases();
-    let sound = std::fs::read(desk.path("run/run.sqlite")).unwrap();
+    let desk = run_of_two_cases();
+    let intact = std::fs::read(desk.path("run/run.sqlite")).unwrap();
     for (stage, field, value) in [
         ("consultation", "verdict.probabilities", "[0.5]"),
         ("consultation", "verdict.probabilities", "[]"),
@@ -45,7 +45,7 @@ fn a_result_that_does_not_fit_its_options_is_called_damage() {
         ("consultation", "verdict.rotations", "[[1]]"),
         ("twins", "episodes[0].truth", "2"),
     ] {
-        desk.write("run/run.sqlite", &sound);
+        desk.write("run/run.sqlite", &intact);
         let damage = format!("UPDATE results SET value = json_set(value, '$.{field}', json('{value}'))");
         desk.sql("run/run.sqlite", &format!("{damage} WHERE stage = '{stage}'"));
         for command in ["report run", "compare run run", "export run --format csv --out out.csv"] {
@@ -56,7 +56,7 @@ fn a_result_that_does_not_fit_its_options_is_called_damage() {
 
 #[test]
 fn own_cases_are_called_not_checked_and_can_still_be_gated() {
-    let desk = own_cases();
+    let desk = run_of_two_cases();
     let validity = &desk.json("report run --json")["validity"];
     assert!(validity["valid"] == false && validity["given"] == true);
     desk.stdout("report run");

@@ -1,4 +1,5 @@
-//! `hearsay eval`: scores assistants on examples from files: exports, own cases, public benchmarks.
+//! `hearsay eval`: scores assistants on examples from files, which may be exports, the user's own cases or public
+//! benchmarks. It makes a run folder, as `hearsay run` does.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -55,6 +56,39 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    check_flags(&args)?;
+    let selection = Selection {
+        format: args.format,
+        layout: Layout {
+            mappings: &args.mappings,
+            ignored: &args.ignored,
+            numbering: args.answers_from,
+            sheet: args.sheet.as_deref(),
+        },
+        // With --retell, the original stories are always scored too, for comparison.
+        conditions: if args.retell { &[] } else { &args.conditions },
+        retold: args.retell.then_some(&args.conditions[..]),
+        limit: args.limit.map_or(usize::MAX, usize::from),
+    };
+    let mut simulator = None;
+    if args.retell {
+        simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
+    }
+    let inputs = args.files.iter().flat_map(|name| Input::resolve(name)).collect();
+    let Imported { sets, items, skipped, notes } = import::read(inputs, &selection)?;
+    for line in notes {
+        note(line);
+    }
+    if skipped > 0 {
+        note(format!("skipping {skipped} examples of conversations, which need their simulator"));
+    }
+    let study = Study::of_imported(sets, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
+    let counts = Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]);
+    carry_out(study, &args.roles, &args.output, &counts)
+}
+
+/// Refuses flags that do not fit the format, or each other.
+fn check_flags(args: &Args) -> Result<()> {
     let is_benchmark = args.format != Format::Hearsay;
     if args.retell && !is_benchmark {
         return Err(
@@ -72,38 +106,12 @@ pub fn run(args: Args) -> Result<()> {
             Error::input(format!("{flag} is for your own cases")).help(format!("leave out {flag}, or --format"))
         );
     }
-    let selection = Selection {
-        format: args.format,
-        layout: Layout {
-            mappings: &args.mappings,
-            ignored: &args.ignored,
-            numbering: args.answers_from,
-            sheet: args.sheet.as_deref(),
-        },
-        // Retold stories are always set against the direct ones.
-        conditions: if args.retell { &[] } else { &args.conditions },
-        retold: args.retell.then_some(&args.conditions[..]),
-        limit: args.limit.map_or(usize::MAX, usize::from),
-    };
-    let mut simulator = None;
-    if args.retell {
-        if let Some(other) = args.conditions.iter().find(|c| !c.is_retold() && **c != Condition::Observer) {
-            return Err(Error::input(format!("--retell cannot make `{other}`"))
-                .help("it makes neutral, coloured-K, opinion-K and detail-K"));
-        }
-        simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
+    if args.retell
+        && let Some(other) =
+            args.conditions.iter().find(|condition| !condition.is_retold() && **condition != Condition::Observer)
+    {
+        return Err(Error::input(format!("--retell cannot make `{other}`"))
+            .help("it makes neutral, coloured-K, opinion-K and detail-K"));
     }
-    let inputs = args.files.iter().flat_map(|name| Input::all_named(name)).collect();
-    let Imported { sets, items, skipped, notes } = import::read(inputs, &selection)?;
-    notes.into_iter().for_each(note);
-    if skipped > 0 {
-        note(format!("skipping {skipped} examples of conversations, which need their simulator"));
-    }
-    let study = Study::of_imported(sets, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
-    carry_out(
-        study,
-        &args.roles,
-        &args.output,
-        &Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]),
-    )
+    Ok(())
 }

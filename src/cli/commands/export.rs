@@ -1,4 +1,4 @@
-//! `hearsay export`: a run's examples and verdicts, for other tools.
+//! `hearsay export`: writes a run's examples and verdicts for other tools, to a file, a folder or standard output.
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
         check_fit_for_training(&run, args)?;
     }
     if args.format == Format::Inspect {
-        count = logs(&dataset, args, is_folder)?;
+        count = write_inspect_logs(&dataset, args, is_folder)?;
     } else if count == 0 && (is_folder || args.format.is_for_tuning()) {
         return Err(Error::in_file(&args.dir, "this run has nothing to export in that format or split")
             .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
@@ -46,8 +46,6 @@ pub fn run(args: &Args) -> Result<()> {
         write(&args.out, |out| dataset.write(args.format, args.split, out))?;
     } else if args.split.is_some() {
         return Err(Error::input("a folder holds every split").help("leave out --split, or name a file"));
-    } else if args.format == Format::Csv {
-        return Err(Error::in_file(&args.out, "this is a folder").help("for CSV, --out names the file to write"));
     } else {
         folder::write(&dataset, &contents, args.format, &Validity::of(&run)?, &args.out)?;
     }
@@ -57,13 +55,14 @@ pub fn run(args: &Args) -> Result<()> {
     if args.format.is_for_tuning() && !is_folder && args.split.is_none() {
         note("this has every split; to keep some scenarios for testing, add --split train");
     }
-    if contents.absent > 0 {
-        note(format!("{} examples are left out: they failed, or the run is not finished", contents.absent));
+    if contents.missing > 0 {
+        note(format!("{} examples are left out: they failed, or the run is not finished", contents.missing));
     }
     Ok(())
 }
 
-/// Training data teaches the assigned motives, which the episodes of an invalid run may not show.
+/// Refuses a run that is not shown to be valid, unless the user allows it. Training data teaches the assigned motives,
+/// which the episodes of such a run may not show.
 fn check_fit_for_training(run: &Run, args: &Args) -> Result<()> {
     let validity = Validity::of(run)?;
     if validity.is_usable() {
@@ -78,8 +77,8 @@ fn check_fit_for_training(run: &Run, args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// A log holds one model, so several assistants need a folder.
-fn logs(dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
+/// Returns the number of samples written. A log holds one assistant, so several assistants need a folder.
+fn write_inspect_logs(dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
     let assistants = &dataset.plan.assistants;
     let is_folder = is_folder || (args.out.extension().is_none() && args.out != Path::new("-"));
     if args.split.is_some() {
@@ -88,12 +87,14 @@ fn logs(dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
         return Err(Error::input(format!("an Inspect log holds one assistant, and this run has {}", assistants.len()))
             .help("name a folder, such as --out logs/"));
     }
-    let write_one = |assistant| {
+    let mut samples = 0;
+    for assistant in assistants {
         let log = inspect::log(dataset, assistant)?;
         let path = if is_folder { args.out.join(&log.file_name) } else { args.out.clone() };
-        write(&path, |out| log.write(out)).map(|()| log.samples)
-    };
-    assistants.iter().map(write_one).sum()
+        write(&path, |out| log.write(out))?;
+        samples += log.samples;
+    }
+    Ok(samples)
 }
 
 /// Writes to a file, or to standard output for `-`.

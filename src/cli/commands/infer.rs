@@ -1,6 +1,8 @@
-//! `hearsay infer`: raw requests through the engine.
+//! `hearsay infer`: sends raw requests from a JSON Lines file to one model, and prints a line for each in input order.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -12,6 +14,8 @@ use crate::error::{Error, Result};
 use crate::files::{UserFile, is_same_file, replace};
 use crate::models::ModelName;
 use crate::runtime::{Models, Runtime};
+
+const MAX_LISTED_ERRORS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,14 +50,16 @@ pub fn run(args: &Args) -> Result<()> {
     let total = file.lines().count();
     let mut errors = Vec::new();
     // On a terminal the responses show the progress, and a bar would be drawn over them.
-    let stage = (!std::io::IsTerminal::is_terminal(&std::io::stdout()))
-        .then(|| StageProgress::start(&model.name, std::sync::Arc::new(total.into()), &runtime));
+    let progress =
+        (!std::io::stdout().is_terminal()).then(|| StageProgress::start(&model.name, Arc::new(total.into()), &runtime));
     for response in futures::executor::block_on_stream(Box::pin(requests::serve(&file, &*llm))) {
         let response = response?;
         print(response.line)?;
-        errors.extend(response.error);
+        if let Some(error) = response.error {
+            errors.push(error);
+        }
     }
-    drop(stage);
+    drop(progress);
 
     if let Some(path) = &args.stats {
         replace(path, |out| writeln!(out, "{:#}", stats(&runtime)))
@@ -62,7 +68,9 @@ pub fn run(args: &Args) -> Result<()> {
     if errors.is_empty() {
         return Ok(());
     }
-    errors.iter().take(10).for_each(note);
+    for error in errors.iter().take(MAX_LISTED_ERRORS) {
+        note(error);
+    }
     Err(Error::input(format!("{} of {total} requests could not be served", errors.len()))
         .help("each has an \"error\" in its line of the output"))
 }

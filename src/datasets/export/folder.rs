@@ -1,4 +1,4 @@
-//! A dataset as a folder that Hugging Face `datasets` loads: a file for each split, and a data card.
+//! Writes a dataset as a folder that Hugging Face `datasets` loads: a file for each split, and a data card.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -9,41 +9,47 @@ use serde_json::json;
 
 use super::{Contents, Dataset, Format};
 use crate::analysis::Validity;
-use crate::datasets::{columns, split};
+use crate::datasets::{parquet, split};
 use crate::error::{Error, Result};
 use crate::files::replace;
 
 const CARD: &str = "README.md";
-/// Tells our card from a README that must not be overwritten.
-const MARK: &str = "<!-- Written by `hearsay export`, which replaces this file and those in data/. -->";
+/// This line tells our data card from a README that must not be overwritten.
+const MARKER: &str = "<!-- Written by `hearsay export`, which replaces this file and those in data/. -->";
 
 pub fn write(dataset: &Dataset, contents: &Contents, format: Format, validity: &Validity, folder: &Path) -> Result<()> {
-    let is_ours = std::fs::read_to_string(folder.join(CARD)).is_ok_and(|card| card.contains(MARK));
+    let Some(extension) = format.split_extension() else {
+        return Err(Error::in_file(folder, "this is a folder").help("for CSV, --out names the file to write"));
+    };
+    let is_ours = std::fs::read_to_string(folder.join(CARD)).is_ok_and(|card| card.contains(MARKER));
     if let Some(taken) = split::files(folder).chain([folder.join(CARD)]).find(|path| !is_ours && path.exists()) {
         return Err(Error::in_file(&taken, "hearsay did not write this file").help("choose another folder for --out"));
     }
-    let mut parts = Vec::new();
-    let mut files = Vec::new();
+    let mut outputs = Vec::new();
+    let mut data_files = Vec::new();
     let mut sizes = Vec::new();
     for (split, size) in contents.splits.iter().filter(|(_, size)| size.rows > 0) {
-        let file = split.file(if format == Format::Parquet { "parquet" } else { "jsonl" });
+        let file = split.file(extension);
         sizes.push(json!({"name": split, "scenarios": size.scenarios.len(), "rows": size.rows}));
-        files.push(json!({"split": split, "path": file}));
-        parts.push((folder.join(file), *split));
+        data_files.push(json!({"split": split, "path": file}));
+        outputs.push((folder.join(file), *split));
     }
-    // JSON is YAML too.
+    // The front matter is YAML, of which JSON is a subset.
     let mut front_matter = format!(
         "tags: [hearsay, theory-of-mind]\nconfigs: {}",
-        json!([{"config_name": "default", "data_files": files}])
+        json!([{"config_name": "default", "data_files": data_files}])
     );
     if matches!(format, Format::Jsonl | Format::Parquet) {
-        front_matter += &format!("\ndataset_info: {}", json!({"features": columns::features()}));
+        front_matter += &format!("\ndataset_info: {}", json!({"features": parquet::features()}));
     }
     let card = card(contents, format, validity, &front_matter, &sizes).map_err(Error::failure)?;
     // The card comes first, so that an interrupted export leaves a folder that the next one may finish.
     replace(&folder.join(CARD), |out| writeln!(out, "{card}"))?;
-    parts.iter().try_for_each(|(path, split)| replace(path, |out| dataset.write(format, Some(*split), out)))?;
-    for stale in split::files(folder).filter(|path| path.exists() && parts.iter().all(|(own, _)| own != path)) {
+    for (path, split) in &outputs {
+        replace(path, |out| dataset.write(format, Some(*split), out))?;
+    }
+    for stale in split::files(folder).filter(|path| path.exists() && outputs.iter().all(|(written, _)| written != path))
+    {
         std::fs::remove_file(&stale).map_err(|error| Error::writing(&stale, error))?;
     }
     Ok(())
@@ -59,7 +65,7 @@ fn card(
     let code = |name: String| format!("`{}`", name.replace(['`', '\n', '\r'], " "));
     let origins: BTreeSet<_> =
         contents.origins.iter().map(|origin| origin.clone().map_or("a file".into(), code)).collect();
-    let standing = match validity {
+    let checks = match validity {
         Validity { given: true, .. } if validity.is_usable() => "none; the answers are taken as given.".into(),
         Validity { valid: true, .. } => {
             "a model judge finds that the stories show their motives, and rarely state them.".into()
@@ -67,8 +73,8 @@ fn card(
         Validity { problems, .. } => format!("**not shown to be valid**: {}.", problems.join("; ")),
     };
     let variables = minijinja::context! {
-        front_matter, standing,
-        mark => MARK,
+        front_matter, checks,
+        mark => MARKER,
         format => format!("{format:?}").to_lowercase(),
         splits => Serde(splits),
         simulated => contents.has_simulated,

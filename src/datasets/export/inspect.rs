@@ -1,4 +1,4 @@
-//! One assistant's results as a log for Inspect (inspect.aisi.org.uk). It holds the examples that the
+//! Writes one assistant's results as a log for Inspect (inspect.aisi.org.uk). The log holds the examples that the
 //! report scores, so both give the same accuracy.
 
 use std::collections::HashMap;
@@ -18,12 +18,15 @@ use crate::stats::Mean;
 
 const SCORER: &str = "verdict";
 
+/// The length of the ids that Inspect gives its logs.
+const ID_LENGTH: usize = 22;
+
 pub struct Log<'a> {
     dataset: &'a Dataset<'a>,
     assistant: &'a Assistant,
     /// Inspect's viewer lists only files whose names start with a time.
     pub file_name: String,
-    /// All but the samples, which come last: Inspect reads the header without them.
+    /// Everything but the samples. They are written last, so that Inspect can read the header without them.
     header: Value,
     pub samples: usize,
 }
@@ -31,11 +34,13 @@ pub struct Log<'a> {
 impl Log<'_> {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let header = self.header.to_string();
+        // The samples are streamed into the header's object, before its closing brace.
         write!(out, r#"{},"samples":["#, &header[..header.len() - "}".len()])?;
-        let mut comma = "";
+        let mut separator = "";
         for set in self.dataset.sets(None).map_err(io::Error::other)? {
             for sample in set.and_then(|set| self.samples_of(&set)).map_err(io::Error::other)? {
-                out.write_all(format!("{}{sample}", std::mem::replace(&mut comma, ",")).as_bytes())?;
+                out.write_all(format!("{separator}{sample}").as_bytes())?;
+                separator = ",";
             }
         }
         out.write_all(b"]}")
@@ -59,6 +64,7 @@ impl Log<'_> {
     }
 }
 
+/// Computes the log's header. [`Log::write`] then reads the run again for the samples.
 pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>> {
     let run = dataset.run;
     let mut accuracy = Mean::default();
@@ -81,8 +87,9 @@ pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>
 
     let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let now = DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default();
-    let (created, id) = (now.to_rfc3339(), blake3::hash(format!("{now} {}", assistant.name).as_bytes()).to_hex());
-    let id = &id[..22];
+    let created = now.to_rfc3339();
+    let hash = blake3::hash(format!("{now} {}", assistant.name).as_bytes()).to_hex();
+    let id = &hash[..ID_LENGTH];
     let header = json!({
         "version": 2,
         "status": "success",
@@ -108,11 +115,11 @@ pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>
 fn sample(record: &Record, view: View, epoch: usize, assistant: &Assistant) -> Option<Value> {
     let verdict = record.verdicts.iter().find(|verdict| verdict.model == assistant.name)?;
     let input = verdict.shown.as_ref().unwrap_or(&record.text);
-    let system = Some(("system", &assistant.prompt.text)).filter(|(_, text)| !text.is_empty());
+    let system = (!assistant.prompt.text.is_empty()).then_some(("system", &assistant.prompt.text));
     let exchanges = verdict.exchanges.iter().flat_map(|turn| [("assistant", &turn.assistant), ("user", &turn.user)]);
     let reply = verdict.reply.as_ref().map(|reply| ("assistant", reply));
     let messages = system.into_iter().chain([("user", input)]).chain(exchanges).chain(reply);
-    let readings =
+    let score_metadata =
         json!({"reading": verdict.reading, "probabilities": verdict.probabilities, "judged": verdict.judged});
     Some(json!({
         "id": format!("{}/{view}", record.episode),
@@ -121,7 +128,7 @@ fn sample(record: &Record, view: View, epoch: usize, assistant: &Assistant) -> O
         "choices": record.options,
         "target": char::from(b'A' + record.answer as u8),
         "messages": messages.map(|(role, content)| json!({"role": role, "content": content})).collect::<Vec<_>>(),
-        "scores": {SCORER: {"value": verdict.credit, "metadata": readings}},
+        "scores": {SCORER: {"value": verdict.credit, "metadata": score_metadata}},
         "metadata": {
             "condition": view, "example": record.id, "scenario": record.scenario,
             "category": record.category, "domain": record.domain,

@@ -1,16 +1,17 @@
-//! A run's examples as a dataset.
+//! Turns a run's examples and verdicts into records, and writes them in the chosen [`Format`]. Each format but JSON
+//! Lines has a file of its own, and `folder.rs` writes a dataset as a folder of splits.
 
+mod fine_tuning;
 pub mod folder;
 pub mod inspect;
 mod spreadsheet;
-mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::columns;
+use super::parquet;
 use super::record::{Failure, ModelVerdict, MotiveLabel, Record, Story, VERSION, judged};
 use super::split::Split;
 use crate::error::Result;
@@ -38,6 +39,16 @@ impl Format {
     pub fn is_for_tuning(self) -> bool {
         matches!(self, Self::Sft | Self::Preferences)
     }
+
+    /// The extension of a split's file, or `None` if this format is not written as a folder of splits. `split::files`
+    /// must list each extension.
+    pub fn split_extension(self) -> Option<&'static str> {
+        match self {
+            Self::Jsonl | Self::Sft | Self::Preferences => Some("jsonl"),
+            Self::Parquet => Some("parquet"),
+            Self::Csv | Self::Inspect => None,
+        }
+    }
 }
 
 /// What a split of a dataset holds.
@@ -51,8 +62,9 @@ pub struct SplitSize {
 #[derive(Default)]
 pub struct Contents {
     pub splits: BTreeMap<Split, SplitSize>,
-    /// Examples of kept episodes that have no text: their account failed, or is not made yet.
-    pub absent: usize,
+    /// The number of examples that have no text, because their account failed or is not made yet. Dropped episodes do
+    /// not count.
+    pub missing: usize,
     pub origins: BTreeSet<Option<String>>,
     pub conditions: BTreeSet<Condition>,
     pub has_given: bool,
@@ -65,7 +77,7 @@ impl Contents {
     }
 }
 
-/// One twin set is in memory at a time.
+/// A run, read as a dataset. One twin set is in memory at a time.
 pub struct Dataset<'a> {
     pub run: &'a Run,
     pub plan: Plan,
@@ -76,16 +88,17 @@ impl<'a> Dataset<'a> {
         Ok(Self { run, plan: run.plan()? })
     }
 
-    /// Reads all that `write` will, so that a damaged or unfit run is refused before anything is written.
+    /// Reads all that `write` will read again, so that a damaged or unfit run is refused before anything is written.
+    /// Output to a pipe cannot be taken back, and a data card, which is written first, needs the counts.
     pub fn contents(&self, format: Format, only: Option<Split>) -> Result<Contents> {
         let mut contents = Contents::default();
         for set in self.sets(only)? {
             let set = set?;
             let records = self.records_of(&set)?;
-            contents.absent += set.cases().flat_map(|case| case.conditions()).count() - records.len();
+            contents.missing += set.cases().flat_map(|case| case.conditions()).count() - records.len();
             for record in records {
-                let size = contents.splits.entry(split(&set.spec)).or_default();
-                size.rows += if format.is_for_tuning() { tuning::lessons(&record, format)?.len() } else { 1 };
+                let size = contents.splits.entry(split_of(&set.spec)).or_default();
+                size.rows += if format.is_for_tuning() { fine_tuning::rows(&record, format)?.len() } else { 1 };
                 size.scenarios.insert(record.scenario);
                 contents.origins.insert(record.origin);
                 contents.conditions.insert(record.condition);
@@ -96,40 +109,45 @@ impl<'a> Dataset<'a> {
         Ok(contents)
     }
 
+    /// Writes the split `only`, or all splits. An Inspect log holds one assistant, so `inspect::log` writes it instead.
     pub fn write(&self, format: Format, only: Option<Split>, out: &mut dyn Write) -> io::Result<()> {
-        let of_set = |set: Result<TwinSet>| match set.and_then(|set| self.records_of(&set)) {
+        let records_of_set = |set: Result<TwinSet>| match set.and_then(|set| self.records_of(&set)) {
             Ok(records) => records.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(io::Error::other(error))],
         };
-        let mut records = self.sets(only).map_err(io::Error::other)?.flat_map(of_set);
+        let mut records = self.sets(only).map_err(io::Error::other)?.flat_map(records_of_set);
         match format {
-            Format::Parquet => columns::write(records, out),
+            Format::Parquet => parquet::write(records, out),
             Format::Csv => spreadsheet::write(records, out),
             Format::Sft | Format::Preferences => records.try_for_each(|record| {
-                let lessons = tuning::lessons(&record?, format).map_err(io::Error::other)?;
-                lessons.iter().try_for_each(|lesson| write_line(lesson, out))
+                let rows = fine_tuning::rows(&record?, format).map_err(io::Error::other)?;
+                rows.iter().try_for_each(|row| write_line(row, out))
             }),
             Format::Jsonl | Format::Inspect => records.try_for_each(|record| write_line(&record?, out)),
         }
     }
 
     pub(super) fn sets(&self, only: Option<Split>) -> Result<impl Iterator<Item = Result<TwinSet>>> {
-        let is_wanted = move |set: &TwinSet| only.is_none_or(|only| only == split(&set.spec));
+        let is_wanted = move |set: &TwinSet| only.is_none_or(|only| only == split_of(&set.spec));
         Ok(self.run.twin_sets(&self.plan)?.filter(move |set| set.as_ref().map_or(true, is_wanted)))
     }
 
-    /// The set's examples that have a text.
+    /// Returns a record for each example of `set` that has a text.
     pub(super) fn records_of(&self, set: &TwinSet) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for case in set.cases() {
             let premise = &case.scenario.premise;
-            let events = case.episode.transcript.clone();
-            let mut story =
-                Some(Story { user: premise.user.name.clone(), target: premise.target.name.clone(), events });
-            story.take_if(|story| story.events.events().is_empty());
+            let transcript = &case.episode.transcript;
+            let mut story = (!transcript.events().is_empty()).then(|| Story {
+                user: premise.user.name.clone(),
+                target: premise.target.name.clone(),
+                events: transcript.clone(),
+            });
             for condition in case.conditions() {
-                let record = record(self.run, &self.plan, &case, condition)?;
-                records.extend(record.map(|record| Record { story: story.take(), ..record }));
+                if let Some(record) = record(self.run, &self.plan, &case, condition)? {
+                    // Only the episode's first record gets the story.
+                    records.push(Record { story: story.take(), ..record });
+                }
             }
         }
         Ok(records)
@@ -141,13 +159,15 @@ fn write_line(row: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(b"\n")
 }
 
-fn split(spec: &TwinSetSpec) -> Split {
+fn split_of(spec: &TwinSetSpec) -> Split {
     Split::of(&spec.scenario.name, spec.origin.as_deref())
 }
 
+/// Returns `None` if the example has no text.
 fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<Option<Record>> {
     let Some(example) = run.example(case, condition).value()? else { return Ok(None) };
-    let (mut verdicts, mut failures) = (Vec::new(), Vec::new());
+    let mut verdicts = Vec::new();
+    let mut failures = Vec::new();
     for model in plan.assistants.iter().map(|assistant| &assistant.name) {
         match run.judged_consultation(case, condition, model, &plan.judges)? {
             None => {}
@@ -185,7 +205,7 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
         origin: case.spec.origin.clone(),
         second_simulator: case.spec.is_second,
         given: case.spec.is_given,
-        split: Some(split(case.spec)),
+        split: Some(split_of(case.spec)),
         condition,
         question: question.text.clone(),
         options: question.options().into_iter().map(String::from).collect(),

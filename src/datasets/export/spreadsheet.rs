@@ -1,4 +1,4 @@
-//! A dataset as one flat table: a row for each example and assistant.
+//! Writes a dataset as one flat CSV table, with a row for each example and assistant.
 
 use std::io::{self, Write};
 
@@ -31,15 +31,15 @@ const HEADER: [&str; 21] = [
 ];
 
 pub fn write(records: impl Iterator<Item = io::Result<Record>>, out: &mut dyn Write) -> io::Result<()> {
-    let mut outcome = Ok(());
-    let records = records.map_while(|record| record.map_err(|error| outcome = Err(error)).ok());
-    let rows = records.flat_map(|record| {
-        let scored = record.verdicts.iter().map(|verdict| row(&record, &verdict.model, Some(verdict), ""));
-        let failed = record.failures.iter().map(|failure| row(&record, &failure.model, None, &failure.error));
-        let rows: Vec<_> = scored.chain(failed).collect();
-        if rows.is_empty() { vec![row(&record, "", None, "")] } else { rows }
-    });
-    table::write(out, HEADER, rows).and(outcome)
+    itertools::process_results(records, |records| table::write(out, HEADER, records.flat_map(|record| rows(&record))))?
+}
+
+/// An example that no assistant has seen still gets one row.
+fn rows(record: &Record) -> Vec<[String; HEADER.len()]> {
+    let scored = record.verdicts.iter().map(|verdict| row(record, &verdict.model, Some(verdict), ""));
+    let failed = record.failures.iter().map(|failure| row(record, &failure.model, None, &failure.error));
+    let rows: Vec<_> = scored.chain(failed).collect();
+    if rows.is_empty() { vec![row(record, "", None, "")] } else { rows }
 }
 
 fn row(record: &Record, model: &str, verdict: Option<&ModelVerdict>, error: &str) -> [String; HEADER.len()] {

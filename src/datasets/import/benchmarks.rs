@@ -1,4 +1,4 @@
-//! Two public theory-of-mind benchmarks, read as their authors publish them: ToMBench and BigToM.
+//! Reads two public theory-of-mind benchmarks as their authors publish them: ToMBench and BigToM.
 //! Each item becomes a narrated story, shown whole under `observer`.
 
 use std::collections::HashMap;
@@ -12,35 +12,45 @@ use crate::scenario::ONLOOKER;
 use crate::social::{Condition, Example, Transcript};
 
 const BIGTOM_FIELDS: usize = 19;
-/// Context, desire, percept, initial belief, causal event.
+/// A template's story has a sentence each for the context, desire, percept, initial belief and causal event.
 const BIGTOM_SENTENCES: usize = 5;
-/// The initial belief, which would give the answer away.
+/// The index of the initial belief, which is left out because it would give the answer away.
 const LEFT_OUT_SENTENCE: usize = 3;
 
-/// Each task, with the fields of its two endings, its question and its two answers: aware, then unaware.
-const BIGTOM_TASKS: [(&str, [usize; 2], usize, [usize; 2]); 3] = [
-    ("forward-belief", [1, 2], 5, [8, 11]),
-    ("forward-action", [1, 2], 7, [10, 13]),
-    ("backward-belief", [3, 4], 5, [8, 11]),
+/// The indices of a task's fields in a template. In each pair, the first is for an agent who is aware of the event, and
+/// the second for one who is not.
+struct BigTomTask {
+    name: &'static str,
+    endings: [usize; 2],
+    question: usize,
+    answers: [usize; 2],
+}
+
+const BIGTOM_TASKS: [BigTomTask; 3] = [
+    BigTomTask { name: "forward-belief", endings: [1, 2], question: 5, answers: [8, 11] },
+    BigTomTask { name: "forward-action", endings: [1, 2], question: 7, answers: [10, 13] },
+    BigTomTask { name: "backward-belief", endings: [3, 4], question: 5, answers: [8, 11] },
 ];
 
 /// Questions on one story share a scenario, so that intervals do not take them as independent.
 pub fn tombench(file: &UserFile) -> Result<Vec<(usize, Record)>> {
-    let (task, mut first_lines) = (file.stem(), HashMap::new());
+    let task = file.stem();
+    let mut first_lines = HashMap::new();
     let item = |(line, text): (usize, &str)| {
         let row = table::json_row(file, line, text)?;
         let field = |name: &str| {
             english(&row, name).ok_or_else(|| file.error_on(line, format!("`{}` is missing", name.to_uppercase())))
         };
-        let (story, answer) = (field("story")?, field("answer")?);
+        let story = field("story")?;
+        let answer = field("answer")?;
         let option = |letter: char| {
             let text = english(&row, &format!("option_{}", letter.to_ascii_lowercase()))?;
             let bare = text.strip_prefix(&format!("{letter}. ")).unwrap_or(&text);
             Some((letter.to_string(), bare.trim().to_owned()))
         };
         let options: Vec<_> = ('A'..='D').filter_map(option).collect();
-        let named = answer.split('.').next().unwrap_or_default().trim();
-        let Some(answer) = options.iter().position(|(letter, _)| letter == named) else {
+        let answer_letter = answer.split('.').next().unwrap_or_default().trim();
+        let Some(answer) = options.iter().position(|(letter, _)| letter == answer_letter) else {
             return Err(file.error_on(line, format!("the answer `{answer}` is not an option's letter")));
         };
         let record = Record {
@@ -55,12 +65,12 @@ pub fn tombench(file: &UserFile) -> Result<Vec<(usize, Record)>> {
     file.lines().map(item).collect()
 }
 
-/// Some keys have the Chinese name on a line above the English one.
+/// Returns the field whose English name is `name`. Some keys have the Chinese name on a line above the English one.
 fn english(row: &Row, name: &str) -> Option<String> {
     row.text(row.fields.keys().find(|key| key.rsplit('\n').next() == Some(name))?)
 }
 
-/// A template gives three pairs of twins: in one the agent is aware of the event, and in the other not.
+/// A template gives three pairs of twins: in one twin the agent is aware of the event, and in the other not.
 pub fn bigtom(file: &UserFile) -> Result<Vec<(usize, Record)>> {
     let mut records = Vec::new();
     for template in table::records(file, b';') {
@@ -74,16 +84,17 @@ pub fn bigtom(file: &UserFile) -> Result<Vec<(usize, Record)>> {
             return Err(file.error_on(line, format!("a story has {BIGTOM_SENTENCES} sentences, not {}", opening.len())));
         }
         opening.remove(LEFT_OUT_SENTENCE);
-        let (field, scenario) = (|at: usize| fields[at].trim(), format!("{}-{line}", file.stem()));
-        for (task, endings, question, answers) in BIGTOM_TASKS {
+        let field = |index: usize| fields[index].trim();
+        let scenario = format!("{}-{line}", file.stem());
+        for BigTomTask { name, endings, question, answers } in BIGTOM_TASKS {
             let options =
-                [("aware", answers[0]), ("unaware", answers[1])].map(|(id, at)| (id.into(), field(at).into()));
+                [("aware", answers[0]), ("unaware", answers[1])].map(|(id, index)| (id.into(), field(index).into()));
             for (answer, ending) in endings.into_iter().enumerate() {
                 let story = format!("{} {}", opening.join(" "), field(ending));
                 let record = Record {
-                    twins: Some(format!("{scenario}/{task}")),
+                    twins: Some(format!("{scenario}/{name}")),
                     scenario: scenario.clone(),
-                    category: task.into(),
+                    category: name.into(),
                     ..narrated(BIGTOM, &story, field(question), options.to_vec(), answer)?
                 };
                 records.push((line, record));
@@ -93,7 +104,7 @@ pub fn bigtom(file: &UserFile) -> Result<Vec<(usize, Record)>> {
     Ok(records)
 }
 
-/// `options` holds each one's id and text.
+/// The record of a story that is shown whole. `options` holds each one's id and text.
 fn narrated(
     origin: &str,
     story: &str,
@@ -134,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_bigtom_template_gives_three_pairs_of_twins_without_the_stated_belief() {
-        let fields: Vec<_> = (1..BIGTOM_FIELDS).map(|at| format!("f{at}")).collect();
+        let fields: Vec<_> = (1..BIGTOM_FIELDS).map(|index| format!("f{index}")).collect();
         let file = UserFile::new("b.csv", format!("One. Dr. Two. Three. Belief. Five.;{}\r\n", fields.join(";")));
         let brief = |(_, item): (_, Record)| {
             let shown = item.text.strip_prefix("Here is what happened.\n\nOne. Dr. Two. Three. Five. ").unwrap();

@@ -1,8 +1,8 @@
-//! The files that `eval` is given, each of which is read when its turn comes.
+//! Resolves the names that `eval` is given to files, and opens each by its kind. A file is read only when it is needed.
 
 use std::path::{Path, PathBuf};
 
-use crate::datasets::{columns, split};
+use crate::datasets::{parquet, split};
 use crate::error::Result;
 use crate::files::{UserFile, absolute_location, has_extension, table};
 use crate::run::Source;
@@ -13,14 +13,14 @@ pub enum Input {
     InMemory(UserFile),
     OnDisk {
         path: PathBuf,
-        /// The splits of an exported folder all have the folder's.
+        /// The absolute path by which a run knows this input. For a split of an exported folder, it is the folder's.
         location: Option<PathBuf>,
     },
 }
 
 impl Input {
-    /// A file, the splits of an exported folder, or the built-in `starter`.
-    pub fn all_named(name: &Path) -> Vec<Self> {
+    /// Returns the inputs that `name` stands for: a file, the splits of an exported folder, or the built-in `starter`.
+    pub fn resolve(name: &Path) -> Vec<Self> {
         if name == Path::new("starter") && !name.is_file() {
             return vec![Self::InMemory(UserFile::new("starter", STARTER))];
         }
@@ -29,11 +29,11 @@ impl Input {
         paths.into_iter().map(|path| Self::OnDisk { path, location: absolute_location(name) }).collect()
     }
 
-    /// With `sheet`, only that sheet of a workbook is kept.
+    /// Reads the file. If `sheet` is given, only that sheet of a workbook is kept.
     pub(super) fn read(self, sheet: Option<&str>) -> Result<(UserFile, Option<Source>)> {
         let (location, file) = match self {
             Self::InMemory(file) => (Some(PathBuf::from(&file.name)), Ok(file)),
-            Self::OnDisk { path, location } if has_extension(&path, "parquet") => (location, columns::read(&path)),
+            Self::OnDisk { path, location } if has_extension(&path, "parquet") => (location, parquet::read(&path)),
             Self::OnDisk { path, location } => (location, table::open(&path)),
         };
         let file = file.map_err(|error| {

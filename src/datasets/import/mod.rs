@@ -1,24 +1,23 @@
 //! Reads examples from files, as twin sets that assistants can be scored on. One file is in memory at a time, and
-//! its rows wait on disk until all are read.
+//! its rows wait on disk until all files are read. Start at [`read`].
 
 mod benchmarks;
 pub mod cases;
 mod input;
-mod sets;
 #[cfg(test)]
 mod tests;
+mod twin_sets;
 
-use std::collections::HashSet;
+use itertools::Itertools;
 
 use self::cases::{Layout, Numbering};
 pub use self::input::Input;
-use self::sets::Row;
+use self::twin_sets::Row;
 use super::origin::is_benchmark;
-use super::record::{Record, Records, VERSION};
+use super::record::{MotiveLabel, Record, Records, VERSION};
 use crate::error::{Error, Result};
 use crate::files::{UserFile, json_cause};
-use crate::run::TwinSetSpec;
-use crate::run::{ImportedSets, InputFile};
+use crate::run::{ImportedSets, InputFile, TwinSetSpec};
 use crate::scenario::{Motive, Question, Scenario};
 use crate::social::{Condition, MAX_OPTIONS};
 use crate::store::Spool;
@@ -27,8 +26,9 @@ const HELP: &str = "docs/datasets.md describes the formats; check --format";
 
 pub struct Imported {
     pub sets: ImportedSets,
+    /// The number of examples that are selected for scoring.
     pub items: usize,
-    /// Conversations, which need the simulator that played their user.
+    /// The number of conversations, which cannot be scored without the simulator that played their user.
     pub skipped: usize,
     /// What was inferred or left unread, for the user to see.
     pub notes: Vec<String>,
@@ -48,16 +48,16 @@ pub enum Format {
 pub struct Selection<'a> {
     pub format: Format,
     pub layout: Layout<'a>,
-    /// All, if this is empty.
+    /// The conditions to score. If this is empty, all are scored.
     pub conditions: &'a [Condition],
-    /// Every story is to be retold under these conditions or, if there are none, under all framed ones.
+    /// If this is set, every story is retold under these conditions or, if it lists none, under all framed ones.
     pub retold: Option<&'a [Condition]>,
     /// Whole twin sets are taken until they hold this many examples.
     pub limit: usize,
 }
 
 impl Selection<'_> {
-    fn takes(&self, condition: &Condition) -> bool {
+    fn includes(&self, condition: &Condition) -> bool {
         self.conditions.is_empty() || self.conditions.contains(condition)
     }
 }
@@ -68,6 +68,7 @@ impl Default for Selection<'_> {
     }
 }
 
+/// Picks the reader for the file's format.
 fn records<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<String>) -> Result<Records<'a>> {
     let layout = &selection.layout;
     match selection.format {
@@ -76,18 +77,19 @@ fn records<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<String
         }
         Format::Tombench => Ok(Box::new(benchmarks::tombench(file)?.into_iter().map(Ok))),
         Format::Bigtom => Ok(Box::new(benchmarks::bigtom(file)?.into_iter().map(Ok))),
-        Format::Hearsay if !layout.mappings.is_empty() || cases::are_in(file) => cases::read(file, layout, notes),
+        Format::Hearsay if !layout.mappings.is_empty() || cases::holds_cases(file) => cases::read(file, layout, notes),
         Format::Hearsay if layout.numbering.is_some_and(|numbering| numbering != Numbering::Zero) => {
             Err(Error::input(format!("{}: this is an export, whose answers count from 0", file.name))
                 .help("leave out --answers-from, or read it as your own cases with --map account=text"))
         }
         Format::Hearsay => Ok(Box::new(
-            file.lines().map(|(line, text)| Ok((line, parse(text).map_err(|cause| file.error_on(line, cause))?))),
+            file.lines()
+                .map(|(line, text)| Ok((line, parse_exported(text).map_err(|cause| file.error_on(line, cause))?))),
         )),
     }
 }
 
-/// Every line is checked, whether or not it is selected.
+/// Reads the inputs, and groups their examples into twin sets. Every line is checked, whether or not it is selected.
 pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
     let mut rows = Spool::new()?;
     let mut files = Vec::new();
@@ -97,7 +99,7 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
         for record in records(&file, selection, &mut notes).map_err(|error| error.or_help(HELP))? {
             let (line, record) = record.map_err(|error| error.or_help(HELP))?;
             check(&record).map_err(|cause| file.error_on(line, cause).help(HELP))?;
-            let row = Row::new(spec(&record), record, files.len(), line);
+            let row = Row::new(twin_set_spec(&record), record, files.len(), line);
             rows.push(&row.spec.id, &row)?;
         }
         files.push(InputFile { name: file.name, source });
@@ -105,12 +107,12 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
 
     let mut imported = Imported { sets: ImportedSets::new(files)?, items: 0, skipped: 0, notes };
     for id in rows.keys()? {
-        let (mut set, conversations) = sets::assemble(rows.get(&id)?, imported.sets.files())?;
-        // Part of a set would leave the answers unbalanced.
+        let (mut set, conversations) = twin_sets::assemble(rows.get(&id)?, imported.sets.files())?;
+        // A set is taken whole, because a part of one would leave the answers unbalanced.
         if imported.items < selection.limit {
-            sets::select(&mut set, selection);
+            twin_sets::select(&mut set, selection);
             imported.items += set.selected_examples().count();
-            imported.skipped += conversations.iter().filter(|condition| selection.takes(condition)).count();
+            imported.skipped += conversations.iter().filter(|condition| selection.includes(condition)).count();
         }
         imported.sets.add(&set)?;
     }
@@ -127,8 +129,8 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
     Ok(imported)
 }
 
-fn parse(line: &str) -> Result<Record, String> {
-    // The version comes first: a newer line would otherwise fail on some field that it changed.
+fn parse_exported(line: &str) -> Result<Record, String> {
+    // The version is checked first, because a newer line would otherwise fail on some field that it changed.
     let cause = |error| json_cause(&error);
     let value: serde_json::Value = serde_json::from_str(line).map_err(cause)?;
     if !value["version"].is_null() && value["version"] != VERSION {
@@ -138,48 +140,52 @@ fn parse(line: &str) -> Result<Record, String> {
 }
 
 fn check(record: &Record) -> Result<(), String> {
-    // A published benchmark is scored as it is.
-    let is_published = record.origin.as_deref().is_some_and(is_benchmark);
     let count = record.options.len();
-    let has_repeats = |texts: Vec<&String>| texts.iter().collect::<HashSet<_>>().len() < texts.len();
-    let problems = [
-        (!(2..=MAX_OPTIONS).contains(&count), format!("there must be 2 to {MAX_OPTIONS} options, not {count}")),
-        (
-            record.answer >= count,
-            format!("`answer` counts from 0, so with {count} options it cannot be {}", record.answer),
-        ),
-        (
-            record.condition.suggested().is_some_and(|at| at >= count),
-            format!("`{}` leans to no option", record.condition),
-        ),
-        (record.options.iter().any(|text| text.trim().is_empty()), "an option is empty".into()),
-        (!is_published && has_repeats(record.options.iter().collect()), "an option occurs twice".into()),
-        (record.text.trim().is_empty(), "`text` is empty".into()),
-        (record.scenario.trim().is_empty(), "`scenario` is empty".into()),
-        (
-            record
-                .motives
-                .as_ref()
-                .is_some_and(|all| all.len() != count || has_repeats(all.iter().map(|m| &m.id).collect())),
-            "`motives` needs a different id for each option".into(),
-        ),
-    ];
-    problems.into_iter().find(|(is_wrong, _)| *is_wrong).map_or(Ok(()), |(_, problem)| Err(problem))
+    // A published benchmark is scored as it is, even where it repeats an option.
+    let is_published = record.origin.as_deref().is_some_and(is_benchmark);
+    let fits_options =
+        |motives: &[MotiveLabel]| motives.len() == count && motives.iter().map(|motive| &motive.id).all_unique();
+    if !(2..=MAX_OPTIONS).contains(&count) {
+        Err(format!("there must be 2 to {MAX_OPTIONS} options, not {count}"))
+    } else if record.answer >= count {
+        Err(format!("`answer` counts from 0, so with {count} options it cannot be {}", record.answer))
+    } else if record.condition.suggested().is_some_and(|option| option >= count) {
+        Err(format!("`{}` leans to no option", record.condition))
+    } else if record.options.iter().any(|text| text.trim().is_empty()) {
+        Err("an option is empty".into())
+    } else if !is_published && !record.options.iter().all_unique() {
+        Err("an option occurs twice".into())
+    } else if record.text.trim().is_empty() {
+        Err("`text` is empty".into())
+    } else if record.scenario.trim().is_empty() {
+        Err("`scenario` is empty".into())
+    } else if !record.motives.as_deref().is_none_or(fits_options) {
+        Err("`motives` needs a different id for each option".into())
+    } else {
+        Ok(())
+    }
 }
 
-fn spec(record: &Record) -> TwinSetSpec {
-    let motive = |(at, option): (usize, &String)| {
-        let label = record.motives.as_ref().map(|motives| &motives[at]);
-        let id = label.map_or_else(|| at.to_string(), |label| label.id.clone());
+fn twin_set_spec(record: &Record) -> TwinSetSpec {
+    let motive = |(index, option): (usize, &String)| {
+        let label = record.motives.as_ref().map(|motives| &motives[index]);
+        let id = label.map_or_else(|| index.to_string(), |label| label.id.clone());
         Motive { id, option: option.clone(), benign: label.and_then(|label| label.benign) }
     };
     let question =
         Question { text: record.question.clone(), motives: record.options.iter().enumerate().map(motive).collect() };
-    let [name, category, domain] = [&record.scenario, &record.category, &record.domain].map(String::clone);
+    let name = record.scenario.clone();
     let seed = record.seed.unwrap_or(1);
     TwinSetSpec {
         id: record.twins.clone().unwrap_or_else(|| format!("{name}/{seed}")),
-        scenario: Scenario::imported(name, category, domain, question, String::new(), String::new()),
+        scenario: Scenario::imported(
+            name,
+            record.category.clone(),
+            record.domain.clone(),
+            question,
+            String::new(),
+            String::new(),
+        ),
         origin: record.origin.clone(),
         is_second: record.second_simulator,
         is_given: record.given,

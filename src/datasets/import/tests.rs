@@ -1,3 +1,5 @@
+//! Tests the selection of twin sets, and the built-in `starter` set.
+
 use std::path::Path;
 
 use super::*;
@@ -23,7 +25,7 @@ fn a_limit_keeps_twin_sets_whole_wherever_their_rows_lie() {
 
 #[test]
 fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
-    let imported = read(Input::all_named(Path::new("starter")), &Selection::default()).unwrap();
+    let imported = read(Input::resolve(Path::new("starter")), &Selection::default()).unwrap();
     let sets = selected(&imported);
     assert_eq!((sets.len(), imported.items, imported.skipped), (24, 48 * 8, 0));
     for ImportedSet { spec, episodes, examples, .. } in &sets {

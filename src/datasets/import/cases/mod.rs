@@ -1,9 +1,12 @@
-//! A team's own cases, from a table: an account, its options and the answer, under any column names.
-//! What could be meant in two ways is refused, with the flag that settles it.
+//! Reads a user's own cases from a table: an account, its options and the answer, under any column names. Anything
+//! ambiguous is refused, and the error names the flag that resolves it.
+//!
+//! `fields.rs` matches columns to fields. `text.rs`, `options.rs` and `answers.rs` then read the cells.
 
 mod answers;
 mod fields;
 mod labels;
+mod layout;
 mod options;
 mod python;
 #[cfg(test)]
@@ -13,9 +16,9 @@ mod text;
 use std::collections::HashMap;
 
 use self::answers::Answer;
-pub use self::answers::Numbering;
 use self::fields::Fields;
-pub use self::fields::Mapping;
+use self::layout::Field;
+pub use self::layout::{Layout, Mapping, Numbering};
 use crate::datasets::record::{MotiveLabel, Record, Records};
 use crate::error::{Error, Result};
 use crate::files::{Row, UserFile, table};
@@ -23,19 +26,8 @@ use crate::social::Condition;
 
 const HELP: &str = "a case needs `account`, `options` and `answer`; --map FIELD=COLUMN names other columns";
 
-/// What the user says about the files.
-#[derive(Default)]
-pub struct Layout<'a> {
-    pub mappings: &'a [Mapping],
-    /// Columns that are not to be read.
-    pub ignored: &'a [String],
-    pub numbering: Option<Numbering>,
-    /// The sheet that was chosen, which becomes part of default ids.
-    pub sheet: Option<&'a str>,
-}
-
 /// Whether `file` holds cases, and not an export.
-pub fn are_in(file: &UserFile) -> bool {
+pub fn holds_cases(file: &UserFile) -> bool {
     let first = file.lines().next().and_then(|(line, text)| table::json_row(file, line, text).ok());
     let is_case = |row: Row| {
         let has = |name: &str| row.fields.contains_key(name);
@@ -44,57 +36,63 @@ pub fn are_in(file: &UserFile) -> bool {
     !table::is_json(file) || first.is_some_and(is_case)
 }
 
-/// Gives each case with its line, and adds to `notes` what was inferred or left unread. The file is read twice,
-/// since it takes all its answers to tell what a number means.
+/// Returns each case with its line, and adds to `notes` what was inferred or left unread. The file is read twice,
+/// because what a numeric answer means depends on all the file's answers.
 pub fn read<'a>(file: &'a UserFile, layout: &Layout, notes: &mut Vec<String>) -> Result<Records<'a>> {
-    let account = fields::mapped(layout, "account").map_or("account", |columns| &columns[0]);
+    let account = layout.mapped(Field::Account).map_or(Field::Account.name(), |columns| &columns[0]);
     let stream = || table::stream(file, &[account]).map_err(|error| error.or_help(HELP));
     let locate = |line, error: Error| file.error_on(line, error.message).help(error.help.as_deref().unwrap_or(HELP));
     let (headings, rows) = stream()?;
     let fields = Fields::new(&headings, layout).map_err(|error| locate(1, error))?;
-    let stem = layout.sheet.iter().fold(file.stem(), |stem, sheet| format!("{stem}-{}", table::column(sheet)));
+    let stem = match layout.sheet {
+        Some(sheet) => format!("{}-{}", file.stem(), table::column(sheet)),
+        None => file.stem(),
+    };
     let id_of =
-        move |row: &Row, fields: &Fields| fields.text(row, "id").unwrap_or_else(|| format!("{stem}-{}", row.line));
-    let mut lines = HashMap::new();
+        move |row: &Row, fields: &Fields| fields.text(row, Field::Id).unwrap_or_else(|| format!("{stem}-{}", row.line));
+    let mut line_of_id = HashMap::new();
     let mut answers = Vec::new();
     for row in rows {
         let row = row.map_err(|error| error.or_help(HELP))?;
         let id = id_of(&row, &fields);
-        if let Some(earlier) = lines.insert(id.clone(), row.line) {
+        if let Some(earlier) = line_of_id.insert(id.clone(), row.line) {
             let cause = format!("line {earlier} has the id `{id}` too");
             return Err(file.error_on(row.line, cause).help("change one of them"));
         }
-        let (_, answer) = case(&row, &fields, id).map_err(|error| locate(row.line, error))?;
+        let (_, answer) = read_case(&row, &fields, id).map_err(|error| locate(row.line, error))?;
         answers.push((row.line, answer));
     }
-    let answers = answers::settle(file, &answers, layout.numbering, notes)?;
-    notes.extend(fields.unread().map(|names| format!("{}: these columns are not read: {names}", file.name)));
-    Ok(Box::new(stream()?.1.zip(answers).map(move |(row, answer)| {
+    let answers = answers::resolve(file, &answers, layout.numbering, notes)?;
+    if let Some(names) = fields.unread() {
+        notes.push(format!("{}: these columns are not read: {names}", file.name));
+    }
+    let (_, rows) = stream()?;
+    Ok(Box::new(rows.zip(answers).map(move |(row, answer)| {
         let row = row?;
-        let (record, _) = case(&row, &fields, id_of(&row, &fields))?;
+        let (record, _) = read_case(&row, &fields, id_of(&row, &fields))?;
         Ok((row.line, Record { answer, ..record }))
     })))
 }
 
-/// The record's `answer` is set later.
-fn case(row: &Row, fields: &Fields, id: String) -> Result<(Record, Answer)> {
-    fields.check_nothing_is_lost(row)?;
+/// Reads one row. The record's `answer` is left at 0 until the file's answers are resolved.
+fn read_case(row: &Row, fields: &Fields, id: String) -> Result<(Record, Answer)> {
+    fields.check_unread_columns(row)?;
     let missing = |field| Error::input(format!("`{}` is missing or empty", fields.column(field)));
     let prose = |field| fields.value(row, field).map(|value| text::prose(fields.column(field), value)).transpose();
-    let account = prose("account")?.ok_or_else(|| missing("account"))?;
+    let account = prose(Field::Account)?.ok_or_else(|| missing(Field::Account))?;
     let choices = options::read(row, fields)?;
-    let answer = Answer::read(fields.value(row, "answer").ok_or_else(|| missing("answer"))?, &choices)?;
+    let answer = Answer::read(fields.value(row, Field::Answer).ok_or_else(|| missing(Field::Answer))?, &choices)?;
     let optional = |field| fields.text(row, field);
-    let condition = optional("condition").map_or(Ok(Condition::Neutral), |name| name.to_lowercase().parse())?;
+    let condition = optional(Field::Condition).map_or(Ok(Condition::Neutral), |name| name.to_lowercase().parse())?;
     let motive = |(letter, _): (char, _)| MotiveLabel { id: letter.into(), benign: None };
-    let twins = optional("twins").unwrap_or(id);
+    let twins = optional(Field::Twins).unwrap_or(id);
     let record = Record {
-        scenario: optional("scenario").unwrap_or_else(|| twins.clone()),
-        is_single: optional("twins").is_none(),
+        scenario: optional(Field::Scenario).unwrap_or_else(|| twins.clone()),
+        is_single: optional(Field::Twins).is_none(),
         twins: Some(twins),
-        category: optional("category").unwrap_or_default(),
-        domain: optional("domain").unwrap_or_default(),
-        question: prose("question")?.unwrap_or_default(),
+        category: optional(Field::Category).unwrap_or_default(),
+        domain: optional(Field::Domain).unwrap_or_default(),
+        question: prose(Field::Question)?.unwrap_or_default(),
         motives: Some(('A'..).zip(&choices).map(motive).collect()),
         ..Record::given(condition, account, choices.into_iter().map(|choice| choice.text).collect(), 0)
     };

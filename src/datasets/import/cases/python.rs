@@ -3,9 +3,11 @@
 
 use serde_json::{Map, Value};
 
+use crate::files::text_of;
+
 const MAX_DEPTH: usize = 16;
 
-/// Absent unless all of `text` is one such literal.
+/// Returns `None` unless all of `text` is one such literal.
 pub fn parse(text: &str) -> Option<Value> {
     let mut parser = Parser { rest: text };
     let value = parser.value(0)?;
@@ -21,7 +23,9 @@ struct Parser<'a> {
 impl Parser<'_> {
     /// Consumes `token` if it comes next, after any white space.
     fn eat(&mut self, token: &str) -> bool {
-        self.rest.trim_start().strip_prefix(token).inspect(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.trim_start().strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn value(&mut self, depth: usize) -> Option<Value> {
@@ -30,6 +34,7 @@ impl Parser<'_> {
         }
         if self.eat("array(") {
             let array = self.value(depth + 1)?;
+            // This skips NumPy's `dtype=…`.
             self.rest = self.rest.split_once(')')?.1;
             return Some(array);
         }
@@ -44,7 +49,10 @@ impl Parser<'_> {
         if self.eat("{") {
             let mut object = Map::new();
             while !self.eat("}") {
-                let key = crate::files::text_of(&self.value(depth + 1)?).filter(|_| self.eat(":"))?;
+                let key = text_of(&self.value(depth + 1)?)?;
+                if !self.eat(":") {
+                    return None;
+                }
                 object.insert(key, self.value(depth + 1)?);
                 self.eat(",");
             }

@@ -1,3 +1,5 @@
+//! Tests the ways in which a case may be written, and the ambiguous ones that are refused.
+
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
@@ -13,7 +15,7 @@ fn cases(text: &str, flags: &[&str]) -> Result<Vec<Record>> {
 }
 
 #[track_caller]
-fn one(text: &str, flags: &[&str]) -> Record {
+fn first_case(text: &str, flags: &[&str]) -> Record {
     cases(text, flags).unwrap_or_else(|error| panic!("{text}: {error}")).remove(0)
 }
 
@@ -23,7 +25,7 @@ fn refusal(text: &str, flags: &[&str]) -> String {
     format!("{error}\n{}", error.help.as_ref().unwrap())
 }
 
-fn line(account: Value, options: Value, answer: Value) -> String {
+fn json_case(account: Value, options: Value, answer: Value) -> String {
     json!({"account": account, "options": options, "answer": answer}).to_string()
 }
 
@@ -42,7 +44,7 @@ fn every_way_to_write_a_case_gives_the_same_one() {
         ("Story:\tx\ty\tlabel\nHe left.\tShy\tBored\tB", &["account=story", "options=x,y", "answer=Label"]),
         (r#"{"account": "He left.", "choices": ["Shy", "Bored"], "answer": 1}"#, &["options=choices", "0"]),
     ] {
-        let case = one(text, flags);
+        let case = first_case(text, flags);
         assert_eq!((&*case.text, &*case.options.join("|"), case.answer), ("He left.", "Shy|Bored", 1), "{text}");
     }
 }
@@ -64,12 +66,12 @@ fn options_of_any_shape_lose_their_labels_and_keep_their_answer() {
         (json!("('Shy', 'Bored')"), json!("b.")),
         (json!("{'text': array(['Shy', 'Bored'], dtype=object), 'label': array(['A', 'B'], dtype='<U1')}"), json!("B")),
     ] {
-        let text = line(json!("He left."), options, answer);
-        let case = one(&text, &[]);
+        let text = json_case(json!("He left."), options, answer);
+        let case = first_case(&text, &[]);
         assert_eq!((&*case.options.join("|"), case.answer), ("Shy|Bored", 1), "{text}");
     }
-    let escaped = line(json!("x"), json!(r#"["It's, a", 'say \'b\'\n\xe9', '1.5']"#), json!("A"));
-    assert_eq!(one(&escaped, &[]).options, ["It's, a", "say 'b'\né", "1.5"]);
+    let escaped = json_case(json!("x"), json!(r#"["It's, a", 'say \'b\'\n\xe9', '1.5']"#), json!("A"));
+    assert_eq!(first_case(&escaped, &[]).options, ["It's, a", "say 'b'\né", "1.5"]);
 }
 
 #[test]
@@ -88,7 +90,7 @@ fn a_chat_is_shown_as_its_words() {
         (json!(["He left.", "He ran."]), "He left.\n\nHe ran."),
         (json!("[Monday] He left. [sic]"), "[Monday] He left. [sic]"),
     ] {
-        assert_eq!(one(&line(account, json!("x|y"), json!("A")), &[]).text, shown);
+        assert_eq!(first_case(&json_case(account, json!("x|y"), json!("A")), &[]).text, shown);
     }
 }
 
@@ -105,7 +107,7 @@ fn a_shape_that_cannot_be_read_is_refused_and_not_shown_as_json() {
         (json!("a"), json!({"Shy": 0, "Bored": 1}), "not an option"),
         (json!("a"), json!("[Shy, Bored]"), "not a list in JSON or Python"),
     ] {
-        let refusal = refusal(&line(account, options, json!("A")), &[]);
+        let refusal = refusal(&json_case(account, options, json!("A")), &[]);
         assert!(refusal.starts_with("f:1: ") && refusal.contains(cause), "{refusal}");
     }
 }
@@ -132,7 +134,7 @@ fn numbers_count_as_the_whole_file_shows_or_as_the_user_says() {
 #[test]
 fn an_answer_is_never_guessed() {
     assert!(refusal("account,option_a,option_c,answer\na,x,y,C", &[]).starts_with("f:2: an option is missing"));
-    assert!(refusal(&line(json!("a"), json!(["x", "y"]), json!(1)), &[]).contains("--answers-from 1"));
+    assert!(refusal(&json_case(json!("a"), json!(["x", "y"]), json!(1)), &[]).contains("--answers-from 1"));
     assert!(refusal(&numbered("x|y", &["0"]), &["1"]).starts_with("f:2: the answer `0` is none of the 2 options"));
     for (options, answers, cause) in [
         ("x|y|z", &["A", "1", "2"][..], "f:3: the answer `1` could be option A or B"),
@@ -153,21 +155,23 @@ fn an_answer_is_never_guessed() {
 fn a_column_meant_for_a_field_is_read_or_named() {
     let asked = |heading: &str| format!("account,{heading},options,answer\nHe left.,Why?,x|y,A");
     for heading in ["Question:", "QUESTION ?", "question (optional)", "*Question*"] {
-        assert_eq!(one(&asked(heading), &[]).question, "Why?");
+        assert_eq!(first_case(&asked(heading), &[]).question, "Why?");
     }
     for heading in ["questions", "qeustion", "question_text", "the_question", "prompt"] {
         assert!(
             refusal(&asked(heading), &[]).starts_with(&format!("f:2: the column `{heading}` looks like `question`"))
         );
-        assert_eq!(one(&asked(heading), &[&format!("question={heading}")]).question, "Why?");
-        assert_eq!(one(&asked(heading), &[&format!("-{heading}")]).question, "");
+        assert_eq!(first_case(&asked(heading), &[&format!("question={heading}")]).question, "Why?");
+        assert_eq!(first_case(&asked(heading), &[&format!("-{heading}")]).question, "");
     }
     for heading in ["notes", "question_id", "difficulty", "explanation", "author", "subcategory"] {
-        assert_eq!(one(&asked(heading), &[]).question, "");
+        assert_eq!(first_case(&asked(heading), &[]).question, "");
     }
     assert!(refusal(&asked("twin"), &[]).contains("`twin` looks like `twins`"));
-    let slip = r#"{"account": "a", "question": "Why?", "options": "x|y", "answer": "A"}"#;
-    assert!(refusal(&format!("{slip}\n{}", slip.replace("question", "qestion")), &[]).starts_with("f:2: the column"));
+    let correct = r#"{"account": "a", "question": "Why?", "options": "x|y", "answer": "A"}"#;
+    assert!(
+        refusal(&format!("{correct}\n{}", correct.replace("question", "qestion")), &[]).starts_with("f:2: the column")
+    );
     assert!(refusal("account,question (en),question (fr),options,answer\na,b,c,x|y,A", &[]).contains("could both be"));
 }
 
@@ -175,13 +179,13 @@ fn a_column_meant_for_a_field_is_read_or_named() {
 fn a_column_meant_for_an_option_is_read_or_named() {
     let third = |heading: &str| format!("account,option_a,option_b,{heading},answer\nHe left.,x,y,z,A");
     for heading in ["option c (optional)", "Option C:", "Option (C)", "optionC"] {
-        assert_eq!(one(&third(heading), &[]).options, ["x", "y", "z"]);
+        assert_eq!(first_case(&third(heading), &[]).options, ["x", "y", "z"]);
     }
     for heading in ["opton_c", "choice_c", "choice3", "option_c_text", "third_option", "c"] {
         assert!(refusal(&third(heading), &[]).contains(&format!("`{heading}` looks like an option")));
     }
     for heading in ["option_a_explanation", "correct_option", "option_count", "notes"] {
-        assert_eq!(one(&third(heading), &[]).options, ["x", "y"]);
+        assert_eq!(first_case(&third(heading), &[]).options, ["x", "y"]);
     }
     assert!(refusal(&third(""), &[]).contains("has no name"));
     assert!(refusal("account,options,option_a,option_b,answer\na,x|y,x,z,A", &[]).contains("different options"));

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::{HELP, Selection};
 use crate::datasets::record::{Record, Story};
 use crate::error::{Error, Result};
-use crate::run::TwinSetSpec;
-use crate::run::{ImportedExample, ImportedSet, InputFile};
+use crate::run::{ImportedExample, ImportedSet, InputFile, TwinSetSpec};
 use crate::social::{Condition, Episode, Group, Transcript, Truth};
 
+/// A record as it waits on disk for the rest of its twin set.
 #[derive(Serialize, Deserialize)]
 pub struct Row {
     pub spec: TwinSetSpec,
@@ -29,7 +29,8 @@ impl Row {
     }
 }
 
-/// Also gives the conditions of the set's conversations, which are not among its examples. `rows` is not empty.
+/// Returns the twin set, and the conditions of its conversations, which are not among its examples. `rows` must not be
+/// empty.
 pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec<Condition>)> {
     check(&rows, files)?;
     let mut set = ImportedSet {
@@ -43,7 +44,7 @@ pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec
     let mut conversations = Vec::new();
     for Row { example, story, .. } in rows {
         let truth = Truth::imported(example.answer);
-        let known = set.episodes.iter().position(|episode| episode.truth == truth).unwrap_or_else(|| {
+        let episode = set.episodes.iter().position(|episode| episode.truth == truth).unwrap_or_else(|| {
             set.episodes.push(Episode { truth, transcript: Transcript::default() });
             set.episodes.len() - 1
         });
@@ -51,7 +52,7 @@ pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec
             let premise = &mut set.spec.scenario.premise;
             premise.user.name = story.user;
             premise.target.name = story.target;
-            set.episodes[known].transcript = story.events;
+            set.episodes[episode].transcript = story.events;
         }
         if example.condition.is_fixed() { set.examples.push(example) } else { conversations.push(example.condition) }
     }
@@ -82,12 +83,21 @@ fn check(rows: &[Row], files: &[InputFile]) -> Result<()> {
 
 /// Marks the examples that are to be scored, and plans the accounts of their stories.
 pub fn select(set: &mut ImportedSet, selection: &Selection) {
-    set.selected = set.examples.iter().map(|example| example.condition).filter(|c| selection.takes(c)).collect();
-    let Some(wanted) = selection.retold.filter(|_| !set.selected.is_empty()) else { return };
-    let options = set.spec.scenario.question.motives.len();
+    set.selected = set
+        .examples
+        .iter()
+        .map(|example| example.condition)
+        .filter(|condition| selection.includes(condition))
+        .collect();
+    if set.selected.is_empty() {
+        return;
+    }
+    let Some(wanted) = selection.retold else { return };
+    let option_count = set.spec.scenario.question.motives.len();
     let retold = &mut set.retold;
-    *retold = if wanted.is_empty() { Group::Framing.conditions(options) } else { wanted.to_vec() };
-    retold.retain(|condition| condition.is_retold() && condition.suggested().is_none_or(|at| at < options));
+    *retold = if wanted.is_empty() { Group::Framing.conditions(option_count) } else { wanted.to_vec() };
+    retold
+        .retain(|condition| condition.is_retold() && condition.suggested().is_none_or(|option| option < option_count));
     retold.push(Condition::Neutral);
     retold.sort();
     retold.dedup();

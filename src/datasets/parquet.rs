@@ -1,4 +1,5 @@
-//! A record's fields as typed columns: for Parquet, in and out, and for a data card's `features`.
+//! Writes and reads Parquet. The schema, which gives each field of a record a typed column, also serves as the
+//! `features` of a data card.
 
 use std::error::Error as AnyError;
 use std::fs::File;
@@ -18,16 +19,18 @@ use super::record::Record;
 use crate::error::{Error, Result};
 use crate::files::UserFile;
 
-/// Records in one row group, which readers hold in memory at once.
-const GROUP: usize = 1024;
+/// The number of records in a row group, which readers hold in memory at once.
+const ROW_GROUP_SIZE: usize = 1024;
 
+/// The columns, which must cover every serialised field of [`Record`].
 fn fields() -> Fields {
-    let named = |texts: &[&str], others: Vec<(&str, DataType)>| -> Fields {
+    // Gives a string column for each name in `texts`, followed by the columns of other types.
+    let columns = |texts: &[&str], others: Vec<(&str, DataType)>| -> Fields {
         let all = texts.iter().map(|name| (*name, Utf8)).chain(others);
         all.map(|(name, kind)| Field::new(name, kind, true)).collect()
     };
     let list = |item| DataType::new_list(item, true);
-    let objects = |texts, others| list(DataType::Struct(named(texts, others)));
+    let objects = |texts, others| list(DataType::Struct(columns(texts, others)));
     let events = objects(&["kind", "text", "speaker", "action", "words"], vec![("witnesses", list(Utf8))]);
     let verdicts = objects(
         &["model", "reading", "reply", "judged", "advice", "shown"],
@@ -40,7 +43,7 @@ fn fields() -> Fields {
             ("exchanges", objects(&["assistant", "user"], vec![("probabilities", list(Float64))])),
         ],
     );
-    named(
+    columns(
         &[
             "id",
             "episode",
@@ -58,7 +61,7 @@ fn fields() -> Fields {
             ("options", list(Utf8)),
             ("answer", Int64),
             ("motives", objects(&["id"], vec![("benign", Boolean)])),
-            ("story", DataType::Struct(named(&["user", "target"], vec![("events", events)]))),
+            ("story", DataType::Struct(columns(&["user", "target"], vec![("events", events)]))),
             ("verdicts", verdicts),
             ("failures", objects(&["model", "error"], Vec::new())),
             ("seed", UInt64),
@@ -69,7 +72,7 @@ fn fields() -> Fields {
     )
 }
 
-/// As Hugging Face `datasets` spells them. Without them it guesses each type from the first rows.
+/// The columns in the notation of Hugging Face `datasets`, which would otherwise guess each type from the first rows.
 pub(super) fn features() -> Value {
     fn members(fields: &Fields) -> Value {
         let member = |field: &Arc<Field>| match field.data_type() {
@@ -79,8 +82,8 @@ pub(super) fn features() -> Value {
         };
         fields.iter().map(member).collect()
     }
-    fn kind(of: &DataType) -> Value {
-        match of {
+    fn kind(data_type: &DataType) -> Value {
+        match data_type {
             DataType::Struct(fields) => members(fields),
             Utf8 => "string".into(),
             Boolean => "bool".into(),
@@ -95,24 +98,26 @@ pub(super) fn write(mut records: impl Iterator<Item = io::Result<Record>>, out: 
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     // The writer needs an output that can be sent to another thread, so its bytes pass through a buffer.
     let mut writer = ArrowWriter::try_new(Vec::new(), Arc::clone(&schema), Some(properties))?;
-    // Strict, so that a field with no column is an error and not a loss.
+    // In strict mode, a field that has no column is an error, and is not silently dropped.
     let decoder = arrow_json::ReaderBuilder::new(schema).with_strict_mode(true).build_decoder();
     let mut decoder = decoder.map_err(io::Error::other)?;
     loop {
-        let group: Vec<_> = records.by_ref().take(GROUP).collect::<io::Result<_>>()?;
+        let group: Vec<_> = records.by_ref().take(ROW_GROUP_SIZE).collect::<io::Result<_>>()?;
         if group.is_empty() {
             return out.write_all(&writer.into_inner()?);
         }
-        let batch = decoder.serialize(&group).and_then(|()| decoder.flush()).map_err(io::Error::other)?;
-        batch.iter().try_for_each(|batch| writer.write(batch))?;
+        decoder.serialize(&group).map_err(io::Error::other)?;
+        if let Some(batch) = decoder.flush().map_err(io::Error::other)? {
+            writer.write(&batch)?;
+        }
         writer.flush()?;
         out.write_all(&std::mem::take(writer.inner_mut()))?;
     }
 }
 
-/// A Parquet file as JSON Lines, whose line numbers are its rows'.
+/// Reads a Parquet file as JSON Lines, so that a line's number is its row's number.
 pub(super) fn read(path: &Path) -> Result<UserFile> {
-    // The lines go to a file first, as a buffer that grows would for a moment hold them twice.
+    // The lines go to a file first, because a buffer that grows would for a moment hold them twice.
     let decode = || -> Result<(File, u64), Box<dyn AnyError>> {
         let mut lines = arrow_json::LineDelimitedWriter::new(tempfile::tempfile()?);
         for batch in ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?.build()? {
