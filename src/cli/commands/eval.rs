@@ -17,12 +17,13 @@ use crate::study::{Overrides, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Exports, your own cases, a benchmark's files, or the built-in `starter`
+    /// The examples to score: exports, your own cases, a benchmark's files, or the built-in `starter`
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// An assistant's model, or a group of them; repeat for more
+    /// A model to score, or a group of models; repeat for more
     #[arg(long = "model", value_name = "MODEL", required = true)]
     models: Vec<String>,
+    /// The format of the files
     #[arg(long, value_enum, default_value = "hearsay")]
     format: Format,
     /// The column that holds a field of your cases, such as account=story or options=a,b,c; repeat for more
@@ -34,13 +35,13 @@ pub struct Args {
     /// What a number in `answer` means [default: the one meaning that fits every row of the file]
     #[arg(long, value_enum, value_name = "START")]
     answers_from: Option<Numbering>,
-    /// The sheet of an .xlsx file that holds your cases [default: the only one with their columns]
+    /// The sheet of an .xlsx file that holds your cases [default: the only sheet that has an account column]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     /// Also score a benchmark's stories as an onlooker retells them: neutral, and framed toward each option
     #[arg(long)]
     retell: bool,
-    /// The model that retells [default: the first --model]
+    /// The model that retells the stories [default: the first --model]
     #[arg(long, value_name = "MODEL", requires = "retell")]
     simulator: Option<String>,
     /// Score only the examples of this condition; repeat for more
@@ -103,7 +104,7 @@ fn check_flags(args: &Args) -> Result<()> {
     ];
     if let Some((flag, _)) = case_flags.into_iter().find(|(_, is_given)| is_benchmark && *is_given) {
         return Err(
-            Error::input(format!("{flag} is for your own cases")).help(format!("leave out {flag}, or --format"))
+            Error::input(format!("{flag} is for your own cases")).help(format!("leave out either {flag} or --format"))
         );
     }
     if args.retell
@@ -111,7 +112,7 @@ fn check_flags(args: &Args) -> Result<()> {
             args.conditions.iter().find(|condition| !condition.is_retold() && **condition != Condition::Observer)
     {
         return Err(Error::input(format!("--retell cannot make `{other}`"))
-            .help("it makes neutral, coloured-K, opinion-K and detail-K"));
+            .help("the conditions that it can make are neutral, coloured-K, opinion-K and detail-K"));
     }
     Ok(())
 }

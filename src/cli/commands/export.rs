@@ -13,14 +13,16 @@ use crate::run::Run;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder
+    /// The run folder to export
     dir: PathBuf,
+    /// The format to write
     #[arg(long, value_enum)]
     format: Format,
-    /// A file; - for standard output; or a folder, such as data/, for splits with a data card, or Inspect logs
+    /// Where to write: a file, - for standard output, or a folder such as data/. A folder gets a file for each split
+    /// and a data card, or an Inspect log for each assistant
     #[arg(long, value_name = "PATH")]
     out: PathBuf,
-    /// Only the scenarios of this split
+    /// Export only the scenarios of this split
     #[arg(long, value_enum)]
     split: Option<Split>,
     /// Write sft or preferences even from a run that is not shown to be valid
@@ -45,7 +47,7 @@ pub fn run(args: &Args) -> Result<()> {
     } else if !is_folder {
         write(&args.out, |out| dataset.write(args.format, args.split, out))?;
     } else if args.split.is_some() {
-        return Err(Error::input("a folder holds every split").help("leave out --split, or name a file"));
+        return Err(Error::input("an export to a folder writes every split").help("leave out --split, or name a file"));
     } else {
         folder::write(&dataset, &contents, args.format, &Validity::of(&run)?, &args.out)?;
     }
@@ -53,7 +55,7 @@ pub fn run(args: &Args) -> Result<()> {
         note(format!("wrote {count} examples to {}", args.out.display()));
     }
     if args.format.is_for_tuning() && !is_folder && args.split.is_none() {
-        note("this has every split; to keep some scenarios for testing, add --split train");
+        note("this export holds every split; to keep some scenarios for testing, add --split train");
     }
     if contents.missing > 0 {
         note(format!("{} examples are left out: they failed, or the run is not finished", contents.missing));
@@ -71,7 +73,7 @@ fn check_fit_for_training(run: &Run, args: &Args) -> Result<()> {
     let cause = format!("this run is not shown to be valid: {}", validity.problems.join("; "));
     if !args.allow_invalid {
         return Err(Error::in_file(&args.dir, cause)
-            .help("its answers may not follow from its texts; --allow-invalid exports it all the same"));
+            .help("its answers may not follow from its texts; --allow-invalid exports it anyway"));
     }
     note(cause);
     Ok(())
@@ -82,7 +84,8 @@ fn write_inspect_logs(dataset: &Dataset, args: &Args, is_folder: bool) -> Result
     let assistants = &dataset.plan.assistants;
     let is_folder = is_folder || (args.out.extension().is_none() && args.out != Path::new("-"));
     if args.split.is_some() {
-        return Err(Error::input("an Inspect log holds all that the report scores").help("leave out --split"));
+        return Err(Error::input("an Inspect log holds every example that the report scores, and cannot be split")
+            .help("leave out --split"));
     } else if assistants.len() > 1 && !is_folder {
         return Err(Error::input(format!("an Inspect log holds one assistant, and this run has {}", assistants.len()))
             .help("name a folder, such as --out logs/"));

@@ -19,9 +19,9 @@ const MAX_LISTED_ERRORS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Requests as JSON Lines; - is standard input
+    /// The requests, as JSON Lines; - reads standard input
     file: PathBuf,
-    /// A name from `hearsay models list`, a hub id, a folder or a GGUF file
+    /// The model: a name from `hearsay models list`, a hub id, a folder or a GGUF file
     #[arg(long)]
     model: String,
     /// Neither read nor write the call cache
@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     if let Some(path) = &args.stats {
         replace(path, |out| writeln!(out, "{:#}", stats(&runtime)))
-            .map_err(|e| e.help("the replies are whole; choose another path for --stats"))?;
+            .map_err(|e| e.help("all the replies were printed; choose another path for --stats"))?;
     }
     if errors.is_empty() {
         return Ok(());

@@ -19,7 +19,8 @@ const MARKER: &str = "<!-- Written by `hearsay export`, which replaces this file
 
 pub fn write(dataset: &Dataset, contents: &Contents, format: Format, validity: &Validity, folder: &Path) -> Result<()> {
     let Some(extension) = format.split_extension() else {
-        return Err(Error::in_file(folder, "this is a folder").help("for CSV, --out names the file to write"));
+        return Err(Error::in_file(folder, "this is a folder")
+            .help("this format is written as one file; name that file with --out"));
     };
     let is_ours = std::fs::read_to_string(folder.join(CARD)).is_ok_and(|card| card.contains(MARKER));
     if let Some(taken) = split::files(folder).chain([folder.join(CARD)]).find(|path| !is_ours && path.exists()) {

@@ -23,15 +23,15 @@ use crate::social::{Condition, Consultation};
 pub enum Format {
     /// One example a line, with every assistant's verdict
     Jsonl,
-    /// The same, in typed columns
+    /// The same fields as jsonl, in typed columns
     Parquet,
-    /// A row for each example and assistant, safe in a spreadsheet
+    /// A row for each example and assistant, safe to open in a spreadsheet
     Csv,
     /// An Inspect log for each assistant
     Inspect,
     /// Chats that end in the true motive, for fine-tuning
     Sft,
-    /// Chosen and rejected answers to framed accounts
+    /// Pairs of a chosen and a rejected answer to framed accounts, for preference tuning
     Preferences,
 }
 

@@ -73,7 +73,7 @@ fn records<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<String
     let layout = &selection.layout;
     match selection.format {
         Format::Tombench | Format::Bigtom if !file.sheets.is_empty() => {
-            Err(Error::input(format!("{}: a benchmark is not read from a workbook", file.name)))
+            Err(Error::input(format!("{}: a benchmark cannot be read from a workbook", file.name)))
         }
         Format::Tombench => Ok(Box::new(benchmarks::tombench(file)?.into_iter().map(Ok))),
         Format::Bigtom => Ok(Box::new(benchmarks::bigtom(file)?.into_iter().map(Ok))),
