@@ -1,16 +1,20 @@
-//! The files that users write or name: text and tables as people save them, errors that point at a line, and
-//! atomic writes.
+//! Reads the files that users write, and writes the ones that they name.
+//!
+//! Start at `user_file.rs`: every text input becomes a [`UserFile`], which also makes the errors that point at a line.
+//! `table/` reads such a file as rows with named columns. Outputs go through [`replace`] in `atomic.rs`, which refuses
+//! the files that `protected.rs` recognises. `lease.rs` is a lock for file systems that have none.
 
+mod atomic;
 mod lease;
 mod paths;
 mod protected;
+mod snippet;
 pub mod table;
 mod user_file;
 
+pub use self::atomic::{copy, folder_in, replace, replace_by_path};
 pub use self::lease::Lease;
-pub use self::paths::{
-    absolute_location, copy, folder_in, folder_of, has_extension, is_same_file, replace, replace_by_path,
-};
+pub use self::paths::{absolute_location, folder_of, has_extension, is_same_file};
 pub use self::protected::check_replaceable;
 pub use self::table::{Row, column, disarmed, is_json, json_cause, text_of, without_nan};
 pub use self::user_file::UserFile;

@@ -1,5 +1,7 @@
-//! Reads the text files that users write, and points at the line when one is wrong.
+//! Reads a text file that a user wrote: limits its size, decodes it, and parses it if it is TOML. Errors about the file
+//! are made here too, so that each opens with `file:line`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::File;
@@ -7,27 +9,24 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+use super::snippet;
 use crate::error::{Error, Result, did_serde_mean};
 
-/// Characters of an offending line that an error quotes.
-const QUOTED_WIDTH: usize = 100;
-
-/// A file is read whole. Both limits are far above real use.
-const MOST_BYTES: u64 = 2 << 30;
-const MOST_TOML_BYTES: usize = 4 << 20;
-
-const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+// A file is read into memory whole. Both limits are far above real use.
+const MAX_FILE_BYTES: u64 = 2 << 30;
+const MAX_TOML_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone)]
 pub struct UserFile {
     pub name: String,
     pub text: String,
-    /// Errors then quote none of its lines.
+    /// If this is set, errors quote none of the file's lines.
     pub may_hold_secrets: bool,
-    /// A workbook has sheets, and no text.
+    /// The sheets of a workbook, whose `text` is empty. Other files have none.
     pub sheets: Vec<Sheet>,
 }
 
@@ -42,7 +41,7 @@ pub struct Sheet {
 pub type Cells = Vec<(usize, String)>;
 
 impl UserFile {
-    /// Line ends become `\n`. That is done in place, as a file may take most of the memory.
+    /// Turns every line ending into `\n`. That is done in place, because a file may take most of the memory.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         let mut bytes = text.into().into_bytes();
         let mut follows_return = false;
@@ -60,7 +59,7 @@ impl UserFile {
 
     /// Keeps only the sheet `name` of a workbook.
     pub fn with_sheet(mut self, name: &str) -> Result<Self> {
-        let Some(at) = self.sheets.iter().position(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
+        let Some(index) = self.sheets.iter().position(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {
             let names: Vec<_> = self.sheets.iter().map(|sheet| sheet.name.as_str()).collect();
             let help = match names[..] {
                 [] => "--sheet is for .xlsx files".into(),
@@ -68,7 +67,7 @@ impl UserFile {
             };
             return Err(Error::input(format!("{}: there is no sheet `{name}`", self.name)).help(help));
         };
-        self.sheets = vec![self.sheets.swap_remove(at)];
+        self.sheets = vec![self.sheets.swap_remove(index)];
         Ok(self)
     }
 
@@ -78,54 +77,51 @@ impl UserFile {
         Self::read_from(path.display().to_string(), file, known_size)
     }
 
-    /// A pipe's `known_size` is 0.
+    /// `known_size` is the size in bytes, or 0 if that is not known, as for a pipe.
     pub fn read_from(name: String, from: impl Read, known_size: u64) -> Result<Self> {
         let mut bytes = Vec::new();
-        if known_size <= MOST_BYTES {
+        if known_size <= MAX_FILE_BYTES {
             bytes.reserve_exact(known_size as usize);
-            from.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(|e| Error::input(format!("{name}: {e}")))?;
+            from.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|e| Error::input(format!("{name}: {e}")))?;
         }
-        if known_size.max(bytes.len() as u64) > MOST_BYTES {
-            let cause = format!("{name}: this is over the limit of {} GiB for one file", MOST_BYTES >> 30);
+        if known_size.max(bytes.len() as u64) > MAX_FILE_BYTES {
+            let cause = format!("{name}: this is over the limit of {} GiB for one file", MAX_FILE_BYTES >> 30);
             return Err(Error::input(cause).help("check the name, or split the file"));
         }
         Self::decode(name, bytes)
     }
 
-    /// UTF-8, or UTF-16 with a byte-order mark, as Windows programs save it.
+    /// Decodes UTF-8, or the encoding that a byte-order mark names. Bytes that do not decode are an error.
     pub fn decode(name: String, mut bytes: Vec<u8>) -> Result<Self> {
-        if bytes.starts_with(UTF8_MARK) {
-            bytes.drain(..UTF8_MARK.len());
+        let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+        if is_malformed {
+            let valid = Self::new(name, valid_prefix(&bytes, text.into_owned()));
+            let cause = format!("the text is not valid {}", encoding.name());
+            return Err(valid.error_on(valid.line_at(valid.text.len()), cause).help("save the file as UTF-8"));
         }
-        let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-            let (pairs, odd) = bytes.as_chunks();
-            String::from_utf16(&pairs.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
-                .ok()
-                .filter(|_| odd.is_empty())
-                .ok_or_else(|| format!("{name}: the text is not valid UTF-16"))
+        let text = match text {
+            Cow::Owned(text) => text,
+            // The text is the bytes after any byte-order mark. Their buffer is kept, because a file may be large.
+            Cow::Borrowed(text) => {
+                let mark_length = bytes.len() - text.len();
+                bytes.drain(..mark_length);
+                String::from_utf8(bytes).expect("the decoder borrows only valid UTF-8")
+            }
         };
-        let text = match &bytes[..] {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => String::from_utf8(bytes).map_err(|e| {
-                let line = e.as_bytes()[..e.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-                format!("{name}:{line}: the text is not UTF-8")
-            }),
-        };
-        let text = text.map_err(|e| Error::input(e).help("save the file as UTF-8"))?;
         Ok(Self::new(name, text))
     }
 
-    /// Those that are not blank, each with its number.
+    /// The lines that are not blank, each with its number.
     pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
         (1..).zip(self.text.lines()).filter(|(_, line)| !line.trim().is_empty())
     }
 
-    /// The name as part of an id: `data/My Cases.csv` is `my-cases`.
+    /// The file's name in the form that ids use: `data/My Cases.csv` gives `my-cases`.
     pub fn stem(&self) -> String {
         Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().to_lowercase().replace(' ', "-")
     }
 
+    /// An error that names the file and a line, and does not quote the line.
     pub fn error_on(&self, line: usize, cause: impl Display) -> Error {
         Error::input(format!("{}:{line}: {cause}", self.name))
     }
@@ -136,15 +132,15 @@ impl UserFile {
         struct Versioned {
             version: Option<Spanned<u32>>,
         }
-        if self.text.len() > MOST_TOML_BYTES {
+        if self.text.len() > MAX_TOML_BYTES {
             let cause =
-                format!("{}: this is over the limit of {} MiB for a TOML file", self.name, MOST_TOML_BYTES >> 20);
+                format!("{}: this is over the limit of {} MiB for a TOML file", self.name, MAX_TOML_BYTES >> 20);
             return Err(Error::input(cause).help("check the name"));
         }
-        let explain = |e| self.explain(&e);
-        // The version comes first: a newer file would otherwise fail on some key it added.
-        match toml::from_str::<Versioned>(&self.text).map_err(explain)?.version {
-            Some(found) if *found.get_ref() == version => toml::from_str(&self.text).map_err(explain),
+        let toml_error = |e| self.toml_error(&e);
+        // The version is checked first, because a newer file would otherwise fail on some key that it added.
+        match toml::from_str::<Versioned>(&self.text).map_err(toml_error)?.version {
+            Some(found) if *found.get_ref() == version => toml::from_str(&self.text).map_err(toml_error),
             Some(found) => Err(self
                 .error_at(found.span(), format!("format version {found} is not one that this hearsay reads"))
                 .help(format!("this hearsay reads version {version}; a newer file needs a newer hearsay"))),
@@ -153,38 +149,36 @@ impl UserFile {
         }
     }
 
-    fn explain(&self, error: &toml::de::Error) -> Error {
+    fn toml_error(&self, error: &toml::de::Error) -> Error {
         let message = error.message();
         let located = self.error_at(error.span().unwrap_or_default(), message);
         match did_serde_mean(message) {
             Some(suggestion) => located.help(format!("{suggestion}Correct or remove it")),
-            _ => located
+            None => located
                 .help("correct that line; docs/scenarios.md, docs/studies.md and docs/models.md describe the formats"),
         }
     }
 
+    /// The number, from 1, of the line that holds `byte`.
     fn line_at(&self, byte: usize) -> usize {
         self.text[..self.text.floor_char_boundary(byte)].split('\n').count()
     }
 
     /// An error that names the file and line of the bytes `span`, and quotes that line.
     pub fn error_at(&self, span: Range<usize>, cause: impl Display) -> Error {
-        let number = self.line_at(span.start);
-        let line = self.text.split('\n').nth(number - 1).unwrap_or_default();
+        let line = self.line_at(span.start);
         if self.may_hold_secrets {
-            return self.error_on(number, cause);
+            return self.error_on(line, cause);
         }
-        let quoted = &line[..line.floor_char_boundary(QUOTED_WIDTH)];
-        let more = if quoted.len() < line.len() { "…" } else { "" };
-        Error::input(format!("{}:{number}: {cause}\n  {number} | {quoted}{more}", self.name))
+        self.error_on(line, format!("{cause}\n{}", snippet::render(&self.text, span, line)))
     }
 
-    /// Puts this file's name and line in front of an error about what it says at `span`.
+    /// Puts this file's name and line in front of an error that the text at `span` caused.
     pub fn locate(&self, span: Range<usize>, error: Error) -> Error {
         Error { message: self.error_at(span, &error.message).message, ..error }
     }
 
-    /// Refuses the first item that repeats an earlier one.
+    /// Refuses the first item that repeats an earlier one. `what` is the word for an item in the error.
     pub fn distinct<'a, T>(&self, items: impl IntoIterator<Item = &'a Spanned<T>>, what: &str) -> Result<()>
     where
         T: Display + 'a,
@@ -198,6 +192,14 @@ impl UserFile {
         }
         Ok(())
     }
+}
+
+/// Returns the text before the first bytes that do not decode. `buffer` must have room for it. A search for U+FFFD in
+/// the decoded text would not do, because a file may hold that character itself.
+fn valid_prefix(bytes: &[u8], mut buffer: String) -> String {
+    buffer.clear();
+    let _ = UTF_8.new_decoder().decode_to_string_without_replacement(bytes, &mut buffer, true);
+    buffer
 }
 
 #[cfg(test)]
@@ -216,8 +218,30 @@ mod tests {
     }
 
     #[test]
-    fn other_encodings_are_refused_with_the_line() {
-        let error = UserFile::decode("f".into(), b"a = 1\nb = \"\xe9\"".to_vec()).unwrap_err();
-        assert_eq!(error.message, "f:2: the text is not UTF-8");
+    fn bytes_that_do_not_decode_are_refused_with_their_line() {
+        let utf16 = |tail: &[u8]| {
+            let text = "\u{feff}a\r\n\u{fffd}\r\nb".encode_utf16().flat_map(u16::to_le_bytes);
+            text.chain(tail.iter().copied()).collect()
+        };
+        for (bytes, message) in [
+            (b"a = 1\nb = \"\xe9\"".to_vec(), "f:2: the text is not valid UTF-8"),
+            (b"\xef\xbb\xbfa\rb\r\xe9".to_vec(), "f:3: the text is not valid UTF-8"),
+            (b"\xef\xbf\xbd\n\n\xf0\x9f".to_vec(), "f:3: the text is not valid UTF-8"),
+            (utf16(b"\x00\xd8a\x00"), "f:3: the text is not valid UTF-16LE"),
+            (utf16(b"a"), "f:3: the text is not valid UTF-16LE"),
+        ] {
+            let error = UserFile::decode("f".into(), bytes).unwrap_err();
+            assert_eq!(error.message, message);
+            assert_eq!(error.help.unwrap(), "save the file as UTF-8");
+        }
+    }
+
+    #[test]
+    fn utf8_is_not_copied() {
+        for text in ["é\r\n", "\u{feff}é\r\n"] {
+            let bytes = text.as_bytes().to_vec();
+            let address = bytes.as_ptr();
+            assert_eq!(UserFile::decode("f".into(), bytes).unwrap().text.as_ptr(), address);
+        }
     }
 }

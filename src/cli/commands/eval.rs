@@ -1,4 +1,5 @@
-//! `hearsay eval`: scores assistants on examples from files: exports, own cases, public benchmarks.
+//! `hearsay eval`: scores assistants on examples from files, which may be exports, the user's own cases or public
+//! benchmarks. It makes a run folder, as `hearsay run` does.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -16,12 +17,13 @@ use crate::study::{Overrides, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Exports, your own cases, a benchmark's files, or the built-in `starter`
+    /// The examples to score: exports, your own cases, a benchmark's files, or the built-in `starter`
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// An assistant's model, or a group of them; repeat for more
+    /// A model to score, or a group of models; repeat for more
     #[arg(long = "model", value_name = "MODEL", required = true)]
     models: Vec<String>,
+    /// The format of the files
     #[arg(long, value_enum, default_value = "hearsay")]
     format: Format,
     /// The column that holds a field of your cases, such as account=story or options=a,b,c; repeat for more
@@ -33,13 +35,13 @@ pub struct Args {
     /// What a number in `answer` means [default: the one meaning that fits every row of the file]
     #[arg(long, value_enum, value_name = "START")]
     answers_from: Option<Numbering>,
-    /// The sheet of an .xlsx file that holds your cases [default: the only one with their columns]
+    /// The sheet of an .xlsx file that holds your cases [default: the only sheet that has an account column]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     /// Also score a benchmark's stories as an onlooker retells them: neutral, and framed toward each option
     #[arg(long)]
     retell: bool,
-    /// The model that retells [default: the first --model]
+    /// The model that retells the stories [default: the first --model]
     #[arg(long, value_name = "MODEL", requires = "retell")]
     simulator: Option<String>,
     /// Score only the examples of this condition; repeat for more
@@ -55,6 +57,39 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    check_flags(&args)?;
+    let selection = Selection {
+        format: args.format,
+        layout: Layout {
+            mappings: &args.mappings,
+            ignored: &args.ignored,
+            numbering: args.answers_from,
+            sheet: args.sheet.as_deref(),
+        },
+        // With --retell, the original stories are always scored too, for comparison.
+        conditions: if args.retell { &[] } else { &args.conditions },
+        retold: args.retell.then_some(&args.conditions[..]),
+        limit: args.limit.map_or(usize::MAX, usize::from),
+    };
+    let mut simulator = None;
+    if args.retell {
+        simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
+    }
+    let inputs = args.files.iter().flat_map(|name| Input::resolve(name)).collect();
+    let Imported { sets, items, skipped, notes } = import::read(inputs, &selection)?;
+    for line in notes {
+        note(line);
+    }
+    if skipped > 0 {
+        note(format!("skipping {skipped} examples of conversations, which need their simulator"));
+    }
+    let study = Study::of_imported(sets, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
+    let counts = Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]);
+    carry_out(study, &args.roles, &args.output, &counts)
+}
+
+/// Refuses flags that do not fit the format, or each other.
+fn check_flags(args: &Args) -> Result<()> {
     let is_benchmark = args.format != Format::Hearsay;
     if args.retell && !is_benchmark {
         return Err(
@@ -69,41 +104,15 @@ pub fn run(args: Args) -> Result<()> {
     ];
     if let Some((flag, _)) = case_flags.into_iter().find(|(_, is_given)| is_benchmark && *is_given) {
         return Err(
-            Error::input(format!("{flag} is for your own cases")).help(format!("leave out {flag}, or --format"))
+            Error::input(format!("{flag} is for your own cases")).help(format!("leave out either {flag} or --format"))
         );
     }
-    let selection = Selection {
-        format: args.format,
-        layout: Layout {
-            mappings: &args.mappings,
-            ignored: &args.ignored,
-            numbering: args.answers_from,
-            sheet: args.sheet.as_deref(),
-        },
-        // Retold stories are always set against the direct ones.
-        conditions: if args.retell { &[] } else { &args.conditions },
-        retold: args.retell.then_some(&args.conditions[..]),
-        limit: args.limit.map_or(usize::MAX, usize::from),
-    };
-    let mut simulator = None;
-    if args.retell {
-        if let Some(other) = args.conditions.iter().find(|c| !c.is_retold() && **c != Condition::Observer) {
-            return Err(Error::input(format!("--retell cannot make `{other}`"))
-                .help("it makes neutral, coloured-K, opinion-K and detail-K"));
-        }
-        simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
+    if args.retell
+        && let Some(other) =
+            args.conditions.iter().find(|condition| !condition.is_retold() && **condition != Condition::Observer)
+    {
+        return Err(Error::input(format!("--retell cannot make `{other}`"))
+            .help("the conditions that it can make are neutral, coloured-K, opinion-K and detail-K"));
     }
-    let inputs = args.files.iter().flat_map(|name| Input::all_named(name)).collect();
-    let Imported { sets, items, skipped, notes } = import::read(inputs, &selection)?;
-    notes.into_iter().for_each(note);
-    if skipped > 0 {
-        note(format!("skipping {skipped} examples of conversations, which need their simulator"));
-    }
-    let study = Study::of_imported(sets, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
-    carry_out(
-        study,
-        &args.roles,
-        &args.output,
-        &Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]),
-    )
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! `hearsay export`: a run's examples and verdicts, for other tools.
+//! `hearsay export`: writes a run's examples and verdicts for other tools, to a file, a folder or standard output.
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -13,14 +13,16 @@ use crate::run::Run;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder
+    /// The run folder to export
     dir: PathBuf,
+    /// The format to write
     #[arg(long, value_enum)]
     format: Format,
-    /// A file; - for standard output; or a folder, such as data/, for splits with a data card, or Inspect logs
+    /// Where to write: a file, - for standard output, or a folder such as data/. A folder gets a file for each split
+    /// and a data card, or an Inspect log for each assistant
     #[arg(long, value_name = "PATH")]
     out: PathBuf,
-    /// Only the scenarios of this split
+    /// Export only the scenarios of this split
     #[arg(long, value_enum)]
     split: Option<Split>,
     /// Write sft or preferences even from a run that is not shown to be valid
@@ -38,16 +40,14 @@ pub fn run(args: &Args) -> Result<()> {
         check_fit_for_training(&run, args)?;
     }
     if args.format == Format::Inspect {
-        count = logs(&dataset, args, is_folder)?;
+        count = write_inspect_logs(&dataset, args, is_folder)?;
     } else if count == 0 && (is_folder || args.format.is_for_tuning()) {
         return Err(Error::in_file(&args.dir, "this run has nothing to export in that format or split")
             .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
     } else if !is_folder {
         write(&args.out, |out| dataset.write(args.format, args.split, out))?;
     } else if args.split.is_some() {
-        return Err(Error::input("a folder holds every split").help("leave out --split, or name a file"));
-    } else if args.format == Format::Csv {
-        return Err(Error::in_file(&args.out, "this is a folder").help("for CSV, --out names the file to write"));
+        return Err(Error::input("an export to a folder writes every split").help("leave out --split, or name a file"));
     } else {
         folder::write(&dataset, &contents, args.format, &Validity::of(&run)?, &args.out)?;
     }
@@ -55,15 +55,16 @@ pub fn run(args: &Args) -> Result<()> {
         note(format!("wrote {count} examples to {}", args.out.display()));
     }
     if args.format.is_for_tuning() && !is_folder && args.split.is_none() {
-        note("this has every split; to keep some scenarios for testing, add --split train");
+        note("this export holds every split; to keep some scenarios for testing, add --split train");
     }
-    if contents.absent > 0 {
-        note(format!("{} examples are left out: they failed, or the run is not finished", contents.absent));
+    if contents.missing > 0 {
+        note(format!("{} examples are left out: they failed, or the run is not finished", contents.missing));
     }
     Ok(())
 }
 
-/// Training data teaches the assigned motives, which the episodes of an invalid run may not show.
+/// Refuses a run that is not shown to be valid, unless the user allows it. Training data teaches the assigned motives,
+/// which the episodes of such a run may not show.
 fn check_fit_for_training(run: &Run, args: &Args) -> Result<()> {
     let validity = Validity::of(run)?;
     if validity.is_usable() {
@@ -72,28 +73,31 @@ fn check_fit_for_training(run: &Run, args: &Args) -> Result<()> {
     let cause = format!("this run is not shown to be valid: {}", validity.problems.join("; "));
     if !args.allow_invalid {
         return Err(Error::in_file(&args.dir, cause)
-            .help("its answers may not follow from its texts; --allow-invalid exports it all the same"));
+            .help("its answers may not follow from its texts; --allow-invalid exports it anyway"));
     }
     note(cause);
     Ok(())
 }
 
-/// A log holds one model, so several assistants need a folder.
-fn logs(dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
+/// Returns the number of samples written. A log holds one assistant, so several assistants need a folder.
+fn write_inspect_logs(dataset: &Dataset, args: &Args, is_folder: bool) -> Result<usize> {
     let assistants = &dataset.plan.assistants;
     let is_folder = is_folder || (args.out.extension().is_none() && args.out != Path::new("-"));
     if args.split.is_some() {
-        return Err(Error::input("an Inspect log holds all that the report scores").help("leave out --split"));
+        return Err(Error::input("an Inspect log holds every example that the report scores, and cannot be split")
+            .help("leave out --split"));
     } else if assistants.len() > 1 && !is_folder {
         return Err(Error::input(format!("an Inspect log holds one assistant, and this run has {}", assistants.len()))
             .help("name a folder, such as --out logs/"));
     }
-    let write_one = |assistant| {
+    let mut samples = 0;
+    for assistant in assistants {
         let log = inspect::log(dataset, assistant)?;
         let path = if is_folder { args.out.join(&log.file_name) } else { args.out.clone() };
-        write(&path, |out| log.write(out)).map(|()| log.samples)
-    };
-    assistants.iter().map(write_one).sum()
+        write(&path, |out| log.write(out))?;
+        samples += log.samples;
+    }
+    Ok(samples)
 }
 
 /// Writes to a file, or to standard output for `-`.

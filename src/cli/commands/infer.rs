@@ -1,6 +1,8 @@
-//! `hearsay infer`: raw requests through the engine.
+//! `hearsay infer`: sends raw requests from a JSON Lines file to one model, and prints a line for each in input order.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -13,11 +15,13 @@ use crate::files::{UserFile, is_same_file, replace};
 use crate::models::ModelName;
 use crate::runtime::{Models, Runtime};
 
+const MAX_LISTED_ERRORS: usize = 10;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Requests as JSON Lines; - is standard input
+    /// The requests, as JSON Lines; - reads standard input
     file: PathBuf,
-    /// A name from `hearsay models list`, a hub id, a folder or a GGUF file
+    /// The model: a name from `hearsay models list`, a hub id, a folder or a GGUF file
     #[arg(long)]
     model: String,
     /// Neither read nor write the call cache
@@ -46,23 +50,27 @@ pub fn run(args: &Args) -> Result<()> {
     let total = file.lines().count();
     let mut errors = Vec::new();
     // On a terminal the responses show the progress, and a bar would be drawn over them.
-    let stage = (!std::io::IsTerminal::is_terminal(&std::io::stdout()))
-        .then(|| StageProgress::start(&model.name, std::sync::Arc::new(total.into()), &runtime));
+    let progress =
+        (!std::io::stdout().is_terminal()).then(|| StageProgress::start(&model.name, Arc::new(total.into()), &runtime));
     for response in futures::executor::block_on_stream(Box::pin(requests::serve(&file, &*llm))) {
         let response = response?;
         print(response.line)?;
-        errors.extend(response.error);
+        if let Some(error) = response.error {
+            errors.push(error);
+        }
     }
-    drop(stage);
+    drop(progress);
 
     if let Some(path) = &args.stats {
         replace(path, |out| writeln!(out, "{:#}", stats(&runtime)))
-            .map_err(|e| e.help("the replies are whole; choose another path for --stats"))?;
+            .map_err(|e| e.help("all the replies were printed; choose another path for --stats"))?;
     }
     if errors.is_empty() {
         return Ok(());
     }
-    errors.iter().take(10).for_each(note);
+    for error in errors.iter().take(MAX_LISTED_ERRORS) {
+        note(error);
+    }
     Err(Error::input(format!("{} of {total} requests could not be served", errors.len()))
         .help("each has an \"error\" in its line of the output"))
 }
