@@ -1,5 +1,5 @@
 // This file includes all of hearsay's CUDA kernels in one module. Activations and KV pages are bf16, and sums are f32.
-// src/engine/fused launches them, and its tests also run this source on the host.
+// src/engine/backend/gpu launches them, and its tests also run this source on the host.
 
 #include <math.h>
 

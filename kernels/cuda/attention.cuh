@@ -5,7 +5,7 @@
 // In the tensor cores' layout, lane 4g + t holds rows g and g + 8, and columns 2t and 2t + 1 of every 8.
 #pragma once
 
-// A piece is the work of one block, on the KV head blockIdx.y. src/engine/fused/attention.rs writes these.
+// A piece is the work of one block, on the KV head blockIdx.y. src/engine/backend/gpu/attention.rs writes these.
 struct Piece {
     u32 first_token;     // This is the index of the chunk's first token in the batch.
     u32 first_position;  // This is the position of that token in its sequence.

@@ -9,7 +9,7 @@ struct Tile {
     u32 expert, first, rows;
 };
 
-// An expert has three matrices: gate, up and down. src/engine/fused/experts.rs writes them.
+// An expert has three matrices: gate, up and down. src/engine/backend/gpu/experts.rs writes them.
 struct Matrix {
     u32 address_low, address_high;
     Format format;

@@ -4,7 +4,7 @@
 // share its reads. A SIMD-group takes a band of rows through a page at a time: a lane first scores
 // one key of the page, and then sums every 32nd word of its values.
 
-// A piece is the work of one threadgroup, on the KV head block.y. src/engine/fused/attention.rs writes these.
+// A piece is the work of one threadgroup, on the KV head block.y. src/engine/backend/gpu/attention.rs writes these.
 struct Piece {
     uint first_token;     // This is the index of the chunk's first token in the batch.
     uint first_position;  // This is the position of that token in its sequence.

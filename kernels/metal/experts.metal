@@ -6,7 +6,7 @@
 #include "quantised.h"
 #endif
 
-// An expert has three matrices: gate, up and down. src/engine/fused/experts.rs writes them.
+// An expert has three matrices: gate, up and down. src/engine/backend/gpu/experts.rs writes them.
 struct Matrix {
     device const uchar* weights;  // The shape is [outputs][inputs]. candle keeps all its buffers resident
     uint format, row_bytes;

@@ -1,5 +1,5 @@
 // Every file here is compiled after this one. The kernels have the names, arguments and launch shapes of those in
-// kernels/cuda, so src/engine/fused launches both. Activations and KV pages are bf16; sums are f32.
+// kernels/cuda, so src/engine/backend/gpu launches both. Activations and KV pages are bf16; sums are f32.
 // Arguments take buffer indices in their order. The source needs safe math, as it relies on infinities.
 
 #ifdef __METAL_VERSION__

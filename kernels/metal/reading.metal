@@ -1,6 +1,6 @@
-// This kernel samples a token from a row of logits, or gathers log-probabilities, as src/engine/sampler.rs does.
+// This kernel samples a token from a row of logits, or gathers log-probabilities, as src/engine/backend/sampler.rs does.
 
-// src/engine/fused/reading.rs writes one request for each row of logits.
+// src/engine/backend/gpu/output.rs writes one request for each row of logits.
 struct OutputRequest {
     uint samples;              // If this is 0, the kernel gathers log-probabilities and does not sample.
     uint first_token, tokens;  // This range of `all_tokens` has the tokens to penalise, or to gather.

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::ModelFiles;
 pub use super::layout::file_name;
-use super::layout::name_in_folder;
+use super::layout::{CONFIG, POOLING, name_in_folder};
 use super::read::damaged;
 use crate::error::{Error, Result};
 
@@ -67,7 +67,16 @@ impl Record {
         let text = std::fs::read_to_string(&path).unwrap_or_default();
         let hashes =
             text.lines().filter_map(|line| line.split_once("  ")).map(|(hash, name)| (name.into(), hash.into()));
-        Self { hashes: hashes.collect(), path }
+        let mut hashes: BTreeMap<String, String> = hashes.collect();
+        // A record may have the hash of an embedding model's pooling settings under the name `config.json`.
+        if !hashes.contains_key(POOLING)
+            && let Ok(pooling) = sha256_of(&snapshot.join(POOLING))
+            && hashes.get(CONFIG) == Some(&pooling)
+        {
+            hashes.remove(CONFIG);
+            hashes.insert(POOLING.into(), pooling);
+        }
+        Self { hashes, path }
     }
 
     /// The SHA-256 that the file should have, or `None` if none is known.

@@ -107,9 +107,43 @@ fn an_embedding_models_pooling_config_is_kept_apart_from_its_main_config() {
 }
 
 #[test]
-fn a_bundle_of_format_version_1_unpacks_but_not_outside_the_cache() {
+fn a_stored_archive_or_record_that_calls_the_pooling_config_config_json_is_read_rightly() {
+    let pooling = r#"{"pooling_mode_cls_token": true}"#;
+    let describe = |text: &str| json!({"name": "config.json", "bytes": text.len(), "sha256": hash(text)});
+    let model = json!({"repo": "a/b", "revision": "r1", "files": [describe("{}"), describe(pooling)]});
+    let manifest = json!({"version": 1, "models": [model], "binary": null}).to_string();
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, text) in [
+        ("manifest.json", manifest.as_str()),
+        ("manifest.sha256", &format!("{}  manifest.json\n", hash(&manifest))),
+        ("models/a/b/config.json", "{}"),
+        ("models/a/b/config.json", pooling),
+    ] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        archive.append_data(&mut header, name, text.as_bytes()).unwrap();
+    }
+    let desk = desk_with_hub_model();
+    desk.write("old.tar", archive.into_inner().unwrap());
+    desk.stdout("models unpack old.tar");
+    assert_eq!(desk.read("hub/models--a--b/snapshots/r1/config.json"), "{}");
+    assert_eq!(desk.read("hub/models--a--b/snapshots/r1/1_Pooling/config.json"), pooling);
+
+    for folder in ["snapshots/abc123/1_Pooling", "hearsay"] {
+        std::fs::create_dir_all(desk.path(&format!("hub/models--our--talker/{folder}"))).unwrap();
+    }
+    desk.write("hub/models--our--talker/snapshots/abc123/1_Pooling/config.json", pooling);
+    desk.write("hub/models--our--talker/hearsay/abc123.sha256", format!("{}  config.json\n", hash(pooling)));
+    desk.stdout("models verify our/talker");
+}
+
+fn hash(text: &str) -> String {
     use sha2::Digest;
-    let hash = |text: &str| sha2::Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    sha2::Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[test]
+fn a_bundle_of_format_version_1_unpacks_but_not_outside_the_cache() {
     let desk = Desk::new();
     std::fs::create_dir_all(desk.path("old/models/a/b")).unwrap();
     desk.write("old/models/a/b/config.json", "{}");

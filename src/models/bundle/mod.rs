@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::read::{is_bundle, unpack, verify};
 pub use self::write::write;
+use super::layout::{CONFIG, POOLING};
 
 const VERSION: u32 = 1;
 const MANIFEST: &str = "manifest.json";
@@ -26,6 +27,18 @@ pub struct BundledModel {
     pub repo: String,
     pub revision: String,
     files: Vec<BundledFile>,
+}
+
+impl BundledModel {
+    /// Each file with its path inside the model's folder. A bundle may list an embedding model's pooling settings as a
+    /// second `config.json`.
+    fn named_files(&self) -> impl Iterator<Item = (&str, &BundledFile)> {
+        let config = self.files.iter().position(|file| file.name == CONFIG);
+        self.files.iter().enumerate().map(move |(position, file)| {
+            let is_pooling = file.name == CONFIG && Some(position) != config;
+            (if is_pooling { POOLING } else { file.name.as_str() }, file)
+        })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,6 +60,8 @@ pub struct Binary {
 struct Member<'a> {
     /// The path inside the bundle.
     path: String,
+    /// The path inside the model's folder.
+    name: &'a str,
     file: &'a BundledFile,
     /// The model that the file belongs to, or `None` for the binary.
     model: Option<&'a BundledModel>,
@@ -57,11 +72,12 @@ impl Manifest {
     fn members(&self) -> Vec<Member<'_>> {
         let mut members = Vec::new();
         if let Some(binary) = &self.binary {
-            members.push(Member { path: BINARY.into(), file: &binary.file, model: None });
+            members.push(Member { path: BINARY.into(), name: BINARY, file: &binary.file, model: None });
         }
         for model in &self.models {
-            for file in &model.files {
-                members.push(Member { path: format!("models/{}/{}", model.repo, file.name), file, model: Some(model) });
+            for (name, file) in model.named_files() {
+                let path = format!("models/{}/{}", model.repo, file.name);
+                members.push(Member { path, name, file, model: Some(model) });
             }
         }
         members

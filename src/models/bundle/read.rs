@@ -33,7 +33,7 @@ pub fn unpack(bundle: &Path, on_file: OnFile) -> Result<Manifest> {
         let folder = hub::snapshot_folder(&model.repo, &model.revision);
         let failed =
             |cause: io::Error| Error::writing(&folder, cause).help("free some space, or set HF_HOME to another disk");
-        let path = folder.join(&member.file.name);
+        let path = folder.join(member.name);
         fs::create_dir_all(folder_of(&path)).map_err(failed)?;
         let mut staged = tempfile::Builder::new().make_in(&folder, |path| File::create_new(path)).map_err(failed)?;
         copy_checked(bundle, member, content, &mut staged)?;
@@ -42,7 +42,7 @@ pub fn unpack(bundle: &Path, on_file: OnFile) -> Result<Manifest> {
         Ok(())
     })?;
     for model in &manifest.models {
-        let hashes = model.files.iter().map(|file| (file.name.clone(), file.sha256.clone()));
+        let hashes = model.named_files().map(|(name, file)| (name.to_owned(), file.sha256.clone()));
         Record::of(&hub::snapshot_folder(&model.repo, &model.revision)).save(hashes)?;
         hub::set_main_ref(&model.repo, &model.revision)?;
     }
