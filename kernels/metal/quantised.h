@@ -4,7 +4,7 @@
 // This tells experts.metal that this file has come before it.
 #define HEARSAY_QUANTISED_H
 
-// The formats are in the order of FORMATS in src/engine/backend/gpu/experts.rs.
+// The order is bf16, and then that of QUANTISED_FORMATS in src/engine/backend/mod.rs.
 enum Format { BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K };
 
 // Weight i is byte i of `levels`, times `scale`, plus `offset`.

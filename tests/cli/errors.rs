@@ -9,7 +9,9 @@ impl Desk {
         let output = self.hearsay(arguments);
         let stderr = &output.stderr;
         assert_eq!(output.code, code, "{stderr}");
-        assert!(stderr.lines().count() <= 12 && stderr.contains("error: ") && stderr.contains("\nhelp: "), "{stderr}");
+        // Lines of progress come before the error, and their number depends on the machine's speed.
+        let (_, error) = stderr.split_once("error: ").unwrap_or_else(|| panic!("there is no error in {stderr}"));
+        assert!(error.lines().count() <= 10 && error.contains("\nhelp: "), "{stderr}");
         assert!(parts.iter().all(|part| stderr.contains(part)), "{stderr}");
     }
 }
