@@ -1,4 +1,5 @@
-//! What makes two models give the same replies, and how the call cache is asked about that.
+//! A model's fingerprint: everything besides the request that decides a reply. Its hash keys the model's calls in
+//! the cache, and a run folder records it, so that results of different models are never mixed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -6,17 +7,17 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::imported;
+use super::location::checkpoint_location;
 use crate::endpoint;
 use crate::engine::{Engine, Kernels, Options};
 use crate::error::{Error, Result};
 use crate::models::{EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
-use crate::store::{Cache, Shelf, Source};
+use crate::store::{Cache, ModelEntry, Shelf};
 
-/// Everything besides the request that decides a reply.
+/// The JSON of this struct is hashed, so a change in the fields' names or order changes every cache key.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    /// BLAKE3 of each weights file, and then of an adapter's.
+    /// The BLAKE3 hash of each weights file, followed by that of any LoRA adapter.
     pub weights: Vec<String>,
     pub config_and_tokenizer: String,
     /// See [`Engine::interpretation`]. It is empty for most models.
@@ -24,10 +25,12 @@ pub struct Fingerprint {
     pub interpretation: BTreeMap<String, String>,
     pub precision: String,
     pub backend: String,
+    /// The version of the engine's arithmetic, or of the requests to an endpoint.
     pub numerics: u32,
     /// The kinds of GPU that compute. cuBLAS picks its methods by the card, so each kind has calls of its own.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub cards: BTreeSet<String>,
+    /// The thinking budget, in tokens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thinking: Option<usize>,
     /// The hub's repo and commit. They decide nothing, as equal files give equal replies.
@@ -90,11 +93,11 @@ impl Fingerprint {
         })
     }
 
-    pub(super) fn stored(source: &Source) -> Option<Self> {
-        serde_json::from_str(&source.fingerprint).ok()
+    pub(super) fn of_entry(entry: &ModelEntry) -> Option<Self> {
+        serde_json::from_str(&entry.fingerprint).ok()
     }
 
-    /// Our CPU kernels give the same bits on every instruction set, so a run may move between unlike nodes.
+    /// Our CPU kernels give the same bits on every instruction set, so a run may move between different nodes.
     fn on_any_cpu(&self) -> Self {
         let backend = if self.backend.starts_with("cpu/") { "cpu" } else { &self.backend };
         Self { backend: backend.into(), revision: None, ..self.clone() }
@@ -106,32 +109,33 @@ impl Fingerprint {
         Self { cards: BTreeSet::new(), ..self.on_any_cpu() }
     }
 
-    pub(super) fn shelf(
+    /// Records that the model is in use, and returns its view of the cache.
+    pub(super) fn open_cache(
         &self,
         model: &ModelName,
         options: &Options,
         cache: &Rc<Cache>,
         run: Option<String>,
     ) -> Result<Shelf> {
-        let source = Source {
+        let entry = ModelEntry {
             name: model.name.clone(),
             setup: setup(model, options),
             fingerprint: serde_json::to_string(self).map_err(Error::failure)?,
-            revision: self.revision.clone().or_else(|| imported::location(model)),
+            revision: self.revision.clone().or_else(|| checkpoint_location(model)),
             is_imported: false,
         };
-        cache.enter(&source)?;
+        cache.record_use(&entry)?;
         let mut alike = Vec::new();
-        for other in cache.sources()?.iter().filter(|other| other.fingerprint != source.fingerprint) {
-            let is_alike = Self::stored(other).is_some_and(|other| other.on_any_cpu() == self.on_any_cpu());
+        for other in cache.models()?.iter().filter(|other| other.fingerprint != entry.fingerprint) {
+            let is_alike = Self::of_entry(other).is_some_and(|other| other.on_any_cpu() == self.on_any_cpu());
             if is_alike && !alike.contains(&other.hash()) {
-                cache.enter(other)?;
+                cache.record_use(other)?;
                 alike.push(other.hash());
             }
         }
         Ok(Shelf {
             cache: Rc::clone(cache),
-            model: source.hash(),
+            model: entry.hash(),
             alike,
             run,
             is_deterministic: model.endpoint().is_none(),
@@ -140,7 +144,7 @@ impl Fingerprint {
     }
 }
 
-/// What a user can ask for that changes a fingerprint.
+/// The options that a user can ask for and that change a fingerprint: the precision and the thinking budget.
 pub(super) fn setup(model: &ModelName, options: &Options) -> String {
     format!("{} {}", options.precision.name(), model.thinking.or(options.thinking).unwrap_or(0))
 }

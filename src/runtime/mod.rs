@@ -1,8 +1,11 @@
-//! Puts a model together: its files and the engine that runs them, or its endpoint, and the call cache in
-//! front.
+//! Puts a model together: its files and the engine that runs them, or its endpoint, with the call cache in front.
+//!
+//! Start with `Models::open` for [`Runtime`]. `setup` builds a `Runtime` from a user's options, `fingerprint` says
+//! which calls a model may share, and `imported` lets an imported cache stand in for a model that is not here.
 
 mod fingerprint;
 mod imported;
+mod location;
 mod setup;
 
 use std::cell::RefCell;
@@ -32,15 +35,16 @@ pub trait Models {
     }
     /// Names the run that the models opened from now on work for.
     fn set_run(&self, _id: String) {}
-    /// The model loads at its first uncached call, and unloads when this is dropped.
+    /// Opens a model, which loads at its first uncached call and unloads when it is dropped. It leaves memory for
+    /// the model `beside` it.
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>>;
-    /// Whether each may be opened `beside` the other. Nothing is loaded when this is asked.
+    /// Whether each of two models may be opened `beside` the other. No model is loaded when this is asked.
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool>;
-    /// Whether they share no device, and so may work at the same time.
+    /// Whether two models share no device, and so may work at the same time.
     fn are_apart(&self, _: [&ModelName; 2]) -> bool {
         false
     }
-    /// What the model's chat template makes of a first message under `system`, if the template is here.
+    /// Renders a first message with the system prompt `system`. Returns `None` if the chat template is not here.
     fn preview_prompt(&self, _model: &ModelName, _system: &str) -> Option<String> {
         None
     }
@@ -48,21 +52,21 @@ pub trait Models {
 
 pub struct Runtime {
     pub options: Options,
-    /// In their place, for the models that have devices of their own.
-    apart: HashMap<String, Options>,
+    /// The options that replace `options` for each model that has devices of its own, keyed by its name.
+    options_by_model: HashMap<String, Options>,
     pub downloads: Downloads,
     pub cache: Option<Rc<Cache>>,
     pub meter: Meter,
     pub calls: Calls,
-    /// The caller has no use for scores without log-probabilities, so the cache neither keeps nor gives them.
+    /// If this is set, the cache neither stores nor serves scores that have no log-probabilities.
     pub needs_logprobs: bool,
     /// The id of the run that is being written.
-    run: RefCell<Option<String>>,
+    run_id: RefCell<Option<String>>,
 }
 
 impl Runtime {
     pub fn options_of(&self, model: &ModelName) -> &Options {
-        self.apart.get(&model.name).unwrap_or(&self.options)
+        self.options_by_model.get(&model.name).unwrap_or(&self.options)
     }
 
     pub fn describe_device(&self) -> Result<String> {
@@ -70,34 +74,37 @@ impl Runtime {
             let hardware = options.devices().map(|kernels| kernels.hardware()).collect::<Result<Vec<_>>>()?;
             Ok(format!("{} ({})", hardware.join(" and "), options.kernels.name()))
         };
-        let apart = self.apart.iter().map(|(model, own)| Ok(format!("; {model} on {}", describe(own)?)));
-        Ok(format!("running on {}{}", describe(&self.options)?, apart.collect::<Result<String>>()?))
+        let others =
+            self.options_by_model.iter().map(|(model, options)| Ok(format!("; {model} on {}", describe(options)?)));
+        Ok(format!("running on {}{}", describe(&self.options)?, others.collect::<Result<String>>()?))
     }
 
-    /// What a measured speed holds for.
+    /// The kernels and the precision, which a measured speed holds for.
     pub fn setup(&self, model: &ModelName) -> String {
         format!("{} {}", self.options_of(model).kernels.name(), self.options.precision.name())
     }
 
-    /// Memory that a model may take, on each of its devices.
+    /// The bytes of memory that a model may take on each of its devices.
     pub fn room_for(&self, model: &ModelName) -> Result<u64> {
         let budget = self.options.memory.unwrap_or(u64::MAX);
-        self.options_of(model).devices().try_fold(budget, |least, kernels| Ok(least.min(kernels.free_bytes()?)))
+        self.options_of(model).devices().try_fold(budget, |min_free, kernels| Ok(min_free.min(kernels.free_bytes()?)))
     }
 
-    /// The least that a model runs in. For one that is not here, that of its weights, if its size is known.
+    /// The minimum bytes of memory that a model runs in. For a model that is not here, this is the size of its
+    /// weights, or `None` if that is not known.
     pub fn memory_needed(&self, model: &ModelName) -> Option<u64> {
-        let bytes_each = if self.options.precision == Precision::Q8 { 1.06 } else { 2.0 };
+        let bytes_per_parameter = if self.options.precision == Precision::Q8 { 1.06 } else { 2.0 };
         if model.endpoint().is_some() {
             return Some(0);
         } else if model.is_present() {
             return self.engine(model, &Downloads::Forbidden, None).and_then(|(engine, _)| engine.least_bytes()).ok();
         }
-        model.billions.map(|billions| (billions * 1e9 * bytes_each) as u64)
+        model.billions.map(|billions| (billions * 1e9 * bytes_per_parameter) as u64)
     }
 
-    /// Memory for the KV caches of two models at once, if there is enough to be worth it.
-    fn spare_beside(&self, models: [&ModelName; 2]) -> Result<Option<u64>> {
+    /// The bytes that are left for the KV caches of two models that are loaded together. Returns `None` if too few
+    /// are left for that to be worth it.
+    fn shared_kv_budget(&self, models: [&ModelName; 2]) -> Result<Option<u64>> {
         let room = self.room_for(models[0])?.min(self.room_for(models[1])?);
         let needed = models.into_iter().map(|model| self.memory_needed(model)).sum::<Option<u64>>();
         Ok(needed.filter(|needed| *needed <= room / 4 * 3).map(|needed| (room - needed) / 4 * 3))
@@ -109,12 +116,13 @@ impl Runtime {
 
     fn engine(&self, model: &ModelName, downloads: &Downloads, memory: Option<u64>) -> Result<(Engine, ModelFiles)> {
         let files = ModelFiles::locate(&model.source, downloads)?;
-        let (thinking, memory) = (model.thinking.or(self.options.thinking), memory.or(self.options.memory));
+        let thinking = self.thinking_of(model);
+        let memory = memory.or(self.options.memory);
         let options = Options { thinking, memory, ..self.options_of(model).clone() };
         Ok((Engine::open(&model.name, files.clone(), options, self.meter.clone())?, files))
     }
 
-    fn imported(&self, model: &ModelName) -> Result<Option<Fingerprint>> {
+    fn imported_fingerprint(&self, model: &ModelName) -> Result<Option<Fingerprint>> {
         self.cache.as_ref().map_or(Ok(None), |cache| imported::fingerprint(model, &self.options, cache))
     }
 
@@ -122,7 +130,7 @@ impl Runtime {
         model.thinking.or(self.options.thinking)
     }
 
-    /// `llm` with the call cache in front. An endpoint with no `revision` may serve another model at any time, so
+    /// Puts the call cache in front of `llm`. An endpoint with no `revision` may serve another model at any time, so
     /// its calls are kept for one run alone, and outside a run they are not kept.
     pub fn cached<L: Llm + 'static>(
         &self,
@@ -131,21 +139,27 @@ impl Runtime {
         fingerprint: impl FnOnce(&L, &Cache) -> Result<Fingerprint>,
     ) -> Result<Box<dyn Llm>> {
         let is_shared = model.endpoint().is_none_or(|settings| settings.revision.is_some());
-        let run = self.run.borrow().clone().filter(|_| !is_shared);
-        let cache = self.cache.as_ref().filter(|_| is_shared || run.is_some());
-        let shelf = cache.map(|cache| fingerprint(&llm, cache)?.shelf(model, &self.options, cache, run));
-        let shelf = shelf.transpose()?.map(|shelf| Shelf { needs_logprobs: self.needs_logprobs, ..shelf });
-        Ok(Box::new(Cached::new(llm, shelf, self.calls.clone())))
+        let run = if is_shared { None } else { self.run_id.borrow().clone() };
+        let mut model_cache = None;
+        if let Some(cache) = &self.cache
+            && (is_shared || run.is_some())
+        {
+            let opened = fingerprint(&llm, cache)?.open_cache(model, &self.options, cache, run)?;
+            model_cache = Some(Shelf { needs_logprobs: self.needs_logprobs, ..opened });
+        }
+        Ok(Box::new(Cached::new(llm, model_cache, self.calls.clone())))
     }
 
-    /// Spares a long download whose model could not be loaded anyway.
-    fn refuse_hopeless_download(&self, model: &ModelName) -> Result<()> {
+    /// Fails before a long download if the model would not fit in memory anyway.
+    fn check_fit_before_download(&self, model: &ModelName) -> Result<()> {
         if matches!(self.downloads, Downloads::Forbidden) || model.is_present() {
             return Ok(());
         }
         let room = self.room_for(model)?;
         let Some(needs) = self.memory_needed(model).filter(|needs| *needs > room) else { return Ok(()) };
-        let (name, needs, room) = (&model.name, HumanBytes(needs), HumanBytes(room));
+        let name = &model.name;
+        let needs = HumanBytes(needs);
+        let room = HumanBytes(room);
         Err(Error::failure(format!("`{name}` has about {needs} of weights, but there is room for {room}"))
             .help("use --precision q8 or smaller models; --skip-unfit goes on without such assistants"))
     }
@@ -156,10 +170,10 @@ impl Models for Runtime {
         if let Some(settings) = model.endpoint() {
             return Key::of(&model.name, settings)
                 .map(|_| Fingerprint::of_endpoint(model, settings, self.thinking_of(model)));
-        } else if let Some(fingerprint) = self.imported(model)? {
+        } else if let Some(fingerprint) = self.imported_fingerprint(model)? {
             return Ok(fingerprint);
         }
-        self.refuse_hopeless_download(model)?;
+        self.check_fit_before_download(model)?;
         let (engine, files) = self.engine(model, &self.downloads, None)?;
         engine.check_ready()?;
         let cache = self.cache.as_ref().ok_or_else(|| Error::failure("a study needs the call cache"))?;
@@ -171,10 +185,10 @@ impl Models for Runtime {
         template.preview(system, self.thinking_of(model).is_some()).ok()
     }
 
-    /// This is twice the batches, so that work is waiting whenever a sequence ends.
+    /// This is twice the sequences that the devices batch, so that work is waiting whenever a sequence ends.
     fn max_jobs(&self) -> usize {
         let sequences = |options: &Options| options.max_batch * options.devices().count();
-        2 * self.apart.values().map(sequences).fold(sequences(&self.options), usize::max)
+        2 * self.options_by_model.values().map(sequences).fold(sequences(&self.options), usize::max)
     }
 
     fn call_counts(&self) -> CallCounts {
@@ -182,12 +196,12 @@ impl Models for Runtime {
     }
 
     fn set_run(&self, id: String) {
-        self.run.replace(Some(id));
+        self.run_id.replace(Some(id));
     }
 
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {
         let takes_no_room = |model: &&ModelName| model.endpoint().is_some() || !model.is_present();
-        Ok(models.iter().any(takes_no_room) || self.are_apart(models) || self.spare_beside(models)?.is_some())
+        Ok(models.iter().any(takes_no_room) || self.are_apart(models) || self.shared_kv_budget(models)?.is_some())
     }
 
     fn are_apart(&self, [a, b]: [&ModelName; 2]) -> bool {
@@ -200,19 +214,21 @@ impl Models for Runtime {
             return self.cached(model, endpoint, |_, _| {
                 Ok(Fingerprint::of_endpoint(model, settings, self.thinking_of(model)))
             });
-        } else if let Some(fingerprint) = self.imported(model)? {
-            // Not the whole model's failure: a call that failed there, as for its length, was never stored.
+        } else if let Some(fingerprint) = self.imported_fingerprint(model)? {
+            // Only the call fails, and not the model: a call that failed on the exporting machine, as for its
+            // length, was never stored.
             let absent = Error::call(format!(
                 "the imported cache lacks this call, and the model is not here; `hearsay models pull {}` fetches it",
                 model.name
             ));
             return self.cached(model, Unavailable(absent), |_, _| Ok(fingerprint));
         }
-        let shares =
+        let shares_device =
             |other: &&ModelName| other.endpoint().is_none() && other.is_present() && !self.are_apart([model, other]);
-        let spare = beside.filter(shares).map(|other| self.spare_beside([model, other])).transpose()?.flatten();
-        let share = spare.and_then(|spare| Some(self.memory_needed(model)? + spare / 2));
-        let (engine, files) = self.engine(model, &self.downloads, share)?;
+        let spare =
+            beside.filter(shares_device).map(|other| self.shared_kv_budget([model, other])).transpose()?.flatten();
+        let memory = spare.and_then(|spare| Some(self.memory_needed(model)? + spare / 2));
+        let (engine, files) = self.engine(model, &self.downloads, memory)?;
         self.cached(model, engine, |engine, cache| {
             Fingerprint::of_files(model, &files, engine, self.options_of(model), cache)
         })

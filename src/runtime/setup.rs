@@ -1,4 +1,4 @@
-//! From what a user asks for to a [`Runtime`]: the devices are opened and checked, and the cache is found.
+//! Builds a [`Runtime`] from a user's options: it opens and checks the devices, and finds the call cache.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::models::Downloads;
 use crate::store::{Cache, Calls};
 
-/// One or more, as in `cuda:0,cuda:1`.
+/// One or more devices, as in `cuda:0,cuda:1`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Devices(pub Vec<DeviceChoice>);
 
@@ -26,12 +26,12 @@ impl FromStr for Devices {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let all = text.split(',').map(|name| name.trim().parse()).collect::<Result<Vec<DeviceChoice>, _>>()?;
-        for (at, device) in all.iter().enumerate() {
+        for (position, device) in all.iter().enumerate() {
             if all.len() > 1
                 && (*device == DeviceChoice::Auto || std::mem::discriminant(device) != std::mem::discriminant(&all[0]))
             {
                 return Err("a list names devices of one kind, such as cuda:0,cuda:1".into());
-            } else if *device != DeviceChoice::Cpu && all[..at].contains(device) {
+            } else if *device != DeviceChoice::Cpu && all[..position].contains(device) {
                 return Err(format!("{device} is named twice"));
             }
         }
@@ -39,11 +39,11 @@ impl FromStr for Devices {
     }
 }
 
-/// Whatever is absent takes its default.
+/// A user's options for running models. An option that is `None` takes its default.
 #[derive(Debug, Clone, Default)]
 pub struct Setup {
     pub devices: Devices,
-    /// Models that run on devices of their own.
+    /// The devices of each model that does not run on `devices`, keyed by its name.
     pub apart: HashMap<String, Devices>,
     pub precision: Precision,
     pub max_batch: Option<usize>,
@@ -64,20 +64,25 @@ impl Setup {
         };
         Ok(Runtime {
             options: options(&self.devices)?,
-            apart: self.apart.iter().map(|(model, own)| Ok((model.clone(), options(own)?))).collect::<Result<_>>()?,
+            options_by_model: self
+                .apart
+                .iter()
+                .map(|(model, devices)| Ok((model.clone(), options(devices)?)))
+                .collect::<Result<_>>()?,
             downloads,
             cache: self.cache.as_ref().map(open_cache).transpose()?.map(Rc::new),
             meter: Meter::default(),
             calls: Calls::default(),
             needs_logprobs: false,
-            run: Default::default(),
+            run_id: Default::default(),
         })
     }
 
     fn options(&self, Devices(devices): &Devices, check: Check, note: &dyn Fn(String)) -> Result<Options> {
         let choose =
-            |device: &DeviceChoice| Kernels::choose(*device, variable("HEARSAY_KERNELS").as_deref(), check, note);
-        let (kernels, replicas) = (choose(&devices[0])?, devices[1..].iter().map(choose).collect::<Result<Vec<_>>>()?);
+            |device: &DeviceChoice| Kernels::choose(*device, env_var("HEARSAY_KERNELS").as_deref(), check, note);
+        let kernels = choose(&devices[0])?;
+        let replicas = devices[1..].iter().map(choose).collect::<Result<Vec<_>>>()?;
         if let Some((device, _)) = devices[1..].iter().zip(&replicas).find(|(_, other)| other.name() != kernels.name())
         {
             return Err(Error::failure(format!(
@@ -91,12 +96,12 @@ impl Setup {
                 Error::failure("this GPU failed its check of quantised weights").help("leave out --precision q8")
             );
         }
-        let share = || std::thread::available_parallelism().map_or(1, usize::from).div_ceil(devices.len());
+        let threads_per_device = || std::thread::available_parallelism().map_or(1, usize::from).div_ceil(devices.len());
         Ok(Options {
             precision: self.precision,
             max_batch: self.max_batch.unwrap_or(if kernels.takes_large_steps() { 256 } else { 64 }),
             thinking: self.thinking,
-            threads: self.threads.or((devices.len() > 1).then(share)),
+            threads: self.threads.or((devices.len() > 1).then(threads_per_device)),
             memory: self.memory,
             kv_tokens: self.kv_tokens,
             reuse_prefixes: !self.no_prefix_reuse,
@@ -109,10 +114,10 @@ impl Setup {
 
 /// Whether the environment forbids downloads, in a spelling that Python's huggingface_hub takes.
 pub fn is_offline() -> bool {
-    variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()))
+    env_var("HF_HUB_OFFLINE").is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()))
 }
 
-fn variable(name: &str) -> Option<String> {
+fn env_var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 

@@ -1,4 +1,8 @@
-//! What hearsay keeps on disk, in SQLite: the call cache that runs share, and each run's folder.
+//! What hearsay keeps on disk: the call cache that runs share (`cache`), a run's settings and results (`run`), and
+//! its raters' answers (`annotations`). Each is an SQLite file, and `sqlite` has what they have in common.
+//!
+//! Start with `cache/cached.rs`, which puts the cache in front of a model, or with `run/mod.rs`. To change a stored
+//! format, add a version to that module's `FORMAT`, and keep a file of the former version in `tests/fixtures`.
 
 mod annotations;
 mod cache;
@@ -9,7 +13,7 @@ mod sqlite;
 
 pub use self::annotations::{Annotations, Answer, Assignment};
 pub use self::cache::cached::{Cached, CallCounts, Calls, Shelf};
-pub use self::cache::{Cache, Holding, Selection, Source};
+pub use self::cache::{Cache, ModelEntry, ModelUsage, Pruned, Selection};
 pub use self::run::{Archive, Key, Outcome, ResultState, RunStore, Scope, Setting};
 pub use self::speeds::{Speed, Speeds};
 pub use self::spool::Spool;

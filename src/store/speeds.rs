@@ -12,6 +12,7 @@ pub struct Speed {
     /// The backend and the precision.
     pub setup: String,
     pub model: String,
+    /// The number of parameters, in billions.
     pub billions: Option<f64>,
     pub tokens_per_second: f64,
 }
@@ -28,21 +29,23 @@ impl Speeds {
         Self { path, known: known.unwrap_or_default() }
     }
 
-    /// The model's own, or else that of the largest measured model, scaled by size.
+    /// The model's measured tokens per second, or else those of the largest measured model, scaled by size.
     pub fn of(&self, setup: &str, model: &str, billions: Option<f64>) -> Option<f64> {
-        let alike = || self.known.iter().filter(|speed| speed.setup == setup);
-        if let Some(own) = alike().find(|speed| speed.model == model) {
-            return Some(own.tokens_per_second);
+        let with_setup = || self.known.iter().filter(|speed| speed.setup == setup);
+        if let Some(measured) = with_setup().find(|speed| speed.model == model) {
+            return Some(measured.tokens_per_second);
         }
-        let sized = alike().filter_map(|speed| Some((speed.billions?, speed.tokens_per_second)));
+        let sized = with_setup().filter_map(|speed| Some((speed.billions?, speed.tokens_per_second)));
         let (size, speed) = sized.max_by(|a, b| a.0.total_cmp(&b.0))?;
         Some(speed * size / billions?)
     }
 
     pub fn record(&mut self, speed: Speed) {
-        self.known.retain(|old| (&old.setup, &old.model) != (&speed.setup, &speed.model));
+        self.known.retain(|old| old.setup != speed.setup || old.model != speed.model);
         self.known.push(speed);
-        // A run that is done does not fail over an estimate.
-        let _ = serde_json::to_vec_pretty(&self.known).map(|bytes| std::fs::write(&self.path, bytes));
+        // Errors are ignored, as a finished run must not fail over an estimate.
+        if let Ok(bytes) = serde_json::to_vec_pretty(&self.known) {
+            let _ = std::fs::write(&self.path, bytes);
+        }
     }
 }

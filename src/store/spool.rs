@@ -6,15 +6,15 @@ use rusqlite::Connection;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::run::json;
+use super::sqlite::database::json_column;
 use crate::error::{Error, Result};
 
-/// Nothing is ever committed, as the file goes when it is closed.
+/// Nothing is ever committed, as the file is deleted when it is closed.
 const SCHEMA: &str = "PRAGMA journal_mode = OFF; BEGIN;
     CREATE TABLE items (key TEXT NOT NULL, value TEXT NOT NULL);
     CREATE INDEX keys ON items (key);";
 
-/// Several values may have one key. They come back in the order in which they were pushed.
+/// A multimap on disk. Values come back in the order in which they were pushed.
 pub struct Spool<T> {
     connection: Connection,
     len: i64,
@@ -38,12 +38,12 @@ impl<T: Serialize + DeserializeOwned> Spool<T> {
 
     pub fn get(&self, key: &str) -> Result<Vec<T>> {
         let query = "SELECT value FROM items WHERE key = ? ORDER BY rowid";
-        self.with(|db| db.prepare_cached(query)?.query_map([key], json)?.collect())
+        self.with(|db| db.prepare_cached(query)?.query_map([key], json_column)?.collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Result<T>> {
         let query = "SELECT value FROM items WHERE rowid = ?";
-        (1..=self.len).map(move |row| self.with(|db| db.prepare_cached(query)?.query_row([row], json)))
+        (1..=self.len).map(move |row| self.with(|db| db.prepare_cached(query)?.query_row([row], json_column)))
     }
 
     /// The distinct keys, in the order of their first values.

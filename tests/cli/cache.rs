@@ -1,78 +1,81 @@
+//! The call cache as a user meets it: reruns, `hearsay cache`, and caches that are carried to another machine.
+
 use serde_json::json;
 
 use crate::{Desk, TinyModel};
 
 #[test]
 fn with_an_imported_cache_a_rerun_needs_no_weights() {
-    let (near, far) = (Desk::new(), Desk::new());
-    let computed = near.json("run study.toml --out run --limit 1 --json")["calls"]["computed"].take();
-    assert_eq!(near.json("cache info --json")["calls"], computed);
-    near.stdout("cache export --out calls");
-    std::fs::copy(near.path("calls"), far.path("calls")).unwrap();
+    let exporter = Desk::new();
+    let importer = Desk::new();
+    let computed = exporter.json("run study.toml --out run --limit 1 --json")["calls"]["computed"].take();
+    assert_eq!(exporter.json("cache info --json")["calls"], computed);
+    exporter.stdout("cache export --out calls");
+    std::fs::copy(exporter.path("calls"), importer.path("calls")).unwrap();
     for model in ["talker", "random"] {
-        std::fs::remove_file(far.path(model).join("config.json")).unwrap();
+        std::fs::remove_file(importer.path(model).join("config.json")).unwrap();
     }
-    far.refuses("run study.toml --out run --limit 1", 2, &["config.json is missing"]);
+    importer.refuses("run study.toml --out run --limit 1", 2, &["config.json is missing"]);
 
-    assert_eq!(far.stdout("cache import calls"), format!("calls: {computed} new calls\n"));
-    assert_eq!(far.json("run study.toml --out run --limit 1 --json")["calls"]["computed"], 0);
+    assert_eq!(importer.stdout("cache import calls"), format!("calls: {computed} new calls\n"));
+    assert_eq!(importer.json("run study.toml --out run --limit 1 --json")["calls"]["computed"], 0);
     // Only a machine that has a model's chat template can show what that renders.
-    let mut expected = near.json("report run --json");
+    let mut expected = exporter.json("report run --json");
     for model in ["talker", "random"] {
         expected["models"][model]["rendered_prompts"] = json!({});
     }
-    assert_eq!(far.json("report run --json"), expected);
-    far.refuses("run study.toml --out more", 1, &["the imported cache lacks this call", "models pull talker"]);
-    far.refuses("run study.toml --out q8 --limit 1 --precision q8", 2, &["config.json is missing"]);
-    far.refuses("cache import study.toml", 2, &["study.toml: the call cache is damaged"]);
-    far.refuses("cache import run/run.sqlite", 2, &["run.sqlite: this is not a hearsay call cache"]);
+    assert_eq!(importer.json("report run --json"), expected);
+    importer.refuses("run study.toml --out more", 1, &["the imported cache lacks this call", "models pull talker"]);
+    importer.refuses("run study.toml --out q8 --limit 1 --precision q8", 2, &["config.json is missing"]);
+    importer.refuses("cache import study.toml", 2, &["study.toml: the call cache is damaged"]);
+    importer.refuses("cache import run/run.sqlite", 2, &["run.sqlite: this is not a hearsay call cache"]);
 }
 
 #[test]
 fn an_imported_cache_stands_in_only_for_the_model_that_filled_it() {
-    let near = Desk::new();
-    let far = Desk::new();
-    let name = |desk: &Desk, name: &str, source: &str| {
+    let exporter = Desk::new();
+    let importer = Desk::new();
+    let infer = |desk: &Desk, name: &str, source: &str| {
         desk.write("models.toml", format!("version = 1\n[[models]]\nname = '{name}'\n{source}"));
         desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}"#);
         desk.hearsay(&format!("infer in.jsonl --model {name}"))
     };
-    let carry = || {
-        near.stdout("cache export --out calls");
-        std::fs::copy(near.path("calls"), far.path("calls")).unwrap();
-        far.stdout("cache import calls");
+    let transfer_cache = || {
+        exporter.stdout("cache export --out calls");
+        std::fs::copy(exporter.path("calls"), importer.path("calls")).unwrap();
+        importer.stdout("cache import calls");
     };
     let commit = "a".repeat(40);
-    let repo = near.path("hub/models--lab--small");
+    let repo = exporter.path("hub/models--lab--small");
     TinyModel::talker().write(&repo.join("snapshots").join(&commit));
     std::fs::create_dir(repo.join("refs")).unwrap();
     std::fs::write(repo.join("refs/main"), commit).unwrap();
-    TinyModel::default().write(&near.path("step-1"));
-    let from_hub = name(&near, "ours", "repo = 'lab/small'");
-    let from_path = name(&near, "ours", "path = 'step-1'");
+    TinyModel::default().write(&exporter.path("step-1"));
+    let from_hub = infer(&exporter, "ours", "repo = 'lab/small'");
+    let from_path = infer(&exporter, "ours", "path = 'step-1'");
     assert!(from_hub.code == 0 && from_path.code == 0 && from_hub.stdout != from_path.stdout, "{}", from_hub.stderr);
-    carry();
+    transfer_cache();
 
-    assert_eq!(name(&far, "renamed", "repo = 'lab/small'").stdout, from_hub.stdout);
-    assert_eq!(name(&far, "ours", "path = 'step-1'").stdout, from_path.stdout);
-    let is_missing = |source: &str, named: &str| {
-        let output = name(&far, "ours", source);
+    assert_eq!(infer(&importer, "renamed", "repo = 'lab/small'").stdout, from_hub.stdout);
+    assert_eq!(infer(&importer, "ours", "path = 'step-1'").stdout, from_path.stdout);
+    let assert_missing = |source: &str, named: &str| {
+        let output = infer(&importer, "ours", source);
         assert!(output.code != 0 && output.stdout.is_empty() && output.stderr.contains(named), "{}", output.stderr);
     };
-    is_missing("repo = 'lab/large'", "lab/large");
-    is_missing("path = 'step-2'", "step-2");
+    assert_missing("repo = 'lab/large'", "lab/large");
+    assert_missing("path = 'step-2'", "step-2");
 
     // Other weights lie at the path, in a folder that cannot be loaded.
-    TinyModel::talker().write(&far.path("step-1"));
-    std::fs::remove_file(far.path("step-1/config.json")).unwrap();
-    is_missing("path = 'step-1'", "config.json");
-    std::fs::remove_dir_all(far.path("step-1")).unwrap();
+    TinyModel::talker().write(&importer.path("step-1"));
+    std::fs::remove_file(importer.path("step-1/config.json")).unwrap();
+    assert_missing("path = 'step-1'", "config.json");
+    std::fs::remove_dir_all(importer.path("step-1")).unwrap();
 
     // The path has held two checkpoints.
-    TinyModel::talker().write(&near.path("step-1"));
-    assert_eq!(name(&near, "latest", "path = 'step-1'").code, 0);
-    carry();
-    is_missing("path = 'step-1'", "step-1");
+    TinyModel::talker().write(&exporter.path("step-1"));
+    assert_eq!(infer(&exporter, "latest", "path = 'step-1'").code, 0);
+    transfer_cache();
+    assert_missing("path = 'step-1'", "step-1");
 }
 
 #[test]
@@ -89,18 +92,19 @@ fn two_processes_fill_one_cache_and_damaged_entries_are_computed_again() {
     assert_eq!(desk.stdout("report c --json"), desk.stdout("report a --json"));
     desk.stdout("cache prune --model talker");
     let left = desk.json("cache info --json");
-    assert_eq!((&left["models"][0]["names"], &left["models"][1]), (&json!("random"), &json!(null)));
+    assert_eq!(left["models"][0]["names"], "random");
+    assert_eq!(left["models"][1], json!(null));
 }
 
 #[test]
 fn calls_and_runs_serve_on_another_instruction_set() {
     let desk = Desk::new();
-    let plain = desk
+    let scalar = desk
         .command("run study.toml --limit 1 --model talker --out a")
         .env("HEARSAY_KERNELS", "scalar")
         .output()
         .unwrap();
-    assert!(plain.status.success(), "{plain:?}");
+    assert!(scalar.status.success(), "{scalar:?}");
     for out in ["a", "b"] {
         assert_eq!(
             desk.json(&format!("run study.toml --limit 1 --model talker --out {out} --json"))["models_loaded"],

@@ -1,4 +1,4 @@
-//! `hearsay cache`: the call cache that all runs share.
+//! `hearsay cache`: lists, prunes, exports and imports the call cache that all runs share.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use crate::cli::output::{print, print_json};
 use crate::error::Result;
 use crate::report::{printable, table};
 use crate::runtime::cache_folder;
-use crate::store::{self, Holding, Selection};
+use crate::store::{self, ModelUsage, Pruned, Selection};
 
 #[derive(clap::Subcommand)]
 pub enum Cache {
@@ -54,8 +54,8 @@ pub fn run(command: &Cache) -> Result<()> {
         Cache::Info { json } => info(&cache, *json),
         Cache::Prune { models, older_than, all } => {
             let selection = Selection { models, unused_for_days: *older_than };
-            let [selected, damaged] =
-                cache.prune((*all || !models.is_empty() || older_than.is_some()).then_some(&selection))?;
+            let is_selecting = *all || !models.is_empty() || older_than.is_some();
+            let Pruned { selected, damaged } = cache.prune(is_selecting.then_some(&selection))?;
             print(format!(
                 "removed {selected} selected calls and {damaged} damaged ones; {} are left",
                 HumanBytes(size(&cache))
@@ -65,9 +65,13 @@ pub fn run(command: &Cache) -> Result<()> {
             let calls = cache.export(&Selection { models, unused_for_days: None }, out)?;
             print(printable(&format!("wrote {calls} calls to {}", out.display())))
         }
-        Cache::Import { files } => files
-            .iter()
-            .try_for_each(|file| print(printable(&format!("{}: {} new calls", file.display(), cache.import(file)?)))),
+        Cache::Import { files } => {
+            for file in files {
+                let added = cache.import(file)?;
+                print(printable(&format!("{}: {added} new calls", file.display())))?;
+            }
+            Ok(())
+        }
     }
 }
 
@@ -76,15 +80,23 @@ fn size(cache: &store::Cache) -> u64 {
 }
 
 fn info(cache: &store::Cache, as_json: bool) -> Result<()> {
-    let (models, path, bytes) = (cache.holdings()?, cache.path().display().to_string(), size(cache));
+    let models = cache.usage_by_model()?;
+    let path = cache.path().display().to_string();
+    let bytes = size(cache);
     let calls: i64 = models.iter().map(|model| model.calls).sum();
     if as_json {
         return print_json(&json!({"path": path, "bytes": bytes, "calls": calls, "models": models}));
     }
-    let row = |Holding { names, precision, backend, last_used, calls, bytes }: Holding| {
-        let [names, precision, backend, last_used] =
-            [names, precision, backend, last_used].map(|own| own.unwrap_or("?".into()));
-        [names, precision, backend, calls.to_string(), HumanBytes(bytes as u64).to_string(), last_used]
+    let row = |usage: ModelUsage| {
+        let or_unknown = |text: Option<String>| text.unwrap_or("?".into());
+        [
+            or_unknown(usage.names),
+            or_unknown(usage.precision),
+            or_unknown(usage.backend),
+            usage.calls.to_string(),
+            HumanBytes(usage.bytes as u64).to_string(),
+            or_unknown(usage.last_used),
+        ]
     };
     let header = ["model", "precision", "backend", "calls", "replies", "last used"];
     let listed =

@@ -1,5 +1,5 @@
-//! A run folder's human study: its raters, what each was given, and their answers. Unlike all else in
-//! the folder these cannot be computed again, so every write waits for the disk.
+//! A run folder's human study: its raters, what each was given, and their answers. These are the only things in
+//! the folder that cannot be computed again, so every write waits for the disk.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -17,13 +17,13 @@ use crate::error::{Error, Result};
 const FILE: &str = "annotations.sqlite";
 
 const FORMAT: Format = Format {
-    what: "file of annotations",
+    name: "file of annotations",
     id: i32::from_be_bytes(*b"hsyA"),
     versions: &[include_str!("v1.sql"), include_str!("v2.sql")],
-    // With no write-ahead log, every committed answer is in the one file. Keys are random, so dealing a large
-    // run's sheets visits the indexes' pages at random, and up to 256 MiB of them stay in memory.
+    // With no write-ahead log, every committed answer is in the one file. Keys are random, so assigning a large
+    // run's items visits the indexes' pages at random, and up to 256 MiB of them stay in memory.
     pragmas: "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA cache_size = -262144",
-    if_damaged: "keep the file, and restore a copy of it; SQLite's `.recover` may save most of it",
+    help_if_damaged: "keep the file, and restore a copy of it; SQLite's `.recover` may save most of it",
 };
 
 /// One item, as it was given to one rater.
@@ -37,7 +37,7 @@ pub struct Assignment<Task> {
     pub content: Option<String>,
     pub is_exported: bool,
     pub assigned_at: i64,
-    /// By question.
+    /// The rater's answers, keyed by question.
     pub answers: BTreeMap<String, Answer>,
 }
 
@@ -66,7 +66,7 @@ impl Annotations {
         Ok(Self { database, _lock: Some(lock) })
     }
 
-    /// Absent if the run has no human study. The file is not upgraded, so it may be read-only.
+    /// Returns `None` if the run has no human study. The file is not upgraded, so it may be read-only.
     pub fn open(folder: &Path) -> Result<Option<Self>> {
         if !folder.join(FILE).exists() {
             return Ok(None);
@@ -76,7 +76,7 @@ impl Annotations {
         Ok(Some(Self { database, _lock: None }))
     }
 
-    /// The names, in the order in which they were added.
+    /// The raters' names, in the order in which they were added.
     pub fn raters(&self) -> Result<Vec<String>> {
         let query = "SELECT name FROM raters ORDER BY rowid";
         self.database.with(|db| db.prepare(query)?.query_map([], |row| row.get(0))?.collect())
@@ -86,7 +86,7 @@ impl Annotations {
         self.database.with(|db| db.execute("INSERT INTO raters VALUES (?)", [name]).map(drop))
     }
 
-    /// Stores only the token's hash, so that the file lets nobody in.
+    /// Stores only the token's hash, so that reading the file gives nobody access.
     pub fn add_link(&self, rater: &str, token: &str) -> Result<()> {
         let row = (hash(token.as_bytes()), rater);
         self.database.with(|db| db.execute("INSERT INTO links VALUES (?, ?)", row).map(drop))
@@ -98,7 +98,7 @@ impl Annotations {
         self.database.with(|db| db.prepare_cached(query)?.query_row([hash(token)], |row| row.get(0)).optional())
     }
 
-    /// In the order in which they were made.
+    /// The assignments with their answers, in the order in which they were made.
     pub fn assignments<Task: DeserializeOwned>(&self) -> Result<Vec<Assignment<Task>>> {
         let content = if self.database.version()? == 1 { ", NULL" } else { "" };
         let query = format!("SELECT *{content} FROM assignments ORDER BY rowid");
@@ -130,7 +130,7 @@ impl Annotations {
         })
     }
 
-    /// All of them, or none.
+    /// Stores the assignments in one transaction.
     pub fn assign<Task: ToString>(&self, assignments: &[Assignment<Task>]) -> Result<()> {
         let rows = assignments
             .iter()
@@ -138,17 +138,19 @@ impl Annotations {
         self.insert("INSERT INTO assignments VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     }
 
-    /// Each with its assignment's key and its question. All of them, or none.
+    /// Stores the answers in one transaction. Each comes after its assignment's key and its question.
     pub fn answer(&self, answers: &[(String, String, Answer)]) -> Result<()> {
         let rows =
             answers.iter().map(|(key, question, answer)| (key, question, answer.choice as i64, answer.answered_at));
         self.insert("INSERT INTO answers VALUES (?, ?, ?, ?)", rows)
     }
 
-    fn insert(&self, statement: &str, mut rows: impl Iterator<Item = impl rusqlite::Params>) -> Result<()> {
+    fn insert(&self, statement: &str, rows: impl Iterator<Item = impl rusqlite::Params>) -> Result<()> {
         self.database.with(|db| {
             let transaction = db.unchecked_transaction()?;
-            rows.try_for_each(|row| db.prepare_cached(statement)?.execute(row).map(drop))?;
+            for row in rows {
+                db.prepare_cached(statement)?.execute(row)?;
+            }
             transaction.commit()
         })
     }

@@ -7,7 +7,7 @@ mod tests;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::channel::oneshot;
 use serde::Serialize;
@@ -38,22 +38,29 @@ pub struct Calls(Arc<Mutex<CallCounts>>);
 
 impl Calls {
     pub fn read(&self) -> CallCounts {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.lock()
     }
 
-    fn count(&self, which: fn(&mut CallCounts) -> &mut usize) {
-        *which(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)) += 1;
+    fn lock(&self) -> MutexGuard<'_, CallCounts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-type Waiters = RefCell<HashMap<blake3::Hash, Vec<oneshot::Sender<()>>>>;
+/// Where a reply came from.
+enum Origin {
+    Cached,
+    Computed,
+}
 
-/// A model's part of the cache.
+/// The keys of the calls that are being computed, each with the callers that wait for it.
+type InFlight = RefCell<HashMap<blake3::Hash, Vec<oneshot::Sender<()>>>>;
+
+/// The cache as one model uses it.
 pub struct Shelf {
     pub cache: Rc<Cache>,
-    /// The hash of its fingerprint.
+    /// The hash of the model's fingerprint.
     pub model: blake3::Hash,
-    /// Those of others that give the same replies.
+    /// The hashes of other fingerprints that give the same replies.
     pub alike: Vec<blake3::Hash>,
     /// The id of the only run that may read these calls, for a model that can change unseen.
     pub run: Option<String>,
@@ -64,7 +71,7 @@ pub struct Shelf {
 }
 
 impl Shelf {
-    /// The request's key under each model. The first is the one to write.
+    /// Each model hash with the request's key under it. New replies are stored under the first.
     fn keys(&self, request: &Value) -> Vec<(&blake3::Hash, blake3::Hash)> {
         let request = format!("{request}{}", self.run.as_deref().unwrap_or_default());
         let models = [&self.model].into_iter().chain(&self.alike);
@@ -74,83 +81,87 @@ impl Shelf {
 
 pub struct Cached<L> {
     inner: L,
-    /// Without one, every call is computed.
-    shelf: Option<Shelf>,
-    in_flight: Waiters,
+    /// If this is `None`, every call is computed.
+    model_cache: Option<Shelf>,
+    in_flight: InFlight,
     calls: Calls,
 }
 
 /// Wakes the callers that wait for a key when its computation ends, however it ends.
-struct Flight<'a>(&'a Waiters, blake3::Hash);
+struct InFlightGuard<'a> {
+    in_flight: &'a InFlight,
+    key: blake3::Hash,
+}
 
-impl Drop for Flight<'_> {
+impl Drop for InFlightGuard<'_> {
     fn drop(&mut self) {
-        self.0.borrow_mut().remove(&self.1);
+        self.in_flight.borrow_mut().remove(&self.key);
     }
 }
 
 impl<L: Llm> Cached<L> {
-    pub fn new(inner: L, shelf: Option<Shelf>, calls: Calls) -> Self {
-        Self { inner, shelf, in_flight: RefCell::default(), calls }
+    pub fn new(inner: L, model_cache: Option<Shelf>, calls: Calls) -> Self {
+        Self { inner, model_cache, in_flight: RefCell::default(), calls }
     }
 
-    /// A reply is stored, and a stored one is given again, only if it `is_usable`.
+    /// Answers one call and counts it. A reply is stored, and a stored one is served, only if it `is_usable`.
     fn call<'a, T>(&'a self, request: &Value, compute: Reply<'a, T>, is_usable: fn(&T) -> bool) -> Reply<'a, T>
     where
         T: Serialize + DeserializeOwned + 'a,
     {
-        let keyed = self.shelf.as_ref().map(|shelf| (shelf, shelf.keys(request)));
+        let keyed = self.model_cache.as_ref().map(|model_cache| (model_cache, model_cache.keys(request)));
         Box::pin(async move {
             let outcome = match keyed {
-                Some((shelf, keys)) => self.through(&shelf.cache, &keys, compute, is_usable).await,
-                None => compute.await.map(|reply| (reply, false)),
+                Some((model_cache, keys)) => self.get_or_compute(&model_cache.cache, &keys, compute, is_usable).await,
+                None => compute.await.map(|reply| (reply, Origin::Computed)),
             };
-            self.calls.count(match outcome {
-                Ok((_, true)) => |counts| &mut counts.cached,
-                Ok((_, false)) => |counts| &mut counts.computed,
-                Err(_) => |counts| &mut counts.failed,
-            });
+            match outcome {
+                Ok((_, Origin::Cached)) => self.calls.lock().cached += 1,
+                Ok((_, Origin::Computed)) => self.calls.lock().computed += 1,
+                Err(_) => self.calls.lock().failed += 1,
+            }
             outcome.map(|(reply, _)| reply)
         })
     }
 
-    /// The reply, and whether it came from the cache. Errors are never stored. Each key comes with
-    /// its model, and the first is the one to write.
-    async fn through<T: Serialize + DeserializeOwned>(
+    /// Returns the reply that is stored under any of `keys`, or else computes it and stores it under the first.
+    /// Errors are never stored.
+    async fn get_or_compute<T: Serialize + DeserializeOwned>(
         &self,
         cache: &Cache,
         keys: &[(&blake3::Hash, blake3::Hash)],
         compute: Reply<'_, T>,
         is_usable: fn(&T) -> bool,
-    ) -> Result<(T, bool)> {
+    ) -> Result<(T, Origin)> {
         let (model, key) = keys[0];
-        while let Some(landed) = self.wait_for(&key) {
-            // The sender is only ever dropped.
-            let _ = landed.await;
+        while let Some(finished) = self.wait_for(&key) {
+            // Nothing is ever sent: dropping the sender is the signal.
+            let _ = finished.await;
         }
         for (model, key) in keys {
             // An entry that does not parse is computed again and replaced.
             let stored = cache.get(model, key)?.and_then(|stored| serde_json::from_slice(&stored).ok());
             if let Some(reply) = stored.filter(is_usable) {
-                return Ok((reply, true));
+                return Ok((reply, Origin::Cached));
             }
         }
         tracing::debug!(%key, "cache miss");
         self.in_flight.borrow_mut().insert(key, Vec::new());
-        let _flight = Flight(&self.in_flight, key);
+        let _guard = InFlightGuard { in_flight: &self.in_flight, key };
         let reply = compute.await?;
         if is_usable(&reply) {
             cache.put(model, &key, &serde_json::to_string(&reply).map_err(Error::failure)?)?;
         }
-        Ok((reply, false))
+        Ok((reply, Origin::Computed))
     }
 
+    /// If the call is being computed, returns a future that ends when that computation does.
     fn wait_for(&self, key: &blake3::Hash) -> Option<oneshot::Receiver<()>> {
         let mut in_flight = self.in_flight.borrow_mut();
         let waiters = in_flight.get_mut(key)?;
-        let (waiter, landed) = oneshot::channel();
+        let (waiter, finished) = oneshot::channel();
         waiters.push(waiter);
-        Some(landed)
+        Some(finished)
     }
 }
 
@@ -160,15 +171,20 @@ impl<L: Llm> Llm for Cached<L> {
     }
 
     fn discard(&self, prompt: &Prompt, sampling: &Sampling) -> Result<()> {
-        let Some(shelf) = self.shelf.as_ref().filter(|shelf| !shelf.is_deterministic) else { return Ok(()) };
-        shelf.keys(&json!(["generate", prompt, sampling])).iter().try_for_each(|(_, key)| shelf.cache.remove(key))
+        if let Some(model_cache) = &self.model_cache
+            && !model_cache.is_deterministic
+        {
+            for (_, key) in model_cache.keys(&json!(["generate", prompt, sampling])) {
+                model_cache.cache.remove(&key)?;
+            }
+        }
+        Ok(())
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
-        let is_usable: fn(&Scores) -> bool = match self.shelf.as_ref().is_some_and(|shelf| shelf.needs_logprobs) {
-            true => |scores| !scores.logprobs.is_empty(),
-            false => |scores| scores.choice().is_some(),
-        };
+        let needs_logprobs = self.model_cache.as_ref().is_some_and(|model_cache| model_cache.needs_logprobs);
+        let is_usable: fn(&Scores) -> bool =
+            if needs_logprobs { |scores| !scores.logprobs.is_empty() } else { |scores| scores.choice().is_some() };
         self.call(&json!(["score", prompt, choices]), self.inner.score(prompt, choices), is_usable)
     }
 

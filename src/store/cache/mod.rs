@@ -1,6 +1,9 @@
 //! The call cache on disk: replies by key, the models that gave them, and remembered hashes of weight files.
+//! `cached` answers a model's calls from it, `maintenance` serves `hearsay cache`, and `sharing` keeps it safe on a
+//! network filesystem.
 
 pub mod cached;
+mod checksum;
 mod maintenance;
 mod merge;
 mod sharing;
@@ -12,35 +15,41 @@ use std::path::Path;
 
 use rusqlite::{OptionalExtension, Row};
 
-pub use self::maintenance::{Holding, Selection};
-use super::sqlite::database::{Database, Format, QUICK};
+use self::checksum::{checksum, verified_reply};
+pub use self::maintenance::{ModelUsage, Pruned, Selection};
+use super::sqlite::database::{Database, Format, WAL_PRAGMAS};
 use super::sqlite::filesystem::Filesystem;
 use super::sqlite::mirror::Mirror;
 use crate::error::{Error, Result};
 
 const FORMAT: Format = Format {
-    what: "call cache",
+    name: "call cache",
     id: i32::from_be_bytes(*b"hsyC"),
     versions: &[include_str!("v1.sql"), include_str!("v2.sql")],
-    pragmas: QUICK,
-    if_damaged: "delete the file, or point HEARSAY_CACHE at another folder; calls are then computed again",
+    pragmas: WAL_PRAGMAS,
+    help_if_damaged: "delete the file, or point HEARSAY_CACHE at another folder; calls are then computed again",
 };
 
-/// On a filesystem that is not local, the database is a private copy, which the mirror stores.
-pub struct Cache(Database, Option<Mirror>);
+pub struct Cache {
+    database: Database,
+    /// On a filesystem that is not local, `database` is a private copy, which this saves to the cache's folder.
+    mirror: Option<Mirror>,
+}
 
-/// A model, as the cache knows it.
-pub struct Source {
+/// A row of the `models` table: a model under one of the names that it was asked for by.
+pub struct ModelEntry {
     pub name: String,
+    /// The precision and the thinking budget that were asked for.
     pub setup: String,
-    /// Its hash keys the model's calls.
+    /// The fingerprint as JSON. Its hash keys the model's calls.
     pub fingerprint: String,
-    /// Where it came from: a repo and its commit, a path, or what an endpoint serves.
+    /// Where the model came from: a repo and its commit, a path, or what an endpoint serves.
     pub revision: Option<String>,
+    /// Whether the entry came with `cache import`, and so may stand in for weights that are not here.
     pub is_imported: bool,
 }
 
-impl Source {
+impl ModelEntry {
     pub fn hash(&self) -> blake3::Hash {
         blake3::hash(self.fingerprint.as_bytes())
     }
@@ -51,16 +60,16 @@ impl Cache {
         std::fs::create_dir_all(folder).map_err(|error| Error::writing(folder, error))?;
         let path = folder.join("calls.sqlite");
         match Filesystem::of(folder) {
-            Filesystem::Local => Ok(Self(Database::create(&path, &FORMAT)?, None)),
+            Filesystem::Local => Ok(Self { database: Database::create(&path, &FORMAT)?, mirror: None }),
             _ => Self::mirrored(&path, &std::env::temp_dir()),
         }
     }
 
-    /// Absent for a damaged entry too, which the next `put` replaces.
+    /// Returns `None` if the call is missing or damaged. The next `put` replaces a damaged one.
     pub(super) fn get(&self, model: &blake3::Hash, key: &blake3::Hash) -> Result<Option<Vec<u8>>> {
         let query = "SELECT key, reply, checksum FROM calls WHERE key = ?";
-        let entry = |row: &Row| Ok(sound_reply(row).map(|reply| (reply.to_vec(), row.get::<_, i64>(2).is_ok())));
-        let found = self.0.with(|db| db.prepare_cached(query)?.query_row([key.as_bytes()], entry).optional())?;
+        let entry = |row: &Row| Ok(verified_reply(row).map(|reply| (reply.to_vec(), row.get::<_, i64>(2).is_ok())));
+        let found = self.database.with(|db| db.prepare_cached(query)?.query_row([key.as_bytes()], entry).optional())?;
         let Some((reply, has_checksum)) = found.flatten() else { return Ok(None) };
         if let Some(text) = str::from_utf8(&reply).ok().filter(|_| !has_checksum) {
             self.put(model, key, text)?;
@@ -70,61 +79,57 @@ impl Cache {
 
     pub(super) fn put(&self, model: &blake3::Hash, key: &blake3::Hash, reply: &str) -> Result<()> {
         let row = (key.as_bytes(), reply, model.as_bytes(), checksum(key.as_bytes(), reply.as_bytes()));
-        self.0.with(|db| db.prepare_cached("REPLACE INTO calls VALUES (?, ?, ?, ?)")?.execute(row))?;
-        if self.1.as_ref().is_some_and(Mirror::is_due) { self.save() } else { Ok(()) }
+        self.database.with(|db| db.prepare_cached("REPLACE INTO calls VALUES (?, ?, ?, ?)")?.execute(row))?;
+        if self.mirror.as_ref().is_some_and(Mirror::is_due) {
+            self.save()?;
+        }
+        Ok(())
     }
 
     pub(super) fn remove(&self, key: &blake3::Hash) -> Result<()> {
-        self.0.with(|db| db.execute("DELETE FROM calls WHERE key = ?", [key.as_bytes()]).map(drop))
+        self.database.with(|db| db.execute("DELETE FROM calls WHERE key = ?", [key.as_bytes()]).map(drop))
     }
 
-    /// Notes that the model is in use now.
-    pub fn enter(&self, source: &Source) -> Result<()> {
+    /// Records that the model is in use now.
+    pub fn record_use(&self, model: &ModelEntry) -> Result<()> {
         let insert = "INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, unixepoch()) \
                       ON CONFLICT DO UPDATE SET used_at = unixepoch(), revision = excluded.revision";
-        let (hash, Source { name, setup, fingerprint, revision, is_imported }) = (source.hash(), source);
-        self.0
+        let hash = model.hash();
+        let ModelEntry { name, setup, fingerprint, revision, is_imported } = model;
+        self.database
             .with(|db| db.execute(insert, (hash.as_bytes(), name, setup, fingerprint, revision, is_imported)).map(drop))
     }
 
-    /// The one that was used last comes first.
-    pub fn sources(&self) -> Result<Vec<Source>> {
+    /// The models that the cache knows, from the most recently used to the least.
+    pub fn models(&self) -> Result<Vec<ModelEntry>> {
         let query = "SELECT name, setup, fingerprint, revision, is_imported FROM models ORDER BY used_at DESC, hash";
-        let source = |row: &Row| {
+        let entry = |row: &Row| {
             let (name, setup, fingerprint, revision, is_imported) = row.try_into()?;
-            Ok(Source { name, setup, fingerprint, revision, is_imported })
+            Ok(ModelEntry { name, setup, fingerprint, revision, is_imported })
         };
-        self.0.with(|db| db.prepare(query)?.query_map([], source)?.collect())
+        self.database.with(|db| db.prepare(query)?.query_map([], entry)?.collect())
     }
 
-    /// The hash of a file's content. `compute` is asked for it only if the file has changed since the last time.
+    /// The hash of a file's content. `compute` is called only if the file has changed since the last time.
     pub fn file_hash(&self, path: &Path, compute: impl FnOnce() -> Result<String>) -> Result<String> {
         let unreadable = |e| Error::in_file(path, e);
         let real = path.canonicalize().map_err(unreadable)?;
-        let (name, stamp) = (real.as_os_str().as_encoded_bytes(), stamp(&real.metadata().map_err(unreadable)?));
+        let name = real.as_os_str().as_encoded_bytes();
+        let metadata = describe_metadata(&real.metadata().map_err(unreadable)?);
         let known = "SELECT hash FROM file_hashes WHERE path = ? AND stamp = ?";
-        if let Some(hash) = self.0.with(|db| db.query_row(known, (name, &stamp), |row| row.get(0)).optional())? {
+        if let Some(hash) =
+            self.database.with(|db| db.query_row(known, (name, &metadata), |row| row.get(0)).optional())?
+        {
             return Ok(hash);
         }
         let hash = compute()?;
-        self.0.with(|db| db.execute("REPLACE INTO file_hashes VALUES (?, ?, ?)", (name, &stamp, &hash)))?;
+        self.database.with(|db| db.execute("REPLACE INTO file_hashes VALUES (?, ?, ?)", (name, &metadata, &hash)))?;
         Ok(hash)
     }
 }
 
-fn checksum(key: &[u8], reply: &[u8]) -> i64 {
-    let hash = blake3::Hasher::new().update(key).update(reply).finalize();
-    i64::from_le_bytes(hash.as_bytes().as_chunks().0[0])
-}
-
-/// The row starts with a call's key, reply and checksum.
-fn sound_reply<'a>(row: &'a Row) -> Option<&'a [u8]> {
-    let bytes = |column| row.get_ref(column).ok()?.as_bytes().ok();
-    let (key, reply, stored) = (bytes(0)?, bytes(1)?, row.get::<_, Option<i64>>(2).ok()?);
-    stored.is_none_or(|stored| stored == checksum(key, reply)).then_some(reply)
-}
-
-fn stamp(metadata: &Metadata) -> String {
+/// Describes a file's size and times, which change whenever its content does.
+fn describe_metadata(metadata: &Metadata) -> String {
     // A copy that keeps the modification time still moves the change time.
     #[cfg(unix)]
     let changed = {

@@ -14,12 +14,12 @@ pub enum Scope<'a> {
     Subject(&'a str),
     /// A subject under one condition.
     Condition(&'a str, &'a str),
-    /// The subjects whose ids are this one, a slash and more.
+    /// The subjects whose ids start with this id and a slash.
     Under(&'a str),
     Assistant(&'a str),
 }
 
-/// Takes what one command supersedes, under one edit number.
+/// Archives all that one command supersedes under one edit number.
 pub struct Archive<'a> {
     store: &'a RunStore,
     edit: i64,
@@ -41,7 +41,7 @@ impl RunStore {
 }
 
 impl Archive<'_> {
-    /// Leaves the setting in place, so that its new value keeps its position.
+    /// Archives a setting but leaves it in place, so that its new value keeps its position.
     pub fn copy_setting(&self, kind: &str, name: &str) -> Result<()> {
         let copy = "INSERT INTO superseded_settings SELECT ?, * FROM settings WHERE kind = ? AND name = ?";
         self.store.database.with(|db| db.prepare_cached(copy)?.execute((self.edit, kind, name)).map(drop))

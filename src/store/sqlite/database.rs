@@ -1,35 +1,40 @@
-//! An SQLite file that carries its kind and its format version, and errors that name the file.
+//! An SQLite file that records its kind and its format version. This module creates and upgrades such files, and
+//! turns SQLite's errors into errors that name the file.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::types::Type;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, TransactionBehavior};
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use crate::error::{Error, Result};
 
-/// A killed process loses nothing that it committed, and commits do not wait for the disk.
-pub const QUICK: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
+/// With these pragmas, commits do not wait for the disk, yet a killed process loses nothing that it committed.
+pub const WAL_PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
 
-/// How long another process may keep the file to itself.
+/// How long to wait for another process to unlock the file.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The same, before any work has begun, when it is better to say so than to wait.
+/// How long to wait for a change of the journal's mode. No work has begun then, so an error is better than a long wait.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The SQLite VFS that takes no locks.
 const VFS_WITHOUT_LOCKS: &str = if cfg!(windows) { "win32-none" } else { "unix-none" };
 
+/// A kind of database file.
 pub struct Format {
-    pub what: &'static str,
+    /// What messages call the file, such as "call cache".
+    pub name: &'static str,
     /// SQLite's `application_id`.
     pub id: i32,
-    /// For each version, from 1, the SQL that makes it out of the one before.
+    /// For each version from 1, the SQL that upgrades the previous version to it.
     pub versions: &'static [&'static str],
-    /// How it is written to.
+    /// The pragmas of a connection that writes.
     pub pragmas: &'static str,
-    /// What to do about a file that is damaged or of another kind.
-    pub if_damaged: &'static str,
+    /// The advice for a file that is damaged or of another kind.
+    pub help_if_damaged: &'static str,
 }
 
 pub struct Database {
@@ -37,8 +42,14 @@ pub struct Database {
     /// The file that errors name.
     path: PathBuf,
     format: &'static Format,
-    /// The private copy that is open in its place, with the folder that is removed once the connection has closed.
-    copy: Option<(PathBuf, TempDir)>,
+    /// The copy that is open in the place of `path`. It is declared after `connection`, which must close first.
+    copy: Option<PrivateCopy>,
+}
+
+struct PrivateCopy {
+    file: PathBuf,
+    /// Dropping this deletes the file.
+    _folder: TempDir,
 }
 
 impl Database {
@@ -48,13 +59,15 @@ impl Database {
             std::fs::create_dir_all(folder).map_err(|e| Error::writing(folder, e))?;
         }
         let database = Self::connect(path, format, Connection::open_with_flags(path, flags()))?;
-        database.prepare_for_writing().map(|()| database)
+        database.prepare_for_writing()?;
+        Ok(database)
     }
 
-    /// The same with no locks, for a file that no other process writes to or opens with SQLite.
+    /// Works as `create` does, but takes no locks. No other process may write to the file or open it with SQLite.
     pub fn create_without_locks(path: &Path, format: &'static Format) -> Result<Self> {
         let database = Self::connect(path, format, open_without_locks(path))?;
-        database.prepare_for_writing().map(|()| database)
+        database.prepare_for_writing()?;
+        Ok(database)
     }
 
     /// Opens an existing file, and leaves it at its version.
@@ -65,7 +78,7 @@ impl Database {
     /// Opens `file`, a private copy of `original` that lies in `folder`, and leaves it at its version.
     pub fn open_copy(original: &Path, file: PathBuf, folder: TempDir, format: &'static Format) -> Result<Self> {
         let database = Self::connect(original, format, open_without_locks(&file))?;
-        Ok(Self { copy: Some((file, folder)), ..database })
+        Ok(Self { copy: Some(PrivateCopy { file, _folder: folder }), ..database })
     }
 
     fn connect(path: &Path, format: &'static Format, connection: rusqlite::Result<Connection>) -> Result<Self> {
@@ -75,7 +88,7 @@ impl Database {
         Ok(database)
     }
 
-    /// Fails for a file of another kind, and upgrades an older one.
+    /// Upgrades a file of an older version. Fails for a file of another kind.
     pub fn at_latest_version(self) -> Result<Self> {
         if self.version()? < self.format.versions.len() {
             self.upgrade()?;
@@ -83,10 +96,11 @@ impl Database {
         Ok(self)
     }
 
+    /// Upgrades the file, and applies the format's pragmas.
     pub fn prepare_for_writing(&self) -> Result<()> {
         self.upgrade()?;
         let started = Instant::now();
-        // SQLite does not always wait its turn to change the journal's mode.
+        // SQLite may ignore the busy timeout when it changes the journal's mode, so this loop does the waiting.
         self.with(|connection| {
             connection.busy_timeout(Duration::ZERO)?;
             loop {
@@ -97,7 +111,8 @@ impl Database {
                     {
                         std::thread::sleep(Duration::from_millis(10));
                     }
-                    outcome => return outcome.and(connection.busy_timeout(BUSY_TIMEOUT)),
+                    Err(error) => return Err(error),
+                    Ok(()) => return connection.busy_timeout(BUSY_TIMEOUT),
                 }
             }
         })
@@ -105,8 +120,8 @@ impl Database {
 
     /// Brings an empty or older file to the latest version, wholly or not at all.
     fn upgrade(&self) -> Result<()> {
-        // Immediate, so that of two processes that start together only one does it.
         let explain = |error| explain(&self.path, self.format, &error);
+        // The write lock is taken at once, so that of two processes that start together only one upgrades.
         let transaction =
             rusqlite::Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(explain)?;
         let is_empty = self.with(|db| db.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0)))?;
@@ -121,18 +136,20 @@ impl Database {
         transaction.commit().map_err(explain)
     }
 
-    /// Fails for a file of another kind, or of a later version.
+    /// Returns the file's format version. Fails for a file of another kind, or of a later version.
     pub fn version(&self) -> Result<usize> {
         let pragma =
             |name| self.with(|connection| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0)));
-        let (what, version, latest) = (self.format.what, pragma("user_version")?, self.format.versions.len());
+        let name = self.format.name;
+        let version = pragma("user_version")?;
+        let latest = self.format.versions.len();
         if pragma("application_id")? != self.format.id {
             return Err(
-                Error::in_file(&self.path, format!("this is not a hearsay {what}")).help(self.format.if_damaged)
+                Error::in_file(&self.path, format!("this is not a hearsay {name}")).help(self.format.help_if_damaged)
             );
         }
         usize::try_from(version).ok().filter(|version| (1..=latest).contains(version)).ok_or_else(|| {
-            let cause = format!("this {what} has format version {version}, and this hearsay reads up to {latest}");
+            let cause = format!("this {name} has format version {version}, and this hearsay reads up to {latest}");
             Error::in_file(&self.path, cause).help("use the newer hearsay that wrote it")
         })
     }
@@ -143,10 +160,10 @@ impl Database {
 
     /// The file that is open, which is the private copy if there is one.
     pub fn file(&self) -> &Path {
-        self.copy.as_ref().map_or(&self.path, |(file, _)| file)
+        self.copy.as_ref().map_or(&self.path, |copy| &copy.file)
     }
 
-    /// The rows that have been inserted, updated or deleted since the file was opened.
+    /// The number of rows that have been inserted, updated or deleted since the file was opened.
     pub fn total_changes(&self) -> u64 {
         self.connection.total_changes()
     }
@@ -162,14 +179,21 @@ impl Database {
         self.with(|db| db.execute("VACUUM INTO CAST(? AS TEXT)", [name]).map(drop))
     }
 
+    /// Runs `work` on the connection, and names the file in any error.
     pub fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         work(&self.connection).map_err(|e| explain(&self.path, self.format, &e))
     }
 }
 
-/// A path as SQL takes it. A relative one could pass for a URI.
+/// Returns a path in the form that an SQL statement takes. It is absolute, as a relative one could pass for a URI.
 pub fn absolute_name(path: &Path) -> Result<Vec<u8>> {
     Ok(std::path::absolute(path).map_err(|error| Error::in_file(path, error))?.into_os_string().into_encoded_bytes())
+}
+
+/// Parses the row's first column as JSON.
+pub fn json_column<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(0)?.as_str()?)
+        .map_err(|e| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, e.into()))
 }
 
 fn flags() -> OpenFlags {
@@ -179,11 +203,12 @@ fn flags() -> OpenFlags {
 fn open_without_locks(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags_and_vfs(path, flags(), VFS_WITHOUT_LOCKS)?;
     // In this mode a write-ahead log needs no shared memory.
-    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE").map(|()| connection)
+    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    Ok(connection)
 }
 
 fn damage(path: &Path, format: &Format, cause: impl std::fmt::Display) -> Error {
-    Error::in_file(path, format!("the {} is damaged: {cause}", format.what)).help(format.if_damaged).fatal()
+    Error::in_file(path, format!("the {} is damaged: {cause}", format.name)).help(format.help_if_damaged).fatal()
 }
 
 fn explain(path: &Path, format: &Format, error: &rusqlite::Error) -> Error {
@@ -192,11 +217,11 @@ fn explain(path: &Path, format: &Format, error: &rusqlite::Error) -> Error {
         return damage(path, format, error);
     }
     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) {
-        return Error::failure(format!("{}: another process is keeping the {} busy", path.display(), format.what))
+        return Error::failure(format!("{}: another process is keeping the {} busy", path.display(), format.name))
             .help("wait for it to end, then run the same command again")
             .fatal();
     }
-    Error::failure(format!("{}: cannot use the {}: {error}", path.display(), format.what))
+    Error::failure(format!("{}: cannot use the {}: {error}", path.display(), format.name))
         .help("check the folder's permissions and free space, then run the same command again")
         .fatal()
 }

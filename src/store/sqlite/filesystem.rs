@@ -8,9 +8,9 @@ use rusqlite::Connection;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Filesystem {
     Local,
-    /// Other machines may use it. They share no memory for a write-ahead log, and may not see our locks.
+    /// Other machines may use the filesystem. They share no memory for a write-ahead log, and may not see our locks.
     Network,
-    /// It refuses locks, as Lustre does without `flock`, and NFS without its lock service.
+    /// The filesystem refuses locks, as Lustre does without `flock`, and NFS without its lock service.
     WithoutLocks,
 }
 
@@ -26,7 +26,7 @@ impl Filesystem {
     }
 }
 
-/// Tries both kinds of lock on a new file, which nobody else can be holding.
+/// Tries SQLite's lock and an advisory file lock on a new file, which no other process can have locked.
 fn refuses_locks(folder: &Path) -> bool {
     let Ok(probe) = tempfile::Builder::new().prefix(".hearsay-").tempfile_in(folder) else {
         return std::fs::File::open(folder).is_ok_and(|folder| folder.try_lock_shared().is_err());

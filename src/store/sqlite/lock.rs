@@ -9,13 +9,13 @@ use super::filesystem::Filesystem;
 use crate::error::{Error, Result};
 use crate::files::{Lease, folder_of};
 
-/// It is held until it is dropped.
+/// An exclusive lock, which is held until it is dropped.
 pub struct Lock {
     _lease: Option<Lease>,
     _file: File,
 }
 
-/// Absent if another process holds it.
+/// Takes the lock at `path`. Returns `None` if another process holds it.
 pub fn lock(path: &Path) -> Result<Option<Lock>> {
     let unwritable = |error| Error::writing(path, error);
     let file = File::create(path).map_err(unwritable)?;
@@ -31,7 +31,7 @@ pub fn lock(path: &Path) -> Result<Option<Lock>> {
 }
 
 fn try_lock(file: &File) -> std::io::Result<bool> {
-    // It may be held for a moment by `is_locked`, or by a process that has just been killed.
+    // The lock may be held for a moment by `is_locked`, or by a process that has just been killed.
     for _ in 0..20 {
         match file.try_lock() {
             Ok(()) => return Ok(true),

@@ -12,59 +12,65 @@ use super::filesystem::Filesystem;
 use crate::error::{Error, Result};
 use crate::files::{Lease, copy, folder_in, folder_of};
 
-const MIN_PAUSE: Duration = Duration::from_secs(60);
+/// The shortest time between two periodic saves.
+const MIN_SAVE_INTERVAL: Duration = Duration::from_secs(60);
 
-/// A pause is at least this many times as long as the copy before it.
-const PAUSE_PER_COPY: u32 = 20;
+/// The time until the next periodic save is at least this many times as long as the last save took.
+const SAVE_INTERVAL_FACTOR: u32 = 20;
 
 /// A file that changes while it is being copied is copied again, up to this many times.
 const MAX_COPY_ATTEMPTS: usize = 50;
 
-/// The endings of the files in which SQLite keeps a database's unfinished or latest changes.
-const JOURNALS: [&str; 2] = ["-wal", "-journal"];
+/// The suffixes of the files in which SQLite keeps a database's unfinished or latest changes.
+const JOURNAL_SUFFIXES: [&str; 2] = ["-wal", "-journal"];
 
-/// A file's size and modification time. It is absent if there is no file.
-type Stamp = Option<(u64, SystemTime)>;
+/// The metadata that shows whether a file has changed.
+#[derive(PartialEq)]
+struct FileMetadata {
+    len: u64,
+    modified: SystemTime,
+}
 
 pub struct Mirror {
-    home: PathBuf,
+    /// The file in the shared folder.
+    stored_path: PathBuf,
+    /// The local folder for private copies.
     scratch: PathBuf,
     format: &'static Format,
-    due: Cell<Instant>,
-    /// The rows that the database had changed when it was last saved.
+    next_save: Cell<Instant>,
+    /// The database's count of changed rows when it was last saved.
     saved_changes: Cell<u64>,
 }
 
 impl Mirror {
-    /// Gives the database to write to, which starts as the one at `home`, if there is one.
-    pub fn open(home: &Path, scratch: &Path, format: &'static Format) -> Result<(Database, Self)> {
-        let has_journal = || JOURNALS.iter().any(|ending| stamp(&beside(home, ending)).is_some());
-        let lease = has_journal().then(|| wait_for_turn(home)).transpose()?;
-        let database = private_copy(home, scratch, format)?;
+    /// Returns the private database to write to, which starts as a copy of `stored_path` if that exists.
+    pub fn open(stored_path: &Path, scratch: &Path, format: &'static Format) -> Result<(Database, Self)> {
+        let has_journal =
+            || JOURNAL_SUFFIXES.iter().any(|suffix| file_metadata(&with_suffix(stored_path, suffix)).is_some());
+        let lease = has_journal().then(|| wait_for_lease(stored_path)).transpose()?;
+        let database = private_copy(stored_path, scratch, format)?;
         database.prepare_for_writing()?;
         if lease.is_some() && has_journal() {
             // A journal that a killed process left would be replayed over the next compact copy. This copy has
             // the same pages as the original, so it is safe to have both until the journal is gone.
             database.with(|db| db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))?;
-            copy(database.file(), home)?;
-            for path in JOURNALS.iter().chain(&["-shm"]).map(|ending| beside(home, ending)) {
-                unless_absent(fs::remove_file(&path)).map_err(|error| Error::writing(&path, error))?;
+            copy(database.file(), stored_path)?;
+            for path in JOURNAL_SUFFIXES.iter().chain(&["-shm"]).map(|suffix| with_suffix(stored_path, suffix)) {
+                ignore_not_found(fs::remove_file(&path)).map_err(|error| Error::writing(&path, error))?;
             }
         }
-        Ok((
-            database,
-            Self {
-                home: home.into(),
-                scratch: scratch.into(),
-                format,
-                due: Cell::new(Instant::now()),
-                saved_changes: Cell::new(0),
-            },
-        ))
+        let mirror = Self {
+            stored_path: stored_path.into(),
+            scratch: scratch.into(),
+            format,
+            next_save: Cell::new(Instant::now()),
+            saved_changes: Cell::new(0),
+        };
+        Ok((database, mirror))
     }
 
     pub fn is_due(&self) -> bool {
-        Instant::now() >= self.due.get()
+        Instant::now() >= self.next_save.get()
     }
 
     pub fn has_changes(&self, database: &Database) -> bool {
@@ -80,10 +86,10 @@ impl Mirror {
     /// private copy of what they have stored. A file's size and time cannot tell whether it has changed, as some
     /// filesystems count only whole seconds.
     pub fn merge_and_save(&self, database: &Database, merge: impl FnOnce(Database) -> Result<()>) -> Result<()> {
-        let _lease = wait_for_turn(&self.home)?;
+        let _lease = wait_for_lease(&self.stored_path)?;
         let started = Instant::now();
-        if stamp(&self.home).is_some() {
-            merge(private_copy(&self.home, &self.scratch, self.format)?)?;
+        if file_metadata(&self.stored_path).is_some() {
+            merge(private_copy(&self.stored_path, &self.scratch, self.format)?)?;
         }
         self.store(database, started)
     }
@@ -92,16 +98,16 @@ impl Mirror {
         let folder = folder_in(&self.scratch).map_err(Error::fatal)?;
         let whole = folder.path().join("whole.sqlite");
         database.copy_to(&whole)?;
-        copy(&whole, &self.home).map_err(Error::fatal)?;
+        copy(&whole, &self.stored_path).map_err(Error::fatal)?;
         self.saved_changes.set(database.total_changes());
-        self.due.set(Instant::now() + MIN_PAUSE.max(PAUSE_PER_COPY * started.elapsed()));
+        self.next_save.set(Instant::now() + MIN_SAVE_INTERVAL.max(SAVE_INTERVAL_FACTOR * started.elapsed()));
         Ok(())
     }
 }
 
-fn wait_for_turn(home: &Path) -> Result<Lease> {
-    let path = beside(home, "-saving.lease");
-    fs::create_dir_all(folder_of(home))
+fn wait_for_lease(stored_path: &Path) -> Result<Lease> {
+    let path = with_suffix(stored_path, "-saving.lease");
+    fs::create_dir_all(folder_of(stored_path))
         .and_then(|()| Lease::wait_for(&path, || ()))
         .map_err(|error| Error::writing(&path, error).fatal())
 }
@@ -114,45 +120,49 @@ pub fn open_for_reading(path: &Path, format: &'static Format) -> Result<Database
     }
 }
 
-/// It is empty if there is no file at `home`. SQLite never opens that file itself.
-fn private_copy(home: &Path, scratch: &Path, format: &'static Format) -> Result<Database> {
+/// Opens a copy of `stored_path`, so that SQLite never opens that file itself. The copy is empty if there is no file.
+fn private_copy(stored_path: &Path, scratch: &Path, format: &'static Format) -> Result<Database> {
     let help = "set TMPDIR, or --scratch where the command has it, to a local folder with room";
     let folder = folder_in(scratch).map_err(|error| error.help(help))?;
     let local = folder.path().join("local.sqlite");
-    let endings = || [""].into_iter().chain(JOURNALS);
-    let stamps = || Vec::from_iter(endings().map(|ending| stamp(&beside(home, ending))));
-    let copy_one = |ending| {
-        let target = beside(&local, ending);
-        unless_absent(fs::remove_file(&target))?;
-        let source = File::open(beside(home, ending));
-        unless_absent(source.and_then(|mut source| io::copy(&mut source, &mut File::create(&target)?).map(drop)))
+    let suffixes = || [""].into_iter().chain(JOURNAL_SUFFIXES);
+    let all_metadata = || Vec::from_iter(suffixes().map(|suffix| file_metadata(&with_suffix(stored_path, suffix))));
+    let copy_one = |suffix| {
+        let target = with_suffix(&local, suffix);
+        ignore_not_found(fs::remove_file(&target))?;
+        let source = File::open(with_suffix(stored_path, suffix));
+        ignore_not_found(source.and_then(|mut source| io::copy(&mut source, &mut File::create(&target)?).map(drop)))
     };
     for _ in 0..MAX_COPY_ATTEMPTS {
-        let before = stamps();
-        let copied = endings().try_for_each(copy_one);
-        if stamps() == before {
+        let before = all_metadata();
+        let copied = suffixes().try_for_each(copy_one);
+        if all_metadata() == before {
             copied.map_err(|error| {
-                Error::failure(format!("cannot copy {} to {}: {error}", home.display(), scratch.display())).help(help)
+                Error::failure(format!("cannot copy {} to {}: {error}", stored_path.display(), scratch.display()))
+                    .help(help)
             })?;
-            return Database::open_copy(home, local, folder, format);
+            return Database::open_copy(stored_path, local, folder, format);
         }
     }
-    Err(Error::failure(format!("{}: another process keeps changing the {}", home.display(), format.what))
+    Err(Error::failure(format!("{}: another process keeps changing the {}", stored_path.display(), format.name))
         .help("run the same command again"))
 }
 
-/// Opens the file, because NFS may otherwise answer from its cache of attributes.
-fn stamp(path: &Path) -> Stamp {
+/// Returns `None` if there is no file. It opens the file, because NFS may otherwise answer from its attribute cache.
+fn file_metadata(path: &Path) -> Option<FileMetadata> {
     let metadata = File::open(path).and_then(|file| file.metadata()).ok()?;
-    Some((metadata.len(), metadata.modified().ok()?))
+    Some(FileMetadata { len: metadata.len(), modified: metadata.modified().ok()? })
 }
 
-fn beside(path: &Path, ending: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
-    name.push(ending);
+    name.push(suffix);
     name.into()
 }
 
-fn unless_absent(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+fn ignore_not_found(outcome: io::Result<()>) -> io::Result<()> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
 }

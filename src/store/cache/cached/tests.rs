@@ -1,3 +1,5 @@
+//! Tests of which calls `Cached` computes, and which it serves from the cache.
+
 use std::cell::Cell;
 use std::task::Poll;
 
@@ -14,7 +16,8 @@ struct Counter(Cell<usize>);
 impl Llm for Counter {
     fn generate(&self, prompt: Prompt, _: Sampling) -> Reply<'_, Generation> {
         Box::pin(async move {
-            let (text, mut waited) = (self.0.replace(self.0.get() + 1).to_string(), false);
+            let text = self.0.replace(self.0.get() + 1).to_string();
+            let mut waited = false;
             poll_fn(|context| {
                 context.waker().wake_by_ref();
                 if std::mem::replace(&mut waited, true) { Poll::Ready(()) } else { Poll::Pending }
@@ -34,24 +37,22 @@ impl Llm for Counter {
     }
 }
 
-/// Opens the cache anew, makes the calls together, and gives their texts and their counts.
-fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Option<String>>, [usize; 3]) {
-    let [model, alike] = [model, model.trim_start_matches("like ")].map(|name| blake3::hash(name.as_bytes()));
-    let cache = Shelf {
+/// Opens the cache anew, makes the calls together, and returns their texts and their counts.
+fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Option<String>>, CallCounts) {
+    let model_cache = Shelf {
         cache: Rc::new(Cache::open(folder).unwrap()),
-        model,
-        alike: vec![alike],
+        model: blake3::hash(model.as_bytes()),
+        alike: vec![blake3::hash(model.trim_start_matches("like ").as_bytes())],
         run: None,
         is_deterministic: true,
         needs_logprobs: false,
     };
-    let llm = Cached::new(Counter::default(), Some(cache), Calls::default());
+    let llm = Cached::new(Counter::default(), Some(model_cache), Calls::default());
     let call = |(text, seed): &(&str, u64)| {
         llm.generate(Prompt::of_user(text), Sampling { seed: *seed, ..Sampling::greedy(1) })
     };
     let texts = block_on(join_all(calls.iter().map(call))).into_iter().map(|reply| Some(reply.ok()?.text)).collect();
-    let counts = llm.calls.read();
-    (texts, [counts.computed, counts.cached, counts.failed])
+    (texts, llm.calls.read())
 }
 
 #[test]
@@ -59,16 +60,19 @@ fn a_call_is_computed_once_for_its_model_prompt_and_settings() {
     let folder = tempfile::tempdir().unwrap();
     let calls = [("a", 1), ("a", 1), ("a", 2), ("b", 1)];
     let texts = ["0", "0", "1", "2"].map(|text| Some(text.to_owned())).to_vec();
-    assert_eq!(ask(folder.path(), "model", &calls), (texts.clone(), [3, 1, 0]));
-    assert_eq!(ask(folder.path(), "model", &calls), (texts, [0, 4, 0]));
-    assert_eq!(ask(folder.path(), "like model", &calls).1, [0, 4, 0]);
-    assert_eq!(ask(folder.path(), "other model", &calls).1, [3, 1, 0]);
+    let first_time = CallCounts { computed: 3, cached: 1, failed: 0 };
+    let all_cached = CallCounts { computed: 0, cached: 4, failed: 0 };
+    assert_eq!(ask(folder.path(), "model", &calls), (texts.clone(), first_time));
+    assert_eq!(ask(folder.path(), "model", &calls), (texts, all_cached));
+    assert_eq!(ask(folder.path(), "like model", &calls).1, all_cached);
+    assert_eq!(ask(folder.path(), "other model", &calls).1, first_time);
 }
 
 #[test]
 fn a_failure_is_not_stored_and_does_not_strand_those_who_wait_for_it() {
     let folder = tempfile::tempdir().unwrap();
+    let all_failed = CallCounts { computed: 0, cached: 0, failed: 2 };
     for _ in 0..2 {
-        assert_eq!(ask(folder.path(), "model", &[("fail", 1), ("fail", 1)]), (vec![None, None], [0, 0, 2]));
+        assert_eq!(ask(folder.path(), "model", &[("fail", 1), ("fail", 1)]), (vec![None, None], all_failed));
     }
 }
