@@ -13,7 +13,7 @@ use crate::store::{self, ModelUsage, Pruned, Selection};
 
 #[derive(clap::Subcommand)]
 pub enum Cache {
-    /// Show where it is, and each model's calls
+    /// Show the cache's path and size, and the number of calls for each model
     Info {
         /// Print JSON
         #[arg(long)]
@@ -21,28 +21,28 @@ pub enum Cache {
     },
     /// Remove damaged calls, and those that the flags select
     Prune {
-        /// The calls of this model; repeat for more
+        /// Remove the calls of this model; repeat for more
         #[arg(long = "model", value_name = "MODEL")]
         models: Vec<String>,
-        /// The calls of models that no command has used for this long
+        /// Remove the calls of models that no command has used for this many days
         #[arg(long, value_name = "DAYS")]
         older_than: Option<u32>,
-        /// Every call
+        /// Remove every call
         #[arg(long, conflicts_with_all = ["models", "older_than"])]
         all: bool,
     },
-    /// Write its calls to one file, with which a rerun needs no weights
+    /// Write the cached calls to one file, so that a rerun on another machine needs no weights
     Export {
-        /// Only the calls of this model; repeat for more
+        /// Export only the calls of this model; repeat for more
         #[arg(long = "model", value_name = "MODEL")]
         models: Vec<String>,
         /// The file to write
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
     },
-    /// Add the calls of exported files
+    /// Add the calls in exported files to the cache
     Import {
-        /// From `hearsay cache export`
+        /// Files that `hearsay cache export` wrote
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
     },

@@ -132,8 +132,11 @@ impl Cache {
         let mut log = file.as_os_str().to_owned();
         log.push("-wal");
         if Path::new(&log).metadata().is_ok_and(|log| log.len() > 0) {
-            return Err(Error::in_file(file, "this cache is in use, or some of it lies in its log")
-                .help("make a file of it with `hearsay cache export`"));
+            return Err(Error::in_file(
+                file,
+                "this cache is in use, or some of its calls are still in its write-ahead log",
+            )
+            .help("export it with `hearsay cache export`, and import that file"));
         } else if !file.is_file() {
             return Err(Error::in_file(file, "there is no such file").help("name a file from `hearsay cache export`"));
         }
