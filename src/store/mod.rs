@@ -2,7 +2,7 @@
 //! its raters' answers (`annotations`). Each is an SQLite file, and `sqlite` has what they have in common.
 //!
 //! Start with `cache/cached.rs`, which puts the cache in front of a model, or with `run/mod.rs`. To change a stored
-//! format, add a version to that module's `FORMAT`, and keep a file of the former version in `tests/fixtures`.
+//! format, add an upgrade to that module's `FORMAT`, and keep a file of the former version in `tests/fixtures`.
 
 mod annotations;
 mod cache;

@@ -112,3 +112,25 @@ fn calls_and_runs_serve_on_another_instruction_set() {
         );
     }
 }
+
+/// Changes the log-probabilities in the cache, and gives each changed reply a checksum that matches it.
+pub fn falsify_replies(desk: &Desk) {
+    let cache = rusqlite::Connection::open(desk.path("cache/calls.sqlite")).unwrap();
+    let mut query = cache.prepare("SELECT key, replace(reply, '[-', '[-1') FROM calls").unwrap();
+    let calls: Vec<(Vec<u8>, String)> =
+        query.query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect();
+    for (key, reply) in calls {
+        let hash = blake3::Hasher::new().update(&key).update(reply.as_bytes()).finalize();
+        let checksum = i64::from_le_bytes(hash.as_bytes().as_chunks().0[0]);
+        cache.execute("UPDATE calls SET reply = ?, checksum = ? WHERE key = ?", (reply, checksum, key)).unwrap();
+    }
+}
+
+#[test]
+fn a_reply_whose_checksum_matches_is_served_with_no_model_run() {
+    let desk = Desk::new();
+    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}], "choices": ["A", "B"]}"#);
+    let computed = desk.stdout("infer in.jsonl --model random");
+    falsify_replies(&desk);
+    assert_ne!(desk.stdout("infer in.jsonl --model random"), computed);
+}

@@ -19,7 +19,9 @@ const FILE: &str = "annotations.sqlite";
 const FORMAT: Format = Format {
     name: "file of annotations",
     id: i32::from_be_bytes(*b"hsyA"),
-    versions: &[include_str!("v1.sql"), include_str!("v2.sql")],
+    schema: concat!(include_str!("v1.sql"), include_str!("v2.sql")),
+    min_version: 1,
+    upgrades: &[|db| db.execute_batch(include_str!("v2.sql"))],
     // With no write-ahead log, every committed answer is in the one file. Keys are random, so assigning a large
     // run's items visits the indexes' pages at random, and up to 256 MiB of them stay in memory.
     pragmas: "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA cache_size = -262144",

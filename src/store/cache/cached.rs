@@ -71,11 +71,11 @@ pub struct Shelf {
 }
 
 impl Shelf {
-    /// Each model hash with the request's key under it. New replies are stored under the first.
-    fn keys(&self, request: &Value) -> Vec<(&blake3::Hash, blake3::Hash)> {
+    /// The request's key under each of the model's hashes. New replies are stored under the first.
+    fn keys(&self, request: &Value) -> Vec<blake3::Hash> {
         let request = format!("{request}{}", self.run.as_deref().unwrap_or_default());
         let models = [&self.model].into_iter().chain(&self.alike);
-        models.map(|model| (model, blake3::keyed_hash(model.as_bytes(), request.as_bytes()))).collect()
+        models.map(|model| blake3::keyed_hash(model.as_bytes(), request.as_bytes())).collect()
     }
 }
 
@@ -112,7 +112,7 @@ impl<L: Llm> Cached<L> {
         let keyed = self.model_cache.as_ref().map(|model_cache| (model_cache, model_cache.keys(request)));
         Box::pin(async move {
             let outcome = match keyed {
-                Some((model_cache, keys)) => self.get_or_compute(&model_cache.cache, &keys, compute, is_usable).await,
+                Some((model_cache, keys)) => self.get_or_compute(model_cache, &keys, compute, is_usable).await,
                 None => compute.await.map(|reply| (reply, Origin::Computed)),
             };
             match outcome {
@@ -128,19 +128,20 @@ impl<L: Llm> Cached<L> {
     /// Errors are never stored.
     async fn get_or_compute<T: Serialize + DeserializeOwned>(
         &self,
-        cache: &Cache,
-        keys: &[(&blake3::Hash, blake3::Hash)],
+        model_cache: &Shelf,
+        keys: &[blake3::Hash],
         compute: Reply<'_, T>,
         is_usable: fn(&T) -> bool,
     ) -> Result<(T, Origin)> {
-        let (model, key) = keys[0];
+        let Shelf { cache, model, .. } = model_cache;
+        let key = keys[0];
         while let Some(finished) = self.wait_for(&key) {
             // Nothing is ever sent: dropping the sender is the signal.
             let _ = finished.await;
         }
-        for (model, key) in keys {
+        for key in keys {
             // An entry that does not parse is computed again and replaced.
-            let stored = cache.get(model, key)?.and_then(|stored| serde_json::from_slice(&stored).ok());
+            let stored = cache.get(key)?.and_then(|stored| serde_json::from_slice(&stored).ok());
             if let Some(reply) = stored.filter(is_usable) {
                 return Ok((reply, Origin::Cached));
             }
@@ -174,7 +175,7 @@ impl<L: Llm> Llm for Cached<L> {
         if let Some(model_cache) = &self.model_cache
             && !model_cache.is_deterministic
         {
-            for (_, key) in model_cache.keys(&json!(["generate", prompt, sampling])) {
+            for key in model_cache.keys(&json!(["generate", prompt, sampling])) {
                 model_cache.cache.remove(&key)?;
             }
         }

@@ -12,6 +12,6 @@ pub fn verified_reply<'a>(row: &'a Row) -> Option<&'a [u8]> {
     let bytes = |column| row.get_ref(column).ok()?.as_bytes().ok();
     let key = bytes(0)?;
     let reply = bytes(1)?;
-    let stored = row.get::<_, Option<i64>>(2).ok()?;
-    stored.is_none_or(|stored| stored == checksum(key, reply)).then_some(reply)
+    let stored = row.get::<_, i64>(2).ok()?;
+    (stored == checksum(key, reply)).then_some(reply)
 }

@@ -22,10 +22,14 @@ use super::sqlite::filesystem::Filesystem;
 use super::sqlite::mirror::Mirror;
 use crate::error::{Error, Result};
 
+const GET_CALL: &str = "SELECT key, reply, checksum FROM calls WHERE key = ?";
+
 const FORMAT: Format = Format {
     name: "call cache",
     id: i32::from_be_bytes(*b"hsyC"),
-    versions: &[include_str!("v1.sql"), include_str!("v2.sql")],
+    schema: include_str!("schema.sql"),
+    min_version: 2,
+    upgrades: &[],
     pragmas: WAL_PRAGMAS,
     help_if_damaged: "delete the file, or point HEARSAY_CACHE at another folder; calls are then computed again",
 };
@@ -66,15 +70,11 @@ impl Cache {
     }
 
     /// Returns `None` if the call is missing or damaged. The next `put` replaces a damaged one.
-    pub(super) fn get(&self, model: &blake3::Hash, key: &blake3::Hash) -> Result<Option<Vec<u8>>> {
-        let query = "SELECT key, reply, checksum FROM calls WHERE key = ?";
-        let entry = |row: &Row| Ok(verified_reply(row).map(|reply| (reply.to_vec(), row.get::<_, i64>(2).is_ok())));
-        let found = self.database.with(|db| db.prepare_cached(query)?.query_row([key.as_bytes()], entry).optional())?;
-        let Some((reply, has_checksum)) = found.flatten() else { return Ok(None) };
-        if let Some(text) = str::from_utf8(&reply).ok().filter(|_| !has_checksum) {
-            self.put(model, key, text)?;
-        }
-        Ok(Some(reply))
+    pub(super) fn get(&self, key: &blake3::Hash) -> Result<Option<Vec<u8>>> {
+        let reply = |row: &Row| Ok(verified_reply(row).map(<[u8]>::to_vec));
+        let found =
+            self.database.with(|db| db.prepare_cached(GET_CALL)?.query_row([key.as_bytes()], reply).optional())?;
+        Ok(found.flatten())
     }
 
     pub(super) fn put(&self, model: &blake3::Hash, key: &blake3::Hash, reply: &str) -> Result<()> {

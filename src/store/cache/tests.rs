@@ -35,7 +35,7 @@ fn a_reply_with_one_digit_changed_or_that_is_not_text_is_a_miss_and_is_pruned() 
     let cache = filled(folder.path(), &[("a", 3)]);
     let damage = "UPDATE calls SET reply = iif(rowid = 1, '[1.6]', CAST(x'ff' AS TEXT)) WHERE rowid < 3";
     cache.database.with(|db| db.execute_batch(damage)).unwrap();
-    let found = [0, 1, 2].map(|number| cache.get(&entry("a").hash(), &key("a", number)).unwrap());
+    let found = [0, 1, 2].map(|number| cache.get(&key("a", number)).unwrap());
     assert_eq!(found, [None, None, Some(b"[1.5]".into())]);
     assert_eq!(cache.prune(None).unwrap(), Pruned { selected: 0, damaged: 2 });
     assert_eq!(listing(&cache), "a=1");
@@ -91,28 +91,42 @@ fn an_import_repairs_damaged_calls_and_brings_in_none() {
     importer.put(&model, &key("a", 2), "[2.5]").unwrap();
 
     assert_eq!(importer.import(&file).unwrap(), 1);
-    let replies = [0, 1, 2].map(|number| importer.get(&model, &key("a", number)).unwrap().unwrap());
+    let replies = [0, 1, 2].map(|number| importer.get(&key("a", number)).unwrap().unwrap());
     assert_eq!(replies, [b"[1.5]", b"[1.5]", b"[2.5]"]);
     assert_eq!(listing(&importer), "a=3");
 }
 
 #[test]
-fn a_cache_of_format_version_1_keeps_its_calls_and_a_newer_one_is_left_alone() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("calls.sqlite");
-    let write = |sql| rusqlite::Connection::open(&path).unwrap().execute_batch(sql).unwrap();
-    write(include_str!("../../../tests/fixtures/cache-v1.sql"));
-    let cache = filled(folder.path(), &[("a", 0)]);
-    assert_eq!(listing(&cache), "?=2");
-    let reply = cache.get(&entry("a").hash(), &blake3::Hash::from_bytes([1; 32])).unwrap().unwrap();
-    assert_eq!(reply, br#"{"logprobs":[-0.5,-1.25],"prompt_tokens":31}"#);
-    assert_eq!(listing(&cache), "a=1 ?=1");
+fn a_cache_that_is_too_old_or_too_new_is_refused_and_left_unchanged() {
+    for (version, reason) in [(1, "the oldest that hearsay reads is 2"), (99, "this hearsay reads up to")] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("calls.sqlite");
+        let sql = format!(
+            "PRAGMA application_id = {}; PRAGMA user_version = {version}; CREATE TABLE calls (key BLOB, reply TEXT)",
+            FORMAT.id
+        );
+        rusqlite::Connection::open(&path).unwrap().execute_batch(&sql).unwrap();
+        let before = std::fs::read(&path).unwrap();
+        let errors = [
+            Cache::open(folder.path()).err(),
+            Cache::mirrored(&path, folder.path()).err(),
+            Cache::open(&folder.path().join("importer")).unwrap().import(&path).err(),
+        ];
+        for error in errors {
+            let message = error.unwrap().message;
+            assert!(message.contains(&format!("format version {version}, and {reason}")), "{message}");
+        }
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}
 
-    drop(cache);
-    write("PRAGMA user_version = 3");
-    let before = std::fs::read(&path).unwrap();
-    assert!(Cache::open(folder.path()).err().unwrap().message.contains("format version 3"));
-    assert_eq!(std::fs::read(&path).unwrap(), before);
+#[test]
+fn a_call_with_no_checksum_counts_as_damaged() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = filled(folder.path(), &[("a", 1)]);
+    cache.database.with(|db| db.execute_batch("UPDATE calls SET checksum = NULL")).unwrap();
+    assert_eq!(cache.get(&key("a", 0)).unwrap(), None);
+    assert_eq!(cache.prune(None).unwrap(), Pruned { selected: 0, damaged: 1 });
 }
 
 #[test]
@@ -136,7 +150,7 @@ fn private_copies_keep_each_others_calls_and_those_in_a_killed_writers_log() {
     assert!(!shared.with_extension("sqlite-wal").exists());
     let merged = open();
     for name in ["logged", "a", "b", "c", "d"] {
-        assert_eq!(merged.get(&model, &key(name)).unwrap(), Some(name.into()));
+        assert_eq!(merged.get(&key(name)).unwrap(), Some(name.into()));
     }
 }
 

@@ -25,7 +25,9 @@ const CACHED_STATEMENTS: usize = 32;
 const FORMAT: Format = Format {
     name: "run",
     id: i32::from_be_bytes(*b"hsyR"),
-    versions: &[include_str!("v1.sql"), include_str!("v2.sql")],
+    schema: concat!(include_str!("v1.sql"), include_str!("v2.sql")),
+    min_version: 1,
+    upgrades: &[|db| db.execute_batch(include_str!("v2.sql"))],
     pragmas: WAL_PRAGMAS,
     help_if_damaged: "run the study into a new folder; the call cache holds every call that was computed",
 };

@@ -23,18 +23,31 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(20);
 /// The SQLite VFS that takes no locks.
 const VFS_WITHOUT_LOCKS: &str = if cfg!(windows) { "win32-none" } else { "unix-none" };
 
+/// Takes a file from one version to the next. It runs inside a transaction.
+type Upgrade = fn(&Connection) -> rusqlite::Result<()>;
+
 /// A kind of database file.
 pub struct Format {
     /// What messages call the file, such as "call cache".
     pub name: &'static str,
     /// SQLite's `application_id`.
     pub id: i32,
-    /// For each version from 1, the SQL that upgrades the previous version to it.
-    pub versions: &'static [&'static str],
+    /// The SQL that creates the tables of the latest version.
+    pub schema: &'static str,
+    /// The oldest version that can be opened.
+    pub min_version: usize,
+    /// The upgrade from `min_version` to the next version, and so on up to the latest.
+    pub upgrades: &'static [Upgrade],
     /// The pragmas of a connection that writes.
     pub pragmas: &'static str,
     /// The advice for a file that is damaged or of another kind.
     pub help_if_damaged: &'static str,
+}
+
+impl Format {
+    fn latest_version(&self) -> usize {
+        self.min_version + self.upgrades.len()
+    }
 }
 
 pub struct Database {
@@ -90,7 +103,7 @@ impl Database {
 
     /// Upgrades a file of an older version. Fails for a file of another kind.
     pub fn at_latest_version(self) -> Result<Self> {
-        if self.version()? < self.format.versions.len() {
+        if self.version()? < self.format.latest_version() {
             self.upgrade()?;
         }
         Ok(self)
@@ -125,33 +138,51 @@ impl Database {
         let transaction =
             rusqlite::Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(explain)?;
         let is_empty = self.with(|db| db.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0)))?;
-        let found = if is_empty { 0 } else { self.version()? };
-        for (version, sql) in (1..).zip(self.format.versions).skip(found) {
-            self.with(|db| {
-                db.execute_batch(sql)?;
-                db.pragma_update(None, "application_id", self.format.id)?;
-                db.pragma_update(None, "user_version", version)
-            })?;
+        if is_empty {
+            self.with(|db| db.execute_batch(self.format.schema))?;
+            self.record_latest_version()?;
+        } else {
+            let pending = &self.format.upgrades[self.version()? - self.format.min_version..];
+            for upgrade in pending {
+                self.with(upgrade)?;
+            }
+            if !pending.is_empty() {
+                self.record_latest_version()?;
+            }
         }
         transaction.commit().map_err(explain)
     }
 
-    /// Returns the file's format version. Fails for a file of another kind, or of a later version.
+    fn record_latest_version(&self) -> Result<()> {
+        self.with(|db| {
+            db.pragma_update(None, "application_id", self.format.id)?;
+            db.pragma_update(None, "user_version", self.format.latest_version() as i64)
+        })
+    }
+
+    /// Returns the file's format version. Fails for a file of another kind, or of a version that is too old or too new.
     pub fn version(&self) -> Result<usize> {
         let pragma =
             |name| self.with(|connection| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0)));
-        let name = self.format.name;
-        let version = pragma("user_version")?;
-        let latest = self.format.versions.len();
-        if pragma("application_id")? != self.format.id {
-            return Err(
-                Error::in_file(&self.path, format!("this is not a hearsay {name}")).help(self.format.help_if_damaged)
-            );
+        let Format { name, id, min_version, help_if_damaged, .. } = *self.format;
+        let stored = pragma("user_version")?;
+        if pragma("application_id")? != id {
+            return Err(Error::in_file(&self.path, format!("this is not a hearsay {name}")).help(help_if_damaged));
         }
-        usize::try_from(version).ok().filter(|version| (1..=latest).contains(version)).ok_or_else(|| {
-            let cause = format!("this {name} has format version {version}, and this hearsay reads up to {latest}");
-            Error::in_file(&self.path, cause).help("use the newer hearsay that wrote it")
-        })
+        let latest = self.format.latest_version();
+        match usize::try_from(stored) {
+            Ok(version) if (min_version..=latest).contains(&version) => Ok(version),
+            Ok(version) if version < min_version => {
+                let cause = format!(
+                    "this {name} has format version {version}, and the oldest that hearsay reads is {min_version}"
+                );
+                Err(Error::in_file(&self.path, cause).help(help_if_damaged))
+            }
+            _ => {
+                let cause = format!("this {name} has format version {stored}, and this hearsay reads up to {latest}");
+                Err(Error::in_file(&self.path, cause).help("use the newer hearsay that wrote it"))
+            }
+        }
     }
 
     pub fn path(&self) -> &Path {
