@@ -112,6 +112,15 @@ impl Engine {
         Ok(self.blueprint.needs()?.least())
     }
 
+    /// Names the arithmetic in cache keys. All hardware that gives the same bits shares one name, as every CPU
+    /// instruction set does. A set that gave other bits would need a name of its own, such as `cpu+bf16`.
+    pub fn numerics_name(&self) -> String {
+        match &self.blueprint.options.kernels {
+            Kernels::Cpu(_) => "cpu".into(),
+            kernels @ Kernels::Candle(..) => kernels.name(),
+        }
+    }
+
     pub fn numerics(&self) -> u32 {
         let Blueprint { options, weights, .. } = &self.blueprint;
         let is_quantised = options.precision == Precision::Q8 || weights.are_quantised();

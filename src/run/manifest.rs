@@ -172,6 +172,10 @@ impl Run {
     /// The revisions, the weights' hashes, the precision, the backend and the cards that a model ran with.
     pub fn provenance(&self, model: &str) -> Result<Value> {
         let mut fields: Map<_, _> = self.store.setting(MODEL, model)?.unwrap_or_default();
+        // A report names the CPU kernels that ran, which say more than the name of their numerics.
+        if let Some(kernels) = fields.shift_remove("kernels") {
+            fields.insert("backend".into(), kernels);
+        }
         let all = |kind| -> Result<Vec<_>> {
             let entries = self.store.settings::<(String, String)>(kind)?.into_iter();
             Ok(entries.filter(|(name, _)| name == model).map(|(_, value)| value).collect())

@@ -12,9 +12,9 @@ use crate::endpoint;
 use crate::engine::{Engine, Kernels, Options};
 use crate::error::{Error, Result};
 use crate::models::{EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
-use crate::store::{Cache, ModelEntry, Shelf};
+use crate::store::{Cache, ModelEntry, Shelf, current_backend};
 
-/// The JSON of this struct is hashed, so a change in the fields' names or order changes every cache key.
+/// The JSON of this struct, less `kernels`, is hashed. So a change in the fields' names or order changes every key.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     /// The BLAKE3 hash of each weights file, followed by that of any LoRA adapter.
@@ -24,8 +24,9 @@ pub struct Fingerprint {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub interpretation: BTreeMap<String, String>,
     pub precision: String,
+    /// The [name of the engine's numerics](Engine::numerics_name), or `endpoint`.
     pub backend: String,
-    /// The version of the engine's arithmetic, or of the requests to an endpoint.
+    /// The version of those numerics, or of the requests to an endpoint.
     pub numerics: u32,
     /// The kinds of GPU that compute. cuBLAS picks its methods by the card, so each kind has calls of its own.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -33,6 +34,9 @@ pub struct Fingerprint {
     /// The thinking budget, in tokens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thinking: Option<usize>,
+    /// The CPU kernels that compute, such as `cpu/avx2`. A run records them, but they decide nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<String>,
     /// The hub's repo and commit. They decide nothing, as equal files give equal replies.
     #[serde(skip)]
     pub revision: Option<String>,
@@ -50,6 +54,7 @@ impl Fingerprint {
             numerics: endpoint::VERSION,
             cards: BTreeSet::new(),
             thinking,
+            kernels: None,
             revision: Some(format!("{}@{revision}", settings.model)),
         }
     }
@@ -77,8 +82,7 @@ impl Fingerprint {
             config_and_tokenizer: files.small_files_hash()?.to_string(),
             interpretation: engine.interpretation()?,
             precision: options.precision.name().into(),
-            // VNNI only makes one instruction of two.
-            backend: options.kernels.name().trim_end_matches("-vnni").into(),
+            backend: engine.numerics_name(),
             numerics: engine.numerics(),
             cards: options
                 .devices()
@@ -86,6 +90,9 @@ impl Fingerprint {
                 .map(Kernels::hardware)
                 .collect::<Result<_>>()?,
             thinking: engine.thinking()?,
+            // VNNI only fuses two instructions into one, so it is not recorded as a set of its own.
+            kernels: matches!(options.kernels, Kernels::Cpu(_))
+                .then(|| options.kernels.name().trim_end_matches("-vnni").into()),
             revision: match &model.source {
                 ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
                 _ => None,
@@ -94,19 +101,16 @@ impl Fingerprint {
     }
 
     pub(super) fn of_entry(entry: &ModelEntry) -> Option<Self> {
-        serde_json::from_str(&entry.fingerprint).ok()
-    }
-
-    /// Our CPU kernels give the same bits on every instruction set, so a run may move between different nodes.
-    fn on_any_cpu(&self) -> Self {
-        let backend = if self.backend.starts_with("cpu/") { "cpu" } else { &self.backend };
-        Self { backend: backend.into(), revision: None, ..self.clone() }
+        let stored = serde_json::from_str(&entry.fingerprint).ok()?;
+        Some(Self { kernels: entry.kernels.clone(), ..stored })
     }
 
     /// What the results of one run folder must share. Cards differ from one another as batches do on one card, so a
     /// run may be resumed or sharded on another kind, and its folder lists them all.
     pub fn on_any_hardware(&self) -> Self {
-        Self { cards: BTreeSet::new(), ..self.on_any_cpu() }
+        // A folder from an earlier release has the instruction set as its backend.
+        let backend = current_backend(&self.backend).into();
+        Self { backend, cards: BTreeSet::new(), kernels: None, revision: None, ..self.clone() }
     }
 
     /// Records that the model is in use, and returns its view of the cache.
@@ -120,23 +124,16 @@ impl Fingerprint {
         let entry = ModelEntry {
             name: model.name.clone(),
             setup: setup(model, options),
-            fingerprint: serde_json::to_string(self).map_err(Error::failure)?,
+            fingerprint: serde_json::to_string(&Self { kernels: None, ..self.clone() }).map_err(Error::failure)?,
             revision: self.revision.clone().or_else(|| checkpoint_location(model)),
             is_imported: false,
+            kernels: self.kernels.clone(),
         };
         cache.record_use(&entry)?;
-        let mut alike = Vec::new();
-        for other in cache.models()?.iter().filter(|other| other.fingerprint != entry.fingerprint) {
-            let is_alike = Self::of_entry(other).is_some_and(|other| other.on_any_cpu() == self.on_any_cpu());
-            if is_alike && !alike.contains(&other.hash()) {
-                cache.record_use(other)?;
-                alike.push(other.hash());
-            }
-        }
         Ok(Shelf {
             cache: Rc::clone(cache),
             model: entry.hash(),
-            alike,
+            alike: cache.former_hashes(&entry.hash())?,
             run,
             is_deterministic: model.endpoint().is_none(),
             needs_logprobs: false,

@@ -1,8 +1,11 @@
 //! The call cache as a user meets it: reruns, `hearsay cache`, and caches that are carried to another machine.
 
+use std::io::Write;
+use std::net::TcpListener;
+
 use serde_json::json;
 
-use crate::{Desk, TinyModel};
+use crate::{Desk, TinyModel, json_lines};
 
 #[test]
 fn with_an_imported_cache_a_rerun_needs_no_weights() {
@@ -133,4 +136,79 @@ fn a_reply_whose_checksum_matches_is_served_with_no_model_run() {
     let computed = desk.stdout("infer in.jsonl --model random");
     falsify_replies(&desk);
     assert_ne!(desk.stdout("infer in.jsonl --model random"), computed);
+}
+
+const FORMAT_2: &str = include_str!("../fixtures/cache-v2.sql");
+
+/// Repeats the calls to `random` that the fixture holds under two instruction sets, and checks that none is computed.
+fn assert_format_2_calls_are_hits(desk: &Desk) {
+    let requests = [
+        json!({"messages": [{"role": "user", "content": "one"}], "max_tokens": 2}),
+        json!({"messages": [{"role": "user", "content": "two"}], "choices": ["A", "B"]}),
+        json!({"messages": [{"role": "user", "content": "three"}], "choices": ["A", "B"]}),
+    ];
+    desk.write("in.jsonl", requests.map(|request| request.to_string()).join("\n"));
+    let output = desk.command("infer in.jsonl --model random").env("HEARSAY_KERNELS", "scalar").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let replies = json_lines(str::from_utf8(&output.stdout).unwrap());
+    assert_eq!(replies[1]["logprobs"][0], -7.4641969241777275);
+    assert_eq!(replies[2]["logprobs"][0], -7.448952536842807);
+    // A computed call would be one more.
+    let info = desk.json("cache info --json");
+    assert_eq!(info["calls"], 4);
+    assert_eq!(info["models"][0]["calls"], 3);
+    assert_eq!(info["models"][0]["backend"], "cpu");
+}
+
+/// This holds for as long as the CPU's and the endpoints' numerics keep the versions that the fixture has.
+#[test]
+fn every_call_in_a_cache_of_format_version_2_is_a_hit() {
+    let desk = Desk::new();
+    std::fs::create_dir(desk.path("cache")).unwrap();
+    desk.sql("cache/calls.sqlite", FORMAT_2);
+    assert_format_2_calls_are_hits(&desk);
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("url = 'http://{}/v1'\nmodel = 'served'\nrevision = 'one'", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let _ = stream.write_all(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n");
+        }
+    });
+    desk.write("models.toml", format!("version = 1\n[[models]]\nname = 'remote'\n[models.endpoint]\n{endpoint}"));
+    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "one"}], "max_tokens": 2}"#);
+    assert_eq!(desk.json("infer in.jsonl --model remote")["text"], "Hello from the server.");
+}
+
+#[test]
+fn an_export_of_format_version_2_stands_in_for_a_model_that_is_not_here() {
+    let desk = Desk::new();
+    desk.sql("old-export", FORMAT_2);
+    std::fs::remove_file(desk.path("random/config.json")).unwrap();
+    assert_eq!(desk.stdout("cache import old-export"), "old-export: 4 new calls\n");
+    assert_format_2_calls_are_hits(&desk);
+}
+
+#[test]
+fn a_shard_that_has_the_instruction_set_as_its_backend_resumes_verifies_and_merges() {
+    let desk = Desk::new();
+    desk.write("study.toml", crate::STUDY.replace(r#", "random""#, ""));
+    let run_shard = |index| desk.stdout(&format!("run study.toml --shard {index}/2 --out shard-{index}"));
+    let backend = |folder| desk.json(&format!("report {folder} --json"))["models"]["talker"]["backend"].take();
+    run_shard(1);
+    run_shard(2);
+    assert!(backend("shard-2").as_str().unwrap().starts_with("cpu/"));
+    let record_backend = |name| {
+        let value = format!("json_set(json_remove(value, '$.kernels'), '$.backend', '{name}')");
+        desk.sql("shard-1/run.sqlite", &format!("UPDATE settings SET value = {value} WHERE kind = 'model'"));
+    };
+
+    record_backend("cpu/avx512");
+    run_shard(1);
+    desk.stdout("verify shard-1 --sample 1");
+    desk.stdout("merge shard-1 shard-2 --out whole");
+    assert_eq!(backend("whole"), "cpu/avx512");
+
+    record_backend("cpu+other-numerics");
+    desk.refuses("merge shard-1 shard-2 --out mixed", 2, &["another model `talker` (it differs in `backend`)"]);
 }

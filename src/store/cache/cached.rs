@@ -60,7 +60,7 @@ pub struct Shelf {
     pub cache: Rc<Cache>,
     /// The hash of the model's fingerprint.
     pub model: blake3::Hash,
-    /// The hashes of other fingerprints that give the same replies.
+    /// The model's [former hashes](Cache::former_hashes), which are only read. Without any, a call costs one lookup.
     pub alike: Vec<blake3::Hash>,
     /// The id of the only run that may read these calls, for a model that can change unseen.
     pub run: Option<String>,

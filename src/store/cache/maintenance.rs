@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::checksum::verified_reply;
 use super::merge::merge_calls;
+use super::migration::delete_unused_former_hashes;
 use super::{Cache, FORMAT};
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{check_replaceable, copy, folder_in, folder_of, is_same_file};
@@ -63,8 +64,9 @@ impl Cache {
         let query = "SELECT names, fingerprint ->> 'precision', fingerprint ->> 'backend', date(used_at, 'unixepoch'), \
             sum(calls), sum(bytes) \
             FROM (SELECT model, count(*) calls, sum(octet_length(reply)) bytes FROM calls GROUP BY model) \
+            LEFT JOIN (SELECT former_hash, hash current_hash FROM former_hashes) ON former_hash = model \
             LEFT JOIN (SELECT hash, group_concat(DISTINCT name) names, fingerprint, max(used_at) used_at \
-                       FROM models GROUP BY hash) ON hash = model \
+                       FROM models GROUP BY hash) ON hash = coalesce(current_hash, model) \
             GROUP BY hash ORDER BY names IS NULL, 1, 2, 3";
         let usage = |row: &Row| {
             let (names, precision, backend, last_used, calls, bytes) = row.try_into()?;
@@ -91,11 +93,12 @@ impl Cache {
             if let Some(parameters) = parameters {
                 let transaction = db.unchecked_transaction()?;
                 selected =
-                    db.execute(&format!("DELETE FROM calls WHERE {}", is_selected("model")), parameters.clone())?;
+                    db.execute(&format!("DELETE FROM calls WHERE {}", is_call_selected()), parameters.clone())?;
                 db.execute(&format!("DELETE FROM models WHERE {}", is_selected("hash")), parameters)?;
                 transaction.commit()?;
             }
             let damaged = delete_damaged_calls(db)?;
+            delete_unused_former_hashes(db)?;
             db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
             Ok(Pruned { selected, damaged })
         })?;
@@ -116,9 +119,10 @@ impl Cache {
         let calls = self.with_attached(&draft, |db| {
             db.execute_batch(LARGE_PAGE_CACHES)?;
             let copy =
-                |table, hash| format!("INSERT INTO other.{table} SELECT * FROM {table} WHERE {}", is_selected(hash));
-            db.execute(&copy("models", "hash"), parameters.clone())?;
-            db.execute(&copy("calls", "model"), parameters)
+                |table, condition| format!("INSERT INTO other.{table} SELECT * FROM main.{table} WHERE {condition}");
+            db.execute(&copy("models", is_selected("hash")), parameters.clone())?;
+            db.execute(&copy("former_hashes", is_selected("hash")), parameters.clone())?;
+            db.execute(&copy("calls", is_call_selected()), parameters)
         })?;
         copy(&draft, out)?;
         Ok(calls)
@@ -152,9 +156,10 @@ impl Cache {
         let added = self.with_attached(other.file(), |db| {
             db.execute_batch(LARGE_PAGE_CACHES)?;
             db.execute_batch(
-                "INSERT INTO main.models SELECT hash, name, setup, fingerprint, revision, true, used_at FROM other.models \
+                "INSERT INTO main.models \
+                 SELECT hash, name, setup, fingerprint, revision, true, used_at, kernels FROM other.models \
                  WHERE true ON CONFLICT DO UPDATE SET is_imported = true, used_at = max(used_at, excluded.used_at), \
-                 revision = coalesce(excluded.revision, revision)",
+                 revision = coalesce(excluded.revision, revision), kernels = coalesce(excluded.kernels, kernels)",
             )?;
             merge_calls(db)
         })?;
@@ -195,6 +200,12 @@ fn delete_damaged_calls(db: &Connection) -> rusqlite::Result<usize> {
         db.execute("DELETE FROM calls WHERE rowid = ?", [rowid])?;
     }
     Ok(damaged.len())
+}
+
+/// An SQL condition that holds for a call of a selected model, under its hash or a former one.
+fn is_call_selected() -> String {
+    let former_hashes = format!("SELECT former_hash FROM main.former_hashes WHERE {}", is_selected("hash"));
+    format!("({}) OR model IN ({former_hashes})", is_selected("model"))
 }
 
 fn is_selected(column: &str) -> String {

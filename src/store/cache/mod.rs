@@ -6,6 +6,7 @@ pub mod cached;
 mod checksum;
 mod maintenance;
 mod merge;
+mod migration;
 mod sharing;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use rusqlite::{OptionalExtension, Row};
 
 use self::checksum::{checksum, verified_reply};
 pub use self::maintenance::{ModelUsage, Pruned, Selection};
+pub use self::migration::current_backend;
 use super::sqlite::database::{Database, Format, WAL_PRAGMAS};
 use super::sqlite::filesystem::Filesystem;
 use super::sqlite::mirror::Mirror;
@@ -29,7 +31,7 @@ const FORMAT: Format = Format {
     id: i32::from_be_bytes(*b"hsyC"),
     schema: include_str!("schema.sql"),
     min_version: 2,
-    upgrades: &[],
+    upgrades: &[migration::upgrade_to_format_3],
     pragmas: WAL_PRAGMAS,
     help_if_damaged: "delete the file, or point HEARSAY_CACHE at another folder; calls are then computed again",
 };
@@ -51,6 +53,8 @@ pub struct ModelEntry {
     pub revision: Option<String>,
     /// Whether the entry came with `cache import`, and so may stand in for weights that are not here.
     pub is_imported: bool,
+    /// The CPU kernels that the model last ran on. No key depends on them.
+    pub kernels: Option<String>,
 }
 
 impl ModelEntry {
@@ -92,20 +96,29 @@ impl Cache {
 
     /// Records that the model is in use now.
     pub fn record_use(&self, model: &ModelEntry) -> Result<()> {
-        let insert = "INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, unixepoch()) \
-                      ON CONFLICT DO UPDATE SET used_at = unixepoch(), revision = excluded.revision";
+        let insert = "INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, unixepoch(), ?) \
+                      ON CONFLICT DO UPDATE SET used_at = unixepoch(), revision = excluded.revision, kernels = excluded.kernels";
         let hash = model.hash();
-        let ModelEntry { name, setup, fingerprint, revision, is_imported } = model;
-        self.database
-            .with(|db| db.execute(insert, (hash.as_bytes(), name, setup, fingerprint, revision, is_imported)).map(drop))
+        let ModelEntry { name, setup, fingerprint, revision, is_imported, kernels } = model;
+        self.database.with(|db| {
+            db.execute(insert, (hash.as_bytes(), name, setup, fingerprint, revision, is_imported, kernels)).map(drop)
+        })
+    }
+
+    /// The hashes under which format 2 stored calls of the model that now has this hash. Most models have none.
+    pub fn former_hashes(&self, model: &blake3::Hash) -> Result<Vec<blake3::Hash>> {
+        let query = "SELECT former_hash FROM former_hashes WHERE hash = ? ORDER BY former_hash";
+        let hash = |row: &Row| row.get(0).map(blake3::Hash::from_bytes);
+        self.database.with(|db| db.prepare(query)?.query_map([model.as_bytes()], hash)?.collect())
     }
 
     /// The models that the cache knows, from the most recently used to the least.
     pub fn models(&self) -> Result<Vec<ModelEntry>> {
-        let query = "SELECT name, setup, fingerprint, revision, is_imported FROM models ORDER BY used_at DESC, hash";
+        let query =
+            "SELECT name, setup, fingerprint, revision, is_imported, kernels FROM models ORDER BY used_at DESC, hash";
         let entry = |row: &Row| {
-            let (name, setup, fingerprint, revision, is_imported) = row.try_into()?;
-            Ok(ModelEntry { name, setup, fingerprint, revision, is_imported })
+            let (name, setup, fingerprint, revision, is_imported, kernels) = row.try_into()?;
+            Ok(ModelEntry { name, setup, fingerprint, revision, is_imported, kernels })
         };
         self.database.with(|db| db.prepare(query)?.query_map([], entry)?.collect())
     }

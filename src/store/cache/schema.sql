@@ -2,7 +2,7 @@
 CREATE TABLE calls (
     key BLOB PRIMARY KEY, -- a hash of the whole request, keyed by `model`
     reply TEXT NOT NULL, -- JSON
-    model BLOB, -- the hash of the model's fingerprint
+    model BLOB, -- the hash of the model's fingerprint, or a former hash of that model
     checksum INTEGER -- of the key and the reply; a call without one counts as damaged
 ) STRICT;
 
@@ -22,5 +22,12 @@ CREATE TABLE models (
     revision TEXT,
     is_imported INTEGER NOT NULL, -- if so, the fingerprint may stand in for weights that are not here
     used_at INTEGER NOT NULL, -- seconds since 1970
+    kernels TEXT, -- the CPU kernels that the model last ran on, such as cpu/avx2; no key depends on it
     PRIMARY KEY (hash, name, setup)
+) STRICT;
+
+-- The hashes under which format 2 stored calls that now belong to the model `hash`. See migration.rs.
+CREATE TABLE former_hashes (
+    former_hash BLOB PRIMARY KEY,
+    hash BLOB NOT NULL
 ) STRICT;

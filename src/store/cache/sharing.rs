@@ -25,7 +25,8 @@ const REPEAT_REMOVALS: &str = "DELETE FROM other.calls WHERE (key, reply) IN (SE
 const MERGE_MODELS_AND_FILE_HASHES: &str = "INSERT OR IGNORE INTO main.file_hashes SELECT * FROM other.file_hashes; \
     INSERT INTO main.models SELECT * FROM other.models WHERE true ON CONFLICT DO UPDATE SET \
         is_imported = max(is_imported, excluded.is_imported), used_at = max(used_at, excluded.used_at), \
-        revision = iif(excluded.used_at > used_at, excluded.revision, revision)";
+        revision = iif(excluded.used_at > used_at, excluded.revision, revision), \
+        kernels = iif(excluded.used_at > used_at, excluded.kernels, kernels)";
 
 impl Cache {
     /// Opens a private copy, in `scratch`, of the cache at `path`.

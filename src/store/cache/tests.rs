@@ -4,7 +4,14 @@ use super::*;
 
 fn entry(name: &str) -> ModelEntry {
     let fingerprint = format!(r#"{{"weights":"{name}","precision":"auto","backend":"cpu"}}"#);
-    ModelEntry { name: name.into(), setup: String::new(), fingerprint, revision: None, is_imported: false }
+    ModelEntry {
+        name: name.into(),
+        setup: String::new(),
+        fingerprint,
+        revision: None,
+        is_imported: false,
+        kernels: None,
+    }
 }
 
 fn key(name: &str, number: usize) -> blake3::Hash {
@@ -24,7 +31,7 @@ fn filled(folder: &Path, models: &[(&str, usize)]) -> Cache {
 }
 
 /// Lists each model's names and its number of calls.
-fn listing(cache: &Cache) -> String {
+pub(super) fn listing(cache: &Cache) -> String {
     let line = |usage: ModelUsage| format!("{}={}", usage.names.unwrap_or("?".into()), usage.calls);
     Vec::from_iter(cache.usage_by_model().unwrap().into_iter().map(line)).join(" ")
 }

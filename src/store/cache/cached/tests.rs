@@ -8,6 +8,7 @@ use futures::future::{join_all, poll_fn};
 
 use super::*;
 use crate::llm::Finish;
+use crate::store::cache::GET_CALL;
 
 /// Replies with the number of its call, after letting other calls start. Fails on "fail".
 #[derive(Default)]
@@ -42,7 +43,7 @@ fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Opt
     let model_cache = Shelf {
         cache: Rc::new(Cache::open(folder).unwrap()),
         model: blake3::hash(model.as_bytes()),
-        alike: vec![blake3::hash(model.trim_start_matches("like ").as_bytes())],
+        alike: Vec::from_iter(model.strip_prefix("formerly ").map(|former| blake3::hash(former.as_bytes()))),
         run: None,
         is_deterministic: true,
         needs_logprobs: false,
@@ -64,7 +65,7 @@ fn a_call_is_computed_once_for_its_model_prompt_and_settings() {
     let all_cached = CallCounts { computed: 0, cached: 4, failed: 0 };
     assert_eq!(ask(folder.path(), "model", &calls), (texts.clone(), first_time));
     assert_eq!(ask(folder.path(), "model", &calls), (texts, all_cached));
-    assert_eq!(ask(folder.path(), "like model", &calls).1, all_cached);
+    assert_eq!(ask(folder.path(), "formerly model", &calls).1, all_cached);
     assert_eq!(ask(folder.path(), "other model", &calls).1, first_time);
 }
 
@@ -74,5 +75,27 @@ fn a_failure_is_not_stored_and_does_not_strand_those_who_wait_for_it() {
     let all_failed = CallCounts { computed: 0, cached: 0, failed: 2 };
     for _ in 0..2 {
         assert_eq!(ask(folder.path(), "model", &[("fail", 1), ("fail", 1)]), (vec![None, None], all_failed));
+    }
+}
+
+#[test]
+fn with_no_former_hash_a_miss_and_a_hit_cost_one_lookup_each() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Rc::new(Cache::open(folder.path()).unwrap());
+    let model = blake3::hash(b"model");
+    let model_cache = Shelf {
+        cache: Rc::clone(&cache),
+        model,
+        alike: cache.former_hashes(&model).unwrap(),
+        run: None,
+        is_deterministic: true,
+        needs_logprobs: false,
+    };
+    let llm = Cached::new(Counter::default(), Some(model_cache), Calls::default());
+    for calls in 1..=2 {
+        block_on(llm.generate(Prompt::of_user("a"), Sampling::greedy(1))).unwrap();
+        let lookups =
+            cache.database.with(|db| Ok(db.prepare_cached(GET_CALL)?.get_status(rusqlite::StatementStatus::Run)));
+        assert_eq!(lookups.unwrap(), calls);
     }
 }
