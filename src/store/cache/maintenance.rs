@@ -48,8 +48,10 @@ pub struct Selection<'a> {
 }
 
 /// An SQL condition that holds if the model hash `HASH` is selected. `Cache::parameters` supplies `?1` and `?2`.
-const IS_SELECTED: &str = "(?1 = '[]' OR HASH IN (SELECT hash FROM models WHERE name IN (SELECT value FROM json_each(?1)))) \
-    AND (?2 IS NULL OR HASH IN (SELECT hash FROM models GROUP BY hash HAVING max(used_at) <= unixepoch() - 86400 * ?2))";
+const IS_SELECTED: &str = "(?1 = '[]' OR HASH IN \
+        (SELECT hash FROM models WHERE name IN (SELECT value FROM json_each(?1)))) \
+    AND (?2 IS NULL OR HASH IN \
+        (SELECT hash FROM models GROUP BY hash HAVING max(used_at) <= unixepoch() - 86400 * ?2))";
 
 /// Keys are hashes, so copying calls visits the pages of an index at random. Up to 512 MiB of each file stays in
 /// memory for that.
@@ -106,7 +108,8 @@ impl Cache {
         Ok(pruned)
     }
 
-    /// Returns the number of calls written. The file is built beside the cache, as `out` may be on a network filesystem.
+    /// Writes the selected calls to `out`, and returns their number. The file is built beside the cache, as `out`
+    /// may be on a network filesystem.
     pub fn export(&self, selection: &Selection, out: &Path) -> Result<usize> {
         if is_same_file(out, self.path()) {
             return Err(Error::in_file(out, "this is the cache itself").help("choose another --out"));

@@ -56,6 +56,7 @@ pub(super) fn upgrade_to_format_3(db: &Connection) -> rusqlite::Result<()> {
 /// all calls once, unless there is no former hash.
 pub(super) fn delete_unused_former_hashes(db: &Connection) -> rusqlite::Result<()> {
     db.execute_batch(
-        "DELETE FROM main.former_hashes WHERE former_hash NOT IN (SELECT model FROM main.calls WHERE model IS NOT NULL)",
+        "DELETE FROM main.former_hashes \
+         WHERE former_hash NOT IN (SELECT model FROM main.calls WHERE model IS NOT NULL)",
     )
 }

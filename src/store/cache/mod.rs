@@ -97,7 +97,8 @@ impl Cache {
     /// Records that the model is in use now.
     pub fn record_use(&self, model: &ModelEntry) -> Result<()> {
         let insert = "INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, unixepoch(), ?) \
-                      ON CONFLICT DO UPDATE SET used_at = unixepoch(), revision = excluded.revision, kernels = excluded.kernels";
+                      ON CONFLICT DO UPDATE SET used_at = unixepoch(), \
+                      revision = excluded.revision, kernels = excluded.kernels";
         let hash = model.hash();
         let ModelEntry { name, setup, fingerprint, revision, is_imported, kernels } = model;
         self.database.with(|db| {
