@@ -86,6 +86,15 @@ impl Engine {
         Ok(self.spec.memory_plan()?.min_bytes())
     }
 
+    /// Names the arithmetic in cache keys. All hardware that gives the same bits shares one name, as every CPU
+    /// instruction set does. A set that gave other bits would need a name of its own, such as `cpu+bf16`.
+    pub fn numerics_name(&self) -> String {
+        match &self.spec.options.kernels {
+            Kernels::Cpu(_) => "cpu".into(),
+            kernels @ Kernels::Candle(..) => kernels.name(),
+        }
+    }
+
     /// The version of the numerics that this model runs with, for the cache key.
     pub fn numerics(&self) -> u32 {
         let ModelSpec { options, weights, .. } = &self.spec;

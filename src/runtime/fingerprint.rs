@@ -1,4 +1,5 @@
-//! What makes two models give the same replies, and how the call cache is asked about that.
+//! A model's fingerprint: everything besides the request that decides a reply. Its hash keys the model's calls in
+//! the cache, and a run folder records it, so that results of different models are never mixed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -6,30 +7,36 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::imported;
+use super::location::checkpoint_location;
 use crate::endpoint;
 use crate::engine::{Engine, Kernels, Options};
 use crate::error::{Error, Result};
 use crate::models::{EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
-use crate::store::{Cache, Shelf, Source};
+use crate::store::{Cache, ModelEntry, Shelf, current_backend};
 
-/// Everything besides the request that decides a reply.
+/// The JSON of this struct, less `kernels`, is hashed. So a change in the fields' names or order changes every key.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    /// BLAKE3 of each weights file, and then of an adapter's.
+    /// The BLAKE3 hash of each weights file, followed by that of any LoRA adapter.
     pub weights: Vec<String>,
     pub config_and_tokenizer: String,
     /// See [`Engine::interpretation`]. It is empty for most models.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub interpretation: BTreeMap<String, String>,
     pub precision: String,
+    /// The [name of the engine's numerics](Engine::numerics_name), or `endpoint`.
     pub backend: String,
+    /// The version of those numerics, or of the requests to an endpoint.
     pub numerics: u32,
     /// The kinds of GPU that compute. cuBLAS picks its methods by the card, so each kind has calls of its own.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub cards: BTreeSet<String>,
+    /// The thinking budget, in tokens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thinking: Option<usize>,
+    /// The CPU kernels that compute, such as `cpu/avx2`. A run records them, but they decide nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<String>,
     /// The hub's repo and commit. They decide nothing, as equal files give equal replies.
     #[serde(skip)]
     pub revision: Option<String>,
@@ -47,6 +54,7 @@ impl Fingerprint {
             numerics: endpoint::VERSION,
             cards: BTreeSet::new(),
             thinking,
+            kernels: None,
             revision: Some(format!("{}@{revision}", settings.model)),
         }
     }
@@ -74,8 +82,7 @@ impl Fingerprint {
             config_and_tokenizer: files.small_files_hash()?.to_string(),
             interpretation: engine.interpretation()?,
             precision: options.precision.name().into(),
-            // VNNI only makes one instruction of two.
-            backend: options.kernels.name().trim_end_matches("-vnni").into(),
+            backend: engine.numerics_name(),
             numerics: engine.numerics(),
             cards: options
                 .devices()
@@ -83,6 +90,9 @@ impl Fingerprint {
                 .map(Kernels::hardware)
                 .collect::<Result<_>>()?,
             thinking: engine.thinking()?,
+            // VNNI only fuses two instructions into one, so it is not recorded as a set of its own.
+            kernels: matches!(options.kernels, Kernels::Cpu(_))
+                .then(|| options.kernels.name().trim_end_matches("-vnni").into()),
             revision: match &model.source {
                 ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
                 _ => None,
@@ -90,49 +100,40 @@ impl Fingerprint {
         })
     }
 
-    pub(super) fn stored(source: &Source) -> Option<Self> {
-        serde_json::from_str(&source.fingerprint).ok()
-    }
-
-    /// Our CPU kernels give the same bits on every instruction set, so a run may move between unlike nodes.
-    fn on_any_cpu(&self) -> Self {
-        let backend = if self.backend.starts_with("cpu/") { "cpu" } else { &self.backend };
-        Self { backend: backend.into(), revision: None, ..self.clone() }
+    pub(super) fn of_entry(entry: &ModelEntry) -> Option<Self> {
+        let stored = serde_json::from_str(&entry.fingerprint).ok()?;
+        Some(Self { kernels: entry.kernels.clone(), ..stored })
     }
 
     /// What the results of one run folder must share. Cards differ from one another as batches do on one card, so a
     /// run may be resumed or sharded on another kind, and its folder lists them all.
     pub fn on_any_hardware(&self) -> Self {
-        Self { cards: BTreeSet::new(), ..self.on_any_cpu() }
+        // A folder from an earlier release has the instruction set as its backend.
+        let backend = current_backend(&self.backend).into();
+        Self { backend, cards: BTreeSet::new(), kernels: None, revision: None, ..self.clone() }
     }
 
-    pub(super) fn shelf(
+    /// Records that the model is in use, and returns its view of the cache.
+    pub(super) fn open_cache(
         &self,
         model: &ModelName,
         options: &Options,
         cache: &Rc<Cache>,
         run: Option<String>,
     ) -> Result<Shelf> {
-        let source = Source {
+        let entry = ModelEntry {
             name: model.name.clone(),
             setup: setup(model, options),
-            fingerprint: serde_json::to_string(self).map_err(Error::failure)?,
-            revision: self.revision.clone().or_else(|| imported::location(model)),
+            fingerprint: serde_json::to_string(&Self { kernels: None, ..self.clone() }).map_err(Error::failure)?,
+            revision: self.revision.clone().or_else(|| checkpoint_location(model)),
             is_imported: false,
+            kernels: self.kernels.clone(),
         };
-        cache.enter(&source)?;
-        let mut alike = Vec::new();
-        for other in cache.sources()?.iter().filter(|other| other.fingerprint != source.fingerprint) {
-            let is_alike = Self::stored(other).is_some_and(|other| other.on_any_cpu() == self.on_any_cpu());
-            if is_alike && !alike.contains(&other.hash()) {
-                cache.enter(other)?;
-                alike.push(other.hash());
-            }
-        }
+        cache.record_use(&entry)?;
         Ok(Shelf {
             cache: Rc::clone(cache),
-            model: source.hash(),
-            alike,
+            model: entry.hash(),
+            alike: cache.former_hashes(&entry.hash())?,
             run,
             is_deterministic: model.endpoint().is_none(),
             needs_logprobs: false,
@@ -140,7 +141,7 @@ impl Fingerprint {
     }
 }
 
-/// What a user can ask for that changes a fingerprint.
+/// The options that a user can ask for and that change a fingerprint: the precision and the thinking budget.
 pub(super) fn setup(model: &ModelName, options: &Options) -> String {
     format!("{} {}", options.precision.name(), model.thinking.or(options.thinking).unwrap_or(0))
 }
