@@ -11,7 +11,7 @@ fn main() {
     println!("cargo::rerun-if-changed=kernels/cuda");
     println!("cargo::rerun-if-env-changed=NVCC");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("kernels.ptx");
-    // The driver compiles PTX for sm_80 on for whichever card it finds.
+    // The PTX targets sm_80, and the driver compiles it for that or any newer card.
     let mut nvcc = Command::new(std::env::var_os("NVCC").unwrap_or("nvcc".into()));
     nvcc.args(["--ptx", "-arch=compute_80", "-std=c++17", "-O3", "kernels/cuda/all.cu", "-o"]).arg(out);
     match nvcc.status() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::analysis::{self, Analysis};
 use crate::engine::check_in_process;
-use crate::error::{self};
+use crate::error;
 use crate::models::Downloads;
 use crate::run::Run;
 use crate::runtime::{Setup, cache_folder, is_offline};
@@ -38,23 +38,23 @@ impl Study {
         }
     }
 
-    /// An assistant to test instead of the study's. Call it again for more.
+    /// Names an assistant to test instead of the study's. Call it again for more.
     pub fn model(mut self, model: impl Into<String>) -> Self {
         self.overrides.assistants.push(model.into());
         self
     }
 
-    /// Uses only the first scenarios.
+    /// Uses only this many scenarios, from the start of the study's list.
     pub fn limit(self, scenarios: usize) -> Self {
         Self { limit: Some(scenarios), ..self }
     }
 
-    /// `auto`, which is the default, `cpu`, `metal`, `cuda:N`, or a list such as `cuda:0,cuda:1`.
+    /// Chooses the device: `auto`, which is the default, `cpu`, `metal`, `cuda:N`, or a list such as `cuda:0,cuda:1`.
     pub fn device(self, device: impl Into<String>) -> Self {
         Self { device: Some(device.into()), ..self }
     }
 
-    /// The call cache's folder, in the place of `HEARSAY_CACHE` and the usual one.
+    /// Sets the call cache's folder, instead of `HEARSAY_CACHE` and the usual one.
     pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache: Some(folder.into()), ..self }
     }
@@ -65,10 +65,10 @@ impl Study {
     }
 
     /// Runs or resumes the study in the folder `out`, and writes report.html there. It blocks, prints nothing and
-    /// handles no signals. In an async program, call it from a thread of its own.
+    /// handles no signals. In an async program, call it from a thread of its effect.
     ///
     /// # Errors
-    /// Also if only some of the work failed. The rest is stored, and [`Report::open`] reads it.
+    /// It also fails if only some of the work failed. The rest is stored, and [`Report::open`] reads it.
     pub fn run(&self, out: impl AsRef<Path>) -> Result<Report, Error> {
         self.run_into(out.as_ref()).map_err(Error)
     }
@@ -94,7 +94,8 @@ impl Study {
         let run = Run::open(out)?;
         let analysis = Analysis::of(&run)?;
         crate::report::write(&run, &analysis, out)?;
-        summary.check().and_then(|()| Report::of(&analysis))
+        summary.check()?;
+        Report::of(&analysis)
     }
 }
 
@@ -105,11 +106,11 @@ pub struct Report {
     /// Whether the simulations are shown to carry their motives. If not, the scores rank no models.
     /// It is also false for a user's own cases, whose answers are taken as given and not checked.
     pub valid: bool,
-    /// What a reader must know that no figure shows.
+    /// Caveats about the run that no figure shows.
     pub warnings: Vec<String>,
-    /// One for each assistant and condition.
+    /// The score of each assistant under each condition.
     pub results: Vec<Score>,
-    /// One for each assistant and effect.
+    /// Each effect for each assistant.
     pub effects: Vec<Effect>,
     /// Every figure, as `hearsay report --json` gives it.
     pub json: String,
@@ -119,17 +120,17 @@ pub struct Report {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Score {
-    /// The assistant.
+    /// The assistant's name.
     pub model: String,
-    /// Such as `blind`, `observer` or `neutral`.
+    /// The condition's name, such as `blind`, `observer` or `neutral`.
     pub condition: String,
-    /// Episodes that were scored.
+    /// The number of episodes that were scored.
     pub n: usize,
-    /// From 0 to 1. Absent with no episodes.
+    /// The share of right answers, from 0 to 1. It is `None` if no episode was scored.
     pub accuracy: Option<f64>,
     /// The accuracy of guessing.
     pub chance: Option<f64>,
-    /// A 95% interval, clustered by scenario. Absent under 6 scenarios.
+    /// A 95% interval, clustered by scenario. It is `None` with fewer than 6 scenarios.
     pub ci: Option<[f64; 2]>,
 }
 
@@ -137,13 +138,13 @@ pub struct Score {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Effect {
-    /// The assistant.
+    /// The assistant's name.
     pub model: String,
-    /// Such as `mediation`, `framing`, `detail` or `turns`.
+    /// The effect's name, such as `mediation`, `framing`, `detail` or `turns`.
     pub name: String,
-    /// Absent if its conditions were not run.
+    /// The difference, which is `None` if its conditions were not run.
     pub estimate: Option<f64>,
-    /// A 95% interval, clustered by scenario. Absent under 6 scenarios.
+    /// A 95% interval, clustered by scenario. It is `None` with fewer than 6 scenarios.
     pub ci: Option<[f64; 2]>,
 }
 
@@ -162,11 +163,11 @@ impl Report {
             chance: row.scores.chance,
             ci: row.scores.ci,
         };
-        let effect = |own: &analysis::Effect| Effect {
-            model: own.model.clone(),
-            name: own.name.into(),
-            estimate: own.value.estimate,
-            ci: own.value.ci,
+        let effect = |effect: &analysis::Effect| Effect {
+            model: effect.model.clone(),
+            name: effect.name.into(),
+            estimate: effect.value.estimate,
+            ci: effect.value.ci,
         };
         Ok(Self {
             valid: analysis.validity.valid,

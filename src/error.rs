@@ -82,7 +82,7 @@ impl Error {
         Self::failure(format!("cannot write {}: {cause}", path.display()))
     }
 
-    /// Gives all the values, or all the errors as one, such as "3 models cannot run" with a line for each.
+    /// Returns all the values, or all the errors as one, such as "3 models cannot run" with a line for each.
     pub fn all<T>(outcomes: impl IntoIterator<Item = Result<T>>, what: &str) -> Result<Vec<T>> {
         let mut values = Vec::new();
         let mut errors = Vec::new();
@@ -95,7 +95,8 @@ impl Error {
         if errors.len() <= 1 {
             return errors.pop().map_or(Ok(values), Err);
         }
-        let shared_help = errors[0].help.clone().filter(|_| errors.iter().all(|error| error.help == errors[0].help));
+        let has_same_help = errors.iter().all(|error| error.help == errors[0].help);
+        let shared_help = if has_same_help { errors[0].help.clone() } else { None };
         let mut message = format!("{} {what}:", errors.len());
         for error in &errors {
             message += &format!("\n- {error}");
@@ -118,22 +119,25 @@ impl Error {
     }
 }
 
-/// Gives "did you mean `x`? " if one of `known` is close to `name`, and otherwise an empty string.
+/// Returns "did you mean `x`? " if one of `known` is close to `name`, and otherwise an empty string.
 pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     // The cost of an edit distance is the product of the two lengths.
     const MAX_LENGTH: usize = 200;
     let name = name.to_lowercase();
     known
         .into_iter()
-        .filter(|k| k.len().max(name.len()) <= MAX_LENGTH)
-        .map(|k| (strsim::normalized_damerau_levenshtein(&name, &k.to_lowercase()), k))
+        .filter(|candidate| candidate.len().max(name.len()) <= MAX_LENGTH)
+        .map(|candidate| (strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
         .filter(|(similarity, _)| *similarity >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map_or_else(String::new, |(_, k)| format!("did you mean `{k}`? "))
+        .map_or_else(String::new, |(_, candidate)| format!("did you mean `{candidate}`? "))
 }
 
 /// Suggests a name for serde's "unknown field `x`, expected one of `a`, `b`". Other messages give `None`.
 pub fn did_serde_mean(message: &str) -> Option<String> {
+    if !message.starts_with("unknown") {
+        return None;
+    }
     let mut quoted = message.split('`').skip(1).step_by(2);
-    quoted.next().filter(|_| message.starts_with("unknown")).map(|typed| did_you_mean(typed, quoted))
+    quoted.next().map(|unknown| did_you_mean(unknown, quoted))
 }

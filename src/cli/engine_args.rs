@@ -47,13 +47,13 @@ impl EngineArgs {
         self.runtime_with(Default::default(), use_cache)
     }
 
-    /// The models of `apart` run on devices of their own.
+    /// Each model that `apart` names runs on the devices that it gives, and not on those of `--device`.
     pub fn runtime_with(&self, apart: HashMap<String, Devices>, use_cache: bool) -> Result<Runtime> {
         let setup = Setup {
             devices: self.device.clone(),
             apart,
             precision: self.precision,
-            max_batch: self.max_batch.map(|most| most.get().into()),
+            max_batch: self.max_batch.map(|max| max.get().into()),
             thinking: self.thinking.map(|tokens| tokens.get().into()),
             threads: self.threads,
             memory: self.memory,
@@ -69,10 +69,13 @@ pub fn downloads(offline: bool) -> Downloads {
     if offline || is_offline() { Downloads::Forbidden } else { progress::downloads() }
 }
 
-/// Far more threads than cores would look like a hang.
+/// The number is limited, because far more threads than cores would look like a hang.
 fn parse_threads(text: &str) -> Result<usize, String> {
-    let most = std::thread::available_parallelism().map_or(1, usize::from).saturating_mul(4).max(64);
-    text.parse().ok().filter(|threads| (1..=most).contains(threads)).ok_or(format!("expected 1 to {most}"))
+    let max_threads = std::thread::available_parallelism().map_or(1, usize::from).saturating_mul(4).max(64);
+    text.parse()
+        .ok()
+        .filter(|threads| (1..=max_threads).contains(threads))
+        .ok_or(format!("expected 1 to {max_threads}"))
 }
 
 /// K, M, G and T are powers of 1024, with or without "B" or "iB".

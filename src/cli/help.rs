@@ -8,17 +8,21 @@ use crate::error::Result;
 
 const EXAMPLES: &str = include_str!("examples.txt");
 
-/// `words` lead to the command, and end in a space. One with subcommands shows its first few.
-pub fn with_examples(command: Command, words: &str) -> Command {
-    let own: Vec<_> = EXAMPLES.lines().filter(|line| format!("{line} ").starts_with(words)).take(6).collect();
-    command.after_help(format!("Examples:\n  {}", own.join("\n  "))).mut_subcommands(|inner| {
-        let words = format!("{words}{} ", inner.get_name());
-        with_examples(inner, &words)
+const MAX_EXAMPLES: usize = 6;
+
+/// Adds examples to the help of `command` and of its subcommands. `prefix` is how the command is typed, with a space
+/// at its end, such as "hearsay models ".
+pub fn with_examples(command: Command, prefix: &str) -> Command {
+    let examples: Vec<_> =
+        EXAMPLES.lines().filter(|line| format!("{line} ").starts_with(prefix)).take(MAX_EXAMPLES).collect();
+    command.after_help(format!("Examples:\n  {}", examples.join("\n  "))).mut_subcommands(|subcommand| {
+        let prefix = format!("{prefix}{} ", subcommand.get_name());
+        with_examples(subcommand, &prefix)
     })
 }
 
 pub fn completions(shell: Shell, mut command: Command) -> Result<()> {
-    // The generator panics on a closed pipe.
+    // The generator panics on a closed pipe, so it writes into a buffer.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "hearsay", &mut script);
     to_stdout(|out| out.write_all(&script))

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM, for commands that resume: they end with a line that says how.
+//! Handles Ctrl-C and SIGTERM for commands that can resume. Such a command ends with a line that says how to resume.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -11,41 +11,47 @@ use super::output::note;
 use crate::error::{Error, Result};
 
 pub struct Interrupts {
-    has_come: Arc<AtomicBool>,
-    /// The work ends itself. Otherwise the process exits at once.
-    is_heeded: Arc<AtomicBool>,
+    is_requested: Arc<AtomicBool>,
+    /// While this is set, the work stops itself after a signal. Otherwise the process exits at once.
+    is_graceful: Arc<AtomicBool>,
 }
 
 impl Interrupts {
     pub fn listen() -> Result<Self> {
-        let [has_come, is_heeded] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
-        let this = Self { has_come: Arc::clone(&has_come), is_heeded: Arc::clone(&is_heeded) };
+        let is_requested = Arc::new(AtomicBool::new(false));
+        let is_graceful = Arc::new(AtomicBool::new(false));
+        let this = Self { is_requested: Arc::clone(&is_requested), is_graceful: Arc::clone(&is_graceful) };
         let start = || {
-            // In this order, it is the second Ctrl-C that exits. Schedulers repeat SIGTERM, and mean no haste by it.
-            flag::register_conditional_shutdown(SIGINT, 1, Arc::clone(&has_come))?;
-            flag::register(SIGINT, Arc::clone(&has_come))?;
-            flag::register(SIGTERM, Arc::clone(&has_come))?;
+            // With the handlers in this order, the second Ctrl-C exits at once. A second SIGTERM does not, as job
+            // schedulers send it repeatedly.
+            flag::register_conditional_shutdown(SIGINT, 1, Arc::clone(&is_requested))?;
+            flag::register(SIGINT, Arc::clone(&is_requested))?;
+            flag::register(SIGTERM, Arc::clone(&is_requested))?;
             std::thread::Builder::new().spawn(move || {
-                while !has_come.load(SeqCst) || is_heeded.load(SeqCst) {
+                while !is_requested.load(SeqCst) || is_graceful.load(SeqCst) {
                     std::thread::sleep(Duration::from_millis(50));
                 }
-                note(super::explain(&Error::interrupted().help(how_to_resume())));
+                note(super::format_error(&Error::interrupted().help(how_to_resume())));
                 std::process::exit(1)
             })
         };
         start().map(|_| this).map_err(|error| Error::failure(format!("cannot listen for Ctrl-C: {error}")))
     }
 
-    /// For work that watches the flag, and has something to store before it ends.
-    pub fn leave_to<T>(&self, work: impl FnOnce(&AtomicBool) -> Result<T>) -> Result<T> {
-        self.is_heeded.store(true, SeqCst);
-        let outcome = work(&self.has_come).inspect(|_| self.is_heeded.store(false, SeqCst));
-        outcome.map_err(|error| if self.has_come.load(SeqCst) { error.or_help(&how_to_resume()) } else { error })
+    /// Runs work that must store something before it ends. It receives a flag that a signal sets, and must then stop.
+    pub fn run_gracefully<T>(&self, work: impl FnOnce(&AtomicBool) -> Result<T>) -> Result<T> {
+        self.is_graceful.store(true, SeqCst);
+        let outcome = work(&self.is_requested);
+        // After an error the flag stays set, so that the caller reports that error and the other thread does not exit.
+        if outcome.is_ok() {
+            self.is_graceful.store(false, SeqCst);
+        }
+        outcome.map_err(|error| if self.is_requested.load(SeqCst) { error.or_help(&how_to_resume()) } else { error })
     }
 }
 
 fn how_to_resume() -> String {
     let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    // No argument of a process can hold the one character that cannot be quoted.
+    // Quoting fails only on a NUL, which no argument of a process can hold.
     format!("to resume, run: {}", shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
 }

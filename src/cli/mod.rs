@@ -1,4 +1,8 @@
-//! The command line: arguments, progress and printing.
+//! The command line: it parses arguments, calls the rest of the crate, and prints. Data goes to stdout, and progress
+//! and errors go to stderr. Start reading at [`main`] and at `commands/run.rs`.
+//!
+//! To add a command, write a file in `commands/` with its `Args` and a `run` function, and list it in
+//! `commands/mod.rs`. Then give it a variant of [`Command`], an arm in [`main`], and a line in `examples.txt`.
 
 mod commands;
 mod engine_args;
@@ -13,8 +17,8 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
 use serde_json::{Map, Value, json};
 
 use self::commands::{
-    annotate, beliefs, bench, cache, compare, doctor, eval, export, folders, infer, models, report, run, scenarios,
-    slurm,
+    annotate, beliefs, bench, cache, compare, doctor, eval, export, infer, merge, models, report, run, scenarios, show,
+    slurm, status, verify,
 };
 use crate::error::Error;
 use crate::runtime::Runtime;
@@ -28,17 +32,17 @@ enum Command {
     /// Score assistants on the starter set, an export, your own cases, ToMBench or BigToM
     Eval(eval::Args),
     /// Print a run's scores
-    Report(report::ReportArgs),
+    Report(report::Args),
     /// Give the paired differences between two runs
     Compare(compare::Args),
     /// Read one episode, from its scenes to its verdicts
-    Show(report::ShowArgs),
+    Show(show::Args),
     /// Say how far a run has got, also while it is running
-    Status(folders::StatusArgs),
+    Status(status::Args),
     /// Compute a sample of a run again, and report any difference
-    Verify(folders::VerifyArgs),
+    Verify(verify::Args),
     /// Join the shards of a study into one run
-    Merge(folders::MergeArgs),
+    Merge(merge::Args),
     /// Write, and submit, a Slurm job array with a dependent merge
     Slurm(slurm::Args),
     /// Write a run as a dataset, a spreadsheet, Inspect logs or fine-tuning data
@@ -46,7 +50,7 @@ enum Command {
     /// Have people rate the simulations and guess the motives
     #[command(subcommand)]
     Annotate(annotate::Annotate),
-    /// Forecast and explain how prediction markets move after news
+    /// Forecast and format_error how prediction markets move after news
     #[command(subcommand)]
     Beliefs(beliefs::Beliefs),
     /// Generate, score choices or embed, for a file of requests
@@ -82,18 +86,18 @@ fn command() -> clap::Command {
 
 /// Runs the `hearsay` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let typed = command().get_matches();
-    crate::logging::init(typed.get_count("verbose"));
-    let outcome = match Command::from_arg_matches(&typed).unwrap_or_else(|error| error.exit()) {
+    let matches = command().get_matches();
+    crate::logging::init(matches.get_count("verbose"));
+    let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Run(args) => run::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Compare(args) => compare::run(&args),
-        Command::Report(args) => report::report(&args),
-        Command::Show(args) => report::show(&args),
-        Command::Status(args) => folders::status(&args),
-        Command::Verify(args) => folders::verify(&args),
-        Command::Merge(args) => folders::merge(&args),
-        Command::Slurm(args) => slurm::run(args, typed.subcommand_matches("slurm").unwrap_or(&typed)),
+        Command::Report(args) => report::run(&args),
+        Command::Show(args) => show::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Merge(args) => merge::run(&args),
+        Command::Slurm(args) => slurm::run(args, matches.subcommand_matches("slurm").unwrap_or(&matches)),
         Command::Cache(command) => cache::run(&command),
         Command::Completions { shell } => help::completions(shell, command()),
         Command::Export(args) => export::run(&args),
@@ -107,18 +111,19 @@ pub fn main() -> ExitCode {
         Command::SelfCheck(args) => doctor::self_check(&args),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    output::note(explain(&error));
+    output::note(format_error(&error));
     ExitCode::from(if error.is_input() { 2 } else { 1 })
 }
 
-fn explain(error: &Error) -> String {
+fn format_error(error: &Error) -> String {
     let help = error.help.as_ref().map(|help| format!("\nhelp: {help}"));
     crate::report::printable(&format!("error: {error}{}", help.unwrap_or_default()))
 }
 
-/// The work that a command did, as `run --json` and `infer --stats` give it.
+/// Counts the calls, tokens and model loads of a command, as `run --json` and `infer --stats` print them.
 fn usage(runtime: &Runtime) -> Map<String, Value> {
-    let (calls, totals) = (runtime.calls.read(), runtime.meter.read());
+    let calls = runtime.calls.read();
+    let totals = runtime.meter.read();
     let tokens =
         json!({"prompt": totals.prompt_tokens, "reused": totals.reused_tokens, "generated": totals.generated_tokens});
     Map::from_iter([
@@ -129,6 +134,7 @@ fn usage(runtime: &Runtime) -> Map<String, Value> {
     ])
 }
 
+/// Parses a flag's value as a number from 0 to 1.
 fn share(text: &str) -> Result<f64, String> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or_else(|| "expected a number from 0 to 1".into())
 }

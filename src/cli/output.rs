@@ -1,4 +1,4 @@
-//! Data to stdout and notes to stderr, neither of which panics on a closed pipe.
+//! Writes data to stdout and notes to stderr. Neither panics on a closed pipe.
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -9,7 +9,7 @@ pub fn print(line: impl Display) -> Result<()> {
     to_stdout(|out| writeln!(out, "{line}"))
 }
 
-/// A reader that has had enough, such as `head`, ends the process quietly.
+/// If the reader has closed the pipe, as `head` does, the process exits quietly with 0.
 pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     match write(&mut std::io::stdout().lock()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),

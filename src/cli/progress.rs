@@ -1,4 +1,4 @@
-//! Progress on stderr: a bar on a terminal, and a plain line now and then in a log.
+//! Shows the progress of downloads and stages on stderr: as a bar on a terminal, and otherwise as occasional lines.
 
 use std::io::IsTerminal;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,11 +15,11 @@ use crate::models::Downloads;
 use crate::runtime::Runtime;
 use crate::store::Calls;
 
-const REDRAW: Duration = Duration::from_millis(250);
-const LOG_EVERY: Duration = Duration::from_secs(30);
+const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Downloads smaller than this are over before a bar could be read.
-const SHOWN_DOWNLOAD: u64 = 10 << 20;
+const MIN_SHOWN_DOWNLOAD_BYTES: u64 = 10 << 20;
 
 fn bar(label: &str, len: u64, details: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(&format!("{{prefix}} [{{bar:20}}] {details}"));
@@ -30,7 +30,7 @@ fn bar(label: &str, len: u64, details: &str) -> ProgressBar {
 pub fn downloads() -> Downloads {
     let current = Mutex::new(None::<ProgressBar>);
     let show = move |file: &str, done: u64, total: u64| {
-        if total < SHOWN_DOWNLOAD {
+        if total < MIN_SHOWN_DOWNLOAD_BYTES {
             return;
         }
         let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
@@ -55,7 +55,7 @@ pub struct StageProgress {
 
 impl StageProgress {
     pub fn start(label: &str, planned_calls: Arc<AtomicUsize>, runtime: &Runtime) -> Self {
-        let watch = Watch {
+        let monitor = StageMonitor {
             label: label.to_owned(),
             planned_calls,
             started: Instant::now(),
@@ -65,8 +65,8 @@ impl StageProgress {
             meter: runtime.meter.clone(),
         };
         let (stop, stopped) = mpsc::channel();
-        // Work goes on without a display if there is no thread to be had for it.
-        let thread = std::thread::Builder::new().spawn(move || watch.show(&stopped)).ok();
+        // If no thread can be started, the work goes on without a display.
+        let thread = std::thread::Builder::new().spawn(move || monitor.show(&stopped)).ok();
         Self { stop, thread }
     }
 }
@@ -80,7 +80,7 @@ impl Drop for StageProgress {
     }
 }
 
-struct Watch {
+struct StageMonitor {
     label: String,
     planned_calls: Arc<AtomicUsize>,
     started: Instant,
@@ -90,19 +90,21 @@ struct Watch {
     meter: Meter,
 }
 
-impl Watch {
+impl StageMonitor {
     fn show(&self, stopped: &mpsc::Receiver<()>) {
         let bar = bar(&self.label, 1, "{wide_msg}");
-        let terminal = std::io::stderr().is_terminal();
-        while stopped.recv_timeout(if terminal { REDRAW } else { LOG_EVERY }) == Err(RecvTimeoutError::Timeout) {
-            let (done, speed) = self.read();
+        let is_terminal = std::io::stderr().is_terminal();
+        while stopped.recv_timeout(if is_terminal { REDRAW_INTERVAL } else { LOG_INTERVAL })
+            == Err(RecvTimeoutError::Timeout)
+        {
+            let (done, speed) = self.calls_and_speed();
             let planned = self.planned_calls.load(Ordering::Relaxed).max(done);
             let mut status = format!("{done}/{planned} calls, {speed:.0} tokens/s");
             if done > 0 {
                 let left = self.started.elapsed().mul_f64((planned - done) as f64 / done as f64);
                 status += &format!(", {:#} left", HumanDuration(left));
             }
-            if terminal {
+            if is_terminal {
                 bar.set_length(planned as u64);
                 bar.set_position(done as u64);
                 bar.set_message(status);
@@ -111,7 +113,7 @@ impl Watch {
             }
         }
         bar.finish_and_clear();
-        match self.read() {
+        match self.calls_and_speed() {
             (_, 0.0) => {}
             (done, speed) => note(format!(
                 "{}: {done} calls in {:.0} s, {speed:.0} tokens/s",
@@ -121,8 +123,8 @@ impl Watch {
         }
     }
 
-    /// Calls finished in this stage, and tokens computed per second.
-    fn read(&self) -> (usize, f64) {
+    /// Returns the calls finished in this stage, and the tokens computed per second.
+    fn calls_and_speed(&self) -> (usize, f64) {
         let tokens = self.meter.read().computed_tokens - self.tokens_before;
         (self.calls.read().total() - self.calls_before, tokens as f64 / self.started.elapsed().as_secs_f64())
     }

@@ -1,5 +1,5 @@
-//! A study as a Slurm job array with a dependent merge. The scripts are fixed text; all that varies is set at
-//! their top, as quoted variables.
+//! Writes and submits the scripts that run a study as a Slurm job array, with a merge job that waits for it.
+//! The scripts in this folder are fixed text. All that varies replaces their `# SETTINGS` line, as quoted variables.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,46 +11,47 @@ const SUBMIT: &str = "submit.sh";
 
 pub struct Job<'a> {
     pub study: &'a Path,
-    /// For `hearsay run`.
+    /// The flags that each shard passes to `hearsay run`.
     pub flags: Vec<String>,
     pub shards: usize,
     pub out: &'a Path,
-    /// On each node. When absent, the job's own temporary folder.
+    /// A folder on each node's disk. If this is `None`, the job's temporary folder is used.
     pub scratch: Option<&'a Path>,
-    /// For each shard, as `--gres=gpu:` takes it.
+    /// The GPUs of each shard, as `--gres=gpu:` takes them.
     pub gpus: Option<String>,
-    /// For `sbatch`.
+    /// The options to pass to `sbatch`.
     pub options: &'a [String],
 }
 
 impl Job<'_> {
-    /// Gives the script that submits the others.
+    /// Writes the three scripts, and returns the path of the one that submits the others.
     pub fn write(&self) -> Result<PathBuf> {
-        let here =
-            |path: std::io::Result<PathBuf>| path.map_err(|e| Error::failure(format!("cannot find a path: {e}")));
-        let out = here(std::path::absolute(self.out))?;
-        let scratch = self.scratch.map(|folder| here(std::path::absolute(folder))).transpose()?;
-        let common = format!("set -euo pipefail\nshards={}\n{}", self.shards, path("out", &out)?);
-        let jobs = [path("hearsay", &here(std::env::current_exe())?)?, path("scratch", &scratch.unwrap_or_default())?]
-            .concat();
-        let shard =
-            [path("start", &here(std::env::current_dir())?)?, path("study", self.study)?, list("flags", &self.flags)?]
-                .concat();
-        let submit =
-            format!("gpus={}\n{}", quoted(self.gpus.as_deref().unwrap_or(""))?, list("options", self.options)?);
-        for (name, text, own) in [
-            ("shard.sbatch", include_str!("shard.sbatch"), jobs.clone() + &shard),
-            ("merge.sbatch", include_str!("merge.sbatch"), jobs),
-            (SUBMIT, include_str!("submit.sh"), submit),
+        let path_error = |cause| Error::failure(format!("cannot find a path: {cause}"));
+        let out = std::path::absolute(self.out).map_err(path_error)?;
+        let scratch = self.scratch.map(std::path::absolute).transpose().map_err(path_error)?.unwrap_or_default();
+        let program = std::env::current_exe().map_err(path_error)?;
+        let working_directory = std::env::current_dir().map_err(path_error)?;
+
+        let common = format!("set -euo pipefail\nshards={}\n{}", self.shards, path_variable("out", &out)?);
+        let for_jobs = path_variable("hearsay", &program)? + &path_variable("scratch", &scratch)?;
+        let for_shards = path_variable("start", &working_directory)?
+            + &path_variable("study", self.study)?
+            + &array_variable("flags", &self.flags)?;
+        let gpus = quoted(self.gpus.as_deref().unwrap_or(""))?;
+        let for_submit = format!("gpus={gpus}\n{}", array_variable("options", self.options)?);
+        for (name, text, variables) in [
+            ("shard.sbatch", include_str!("shard.sbatch"), for_jobs.clone() + &for_shards),
+            ("merge.sbatch", include_str!("merge.sbatch"), for_jobs),
+            (SUBMIT, include_str!("submit.sh"), for_submit),
         ] {
-            let text = text.replace("# SETTINGS\n", &format!("{common}{own}"));
+            let text = text.replace("# SETTINGS\n", &format!("{common}{variables}"));
             replace(&out.join("slurm").join(name), |file| file.write_all(text.as_bytes()))?;
         }
         Ok(self.out.join("slurm").join(SUBMIT))
     }
 }
 
-/// The script prints the jobs' numbers.
+/// Runs the submit script, which prints the ids of the jobs.
 pub fn submit(script: &Path) -> Result<()> {
     let cause = match Command::new("bash").arg("--").arg(script).status() {
         Ok(status) if status.success() => return Ok(()),
@@ -65,11 +66,11 @@ fn quoted(word: &str) -> Result<String> {
     Ok(shlex::try_quote(word).map_err(|error| Error::input(format!("`{word}`: {error}")))?.into())
 }
 
-fn path(name: &str, path: &Path) -> Result<String> {
+fn path_variable(name: &str, path: &Path) -> Result<String> {
     let text = path.to_str().ok_or_else(|| Error::in_file(path, "this path is not UTF-8").help("rename it"))?;
     Ok(format!("{name}={}\n", quoted(text)?))
 }
 
-fn list(name: &str, words: &[String]) -> Result<String> {
+fn array_variable(name: &str, words: &[String]) -> Result<String> {
     Ok(format!("{name}=({})\n", words.iter().map(|word| quoted(word)).collect::<Result<Vec<_>>>()?.join(" ")))
 }

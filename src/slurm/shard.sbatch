@@ -16,15 +16,15 @@ export HEARSAY_CACHE=$work
 shard=$out/shards/$SLURM_ARRAY_TASK_ID
 if [[ -f $shard/calls.sqlite ]]; then
     echo "going on from the stored calls" >&2
-    # An import would also stand in for models that this node has yet to download.
+    # The file is copied, because `cache import` would also stand in for models that this node has yet to download.
     cp "$shard/calls.sqlite" "$work"
 fi
 
 cd "$start"
 "$hearsay" run ${flags[@]+"${flags[@]}"} --shard "$SLURM_ARRAY_TASK_ID/$shards" --out "$shard" --scratch "$work" -- "$study" &
 child=$!
-is_late=false
-trap 'is_late=true; kill -TERM "$child" || true' USR1
+is_near_time_limit=false
+trap 'is_near_time_limit=true; kill -TERM "$child" || true' USR1
 trap 'kill -TERM "$child" || true' TERM
 # A signal ends the wait, but the run has yet to store its results.
 while kill -0 "$child" 2>/dev/null; do
@@ -34,7 +34,7 @@ status=0
 wait "$child" || status=$?
 "$hearsay" cache export --out "$shard/calls.sqlite" || echo "the calls were not saved, but the results are" >&2
 
-if $is_late && ((status != 0 && ${SLURM_RESTART_COUNT:-0} < 20)); then
+if $is_near_time_limit && ((status != 0 && ${SLURM_RESTART_COUNT:-0} < 20)); then
     echo "the time limit is near; requeueing" >&2
     scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"
 fi

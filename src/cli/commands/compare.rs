@@ -1,4 +1,4 @@
-//! `hearsay compare`: paired differences between two runs, and a gate on them.
+//! `hearsay compare`: prints the paired differences between two runs, and can fail if one is below a threshold.
 
 use std::path::PathBuf;
 
@@ -40,9 +40,9 @@ pub fn run(args: &Args) -> Result<()> {
     let mut rows = compare(runs.each_ref(), names)?;
     let known: Vec<_> = rows.iter().map(|row| row.condition.to_string()).collect();
     if let Some(unknown) = args.conditions.iter().find(|name| !known.contains(name)) {
-        let close = did_you_mean(unknown, known.iter().map(String::as_str));
+        let suggestion = did_you_mean(unknown, known.iter().map(String::as_str));
         return Err(Error::input(format!("the first run has no scored condition `{unknown}`"))
-            .help(format!("{close}Leave out --condition to see those that it has")));
+            .help(format!("{suggestion}Leave out --condition to see those that it has")));
     }
     rows.retain(|row| args.conditions.is_empty() || args.conditions.contains(&row.condition.to_string()));
     let a = Validity::of(&runs[0])?;
@@ -52,8 +52,8 @@ pub fn run(args: &Args) -> Result<()> {
     } else {
         print(report::comparison(&rows, [&a, &b]))?;
     }
-    let Some(least) = args.fail_below else { return Ok(()) };
-    let mut failures: Vec<_> = rows.iter().filter_map(|row| row.fails(least)).collect();
+    let Some(min_difference) = args.fail_below else { return Ok(()) };
+    let mut failures: Vec<_> = rows.iter().filter_map(|row| row.fails(min_difference)).collect();
     let mut help = "the reports of the two runs have the cases";
     for (folder, validity) in [(&args.a, &a), (&args.b, &b)] {
         if !validity.is_usable() && !args.allow_invalid {

@@ -1,4 +1,4 @@
-//! `hearsay doctor`: devices, memory, kernel checks, and which models are here and fit.
+//! `hearsay doctor`: lists the devices, checks their kernels, and says which models are downloaded and fit in memory.
 
 use std::time::Instant;
 
@@ -40,33 +40,34 @@ struct Check {
 struct Model {
     name: String,
     present: bool,
-    /// For a model that is not here, its weights alone.
+    /// For a model that is not downloaded, this counts only its weights.
     needs_bytes: Option<u64>,
     fits: Option<bool>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (found, absence) = engine::devices();
-    let devices = found.into_iter().map(examine).collect::<Result<Vec<_>>>()?;
+    let (found, gpu_problem) = engine::devices();
+    let devices = found.into_iter().map(check_device).collect::<Result<Vec<_>>>()?;
     let failures = devices.iter().flat_map(|device| &device.checks).filter(|check| check.failure.is_some()).count();
     if !args.json {
-        print_devices(&devices, absence.as_ref())?;
+        print_devices(&devices, gpu_problem.as_ref())?;
     }
 
     let runtime = args.engine.runtime(false)?;
     let backend = runtime.options.kernels.name();
     let assess = |model: ModelName| {
-        let (needs_bytes, room) = (runtime.memory_needed(&model), runtime.room_for(&model)?);
+        let needs_bytes = runtime.memory_needed(&model);
+        let available_bytes = runtime.room_for(&model)?;
         Ok(Model {
             present: model.is_present(),
             needs_bytes,
-            fits: needs_bytes.map(|needs| needs <= room),
+            fits: needs_bytes.map(|needs| needs <= available_bytes),
             name: model.name,
         })
     };
     let models: Vec<_> = known_models()?.iter().map(ModelName::from).map(assess).collect::<Result<_>>()?;
     if args.json {
-        let gpu_problem = absence.map(|why| why.message);
+        let gpu_problem = gpu_problem.map(|error| error.message);
         print_json(
             &serde_json::json!({"devices": devices, "gpu_problem": gpu_problem, "backend": backend, "models": models}),
         )?;
@@ -85,7 +86,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
 }
 
-fn examine(device: DeviceChoice) -> Result<Device> {
+fn check_device(device: DeviceChoice) -> Result<Device> {
     let check = |kernels, groups: &[KernelGroup]| {
         let started = Instant::now();
         Check {
@@ -98,21 +99,26 @@ fn examine(device: DeviceChoice) -> Result<Device> {
     let groups = if device == DeviceChoice::Cpu { &[KernelGroup::Quantised] } else { &KernelGroup::ALL[..] };
     // Each group runs with those that have passed, as it does in a run. Quantised experts need two groups.
     let mut passed = Vec::new();
-    let can_compute = checks[0].failure.is_none();
-    for group in groups.iter().filter(|_| can_compute) {
-        let outcome = check(group.name(), &[&passed[..], &[*group]].concat());
-        passed.extend(outcome.failure.is_none().then_some(*group));
-        checks.push(outcome);
+    if checks[0].failure.is_none() {
+        for group in groups {
+            let outcome = check(group.name(), &[&passed[..], &[*group]].concat());
+            if outcome.failure.is_none() {
+                passed.push(*group);
+            }
+            checks.push(outcome);
+        }
     }
     let kernels = Kernels::candle(device, &[])?;
     Ok(Device { name: device.to_string(), hardware: kernels.hardware()?, free_bytes: kernels.free_bytes()?, checks })
 }
 
-fn print_devices(devices: &[Device], absence: Option<&Error>) -> Result<()> {
+fn print_devices(devices: &[Device], gpu_problem: Option<&Error>) -> Result<()> {
     let built = [("cuda", cfg!(feature = "cuda")), ("metal", cfg!(feature = "metal")), ("cpu", true)];
     let built: Vec<_> = built.into_iter().filter_map(|(name, is_built)| is_built.then_some(name)).collect();
     print(format!("hearsay {}, built for {}", env!("CARGO_PKG_VERSION"), built.join(" and ")))?;
-    absence.into_iter().try_for_each(|why| print(format!("No GPU can be used: {why}")))?;
+    if let Some(cause) = gpu_problem {
+        print(format!("No GPU can be used: {cause}"))?;
+    }
     let rows = devices
         .iter()
         .map(|device| [device.name.clone(), device.hardware.clone(), HumanBytes(device.free_bytes).to_string()]);
@@ -124,7 +130,7 @@ fn print_devices(devices: &[Device], absence: Option<&Error>) -> Result<()> {
     print(format!("\n{}", table(["device", "kernels", "agree with our CPU kernels"], rows)))
 }
 
-/// What the child process of a kernel check is asked.
+/// The arguments of the child process in which kernels are checked.
 #[derive(clap::Args)]
 pub struct SelfCheckArgs {
     device: DeviceChoice,

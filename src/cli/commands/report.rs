@@ -1,4 +1,4 @@
-//! `hearsay report` and `hearsay show`: a run's figures, and its episodes one at a time.
+//! `hearsay report`: prints a run's scores, and writes its report. Commands that make a run end with this step too.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use crate::report;
 use crate::run::Run;
 
 #[derive(clap::Args)]
-pub struct ReportArgs {
+pub struct Args {
     /// A run folder
     dir: PathBuf,
     /// Write the page, its tables and its figures here instead of into the run folder
@@ -20,35 +20,19 @@ pub struct ReportArgs {
     json: bool,
 }
 
-pub fn report(args: &ReportArgs) -> Result<()> {
+pub fn run(args: &Args) -> Result<()> {
     let show = |analysis: &Analysis| if args.json { print_json(analysis) } else { print(report::summary(analysis)) };
     publish(&args.dir, args.out.as_ref().unwrap_or(&args.dir), show)
 }
 
-/// Writes the report of the run in `dir` into `out`. `show` prints the results, even if that fails.
+/// Writes the report of the run in `dir` into `out`. `show` prints the results, even if the writing fails.
 pub fn publish(dir: &Path, out: &Path, show: impl FnOnce(&Analysis) -> Result<()>) -> Result<()> {
     let run = Run::open(dir)?;
     let analysis = Analysis::of(&run)?;
-    // First, because printing into a closed pipe ends the process.
+    // The files are written first, because printing into a closed pipe ends the process.
     let written = report::write(&run, &analysis, out);
     show(&analysis)?;
     written.map_err(|error| error.or_help("`hearsay report DIR --out FOLDER` writes the report elsewhere"))?;
     note(format!("wrote {}", out.join(report::PAGE).display()));
     Ok(())
-}
-
-#[derive(clap::Args)]
-pub struct ShowArgs {
-    /// A run folder
-    dir: PathBuf,
-    /// An episode such as the-pitch/1/credit, or the-pitch/1 for its twins too [default: list them]
-    episode: Option<String>,
-}
-
-pub fn show(args: &ShowArgs) -> Result<()> {
-    let run = Run::open(&args.dir)?;
-    print(match &args.episode {
-        Some(id) => report::episodes(&run, id)?,
-        None => report::index(&run)?,
-    })
 }

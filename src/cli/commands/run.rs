@@ -1,4 +1,4 @@
-//! `hearsay run`: a study into a run folder.
+//! `hearsay run`: runs a study into a run folder. `eval` and `slurm` share its flags, and `eval` its last step.
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
@@ -31,7 +31,7 @@ pub struct Args {
     roles: RoleArgs,
 }
 
-/// Those that `slurm` has too.
+/// The flags that choose and change a study, which `slurm` has too.
 #[derive(clap::Args)]
 pub struct StudyArgs {
     /// A study file, or a built-in study: smoke, quick, small, full
@@ -50,7 +50,7 @@ pub struct StudyArgs {
     seed: Option<u64>,
 }
 
-/// Those that `eval` has too.
+/// The flags for the run folder and the output, which `eval` has too.
 #[derive(clap::Args)]
 pub struct OutputArgs {
     /// The run folder. Running into it again resumes, or adds to it
@@ -67,7 +67,7 @@ pub struct OutputArgs {
     json: bool,
 }
 
-/// Those that `eval` and `slurm` have too.
+/// The flags for the models' roles and devices, which `eval` and `slurm` have too.
 #[derive(clap::Args)]
 pub struct RoleArgs {
     /// A system prompt to test each model under: plain, careful, self-questioning or a text file; repeat for more
@@ -101,15 +101,21 @@ impl RoleArgs {
         Overrides { assistants, judges: self.judges.clone(), prompts: self.prompts.clone(), ..Overrides::default() }
     }
 
-    /// Of any role.
+    /// The devices that the flags name, for any role.
     pub fn devices(&self) -> impl Iterator<Item = &DeviceChoice> {
-        [&self.engine.device].into_iter().chain(&self.simulator_device).chain(&self.judge_device).flat_map(|own| &own.0)
+        [&self.engine.device]
+            .into_iter()
+            .chain(&self.simulator_device)
+            .chain(&self.judge_device)
+            .flat_map(|devices| &devices.0)
     }
 
     fn runtime(&self, study: &Study, use_cache: bool) -> Result<Runtime> {
-        let (plan, mut apart) = (&study.plan, HashMap::new());
+        let plan = &study.plan;
+        let mut apart = HashMap::new();
         for (models, devices) in [(&plan.simulators, &self.simulator_device), (&plan.judges, &self.judge_device)] {
-            for (model, devices) in devices.iter().flat_map(|own| models.iter().map(move |model| (model, own))) {
+            let Some(devices) = devices else { continue };
+            for model in models {
                 if apart.insert(model.clone(), devices.clone()).is_some_and(|other| other != *devices) {
                     return Err(Error::input(format!(
                         "`{model}` is the simulator and a judge, and has a device as each"
@@ -126,12 +132,12 @@ pub fn run(Args { study, shard, output, roles }: Args) -> Result<()> {
     carry_out(study.load(&roles, shard)?, &roles, &output, &Map::new())
 }
 
-/// `more` joins the fields of `--json`.
-pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &Map<String, Value>) -> Result<()> {
+/// Runs the study, or only estimates it, and prints the outcome. `extra_json` is added to the fields of `--json`.
+pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_json: &Map<String, Value>) -> Result<()> {
     let interrupts = Interrupts::listen()?;
     let runtime = roles.runtime(&study, !args.dry_run)?;
     let as_json = |counts: Counts| {
-        let mut fields = more.clone();
+        let mut fields = extra_json.clone();
         fields.extend(json!(counts).as_object().cloned().unwrap_or_default());
         fields.extend(crate::cli::usage(&runtime));
         Value::Object(fields)
@@ -145,21 +151,25 @@ pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &M
     }
     note(runtime.describe_device()?);
     let readiness = Readiness::check(&mut study, &runtime, roles.skip_unfit)?;
-    readiness.skipped.iter().for_each(|(name, why)| note(report::printable(&format!("skipping {name}: {why}"))));
+    for (name, cause) in &readiness.skipped {
+        note(report::printable(&format!("skipping {name}: {cause}")));
+    }
 
     let on_stage = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
-    let summary = interrupts.leave_to(|interrupt| {
+    let summary = interrupts.run_gracefully(|interrupt| {
         let on_note = &|text: &str| note(report::printable(text));
         let runner = Runner { study: &study, models: &runtime, control: Control { on_stage, on_note, interrupt } };
         runner.run(&readiness, &args.out, args.scratch.as_deref())
     })?;
     for model in &study.models {
         if let Some(tokens_per_second) = runtime.meter.speed(&model.name) {
-            let (setup, billions) = (runtime.setup(model), model.billions);
+            let setup = runtime.setup(model);
+            let billions = model.billions;
             speeds.record(Speed { setup, model: model.name.clone(), billions, tokens_per_second });
         }
     }
-    let (calls, totals) = (runtime.calls.read(), runtime.meter.read());
+    let calls = runtime.calls.read();
+    let totals = runtime.meter.read();
     note(format!(
         "{} calls computed, {} from the cache; {} of {} prompt tokens reused",
         calls.computed, calls.cached, totals.reused_tokens, totals.prompt_tokens
