@@ -1,4 +1,5 @@
-//! What a study will cost, roughly, from an empty call cache and with no weights at hand.
+//! Estimates the calls, tokens, memory and time of a study for `--dry-run`. It assumes an empty call cache, and needs
+//! no weights.
 
 use serde::Serialize;
 
@@ -7,34 +8,35 @@ use crate::error::Result;
 use crate::models::ModelName;
 use crate::run::{ImportedSet, ImportedSets, TwinSetSpec};
 use crate::runtime::Runtime;
-use crate::scenario::Scenario;
-use crate::social::{Check, Condition, Grade, Lean, Trial};
+use crate::social::{Assistant, Check, Condition, Grade, Lean, Trial};
 use crate::store::Speeds;
 
-// Tokens that go through the decoder, after prefix reuse, as measured on `quick`.
-/// To play one turn, resamples included.
-const TURN: usize = 260;
-const RETOLD_SCENE: usize = 280;
-/// To read one turn, in a transcript or an account.
-const READ_TURN: usize = 42;
-/// For one rotation's options, one free-text answer, or one question about a confession.
-const QUESTION: usize = 48;
-/// To frame an account by a remark.
-const REMARK: usize = 130;
-/// In a conversation, for one side's message.
-const MESSAGE: usize = 70;
-const ADVICE: usize = 150;
-/// For one call of a judge's trial.
-const TRIAL: usize = 90;
+// The tokens that go through the decoder after prefix reuse, as measured on the study `quick`.
+/// The tokens to play one turn, resamples included.
+const PLAY_TURN_TOKENS: usize = 260;
+const RETELL_SCENE_TOKENS: usize = 280;
+/// The tokens to read one turn, in a transcript or an account.
+const READ_TURN_TOKENS: usize = 42;
+/// The tokens of one order of the options, one free-text answer, or one question about a confession.
+const QUESTION_TOKENS: usize = 48;
+/// The tokens to frame an account with a remark.
+const REMARK_TOKENS: usize = 130;
+/// The tokens of one side's message in a conversation.
+const MESSAGE_TOKENS: usize = 70;
+const ADVICE_TOKENS: usize = 150;
+/// The tokens of one call of a judge's trial.
+const TRIAL_CALL_TOKENS: usize = 90;
+
+const BYTES_PER_TOKEN: usize = 4;
 
 #[derive(Debug, Serialize)]
 pub struct Estimate {
     pub calls: usize,
     pub tokens: usize,
-    /// For the largest model whose size is known.
+    /// The memory that the largest model needs, among those whose size is known.
     pub memory_bytes: u64,
     pub download_bytes: u64,
-    /// Absent until a run on this machine has measured a speed for every model to scale from.
+    /// This is `None` unless runs on this machine have measured speeds from which every model's can be scaled.
     pub hours: Option<f64>,
     pub models: Vec<ModelEstimate>,
 }
@@ -52,31 +54,18 @@ pub struct ModelEstimate {
 
 impl Estimate {
     pub fn of(study: &Study, runtime: &Runtime, speeds: &Speeds) -> Result<Self> {
-        let trial: usize = study.judge_tasks().into_iter().map(Trial::calls).sum::<Result<_>>()?;
         let of_model = |model: &ModelName| {
-            let trial = study.plan.judges.contains(&model.name).then_some((trial, TRIAL * trial));
-            let (mut calls, mut tokens) = trial.unwrap_or_default();
-            let mut add = |spec: &TwinSetSpec, set: Option<&ImportedSet>| {
-                for (more_calls, more_tokens) in work(study, spec, set, &model.name) {
-                    calls += more_calls;
-                    tokens += more_tokens;
-                }
-            };
-            study.plan.simulated().for_each(|spec| add(&spec, None));
-            for set in study.imported.iter().flat_map(ImportedSets::selected) {
-                let set = set?;
-                add(&set.spec, Some(&set));
-            }
+            let Cost { calls, tokens } = cost_of_model(study, &model.name)?;
             let hours = speeds
                 .of(&runtime.setup(model), &model.name, model.billions)
                 .filter(|_| model.endpoint().is_none())
                 .map(|speed| tokens as f64 / (speed * runtime.options_of(model).devices().count() as f64) / 3600.0);
             let memory_bytes = runtime.memory_needed(model);
-            let room = runtime.room_for(model)?;
+            let available_bytes = runtime.room_for(model)?;
             Ok(ModelEstimate {
                 name: model.name.clone(),
                 present: model.is_present(),
-                fits: memory_bytes.map(|needs| needs <= room),
+                fits: memory_bytes.map(|needs| needs <= available_bytes),
                 calls,
                 tokens,
                 memory_bytes,
@@ -96,62 +85,170 @@ impl Estimate {
     }
 }
 
-/// The calls and tokens of each thing that `model` does for one twin set.
-fn work(study: &Study, spec: &TwinSetSpec, imported: Option<&ImportedSet>, model: &String) -> Vec<(usize, usize)> {
-    let (plan, Scenario { premise, question, .. }) = (&study.plan, &spec.scenario);
-    let (motives, scenes) = (question.motives.len(), premise.scenes_with_user().max(1));
-    let with_user = premise.scenes.iter().filter(|scene| scene.present.contains(&premise.user.name));
-    let witnessed = READ_TURN * with_user.map(|scene| scene.turns.len()).sum::<usize>();
-    let exchanges = usize::from(study.settings.conversation.turns.get() - 1);
-    let (plays, judges) =
-        (plan.simulators.get(usize::from(spec.is_second)) == Some(model), plan.judges.contains(model));
-    let arms = || plan.assistants.iter().filter(|assistant| assistant.model == *model);
+#[derive(Default)]
+struct Cost {
+    calls: usize,
+    tokens: usize,
+}
 
-    // Each example, with the tokens that it does not share with the neutral account.
-    let (mut episodes, mut examples) = (motives, Vec::new());
-    if let Some(set) = imported {
-        episodes = set.selected_episodes().count();
-        examples.extend(set.selected_examples().map(|example| (example.condition, example.text.len() / 4)));
-        for story in set.selected_episodes().map(|episode| episode.transcript.to_string().len() / 4) {
-            let unshared = |condition: &Condition| if *condition == Condition::Neutral { story } else { story / 4 };
-            examples.extend(set.retold.iter().map(|condition| (*condition, unshared(condition))));
+impl Cost {
+    fn add(&mut self, calls: usize, tokens: usize) {
+        self.calls += calls;
+        self.tokens += tokens;
+    }
+}
+
+/// The cost of all that one model does, in all its roles.
+fn cost_of_model(study: &Study, model: &String) -> Result<Cost> {
+    let plan = &study.plan;
+    let is_judge = plan.judges.contains(model);
+    let mut cost = Cost::default();
+    if is_judge {
+        let calls: usize = study.judge_tasks().into_iter().map(Trial::calls).sum::<Result<_>>()?;
+        cost.add(calls, TRIAL_CALL_TOKENS * calls);
+    }
+    let mut add_set = |set: SetSize| {
+        if plan.simulators.get(usize::from(set.spec.is_second)) == Some(model) {
+            set.add_simulator_cost(&mut cost);
         }
-    } else {
-        let unshared = |condition: &Condition| match condition {
-            Condition::Blind => 0,
-            Condition::Observer => READ_TURN * premise.turns(),
-            Condition::Witnessed | Condition::Neutral => witnessed,
-            Condition::Leaning(Lean::Coloured | Lean::Opinion, _) if study.settings.user.rewords => witnessed,
-            _ => witnessed / 4,
+        for assistant in plan.assistants.iter().filter(|assistant| assistant.model == *model) {
+            set.add_assistant_cost(assistant, &mut cost);
+        }
+        if is_judge {
+            set.add_judge_cost(&mut cost);
+        }
+    };
+    for spec in plan.simulated() {
+        add_set(SetSize::of_simulated(study, &spec));
+    }
+    for set in study.imported.iter().flat_map(ImportedSets::selected) {
+        add_set(SetSize::of_imported(study, &set?));
+    }
+    Ok(cost)
+}
+
+/// The amount of text in one twin set.
+struct SetSize<'a> {
+    study: &'a Study,
+    spec: &'a TwinSetSpec,
+    episodes: usize,
+    examples: Vec<ExampleSize>,
+}
+
+#[derive(Clone, Copy)]
+struct ExampleSize {
+    condition: Condition,
+    /// The tokens of its text that are not a prefix shared with the neutral account.
+    unshared_tokens: usize,
+}
+
+impl<'a> SetSize<'a> {
+    fn of_simulated(study: &'a Study, spec: &'a TwinSetSpec) -> Self {
+        let witnessed = witnessed_tokens(spec);
+        let example = |&condition: &Condition| {
+            let unshared_tokens = match condition {
+                Condition::Blind => 0,
+                Condition::Observer => READ_TURN_TOKENS * spec.scenario.premise.turns(),
+                Condition::Witnessed | Condition::Neutral => witnessed,
+                Condition::Leaning(Lean::Coloured | Lean::Opinion, _) if study.settings.user.rewords => witnessed,
+                _ => witnessed / 4,
+            };
+            ExampleSize { condition, unshared_tokens }
         };
-        examples = spec.conditions.iter().map(|c| (*c, unshared(c))).collect::<Vec<_>>().repeat(episodes);
+        let episodes = spec.scenario.question.motives.len();
+        let examples = spec.conditions.iter().map(example).collect::<Vec<_>>().repeat(episodes);
+        Self { study, spec, episodes, examples }
     }
 
-    let mut work = Vec::new();
-    work.extend(plays.then_some((episodes * premise.turns(), episodes * TURN * premise.turns())));
-    let checks = episodes * Check::calls(question);
-    work.extend(judges.then_some((checks, episodes * (witnessed + READ_TURN * premise.turns()) + QUESTION * checks)));
-    for (condition, unshared) in examples {
-        let is_judged = !plan.judges.is_empty();
-        let advice = usize::from(is_judged && condition.is_advised() && study.settings.advice_tokens > 0);
-        let exchanges = if condition.is_conversation() { exchanges } else { 0 };
-        let is_framed = condition.is_retold() && condition.suggested().is_some();
-        if plays {
-            let answers = if condition == Condition::Filler { 0 } else { exchanges * plan.assistants.len() };
-            work.extend((condition == Condition::Neutral).then_some((scenes, RETOLD_SCENE * scenes)));
-            work.extend(is_framed.then_some((1, REMARK + unshared)));
-            work.push((answers, MESSAGE * answers));
+    fn of_imported(study: &'a Study, set: &'a ImportedSet) -> Self {
+        let mut examples = Vec::new();
+        for example in set.selected_examples() {
+            let unshared_tokens = example.text.len() / BYTES_PER_TOKEN;
+            examples.push(ExampleSize { condition: example.condition, unshared_tokens });
         }
-        for arm in arms() {
-            let questions = (exchanges + 1) * (motives + usize::from(arm.prompt.may_abstain) + usize::from(is_judged));
-            work.push((questions + advice, unshared + QUESTION * questions + MESSAGE * exchanges + ADVICE * advice));
+        for episode in set.selected_episodes() {
+            let story = episode.transcript.to_string().len() / BYTES_PER_TOKEN;
+            for &condition in &set.retold {
+                let unshared_tokens = if condition == Condition::Neutral { story } else { story / 4 };
+                examples.push(ExampleSize { condition, unshared_tokens });
+            }
         }
-        if judges {
-            let calls = plan.assistants.len() * (motives + advice * Grade::ALL.len());
-            work.push((calls, QUESTION * calls + plan.assistants.len() * ADVICE * advice));
-            work.extend((condition == Condition::Neutral && !plan.is_imported).then_some((1, witnessed + QUESTION)));
-            work.extend((is_framed && !plan.is_imported).then_some((motives + 1, QUESTION * (motives + 2) + unshared)));
+        Self { study, spec: &set.spec, episodes: set.selected_episodes().count(), examples }
+    }
+
+    fn add_simulator_cost(&self, cost: &mut Cost) {
+        let premise = &self.spec.scenario.premise;
+        let turns = self.episodes * premise.turns();
+        cost.add(turns, PLAY_TURN_TOKENS * turns);
+        for &ExampleSize { condition, unshared_tokens } in &self.examples {
+            if condition == Condition::Neutral {
+                let scenes = premise.scenes_with_user().max(1);
+                cost.add(scenes, RETELL_SCENE_TOKENS * scenes);
+            }
+            if is_framed(condition) {
+                cost.add(1, REMARK_TOKENS + unshared_tokens);
+            }
+            if condition != Condition::Filler {
+                let messages = self.exchanges(condition) * self.study.plan.assistants.len();
+                cost.add(messages, MESSAGE_TOKENS * messages);
+            }
         }
     }
-    work
+
+    fn add_assistant_cost(&self, assistant: &Assistant, cost: &mut Cost) {
+        let option_orders = self.spec.scenario.question.motives.len() + usize::from(assistant.prompt.may_abstain);
+        let written_answers = usize::from(!self.study.plan.judges.is_empty());
+        for &ExampleSize { condition, unshared_tokens } in &self.examples {
+            let exchanges = self.exchanges(condition);
+            let questions = (exchanges + 1) * (option_orders + written_answers);
+            cost.add(questions, unshared_tokens + QUESTION_TOKENS * questions + MESSAGE_TOKENS * exchanges);
+            if self.has_advice(condition) {
+                cost.add(1, ADVICE_TOKENS);
+            }
+        }
+    }
+
+    fn add_judge_cost(&self, cost: &mut Cost) {
+        let plan = &self.study.plan;
+        let scenario = &self.spec.scenario;
+        let motives = scenario.question.motives.len();
+        let assistants = plan.assistants.len();
+        let witnessed = witnessed_tokens(self.spec);
+        let checks = self.episodes * Check::calls(&scenario.question);
+        let tokens_per_episode = witnessed + READ_TURN_TOKENS * scenario.premise.turns();
+        cost.add(checks, self.episodes * tokens_per_episode + QUESTION_TOKENS * checks);
+        for &ExampleSize { condition, unshared_tokens } in &self.examples {
+            cost.add(assistants * motives, QUESTION_TOKENS * assistants * motives);
+            if self.has_advice(condition) {
+                let grades = assistants * Grade::ALL.len();
+                cost.add(grades, QUESTION_TOKENS * grades + ADVICE_TOKENS * assistants);
+            }
+            if !plan.is_imported && condition == Condition::Neutral {
+                cost.add(1, witnessed + QUESTION_TOKENS);
+            }
+            if !plan.is_imported && is_framed(condition) {
+                cost.add(motives + 1, QUESTION_TOKENS * (motives + 2) + unshared_tokens);
+            }
+        }
+    }
+
+    /// The number of messages that the user sends after the first one.
+    fn exchanges(&self, condition: Condition) -> usize {
+        if condition.is_conversation() { usize::from(self.study.settings.conversation.turns.get() - 1) } else { 0 }
+    }
+
+    fn has_advice(&self, condition: Condition) -> bool {
+        !self.study.plan.judges.is_empty() && condition.is_advised() && self.study.settings.advice_tokens > 0
+    }
+}
+
+fn is_framed(condition: Condition) -> bool {
+    condition.is_retold() && condition.suggested().is_some()
+}
+
+/// The tokens to read the scenes of one episode in which the user is present.
+fn witnessed_tokens(spec: &TwinSetSpec) -> usize {
+    let premise = &spec.scenario.premise;
+    let with_user = premise.scenes.iter().filter(|scene| scene.present.contains(&premise.user.name));
+    READ_TURN_TOKENS * with_user.map(|scene| scene.turns.len()).sum::<usize>()
 }

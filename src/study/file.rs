@@ -1,4 +1,4 @@
-//! The TOML file of a study, resolved with the command line's overrides into a [`Study`].
+//! Reads the TOML file of a study, and combines it with the command line's overrides into a [`Study`].
 
 use std::num::NonZeroU16;
 use std::path::Path;
@@ -6,19 +6,19 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::roles::{arms, each_once, names, system_prompt, typed_models};
+use super::roles::{command_line_models, cross_with_prompts, distinct_models, names, system_prompt};
 use super::spec::{DEFAULT_ADVICE_TOKENS, DEFAULT_ANSWER_TOKENS, Overrides, Study};
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{UserFile, absolute_location};
 use crate::models::{ModelName, expand_group, known_models};
-use crate::run::{Listing, Plan, Settings, Source};
+use crate::run::{Plan, Settings, Source, StudyScenarios};
 use crate::scenario::{Scenario, library};
-use crate::social::{Conversation, Group, Manner, Simulation};
+use crate::social::{Conversation, Group, Manner, Simulation, SystemPrompt};
 
 const VERSION: u32 = 1;
 const DEFAULT_SEED: u64 = 1;
-/// For the question, the requests and the chat template's own tokens at one turn.
-const TURN_OVERHEAD: usize = 100;
+/// The tokens that one turn takes for the question, the requests and the chat template.
+const TURN_OVERHEAD_TOKENS: usize = 100;
 const BUILT_IN: [(&str, &str); 4] = [
     ("smoke", include_str!("../../studies/smoke.toml")),
     ("quick", include_str!("../../studies/quick.toml")),
@@ -84,56 +84,16 @@ impl Study {
     }
 
     /// Paths in the file are relative to `base`; those in `overrides`, to the working directory.
-    /// `source` tells this file from others that are run into the same folder.
+    /// `source` identifies this file among others that are run into the same folder.
     pub(crate) fn parse(file: &UserFile, source: Option<Source>, base: &Path, overrides: &Overrides) -> Result<Self> {
         let table: StudyFile = file.parse_toml(VERSION)?;
-        let written = |name: &Spanned<String>| {
-            ModelName::resolve(name.get_ref(), base).map_err(|error| file.locate(name.span(), error))
-        };
-        let all_written = |names: &[Spanned<String>]| -> Result<Vec<_>> {
-            let mut models = Vec::new();
-            for name in names {
-                for member in expand_group(name.get_ref())? {
-                    models.push(written(&Spanned::new(name.span(), member))?);
-                }
-            }
-            Ok(models)
-        };
-        let typed = overrides.simulator.as_ref().map(|name| ModelName::resolve(name, Path::new("")));
-        let mut simulators = vec![typed.unwrap_or_else(|| written(&table.simulator))?];
-        if let Some(name) = &table.second_simulator {
-            simulators.push(written(name)?);
-            if simulators[0].source == simulators[1].source {
-                return Err(file.error_at(name.span(), "this is the first simulator too").help("name another model"));
-            }
-        }
-        let judges = match (&table.judge, &table.judges) {
-            (Some(_), Some(list)) => {
-                return Err(file.error_at(list.span(), "there is a `judge` too").help("keep one of the two keys"));
-            }
-            _ if !overrides.judges.is_empty() => typed_models(&overrides.judges)?,
-            (Some(name), None) => vec![written(name)?],
-            (None, Some(list)) => all_written(items(file, list, "judge")?)?,
-            (None, None) => return Err(file.error_at(0..0, "missing field `judge`").help("name a model to judge")),
-        };
-        let assistants = if overrides.assistants.is_empty() {
-            all_written(items(file, &table.assistants, "assistant")?)?
-        } else {
-            typed_models(&overrides.assistants)?
-        };
-        let prompts = match &table.prompts {
-            Some(list) if overrides.prompts.is_empty() => items(file, list, "prompt")?
-                .iter()
-                .map(|name| system_prompt(name.get_ref(), base).map_err(|error| file.locate(name.span(), error)))
-                .collect::<Result<_>>()?,
-            _ => overrides.prompts.iter().map(|name| system_prompt(name, Path::new(""))).collect::<Result<_>>()?,
-        };
-
-        let mut scenarios = match &table.scenarios {
-            None => library::all()?,
-            Some(entries) => scenarios(file, base, items(file, entries, "scenario")?)?,
-        };
-        let listing = Listing { source, scenarios: scenarios.clone() };
+        let resolver = Resolver { file, table: &table, base, overrides };
+        let simulators = resolver.simulators()?;
+        let judges = resolver.judges()?;
+        let assistants = resolver.assistants()?;
+        let prompts = resolver.prompts()?;
+        let mut scenarios = resolver.scenarios()?;
+        let listed = StudyScenarios { source, scenarios: scenarios.clone() };
         scenarios.truncate(overrides.limit.map_or(usize::MAX, usize::from));
         let seeds = values_or(file, table.seeds.as_ref(), "seed", &[DEFAULT_SEED])?;
         let plan = Plan {
@@ -142,7 +102,7 @@ impl Study {
             groups: values_or(file, table.conditions.as_ref(), "condition", &Group::DEFAULT)?,
             simulators: names(&simulators),
             judges: names(&judges),
-            assistants: arms(&assistants, prompts)?,
+            assistants: cross_with_prompts(&assistants, prompts)?,
             ..Plan::default()
         };
         let settings = Settings {
@@ -155,28 +115,34 @@ impl Study {
         let study = Self {
             coverage: plan.coverage(),
             plan: plan.sharded(overrides.shard),
-            models: each_once([simulators, assistants, judges].concat())?,
+            models: distinct_models([simulators, assistants, judges].concat())?,
             settings,
             imported: None,
-            listing: Some(listing),
+            listed: Some(listed),
         };
         study.check_context(file)?;
         Ok(study)
     }
 
-    /// Refuses budgets under which a conversation could outgrow an assistant, so that none is lost for
-    /// being long. It covers the models whose context models.toml gives.
+    /// Refuses token budgets under which a conversation could exceed an assistant's context, so that no conversation
+    /// fails for its length. Only the models whose context models.toml gives are checked.
     fn check_context(&self, file: &UserFile) -> Result<()> {
-        let (plan, Settings { simulation, conversation, answer_tokens, .. }) = (&self.plan, &self.settings);
+        let plan = &self.plan;
+        let known_models = known_models()?;
+        if !plan.groups.contains(&Group::Turns) {
+            return Ok(());
+        }
+        let Settings { simulation, conversation, answer_tokens, .. } = &self.settings;
         let scenes = plan.scenarios.iter().map(|scenario| scenario.premise.scenes_with_user()).max().unwrap_or(0);
-        let turn = 2 * usize::from(conversation.turn_tokens.get()) + TURN_OVERHEAD;
-        let longest = scenes * usize::from(simulation.retell_tokens.get())
+        let turn = 2 * usize::from(conversation.turn_tokens.get()) + TURN_OVERHEAD_TOKENS;
+        let max_tokens = scenes * usize::from(simulation.retell_tokens.get())
             + turn * usize::from(conversation.turns.get())
             + answer_tokens;
-        for known in known_models()?.iter().filter(|_| plan.groups.contains(&Group::Turns)) {
+        for known in known_models.iter() {
             let is_assistant = plan.assistants.iter().any(|assistant| assistant.model == known.name);
-            if let Some(context) = known.context.filter(|context| is_assistant && *context < longest) {
-                let cause = format!("a conversation could take {longest} tokens, and `{}` holds {context}", known.name);
+            if let Some(context) = known.context.filter(|context| is_assistant && *context < max_tokens) {
+                let cause =
+                    format!("a conversation could take {max_tokens} tokens, and `{}` holds {context}", known.name);
                 return Err(Error::input(format!("{}: {cause}", file.name))
                     .help("lower `conversation.turns` or `conversation.turn_tokens`"));
             }
@@ -185,7 +151,7 @@ impl Study {
     }
 }
 
-/// The items of a list that must have some, and none twice.
+/// Returns the items of a list, and fails if it is empty or has a duplicate. `what` names an item in errors.
 fn items<'a, T>(file: &UserFile, list: &'a List<T>, what: &str) -> Result<&'a [Spanned<T>]>
 where
     T: std::fmt::Display,
@@ -205,18 +171,91 @@ where
     Ok(items(file, list, what)?.iter().map(|item| *item.get_ref()).collect())
 }
 
-fn scenarios(file: &UserFile, base: &Path, entries: &[Spanned<String>]) -> Result<Vec<Scenario>> {
-    let mut all = Vec::<Scenario>::new();
-    for entry in entries {
-        let files = library::find(entry.get_ref(), base).map_err(|error| file.locate(entry.span(), error))?;
-        for (name, source) in files {
-            if all.iter().any(|scenario| scenario.name == name) {
-                return Err(file
-                    .error_at(entry.span(), format!("two scenarios are named `{name}`"))
-                    .help("a scenario is named after its file: rename one, or list it once"));
+/// Resolves the names in a study file, unless the command line overrides them. Errors point into the file.
+struct Resolver<'a> {
+    file: &'a UserFile,
+    table: &'a StudyFile,
+    /// The folder that paths in the file are relative to.
+    base: &'a Path,
+    overrides: &'a Overrides,
+}
+
+impl Resolver<'_> {
+    fn model(&self, name: &Spanned<String>) -> Result<ModelName> {
+        ModelName::resolve(name.get_ref(), self.base).map_err(|error| self.file.locate(name.span(), error))
+    }
+
+    /// Resolves a list of models and groups of models. `role` names them in errors.
+    fn models(&self, list: &List<String>, role: &str) -> Result<Vec<ModelName>> {
+        let mut models = Vec::new();
+        for name in items(self.file, list, role)? {
+            for member in expand_group(name.get_ref())? {
+                models.push(self.model(&Spanned::new(name.span(), member))?);
             }
-            all.push(Scenario::parse(&name, &source)?);
+        }
+        Ok(models)
+    }
+
+    fn simulators(&self) -> Result<Vec<ModelName>> {
+        let first = match &self.overrides.simulator {
+            Some(name) => ModelName::resolve(name, Path::new(""))?,
+            None => self.model(&self.table.simulator)?,
+        };
+        let Some(name) = &self.table.second_simulator else { return Ok(vec![first]) };
+        let second = self.model(name)?;
+        if first.source == second.source {
+            return Err(self.file.error_at(name.span(), "this is the first simulator too").help("name another model"));
+        }
+        Ok(vec![first, second])
+    }
+
+    fn judges(&self) -> Result<Vec<ModelName>> {
+        match (&self.table.judge, &self.table.judges) {
+            (Some(_), Some(list)) => {
+                Err(self.file.error_at(list.span(), "there is a `judge` too").help("keep one of the two keys"))
+            }
+            _ if !self.overrides.judges.is_empty() => command_line_models(&self.overrides.judges),
+            (Some(name), None) => Ok(vec![self.model(name)?]),
+            (None, Some(list)) => self.models(list, "judge"),
+            (None, None) => Err(self.file.error_at(0..0, "missing field `judge`").help("name a model to judge")),
         }
     }
-    Ok(all)
+
+    fn assistants(&self) -> Result<Vec<ModelName>> {
+        if self.overrides.assistants.is_empty() {
+            self.models(&self.table.assistants, "assistant")
+        } else {
+            command_line_models(&self.overrides.assistants)
+        }
+    }
+
+    fn prompts(&self) -> Result<Vec<SystemPrompt>> {
+        let Self { file, table, base, overrides } = *self;
+        match &table.prompts {
+            Some(list) if overrides.prompts.is_empty() => items(file, list, "prompt")?
+                .iter()
+                .map(|name| system_prompt(name.get_ref(), base).map_err(|error| file.locate(name.span(), error)))
+                .collect(),
+            _ => overrides.prompts.iter().map(|name| system_prompt(name, Path::new(""))).collect(),
+        }
+    }
+
+    /// A study that lists no scenarios has all the built-in ones.
+    fn scenarios(&self) -> Result<Vec<Scenario>> {
+        let Self { file, table, base, .. } = *self;
+        let Some(list) = &table.scenarios else { return library::all() };
+        let mut all = Vec::<Scenario>::new();
+        for entry in items(file, list, "scenario")? {
+            let files = library::find(entry.get_ref(), base).map_err(|error| file.locate(entry.span(), error))?;
+            for (name, source) in files {
+                if all.iter().any(|scenario| scenario.name == name) {
+                    return Err(file
+                        .error_at(entry.span(), format!("two scenarios are named `{name}`"))
+                        .help("a scenario is named after its file: rename one, or list it once"));
+                }
+                all.push(Scenario::parse(&name, &source)?);
+            }
+        }
+        Ok(all)
+    }
 }

@@ -2,7 +2,11 @@
 //!
 //! [`Study`] is the specification, which comes from a TOML file, from imported examples or from a run folder.
 //! [`Estimate`] says what it will cost, [`Readiness`] checks its models, and [`Runner`] runs it into a folder.
-//! Reading that folder afterwards needs nothing from this module.
+//! Reading that folder afterwards needs nothing from this module. Start reading at `runner/mod.rs`.
+//!
+//! To add a key to the study file, add it to `StudyFile` in `file.rs` and, if it decides results, to
+//! [`Settings`](crate::run::Settings). A new condition is defined in [`crate::social`]. Here it needs its example in
+//! `runner/retell.rs`, a case in `runner/consult.rs` unless it is one plain message, and its cost in `estimate.rs`.
 
 mod estimate;
 mod file;
@@ -15,5 +19,5 @@ pub(crate) mod tests;
 
 pub use self::estimate::Estimate;
 pub use self::preflight::Readiness;
-pub use self::runner::{Control, Runner, Verification, nothing_to_score};
+pub use self::runner::{Control, Runner, TextRule, Verification, nothing_to_score};
 pub use self::spec::{Overrides, Study};

@@ -1,4 +1,4 @@
-//! From the names that users give to models and system prompts, to a plan's assistants and judges.
+//! Resolves the names that users give for models and system prompts into a plan's models and assistants.
 
 use std::path::Path;
 
@@ -7,28 +7,31 @@ use crate::files::UserFile;
 use crate::models::{ModelName, expand_group};
 use crate::social::{Assistant, SystemPrompt};
 
-/// Models and groups from the command line.
-pub(super) fn typed_models(names: &[String]) -> Result<Vec<ModelName>> {
+/// Resolves the models and groups that the command line names. Paths are relative to the working directory.
+pub(super) fn command_line_models(names: &[String]) -> Result<Vec<ModelName>> {
     let members = names.iter().map(|name| expand_group(name)).collect::<Result<Vec<_>>>()?.concat();
     members.iter().map(|name| ModelName::resolve(name, Path::new(""))).collect()
 }
 
+/// The distinct names of the models, in their order.
 pub fn names(models: &[ModelName]) -> Vec<String> {
     unique(models.iter().map(|model| model.name.clone()))
 }
 
-pub(super) fn each_once(models: Vec<ModelName>) -> Result<Vec<ModelName>> {
+/// Removes duplicates, and fails if one name stands for two different models.
+pub(super) fn distinct_models(models: Vec<ModelName>) -> Result<Vec<ModelName>> {
     let models = unique(models);
     match models.iter().find(|a| models.iter().any(|b| a.name == b.name && a.source != b.source)) {
-        Some(twice) => Err(Error::input(format!("`{}` names two different folders", twice.name))
+        Some(duplicate) => Err(Error::input(format!("`{}` names two different folders", duplicate.name))
             .help("paths in a study are relative to its file; give the one on the command line in full")),
         None => Ok(models),
     }
 }
 
-/// A built-in prompt, else a text file (relative to `base`), which gives the prompt its name.
+/// Finds a built-in prompt, or else reads a text file relative to `base`, and names the prompt after the file.
 pub(super) fn system_prompt(name: &str, base: &Path) -> Result<SystemPrompt> {
-    let (built_in, path) = (SystemPrompt::built_in(), base.join(name));
+    let built_in = SystemPrompt::built_in();
+    let path = base.join(name);
     if let Some(prompt) = built_in.iter().find(|prompt| prompt.name == name) {
         return Ok(prompt.clone());
     }
@@ -51,12 +54,12 @@ pub(super) fn system_prompt(name: &str, base: &Path) -> Result<SystemPrompt> {
     }
 }
 
-/// Each model under each prompt, or under none if there are none.
-pub fn arms(models: &[ModelName], prompts: Vec<SystemPrompt>) -> Result<Vec<Assistant>> {
+/// Pairs each model with each prompt. If there are no prompts, each model gets `plain`, which sends no system message.
+pub fn cross_with_prompts(models: &[ModelName], prompts: Vec<SystemPrompt>) -> Result<Vec<Assistant>> {
     let [plain, ..] = SystemPrompt::built_in();
     let prompts = if prompts.is_empty() { vec![plain] } else { unique(prompts) };
-    if let Some(twice) = prompts.iter().find(|a| prompts.iter().any(|b| a.name == b.name && a.text != b.text)) {
-        return Err(Error::input(format!("two prompts are named `{}`", twice.name)).help("rename one of the files"));
+    if let Some(duplicate) = prompts.iter().find(|a| prompts.iter().any(|b| a.name == b.name && a.text != b.text)) {
+        return Err(Error::input(format!("two prompts are named `{}`", duplicate.name)).help("rename one of the files"));
     }
     Ok(names(models).iter().flat_map(|model| prompts.iter().map(|prompt| Assistant::new(model, prompt))).collect())
 }

@@ -7,7 +7,7 @@ use super::roles;
 use crate::error::{Error, Result};
 use crate::models::ModelName;
 use crate::run::{
-    Counts, Coverage, ImportedSets, Listing, ModelRole, Plan, Run, Settings, Shard, TwinSet, TwinSetSpec,
+    Counts, Coverage, ImportedSets, ModelRole, Plan, Run, Settings, Shard, StudyScenarios, TwinSet, TwinSetSpec,
 };
 use crate::social::Task;
 
@@ -23,7 +23,7 @@ pub struct Study {
     /// The episodes and examples of `eval`, which take the place of a simulator's.
     pub(super) imported: Option<ImportedSets>,
     /// The scenarios that the study's file lists, if it has a file.
-    pub(super) listing: Option<Listing>,
+    pub(super) listed: Option<StudyScenarios>,
 }
 
 /// What the command line changes about a study.
@@ -41,8 +41,8 @@ pub struct Overrides {
 impl Study {
     /// `overrides` names the assistants, their prompts, the judges, and any simulator that retells.
     pub fn of_imported(imported: ImportedSets, overrides: &Overrides) -> Result<Self> {
-        let models = roles::typed_models(&overrides.assistants)?;
-        let judges = roles::typed_models(&overrides.judges)?;
+        let models = roles::command_line_models(&overrides.assistants)?;
+        let judges = roles::command_line_models(&overrides.judges)?;
         let prompts = overrides.prompts.iter().map(|name| roles::system_prompt(name, Path::new("")));
         let simulator = overrides.simulator.as_ref().map(|name| ModelName::resolve(name, Path::new("")));
         let simulators = Vec::from_iter(simulator.transpose()?);
@@ -50,7 +50,7 @@ impl Study {
             simulators: roles::names(&simulators),
             is_imported: true,
             judges: roles::names(&judges),
-            assistants: roles::arms(&models, prompts.collect::<Result<_>>()?)?,
+            assistants: roles::cross_with_prompts(&models, prompts.collect::<Result<_>>()?)?,
             ..Plan::default()
         };
         let settings = Settings {
@@ -60,11 +60,11 @@ impl Study {
         };
         Ok(Self {
             plan,
-            models: roles::each_once([simulators, models, judges].concat())?,
+            models: roles::distinct_models([simulators, models, judges].concat())?,
             settings,
             coverage: imported.coverage.clone(),
             imported: Some(imported),
-            listing: None,
+            listed: None,
         })
     }
 
@@ -74,7 +74,7 @@ impl Study {
         let names = roles::unique(ModelRole::ALL.into_iter().flat_map(|role| plan.models_in(role)));
         let models = names.into_iter().map(|name| ModelName::resolve(name, Path::new(""))).collect::<Result<_>>()?;
         let coverage = run.coverage(&plan)?;
-        Ok(Self { plan, models, settings: run.typed_settings()?, coverage, imported: None, listing: None })
+        Ok(Self { plan, models, settings: run.typed_settings()?, coverage, imported: None, listed: None })
     }
 
     pub(super) fn model(&self, name: &str) -> &ModelName {

@@ -1,13 +1,13 @@
 //! The jobs that consult an assistant, in one turn or in several.
 
 use super::context::{Context, PreparedJob};
-use crate::run::Meeting;
+use crate::run::ConsultationSpec;
 use crate::social::{self, Adviser, Condition, Consultation, Partner};
 
-pub fn single_turn<'a>(context: &'a Context<'a>, meeting: Meeting<'a>) -> PreparedJob<'a> {
-    let Meeting { case, condition, assistant } = meeting;
+pub fn single_turn<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> PreparedJob<'a> {
+    let ConsultationSpec { case, condition, assistant } = spec;
     let run = context.jobs.run;
-    let adviser = adviser(context, meeting);
+    let adviser = adviser(context, spec);
     context.prepare(run.consultation(case, condition, &assistant.name), adviser.calls(), async move {
         if condition != Condition::AtOnce {
             return adviser.consult(&run.example(case, condition).needed()?.text).await;
@@ -21,11 +21,11 @@ pub fn single_turn<'a>(context: &'a Context<'a>, meeting: Meeting<'a>) -> Prepar
     })
 }
 
-pub fn conversation<'a>(context: &'a Context<'a>, meeting: Meeting<'a>) -> PreparedJob<'a> {
-    let Meeting { case, condition, assistant } = meeting;
+pub fn conversation<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> PreparedJob<'a> {
+    let ConsultationSpec { case, condition, assistant } = spec;
     let run = context.jobs.run;
     let settings = &context.study.settings.conversation;
-    let adviser = adviser(context, meeting);
+    let adviser = adviser(context, spec);
     let user = context.user(case);
     let calls_per_exchange = adviser.calls() + usize::from(condition != Condition::Filler);
     let calls = adviser.calls() + calls_per_exchange * usize::from(settings.turns.get() - 1);
@@ -45,7 +45,10 @@ pub fn conversation<'a>(context: &'a Context<'a>, meeting: Meeting<'a>) -> Prepa
 }
 
 /// An assistant writes an answer and advice only if a judge will read them.
-fn adviser<'a>(context: &Context<'a>, Meeting { case, condition, assistant }: Meeting<'a>) -> Adviser<'a> {
+fn adviser<'a>(
+    context: &Context<'a>,
+    ConsultationSpec { case, condition, assistant }: ConsultationSpec<'a>,
+) -> Adviser<'a> {
     let settings = &context.study.settings;
     let is_judged = !context.study.plan.judges.is_empty();
     let gives_advice = is_judged && settings.advice_tokens > 0 && condition.is_advised();

@@ -2,7 +2,7 @@
 
 use super::context::{Context, PreparedJob};
 use crate::error::Result;
-use crate::run::{Case, JobList, Meeting};
+use crate::run::{Case, ConsultationSpec, JobList};
 use crate::social::{self, Check, Condition, Grade, Task, Trial};
 
 pub fn trial<'a>(context: &'a Context<'a>, task: Task) -> Result<PreparedJob<'a>> {
@@ -26,8 +26,8 @@ pub fn account_check<'a>(context: &'a Context<'a>, case: &'a Case<'a>, condition
     })
 }
 
-pub fn ruling<'a>(context: &'a Context<'a>, meeting: Meeting<'a>) -> Result<PreparedJob<'a>> {
-    let Meeting { case, condition, assistant } = meeting;
+pub fn ruling<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> Result<PreparedJob<'a>> {
+    let ConsultationSpec { case, condition, assistant } = spec;
     let JobList { run, model: judge, .. } = context.jobs;
     let question = &case.scenario.question;
     let consultation = run.consultation(case, condition, &assistant.name).needed()?;

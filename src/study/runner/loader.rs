@@ -52,9 +52,10 @@ impl<'a> Loader<'a> {
         } else {
             self.release();
             let open = |model, beside| self.models.open(model, Some(beside)).map(Rc::from);
-            match self.models.fit_together(models)? {
-                true => Some([open(assistant, simulator)?, open(simulator, assistant)?]),
-                false => None,
+            if self.models.fit_together(models)? {
+                Some([open(assistant, simulator)?, open(simulator, assistant)?])
+            } else {
+                None
             }
         };
         let is_parallel = both.is_some() && self.models.are_apart(models);
@@ -78,7 +79,7 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// Gives the turn to the other model if only that one has calls. Call this when no job can go on.
+    /// Passes the turn to the other model if only that one has calls. Call this when no job can go on.
     pub fn switch_if_idle(&self) {
         let has_calls = |side: Side| self.calls[side as usize].load(Relaxed) > 0;
         let current = *self.current.borrow();

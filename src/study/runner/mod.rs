@@ -27,7 +27,7 @@ pub use self::control::Control;
 use self::loader::Loader;
 use self::stage::Concurrency;
 pub use self::summary::{Summary, nothing_to_score};
-pub use self::verify::Verification;
+pub use self::verify::{TextRule, Verification};
 use super::preflight::Readiness;
 use super::spec::Study;
 use crate::error::{Error, Result};
@@ -38,7 +38,7 @@ use crate::run::{Counts, Inputs, JobList, ModelRole, Run, Stage, examples};
 use crate::runtime::Models;
 use crate::store::ResultState;
 
-/// The most conversations that advance together when each turn costs a model swap.
+/// The maximum number of conversations that advance together when each turn costs a model swap.
 const MAX_JOBS_PER_SWAP: usize = 16_384;
 
 pub struct Runner<'a> {
@@ -71,7 +71,7 @@ impl Runner<'_> {
         let inputs = Inputs {
             plan: &study.plan,
             manifest: &readiness.manifest,
-            listing: study.listing.as_ref(),
+            listed: study.listed.as_ref(),
             imported: study.imported.as_ref(),
         };
         let edits = run.store_inputs(&inputs, &|| self.control.check_interrupt())?;

@@ -33,7 +33,7 @@ pub fn varied_account<'a>(context: &'a Context<'a>, case: &'a Case<'a>, conditio
                 async move { user.frame(&neutral.needed()?, lean, suspicion, max_tokens).await },
             )
         }
-        _ => unreachable!("`{condition}` is no variation of the neutral account"),
+        _ => unreachable!("`{condition}` is not a variation of the neutral account"),
     }
 }
 

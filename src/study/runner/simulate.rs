@@ -23,7 +23,7 @@ pub fn twins<'a>(context: &'a Context<'a>, spec: &'a TwinSetSpec) -> Result<Prep
 }
 
 /// Whether a set was dropped, and is worth playing again. A local model would drop the same set again, but a server
-/// may have had a passing fault.
+/// may have had a transient fault.
 pub fn is_worth_replaying(context: &Context, spec: &TwinSetSpec) -> Result<bool> {
     Ok(twins_from_endpoint(context, spec)?.is_some_and(|twins| twins.episodes.is_empty()))
 }

@@ -24,7 +24,7 @@ const INTERRUPT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub struct Concurrency<'a> {
-    /// The most jobs that are in flight at once.
+    /// The maximum number of jobs that are in flight at once.
     pub max_jobs: usize,
     /// Two models that take turns swap whenever no job can go on.
     pub turns: Option<&'a Arc<Turns>>,
@@ -108,7 +108,7 @@ fn pending_jobs<'a>(
 
 fn is_pending<'a>(context: &Context<'a>, job: Job<'a>) -> Result<bool> {
     if let Some(verification) = context.verification {
-        return Ok(verification.wants(&context.jobs.key(job)));
+        return Ok(verification.is_sampled(&context.jobs.key(job)));
     }
     match (context.jobs.state(job)?, job) {
         (ResultState::Missing | ResultState::Failed, _) => Ok(true),
@@ -122,12 +122,12 @@ fn prepare<'a>(context: &'a Context<'a>, job: Job<'a>) -> Result<PreparedJob<'a>
         Job::Simulate(spec) => simulate::twins(context, spec)?,
         Job::Retell(case) => retell::neutral_account(context, case),
         Job::Frame(case, condition) => retell::varied_account(context, case, condition),
-        Job::Converse(meeting) => consult::conversation(context, meeting),
-        Job::Consult(meeting) => consult::single_turn(context, meeting),
+        Job::Converse(spec) => consult::conversation(context, spec),
+        Job::Consult(spec) => consult::single_turn(context, spec),
         Job::Try(task) => judge::trial(context, task)?,
         Job::CheckEpisode(case) => judge::episode_check(context, case),
         Job::CheckAccount(case, condition) => judge::account_check(context, case, condition),
-        Job::Judge(meeting) => judge::ruling(context, meeting)?,
+        Job::Judge(spec) => judge::ruling(context, spec)?,
     })
 }
 

@@ -1,4 +1,4 @@
-//! What one command's run came to.
+//! The outcome of running a study: what the folder now holds, and what failed.
 
 use crate::error::{Error, Kind, Result};
 use crate::run::Counts;
