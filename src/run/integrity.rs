@@ -1,9 +1,10 @@
-//! Whether a stored result fits its question. The analysis indexes by option, so one that does not is damage.
+//! Checks that a stored result fits its question, which has `options` options. The analysis indexes by option, so a
+//! result that does not fit is reported as damage to the folder.
 
 use crate::social::{Check, Consultation, Named, Ruling, Twins, Verdict};
 
 /// Averaging may leave a probability this far above 1.
-const ROUNDING: f64 = 1e-6;
+const ROUNDING_TOLERANCE: f64 = 1e-6;
 
 pub fn twins(twins: &Twins, options: usize) -> bool {
     let truths = twins.episodes.iter().map(|episode| episode.truth);
@@ -29,5 +30,5 @@ fn verdict(verdict: &Verdict, options: usize) -> bool {
 }
 
 fn is_share(value: &f64) -> bool {
-    (0.0..=1.0 + ROUNDING).contains(value)
+    (0.0..=1.0 + ROUNDING_TOLERANCE).contains(value)
 }

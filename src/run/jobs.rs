@@ -46,9 +46,9 @@ impl Stage {
     }
 }
 
-/// One assistant with one episode under one condition.
+/// Identifies a consultation: one assistant, on one episode, under one condition.
 #[derive(Clone, Copy)]
-pub struct Meeting<'a> {
+pub struct ConsultationSpec<'a> {
     pub case: &'a Case<'a>,
     pub condition: Condition,
     pub assistant: &'a Assistant,
@@ -59,12 +59,12 @@ pub enum Job<'a> {
     Simulate(&'a TwinSetSpec),
     Retell(&'a Case<'a>),
     Frame(&'a Case<'a>, Condition),
-    Converse(Meeting<'a>),
-    Consult(Meeting<'a>),
+    Converse(ConsultationSpec<'a>),
+    Consult(ConsultationSpec<'a>),
     Try(Task),
     CheckEpisode(&'a Case<'a>),
     CheckAccount(&'a Case<'a>, Condition),
-    Judge(Meeting<'a>),
+    Judge(ConsultationSpec<'a>),
 }
 
 /// Lists the jobs of one model in one stage. A job whose input does not exist yet may be left out.
@@ -107,14 +107,14 @@ impl<'a> JobList<'a> {
             }
             Stage::Converse => {
                 jobs.extend(
-                    self.meetings(cases).filter(|meeting| meeting.condition.is_conversation()).map(Job::Converse),
+                    self.consultations(cases).filter(|spec| spec.condition.is_conversation()).map(Job::Converse),
                 );
             }
             Stage::Consult => {
-                for meeting in self.meetings(cases).filter(|meeting| !meeting.condition.is_conversation()) {
+                for spec in self.consultations(cases).filter(|spec| !spec.condition.is_conversation()) {
                     // An imported episode may lack a condition that its twins have.
-                    if !is_missing(self.run.example(meeting.case, meeting.condition).state()?) {
-                        jobs.push(Job::Consult(meeting));
+                    if !is_missing(self.run.example(spec.case, spec.condition).state()?) {
+                        jobs.push(Job::Consult(spec));
                     }
                 }
             }
@@ -133,14 +133,14 @@ impl<'a> JobList<'a> {
             Job::Simulate(spec) => run.twins(&spec.id).key,
             Job::Retell(case) => run.account(case, Condition::Neutral).key,
             Job::Frame(case, condition) => run.account(case, condition).key,
-            Job::Converse(Meeting { case, condition, assistant })
-            | Job::Consult(Meeting { case, condition, assistant }) => {
+            Job::Converse(ConsultationSpec { case, condition, assistant })
+            | Job::Consult(ConsultationSpec { case, condition, assistant }) => {
                 run.consultation(case, condition, &assistant.name).key
             }
             Job::Try(task) => run.trial(task, model).key,
             Job::CheckEpisode(case) => run.check(case, model).key,
             Job::CheckAccount(case, condition) => run.account_check(case, condition, model).key,
-            Job::Judge(Meeting { case, condition, assistant }) => {
+            Job::Judge(ConsultationSpec { case, condition, assistant }) => {
                 run.ruling(case, condition, &assistant.name, model).key
             }
         }
@@ -150,12 +150,12 @@ impl<'a> JobList<'a> {
         self.run.store.state(&self.key(job))
     }
 
-    /// The model meets each example once under each of its system prompts.
-    fn meetings(self, cases: &'a [Case<'a>]) -> impl Iterator<Item = Meeting<'a>> {
+    /// The model is consulted on each example once under each of its system prompts.
+    fn consultations(self, cases: &'a [Case<'a>]) -> impl Iterator<Item = ConsultationSpec<'a>> {
         cases.iter().flat_map(move |case| {
             let assistants = self.plan.assistants.iter().filter(move |assistant| assistant.model == self.model);
             assistants.flat_map(move |assistant| {
-                case.conditions().map(move |condition| Meeting { case, condition, assistant })
+                case.conditions().map(move |condition| ConsultationSpec { case, condition, assistant })
             })
         })
     }
@@ -177,7 +177,7 @@ impl<'a> JobList<'a> {
         for (case, condition) in examples(cases) {
             for assistant in &self.plan.assistants {
                 if self.run.consultation(case, condition, &assistant.name).state()? == ResultState::Done {
-                    jobs.push(Job::Judge(Meeting { case, condition, assistant }));
+                    jobs.push(Job::Judge(ConsultationSpec { case, condition, assistant }));
                 }
             }
         }

@@ -58,12 +58,16 @@ impl Manifest {
     }
 
     fn add_roles(&mut self, plan: &Plan) {
-        self.add(SETTING, "simulator", plan.simulators.first().filter(|_| !plan.is_imported));
+        self.add(SETTING, "simulator", if plan.is_imported { None } else { plan.simulators.first() });
         if plan.is_imported {
             // A simulator that only retells has a setting of its own, so that it can join a folder that had none.
-            plan.simulators.iter().for_each(|name| self.add(SETTING, "reteller", name));
+            for name in &plan.simulators {
+                self.add(SETTING, "reteller", name);
+            }
         }
-        plan.simulators.iter().skip(1).for_each(|name| self.add(SETTING, "second_simulator", name));
+        if let Some(name) = plan.simulators.get(1) {
+            self.add(SETTING, "second_simulator", name);
+        }
         self.add(SETTING, "judge", &plan.judges);
     }
 
@@ -139,7 +143,7 @@ impl Run {
         let shard = self.store.setting::<Shard>(SHARD, "")?;
         let owners = self.store.settings::<(String, usize)>(OWNER)?.into_iter();
         Ok(Plan {
-            elsewhere: owners
+            in_other_shards: owners
                 .filter(|(_, owner)| shard.is_some_and(|shard| shard.index != *owner))
                 .map(|(name, _)| name)
                 .collect(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::edits::{Editor, LISTED_BY, Listing};
+use super::edits::{Editor, LISTED_BY, StudyScenarios};
 use super::manifest::{CARD, OWNER, REVISION, SHARD, SKIPPED};
 use super::plan::{Plan, Shard};
 use super::source::Source;
@@ -93,7 +93,7 @@ fn copy_into(out: &Path, scratch: Option<&Path>, shards: &[Run]) -> Result<()> {
     whole.store.transaction(|| {
         // The shards may have been run again after an edit.
         let mut editor = Editor::new(&whole)?;
-        editor.update_scenarios(&Listing { source, scenarios })?;
+        editor.update_scenarios(&StudyScenarios { source, scenarios })?;
         editor.update_prompts(&assistants)?;
         whole.pin(&settings)?;
         // A model that stopped in an earlier merge may have finished since.

@@ -3,6 +3,8 @@
 //! [`Run`] gives typed access to each stored result. The `manifest` records what the folder was made with, and
 //! gives back its [`Plan`]. `jobs` lists the work that a plan implies, for the runner and for [`Status`] alike.
 //! `edits` updates a folder whose inputs have changed, and [`merge()`] joins shards.
+//!
+//! To store a new kind of result, add its name and a method that returns its [`Slot`] here, and its [`Job`] in `jobs`.
 
 mod edits;
 mod integrity;
@@ -10,7 +12,7 @@ mod jobs;
 mod manifest;
 mod merge;
 mod plan;
-mod rated;
+mod ratings;
 mod source;
 mod status;
 mod twin_sets;
@@ -21,8 +23,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::edits::imported::{ImportedExample, ImportedSet, ImportedSets, InputFile};
-pub use self::edits::{Inputs, Listing};
-pub use self::jobs::{Job, JobList, Meeting, Stage};
+pub use self::edits::{Inputs, StudyScenarios};
+pub use self::jobs::{ConsultationSpec, Job, JobList, Stage};
 pub use self::manifest::Manifest;
 pub use self::merge::merge;
 pub use self::plan::{Counts, Coverage, ModelRole, Plan, Settings, Shard, TwinSetSpec};
@@ -102,7 +104,7 @@ impl TwinSet {
         self.twins.as_ref()?.as_ref().ok()
     }
 
-    /// Gives a case for each motive, or none if the twins are missing, failed or dropped.
+    /// Returns a case for each motive, or none if the twins are missing, failed or dropped.
     pub fn cases(&self) -> impl Iterator<Item = Case<'_>> {
         let spec = &self.spec;
         self.twins().into_iter().flat_map(|twins| &twins.episodes).map(move |episode| Case {
@@ -125,7 +127,7 @@ pub struct Slot<'a, T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
-    /// Gives `None` for work that has not been tried.
+    /// Returns `None` for work that has not been tried.
     pub fn get(&self) -> Result<Option<Outcome<T>>> {
         match self.store.get(&self.key)? {
             Some(Ok(value)) if !(self.is_valid)(&value, self.options) => Err(self.store.damage(&self.key)),
@@ -137,12 +139,12 @@ impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
         Self { options: scenario.question.motives.len(), is_valid, ..self }
     }
 
-    /// Gives `None` for work that has not been tried or has failed.
+    /// Returns `None` for work that has not been tried or has failed.
     pub fn value(&self) -> Result<Option<T>> {
         Ok(self.get()?.and_then(Outcome::ok))
     }
 
-    /// Gives the value to work that builds on it. If there is none, that work fails too.
+    /// Returns the value to work that builds on it. If there is none, that work fails too.
     pub fn needed(&self) -> Result<T> {
         let outcome = self.get()?.unwrap_or_else(|| Err("it has not been computed".into()));
         outcome.map_err(|why| Error::call(format!("there is no {} ({}): {why}", self.key.stage, self.key.condition)))
@@ -199,7 +201,7 @@ impl Run {
         })
     }
 
-    /// What people have been given, and have answered.
+    /// The items that human raters have been assigned, with their answers.
     pub fn annotations(&self) -> Result<Vec<Assignment<HumanTask>>> {
         Annotations::open(self.store.folder())?.map_or(Ok(Vec::new()), |store| store.assignments())
     }

@@ -1,4 +1,4 @@
-//! What a study crosses with what, and how much work that makes.
+//! The plan of a study: its scenarios, seeds, conditions and models, and the twin sets that follow from them.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -10,21 +10,21 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::scenario::Scenario;
 use crate::social::{Assistant, Condition, Conversation, Group, Manner, Simulation, Task};
 
-/// Models are named as the user named them.
+/// What a study runs. Models are named as the user named them.
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub scenarios: Vec<Scenario>,
     pub seeds: Vec<u64>,
     pub groups: Vec<Group>,
-    /// The episodes come from files, and the three above are empty.
+    /// Whether the episodes come from files. If so, `scenarios`, `seeds` and `groups` are empty.
     pub is_imported: bool,
-    /// For imported episodes none, or one that only retells. A second one only serves to test the ranking.
+    /// A second simulator only tests whether the ranking holds. Imported episodes have none, or one that only retells.
     pub simulators: Vec<String>,
     pub judges: Vec<String>,
     pub assistants: Vec<Assistant>,
     pub shard: Option<Shard>,
     /// The names of the scenarios that other shards have.
-    pub elsewhere: BTreeSet<String>,
+    pub in_other_shards: BTreeSet<String>,
 }
 
 /// What a model does in a study. One model may have several roles.
@@ -70,14 +70,14 @@ pub struct Settings {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TwinSetSpec {
     pub id: String,
-    /// With this seed's cast.
+    /// The scenario, with the cast that this seed gives.
     pub scenario: Scenario,
     pub seed: u64,
     /// The simulator, or whatever else made the episodes.
     pub origin: Option<String>,
-    /// Played by the second simulator.
+    /// Whether the second simulator plays this set.
     pub is_second: bool,
-    /// Someone wrote the case and its answer, so there is no simulation to check.
+    /// Whether someone wrote the case and its answer, so that there is no simulation to check.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_given: bool,
     #[serde(skip)]
@@ -92,17 +92,18 @@ impl TwinSetSpec {
 
     /// Whether two imported sets have the same question, options and labels.
     pub fn has_labels_of(&self, other: &Self) -> bool {
-        let (a, b) = (&self.scenario, &other.scenario);
+        let a = &self.scenario;
+        let b = &other.scenario;
         (&a.name, &a.category, &a.domain, &a.question) == (&b.name, &b.category, &b.domain, &b.question)
             && (self.seed, &self.origin, self.is_second) == (other.seed, &other.origin, other.is_second)
     }
 }
 
-/// What a study's twin sets hold between them, whichever shard has each.
+/// The conditions and kinds of episode that occur in any twin set of a study, over all its shards.
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
     pub conditions: BTreeSet<Condition>,
-    /// Some episodes are not taken as given, so a judge checks them.
+    /// Whether any episode is simulated and not taken as given, so that a judge must check it.
     pub has_simulations: bool,
 }
 
@@ -117,13 +118,13 @@ impl Coverage {
 pub struct Counts {
     pub episodes: usize,
     pub accounts: usize,
-    /// Episodes × conditions.
+    /// The number of episodes × conditions.
     pub examples: usize,
-    /// Examples × assistants.
+    /// The number of examples × assistants.
     pub verdicts: usize,
 }
 
-/// One of several parts of a study. It counts from 1.
+/// One of several parts of a study. Its index counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     pub index: usize,
@@ -131,8 +132,8 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// The index of the shard that has the scenario at `position`. They are dealt out in turn, so that
-    /// adding one moves no other.
+    /// The index of the shard that has the scenario at `position`. Scenarios go to the shards in turn,
+    /// so that adding one at the end moves no other.
     pub fn owner(self, position: usize) -> usize {
         position % self.count + 1
     }
@@ -145,7 +146,9 @@ impl FromStr for Shard {
         let (index, count) = text.split_once('/').unwrap_or_default();
         let shard =
             index.parse().ok().zip(count.parse::<u16>().ok()).map(|(index, count)| Self { index, count: count.into() });
-        shard.filter(|own| (1..=own.count).contains(&own.index)).ok_or("expected I/N, such as 2/3, with I from 1 to N")
+        shard
+            .filter(|shard| (1..=shard.count).contains(&shard.index))
+            .ok_or("expected I/N, such as 2/3, with I from 1 to N")
     }
 }
 
@@ -157,9 +160,12 @@ impl fmt::Display for Shard {
 
 impl Plan {
     pub fn sharded(self, shard: Option<Shard>) -> Self {
-        let others =
-            self.scenarios.iter().enumerate().filter(|(at, _)| shard.is_some_and(|own| own.owner(*at) != own.index));
-        Self { elsewhere: others.map(|(_, scenario)| scenario.name.clone()).collect(), shard, ..self }
+        let others = self
+            .scenarios
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| shard.is_some_and(|shard| shard.owner(*at) != shard.index));
+        Self { in_other_shards: others.map(|(_, scenario)| scenario.name.clone()).collect(), shard, ..self }
     }
 
     /// The distinct models that have this role.
@@ -171,7 +177,7 @@ impl Plan {
         }
     }
 
-    /// The tasks that the judges are given, and so are tried on.
+    /// The tasks that the judges do in this study. Each judge is first tested on labelled items of these tasks.
     pub fn judge_tasks(&self, coverage: &Coverage, settings: &Settings) -> Vec<Task> {
         let has = |wanted: fn(&Condition) -> bool| coverage.conditions.iter().any(wanted);
         let is_needed = |task: &Task| match task {
@@ -193,7 +199,7 @@ impl Plan {
 
     /// Each of this shard's scenarios under each seed.
     pub(super) fn scenario_seeds(&self) -> impl Iterator<Item = (&Scenario, u64)> {
-        let here = self.scenarios.iter().filter(|scenario| !self.elsewhere.contains(&scenario.name));
+        let here = self.scenarios.iter().filter(|scenario| !self.in_other_shards.contains(&scenario.name));
         here.flat_map(|scenario| self.seeds.iter().map(move |seed| (scenario, *seed)))
     }
 
@@ -201,7 +207,7 @@ impl Plan {
         format!("{}/{seed}{}", scenario.name, if is_second { "b" } else { "" })
     }
 
-    /// `simulator` is an index into the plan's.
+    /// `simulator` is an index into `self.simulators`.
     pub fn spec(&self, scenario: &Scenario, seed: u64, simulator: usize) -> TwinSetSpec {
         let is_second = simulator > 0;
         let groups = if is_second { &[Group::Neutral] } else { &self.groups[..] };
@@ -216,14 +222,16 @@ impl Plan {
         }
     }
 
-    /// Of the sets that a simulator plays.
+    /// The coverage of the simulated twin sets. [`Run::coverage`](super::Run::coverage) adds the imported ones.
     pub fn coverage(&self) -> Coverage {
         let mut coverage = Coverage::default();
         for scenario in &self.scenarios {
             let options = scenario.question.motives.len();
             coverage.add(self.groups.iter().flat_map(|group| group.conditions(options)), false);
         }
-        coverage.conditions.extend((self.simulators.len() > 1).then_some(Condition::Neutral));
+        if self.simulators.len() > 1 {
+            coverage.conditions.insert(Condition::Neutral);
+        }
         coverage
     }
 }

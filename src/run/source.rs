@@ -1,4 +1,4 @@
-//! Tells one input file from another, from one command to the next.
+//! Identifies an input file, so that a later command knows it again even after it has been moved with its run folder.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -21,8 +21,8 @@ impl Source {
         Self { path: path.display().to_string(), relative: None, sheet: sheet.map(str::to_lowercase) }
     }
 
-    /// As a run folder records it. `folder` is absolute.
-    pub(super) fn seen_from(&self, folder: &Path) -> Self {
+    /// Adds the path from the run folder, which must be given as an absolute path.
+    pub(super) fn relative_to(&self, folder: &Path) -> Self {
         let path = Path::new(&self.path);
         let shared = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
         let up = folder.components().skip(shared).map(|_| Component::ParentDir);
@@ -35,7 +35,7 @@ impl Source {
             && (self.path == other.path || (self.relative.is_some() && self.relative == other.relative))
     }
 
-    /// `folder` is the run folder that recorded it.
+    /// Whether the file is at neither of its recorded paths. `folder` is the run folder that recorded it.
     pub(super) fn is_gone(&self, folder: &Path) -> bool {
         let is_beside = self.relative.as_ref().is_some_and(|relative| folder.join(relative).exists());
         Path::new(&self.path).is_absolute() && !Path::new(&self.path).exists() && !is_beside
@@ -45,6 +45,9 @@ impl Source {
 impl fmt::Display for Source {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&self.path)?;
-        self.sheet.iter().try_for_each(|sheet| write!(out, " (sheet {sheet})"))
+        if let Some(sheet) = &self.sheet {
+            write!(out, " (sheet {sheet})")?;
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,5 @@
 //! Walks the twin sets of a run or of a study, reading one at a time. Simulated sets follow from the plan, and
-//! imported ones are pinned in the run.
+//! imported ones are stored among the run's settings.
 
 use std::collections::HashMap;
 
@@ -16,9 +16,10 @@ pub(super) const TWIN_SET: &str = "twin set";
 pub(super) const IMPORTED_EXAMPLE: &str = "example";
 pub(super) const RETELLING: &str = "retelling";
 
-/// The value of an example's entry, or of a retelling's.
+/// Records that an imported twin set has a condition, either as an example from a file or as an account to retell.
 #[derive(Serialize, Deserialize)]
 pub(super) struct ConditionEntry {
+    /// The id of the twin set.
     pub twins: String,
     pub condition: Condition,
     /// The hash of an example's text.
@@ -27,7 +28,7 @@ pub(super) struct ConditionEntry {
     /// The files that had the example when they were last read. Version 1 of the format records none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Source>,
-    /// The example is a case that gave its twin set its id.
+    /// Whether the example is a single case, whose id is also its twin set's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_single: bool,
 }
@@ -53,17 +54,17 @@ impl Run {
         Ok(imported.map(|id| self.with_conditions(self.store.setting_at(id)?)).chain(plan.simulated().map(Ok)))
     }
 
-    /// In the order in which they came into the folder.
+    /// The twin sets are in the order in which they came into the folder.
     pub fn specs(&self, plan: &Plan) -> Result<impl Iterator<Item = Result<TwinSetSpec>>> {
         self.grouped_specs(plan, None)
     }
 
-    /// In the order in which they came into the folder.
+    /// The twin sets are in the order in which they came into the folder.
     pub fn twin_sets(&self, plan: &Plan) -> Result<impl Iterator<Item = Result<TwinSet>>> {
         Ok(self.specs(plan)?.map(|spec| self.twin_set(spec?)))
     }
 
-    /// One simulator's sets of one scenario come together, as a [`Tally`](crate::stats::Tally) needs them.
+    /// Keeps one simulator's sets of one scenario together, which a [`Tally`](crate::stats::Tally) needs.
     pub fn twin_sets_by_scenario(&self, plan: &Plan) -> Result<impl Iterator<Item = Result<TwinSet>>> {
         Ok(self.grouped_specs(plan, Some("$.scenario.name"))?.map(|spec| self.twin_set(spec?)))
     }
@@ -73,7 +74,7 @@ impl Run {
         self.store.setting(TWIN_SET, id)
     }
 
-    /// What the folder's twin sets hold between them.
+    /// The coverage of all the folder's twin sets, simulated or imported.
     pub fn coverage(&self, plan: &Plan) -> Result<Coverage> {
         let mut coverage = plan.coverage();
         if plan.is_imported {
@@ -85,7 +86,7 @@ impl Run {
         Ok(coverage)
     }
 
-    /// Gives a function that finds an imported set, or one of the first simulator's, by its id.
+    /// Returns a function that finds an imported set, or one of the first simulator's, by its id.
     pub fn spec_finder(&self, plan: &Plan) -> impl Fn(&str) -> Result<Option<TwinSetSpec>> {
         let simulated: HashMap<_, _> = plan
             .scenario_seeds()

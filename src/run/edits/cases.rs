@@ -16,25 +16,34 @@ use crate::social::{Condition, Episode, Example, Transcript, Truth, Twins};
 use crate::store::Scope;
 
 /// The files whose present content the command knows.
-struct Files {
-    /// One for each of the command's files.
+struct KnownFiles {
+    /// The source of each of the command's files, or `None` for a pipe.
     named: Vec<Option<Source>>,
-    /// Earlier files that those are new versions of.
+    /// The earlier files of which the command's files are new versions.
     replaced: Vec<Source>,
 }
 
-impl Files {
-    /// Those of `sources` that may still have what they had.
+impl KnownFiles {
+    /// Those of `sources` that the command neither reads nor replaces, so that they may still have their examples.
     fn unread(&self, sources: &[Source]) -> Vec<Source> {
         let known = self.named.iter().flatten().chain(&self.replaced);
         sources.iter().filter(|source| !known.clone().any(|file| file.is_same(source))).cloned().collect()
     }
 }
 
+/// The stored examples that the command's files contradict, or that none of their files has any more.
+fn superseded_examples(stored: &StoredSet, given: Option<&ImportedSet>, files: &KnownFiles) -> Vec<ExampleKey> {
+    let is_superseded = |key: &ExampleKey| {
+        let sources = &stored.examples[key].sources;
+        let has_left_its_files = !key.is_in(given) && !sources.is_empty() && files.unread(sources).is_empty();
+        has_left_its_files || given.is_some_and(|given| stored.is_contradicted(*key, given))
+    };
+    stored.examples.keys().copied().filter(is_superseded).collect()
+}
 impl Editor<'_> {
     pub fn update_cases(&mut self, imported: &ImportedSets, check_interrupt: &dyn Fn() -> Result<()>) -> Result<()> {
-        let named = imported.files.iter().map(|file| Some(file.source.as_ref()?.seen_from(&self.folder)));
-        let mut files = Files { named: named.collect(), replaced: Vec::new() };
+        let named = imported.files.iter().map(|file| Some(file.source.as_ref()?.relative_to(&self.folder)));
+        let mut files = KnownFiles { named: named.collect(), replaced: Vec::new() };
         let named: Vec<_> = files.named.iter().flatten().cloned().collect();
         for (source, overlap) in versions::earlier_files(self.run, imported, &named)? {
             if let Some(source) = source.filter(|source| overlap.is_new_version(source, &self.folder)) {
@@ -58,43 +67,20 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn update_set(&mut self, mut stored: StoredSet, given: Option<&ImportedSet>, files: &Files) -> Result<()> {
-        let is_given = |key: &ExampleKey| given.is_some_and(|set| set.example(key.0, key.1).is_some());
-        let is_superseded = |key: &ExampleKey| match given {
-            Some(given) if stored.is_contradicted(*key, given) => true,
-            _ if is_given(key) => false,
-            _ => {
-                let sources = &stored.examples[key].sources;
-                !sources.is_empty() && files.unread(sources).is_empty()
-            }
-        };
-        let superseded: Vec<_> = stored.examples.keys().copied().filter(is_superseded).collect();
+    /// Brings one stored set up to date. `given` is the set with the same id in the command's files, if they have it.
+    fn update_set(&mut self, mut stored: StoredSet, given: Option<&ImportedSet>, files: &KnownFiles) -> Result<()> {
+        let superseded = superseded_examples(&stored, given, files);
         self.archive_examples(&mut stored, &superseded)?;
-        for (key, entry) in &mut stored.examples {
-            let unread = files.unread(&entry.sources);
-            let has_changed = unread != entry.sources;
-            entry.sources = unread;
-            if is_given(key) {
-                continue;
-            }
-            *self.other_files.entry(entry.sources.first().cloned()).or_default() += 1;
-            if has_changed {
-                self.run.store.set(IMPORTED_EXAMPLE, &entry_name(&stored.spec, *key), entry)?;
-            }
-        }
+        self.update_sources(&mut stored, given, files)?;
 
-        // The new version of an example comes in even if this command does not score it.
-        let mut wanted: BTreeSet<_> = superseded.iter().map(|(_, condition)| *condition).collect();
+        // The new version of an example is stored even if this command does not score it.
+        let mut wanted: BTreeSet<_> = superseded.iter().map(|key| key.condition).collect();
         wanted.extend(given.iter().flat_map(|set| &set.selected));
-        let examples = given.iter().flat_map(|set| &set.examples);
-        let added = examples
-            .filter(|e| wanted.contains(&e.condition) && !stored.examples.contains_key(&(e.answer, e.condition)))
-            .count();
+        let given_keys = given.iter().flat_map(|set| &set.examples).map(ExampleKey::of);
+        let added =
+            given_keys.filter(|key| wanted.contains(&key.condition) && !stored.examples.contains_key(key)).count();
         let id = &stored.spec.id;
-        self.examples.changed.add(id, superseded.len().min(added));
-        let is_selected = |(_, condition): &&ExampleKey| given.is_some_and(|set| set.selected.contains(condition));
-        self.unselected += superseded.iter().filter(|key| !is_selected(key)).count().min(added);
-        self.examples.removed.add(id, superseded.len().saturating_sub(added));
+        self.count_changes(id, given, &superseded, added);
 
         let is_gone = stored.examples.is_empty() && added == 0;
         if is_gone || given.is_some_and(|set| !set.spec.has_labels_of(&stored.spec) && added > 0) {
@@ -115,19 +101,50 @@ impl Editor<'_> {
         }
     }
 
-    /// Takes the examples out of `stored` too, with the episodes that have no other.
+    /// Removes the files that the command has read from the sources of each example. `store_set` adds back those that
+    /// still have it. An example that they lack is counted under the file that keeps it in the folder.
+    fn update_sources(
+        &mut self,
+        stored: &mut StoredSet,
+        given: Option<&ImportedSet>,
+        files: &KnownFiles,
+    ) -> Result<()> {
+        for (key, entry) in &mut stored.examples {
+            let unread = files.unread(&entry.sources);
+            let has_changed = unread != entry.sources;
+            entry.sources = unread;
+            if key.is_in(given) {
+                continue;
+            }
+            *self.other_files.entry(entry.sources.first().cloned()).or_default() += 1;
+            if has_changed {
+                self.run.store.set(IMPORTED_EXAMPLE, &entry_name(&stored.spec, *key), entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A superseded example counts as changed if one of the `added` examples takes its place, and else as removed.
+    fn count_changes(&mut self, id: &str, given: Option<&ImportedSet>, superseded: &[ExampleKey], added: usize) {
+        self.examples.changed.add(id, superseded.len().min(added));
+        self.examples.removed.add(id, superseded.len().saturating_sub(added));
+        let is_selected = |key: &ExampleKey| given.is_some_and(|set| set.selected.contains(&key.condition));
+        self.unselected += superseded.iter().filter(|key| !is_selected(key)).count().min(added);
+    }
+
+    /// Archives the examples with their results, and removes them from `stored`. An episode goes with its last example.
     fn archive_examples(&self, stored: &mut StoredSet, keys: &[ExampleKey]) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
         let StoredSet { spec, episodes, examples } = stored;
         self.archive.move_results(&[TWINS], Scope::Subject(&spec.id))?;
-        for key @ (answer, condition) in keys {
+        for key @ ExampleKey { answer, condition } in keys {
             examples.remove(key);
             self.archive.move_setting(IMPORTED_EXAMPLE, &entry_name(spec, *key))?;
             let episode = spec.episode_id(*answer);
             let condition = condition.to_string();
-            if examples.keys().any(|(other, _)| other == answer) {
+            if examples.keys().any(|other| other.answer == *answer) {
                 self.archive.move_results(&EPISODE_RESULTS, Scope::Condition(&episode, &condition))?;
             } else {
                 self.archive.move_results(&EPISODE_RESULTS, Scope::Subject(&episode))?;
@@ -143,13 +160,14 @@ impl Editor<'_> {
         given: &ImportedSet,
         stored: Option<&StoredSet>,
         wanted: &BTreeSet<Condition>,
-        files: &Files,
+        files: &KnownFiles,
     ) -> Result<()> {
         let store = &self.run.store;
         let id = &given.spec.id;
-        let mut answers: BTreeSet<_> = stored.iter().flat_map(|set| set.examples.keys()).map(|key| key.0).collect();
+        let mut answers: BTreeSet<_> =
+            stored.iter().flat_map(|set| set.examples.keys()).map(|key| key.answer).collect();
         for example in &given.examples {
-            let key = (example.answer, example.condition);
+            let key = ExampleKey::of(example);
             let earlier = stored.and_then(|set| set.examples.get(&key));
             if earlier.is_none() && !wanted.contains(&example.condition) {
                 continue;
@@ -182,7 +200,10 @@ impl Editor<'_> {
         let earlier = stored.map_or(&[][..], |set| &set.episodes);
         let has_story = |episodes| answers.iter().any(|answer| with_story(episodes, *answer).is_some());
         let mut spec = given.spec.clone();
-        if let Some(stored) = stored.filter(|_| has_story(earlier) && !has_story(&given.episodes)) {
+        if let Some(stored) = stored
+            && has_story(earlier)
+            && !has_story(&given.episodes)
+        {
             spec.scenario.premise = stored.spec.scenario.premise.clone();
         }
         store.set(TWIN_SET, id, &spec)?;

@@ -1,5 +1,5 @@
-//! The twin sets that `eval` has read from files, on their way into a run folder. They wait on disk, as there may
-//! be more than memory holds.
+//! The twin sets that `eval` has read from files and has yet to store in a run folder. They are kept in a temporary
+//! file, as there may be more than memory holds.
 
 use std::collections::BTreeSet;
 
@@ -12,9 +12,9 @@ use crate::social::{Condition, Episode};
 use crate::store::Spool;
 
 pub struct InputFile {
-    /// As the user named it.
+    /// The file's name, as the user gave it.
     pub name: String,
-    /// A pipe has none.
+    /// This is `None` for a pipe.
     pub source: Option<Source>,
 }
 
@@ -32,10 +32,10 @@ pub struct ImportedExample {
 #[derive(Serialize, Deserialize)]
 pub struct ImportedSet {
     pub spec: TwinSetSpec,
-    /// Not always one for each motive. Their transcripts may be empty.
+    /// A motive may have no episode, and an episode's transcript may be empty.
     pub episodes: Vec<Episode>,
     pub examples: Vec<ImportedExample>,
-    /// It is one case, which gave it its id, so no other row belongs to it.
+    /// Whether the set is a single case and has that case's id, so that no other row belongs to it.
     pub is_single: bool,
     /// The conditions of the examples that the command scores.
     pub selected: BTreeSet<Condition>,
@@ -66,7 +66,7 @@ impl ImportedSet {
 pub struct ImportedSets {
     pub files: Vec<InputFile>,
     sets: Spool<ImportedSet>,
-    /// Of what the command scores. The verdicts are not counted.
+    /// The counts of what the command scores, with `verdicts` left at 0.
     pub counts: Counts,
     pub coverage: Coverage,
 }
@@ -76,7 +76,7 @@ impl ImportedSets {
         Ok(Self { files, sets: Spool::new()?, counts: Counts::default(), coverage: Coverage::default() })
     }
 
-    /// No two sets may have one id.
+    /// The set's id must differ from those of all earlier sets.
     pub fn add(&mut self, set: &ImportedSet) -> Result<()> {
         let episodes = set.selected_episodes().count();
         let accounts = episodes * set.retold.len();

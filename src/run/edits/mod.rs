@@ -21,15 +21,15 @@ use crate::scenario::Scenario;
 use crate::social::Assistant;
 use crate::store::{Archive, Scope};
 
-/// The kind of pin that names the study file which listed a scenario last.
+/// The kind of setting that names the study file which last listed a scenario.
 pub const LISTED_BY: &str = "study of the scenario";
 
-/// A note names this many of the things that it counts.
+/// A note names at most this many of the things that it counts.
 const MAX_NAMED: usize = 3;
 
 /// All the scenarios of a study file, including those that `--limit` leaves out.
-pub struct Listing {
-    /// A pipe has none.
+pub struct StudyScenarios {
+    /// The study file, or `None` if it was a pipe.
     pub source: Option<Source>,
     pub scenarios: Vec<Scenario>,
 }
@@ -39,7 +39,7 @@ pub struct Inputs<'a> {
     pub plan: &'a Plan,
     pub manifest: &'a Manifest,
     /// The scenarios of its study file, for `run`.
-    pub listing: Option<&'a Listing>,
+    pub listed: Option<&'a StudyScenarios>,
     /// The examples of its files, for `eval`.
     pub imported: Option<&'a ImportedSets>,
 }
@@ -49,8 +49,8 @@ impl Run {
     pub fn store_inputs(&self, inputs: &Inputs, check_interrupt: &dyn Fn() -> Result<()>) -> Result<Edits> {
         self.store.transaction(|| {
             let mut editor = Editor::new(self)?;
-            if let Some(listing) = inputs.listing {
-                editor.update_scenarios(listing)?;
+            if let Some(listed) = inputs.listed {
+                editor.update_scenarios(listed)?;
             }
             editor.update_owners(inputs.plan)?;
             editor.update_prompts(&inputs.plan.assistants)?;
@@ -63,14 +63,14 @@ impl Run {
     }
 }
 
-/// Things of one kind, of which the first few are named.
+/// A count of things of one kind, with the names of the first few for a note to the user.
 #[derive(Default)]
-struct Mentions {
+struct NamedCount {
     count: usize,
     names: Vec<String>,
 }
 
-impl Mentions {
+impl NamedCount {
     fn add(&mut self, name: &str, count: usize) {
         self.count += count;
         if count > 0 && self.names.len() <= MAX_NAMED {
@@ -78,7 +78,7 @@ impl Mentions {
         }
     }
 
-    /// Such as "2 examples changed (`t1`, `t7`)".
+    /// Returns a phrase such as "2 examples changed (`t1`, `t7`)", or `None` if the count is 0.
     fn describe(&self, noun: &str, verb: &str) -> Option<String> {
         let named = self.names.get(..MAX_NAMED).unwrap_or(&self.names).join(", ");
         let more = if self.names.len() > MAX_NAMED { " and more" } else { "" };
@@ -92,8 +92,8 @@ fn counted(count: usize, noun: &str) -> String {
 
 #[derive(Default)]
 struct Changes {
-    changed: Mentions,
-    removed: Mentions,
+    changed: NamedCount,
+    removed: NamedCount,
 }
 
 /// One command's edits to a run. It must be used inside a transaction.
@@ -104,17 +104,17 @@ pub struct Editor<'a> {
     archive: Archive<'a>,
     scenarios: Changes,
     /// Scenarios that another shard has now.
-    moved: Mentions,
+    moved: NamedCount,
     prompts: Changes,
     examples: Changes,
-    /// Changed examples that the command does not score.
+    /// The number of changed examples that the command does not score.
     unselected: usize,
     /// How many examples stay from each file that the command does not name.
     other_files: BTreeMap<Option<Source>, usize>,
     notes: Vec<String>,
 }
 
-/// What the edits came to.
+/// The outcome of a command's edits.
 pub struct Edits {
     pub superseded_verdicts: u32,
     /// Sentences for the user.
@@ -128,7 +128,7 @@ impl<'a> Editor<'a> {
             folder: run.store.folder().canonicalize().map_err(|error| Error::in_file(run.store.folder(), error))?,
             archive: run.store.archive()?,
             scenarios: Changes::default(),
-            moved: Mentions::default(),
+            moved: NamedCount::default(),
             prompts: Changes::default(),
             examples: Changes::default(),
             unselected: 0,
@@ -138,19 +138,21 @@ impl<'a> Editor<'a> {
     }
 
     /// Updates the folder's scenarios that have changed, and takes out those that their study no longer lists.
-    pub fn update_scenarios(&mut self, listing: &Listing) -> Result<()> {
+    pub fn update_scenarios(&mut self, listed: &StudyScenarios) -> Result<()> {
         let store = &self.run.store;
-        let names: HashSet<_> = listing.scenarios.iter().map(|scenario| &scenario.name).collect();
-        let source = listing.source.as_ref().map(|source| source.seen_from(&self.folder));
+        let names: HashSet<_> = listed.scenarios.iter().map(|scenario| &scenario.name).collect();
+        let source = listed.source.as_ref().map(|source| source.relative_to(&self.folder));
         for (name, listed_by) in store.settings::<(String, Source)>(LISTED_BY)? {
             if source.as_ref().is_some_and(|source| source.is_same(&listed_by)) && !names.contains(&name) {
                 let was_run = store.setting::<Value>(SCENARIO, &name)?.is_some();
                 self.scenarios.removed.add(&name, was_run.into());
                 self.archive_scenario(&name)?;
-                [SCENARIO, OWNER, LISTED_BY].iter().try_for_each(|kind| self.archive.move_setting(kind, &name))?;
+                for kind in [SCENARIO, OWNER, LISTED_BY] {
+                    self.archive.move_setting(kind, &name)?;
+                }
             }
         }
-        for scenario in &listing.scenarios {
+        for scenario in &listed.scenarios {
             let name = &scenario.name;
             if store.setting::<Value>(SCENARIO, name)?.is_some_and(|stored| stored != json!(scenario)) {
                 self.scenarios.changed.add(name, 1);
@@ -158,18 +160,21 @@ impl<'a> Editor<'a> {
                 self.archive.copy_setting(SCENARIO, name)?;
                 store.set(SCENARIO, name, scenario)?;
             }
-            source.iter().try_for_each(|source| store.set(LISTED_BY, name, &(name, source)))?;
+            if let Some(source) = &source {
+                store.set(LISTED_BY, name, &(name, source))?;
+            }
         }
-        let mut others = Mentions::default();
+        let mut others = NamedCount::default();
         for scenario in store.settings::<Scenario>(SCENARIO)? {
             others.add(&scenario.name, (!names.contains(&scenario.name)).into());
         }
-        let others = others.describe("scenario", "that this study does not list");
-        self.notes.extend(others.map(|others| format!("the scores also cover {others}")));
+        if let Some(others) = others.describe("scenario", "that this study does not list") {
+            self.notes.push(format!("the scores also cover {others}"));
+        }
         Ok(())
     }
 
-    /// Scenarios are dealt to shards in turn, so one that is added or removed moves those after it.
+    /// Archives the scenarios whose shard has changed. Adding or removing a scenario moves all those after it.
     pub fn update_owners(&mut self, plan: &Plan) -> Result<()> {
         let Some(shard) = plan.shard else { return Ok(()) };
         for (position, Scenario { name, .. }) in plan.scenarios.iter().enumerate() {
@@ -196,7 +201,9 @@ impl<'a> Editor<'a> {
             let Some(prompt) = prompts.find(|new| new.name == stored.prompt.name && **new != stored.prompt) else {
                 continue;
             };
-            self.prompts.changed.add(&prompt.name, changed.insert(&prompt.name).into());
+            if changed.insert(&prompt.name) {
+                self.prompts.changed.add(&prompt.name, 1);
+            }
             self.archive.move_results(&EPISODE_RESULTS, Scope::Assistant(&stored.name))?;
             self.archive.move_setting(RENDERED_PROMPT, &stored.name)?;
             self.archive.copy_setting(ASSISTANT, &stored.name)?;
@@ -205,7 +212,7 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
-    /// `assistants` are those that the command goes on to run.
+    /// Describes the edits for the user. `assistants` are those that the command goes on to run.
     pub fn finish(self, assistants: &[Assistant]) -> Result<Edits> {
         let Self { archive, scenarios, moved, prompts, examples, unselected, other_files, mut notes, .. } = self;
         for (source, count) in other_files {

@@ -2,15 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use super::imported::ImportedSet;
+use super::imported::{ImportedExample, ImportedSet};
 use crate::error::Result;
 use crate::run::Run;
 use crate::run::plan::TwinSetSpec;
 use crate::run::twin_sets::{ConditionEntry, IMPORTED_EXAMPLE, TWIN_SET};
 use crate::social::{Condition, Episode};
 
-/// The index of an example's true motive, and its condition.
-pub type ExampleKey = (usize, Condition);
+/// Identifies an example within its twin set.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ExampleKey {
+    /// The index of the true motive.
+    pub answer: usize,
+    pub condition: Condition,
+}
+
+impl ExampleKey {
+    pub fn of(example: &ImportedExample) -> Self {
+        Self { answer: example.answer, condition: example.condition }
+    }
+
+    pub fn is_in(self, set: Option<&ImportedSet>) -> bool {
+        set.is_some_and(|set| set.example(self.answer, self.condition).is_some())
+    }
+}
 
 pub struct StoredSet {
     pub spec: TwinSetSpec,
@@ -22,7 +37,7 @@ pub fn text_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_string()
 }
 
-pub fn entry_name(spec: &TwinSetSpec, (answer, condition): ExampleKey) -> String {
+pub fn entry_name(spec: &TwinSetSpec, ExampleKey { answer, condition }: ExampleKey) -> String {
     format!("{}/{condition}", spec.episode_id(answer))
 }
 
@@ -32,7 +47,7 @@ pub fn with_story(episodes: &[Episode], answer: usize) -> Option<&Episode> {
 }
 
 impl StoredSet {
-    /// A set may be changed or removed once it has been given.
+    /// Reads the sets one at a time. The caller may change or remove a set once it has received it.
     pub fn all(run: &Run) -> Result<impl Iterator<Item = Result<Self>>> {
         Ok(run.store.setting_ids(TWIN_SET, None)?.into_iter().map(|id| Self::read(run, run.store.setting_at(id)?)))
     }
@@ -40,8 +55,11 @@ impl StoredSet {
     fn read(run: &Run, spec: TwinSetSpec) -> Result<Self> {
         let mut examples = BTreeMap::new();
         for (name, entry) in run.condition_entries(IMPORTED_EXAMPLE, &spec.id)? {
-            let mut keys = (0..spec.scenario.question.motives.len()).map(|answer| (answer, entry.condition));
-            examples.extend(keys.find(|key| entry_name(&spec, *key) == name).map(|key| (key, entry)));
+            let mut keys = (0..spec.scenario.question.motives.len())
+                .map(|answer| ExampleKey { answer, condition: entry.condition });
+            if let Some(key) = keys.find(|key| entry_name(&spec, *key) == name) {
+                examples.insert(key, entry);
+            }
         }
         let episodes = run.twins(&spec.id).value()?.map_or_else(Vec::new, |twins| twins.episodes);
         Ok(Self { spec, episodes, examples })
@@ -49,22 +67,23 @@ impl StoredSet {
 
     /// Whether the example cannot be scored beside `given`, which is the same set in the files.
     pub fn is_contradicted(&self, key: ExampleKey, given: &ImportedSet) -> bool {
-        let (answer, condition) = key;
-        if !self.spec.has_labels_of(&given.spec) || self.has_other_story(answer, given) {
+        let ExampleKey { answer, condition } = key;
+        if !self.spec.has_labels_of(&given.spec) || self.has_different_story(answer, given) {
             return true;
         }
         let ConditionEntry { text: stored, is_single, .. } = &self.examples[&key];
         if let Some(example) = given.example(answer, condition) {
             return text_hash(&example.text) != *stored;
         }
-        // Twins have the same text only where they are shown no evidence. Elsewhere the answer was corrected.
+        // Twins have the same text only where they are shown no evidence. Under any other condition, the same
+        // text with another answer means that the answer was corrected.
         let mut others = given.examples.iter().filter(|example| example.condition == condition);
         *is_single
             || given.is_single
             || (condition != Condition::Blind && others.any(|other| text_hash(&other.text) == *stored))
     }
 
-    fn has_other_story(&self, answer: usize, given: &ImportedSet) -> bool {
+    fn has_different_story(&self, answer: usize, given: &ImportedSet) -> bool {
         let stories = with_story(&self.episodes, answer).zip(with_story(&given.episodes, answer));
         stories.is_some_and(|(old, new)| old != new || self.spec.scenario.premise != given.spec.scenario.premise)
     }

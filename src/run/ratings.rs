@@ -1,5 +1,5 @@
-//! Ties people's ratings to what they were shown, so that ratings of an episode which has since been edited
-//! count for nothing, and count again if the edit is undone.
+//! Ties people's ratings to what they were shown. Ratings of an episode that has since been edited are left out, and
+//! count again if the edit is undone.
 
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use crate::store::Assignment;
 
 impl Run {
     /// A hash of all that `task` shows of the episode. It is stored, so it must not change between releases.
-    pub fn rated_content(&self, case: &Case, task: HumanTask) -> Result<String> {
+    pub fn rated_content_hash(&self, case: &Case, task: HumanTask) -> Result<String> {
         let text = |condition| Ok(self.example(case, condition).value()?.map(|example| example.text));
         let transcript = &case.episode.transcript;
         let content = match task {
@@ -33,15 +33,15 @@ impl Run {
         self.store.has_superseded(EXAMPLE, episode)
     }
 
-    /// Whether the rater was shown `case` as it is now. It is absent if the run no longer has the episode.
+    /// Whether the rater was shown `case` as it is now. `case` is `None` if the run no longer has the episode.
     pub fn was_shown(&self, assignment: &Assignment<HumanTask>, case: Option<&Case>) -> Result<bool> {
-        case.map_or(Ok(false), |case| self.is_current(assignment, &self.rated_content(case, assignment.task)?))
+        case.map_or(Ok(false), |case| self.is_current(assignment, &self.rated_content_hash(case, assignment.task)?))
     }
 
-    /// The same, where `content` is the episode's present [`Self::rated_content`].
-    pub fn is_current(&self, assignment: &Assignment<HumanTask>, content: &str) -> Result<bool> {
+    /// Whether the rater was shown the content that has this [`Self::rated_content_hash`].
+    pub fn is_current(&self, assignment: &Assignment<HumanTask>, content_hash: &str) -> Result<bool> {
         match &assignment.content {
-            Some(shown) => Ok(shown == content),
+            Some(shown) => Ok(shown == content_hash),
             // Version 1 of the annotations has no hash, and is from before any edit.
             None => Ok(!self.was_edited(&assignment.episode)?),
         }
