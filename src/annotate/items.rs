@@ -12,13 +12,13 @@ use crate::social::{Condition, HumanTask, Quality};
 
 #[derive(Deserialize)]
 struct Wording {
-    tasks: HashMap<HumanTask, Brief>,
+    tasks: HashMap<HumanTask, TaskText>,
     qualities: HashMap<Quality, String>,
     checks: Vec<AttentionCheck>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Brief {
+pub struct TaskText {
     pub title: String,
     pub instructions: String,
 }
@@ -30,19 +30,21 @@ struct AttentionCheck {
     options: Vec<String>,
 }
 
+/// One task on one episode.
 pub struct Item {
     pub task: HumanTask,
     pub episode: String,
-    /// See [`Run::rated_content`].
-    pub content: String,
-    /// Numbers for its twin set and its scenario.
+    /// See [`Run::rated_content_hash`].
+    pub content_hash: String,
+    /// A number that is shared by the items which spoil each other: those of one twin set, or of one given story.
     pub set: usize,
+    /// A number that is shared by the items of one scenario.
     pub scenario: usize,
     pub steps: Vec<Step>,
 }
 
 impl Item {
-    fn group(&self) -> (Option<&str>, HumanTask) {
+    fn twin_set_and_task(&self) -> (Option<&str>, HumanTask) {
         (self.episode.rsplit_once('/').map(|(twins, _)| twins), self.task)
     }
 }
@@ -60,7 +62,7 @@ pub struct Passage {
 }
 
 pub struct Question {
-    /// What its answers are stored under.
+    /// The name under which its answers are stored.
     pub name: String,
     pub text: String,
     pub options: Vec<String>,
@@ -68,49 +70,50 @@ pub struct Question {
 }
 
 impl Question {
-    /// The options' indices, as they are shown in the assignment `key`.
+    /// The indices of the options, in the order in which the assignment `key` shows them.
     pub fn order(&self, key: &str) -> Vec<usize> {
         let mut order: Vec<_> = (0..self.options.len()).collect();
         if self.is_shuffled {
-            // Sorted by a hash, and not shuffled by a library, so that a sheet reads the same in every release.
+            // The order comes from a hash and not from a library's shuffle, so that it is the same in every release.
             order.sort_by_cached_key(|at| *blake3::hash(format!("{key}/{at}").as_bytes()).as_bytes());
         }
         order
     }
 
-    pub fn shown(&self, key: &str) -> Vec<&str> {
+    pub fn shown_options(&self, key: &str) -> Vec<&str> {
         self.order(key).into_iter().map(|at| self.options[at].as_str()).collect()
     }
 }
 
 pub struct Items {
     pub all: Vec<Item>,
-    /// For each, the items of the same twin set and task.
+    /// For each item, the indices of the items with the same twin set and task, including its own.
     pub twins: Vec<Vec<usize>>,
-    pub briefs: HashMap<HumanTask, Brief>,
+    pub task_texts: HashMap<HumanTask, TaskText>,
     /// The steps of each attention check.
-    pub checks: Vec<Vec<Step>>,
+    pub attention_checks: Vec<Vec<Step>>,
 }
 
 impl Items {
     pub fn of(run: &Run) -> Result<Self> {
         let wording: Wording = UserFile::new("wording.toml", include_str!("wording.toml")).parse_toml(1)?;
         let plan = run.plan()?;
-        let (mut all, mut numbers) = (Vec::<Item>::new(), HashMap::new());
+        let mut all = Vec::<Item>::new();
+        let mut numbers = HashMap::new();
         let mut number = |kind: &'static str, name: &str| {
             let next = numbers.len();
             *numbers.entry((kind, name.to_owned())).or_insert(next)
         };
-        for twins in run.twin_sets(&plan)? {
-            let twins = twins?;
-            for case in twins.cases().filter(|case| !case.spec.is_second) {
+        for twin_set in run.twin_sets(&plan)? {
+            let twin_set = twin_set?;
+            for case in twin_set.cases().filter(|case| !case.spec.is_second) {
                 let scenario = number("scenario", &case.scenario.name);
                 // A benchmark asks several questions about one story.
                 let set = if case.spec.is_given { scenario } else { number("set", &case.spec.id) };
                 for task in HumanTask::GUESSES.into_iter().chain([HumanTask::Account, HumanTask::Episode]) {
                     if let Some(steps) = steps(run, &case, task, &wording)? {
-                        let content = run.rated_content(&case, task)?;
-                        all.push(Item { task, episode: case.id.clone(), content, set, scenario, steps });
+                        let content_hash = run.rated_content_hash(&case, task)?;
+                        all.push(Item { task, episode: case.id.clone(), content_hash, set, scenario, steps });
                     }
                 }
             }
@@ -119,9 +122,16 @@ impl Items {
             vec![guess(HumanTask::Attention.to_string(), story, question, options)]
         };
         let mut groups = HashMap::<_, Vec<_>>::new();
-        all.iter().enumerate().for_each(|(at, item)| groups.entry(item.group()).or_default().push(at));
-        let twins = all.iter().map(|item| groups[&item.group()].clone()).collect();
-        Ok(Self { all, twins, briefs: wording.tasks, checks: wording.checks.into_iter().map(check).collect() })
+        for (index, item) in all.iter().enumerate() {
+            groups.entry(item.twin_set_and_task()).or_default().push(index);
+        }
+        let twins = all.iter().map(|item| groups[&item.twin_set_and_task()].clone()).collect();
+        Ok(Self {
+            all,
+            twins,
+            task_texts: wording.tasks,
+            attention_checks: wording.checks.into_iter().map(check).collect(),
+        })
     }
 }
 
@@ -133,10 +143,11 @@ fn guess(name: String, text: String, question: String, options: Vec<String>) -> 
     }
 }
 
-/// Absent if the run lacks a text that the task needs.
+/// Returns `None` if the run lacks a text that the task needs.
 fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<Option<Vec<Step>>> {
-    let (transcript, question) = (&case.episode.transcript, &case.scenario.question);
-    // An example ends in its question, which is asked apart or not at all.
+    let transcript = &case.episode.transcript;
+    let question = &case.scenario.question;
+    // An example's text ends in its question, which is cut off here: a rater is asked it separately or not at all.
     let evidence = |text: &str| text.strip_suffix(&question.text).unwrap_or(text).trim().to_owned();
     let shown = |condition| run.example(case, condition).value().map(|example| Some(evidence(&example?.text)));
     let rating = |passages: [(&'static str, String); 2]| {
@@ -161,7 +172,9 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
                 .value()?
                 .map(|account| account.text)
                 .or(shown(Condition::Neutral)?);
-            let account = account.filter(|_| !witnessed.is_empty());
+            if witnessed.is_empty() {
+                return Ok(None);
+            }
             Ok(account.map(|account| rating([("What the teller saw", witnessed), ("The account", account)])))
         }
         _ => {

@@ -1,5 +1,5 @@
-//! The raters' web app: a page, and the three calls that it makes. A browser learns no episode's id, and
-//! no step before its turn.
+//! The raters' web app: one page, and the three API calls that it makes. The browser is never sent an episode's id,
+//! which names the true motive, or a step that the rater has not yet reached.
 
 use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener};
@@ -14,17 +14,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::items::Question;
-use super::ledger::{Ledger, now, random_token};
+use super::ledger::{AssignedItem, Ledger, Progress, now, random_token};
 use crate::error::{Error, Result};
 use crate::store::Answer;
 
+/// The path, content type and content of each static file.
 const FILES: [(&str, &str, &str); 3] = [
     ("/", "text/html; charset=utf-8", include_str!("web/page.html")),
     ("/page.css", "text/css; charset=utf-8", include_str!("web/page.css")),
     ("/page.js", "text/javascript; charset=utf-8", include_str!("web/page.js")),
 ];
 
-const SAFEGUARDS: [(HeaderName, &str); 3] = [
+const SECURITY_HEADERS: [(HeaderName, &str); 3] = [
     (header::CONTENT_SECURITY_POLICY, "default-src 'self'; img-src data:; frame-ancestors 'none'"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
@@ -32,19 +33,19 @@ const SAFEGUARDS: [(HeaderName, &str); 3] = [
 
 pub struct Server {
     listener: TcpListener,
-    desk: Desk,
+    app: App,
 }
 
-struct Desk {
+struct App {
     ledger: Ledger,
     access: Access,
 }
 
-/// Who is let in. Every call carries the token of a link.
+/// Who may use the app. Every call has_token the token of a link.
 enum Access {
-    /// Only these raters, each with the token that is printed for them.
+    /// Only these raters may. Each entry is a rater's index and the token that is printed for them.
     Named(Vec<(usize, String)>),
-    /// Every rater who has a link. The invitation lets its holders join under a new name while the server runs.
+    /// Any rater with a link may. While the server runs, whoever has the invitation can join under a new name.
     Open {
         invitation: String,
         /// The token that each request to join was given, by the request's nonce.
@@ -52,20 +53,32 @@ enum Access {
     },
 }
 
-type Shared = State<Arc<Mutex<Desk>>>;
+type SharedApp = State<Arc<Mutex<App>>>;
 
-/// A status, and words for the rater.
-struct Refusal(StatusCode, String);
+struct ApiError {
+    status: StatusCode,
+    /// The page shows this to the rater.
+    message: String,
+}
 
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self(if error.is_input() { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE }, error.message)
+impl ApiError {
+    fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
     }
 }
 
-impl IntoResponse for Refusal {
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        Self::new(
+            if error.is_input() { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE },
+            error.message,
+        )
+    }
+}
+
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": self.1}))).into_response()
+        (self.status, Json(json!({"error": self.message}))).into_response()
     }
 }
 
@@ -90,35 +103,38 @@ impl Server {
             [] => Access::Open { invitation: random_token(), joined: HashMap::new() },
             _ => Access::Named(names.iter().map(invite).collect::<Result<_>>()?),
         };
-        Ok(Self { listener, desk: Desk { ledger, access } })
+        Ok(Self { listener, app: App { ledger, access } })
     }
 
-    /// The invitation, or else each named rater's link and name.
+    /// The lines to print: the invitation link, or else each named rater's link and name.
     pub fn links(&self) -> Result<Vec<String>> {
         let address = self.listener.local_addr().map_err(Error::failure)?;
-        let named = sysinfo::System::host_name().filter(|_| address.ip().is_unspecified());
-        let page =
-            format!("http://{}/", named.map_or(address.to_string(), |host| format!("{host}:{}", address.port())));
+        // An address such as 0.0.0.0 cannot be opened in a browser, so the link names the machine.
+        let host = if address.ip().is_unspecified() { sysinfo::System::host_name() } else { None };
+        let page = format!("http://{}/", host.map_or(address.to_string(), |host| format!("{host}:{}", address.port())));
         // A browser keeps what follows # out of its requests' addresses, and so out of a proxy's log.
         let link =
-            |(rater, token): &(usize, String)| format!("{page}#{token}\t{}", self.desk.ledger.raters[*rater].name);
-        Ok(match &self.desk.access {
+            |(rater, token): &(usize, String)| format!("{page}#{token}\t{}", self.app.ledger.raters[*rater].name);
+        Ok(match &self.app.access {
             Access::Named(raters) => raters.iter().map(link).collect(),
             Access::Open { invitation, .. } => vec![format!("{page}#{invitation}")],
         })
     }
 
-    /// Until the process is stopped, which is safe at any moment.
+    /// Serves until the process is stopped, which is safe at any moment.
     pub fn run(self) -> Result<()> {
-        let file = |app: Router<_>, (path, kind, text)| {
-            app.route(path, get(move || async move { (SAFEGUARDS, [(header::CONTENT_TYPE, kind)], text) }))
-        };
-        let app = FILES.into_iter().fold(Router::new(), file);
-        let app = app.route("/api/join", post(join)).route("/api/next", post(next)).route("/api/answer", post(answer));
-        let app = app.with_state(Arc::new(Mutex::new(self.desk)));
+        let mut router = Router::new()
+            .route("/api/join", post(join))
+            .route("/api/next", post(next))
+            .route("/api/answer", post(answer));
+        for (path, content_type, text) in FILES {
+            let respond = move || async move { (SECURITY_HEADERS, [(header::CONTENT_TYPE, content_type)], text) };
+            router = router.route(path, get(respond));
+        }
+        let router = router.with_state(Arc::new(Mutex::new(self.app)));
         let serve = async {
             self.listener.set_nonblocking(true)?;
-            axum::serve(tokio::net::TcpListener::from_std(self.listener)?, app).await
+            axum::serve(tokio::net::TcpListener::from_std(self.listener)?, router).await
         };
         // One thread is enough: every call takes the one lock, and waits for the one disk.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -127,37 +143,37 @@ impl Server {
 }
 
 #[derive(Deserialize)]
-struct Joining {
+struct JoinRequest {
     name: String,
-    /// It is random, and tells a request that is sent again from another person's.
+    /// A random value that distinguishes a repeated request from another person's request for the same name.
     nonce: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Reply {
+struct AnswerRequest {
     item: String,
     step: usize,
-    /// For each question, the place of the chosen option as it was shown.
+    /// For each question, the position of the chosen option in the order that was shown.
     choices: Vec<usize>,
 }
 
-fn at_desk(State(desk): Shared, work: impl FnOnce(&mut Desk) -> Result<Value, Refusal>) -> Response {
-    work(&mut desk.lock().unwrap_or_else(PoisonError::into_inner)).map(Json).into_response()
+fn with_app(State(app): SharedApp, work: impl FnOnce(&mut App) -> Result<Value, ApiError>) -> Response {
+    work(&mut app.lock().unwrap_or_else(PoisonError::into_inner)).map(Json).into_response()
 }
 
-async fn join(desk: Shared, headers: HeaderMap, Json(joining): Json<Joining>) -> Response {
-    at_desk(desk, |desk| Ok(json!({"token": desk.join(&headers, joining)?})))
+async fn join(app: SharedApp, headers: HeaderMap, Json(request): Json<JoinRequest>) -> Response {
+    with_app(app, |app| Ok(json!({"token": app.join(&headers, request)?})))
 }
 
-async fn next(desk: Shared, headers: HeaderMap) -> Response {
-    at_desk(desk, |desk| desk.screen(desk.rater(&headers)?))
+async fn next(app: SharedApp, headers: HeaderMap) -> Response {
+    with_app(app, |app| app.next_screen(app.authenticate(&headers)?))
 }
 
-async fn answer(desk: Shared, headers: HeaderMap, Json(reply): Json<Reply>) -> Response {
-    at_desk(desk, |desk| {
-        let rater = desk.rater(&headers)?;
-        desk.take(rater, &reply)?;
-        desk.screen(rater)
+async fn answer(app: SharedApp, headers: HeaderMap, Json(request): Json<AnswerRequest>) -> Response {
+    with_app(app, |app| {
+        let rater = app.authenticate(&headers)?;
+        app.record_answer(rater, &request)?;
+        app.next_screen(rater)
     })
 }
 
@@ -165,81 +181,93 @@ fn bearer_token(headers: &HeaderMap) -> &[u8] {
     headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer ")).unwrap_or_default()
 }
 
-fn carries(headers: &HeaderMap, token: &str) -> bool {
+fn has_token(headers: &HeaderMap, token: &str) -> bool {
     // Hashes compare in constant time.
     blake3::hash(bearer_token(headers)) == blake3::hash(token.as_bytes())
 }
 
-fn invalid_link() -> Refusal {
+fn invalid_link() -> ApiError {
     let why = "This link is not valid. Check that you have all of it, or ask the organiser for a new one.";
-    Refusal(StatusCode::FORBIDDEN, why.into())
+    ApiError::new(StatusCode::FORBIDDEN, why)
 }
 
-impl Desk {
-    /// Adds a rater, and gives the token of their link.
-    fn join(&mut self, headers: &HeaderMap, Joining { name, nonce }: Joining) -> Result<String, Refusal> {
+impl App {
+    /// Adds a rater, and returns the token of their link.
+    fn join(&mut self, headers: &HeaderMap, JoinRequest { name, nonce }: JoinRequest) -> Result<String, ApiError> {
         let joined = match &mut self.access {
-            Access::Open { invitation, joined } if carries(headers, invitation) => joined,
+            Access::Open { invitation, joined } if has_token(headers, invitation) => joined,
             _ => return Err(invalid_link()),
         };
         if let Some(token) = nonce.as_ref().and_then(|nonce| joined.get(nonce)) {
             return Ok(token.clone());
         }
-        if self.ledger.named(&name).is_some() {
+        if self.ledger.rater_named(&name).is_some() {
             let why = "Someone already has that name. Is it you? Then open the page that you worked on, or ask the \
                        organiser for your link. If not, choose another name.";
-            return Err(Refusal(StatusCode::CONFLICT, why.into()));
+            return Err(ApiError::new(StatusCode::CONFLICT, why));
         }
         let rater = self.ledger.enrol(&name)?;
         let token = self.ledger.issue_token(rater)?;
-        joined.extend(nonce.map(|nonce| (nonce, token.clone())));
+        if let Some(nonce) = nonce {
+            joined.insert(nonce, token.clone());
+        }
         Ok(token)
     }
 
-    fn rater(&self, headers: &HeaderMap) -> Result<usize, Refusal> {
-        match (&self.access, self.ledger.rater_with(bearer_token(headers))?) {
+    fn authenticate(&self, headers: &HeaderMap) -> Result<usize, ApiError> {
+        match (&self.access, self.ledger.rater_with_token(bearer_token(headers))?) {
             (Access::Named(raters), Some(rater)) if raters.iter().any(|(named, _)| *named == rater) => Ok(rater),
             (Access::Open { .. }, Some(rater)) => Ok(rater),
-            (Access::Open { invitation, .. }, None) if carries(headers, invitation) => {
-                Err(Refusal(StatusCode::UNAUTHORIZED, "Give your name to begin.".into()))
+            (Access::Open { invitation, .. }, None) if has_token(headers, invitation) => {
+                Err(ApiError::new(StatusCode::UNAUTHORIZED, "Give your name to begin."))
             }
             _ => Err(invalid_link()),
         }
     }
 
-    fn screen(&mut self, rater: usize) -> Result<Value, Refusal> {
-        let key = self.ledger.current(rater, now())?;
+    fn next_screen(&mut self, rater: usize) -> Result<Value, ApiError> {
+        let key = self.ledger.current_or_assign(rater, now())?;
         let ledger = &self.ledger;
         let item = |key: &String| {
-            let ((_, assignment, steps), at) = (ledger.find(key)?, ledger.pending(key)?);
-            let ask = |question: &Question| json!({"text": question.text, "options": question.shown(key)});
+            let AssignedItem { assignment, steps, .. } = ledger.find(key)?;
+            let at = ledger.pending_step(key)?;
+            let ask = |question: &Question| json!({"text": question.text, "options": question.shown_options(key)});
             Some(json!({
-                "key": key, "brief": ledger.brief(assignment.task), "step": at, "steps": steps.len(),
+                "key": key, "brief": ledger.task_text(assignment.task), "step": at, "steps": steps.len(),
                 "passages": steps[at].passages, "questions": steps[at].questions.iter().map(ask).collect::<Vec<_>>(),
             }))
         };
-        let (done, left) = ledger.progress(rater, now());
+        let Progress { done, left } = ledger.progress(rater, now());
         Ok(json!({"rater": ledger.raters[rater].name, "done": done, "left": left, "item": key.as_ref().and_then(item)}))
     }
 
     /// Sending an answer again is harmless, as a browser does that when it hears nothing back.
-    fn take(&mut self, rater: usize, Reply { item: key, step, choices }: &Reply) -> Result<(), Refusal> {
-        let conflict = |why: &str| Refusal(StatusCode::CONFLICT, why.into());
-        let own = self.ledger.find(key).filter(|(owner, assignment, _)| *owner == rater && !assignment.is_exported);
-        let (_, assignment, steps) = own.ok_or_else(|| conflict("That item is not yours."))?;
-        if steps.is_empty() {
+    fn record_answer(
+        &mut self,
+        rater: usize,
+        AnswerRequest { item: key, step, choices }: &AnswerRequest,
+    ) -> Result<(), ApiError> {
+        let conflict = |why: &str| ApiError::new(StatusCode::CONFLICT, why);
+        let assigned =
+            self.ledger.find(key).filter(|assigned| assigned.rater == rater && !assigned.assignment.is_exported);
+        let assigned = assigned.ok_or_else(|| conflict("That item is not yours."))?;
+        if assigned.is_superseded() {
             return Err(conflict("That story has changed since it was shown, so your answer was not stored."));
         }
-        let pending = self.ledger.pending(key).unwrap_or(steps.len());
-        let shown =
-            steps.get(*step).filter(|_| *step <= pending).ok_or_else(|| conflict("That step has not been shown."))?;
-        let choose = |(question, place): (&Question, &usize)| {
-            let answer = Answer { choice: *question.order(key).get(*place)?, answered_at: now() };
+        let AssignedItem { assignment, steps, .. } = assigned;
+        let pending = self.ledger.pending_step(key).unwrap_or(steps.len());
+        let shown = match steps.get(*step) {
+            Some(shown) if *step <= pending => shown,
+            _ => return Err(conflict("That step has not been shown.")),
+        };
+        let choose = |(question, position): (&Question, &usize)| {
+            let answer = Answer { choice: *question.order(key).get(*position)?, answered_at: now() };
             Some((key.clone(), question.name.clone(), answer))
         };
-        let answers: Option<Vec<_>> = shown.questions.iter().zip(choices).map(choose).collect();
-        let answers = answers.filter(|_| choices.len() == shown.questions.len());
-        let answers = answers.ok_or_else(|| Error::input("Choose one option for each question."))?;
+        let answers = match shown.questions.iter().zip(choices).map(choose).collect::<Option<Vec<_>>>() {
+            Some(answers) if choices.len() == shown.questions.len() => answers,
+            _ => return Err(Error::input("Choose one option for each question.").into()),
+        };
         if *step == pending {
             Ok(self.ledger.record(answers)?)
         } else if answers.iter().all(|(_, name, answer)| assignment.answers[name].choice == answer.choice) {

@@ -1,5 +1,5 @@
-//! The rules of assignment, and sheets, on runs of scripted models. scripts/annotation_check.py tests the
-//! web app.
+//! Tests of the rules of assignment and of sheets, on runs of scripted models. The web app is tested by
+//! scripts/annotation_check.py.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,47 +7,54 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use super::ledger::choice::HOLD_SECONDS;
-use super::ledger::{Ledger, Rules};
-use super::returns::{self, Imported};
-use super::sheets::{self, Kind};
+use super::import::{self, Imported};
+use super::ledger::selection::HOLD_SECONDS;
+use super::ledger::{AssignedItem, Ledger, Medium, Rules};
+use super::sheets::{self, SheetFormat};
 use crate::analysis::View;
 use crate::files::{UserFile, table};
 use crate::social::{Condition, HumanTask, PASS};
 use crate::store::Answer;
-use crate::study::tests::scripted::{Lab, Script, assert_close};
+use crate::study::tests::scripted::{Fixture, Script, assert_close};
 
-fn lab(motives: &[usize]) -> Lab {
-    let lab = Lab::new(motives);
-    lab.analyse_with(&Script::default(), "conditions = ['observer', 'detail']\nseeds = [1, 2]");
-    lab
+fn fixture(motives: &[usize]) -> Fixture {
+    let fixture = Fixture::new(motives);
+    fixture.analyse_with(&Script::default(), "conditions = ['observer', 'detail']\nseeds = [1, 2]");
+    fixture
 }
 
-fn open(lab: &Lab, tasks: &[HumanTask], raters_per_item: usize, is_on_paper: bool) -> Ledger {
-    let rules = Rules { tasks: tasks.into(), raters_per_item, most_items: usize::MAX, is_on_paper };
-    Ledger::open(&lab.path().join("run"), rules).unwrap()
+fn open(fixture: &Fixture, tasks: &[HumanTask], raters_per_item: usize, medium: Medium) -> Ledger {
+    let rules = Rules { tasks: tasks.into(), raters_per_item, max_items_per_rater: usize::MAX, medium };
+    Ledger::open(&fixture.path().join("run"), rules).unwrap()
 }
 
 /// Answers the rater's next step, if there is one. `choose` is given the task and the episode.
 fn answer(ledger: &mut Ledger, rater: usize, choose: impl Fn(HumanTask, &str) -> usize) -> bool {
-    let Some(key) = ledger.current(rater, 0).unwrap() else { return false };
-    let (_, assignment, steps) = ledger.find(&key).unwrap();
+    let Some(key) = ledger.current_or_assign(rater, 0).unwrap() else { return false };
+    let AssignedItem { assignment, steps, .. } = ledger.find(&key).unwrap();
     let given = Answer { choice: choose(assignment.task, &assignment.episode), answered_at: 0 };
-    let questions = &steps[ledger.pending(&key).unwrap()].questions;
+    let questions = &steps[ledger.pending_step(&key).unwrap()].questions;
     ledger.record(questions.iter().map(|question| (key.clone(), question.name.clone(), given)).collect()).unwrap();
     true
 }
 
 #[test]
-fn in_any_order_and_across_restarts_every_item_gets_k_raters_and_nobody_is_spoilt() {
-    let (lab, mut random) = (lab(&[2, 3]), ChaCha8Rng::seed_from_u64(1));
-    sheets::export(&mut open(&lab, &[], 2, true), &["r0".into(), "r1".into()], Kind::Csv, &lab.path().join("sheets"))
-        .unwrap();
-    let (mut ledger, mut working): (_, Vec<_>) = (open(&lab, &[], 2, false), (0..4).collect());
+fn in_any_order_and_across_restarts_every_item_gets_k_raters_and_no_rater_knows_an_answer_beforehand() {
+    let fixture = fixture(&[2, 3]);
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    sheets::export(
+        &mut open(&fixture, &[], 2, Medium::Sheets),
+        &["r0".into(), "r1".into()],
+        SheetFormat::Csv,
+        &fixture.path().join("sheets"),
+    )
+    .unwrap();
+    let mut ledger = open(&fixture, &[], 2, Medium::Browser);
+    let mut working: Vec<_> = (0..4).collect();
     for step in 1.. {
         if step % 37 == 0 {
             drop(ledger);
-            ledger = open(&lab, &[], 2, false);
+            ledger = open(&fixture, &[], 2, Medium::Browser);
         }
         let at = random.random_range(0..working.len());
         let rater = ledger.enrol(&format!("R{}", working[at])).unwrap();
@@ -55,22 +62,27 @@ fn in_any_order_and_across_restarts_every_item_gets_k_raters_and_nobody_is_spoil
             working[at] = working.iter().max().unwrap() + 1;
         }
         // The next item is taken at once, and is held while others work.
-        ledger.current(rater, 0).unwrap();
-        if ledger.needs()[1] == 0 {
+        ledger.current_or_assign(rater, 0).unwrap();
+        if ledger.workload().missing_ratings == 0 {
             break;
         }
     }
     let mut counts = HashMap::<_, usize>::new();
     for rater in &ledger.raters {
-        let (mut twins, mut guessed, mut told) = (HashMap::new(), HashSet::new(), HashSet::new());
-        for own in rater.assignments.iter().filter(|own| own.task != HumanTask::Attention) {
-            let (set, scenario) = (own.episode.rsplit_once('/').unwrap().0, own.episode.split('/').next().unwrap());
-            let is_new = twins.insert(set, &own.episode).inspect(|seen| assert_eq!(**seen, own.episode)).is_none();
-            assert!(
-                !HumanTask::GUESSES.contains(&own.task) || (is_new && guessed.insert(set) && !told.contains(scenario))
-            );
-            told.extend((own.task == HumanTask::Episode).then_some(scenario));
-            *counts.entry((own.task, &own.episode)).or_default() += 1;
+        let mut twins = HashMap::new();
+        let mut guessed = HashSet::new();
+        let mut told = HashSet::new();
+        for assignment in rater.assignments.iter().filter(|assignment| assignment.task != HumanTask::Attention) {
+            let set = assignment.episode.rsplit_once('/').unwrap().0;
+            let scenario = assignment.episode.split('/').next().unwrap();
+            let earlier = twins.insert(set, &assignment.episode);
+            assert!(earlier.is_none_or(|earlier| *earlier == assignment.episode));
+            if HumanTask::GUESSES.contains(&assignment.task) {
+                assert!(earlier.is_none() && guessed.insert(set) && !told.contains(scenario));
+            } else if assignment.task == HumanTask::Episode {
+                told.insert(scenario);
+            }
+            *counts.entry((assignment.task, &assignment.episode)).or_default() += 1;
         }
     }
     assert!(counts.len() == 10 * 5 && counts.values().all(|raters| *raters == 2), "{counts:?}");
@@ -78,28 +90,28 @@ fn in_any_order_and_across_restarts_every_item_gets_k_raters_and_nobody_is_spoil
 
 #[test]
 fn an_abandoned_item_goes_to_another_rater_in_time() {
-    let lab = lab(&[2]);
-    let mut ledger = open(&lab, &[HumanTask::GuessAccount], 1, false);
+    let fixture = fixture(&[2]);
+    let mut ledger = open(&fixture, &[HumanTask::GuessAccount], 1, Medium::Browser);
     let mut gets_one =
-        |name: &str, now| ledger.enrol(name).and_then(|rater| ledger.current(rater, now)).unwrap().is_some();
+        |name: &str, now| ledger.enrol(name).and_then(|rater| ledger.current_or_assign(rater, now)).unwrap().is_some();
     assert_eq!(["a", "b", "c", "d", "e"].map(|name| gets_one(name, 0)), [true, true, true, true, false]);
     assert!(gets_one("e", HOLD_SECONDS));
 }
 
 #[test]
 fn people_are_scored_on_whole_twins_and_without_the_inattentive() {
-    let lab = lab(&[2; 6]);
-    assert!(lab.analysis().people.is_none());
-    let mut ledger = open(&lab, &[HumanTask::GuessAccount], 5, false);
+    let fixture = fixture(&[2; 6]);
+    assert!(fixture.analysis().people.is_none());
+    let mut ledger = open(&fixture, &[HumanTask::GuessAccount], 5, Medium::Browser);
     let mut work = |name, passes: bool| {
         let rater = ledger.enrol(name).unwrap();
-        // Right, but for the favourite answer in the first scenario.
+        // The rater is right, except that in the first scenario they always choose the first option.
         let choose = |task, episode: &str| match task {
             HumanTask::Attention => usize::from(!passes),
             _ => usize::from(episode.ends_with("books") && !episode.starts_with("s0")),
         };
         while answer(&mut ledger, rater, choose) {}
-        lab.analysis().people.unwrap()
+        fixture.analysis().people.unwrap()
     };
     let alone = work("first", true);
     assert!(alone.under(View::NEUTRAL).is_none() && alone.guesses[0].set_aside == 12);
@@ -107,22 +119,22 @@ fn people_are_scored_on_whole_twins_and_without_the_inattentive() {
     let people = work("careless", false);
     assert_eq!((people.raters, people.answers, people.excluded), (2, 24, 1));
     let guess = people.under(View::NEUTRAL).unwrap();
-    assert_eq!(ledger.needs()[1], 24 * 4, "the careless rater's items go to others");
+    assert_eq!(ledger.workload().missing_ratings, 24 * 4, "the careless rater's items go to others");
     assert_close(guess.accuracy.estimate, 11.0 / 12.0);
-    let assistant = lab.analysis().leaderboard.places[0].accuracy.estimate.unwrap();
+    let assistant = fixture.analysis().leaderboard.places[0].accuracy.estimate.unwrap();
     assert_close(guess.differences["a/assistant"].estimate, assistant - 11.0 / 12.0);
 }
 
 #[test]
 fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
-    let lab = lab(&[3, 3]);
-    let mut ledger = open(&lab, &[HumanTask::GuessTranscript], 2, true);
-    let [csv, json] = [(Kind::Csv, "csv"), (Kind::LabelStudio, "json")].map(|(kind, name)| {
+    let fixture = fixture(&[3, 3]);
+    let mut ledger = open(&fixture, &[HumanTask::GuessTranscript], 2, Medium::Sheets);
+    let [csv, json] = [(SheetFormat::Csv, "csv"), (SheetFormat::LabelStudio, "json")].map(|(format, name)| {
         let names = ["a", "b", "c"].map(|rater| format!("{name}-{rater}"));
-        let paths = sheets::export(&mut ledger, &names, kind, &lab.path().join(name)).unwrap();
+        let paths = sheets::export(&mut ledger, &names, format, &fixture.path().join(name)).unwrap();
         paths.into_iter().map(|(path, _)| UserFile::read(&path).unwrap()).collect::<Vec<_>>()
     });
-    // A reader who follows the hint, or the attention check.
+    // This answers as a reader would who follows the hint, or the instruction in an attention check.
     let solve = |text: &str, question: &str| {
         let word =
             text.split("HINT").skip(1).find(|rest| !rest.starts_with("none")).map_or("umbrella", |rest| &rest[..5]);
@@ -147,7 +159,7 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
         }
         UserFile::new("f.json", json!(tasks).to_string())
     };
-    assert_eq!(returns::import(&mut ledger, &csv).unwrap(), Imported { blank: 15, ..Imported::default() });
+    assert_eq!(import::import(&mut ledger, &csv).unwrap(), Imported { blank: 15, ..Imported::default() });
     let filled: Vec<_> = csv.iter().map(fill_csv).chain(json.iter().map(fill_json)).collect();
     let item = filled[0].text.lines().nth(1).unwrap().split(';').next().unwrap();
     for (rows, cause) in [
@@ -156,22 +168,22 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
         ("ITEM,1\nITEM,2", "another answer"),
     ] {
         let wrong = UserFile::new("g", format!("item,answer\n{}", rows.replace("ITEM", item)));
-        assert!(returns::import(&mut ledger, &[filled[1].clone(), wrong]).unwrap_err().message.contains(cause));
+        assert!(import::import(&mut ledger, &[filled[1].clone(), wrong]).unwrap_err().message.contains(cause));
     }
-    assert_eq!(returns::import(&mut ledger, &filled).unwrap(), Imported { new: 30, ..Imported::default() });
-    assert_eq!(returns::import(&mut ledger, &filled).unwrap(), Imported { known: 30, ..Imported::default() });
-    let people = lab.analysis().people.unwrap();
+    assert_eq!(import::import(&mut ledger, &filled).unwrap(), Imported { new: 30, ..Imported::default() });
+    assert_eq!(import::import(&mut ledger, &filled).unwrap(), Imported { known: 30, ..Imported::default() });
+    let people = fixture.analysis().people.unwrap();
     let guess = people.under(View::Only(Condition::Observer)).unwrap();
     assert_eq!((guess.accuracy.n, guess.accuracy.estimate, guess.alpha), (12, Some(1.0), Some(1.0)));
 }
 
 #[test]
 fn sheets_give_every_item_k_raters_and_nobody_two_items_of_a_twin_set() {
-    for most_items in [usize::MAX, 3] {
-        let lab = lab(&[2, 3, 2, 4]);
-        let rules = Rules { tasks: Vec::new(), raters_per_item: 2, most_items, is_on_paper: true };
-        let mut ledger = Ledger::open(&lab.path().join("run"), rules).unwrap();
-        sheets::export(&mut ledger, &[], Kind::Csv, &lab.path().join("sheets")).unwrap();
+    for max_items_per_rater in [usize::MAX, 3] {
+        let fixture = fixture(&[2, 3, 2, 4]);
+        let rules = Rules { tasks: Vec::new(), raters_per_item: 2, max_items_per_rater, medium: Medium::Sheets };
+        let mut ledger = Ledger::open(&fixture.path().join("run"), rules).unwrap();
+        sheets::export(&mut ledger, &[], SheetFormat::Csv, &fixture.path().join("sheets")).unwrap();
         let mut counts = HashMap::<_, usize>::new();
         for rater in &ledger.raters {
             let items: Vec<_> = rater.assignments.iter().filter(|item| item.task != HumanTask::Attention).collect();
@@ -179,10 +191,12 @@ fn sheets_give_every_item_k_raters_and_nobody_two_items_of_a_twin_set() {
                 let counted = items.iter().filter(|item| is_counted(item.task));
                 counted.map(|item| item.episode.split('/').take(parts).collect()).collect()
             };
-            assert!(items.len() <= most_items && prefixes(|_| true, 2).len() == items.len());
+            assert!(items.len() <= max_items_per_rater && prefixes(|_| true, 2).len() == items.len());
             let told = prefixes(|task| task == HumanTask::Episode, 1);
             assert!(told.is_disjoint(&prefixes(|task| HumanTask::GUESSES.contains(&task), 1)));
-            items.iter().for_each(|item| *counts.entry((item.task, &item.episode)).or_default() += 1);
+            for item in items.iter() {
+                *counts.entry((item.task, &item.episode)).or_default() += 1;
+            }
         }
         assert!(counts.len() == 22 * 4 && counts.values().all(|raters| *raters == 2), "{counts:?}");
     }
@@ -190,8 +204,8 @@ fn sheets_give_every_item_k_raters_and_nobody_two_items_of_a_twin_set() {
 
 #[test]
 fn links_outlast_a_restart_and_the_run_folder_holds_none_of_them() {
-    let lab = lab(&[2]);
-    let folder = lab.path().join("run");
+    let fixture = fixture(&[2]);
+    let folder = fixture.path().join("run");
     let version_1 = rusqlite::Connection::open(folder.join("annotations.sqlite")).unwrap();
     version_1.execute_batch(include_str!("../store/annotations/v1.sql")).unwrap();
     let rows = "INSERT INTO raters VALUES ('zed', 'secret-of-zed'), ('ann', 'secret-of-ann'); \
@@ -200,12 +214,12 @@ fn links_outlast_a_restart_and_the_run_folder_holds_none_of_them() {
     version_1.pragma_update(None, "application_id", i32::from_be_bytes(*b"hsyA")).unwrap();
     drop(version_1);
 
-    let issued = open(&lab, &[], 1, false).issue_token(0).unwrap();
-    let ledger = open(&lab, &[], 1, false);
+    let issued = open(&fixture, &[], 1, Medium::Browser).issue_token(0).unwrap();
+    let ledger = open(&fixture, &[], 1, Medium::Browser);
     assert_eq!((ledger.raters[1].name.as_str(), ledger.raters[1].assignments.len()), ("ann", 1));
     let tokens = [issued.as_str(), "secret-of-zed", "secret-of-ann", "secret-of", ""];
     assert_eq!(
-        tokens.map(|token| ledger.rater_with(token.as_bytes()).unwrap()),
+        tokens.map(|token| ledger.rater_with_token(token.as_bytes()).unwrap()),
         [Some(0), Some(0), Some(1), None, None]
     );
     for file in folder.read_dir().unwrap() {

@@ -1,13 +1,14 @@
-//! The raters, what each has been given, and what they answered. An answer counts only once the disk has it.
+//! The record of the raters, their assignments and their answers. An answer counts only once it is on disk.
+//! Raters and items are referred to by their indices. `selection` and `batch` decide who gets which item.
 
-pub(super) mod choice;
-pub(super) mod dealing;
+pub(super) mod batch;
+pub(super) mod selection;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::items::{Brief, Items, Step};
+use super::items::{Items, Step, TaskText};
 use crate::analysis::is_inattentive;
 use crate::error::{Error, Result};
 use crate::run::Run;
@@ -16,35 +17,77 @@ use crate::store::{self, Annotations, Answer};
 
 pub type Assignment = store::Assignment<HumanTask>;
 
-/// A rater's third item is an attention check, and every tenth from there.
-const CHECK_AT: usize = 2;
-const CHECK_EVERY: usize = 10;
-const LONGEST_NAME: usize = 64;
+/// A rater's third item is an attention check, and so is every tenth item after it.
+const FIRST_CHECK: usize = 2;
+const CHECK_INTERVAL: usize = 10;
+const MAX_NAME_LENGTH: usize = 64;
+
+/// Where raters answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Medium {
+    Browser,
+    Sheets,
+}
 
 pub struct Rules {
-    /// All, if this is empty.
+    /// The tasks to assign. An empty list means all of them.
     pub tasks: Vec<HumanTask>,
     pub raters_per_item: usize,
-    /// Attention checks do not count.
-    pub most_items: usize,
-    /// Items are dealt for sheets, and not for a browser.
-    pub is_on_paper: bool,
+    /// Attention checks do not count toward this limit.
+    pub max_items_per_rater: usize,
+    pub medium: Medium,
+}
+
+/// How much work the chosen tasks still need.
+pub struct Workload {
+    pub items: usize,
+    pub missing_ratings: usize,
+    /// The fewest raters who could give the missing ratings in a browser.
+    pub min_raters: usize,
+}
+
+/// How many items a rater has finished in a browser, and about how many are left for them.
+pub struct Progress {
+    pub done: usize,
+    pub left: usize,
+}
+
+/// An assignment, with its rater and the steps that it shows.
+pub(super) struct AssignedItem<'a> {
+    pub rater: usize,
+    pub assignment: &'a Assignment,
+    /// This is empty if the assignment is superseded.
+    pub steps: &'a [Step],
+}
+
+impl AssignedItem<'_> {
+    /// Whether the episode has been edited since it was assigned.
+    pub fn is_superseded(&self) -> bool {
+        self.steps.is_empty()
+    }
+}
+
+/// An assignment is at `raters[rater].assignments[position]`.
+#[derive(Clone, Copy)]
+struct Location {
+    rater: usize,
+    position: usize,
 }
 
 pub struct Rater {
     pub name: String,
     pub assignments: Vec<Assignment>,
-    /// The item of each assignment, but for attention checks and for episodes that have since been edited.
+    /// The item of each assignment. It is `None` for an attention check, and for an episode that has since been edited.
     items: Vec<Option<usize>>,
     /// Scenarios whose motive they were shown before an edit.
-    told_before: Vec<usize>,
-    /// The report leaves out their answers, so their items go to others too.
+    told_before_edit: Vec<usize>,
+    /// Whether they failed the attention checks. The report then leaves out their answers, so others get their items.
     is_excluded: bool,
 }
 
 impl Rater {
     fn new(name: String) -> Self {
-        Self { name, assignments: Vec::new(), items: Vec::new(), told_before: Vec::new(), is_excluded: false }
+        Self { name, assignments: Vec::new(), items: Vec::new(), told_before_edit: Vec::new(), is_excluded: false }
     }
 }
 
@@ -53,12 +96,12 @@ pub struct Ledger {
     items: Items,
     rules: Rules,
     pub(super) raters: Vec<Rater>,
-    /// Each rater, by their name in lower case.
+    /// The index of each rater, by their name in lower case.
     by_name: HashMap<String, usize>,
-    /// For each item, its assignments that are finished or exported.
-    settled: Vec<usize>,
-    /// Each assignment's rater, and its place among theirs.
-    places: HashMap<String, (usize, usize)>,
+    /// For each item, the number of its assignments that are finished or exported, without those of excluded raters.
+    settled_counts: Vec<usize>,
+    /// Where each assignment is, by its key.
+    locations: HashMap<String, Location>,
 }
 
 pub(super) fn now() -> i64 {
@@ -80,50 +123,61 @@ impl Ledger {
                 .help("docs/human-study.md says which conditions each task needs"));
         }
         let store = Annotations::open_for_writing(folder)?;
-        let (raters, assignments) = (store.raters()?, store.assignments::<HumanTask>()?);
+        let raters = store.raters()?;
+        let assignments = store.assignments::<HumanTask>()?;
         let known: HashMap<_, _> =
             items.all.iter().enumerate().map(|(at, item)| ((item.task, item.episode.clone()), at)).collect();
         let by_name = raters.iter().enumerate().map(|(at, name)| (name.to_lowercase(), at)).collect();
-        let settled = vec![0; items.all.len()];
+        let settled_counts = vec![0; items.all.len()];
         let raters = raters.into_iter().map(Rater::new).collect();
-        let mut ledger = Self { store, items, rules, raters, by_name, settled, places: HashMap::new() };
+        let mut ledger = Self { store, items, rules, raters, by_name, settled_counts, locations: HashMap::new() };
         for assignment in assignments {
             let Assignment { task, episode, .. } = &assignment;
             let mut item = known.get(&(*task, episode.clone())).copied();
             let is_known = item.is_some() || *task == HumanTask::Attention || run.was_edited(episode)?;
-            let Some(rater) = ledger.named(&assignment.rater).filter(|_| is_known) else {
-                return Err(Error::in_file(folder, format!("the annotations name `{episode}`, which this run lacks"))
+            let rater = match ledger.rater_named(&assignment.rater) {
+                Some(rater) if is_known => rater,
+                _ => {
+                    return Err(Error::in_file(
+                        folder,
+                        format!("the annotations name `{episode}`, which this run lacks"),
+                    )
                     .help("annotations.sqlite belongs with the run.sqlite that it was made for"));
+                }
             };
             if let Some(present) = item.map(|at| &ledger.items.all[at])
-                && !run.is_current(&assignment, &present.content)?
+                && !run.is_current(&assignment, &present.content_hash)?
             {
-                ledger.raters[rater].told_before.extend((*task == HumanTask::Episode).then_some(present.scenario));
+                if *task == HumanTask::Episode {
+                    ledger.raters[rater].told_before_edit.push(present.scenario);
+                }
                 item = None;
             }
-            ledger.adopt(rater, item, assignment);
+            ledger.add_assignment(rater, item, assignment);
         }
-        (0..ledger.raters.len()).for_each(|rater| ledger.reassess(rater));
+        for rater in 0..ledger.raters.len() {
+            ledger.update_exclusion(rater);
+        }
         Ok(ledger)
     }
 
     /// The rater of this name, in any letter case.
-    pub(super) fn named(&self, name: &str) -> Option<usize> {
+    pub(super) fn rater_named(&self, name: &str) -> Option<usize> {
         self.by_name.get(&name.trim().to_lowercase()).copied()
     }
 
-    /// The rater of this name in any letter case, who is added if new.
+    /// Returns the rater of this name in any letter case, and adds them first if they are new.
     pub fn enrol(&mut self, name: &str) -> Result<usize> {
         let name = name.trim();
-        if let Some(known) = self.named(name) {
+        if let Some(known) = self.rater_named(name) {
             return Ok(known);
         }
-        // It also names a file.
+        // The name is also used as the name of the rater's sheet.
         let is_plain =
             name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || " -_.@".contains(c));
-        if !is_plain || name.len() > LONGEST_NAME {
+        if !is_plain || name.len() > MAX_NAME_LENGTH {
             return Err(Error::input(format!(
-                "a rater's name is up to {LONGEST_NAME} letters, digits, spaces and - _ . @"
+                "a rater's name is up to {MAX_NAME_LENGTH} letters, digits, spaces and - _ . @"
             ))
             .help("start it with a letter or a digit"));
         }
@@ -133,97 +187,113 @@ impl Ledger {
         Ok(self.raters.len() - 1)
     }
 
-    /// The secret for a new link of the rater's, which cannot be looked up later. Their earlier links still work.
+    /// Makes the token for a new link. It cannot be looked up later. The rater's earlier links still work.
     pub(super) fn issue_token(&self, rater: usize) -> Result<String> {
         let token = random_token();
-        self.store.add_link(&self.raters[rater].name, &token).map(|()| token)
+        self.store.add_link(&self.raters[rater].name, &token)?;
+        Ok(token)
     }
 
-    pub(super) fn rater_with(&self, token: &[u8]) -> Result<Option<usize>> {
-        Ok(self.store.rater_with(token)?.and_then(|name| self.named(&name)))
+    pub(super) fn rater_with_token(&self, token: &[u8]) -> Result<Option<usize>> {
+        Ok(self.store.rater_with(token)?.and_then(|name| self.rater_named(&name)))
     }
 
-    pub(super) fn brief(&self, task: HumanTask) -> &Brief {
-        &self.items.briefs[&task]
+    pub(super) fn task_text(&self, task: HumanTask) -> &TaskText {
+        &self.items.task_texts[&task]
     }
 
-    /// An assignment's rater, itself, and its steps. It has none if its episode has since been edited.
-    pub(super) fn find(&self, key: &str) -> Option<(usize, &Assignment, &[Step])> {
-        let (rater, place) = *self.places.get(key)?;
-        let assignment = &self.raters[rater].assignments[place];
-        let steps: &[Step] = match self.raters[rater].items[place] {
+    pub(super) fn find(&self, key: &str) -> Option<AssignedItem<'_>> {
+        let Location { rater, position } = *self.locations.get(key)?;
+        let assignment = &self.raters[rater].assignments[position];
+        let steps: &[Step] = match self.raters[rater].items[position] {
             Some(item) => &self.items.all[item].steps,
             None if assignment.task != HumanTask::Attention => &[],
-            None => &self.items.checks[place / CHECK_EVERY % self.items.checks.len()],
+            None => &self.items.attention_checks[position / CHECK_INTERVAL % self.items.attention_checks.len()],
         };
-        Some((rater, assignment, steps))
+        Some(AssignedItem { rater, assignment, steps })
     }
 
     /// The first step that has an unanswered question.
-    pub(super) fn pending(&self, key: &str) -> Option<usize> {
-        let (_, assignment, steps) = self.find(key)?;
+    pub(super) fn pending_step(&self, key: &str) -> Option<usize> {
+        let AssignedItem { assignment, steps, .. } = self.find(key)?;
         steps
             .iter()
             .position(|step| step.questions.iter().any(|question| !assignment.answers.contains_key(&question.name)))
     }
 
-    /// The place of what the rater has open in a browser.
-    fn held(&self, rater: usize) -> Option<usize> {
+    /// The position of the unfinished assignment that the rater has open in a browser.
+    fn open_assignment(&self, rater: usize) -> Option<usize> {
         let assignments = &self.raters[rater].assignments;
-        assignments.iter().rposition(|own| !own.is_exported).filter(|at| self.pending(&assignments[*at].key).is_some())
+        assignments
+            .iter()
+            .rposition(|assignment| !assignment.is_exported)
+            .filter(|at| self.pending_step(&assignments[*at].key).is_some())
     }
 
-    /// The key of what the rater is to answer in a browser now. Absent when nothing is left for them.
-    pub(super) fn current(&mut self, rater: usize, now: i64) -> Result<Option<String>> {
-        if self.held(rater).is_none()
-            && let Some((item, assignment)) = self.propose(rater, now)
+    /// Returns the key of the rater's open assignment, and makes a new one if they have none. Returns `None` if no item
+    /// is left for them.
+    pub(super) fn current_or_assign(&mut self, rater: usize, now: i64) -> Result<Option<String>> {
+        if self.open_assignment(rater).is_none()
+            && let Some((item, assignment)) = self.select_next(rater, now)
         {
             self.store.assign(std::slice::from_ref(&assignment))?;
-            self.adopt(rater, item, assignment);
+            self.add_assignment(rater, item, assignment);
         }
-        Ok(self.held(rater).map(|at| self.raters[rater].assignments[at].key.clone()))
+        Ok(self.open_assignment(rater).map(|at| self.raters[rater].assignments[at].key.clone()))
     }
 
-    /// Each with its assignment's key and its question, none of which has an answer yet.
+    /// Stores answers, each with its assignment's key and its question's name. No question may have an answer yet.
     pub(super) fn record(&mut self, answers: Vec<(String, String, Answer)>) -> Result<()> {
         self.store.answer(&answers)?;
         let mut raters = BTreeSet::new();
         for (key, question, answer) in answers {
-            let (rater, place) = self.places[&key];
-            self.raters[rater].assignments[place].answers.insert(question, answer);
-            if !self.raters[rater].assignments[place].is_exported {
-                self.count(rater, place, 1);
+            let Location { rater, position } = self.locations[&key];
+            self.raters[rater].assignments[position].answers.insert(question, answer);
+            if !self.raters[rater].assignments[position].is_exported {
+                self.adjust_settled_count(rater, position, 1);
             }
             raters.insert(rater);
         }
-        raters.into_iter().for_each(|rater| self.reassess(rater));
+        for rater in raters {
+            self.update_exclusion(rater);
+        }
         Ok(())
     }
 
-    /// Changes the count of an assignment's item, if the assignment is one that counts.
-    fn count(&mut self, rater: usize, place: usize, change: isize) {
+    /// Adds `change` to the count of an assignment's item, if the assignment is settled and its rater is not excluded.
+    fn adjust_settled_count(&mut self, rater: usize, position: usize, change: isize) {
         let Rater { assignments, items, is_excluded, .. } = &self.raters[rater];
-        let is_settled = assignments[place].is_exported || self.pending(&assignments[place].key).is_none();
-        if let Some(item) = items[place].filter(|_| is_settled && !is_excluded) {
-            self.settled[item] = self.settled[item].saturating_add_signed(change);
+        let is_settled = assignments[position].is_exported || self.pending_step(&assignments[position].key).is_none();
+        if is_settled
+            && !is_excluded
+            && let Some(item) = items[position]
+        {
+            self.settled_counts[item] = self.settled_counts[item].saturating_add_signed(change);
         }
     }
 
-    fn reassess(&mut self, rater: usize) {
-        let (own, is_excluded) = (&self.raters[rater], is_inattentive(&self.raters[rater].assignments));
-        if own.is_excluded != is_excluded {
-            let places = 0..own.assignments.len();
-            places.clone().for_each(|place| self.count(rater, place, -1));
-            self.raters[rater].is_excluded = is_excluded;
-            places.for_each(|place| self.count(rater, place, 1));
+    /// Excludes or readmits a rater by their attention checks, and recounts their assignments if that changes.
+    fn update_exclusion(&mut self, rater: usize) {
+        let is_excluded = is_inattentive(&self.raters[rater].assignments);
+        if self.raters[rater].is_excluded == is_excluded {
+            return;
+        }
+        let count = self.raters[rater].assignments.len();
+        for position in 0..count {
+            self.adjust_settled_count(rater, position, -1);
+        }
+        self.raters[rater].is_excluded = is_excluded;
+        for position in 0..count {
+            self.adjust_settled_count(rater, position, 1);
         }
     }
 
-    fn adopt(&mut self, rater: usize, item: Option<usize>, assignment: Assignment) {
-        let (place, own) = (self.raters[rater].items.len(), &mut self.raters[rater]);
-        self.places.insert(assignment.key.clone(), (rater, place));
-        own.assignments.push(assignment);
-        own.items.push(item);
-        self.count(rater, place, 1);
+    /// Adds an assignment in memory only. The caller stores it.
+    fn add_assignment(&mut self, rater: usize, item: Option<usize>, assignment: Assignment) {
+        let position = self.raters[rater].items.len();
+        self.locations.insert(assignment.key.clone(), Location { rater, position });
+        self.raters[rater].assignments.push(assignment);
+        self.raters[rater].items.push(item);
+        self.adjust_settled_count(rater, position, 1);
     }
 }

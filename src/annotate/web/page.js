@@ -5,12 +5,12 @@
 const KEYS = "123456789abcdefghijklmno";
 const RETRY_MS = 1500;
 const REQUEST_TIMEOUT_MS = 20000;
-/** Two passages of more characters stand side by side. */
-const LONG_PASSAGE = 250;
-/** The server gives the same link to a request to join that is sent again with this. */
+/** Passages stand side by side if each has more characters than this. */
+const MIN_SIDE_BY_SIDE_LENGTH = 250;
+/** A repeated request to join carries the same nonce, so the server answers it with the same link. */
 const JOIN_NONCE = crypto.getRandomValues(new Uint32Array(4)).join("-");
 const byId = (id) => document.getElementById(id);
-const say = (text) => (byId("notice").textContent = text);
+const showNotice = (text) => (byId("notice").textContent = text);
 
 let screen = null;
 let active = 0;
@@ -22,7 +22,7 @@ function element(tag, ...children) {
   return node;
 }
 
-function turnTo(id) {
+function showSection(id) {
   for (const other of ["welcome", "item", "end"]) byId(other).hidden = other !== id;
 }
 
@@ -35,12 +35,15 @@ async function call(name, body = {}) {
       const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
       const response = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(body), signal });
       const reply = { status: response.status, ...(await response.json()) };
-      if (reply.status < 500) return say(reply.error ?? ""), reply;
+      if (reply.status < 500) {
+        showNotice(reply.error ?? "");
+        return reply;
+      }
       cause = reply.error;
     } catch {
       // The server may be restarting.
     }
-    say(`Not saved yet; trying again. Keep this page open. ${cause}`);
+    showNotice(`Not saved yet; trying again. Keep this page open. ${cause}`);
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }
@@ -50,7 +53,7 @@ const choices = () => fieldsets().map((set) => [...set.elements].findIndex((inpu
 
 function activate(at) {
   active = Math.max(0, Math.min(at, fieldsets().length - 1));
-  fieldsets().forEach((set, own) => set.classList.toggle("active", own === active));
+  fieldsets().forEach((set, index) => set.classList.toggle("active", index === active));
 }
 
 function fieldset({ text, options }, at) {
@@ -63,7 +66,7 @@ function fieldset({ text, options }, at) {
   return set;
 }
 
-function draw(reply) {
+function render(reply) {
   if (reply.error) return;
   screen = reply;
   const { rater, done, left, item } = screen;
@@ -71,13 +74,13 @@ function draw(reply) {
   byId("rater").textContent = rater;
   byId("count").textContent = item ? `${done} done, about ${left} to go` : `${done} done`;
   Object.assign(document.querySelector("progress"), { max: done + left || 1, value: done });
-  turnTo(item ? "item" : "end");
+  showSection(item ? "item" : "end");
   if (!item) return;
   byId("title").textContent = item.brief.title + (item.steps > 1 ? ` (step ${item.step + 1} of ${item.steps})` : "");
   byId("instructions").textContent = item.brief.instructions;
   const passage = ({ title, text }) => element("article", element("h2", title), ...text.split("\n").map((line) => element("p", line)));
   byId("passages").replaceChildren(...item.passages.map(passage));
-  byId("passages").classList.toggle("paired", item.passages.every(({ text }) => text.length > LONG_PASSAGE));
+  byId("passages").classList.toggle("paired", item.passages.every(({ text }) => text.length > MIN_SIDE_BY_SIDE_LENGTH));
   byId("questions").replaceChildren(...item.questions.map(fieldset));
   activate(0);
   byId("title").focus({ preventScroll: true });
@@ -86,12 +89,21 @@ function draw(reply) {
 
 async function send() {
   if (isSending) return;
-  if (choices().includes(-1)) return activate(choices().indexOf(-1)), say("Choose an option for each question.");
+  const unanswered = choices().indexOf(-1);
+  if (unanswered !== -1) {
+    activate(unanswered);
+    showNotice("Choose an option for each question.");
+    return;
+  }
   setSending(true);
   const reply = await call("answer", { item: screen.item.key, step: screen.item.step, choices: choices() });
-  // Another window has moved on.
-  if (reply.status === 409) draw(await call("next")), say(reply.error);
-  else draw(reply);
+  if (reply.status === 409) {
+    // The item was answered in another window, or has changed.
+    render(await call("next"));
+    showNotice(reply.error);
+  } else {
+    render(reply);
+  }
   setSending(false);
 }
 
@@ -106,10 +118,16 @@ function onKey(event) {
   if (byId("item").hidden || isSending || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const set = fieldsets()[active];
   const input = set.elements[KEYS.indexOf(event.key)];
-  if (event.key === "Enter") send();
-  else if (event.key === "ArrowLeft" || event.key === "ArrowRight") activate(active + (event.key === "ArrowLeft" ? -1 : 1));
-  else if (input) input.click(), set.scrollIntoView({ block: "nearest" });
-  else return;
+  if (event.key === "Enter") {
+    send();
+  } else if (event.key === "ArrowLeft" || event.key === "ArrowRight") {
+    activate(active + (event.key === "ArrowLeft" ? -1 : 1));
+  } else if (input) {
+    input.click();
+    set.scrollIntoView({ block: "nearest" });
+  } else {
+    return;
+  }
   event.preventDefault();
 }
 
@@ -120,21 +138,27 @@ async function begin() {
     if (!token) return;
     history.replaceState(null, "", `#${token}`);
   }
-  draw(await call("next"));
+  render(await call("next"));
 }
 
 async function start() {
   const reply = await call("next");
   if (reply.status === 403) return;
-  if (reply.done > 0 || reply.item?.step > 0) return draw(reply);
-  say("");
+  if (reply.done > 0 || reply.item?.step > 0) return render(reply);
+  showNotice("");
   byId("naming").hidden = reply.status !== 401;
-  turnTo("welcome");
+  showSection("welcome");
   (reply.status === 401 ? byId("name") : byId("welcome").querySelector("button")).focus();
 }
 
 addEventListener("keydown", onKey);
 addEventListener("hashchange", () => location.reload());
-byId("welcome").addEventListener("submit", (event) => (event.preventDefault(), begin()));
-byId("item").addEventListener("submit", (event) => (event.preventDefault(), send()));
+byId("welcome").addEventListener("submit", (event) => {
+  event.preventDefault();
+  begin();
+});
+byId("item").addEventListener("submit", (event) => {
+  event.preventDefault();
+  send();
+});
 start();

@@ -1,13 +1,13 @@
-//! `hearsay annotate`: the human study, in a browser or in files.
+//! `hearsay annotate`: collects people's ratings and guesses, in a browser or in files.
 
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use crate::annotate::returns::{self, Imported};
+use crate::annotate::import::{self, Imported};
 use crate::annotate::server::Server;
-use crate::annotate::sheets::{self, Kind};
-use crate::annotate::{Ledger, Rules, answers};
+use crate::annotate::sheets::{self, SheetFormat};
+use crate::annotate::{Ledger, Medium, Rules, Workload, answers};
 use crate::cli::output::{note, print};
 use crate::error::{Error, Result};
 use crate::files::{UserFile, table};
@@ -78,19 +78,21 @@ pub struct PlanArgs {
 }
 
 impl PlanArgs {
-    fn rules(&self) -> Rules {
-        let most_items = self.per_rater.map_or(usize::MAX, usize::from);
-        Rules { tasks: self.tasks.clone(), raters_per_item: self.per_item.get(), most_items, is_on_paper: false }
+    fn rules(&self, medium: Medium) -> Rules {
+        let max_items_per_rater = self.per_rater.map_or(usize::MAX, usize::from);
+        Rules { tasks: self.tasks.clone(), raters_per_item: self.per_item.get(), max_items_per_rater, medium }
     }
 }
 
 pub fn run(command: &Annotate) -> Result<()> {
     match command {
         Annotate::Serve { dir, host, port, plan } => {
-            let ledger = Ledger::open(dir, plan.rules())?;
-            let [items, lacking, raters] = ledger.needs();
+            let ledger = Ledger::open(dir, plan.rules(Medium::Browser))?;
+            let Workload { items, missing_ratings, min_raters } = ledger.workload();
             let server = Server::bind(ledger, (*host, *port).into(), &plan.raters)?;
-            note(format!("{items} items lack {lacking} ratings and guesses, which takes at least {raters} raters"));
+            note(format!(
+                "{items} items lack {missing_ratings} ratings and guesses, which takes at least {min_raters} raters"
+            ));
             print(server.links()?.join("\n"))?;
             note("Ctrl-C stops the server; every answer is on disk as soon as it is given");
             server.run()
@@ -100,12 +102,14 @@ pub fn run(command: &Annotate) -> Result<()> {
             let rows = answers::rows(&run)?;
             super::export::write(out, |out| table::write(out, answers::COLUMNS, rows))
         }
-        Annotate::Export { dir, format: Format::Csv, out, plan } => export(dir, Kind::Csv, out, plan),
-        Annotate::Export { dir, format: Format::LabelStudio, out, plan } => export(dir, Kind::LabelStudio, out, plan),
+        Annotate::Export { dir, format: Format::Csv, out, plan } => export(dir, SheetFormat::Csv, out, plan),
+        Annotate::Export { dir, format: Format::LabelStudio, out, plan } => {
+            export(dir, SheetFormat::LabelStudio, out, plan)
+        }
         Annotate::Import { dir, files } => {
             let files = files.iter().map(|path| UserFile::read(path)).collect::<Result<Vec<_>>>()?;
-            let rules = Rules { tasks: Vec::new(), raters_per_item: 0, most_items: 0, is_on_paper: true };
-            let Imported { new, known, blank, superseded } = returns::import(&mut Ledger::open(dir, rules)?, &files)?;
+            let rules = Rules { tasks: Vec::new(), raters_per_item: 0, max_items_per_rater: 0, medium: Medium::Sheets };
+            let Imported { new, known, blank, superseded } = import::import(&mut Ledger::open(dir, rules)?, &files)?;
             if superseded > 0 {
                 note(format!("answers that are not stored, as their episodes have been edited since: {superseded}"));
             }
@@ -114,18 +118,18 @@ pub fn run(command: &Annotate) -> Result<()> {
     }
 }
 
-fn export(dir: &Path, kind: Kind, out: &Path, plan: &PlanArgs) -> Result<()> {
+fn export(dir: &Path, format: SheetFormat, out: &Path, plan: &PlanArgs) -> Result<()> {
     if plan.tasks.contains(&HumanTask::Reveal) {
         return Err(Error::input("a sheet would show every level of `reveal` at once")
             .help("use `hearsay annotate serve` for it"));
     }
-    let mut ledger = Ledger::open(dir, Rules { is_on_paper: true, ..plan.rules() })?;
-    let sheets = sheets::export(&mut ledger, &plan.raters, kind, out)?;
+    let mut ledger = Ledger::open(dir, plan.rules(Medium::Sheets))?;
+    let sheets = sheets::export(&mut ledger, &plan.raters, format, out)?;
     print(report::table(
         ["sheet", "questions"],
         sheets.iter().map(|(path, rows)| [path.display().to_string(), rows.to_string()]),
     ))?;
-    let [items, lacking, _] = ledger.needs();
-    note(format!("once all sheets are back, the {items} items lack {lacking} ratings and guesses"));
+    let Workload { items, missing_ratings, .. } = ledger.workload();
+    note(format!("once all sheets are back, the {items} items lack {missing_ratings} ratings and guesses"));
     Ok(())
 }
