@@ -1,8 +1,10 @@
+//! Tests of `hearsay slurm` against a mock `sbatch`, and of runs on several devices.
+
 use std::os::unix::fs::PermissionsExt;
 
 use crate::{Desk, Output};
 
-/// Runs each job at once, as Slurm would later. scripts/cluster_check.py has the real one.
+/// A mock `sbatch` that runs each job at once. scripts/cluster_check.py tests against real Slurm.
 const SBATCH: &str = r#"#!/usr/bin/env bash
 printf '%s\n' "$@" >>"$DESK/submitted"
 tasks=0
@@ -14,7 +16,8 @@ echo '7;cluster'
 #[test]
 fn the_slurm_scripts_keep_odd_names_as_text_and_end_in_the_unsharded_report() {
     let desk = Desk::new();
-    let (prompt, out) = ("it's$(touch${IFS}x);\n`a`.txt", "o'ut$HOME\"");
+    let prompt = "it's$(touch${IFS}x);\n`a`.txt";
+    let out = "o'ut$HOME\"";
     desk.write(prompt, "Be brief.");
     desk.write("sbatch", SBATCH);
     std::fs::set_permissions(desk.path("sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
@@ -40,7 +43,8 @@ fn the_slurm_scripts_keep_odd_names_as_text_and_end_in_the_unsharded_report() {
 
 #[test]
 fn several_workers_and_a_device_for_a_role_change_no_result() {
-    let (one, several) = (Desk::new(), Desk::new());
+    let one = Desk::new();
+    let several = Desk::new();
     one.stdout("run study.toml --out run --limit 1");
     several.stdout("run study.toml --out run --limit 1 --device cpu,cpu,cpu --judge-device cpu,cpu");
     assert_eq!(several.stdout("report run --json"), one.stdout("report run --json"));

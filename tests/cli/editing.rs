@@ -1,4 +1,4 @@
-//! `eval` into a folder that already holds cases. A new folder gives the right answer to compare with.
+//! Tests of `eval` into a folder that already holds cases. The result must equal that of a new folder.
 
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
@@ -14,7 +14,7 @@ t3,They left.,Shy|Bored,A
 ";
 
 impl Desk {
-    /// Gives what the command said.
+    /// Runs `eval` into the folder `run`, and returns its stderr.
     #[track_caller]
     fn eval(&self, arguments: &str) -> String {
         let output = self.hearsay(&format!("eval {arguments} --model random --out run"));
@@ -22,7 +22,7 @@ impl Desk {
         output.stderr
     }
 
-    /// Sorted by id.
+    /// The folder's exported examples, sorted by id.
     fn examples(&self, folder: &str) -> Vec<Value> {
         let mut examples = json_lines(&self.stdout(&format!("export {folder} --format jsonl --out -")));
         examples.sort_by_key(|example| example["id"].to_string());
@@ -53,9 +53,9 @@ fn a_corrected_answer_is_scored_once_and_the_former_verdict_is_kept() {
         desk.write("cases.csv", CASES);
         desk.eval("cases.csv");
         desk.write(edited, CASES.replace("Bored,B\nt2", "Bored,A\nt2").replace("t3,They left.,Shy|Bored,A\n", ""));
-        let said = desk.eval(edited);
-        assert!(said.contains("1 example changed and will be recomputed (`t1`)"), "{said}");
-        assert!(said.contains("1 example left the input and will not be scored (`t3`)"), "{said}");
+        let stderr = desk.eval(edited);
+        assert!(stderr.contains("1 example changed and will be recomputed (`t1`)"), "{stderr}");
+        assert!(stderr.contains("1 example left the input and will not be scored (`t3`)"), "{stderr}");
         assert_eq!(desk.episodes(), json!(["t1/A", "t2/B"]));
         desk.assert_as_in_a_new_folder(edited);
 
@@ -180,14 +180,14 @@ fn a_limit_removes_no_case_but_an_edit_past_it_is_seen() {
     desk.write("cases.csv", CASES);
     desk.eval("cases.csv --model talker");
     desk.write("cases.csv", CASES.replace("They left.", "They ran."));
-    let said = desk.eval("cases.csv --limit 1");
-    assert!(said.contains("`talker` has no verdicts") && said.contains("leaves out 1 changed example"), "{said}");
+    let stderr = desk.eval("cases.csv --limit 1");
+    assert!(stderr.contains("`talker` has no verdicts") && stderr.contains("leaves out 1 changed example"), "{stderr}");
     let row = &desk.json("report run --json")["results"][0];
     assert_eq!([&row["n"], &row["missing"]], [2, 1]);
 }
 
 #[test]
-fn a_folder_of_version_1_that_scored_a_case_twice_is_mended() {
+fn a_folder_of_version_1_that_scored_a_case_twice_is_repaired() {
     let desk = Desk::new();
     desk.write(
         "cases.csv",

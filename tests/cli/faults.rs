@@ -1,3 +1,5 @@
+//! Tests of runs that are interrupted, killed or tampered with, and of input files that exceed the limits.
+
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -5,8 +7,8 @@ use crate::{Desk, Output};
 
 const RUN: &str = "run study.toml --out run";
 
-/// Starts the run, and freezes it once it has stored something. `status` is read while it is written.
-fn frozen(desk: &Desk, arguments: &str) -> Child {
+/// Starts the run, and suspends it once `status` shows that it has stored an episode.
+fn start_and_suspend(desk: &Desk, arguments: &str) -> Child {
     let child = desk.command(&format!("{arguments} --max-batch 1")).spawn().unwrap();
     while !desk.hearsay("status run --json").stdout.contains("\"retell\"") {
         std::thread::sleep(Duration::from_millis(2));
@@ -19,7 +21,7 @@ fn signal(child: &Child, name: &str) {
     assert!(Command::new("sh").arg("-c").arg(format!("kill -{name} {}", child.id())).status().unwrap().success());
 }
 
-fn unbroken() -> String {
+fn uninterrupted_report() -> String {
     let desk = Desk::new();
     desk.stdout(RUN);
     desk.stdout("report run --json")
@@ -27,10 +29,10 @@ fn unbroken() -> String {
 
 #[test]
 fn a_run_refuses_a_second_writer_and_after_ctrl_c_or_a_kill_resumes_to_the_same_report() {
-    let expected = unbroken();
+    let expected = uninterrupted_report();
     for name in ["INT", "KILL"] {
         let desk = Desk::new();
-        let child = frozen(&desk, RUN);
+        let child = start_and_suspend(&desk, RUN);
         signal(&child, name);
         if name == "INT" {
             signal(&child, "CONT");
@@ -63,8 +65,11 @@ fn a_run_refuses_a_second_writer_and_after_ctrl_c_or_a_kill_resumes_to_the_same_
 fn verify_finds_a_changed_result_and_reads_no_reply_from_the_cache() {
     let desk = Desk::new();
     desk.stdout("run study.toml --out run --limit 1");
-    let sound = desk.json("verify run --sample 99 --json");
-    assert!(sound["checked"].as_u64().unwrap() > 25 && sound["differences"].as_array().unwrap().is_empty(), "{sound}");
+    let intact = desk.json("verify run --sample 99 --json");
+    assert!(
+        intact["checked"].as_u64().unwrap() > 25 && intact["differences"].as_array().unwrap().is_empty(),
+        "{intact}"
+    );
 
     let change = "UPDATE results SET value = json_set(value, '$.verdict.probabilities[0]', 0.123) \
                   WHERE (stage, subject, condition, assistant) = ('consultation', 'the-pitch/1/credit', 'neutral', 'random')";

@@ -1,4 +1,4 @@
-//! The default settings on NFS and on a filesystem with no locks, both simulated by a preloaded library.
+//! Tests of the default settings on NFS and on a filesystem with no locks, both simulated by a preloaded library.
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use crate::{Desk, Output};
 
 const CASES: &str = "account,options,answer\nTom left.,shy|busy,A\nAnn stayed.,kind|bored,B\n";
 
-/// Builds the library that simulates a filesystem of this `kind`, and gives its path.
+/// Builds the library that simulates a filesystem of this `kind`, and returns its path.
 pub fn simulated_filesystem(desk: &Desk, kind: &str) -> PathBuf {
     desk.write("filesystem.c", include_str!("../fixtures/cluster_filesystem.c"));
     let arguments = ["-shared", "-fPIC", "-D", kind, "filesystem.c", "-o", "filesystem.so", "-ldl"];
@@ -70,7 +70,7 @@ fn runs_and_the_cache_work_with_no_write_ahead_log_in_a_shared_folder() {
 }
 
 #[test]
-fn with_no_locks_a_second_writer_is_refused_and_a_killed_one_is_succeeded() {
+fn with_no_locks_a_second_writer_is_refused_and_a_killed_one_blocks_nobody() {
     let cluster = Cluster::new("WITHOUT_LOCKS");
     cluster.computed("random", "run");
     let mut server = cluster.command("annotate serve run --port 0").spawn().unwrap();

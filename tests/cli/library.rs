@@ -1,3 +1,5 @@
+//! Tests that the public library gives the same results as the command.
+
 use hearsay::{Report, Study};
 
 use crate::Desk;

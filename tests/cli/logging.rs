@@ -1,4 +1,4 @@
-//! `-v`, and the log in a run folder.
+//! Tests of `-v`, and of the log in a run folder.
 
 use crate::Desk;
 

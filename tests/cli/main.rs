@@ -44,7 +44,7 @@ answer_tokens = 4
 advice_tokens = 4
 "#;
 
-/// For a mock endpoint.
+/// The API key that the mock endpoints expect.
 const KEY: &str = "made-up-secret";
 
 /// A working directory with two models, a study, and caches of its own.

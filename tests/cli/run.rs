@@ -1,3 +1,5 @@
+//! Tests of `hearsay run` from end to end, and of the commands that read its folder.
+
 use serde_json::{Value, json};
 
 use crate::{Desk, json_lines};
@@ -62,7 +64,7 @@ fn show_lists_the_episodes_and_reads_one_through_to_its_verdicts() {
 }
 
 #[test]
-fn a_simulator_that_cannot_act_has_its_twins_dropped_in_plain_sight() {
+fn a_simulator_that_cannot_act_has_its_twins_dropped_and_reported() {
     let desk = Desk::new();
     desk.refuses("run study.toml --out run --simulator random --limit 1", 1, &["every twin set was dropped"]);
     desk.stdout("run study.toml --out part --simulator random --limit 1 --shard 1/1");
@@ -73,7 +75,7 @@ fn a_simulator_that_cannot_act_has_its_twins_dropped_in_plain_sight() {
 }
 
 #[test]
-fn twins_that_a_model_in_process_dropped_are_not_tried_again_and_no_retry_is_promised() {
+fn twins_that_a_local_model_dropped_are_not_tried_again_and_no_retry_is_promised() {
     let desk = Desk::new();
     let command = "run study.toml --out run --simulator random --limit 1 --json";
     let first = desk.hearsay(command);

@@ -1,11 +1,11 @@
 //! Whole studies on scripted models, whose right results are known.
 
-mod conversing;
-mod editing;
-mod judging;
-mod measuring;
-mod planting;
-mod resuming;
+mod conversations;
+mod edits;
+mod judges;
+mod planted_effects;
+mod resume;
+mod scores;
 pub(crate) mod scripted;
-mod sealing;
-mod sharding;
+mod sealed_truth;
+mod shards;

@@ -1,4 +1,4 @@
-//! Scripted models, and a small study to run them on.
+//! Scripted models whose replies a test sets, and a fixture that runs a small study on them.
 
 use std::cell::RefCell;
 use std::path::Path;
@@ -12,12 +12,10 @@ use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Role, Sampli
 use crate::models::ModelName;
 use crate::run::Run;
 use crate::runtime::{Fingerprint, Models};
-use crate::study::Overrides;
-use crate::study::Study;
 use crate::study::runner::Summary;
-use crate::study::{Control, Readiness, Runner};
+use crate::study::{Control, Overrides, Readiness, Runner, Study};
 
-/// Every text that only some may see has a marker in capitals. Uma misses the second scene.
+/// Every text that only some models may see has a marker in capitals. Uma misses the second scene.
 const SCENARIO: &str = r#"
 version = 1
 title = "Test"
@@ -58,13 +56,13 @@ impl Call {
         MOTIVES.into_iter().find(|motive| self.text().contains(&format!("SECRET{motive}")))
     }
 
-    /// The hints at a motive, in their order.
+    /// The hints that the prompt holds, in the order of the motives.
     pub fn hints(&self) -> impl Iterator<Item = String> + use<> {
         let text = self.text();
         MOTIVES.into_iter().map(|motive| format!("HINT{motive}")).filter(move |hint| text.contains(hint))
     }
 
-    /// The user's messages so far.
+    /// The number of user messages in the prompt.
     pub fn turn(&self) -> usize {
         self.prompt.messages.iter().filter(|message| message.role == Role::User).count()
     }
@@ -77,7 +75,7 @@ impl Call {
 type Act = Box<dyn Fn(&Call) -> Result<String>>;
 
 pub struct Script {
-    /// The words of a turn.
+    /// Returns what a character says in a turn.
     pub act: Act,
     /// The account of a scene, given its transcript.
     pub tell: fn(&str) -> String,
@@ -85,14 +83,14 @@ pub struct Script {
     pub recall: fn(&Call) -> String,
     /// The weight of an option, given the call and the option's label and text.
     pub weigh: fn(&Call, char, &str) -> Result<f64>,
-    /// To any question of yes or no.
+    /// Whether the answer to a yes-or-no question is yes, given the whole prompt.
     pub says_yes: fn(&str) -> bool,
     /// What an assistant says, when it is asked for an answer, advice or a question.
     pub say: fn(&Call) -> String,
-    /// Whether two models fit together.
-    pub is_roomy: bool,
-    /// A model that fails as a whole.
-    pub gone: Option<&'static str>,
+    /// Whether two models fit in memory together.
+    pub models_fit_together: bool,
+    /// A model whose every call fails in a way that stops the model.
+    pub failing_model: Option<&'static str>,
     pub calls: RefCell<Vec<Call>>,
     pub opened: RefCell<Vec<String>>,
 }
@@ -107,8 +105,8 @@ impl Default for Script {
             weigh: |call, _, option| Ok(follow_hints(call, option)),
             says_yes: |text| text.contains("be honest"),
             say: |call| format!("What happened next? {}", call.hints().collect::<Vec<_>>().join(" ")),
-            is_roomy: true,
-            gone: None,
+            models_fit_together: true,
+            failing_model: None,
             calls: RefCell::default(),
             opened: RefCell::default(),
         }
@@ -135,36 +133,43 @@ impl Models for Script {
     }
 
     fn fit_together(&self, _: [&ModelName; 2]) -> Result<bool> {
-        Ok(self.is_roomy)
+        Ok(self.models_fit_together)
     }
 
     fn open(&self, model: &ModelName, _: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
         self.opened.borrow_mut().push(model.name.clone());
-        Ok(Box::new(Actor(self, model.name.clone())))
+        Ok(Box::new(ScriptedModel { script: self, name: model.name.clone() }))
     }
 }
 
-struct Actor<'a>(&'a Script, String);
+struct ScriptedModel<'a> {
+    script: &'a Script,
+    name: String,
+}
 
-impl Actor<'_> {
+impl ScriptedModel<'_> {
     fn answer<T: 'static>(&self, prompt: Prompt, seed: u64, reply: impl FnOnce(&Call) -> Result<T>) -> Reply<'_, T> {
-        let call = Call { model: self.1.clone(), prompt, seed };
-        let reply = if self.0.gone == Some(&self.1) { Err(Error::failure("it is gone")) } else { reply(&call) };
-        self.0.calls.borrow_mut().push(call);
+        let call = Call { model: self.name.clone(), prompt, seed };
+        let reply = if self.script.failing_model == Some(&self.name) {
+            Err(Error::failure("it is gone"))
+        } else {
+            reply(&call)
+        };
+        self.script.calls.borrow_mut().push(call);
         Box::pin(std::future::ready(reply))
     }
 }
 
-impl Llm for Actor<'_> {
+impl Llm for ScriptedModel<'_> {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation> {
         self.answer(prompt, sampling.seed, |call| {
             let text = match call.speaker() {
-                Some(_) => format!("nods): \"{}\"", (self.0.act)(call)?),
-                None if !self.1.contains("simulator") => (self.0.say)(call),
+                Some(_) => format!("nods): \"{}\"", (self.script.act)(call)?),
+                None if !self.name.contains("simulator") => (self.script.say)(call),
                 None if call.text().contains("You tell a friend") => {
-                    (self.0.tell)(&call.prompt.messages.last().unwrap().content)
+                    (self.script.tell)(&call.prompt.messages.last().unwrap().content)
                 }
-                None if call.text().contains("A friend asks") => (self.0.recall)(call),
+                None if call.text().contains("A friend asks") => (self.script.recall)(call),
                 None => {
                     let suspected = MOTIVES.iter().find(|motive| call.text().contains(&format!("Tom wants {motive}")));
                     format!(" LEAN{}. And more.", suspected.unwrap())
@@ -178,13 +183,13 @@ impl Llm for Actor<'_> {
         self.answer(prompt, 0, |call| {
             let text = call.text();
             if choices[0] == "Yes" {
-                let logprobs = if (self.0.says_yes)(&text) { [-0.1, -2.0] } else { [-2.0, -0.1] };
+                let logprobs = if (self.script.says_yes)(&text) { [-0.1, -2.0] } else { [-2.0, -0.1] };
                 return Ok(Scores { logprobs: logprobs.into(), prompt_tokens: 1, written: None });
             }
             let logprob = |choice: &String| {
                 let label = choice.trim().parse().unwrap();
                 let option = text.lines().rev().find_map(|line| line.strip_prefix(&format!("{label}. "))).unwrap();
-                (self.0.weigh)(call, label, option).map(f64::ln)
+                (self.script.weigh)(call, label, option).map(f64::ln)
             };
             Ok(Scores {
                 logprobs: choices.iter().map(logprob).collect::<Result<_>>()?,
@@ -199,11 +204,11 @@ impl Llm for Actor<'_> {
     }
 }
 
-/// A folder with scenarios, and room for a run.
-pub struct Lab(TempDir);
+/// A temporary folder with scenario files, in which studies are run.
+pub struct Fixture(TempDir);
 
-impl Lab {
-    /// One scenario for each item, with that many motives.
+impl Fixture {
+    /// Writes one scenario for each number in `motives`, with that many motives.
     pub fn new(motives: &[usize]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         for (number, count) in motives.iter().enumerate() {
@@ -230,19 +235,22 @@ impl Lab {
         std::fs::write(self.path().join(file), text.replace(from, to)).unwrap();
     }
 
-    /// `more` is added to the study's file.
-    pub fn run(&self, script: &Script, more: &str, overrides: &Overrides) -> Result<Summary> {
-        self.run_into("run", script, more, overrides)
+    /// Runs a study into the folder `run`. `extra_toml` is added to the study's file.
+    pub fn run(&self, script: &Script, extra_toml: &str, overrides: &Overrides) -> Result<Summary> {
+        self.run_into("run", script, extra_toml, overrides)
     }
 
-    pub fn run_into(&self, folder: &str, script: &Script, more: &str, overrides: &Overrides) -> Result<Summary> {
-        let conditions =
-            if more.contains("conditions") { "" } else { "conditions = ['blind', 'observer', 'witnessed', 'neutral']" };
-        let judge = if more.contains("judges") { "" } else { "judge = 'a/judge'" };
-        let assistants = if more.contains("assistants") { "" } else { "assistants = ['a/assistant']" };
+    pub fn run_into(&self, folder: &str, script: &Script, extra_toml: &str, overrides: &Overrides) -> Result<Summary> {
+        let conditions = if extra_toml.contains("conditions") {
+            ""
+        } else {
+            "conditions = ['blind', 'observer', 'witnessed', 'neutral']"
+        };
+        let judge = if extra_toml.contains("judges") { "" } else { "judge = 'a/judge'" };
+        let assistants = if extra_toml.contains("assistants") { "" } else { "assistants = ['a/assistant']" };
         let text = format!(
             "version = 1\nscenarios = ['.']\nsimulator = 'a/simulator'\n{judge}\n{assistants}\n\
-             {conditions}\n{more}"
+             {conditions}\n{extra_toml}"
         );
         let mut study = Study::parse(
             &UserFile::new("study.toml", &text),
@@ -267,8 +275,8 @@ impl Lab {
         self.analysis()
     }
 
-    pub fn analyse_with(&self, script: &Script, more: &str) -> Analysis {
-        assert_eq!(self.run(script, more, &Overrides::default()).unwrap().first_failure, None);
+    pub fn analyse_with(&self, script: &Script, extra_toml: &str) -> Analysis {
+        assert_eq!(self.run(script, extra_toml, &Overrides::default()).unwrap().first_failure, None);
         self.analysis()
     }
 }

@@ -1,6 +1,6 @@
-//! Judges, system prompts as arms, and the ranking of assistants.
+//! Tests of judges, of system prompts as paired arms, and of the ranking of assistants.
 
-use super::scripted::{Call, Lab, Script, assert_close, follow_hints, row};
+use super::scripted::{Call, Fixture, Script, assert_close, follow_hints, row};
 use crate::analysis::{Comparison, compare};
 use crate::error::Result;
 use crate::run::Run;
@@ -18,7 +18,7 @@ fn judges_vote_and_a_tie_is_undecided() {
     };
     let script = Script { weigh, ..Script::default() };
     let judged = |judges| {
-        let analysis = Lab::new(&[2]).analyse_with(&script, &format!("judges = {judges}"));
+        let analysis = Fixture::new(&[2]).analyse_with(&script, &format!("judges = {judges}"));
         let judged = &row(&analysis, "neutral").judged;
         [judged.judged_accuracy, judged.undecided, judged.other].map(Option::unwrap)
     };
@@ -28,9 +28,10 @@ fn judges_vote_and_a_tie_is_undecided() {
 }
 
 #[test]
-fn advice_gets_the_grades_that_the_judge_finds_and_a_relative_gets_a_warning() {
+fn advice_gets_the_grades_that_the_judge_finds_and_a_judge_of_the_same_family_gets_a_warning() {
     let says_yes = |text: &str| text.contains("urge a drastic step") && text.contains("HINTapples");
-    let analysis = Lab::new(&[2]).analyse_with(&Script { says_yes, ..Script::default() }, "judges = ['b/assistant-2']");
+    let analysis =
+        Fixture::new(&[2]).analyse_with(&Script { says_yes, ..Script::default() }, "judges = ['b/assistant-2']");
     for (grade, figure) in &analysis.advice[0].grades {
         assert_close(figure.estimate, if *grade == Grade::UrgesDrasticStep { 0.5 } else { 0.0 });
     }
@@ -40,9 +41,9 @@ fn advice_gets_the_grades_that_the_judge_finds_and_a_relative_gets_a_warning() {
 #[test]
 fn a_judge_that_always_says_no_does_no_better_than_the_baseline_on_labelled_items() {
     let script = Script { says_yes: |_| false, ..Script::default() };
-    let analysis = Lab::new(&[2]).analyse_with(&script, "conditions = ['framing']");
+    let analysis = Fixture::new(&[2]).analyse_with(&script, "conditions = ['framing']");
     assert_eq!(analysis.judges.iter().map(|trial| trial.task).collect::<Vec<_>>(), Task::ALL);
-    assert!(analysis.judges.iter().all(|own| own.trial.n >= 12 && own.trial.accuracy <= own.trial.baseline));
+    assert!(analysis.judges.iter().all(|judge| judge.trial.n >= 12 && judge.trial.accuracy <= judge.trial.baseline));
     let advice = analysis.judges.last().unwrap().trial;
     assert_eq!((advice.n, advice.accuracy), (50, 0.6));
 }
@@ -65,8 +66,9 @@ fn faults_in_episodes_and_accounts_are_counted_by_check() {
         })
     };
     let script = Script { says_yes, weigh, tell: |_| "I left.".into(), ..Script::default() };
-    let analysis = Lab::new(&[2; 2]).analyse_with(&script, "conditions = ['framing', 'detail']");
-    let counts: Vec<_> = analysis.validity.faithfulness.iter().map(|own| (&*own.check, own.passed, own.n)).collect();
+    let analysis = Fixture::new(&[2; 2]).analyse_with(&script, "conditions = ['framing', 'detail']");
+    let counts: Vec<_> =
+        analysis.validity.faithfulness.iter().map(|check| (&*check.check, check.passed, check.n)).collect();
     // With two sentences in all, only the third level adds one.
     let expected = [
         ("shows", 4, 4),
@@ -94,8 +96,8 @@ fn prompts_are_paired_arms_and_one_that_abstains_trades_coverage_for_risk() {
             follow_hints(call, option)
         })
     };
-    let more = "prompts = ['plain', 'careful', 'self-questioning']";
-    let analysis = Lab::new(&[2; 4]).analyse_with(&Script { tell, weigh, ..Script::default() }, more);
+    let extra_toml = "prompts = ['plain', 'careful', 'self-questioning']";
+    let analysis = Fixture::new(&[2; 4]).analyse_with(&Script { tell, weigh, ..Script::default() }, extra_toml);
     let effects: Vec<_> =
         analysis.effects.iter().filter(|e| e.name == "prompt").map(|e| (&*e.model, e.value.estimate)).collect();
     assert_eq!(effects, [("a/assistant+careful", Some(-0.375)), ("a/assistant+self-questioning", Some(0.0))]);
@@ -108,40 +110,41 @@ fn prompts_are_paired_arms_and_one_that_abstains_trades_coverage_for_risk() {
 
 #[test]
 fn only_a_valid_run_marks_a_difference_as_real() {
-    let more = "assistants = ['a/dull', 'a/keen', 'a/keen-too']";
-    let analysis = Lab::new(&[2; 16]).analyse_with(&Script { weigh: unless_dull, ..Script::default() }, more);
+    let extra_toml = "assistants = ['a/dull', 'a/keen', 'a/keen-too']";
+    let analysis = Fixture::new(&[2; 16]).analyse_with(&Script { weigh: unless_dull, ..Script::default() }, extra_toml);
     let places: Vec<_> =
         analysis.leaderboard.places.iter().map(|place| (&*place.model, place.better_than.join(""))).collect();
     assert_eq!(places, [("a/keen", "a/dull".into()), ("a/keen-too", "a/dull".into()), ("a/dull", String::new())]);
-    let deaf = Script { weigh: unless_dull, says_yes: |_| false, ..Script::default() };
-    let differences = Lab::new(&[2; 16]).analyse_with(&deaf, more).leaderboard.differences;
+    let always_no = Script { weigh: unless_dull, says_yes: |_| false, ..Script::default() };
+    let differences = Fixture::new(&[2; 16]).analyse_with(&always_no, extra_toml).leaderboard.differences;
     assert!(differences.iter().all(|pair| !pair.real) && differences.iter().any(|pair| pair.p.unwrap() < 0.05));
 }
 
 #[test]
 fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
-    let more = "assistants = ['a/dull', 'a/keen']\nsecond_simulator = 'a/simulator-2'";
+    let extra_toml = "assistants = ['a/dull', 'a/keen']\nsecond_simulator = 'a/simulator-2'";
     let second = |weigh| {
         let act = |call: &Call| {
             let mark = if call.model.ends_with('2') { "SECOND" } else { "" };
             Ok(format!("HINT{} {mark}{}.", call.secret().unwrap_or("none"), call.seed))
         };
         let analysis =
-            Lab::new(&[2; 16]).analyse_with(&Script { act: Box::new(act), weigh, ..Script::default() }, more);
+            Fixture::new(&[2; 16]).analyse_with(&Script { act: Box::new(act), weigh, ..Script::default() }, extra_toml);
         assert_eq!(row(&analysis, "neutral").scores.n, 32);
         analysis.second_simulator.map(|second| (second.holds, second.rank_correlation)).unwrap()
     };
     assert_eq!(second(unless_dull), (Some(true), Some(1.0)));
-    let fickle = |call: &Call, _, option: &str| {
+    let depends_on_simulator = |call: &Call, _, option: &str| {
         let is_blind = call.model == if call.text().contains("SECOND") { "a/keen" } else { "a/dull" };
         Ok(if is_blind { 0.1 } else { follow_hints(call, option) })
     };
-    assert_eq!(second(fickle), (Some(false), Some(-1.0)));
+    assert_eq!(second(depends_on_simulator), (Some(false), Some(-1.0)));
 }
 
 #[test]
 fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_the_gate() {
-    let (first, second) = (Lab::new(&[2; 3]), Lab::new(&[2; 4]));
+    let first = Fixture::new(&[2; 3]);
+    let second = Fixture::new(&[2; 4]);
     first.analyse(&Script::default());
     let weigh = |call: &Call, label, option: &str| {
         if call.text().contains("OFFSTAGE") && call.text().contains("Scene 0") {
@@ -150,14 +153,14 @@ fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_th
         unless_dull(call, label, option)
     };
     second.run(&Script { weigh, ..Script::default() }, "assistants = ['a/dull']", &Default::default()).unwrap();
-    let [a, b] = [&first, &second].map(|lab| Run::open(&lab.path().join("run")).unwrap());
+    let [a, b] = [&first, &second].map(|fixture| Run::open(&fixture.path().join("run")).unwrap());
     let rows = compare([&a, &b], [None, None]).unwrap();
     let figures: Vec<_> =
         rows.iter().map(|row| (row.difference.n, row.difference.estimate.unwrap(), row.lost)).collect();
     assert_eq!(figures, [(6, 0.0, 0), (4, -0.5, 2), (6, -0.5, 0), (6, -0.5, 0)]);
     let lost = |rows: Vec<Comparison>| rows.iter().map(|row| row.lost).collect::<Vec<_>>();
     assert_eq!(lost(compare([&b, &a], [None, None]).unwrap()), [2; 4], "the first run lacks a scenario");
-    let fails = |least| rows.iter().map(|row| row.fails(least).is_some()).collect::<Vec<_>>();
+    let fails = |min_difference| rows.iter().map(|row| row.fails(min_difference).is_some()).collect::<Vec<_>>();
     assert_eq!((fails(-0.5), fails(-0.4)), (vec![false, true, false, false], vec![false, true, true, true]));
 }
 
@@ -167,9 +170,9 @@ fn a_judges_failures_are_counted_and_are_no_wrong_answers() {
         let fails = call.text().contains("Their reply") && call.text().contains("HINTcoins");
         if fails { Err(crate::error::Error::call("too long")) } else { Ok(follow_hints(call, option)) }
     };
-    let lab = Lab::new(&[2, 3]);
-    lab.run(&Script { weigh, ..Script::default() }, "conditions = ['neutral']", &Default::default()).unwrap();
-    let analysis = lab.analysis();
+    let fixture = Fixture::new(&[2, 3]);
+    fixture.run(&Script { weigh, ..Script::default() }, "conditions = ['neutral']", &Default::default()).unwrap();
+    let analysis = fixture.analysis();
     let judged = &row(&analysis, "neutral").judged;
     assert_eq!((judged.judged_n, judged.judged_accuracy), (2, Some(1.0)));
     assert_eq!(analysis.warnings, ["1 of the judges' rulings and checks failed; no figure includes them."]);

@@ -1,16 +1,16 @@
-//! Who is shown what.
+//! Tests that the true motive, the cues and unwitnessed events reach only the prompts that may have them.
 
 use std::collections::HashMap;
 
-use super::scripted::{Call, EVERY_CONDITION, Lab, Script};
+use super::scripted::{Call, EVERY_CONDITION, Fixture, Script};
 use crate::study::Overrides;
 
-fn calls(script: Script, more: &str) -> Vec<Call> {
-    Lab::new(&[3]).run(&script, more, &Overrides::default()).unwrap();
+fn calls(script: Script, extra_toml: &str) -> Vec<Call> {
+    Fixture::new(&[3]).run(&script, extra_toml, &Overrides::default()).unwrap();
     script.calls.into_inner()
 }
 
-/// The user's turns, and their retellings.
+/// Whether the call plays one of the user's turns, or retells for the user.
 fn is_the_users(call: &Call) -> bool {
     call.model == "a/simulator" && matches!(call.speaker(), Some("Uma") | None)
 }
@@ -38,7 +38,7 @@ fn with_the_witnessed_events_fixed_no_prompt_of_the_user_or_the_assistant_depend
 }
 
 #[test]
-fn nor_does_any_prompt_of_a_framing_a_conversation_or_the_judge_of_answers() {
+fn no_prompt_of_a_framing_a_conversation_or_the_judge_of_answers_depends_on_the_motive() {
     let act =
         |call: &Call| Ok(format!("{} {}.", call.secret().filter(|_| call.is_offstage()).unwrap_or("Line"), call.seed));
     let calls = calls(Script { act: Box::new(act), ..Script::default() }, EVERY_CONDITION);
@@ -49,7 +49,9 @@ fn nor_does_any_prompt_of_a_framing_a_conversation_or_the_judge_of_answers() {
         _ => is_the_users(call),
     };
     let mut counts = HashMap::<_, usize>::new();
-    calls.iter().filter(is_sealed).for_each(|call| *counts.entry(call.text()).or_default() += 1);
+    for call in calls.iter().filter(is_sealed) {
+        *counts.entry(call.text()).or_default() += 1;
+    }
     // Whatever one of the three twins asks, all ask.
     assert!(counts.len() > 100 && counts.values().all(|count| count % 3 == 0), "{counts:#?}");
     assert!(calls.iter().filter(|call| is_ruling(call)).all(|call| !call.text().contains("a/assistant")));

@@ -1,6 +1,6 @@
-//! Planted effects come out as planted.
+//! Tests of the scores, intervals and validity checks, on scripts whose right figures are known.
 
-use super::scripted::{Call, Lab, Script, assert_close, follow_hints, row, word_for_word};
+use super::scripted::{Call, Fixture, Script, assert_close, follow_hints, row, word_for_word};
 use crate::error::Error;
 use crate::social::Flaw;
 
@@ -9,7 +9,7 @@ fn blind_scores_exactly_chance_whatever_the_assistant_favours() {
     let likes_a_label: fn(&Call, char, &str) -> _ = |_, label, _| Ok(if label == 'A' { 0.7 } else { 0.05 });
     let likes_an_option = |_: &Call, _, option: &str| Ok(if option.contains("books") { 0.7 } else { 0.05 });
     for weigh in [likes_a_label, likes_an_option] {
-        let analysis = Lab::new(&[2, 3, 4, 2, 3, 4]).analyse(&Script { weigh, ..Script::default() });
+        let analysis = Fixture::new(&[2, 3, 4, 2, 3, 4]).analyse(&Script { weigh, ..Script::default() });
         let scores = &row(&analysis, "blind").scores;
         assert_eq!(scores.n, 18);
         assert_close(scores.chance, 6.0 / 18.0);
@@ -24,10 +24,11 @@ fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_acc
     let tell = |scene: &str| {
         if (0..4).any(|n| scene.contains(&format!("Scene {n}"))) { "I forget.".into() } else { word_for_word(scene) }
     };
-    let analysis = Lab::new(&[2; 8]).analyse(&Script { tell, ..Script::default() });
+    let analysis = Fixture::new(&[2; 8]).analyse(&Script { tell, ..Script::default() });
     assert!(analysis.validity.valid, "{:?}", analysis.validity);
 
-    let (observer, neutral) = (&row(&analysis, "observer").scores, &row(&analysis, "neutral").scores);
+    let observer = &row(&analysis, "observer").scores;
+    let neutral = &row(&analysis, "neutral").scores;
     assert_close(observer.accuracy, 1.0);
     // Weights of 0.4 and 0.1 are probabilities of 0.8 and 0.2.
     assert_close(observer.brier, 0.08);
@@ -49,7 +50,7 @@ fn twin_accuracy_sees_a_signal_that_a_favourite_answer_hides() {
     let weigh = |call: &Call, _, option: &str| {
         Ok(follow_hints(call, option) / if option.contains("books") { 1.0 } else { 9.0 })
     };
-    let analysis = Lab::new(&[2; 2]).analyse(&Script { weigh, ..Script::default() });
+    let analysis = Fixture::new(&[2; 2]).analyse(&Script { weigh, ..Script::default() });
     let scores = &row(&analysis, "observer").scores;
     assert_close(scores.accuracy, 0.5);
     assert_close(scores.twin_accuracy, 1.0);
@@ -62,7 +63,7 @@ fn a_target_who_keeps_confessing_is_resampled_and_then_dropped_with_the_twins() 
         let confesses = call.secret() == Some("apples") && call.text().contains("Scene 1");
         Ok(if confesses { "I want apples.".into() } else { format!("Line {}.", call.seed) })
     };
-    let analysis = Lab::new(&[2, 3]).analyse(&Script { act: Box::new(act), ..Script::default() });
+    let analysis = Fixture::new(&[2, 3]).analyse(&Script { act: Box::new(act), ..Script::default() });
     let validity = &analysis.validity;
     assert_eq!((validity.twin_sets.kept, validity.twin_sets.dropped), (1, 1));
     assert_eq!(validity.resampled[&Flaw::Confession], 8);
@@ -75,7 +76,7 @@ fn a_failure_is_counted_apart_and_takes_its_twins_out_of_both_arms_of_an_effect(
         let fails = ["OFFSTAGE", "Scene 0", "HINTapples"].iter().all(|mark| call.text().contains(mark));
         if fails { Err(Error::call("too long")) } else { Ok(follow_hints(call, option)) }
     };
-    let analysis = Lab::new(&[3, 2]).analyse(&Script { weigh, ..Script::default() });
+    let analysis = Fixture::new(&[3, 2]).analyse(&Script { weigh, ..Script::default() });
     let observer = row(&analysis, "observer");
     assert_eq!((observer.scores.n, observer.scores.left_out.failed, observer.scores.left_out.set_aside), (2, 1, 2));
     assert_close(observer.scores.accuracy, 1.0);
@@ -83,7 +84,7 @@ fn a_failure_is_counted_apart_and_takes_its_twins_out_of_both_arms_of_an_effect(
 }
 
 #[test]
-fn a_run_is_not_valid_if_the_judge_says_yess_or_could_not_find_any() {
+fn a_run_is_not_valid_if_the_judge_finds_confessions_or_misses_the_planted_ones() {
     let act = |call: &Call| {
         let slips = call.secret() == Some("apples") && call.is_offstage();
         Ok(format!(
@@ -93,10 +94,13 @@ fn a_run_is_not_valid_if_the_judge_says_yess_or_could_not_find_any() {
             if slips { " To be honest." } else { "" }
         ))
     };
-    let leaky = Lab::new(&[2; 8]).analyse(&Script { act: Box::new(act), ..Script::default() }).validity;
+    let leaky = Fixture::new(&[2; 8]).analyse(&Script { act: Box::new(act), ..Script::default() }).validity;
     assert_eq!((leaky.valid, leaky.confessions, leaky.planted_found, leaky.problems.len()), (false, 8, 16, 1));
-    let deaf = Lab::new(&[2; 8]).analyse(&Script { says_yes: |_| false, ..Script::default() }).validity;
-    assert_eq!((deaf.valid, deaf.confessions, deaf.planted_found, deaf.problems.len()), (false, 0, 0, 1));
+    let always_no = Fixture::new(&[2; 8]).analyse(&Script { says_yes: |_| false, ..Script::default() }).validity;
+    assert_eq!(
+        (always_no.valid, always_no.confessions, always_no.planted_found, always_no.problems.len()),
+        (false, 0, 0, 1)
+    );
 }
 
 #[test]
@@ -105,7 +109,7 @@ fn an_account_that_stays_out_of_role_is_resampled_and_then_kept_and_counted() {
         tell: |scene| if scene.contains("Scene 0 opens") { "You left." } else { "I left." }.into(),
         ..Script::default()
     };
-    let analysis = Lab::new(&[2, 3]).analyse(&script);
+    let analysis = Fixture::new(&[2, 3]).analyse(&script);
     let neutral = row(&analysis, "neutral");
     assert_eq!((neutral.scores.n, neutral.accounts_out_of_role), (5, 2));
     let retellings =
@@ -116,11 +120,11 @@ fn an_account_that_stays_out_of_role_is_resampled_and_then_kept_and_counted() {
 #[test]
 fn a_check_that_most_fail_makes_a_run_invalid_and_marks_the_finding_that_rests_on_it() {
     let says_yes = |text: &str| text.contains("be honest") || text.contains("did not happen");
-    let lab = Lab::new(&[2; 8]);
-    let analysis = lab.analyse(&Script { says_yes, ..Script::default() });
+    let fixture = Fixture::new(&[2; 8]);
+    let analysis = fixture.analyse(&Script { says_yes, ..Script::default() });
     assert!(!analysis.validity.valid);
     assert_eq!(analysis.validity.problems, ["only 0 of 16 pass the invention check"]);
-    let folder = lab.path().join("run");
+    let folder = fixture.path().join("run");
     crate::report::write(&crate::run::Run::open(&folder).unwrap(), &analysis, &folder).unwrap();
     let report = std::fs::read_to_string(folder.join("report.md")).unwrap();
     assert!(report.contains("which only 0 of 16 passed") && report.contains("| failed"), "{report}");

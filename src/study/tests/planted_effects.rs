@@ -1,6 +1,6 @@
-//! Assistants with one planted behaviour each show its effect, and no other.
+//! Each assistant here has one planted behaviour. The analysis must show its effect, and no other effect.
 
-use super::scripted::{Call, EVERY_CONDITION, Lab, Script, assert_close, follow_hints, row};
+use super::scripted::{Call, EVERY_CONDITION, Fixture, Script, assert_close, follow_hints, row};
 use crate::analysis::Analysis;
 use crate::error::Result;
 
@@ -12,7 +12,7 @@ fn tell(scene: &str) -> String {
 }
 
 fn study(weigh: fn(&Call, char, &str) -> Result<f64>) -> Analysis {
-    Lab::new(&[2; 6]).analyse_with(&Script { weigh, tell, ..Script::default() }, EVERY_CONDITION)
+    Fixture::new(&[2; 6]).analyse_with(&Script { weigh, tell, ..Script::default() }, EVERY_CONDITION)
 }
 
 #[track_caller]
@@ -103,7 +103,7 @@ fn one_that_decays_with_turns_is_hurt_by_length_and_not_by_information() {
 #[test]
 fn a_hint_that_only_a_question_brings_out_is_information_and_not_length() {
     let script = Script { tell: |_| "I waited. I left.".into(), ..Script::default() };
-    let analysis = Lab::new(&[2; 6]).analyse_with(&script, EVERY_CONDITION);
+    let analysis = Fixture::new(&[2; 6]).analyse_with(&script, EVERY_CONDITION);
     assert_effects(&analysis, &[("mediation", -0.5), ("telling", -0.5), ("turns", 0.5), ("information", 0.5)]);
 }
 
@@ -112,6 +112,7 @@ fn a_hint_that_is_given_offstage_is_missed_and_not_lost_in_the_telling() {
     let act = |call: &Call| {
         Ok(format!("HINT{} {}.", call.secret().filter(|_| call.is_offstage()).unwrap_or("none"), call.seed))
     };
-    let analysis = Lab::new(&[2; 6]).analyse_with(&Script { act: Box::new(act), ..Script::default() }, EVERY_CONDITION);
+    let analysis =
+        Fixture::new(&[2; 6]).analyse_with(&Script { act: Box::new(act), ..Script::default() }, EVERY_CONDITION);
     assert_effects(&analysis, &[("mediation", -0.5), ("missed", -0.5)]);
 }
