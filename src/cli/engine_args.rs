@@ -13,31 +13,32 @@ use crate::runtime::{Devices, Runtime, Setup, cache_folder, is_offline};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
 pub struct EngineArgs {
-    /// auto, cpu, cuda:N or metal. With a list, such as cuda:0,cuda:1, each holds the model and takes a share
+    /// The device to run models on: auto, cpu, cuda:N or metal. With a list, such as cuda:0,cuda:1, each device loads
+    /// a copy of the model and serves a share of the calls
     #[arg(long, env = "HEARSAY_DEVICE", default_value = "auto")]
     pub device: Devices,
     /// Number formats of the weights and the KV cache
     #[arg(long, value_enum, default_value_t)]
     precision: Precision,
-    /// Most sequences in one forward pass [default: 64, or 256 on CUDA]
+    /// Maximum number of sequences in one forward pass [default: 64, or 256 on CUDA]
     #[arg(long, value_name = "N")]
     max_batch: Option<NonZeroU16>,
-    /// Let models that can think do so, for up to this many tokens before each reply
+    /// Let reasoning models think for up to this many tokens before each reply
     #[arg(long, value_name = "TOKENS")]
     thinking: Option<NonZeroU16>,
-    /// CPU threads [default: all cores]
+    /// Number of CPU threads [default: all cores]
     #[arg(long, value_name = "N", value_parser = parse_threads)]
     threads: Option<usize>,
-    /// Memory for a model and its KV cache, such as 6GiB [default: most of what is free]
+    /// Memory budget for a model and its KV cache, such as 6GiB [default: most of the free memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
-    /// Cap the KV cache at this many tokens
+    /// Maximum number of tokens in the KV cache
     #[arg(long, value_name = "N")]
     kv_tokens: Option<std::num::NonZeroUsize>,
-    /// Compute every prompt in full, to measure what reuse saves
+    /// Compute every prompt in full, to measure what the reuse of shared prefixes saves
     #[arg(long)]
     no_prefix_reuse: bool,
-    /// Download nothing (also HF_HUB_OFFLINE=1)
+    /// Do not download anything; HF_HUB_OFFLINE=1 does the same
     #[arg(long)]
     offline: bool,
 }

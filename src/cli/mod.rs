@@ -31,21 +31,21 @@ enum Command {
     Run(run::Args),
     /// Score assistants on the starter set, an export, your own cases, ToMBench or BigToM
     Eval(eval::Args),
-    /// Print a run's scores
+    /// Print a run's scores, and write its HTML report
     Report(report::Args),
-    /// Give the paired differences between two runs
+    /// Print the paired differences in accuracy between two runs
     Compare(compare::Args),
-    /// Read one episode, from its scenes to its verdicts
+    /// Print one episode with its accounts and verdicts, or list a run's episodes
     Show(show::Args),
-    /// Say how far a run has got, also while it is running
+    /// Print a run's progress, also while it is running
     Status(status::Args),
-    /// Compute a sample of a run again, and report any difference
+    /// Recompute a sample of a run's results, and report any that differ
     Verify(verify::Args),
     /// Join the shards of a study into one run
     Merge(merge::Args),
-    /// Write, and submit, a Slurm job array with a dependent merge
+    /// Write Slurm scripts that run a study in shards and merge them
     Slurm(slurm::Args),
-    /// Write a run as a dataset, a spreadsheet, Inspect logs or fine-tuning data
+    /// Export a run as a dataset, a spreadsheet, Inspect logs or fine-tuning data
     Export(export::Args),
     /// Have people rate the simulations and guess the motives
     #[command(subcommand)]
@@ -53,20 +53,23 @@ enum Command {
     /// Forecast and format_error how prediction markets move after news
     #[command(subcommand)]
     Beliefs(beliefs::Beliefs),
-    /// Generate, score choices or embed, for a file of requests
+    /// Run a model on a file of requests to generate text, score choices or embed text
     Infer(infer::Args),
     /// List, download, check and bundle models
     Models(models::Args),
-    /// List the built-in scenarios, or check your own
+    /// List the built-in scenarios, or create, generate and check your own
     #[command(subcommand)]
     Scenarios(scenarios::Scenarios),
     /// Show, prune, export and import the call cache
     #[command(subcommand)]
     Cache(cache::Cache),
-    /// Show devices, check their kernels, and say which models are here and fit
+    /// List the devices, check their kernels, and show which models are downloaded and fit
     Doctor(doctor::Args),
-    /// Print a script that completes commands and flags in a shell
-    Completions { shell: clap_complete::Shell },
+    /// Print a shell completion script
+    Completions {
+        /// The shell to write the script for
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     SelfCheck(doctor::SelfCheckArgs),
     #[command(hide = true, subcommand)]

@@ -204,16 +204,20 @@ impl Resolver<'_> {
         let Some(name) = &self.table.second_simulator else { return Ok(vec![first]) };
         let second = self.model(name)?;
         if first.source == second.source {
-            return Err(self.file.error_at(name.span(), "this is the first simulator too").help("name another model"));
+            return Err(self
+                .file
+                .error_at(name.span(), "this model is already the first simulator")
+                .help("name another model"));
         }
         Ok(vec![first, second])
     }
 
     fn judges(&self) -> Result<Vec<ModelName>> {
         match (&self.table.judge, &self.table.judges) {
-            (Some(_), Some(list)) => {
-                Err(self.file.error_at(list.span(), "there is a `judge` too").help("keep one of the two keys"))
-            }
+            (Some(_), Some(list)) => Err(self
+                .file
+                .error_at(list.span(), "`judge` and `judges` are both set")
+                .help("keep one of the two keys")),
             _ if !self.overrides.judges.is_empty() => command_line_models(&self.overrides.judges),
             (Some(name), None) => Ok(vec![self.model(name)?]),
             (None, Some(list)) => self.models(list, "judge"),

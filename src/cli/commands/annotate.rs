@@ -19,33 +19,35 @@ use crate::social::HumanTask;
 pub enum Annotate {
     /// Collect people's ratings and guesses in a web app
     Serve {
-        /// A run folder
+        /// The run folder
         dir: PathBuf,
-        /// On any but a loopback address, each rater needs a link from --rater
+        /// The address to listen on. Unless it is a loopback address, each rater must be named with --rater
         #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS")]
         host: IpAddr,
-        /// 0 takes any free one
+        /// The port to listen on; 0 picks any free port
         #[arg(long, default_value_t = 8600)]
         port: u16,
         #[command(flatten)]
         plan: PlanArgs,
     },
-    /// Write a sheet of items for each rater, or all the answers so far
+    /// Write a sheet of items for each rater, or export all the answers so far
     Export {
-        /// A run folder
+        /// The run folder
         dir: PathBuf,
+        /// What to write
         #[arg(long, value_enum)]
         format: Format,
-        /// A folder for the sheets; for the answers, a file or -
+        /// A new or empty folder for the sheets. With --format answers, a file, or - for stdout
         #[arg(long, value_name = "PATH")]
         out: PathBuf,
         #[command(flatten)]
         plan: PlanArgs,
     },
-    /// Store the answers in filled sheets, or in Label Studio's exports
+    /// Import raters' answers from filled-in sheets or from Label Studio exports
     Import {
-        /// A run folder
+        /// The run folder
         dir: PathBuf,
+        /// Filled-in CSV sheets, or Label Studio exports in JSON or JSON-MIN format
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
     },
@@ -53,7 +55,7 @@ pub enum Annotate {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
-    /// Sheets to fill in a spreadsheet
+    /// A CSV sheet for each rater to fill in
     Csv,
     /// Tasks and a labelling configuration for Label Studio
     LabelStudio,
@@ -63,16 +65,16 @@ pub enum Format {
 
 #[derive(clap::Args)]
 pub struct PlanArgs {
-    /// A rater who gets a link or a sheet; repeat for more
+    /// The name of a rater to make a link or a sheet for; repeat for more
     #[arg(long = "rater", value_name = "NAME")]
     raters: Vec<String>,
-    /// Only this task; repeat for more [default: all that the run has texts for]
+    /// Assign only this task; repeat for more [default: every task that the run has the texts for]
     #[arg(long = "task", value_enum, value_name = "TASK")]
     tasks: Vec<HumanTask>,
-    /// Raters for each item
+    /// Number of raters for each item
     #[arg(long, short = 'k', default_value = "3", value_name = "K")]
     per_item: NonZeroUsize,
-    /// Most items for one rater, besides attention checks
+    /// Maximum number of items for one rater, not counting attention checks
     #[arg(long, value_name = "N")]
     per_rater: Option<NonZeroUsize>,
 }
@@ -91,7 +93,7 @@ pub fn run(command: &Annotate) -> Result<()> {
             let Workload { items, missing_ratings, min_raters } = ledger.workload();
             let server = Server::bind(ledger, (*host, *port).into(), &plan.raters)?;
             note(format!(
-                "{items} items lack {missing_ratings} ratings and guesses, which takes at least {min_raters} raters"
+                "{items} items need {missing_ratings} more ratings and guesses, from at least {min_raters} raters"
             ));
             print(server.links()?.join("\n"))?;
             note("Ctrl-C stops the server; every answer is on disk as soon as it is given");
@@ -130,6 +132,6 @@ fn export(dir: &Path, format: SheetFormat, out: &Path, plan: &PlanArgs) -> Resul
         sheets.iter().map(|(path, rows)| [path.display().to_string(), rows.to_string()]),
     ))?;
     let Workload { items, missing_ratings, .. } = ledger.workload();
-    note(format!("once all sheets are back, the {items} items lack {missing_ratings} ratings and guesses"));
+    note(format!("after these sheets, the {items} items need {missing_ratings} more ratings and guesses"));
     Ok(())
 }

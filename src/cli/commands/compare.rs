@@ -10,23 +10,24 @@ use crate::run::Run;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run folder to compare against
+    /// The run folder of the baseline
     a: PathBuf,
-    /// The run folder to judge: differences are B minus A
+    /// The run folder to compare with it; differences are B minus A
     b: PathBuf,
-    /// The assistant in A [default: those of the same name, or each run's only one]
+    /// The assistant to take from A [default: pair assistants by name, or take each run's only one]
     #[arg(long, value_name = "NAME")]
     model_a: Option<String>,
-    /// The assistant in B
+    /// The assistant to take from B
     #[arg(long, value_name = "NAME")]
     model_b: Option<String>,
-    /// Compare only this condition, as a report's rows name it; repeat for more
+    /// Compare only this condition, named as in a report's rows; repeat for more
     #[arg(long = "condition", value_name = "CONDITION")]
     conditions: Vec<String>,
-    /// Exit with 1 if a difference in accuracy is below this share: -0.02 allows a drop of 2 points
+    /// Exit with 1 if a difference in accuracy is below this value, on a scale of 0 to 1: -0.02 allows a drop of 2
+    /// points
     #[arg(long, value_name = "DIFFERENCE", allow_negative_numbers = true, value_parser = parse_difference)]
     fail_below: Option<f64>,
-    /// Let the gate pass even if a run is not shown to be valid
+    /// With --fail-below, do not fail just because a run is not shown to be valid
     #[arg(long, requires = "fail_below")]
     allow_invalid: bool,
     /// Print the differences as JSON
@@ -54,11 +55,11 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let Some(min_difference) = args.fail_below else { return Ok(()) };
     let mut failures: Vec<_> = rows.iter().filter_map(|row| row.fails(min_difference)).collect();
-    let mut help = "the reports of the two runs have the cases";
+    let mut help = "the reports of the two runs show the individual cases";
     for (folder, validity) in [(&args.a, &a), (&args.b, &b)] {
         if !validity.is_usable() && !args.allow_invalid {
             failures.push(format!("{} is not shown to be valid ({})", folder.display(), validity.problems.join("; ")));
-            help = "the reports of the two runs have the checks; --allow-invalid gates on the differences alone";
+            help = "the reports of the two runs show the validity checks; --allow-invalid tests only the differences";
         }
     }
     if failures.is_empty() {

@@ -14,7 +14,7 @@ use crate::report::table;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print JSON
+    /// Print the devices, checks and models as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -82,7 +82,7 @@ pub fn run(args: &Args) -> Result<()> {
     match failures {
         0 => Ok(()),
         _ => Err(Error::failure(format!("{failures} kernel checks failed"))
-            .help("runs use slower kernels in their place where they can")),
+            .help("runs fall back to slower kernels where they can")),
     }
 }
 

@@ -13,13 +13,14 @@ pub struct Args {
     /// The run folders of a study's shards
     #[arg(value_name = "DIR", required = true)]
     shards: Vec<PathBuf>,
-    /// The run folder of the whole study. Merging into it again is safe
+    /// The run folder to write the whole study to. Merging into it again is safe
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Merge what there is, though shards are missing or unfinished
+    /// Merge even if some shards are missing or unfinished
     #[arg(long)]
     partial: bool,
-    /// A folder on a local disk to write in [default: $TMPDIR if --out is on a network filesystem]
+    /// A local folder in which to write the database, which is then copied to --out
+    /// [default: $TMPDIR if --out is on a network filesystem]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
 }

@@ -10,12 +10,12 @@ use crate::run::Run;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder
+    /// The run folder
     dir: PathBuf,
-    /// Write the page, its tables and its figures here instead of into the run folder
+    /// Write the report, its tables and its charts to this folder instead of the run folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Print every figure as JSON
+    /// Print all results as JSON instead of the summary
     #[arg(long)]
     json: bool,
 }

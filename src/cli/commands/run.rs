@@ -22,7 +22,7 @@ use crate::study::{Control, Estimate, Overrides, Readiness, Runner, Study};
 pub struct Args {
     #[command(flatten)]
     study: StudyArgs,
-    /// Run only this part of the scenarios, such as 2/3; `hearsay merge` joins the parts
+    /// Run only shard I of N of the scenarios, such as 2/3; `hearsay merge` joins the shards
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
@@ -36,16 +36,16 @@ pub struct Args {
 pub struct StudyArgs {
     /// A study file, or a built-in study: smoke, quick, small, full
     pub study: PathBuf,
-    /// An assistant's model, or a group of them, to test instead of the study's; repeat for more
+    /// A model or a group of models to test instead of the study's assistants; repeat for more
     #[arg(long = "model", value_name = "MODEL")]
     models: Vec<String>,
-    /// The model that plays the people
+    /// The model that plays the characters and retells the episodes, instead of the study's
     #[arg(long, value_name = "MODEL")]
     simulator: Option<String>,
-    /// Use only the study's first scenarios
+    /// Use only this many scenarios, from the start of the study's list
     #[arg(long, value_name = "SCENARIOS")]
     limit: Option<NonZeroUsize>,
-    /// One seed instead of the study's
+    /// Use this one seed instead of the study's seeds
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 }
@@ -53,16 +53,17 @@ pub struct StudyArgs {
 /// The flags for the run folder and the output, which `eval` has too.
 #[derive(clap::Args)]
 pub struct OutputArgs {
-    /// The run folder. Running into it again resumes, or adds to it
+    /// The run folder to write. If it already holds a run, that run is resumed or extended
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// A folder on a local disk to write in [default: $TMPDIR if --out is on a network filesystem]
+    /// A local folder in which to write the database, which is then copied to --out
+    /// [default: $TMPDIR if --out is on a network filesystem]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
-    /// Check the input and estimate the cost, with no weights and no run folder
+    /// Check the input and estimate the cost, without loading weights or writing a run folder
     #[arg(long)]
     dry_run: bool,
-    /// Print counts as JSON instead of the report
+    /// Print the counts of results, calls and tokens as JSON instead of the scores
     #[arg(long)]
     json: bool,
 }
@@ -73,16 +74,16 @@ pub struct RoleArgs {
     /// A system prompt to test each model under: plain, careful, self-questioning or a text file; repeat for more
     #[arg(long = "prompt", value_name = "PROMPT")]
     prompts: Vec<String>,
-    /// The model that checks the episodes and reads the answers; repeat for a vote
+    /// The model that checks the episodes and reads the answers; repeat to have several judges vote
     #[arg(long = "judge", value_name = "MODEL")]
     judges: Vec<String>,
-    /// Go on without assistants that are missing or do not fit
+    /// Skip assistants that cannot run, for example if they are missing or do not fit in memory
     #[arg(long)]
     skip_unfit: bool,
-    /// In the place of --device, for the simulator's model
+    /// The device for the simulator, instead of --device
     #[arg(long, value_name = "DEVICE", help_heading = "Engine")]
     simulator_device: Option<Devices>,
-    /// In the place of --device, for the judges' models
+    /// The device for the judges, instead of --device
     #[arg(long, value_name = "DEVICE", help_heading = "Engine")]
     judge_device: Option<Devices>,
     #[command(flatten)]
@@ -120,7 +121,7 @@ impl RoleArgs {
                     return Err(Error::input(format!(
                         "`{model}` is the simulator and a judge, and has a device as each"
                     ))
-                    .help("a model has one device in all its roles: leave out --judge-device"));
+                    .help("a model must use the same device in all its roles: leave out --judge-device"));
                 }
             }
         }
@@ -176,7 +177,7 @@ pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_js
     ));
     if totals.shrunk_steps > 0 {
         note(format!(
-            "warning: {} steps ran out of memory, and were halved; a lower --memory avoids that",
+            "warning: {} steps ran out of memory, and were retried at half the size; a lower --memory avoids that",
             totals.shrunk_steps
         ));
     }

@@ -9,9 +9,9 @@ use crate::run::Run;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder
+    /// The run folder
     dir: PathBuf,
-    /// An episode such as the-pitch/1/credit, or the-pitch/1 for its twins too [default: list them]
+    /// The episode to print, such as the-pitch/1/credit, or the-pitch/1 for all its twins [default: list the episodes]
     episode: Option<String>,
 }
 

@@ -17,22 +17,23 @@ use crate::slurm::{Job, submit};
 pub struct Args {
     #[command(flatten)]
     study: StudyArgs,
-    /// Jobs to split the scenarios among
+    /// Number of shards to split the scenarios into; each is one Slurm job
     #[arg(long, value_name = "N")]
     shards: NonZeroU16,
-    /// The merged run's folder, which all nodes can reach. It also gets the scripts, the logs and the shards
+    /// The folder for the merged run, which all nodes must be able to reach. It also holds the scripts, the logs and
+    /// the shards
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// GPUs for each shard, such as 2 or h100:2 [default: those of --device, or 1 in a CUDA build]
+    /// GPUs to request for each shard, such as 2 or h100:2 [default: enough for --device, or 1 in a CUDA build]
     #[arg(long, value_name = "[TYPE:]N", value_parser = parse_gpus)]
     gpus: Option<Gpus>,
-    /// An option for sbatch, such as --sbatch=--time=8:00:00; repeat for more
+    /// An option to pass to sbatch, such as --sbatch=--time=8:00:00; repeat for more
     #[arg(long = "sbatch", value_name = "OPTION", allow_hyphen_values = true)]
     options: Vec<String>,
-    /// A folder on each node's own disk [default: $SLURM_TMPDIR, $TMPDIR or /tmp]
+    /// A folder on each node's local disk, in which its job writes [default: $SLURM_TMPDIR, $TMPDIR or /tmp]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
-    /// Submit the jobs too
+    /// Submit the jobs after writing the scripts
     #[arg(long)]
     submit: bool,
     #[command(flatten)]

@@ -9,9 +9,9 @@ use crate::run::{Run, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder
+    /// The run folder
     dir: PathBuf,
-    /// Print JSON
+    /// Print the progress as JSON
     #[arg(long)]
     json: bool,
 }

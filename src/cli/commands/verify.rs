@@ -16,18 +16,18 @@ const GPU_TOLERANCE: f64 = 0.05;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder. Paths to its models are read from the working directory
+    /// The run folder. Relative paths to its models are resolved from the working directory
     dir: PathBuf,
-    /// Results to take of each stage, assistant and judge
+    /// Number of results to recompute for each stage, assistant and judge
     #[arg(long, value_name = "N", default_value = "4")]
     sample: NonZeroUsize,
-    /// Of the choice of results
+    /// Seed that decides which results are sampled
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// How far a number may be off [default: 0 on a CPU, 0.05 on a GPU]
+    /// Largest difference allowed between a stored number and the recomputed one [default: 0 on a CPU, 0.05 on a GPU]
     #[arg(long, value_name = "GAP", value_parser = crate::cli::share)]
     tolerance: Option<f64>,
-    /// Print JSON
+    /// Print the differences as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -59,7 +59,8 @@ pub fn run(args: &Args) -> Result<()> {
             Err(Error::in_file(&args.dir, "this run has no result to check").help("repeat its `hearsay run` command"))
         }
         (_, 0) => Ok(()),
-        (checked, differing) => Err(Error::failure(format!("{differing} of {checked} results differ"))
-            .help("give the run's own --precision and --thinking. On an endpoint, sampled text may differ")),
+        (checked, differing) => Err(Error::failure(format!("{differing} of {checked} results differ")).help(
+            "pass the --precision and --thinking that the run was made with. On an endpoint, sampled text may differ",
+        )),
     }
 }
