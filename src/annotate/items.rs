@@ -36,7 +36,7 @@ pub struct Item {
     pub episode: String,
     /// See [`Run::rated_content_hash`].
     pub content_hash: String,
-    /// A number that is shared by the items which spoil each other: those of one twin set, or of one given story.
+    /// A number that is shared by items that give each other away: those of one twin set, or of one given story.
     pub set: usize,
     /// A number that is shared by the items of one scenario.
     pub scenario: usize,

@@ -41,7 +41,7 @@ struct App {
     access: Access,
 }
 
-/// Who may use the app. Every call has_token the token of a link.
+/// Who may use the app. Every call carries the token of a link.
 enum Access {
     /// Only these raters may. Each entry is a rater's index and the token that is printed for them.
     Named(Vec<(usize, String)>),

@@ -10,7 +10,7 @@ use super::Ledger;
 use super::selection::Exposure;
 use crate::error::Result;
 
-/// The item with the lowest priority is assigned first.
+/// Items are assigned in ascending order of this key.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Priority {
     /// The number of raters who have the item.

@@ -37,7 +37,7 @@ struct Candidate {
     load: usize,
 }
 
-/// What a rater has been given, as far as it spoils other items.
+/// What a rater has seen, as far as it gives away the answers to other items.
 #[derive(Default)]
 pub(super) struct Exposure {
     /// For each twin set that the rater has seen, its last item, or `None` while that item is unanswered. A sheet can
