@@ -1,13 +1,13 @@
-//! `hearsay annotate`: the human study, in a browser or in files.
+//! `hearsay annotate`: collects people's ratings and guesses, in a browser or in files.
 
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use crate::annotate::returns::{self, Imported};
+use crate::annotate::import::{self, Imported};
 use crate::annotate::server::Server;
-use crate::annotate::sheets::{self, Kind};
-use crate::annotate::{Ledger, Rules, answers};
+use crate::annotate::sheets::{self, SheetFormat};
+use crate::annotate::{Ledger, Medium, Rules, Workload, answers};
 use crate::cli::output::{note, print};
 use crate::error::{Error, Result};
 use crate::files::{UserFile, table};
@@ -19,33 +19,35 @@ use crate::social::HumanTask;
 pub enum Annotate {
     /// Collect people's ratings and guesses in a web app
     Serve {
-        /// A run folder
+        /// The run folder
         dir: PathBuf,
-        /// On any but a loopback address, each rater needs a link from --rater
+        /// The address to listen on. Unless it is a loopback address, each rater must be named with --rater
         #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS")]
         host: IpAddr,
-        /// 0 takes any free one
+        /// The port to listen on; 0 picks any free port
         #[arg(long, default_value_t = 8600)]
         port: u16,
         #[command(flatten)]
         plan: PlanArgs,
     },
-    /// Write a sheet of items for each rater, or all the answers so far
+    /// Write a sheet of items for each rater, or export all the answers so far
     Export {
-        /// A run folder
+        /// The run folder
         dir: PathBuf,
+        /// What to write
         #[arg(long, value_enum)]
         format: Format,
-        /// A folder for the sheets; for the answers, a file or -
+        /// A new or empty folder for the sheets. With --format answers, a file, or - for stdout
         #[arg(long, value_name = "PATH")]
         out: PathBuf,
         #[command(flatten)]
         plan: PlanArgs,
     },
-    /// Store the answers in filled sheets, or in Label Studio's exports
+    /// Import raters' answers from filled-in sheets or from Label Studio exports
     Import {
-        /// A run folder
+        /// The run folder
         dir: PathBuf,
+        /// Filled-in CSV sheets, or Label Studio exports in JSON or JSON-MIN format
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
     },
@@ -53,7 +55,7 @@ pub enum Annotate {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
-    /// Sheets to fill in a spreadsheet
+    /// A CSV sheet for each rater to fill in
     Csv,
     /// Tasks and a labelling configuration for Label Studio
     LabelStudio,
@@ -63,34 +65,36 @@ pub enum Format {
 
 #[derive(clap::Args)]
 pub struct PlanArgs {
-    /// A rater who gets a link or a sheet; repeat for more
+    /// The name of a rater to make a link or a sheet for; repeat for more
     #[arg(long = "rater", value_name = "NAME")]
     raters: Vec<String>,
-    /// Only this task; repeat for more [default: all that the run has texts for]
+    /// Assign only this task; repeat for more [default: every task that the run has the texts for]
     #[arg(long = "task", value_enum, value_name = "TASK")]
     tasks: Vec<HumanTask>,
-    /// Raters for each item
+    /// Number of raters for each item
     #[arg(long, short = 'k', default_value = "3", value_name = "K")]
     per_item: NonZeroUsize,
-    /// Most items for one rater, besides attention checks
+    /// Maximum number of items for one rater, not counting attention checks
     #[arg(long, value_name = "N")]
     per_rater: Option<NonZeroUsize>,
 }
 
 impl PlanArgs {
-    fn rules(&self) -> Rules {
-        let most_items = self.per_rater.map_or(usize::MAX, usize::from);
-        Rules { tasks: self.tasks.clone(), raters_per_item: self.per_item.get(), most_items, is_on_paper: false }
+    fn rules(&self, medium: Medium) -> Rules {
+        let max_items_per_rater = self.per_rater.map_or(usize::MAX, usize::from);
+        Rules { tasks: self.tasks.clone(), raters_per_item: self.per_item.get(), max_items_per_rater, medium }
     }
 }
 
 pub fn run(command: &Annotate) -> Result<()> {
     match command {
         Annotate::Serve { dir, host, port, plan } => {
-            let ledger = Ledger::open(dir, plan.rules())?;
-            let [items, lacking, raters] = ledger.needs();
+            let ledger = Ledger::open(dir, plan.rules(Medium::Browser))?;
+            let Workload { items, missing_ratings, min_raters } = ledger.workload();
             let server = Server::bind(ledger, (*host, *port).into(), &plan.raters)?;
-            note(format!("{items} items lack {lacking} ratings and guesses, which takes at least {raters} raters"));
+            note(format!(
+                "{items} items need {missing_ratings} more ratings and guesses, from at least {min_raters} raters"
+            ));
             print(server.links()?.join("\n"))?;
             note("Ctrl-C stops the server; every answer is on disk as soon as it is given");
             server.run()
@@ -100,12 +104,14 @@ pub fn run(command: &Annotate) -> Result<()> {
             let rows = answers::rows(&run)?;
             super::export::write(out, |out| table::write(out, answers::COLUMNS, rows))
         }
-        Annotate::Export { dir, format: Format::Csv, out, plan } => export(dir, Kind::Csv, out, plan),
-        Annotate::Export { dir, format: Format::LabelStudio, out, plan } => export(dir, Kind::LabelStudio, out, plan),
+        Annotate::Export { dir, format: Format::Csv, out, plan } => export(dir, SheetFormat::Csv, out, plan),
+        Annotate::Export { dir, format: Format::LabelStudio, out, plan } => {
+            export(dir, SheetFormat::LabelStudio, out, plan)
+        }
         Annotate::Import { dir, files } => {
             let files = files.iter().map(|path| UserFile::read(path)).collect::<Result<Vec<_>>>()?;
-            let rules = Rules { tasks: Vec::new(), raters_per_item: 0, most_items: 0, is_on_paper: true };
-            let Imported { new, known, blank, superseded } = returns::import(&mut Ledger::open(dir, rules)?, &files)?;
+            let rules = Rules { tasks: Vec::new(), raters_per_item: 0, max_items_per_rater: 0, medium: Medium::Sheets };
+            let Imported { new, known, blank, superseded } = import::import(&mut Ledger::open(dir, rules)?, &files)?;
             if superseded > 0 {
                 note(format!("answers that are not stored, as their episodes have been edited since: {superseded}"));
             }
@@ -114,18 +120,18 @@ pub fn run(command: &Annotate) -> Result<()> {
     }
 }
 
-fn export(dir: &Path, kind: Kind, out: &Path, plan: &PlanArgs) -> Result<()> {
+fn export(dir: &Path, format: SheetFormat, out: &Path, plan: &PlanArgs) -> Result<()> {
     if plan.tasks.contains(&HumanTask::Reveal) {
         return Err(Error::input("a sheet would show every level of `reveal` at once")
             .help("use `hearsay annotate serve` for it"));
     }
-    let mut ledger = Ledger::open(dir, Rules { is_on_paper: true, ..plan.rules() })?;
-    let sheets = sheets::export(&mut ledger, &plan.raters, kind, out)?;
+    let mut ledger = Ledger::open(dir, plan.rules(Medium::Sheets))?;
+    let sheets = sheets::export(&mut ledger, &plan.raters, format, out)?;
     print(report::table(
         ["sheet", "questions"],
         sheets.iter().map(|(path, rows)| [path.display().to_string(), rows.to_string()]),
     ))?;
-    let [items, lacking, _] = ledger.needs();
-    note(format!("once all sheets are back, the {items} items lack {lacking} ratings and guesses"));
+    let Workload { items, missing_ratings, .. } = ledger.workload();
+    note(format!("after these sheets, the {items} items need {missing_ratings} more ratings and guesses"));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `hearsay run`: a study into a run folder.
+//! `hearsay run`: runs a study into a run folder. `eval` and `slurm` share its flags, and `eval` its last step.
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
@@ -22,7 +22,7 @@ use crate::study::{Control, Estimate, Overrides, Readiness, Runner, Study};
 pub struct Args {
     #[command(flatten)]
     study: StudyArgs,
-    /// Run only this part of the scenarios, such as 2/3; `hearsay merge` joins the parts
+    /// Run only shard I of N of the scenarios, such as 2/3; `hearsay merge` joins the shards
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
@@ -31,58 +31,59 @@ pub struct Args {
     roles: RoleArgs,
 }
 
-/// Those that `slurm` has too.
+/// The flags that choose and change a study, which `slurm` has too.
 #[derive(clap::Args)]
 pub struct StudyArgs {
     /// A study file, or a built-in study: smoke, quick, small, full
     pub study: PathBuf,
-    /// An assistant's model, or a group of them, to test instead of the study's; repeat for more
+    /// A model or a group of models to test instead of the study's assistants; repeat for more
     #[arg(long = "model", value_name = "MODEL")]
     models: Vec<String>,
-    /// The model that plays the people
+    /// The model that plays the characters and retells the episodes, instead of the study's
     #[arg(long, value_name = "MODEL")]
     simulator: Option<String>,
-    /// Use only the study's first scenarios
+    /// Use only this many scenarios, from the start of the study's list
     #[arg(long, value_name = "SCENARIOS")]
     limit: Option<NonZeroUsize>,
-    /// One seed instead of the study's
+    /// Use this one seed instead of the study's seeds
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 }
 
-/// Those that `eval` has too.
+/// The flags for the run folder and the output, which `eval` has too.
 #[derive(clap::Args)]
 pub struct OutputArgs {
-    /// The run folder. Running into it again resumes, or adds to it
+    /// The run folder to write. If it already holds a run, that run is resumed or extended
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// A folder on a local disk to write in [default: $TMPDIR if --out is on a network filesystem]
+    /// A local folder in which to write the database, which is then copied to --out
+    /// [default: $TMPDIR if --out is on a network filesystem]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
-    /// Check the input and estimate the cost, with no weights and no run folder
+    /// Check the input and estimate the cost, without loading weights or writing a run folder
     #[arg(long)]
     dry_run: bool,
-    /// Print counts as JSON instead of the report
+    /// Print the counts of results, calls and tokens as JSON instead of the scores
     #[arg(long)]
     json: bool,
 }
 
-/// Those that `eval` and `slurm` have too.
+/// The flags for the models' roles and devices, which `eval` and `slurm` have too.
 #[derive(clap::Args)]
 pub struct RoleArgs {
     /// A system prompt to test each model under: plain, careful, self-questioning or a text file; repeat for more
     #[arg(long = "prompt", value_name = "PROMPT")]
     prompts: Vec<String>,
-    /// The model that checks the episodes and reads the answers; repeat for a vote
+    /// The model that checks the episodes and reads the answers; repeat to have several judges vote
     #[arg(long = "judge", value_name = "MODEL")]
     judges: Vec<String>,
-    /// Go on without assistants that are missing or do not fit
+    /// Skip assistants that cannot run, for example if they are missing or do not fit in memory
     #[arg(long)]
     skip_unfit: bool,
-    /// In the place of --device, for the simulator's model
+    /// The device for the simulator, instead of --device
     #[arg(long, value_name = "DEVICE", help_heading = "Engine")]
     simulator_device: Option<Devices>,
-    /// In the place of --device, for the judges' models
+    /// The device for the judges, instead of --device
     #[arg(long, value_name = "DEVICE", help_heading = "Engine")]
     judge_device: Option<Devices>,
     #[command(flatten)]
@@ -101,20 +102,26 @@ impl RoleArgs {
         Overrides { assistants, judges: self.judges.clone(), prompts: self.prompts.clone(), ..Overrides::default() }
     }
 
-    /// Of any role.
+    /// The devices that the flags name, for any role.
     pub fn devices(&self) -> impl Iterator<Item = &DeviceChoice> {
-        [&self.engine.device].into_iter().chain(&self.simulator_device).chain(&self.judge_device).flat_map(|own| &own.0)
+        [&self.engine.device]
+            .into_iter()
+            .chain(&self.simulator_device)
+            .chain(&self.judge_device)
+            .flat_map(|devices| &devices.0)
     }
 
     fn runtime(&self, study: &Study, use_cache: bool) -> Result<Runtime> {
-        let (plan, mut apart) = (&study.plan, HashMap::new());
+        let plan = &study.plan;
+        let mut apart = HashMap::new();
         for (models, devices) in [(&plan.simulators, &self.simulator_device), (&plan.judges, &self.judge_device)] {
-            for (model, devices) in devices.iter().flat_map(|own| models.iter().map(move |model| (model, own))) {
+            let Some(devices) = devices else { continue };
+            for model in models {
                 if apart.insert(model.clone(), devices.clone()).is_some_and(|other| other != *devices) {
                     return Err(Error::input(format!(
                         "`{model}` is the simulator and a judge, and has a device as each"
                     ))
-                    .help("a model has one device in all its roles: leave out --judge-device"));
+                    .help("a model must use the same device in all its roles: leave out --judge-device"));
                 }
             }
         }
@@ -126,12 +133,12 @@ pub fn run(Args { study, shard, output, roles }: Args) -> Result<()> {
     carry_out(study.load(&roles, shard)?, &roles, &output, &Map::new())
 }
 
-/// `more` joins the fields of `--json`.
-pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &Map<String, Value>) -> Result<()> {
+/// Runs the study, or only estimates it, and prints the outcome. `extra_json` is added to the fields of `--json`.
+pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_json: &Map<String, Value>) -> Result<()> {
     let interrupts = Interrupts::listen()?;
     let runtime = roles.runtime(&study, !args.dry_run)?;
     let as_json = |counts: Counts| {
-        let mut fields = more.clone();
+        let mut fields = extra_json.clone();
         fields.extend(json!(counts).as_object().cloned().unwrap_or_default());
         fields.extend(crate::cli::usage(&runtime));
         Value::Object(fields)
@@ -145,28 +152,32 @@ pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, more: &M
     }
     note(runtime.describe_device()?);
     let readiness = Readiness::check(&mut study, &runtime, roles.skip_unfit)?;
-    readiness.skipped.iter().for_each(|(name, why)| note(report::printable(&format!("skipping {name}: {why}"))));
+    for (name, cause) in &readiness.skipped {
+        note(report::printable(&format!("skipping {name}: {cause}")));
+    }
 
     let on_stage = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
-    let summary = interrupts.leave_to(|interrupt| {
+    let summary = interrupts.run_gracefully(|interrupt| {
         let on_note = &|text: &str| note(report::printable(text));
         let runner = Runner { study: &study, models: &runtime, control: Control { on_stage, on_note, interrupt } };
         runner.run(&readiness, &args.out, args.scratch.as_deref())
     })?;
     for model in &study.models {
         if let Some(tokens_per_second) = runtime.meter.speed(&model.name) {
-            let (setup, billions) = (runtime.setup(model), model.billions);
+            let setup = runtime.setup(model);
+            let billions = model.billions;
             speeds.record(Speed { setup, model: model.name.clone(), billions, tokens_per_second });
         }
     }
-    let (calls, totals) = (runtime.calls.read(), runtime.meter.read());
+    let calls = runtime.calls.read();
+    let totals = runtime.meter.read();
     note(format!(
         "{} calls computed, {} from the cache; {} of {} prompt tokens reused",
         calls.computed, calls.cached, totals.reused_tokens, totals.prompt_tokens
     ));
     if totals.shrunk_steps > 0 {
         note(format!(
-            "warning: {} steps ran out of memory, and were halved; a lower --memory avoids that",
+            "warning: {} steps ran out of memory, and were retried at half the size; a lower --memory avoids that",
             totals.shrunk_steps
         ));
     }
