@@ -6,12 +6,12 @@
 
 use serde::Serialize;
 
+use super::context::JobContext;
+use super::input::{ForecastInput, Horizon};
 use super::metrics::sign;
 use super::prompts::{self, EFFECTS};
 use super::record::{Attribution, Record};
-use super::sight::{Horizon, Sight};
-use super::time::Moment;
-use super::watch::Watch;
+use super::time::Timestamp;
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Scores};
 
@@ -26,7 +26,7 @@ const NEWS_ODDS: f64 = 8.0;
 
 /// A smaller move is put down to no news, with no call.
 #[derive(Clone, Copy)]
-pub struct Threshold {
+pub struct MoveThreshold {
     pub change: f64,
     /// A record with no z-score passes.
     pub z_score: Option<f64>,
@@ -45,7 +45,7 @@ pub struct Counts {
     pub failures: Vec<String>,
 }
 
-impl Threshold {
+impl MoveThreshold {
     /// The direction of a large enough move.
     fn rose(self, record: &Record) -> Option<bool> {
         // 0.57 - 0.55 is a hair under 0.02.
@@ -55,21 +55,26 @@ impl Threshold {
 }
 
 /// Replaces every record's attributions.
-pub fn attribute(records: &mut [Record], llm: &dyn Llm, threshold: Threshold, watch: &Watch) -> Result<Counts> {
+pub fn attribute(
+    records: &mut [Record],
+    llm: &dyn Llm,
+    threshold: MoveThreshold,
+    context: &JobContext,
+) -> Result<Counts> {
     let moved = |(at, record): (usize, &Record)| {
-        let (rose, sight) = (threshold.rose(record)?, Sight::of(record, Horizon::Nowcast));
-        (!sight.news.is_empty()).then_some((at, rose, sight))
+        let (rose, input) = (threshold.rose(record)?, ForecastInput::of(record, Horizon::Nowcast));
+        (!input.news.is_empty()).then_some((at, rose, input))
     };
     let moves: Vec<_> = records.iter().enumerate().filter_map(moved).collect();
     let pairs: Vec<_> = moves.iter().flat_map(|own| own.2.news.iter().map(move |seen| (own, seen))).collect();
-    let calls = pairs.iter().map(async |((at, rose, sight), seen)| {
-        let scores = llm.score(prompts::effect(sight, &seen.text)?, EFFECTS.map(String::from).into()).await?;
+    let calls = pairs.iter().map(async |((at, rose, input), seen)| {
+        let scores = llm.score(prompts::effect(input, &seen.text)?, EFFECTS.map(String::from).into()).await?;
         // A price from the evening knows most of what a bare date stands for.
-        let is_mostly_known = |own: Moment| (own.start + own.known_at()) / 2.0 <= sight.last().t;
+        let is_mostly_known = |own: Timestamp| (own.start + own.known_at()) / 2.0 <= input.last().t;
         let share = if records[*at].news[seen.index].published().is_some_and(is_mostly_known) { OLD_NEWS } else { 1.0 };
         Ok((100.0 * share * score(&scores, *rose)?).round() / 100.0)
     });
-    let scores = watch.all("attributing", calls)?;
+    let scores = context.all("attributing", calls)?;
 
     let mut counts = Counts { records: records.len(), scored: moves.len(), articles: pairs.len(), ..Counts::default() };
     records.iter_mut().for_each(|record| record.attributions.clear());
@@ -77,7 +82,7 @@ pub fn attribute(records: &mut [Record], llm: &dyn Llm, threshold: Threshold, wa
         let record = &mut records[*at];
         counts
             .failures
-            .extend(score.as_ref().err().map(|why| format!("{}: article {}: {why}", record.place, seen.index)));
+            .extend(score.as_ref().err().map(|why| format!("{}: article {}: {why}", record.location, seen.index)));
         record.attributions.push(Attribution { news_idx: seen.index, score: score.ok() });
     }
     Ok(Counts { attributed: records.iter().filter(|record| record.is_attributed()).count(), ..counts })

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::model::card::{Card, Fit};
+use super::context::JobContext;
+use super::input::{ForecastInput, Horizon};
+use super::model::card::{Calibration, ModelCard};
 use super::model::conformal::{Interval, Prediction, scale};
-use super::model::{Model, Reading};
+use super::model::{Model, ModelOutput};
 use super::record::{Record, seconds};
-use super::sight::{Horizon, Sight};
-use super::watch::Watch;
 use crate::error::Result;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -34,11 +34,11 @@ pub struct Forecast {
     pub calibrated_until: f64,
     pub no_news_weight: f64,
     /// Heaviest first.
-    pub articles: Vec<Weighed>,
+    pub articles: Vec<WeightedArticle>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-pub struct Weighed {
+pub struct WeightedArticle {
     pub news_idx: usize,
     pub title: String,
     pub published_at: Value,
@@ -49,7 +49,7 @@ pub struct Weighed {
 }
 
 /// What the model sees of each record, and makes of it.
-type Readings = Vec<(Sight, Reading)>;
+type Readings = Vec<(ForecastInput, ModelOutput)>;
 
 #[derive(Clone, Copy)]
 pub struct ForecastSettings<'a> {
@@ -61,38 +61,39 @@ pub struct ForecastSettings<'a> {
 
 pub fn forecast(
     model: &mut Model,
-    card: &Card,
+    card: &ModelCard,
     records: &[&Record],
     settings: ForecastSettings,
-    watch: &Watch,
+    context: &JobContext,
 ) -> Result<Vec<Forecast>> {
-    Ok(forecast_with_readings(model, card, records, settings, watch)?.0)
+    Ok(forecast_with_readings(model, card, records, settings, context)?.0)
 }
 
 /// The one source of intervals, so that `eval` measures those that `forecast` and `what-if` give.
 pub(super) fn forecast_with_readings(
     model: &mut Model,
-    card: &Card,
+    card: &ModelCard,
     records: &[&Record],
     settings: ForecastSettings,
-    watch: &Watch,
+    context: &JobContext,
 ) -> Result<(Vec<Forecast>, Readings)> {
     let fit = card.fit(settings.horizon);
     // Errors on the days that the model learned from are too small, or are among its stored errors already.
-    let outcome = |record: &Record| record.target.filter(|target| target.t > card.learned_until());
+    let outcome = |record: &Record| record.target.filter(|target| target.t > card.trained_until());
     let last_issued = records.iter().map(|record| record.last().t).fold(f64::NEG_INFINITY, f64::max);
-    let requested: HashSet<_> = records.iter().map(|record| (&record.market_id, record.due().to_bits())).collect();
+    let requested: HashSet<_> =
+        records.iter().map(|record| (&record.market_id, record.target_time().to_bits())).collect();
     let others = settings.known.iter().filter(|record| {
         outcome(record).is_some_and(|target| target.t <= last_issued)
-            && !requested.contains(&(&record.market_id, record.due().to_bits()))
+            && !requested.contains(&(&record.market_id, record.target_time().to_bits()))
     });
     let replayed: Vec<_> = records.iter().copied().chain(others).collect();
 
-    let mut readings = read(model, &replayed, settings.horizon, watch)?;
-    let predictions = replayed.iter().zip(&readings).map(|(record, (sight, reading))| Prediction {
-        issued_at: sight.last().t,
-        price: sight.last().p + shrunk(fit, sight, reading),
-        scale: scale(sight),
+    let mut readings = read(model, &replayed, settings.horizon, context)?;
+    let predictions = replayed.iter().zip(&readings).map(|(record, (input, reading))| Prediction {
+        issued_at: input.last().t,
+        price: input.last().p + shrunk(fit, input, reading),
+        scale: scale(input),
         outcome: outcome(record),
     });
     let intervals = fit.errors.intervals(&predictions.collect::<Vec<_>>(), settings.level);
@@ -102,29 +103,29 @@ pub(super) fn forecast_with_readings(
     Ok((forecasts.collect(), readings))
 }
 
-fn shrunk(fit: &Fit, sight: &Sight, reading: &Reading) -> f64 {
-    sight.possible(fit.shrinkage.apply(reading.change()))
+fn shrunk(fit: &Calibration, input: &ForecastInput, reading: &ModelOutput) -> f64 {
+    input.clamp_move(fit.shrinkage.apply(reading.change()))
 }
 
-pub(super) fn read(model: &mut Model, records: &[&Record], horizon: Horizon, watch: &Watch) -> Result<Readings> {
-    let sights: Vec<_> = records.iter().map(|record| Sight::of(record, horizon)).collect();
-    let placed: Vec<_> = records.iter().map(|record| record.place.as_str()).zip(&sights).collect();
-    let readings = model.read_all(&placed, watch)?;
-    Ok(sights.into_iter().zip(readings).collect())
+pub(super) fn read(model: &mut Model, records: &[&Record], horizon: Horizon, context: &JobContext) -> Result<Readings> {
+    let inputs: Vec<_> = records.iter().map(|record| ForecastInput::of(record, horizon)).collect();
+    let placed: Vec<_> = records.iter().map(|record| record.location.as_str()).zip(&inputs).collect();
+    let readings = model.read_all(&placed, context)?;
+    Ok(inputs.into_iter().zip(readings).collect())
 }
 
 impl Forecast {
     /// `record` gives only the names of things.
     fn of(
         record: &Record,
-        (sight, reading): &(Sight, Reading),
+        (input, reading): &(ForecastInput, ModelOutput),
         interval: Interval,
-        card: &Card,
+        card: &ModelCard,
         ForecastSettings { horizon, level, .. }: ForecastSettings,
     ) -> Self {
-        let last = sight.last().p;
-        let change = shrunk(card.fit(horizon), sight, reading);
-        let weighed = sight.news.iter().zip(1..).map(|(seen, row)| Weighed {
+        let last = input.last().p;
+        let change = shrunk(card.fit(horizon), input, reading);
+        let weighed = input.news.iter().zip(1..).map(|(seen, row)| WeightedArticle {
             news_idx: seen.index,
             title: record.news[seen.index].headline().into(),
             published_at: record.news[seen.index].published_at.clone(),
@@ -137,14 +138,14 @@ impl Forecast {
             market_id: record.market_id.clone(),
             question: record.question.clone(),
             horizon,
-            t: record.due(),
+            t: record.target_time(),
             last,
             p: last + change,
             change,
             unshrunk: reading.change(),
             interval: interval.bounds,
             level,
-            calibrated_until: interval.adapted_until.unwrap_or(card.learned_until()),
+            calibrated_until: interval.adapted_until.unwrap_or(card.trained_until()),
             no_news_weight: reading.weights[0],
             articles,
         }

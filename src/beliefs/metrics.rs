@@ -18,18 +18,18 @@ pub struct Outcome {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Measure {
+pub struct MetricEstimate {
     pub estimate: Option<f64>,
     pub ci: Option<[f64; 2]>,
 }
 
-impl From<Estimate> for Measure {
+impl From<Estimate> for MetricEstimate {
     fn from(Estimate { mean, ci, .. }: Estimate) -> Self {
         Self { estimate: mean, ci }
     }
 }
 
-impl Measure {
+impl MetricEstimate {
     /// Of one estimate under two clusterings: its interval holds both of theirs.
     pub fn widened(self, other: Self) -> Self {
         let both = self.ci.zip(other.ci).map(|(a, b)| [a[0].min(b[0]), a[1].max(b[1])]);
@@ -38,21 +38,21 @@ impl Measure {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Metrics {
+pub struct ForecastMetrics {
     pub n: usize,
-    pub mae: Measure,
+    pub mae: MetricEstimate,
     /// The errors as a share of those of "no change".
-    pub mase: Measure,
-    pub correlation: Measure,
+    pub mase: MetricEstimate,
+    pub correlation: MetricEstimate,
     /// Over the records that moved. Predicting no move counts as wrong.
-    pub direction: Measure,
+    pub direction: MetricEstimate,
 }
 
 pub fn sign(change: f64) -> i8 {
     i8::from(change > DEAD_BAND) - i8::from(change < -DEAD_BAND)
 }
 
-impl Metrics {
+impl ForecastMetrics {
     pub fn widened(self, other: Self) -> Self {
         Self {
             n: self.n,

@@ -4,28 +4,28 @@
 
 mod attribute;
 mod baselines;
+mod context;
 pub mod evaluate;
 mod forecast;
 pub mod import;
+mod input;
 mod metrics;
 mod model;
 mod prompts;
 pub mod record;
-mod sight;
 #[cfg(test)]
 mod tests;
 pub mod time;
 pub mod train;
-mod watch;
 mod what_if;
 
-pub use self::attribute::{Threshold, attribute};
-pub use self::baselines::Given;
-pub use self::forecast::{Forecast, ForecastSettings, Weighed, forecast};
-pub use self::metrics::Measure;
+pub use self::attribute::{MoveThreshold, attribute};
+pub use self::baselines::ExternalForecasts;
+pub use self::context::JobContext;
+pub use self::forecast::{Forecast, ForecastSettings, WeightedArticle, forecast};
+pub use self::input::{Horizon, notes};
+pub use self::metrics::MetricEstimate;
 pub use self::model::Model;
 pub use self::model::backbone::Backbone;
-pub use self::model::card::{Card, Identity, Tune};
-pub use self::sight::{Horizon, notes};
-pub use self::watch::Watch;
-pub use self::what_if::{Path, Situation, what_if};
+pub use self::model::card::{BackboneId, ModelCard, Tune};
+pub use self::what_if::{MarketState, Rollout, what_if};

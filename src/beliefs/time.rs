@@ -48,13 +48,13 @@ const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"];
 const TIMES: [&str; 5] = ["%H:%M:%S%.f", "%I:%M:%S %p", "%I:%M %p", "%H:%M", "%H%M%S"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Moment {
+pub struct Timestamp {
     /// Of the day, if there is no time.
     pub start: f64,
     pub has_time: bool,
 }
 
-impl Moment {
+impl Timestamp {
     /// News with only a date may have broken as late as the last second of its day.
     pub fn known_at(self) -> f64 {
         if self.has_time { self.start } else { self.start + DAY - 1.0 }
@@ -83,7 +83,7 @@ impl Moment {
     }
 }
 
-impl FromStr for Moment {
+impl FromStr for Timestamp {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -92,7 +92,7 @@ impl FromStr for Moment {
 }
 
 /// ISO 8601, in which a bare date stays bare.
-impl fmt::Display for Moment {
+impl fmt::Display for Timestamp {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match DateTime::from_timestamp_micros((self.start * 1e6).round() as i64) {
             Some(time) if self.has_time => out.write_str(&time.to_rfc3339_opts(SecondsFormat::AutoSi, true)),
@@ -105,7 +105,7 @@ impl fmt::Display for Moment {
 /// When a row is from. A date and a time of day may have a column each.
 pub fn cell(row: &Row) -> Option<String> {
     let text = row.first_text(&COLUMNS)?;
-    let has_time = |text: &str| text.contains(':') || parse(text, &[]).is_some_and(|moment| moment.has_time);
+    let has_time = |text: &str| text.contains(':') || parse(text, &[]).is_some_and(|timestamp| timestamp.has_time);
     Some(match row.text("time").filter(|time| *time != text && !has_time(&text)) {
         Some(whole) if parse(&whole, &[]).is_some() => whole,
         Some(time) => format!("{text} {time}"),
@@ -118,11 +118,11 @@ pub fn day_of(time: f64) -> i64 {
 }
 
 pub fn date_of(time: f64) -> String {
-    Moment { start: time, has_time: false }.to_string()
+    Timestamp { start: time, has_time: false }.to_string()
 }
 
-fn parse(text: &str, order: &[&str]) -> Option<Moment> {
-    let (text, at) = (text.trim(), |start| Some(Moment { start, has_time: true }));
+fn parse(text: &str, order: &[&str]) -> Option<Timestamp> {
+    let (text, at) = (text.trim(), |start| Some(Timestamp { start, has_time: true }));
     let number = text.parse::<f64>().ok();
     if let Some(seconds) = number.into_iter().flat_map(|n| [n, n / 1e3]).find(|n| UNIX_SECONDS.contains(n)) {
         return at(seconds);
@@ -135,7 +135,7 @@ fn parse(text: &str, order: &[&str]) -> Option<Moment> {
         let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok().filter(|(date, _)| date.year() >= 1900)?;
         let start = date.and_time(NaiveTime::MIN).and_utc().timestamp() as f64;
         match rest {
-            "" if number.is_none() || text.len() == 8 => Some(Moment { start, has_time: false }),
+            "" if number.is_none() || text.len() == 8 => Some(Timestamp { start, has_time: false }),
             _ => at(start + time_of_day(rest.strip_prefix(['T', ' ', ','])?.trim())?),
         }
     };
@@ -160,7 +160,7 @@ mod tests {
 
     fn column(texts: &[&str]) -> Result<Vec<String>> {
         let cells: Vec<_> = (1..).zip(texts.iter().map(ToString::to_string)).collect();
-        Ok(Moment::column(&UserFile::new("f", ""), &cells)?.iter().map(Moment::to_string).collect())
+        Ok(Timestamp::column(&UserFile::new("f", ""), &cells)?.iter().map(Timestamp::to_string).collect())
     }
 
     #[test]

@@ -2,25 +2,25 @@
 
 use serde::Serialize;
 
+use super::context::JobContext;
 use super::forecast::{Forecast, ForecastSettings, forecast};
 use super::import::NEWS_WINDOW;
+use super::input::{ForecastInput, Horizon, VisibleArticle};
 use super::model::Model;
-use super::model::card::Card;
+use super::model::card::ModelCard;
 use super::record::{Article, Point, Record};
-use super::sight::{Horizon, Seen, Sight};
 use super::time::DAY;
-use super::watch::Watch;
 use crate::error::Result;
 
 /// A market as it stands before the first event.
-pub struct Situation<'a> {
+pub struct MarketState<'a> {
     /// With no news and no target.
     record: Record,
     /// The records that the market is among, if it is in any.
     known: Option<&'a [Record]>,
 }
 
-impl<'a> Situation<'a> {
+impl<'a> MarketState<'a> {
     /// After the record's target, if that is known.
     pub fn after(record: &Record, known: &'a [Record]) -> Self {
         let history = record.history.iter().chain(&record.target).skip(record.target.iter().len()).copied().collect();
@@ -38,32 +38,32 @@ impl<'a> Situation<'a> {
     fn nowcast(
         &self,
         model: &mut Model,
-        card: &Card,
+        card: &ModelCard,
         event: &str,
         level: f64,
-        watch: &Watch,
+        context: &JobContext,
     ) -> Result<Option<Forecast>> {
         let Some(known) = self.known else { return Ok(None) };
         // An undated article counts as news since the last price.
         let news = vec![Article { title: event.into(), ..Article::default() }];
         let record = Record { news, place: "--event".into(), ..self.record.clone() };
         let settings = ForecastSettings { horizon: Horizon::Nowcast, level, known };
-        Ok(forecast(model, card, &[&record], settings, watch)?.pop())
+        Ok(forecast(model, card, &[&record], settings, context)?.pop())
     }
 }
 
 #[derive(Debug, Serialize)]
-pub struct Path {
+pub struct Rollout {
     pub question: String,
     pub last: f64,
-    pub days: Vec<Day>,
+    pub days: Vec<RolloutDay>,
     /// What `forecast` gives for day 1 if the first event is its only news. Later days have no interval, as `eval`
     /// measures none beyond one day.
     pub nowcast: Option<Forecast>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Day {
+pub struct RolloutDay {
     /// From 1.
     pub day: usize,
     pub event: Option<String>,
@@ -79,24 +79,24 @@ pub struct Day {
 /// move again would compound one event into several.
 pub fn what_if(
     model: &mut Model,
-    card: &Card,
-    situation: &Situation,
+    card: &ModelCard,
+    market: &MarketState,
     events: &[String],
     days: usize,
     level: f64,
-    watch: &Watch,
-) -> Result<Path> {
-    let mut sight = Sight::of(&situation.record, Horizon::Forecast);
-    let nowcast = events.first().map_or(Ok(None), |event| situation.nowcast(model, card, event, level, watch))?;
-    let mut path = Path { question: sight.question.clone(), last: sight.last().p, days: Vec::new(), nowcast };
+    context: &JobContext,
+) -> Result<Rollout> {
+    let mut input = ForecastInput::of(&market.record, Horizon::Forecast);
+    let nowcast = events.first().map_or(Ok(None), |event| market.nowcast(model, card, event, level, context))?;
+    let mut path = Rollout { question: input.question.clone(), last: input.last().p, days: Vec::new(), nowcast };
     for day in 0..days.max(events.len()) {
         let event = events.get(day);
-        sight.news.extend(event.map(|text| Seen { index: day, text: text.clone(), age: None }));
-        let reading = model.read_all(&[("--event", &sight)], watch)?.remove(0);
-        let event_row = event.map(|_| sight.news.len());
+        input.news.extend(event.map(|text| VisibleArticle { index: day, text: text.clone(), age: None }));
+        let reading = model.read_all(&[("--event", &input)], context)?.remove(0);
+        let event_row = event.map(|_| input.news.len());
         let change = event_row.map_or_else(|| reading.change(), |row| reading.moves[row]);
-        let next = Point { t: sight.last().t + DAY, p: sight.last().p + change };
-        path.days.push(Day {
+        let next = Point { t: input.last().t + DAY, p: input.last().p + change };
+        path.days.push(RolloutDay {
             day: day + 1,
             event: event.cloned(),
             weight: event_row.map(|row| reading.weights[row]),
@@ -104,10 +104,10 @@ pub fn what_if(
             p: next.p,
         });
 
-        sight.history.push(next);
+        input.history.push(next);
         // An event is placed in the middle of its day.
-        sight.news.iter_mut().for_each(|seen| seen.age = Some(seen.age.map_or(0.5, |age| age + 1.0)));
-        sight.news.retain(|seen| seen.age.is_none_or(|age| (age + 1.0) * DAY < NEWS_WINDOW));
+        input.news.iter_mut().for_each(|seen| seen.age = Some(seen.age.map_or(0.5, |age| age + 1.0)));
+        input.news.retain(|seen| seen.age.is_none_or(|age| (age + 1.0) * DAY < NEWS_WINDOW));
     }
     Ok(path)
 }

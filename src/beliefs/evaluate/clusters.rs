@@ -32,7 +32,7 @@ pub struct Clustering {
 impl Clustering {
     /// `records` are in order of time, and there is at least one.
     pub fn of(records: &[&Record]) -> Self {
-        let day = |record: &Record| day_of(record.due()) - day_of(records[0].due());
+        let day = |record: &Record| day_of(record.target_time()) - day_of(records[0].target_time());
         let block_days = ((day(records[records.len() - 1]) + 1) / MIN_BLOCKS).clamp(1, 7);
         let blocks = records.iter().map(|record| (day(record) / block_days) as usize).collect();
         let ids: BTreeMap<_, _> = records.iter().map(|record| &record.event_id).zip(0..).collect();

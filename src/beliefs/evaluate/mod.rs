@@ -5,17 +5,17 @@ mod clusters;
 use serde::Serialize;
 
 use self::clusters::{Clustering, Clusters};
-use super::baselines::{Given, prompted};
+use super::baselines::{ExternalForecasts, prompted};
+use super::context::JobContext;
 use super::forecast::{Forecast, ForecastSettings, forecast_with_readings};
-use super::metrics::{Measure, Metrics, Outcome};
+use super::input::{ForecastInput, Horizon};
+use super::metrics::{ForecastMetrics, MetricEstimate, Outcome};
 use super::model::Model;
-use super::model::card::Card;
+use super::model::card::ModelCard;
 use super::model::conformal::covers;
 use super::model::loss::posterior;
 use super::record::Record;
-use super::sight::{Horizon, Sight};
 use super::time::date_of;
-use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::llm::Llm;
 use crate::stats;
@@ -58,7 +58,7 @@ pub struct Row {
     /// Records for which it gave no price. They count neither for it nor against it.
     pub missing: usize,
     #[serde(flatten)]
-    pub metrics: Metrics,
+    pub metrics: ForecastMetrics,
 }
 
 #[derive(Serialize)]
@@ -66,7 +66,7 @@ pub struct Coverage {
     pub horizon: Horizon,
     pub level: f64,
     /// The share of prices that fell in their interval.
-    pub covered: Measure,
+    pub covered: MetricEstimate,
     pub mean_width: f64,
 }
 
@@ -76,7 +76,7 @@ pub struct Settings<'a> {
     pub level: f64,
     /// It is first called when the model has gone, and left its memory.
     pub prompted: Option<&'a dyn Llm>,
-    pub given: &'a [Given],
+    pub given: &'a [ExternalForecasts],
 }
 
 /// One's name, and its move for each record.
@@ -84,10 +84,10 @@ type Method = (String, Vec<Option<f64>>);
 
 pub fn evaluate<'a>(
     mut model: Model,
-    card: &Card,
+    card: &ModelCard,
     all: &'a [Record],
     settings: &Settings,
-    watch: &Watch,
+    context: &JobContext,
 ) -> Result<Evaluation<'a>> {
     let records = tested(all, card, settings.from)?;
     let clustering = Clustering::of(&records);
@@ -95,7 +95,7 @@ pub fn evaluate<'a>(
     let any_attributed = records.iter().any(|record| record.is_attributed());
     let readings = Horizon::ALL.map(|horizon| {
         let settings = ForecastSettings { horizon, level: settings.level, known: all };
-        forecast_with_readings(&mut model, card, &records, settings, watch)
+        forecast_with_readings(&mut model, card, &records, settings, context)
     });
     drop(model);
 
@@ -107,20 +107,20 @@ pub fn evaluate<'a>(
             (OURS[0].into(), forecasts.iter().map(|own| Some(own.change)).collect()),
             (OURS[1].into(), forecasts.iter().map(|own| Some(own.unshrunk)).collect()),
         ];
-        let sights: Vec<_> = read.iter().map(|(sight, _)| sight).collect();
-        methods.extend(baselines(&records, &sights, card, settings, watch)?);
-        let oracle = pairs().map(|(record, (sight, reading))| Some(reading.mixed(&posterior(record, sight))));
+        let inputs: Vec<_> = read.iter().map(|(input, _)| input).collect();
+        methods.extend(baselines(&records, &inputs, card, settings, context)?);
+        let oracle = pairs().map(|(record, (input, reading))| Some(reading.mixed(&posterior(record, input))));
         methods.extend(any_attributed.then(|| (OURS[2].into(), oracle.collect())));
 
         for subset in [Subset::All, Subset::Attributed].into_iter().take(1 + usize::from(any_attributed)) {
             let chosen: Vec<_> =
                 (0..records.len()).filter(|at| subset == Subset::All || records[*at].is_attributed()).collect();
             results.extend(methods.iter().map(|(method, moves)| {
-                let metrics = clustering.widest(Metrics::widened, |cluster_of| {
+                let metrics = clustering.widest(ForecastMetrics::widened, |cluster_of| {
                     let outcome = |at: &usize| {
                         Some(Outcome { cluster: cluster_of[*at], predicted: moves[*at]?, realised: realised[*at] })
                     };
-                    Metrics::of(&chosen.iter().filter_map(outcome).collect::<Vec<_>>())
+                    ForecastMetrics::of(&chosen.iter().filter_map(outcome).collect::<Vec<_>>())
                 });
                 let (usable, hindsight) = (method != OURS[2], subset == Subset::Attributed);
                 Row {
@@ -139,7 +139,7 @@ pub fn evaluate<'a>(
             nowcasts = records.iter().copied().zip(forecasts).collect();
         }
     }
-    let [from, to] = [records[0], records[records.len() - 1]].map(|record| date_of(record.due()));
+    let [from, to] = [records[0], records[records.len() - 1]].map(|record| date_of(record.target_time()));
     let mut warnings = warnings(&records, card, settings.given);
     warnings.extend(clustering.warning());
     let skipped = all.len() - records.len();
@@ -148,13 +148,13 @@ pub fn evaluate<'a>(
 }
 
 /// In order of time, and not none.
-fn tested<'a>(all: &'a [Record], card: &Card, from: Option<f64>) -> Result<Vec<&'a Record>> {
-    let is_late = |time: f64| from.map_or(time > card.learned_until(), |from| time >= from);
+fn tested<'a>(all: &'a [Record], card: &ModelCard, from: Option<f64>) -> Result<Vec<&'a Record>> {
+    let is_late = |time: f64| from.map_or(time > card.trained_until(), |from| time >= from);
     let mut records: Vec<_> =
         all.iter().filter(|record| record.target.is_some_and(|target| is_late(target.t))).collect();
-    records.sort_by(|a, b| a.due().total_cmp(&b.due()).then(a.market_id.cmp(&b.market_id)));
+    records.sort_by(|a, b| a.target_time().total_cmp(&b.target_time()).then(a.market_id.cmp(&b.market_id)));
     if records.is_empty() {
-        let after = || format!("after {}, the last day that the model learned from", date_of(card.learned_until()));
+        let after = || format!("after {}, the last day that the model learned from", date_of(card.trained_until()));
         return Err(Error::input(format!(
             "no record has a target {}",
             from.map_or_else(after, |_| "since --from".into())
@@ -166,22 +166,23 @@ fn tested<'a>(all: &'a [Record], card: &Card, from: Option<f64>) -> Result<Vec<&
 
 fn baselines(
     records: &[&Record],
-    sights: &[&Sight],
-    card: &Card,
+    inputs: &[&ForecastInput],
+    card: &ModelCard,
     settings: &Settings,
-    watch: &Watch,
+    context: &JobContext,
 ) -> Result<Vec<Method>> {
-    let rules: Vec<_> = sights.iter().map(|sight| card.rules.predict(sight)).collect();
+    let rules: Vec<_> = inputs.iter().map(|input| card.rules.predict(input)).collect();
     let rule =
         |(at, (name, _)): (usize, &(&str, f64))| (name.to_string(), rules.iter().map(|own| Some(own[at].1)).collect());
     let mut methods: Vec<Method> = rules[0].iter().enumerate().map(rule).collect();
     if let Some(llm) = settings.prompted {
-        let replies = watch.all("asking for prices", sights.iter().map(|sight| prompted(llm, sight)))?;
+        let replies = context.all("asking for prices", inputs.iter().map(|input| prompted(llm, input)))?;
         methods.push(("prompted".into(), replies.into_iter().map(|reply| reply.ok().flatten()).collect()));
     }
     // The prefix keeps a file from taking another method's name.
-    let given =
-        |own: &Given| (format!("file:{}", own.name), records.iter().map(|record| own.predict(record)).collect());
+    let given = |own: &ExternalForecasts| {
+        (format!("file:{}", own.name), records.iter().map(|record| own.predict(record)).collect())
+    };
     methods.extend(settings.given.iter().map(given));
     Ok(methods)
 }
@@ -194,7 +195,7 @@ impl Coverage {
         Self {
             horizon: forecasts[0].horizon,
             level: forecasts[0].level,
-            covered: clustering.widest(Measure::widened, |cluster_of| {
+            covered: clustering.widest(MetricEstimate::widened, |cluster_of| {
                 stats::clustered(cluster_of.iter().zip(forecasts.iter().zip(realised).map(holds)), 0.0..=1.0).into()
             }),
             mean_width: stats::mean(forecasts.iter().map(|own| own.interval[1] - own.interval[0])).unwrap_or(0.0),
@@ -202,13 +203,13 @@ impl Coverage {
     }
 }
 
-fn warnings(records: &[&Record], card: &Card, given: &[Given]) -> Vec<String> {
+fn warnings(records: &[&Record], card: &ModelCard, given: &[ExternalForecasts]) -> Vec<String> {
     let mut warnings = vec![format!(
         "`{}` may have read about this period, and about how these markets ended. Only days after its training \
          data ends are a clean test.",
         card.backbone.name
     )];
-    let learned = records.iter().filter(|record| record.due() <= card.learned_until()).count();
+    let learned = records.iter().filter(|record| record.target_time() <= card.trained_until()).count();
     if learned > 0 {
         warnings
             .push(format!("{learned} of these records are from days that the model learned from, which flatters it."));

@@ -4,12 +4,12 @@ use crate::beliefs::record::Point;
 use crate::beliefs::time::{DAY, day_of};
 
 /// Days with no price over which a history carries the last one forward. After a longer gap it starts again.
-const LONGEST_GAP: i64 = 7;
+const MAX_GAP_DAYS: i64 = 7;
 
 /// A z-score sets a move against this many earlier ones, and is 0 with fewer than the least.
 const Z_WINDOW: usize = 30;
-const Z_LEAST: usize = 10;
-const Z_LEAST_SPREAD: f64 = 0.01;
+const Z_MIN_MOVES: usize = 10;
+const Z_MIN_DEVIATION: f64 = 0.01;
 
 /// Each UTC day's last price, under its own time.
 pub struct Days(Vec<Point>);
@@ -62,7 +62,7 @@ fn history(points: &[Point], days: usize) -> Option<Vec<Point>> {
     let mut backwards = vec![*points.last()?];
     for pair in points.windows(2).rev() {
         let missing = gap(pair[0], pair[1]);
-        if backwards.len() >= days || missing > LONGEST_GAP {
+        if backwards.len() >= days || missing > MAX_GAP_DAYS {
             break;
         }
         backwards.extend((0..=missing).rev().map(|day| Point { t: pair[0].t + DAY * day as f64, p: pair[0].p }));
@@ -71,11 +71,11 @@ fn history(points: &[Point], days: usize) -> Option<Vec<Point>> {
 }
 
 fn z_score(size: f64, earlier: &[f64]) -> f64 {
-    if earlier.len() < Z_LEAST {
+    if earlier.len() < Z_MIN_MOVES {
         return 0.0;
     }
     let count = earlier.len() as f64;
     let mean = earlier.iter().sum::<f64>() / count;
     let spread = (earlier.iter().map(|other| (other - mean).powi(2)).sum::<f64>() / count).sqrt();
-    (size - mean) / spread.max(Z_LEAST_SPREAD)
+    (size - mean) / spread.max(Z_MIN_DEVIATION)
 }

@@ -70,7 +70,7 @@ pub fn records(markets: &[Series], feed: &Feed, ranker: &Ranker, settings: &Sett
                 z_score,
                 ..Record::default()
             };
-            let (last, due) = (record.last().t, record.due());
+            let (last, due) = (record.last().t, record.target_time());
             for at in feed.known_between(due, due + DAY) {
                 excluded[at] |= feed.entries[at].published.start < due;
             }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use crate::beliefs::record::Article;
-use crate::beliefs::time::{self, DAY, Moment};
+use crate::beliefs::time::{self, DAY, Timestamp};
 use crate::error::Result;
 use crate::files::{Row, UserFile, table};
 
@@ -23,7 +23,7 @@ pub struct Feed {
 
 pub struct Entry {
     pub article: Article,
-    pub published: Moment,
+    pub published: Timestamp,
 }
 
 impl Feed {
@@ -52,7 +52,7 @@ fn read(file: &UserFile) -> Result<Vec<Entry>> {
     }
     let missing = |row: &Row, name: &str| file.error_on(row.line, row.lacking("this article", name));
     let dates = rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| missing(row, "published_at"))?)));
-    let entry = |(row, published): (&Row, Moment)| {
+    let entry = |(row, published): (&Row, Timestamp)| {
         let kept = |name: &str| Some((name.to_owned(), row.text(name).and(row.fields.get(name).cloned())?));
         let article = Article {
             title: row.first_text(&TITLES).ok_or_else(|| missing(row, "title"))?,
@@ -62,10 +62,10 @@ fn read(file: &UserFile) -> Result<Vec<Entry>> {
         };
         Ok(Entry { article, published })
     };
-    let mut moments = Moment::column(file, &dates.collect::<Result<Vec<_>>>()?)?;
+    let mut timestamps = Timestamp::column(file, &dates.collect::<Result<Vec<_>>>()?)?;
     // Spreadsheets and databases save a bare date as its midnight, when the day's news had yet to happen.
-    if moments.iter().all(|moment| moment.start % DAY == 0.0) {
-        moments.iter_mut().for_each(|moment| moment.has_time = false);
+    if timestamps.iter().all(|timestamp| timestamp.start % DAY == 0.0) {
+        timestamps.iter_mut().for_each(|timestamp| timestamp.has_time = false);
     }
-    rows.iter().zip(moments).map(entry).collect()
+    rows.iter().zip(timestamps).map(entry).collect()
 }

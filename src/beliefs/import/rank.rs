@@ -56,7 +56,7 @@ impl Ranker {
         Self::Words(Bm25 { questions, postings, words_before })
     }
 
-    pub fn by_meaning(
+    pub fn by_embeddings(
         markets: &[Series],
         feed: &Feed,
         mut embed: impl FnMut(&[String]) -> Result<Vec<Vec<f32>>>,

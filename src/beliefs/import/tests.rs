@@ -139,8 +139,8 @@ fn later_news_and_prices_change_nothing_that_a_forecast_sees() {
     let [plain, changed] = [(&[50, 51, 52][..], earlier.to_vec()), (&[50, 51, 90, 10], [earlier, later].concat())]
         .map(|(cents, news)| imported(cents, &news, 2, 2).0.remove(0));
     let seen = |record: &Record| {
-        let sight = crate::beliefs::sight::Sight::of(record, crate::beliefs::sight::Horizon::Forecast);
-        (sight.history, sight.news.into_iter().map(|seen| seen.text).collect::<Vec<_>>())
+        let input = crate::beliefs::input::ForecastInput::of(record, crate::beliefs::input::Horizon::Forecast);
+        (input.history, input.news.into_iter().map(|seen| seen.text).collect::<Vec<_>>())
     };
     assert_eq!(seen(&plain), seen(&changed));
     assert_eq!((seen(&plain).1, changed.news.len()), (vec!["The mayor speaks".to_owned()], 2));
@@ -162,7 +162,7 @@ fn a_closing_price_stays_on_its_own_day_and_knows_that_days_news() {
     let feed = Feed::read(&[UserFile::new("news", "title,date\nToday,2024-01-02\nTomorrow,2024-01-03")]).unwrap();
     let settings = Settings { history: 1, articles: 30, latest: false };
     let record = &records(&markets, &feed, &Ranker::by_words(&markets, &feed), &settings).unwrap().0[0];
-    assert_eq!((crate::beliefs::time::date_of(record.due()), record.news.len()), ("2024-01-02".into(), 1));
+    assert_eq!((crate::beliefs::time::date_of(record.target_time()), record.news.len()), ("2024-01-02".into(), 1));
 }
 
 #[test]

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use candle_core::backprop::GradStore;
 use candle_core::{Device, Tensor};
 
+use crate::beliefs::context::JobContext;
+use crate::beliefs::input::ForecastInput;
 use crate::beliefs::prompts;
-use crate::beliefs::sight::Sight;
-use crate::beliefs::watch::Watch;
 use crate::engine::{Parameters, Tunable};
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Prompt};
@@ -48,15 +48,15 @@ impl<'a> Backbone<'a> {
     }
 
     /// Each sight comes with the place that an error names.
-    pub fn prepare(&mut self, sights: &[(&str, &Sight)], watch: &Watch) -> Result<Vec<Rows>> {
+    pub fn prepare(&mut self, inputs: &[(&str, &ForecastInput)], context: &JobContext) -> Result<Vec<Rows>> {
         let (known, mut origins, mut all) = (self.prompts.len(), Vec::new(), Vec::new());
-        for (place, sight) in sights {
+        for (place, input) in inputs {
             let mut rows = Vec::new();
-            for text in [None].into_iter().chain(sight.news.iter().map(|seen| Some(seen.text.as_str()))) {
-                let key = (sight.question.clone(), sight.description.clone(), text.map(String::from));
+            for text in [None].into_iter().chain(input.news.iter().map(|seen| Some(seen.text.as_str()))) {
+                let key = (input.question.clone(), input.description.clone(), text.map(String::from));
                 let row = *self.places.entry(key).or_insert(self.prompts.len());
                 if row == self.prompts.len() {
-                    self.prompts.push(prompts::state(sight, text, matches!(self.model, Kind::Frozen(..)))?);
+                    self.prompts.push(prompts::state(input, text, matches!(self.model, Kind::Frozen(..)))?);
                     origins.push(place);
                 }
                 rows.push(row);
@@ -66,7 +66,7 @@ impl<'a> Backbone<'a> {
         let new = self.prompts[known..].iter();
         let outcomes = match &mut self.model {
             Kind::Frozen(llm, states) => {
-                let embedded = watch.all("reading the news", new.map(|prompt| llm.embed(prompt.clone())))?;
+                let embedded = context.all("reading the news", new.map(|prompt| llm.embed(prompt.clone())))?;
                 embedded.into_iter().map(|state| state.map(|state| states.push(state.embedding))).collect::<Vec<_>>()
             }
             Kind::Tuned(model) => new.map(|prompt| model.check(prompt)).collect(),

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::calibration::Shrinkage;
-use super::conformal::Errors;
-use crate::beliefs::baselines::Rules;
-use crate::beliefs::sight::Horizon;
+use super::conformal::ConformalScores;
+use super::shrinkage::Shrinkage;
+use crate::beliefs::baselines::PriceBaselines;
+use crate::beliefs::input::Horizon;
 use crate::engine::Tuning;
 use crate::error::{Error, Result};
 use crate::files::replace;
@@ -29,7 +29,7 @@ pub enum Tune {
 }
 
 impl Tune {
-    pub fn of_backbone(self, rank: usize) -> Option<Tuning> {
+    pub fn backbone_tuning(self, rank: usize) -> Option<Tuning> {
         match self {
             Self::Heads => None,
             Self::Lora => Some(Tuning::Lora { rank }),
@@ -40,16 +40,16 @@ impl Tune {
 
 /// Which backbone. It may move or be renamed, but its files must be the same.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Identity {
+pub struct BackboneId {
     pub name: String,
     /// BLAKE3 of each weights file, and of the config and tokenizer.
     pub hashes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Card {
+pub struct ModelCard {
     pub version: u32,
-    pub backbone: Identity,
+    pub backbone: BackboneId,
     pub tune: Tune,
     pub rank: usize,
     pub hidden: usize,
@@ -60,9 +60,9 @@ pub struct Card {
     /// Training, validation and calibration, in that order of time.
     pub periods: [Period; 3],
     pub epochs: Vec<Epoch>,
-    pub nowcast: Fit,
-    pub forecast: Fit,
-    pub rules: Rules,
+    pub nowcast: Calibration,
+    pub forecast: Calibration,
+    pub rules: PriceBaselines,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -82,18 +82,18 @@ pub struct Epoch {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Fit {
+pub struct Calibration {
     pub shrinkage: Shrinkage,
-    pub errors: Errors,
+    pub errors: ConformalScores,
 }
 
-impl Card {
-    pub fn fit(&self, horizon: Horizon) -> &Fit {
+impl ModelCard {
+    pub fn fit(&self, horizon: Horizon) -> &Calibration {
         if horizon == Horizon::Nowcast { &self.nowcast } else { &self.forecast }
     }
 
     /// No target after this time had any part in the model.
-    pub fn learned_until(&self) -> f64 {
+    pub fn trained_until(&self) -> f64 {
         self.periods[2].to
     }
 

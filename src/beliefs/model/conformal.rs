@@ -6,8 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::beliefs::input::ForecastInput;
 use crate::beliefs::record::Point;
-use crate::beliefs::sight::Sight;
 use crate::beliefs::time::day_of;
 
 /// γ, the step of the quantile's level for a day. A day is one step however many markets it has, as they share
@@ -22,8 +22,8 @@ const MIN_SCALE: f64 = 0.005;
 const TOLERANCE: f64 = 1e-9;
 
 /// The unit of a market's errors, so that a calm market gets a narrow interval.
-pub fn scale(sight: &Sight) -> f64 {
-    sight.volatility() + MIN_SCALE
+pub fn scale(input: &ForecastInput) -> f64 {
+    input.volatility() + MIN_SCALE
 }
 
 pub fn covers([low, high]: [f64; 2], price: f64) -> bool {
@@ -32,7 +32,7 @@ pub fn covers([low, high]: [f64; 2], price: f64) -> bool {
 
 /// Nonconformity scores in rising order: absolute errors on days that nothing was fitted to, each over its [`scale`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Errors(Vec<f64>);
+pub struct ConformalScores(Vec<f64>);
 
 /// A predicted price that needs an interval.
 #[derive(Debug, Clone, Copy)]
@@ -52,9 +52,9 @@ pub struct Interval {
     pub adapted_until: Option<f64>,
 }
 
-impl Errors {
-    pub fn of<'a>(errors: impl Iterator<Item = (&'a Sight, f64)>) -> Self {
-        let mut scores: Vec<_> = errors.map(|(sight, error)| error.abs() / scale(sight)).collect();
+impl ConformalScores {
+    pub fn of<'a>(errors: impl Iterator<Item = (&'a ForecastInput, f64)>) -> Self {
+        let mut scores: Vec<_> = errors.map(|(input, error)| error.abs() / scale(input)).collect();
         scores.sort_by(f64::total_cmp);
         Self(scores)
     }

@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::beliefs::import::NEWS_WINDOW;
-use crate::beliefs::sight::{Seen, Sight};
+use crate::beliefs::input::{ForecastInput, VisibleArticle};
 use crate::beliefs::time::DAY;
 use crate::engine::Parameters;
 use crate::error::Result;
@@ -28,31 +28,31 @@ const STATE_LENGTH: f64 = 2.0;
 /// The share of a state's coordinates that training blanks, so that the heads cannot learn articles by heart.
 const DROPOUT: f64 = 0.5;
 
-const FACTS: usize = 8;
-pub type Facts = [f32; FACTS];
+const FEATURE_COUNT: usize = 8;
+pub type Features = [f32; FEATURE_COUNT];
 
 /// For "no news", and then for each article. `unit` is the size of a typical large move.
-pub fn facts(sight: &Sight, unit: f64) -> Vec<Facts> {
-    let (last, scaled) = (sight.last(), |change: f64| (change / unit).tanh());
-    let row = |seen: Option<&Seen>| {
+pub fn features(input: &ForecastInput, unit: f64) -> Vec<Features> {
+    let (last, scaled) = (input.last(), |change: f64| (change / unit).tanh());
+    let row = |seen: Option<&VisibleArticle>| {
         let age = seen.and_then(|seen| seen.age);
         // The price has had its say on older news.
-        let before = |age: f64| sight.history.iter().rev().find(|point| point.t < last.t - age * DAY);
+        let before = |age: f64| input.history.iter().rev().find(|point| point.t < last.t - age * DAY);
         let since = age.and_then(before).map_or(0.0, |point| last.p - point.p);
         [
             f64::from(seen.is_none()),
             // A small backbone reads tone well, but barely notices whom the news is about.
-            4.0 * seen.map_or(0.0, |seen| overlap(&sight.question, &seen.text)) - 2.0,
+            4.0 * seen.map_or(0.0, |seen| overlap(&input.question, &seen.text)) - 2.0,
             f64::from(age.is_some()),
             (age.unwrap_or(0.0) * DAY / NEWS_WINDOW).min(1.0),
             scaled(since),
-            scaled(sight.changes().next_back().unwrap_or(0.0)),
-            scaled(sight.volatility()),
+            scaled(input.changes().next_back().unwrap_or(0.0)),
+            scaled(input.volatility()),
             2.0 * last.p - 1.0,
         ]
         .map(|fact| fact as f32)
     };
-    [None].into_iter().chain(sight.news.iter().map(Some)).map(row).collect()
+    [None].into_iter().chain(input.news.iter().map(Some)).map(row).collect()
 }
 
 /// The share of the question's words that the article has too. A word counts by its length, as long ones are rarer.
@@ -78,7 +78,7 @@ impl Heads {
         let gain = ((variance + floor)?.sqrt()?.recip()? * (STATE_LENGTH / (hidden as f64).sqrt()))?;
         let mut tensors = vec![(CENTRE.to_owned(), centre), (GAIN.to_owned(), gain)];
 
-        let (mut rng, widths) = (ChaCha8Rng::seed_from_u64(seed), [hidden + FACTS, 256.max(hidden / 4), 64, 1]);
+        let (mut rng, widths) = (ChaCha8Rng::seed_from_u64(seed), [hidden + FEATURE_COUNT, 256.max(hidden / 4), 64, 1]);
         for (head, (layer, &[inputs, outputs])) in
             HEADS.iter().flat_map(|head| widths.array_windows().enumerate().map(move |own| (head, own)))
         {
@@ -104,15 +104,15 @@ impl Heads {
     }
 
     /// For each row, the prior's logit, and the move in units. Training gives a seed for the dropout.
-    pub fn forward(&self, states: &Tensor, facts: &[Facts], dropout: Option<u64>) -> Result<[Tensor; 2]> {
+    pub fn forward(&self, states: &Tensor, features: &[Features], dropout: Option<u64>) -> Result<[Tensor; 2]> {
         let mut scaled = states.broadcast_sub(&self.0[CENTRE].detach())?.broadcast_mul(&self.0[GAIN].detach())?;
         if let Some(mut rng) = dropout.map(ChaCha8Rng::seed_from_u64) {
             let kept = (0..scaled.elem_count())
                 .map(|_| if rng.random_bool(DROPOUT) { 0.0 } else { (1.0 - DROPOUT).recip() as f32 });
             scaled = (Tensor::from_iter(kept, states.device())?.reshape(states.shape())? * scaled)?;
         }
-        let facts = Tensor::from_slice(facts.as_flattened(), (facts.len(), FACTS), states.device())?;
-        let input = Tensor::cat(&[scaled, facts], 1)?.contiguous()?;
+        let features = Tensor::from_slice(features.as_flattened(), (features.len(), FEATURE_COUNT), states.device())?;
+        let input = Tensor::cat(&[scaled, features], 1)?.contiguous()?;
         let mlp = |head: &str| {
             let linear = |layer: usize, x: &Tensor| {
                 let [weight, bias] = ["weight", "bias"].map(|part| &self.0[&format!("{head}{layer}.{part}")]);

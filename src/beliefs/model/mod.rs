@@ -1,11 +1,11 @@
 //! A backbone with its heads: it weighs each article in sight, and gives the move that it would cause.
 
 pub mod backbone;
-pub mod calibration;
 pub mod card;
 pub mod conformal;
 pub mod heads;
 pub mod loss;
+pub mod shrinkage;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -13,11 +13,11 @@ use std::path::Path;
 use candle_core::{Device, Tensor};
 
 use self::backbone::{Backbone, Rows};
-use self::card::Card;
-use self::heads::{Heads, facts};
+use self::card::ModelCard;
+use self::heads::{Heads, features};
 use self::loss::log_prior;
-use super::sight::Sight;
-use super::watch::Watch;
+use super::context::JobContext;
+use super::input::ForecastInput;
 use crate::engine::Parameters;
 use crate::error::{Error, Result};
 use crate::files::replace_by_path;
@@ -35,14 +35,14 @@ pub struct Model<'a> {
 
 /// Both have "no news" first, whose move is 0, and then each article in sight.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Reading {
+pub struct ModelOutput {
     /// q
     pub weights: Vec<f64>,
     /// μ
     pub moves: Vec<f64>,
 }
 
-impl Reading {
+impl ModelOutput {
     /// Σ wᵢ μᵢ
     pub fn mixed(&self, weights: &[f64]) -> f64 {
         weights.iter().zip(&self.moves).map(|(weight, change)| weight * change).sum()
@@ -54,7 +54,7 @@ impl Reading {
 }
 
 impl<'a> Model<'a> {
-    pub fn load(folder: &Path, card: &Card, backbone: Backbone<'a>) -> Result<Self> {
+    pub fn load(folder: &Path, card: &ModelCard, backbone: Backbone<'a>) -> Result<Self> {
         let path = folder.join(WEIGHTS);
         let unfit = |cause: String| Error::in_file(&path, cause).help("copy the whole folder again, or train again");
         if blake3_of(&path).map_err(|error| error.or_help("copy the whole folder again"))? != card.weights {
@@ -92,19 +92,23 @@ impl<'a> Model<'a> {
     }
 
     /// Each sight comes with the place that an error names.
-    pub(super) fn read_all(&mut self, sights: &[(&str, &Sight)], watch: &Watch) -> Result<Vec<Reading>> {
-        let rows = self.backbone.prepare(sights, watch)?;
-        let mut pace = watch.pace();
-        let read = |(done, ((_, sight), rows)): (usize, (&(&str, &Sight), &Rows))| {
-            pace(&|| format!("weighing the news: {done} of {} records", sights.len()));
-            self.read(sight, rows)
+    pub(super) fn read_all(
+        &mut self,
+        inputs: &[(&str, &ForecastInput)],
+        context: &JobContext,
+    ) -> Result<Vec<ModelOutput>> {
+        let rows = self.backbone.prepare(inputs, context)?;
+        let mut pace = context.pace();
+        let read = |(done, ((_, input), rows)): (usize, (&(&str, &ForecastInput), &Rows))| {
+            pace(&|| format!("weighing the news: {done} of {} records", inputs.len()));
+            self.read(input, rows)
         };
-        sights.iter().zip(&rows).enumerate().map(read).collect()
+        inputs.iter().zip(&rows).enumerate().map(read).collect()
     }
 
     /// One sight at a time, so that no other can reach even the last bits.
-    fn read(&mut self, sight: &Sight, rows: &Rows) -> Result<Reading> {
-        let [logits, moves] = self.heads.forward(&self.backbone.states(rows)?, &facts(sight, self.unit), None)?;
+    fn read(&mut self, input: &ForecastInput, rows: &Rows) -> Result<ModelOutput> {
+        let [logits, moves] = self.heads.forward(&self.backbone.states(rows)?, &features(input, self.unit), None)?;
         let weights: Vec<_> =
             log_prior(&logits)?.to_vec1::<f32>()?.into_iter().map(|log| f64::from(log).exp()).collect();
         let moves = moves.to_vec1::<f32>()?;
@@ -113,8 +117,8 @@ impl<'a> Model<'a> {
                 Error::failure("the model's outputs are not finite").help("train again, at a lower --learning-rate")
             );
         }
-        let moves = moves[1..].iter().map(|change| sight.possible(self.unit * f64::from(*change)));
-        Ok(Reading { weights, moves: [0.0].into_iter().chain(moves).collect() })
+        let moves = moves[1..].iter().map(|change| input.clamp_move(self.unit * f64::from(*change)));
+        Ok(ModelOutput { weights, moves: [0.0].into_iter().chain(moves).collect() })
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use minijinja::context;
 
-use super::sight::Sight;
+use super::input::ForecastInput;
 use crate::error::Result;
 use crate::llm::Prompt;
 use crate::llm::templates::Templates;
@@ -21,24 +21,24 @@ static ALL: LazyLock<Templates> = LazyLock::new(|| {
     ])
 });
 
-pub fn effect(sight: &Sight, article: &str) -> Result<Prompt> {
-    let (question, description) = (sight.question.as_str(), sight.description.as_deref());
+pub fn effect(input: &ForecastInput, article: &str) -> Result<Prompt> {
+    let (question, description) = (input.question.as_str(), input.description.as_deref());
     ALL.prompt("effect", context! { question, description, article, effects => EFFECTS.to_vec() })
 }
 
 /// Its last token's state is what the heads read. With no article it stands for "no news". Worked examples
 /// show a frozen backbone the task; a tuned one learns it, and would pay for them in every pass.
-pub fn state(sight: &Sight, article: Option<&str>, is_frozen: bool) -> Result<Prompt> {
-    let (question, description) = (sight.question.as_str(), sight.description.as_deref());
+pub fn state(input: &ForecastInput, article: Option<&str>, is_frozen: bool) -> Result<Prompt> {
+    let (question, description) = (input.question.as_str(), input.description.as_deref());
     ALL.prompt("state", context! { question, description, article, is_frozen })
 }
 
-pub fn next_price(sight: &Sight) -> Result<Prompt> {
-    let prices: Vec<_> = sight.history.iter().map(|point| format!("{:.3}", rounded(point.p))).collect();
+pub fn next_price(input: &ForecastInput) -> Result<Prompt> {
+    let prices: Vec<_> = input.history.iter().map(|point| format!("{:.3}", rounded(point.p))).collect();
     let texts = |is_old: bool| -> Vec<_> {
-        sight.news.iter().filter(|seen| seen.age.is_some() == is_old).map(|seen| seen.text.clone()).collect()
+        input.news.iter().filter(|seen| seen.age.is_some() == is_old).map(|seen| seen.text.clone()).collect()
     };
-    let (question, description) = (sight.question.as_str(), sight.description.as_deref());
+    let (question, description) = (input.question.as_str(), input.description.as_deref());
     ALL.prompt("next_price", context! { question, description, prices, earlier => texts(true), later => texts(false) })
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use self::swm_bench::Repairs;
-use super::time::{DAY, Moment};
+use super::time::{DAY, Timestamp};
 use crate::error::{Error, Result};
 use crate::files::{UserFile, json_cause, without_nan};
 
@@ -46,7 +46,7 @@ pub struct Record {
     pub others: Map<String, Value>,
     /// Its file and line.
     #[serde(skip)]
-    pub place: String,
+    pub location: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ pub struct Attribution {
 }
 
 impl Article {
-    pub fn published(&self) -> Option<Moment> {
+    pub fn published(&self) -> Option<Timestamp> {
         crate::files::text_of(&self.published_at)?.parse().ok()
     }
 
@@ -100,7 +100,7 @@ impl Record {
     }
 
     /// The time of the price to forecast.
-    pub fn due(&self) -> f64 {
+    pub fn target_time(&self) -> f64 {
         self.target.map_or(self.last().t + DAY, |target| target.t)
     }
 
@@ -119,7 +119,7 @@ impl Record {
     }
 
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {
-        Error::input(format!("{}: {cause}", self.place))
+        Error::input(format!("{}: {cause}", self.location))
     }
 
     fn problem(&self) -> Option<String> {
@@ -162,9 +162,9 @@ pub fn parse_all(files: impl IntoIterator<Item = Result<UserFile>>, note: &dyn F
         }
         for (line, text) in file.lines() {
             let Some(record) = parse(&file, line, text, &mut repairs)? else { continue };
-            match places.insert((record.market_id.clone(), record.due().to_bits()), record.place.clone()) {
+            match places.insert((record.market_id.clone(), record.target_time().to_bits()), record.location.clone()) {
                 None => records.push(record),
-                Some(_) if record.version.is_none() => repairs.count(swm_bench::REPEATED, &record.place),
+                Some(_) if record.version.is_none() => repairs.count(swm_bench::REPEATED, &record.location),
                 Some(first) => {
                     let cause = format!("`{}` has a record for this time already, at {first}", record.market_id);
                     return Err(record.error(cause).help("remove one of them, or it would count twice"));
@@ -182,7 +182,7 @@ pub fn parse_all(files: impl IntoIterator<Item = Result<UserFile>>, note: &dyn F
 /// Absent for a record of SWM-Bench's that holds nothing to predict from.
 fn parse(file: &UserFile, line: usize, text: &str, repairs: &mut Repairs) -> Result<Option<Record>> {
     let explain = |error| file.error_on(line, json_cause(&error)).help(LAYOUT);
-    let place = format!("{}:{line}", file.name);
+    let location = format!("{}:{line}", file.name);
     let mut fields: Map<String, Value> = serde_json::from_str(&without_nan(text)).map_err(explain)?;
     let version = fields.get("version").filter(|version| !version.is_null());
     if let Some(newer) = version.filter(|version| **version != VERSION) {
@@ -191,9 +191,9 @@ fn parse(file: &UserFile, line: usize, text: &str, repairs: &mut Repairs) -> Res
     }
     let is_swm_bench = version.is_none();
     if is_swm_bench {
-        swm_bench::coerce(&mut fields, &place, repairs);
+        swm_bench::coerce(&mut fields, &location, repairs);
     }
-    let mut record = Record { place, ..serde_json::from_value(fields.into()).map_err(explain)? };
+    let mut record = Record { location, ..serde_json::from_value(fields.into()).map_err(explain)? };
     if is_swm_bench && !swm_bench::repair(&mut record, repairs) {
         return Ok(None);
     }

@@ -81,24 +81,24 @@ pub fn repair(record: &mut Record, repairs: &mut Repairs) -> bool {
     record.history.dedup_by_key(|point| point.t);
     record.history.retain(|point| record.target.is_none_or(|target| point.t < target.t));
     if record.history.is_empty() {
-        repairs.count(NO_HISTORY, &record.place);
+        repairs.count(NO_HISTORY, &record.location);
         return false;
     }
     if record.history != given {
-        repairs.count(DISORDERED, &record.place);
+        repairs.count(DISORDERED, &record.location);
     }
     if record.question.trim().is_empty() {
         record.question.clone_from(&record.market_id);
-        repairs.count(NO_QUESTION, &record.place);
+        repairs.count(NO_QUESTION, &record.location);
     }
     let mut kept = Vec::<Attribution>::new();
     for Attribution { news_idx, score: given } in std::mem::take(&mut record.attributions) {
         let score = given.map(|score| score.clamp(0.0, 1.0));
         if score != given {
-            repairs.count(CLAMPED, &record.place);
+            repairs.count(CLAMPED, &record.location);
         }
         match kept.iter_mut().find(|earlier| earlier.news_idx == news_idx) {
-            _ if news_idx >= record.news.len() => repairs.count(STRAY, &record.place),
+            _ if news_idx >= record.news.len() => repairs.count(STRAY, &record.location),
             // An article's last positive score stands.
             Some(earlier) => earlier.score = score.filter(|score| *score > 0.0).or(earlier.score),
             None => kept.push(Attribution { news_idx, score }),
@@ -113,8 +113,8 @@ mod tests {
     use std::cell::RefCell;
 
     use super::*;
+    use crate::beliefs::input::{ForecastInput, Horizon};
     use crate::beliefs::record::parse_all;
-    use crate::beliefs::sight::{Horizon, Sight};
     use crate::error::Result;
     use crate::files::UserFile;
 
@@ -159,7 +159,7 @@ mod tests {
         let [irregular, open] = &records[..] else { panic!("{records:?}") };
         assert_eq!(irregular.history, open.history);
         assert_eq!((irregular.z_score, open.target, &*open.question), (None, None, "open"));
-        let seen = Sight::of(irregular, Horizon::Nowcast).news;
+        let seen = ForecastInput::of(irregular, Horizon::Nowcast).news;
         assert_eq!(Vec::from_iter(seen.iter().map(|seen| (seen.index, &*seen.text))), [(1, "2031")]);
         assert!(notes.contains("before their target: 1, first at f:3") && notes.contains("time: 1, first at f:4"));
     }

@@ -1,32 +1,32 @@
 //! Adaptive conformal intervals: by hand, under a planted drift, and as each command gives them.
 
-use super::chain::tampered;
-use super::worked::{assert_close, sight};
+use super::end_to_end::tampered;
+use super::worked_examples::{assert_close, input};
 use super::*;
 use crate::beliefs::evaluate::{self, evaluate};
-use crate::beliefs::model::conformal::{Errors, Prediction, covers, scale};
+use crate::beliefs::model::conformal::{ConformalScores, Prediction, covers, scale};
 
 /// A flat market's errors of 1 to `count` cents.
-fn cents(count: u32) -> Errors {
-    let flat = sight(&[0.5, 0.5]);
-    Errors::of((1..=count).map(|cents| (&flat, -0.01 * f64::from(cents))))
+fn cents(count: u32) -> ConformalScores {
+    let flat = input(&[0.5, 0.5]);
+    ConformalScores::of((1..=count).map(|cents| (&flat, -0.01 * f64::from(cents))))
 }
 
 /// A flat market's price of 0.5, predicted on `day` for the next.
 fn prediction(day: u32, error: f64) -> Prediction {
     let issued_at = f64::from(day) * DAY;
     let outcome = Some(Point { t: issued_at + DAY, p: 0.5 + error });
-    Prediction { issued_at, price: 0.5, scale: scale(&sight(&[0.5, 0.5])), outcome }
+    Prediction { issued_at, price: 0.5, scale: scale(&input(&[0.5, 0.5])), outcome }
 }
 
-fn radii(errors: &Errors, predictions: &[Prediction], level: f64) -> Vec<f64> {
+fn radii(errors: &ConformalScores, predictions: &[Prediction], level: f64) -> Vec<f64> {
     errors.intervals(predictions, level).iter().map(|interval| interval.bounds[1] - 0.5).collect()
 }
 
 #[test]
 fn a_first_interval_reaches_the_conformal_rank_and_widens_with_volatility() {
     let calm = prediction(0, 0.0);
-    let wild = Prediction { price: 0.1, scale: scale(&sight(&[0.5, 0.505])), ..calm };
+    let wild = Prediction { price: 0.1, scale: scale(&input(&[0.5, 0.505])), ..calm };
     let bounds = |prediction, level| cents(9).intervals(&[prediction], level)[0].bounds;
     // ⌈10 × 0.8⌉ = 8
     assert_close(bounds(calm, 0.8), [0.42, 0.58]);
@@ -78,7 +78,7 @@ fn coverage_holds_when_errors_double_or_halve_where_split_conformal_fails() {
 fn nowcast(record: &Record, known: &[Record]) -> Forecast {
     let (mut model, card) = load(&stored_model());
     let settings = ForecastSettings { horizon: Horizon::Nowcast, level: 0.9, known };
-    forecast(&mut model, &card, &[record], settings, &WATCH).unwrap().remove(0)
+    forecast(&mut model, &card, &[record], settings, &CONTEXT).unwrap().remove(0)
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn eval_measures_the_interval_that_forecast_gives_whichever_days_are_tested() {
     let records = markets(0.06);
     let (model, card) = load(&stored_model());
     let settings = evaluate::Settings { from: Some(START + 200.0 * DAY), level: 0.9, prompted: None, given: &[] };
-    let evaluation = evaluate(model, &card, &records, &settings, &WATCH).unwrap();
+    let evaluation = evaluate(model, &card, &records, &settings, &CONTEXT).unwrap();
     for (record, measured) in evaluation.nowcasts.iter().step_by(40) {
         assert_eq!(*measured, nowcast(record, &records));
         assert_eq!(measured.calibrated_until, record.last().t);
@@ -97,15 +97,15 @@ fn eval_measures_the_interval_that_forecast_gives_whichever_days_are_tested() {
 #[test]
 fn what_if_gives_the_interval_that_the_next_days_record_would_get() {
     let records = markets(0.06);
-    let next = Record { news: vec![article("a triumph", records[200].due())], ..records[200].clone() };
+    let next = Record { news: vec![article("a triumph", records[200].target_time())], ..records[200].clone() };
     let (mut model, card) = load(&stored_model());
     let mut first_day =
-        |situation| what_if(&mut model, &card, &situation, &["a triumph".into()], 1, 0.9, &WATCH).unwrap().nowcast;
+        |market| what_if(&mut model, &card, &market, &["a triumph".into()], 1, 0.9, &CONTEXT).unwrap().nowcast;
     assert_eq!(
-        first_day(Situation::after(&records[199], &records)).unwrap().interval,
+        first_day(MarketState::after(&records[199], &records)).unwrap().interval,
         nowcast(&next, &records).interval
     );
-    assert_eq!(first_day(Situation::at("Will it open?", 0.5)), None);
+    assert_eq!(first_day(MarketState::at("Will it open?", 0.5)), None);
 }
 
 #[test]
@@ -113,7 +113,8 @@ fn only_outcomes_between_training_and_the_last_price_reach_an_interval() {
     let records = markets(0.06);
     let record = &records[200];
     let after_changing = |is_changed: &dyn Fn(f64) -> bool| {
-        let change = |other: &Record| if is_changed(other.due()) { tampered(other, 0.0) } else { other.clone() };
+        let change =
+            |other: &Record| if is_changed(other.target_time()) { tampered(other, 0.0) } else { other.clone() };
         nowcast(record, &records.iter().map(change).collect::<Vec<_>>()).interval
     };
     let honest = nowcast(record, &records).interval;

@@ -1,9 +1,9 @@
 //! Invented markets that move on planted news, and a scripted model that reads it.
 
-mod chain;
+mod end_to_end;
 mod intervals;
 mod prompted;
-mod worked;
+mod worked_examples;
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
 use super::record::{Article, Point, Record};
-use super::time::{DAY, Moment};
+use super::time::{DAY, Timestamp};
 use super::train::{Settings, train};
 use super::*;
 use crate::error::Result;
@@ -22,10 +22,10 @@ const START: f64 = 20_000.0 * DAY;
 /// The first target that is kept for testing.
 pub const UNTIL: f64 = START + 150.0 * DAY;
 
-pub const WATCH: Watch = Watch { note: &drop, stage: &|_, _| Box::new(()), in_flight: 8 };
+pub const CONTEXT: JobContext = JobContext { note: &drop, stage: &|_, _| Box::new(()), in_flight: 8 };
 
 /// It knows two words. Its states hold them, and a fingerprint of the rest of the prompt.
-pub struct Reader;
+pub struct ScriptedLlm;
 
 fn tones(prompt: &Prompt) -> [f32; 2] {
     ["triumph", "scandal"].map(|word| f32::from(prompt.messages.last().unwrap().content.contains(word)))
@@ -35,7 +35,7 @@ fn fingerprint(prompt: &Prompt) -> [u8; 32] {
     blake3::hash(&serde_json::to_vec(prompt).unwrap()).into()
 }
 
-impl Llm for Reader {
+impl Llm for ScriptedLlm {
     fn generate(&self, prompt: Prompt, _: Sampling) -> Reply<'_, Generation> {
         let text = format!(" 0.{:03}.", fingerprint(&prompt)[0]);
         Box::pin(async { Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop }) })
@@ -56,7 +56,7 @@ impl Llm for Reader {
 }
 
 fn article(title: &str, time: f64) -> Article {
-    let published_at = json!(Moment { start: time, has_time: true }.to_string());
+    let published_at = json!(Timestamp { start: time, has_time: true }.to_string());
     Article { title: title.into(), published_at, ..Article::default() }
 }
 
@@ -88,13 +88,13 @@ pub fn markets(effect: f64) -> Vec<Record> {
             });
         }
     }
-    attribute(&mut records, &Reader, Threshold { change: 0.005, z_score: None }, &WATCH).unwrap();
+    attribute(&mut records, &ScriptedLlm, MoveThreshold { change: 0.005, z_score: None }, &CONTEXT).unwrap();
     records
 }
 
 pub fn settings(epochs: usize) -> Settings {
     Settings {
-        backbone: Identity { name: "reader".into(), hashes: Vec::new() },
+        backbone: BackboneId { name: "reader".into(), hashes: Vec::new() },
         tune: Tune::Heads,
         rank: 1,
         until: Some(UNTIL),
@@ -106,8 +106,8 @@ pub fn settings(epochs: usize) -> Settings {
     }
 }
 
-pub fn trained(records: &[Record], settings: &Settings, folder: &Path) -> Result<Card> {
-    train(records, Backbone::frozen(Box::new(Reader)), settings, folder, &WATCH)
+pub fn trained(records: &[Record], settings: &Settings, folder: &Path) -> Result<ModelCard> {
+    train(records, Backbone::frozen(Box::new(ScriptedLlm)), settings, folder, &CONTEXT)
 }
 
 /// A model of format version 1, trained on `markets(0.06)`.
@@ -115,7 +115,7 @@ fn stored_model() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/beliefs-v1")
 }
 
-fn load(folder: &Path) -> (Model<'static>, Card) {
-    let card = Card::read(folder).unwrap();
-    (Model::load(folder, &card, Backbone::frozen(Box::new(Reader))).unwrap(), card)
+fn load(folder: &Path) -> (Model<'static>, ModelCard) {
+    let card = ModelCard::read(folder).unwrap();
+    (Model::load(folder, &card, Backbone::frozen(Box::new(ScriptedLlm))).unwrap(), card)
 }

@@ -7,7 +7,7 @@ use futures::executor::block_on;
 
 use super::*;
 use crate::beliefs::baselines::prompted;
-use crate::beliefs::sight::Sight;
+use crate::beliefs::input::ForecastInput;
 use crate::store::{Cache, Cached, Calls, Shelf};
 
 /// Gives its replies in turn, as an endpoint may to one prompt.
@@ -44,7 +44,7 @@ fn a_reply_with_no_price_is_asked_for_again_and_one_with_a_price_is_cached() {
     let replies = vec![" hard to say", " 75", " 0.75", " 0.25"];
     let llm = Cached::new(Scripted(replies.into_iter().into()), Some(shelf), Calls::default());
     let record = Record { history: vec![Point { t: START, p: 0.5 }], ..Record::default() };
-    let sight = Sight::of(&record, Horizon::Forecast);
-    let moves = [(); 4].map(|()| block_on(prompted(&llm, &sight)).unwrap());
+    let input = ForecastInput::of(&record, Horizon::Forecast);
+    let moves = [(); 4].map(|()| block_on(prompted(&llm, &input)).unwrap());
     assert_eq!(moves, [None, None, Some(0.25), Some(0.25)]);
 }

@@ -8,35 +8,35 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::optimiser::accumulate;
+use crate::beliefs::context::JobContext;
+use crate::beliefs::input::{ForecastInput, Horizon};
 use crate::beliefs::model::backbone::{Backbone, Rows};
-use crate::beliefs::model::heads::{Facts, Heads, facts};
-use crate::beliefs::model::loss::{Lesson, losses, posterior};
+use crate::beliefs::model::heads::{Features, Heads, features};
+use crate::beliefs::model::loss::{Label, losses, posterior};
 use crate::beliefs::model::{Model, Tensors};
 use crate::beliefs::record::Record;
-use crate::beliefs::sight::{Horizon, Sight};
-use crate::beliefs::watch::Watch;
 use crate::error::Result;
 
 pub struct Example {
     pub rows: Rows,
-    facts: Vec<Facts>,
-    lesson: Lesson,
+    features: Vec<Features>,
+    label: Label,
     is_attributed: bool,
 }
 
 /// Nowcasts, as in the paper. A softmax over fewer articles keeps their odds, so forecasts need none of their own.
 /// A record with no news has no loss, and is left out.
-pub fn examples(records: &[&Record], backbone: &mut Backbone, unit: f64, watch: &Watch) -> Result<Vec<Example>> {
-    let seen = records.iter().map(|record| (*record, Sight::of(record, Horizon::Nowcast)));
-    let seen: Vec<_> = seen.filter(|(_, sight)| !sight.news.is_empty()).collect();
-    let placed: Vec<_> = seen.iter().map(|(record, sight)| (record.place.as_str(), sight)).collect();
-    let example = |((record, sight), rows): (&(&Record, Sight), Rows)| Example {
+pub fn examples(records: &[&Record], backbone: &mut Backbone, unit: f64, context: &JobContext) -> Result<Vec<Example>> {
+    let seen = records.iter().map(|record| (*record, ForecastInput::of(record, Horizon::Nowcast)));
+    let seen: Vec<_> = seen.filter(|(_, input)| !input.news.is_empty()).collect();
+    let placed: Vec<_> = seen.iter().map(|(record, input)| (record.location.as_str(), input)).collect();
+    let example = |((record, input), rows): (&(&Record, ForecastInput), Rows)| Example {
         rows,
-        facts: facts(sight, unit),
-        lesson: Lesson { posterior: posterior(record, sight), change: record.change().unwrap_or(0.0) / unit },
+        features: features(input, unit),
+        label: Label { posterior: posterior(record, input), change: record.change().unwrap_or(0.0) / unit },
         is_attributed: record.is_attributed(),
     };
-    Ok(seen.iter().zip(backbone.prepare(&placed, watch)?).map(example).collect())
+    Ok(seen.iter().zip(backbone.prepare(&placed, context)?).map(example).collect())
 }
 
 /// All with attributed news and as many without, shuffled. Each `round` draws others.
@@ -63,9 +63,9 @@ fn loss(
     dropout: Option<u64>,
     sums: &Cell<[f64; 2]>,
 ) -> Result<Tensor> {
-    let facts: Vec<_> = examples.iter().flat_map(|example| example.facts.iter().copied()).collect();
-    let [logits, moves] = heads.forward(states, &facts, dropout)?;
-    let [prior, world] = losses(&logits, &moves, &examples.iter().map(|example| &example.lesson).collect::<Vec<_>>())?;
+    let features: Vec<_> = examples.iter().flat_map(|example| example.features.iter().copied()).collect();
+    let [logits, moves] = heads.forward(states, &features, dropout)?;
+    let [prior, world] = losses(&logits, &moves, &examples.iter().map(|example| &example.label).collect::<Vec<_>>())?;
     let ([a, b], value) = (sums.get(), |loss: &Tensor| loss.to_scalar::<f32>().map(f64::from));
     sums.set([a + value(&prior)?, b + value(&world)?]);
     Ok((prior + world)?)

@@ -15,18 +15,18 @@ use serde_json::{Value, json};
 
 use self::checkpoint::Checkpoint;
 use self::examples::{Example, balanced, examples, gradients, mean_losses};
-use super::baselines::Rules;
+use super::baselines::PriceBaselines;
+use super::context::JobContext;
 use super::forecast::read;
+use super::input::{ForecastInput, Horizon};
 use super::model::Model;
 use super::model::backbone::Backbone;
-use super::model::calibration::{Held, Shrinkage};
-use super::model::card::{self, Card, Epoch, Fit, Identity, Tune};
-use super::model::conformal::Errors;
+use super::model::card::{self, BackboneId, Calibration, Epoch, ModelCard, Tune};
+use super::model::conformal::ConformalScores;
 use super::model::heads::{HEADS, Heads};
+use super::model::shrinkage::{Shrinkage, ValidationMove};
 use super::record::Record;
-use super::sight::{Horizon, Sight};
 use super::time::day_of;
-use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::stats::{MIN_CLUSTERS, mean};
 
@@ -39,7 +39,7 @@ const SAMPLED_STATES: [usize; 2] = [4096, 128];
 const SAVE_EVERY: Duration = Duration::from_secs(120);
 
 pub struct Settings {
-    pub backbone: Identity,
+    pub backbone: BackboneId,
     pub tune: Tune,
     pub rank: usize,
     /// Only targets before this time are used.
@@ -93,8 +93,8 @@ pub fn train(
     mut backbone: Backbone,
     settings: &Settings,
     folder: &Path,
-    watch: &Watch,
-) -> Result<Card> {
+    context: &JobContext,
+) -> Result<ModelCard> {
     let parts = split::by_time(records, settings.until)?;
     let [training, validation, calibration] = &parts;
     std::fs::create_dir_all(folder).map_err(|error| Error::writing(folder, error))?;
@@ -103,11 +103,13 @@ pub fn train(
     let _lock = crate::store::lock(&folder.join(".lock"))?.ok_or_else(busy)?;
     let mut checkpoint = Checkpoint::open(folder, settings.recipe(&parts)?)?;
     if !validation.iter().any(|record| record.is_attributed()) {
-        (watch.note)("warning: no record of the validation days has attributed news, so they can show no gain".into());
+        (context.note)(
+            "warning: no record of the validation days has attributed news, so they can show no gain".into(),
+        );
     }
-    let days = validation.iter().map(|record| day_of(record.due())).collect::<BTreeSet<_>>().len();
+    let days = validation.iter().map(|record| day_of(record.target_time())).collect::<BTreeSet<_>>().len();
     if days < MIN_CLUSTERS {
-        (watch.note)(format!(
+        (context.note)(format!(
             "warning: showing a gain takes {MIN_CLUSTERS} validation days, and these records give {days}, so every \
              prediction will be “no change”; give about 40 days of targets, or more"
         ));
@@ -115,20 +117,20 @@ pub fn train(
 
     let attributed = training.iter().filter(|record| record.is_attributed()).filter_map(|record| record.change());
     let unit = mean(attributed.map(|change| change * change)).unwrap_or(0.0).sqrt().max(1e-3);
-    let taught = examples(training, &mut backbone, unit, watch)?;
-    let held = examples(validation, &mut backbone, unit, watch)?;
+    let taught = examples(training, &mut backbone, unit, context)?;
+    let held = examples(validation, &mut backbone, unit, context)?;
     let states = sample_states(&taught, &mut backbone, settings)?;
     let mut model = Model { heads: Heads::new(&states, settings.seed)?, backbone, unit };
     if checkpoint.restore(&model)? {
-        (watch.note)(format!("going on from the checkpoint, after {} epochs", checkpoint.progress.epochs.len()));
+        (context.note)(format!("going on from the checkpoint, after {} epochs", checkpoint.progress.epochs.len()));
     }
-    descend(&mut model, &taught, &balanced(&held, settings.seed, 0), &mut checkpoint, settings, watch)?;
+    descend(&mut model, &taught, &balanced(&held, settings.seed, 0), &mut checkpoint, settings, context)?;
     model.set(&checkpoint.best, "")?;
 
-    let sights: Vec<_> =
-        training.iter().chain(validation).map(|own| (Sight::of(own, Horizon::Forecast), own)).collect();
-    let realised: Vec<_> = sights.iter().filter_map(|(sight, record)| Some((sight, record.change()?))).collect();
-    let card = Card {
+    let inputs: Vec<_> =
+        training.iter().chain(validation).map(|own| (ForecastInput::of(own, Horizon::Forecast), own)).collect();
+    let realised: Vec<_> = inputs.iter().filter_map(|(input, record)| Some((input, record.change()?))).collect();
+    let card = ModelCard {
         version: card::VERSION,
         backbone: settings.backbone.clone(),
         tune: settings.tune,
@@ -137,9 +139,9 @@ pub fn train(
         unit,
         periods: parts.each_ref().map(|records| split::period(records)),
         epochs: checkpoint.progress.epochs,
-        nowcast: calibrate(&mut model, validation, calibration, Horizon::Nowcast, watch)?,
-        forecast: calibrate(&mut model, validation, calibration, Horizon::Forecast, watch)?,
-        rules: Rules::fit(&realised),
+        nowcast: calibrate(&mut model, validation, calibration, Horizon::Nowcast, context)?,
+        forecast: calibrate(&mut model, validation, calibration, Horizon::Forecast, context)?,
+        rules: PriceBaselines::fit(&realised),
         weights: model.save(folder)?,
     };
     card.write(folder)?;
@@ -168,7 +170,7 @@ fn descend(
     held: &[&Example],
     checkpoint: &mut Checkpoint,
     settings: &Settings,
-    watch: &Watch,
+    context: &JobContext,
 ) -> Result<()> {
     let (schedule, parameters) = (settings.schedule(), model.parameters());
     let is_head = |name: &str| HEADS.iter().any(|head| name.starts_with(head));
@@ -176,7 +178,7 @@ fn descend(
     if checkpoint.progress.lowest.is_none() {
         keep_best(model, held, checkpoint, settings.tune)?;
     }
-    let (mut pace, mut saved) = (watch.pace(), Instant::now());
+    let (mut pace, mut saved) = (context.pace(), Instant::now());
     while checkpoint.progress.epochs.len() < schedule.epochs
         && checkpoint.progress.epochs_without_gain < schedule.patience
     {
@@ -203,7 +205,9 @@ fn descend(
         progress.epochs.push(Epoch { training, validation });
         if settings.tune != Tune::Heads || number.is_multiple_of(10) {
             let [(a, b), (c, d)] = [training, validation].map(Into::into);
-            (watch.note)(format!("epoch {number}: prior {a:.4}, world model {b:.4}; in validation {c:.4} and {d:.4}"));
+            (context.note)(format!(
+                "epoch {number}: prior {a:.4}, world model {b:.4}; in validation {c:.4} and {d:.4}"
+            ));
         }
     }
     checkpoint.save(model)
@@ -234,18 +238,16 @@ fn calibrate(
     validation: &[&Record],
     calibration: &[&Record],
     horizon: Horizon,
-    watch: &Watch,
-) -> Result<Fit> {
+    context: &JobContext,
+) -> Result<Calibration> {
     let realised = |record: &Record| record.change().unwrap_or(0.0);
-    let held = validation.iter().zip(read(model, validation, horizon, watch)?).map(|(record, (_, reading))| Held {
-        day: day_of(record.due()),
-        predicted: reading.change(),
-        realised: realised(record),
+    let held = validation.iter().zip(read(model, validation, horizon, context)?).map(|(record, (_, reading))| {
+        ValidationMove { day: day_of(record.target_time()), predicted: reading.change(), realised: realised(record) }
     });
     let shrinkage = Shrinkage::fit(&held.collect::<Vec<_>>());
-    let read = read(model, calibration, horizon, watch)?;
-    let errors = calibration.iter().zip(&read).map(|(record, (sight, reading))| {
-        (sight, sight.possible(shrinkage.apply(reading.change())) - realised(record))
+    let read = read(model, calibration, horizon, context)?;
+    let errors = calibration.iter().zip(&read).map(|(record, (input, reading))| {
+        (input, input.clamp_move(shrinkage.apply(reading.change())) - realised(record))
     });
-    Ok(Fit { shrinkage, errors: Errors::of(errors) })
+    Ok(Calibration { shrinkage, errors: ConformalScores::of(errors) })
 }

@@ -12,7 +12,7 @@ const EPSILON: f64 = 1e-8;
 const WEIGHT_DECAY: f64 = 0.01;
 
 /// Of all gradients together.
-const LARGEST_NORM: f64 = 1.0;
+const MAX_GRADIENT_NORM: f64 = 1.0;
 
 /// Adds the gradients that `store` has for `parameters` to `sums`.
 pub fn accumulate(sums: &mut Tensors, parameters: &Parameters, mut store: GradStore) -> Result<()> {
@@ -45,7 +45,7 @@ impl AdamW {
         if !norm.is_finite() {
             return Err(Error::failure("the gradients are no longer finite").help("lower --learning-rate"));
         }
-        let clip = LARGEST_NORM / norm.max(LARGEST_NORM);
+        let clip = MAX_GRADIENT_NORM / norm.max(MAX_GRADIENT_NORM);
         for (name, parameter, gradient) in tuned() {
             let mut update = |moment: usize, value: &Tensor, scale: f64| -> Result<_> {
                 let (decay, moments) = (DECAYS[moment], &mut self.moments[moment]);

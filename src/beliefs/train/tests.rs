@@ -4,7 +4,7 @@ use candle_nn::Optimizer;
 use super::optimiser::{AdamW, accumulate};
 use super::*;
 use crate::beliefs::model::Tensors;
-use crate::beliefs::tests::{Reader, UNTIL, WATCH, markets, settings, trained};
+use crate::beliefs::tests::{CONTEXT, ScriptedLlm, UNTIL, markets, settings, trained};
 use crate::engine::Parameters;
 
 #[test]
@@ -19,8 +19,8 @@ fn the_periods_follow_each_other_and_share_no_day() {
 
 #[test]
 fn the_heads_gradients_are_those_of_finite_differences() {
-    let (records, mut backbone) = (markets(0.06), Backbone::frozen(Box::new(Reader)));
-    let taught = examples(&Vec::from_iter(&records[..12]), &mut backbone, 0.05, &WATCH).unwrap();
+    let (records, mut backbone) = (markets(0.06), Backbone::frozen(Box::new(ScriptedLlm)));
+    let taught = examples(&Vec::from_iter(&records[..12]), &mut backbone, 0.05, &CONTEXT).unwrap();
     let heads = Heads::new(&sample_states(&taught, &mut backbone, &settings(1)).unwrap(), 0).unwrap();
     let (mut model, batch) = (Model { heads, backbone, unit: 0.05 }, Vec::from_iter(&taught));
     // The last layers start at zero, which lets no gradient through.

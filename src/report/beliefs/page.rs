@@ -6,7 +6,7 @@ use super::{heading, method, scope, verdict};
 use crate::beliefs::evaluate::{Evaluation, Subset};
 use crate::beliefs::record::Record;
 use crate::beliefs::time::date_of;
-use crate::beliefs::{Forecast, Horizon, Measure, Weighed};
+use crate::beliefs::{Forecast, Horizon, MetricEstimate, WeightedArticle};
 use crate::error::Result;
 use crate::report::charts::{Step, Timeline, timelines};
 use crate::report::document::{Block, Section, Tone};
@@ -14,8 +14,8 @@ use crate::report::html;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::Unit;
 
-const MOST_MARKETS: usize = 12;
-const MARKED_MOVES: usize = 5;
+const MAX_MARKETS: usize = 12;
+const MAX_MARKED_MOVES: usize = 5;
 
 type Nowcast<'a> = (&'a Record, Forecast);
 
@@ -51,13 +51,13 @@ fn markets(nowcasts: &[Nowcast]) -> Section {
     let mut markets: Vec<_> = by_market.into_values().collect();
     markets.sort_by(|a, b| movement(b).total_cmp(&movement(a)));
     let cut = format!("These are the {MOST_MARKETS} markets that moved most, of {}.", markets.len());
-    let cut = Block::Text(if markets.len() > MOST_MARKETS { cut } else { String::new() });
+    let cut = Block::Text(if markets.len() > MAX_MARKETS { cut } else { String::new() });
 
     let (mut panels, mut rows) = (Vec::new(), Vec::new());
-    for days in markets.iter().take(MOST_MARKETS) {
+    for days in markets.iter().take(MAX_MARKETS) {
         let mut marked: Vec<_> = days.iter().filter(|day| behind(day).is_some()).collect();
         marked.sort_by(|a, b| size(b).total_cmp(&size(a)));
-        marked.truncate(MARKED_MOVES);
+        marked.truncate(MAX_MARKED_MOVES);
         let step = |day: &&Nowcast| {
             let (record, own) = day;
             let realised = record.change().unwrap_or(0.0);
@@ -90,14 +90,14 @@ fn markets(nowcasts: &[Nowcast]) -> Section {
 }
 
 /// The article with the highest score. With no scores, that with the highest weight, if it outweighs "no news".
-fn behind<'a>((record, own): &'a Nowcast) -> Option<&'a Weighed> {
-    let score = |article: &Weighed| record.score(article.news_idx).unwrap_or(0.0);
+fn behind<'a>((record, own): &'a Nowcast) -> Option<&'a WeightedArticle> {
+    let score = |article: &WeightedArticle| record.score(article.news_idx).unwrap_or(0.0);
     let best = own.articles.iter().rev().max_by(|a, b| score(a).total_cmp(&score(b)));
     best.filter(|best| record.is_attributed() || record.attributions.is_empty() && best.weight > own.no_news_weight)
 }
 
 fn measures(evaluation: &Evaluation) -> Section {
-    let number = |own: Measure, decimals| Cell::number_within(own.estimate, own.ci, decimals);
+    let number = |own: MetricEstimate, decimals| Cell::number_within(own.estimate, own.ci, decimals);
     let table = |name, horizon, subset| {
         let rows = evaluation.rows(horizon, subset).map(|row| {
             let own = &row.metrics;

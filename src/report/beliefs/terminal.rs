@@ -3,13 +3,13 @@
 use super::{heading, method, scope, verdict};
 use crate::beliefs::evaluate::{Evaluation, Subset};
 use crate::beliefs::time::date_of;
-use crate::beliefs::{Card, Forecast, Horizon, Measure, Path};
+use crate::beliefs::{Forecast, Horizon, MetricEstimate, ModelCard, Rollout};
 use crate::report::terminal::text::{paragraph, percent, percent_within, printable, table};
 use crate::report::words::counted;
 
 const HEADLINE_WIDTH: usize = 70;
 
-pub fn training(card: &Card) -> String {
+pub fn training(card: &ModelCard) -> String {
     let periods = ["training", "validation", "calibration"].into_iter().zip(card.periods).map(|(name, own)| {
         [name.into(), date_of(own.from), date_of(own.to), own.records.to_string(), own.attributed.to_string()]
     });
@@ -47,7 +47,7 @@ pub fn forecast(own: &Forecast) -> String {
     )
 }
 
-pub fn path(path: &Path) -> String {
+pub fn path(path: &Rollout) -> String {
     let days = path.days.iter().map(|day| {
         let event = day.event.as_deref().map(shortened).unwrap_or_default();
         [day.day.to_string(), format!("{:.3}", day.p), format!("{:+.3}", day.change), percent(day.weight), event]
@@ -83,7 +83,7 @@ pub fn evaluation(evaluation: &Evaluation) -> String {
     parts.join("\n\n")
 }
 
-fn within(Measure { estimate, ci }: Measure, decimals: usize) -> String {
+fn within(MetricEstimate { estimate, ci }: MetricEstimate, decimals: usize) -> String {
     let interval = ci.map(|[low, high]| format!(" [{low:.decimals$}, {high:.decimals$}]"));
     estimate.map_or("-".into(), |value| format!("{value:.decimals$}")) + &interval.unwrap_or_default()
 }

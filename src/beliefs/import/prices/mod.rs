@@ -1,6 +1,6 @@
 //! Price files become markets: each with an id, a question and prices from 0 to 1 in order of time.
 
-mod replies;
+mod api;
 mod tables;
 
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use std::path::Path;
 
 pub use self::tables::Unit;
 use crate::beliefs::record::Point;
-use crate::beliefs::time::Moment;
+use crate::beliefs::time::Timestamp;
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{UserFile, column};
 
@@ -45,7 +45,7 @@ pub struct Series {
 pub fn read_all(files: &[UserFile], reading: &Reading, note: &dyn Fn(String)) -> Result<Vec<Series>> {
     let (mut markets, mut offered, mut unasked) = (Vec::<(Series, &UserFile)>::new(), Vec::new(), None);
     for file in files {
-        let mut found = replies::read(file, note)?.map_or_else(|| tables::read(file, reading, note), Ok)?;
+        let mut found = api::read(file, note)?.map_or_else(|| tables::read(file, reading, note), Ok)?;
         let own: Vec<_> = found.iter().filter_map(|series| series.outcome.clone()).collect();
         let is_wanted = |outcome: &String| reading.outcomes.iter().any(|name| column(name) == column(outcome));
         found.retain(|series| reading.outcomes.is_empty() || series.outcome.as_ref().is_none_or(is_wanted));
@@ -119,7 +119,7 @@ impl Series {
         self.points.sort_by(|a, b| a.t.total_cmp(&b.t));
         self.points.dedup();
         let Some(pair) = self.points.windows(2).find(|pair| pair[0].t == pair[1].t) else { return Ok(self) };
-        let time = Moment { start: pair[0].t, has_time: true };
+        let time = Timestamp { start: pair[0].t, has_time: true };
         let cause = format!("`{}` has two prices at {time}: {} and {}", self.market_id, pair[0].p, pair[1].p);
         Err(Error::input(format!("{}: {cause}", file.name))
             .help("remove one, or tell the markets apart in a column `market_id`"))

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Reading, Series};
 use crate::beliefs::record::Point;
-use crate::beliefs::time::{self, Moment};
+use crate::beliefs::time::{self, Timestamp};
 use crate::error::Result;
 use crate::files::{Row, UserFile, column, table};
 
@@ -50,8 +50,8 @@ pub fn read(file: &UserFile, reading: &Reading, note: &dyn Fn(String)) -> Result
     }
     let undated = |row: &Row| file.error_on(row.line, "this row has no date").help(LAYOUTS);
     let dates = rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| undated(row))?)));
-    let moments = Moment::column(file, &dates.collect::<Result<Vec<_>>>()?)?;
-    if !reading.closing && moments.iter().any(|moment| !moment.has_time) {
+    let timestamps = Timestamp::column(file, &dates.collect::<Result<Vec<_>>>()?)?;
+    if !reading.closing && timestamps.iter().any(|timestamp| !timestamp.has_time) {
         note(format!(
             "{}: taking a price with no time as from the start of its day; --closing says its end",
             file.name
@@ -67,8 +67,8 @@ pub fn read(file: &UserFile, reading: &Reading, note: &dyn Fn(String)) -> Result
     }
 
     let (mut markets, mut places) = (Vec::<(Series, Vec<Cell>)>::new(), HashMap::new());
-    for (row, moment) in rows.iter().zip(moments) {
-        let t = if reading.closing { moment.known_at() } else { moment.start };
+    for (row, timestamp) in rows.iter().zip(timestamps) {
+        let t = if reading.closing { timestamp.known_at() } else { timestamp.start };
         for (name, heading) in &price_columns {
             let outcome = heading.map(String::from).or_else(|| row.text("outcome").filter(|_| are_sides));
             let is_wanted =

@@ -86,7 +86,7 @@ fn ranker(args: &Args, markets: &[Series], feed: &Feed) -> Result<Ranker> {
     let (model, runtime) = (ModelName::resolve(&args.rank, Path::new(""))?, args.engine.runtime(false)?);
     let mut encoder = Encoder::load(&ModelFiles::locate(&model.source, &runtime.downloads)?, &runtime.options.kernels)?;
     say(format!("embedding {} articles with {}", feed.entries.len(), model.name));
-    let ranker = Ranker::by_meaning(markets, feed, |texts| encoder.embed(texts))?;
+    let ranker = Ranker::by_embeddings(markets, feed, |texts| encoder.embed(texts))?;
     if encoder.shortened > 0 {
         say(format!("texts longer than its context, ranked by their start: {}", encoder.shortened));
     }

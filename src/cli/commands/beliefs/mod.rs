@@ -1,15 +1,15 @@
 //! `hearsay beliefs`: from prices and news to forecasts.
 
 mod import;
-mod learn;
 mod predict;
+mod train;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::beliefs::record::{self, Record};
-use crate::beliefs::{self, Backbone, Identity, Tune, Watch};
+use crate::beliefs::{self, Backbone, BackboneId, JobContext, Tune};
 use crate::cli::output::{note, to_stdout};
 use crate::cli::progress::StageProgress;
 use crate::cli::share;
@@ -24,9 +24,9 @@ pub enum Beliefs {
     /// Turn price histories and a news feed into records
     Import(import::Args),
     /// Score, with hindsight, how far each article explains its record's move
-    Attribute(learn::AttributeArgs),
+    Attribute(train::AttributeArgs),
     /// Fit the prior attributor and the world model to attributed records
-    Train(learn::TrainArgs),
+    Train(train::TrainArgs),
     /// Give each record's next price, an interval, and each article's weight and move
     Forecast(predict::ForecastArgs),
     /// Give the move after events that you make up
@@ -38,8 +38,8 @@ pub enum Beliefs {
 pub fn run(command: &Beliefs) -> Result<()> {
     match command {
         Beliefs::Import(args) => import::run(args),
-        Beliefs::Attribute(args) => learn::attribute(args),
-        Beliefs::Train(args) => learn::train(args),
+        Beliefs::Attribute(args) => train::attribute(args),
+        Beliefs::Train(args) => train::train(args),
         Beliefs::Forecast(args) => predict::forecast(args),
         Beliefs::WhatIf(args) => predict::what_if(args),
         Beliefs::Eval(args) => predict::eval(args),
@@ -79,15 +79,15 @@ fn refuse_overwriting<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathB
     }
 }
 
-fn watched<T>(runtime: &Runtime, work: impl FnOnce(&Watch) -> T) -> T {
+fn with_context<T>(runtime: &Runtime, work: impl FnOnce(&JobContext) -> T) -> T {
     let stage = |label: &str, calls: usize| -> Box<dyn std::any::Any> {
         Box::new(StageProgress::start(label, Arc::new(calls.into()), runtime))
     };
-    work(&Watch { note: &say, stage: &stage, in_flight: runtime.max_jobs() })
+    work(&JobContext { note: &say, stage: &stage, in_flight: runtime.max_jobs() })
 }
 
 /// Fetches and checks a backbone, without loading it.
-fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, Identity)> {
+fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, BackboneId)> {
     let model = ModelName::resolve(name, Path::new(""))?;
     // A path is stored whole, so that the trained model works from any folder.
     let name = match &model.source {
@@ -101,11 +101,11 @@ fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, Identity)> {
         _ => model.name.clone(),
     };
     let own = runtime.prepare(&model)?;
-    Ok((model, Identity { name, hashes: [own.weights, vec![own.config_and_tokenizer]].concat() }))
+    Ok((model, BackboneId { name, hashes: [own.weights, vec![own.config_and_tokenizer]].concat() }))
 }
 
 fn backbone<'a>(model: &ModelName, tune: Tune, rank: usize, seed: u64, runtime: &'a Runtime) -> Result<Backbone<'a>> {
-    Ok(match tune.of_backbone(rank) {
+    Ok(match tune.backbone_tuning(rank) {
         Some(tuning) => Backbone::tuned(runtime.tunable(model, tuning, seed)?),
         None => Backbone::frozen(runtime.open(model, None)?),
     })

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{backbone, identify, read, refuse_overwriting, say, share, watched, words};
+use super::{backbone, identify, read, refuse_overwriting, say, share, with_context, words};
 use crate::beliefs::evaluate::{Settings, evaluate};
 use crate::beliefs::record::Record;
-use crate::beliefs::time::{Moment, date_of, day_of};
-use crate::beliefs::{self, Card, Forecast, ForecastSettings, Given, Horizon, Model, Situation};
+use crate::beliefs::time::{Timestamp, date_of, day_of};
+use crate::beliefs::{self, ExternalForecasts, Forecast, ForecastSettings, Horizon, MarketState, Model, ModelCard};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::{print, print_json};
 use crate::error::{Error, Result, did_you_mean};
@@ -92,7 +92,7 @@ pub struct EvalArgs {
     records: Vec<PathBuf>,
     /// Test on targets from this date on [default: after those that the model learned from]
     #[arg(long, value_name = "DATE")]
-    from: Option<Moment>,
+    from: Option<Timestamp>,
     /// Another model's prices, with the columns market_id, date and p; repeat for more
     #[arg(long, value_name = "FILE")]
     forecasts: Vec<PathBuf>,
@@ -110,8 +110,8 @@ pub struct EvalArgs {
 }
 
 impl Trained {
-    fn open<'a>(&self, runtime: &'a Runtime) -> Result<(Model<'a>, Card, ModelName)> {
-        let card = Card::read(&self.folder)?;
+    fn open<'a>(&self, runtime: &'a Runtime) -> Result<(Model<'a>, ModelCard, ModelName)> {
+        let card = ModelCard::read(&self.folder)?;
         let name = self.model.as_ref().unwrap_or(&card.backbone.name);
         let lost = |error: Error| match self.model {
             Some(_) => error,
@@ -142,7 +142,7 @@ fn markets(records: &[Record]) -> String {
 }
 
 fn newest(mut records: Vec<&Record>) -> Vec<&Record> {
-    records.sort_by(|a, b| a.market_id.cmp(&b.market_id).then(b.due().total_cmp(&a.due())));
+    records.sort_by(|a, b| a.market_id.cmp(&b.market_id).then(b.target_time().total_cmp(&a.target_time())));
     records.dedup_by_key(|record| record.market_id.clone());
     records
 }
@@ -163,11 +163,11 @@ pub fn forecast(args: &ForecastArgs) -> Result<()> {
     let records = of_market(&all, args.market.as_deref())?;
     let records = if args.latest { newest(records) } else { records };
     let (mut model, card, _) = args.trained.open(&runtime)?;
-    let learned = records.iter().filter(|record| record.due() <= card.learned_until()).count();
+    let learned = records.iter().filter(|record| record.target_time() <= card.trained_until()).count();
     if learned > 0 {
         say(format!(
             "warning: the model learned from days up to {}; records of those: {learned}",
-            date_of(card.learned_until())
+            date_of(card.trained_until())
         ));
     }
     let is_live = records.iter().any(|record| record.target.is_none());
@@ -176,7 +176,8 @@ pub fn forecast(args: &ForecastArgs) -> Result<()> {
         say("warning: a nowcast's interval holds only once the whole day's news is in its record".into());
     }
     let settings = ForecastSettings { horizon, level: args.level, known: &all };
-    let forecasts = watched(&runtime, |watch| beliefs::forecast(&mut model, &card, &records, settings, watch))?;
+    let forecasts =
+        with_context(&runtime, |context| beliefs::forecast(&mut model, &card, &records, settings, context))?;
     warn_of_stale_intervals(&forecasts);
     if args.trained.json {
         print_json(&forecasts)
@@ -192,23 +193,23 @@ pub fn what_if(args: &WhatIfArgs) -> Result<()> {
             .help("each --event has a day of its own; raise --days"));
     }
     let all;
-    let situation = if let Some((question, price)) = args.question.as_ref().zip(args.price) {
-        Situation::at(question, price)
+    let market = if let Some((question, price)) = args.question.as_ref().zip(args.price) {
+        MarketState::at(question, price)
     } else {
         all = read(&args.records)?;
         let [record] = newest(of_market(&all, args.market.as_deref())?)[..] else {
             return Err(Error::input("the records have several markets")
                 .help(format!("choose one with --market. {}", markets(&all))));
         };
-        Situation::after(record, &all)
+        MarketState::after(record, &all)
     };
     let runtime = args.engine.runtime(true)?;
     let (mut model, card, _) = args.trained.open(&runtime)?;
     if card.nowcast.shrinkage.factor == 0.0 {
         say("warning: this model's moves did not beat “no change” in validation, so these are not to be trusted".into());
     }
-    let path = watched(&runtime, |watch| {
-        beliefs::what_if(&mut model, &card, &situation, &args.events, days, args.level, watch)
+    let path = with_context(&runtime, |context| {
+        beliefs::what_if(&mut model, &card, &market, &args.events, days, args.level, context)
     })?;
     warn_of_stale_intervals(path.nowcast.as_slice());
     if args.trained.json {
@@ -222,7 +223,11 @@ pub fn what_if(args: &WhatIfArgs) -> Result<()> {
 pub fn eval(args: &EvalArgs) -> Result<()> {
     let out = args.out.clone().unwrap_or_else(|| args.trained.folder.join(report::PAGE));
     refuse_overwriting(&out, args.records.iter().chain(&args.forecasts))?;
-    let given = args.forecasts.iter().map(|path| Given::read(&UserFile::read(path)?)).collect::<Result<Vec<_>>>()?;
+    let given = args
+        .forecasts
+        .iter()
+        .map(|path| ExternalForecasts::read(&UserFile::read(path)?))
+        .collect::<Result<Vec<_>>>()?;
     let (records, runtime) = (read(&args.records)?, args.engine.runtime(true)?);
     let (model, card, source) = args.trained.open(&runtime)?;
     let prompted = match args.prompted.as_deref() {
@@ -236,7 +241,7 @@ pub fn eval(args: &EvalArgs) -> Result<()> {
         prompted: prompted.as_deref(),
         given: &given,
     };
-    let evaluation = watched(&runtime, |watch| evaluate(model, &card, &records, &settings, watch))?;
+    let evaluation = with_context(&runtime, |context| evaluate(model, &card, &records, &settings, context))?;
     let page = report::beliefs::page(&evaluation)?;
     replace(&out, |to| to.write_all(page.as_bytes()))?;
     say(format!("wrote {}", out.display()));

@@ -2,18 +2,18 @@
 
 use futures::executor::block_on;
 
-use super::worked::assert_close;
+use super::worked_examples::assert_close;
 use super::*;
 use crate::beliefs::baselines::prompted;
 use crate::beliefs::evaluate::{self, Evaluation, Subset, evaluate};
+use crate::beliefs::input::ForecastInput;
 use crate::beliefs::record::Attribution;
-use crate::beliefs::sight::Sight;
 
 fn evaluated<'a>(records: &'a [Record], folder: &Path) -> Evaluation<'a> {
     trained(records, &settings(20), folder).unwrap();
     let (model, card) = load(folder);
     let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
-    evaluate(model, &card, records, &settings, &WATCH).unwrap()
+    evaluate(model, &card, records, &settings, &CONTEXT).unwrap()
 }
 
 fn mase(evaluation: &Evaluation, horizon: Horizon) -> f64 {
@@ -24,7 +24,7 @@ fn mase(evaluation: &Evaluation, horizon: Horizon) -> f64 {
 fn a_planted_effect_is_nowcast_and_explained_but_not_forecast() {
     let (records, folder) = (markets(0.06), tempfile::tempdir().unwrap());
     let evaluation = evaluated(&records, folder.path());
-    assert_eq!(evaluation.records, records.iter().filter(|record| record.due() >= UNTIL).count());
+    assert_eq!(evaluation.records, records.iter().filter(|record| record.target_time() >= UNTIL).count());
     // The noise alone leaves about 0.23.
     assert!(mase(&evaluation, Horizon::Nowcast) < 0.35, "{}", mase(&evaluation, Horizon::Nowcast));
     assert!((mase(&evaluation, Horizon::Forecast) - 1.0).abs() < 0.03);
@@ -37,8 +37,8 @@ fn a_planted_effect_is_nowcast_and_explained_but_not_forecast() {
 
     let (mut model, card) = load(folder.path());
     let events = ["a triumph".into(), "a scandal".into()];
-    let situation = Situation::after(&records[219], &records);
-    let path = what_if(&mut model, &card, &situation, &events, 6, 0.9, &WATCH).unwrap();
+    let market = MarketState::after(&records[219], &records);
+    let path = what_if(&mut model, &card, &market, &events, 6, 0.9, &CONTEXT).unwrap();
     assert_eq!(path.last, records[219].target.unwrap().p);
     let moves: Vec<_> = path.days.iter().map(|day| day.change).collect();
     assert!((moves[0] - 0.06).abs() < 0.02 && (moves[1] + 0.06).abs() < 0.02, "{moves:?}");
@@ -61,7 +61,7 @@ fn a_model_of_format_version_1_still_reads_the_planted_effect() {
     let records = markets(0.06);
     let (model, card) = load(&stored_model());
     let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
-    let mase = mase(&evaluate(model, &card, &records, &settings, &WATCH).unwrap(), Horizon::Nowcast);
+    let mase = mase(&evaluate(model, &card, &records, &settings, &CONTEXT).unwrap(), Horizon::Nowcast);
     // What it scored when it was stored. Another state prompt, fact or layer would move it.
     assert!((mase - 0.269_339).abs() < 1e-5, "{mase}");
 }
@@ -90,14 +90,15 @@ fn nothing_after_the_cut_off_changes_a_usable_prediction() {
         let (mut model, card) = load(folder.path());
         // Each stands alone, as an earlier record's target rightly reaches a later one's interval.
         let settings = ForecastSettings { horizon, level: 0.9, known: &[] };
-        let alone = |record| forecast(&mut model, &card, &[record], settings, &WATCH).unwrap();
+        let alone = |record| forecast(&mut model, &card, &[record], settings, &CONTEXT).unwrap();
         let ours: Vec<_> = records.iter().flat_map(alone).collect();
-        let baselines = |sight| (card.rules.predict(&sight), block_on(prompted(&Reader, &sight)).unwrap().unwrap());
-        (ours, records.iter().map(|record| baselines(Sight::of(record, horizon))).collect::<Vec<_>>())
+        let baselines =
+            |input| (card.rules.predict(&input), block_on(prompted(&ScriptedLlm, &input)).unwrap().unwrap());
+        (ours, records.iter().map(|record| baselines(ForecastInput::of(record, horizon))).collect::<Vec<_>>())
     };
     let tested = &records[160..220];
     let with = |cut_off: fn(&Record) -> f64| tested.iter().map(|own| tampered(own, cut_off(own))).collect::<Vec<_>>();
-    let (after_target, after_last) = (with(Record::due), with(|record| record.last().t));
+    let (after_target, after_last) = (with(Record::target_time), with(|record| record.last().t));
     assert_eq!(predict(tested, Horizon::Nowcast), predict(&after_target, Horizon::Nowcast));
     assert_eq!(predict(tested, Horizon::Forecast), predict(&after_last, Horizon::Forecast));
     // The same change does reach a predictor that may see it.
@@ -108,7 +109,7 @@ fn nothing_after_the_cut_off_changes_a_usable_prediction() {
 #[test]
 fn nothing_after_until_changes_the_trained_model() {
     let records = markets(0.06);
-    let changed = |own: &Record| if own.due() < UNTIL { own.clone() } else { tampered(own, 0.0) };
+    let changed = |own: &Record| if own.target_time() < UNTIL { own.clone() } else { tampered(own, 0.0) };
     let [ours, other] = [records.clone(), records.iter().rev().map(changed).collect()].map(|records| {
         let folder = tempfile::tempdir().unwrap();
         json!(trained(&records, &settings(3), folder.path()).unwrap())
@@ -127,7 +128,7 @@ fn copies_of_one_market_as_many_events_are_no_surer_than_the_market_alone() {
         let records: Vec<_> = (0..copies).flat_map(copy).collect();
         let (model, card) = load(&stored_model());
         let settings = evaluate::Settings { from: None, level: 0.9, prompted: None, given: &[] };
-        let evaluation = evaluate(model, &card, &records, &settings, &WATCH).unwrap();
+        let evaluation = evaluate(model, &card, &records, &settings, &CONTEXT).unwrap();
         evaluation.results[0].metrics.mase.ci.unwrap()
     });
     assert!(alone[1] - alone[0] > 0.05, "{alone:?}");

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::Result;
 
-pub struct Watch<'a> {
+pub struct JobContext<'a> {
     pub note: &'a dyn Fn(String),
     /// Is told a stage's label and its calls. What it returns is dropped when the stage ends.
     pub stage: &'a dyn Fn(&str, usize) -> Box<dyn Any>,
@@ -17,7 +17,7 @@ pub struct Watch<'a> {
 /// Between two lines about work that makes no calls.
 const PACE: Duration = Duration::from_secs(30);
 
-impl Watch<'_> {
+impl JobContext<'_> {
     /// Notes a line if the last one was long enough ago.
     pub(super) fn pace(&self) -> impl FnMut(&dyn Fn() -> String) {
         let mut last = Instant::now();

@@ -3,12 +3,12 @@
 use candle_core::{Device, Tensor};
 
 use super::*;
-use crate::beliefs::baselines::Rules;
-use crate::beliefs::metrics::{Metrics, Outcome};
-use crate::beliefs::model::calibration::{Held, Shrinkage};
-use crate::beliefs::model::loss::{Lesson, losses, posterior};
+use crate::beliefs::baselines::PriceBaselines;
+use crate::beliefs::input::ForecastInput;
+use crate::beliefs::metrics::{ForecastMetrics, Outcome};
+use crate::beliefs::model::loss::{Label, losses, posterior};
+use crate::beliefs::model::shrinkage::{Shrinkage, ValidationMove};
 use crate::beliefs::record::Attribution;
-use crate::beliefs::sight::Sight;
 
 #[track_caller]
 pub fn assert_close<const N: usize>(ours: impl IntoIterator<Item = f64>, expected: [f64; N]) {
@@ -16,9 +16,9 @@ pub fn assert_close<const N: usize>(ours: impl IntoIterator<Item = f64>, expecte
     assert!(ours.len() == N && ours.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5), "{ours:?}");
 }
 
-pub fn sight(prices: &[f64]) -> Sight {
+pub fn input(prices: &[f64]) -> ForecastInput {
     let history = (0..).zip(prices).map(|(day, p)| Point { t: f64::from(day) * DAY, p: *p }).collect();
-    Sight::of(&Record { history, ..Record::default() }, Horizon::Forecast)
+    ForecastInput::of(&Record { history, ..Record::default() }, Horizon::Forecast)
 }
 
 fn rising(titles: &[&str]) -> Record {
@@ -35,10 +35,10 @@ fn a_score_is_the_lead_of_the_realised_direction_and_small_moves_get_none() {
     let mut records = [rising(&["a triumph", "a scandal", "a meeting"])];
     // The last price knows this one, so it keeps a fifth.
     records[0].news.push(article("a triumph", START));
-    attribute(&mut records, &Reader, Threshold { change: 0.02, z_score: None }, &WATCH).unwrap();
+    attribute(&mut records, &ScriptedLlm, MoveThreshold { change: 0.02, z_score: None }, &CONTEXT).unwrap();
     // (e⁴ − 1) / (e⁴ + 1 + e) = 0.919, whose odds of 11.4 become 91
     assert_close((0..4).filter_map(|at| records[0].score(at)), [0.99, 0.0, 0.0, 0.2]);
-    attribute(&mut records, &Reader, Threshold { change: 0.03, z_score: None }, &WATCH).unwrap();
+    attribute(&mut records, &ScriptedLlm, MoveThreshold { change: 0.03, z_score: None }, &CONTEXT).unwrap();
     assert!(records[0].attributions.is_empty());
 }
 
@@ -49,18 +49,18 @@ fn the_posterior_is_each_articles_odds_over_one_plus_their_sum() {
     let record = Record { attributions, ..rising(&["a", "b", "c", "d"]) };
     // The odds are 801/201, 1 and 1/1001, which with "no news" make 5.986074.
     assert_close(
-        posterior(&record, &Sight::of(&record, Horizon::Nowcast)),
+        posterior(&record, &ForecastInput::of(&record, Horizon::Nowcast)),
         [0.167054, 0.665724, 0.167054, 0.000167, 0.0],
     );
 }
 
 #[test]
 fn the_losses_are_the_papers_whatever_the_records_beside_them() {
-    let first = Lesson { posterior: vec![0.2, 0.8, 0.0], change: 1.0 };
-    let second = Lesson { posterior: vec![0.5, 0.5], change: -2.0 };
-    let both = |logits: &[f32], moves: &[f32], lessons: &[&Lesson]| {
+    let first = Label { posterior: vec![0.2, 0.8, 0.0], change: 1.0 };
+    let second = Label { posterior: vec![0.5, 0.5], change: -2.0 };
+    let both = |logits: &[f32], moves: &[f32], labels: &[&Label]| {
         let [logits, moves] = [logits, moves].map(|values| Tensor::new(values, &Device::Cpu).unwrap());
-        losses(&logits, &moves, lessons).unwrap().map(|loss| f64::from(loss.to_scalar::<f32>().unwrap()))
+        losses(&logits, &moves, labels).unwrap().map(|loss| f64::from(loss.to_scalar::<f32>().unwrap()))
     };
     // At a temperature of a half, q is 1/4, 2/4 and 1/4: 0.2 ln 0.8 + 0.8 ln 1.6. And 0.8 × 0.5².
     let half_ln_2 = 2_f32.ln() / 2.0;
@@ -74,15 +74,15 @@ fn the_losses_are_the_papers_whatever_the_records_beside_them() {
 fn the_four_measures() {
     let pairs = [(0.02, 0.04), (-0.01, 0.02), (0.0, -0.03), (0.01, 0.0), (-0.02, -0.01)];
     let outcomes = pairs.map(|(predicted, realised)| Outcome { cluster: 0, predicted, realised });
-    let Metrics { mae, mase, correlation, direction, .. } = Metrics::of(&outcomes[..4]);
+    let ForecastMetrics { mae, mase, correlation, direction, .. } = ForecastMetrics::of(&outcomes[..4]);
     // In cents the errors are 2, 3, 3 and 1, and the moves 4, 2, 3 and 0.
     assert_close([mae, mase, direction].map(|own| own.estimate.unwrap()), [0.0225, 1.0, 1.0 / 3.0]);
     // 4.5 / √(5 × 26.75)
     assert_close(correlation.estimate, [0.389104]);
-    let Metrics { mase, direction, .. } = Metrics::of(&outcomes[3..]);
+    let ForecastMetrics { mase, direction, .. } = ForecastMetrics::of(&outcomes[3..]);
     assert_close([mase, direction].map(|own| own.estimate.unwrap()), [2.0, 1.0]);
 
-    let still = Metrics::of(&outcomes.map(|outcome| Outcome { predicted: 0.0, ..outcome }));
+    let still = ForecastMetrics::of(&outcomes.map(|outcome| Outcome { predicted: 0.0, ..outcome }));
     assert_eq!((still.mase.estimate, still.correlation.estimate, still.mase.ci), (Some(1.0), None, None));
 }
 
@@ -95,7 +95,7 @@ fn intervals_for_mase_hold_their_level_when_a_clusters_records_are_alike() {
             let (realised, share) = (rng.random_range(0.01..0.05), rng.random::<f64>());
             [Outcome { cluster, predicted: realised * share, realised }; 5]
         };
-        let [low, high] = Metrics::of(&(0..12).flat_map(cluster).collect::<Vec<_>>()).mase.ci.unwrap();
+        let [low, high] = ForecastMetrics::of(&(0..12).flat_map(cluster).collect::<Vec<_>>()).mase.ci.unwrap();
         (low..=high).contains(&0.5)
     };
     let held = (0..1000).filter(holds).count();
@@ -107,7 +107,7 @@ fn shrinkage_keeps_the_moves_that_pay_at_the_size_that_pays() {
     let day = |day: i64| {
         let side = if day % 2 == 0 { 1.0 } else { -1.0 };
         let records = [(0.04 * side, 0.02 * side), (0.01, 0.0), (0.0, 0.01)].into_iter().take(2 + day as usize % 2);
-        records.map(move |(predicted, realised)| Held { day, predicted, realised })
+        records.map(move |(predicted, realised)| ValidationMove { day, predicted, realised })
     };
     let shrinkage = Shrinkage::fit(&(0..400).flat_map(day).collect::<Vec<_>>());
     assert_close([-0.04, 0.01, 0.08].map(|change| shrinkage.apply(change)), [-0.02, 0.0, 0.02]);
@@ -117,11 +117,11 @@ fn shrinkage_keeps_the_moves_that_pay_at_the_size_that_pays() {
 
 #[test]
 fn the_rules_predict_as_defined_and_recover_a_planted_autoregression() {
-    let rules = Rules { smoothing: 0.5, autoregression: [0.5, -0.25] };
+    let rules = PriceBaselines { smoothing: 0.5, autoregression: [0.5, -0.25] };
     // The smoothed levels are 0.40, 0.42 and 0.46.
-    assert_close(rules.predict(&sight(&[0.40, 0.44, 0.50])).map(|(_, change)| change), [0.0, 0.05, -0.04, 0.02]);
-    let sights = [[0.40, 0.44, 0.50], [0.5, 0.4, 0.45], [0.3, 0.35, 0.2]].map(|prices| sight(&prices));
-    let examples = |rule: usize| sights.each_ref().map(|sight| (sight, rules.predict(sight)[rule].1));
-    assert_close(Rules::fit(&examples(3)).autoregression, rules.autoregression);
-    assert_close([Rules::fit(&examples(2)).smoothing], [0.5]);
+    assert_close(rules.predict(&input(&[0.40, 0.44, 0.50])).map(|(_, change)| change), [0.0, 0.05, -0.04, 0.02]);
+    let inputs = [[0.40, 0.44, 0.50], [0.5, 0.4, 0.45], [0.3, 0.35, 0.2]].map(|prices| input(&prices));
+    let examples = |rule: usize| inputs.each_ref().map(|input| (input, rules.predict(input)[rule].1));
+    assert_close(PriceBaselines::fit(&examples(3)).autoregression, rules.autoregression);
+    assert_close([PriceBaselines::fit(&examples(2)).smoothing], [0.5]);
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Series;
 use crate::beliefs::record::Point;
-use crate::beliefs::time::Moment;
+use crate::beliefs::time::Timestamp;
 use crate::error::{Error, Result};
 use crate::files::{UserFile, is_json, text_of};
 
@@ -110,8 +110,8 @@ fn series(market_id: String, entries: &Value, shape: &Shape) -> Result<Series, S
     let mut series = Series { market_id, ..Series::default() };
     for (number, entry) in (1..).zip(entries.as_array().ok_or(format!("there is no list `{list}`"))?) {
         let refuse = |cause: &str| format!("entry {number} of `{list}` {cause}");
-        let moment = text_of(&entry[time]).and_then(|text| text.parse::<Moment>().ok());
-        let t = moment.ok_or_else(|| refuse(&format!("has no time in `{time}`")))?.start;
+        let timestamp = text_of(&entry[time]).and_then(|text| text.parse::<Timestamp>().ok());
+        let t = timestamp.ok_or_else(|| refuse(&format!("has no time in `{time}`")))?.start;
         let given = match shape.price {
             None => KALSHI_PRICES.iter().map(|key| (*key, &entry["price"][key])).find(|(_, price)| !price.is_null()),
             Some(key) => Some((key, &entry[key])).filter(|(_, price)| !price.is_null()),

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{backbone, finite, identify, read, read_with_repairs, say, share, watched, write};
-use crate::beliefs::time::Moment;
+use super::{backbone, finite, identify, read, read_with_repairs, say, share, with_context, write};
+use crate::beliefs::time::Timestamp;
 use crate::beliefs::train::Settings;
-use crate::beliefs::{self, Threshold, Tune};
+use crate::beliefs::{self, MoveThreshold, Tune};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::output::{print, print_json};
@@ -56,7 +56,7 @@ pub struct TrainArgs {
     out: PathBuf,
     /// Use only targets before this date, and leave the rest for `eval`
     #[arg(long, value_name = "DATE")]
-    until: Option<Moment>,
+    until: Option<Timestamp>,
     /// What is trained
     #[arg(long, value_enum, default_value_t = Tune::Heads)]
     tune: Tune,
@@ -95,8 +95,8 @@ pub fn attribute(args: &AttributeArgs) -> Result<()> {
     }
     let model = ModelName::resolve(&args.model, Path::new(""))?;
     let runtime = args.engine.runtime(true)?;
-    let (llm, threshold) = (runtime.open(&model, None)?, Threshold { change: args.min_move, z_score: args.min_z });
-    let counts = watched(&runtime, |watch| beliefs::attribute(&mut records, &*llm, threshold, watch))?;
+    let (llm, threshold) = (runtime.open(&model, None)?, MoveThreshold { change: args.min_move, z_score: args.min_z });
+    let counts = with_context(&runtime, |context| beliefs::attribute(&mut records, &*llm, threshold, context))?;
     write(&records, &args.out)?;
     say(format!(
         "of {} records, {} have news and a large enough move, and {} have an article that explains it",
@@ -121,7 +121,7 @@ pub fn train(args: &TrainArgs) -> Result<()> {
         backbone: identity,
         tune: args.tune,
         rank: args.rank.get().into(),
-        until: args.until.map(|moment| moment.start),
+        until: args.until.map(|timestamp| timestamp.start),
         epochs: args.epochs.map(usize::from),
         patience: args.patience.map(usize::from),
         batch: args.batch.map(usize::from),
@@ -129,7 +129,8 @@ pub fn train(args: &TrainArgs) -> Result<()> {
         seed: args.seed,
     };
     let backbone = backbone(&model, settings.tune, settings.rank, args.seed, &runtime)?;
-    let card = watched(&runtime, |watch| beliefs::train::train(&records, backbone, &settings, &args.out, watch))?;
+    let card =
+        with_context(&runtime, |context| beliefs::train::train(&records, backbone, &settings, &args.out, context))?;
     if !args.json {
         return print(report::beliefs::training(&card));
     }

@@ -24,21 +24,21 @@ impl Horizon {
     }
 
     fn cut_off(self, record: &Record) -> f64 {
-        if self == Self::Nowcast { record.due() } else { record.last().t }
+        if self == Self::Nowcast { record.target_time() } else { record.last().t }
     }
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Sight {
+pub struct ForecastInput {
     pub question: String,
     pub description: Option<String>,
     /// Never empty.
     pub history: Vec<Point>,
-    pub news: Vec<Seen>,
+    pub news: Vec<VisibleArticle>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Seen {
+pub struct VisibleArticle {
     /// In the record's `news`.
     pub index: usize,
     pub text: String,
@@ -46,14 +46,15 @@ pub struct Seen {
     pub age: Option<f64>,
 }
 
-impl Sight {
+impl ForecastInput {
     pub fn of(record: &Record, horizon: Horizon) -> Self {
         let last = record.last().t;
         let seen = record.news.iter().enumerate().filter_map(|(index, article)| {
             // All that is known of an undated article is that its record lists it before the target.
-            let known_at = article.published().map_or(record.due(), |moment| moment.known_at());
+            let known_at = article.published().map_or(record.target_time(), |moment| moment.known_at());
             let age = (known_at <= last).then_some((last - known_at) / DAY);
-            let seen = (known_at <= horizon.cut_off(record)).then(|| Seen { index, text: article.text(), age });
+            let seen =
+                (known_at <= horizon.cut_off(record)).then(|| VisibleArticle { index, text: article.text(), age });
             seen.filter(|seen| !seen.text.is_empty())
         });
         Self {
@@ -78,7 +79,7 @@ impl Sight {
     }
 
     /// As much of a move as keeps the price from 0 to 1.
-    pub fn possible(&self, change: f64) -> f64 {
+    pub fn clamp_move(&self, change: f64) -> f64 {
         // Adding zero turns -0 into 0.
         change.clamp(-self.last().p, 1.0 - self.last().p) + 0.0
     }
@@ -88,7 +89,9 @@ impl Sight {
 pub fn notes(records: &[Record]) -> Vec<String> {
     let dated = || records.iter().flat_map(|record| record.news.iter().map(move |news| (record, news.published())));
     let undated = dated().filter(|(_, moment)| moment.is_none()).count();
-    let late = dated().filter(|(record, moment)| moment.is_some_and(|moment| moment.known_at() > record.due())).count();
+    let late = dated()
+        .filter(|(record, moment)| moment.is_some_and(|moment| moment.known_at() > record.target_time()))
+        .count();
     let notes = [
         (undated, "with no readable `published_at`, which only nowcasts use"),
         (late, "not known by their target's time, which nothing uses (a bare date counts as the end of its day)"),

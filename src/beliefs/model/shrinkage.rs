@@ -23,7 +23,7 @@ pub struct Shrinkage {
     pub ceiling: f64,
 }
 
-pub struct Held {
+pub struct ValidationMove {
     pub day: i64,
     pub predicted: f64,
     pub realised: f64,
@@ -36,7 +36,7 @@ impl Shrinkage {
 
     /// The one that lowers the absolute error most, of those whose gain is significant after Bonferroni's
     /// correction for all that are tried. If none is, it makes every move none.
-    pub fn fit(held: &[Held]) -> Self {
+    pub fn fit(held: &[ValidationMove]) -> Self {
         let mut sizes: Vec<_> = held.iter().map(|h| h.predicted.abs()).filter(|size| *size > DEAD_BAND).collect();
         sizes.sort_by(f64::total_cmp);
         let shapes = DROPPED.into_iter().flat_map(|dropped| UNCAPPED.map(|uncapped| (dropped, uncapped)));
