@@ -1,56 +1,66 @@
-//! The posterior attributor: with hindsight, how far each article explains a record's move.
+//! The posterior attributor, which scores with hindsight how far each article explains a record's move.
 //!
 //! A frozen model says whether the article makes the outcome more likely, less likely or neither, and the
-//! realised move picks which of those counts. As the prompt holds no price, one call serves every day that
-//! the article is news on.
+//! realised move picks which of those answers counts. The prompt holds no price, so one cached call serves every
+//! record that has the same question and article.
 
 use serde::Serialize;
 
 use super::context::JobContext;
-use super::input::{ForecastInput, Horizon};
-use super::metrics::sign;
+use super::input::{ForecastInput, Horizon, VisibleArticle};
+use super::metrics::Direction;
 use super::prompts::{self, EFFECTS};
 use super::record::{Attribution, Record};
 use super::time::Timestamp;
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Scores};
 
-/// The share of its score that an article keeps if it was known at the last price. The market has had its say
-/// on it, which a model that sees no prices cannot know: else any old news that points the right way would
-/// explain a move as well as the day's own.
-const OLD_NEWS: f64 = 0.2;
+/// The share of its score that an article keeps if it was known at the last price. That price already reflects it,
+/// which a model that sees no prices cannot know. Without the discount, any old news that points the right way
+/// would explain a move as well as new news does.
+const OLD_NEWS_DISCOUNT: f64 = 0.2;
 
-/// What a margin's odds are multiplied by. Likelihoods are timid: SmolLM2-360M gives a true cause a margin of about
-/// 0.3, and at that score "no news" would take most of the weight of a move that is known to be large.
-const NEWS_ODDS: f64 = 8.0;
+/// The factor on a margin's odds. The likelihoods are underconfident: SmolLM2-360M gives a true cause a margin of
+/// about 0.3, and at that score "no news" would take most of the weight of a move that is known to be large.
+const ODDS_MULTIPLIER: f64 = 8.0;
 
-/// A smaller move is put down to no news, with no call.
+/// How large a move must be for its articles to be scored. A smaller one is attributed to "no news", with no call.
 #[derive(Clone, Copy)]
 pub struct MoveThreshold {
-    pub change: f64,
-    /// A record with no z-score passes.
-    pub z_score: Option<f64>,
+    pub min_move: f64,
+    /// A record with no z-score passes this test.
+    pub min_z_score: Option<f64>,
 }
 
 #[derive(Debug, Default, Serialize)]
 pub struct Counts {
     pub records: usize,
-    /// Records with a large enough move, and news.
+    /// The records that have news and a large enough move.
     pub scored: usize,
-    /// Those with a score above 0.
+    /// The records in which some article scored above 0.
     pub attributed: usize,
+    /// The articles of the scored records.
     pub articles: usize,
-    /// Why each article with a null score has it.
+    /// An error message for each article that could not be scored.
     #[serde(skip)]
     pub failures: Vec<String>,
 }
 
+/// A record whose articles are to be scored.
+struct LargeMove {
+    record_index: usize,
+    direction: Direction,
+    input: ForecastInput,
+}
+
 impl MoveThreshold {
-    /// The direction of a large enough move.
-    fn rose(self, record: &Record) -> Option<bool> {
-        // 0.57 - 0.55 is a hair under 0.02.
-        let change = record.change().filter(|change| sign(*change) != 0 && change.abs() + 1e-9 >= self.change)?;
-        self.z_score.zip(record.z_score).is_none_or(|(least, own)| own >= least).then_some(change > 0.0)
+    /// Returns the direction of the record's move, or `None` if the move is unknown or too small.
+    fn direction_if_large(self, record: &Record) -> Option<Direction> {
+        let change = record.change()?;
+        // The tolerance is for rounding: 0.57 - 0.55 is slightly less than 0.02.
+        let is_large = change.abs() + 1e-9 >= self.min_move;
+        let is_unusual = self.min_z_score.zip(record.z_score).is_none_or(|(min, z_score)| z_score >= min);
+        if is_large && is_unusual { Direction::of(change) } else { None }
     }
 }
 
@@ -61,42 +71,52 @@ pub fn attribute(
     threshold: MoveThreshold,
     context: &JobContext,
 ) -> Result<Counts> {
-    let moved = |(at, record): (usize, &Record)| {
-        let (rose, input) = (threshold.rose(record)?, ForecastInput::of(record, Horizon::Nowcast));
-        (!input.news.is_empty()).then_some((at, rose, input))
-    };
-    let moves: Vec<_> = records.iter().enumerate().filter_map(moved).collect();
-    let pairs: Vec<_> = moves.iter().flat_map(|own| own.2.news.iter().map(move |seen| (own, seen))).collect();
-    let calls = pairs.iter().map(async |((at, rose, input), seen)| {
-        let scores = llm.score(prompts::effect(input, &seen.text)?, EFFECTS.map(String::from).into()).await?;
-        // A price from the evening knows most of what a bare date stands for.
-        let is_mostly_known = |own: Timestamp| (own.start + own.known_at()) / 2.0 <= input.last().t;
-        let share = if records[*at].news[seen.index].published().is_some_and(is_mostly_known) { OLD_NEWS } else { 1.0 };
-        Ok((100.0 * share * score(&scores, *rose)?).round() / 100.0)
+    let moves = records.iter().enumerate().filter_map(|(record_index, record)| {
+        let direction = threshold.direction_if_large(record)?;
+        Some(LargeMove { record_index, direction, input: ForecastInput::of(record, Horizon::Nowcast) })
     });
-    let scores = context.all("attributing", calls)?;
+    let moves: Vec<_> = moves.filter(|large| !large.input.news.is_empty()).collect();
+    let pairs: Vec<_> =
+        moves.iter().flat_map(|large| large.input.news.iter().map(move |article| (large, article))).collect();
+    let calls = pairs.iter().map(|(large, article)| score_article(llm, &records[large.record_index], large, article));
+    let scores = context.run_calls("attributing", calls)?;
 
     let mut counts = Counts { records: records.len(), scored: moves.len(), articles: pairs.len(), ..Counts::default() };
-    records.iter_mut().for_each(|record| record.attributions.clear());
-    for (((at, ..), seen), score) in pairs.into_iter().zip(scores) {
-        let record = &mut records[*at];
-        counts
-            .failures
-            .extend(score.as_ref().err().map(|why| format!("{}: article {}: {why}", record.location, seen.index)));
-        record.attributions.push(Attribution { news_idx: seen.index, score: score.ok() });
+    for record in records.iter_mut() {
+        record.attributions.clear();
     }
-    Ok(Counts { attributed: records.iter().filter(|record| record.is_attributed()).count(), ..counts })
+    for ((large, article), score) in pairs.into_iter().zip(scores) {
+        let record = &mut records[large.record_index];
+        if let Err(error) = &score {
+            counts.failures.push(format!("{}: article {}: {error}", record.location, article.index));
+        }
+        record.attributions.push(Attribution { news_idx: article.index, score: score.ok() });
+    }
+    counts.attributed = records.iter().filter(|record| record.is_attributed()).count();
+    Ok(counts)
 }
 
-/// From how much likelier the realised direction is than the opposite one. The wrong direction scores 0.
-fn score(scores: &Scores, rose: bool) -> Result<f64> {
-    let (with, against) = if rose { (0, 1) } else { (1, 0) };
+/// Returns a score from 0 to 1, rounded to two decimals.
+async fn score_article(llm: &dyn Llm, record: &Record, large: &LargeMove, article: &VisibleArticle) -> Result<f64> {
+    let scores = llm.score(prompts::effect(&large.input, &article.text)?, EFFECTS.map(String::from).into()).await?;
+    // An article with a bare date counts as old from noon on, because an evening price reflects most of that day.
+    let is_old = |published: Timestamp| (published.start + published.known_at()) / 2.0 <= record.last().t;
+    let discount = if record.news[article.index].published().is_some_and(is_old) { OLD_NEWS_DISCOUNT } else { 1.0 };
+    Ok((100.0 * discount * margin_score(&scores, large.direction)?).round() / 100.0)
+}
+
+/// Scores how much likelier the model finds the realised direction than the opposite one. The wrong direction scores 0.
+fn margin_score(scores: &Scores, direction: Direction) -> Result<f64> {
+    let (realised, opposite) = match direction {
+        Direction::Up => (prompts::GOOD, prompts::BAD),
+        Direction::Down => (prompts::BAD, prompts::GOOD),
+    };
     if scores.logprobs.is_empty() {
         let written = scores.written.ok_or_else(|| Error::call("the model wrote none of the choices"))?;
-        return Ok(f64::from(written == with));
+        return Ok(f64::from(written == realised));
     }
-    let peak = scores.logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let masses: Vec<_> = scores.logprobs.iter().map(|logprob| (logprob - peak).exp()).collect();
-    let margin = (masses[with] - masses[against]).max(0.0) / masses.iter().sum::<f64>();
-    Ok(NEWS_ODDS * margin / (NEWS_ODDS * margin + 1.0 - margin))
+    let max_logprob = scores.logprobs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let masses: Vec<_> = scores.logprobs.iter().map(|logprob| (logprob - max_logprob).exp()).collect();
+    let margin = (masses[realised] - masses[opposite]).max(0.0) / masses.iter().sum::<f64>();
+    Ok(ODDS_MULTIPLIER * margin / (ODDS_MULTIPLIER * margin + 1.0 - margin))
 }

@@ -1,5 +1,5 @@
-//! What a forecaster must beat: rules that see prices alone, a model that is simply asked, and forecasts
-//! from a file.
+//! The baselines that a forecaster must beat: time-series methods that see prices alone, an LLM that is prompted
+//! for the next price, and external forecasts from a file.
 
 use std::collections::HashMap;
 
@@ -13,10 +13,11 @@ use crate::error::Result;
 use crate::files::{Row, UserFile, table};
 use crate::llm::{Llm, Sampling};
 
-/// Keeps the regression solvable where prices never moved.
+/// The ridge penalty, which keeps the regression solvable where prices never moved.
 const RIDGE: f64 = 1e-9;
 
-/// Fitted on the days that the model learned from, over all markets: 16 days are too few to fit on.
+/// The parameters of the baselines that see prices alone. They are fitted over all markets of the training and
+/// validation days, because one record's 16 days are too few.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct PriceBaselines {
     /// The newest price's weight in exponential smoothing.
@@ -26,47 +27,52 @@ pub struct PriceBaselines {
 }
 
 impl PriceBaselines {
-    /// Each sight comes with its realised move.
+    /// Fits by least squares. Each example is an input with its realised move.
     pub fn fit(examples: &[(&ForecastInput, f64)]) -> Self {
-        let total =
-            |term: &dyn Fn(&ForecastInput, f64) -> f64| examples.iter().map(|(input, y)| term(input, *y)).sum::<f64>();
-        let squares = |weight: f64| total(&|input, change| (smoothed(input, weight) - change).powi(2));
+        let sum = |term: &dyn Fn(&ForecastInput, f64) -> f64| {
+            examples.iter().map(|(input, change)| term(input, *change)).sum::<f64>()
+        };
+        let squared_error = |weight: f64| sum(&|input, change| (smoothing_move(input, weight) - change).powi(2));
         let weights = (1..=20).map(|step| f64::from(step) / 20.0);
-        let smoothing = weights.min_by(|a, b| squares(*a).total_cmp(&squares(*b))).unwrap_or(1.0);
+        let smoothing = weights.min_by(|a, b| squared_error(*a).total_cmp(&squared_error(*b))).unwrap_or(1.0);
 
-        let [aa, ab, bb] = [(0, 0), (0, 1), (1, 1)].map(|(i, j)| total(&|input, _| lags(input)[i] * lags(input)[j]));
-        let [ay, by] = [0, 1].map(|i| total(&|input, change| lags(input)[i] * change));
-        let (aa, bb) = (aa + RIDGE, bb + RIDGE);
-        Self {
-            smoothing,
-            autoregression: [bb * ay - ab * by, aa * by - ab * ay].map(|part| part / (aa * bb - ab * ab)),
-        }
+        // Cramer's rule solves the normal equations. `a` and `b` are the two lagged moves, and `y` is the next one.
+        let lag_product = |i: usize, j: usize| sum(&|input, _| lags(input)[i] * lags(input)[j]);
+        let aa = lag_product(0, 0) + RIDGE;
+        let ab = lag_product(0, 1);
+        let bb = lag_product(1, 1) + RIDGE;
+        let ay = sum(&|input, change| lags(input)[0] * change);
+        let by = sum(&|input, change| lags(input)[1] * change);
+        let determinant = aa * bb - ab * ab;
+        Self { smoothing, autoregression: [(bb * ay - ab * by) / determinant, (aa * by - ab * ay) / determinant] }
     }
 
-    /// Each rule's name and move.
+    /// Returns each baseline's name and its predicted move.
     pub fn predict(self, input: &ForecastInput) -> [(&'static str, f64); 4] {
         [
             ("no-change", 0.0),
             ("drift", crate::stats::mean(input.changes()).unwrap_or(0.0)),
-            ("smoothing", smoothed(input, self.smoothing)),
+            ("smoothing", smoothing_move(input, self.smoothing)),
             ("autoregression", lags(input).iter().zip(self.autoregression).map(|(lag, weight)| lag * weight).sum()),
         ]
         .map(|(name, change)| (name, input.clamp_move(change)))
     }
 }
 
-fn smoothed(input: &ForecastInput, weight: f64) -> f64 {
+/// The move from the last price to the exponentially smoothed level.
+fn smoothing_move(input: &ForecastInput, weight: f64) -> f64 {
     let level = input.history.iter().fold(input.history[0].p, |level, point| weight * point.p + (1.0 - weight) * level);
     level - input.last().p
 }
 
+/// The last move and the one before. A move that the history lacks is 0.
 fn lags(input: &ForecastInput) -> [f64; 2] {
-    let mut backwards = input.changes().rev();
-    [(); 2].map(|()| backwards.next().unwrap_or(0.0))
+    let mut newest_first = input.changes().rev();
+    std::array::from_fn(|_| newest_first.next().unwrap_or(0.0))
 }
 
-/// The move that a model gives when it is shown the prices and the news. Absent if it writes no price, and that
-/// reply is discarded from the call cache.
+/// The move that an LLM predicts when it is shown the prices and the news. Returns `None` if it writes no price, and
+/// then discards that reply from the call cache.
 pub async fn prompted(llm: &dyn Llm, input: &ForecastInput) -> Result<Option<f64>> {
     let prompt = prompts::next_price(input)?;
     let sampling = Sampling::greedy(6);
@@ -76,36 +82,39 @@ pub async fn prompted(llm: &dyn Llm, input: &ForecastInput) -> Result<Option<f64
     if price.is_none() {
         llm.discard(&prompt, &sampling)?;
     }
-    // It was shown the last price rounded, and repeating that is no move.
-    Ok(price.map(|price| input.clamp_move(price - prompts::rounded(input.last().p))))
+    // The prompt shows the last price rounded, so repeating the rounded price counts as no move.
+    Ok(price.map(|price| input.clamp_move(price - prompts::round_price(input.last().p))))
 }
 
-/// Another model's prices, by market and UTC day.
+/// Another model's predicted prices, from a file of the user's.
 pub struct ExternalForecasts {
     pub name: String,
+    /// The prices by market id and UTC day.
     prices: HashMap<(String, i64), f64>,
 }
 
 impl ExternalForecasts {
     pub fn read(file: &UserFile) -> Result<Self> {
-        const COLUMNS: &str = "each row needs `market_id`, the target's time in `t` or `date`, and the forecast in `p`";
-        let rows = table::read(file, "market_id").map_err(|error| error.or_help(COLUMNS))?;
-        let refuse = |row: &Row, cause: &str| file.error_on(row.line, cause).help(COLUMNS);
-        let dates =
-            rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| refuse(row, "there is no time"))?)));
+        const HELP: &str = "each row needs `market_id`, the target's time in `t` or `date`, and the forecast in `p`";
+        let rows = table::read(file, "market_id").map_err(|error| error.or_help(HELP))?;
+        let row_error = |row: &Row, cause: &str| file.error_on(row.line, cause).help(HELP);
+        let timestamps = time::of_rows(file, &rows, |row| row_error(row, "there is no time"))?;
         let mut prices = HashMap::new();
-        for (row, moment) in rows.iter().zip(Timestamp::column(file, &dates.collect::<Result<Vec<_>>>()?)?) {
-            let market = row.text("market_id").ok_or_else(|| refuse(row, "there is no `market_id`"))?;
-            let price = row.first_text(&["p", "forecast"]).and_then(|text| text.replace(',', ".").parse::<f64>().ok());
-            let price = price.filter(|price| (0.0..=1.0).contains(price));
-            let price = price.ok_or_else(|| refuse(row, "the forecast is not a price from 0 to 1"))?;
-            if prices.insert((market, day_of(moment.start)), price).is_some() {
-                return Err(refuse(row, "an earlier row has the same market and day"));
+        for (row, Timestamp { start, .. }) in rows.iter().zip(timestamps) {
+            let market = row.text("market_id").ok_or_else(|| row_error(row, "there is no `market_id`"))?;
+            let price = row
+                .first_text(&["p", "forecast"])
+                .and_then(|text| text.replace(',', ".").parse::<f64>().ok())
+                .filter(|price| (0.0..=1.0).contains(price))
+                .ok_or_else(|| row_error(row, "the forecast is not a price from 0 to 1"))?;
+            if prices.insert((market, day_of(start)), price).is_some() {
+                return Err(row_error(row, "an earlier row has the same market and day"));
             }
         }
         Ok(Self { name: file.stem(), prices })
     }
 
+    /// Returns the predicted move, or `None` if the file has no row for the record's market and day.
     pub fn predict(&self, record: &Record) -> Option<f64> {
         Some(self.prices.get(&(record.market_id.clone(), day_of(record.target_time())))? - record.last().p)
     }

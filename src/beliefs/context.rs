@@ -1,4 +1,5 @@
-//! How long jobs show their progress, and how many of their model calls wait at once.
+//! What a long job, such as training, gets from its caller: a way to report progress, and a limit on the model
+//! calls that it may have in flight.
 
 use std::any::Any;
 use std::time::{Duration, Instant};
@@ -7,39 +8,41 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::Result;
 
+/// The time between two progress notes of work that has no progress bar.
+const NOTE_INTERVAL: Duration = Duration::from_secs(30);
+
 pub struct JobContext<'a> {
+    /// Shows a line to the user.
     pub note: &'a dyn Fn(String),
-    /// Is told a stage's label and its calls. What it returns is dropped when the stage ends.
-    pub stage: &'a dyn Fn(&str, usize) -> Box<dyn Any>,
-    pub in_flight: usize,
+    /// Starts a progress bar, given its label and the number of calls. Dropping the returned guard ends the bar.
+    pub start_progress: &'a dyn Fn(&str, usize) -> Box<dyn Any>,
+    pub max_in_flight: usize,
 }
 
-/// Between two lines about work that makes no calls.
-const PACE: Duration = Duration::from_secs(30);
-
 impl JobContext<'_> {
-    /// Notes a line if the last one was long enough ago.
-    pub(super) fn pace(&self) -> impl FnMut(&dyn Fn() -> String) {
-        let mut last = Instant::now();
+    /// Returns a function that shows a line, but at most once in each [`NOTE_INTERVAL`].
+    pub(super) fn throttled_note(&self) -> impl FnMut(&dyn Fn() -> String) {
+        let mut last_shown = Instant::now();
         move |line| {
-            if last.elapsed() >= PACE {
+            if last_shown.elapsed() >= NOTE_INTERVAL {
                 (self.note)(line());
-                last = Instant::now();
+                last_shown = Instant::now();
             }
         }
     }
 
-    /// Each call's own outcome, in order. Only a failure of the model as a whole ends them all.
-    pub(super) fn all<T>(
+    /// Runs the calls concurrently and returns their results in order. One failed call does not stop the others, but
+    /// a failure of the whole model does, and is returned as the outer error.
+    pub(super) fn run_calls<T>(
         &self,
         label: &str,
         calls: impl ExactSizeIterator<Item: Future<Output = Result<T>>>,
     ) -> Result<Vec<Result<T>>> {
-        let _shown = (self.stage)(label, calls.len());
-        let outcomes = stream::iter(calls).buffered(self.in_flight).map(|outcome| match outcome {
+        let _progress = (self.start_progress)(label, calls.len());
+        let results = stream::iter(calls).buffered(self.max_in_flight).map(|result| match result {
             Err(error) if !error.is_call() => Err(error),
-            outcome => Ok(outcome),
+            result => Ok(result),
         });
-        futures::executor::block_on(outcomes.try_collect())
+        futures::executor::block_on(results.try_collect())
     }
 }

@@ -1,12 +1,12 @@
-//! What a forecaster may see of a record. Every usable prediction is made from a [`Sight`], which holds no
-//! target, z-score, attribution or later news.
+//! The part of a record that a forecaster may see. Every prediction but the oracle's is made from a
+//! [`ForecastInput`], which holds no target, z-score, attribution or later news, so that none of them can leak.
 
 use serde::{Deserialize, Serialize};
 
 use super::record::{Point, Record};
 use super::time::DAY;
 
-/// Where the news is cut off. Prices always stop at the last one.
+/// Where the news is cut off. The prices always stop at the last one of the history.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Horizon {
@@ -20,11 +20,17 @@ impl Horizon {
     pub const ALL: [Self; 2] = [Self::Nowcast, Self::Forecast];
 
     pub fn name(self) -> &'static str {
-        if self == Self::Nowcast { "nowcast" } else { "forecast" }
+        match self {
+            Self::Nowcast => "nowcast",
+            Self::Forecast => "forecast",
+        }
     }
 
     fn cut_off(self, record: &Record) -> f64 {
-        if self == Self::Nowcast { record.target_time() } else { record.last().t }
+        match self {
+            Self::Nowcast => record.target_time(),
+            Self::Forecast => record.last().t,
+        }
     }
 }
 
@@ -32,36 +38,35 @@ impl Horizon {
 pub struct ForecastInput {
     pub question: String,
     pub description: Option<String>,
-    /// Never empty.
+    /// The prices, oldest first. There is at least one.
     pub history: Vec<Point>,
     pub news: Vec<VisibleArticle>,
 }
 
+/// An article that was known by the cut-off.
 #[derive(Debug, Clone, PartialEq)]
 pub struct VisibleArticle {
-    /// In the record's `news`.
+    /// The article's index in the record's `news`.
     pub index: usize,
     pub text: String,
-    /// Days from the news to the last price. Absent if the news came after it, so that no price reflects it yet.
+    /// The days from the article to the last price, or `None` if it came later, so that no price reflects it yet.
     pub age: Option<f64>,
 }
 
 impl ForecastInput {
     pub fn of(record: &Record, horizon: Horizon) -> Self {
-        let last = record.last().t;
-        let seen = record.news.iter().enumerate().filter_map(|(index, article)| {
-            // All that is known of an undated article is that its record lists it before the target.
-            let known_at = article.published().map_or(record.target_time(), |moment| moment.known_at());
-            let age = (known_at <= last).then_some((last - known_at) / DAY);
-            let seen =
-                (known_at <= horizon.cut_off(record)).then(|| VisibleArticle { index, text: article.text(), age });
-            seen.filter(|seen| !seen.text.is_empty())
+        let last_time = record.last().t;
+        let visible = record.news.iter().enumerate().filter_map(|(index, article)| {
+            // All that is known of an undated article is that it came before the target.
+            let known_at = article.published().map_or(record.target_time(), |published| published.known_at());
+            let age = (known_at <= last_time).then_some((last_time - known_at) / DAY);
+            (known_at <= horizon.cut_off(record)).then(|| VisibleArticle { index, text: article.text(), age })
         });
         Self {
             question: record.question.clone(),
             description: record.description.clone().filter(|text| !text.trim().is_empty()),
             history: record.history.clone(),
-            news: seen.collect(),
+            news: visible.filter(|article| !article.text.is_empty()).collect(),
         }
     }
 
@@ -73,25 +78,36 @@ impl ForecastInput {
         self.history.windows(2).map(|pair| pair[1].p - pair[0].p)
     }
 
-    /// The mean size of the history's moves.
+    /// The mean absolute move of the history.
     pub fn volatility(&self) -> f64 {
         crate::stats::mean(self.changes().map(f64::abs)).unwrap_or(0.0)
     }
 
-    /// As much of a move as keeps the price from 0 to 1.
+    /// Limits a move so that the price stays between 0 and 1.
     pub fn clamp_move(&self, change: f64) -> f64 {
         // Adding zero turns -0 into 0.
         change.clamp(-self.last().p, 1.0 - self.last().p) + 0.0
     }
+
+    /// The possible causes of a move, in the order of the model's rows: `None` for "no news", and then each article.
+    pub fn candidates(&self) -> impl Iterator<Item = Option<&VisibleArticle>> {
+        std::iter::once(None).chain(self.news.iter().map(Some))
+    }
 }
 
-/// What the cut-off does to the articles of records, if that is worth saying.
+/// Notes for the user that count the articles which a cut-off hides: the undated ones and the late ones.
 pub fn notes(records: &[Record]) -> Vec<String> {
-    let dated = || records.iter().flat_map(|record| record.news.iter().map(move |news| (record, news.published())));
-    let undated = dated().filter(|(_, moment)| moment.is_none()).count();
-    let late = dated()
-        .filter(|(record, moment)| moment.is_some_and(|moment| moment.known_at() > record.target_time()))
-        .count();
+    let mut undated = 0;
+    let mut late = 0;
+    for record in records {
+        for article in &record.news {
+            match article.published() {
+                None => undated += 1,
+                Some(published) if published.known_at() > record.target_time() => late += 1,
+                Some(_) => {}
+            }
+        }
+    }
     let notes = [
         (undated, "with no readable `published_at`, which only nowcasts use"),
         (late, "not known by their target's time, which nothing uses (a bare date counts as the end of its day)"),

@@ -1,20 +1,22 @@
-//! Dates and times as feeds and spreadsheets spell them. A time with no zone is UTC.
+//! Parses dates and times as news feeds and spreadsheets write them. A time with no zone is taken as UTC, and all
+//! times in the belief model are Unix seconds.
 
 use std::fmt;
 use std::str::FromStr;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, SecondsFormat};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::{Row, UserFile};
 
-/// In seconds, as all times here are, from 1970.
+/// The length of a day in seconds.
 pub const DAY: f64 = 86_400.0;
 
-/// 1973 to 2286. A smaller number is more likely a spreadsheet's day count, or 20240105.
+/// The numbers that are read as Unix seconds, which span 1973 to 2286. A smaller number is more likely a
+/// spreadsheet's day count, or a date such as 20240105.
 const UNIX_SECONDS: std::ops::Range<f64> = 1e8..1e10;
 
-/// Columns that say when, with those that cannot be misread first.
+/// The names of columns that hold a row's time. The least ambiguous come first.
 pub const COLUMNS: [&str; 13] = [
     "published_at",
     "publishedat",
@@ -49,36 +51,38 @@ const TIMES: [&str; 5] = ["%H:%M:%S%.f", "%I:%M:%S %p", "%I:%M %p", "%H:%M", "%H
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Timestamp {
-    /// Of the day, if there is no time.
+    /// The time itself, or the start of the day for a bare date.
     pub start: f64,
     pub has_time: bool,
 }
 
 impl Timestamp {
-    /// News with only a date may have broken as late as the last second of its day.
+    /// The latest time that this can stand for. News with a bare date may be from the last second of its day.
     pub fn known_at(self) -> f64 {
         if self.has_time { self.start } else { self.start + DAY - 1.0 }
     }
 
-    /// Each `(line, text)` of one column. Its other dates decide whether 03/04/2024 is in March.
-    pub fn column(file: &UserFile, cells: &[(usize, String)]) -> Result<Vec<Self>> {
+    /// Parses the `(line, text)` cells of one column. The other dates decide whether 03/04/2024 is in March or April.
+    fn parse_column(file: &UserFile, cells: &[(usize, String)]) -> Result<Vec<Self>> {
         const HELP: &str = "write it as 2024-03-31, 2024-03-31T14:00:00Z, or Unix seconds";
-        let [months, days] =
-            [MONTH_FIRST, DAY_FIRST].map(|order| cells.iter().map(|(_, text)| parse(text, &order)).collect::<Vec<_>>());
-        let refuse = |at: usize, cause: &str| {
-            let (line, text) = &cells[at];
+        let parse_all = |formats: &[&str]| cells.iter().map(|(_, text)| parse(text, formats)).collect::<Vec<_>>();
+        let month_first = parse_all(&MONTH_FIRST);
+        let day_first = parse_all(&DAY_FIRST);
+        let refuse = |index: usize, cause: &str| {
+            let (line, text) = &cells[index];
             Err(file.error_on(*line, format!("`{text}` {cause}")).help(HELP))
         };
-        if let Some(at) = (0..cells.len()).find(|at| months[*at].or(days[*at]).is_none()) {
-            return refuse(at, "is not a date");
+        if let Some(index) = (0..cells.len()).find(|&index| month_first[index].or(day_first[index]).is_none()) {
+            return refuse(index, "is not a date");
         }
-        match [&months, &days].map(|read| read.iter().position(Option::is_none)) {
-            [Some(a), Some(b)] => refuse(a.max(b), "has its day and month in another order than an earlier date"),
-            [Some(_), None] => Ok(days.into_iter().flatten().collect()),
-            [None, None] if let Some(at) = (0..cells.len()).find(|at| months[*at] != days[*at]) => {
-                refuse(at, "could have its day or its month first, and no other date tells which")
+        let first_failure = |parsed: &[Option<Self>]| parsed.iter().position(Option::is_none);
+        match (first_failure(&month_first), first_failure(&day_first)) {
+            (Some(a), Some(b)) => refuse(a.max(b), "has its day and month in another order than an earlier date"),
+            (Some(_), None) => Ok(day_first.into_iter().flatten().collect()),
+            (None, None) if let Some(index) = month_first.iter().zip(&day_first).position(|(a, b)| a != b) => {
+                refuse(index, "could have its day or its month first, and no other date tells which")
             }
-            [None, _] => Ok(months.into_iter().flatten().collect()),
+            (None, _) => Ok(month_first.into_iter().flatten().collect()),
         }
     }
 }
@@ -91,7 +95,7 @@ impl FromStr for Timestamp {
     }
 }
 
-/// ISO 8601, in which a bare date stays bare.
+/// Writes ISO 8601. A bare date stays a bare date.
 impl fmt::Display for Timestamp {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match DateTime::from_timestamp_micros((self.start * 1e6).round() as i64) {
@@ -102,8 +106,14 @@ impl fmt::Display for Timestamp {
     }
 }
 
-/// When a row is from. A date and a time of day may have a column each.
-pub fn cell(row: &Row) -> Option<String> {
+/// Parses the time of each row of a table. `undated` makes the error for a row that has none.
+pub fn of_rows(file: &UserFile, rows: &[Row], undated: impl Fn(&Row) -> Error) -> Result<Vec<Timestamp>> {
+    let cells = rows.iter().map(|row| Ok((row.line, time_text(row).ok_or_else(|| undated(row))?)));
+    Timestamp::parse_column(file, &cells.collect::<Result<Vec<_>>>()?)
+}
+
+/// The text of a row's time. The date and the time of day may have a column each.
+fn time_text(row: &Row) -> Option<String> {
     let text = row.first_text(&COLUMNS)?;
     let has_time = |text: &str| text.contains(':') || parse(text, &[]).is_some_and(|timestamp| timestamp.has_time);
     Some(match row.text("time").filter(|time| *time != text && !has_time(&text)) {
@@ -113,6 +123,7 @@ pub fn cell(row: &Row) -> Option<String> {
     })
 }
 
+/// The number of the UTC day, counted from 1970.
 pub fn day_of(time: f64) -> i64 {
     (time / DAY).floor() as i64
 }
@@ -121,28 +132,31 @@ pub fn date_of(time: f64) -> String {
     Timestamp { start: time, has_time: false }.to_string()
 }
 
-fn parse(text: &str, order: &[&str]) -> Option<Timestamp> {
-    let (text, at) = (text.trim(), |start| Some(Timestamp { start, has_time: true }));
+/// Tries the unambiguous formats, and then `extra_formats`.
+fn parse(text: &str, extra_formats: &[&str]) -> Option<Timestamp> {
+    let text = text.trim();
+    let exactly = |start| Some(Timestamp { start, has_time: true });
     let number = text.parse::<f64>().ok();
+    // A number may be in seconds or in milliseconds.
     if let Some(seconds) = number.into_iter().flat_map(|n| [n, n / 1e3]).find(|n| UNIX_SECONDS.contains(n)) {
-        return at(seconds);
+        return exactly(seconds);
     }
     if let Ok(time) = DateTime::parse_from_rfc2822(text) {
-        return at(time.timestamp() as f64);
+        return exactly(time.timestamp() as f64);
     }
-    let read = |format: &&str| {
+    let parse_as = |format: &&str| {
         // Without the bound, 03/04/24 would be in the year 24, or the year 3.
         let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok().filter(|(date, _)| date.year() >= 1900)?;
         let start = date.and_time(NaiveTime::MIN).and_utc().timestamp() as f64;
         match rest {
             "" if number.is_none() || text.len() == 8 => Some(Timestamp { start, has_time: false }),
-            _ => at(start + time_of_day(rest.strip_prefix(['T', ' ', ','])?.trim())?),
+            _ => exactly(start + time_of_day(rest.strip_prefix(['T', ' ', ','])?.trim())?),
         }
     };
-    PLAIN_DATES.iter().chain(order).find_map(read)
+    PLAIN_DATES.iter().chain(extra_formats).find_map(parse_as)
 }
 
-/// Seconds after midnight in UTC.
+/// Parses a time of day with an optional zone, into seconds after midnight in UTC.
 fn time_of_day(text: &str) -> Option<f64> {
     TIMES.iter().find_map(|format| {
         let (time, zone) = NaiveTime::parse_and_remainder(text, format).ok()?;
@@ -160,11 +174,11 @@ mod tests {
 
     fn column(texts: &[&str]) -> Result<Vec<String>> {
         let cells: Vec<_> = (1..).zip(texts.iter().map(ToString::to_string)).collect();
-        Ok(Timestamp::column(&UserFile::new("f", ""), &cells)?.iter().map(Timestamp::to_string).collect())
+        Ok(Timestamp::parse_column(&UserFile::new("f", ""), &cells)?.iter().map(Timestamp::to_string).collect())
     }
 
     #[test]
-    fn spellings_of_one_moment_agree() {
+    fn spellings_of_one_timestamp_agree() {
         for text in ["2024-03-25", "25.03.2024", "March 25, 2024", "25 Mar 2024", "25-Mar-24", "3/25/24", "20240325"] {
             assert_eq!(column(&[text]).unwrap(), ["2024-03-25"], "{text}");
         }

@@ -1,40 +1,47 @@
-//! The price after events that the user makes up, rolled forward a day at a time.
+//! Predicts the price after hypothetical events. The model is rolled out one day at a time, and each predicted
+//! price joins the history for the next day.
 
 use serde::Serialize;
 
 use super::context::JobContext;
 use super::forecast::{Forecast, ForecastSettings, forecast};
-use super::import::NEWS_WINDOW;
 use super::input::{ForecastInput, Horizon, VisibleArticle};
 use super::model::Model;
 use super::model::card::ModelCard;
-use super::record::{Article, Point, Record};
+use super::record::{Article, NEWS_WINDOW, Point, Record};
 use super::time::DAY;
 use crate::error::Result;
 
+/// What an error about an event names, where others name a record's file and line.
+const EVENT_LOCATION: &str = "--event";
+
 /// A market as it stands before the first event.
 pub struct MarketState<'a> {
-    /// With no news and no target.
+    /// The question and the prices. It has no news and no target.
     record: Record,
-    /// The records that the market is among, if it is in any.
+    /// The records that the market was taken from, or `None` if the user gave only a question and a price.
     known: Option<&'a [Record]>,
 }
 
 impl<'a> MarketState<'a> {
-    /// After the record's target, if that is known.
-    pub fn after(record: &Record, known: &'a [Record]) -> Self {
-        let history = record.history.iter().chain(&record.target).skip(record.target.iter().len()).copied().collect();
+    /// The market at the record's newest price, which is its target if it has one. The history keeps its length.
+    pub fn from_record(record: &Record, known: &'a [Record]) -> Self {
+        let mut history = record.history.clone();
+        if let Some(target) = record.target {
+            history.remove(0);
+            history.push(target);
+        }
         let record = Record { history, target: None, news: Vec::new(), ..record.clone() };
         Self { record, known: Some(known) }
     }
 
-    /// A market that has been flat.
-    pub fn at(question: &str, price: f64) -> Self {
+    /// A market with one price and no past moves.
+    pub fn from_price(question: &str, price: f64) -> Self {
         let history = vec![Point { t: 0.0, p: price }];
         Self { record: Record { question: question.into(), history, ..Record::default() }, known: None }
     }
 
-    /// Absent for a market with no records, as an interval is scaled by its past moves.
+    /// Returns `None` for a market with no records, because an interval is scaled by the market's past moves.
     fn nowcast(
         &self,
         model: &mut Model,
@@ -46,7 +53,7 @@ impl<'a> MarketState<'a> {
         let Some(known) = self.known else { return Ok(None) };
         // An undated article counts as news since the last price.
         let news = vec![Article { title: event.into(), ..Article::default() }];
-        let record = Record { news, place: "--event".into(), ..self.record.clone() };
+        let record = Record { news, location: EVENT_LOCATION.into(), ..self.record.clone() };
         let settings = ForecastSettings { horizon: Horizon::Nowcast, level, known };
         Ok(forecast(model, card, &[&record], settings, context)?.pop())
     }
@@ -55,28 +62,31 @@ impl<'a> MarketState<'a> {
 #[derive(Debug, Serialize)]
 pub struct Rollout {
     pub question: String,
+    /// The price before the first event.
     pub last: f64,
     pub days: Vec<RolloutDay>,
-    /// What `forecast` gives for day 1 if the first event is its only news. Later days have no interval, as `eval`
-    /// measures none beyond one day.
+    /// What `forecast` gives for day 1 if the first event is its only news. Later days have no interval, because
+    /// `eval` measures none beyond one day.
     pub nowcast: Option<Forecast>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct RolloutDay {
-    /// From 1.
+    /// The number of the day, counted from 1.
     pub day: usize,
     pub event: Option<String>,
-    /// How likely the model thinks it that the event moves this market at all.
+    /// The prior's probability that the event moves this market at all.
     pub weight: Option<f64>,
     #[serde(rename = "move")]
     pub change: f64,
     pub p: f64,
 }
 
-/// One event happens on each of the first days. On its own day an event is taken to be what moves the price,
-/// by its μ. On a day with none, the earlier ones are old news, and count by their weights: their whole
-/// move again would compound one event into several.
+/// Rolls the price out over `days` days, with one event on each of the first days.
+///
+/// On the day of an event, that event is taken to be the cause, and the price moves by its μ. On a day with no event,
+/// the earlier events are old news and count by their weights: applying their whole move again would compound one
+/// event into several.
 pub fn what_if(
     model: &mut Model,
     card: &ModelCard,
@@ -87,27 +97,35 @@ pub fn what_if(
     context: &JobContext,
 ) -> Result<Rollout> {
     let mut input = ForecastInput::of(&market.record, Horizon::Forecast);
-    let nowcast = events.first().map_or(Ok(None), |event| market.nowcast(model, card, event, level, context))?;
-    let mut path = Rollout { question: input.question.clone(), last: input.last().p, days: Vec::new(), nowcast };
+    let nowcast = match events.first() {
+        Some(event) => market.nowcast(model, card, event, level, context)?,
+        None => None,
+    };
+    let mut rollout = Rollout { question: input.question.clone(), last: input.last().p, days: Vec::new(), nowcast };
     for day in 0..days.max(events.len()) {
         let event = events.get(day);
-        input.news.extend(event.map(|text| VisibleArticle { index: day, text: text.clone(), age: None }));
-        let reading = model.read_all(&[("--event", &input)], context)?.remove(0);
+        if let Some(text) = event {
+            input.news.push(VisibleArticle { index: day, text: text.clone(), age: None });
+        }
+        let output = model.infer(&[(EVENT_LOCATION, &input)], context)?.remove(0);
+        // Row 0 is "no news", so the row of the last article is the number of articles.
         let event_row = event.map(|_| input.news.len());
-        let change = event_row.map_or_else(|| reading.change(), |row| reading.moves[row]);
+        let change = event_row.map_or_else(|| output.expected_move(), |row| output.moves[row]);
         let next = Point { t: input.last().t + DAY, p: input.last().p + change };
-        path.days.push(RolloutDay {
+        rollout.days.push(RolloutDay {
             day: day + 1,
             event: event.cloned(),
-            weight: event_row.map(|row| reading.weights[row]),
+            weight: event_row.map(|row| output.weights[row]),
             change,
             p: next.p,
         });
 
         input.history.push(next);
-        // An event is placed in the middle of its day.
-        input.news.iter_mut().for_each(|seen| seen.age = Some(seen.age.map_or(0.5, |age| age + 1.0)));
-        input.news.retain(|seen| seen.age.is_none_or(|age| (age + 1.0) * DAY < NEWS_WINDOW));
+        for article in &mut input.news {
+            // An event is placed in the middle of its day.
+            article.age = Some(article.age.map_or(0.5, |age| age + 1.0));
+        }
+        input.news.retain(|article| article.age.is_none_or(|age| (age + 1.0) * DAY < NEWS_WINDOW));
     }
-    Ok(path)
+    Ok(rollout)
 }

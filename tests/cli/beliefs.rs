@@ -1,4 +1,5 @@
-//! `hearsay beliefs`, from files to the page.
+//! Runs `hearsay beliefs` on two invented markets with a tiny random model, from the price and news files to the
+//! evaluation's page.
 
 use serde_json::{Value, json};
 
@@ -6,7 +7,8 @@ use crate::{Desk, json_lines};
 
 const TRAIN: &str = "beliefs train scored.jsonl --model random --until 2031-01-25";
 
-/// Two markets over 31 days, whose records come with attributions, as SWM-Bench's do.
+/// Imports two markets over 31 days into records.jsonl. scored.jsonl has the same records as SWM-Bench would give
+/// them: with attributions and an unknown field, and with no version.
 fn desk() -> Desk {
     let desk = Desk::new();
     let prices = (1..=31).map(|day| format!("2031-01-{day:02},{},{}\n", 40 + day * day % 11, 60 - day % 4));
@@ -17,7 +19,8 @@ fn desk() -> Desk {
     assert_eq!(desk.json(&format!("{import} --out records.jsonl --json"))["records"], 54);
     let scored = json_lines(&desk.read("records.jsonl")).into_iter().map(|mut record| {
         record.as_object_mut().unwrap().remove("version");
-        (record["attributions"], record["n_future"]) = (json!([{"news_idx": 0, "score": 0.7}]), json!(3));
+        record["attributions"] = json!([{"news_idx": 0, "score": 0.7}]);
+        record["n_future"] = json!(3);
         format!("{record}\n")
     });
     desk.write("scored.jsonl", scored.collect::<String>());
@@ -28,7 +31,8 @@ fn desk() -> Desk {
 fn attribution_is_cached_and_keeps_unknown_fields() {
     let desk = desk();
     let attribute = "beliefs attribute scored.jsonl --model random --min-move 0.03 --out again.jsonl --json";
-    let [first, second] = [(); 2].map(|()| desk.json(attribute));
+    let first = desk.json(attribute);
+    let second = desk.json(attribute);
     assert!(first["calls"]["computed"].as_u64() > Some(0) && second["calls"]["computed"] == 0, "{first}");
     assert!(first["tokens"]["reused"].as_f64().unwrap() > 0.8 * first["tokens"]["prompt"].as_f64().unwrap());
     for record in json_lines(&desk.read("again.jsonl")) {
@@ -56,25 +60,21 @@ fn every_tuning_trains_resumes_and_predicts() {
             |out: &str, epochs| desk.json(&format!("{TRAIN} --tune {tune} --epochs {epochs} --out {out} --json"));
         train(tune, 1);
         assert_eq!(train(tune, 2)["epochs"], train(&format!("{tune}-whole"), 2)["epochs"]);
-        let names = std::fs::read(desk.path(&format!("{tune}/weights.safetensors"))).unwrap();
-        let names = String::from_utf8_lossy(&names);
-        assert_eq!([names.contains("layers.1."), names.contains("lora_b")], [tune != "heads", tune == "lora"]);
+        let weights = std::fs::read(desk.path(&format!("{tune}/weights.safetensors"))).unwrap();
+        let weights = String::from_utf8_lossy(&weights);
+        assert_eq!([weights.contains("layers.1."), weights.contains("lora_b")], [tune != "heads", tune == "lora"]);
 
         let forecasts = desk.json(&format!("beliefs forecast {tune} records.jsonl --latest --market race/ann --json"));
-        let [own] = &forecasts.as_array().unwrap()[..] else { panic!("{forecasts}") };
+        let [forecast] = &forecasts.as_array().unwrap()[..] else { panic!("{forecasts}") };
         let number = |value: &Value| value.as_f64().unwrap();
-        let articles = || own["articles"].as_array().unwrap().iter();
-        assert!(
-            (articles().map(|a| number(&a["weight"])).sum::<f64>() + number(&own["no_news_weight"]) - 1.0).abs() < 1e-5
-        );
-        assert!(
-            (articles().map(|a| number(&a["weight"]) * number(&a["move"])).sum::<f64>() - number(&own["unshrunk"]))
-                .abs()
-                < 1e-9
-        );
-        let path =
+        let articles = || forecast["articles"].as_array().unwrap().iter();
+        let total_weight: f64 = articles().map(|article| number(&article["weight"])).sum();
+        assert!((total_weight + number(&forecast["no_news_weight"]) - 1.0).abs() < 1e-5);
+        let expected_move: f64 = articles().map(|article| number(&article["weight"]) * number(&article["move"])).sum();
+        assert!((expected_move - number(&forecast["unshrunk"])).abs() < 1e-9);
+        let rollout =
             desk.json(&format!("beliefs what-if {tune} records.jsonl --market race/bo --event Rain --days 3 --json"));
-        assert_eq!((&path["last"], &path["days"][2]["day"]), (&json!(0.57), &json!(3)));
+        assert_eq!((&rollout["last"], &rollout["days"][2]["day"]), (&json!(0.57), &json!(3)));
     }
 }
 
@@ -82,15 +82,15 @@ fn every_tuning_trains_resumes_and_predicts() {
 fn an_evaluation_scores_a_file_of_forecasts_and_keeps_news_as_text() {
     let desk = desk();
     desk.stdout(&format!("{TRAIN} --epochs 2 --out model"));
-    let truths = (25..=31).map(|day| format!("race/bo,2031-01-{day},0.{}\n", 60 - day % 4));
-    desk.write("seer.csv", format!("market_id,date,p\n{}", truths.collect::<String>()));
+    let true_prices = (25..=31).map(|day| format!("race/bo,2031-01-{day},0.{}\n", 60 - day % 4));
+    desk.write("seer.csv", format!("market_id,date,p\n{}", true_prices.collect::<String>()));
     let evaluation = desk.json("beliefs eval model scored.jsonl --forecasts seer.csv --json");
     let row =
         |method: &str| evaluation["results"].as_array().unwrap().iter().find(|row| row["method"] == method).unwrap();
     assert_eq!([&row("file:seer")["n"], &row("file:seer")["missing"], &evaluation["records"]], [7, 7, 14]);
     assert_eq!([&row("file:seer")["mase"]["estimate"], &row("no-change")["mase"]["estimate"]], [0.0, 1.0]);
     assert_eq!([&row("swm")["usable"], &row("swm-oracle")["usable"]], [true, false]);
-    // Random weights write no price, and that is no wrong answer.
+    // Random weights write no price, which counts as missing and not as wrong.
     assert_eq!(row("prompted")["missing"], 14);
     let page = desk.read("model/report.html");
     assert!(page.contains("&lt;b&gt;Ann") && !page.contains("<b>Ann") && page.contains("may have read about"));
@@ -104,8 +104,8 @@ fn tomorrows_interval_adapts_to_the_days_since_training_or_warns_that_it_cannot(
     assert_eq!(desk.json(&format!("{import} --latest --out live.jsonl --json"))["records"], 56);
     let tomorrow = &desk.json("beliefs forecast model live.jsonl --latest --market race/bo --json")[0];
     assert_eq!(tomorrow["t"].as_i64().unwrap() - tomorrow["calibrated_until"].as_i64().unwrap(), 86_400);
-    let path = desk.stdout("beliefs what-if model live.jsonl --market race/bo --event Rain --level 0.8");
-    assert!(path.contains("nowcast for 2031-02-01") && path.contains("80% interval"), "{path}");
+    let rollout = desk.stdout("beliefs what-if model live.jsonl --market race/bo --event Rain --level 0.8");
+    assert!(rollout.contains("nowcast for 2031-02-01") && rollout.contains("80% interval"), "{rollout}");
 
     desk.write("alone.jsonl", desk.read("live.jsonl").lines().last().unwrap());
     let warning = "the interval for 2031-02-01 has adapted to no outcome after 2031-01-19";

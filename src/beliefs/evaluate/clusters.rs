@@ -1,5 +1,5 @@
-//! Which test records count as independent of each other. An event's days are alike, and so are a day's markets,
-//! so a measure's interval must hold under either clustering.
+//! Groups the test records into clusters for the metrics' confidence intervals. The days of one event are correlated,
+//! and so are the markets of one day, so an interval must hold both when clustered by event and by block of time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,16 +9,16 @@ use crate::beliefs::record::Record;
 use crate::beliefs::time::day_of;
 use crate::stats::MIN_CLUSTERS;
 
-/// With fewer, an interval over events says little, and blocks of time stand alone.
+/// With fewer events, an interval clustered by event says little, so only blocks of time are used.
 const MIN_EVENTS: usize = 20;
 
 /// A block is a week, unless that would leave fewer than this many.
 const MIN_BLOCKS: i64 = 10;
 
 #[derive(Serialize)]
-pub struct Clusters {
+pub struct ClusterSummary {
     pub count: usize,
-    /// Absent if they are events.
+    /// The length of a block of time, or `None` if the clusters are events.
     pub block_days: Option<i64>,
 }
 
@@ -40,29 +40,29 @@ impl Clustering {
         Self { block_days, blocks, events }
     }
 
-    /// `measure` is given each record's cluster, and `widened` joins its results for events and for blocks.
-    pub fn widest<T>(&self, widened: fn(T, T) -> T, measure: impl Fn(&[usize]) -> T) -> T {
-        let over_time = measure(&self.blocks);
+    /// Calls `estimate` with each record's cluster under each clustering, and joins the results with `widened`.
+    pub fn widest<T>(&self, widened: fn(T, T) -> T, estimate: impl Fn(&[usize]) -> T) -> T {
+        let by_block = estimate(&self.blocks);
         match &self.events {
-            Some(events) => widened(measure(events), over_time),
-            None => over_time,
+            Some(events) => widened(estimate(events), by_block),
+            None => by_block,
         }
     }
 
-    pub fn summary(&self) -> Clusters {
+    pub fn summary(&self) -> ClusterSummary {
         match &self.events {
-            Some(events) => Clusters { count: distinct(events), block_days: None },
-            None => Clusters { count: distinct(&self.blocks), block_days: Some(self.block_days) },
+            Some(events) => ClusterSummary { count: distinct(events), block_days: None },
+            None => ClusterSummary { count: distinct(&self.blocks), block_days: Some(self.block_days) },
         }
     }
 
-    pub fn warning(&self) -> Option<String> {
+    pub fn warning(&self) -> Option<&'static str> {
         let warning = if distinct(&self.blocks) < MIN_CLUSTERS {
             "There are too few days to allow for events that move together, so the intervals take them as independent."
         } else {
             "Events may move together, so each interval over events is widened to hold that over blocks of time."
         };
-        self.events.is_some().then(|| warning.into())
+        self.events.is_some().then_some(warning)
     }
 }
 

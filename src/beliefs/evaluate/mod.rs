@@ -1,61 +1,73 @@
-//! Sets a model's moves against the realised ones, and against what it has to beat.
+//! Evaluates a model on test records. It scores the model, the baselines and the oracle against the realised moves,
+//! for both horizons, and measures the coverage of the prediction intervals.
 
 mod clusters;
 
 use serde::Serialize;
 
-use self::clusters::{Clustering, Clusters};
+use self::clusters::{ClusterSummary, Clustering};
 use super::baselines::{ExternalForecasts, prompted};
 use super::context::JobContext;
-use super::forecast::{Forecast, ForecastSettings, forecast_with_readings};
-use super::input::{ForecastInput, Horizon};
-use super::metrics::{ForecastMetrics, MetricEstimate, Outcome};
-use super::model::Model;
+use super::forecast::{Forecast, ForecastSettings, forecast_with_inferences};
+use super::input::Horizon;
+use super::metrics::{ForecastMetrics, MetricEstimate, MovePair};
 use super::model::card::ModelCard;
 use super::model::conformal::covers;
 use super::model::loss::posterior;
+use super::model::{Inference, Model};
 use super::record::Record;
 use super::time::date_of;
 use crate::error::{Error, Result};
 use crate::llm::Llm;
 use crate::stats;
 
-/// The methods of the model itself: shrunk, as in the paper, and with the posterior's weights.
-pub const OURS: [&str; 3] = ["swm", "swm-unshrunk", "swm-oracle"];
-
 #[derive(Serialize)]
 pub struct Evaluation<'a> {
     pub records: usize,
-    /// Those with no target, or with one before the period.
+    /// The number of records that have no target, or one before the test period.
     pub skipped: usize,
     pub from: String,
     pub to: String,
-    pub clusters: Clusters,
+    pub clusters: ClusterSummary,
     pub warnings: Vec<String>,
-    pub results: Vec<Row>,
+    pub results: Vec<MethodResult>,
     pub coverage: Vec<Coverage>,
-    /// Each record with its nowcast.
     #[serde(skip)]
-    pub nowcasts: Vec<(&'a Record, Forecast)>,
+    pub nowcasts: Vec<RecordNowcast<'a>>,
+}
+
+pub struct RecordNowcast<'a> {
+    pub record: &'a Record,
+    pub nowcast: Forecast,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Subset {
     All,
+    /// The records in which the posterior found an article that explains the move.
     Attributed,
 }
 
+impl Subset {
+    pub const ALL: [Self; 2] = [Self::All, Self::Attributed];
+
+    fn contains(self, record: &Record) -> bool {
+        self == Self::All || record.is_attributed()
+    }
+}
+
+/// The metrics of one method, for one horizon and one subset.
 #[derive(Serialize)]
-pub struct Row {
+pub struct MethodResult {
     pub horizon: Horizon,
     pub subset: Subset,
     pub method: String,
-    /// False for the oracle, whose weights have seen the answer.
+    /// This is false for the oracle, whose weights have seen the answer.
     pub usable: bool,
-    /// The records were chosen by their answers.
+    /// Whether the records were chosen by their answers.
     pub hindsight: bool,
-    /// Records for which it gave no price. They count neither for it nor against it.
+    /// The number of records for which the method gave no price. They count neither for it nor against it.
     pub missing: usize,
     #[serde(flatten)]
     pub metrics: ForecastMetrics,
@@ -71,160 +83,212 @@ pub struct Coverage {
 }
 
 pub struct Settings<'a> {
-    /// By default, just after the last target that the model learned from.
+    /// The start of the test period. By default it is just after the last target that the model was trained on.
     pub from: Option<f64>,
+    /// The coverage that the intervals aim at.
     pub level: f64,
-    /// It is first called when the model has gone, and left its memory.
+    /// The LLM of the prompted baseline. It is first called after the model is dropped, so they never share memory.
     pub prompted: Option<&'a dyn Llm>,
-    pub given: &'a [ExternalForecasts],
+    pub external: &'a [ExternalForecasts],
 }
 
-/// One's name, and its move for each record.
-type Method = (String, Vec<Option<f64>>);
+/// One way to predict, with its move for each test record.
+struct Method {
+    name: String,
+    is_oracle: bool,
+    moves: Vec<Option<f64>>,
+}
+
+impl Method {
+    fn new(name: &str, moves: impl Iterator<Item = Option<f64>>) -> Self {
+        Self { name: name.into(), is_oracle: false, moves: moves.collect() }
+    }
+}
+
+/// The records to test on, sorted by time. There is at least one.
+struct TestSet<'a> {
+    records: Vec<&'a Record>,
+    /// The realised move of each record.
+    realised: Vec<f64>,
+    clustering: Clustering,
+}
 
 pub fn evaluate<'a>(
     mut model: Model,
     card: &ModelCard,
-    all: &'a [Record],
+    all_records: &'a [Record],
     settings: &Settings,
     context: &JobContext,
 ) -> Result<Evaluation<'a>> {
-    let records = tested(all, card, settings.from)?;
-    let clustering = Clustering::of(&records);
-    let realised: Vec<_> = records.iter().filter_map(|record| record.change()).collect();
-    let any_attributed = records.iter().any(|record| record.is_attributed());
-    let readings = Horizon::ALL.map(|horizon| {
-        let settings = ForecastSettings { horizon, level: settings.level, known: all };
-        forecast_with_readings(&mut model, card, &records, settings, context)
-    });
+    let test_set = TestSet::select(all_records, card, settings.from)?;
+    let records = &test_set.records;
+    let mut by_horizon = Vec::new();
+    for horizon in Horizon::ALL {
+        let settings = ForecastSettings { horizon, level: settings.level, known: all_records };
+        by_horizon.push((horizon, forecast_with_inferences(&mut model, card, records, settings, context)?));
+    }
     drop(model);
 
-    let (mut results, mut coverage, mut nowcasts) = (Vec::new(), Vec::new(), Vec::new());
-    for (horizon, read) in Horizon::ALL.into_iter().zip(readings) {
-        let (forecasts, read) = read?;
-        let pairs = || records.iter().zip(&read);
-        let mut methods: Vec<Method> = vec![
-            (OURS[0].into(), forecasts.iter().map(|own| Some(own.change)).collect()),
-            (OURS[1].into(), forecasts.iter().map(|own| Some(own.unshrunk)).collect()),
+    let mut results = Vec::new();
+    let mut coverage = Vec::new();
+    let mut nowcasts = Vec::new();
+    for (horizon, (forecasts, inferences)) in by_horizon {
+        let mut methods = vec![
+            Method::new("swm", forecasts.iter().map(|forecast| Some(forecast.change))),
+            Method::new("swm-unshrunk", forecasts.iter().map(|forecast| Some(forecast.unshrunk))),
         ];
-        let inputs: Vec<_> = read.iter().map(|(input, _)| input).collect();
-        methods.extend(baselines(&records, &inputs, card, settings, context)?);
-        let oracle = pairs().map(|(record, (input, reading))| Some(reading.mixed(&posterior(record, input))));
-        methods.extend(any_attributed.then(|| (OURS[2].into(), oracle.collect())));
-
-        for subset in [Subset::All, Subset::Attributed].into_iter().take(1 + usize::from(any_attributed)) {
-            let chosen: Vec<_> =
-                (0..records.len()).filter(|at| subset == Subset::All || records[*at].is_attributed()).collect();
-            results.extend(methods.iter().map(|(method, moves)| {
-                let metrics = clustering.widest(ForecastMetrics::widened, |cluster_of| {
-                    let outcome = |at: &usize| {
-                        Some(Outcome { cluster: cluster_of[*at], predicted: moves[*at]?, realised: realised[*at] })
-                    };
-                    ForecastMetrics::of(&chosen.iter().filter_map(outcome).collect::<Vec<_>>())
-                });
-                let (usable, hindsight) = (method != OURS[2], subset == Subset::Attributed);
-                Row {
-                    horizon,
-                    subset,
-                    method: method.clone(),
-                    usable,
-                    hindsight,
-                    missing: chosen.len() - metrics.n,
-                    metrics,
-                }
-            }));
+        methods.extend(baselines(records, &inferences, card, settings, context)?);
+        if test_set.has(Subset::Attributed) {
+            methods.push(oracle(records, &inferences));
         }
-        coverage.push(Coverage::of(&forecasts, &realised, &clustering));
+        for subset in Subset::ALL.into_iter().filter(|subset| test_set.has(*subset)) {
+            results.extend(methods.iter().map(|method| test_set.score(method, horizon, subset)));
+        }
+        coverage.push(test_set.coverage(&forecasts));
         if horizon == Horizon::Nowcast {
-            nowcasts = records.iter().copied().zip(forecasts).collect();
+            nowcasts =
+                records.iter().zip(forecasts).map(|(record, nowcast)| RecordNowcast { record, nowcast }).collect();
         }
     }
-    let [from, to] = [records[0], records[records.len() - 1]].map(|record| date_of(record.target_time()));
-    let mut warnings = warnings(&records, card, settings.given);
-    warnings.extend(clustering.warning());
-    let skipped = all.len() - records.len();
-    let clusters = clustering.summary();
-    Ok(Evaluation { records: records.len(), skipped, from, to, clusters, warnings, results, coverage, nowcasts })
-}
-
-/// In order of time, and not none.
-fn tested<'a>(all: &'a [Record], card: &ModelCard, from: Option<f64>) -> Result<Vec<&'a Record>> {
-    let is_late = |time: f64| from.map_or(time > card.trained_until(), |from| time >= from);
-    let mut records: Vec<_> =
-        all.iter().filter(|record| record.target.is_some_and(|target| is_late(target.t))).collect();
-    records.sort_by(|a, b| a.target_time().total_cmp(&b.target_time()).then(a.market_id.cmp(&b.market_id)));
-    if records.is_empty() {
-        let after = || format!("after {}, the last day that the model learned from", date_of(card.trained_until()));
-        return Err(Error::input(format!(
-            "no record has a target {}",
-            from.map_or_else(after, |_| "since --from".into())
-        ))
-        .help("give later records, or keep days back with `hearsay beliefs train --until`"));
-    }
-    Ok(records)
+    Ok(Evaluation {
+        records: records.len(),
+        skipped: all_records.len() - records.len(),
+        from: date_of(records[0].target_time()),
+        to: date_of(records[records.len() - 1].target_time()),
+        clusters: test_set.clustering.summary(),
+        warnings: test_set.warnings(card, settings.external),
+        results,
+        coverage,
+        nowcasts,
+    })
 }
 
 fn baselines(
     records: &[&Record],
-    inputs: &[&ForecastInput],
+    inferences: &[Inference],
     card: &ModelCard,
     settings: &Settings,
     context: &JobContext,
 ) -> Result<Vec<Method>> {
-    let rules: Vec<_> = inputs.iter().map(|input| card.rules.predict(input)).collect();
-    let rule =
-        |(at, (name, _)): (usize, &(&str, f64))| (name.to_string(), rules.iter().map(|own| Some(own[at].1)).collect());
-    let mut methods: Vec<Method> = rules[0].iter().enumerate().map(rule).collect();
-    if let Some(llm) = settings.prompted {
-        let replies = context.all("asking for prices", inputs.iter().map(|input| prompted(llm, input)))?;
-        methods.push(("prompted".into(), replies.into_iter().map(|reply| reply.ok().flatten()).collect()));
+    let inputs = || inferences.iter().map(|inference| &inference.input);
+    let mut methods = Vec::new();
+    let by_record: Vec<_> = inputs().map(|input| card.baselines.predict(input)).collect();
+    for (index, (name, _)) in by_record[0].iter().enumerate() {
+        let moves = by_record.iter().map(|predictions| predictions[index]).map(|(_, change)| Some(change));
+        methods.push(Method::new(name, moves));
     }
-    // The prefix keeps a file from taking another method's name.
-    let given = |own: &ExternalForecasts| {
-        (format!("file:{}", own.name), records.iter().map(|record| own.predict(record)).collect())
-    };
-    methods.extend(settings.given.iter().map(given));
+    if let Some(llm) = settings.prompted {
+        let replies = context.run_calls("asking for prices", inputs().map(|input| prompted(llm, input)))?;
+        methods.push(Method::new("prompted", replies.into_iter().map(|reply| reply.ok().flatten())));
+    }
+    for file in settings.external {
+        // The prefix keeps a file from taking another method's name.
+        methods.push(Method::new(&format!("file:{}", file.name), records.iter().map(|record| file.predict(record))));
+    }
     Ok(methods)
 }
 
-impl Coverage {
-    /// `forecasts` are not none.
-    fn of(forecasts: &[Forecast], realised: &[f64], clustering: &Clustering) -> Self {
-        let holds =
-            |(forecast, change): (&Forecast, &f64)| f64::from(covers(forecast.interval, forecast.last + change));
-        Self {
-            horizon: forecasts[0].horizon,
-            level: forecasts[0].level,
-            covered: clustering.widest(MetricEstimate::widened, |cluster_of| {
-                stats::clustered(cluster_of.iter().zip(forecasts.iter().zip(realised).map(holds)), 0.0..=1.0).into()
-            }),
-            mean_width: stats::mean(forecasts.iter().map(|own| own.interval[1] - own.interval[0])).unwrap_or(0.0),
-        }
-    }
+/// The world model's moves, weighted by the posterior instead of the prior.
+fn oracle(records: &[&Record], inferences: &[Inference]) -> Method {
+    let moves = records
+        .iter()
+        .zip(inferences)
+        .map(|(record, Inference { input, output })| Some(output.weighted_move(&posterior(record, input))));
+    Method { is_oracle: true, ..Method::new("swm-oracle", moves) }
 }
 
-fn warnings(records: &[&Record], card: &ModelCard, given: &[ExternalForecasts]) -> Vec<String> {
-    let mut warnings = vec![format!(
-        "`{}` may have read about this period, and about how these markets ended. Only days after its training \
-         data ends are a clean test.",
-        card.backbone.name
-    )];
-    let learned = records.iter().filter(|record| record.target_time() <= card.trained_until()).count();
-    if learned > 0 {
-        warnings
-            .push(format!("{learned} of these records are from days that the model learned from, which flatters it."));
+impl<'a> TestSet<'a> {
+    fn select(all_records: &'a [Record], card: &ModelCard, from: Option<f64>) -> Result<Self> {
+        let is_in_period = |time: f64| from.map_or(time > card.trained_until(), |from| time >= from);
+        let mut records: Vec<_> =
+            all_records.iter().filter(|record| record.target.is_some_and(|target| is_in_period(target.t))).collect();
+        records.sort_by(|a, b| a.cmp_by_time(b));
+        if records.is_empty() {
+            let period = match from {
+                Some(_) => "since --from".into(),
+                None => format!("after {}, the last day that the model learned from", date_of(card.trained_until())),
+            };
+            return Err(Error::input(format!("no record has a target {period}"))
+                .help("give later records, or keep days back with `hearsay beliefs train --until`"));
+        }
+        let realised = records.iter().filter_map(|record| record.change()).collect();
+        Ok(Self { clustering: Clustering::of(&records), realised, records })
     }
-    if !records.iter().any(|record| record.is_attributed()) {
-        warnings
-            .push("None of these records has attributed news, so there is no oracle and no attributed subset.".into());
+
+    fn has(&self, subset: Subset) -> bool {
+        self.records.iter().any(|record| subset.contains(record))
     }
-    let unmatched = given.iter().filter(|own| records.iter().all(|record| own.predict(record).is_none()));
-    warnings.extend(unmatched.map(|own| format!("No row of `{}` has the market and day of a record.", own.name)));
-    warnings
+
+    fn score(&self, method: &Method, horizon: Horizon, subset: Subset) -> MethodResult {
+        let indices: Vec<_> = (0..self.records.len()).filter(|index| subset.contains(self.records[*index])).collect();
+        let metrics = self.clustering.widest(ForecastMetrics::widened, |clusters| {
+            let pair = |&index: &usize| {
+                Some(MovePair {
+                    cluster: clusters[index],
+                    predicted: method.moves[index]?,
+                    realised: self.realised[index],
+                })
+            };
+            ForecastMetrics::of(&indices.iter().filter_map(pair).collect::<Vec<_>>())
+        });
+        MethodResult {
+            horizon,
+            subset,
+            method: method.name.clone(),
+            usable: !method.is_oracle,
+            hindsight: subset == Subset::Attributed,
+            missing: indices.len() - metrics.n,
+            metrics,
+        }
+    }
+
+    /// `forecasts` has one forecast for each record.
+    fn coverage(&self, forecasts: &[Forecast]) -> Coverage {
+        let hit = |(forecast, change): (&Forecast, &f64)| f64::from(covers(forecast.interval, forecast.last + change));
+        let covered = self.clustering.widest(MetricEstimate::widened, |clusters| {
+            stats::clustered(clusters.iter().zip(forecasts.iter().zip(&self.realised).map(hit)), 0.0..=1.0).into()
+        });
+        let widths = forecasts.iter().map(|Forecast { interval: [low, high], .. }| high - low);
+        Coverage {
+            horizon: forecasts[0].horizon,
+            level: forecasts[0].level,
+            covered,
+            mean_width: stats::mean(widths).unwrap_or(0.0),
+        }
+    }
+
+    fn warnings(&self, card: &ModelCard, external: &[ExternalForecasts]) -> Vec<String> {
+        let mut warnings = vec![format!(
+            "`{}` may have read about this period, and about how these markets ended. Only days after its training \
+             data ends are a clean test.",
+            card.backbone.name
+        )];
+        let in_sample = self.records.iter().filter(|record| record.target_time() <= card.trained_until()).count();
+        if in_sample > 0 {
+            warnings.push(format!(
+                "{in_sample} of these records are from days that the model learned from, which flatters it."
+            ));
+        }
+        if !self.has(Subset::Attributed) {
+            warnings.push(
+                "None of these records has attributed news, so there is no oracle and no attributed subset.".into(),
+            );
+        }
+        for file in external {
+            if self.records.iter().all(|record| file.predict(record).is_none()) {
+                warnings.push(format!("No row of `{}` has the market and day of a record.", file.name));
+            }
+        }
+        if let Some(warning) = self.clustering.warning() {
+            warnings.push(warning.into());
+        }
+        warnings
+    }
 }
 
 impl Evaluation<'_> {
-    pub fn rows(&self, horizon: Horizon, subset: Subset) -> impl Iterator<Item = &Row> {
-        self.results.iter().filter(move |row| row.horizon == horizon && row.subset == subset)
+    /// The results of one table. The first is that of the model itself.
+    pub fn results_for(&self, horizon: Horizon, subset: Subset) -> impl Iterator<Item = &MethodResult> {
+        self.results.iter().filter(move |result| result.horizon == horizon && result.subset == subset)
     }
 }

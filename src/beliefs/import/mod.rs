@@ -1,4 +1,5 @@
-//! From price histories and a news feed to records.
+//! Builds records from price histories and a news feed. `prices` and `news` read the files, `daily` cuts each market
+//! into windows, and `rank` chooses the articles of each window.
 
 mod daily;
 mod news;
@@ -9,22 +10,20 @@ mod tests;
 
 use serde::Serialize;
 
+use self::daily::{DailyPrices, Window};
 pub use self::news::Feed;
 pub use self::prices::{Reading, Series, Unit, read_all};
 pub use self::rank::Ranker;
-use super::record::{Record, VERSION};
+use super::record::{NEWS_WINDOW, Record, VERSION};
 use super::time::DAY;
 use crate::error::{Error, Result};
 
-/// A record's news is from this long before its target.
-pub const NEWS_WINDOW: f64 = 3.0 * DAY;
-
 pub struct Settings {
-    /// Days of prices in a record.
+    /// The number of days of prices in a record.
     pub history: usize,
-    /// Most articles in a record.
+    /// The largest number of articles in a record.
     pub articles: usize,
-    /// Add a record for each market, for the price after its last. Its interval adapts to the records before it.
+    /// Whether each market also gets a record with no target, for the day after its last price.
     pub latest: bool,
 }
 
@@ -33,32 +32,37 @@ pub struct Counts {
     pub markets: usize,
     pub records: usize,
     pub records_without_news: usize,
-    /// Rows or candles with no price.
+    /// The rows or candlesticks that have no price.
     pub empty_prices: usize,
-    /// Days between a market's first and last price that have none.
+    /// The days with no price between a market's first price and its last.
     pub missing_days: usize,
-    /// Markets with too few days for a record.
+    /// The ids of the markets that have too few days for a record.
     pub too_short: Vec<String>,
     pub articles: usize,
     pub duplicate_articles: usize,
     pub articles_without_time: usize,
-    /// Those of them that a record could not use, as their day had begun at its target's time but not ended.
+    /// The articles with a bare date that some record could not use, because its target falls within their day.
     pub excluded_without_time: usize,
 }
 
 pub fn records(markets: &[Series], feed: &Feed, ranker: &Ranker, settings: &Settings) -> Result<(Vec<Record>, Counts)> {
-    let (mut records, mut counts) = (Vec::new(), Counts::default());
+    let mut records = Vec::new();
+    let mut counts = Counts::default();
     let mut excluded = vec![false; feed.entries.len()];
-    for (number, market) in markets.iter().enumerate() {
-        let days = daily::Days::of(&market.points);
-        let mut steps = days.steps(settings.history);
-        if settings.latest {
-            steps.extend(days.latest(settings.history));
+    for (market_index, market) in markets.iter().enumerate() {
+        let days = DailyPrices::of(&market.points);
+        let mut windows = days.windows(settings.history);
+        if settings.latest
+            && let Some(latest) = days.latest_window(settings.history)
+        {
+            windows.push(latest);
         }
-        counts.empty_prices += market.empty;
-        counts.missing_days += days.missing();
-        counts.too_short.extend(steps.is_empty().then(|| market.market_id.clone()));
-        for daily::Step { history, target, z_score } in steps {
+        counts.empty_prices += market.empty_prices;
+        counts.missing_days += days.missing_days();
+        if windows.is_empty() {
+            counts.too_short.push(market.market_id.clone());
+        }
+        for Window { history, target, z_score } in windows {
             let mut record = Record {
                 version: Some(VERSION),
                 market_id: market.market_id.clone(),
@@ -70,19 +74,21 @@ pub fn records(markets: &[Series], feed: &Feed, ranker: &Ranker, settings: &Sett
                 z_score,
                 ..Record::default()
             };
-            let (last, due) = (record.last().t, record.target_time());
-            for at in feed.known_between(due, due + DAY) {
-                excluded[at] |= feed.entries[at].published.start < due;
+            let last_time = record.last().t;
+            let target_time = record.target_time();
+            for index in feed.known_between(target_time, target_time + DAY) {
+                excluded[index] |= feed.entries[index].published.start < target_time;
             }
-            // The window is measured from the last price, so that the target's time decides nothing before it.
-            let (earlier, later) = (feed.known_between(last + DAY - NEWS_WINDOW, last), feed.known_between(last, due));
-            let chosen = ranker.choose(number, earlier, later, settings.articles);
-            record.news = chosen.into_iter().map(|at| feed.entries[at].article.clone()).collect();
+            // The start is measured from the last price, so that the target's time cannot affect the earlier news.
+            let earlier = feed.known_between(last_time + DAY - NEWS_WINDOW, last_time);
+            let later = feed.known_between(last_time, target_time);
+            let chosen = ranker.choose(market_index, earlier, later, settings.articles);
+            record.news = chosen.into_iter().map(|index| feed.entries[index].article.clone()).collect();
             records.push(record);
         }
     }
     if records.is_empty() {
-        let longest = markets.iter().map(|market| daily::Days::of(&market.points).len()).max().unwrap_or(0);
+        let longest = markets.iter().map(|market| DailyPrices::of(&market.points).len()).max().unwrap_or(0);
         let needed = settings.history + usize::from(!settings.latest);
         return Err(Error::input(format!(
             "no market has prices over {needed} days in a row; the longest has {longest} with a price"

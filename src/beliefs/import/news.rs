@@ -1,4 +1,5 @@
-//! News feeds in JSON Lines or CSV, as one list in the order that it became known.
+//! Reads news feeds in JSON Lines or CSV. It merges them into one list without duplicates, sorted by the time at which
+//! each article became known.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -13,11 +14,11 @@ use crate::files::{Row, UserFile, table};
 const TITLES: [&str; 2] = ["title", "headline"];
 const DESCRIPTIONS: [&str; 5] = ["description", "summary", "text", "body", "content"];
 
-const COLUMNS: &str = "an article needs `title` and `published_at`, and may have `description`, `url` and `source`";
+const HELP: &str = "an article needs `title` and `published_at`, and may have `description`, `url` and `source`";
 
 pub struct Feed {
     pub entries: Vec<Entry>,
-    /// Articles that repeat another's text and time, and were left out.
+    /// The number of articles that were left out because they repeat another's text and time.
     pub duplicates: usize,
 }
 
@@ -30,9 +31,10 @@ impl Feed {
     pub fn read(files: &[UserFile]) -> Result<Self> {
         let mut entries = Vec::new();
         for file in files {
-            entries.extend(read(file).map_err(|error| error.or_help(COLUMNS))?);
+            entries.extend(read(file).map_err(|error| error.or_help(HELP))?);
         }
-        let (count, mut seen) = (entries.len(), HashSet::new());
+        let count = entries.len();
+        let mut seen = HashSet::new();
         entries.retain(|entry| seen.insert((entry.article.text(), entry.published.to_string())));
         entries.sort_by(|a, b| a.published.known_at().total_cmp(&b.published.known_at()));
         Ok(Self { duplicates: count - entries.len(), entries })
@@ -51,21 +53,22 @@ fn read(file: &UserFile) -> Result<Vec<Entry>> {
         return Err(file.error_on(1, "there is no article"));
     }
     let missing = |row: &Row, name: &str| file.error_on(row.line, row.lacking("this article", name));
-    let dates = rows.iter().map(|row| Ok((row.line, time::cell(row).ok_or_else(|| missing(row, "published_at"))?)));
     let entry = |(row, published): (&Row, Timestamp)| {
         let kept = |name: &str| Some((name.to_owned(), row.text(name).and(row.fields.get(name).cloned())?));
         let article = Article {
             title: row.first_text(&TITLES).ok_or_else(|| missing(row, "title"))?,
             description: row.first_text(&DESCRIPTIONS).unwrap_or_default(),
             published_at: Value::String(published.to_string()),
-            others: ["url", "source"].into_iter().filter_map(kept).collect(),
+            extra_fields: ["url", "source"].into_iter().filter_map(kept).collect(),
         };
         Ok(Entry { article, published })
     };
-    let mut timestamps = Timestamp::column(file, &dates.collect::<Result<Vec<_>>>()?)?;
+    let mut timestamps = time::of_rows(file, &rows, |row| missing(row, "published_at"))?;
     // Spreadsheets and databases save a bare date as its midnight, when the day's news had yet to happen.
     if timestamps.iter().all(|timestamp| timestamp.start % DAY == 0.0) {
-        timestamps.iter_mut().for_each(|timestamp| timestamp.has_time = false);
+        for timestamp in &mut timestamps {
+            timestamp.has_time = false;
+        }
     }
     rows.iter().zip(timestamps).map(entry).collect()
 }

@@ -1,5 +1,5 @@
-//! Chooses a record's articles by their relevance to its question. No news after a record's last price
-//! has a say in which earlier articles it gets.
+//! Chooses a record's articles by their relevance to its question, with BM25 or with embeddings. News from after a
+//! record's last price never affects which earlier articles it gets.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -11,49 +11,66 @@ use super::news::Feed;
 use super::prices::Series;
 use crate::error::Result;
 
-/// BM25's usual constants: how fast repeats of a word stop counting, and how much length does.
+/// BM25's term-frequency saturation, at its usual value.
 const K1: f64 = 1.2;
+/// BM25's length normalisation, at its usual value.
 const B: f64 = 0.75;
 
 pub enum Ranker {
-    Words(Bm25),
-    /// Unit vectors.
-    Meaning {
+    Bm25(Bm25),
+    /// The embeddings are unit vectors, so their dot product is their cosine similarity.
+    Embeddings {
         questions: Vec<Vec<f32>>,
         articles: Vec<Vec<f32>>,
     },
 }
 
 pub struct Bm25 {
+    /// The stemmed words of each market's question.
     questions: Vec<BTreeSet<String>>,
-    /// For each word, the articles that have it, in order, and how often.
-    postings: HashMap<String, Vec<(usize, f64)>>,
-    /// The words in all the articles before each one, and in all of them.
-    words_before: Vec<usize>,
+    /// For each word, the articles that have it, in the order of the feed.
+    postings: HashMap<String, Vec<Posting>>,
+    /// Entry i is the total number of words in the first i articles.
+    cumulative_lengths: Vec<usize>,
 }
 
-fn texts(markets: &[Series], feed: &Feed) -> [Vec<String>; 2] {
-    let question = |market: &Series| format!("{} {}", market.question, market.description.as_deref().unwrap_or(""));
-    [markets.iter().map(question).collect(), feed.entries.iter().map(|entry| entry.article.text()).collect()]
+struct Posting {
+    article: usize,
+    term_frequency: f64,
+}
+
+fn question_texts(markets: &[Series]) -> Vec<String> {
+    markets
+        .iter()
+        .map(|market| format!("{} {}", market.question, market.description.as_deref().unwrap_or("")))
+        .collect()
+}
+
+fn article_texts(feed: &Feed) -> Vec<String> {
+    feed.entries.iter().map(|entry| entry.article.text()).collect()
 }
 
 impl Ranker {
+    /// Ranks by BM25 over stemmed words.
     pub fn by_words(markets: &[Series], feed: &Feed) -> Self {
-        let ([questions, articles], stemmer) = (texts(markets, feed), Stemmer::create(Algorithm::English));
+        let stemmer = Stemmer::create(Algorithm::English);
         let words = |text: &String| -> Vec<String> {
             text.to_lowercase().replace('’', "'").unicode_words().map(|word| stemmer.stem(word).into()).collect()
         };
-        let (mut postings, mut words_before) = (HashMap::<_, Vec<_>>::new(), vec![0]);
-        for (at, words) in articles.iter().map(words).enumerate() {
-            words_before.push(words_before[at] + words.len());
+        let mut postings = HashMap::<_, Vec<Posting>>::new();
+        let mut cumulative_lengths = vec![0];
+        for (article, words) in article_texts(feed).iter().map(words).enumerate() {
+            cumulative_lengths.push(cumulative_lengths[article] + words.len());
             for word in words {
                 let list = postings.entry(word).or_default();
-                let count = list.pop_if(|(last, _)| *last == at).map_or(0.0, |(_, count)| count);
-                list.push((at, count + 1.0));
+                match list.last_mut() {
+                    Some(last) if last.article == article => last.term_frequency += 1.0,
+                    _ => list.push(Posting { article, term_frequency: 1.0 }),
+                }
             }
         }
-        let questions = questions.iter().map(|text| words(text).into_iter().collect()).collect();
-        Self::Words(Bm25 { questions, postings, words_before })
+        let questions = question_texts(markets).iter().map(|text| words(text).into_iter().collect()).collect();
+        Self::Bm25(Bm25 { questions, postings, cumulative_lengths })
     }
 
     pub fn by_embeddings(
@@ -61,45 +78,53 @@ impl Ranker {
         feed: &Feed,
         mut embed: impl FnMut(&[String]) -> Result<Vec<Vec<f32>>>,
     ) -> Result<Self> {
-        let [questions, articles] = texts(markets, feed);
-        Ok(Self::Meaning { questions: embed(&questions)?, articles: embed(&articles)? })
+        Ok(Self::Embeddings { questions: embed(&question_texts(markets))?, articles: embed(&article_texts(feed))? })
     }
 
-    /// Up to `most` articles, best first. Those `earlier` than the last price get half of the places, and
-    /// `later` ones the rest: in an open contest, later news would decide what a forecast sees.
-    pub fn choose(&self, market: usize, earlier: Range<usize>, later: Range<usize>, most: usize) -> Vec<usize> {
-        let known = earlier.end;
-        // Among equals, the newer goes first.
-        let better = |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1));
-        let best = |articles: Range<usize>, places: usize| {
-            let mut scored: Vec<_> = articles.map(|at| (self.relevance(market, at, known), at)).collect();
-            scored.sort_by(better);
-            scored.truncate(places);
+    /// Returns the indices of up to `max_articles` articles, best first. Those `earlier` than the last price get half
+    /// of the places, and the `later` ones get the rest. If they competed, later news would decide what a forecast sees.
+    pub fn choose(&self, market: usize, earlier: Range<usize>, later: Range<usize>, max_articles: usize) -> Vec<usize> {
+        let corpus_size = earlier.end;
+        // Among equally relevant articles, the newer goes first.
+        let best_first = |(relevance_a, a): &(f64, usize), (relevance_b, b): &(f64, usize)| {
+            relevance_b.total_cmp(relevance_a).then(b.cmp(a))
+        };
+        let top = |articles: Range<usize>, count: usize| {
+            let mut scored: Vec<_> =
+                articles.map(|article| (self.relevance(market, article, corpus_size), article)).collect();
+            scored.sort_by(best_first);
+            scored.truncate(count);
             scored
         };
-        let mut chosen = best(earlier, most / 2);
-        chosen.extend(best(later, most - chosen.len()));
-        chosen.sort_by(better);
-        chosen.into_iter().map(|(_, at)| at).collect()
+        let mut chosen = top(earlier, max_articles / 2);
+        chosen.extend(top(later, max_articles - chosen.len()));
+        chosen.sort_by(best_first);
+        chosen.into_iter().map(|(_, article)| article).collect()
     }
 
-    /// Words are weighted by the first `known` articles alone.
-    pub(super) fn relevance(&self, market: usize, article: usize, known: usize) -> f64 {
-        let Bm25 { questions, postings, words_before } = match self {
-            Self::Words(index) => index,
-            Self::Meaning { questions, articles } => {
-                return questions[market].iter().zip(&articles[article]).map(|(a, b)| f64::from(a * b)).sum();
+    /// Scores an article for a market's question. BM25 takes its statistics from the first `corpus_size` articles alone.
+    pub(super) fn relevance(&self, market: usize, article: usize, corpus_size: usize) -> f64 {
+        match self {
+            Self::Bm25(index) => index.score(market, article, corpus_size),
+            Self::Embeddings { questions, articles } => {
+                questions[market].iter().zip(&articles[article]).map(|(a, b)| f64::from(a * b)).sum()
             }
-        };
-        let length = (words_before[article + 1] - words_before[article]) as f64;
-        let relative = if words_before[known] == 0 { 1.0 } else { length * known as f64 / words_before[known] as f64 };
+        }
+    }
+}
+
+impl Bm25 {
+    fn score(&self, market: usize, article: usize, corpus_size: usize) -> f64 {
+        let length = (self.cumulative_lengths[article + 1] - self.cumulative_lengths[article]) as f64;
+        let corpus_length = self.cumulative_lengths[corpus_size];
+        let relative_length = if corpus_length == 0 { 1.0 } else { length * corpus_size as f64 / corpus_length as f64 };
         let term = |word: &String| {
-            let list = postings.get(word)?;
-            let count = list[list.binary_search_by_key(&article, |(at, _)| *at).ok()?].1;
-            let holders = list.partition_point(|(at, _)| *at < known) as f64;
-            let rarity = ((known as f64 - holders + 0.5) / (holders + 0.5)).ln_1p();
-            Some(rarity * count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * relative)))
+            let list = self.postings.get(word)?;
+            let frequency = list[list.binary_search_by_key(&article, |posting| posting.article).ok()?].term_frequency;
+            let document_frequency = list.partition_point(|posting| posting.article < corpus_size) as f64;
+            let idf = ((corpus_size as f64 - document_frequency + 0.5) / (document_frequency + 0.5)).ln_1p();
+            Some(idf * frequency * (K1 + 1.0) / (frequency + K1 * (1.0 - B + B * relative_length)))
         };
-        questions[market].iter().filter_map(term).fold(0.0, |sum, term| sum + term)
+        self.questions[market].iter().filter_map(term).fold(0.0, |sum, term| sum + term)
     }
 }

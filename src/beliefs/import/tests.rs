@@ -1,26 +1,30 @@
+//! Imports small invented files: every price format, gaps, bare dates, the ranking of articles, and what must not leak
+//! into a forecast.
+
 use serde_json::{Value, json};
 
 use super::*;
+use crate::beliefs::input::{ForecastInput, Horizon};
 use crate::files::UserFile;
 
-/// 2024-01-01
+/// 2024-01-01 in Unix seconds.
 const NEW_YEAR: i64 = 1_704_067_200;
 
-fn read(text: &str, reading: &Reading) -> Result<Vec<Series>> {
-    read_all(&[UserFile::new("Mayor.csv", text)], reading, &drop)
+fn read(text: &str, options: &Reading) -> Result<Vec<Series>> {
+    read_all(&[UserFile::new("Mayor.csv", text)], options, &drop)
 }
 
 fn points(text: &str) -> Vec<(i64, f64)> {
-    let reading = Reading { outcomes: vec!["ann lee".into()], ..Reading::default() };
-    let [market] = &read(text, &reading).unwrap()[..] else { panic!("not one market: {text}") };
+    let options = Reading { outcomes: vec!["ann lee".into()], ..Reading::default() };
+    let [market] = &read(text, &options).unwrap()[..] else { panic!("not one market: {text}") };
     market.points.iter().map(|point| ((point.t as i64 - NEW_YEAR) / 86_400, point.p)).collect()
 }
 
-/// One price a day from New Year, and none where `cents` has 0.
+/// Imports a market with one price a day from New Year. A 0 in `cents` is a day with no price.
 fn imported(cents: &[u32], news: &[(&str, &str)], history: usize, articles: usize) -> (Vec<Record>, Counts) {
     let rows = (0..).zip(cents).filter(|(_, p)| **p > 0).map(|(day, p)| format!("{},{p}\n", NEW_YEAR + day * 86_400));
-    let reading = Reading { question: Some("Will the mayor win?".into()), ..Reading::default() };
-    let markets = read(&format!("t,price\n{}", rows.collect::<String>()), &reading).unwrap();
+    let options = Reading { question: Some("Will the mayor win?".into()), ..Reading::default() };
+    let markets = read(&format!("t,price\n{}", rows.collect::<String>()), &options).unwrap();
     let lines: String =
         news.iter().map(|(title, at)| format!("{}\n", json!({"title": title, "published_at": at}))).collect();
     let feed = Feed::read(&[UserFile::new("news", &lines)]).unwrap();
@@ -32,7 +36,9 @@ const NO_NEWS: [(&str, &str); 1] = [("Long ago", "2020-01-01")];
 
 #[test]
 fn every_source_gives_the_same_prices() {
-    let (a, b, c) = (NEW_YEAR, NEW_YEAR + 86_400, NEW_YEAR + 2 * 86_400);
+    let a = NEW_YEAR;
+    let b = a + 86_400;
+    let c = b + 86_400;
     let candles = |prices: [Value; 3]| {
         let candles = [a, b, c].into_iter().zip(prices).map(|(t, price)| json!({"end_period_ts": t, "price": price}));
         format!("{:#}", json!({"ticker": "MAYOR", "candlesticks": candles.collect::<Vec<_>>()}))
@@ -102,7 +108,7 @@ fn a_gap_is_carried_in_a_history_but_is_never_a_move() {
 }
 
 #[test]
-fn the_z_score_sets_a_move_against_ten_or_more_earlier_ones() {
+fn the_z_score_compares_a_move_with_ten_or_more_earlier_ones() {
     // Moves of 1 and 5 cents by turns have a mean of 3 and a deviation of 2.
     let (records, _) = imported(&[10, 11, 16, 17, 22, 23, 28, 29, 34, 35, 40, 31], &NO_NEWS, 1, 2);
     assert!(records[..10].iter().all(|record| record.z_score == Some(0.0)));
@@ -136,14 +142,16 @@ fn relevance_is_bm25() {
 fn later_news_and_prices_change_nothing_that_a_forecast_sees() {
     let earlier = [("The mayor speaks", "2024-01-01"), ("A win at chess", "2024-01-01"), ("Rain", "2024-01-01")];
     let later = ["The mayor will win", "The mayor, the mayor", "The mayor rests"].map(|title| (title, "2024-01-02"));
-    let [plain, changed] = [(&[50, 51, 52][..], earlier.to_vec()), (&[50, 51, 90, 10], [earlier, later].concat())]
-        .map(|(cents, news)| imported(cents, &news, 2, 2).0.remove(0));
-    let seen = |record: &Record| {
-        let input = crate::beliefs::input::ForecastInput::of(record, crate::beliefs::input::Horizon::Forecast);
-        (input.history, input.news.into_iter().map(|seen| seen.text).collect::<Vec<_>>())
+    let plain = imported(&[50, 51, 52], &earlier, 2, 2).0.remove(0);
+    let changed = imported(&[50, 51, 90, 10], &[earlier, later].concat(), 2, 2).0.remove(0);
+    let history = |record| ForecastInput::of(record, Horizon::Forecast).history;
+    let texts = |record| -> Vec<_> {
+        ForecastInput::of(record, Horizon::Forecast).news.into_iter().map(|article| article.text).collect()
     };
-    assert_eq!(seen(&plain), seen(&changed));
-    assert_eq!((seen(&plain).1, changed.news.len()), (vec!["The mayor speaks".to_owned()], 2));
+    assert_eq!(history(&plain), history(&changed));
+    assert_eq!(texts(&plain), texts(&changed));
+    assert_eq!(texts(&plain), ["The mayor speaks"]);
+    assert_eq!(changed.news.len(), 2);
 }
 
 #[test]
@@ -166,9 +174,9 @@ fn a_closing_price_stays_on_its_own_day_and_knows_that_days_news() {
 }
 
 #[test]
-fn a_question_never_holds_how_its_market_ended_nor_serves_two_sides() {
+fn a_question_never_holds_how_its_market_ended_nor_serves_two_outcomes() {
     let questions =
-        |text, reading| read(text, &reading).map(|all| Vec::from_iter(all.into_iter().map(|own| own.question)));
+        |text, options| read(text, &options).map(|all| Vec::from_iter(all.into_iter().map(|market| market.question)));
     let resolved = "question,date,price,outcome\nRain?,2024-01-01,0.5,Yes\nSnow?,2024-01-01,0.5,No";
     assert_eq!(questions(resolved, Reading::default()).unwrap(), ["Rain?", "Snow?"]);
     let sides = "question,date,price,outcome\nWho?,2024-01-01,0.5,Ann\nWho?,2024-01-01,0.5,Bo";

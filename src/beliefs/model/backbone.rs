@@ -1,5 +1,5 @@
-//! The language model under the heads: it turns a question and an article into a last-token state.
-//! A frozen one computes each state once, through the engine and the call cache.
+//! The language model under the heads. It turns a question and an article into the hidden state of the prompt's last
+//! token. A frozen backbone computes each state once, through the engine and the call cache.
 
 use std::collections::HashMap;
 
@@ -13,98 +13,130 @@ use crate::engine::{Parameters, Tunable};
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Prompt};
 
+/// An index into the prompts that a backbone has prepared.
+pub type PromptId = usize;
+
 pub struct Backbone<'a> {
-    model: Kind<'a>,
+    kind: Kind<'a>,
     prompts: Vec<Prompt>,
-    /// Each prompt's place in `prompts`, by its question, description and article.
-    places: HashMap<(String, Option<String>, Option<String>), usize>,
+    prompt_ids: HashMap<PromptKey, PromptId>,
 }
 
 enum Kind<'a> {
-    /// With the state of each prompt.
-    Frozen(Box<dyn Llm + 'a>, Vec<Vec<f32>>),
+    /// `states` has the hidden state of each prepared prompt.
+    Frozen {
+        llm: Box<dyn Llm + 'a>,
+        states: Vec<Vec<f32>>,
+    },
     Tuned(Box<Tunable>),
 }
 
-/// A sight's prompts: that of "no news", and then one for each article.
-pub type Rows = Vec<usize>;
+#[derive(PartialEq, Eq, Hash)]
+struct PromptKey {
+    question: String,
+    description: Option<String>,
+    article: Option<String>,
+}
 
 impl<'a> Backbone<'a> {
     pub fn frozen(llm: Box<dyn Llm + 'a>) -> Self {
-        Self { model: Kind::Frozen(llm, Vec::new()), prompts: Vec::new(), places: HashMap::new() }
+        Self::new(Kind::Frozen { llm, states: Vec::new() })
     }
 
     pub fn tuned(model: Tunable) -> Self {
-        Self { model: Kind::Tuned(Box::new(model)), prompts: Vec::new(), places: HashMap::new() }
+        Self::new(Kind::Tuned(Box::new(model)))
     }
 
-    /// Where the states come out.
+    fn new(kind: Kind<'a>) -> Self {
+        Self { kind, prompts: Vec::new(), prompt_ids: HashMap::new() }
+    }
+
+    fn is_frozen(&self) -> bool {
+        matches!(self.kind, Kind::Frozen { .. })
+    }
+
+    /// The device that holds the states.
     pub fn device(&self) -> Device {
-        if let Kind::Tuned(model) = &self.model { model.device.clone() } else { Device::Cpu }
+        if let Kind::Tuned(model) = &self.kind { model.device.clone() } else { Device::Cpu }
     }
 
     pub fn parameters(&self) -> Parameters {
-        if let Kind::Tuned(model) = &self.model { model.parameters.clone() } else { Parameters::new() }
+        if let Kind::Tuned(model) = &self.kind { model.parameters.clone() } else { Parameters::new() }
     }
 
-    /// Each sight comes with the place that an error names.
-    pub fn prepare(&mut self, inputs: &[(&str, &ForecastInput)], context: &JobContext) -> Result<Vec<Rows>> {
-        let (known, mut origins, mut all) = (self.prompts.len(), Vec::new(), Vec::new());
-        for (place, input) in inputs {
-            let mut rows = Vec::new();
-            for text in [None].into_iter().chain(input.news.iter().map(|seen| Some(seen.text.as_str()))) {
-                let key = (input.question.clone(), input.description.clone(), text.map(String::from));
-                let row = *self.places.entry(key).or_insert(self.prompts.len());
-                if row == self.prompts.len() {
-                    self.prompts.push(prompts::state(input, text, matches!(self.model, Kind::Frozen(..)))?);
-                    origins.push(place);
+    /// Returns each input's prompts: that of "no news", and then one for each article. A frozen backbone computes the
+    /// states of new prompts now, and a tuned one only checks that they fit. An input comes with its location, which
+    /// an error about it names.
+    pub fn prepare(&mut self, inputs: &[(&str, &ForecastInput)], context: &JobContext) -> Result<Vec<Vec<PromptId>>> {
+        let first_new = self.prompts.len();
+        let mut new_locations = Vec::new();
+        let mut ids_by_input = Vec::new();
+        for (location, input) in inputs {
+            let mut ids = Vec::new();
+            for article in input.candidates() {
+                let text = article.map(|article| article.text.as_str());
+                let key = PromptKey {
+                    question: input.question.clone(),
+                    description: input.description.clone(),
+                    article: text.map(String::from),
+                };
+                let id = *self.prompt_ids.entry(key).or_insert(self.prompts.len());
+                if id == self.prompts.len() {
+                    self.prompts.push(prompts::state(input, text, self.is_frozen())?);
+                    new_locations.push(location);
                 }
-                rows.push(row);
+                ids.push(id);
             }
-            all.push(rows);
+            ids_by_input.push(ids);
         }
-        let new = self.prompts[known..].iter();
-        let outcomes = match &mut self.model {
-            Kind::Frozen(llm, states) => {
-                let embedded = context.all("reading the news", new.map(|prompt| llm.embed(prompt.clone())))?;
-                embedded.into_iter().map(|state| state.map(|state| states.push(state.embedding))).collect::<Vec<_>>()
-            }
-            Kind::Tuned(model) => new.map(|prompt| model.check(prompt)).collect(),
+
+        let new_prompts = self.prompts[first_new..].iter();
+        let prompt_error = |location: &str, error: Error| {
+            Error::input(format!("{location}: {error}")).help("shorten its description or its articles")
         };
-        match origins.iter().zip(outcomes).find_map(|(place, outcome)| Some((place, outcome.err()?))) {
-            Some((place, why)) => {
-                Err(Error::input(format!("{place}: {why}")).help("shorten its description or its articles"))
+        match &mut self.kind {
+            Kind::Frozen { llm, states } => {
+                let results =
+                    context.run_calls("reading the news", new_prompts.map(|prompt| llm.embed(prompt.clone())))?;
+                for (location, result) in new_locations.into_iter().zip(results) {
+                    states.push(result.map_err(|error| prompt_error(location, error))?.embedding);
+                }
             }
-            None => Ok(all),
+            Kind::Tuned(model) => {
+                for (location, prompt) in new_locations.into_iter().zip(new_prompts) {
+                    model.check(prompt).map_err(|error| prompt_error(location, error))?;
+                }
+            }
+        }
+        Ok(ids_by_input)
+    }
+
+    /// Returns the states of the prompts as `[prompts, hidden]`, with no gradient.
+    pub fn states(&mut self, ids: &[PromptId]) -> Result<Tensor> {
+        match &mut self.kind {
+            Kind::Frozen { states, .. } => {
+                Ok(Tensor::new(ids.iter().map(|id| states[*id].as_slice()).collect::<Vec<_>>(), &Device::Cpu)?)
+            }
+            Kind::Tuned(model) => model.states(&ids.iter().map(|id| &self.prompts[*id]).collect::<Vec<_>>()),
         }
     }
 
-    /// `[rows, hidden]`, with no gradient.
-    pub fn states(&mut self, rows: &[usize]) -> Result<Tensor> {
-        match &mut self.model {
-            Kind::Frozen(_, states) => {
-                Ok(Tensor::new(rows.iter().map(|row| states[*row].as_slice()).collect::<Vec<_>>(), &Device::Cpu)?)
-            }
-            Kind::Tuned(model) => model.states(&rows.iter().map(|row| &self.prompts[*row]).collect::<Vec<_>>()),
-        }
+    /// The number of records in one pass. A tuned backbone takes one, because a record's prompts share a prefix.
+    pub fn micro_batch_size(&self) -> usize {
+        if self.is_frozen() { 256 } else { 1 }
     }
 
-    /// How many records to take at a time: a tuned model shares a prefix within one.
-    pub fn records_at_once(&self) -> usize {
-        if matches!(self.model, Kind::Tuned(_)) { 1 } else { 256 }
-    }
-
-    /// Gives `collect` the gradients of `loss(states)`, in parts that add up to them.
+    /// Computes the gradients of `loss(states)`, and passes them to `collect` in parts that add up to the whole.
     pub fn backward(
         &mut self,
-        rows: &[usize],
+        ids: &[PromptId],
         loss: &dyn Fn(&Tensor) -> Result<Tensor>,
         collect: &mut dyn FnMut(GradStore) -> Result<()>,
     ) -> Result<()> {
-        match &mut self.model {
-            Kind::Frozen(..) => collect(loss(&self.states(rows)?)?.backward()?),
+        match &mut self.kind {
+            Kind::Frozen { .. } => collect(loss(&self.states(ids)?)?.backward()?),
             Kind::Tuned(model) => {
-                model.backward(&rows.iter().map(|row| &self.prompts[*row]).collect::<Vec<_>>(), loss, collect)
+                model.backward(&ids.iter().map(|id| &self.prompts[*id]).collect::<Vec<_>>(), loss, collect)
             }
         }
     }

@@ -1,10 +1,12 @@
-//! A trained model's `model.json`: everything about it but its tensors.
+//! A trained model's `model.json`, which holds everything about the model but its tensors: the backbone, the
+//! training history, the calibration and the fitted baselines.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::conformal::ConformalScores;
+use super::loss::Losses;
 use super::shrinkage::Shrinkage;
 use crate::beliefs::baselines::PriceBaselines;
 use crate::beliefs::input::Horizon;
@@ -14,7 +16,8 @@ use crate::files::replace;
 
 pub const FILE: &str = "model.json";
 
-/// It also stands for the state's prompt, the facts and the heads' shape: stored weights fit no others.
+/// The format version. It also covers the state prompt, the features and the heads' shape, because stored weights fit
+/// only the ones that they were trained with.
 pub const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -38,11 +41,11 @@ impl Tune {
     }
 }
 
-/// Which backbone. It may move or be renamed, but its files must be the same.
+/// Identifies the backbone. It may be moved or renamed, but its files must stay the same.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct BackboneId {
     pub name: String,
-    /// BLAKE3 of each weights file, and of the config and tokenizer.
+    /// The BLAKE3 hash of each weights file, and of the config and tokenizer.
     pub hashes: Vec<String>,
 }
 
@@ -51,50 +54,82 @@ pub struct ModelCard {
     pub version: u32,
     pub backbone: BackboneId,
     pub tune: Tune,
+    /// The rank of the LoRA adapters.
     pub rank: usize,
-    pub hidden: usize,
-    /// The root mean square of the attributed moves that it trained on. The world model predicts in these.
-    pub unit: f64,
-    /// BLAKE3 of weights.safetensors.
-    pub weights: String,
-    /// Training, validation and calibration, in that order of time.
-    pub periods: [Period; 3],
+    #[serde(rename = "hidden")]
+    pub hidden_size: usize,
+    /// The root mean square of the attributed training moves. The world model predicts in multiples of it.
+    #[serde(rename = "unit")]
+    pub move_scale: f64,
+    /// The BLAKE3 hash of weights.safetensors.
+    #[serde(rename = "weights")]
+    pub weights_hash: String,
+    pub periods: Periods,
     pub epochs: Vec<Epoch>,
     pub nowcast: Calibration,
     pub forecast: Calibration,
-    pub rules: PriceBaselines,
+    #[serde(rename = "rules")]
+    pub baselines: PriceBaselines,
+}
+
+/// The three splits of the records, in order of time. They are stored as an array.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(from = "[Period; 3]", into = "[Period; 3]")]
+pub struct Periods {
+    pub training: Period,
+    pub validation: Period,
+    pub calibration: Period,
+}
+
+impl From<[Period; 3]> for Periods {
+    fn from([training, validation, calibration]: [Period; 3]) -> Self {
+        Self { training, validation, calibration }
+    }
+}
+
+impl From<Periods> for [Period; 3] {
+    fn from(Periods { training, validation, calibration }: Periods) -> Self {
+        [training, validation, calibration]
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Period {
     pub records: usize,
     pub attributed: usize,
-    /// The first and the last target's time.
+    /// The time of the first target.
     pub from: f64,
+    /// The time of the last target.
     pub to: f64,
 }
 
-/// The prior's loss and the world model's, for each record.
+/// One epoch's losses, averaged over the records.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Epoch {
-    pub training: [f64; 2],
-    pub validation: [f64; 2],
+    pub training: Losses,
+    pub validation: Losses,
 }
+
+/// What the held-out days set for one horizon.
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Calibration {
     pub shrinkage: Shrinkage,
-    pub errors: ConformalScores,
+    #[serde(rename = "errors")]
+    pub scores: ConformalScores,
 }
 
 impl ModelCard {
-    pub fn fit(&self, horizon: Horizon) -> &Calibration {
-        if horizon == Horizon::Nowcast { &self.nowcast } else { &self.forecast }
+    pub fn calibration(&self, horizon: Horizon) -> &Calibration {
+        match horizon {
+            Horizon::Nowcast => &self.nowcast,
+            Horizon::Forecast => &self.forecast,
+        }
     }
 
-    /// No target after this time had any part in the model.
+    /// The time of the last target that had any part in the model, its calibration included.
     pub fn trained_until(&self) -> f64 {
-        self.periods[2].to
+        self.periods.calibration.to
     }
 
     pub fn read(folder: &Path) -> Result<Self> {

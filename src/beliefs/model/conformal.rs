@@ -10,19 +10,19 @@ use crate::beliefs::input::ForecastInput;
 use crate::beliefs::record::Point;
 use crate::beliefs::time::day_of;
 
-/// γ, the step of the quantile's level for a day. A day is one step however many markets it has, as they share
-/// their news. Over T days the miss rate differs from its target by the level's net change over γT, so a change
-/// of 0.1 costs 3 points of coverage in about two months.
+/// γ, the size of the daily step of the quantile's level. A day is one step however many markets it has, because they
+/// share their news. Over T days, the miss rate differs from its target by the level's net change divided by γT. So a
+/// net change of 0.1 costs 3 points of coverage over about two months.
 const STEP_SIZE: f64 = 0.05;
 
-/// Half a cent. Added to a history's volatility, so that a flat market still gets an interval.
+/// Half a cent, which is added to a history's volatility so that a flat market still gets an interval.
 const MIN_SCALE: f64 = 0.005;
 
-/// An interval's end may be the very price, but for rounding.
+/// Allows for rounding, as when a price lies exactly at an end of its interval.
 const TOLERANCE: f64 = 1e-9;
 
-/// The unit of a market's errors, so that a calm market gets a narrow interval.
-pub fn scale(input: &ForecastInput) -> f64 {
+/// The unit in which a market's errors are scored, so that a calm market gets a narrow interval.
+pub fn error_scale(input: &ForecastInput) -> f64 {
     input.volatility() + MIN_SCALE
 }
 
@@ -30,7 +30,8 @@ pub fn covers([low, high]: [f64; 2], price: f64) -> bool {
     (low - TOLERANCE..=high + TOLERANCE).contains(&price)
 }
 
-/// Nonconformity scores in rising order: absolute errors on days that nothing was fitted to, each over its [`scale`].
+/// Nonconformity scores in ascending order. Each is an absolute error from a day that nothing was fitted to, divided by
+/// its [`error_scale`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ConformalScores(Vec<f64>);
 
@@ -48,47 +49,48 @@ pub struct Prediction {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Interval {
     pub bounds: [f64; 2],
-    /// The time of the newest outcome that it has adapted to.
+    /// The time of the newest outcome that the interval has adapted to.
     pub adapted_until: Option<f64>,
 }
 
 impl ConformalScores {
     pub fn of<'a>(errors: impl Iterator<Item = (&'a ForecastInput, f64)>) -> Self {
-        let mut scores: Vec<_> = errors.map(|(input, error)| error.abs() / scale(input)).collect();
+        let mut scores: Vec<_> = errors.map(|(input, error)| error.abs() / error_scale(input)).collect();
         scores.sort_by(f64::total_cmp);
         Self(scores)
     }
 
-    /// Each prediction's interval. They may come in any order, and are replayed in that of time.
+    /// Returns each prediction's interval. The predictions may come in any order, and are replayed in order of time.
     pub fn intervals(&self, predictions: &[Prediction], level: f64) -> Vec<Interval> {
         let mut issued: Vec<_> = predictions.iter().enumerate().collect();
-        issued.sort_by(|a, b| a.1.issued_at.total_cmp(&b.1.issued_at));
+        issued.sort_by(|(_, a), (_, b)| a.issued_at.total_cmp(&b.issued_at));
         let mut outcomes: Vec<_> =
-            issued.iter().filter_map(|(at, prediction)| Some((*at, prediction.outcome?))).collect();
-        outcomes.sort_by(|a, b| a.1.t.total_cmp(&b.1.t));
+            issued.iter().filter_map(|(index, prediction)| Some((*index, prediction.outcome?))).collect();
+        outcomes.sort_by(|(_, a), (_, b)| a.t.total_cmp(&b.t));
         let mut outcomes = outcomes.into_iter().peekable();
 
         let mut state = State { scores: self.0.clone(), target: level, level, day: Tally::default(), newest: None };
         let mut intervals = vec![Interval::default(); predictions.len()];
-        for (at, prediction) in issued {
+        for (index, prediction) in issued {
             while let Some((earlier, outcome)) = outcomes.next_if(|(_, outcome)| outcome.t <= prediction.issued_at) {
                 state.observe(&predictions[earlier], intervals[earlier].bounds, outcome);
             }
-            intervals[at] = state.interval(prediction);
+            intervals[index] = state.interval(prediction);
         }
         intervals
     }
 }
 
 struct State {
-    /// In rising order.
+    /// The nonconformity scores so far, in ascending order.
     scores: Vec<f64>,
-    /// 1 − α
+    /// The coverage to aim at, 1 − α.
     target: f64,
-    /// 1 − αₜ, before the step for the newest outcome's day.
+    /// The quantile's level 1 − αₜ, before the step for the newest outcome's day.
     level: f64,
-    /// That day's outcomes so far.
+    /// The outcomes so far of the newest outcome's day.
     day: Tally,
+    /// The time of the newest outcome.
     newest: Option<f64>,
 }
 
@@ -121,8 +123,8 @@ impl State {
         (self.level + STEP_SIZE * (self.target - coverage)).max(0.0)
     }
 
-    /// All of 0 to 1 if there are too few scores for the target. Otherwise it reaches no further than the largest
-    /// score: the paper's infinite interval would raise the coverage and tell the user nothing.
+    /// The interval is all of 0 to 1 if there are too few scores for the target. Otherwise it reaches no further than
+    /// the largest score: the paper's infinite interval would raise the coverage and tell the user nothing.
     fn interval(&self, prediction: &Prediction) -> Interval {
         let count = self.scores.len();
         // The tolerance keeps 0.9 × 10 from rounding up past 9.

@@ -1,4 +1,5 @@
-//! Fills in the prompt templates of the belief method. A [`Sight`] is all that can reach one.
+//! Fills in the prompt templates of the belief model. They take a [`ForecastInput`] and never a record, so that no
+//! prompt can hold the answer.
 
 use std::sync::LazyLock;
 
@@ -9,10 +10,14 @@ use crate::error::Result;
 use crate::llm::Prompt;
 use crate::llm::templates::Templates;
 
-/// The answers to [`effect`]: for the outcome, against it, and neither.
+/// The possible answers to the [`effect`] prompt.
 pub const EFFECTS: [&str; 3] = ["Good", "Bad", "Neutral"];
+/// The index in [`EFFECTS`] of the answer that makes a yes more likely.
+pub const GOOD: usize = 0;
+/// The index in [`EFFECTS`] of the answer that makes a yes less likely.
+pub const BAD: usize = 1;
 
-static ALL: LazyLock<Templates> = LazyLock::new(|| {
+static TEMPLATES: LazyLock<Templates> = LazyLock::new(|| {
     Templates::new(&[
         ("examples", include_str!("examples.jinja")),
         ("effect", include_str!("effect.jinja")),
@@ -21,28 +26,36 @@ static ALL: LazyLock<Templates> = LazyLock::new(|| {
     ])
 });
 
+/// The posterior attributor's prompt, which asks whether an article is good or bad for a yes.
 pub fn effect(input: &ForecastInput, article: &str) -> Result<Prompt> {
-    let (question, description) = (input.question.as_str(), input.description.as_deref());
-    ALL.prompt("effect", context! { question, description, article, effects => EFFECTS.to_vec() })
+    let question = input.question.as_str();
+    let description = input.description.as_deref();
+    TEMPLATES.prompt("effect", context! { question, description, article, effects => EFFECTS.to_vec() })
 }
 
-/// Its last token's state is what the heads read. With no article it stands for "no news". Worked examples
-/// show a frozen backbone the task; a tuned one learns it, and would pay for them in every pass.
+/// The prompt whose last hidden state the heads read. With no article it stands for "no news". Few-shot examples
+/// show a frozen backbone the task. A tuned backbone learns the task, and would pay for the examples in every pass.
 pub fn state(input: &ForecastInput, article: Option<&str>, is_frozen: bool) -> Result<Prompt> {
-    let (question, description) = (input.question.as_str(), input.description.as_deref());
-    ALL.prompt("state", context! { question, description, article, is_frozen })
+    let question = input.question.as_str();
+    let description = input.description.as_deref();
+    TEMPLATES.prompt("state", context! { question, description, article, is_frozen })
 }
 
+/// The prompted baseline's prompt, which asks for the next price outright.
 pub fn next_price(input: &ForecastInput) -> Result<Prompt> {
-    let prices: Vec<_> = input.history.iter().map(|point| format!("{:.3}", rounded(point.p))).collect();
+    let question = input.question.as_str();
+    let description = input.description.as_deref();
+    let prices: Vec<_> = input.history.iter().map(|point| format!("{:.3}", round_price(point.p))).collect();
     let texts = |is_old: bool| -> Vec<_> {
-        input.news.iter().filter(|seen| seen.age.is_some() == is_old).map(|seen| seen.text.clone()).collect()
+        let articles = input.news.iter().filter(|article| article.age.is_some() == is_old);
+        articles.map(|article| article.text.clone()).collect()
     };
-    let (question, description) = (input.question.as_str(), input.description.as_deref());
-    ALL.prompt("next_price", context! { question, description, prices, earlier => texts(true), later => texts(false) })
+    let earlier = texts(true);
+    let later = texts(false);
+    TEMPLATES.prompt("next_price", context! { question, description, prices, earlier, later })
 }
 
-/// As a prompt shows a price.
-pub fn rounded(price: f64) -> f64 {
+/// Rounds a price to the three decimals that a prompt shows.
+pub fn round_price(price: f64) -> f64 {
     (price * 1e3).round() / 1e3
 }

@@ -3,6 +3,7 @@
 
 mod swm_bench;
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
@@ -10,13 +11,16 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use self::swm_bench::Repairs;
+use self::swm_bench::{Repair, Repairs};
 use super::time::{DAY, Timestamp};
 use crate::error::{Error, Result};
 use crate::files::{UserFile, json_cause, without_nan};
 
-/// SWM-Bench's files have no version, and are read as leniently as their authors' code reads them.
+/// The format version. SWM-Bench's records have none, and are read as leniently as their authors' code reads them.
 pub const VERSION: u32 = 1;
+
+/// A record has the news of this many seconds before its target.
+pub const NEWS_WINDOW: f64 = 3.0 * DAY;
 
 const LAYOUT: &str = "`hearsay beliefs import` writes records; docs/beliefs.md describes them";
 
@@ -31,11 +35,12 @@ pub struct Record {
     pub question: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    /// Oldest first, and never empty.
+    /// The prices, oldest first. There is at least one.
     pub history: Vec<Point>,
-    /// Absent while the next price is unknown.
+    /// The next price, or `None` while it is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Point>,
+    /// How unusual the size of the move is. It reveals the answer, so it is never an input of a forecast.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub z_score: Option<f64>,
     #[serde(default, deserialize_with = "or_default")]
@@ -43,15 +48,16 @@ pub struct Record {
     #[serde(default, deserialize_with = "or_default")]
     pub attributions: Vec<Attribution>,
     #[serde(flatten)]
-    pub others: Map<String, Value>,
-    /// Its file and line.
+    pub extra_fields: Map<String, Value>,
+    /// The file and line that the record was read from, for error messages.
     #[serde(skip)]
     pub location: String,
 }
 
+/// A price `p` from 0 to 1, at the time `t` in Unix seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Point {
-    #[serde(serialize_with = "seconds")]
+    #[serde(serialize_with = "serialize_seconds")]
     pub t: f64,
     pub p: f64,
 }
@@ -64,15 +70,15 @@ pub struct Article {
     pub description: String,
     #[serde(default)]
     pub published_at: Value,
-    /// Such as `url` and `source`.
+    /// Any other fields, such as `url` and `source`.
     #[serde(flatten)]
-    pub others: Map<String, Value>,
+    pub extra_fields: Map<String, Value>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Attribution {
     pub news_idx: usize,
-    /// How far the article explains the move. Absent if the model's call failed.
+    /// How far the article explains the move, from 0 to 1. It is `None` if the model's call failed.
     pub score: Option<f64>,
 }
 
@@ -81,11 +87,11 @@ impl Article {
         crate::files::text_of(&self.published_at)?.parse().ok()
     }
 
-    /// On one line. Many feeds open the description with the title.
+    /// The title and the description on one line. The title is left out if the description repeats it, as in many feeds.
     pub fn text(&self) -> String {
         let title = if self.description.contains(self.title.trim()) { "" } else { self.title.trim() };
-        let is_open = title.ends_with(char::is_alphanumeric) && !self.description.trim().is_empty();
-        let whole = format!("{title}{} {}", if is_open { "." } else { "" }, self.description);
+        let needs_full_stop = title.ends_with(char::is_alphanumeric) && !self.description.trim().is_empty();
+        let whole = format!("{title}{} {}", if needs_full_stop { "." } else { "" }, self.description);
         whole.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
@@ -99,12 +105,17 @@ impl Record {
         self.history[self.history.len() - 1]
     }
 
-    /// The time of the price to forecast.
+    /// The time of the price to predict. With no target, that is a day after the last price.
     pub fn target_time(&self) -> f64 {
         self.target.map_or(self.last().t + DAY, |target| target.t)
     }
 
-    /// The realised move.
+    /// Orders records by the time of their target, and then by market.
+    pub fn cmp_by_time(&self, other: &Self) -> Ordering {
+        self.target_time().total_cmp(&other.target_time()).then(self.market_id.cmp(&other.market_id))
+    }
+
+    /// The realised move, or `None` if the record has no target.
     pub fn change(&self) -> Option<f64> {
         self.target.map(|target| target.p - self.last().p)
     }
@@ -122,15 +133,9 @@ impl Record {
         Error::input(format!("{}: {cause}", self.location))
     }
 
+    /// Describes the first thing that makes the record invalid, if anything does.
     fn problem(&self) -> Option<String> {
         let points: Vec<_> = self.history.iter().chain(&self.target).collect();
-        let repeats = |at: usize, index| self.attributions[..at].iter().any(|other| other.news_idx == index);
-        let attribution = |(at, &Attribution { news_idx, score }): (usize, &Attribution)| match score {
-            _ if news_idx >= self.news.len() => Some(format!("`news_idx` {news_idx} is not an index into `news`")),
-            _ if repeats(at, news_idx) => Some(format!("`news_idx` {news_idx} is attributed twice")),
-            Some(score) if !(0.0..=1.0).contains(&score) => Some(format!("the score {score} is not from 0 to 1")),
-            _ => None,
-        };
         if self.history.is_empty() || self.question.trim().is_empty() {
             Some("`history` and `question` must not be empty".into())
         } else if let Some(point) = points.iter().find(|point| !(0.0..=1.0).contains(&point.p)) {
@@ -140,12 +145,24 @@ impl Record {
         } else if !points.is_sorted_by(|a, b| a.t < b.t) {
             Some("the times of `history`, and then of `target`, must rise".into())
         } else {
-            self.attributions.iter().enumerate().find_map(attribution)
+            (0..self.attributions.len()).find_map(|index| self.attribution_problem(index))
+        }
+    }
+
+    fn attribution_problem(&self, index: usize) -> Option<String> {
+        let Attribution { news_idx, score } = self.attributions[index];
+        if news_idx >= self.news.len() {
+            Some(format!("`news_idx` {news_idx} is not an index into `news`"))
+        } else if self.attributions[..index].iter().any(|earlier| earlier.news_idx == news_idx) {
+            Some(format!("`news_idx` {news_idx} is attributed twice"))
+        } else {
+            let invalid = score.filter(|score| !(0.0..=1.0).contains(score))?;
+            Some(format!("the score {invalid} is not from 0 to 1"))
         }
     }
 }
 
-/// `note` is told what was left out of SWM-Bench's records, or put in order.
+/// Reads records from JSON Lines files. `note` gets a line for each kind of repair that SWM-Bench's records needed.
 pub fn read(paths: &[PathBuf], note: &dyn Fn(String)) -> Result<Vec<Record>> {
     let files = paths.iter().map(|path| UserFile::read(path).map_err(|error| error.or_help(LAYOUT)));
     parse_all(files, note)
@@ -153,7 +170,7 @@ pub fn read(paths: &[PathBuf], note: &dyn Fn(String)) -> Result<Vec<Record>> {
 
 pub fn parse_all(files: impl IntoIterator<Item = Result<UserFile>>, note: &dyn Fn(String)) -> Result<Vec<Record>> {
     let mut records = Vec::new();
-    let mut places = HashMap::new();
+    let mut locations = HashMap::new();
     let mut repairs = Repairs::default();
     for file in files {
         let file = file?;
@@ -162,9 +179,10 @@ pub fn parse_all(files: impl IntoIterator<Item = Result<UserFile>>, note: &dyn F
         }
         for (line, text) in file.lines() {
             let Some(record) = parse(&file, line, text, &mut repairs)? else { continue };
-            match places.insert((record.market_id.clone(), record.target_time().to_bits()), record.location.clone()) {
+            match locations.insert((record.market_id.clone(), record.target_time().to_bits()), record.location.clone())
+            {
                 None => records.push(record),
-                Some(_) if record.version.is_none() => repairs.count(swm_bench::REPEATED, &record.location),
+                Some(_) if record.version.is_none() => repairs.count(Repair::DuplicateRecord, &record.location),
                 Some(first) => {
                     let cause = format!("`{}` has a record for this time already, at {first}", record.market_id);
                     return Err(record.error(cause).help("remove one of them, or it would count twice"));
@@ -179,7 +197,7 @@ pub fn parse_all(files: impl IntoIterator<Item = Result<UserFile>>, note: &dyn F
     Ok(records)
 }
 
-/// Absent for a record of SWM-Bench's that holds nothing to predict from.
+/// Parses one line. Returns `None` for an SWM-Bench record that has no price to predict from.
 fn parse(file: &UserFile, line: usize, text: &str, repairs: &mut Repairs) -> Result<Option<Record>> {
     let explain = |error| file.error_on(line, json_cause(&error)).help(LAYOUT);
     let location = format!("{}:{line}", file.name);
@@ -219,6 +237,7 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D)
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
-pub fn seconds<S: Serializer>(time: &f64, to: S) -> Result<S::Ok, S::Error> {
+/// Writes a whole number of seconds as an integer, and any other as a float.
+pub fn serialize_seconds<S: Serializer>(time: &f64, to: S) -> Result<S::Ok, S::Error> {
     if time.fract() == 0.0 { to.serialize_i64(*time as i64) } else { to.serialize_f64(*time) }
 }

@@ -7,29 +7,53 @@ use serde_json::{Map, Value, json};
 
 use super::{Attribution, Record};
 
-pub const REPEATED: &str = "records left out, as an earlier one has their market and time";
-const NO_HISTORY: &str = "records left out, as they have no price before their target";
-const NO_QUESTION: &str = "records with no question, which are known by their market's id";
-const DISORDERED: &str = "histories put in order, with one price for each time before the target";
-const STRAY: &str = "attributions left out, as they name no article";
-const CLAMPED: &str = "scores brought into the range from 0 to 1";
+/// The kinds of repair, in the order in which they are reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Repair {
+    InvalidArticleIndex,
+    UnsortedHistory,
+    DuplicateRecord,
+    NoHistory,
+    NoQuestion,
+    ScoreOutOfRange,
+}
 
-/// How often each repair was made, and where first.
-#[derive(Default)]
-pub struct Repairs(BTreeMap<&'static str, (usize, String)>);
-
-impl Repairs {
-    pub fn count(&mut self, repair: &'static str, place: &str) {
-        self.0.entry(repair).or_insert_with(|| (0, place.into())).0 += 1;
-    }
-
-    pub fn notes(&self) -> Vec<String> {
-        self.0.iter().map(|(repair, (count, first))| format!("{repair}: {count}, first at {first}")).collect()
+impl Repair {
+    fn description(self) -> &'static str {
+        match self {
+            Self::InvalidArticleIndex => "attributions left out, as they name no article",
+            Self::UnsortedHistory => "histories put in order, with one price for each time before the target",
+            Self::DuplicateRecord => "records left out, as an earlier one has their market and time",
+            Self::NoHistory => "records left out, as they have no price before their target",
+            Self::NoQuestion => "records with no question, which are known by their market's id",
+            Self::ScoreOutOfRange => "scores brought into the range from 0 to 1",
+        }
     }
 }
 
-/// Gives a line's fields the types of a [`Record`]'s.
-pub fn coerce(fields: &mut Map<String, Value>, place: &str, repairs: &mut Repairs) {
+#[derive(Default)]
+pub struct Repairs(BTreeMap<Repair, Occurrences>);
+
+struct Occurrences {
+    count: usize,
+    first_location: String,
+}
+
+impl Repairs {
+    pub fn count(&mut self, repair: Repair, location: &str) {
+        self.0.entry(repair).or_insert_with(|| Occurrences { count: 0, first_location: location.into() }).count += 1;
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let note = |(repair, Occurrences { count, first_location }): (&Repair, &Occurrences)| {
+            format!("{}: {count}, first at {first_location}", repair.description())
+        };
+        self.0.iter().map(note).collect()
+    }
+}
+
+/// Converts a line's fields to the types that a [`Record`] has, such as a quoted number to a number.
+pub fn coerce(fields: &mut Map<String, Value>, location: &str, repairs: &mut Repairs) {
     fields.retain(|name, value| name != "target" || *value != json!({}));
     if fields.contains_key("question") {
         fields.entry("history").or_insert(json!([]));
@@ -40,18 +64,17 @@ pub fn coerce(fields: &mut Map<String, Value>, place: &str, repairs: &mut Repair
             ("target", point) => to_numbers(point, &["t", "p"]),
             ("history", Value::Array(points)) => points.iter_mut().for_each(|point| to_numbers(point, &["t", "p"])),
             ("news", Value::Array(articles)) => {
-                let members = articles.iter_mut().filter_map(Value::as_object_mut).flatten();
-                for (_, text) in
-                    members.filter(|(key, text)| ["title", "description"].contains(&&***key) && text.is_number())
-                {
-                    *text = text.to_string().into();
+                for (key, value) in articles.iter_mut().filter_map(Value::as_object_mut).flatten() {
+                    if matches!(key.as_str(), "title" | "description") && value.is_number() {
+                        *value = value.to_string().into();
+                    }
                 }
             }
             ("attributions", Value::Array(attributions)) => attributions.retain_mut(|attribution| {
                 to_numbers(attribution, &["score"]);
                 let has_index = attribution["news_idx"].is_u64();
                 if !has_index {
-                    repairs.count(STRAY, place);
+                    repairs.count(Repair::InvalidArticleIndex, location);
                 }
                 has_index
             }),
@@ -62,7 +85,9 @@ pub fn coerce(fields: &mut Map<String, Value>, place: &str, repairs: &mut Repair
 
 fn to_numbers(object: &mut Value, keys: &[&str]) {
     for key in keys {
-        object.get_mut(key).into_iter().for_each(to_number);
+        if let Some(value) = object.get_mut(key) {
+            to_number(value);
+        }
     }
 }
 
@@ -72,7 +97,7 @@ fn to_number(value: &mut Value) {
     }
 }
 
-/// Returns whether the record has a price to predict from.
+/// Repairs the history, the question and the attributions. Returns whether the record has a price to predict from.
 pub fn repair(record: &mut Record, repairs: &mut Repairs) -> bool {
     let given = record.history.clone();
     // The sort is stable, so of several prices at one time the last is kept.
@@ -81,25 +106,25 @@ pub fn repair(record: &mut Record, repairs: &mut Repairs) -> bool {
     record.history.dedup_by_key(|point| point.t);
     record.history.retain(|point| record.target.is_none_or(|target| point.t < target.t));
     if record.history.is_empty() {
-        repairs.count(NO_HISTORY, &record.location);
+        repairs.count(Repair::NoHistory, &record.location);
         return false;
     }
     if record.history != given {
-        repairs.count(DISORDERED, &record.location);
+        repairs.count(Repair::UnsortedHistory, &record.location);
     }
     if record.question.trim().is_empty() {
         record.question.clone_from(&record.market_id);
-        repairs.count(NO_QUESTION, &record.location);
+        repairs.count(Repair::NoQuestion, &record.location);
     }
     let mut kept = Vec::<Attribution>::new();
     for Attribution { news_idx, score: given } in std::mem::take(&mut record.attributions) {
         let score = given.map(|score| score.clamp(0.0, 1.0));
         if score != given {
-            repairs.count(CLAMPED, &record.location);
+            repairs.count(Repair::ScoreOutOfRange, &record.location);
         }
         match kept.iter_mut().find(|earlier| earlier.news_idx == news_idx) {
-            _ if news_idx >= record.news.len() => repairs.count(STRAY, &record.location),
-            // An article's last positive score stands.
+            _ if news_idx >= record.news.len() => repairs.count(Repair::InvalidArticleIndex, &record.location),
+            // Of several scores for one article, the last positive one is kept.
             Some(earlier) => earlier.score = score.filter(|score| *score > 0.0).or(earlier.score),
             None => kept.push(Attribution { news_idx, score }),
         }
@@ -118,7 +143,7 @@ mod tests {
     use crate::error::Result;
     use crate::files::UserFile;
 
-    /// `changes` replace the fields of a regular record, one for each line.
+    /// Reads a file with a line for each of `changes`, whose fields replace those of a regular record.
     fn read(changes: &[Value]) -> Result<(Vec<Record>, String)> {
         let line = |change: &Value| {
             let mut record = json!({
@@ -159,8 +184,8 @@ mod tests {
         let [irregular, open] = &records[..] else { panic!("{records:?}") };
         assert_eq!(irregular.history, open.history);
         assert_eq!((irregular.z_score, open.target, &*open.question), (None, None, "open"));
-        let seen = ForecastInput::of(irregular, Horizon::Nowcast).news;
-        assert_eq!(Vec::from_iter(seen.iter().map(|seen| (seen.index, &*seen.text))), [(1, "2031")]);
+        let visible = ForecastInput::of(irregular, Horizon::Nowcast).news;
+        assert_eq!(Vec::from_iter(visible.iter().map(|article| (article.index, &*article.text))), [(1, "2031")]);
         assert!(notes.contains("before their target: 1, first at f:3") && notes.contains("time: 1, first at f:4"));
     }
 

@@ -1,12 +1,13 @@
-//! Adaptive conformal intervals: by hand, under a planted drift, and as each command gives them.
+//! Tests the adaptive conformal intervals: on worked examples, under a planted drift, and as `forecast`, `what-if` and
+//! `eval` give them.
 
 use super::end_to_end::tampered;
 use super::worked_examples::{assert_close, input};
 use super::*;
-use crate::beliefs::evaluate::{self, evaluate};
-use crate::beliefs::model::conformal::{ConformalScores, Prediction, covers, scale};
+use crate::beliefs::evaluate::{self, RecordNowcast, evaluate};
+use crate::beliefs::model::conformal::{ConformalScores, Prediction, covers, error_scale};
 
-/// A flat market's errors of 1 to `count` cents.
+/// The scores of a flat market's errors of 1 to `count` cents.
 fn cents(count: u32) -> ConformalScores {
     let flat = input(&[0.5, 0.5]);
     ConformalScores::of((1..=count).map(|cents| (&flat, -0.01 * f64::from(cents))))
@@ -16,7 +17,7 @@ fn cents(count: u32) -> ConformalScores {
 fn prediction(day: u32, error: f64) -> Prediction {
     let issued_at = f64::from(day) * DAY;
     let outcome = Some(Point { t: issued_at + DAY, p: 0.5 + error });
-    Prediction { issued_at, price: 0.5, scale: scale(&input(&[0.5, 0.5])), outcome }
+    Prediction { issued_at, price: 0.5, scale: error_scale(&input(&[0.5, 0.5])), outcome }
 }
 
 fn radii(errors: &ConformalScores, predictions: &[Prediction], level: f64) -> Vec<f64> {
@@ -26,7 +27,7 @@ fn radii(errors: &ConformalScores, predictions: &[Prediction], level: f64) -> Ve
 #[test]
 fn a_first_interval_reaches_the_conformal_rank_and_widens_with_volatility() {
     let calm = prediction(0, 0.0);
-    let wild = Prediction { price: 0.1, scale: scale(&input(&[0.5, 0.505])), ..calm };
+    let wild = Prediction { price: 0.1, scale: error_scale(&input(&[0.5, 0.505])), ..calm };
     let bounds = |prediction, level| cents(9).intervals(&[prediction], level)[0].bounds;
     // ⌈10 × 0.8⌉ = 8
     assert_close(bounds(calm, 0.8), [0.42, 0.58]);
@@ -62,10 +63,11 @@ fn an_outcome_from_later_on_the_same_day_does_not_reach_an_interval() {
 fn coverage_holds_when_errors_double_or_halve_where_split_conformal_fails() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     // The calibration errors are uniform up to 20 cents, so a fixed interval of 19 cents covers 19/40, or all.
-    for (largest, fixed_coverage) in [(0.4, 0.475), (0.1, 1.0)] {
-        let predictions: Vec<_> = (0..800).map(|at| prediction(at / 4, rng.random_range(-largest..largest))).collect();
-        let coverage = |seen: &[Prediction]| {
-            let pairs = cents(20).intervals(seen, 0.9).into_iter().zip(&predictions);
+    for (max_error, fixed_coverage) in [(0.4, 0.475), (0.1, 1.0)] {
+        let predictions: Vec<_> =
+            (0..800).map(|index| prediction(index / 4, rng.random_range(-max_error..max_error))).collect();
+        let coverage = |replayed: &[Prediction]| {
+            let pairs = cents(20).intervals(replayed, 0.9).into_iter().zip(&predictions);
             pairs.filter(|(interval, prediction)| covers(interval.bounds, prediction.outcome.unwrap().p)).count() as f64
                 / 800.0
         };
@@ -85,9 +87,9 @@ fn nowcast(record: &Record, known: &[Record]) -> Forecast {
 fn eval_measures_the_interval_that_forecast_gives_whichever_days_are_tested() {
     let records = markets(0.06);
     let (model, card) = load(&stored_model());
-    let settings = evaluate::Settings { from: Some(START + 200.0 * DAY), level: 0.9, prompted: None, given: &[] };
+    let settings = evaluate::Settings { from: Some(START + 200.0 * DAY), ..EVALUATION };
     let evaluation = evaluate(model, &card, &records, &settings, &CONTEXT).unwrap();
-    for (record, measured) in evaluation.nowcasts.iter().step_by(40) {
+    for RecordNowcast { record, nowcast: measured } in evaluation.nowcasts.iter().step_by(40) {
         assert_eq!(*measured, nowcast(record, &records));
         assert_eq!(measured.calibrated_until, record.last().t);
         assert_ne!(measured.interval, nowcast(record, &[]).interval);
@@ -102,10 +104,10 @@ fn what_if_gives_the_interval_that_the_next_days_record_would_get() {
     let mut first_day =
         |market| what_if(&mut model, &card, &market, &["a triumph".into()], 1, 0.9, &CONTEXT).unwrap().nowcast;
     assert_eq!(
-        first_day(MarketState::after(&records[199], &records)).unwrap().interval,
+        first_day(MarketState::from_record(&records[199], &records)).unwrap().interval,
         nowcast(&next, &records).interval
     );
-    assert_eq!(first_day(MarketState::at("Will it open?", 0.5)), None);
+    assert_eq!(first_day(MarketState::from_price("Will it open?", 0.5)), None);
 }
 
 #[test]
@@ -117,7 +119,7 @@ fn only_outcomes_between_training_and_the_last_price_reach_an_interval() {
             |other: &Record| if is_changed(other.target_time()) { tampered(other, 0.0) } else { other.clone() };
         nowcast(record, &records.iter().map(change).collect::<Vec<_>>()).interval
     };
-    let honest = nowcast(record, &records).interval;
-    assert_eq!(after_changing(&|due| due < UNTIL || due > record.last().t), honest);
-    assert_ne!(after_changing(&|due| due == record.last().t), honest);
+    let original = nowcast(record, &records).interval;
+    assert_eq!(after_changing(&|time| time < UNTIL || time > record.last().t), original);
+    assert_ne!(after_changing(&|time| time == record.last().t), original);
 }

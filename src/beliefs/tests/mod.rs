@@ -1,4 +1,5 @@
-//! Invented markets that move on planted news, and a scripted model that reads it.
+//! What the belief model's tests share: invented markets that move on planted news, and a scripted LLM that reads
+//! that news.
 
 mod end_to_end;
 mod intervals;
@@ -22,9 +23,9 @@ const START: f64 = 20_000.0 * DAY;
 /// The first target that is kept for testing.
 pub const UNTIL: f64 = START + 150.0 * DAY;
 
-pub const CONTEXT: JobContext = JobContext { note: &drop, stage: &|_, _| Box::new(()), in_flight: 8 };
+pub const CONTEXT: JobContext = JobContext { note: &drop, start_progress: &|_, _| Box::new(()), max_in_flight: 8 };
 
-/// It knows two words. Its states hold them, and a fingerprint of the rest of the prompt.
+/// An LLM that knows the words "triumph" and "scandal". A hidden state has a flag for each, and a hash of the prompt.
 pub struct ScriptedLlm;
 
 fn tones(prompt: &Prompt) -> [f32; 2] {
@@ -60,15 +61,17 @@ fn article(title: &str, time: f64) -> Article {
     Article { title: title.into(), published_at, ..Article::default() }
 }
 
-/// Attributed. A record has the routine news of three days, and any triumph or scandal among them, which moved
-/// the price by `effect` on its own day.
+/// The attributed records of four markets. Each has three days of routine news, and any triumph or scandal of those
+/// days. Such an article moved the price by `effect` on the day that it appeared.
 pub fn markets(effect: f64) -> Vec<Record> {
-    let (mut rng, mut records) = (ChaCha8Rng::seed_from_u64(3), Vec::new());
+    let mut rng = ChaCha8Rng::seed_from_u64(3);
+    let mut records = Vec::new();
     for market in 0..4 {
-        let (mut prices, mut news) = (vec![Point { t: START, p: 0.5 }], Vec::new());
+        let mut prices = vec![Point { t: START, p: 0.5 }];
+        let mut news = Vec::new();
         for day in 0..220 {
-            let (last, mut today) = (prices[day], Vec::new());
-            today.push(article(&format!("a meeting, number {}", rng.random::<u16>()), last.t + 0.3 * DAY));
+            let last = prices[day];
+            let mut today = vec![article(&format!("a meeting, number {}", rng.random::<u16>()), last.t + 0.3 * DAY)];
             let mut change = rng.random_range(-0.01..0.01);
             if rng.random_bool(0.3) {
                 let rises = last.p < 0.15 || last.p < 0.85 && rng.random();
@@ -88,7 +91,7 @@ pub fn markets(effect: f64) -> Vec<Record> {
             });
         }
     }
-    attribute(&mut records, &ScriptedLlm, MoveThreshold { change: 0.005, z_score: None }, &CONTEXT).unwrap();
+    attribute(&mut records, &ScriptedLlm, MoveThreshold { min_move: 0.005, min_z_score: None }, &CONTEXT).unwrap();
     records
 }
 
@@ -98,9 +101,9 @@ pub fn settings(epochs: usize) -> Settings {
         tune: Tune::Heads,
         rank: 1,
         until: Some(UNTIL),
-        epochs: Some(epochs),
+        max_epochs: Some(epochs),
         patience: None,
-        batch: None,
+        batch_size: None,
         learning_rate: None,
         seed: 0,
     }
@@ -109,6 +112,8 @@ pub fn settings(epochs: usize) -> Settings {
 pub fn trained(records: &[Record], settings: &Settings, folder: &Path) -> Result<ModelCard> {
     train(records, Backbone::frozen(Box::new(ScriptedLlm)), settings, folder, &CONTEXT)
 }
+
+const EVALUATION: evaluate::Settings = evaluate::Settings { from: None, level: 0.9, prompted: None, external: &[] };
 
 /// A model of format version 1, trained on `markets(0.06)`.
 fn stored_model() -> PathBuf {

@@ -1,4 +1,4 @@
-//! The prompted baseline behind the call cache.
+//! Tests which replies of the prompted baseline the call cache keeps.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -10,7 +10,7 @@ use crate::beliefs::baselines::prompted;
 use crate::beliefs::input::ForecastInput;
 use crate::store::{Cache, Cached, Calls, Shelf};
 
-/// Gives its replies in turn, as an endpoint may to one prompt.
+/// Gives its replies in turn, as an endpoint may give different replies to one prompt.
 struct Scripted(RefCell<std::vec::IntoIter<&'static str>>);
 
 impl Llm for Scripted {

@@ -1,12 +1,14 @@
-//! The method's arithmetic against examples worked by hand.
+//! Checks the method's arithmetic on small examples, whose working is in the comments: the scores, the posterior, the
+//! losses, the metrics, the shrinkage and the baselines.
 
 use candle_core::{Device, Tensor};
 
 use super::*;
 use crate::beliefs::baselines::PriceBaselines;
 use crate::beliefs::input::ForecastInput;
-use crate::beliefs::metrics::{ForecastMetrics, Outcome};
-use crate::beliefs::model::loss::{Label, losses, posterior};
+use crate::beliefs::metrics::{ForecastMetrics, MovePair};
+use crate::beliefs::model::heads::HeadOutputs;
+use crate::beliefs::model::loss::{Label, posterior, summed_loss};
 use crate::beliefs::model::shrinkage::{Shrinkage, ValidationMove};
 use crate::beliefs::record::Attribution;
 
@@ -31,14 +33,14 @@ fn rising(titles: &[&str]) -> Record {
 }
 
 #[test]
-fn a_score_is_the_lead_of_the_realised_direction_and_small_moves_get_none() {
+fn a_score_is_the_margin_of_the_realised_direction_and_small_moves_get_none() {
     let mut records = [rising(&["a triumph", "a scandal", "a meeting"])];
-    // The last price knows this one, so it keeps a fifth.
+    // This article was known at the last price, so it keeps a fifth of its score.
     records[0].news.push(article("a triumph", START));
-    attribute(&mut records, &ScriptedLlm, MoveThreshold { change: 0.02, z_score: None }, &CONTEXT).unwrap();
-    // (e⁴ − 1) / (e⁴ + 1 + e) = 0.919, whose odds of 11.4 become 91
-    assert_close((0..4).filter_map(|at| records[0].score(at)), [0.99, 0.0, 0.0, 0.2]);
-    attribute(&mut records, &ScriptedLlm, MoveThreshold { change: 0.03, z_score: None }, &CONTEXT).unwrap();
+    attribute(&mut records, &ScriptedLlm, MoveThreshold { min_move: 0.02, min_z_score: None }, &CONTEXT).unwrap();
+    // The margin is (e⁴ − 1) / (e⁴ + 1 + e) = 0.919, whose odds of 11.4 become 91.
+    assert_close((0..4).filter_map(|index| records[0].score(index)), [0.99, 0.0, 0.0, 0.2]);
+    attribute(&mut records, &ScriptedLlm, MoveThreshold { min_move: 0.03, min_z_score: None }, &CONTEXT).unwrap();
     assert!(records[0].attributions.is_empty());
 }
 
@@ -55,14 +57,15 @@ fn the_posterior_is_each_articles_odds_over_one_plus_their_sum() {
 }
 
 #[test]
-fn the_losses_are_the_papers_whatever_the_records_beside_them() {
+fn the_losses_are_the_papers_whatever_else_is_in_the_batch() {
     let first = Label { posterior: vec![0.2, 0.8, 0.0], change: 1.0 };
     let second = Label { posterior: vec![0.5, 0.5], change: -2.0 };
     let both = |logits: &[f32], moves: &[f32], labels: &[&Label]| {
-        let [logits, moves] = [logits, moves].map(|values| Tensor::new(values, &Device::Cpu).unwrap());
-        losses(&logits, &moves, labels).unwrap().map(|loss| f64::from(loss.to_scalar::<f32>().unwrap()))
+        let tensor = |values: &[f32]| Tensor::new(values, &Device::Cpu).unwrap();
+        let (_, losses) = summed_loss(&HeadOutputs { logits: tensor(logits), moves: tensor(moves) }, labels).unwrap();
+        [losses.prior, losses.world]
     };
-    // At a temperature of a half, q is 1/4, 2/4 and 1/4: 0.2 ln 0.8 + 0.8 ln 1.6. And 0.8 × 0.5².
+    // At a temperature of a half, q is 1/4, 2/4 and 1/4. The losses are 0.2 ln 0.8 + 0.8 ln 1.6, and 0.8 × 0.5².
     let half_ln_2 = 2_f32.ln() / 2.0;
     assert_close(both(&[0.0, half_ln_2, 0.0], &[9.0, 0.5, 7.0], &[&first]), [0.331374, 0.2]);
     // The second adds 0.5 ln 1.5 + 0.5 ln 0.75, and 0.5 × 3².
@@ -71,39 +74,40 @@ fn the_losses_are_the_papers_whatever_the_records_beside_them() {
 }
 
 #[test]
-fn the_four_measures() {
+fn the_four_metrics_match_a_worked_example() {
     let pairs = [(0.02, 0.04), (-0.01, 0.02), (0.0, -0.03), (0.01, 0.0), (-0.02, -0.01)];
-    let outcomes = pairs.map(|(predicted, realised)| Outcome { cluster: 0, predicted, realised });
-    let ForecastMetrics { mae, mase, correlation, direction, .. } = ForecastMetrics::of(&outcomes[..4]);
+    let moves = pairs.map(|(predicted, realised)| MovePair { cluster: 0, predicted, realised });
+    let ForecastMetrics { mae, mase, correlation, direction, .. } = ForecastMetrics::of(&moves[..4]);
     // In cents the errors are 2, 3, 3 and 1, and the moves 4, 2, 3 and 0.
-    assert_close([mae, mase, direction].map(|own| own.estimate.unwrap()), [0.0225, 1.0, 1.0 / 3.0]);
-    // 4.5 / √(5 × 26.75)
+    assert_close([mae, mase, direction].map(|metric| metric.estimate.unwrap()), [0.0225, 1.0, 1.0 / 3.0]);
+    // The correlation is 4.5 / √(5 × 26.75)
     assert_close(correlation.estimate, [0.389104]);
-    let ForecastMetrics { mase, direction, .. } = ForecastMetrics::of(&outcomes[3..]);
-    assert_close([mase, direction].map(|own| own.estimate.unwrap()), [2.0, 1.0]);
+    let ForecastMetrics { mase, direction, .. } = ForecastMetrics::of(&moves[3..]);
+    assert_close([mase, direction].map(|metric| metric.estimate.unwrap()), [2.0, 1.0]);
 
-    let still = ForecastMetrics::of(&outcomes.map(|outcome| Outcome { predicted: 0.0, ..outcome }));
+    let still = ForecastMetrics::of(&moves.map(|pair| MovePair { predicted: 0.0, ..pair }));
     assert_eq!((still.mase.estimate, still.correlation.estimate, still.mase.ci), (Some(1.0), None, None));
 }
 
 #[test]
-fn intervals_for_mase_hold_their_level_when_a_clusters_records_are_alike() {
+fn intervals_for_mase_hold_their_level_when_a_clusters_records_are_correlated() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     // Each cluster's errors are one share of its moves, from 0 to 1, so the true MASE is a half.
     let holds = |_: &usize| {
         let cluster = |cluster| {
-            let (realised, share) = (rng.random_range(0.01..0.05), rng.random::<f64>());
-            [Outcome { cluster, predicted: realised * share, realised }; 5]
+            let realised = rng.random_range(0.01..0.05);
+            let share = rng.random::<f64>();
+            [MovePair { cluster, predicted: realised * share, realised }; 5]
         };
         let [low, high] = ForecastMetrics::of(&(0..12).flat_map(cluster).collect::<Vec<_>>()).mase.ci.unwrap();
         (low..=high).contains(&0.5)
     };
-    let held = (0..1000).filter(holds).count();
-    assert!((925..=970).contains(&held), "{held}");
+    let covered = (0..1000).filter(holds).count();
+    assert!((925..=970).contains(&covered), "{covered}");
 }
 
 #[test]
-fn shrinkage_keeps_the_moves_that_pay_at_the_size_that_pays() {
+fn shrinkage_keeps_and_rescales_only_the_moves_that_lower_the_error() {
     let day = |day: i64| {
         let side = if day % 2 == 0 { 1.0 } else { -1.0 };
         let records = [(0.04 * side, 0.02 * side), (0.01, 0.0), (0.0, 0.01)].into_iter().take(2 + day as usize % 2);
@@ -116,12 +120,12 @@ fn shrinkage_keeps_the_moves_that_pay_at_the_size_that_pays() {
 }
 
 #[test]
-fn the_rules_predict_as_defined_and_recover_a_planted_autoregression() {
-    let rules = PriceBaselines { smoothing: 0.5, autoregression: [0.5, -0.25] };
+fn the_price_baselines_predict_as_defined_and_recover_a_planted_autoregression() {
+    let baselines = PriceBaselines { smoothing: 0.5, autoregression: [0.5, -0.25] };
     // The smoothed levels are 0.40, 0.42 and 0.46.
-    assert_close(rules.predict(&input(&[0.40, 0.44, 0.50])).map(|(_, change)| change), [0.0, 0.05, -0.04, 0.02]);
+    assert_close(baselines.predict(&input(&[0.40, 0.44, 0.50])).map(|(_, change)| change), [0.0, 0.05, -0.04, 0.02]);
     let inputs = [[0.40, 0.44, 0.50], [0.5, 0.4, 0.45], [0.3, 0.35, 0.2]].map(|prices| input(&prices));
-    let examples = |rule: usize| inputs.each_ref().map(|input| (input, rules.predict(input)[rule].1));
-    assert_close(PriceBaselines::fit(&examples(3)).autoregression, rules.autoregression);
+    let examples = |baseline: usize| inputs.each_ref().map(|input| (input, baselines.predict(input)[baseline].1));
+    assert_close(PriceBaselines::fit(&examples(3)).autoregression, baselines.autoregression);
     assert_close([PriceBaselines::fit(&examples(2)).smoothing], [0.5]);
 }

@@ -1,4 +1,5 @@
-//! Records as the losses take them, and the gradients of a batch of them.
+//! Turns records into training examples, samples each epoch's examples, and computes the losses and the gradients
+//! of a batch.
 
 use std::cell::Cell;
 
@@ -10,83 +11,99 @@ use rand_chacha::ChaCha8Rng;
 use super::optimiser::accumulate;
 use crate::beliefs::context::JobContext;
 use crate::beliefs::input::{ForecastInput, Horizon};
-use crate::beliefs::model::backbone::{Backbone, Rows};
+use crate::beliefs::model::backbone::{Backbone, PromptId};
 use crate::beliefs::model::heads::{Features, Heads, features};
-use crate::beliefs::model::loss::{Label, losses, posterior};
+use crate::beliefs::model::loss::{Label, Losses, posterior, summed_loss};
 use crate::beliefs::model::{Model, Tensors};
 use crate::beliefs::record::Record;
 use crate::error::Result;
 
 pub struct Example {
-    pub rows: Rows,
+    pub prompt_ids: Vec<PromptId>,
     features: Vec<Features>,
     label: Label,
     is_attributed: bool,
 }
 
-/// Nowcasts, as in the paper. A softmax over fewer articles keeps their odds, so forecasts need none of their own.
-/// A record with no news has no loss, and is left out.
-pub fn examples(records: &[&Record], backbone: &mut Backbone, unit: f64, context: &JobContext) -> Result<Vec<Example>> {
-    let seen = records.iter().map(|record| (*record, ForecastInput::of(record, Horizon::Nowcast)));
-    let seen: Vec<_> = seen.filter(|(_, input)| !input.news.is_empty()).collect();
-    let placed: Vec<_> = seen.iter().map(|(record, input)| (record.location.as_str(), input)).collect();
-    let example = |((record, input), rows): (&(&Record, ForecastInput), Rows)| Example {
-        rows,
-        features: features(input, unit),
-        label: Label { posterior: posterior(record, input), change: record.change().unwrap_or(0.0) / unit },
+/// Makes an example of each record that has news. A record with no news has no loss.
+///
+/// The examples are nowcasts, as in the paper. A softmax over fewer articles keeps their odds, so forecasts need no
+/// separate examples.
+pub fn make_examples(
+    records: &[&Record],
+    backbone: &mut Backbone,
+    move_scale: f64,
+    context: &JobContext,
+) -> Result<Vec<Example>> {
+    let inputs = records.iter().map(|record| (*record, ForecastInput::of(record, Horizon::Nowcast)));
+    let inputs: Vec<_> = inputs.filter(|(_, input)| !input.news.is_empty()).collect();
+    let located: Vec<_> = inputs.iter().map(|(record, input)| (record.location.as_str(), input)).collect();
+    let prompt_ids = backbone.prepare(&located, context)?;
+    let examples = inputs.iter().zip(prompt_ids).map(|((record, input), prompt_ids)| Example {
+        prompt_ids,
+        features: features(input, move_scale),
+        label: Label { posterior: posterior(record, input), change: record.change().unwrap_or(0.0) / move_scale },
         is_attributed: record.is_attributed(),
-    };
-    Ok(seen.iter().zip(backbone.prepare(&placed, context)?).map(example).collect())
+    });
+    Ok(examples.collect())
 }
 
-/// All with attributed news and as many without, shuffled. Each `round` draws others.
-pub fn balanced(examples: &[Example], seed: u64, round: usize) -> Vec<&Example> {
+/// Returns, shuffled, every example with attributed news and as many without. Each `epoch` draws a new sample of the
+/// latter. If no example is attributed, all are returned.
+pub fn balanced_sample(examples: &[Example], seed: u64, epoch: usize) -> Vec<&Example> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    rng.set_stream(round as u64 + 1);
-    let (mut chosen, mut quiet): (Vec<_>, Vec<_>) = examples.iter().partition(|example| example.is_attributed);
-    quiet.shuffle(&mut rng);
-    quiet.truncate(if chosen.is_empty() { usize::MAX } else { chosen.len() });
-    chosen.extend(quiet);
-    chosen.shuffle(&mut rng);
-    chosen
+    rng.set_stream(epoch as u64 + 1);
+    let (mut sample, mut unattributed): (Vec<_>, Vec<_>) = examples.iter().partition(|example| example.is_attributed);
+    unattributed.shuffle(&mut rng);
+    if !sample.is_empty() {
+        unattributed.truncate(sample.len());
+    }
+    sample.extend(unattributed);
+    sample.shuffle(&mut rng);
+    sample
 }
 
-fn rows(examples: &[&Example]) -> Rows {
-    examples.iter().flat_map(|example| example.rows.iter().copied()).collect()
+fn prompt_ids(examples: &[&Example]) -> Vec<PromptId> {
+    examples.iter().flat_map(|example| example.prompt_ids.iter().copied()).collect()
 }
 
-/// Adds their values to `sums`, and gives their sum.
-fn loss(
+/// Runs the heads on the examples' `states`, and returns their [`summed_loss`].
+fn forward(
     heads: &Heads,
     states: &Tensor,
     examples: &[&Example],
-    dropout: Option<u64>,
-    sums: &Cell<[f64; 2]>,
-) -> Result<Tensor> {
+    dropout_seed: Option<u64>,
+) -> Result<(Tensor, Losses)> {
     let features: Vec<_> = examples.iter().flat_map(|example| example.features.iter().copied()).collect();
-    let [logits, moves] = heads.forward(states, &features, dropout)?;
-    let [prior, world] = losses(&logits, &moves, &examples.iter().map(|example| &example.label).collect::<Vec<_>>())?;
-    let ([a, b], value) = (sums.get(), |loss: &Tensor| loss.to_scalar::<f32>().map(f64::from));
-    sums.set([a + value(&prior)?, b + value(&world)?]);
-    Ok((prior + world)?)
+    let labels: Vec<_> = examples.iter().map(|example| &example.label).collect();
+    summed_loss(&heads.forward(states, &features, dropout_seed)?, &labels)
 }
 
-/// The two losses, for each example.
-pub fn mean_losses(model: &mut Model, examples: &[&Example]) -> Result<[f64; 2]> {
-    let sums = Cell::default();
-    for some in examples.chunks(model.backbone.records_at_once()) {
-        loss(&model.heads, &model.backbone.states(&rows(some))?, some, None, &sums)?;
+/// The losses averaged over the examples, with no dropout.
+pub fn mean_losses(model: &mut Model, examples: &[&Example]) -> Result<Losses> {
+    let mut sums = Losses::default();
+    for micro_batch in examples.chunks(model.backbone.micro_batch_size()) {
+        let states = model.backbone.states(&prompt_ids(micro_batch))?;
+        let (_, losses) = forward(&model.heads, &states, micro_batch, None)?;
+        sums = sums.plus(losses);
     }
-    Ok(sums.get().map(|sum| sum / examples.len().max(1) as f64))
+    Ok(sums.divided_by(examples.len().max(1)))
 }
 
-/// The gradients of the mean loss, and the sums of the two losses.
-pub fn gradients(model: &mut Model, batch: &[&Example], dropout: Option<u64>) -> Result<(Tensors, [f64; 2])> {
-    let (parameters, mut gradients, sums) = (model.parameters(), Tensors::new(), Cell::default());
-    for (part, some) in (0..).zip(batch.chunks(model.backbone.records_at_once())) {
-        let dropout = dropout.map(|seed| seed ^ part << 32);
-        let mean = |states: &Tensor| Ok((loss(&model.heads, states, some, dropout, &sums)? / batch.len() as f64)?);
-        model.backbone.backward(&rows(some), &mean, &mut |store| accumulate(&mut gradients, &parameters, store))?;
+/// Returns the gradients of the batch's mean loss, and the losses summed over the batch.
+pub fn batch_gradients(model: &mut Model, batch: &[&Example], dropout_seed: Option<u64>) -> Result<(Tensors, Losses)> {
+    let parameters = model.parameters();
+    let mut gradients = Tensors::new();
+    let sums = Cell::new(Losses::default());
+    for (index, micro_batch) in (0..).zip(batch.chunks(model.backbone.micro_batch_size())) {
+        let dropout_seed = dropout_seed.map(|seed| seed ^ (index << 32));
+        let mean_loss = |states: &Tensor| {
+            let (total, losses) = forward(&model.heads, states, micro_batch, dropout_seed)?;
+            sums.set(sums.get().plus(losses));
+            Ok((total / batch.len() as f64)?)
+        };
+        let mut collect = |store| accumulate(&mut gradients, &parameters, store);
+        model.backbone.backward(&prompt_ids(micro_batch), &mean_loss, &mut collect)?;
     }
     Ok((gradients, sums.get()))
 }

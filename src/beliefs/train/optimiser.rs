@@ -1,4 +1,5 @@
-//! AdamW with clipped gradients. candle-nn's keeps its moments to itself, and a checkpoint needs them.
+//! AdamW with gradient clipping. candle-nn has an AdamW too, but its moments are private, and a checkpoint must
+//! store them.
 
 use candle_core::Tensor;
 use candle_core::backprop::GradStore;
@@ -7,11 +8,12 @@ use crate::beliefs::model::Tensors;
 use crate::engine::Parameters;
 use crate::error::{Error, Result};
 
-const DECAYS: [f64; 2] = [0.9, 0.999];
+const BETA_1: f64 = 0.9;
+const BETA_2: f64 = 0.999;
 const EPSILON: f64 = 1e-8;
 const WEIGHT_DECAY: f64 = 0.01;
 
-/// Of all gradients together.
+/// The limit on the norm of all gradients taken together.
 const MAX_GRADIENT_NORM: f64 = 1.0;
 
 /// Adds the gradients that `store` has for `parameters` to `sums`.
@@ -26,18 +28,20 @@ pub fn accumulate(sums: &mut Tensors, parameters: &Parameters, mut store: GradSt
 
 #[derive(Default)]
 pub struct AdamW {
-    /// The running means of each parameter's gradient, and of its square.
-    pub moments: [Tensors; 2],
+    /// The moving average of each parameter's gradient.
+    pub first_moments: Tensors,
+    /// The moving average of each parameter's squared gradient.
+    pub second_moments: Tensors,
 }
 
 impl AdamW {
-    /// `step` counts from 1, and `rate` gives a parameter's learning rate by its name.
+    /// Updates the parameters that have a gradient. `step` counts from 1, and `learning_rate_of` takes a parameter's name.
     pub fn step(
         &mut self,
         parameters: &Parameters,
         gradients: &Tensors,
         step: usize,
-        rate: impl Fn(&str) -> f64,
+        learning_rate_of: impl Fn(&str) -> f64,
     ) -> Result<()> {
         let tuned = || parameters.iter().filter_map(|(name, parameter)| Some((name, parameter, gradients.get(name)?)));
         let squares = tuned().map(|(_, _, gradient)| Ok(f64::from(gradient.sqr()?.sum_all()?.to_scalar::<f32>()?)));
@@ -46,20 +50,27 @@ impl AdamW {
             return Err(Error::failure("the gradients are no longer finite").help("lower --learning-rate"));
         }
         let clip = MAX_GRADIENT_NORM / norm.max(MAX_GRADIENT_NORM);
+        let first_correction = 1.0 - BETA_1.powf(step as f64);
+        let second_correction = 1.0 - BETA_2.powf(step as f64);
         for (name, parameter, gradient) in tuned() {
-            let mut update = |moment: usize, value: &Tensor, scale: f64| -> Result<_> {
-                let (decay, moments) = (DECAYS[moment], &mut self.moments[moment]);
-                let added = (value * (scale * (1.0 - decay)))?;
-                let mean = moments.get(name).map_or(Ok(added.clone()), |old| (old * decay)? + added)?;
-                moments.insert(name.clone(), mean.clone());
-                Ok((mean, 1.0 - decay.powf(step as f64)))
-            };
-            let ((first, first_bias), (second, second_bias)) =
-                (update(0, gradient, clip)?, update(1, &gradient.sqr()?, clip * clip)?);
-            let direction = (first / second.sqrt()?.affine(second_bias.sqrt().recip(), EPSILON)?)?;
-            let decayed = (parameter.detach() * (1.0 - rate(name) * WEIGHT_DECAY))?;
-            parameter.set(&(decayed - (direction * (rate(name) / first_bias))?)?)?;
+            let first = update_moment(&mut self.first_moments, name, BETA_1, gradient, clip)?;
+            let second = update_moment(&mut self.second_moments, name, BETA_2, &gradient.sqr()?, clip * clip)?;
+            let direction = (first / second.sqrt()?.affine(second_correction.sqrt().recip(), EPSILON)?)?;
+            let learning_rate = learning_rate_of(name);
+            let decayed = (parameter.detach() * (1.0 - learning_rate * WEIGHT_DECAY))?;
+            parameter.set(&(decayed - (direction * (learning_rate / first_correction))?)?)?;
         }
         Ok(())
     }
+}
+
+/// Adds `value × scale` to the moving average that `moments` has under `name`, and returns the new average.
+fn update_moment(moments: &mut Tensors, name: &str, beta: f64, value: &Tensor, scale: f64) -> Result<Tensor> {
+    let added = (value * (scale * (1.0 - beta)))?;
+    let average = match moments.get(name) {
+        Some(old) => ((old * beta)? + added)?,
+        None => added,
+    };
+    moments.insert(name.into(), average.clone());
+    Ok(average)
 }

@@ -1,41 +1,55 @@
-//! What the belief commands find, for people to read: in a terminal, and as a page in the report's style.
+//! Presents the results of the belief commands: as text in `terminal`, and an evaluation as HTML in `page`. This file
+//! has the sentences and headings that both use.
 
 mod page;
 mod terminal;
 
 pub use self::page::page;
-pub use self::terminal::{evaluation, forecast, path, training};
+pub use self::terminal::{evaluation, forecast, rollout, training};
 use super::words::counted;
-use crate::beliefs::Horizon;
-use crate::beliefs::evaluate::{Evaluation, Row, Subset};
+use crate::beliefs::evaluate::{Evaluation, MethodResult, Subset};
+use crate::beliefs::{Horizon, MetricEstimate};
 
-/// Whether the usable model beats "no change", and the sentence that says so.
-fn verdict(evaluation: &Evaluation, horizon: Horizon) -> (bool, String) {
-    let (name, ours) = (horizon.name(), evaluation.rows(horizon, Subset::All).next().map(|row| row.metrics.mase));
-    let Some((mase, ci)) = ours.and_then(|mase| Some((mase.estimate?, mase.ci))) else {
-        return (false, format!("No price moved, so the {name} cannot be set against “no change”."));
+/// How the model compares with predicting "no change", for one horizon.
+struct Comparison {
+    beats_no_change: bool,
+    sentence: String,
+}
+
+fn compare_with_no_change(evaluation: &Evaluation, horizon: Horizon) -> Comparison {
+    let name = horizon.name();
+    let model_mase = evaluation.results_for(horizon, Subset::All).next().map(|result| result.metrics.mase);
+    let Some(MetricEstimate { estimate: Some(mase), ci }) = model_mase else {
+        let sentence = format!("No price moved, so the {name} cannot be set against “no change”.");
+        return Comparison { beats_no_change: false, sentence };
     };
+    let never_moves = mase == 1.0;
     let finding = match ci {
-        _ if mase == 1.0 => "is “no change”: it moves on none of these records",
+        _ if never_moves => "is “no change”: it moves on none of these records",
         Some([_, high]) if high < 1.0 => "beats “no change”",
         Some([low, _]) if low > 1.0 => "loses to “no change”",
         Some(_) => "cannot be told from “no change”",
         None => "has too few days for an interval",
     };
-    let interval = ci.filter(|_| mase != 1.0).map(|[low, high]| format!(", 95% interval {low:.3} to {high:.3}"));
-    let sentence = format!("The {name} {finding} (MASE {mase:.3}{}).", interval.unwrap_or_default());
-    (ci.is_some_and(|[_, high]| high < 1.0), sentence)
+    let interval = match ci {
+        Some([low, high]) if !never_moves => format!(", 95% interval {low:.3} to {high:.3}"),
+        _ => String::new(),
+    };
+    Comparison {
+        beats_no_change: ci.is_some_and(|[_, high]| high < 1.0),
+        sentence: format!("The {name} {finding} (MASE {mase:.3}{interval})."),
+    }
 }
 
-fn scope(Evaluation { records, from, to, clusters, .. }: &Evaluation) -> String {
-    let over = match clusters.block_days {
+fn describe_test_set(Evaluation { records, from, to, clusters, .. }: &Evaluation) -> String {
+    let clusters = match clusters.block_days {
         Some(days) => format!("{} of {}", counted(clusters.count, "block"), counted(days as usize, "day")),
         None => counted(clusters.count, "event"),
     };
-    format!("{} from {from} to {to}, with 95% intervals over {over}.", counted(*records, "record"))
+    format!("{} from {from} to {to}, with 95% intervals over {clusters}.", counted(*records, "record"))
 }
 
-fn heading(horizon: Horizon, subset: Subset) -> &'static str {
+fn table_heading(horizon: Horizon, subset: Subset) -> &'static str {
     match (horizon, subset) {
         (Horizon::Nowcast, Subset::All) => "Nowcast (news up to the predicted price), all records",
         (Horizon::Forecast, Subset::All) => "Forecast (news up to the last known price), all records",
@@ -44,6 +58,6 @@ fn heading(horizon: Horizon, subset: Subset) -> &'static str {
     }
 }
 
-fn method(row: &Row) -> String {
-    format!("{}{}", row.method, if row.usable { "" } else { " (not usable)" })
+fn method_label(result: &MethodResult) -> String {
+    format!("{}{}", result.method, if result.usable { "" } else { " (not usable)" })
 }

@@ -1,4 +1,5 @@
-//! Replies of Polymarket's and Kalshi's APIs.
+//! Reads prices from saved replies of Polymarket's and Kalshi's APIs. To add another API, describe it with a
+//! [`Shape`], and recognise it in [`is_reply`] and [`markets`].
 
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ const SHAPES: &str = "expected Polymarket's `history` of `t` and `p` or `data` o
 struct Shape {
     list: &'static str,
     time: &'static str,
-    /// Kalshi's candlesticks have several instead.
+    /// This is `None` for Kalshi, whose candlesticks have the several [`KALSHI_PRICES`] instead.
     price: Option<&'static str>,
 }
 
@@ -23,10 +24,11 @@ const POLYMARKET: Shape = Shape { list: "history", time: "t", price: Some("p") }
 const POLYMARKET_V2: Shape = Shape { list: "data", time: "timestamp", price: Some("price") };
 const KALSHI: Shape = Shape { list: "candlesticks", time: "end_period_ts", price: None };
 
-/// A period's mean lags its close, which would make the next move look predictable. It is the fallback.
+/// A candlestick's prices, in order of preference. The mean is only a fallback, because it lags the close, which would
+/// make the next move look predictable.
 const KALSHI_PRICES: [&str; 4] = ["close_dollars", "close", "mean_dollars", "mean"];
 
-/// Absent if the file is a table instead, in CSV or JSON Lines. A file may hold several replies one after
+/// Returns `None` if the file is a table instead, in CSV or JSON Lines. A file may hold several replies one after
 /// another, such as the pages of one history.
 pub fn read(file: &UserFile, note: &dyn Fn(String)) -> Result<Option<Vec<Series>>> {
     let first_line = file.lines().next().and_then(|(_, line)| serde_json::from_str(line).ok());
@@ -40,16 +42,14 @@ pub fn read(file: &UserFile, note: &dyn Fn(String)) -> Result<Option<Vec<Series>
     for (number, reply) in replies.iter().enumerate() {
         let is_next_page = number > 0 && has_more(&replies[number - 1]);
         for series in markets(file, reply).map_err(refuse)? {
-            match all.last_mut().filter(|_| series.market_id.is_empty() && number > 0) {
-                Some(last) if is_next_page => {
-                    last.points.extend(series.points);
-                    last.empty += series.empty;
-                }
-                Some(_) => {
+            let needs_earlier_reply = series.market_id.is_empty() && number > 0;
+            match all.last_mut() {
+                Some(last) if needs_earlier_reply && is_next_page => last.append(series),
+                Some(_) if needs_earlier_reply => {
                     let cause = format!("reply {} names no market, and is not the page after the last", number + 1);
                     return Err(refuse(cause).help("keep each market's replies in a file of its own"));
                 }
-                None => all.push(series),
+                _ => all.push(series),
             }
         }
     }
@@ -72,17 +72,17 @@ fn markets(file: &UserFile, reply: &Value) -> Result<Vec<Series>, String> {
     if reply.get("market_candlesticks").is_some() {
         return event(file, reply);
     }
-    let one = |market: &Value| {
+    let read_market = |market: &Value| {
         let shape = [KALSHI, POLYMARKET_V2].into_iter().find(|shape| market.get(shape.list).is_some());
         let shape = shape.unwrap_or(POLYMARKET);
         let ticker = ["ticker", "market_ticker"].iter().find_map(|key| text_of(&market[key]));
         series(ticker.unwrap_or_default(), &market[shape.list], &shape)
     };
-    reply["markets"].as_array().map_or(std::slice::from_ref(reply), Vec::as_slice).iter().map(one).collect()
+    reply["markets"].as_array().map_or(std::slice::from_ref(reply), Vec::as_slice).iter().map(read_market).collect()
 }
 
 /// Kalshi's reply for an event has a list of candlesticks for each ticker. Its markets move together, so they
-/// share an event id: what their tickers have before the last `-`, or else the file's name.
+/// share an event id: the part of their tickers before the last `-`, or else the file's name.
 fn event(file: &UserFile, reply: &Value) -> Result<Vec<Series>, String> {
     let list = |key| reply[key].as_array().ok_or_else(|| format!("there is no list `{key}`"));
     let tickers: Vec<_> = list("market_tickers")?.iter().filter_map(text_of).collect();
@@ -117,7 +117,7 @@ fn series(market_id: String, entries: &Value, shape: &Shape) -> Result<Series, S
             Some(key) => Some((key, &entry[key])).filter(|(_, price)| !price.is_null()),
         };
         let Some((key, price)) = given else {
-            series.empty += 1;
+            series.empty_prices += 1;
             continue;
         };
         // Kalshi writes cents as numbers, and dollars as strings.

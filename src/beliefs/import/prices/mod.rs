@@ -1,4 +1,5 @@
-//! Price files become markets: each with an id, a question and prices from 0 to 1 in order of time.
+//! Reads price files into one [`Series`] for each market, with an id, a question, and prices from 0 to 1 in order of
+//! time. `api` reads the JSON replies of the exchanges, and `tables` reads CSV and JSON Lines.
 
 mod api;
 mod tables;
@@ -12,21 +13,28 @@ use crate::beliefs::time::Timestamp;
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{UserFile, column};
 
-/// What the user says about the files.
+/// The user's options for reading the price files.
 #[derive(Default)]
 pub struct Reading {
-    /// All when empty.
+    /// The outcomes to import. If it is empty, all are imported.
     pub outcomes: Vec<String>,
-    /// `{outcome}` and `{file}` stand for each market's own.
+    /// The markets' question. `{outcome}` and `{file}` are replaced by each market's outcome and file name.
     pub question: Option<String>,
-    /// That all the markets belong to.
+    /// The event that all the markets belong to.
     pub event: Option<String>,
     pub unit: Option<Unit>,
-    /// A price with a bare date is from the end of its day. Otherwise it is from the start, which lets no
+    /// Whether a price with a bare date is from the end of its day. Otherwise it is from the start, which lets no
     /// later news into a forecast.
     pub closing: bool,
 }
 
+impl Reading {
+    fn selects(&self, outcome: Option<&str>) -> bool {
+        self.outcomes.is_empty() || outcome.is_none_or(|outcome| contains_name(&self.outcomes, outcome))
+    }
+}
+
+/// One market and its prices.
 #[derive(Debug, Default)]
 pub struct Series {
     pub market_id: String,
@@ -34,34 +42,41 @@ pub struct Series {
     pub question: String,
     pub description: Option<String>,
     pub points: Vec<Point>,
-    /// Rows or candles with no price.
-    pub empty: usize,
+    /// The number of rows or candlesticks that have no price.
+    pub empty_prices: usize,
     outcome: Option<String>,
-    /// The id is from the file's content, so other files may hold more of the same market.
-    is_named: bool,
+    /// Whether the id is from the file's content, and not its name. Other files may then hold more of the market.
+    has_explicit_id: bool,
 }
 
-/// `note` is told what was assumed.
-pub fn read_all(files: &[UserFile], reading: &Reading, note: &dyn Fn(String)) -> Result<Vec<Series>> {
-    let (mut markets, mut offered, mut unasked) = (Vec::<(Series, &UserFile)>::new(), Vec::new(), None);
+/// Reads the files, and merges the parts of a market that spans several. `note` gets a line for each assumption made.
+pub fn read_all(files: &[UserFile], options: &Reading, note: &dyn Fn(String)) -> Result<Vec<Series>> {
+    let mut markets = Vec::<(Series, &UserFile)>::new();
+    let mut all_outcomes = Vec::new();
+    let mut first_placeholder_question = None;
     for file in files {
-        let mut found = api::read(file, note)?.map_or_else(|| tables::read(file, reading, note), Ok)?;
-        let own: Vec<_> = found.iter().filter_map(|series| series.outcome.clone()).collect();
-        let is_wanted = |outcome: &String| reading.outcomes.iter().any(|name| column(name) == column(outcome));
-        found.retain(|series| reading.outcomes.is_empty() || series.outcome.as_ref().is_none_or(is_wanted));
-        if let Some(name) = reading.outcomes.first().filter(|_| found.is_empty()) {
-            return Err(file.error_on(1, format!("there is no outcome `{name}`")).help(outcomes_help(name, &own)));
+        let mut found = match api::read(file, note)? {
+            Some(found) => found,
+            None => tables::read(file, options, note)?,
+        };
+        let file_outcomes: Vec<_> = found.iter().filter_map(|series| series.outcome.clone()).collect();
+        found.retain(|series| options.selects(series.outcome.as_deref()));
+        if found.is_empty()
+            && let Some(name) = options.outcomes.first()
+        {
+            let cause = format!("there is no outcome `{name}`");
+            return Err(file.error_on(1, cause).help(outcomes_help(name, &file_outcomes)));
         }
-        offered.extend(own);
+        all_outcomes.extend(file_outcomes);
         for mut series in found {
-            if !series.name(file, reading) {
-                unasked.get_or_insert(series.question.clone());
+            let has_question = options.question.is_some() || !series.question.is_empty();
+            series.set_ids(file, options);
+            series.set_question(file, options);
+            if !has_question {
+                first_placeholder_question.get_or_insert(series.question.clone());
             }
             match markets.iter_mut().find(|(other, _)| other.market_id == series.market_id) {
-                Some((other, _)) if other.is_named && series.is_named => {
-                    other.points.extend(series.points);
-                    other.empty += series.empty;
-                }
+                Some((other, _)) if other.has_explicit_id && series.has_explicit_id => other.append(series),
                 Some((_, first)) => {
                     let cause = format!("{} also has a market `{}`", first.name, series.market_id);
                     return Err(file.error_on(1, cause).help("a market is named after its file; rename one of them"));
@@ -70,21 +85,37 @@ pub fn read_all(files: &[UserFile], reading: &Reading, note: &dyn Fn(String)) ->
             }
         }
     }
-    let is_offered = |name: &&String| offered.is_empty() || offered.iter().any(|own| column(own) == column(name));
-    if let Some(name) = reading.outcomes.iter().find(|name| !is_offered(name)) {
-        return Err(Error::input(format!("no file has the outcome `{name}`")).help(outcomes_help(name, &offered)));
+    if !all_outcomes.is_empty()
+        && let Some(name) = options.outcomes.iter().find(|name| !contains_name(&all_outcomes, name))
+    {
+        return Err(Error::input(format!("no file has the outcome `{name}`")).help(outcomes_help(name, &all_outcomes)));
     }
-    let mut asked = HashMap::new();
-    for (series, _) in markets.iter().filter(|_| reading.question.is_some()) {
-        let Some(other) = asked.insert(&series.question, series) else { continue };
+    if options.question.is_some() {
+        check_questions_differ(markets.iter().map(|(series, _)| series), note)?;
+    }
+    if let Some(name) = first_placeholder_question {
+        note(format!("warning: with no --question, a model is told only a name such as `{name}`"));
+    }
+    markets.into_iter().map(|(series, file)| series.sorted(file)).collect()
+}
+
+/// Compares names as column headings are compared.
+fn contains_name(names: &[String], name: &str) -> bool {
+    names.iter().any(|other| column(other) == column(name))
+}
+
+/// Refuses one question for two different outcomes, and warns of one question for any other two markets.
+fn check_questions_differ<'a>(markets: impl Iterator<Item = &'a Series>, note: &dyn Fn(String)) -> Result<()> {
+    let mut by_question = HashMap::new();
+    for series in markets {
+        let Some(other) = by_question.insert(&series.question, series) else { continue };
         let cause = format!("--question asks the same of `{}` and `{}`", other.market_id, series.market_id);
         if other.outcome.is_some() && series.outcome.is_some() && other.outcome != series.outcome {
             return Err(Error::input(cause).help("put {outcome} in the question, or choose one with --outcome"));
         }
         note(format!("warning: {cause}; {{outcome}} tells markets apart, and {{file}} files"));
     }
-    unasked.inspect(|name| note(format!("warning: with no --question, a model is told only a name such as `{name}`")));
-    markets.into_iter().map(|(series, file)| series.sorted(file)).collect()
+    Ok(())
 }
 
 fn outcomes_help(name: &str, offered: &[String]) -> String {
@@ -92,29 +123,41 @@ fn outcomes_help(name: &str, offered: &[String]) -> String {
 }
 
 impl Series {
-    /// Fills in what the file left out. False if there is no real question.
-    fn name(&mut self, file: &UserFile, reading: &Reading) -> bool {
-        let stem = Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy();
-        self.is_named = !self.market_id.is_empty();
-        let market = if self.is_named { self.market_id.clone() } else { file.stem() };
-        if let Some(event) = &reading.event {
+    /// Sets the market's and the event's ids, from the file's content where it has them and otherwise from its name.
+    fn set_ids(&mut self, file: &UserFile, options: &Reading) {
+        self.has_explicit_id = !self.market_id.is_empty();
+        if !self.has_explicit_id {
+            self.market_id = file.stem();
+        }
+        if let Some(event) = &options.event {
             self.event_id.clone_from(event);
         } else if self.event_id.is_empty() {
-            self.event_id.clone_from(&market);
+            self.event_id.clone_from(&self.market_id);
         }
-        self.market_id = self.outcome.iter().fold(market, |id, own| format!("{id}/{}", column(own).replace('_', "-")));
-        let outcome = self.outcome.as_ref().or(reading.outcomes.first()).unwrap_or(&self.market_id);
-        if let Some(question) = &reading.question {
+        if let Some(outcome) = &self.outcome {
+            self.market_id += &format!("/{}", column(outcome).replace('_', "-"));
+        }
+    }
+
+    /// Sets the question to the user's, or else to the file's. With neither, the outcome or the id stands in for one.
+    fn set_question(&mut self, file: &UserFile, options: &Reading) {
+        let outcome = self.outcome.as_ref().or(options.outcomes.first()).unwrap_or(&self.market_id);
+        if let Some(question) = &options.question {
+            let stem = Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy();
             self.question = question.replace("{outcome}", outcome).replace("{file}", &stem);
         } else if self.question.is_empty() {
             self.question = outcome.clone();
-            return false;
         } else if self.outcome.is_some() {
             self.question += &format!(" {outcome}");
         }
-        true
     }
 
+    fn append(&mut self, other: Self) {
+        self.points.extend(other.points);
+        self.empty_prices += other.empty_prices;
+    }
+
+    /// Sorts the prices by time. Two different prices at one time are an error.
     fn sorted(mut self, file: &UserFile) -> Result<Self> {
         self.points.sort_by(|a, b| a.t.total_cmp(&b.t));
         self.points.dedup();

@@ -1,10 +1,11 @@
-//! `hearsay beliefs import`.
+//! `hearsay beliefs import`, which builds records from price files and news feeds, and says what it counted and left
+//! out.
 
 use std::path::{Path, PathBuf};
 
 use clap::value_parser;
 
-use super::{refuse_overwriting, say, words, write};
+use super::{non_empty, refuse_overwriting, say, write};
 use crate::beliefs::import::{self, Counts, Feed, Ranker, Reading, Series, Settings, Unit};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::print_json;
@@ -25,10 +26,10 @@ pub struct Args {
     #[arg(long = "outcome", value_name = "NAME")]
     outcomes: Vec<String>,
     /// What the markets ask. {outcome} and {file} stand for each one's outcome and file name
-    #[arg(long, value_name = "TEXT", value_parser = words)]
+    #[arg(long, value_name = "TEXT", value_parser = non_empty)]
     question: Option<String>,
     /// One event for all these markets, if they move together [default: each file's, or each market its own]
-    #[arg(long, value_name = "ID", value_parser = words)]
+    #[arg(long, value_name = "ID", value_parser = non_empty)]
     event: Option<String>,
     /// Of the prices in tables [default: cents if they are mostly above 1]
     #[arg(long, value_enum)]
@@ -63,15 +64,15 @@ pub fn run(args: &Args) -> Result<()> {
     if args.json && args.out == Path::new("-") {
         return Err(Error::input("the records and --json cannot share standard output").help("name a file with --out"));
     }
-    let read = |path: &PathBuf| UserFile::read(path).map_err(|error| error.or_help("check the path"));
-    let [prices, news] = [&args.prices, &args.news].map(|paths| paths.iter().map(read).collect::<Result<Vec<_>>>());
-    let (outcomes, question) = (args.outcomes.clone(), args.question.clone());
-    let markets = import::read_all(
-        &prices?,
-        &Reading { outcomes, question, event: args.event.clone(), unit: args.unit, closing: args.closing },
-        &say,
-    )?;
-    let feed = Feed::read(&news?)?;
+    let options = Reading {
+        outcomes: args.outcomes.clone(),
+        question: args.question.clone(),
+        event: args.event.clone(),
+        unit: args.unit,
+        closing: args.closing,
+    };
+    let markets = import::read_all(&read_files(&args.prices)?, &options, &say)?;
+    let feed = Feed::read(&read_files(&args.news)?)?;
     let settings = Settings { history: args.history.into(), articles: args.articles.into(), latest: args.latest };
     let (records, counts) = import::records(&markets, &feed, &ranker(args, &markets, &feed)?, &settings)?;
     write(&records, &args.out)?;
@@ -79,11 +80,16 @@ pub fn run(args: &Args) -> Result<()> {
     if args.json { print_json(&counts) } else { Ok(()) }
 }
 
+fn read_files(paths: &[PathBuf]) -> Result<Vec<UserFile>> {
+    paths.iter().map(|path| UserFile::read(path).map_err(|error| error.or_help("check the path"))).collect()
+}
+
 fn ranker(args: &Args, markets: &[Series], feed: &Feed) -> Result<Ranker> {
     if args.rank.eq_ignore_ascii_case("bm25") {
         return Ok(Ranker::by_words(markets, feed));
     }
-    let (model, runtime) = (ModelName::resolve(&args.rank, Path::new(""))?, args.engine.runtime(false)?);
+    let model = ModelName::resolve(&args.rank, Path::new(""))?;
+    let runtime = args.engine.runtime(false)?;
     let mut encoder = Encoder::load(&ModelFiles::locate(&model.source, &runtime.downloads)?, &runtime.options.kernels)?;
     say(format!("embedding {} articles with {}", feed.entries.len(), model.name));
     let ranker = Ranker::by_embeddings(markets, feed, |texts| encoder.embed(texts))?;

@@ -1,5 +1,7 @@
-//! `hearsay beliefs`: from prices and news to forecasts.
+//! `hearsay beliefs`, which goes from prices and news to forecasts. This file lists the subcommands, and has what they
+//! share: reading and writing records, progress bars, and opening a backbone.
 
+mod attribute;
 mod import;
 mod predict;
 mod train;
@@ -8,11 +10,13 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::beliefs::record::{self, Record};
 use crate::beliefs::{self, Backbone, BackboneId, JobContext, Tune};
-use crate::cli::output::{note, to_stdout};
+use crate::cli::output::{note, print_json, to_stdout};
 use crate::cli::progress::StageProgress;
-use crate::cli::share;
+use crate::cli::{share, usage};
 use crate::error::{Error, Result};
 use crate::files::{is_same_file, replace};
 use crate::models::{ModelName, ModelSource};
@@ -24,9 +28,9 @@ pub enum Beliefs {
     /// Turn price histories and a news feed into records
     Import(import::Args),
     /// Score, with hindsight, how far each article explains its record's move
-    Attribute(train::AttributeArgs),
+    Attribute(attribute::Args),
     /// Fit the prior attributor and the world model to attributed records
-    Train(train::TrainArgs),
+    Train(train::Args),
     /// Give each record's next price, an interval, and each article's weight and move
     Forecast(predict::ForecastArgs),
     /// Give the move after events that you make up
@@ -38,24 +42,25 @@ pub enum Beliefs {
 pub fn run(command: &Beliefs) -> Result<()> {
     match command {
         Beliefs::Import(args) => import::run(args),
-        Beliefs::Attribute(args) => train::attribute(args),
-        Beliefs::Train(args) => train::train(args),
+        Beliefs::Attribute(args) => attribute::run(args),
+        Beliefs::Train(args) => train::run(args),
         Beliefs::Forecast(args) => predict::forecast(args),
         Beliefs::WhatIf(args) => predict::what_if(args),
         Beliefs::Eval(args) => predict::eval(args),
     }
 }
 
-/// For a line that may quote a user's file.
+/// Prints a note on stderr. It is made printable first, because it may quote a user's file.
 fn say(line: String) {
     note(printable(&line));
 }
 
 fn read(paths: &[PathBuf]) -> Result<Vec<Record>> {
-    Ok(read_with_repairs(paths)?.0)
+    let (records, _) = read_with_repairs(paths)?;
+    Ok(records)
 }
 
-/// With whether anything in SWM-Bench's records had to be left out or changed.
+/// Returns the records, and whether anything in them had to be left out or changed.
 fn read_with_repairs(paths: &[PathBuf]) -> Result<(Vec<Record>, bool)> {
     let is_repaired = Cell::new(false);
     let records = record::read(paths, &|repair| {
@@ -67,8 +72,16 @@ fn read_with_repairs(paths: &[PathBuf]) -> Result<(Vec<Record>, bool)> {
 }
 
 fn write(records: &[Record], out: &Path) -> Result<()> {
-    let all = |to: &mut dyn std::io::Write| record::write(records, to);
-    if out == Path::new("-") { to_stdout(all) } else { replace(out, all) }
+    let write_all = |to: &mut dyn std::io::Write| record::write(records, to);
+    if out == Path::new("-") { to_stdout(write_all) } else { replace(out, write_all) }
+}
+
+/// Prints `json` with the counts of calls and tokens added.
+fn print_with_usage(mut json: Value, runtime: &Runtime) -> Result<()> {
+    for (name, value) in usage(runtime) {
+        json[name] = value;
+    }
+    print_json(&json)
 }
 
 fn refuse_overwriting<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
@@ -80,16 +93,16 @@ fn refuse_overwriting<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathB
 }
 
 fn with_context<T>(runtime: &Runtime, work: impl FnOnce(&JobContext) -> T) -> T {
-    let stage = |label: &str, calls: usize| -> Box<dyn std::any::Any> {
+    let start_progress = |label: &str, calls: usize| -> Box<dyn std::any::Any> {
         Box::new(StageProgress::start(label, Arc::new(calls.into()), runtime))
     };
-    work(&JobContext { note: &say, stage: &stage, in_flight: runtime.max_jobs() })
+    work(&JobContext { note: &say, start_progress: &start_progress, max_in_flight: runtime.max_jobs() })
 }
 
 /// Fetches and checks a backbone, without loading it.
 fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, BackboneId)> {
     let model = ModelName::resolve(name, Path::new(""))?;
-    // A path is stored whole, so that the trained model works from any folder.
+    // A path is stored as an absolute one, so that the trained model works from any folder.
     let name = match &model.source {
         ModelSource::Endpoint(_) => {
             return Err(Error::input(format!("`{name}` is an endpoint, which gives no states to train on"))
@@ -100,8 +113,8 @@ fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, BackboneId)> {
         }
         _ => model.name.clone(),
     };
-    let own = runtime.prepare(&model)?;
-    Ok((model, BackboneId { name, hashes: [own.weights, vec![own.config_and_tokenizer]].concat() }))
+    let prepared = runtime.prepare(&model)?;
+    Ok((model, BackboneId { name, hashes: [prepared.weights, vec![prepared.config_and_tokenizer]].concat() }))
 }
 
 fn backbone<'a>(model: &ModelName, tune: Tune, rank: usize, seed: u64, runtime: &'a Runtime) -> Result<Backbone<'a>> {
@@ -111,10 +124,7 @@ fn backbone<'a>(model: &ModelName, tune: Tune, rank: usize, seed: u64, runtime: 
     })
 }
 
-fn finite(text: &str) -> Result<f64, String> {
-    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or_else(|| "expected a number".into())
-}
-
-fn words(text: &str) -> Result<String, String> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or_else(|| "expected some text".into())
+fn non_empty(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    if text.is_empty() { Err("expected some text".into()) } else { Ok(text.into()) }
 }

@@ -1,9 +1,10 @@
-//! `hearsay beliefs forecast`, `what-if` and `eval`.
+//! `hearsay beliefs forecast`, `what-if` and `eval`, which are the commands that open a trained model and predict
+//! with it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{backbone, identify, read, refuse_overwriting, say, share, with_context, words};
+use super::{backbone, identify, non_empty, read, refuse_overwriting, say, share, with_context};
 use crate::beliefs::evaluate::{Settings, evaluate};
 use crate::beliefs::record::Record;
 use crate::beliefs::time::{Timestamp, date_of, day_of};
@@ -16,11 +17,14 @@ use crate::models::ModelName;
 use crate::report;
 use crate::runtime::{Models, Runtime};
 
-/// An interval whose newest outcome is more days than this before its price gets a warning.
+/// The user is warned if an interval's newest outcome is more than this many days before the predicted price.
 const MAX_CALIBRATION_AGE: i64 = 7;
 
+/// The number of market ids that an error lists.
+const MAX_LISTED_MARKETS: usize = 20;
+
 #[derive(clap::Args)]
-struct Trained {
+struct TrainedArgs {
     /// A folder from `train`
     #[arg(value_name = "DIR")]
     folder: PathBuf,
@@ -34,7 +38,7 @@ struct Trained {
 #[derive(clap::Args)]
 pub struct ForecastArgs {
     #[command(flatten)]
-    trained: Trained,
+    trained: TrainedArgs,
     /// From `import`, or SWM-Bench's. Each interval adapts to the targets that were known at its last price
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
@@ -57,12 +61,12 @@ pub struct ForecastArgs {
 #[derive(clap::Args)]
 pub struct WhatIfArgs {
     #[command(flatten)]
-    trained: Trained,
+    trained: TrainedArgs,
     /// It starts from a market's newest price in these
     #[arg(value_name = "RECORDS", required_unless_present = "question", conflicts_with = "question")]
     records: Vec<PathBuf>,
     /// What happens; repeat for the days after
-    #[arg(long = "event", value_name = "TEXT", required = true, value_parser = words)]
+    #[arg(long = "event", value_name = "TEXT", required = true, value_parser = non_empty)]
     events: Vec<String>,
     /// Roll the price on to this day [default: one for each event]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=365))]
@@ -71,7 +75,7 @@ pub struct WhatIfArgs {
     #[arg(long, value_name = "ID", conflicts_with = "question")]
     market: Option<String>,
     /// A market that is in no records
-    #[arg(long, value_name = "TEXT", requires = "price", value_parser = words)]
+    #[arg(long, value_name = "TEXT", requires = "price", value_parser = non_empty)]
     question: Option<String>,
     /// Its price, from 0 to 1
     #[arg(long, requires = "question", conflicts_with = "records", value_parser = share)]
@@ -86,7 +90,7 @@ pub struct WhatIfArgs {
 #[derive(clap::Args)]
 pub struct EvalArgs {
     #[command(flatten)]
-    trained: Trained,
+    trained: TrainedArgs,
     /// With attributions, there is an oracle and an attributed subset too
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
@@ -109,16 +113,16 @@ pub struct EvalArgs {
     engine: EngineArgs,
 }
 
-impl Trained {
+impl TrainedArgs {
     fn open<'a>(&self, runtime: &'a Runtime) -> Result<(Model<'a>, ModelCard, ModelName)> {
         let card = ModelCard::read(&self.folder)?;
         let name = self.model.as_ref().unwrap_or(&card.backbone.name);
-        let lost = |error: Error| match self.model {
+        let explain = |error: Error| match self.model {
             Some(_) => error,
             None => Error { message: format!("the model's backbone is `{name}`: {error}"), ..error }
                 .help("bring it here, or say where it is with --model"),
         };
-        let (source, identity) = identify(name, runtime).map_err(lost)?;
+        let (source, identity) = identify(name, runtime).map_err(explain)?;
         if identity.hashes != card.backbone.hashes {
             let cause = format!("it was trained on `{}`, and `{name}` here has other files", card.backbone.name);
             return Err(Error::in_file(&self.folder, cause).help("name that backbone with --model, or train again"));
@@ -128,19 +132,28 @@ impl Trained {
     }
 }
 
-/// All of them, with no `market`.
+/// Returns the records of `market`, or all records if it is `None`.
 fn of_market<'a>(records: &'a [Record], market: Option<&str>) -> Result<Vec<&'a Record>> {
-    let own: Vec<_> = records.iter().filter(|record| market.is_none_or(|id| record.market_id == id)).collect();
-    let Some(id) = market.filter(|_| own.is_empty()) else { return Ok(own) };
-    let close = did_you_mean(id, records.iter().map(|record| record.market_id.as_str()));
-    Err(Error::input(format!("no record has the market `{id}`")).help(format!("{close}{}", markets(records))))
+    let Some(id) = market else { return Ok(records.iter().collect()) };
+    let selected: Vec<_> = records.iter().filter(|record| record.market_id == id).collect();
+    if selected.is_empty() {
+        let suggestion = did_you_mean(id, records.iter().map(|record| record.market_id.as_str()));
+        return Err(Error::input(format!("no record has the market `{id}`"))
+            .help(format!("{suggestion}{}", list_markets(records))));
+    }
+    Ok(selected)
 }
 
-fn markets(records: &[Record]) -> String {
-    let ids = Vec::from_iter(records.iter().map(|record| record.market_id.as_str()).collect::<BTreeSet<_>>());
-    format!("The markets are: {}{}", ids[..ids.len().min(20)].join(", "), if ids.len() > 20 { ", …" } else { "" })
+fn list_markets(records: &[Record]) -> String {
+    let mut ids = Vec::from_iter(records.iter().map(|record| record.market_id.as_str()).collect::<BTreeSet<_>>());
+    if ids.len() > MAX_LISTED_MARKETS {
+        ids.truncate(MAX_LISTED_MARKETS);
+        ids.push("…");
+    }
+    format!("The markets are: {}", ids.join(", "))
 }
 
+/// Keeps the newest record of each market.
 fn newest(mut records: Vec<&Record>) -> Vec<&Record> {
     records.sort_by(|a, b| a.market_id.cmp(&b.market_id).then(b.target_time().total_cmp(&a.target_time())));
     records.dedup_by_key(|record| record.market_id.clone());
@@ -159,14 +172,15 @@ fn warn_of_stale_intervals(forecasts: &[Forecast]) {
 }
 
 pub fn forecast(args: &ForecastArgs) -> Result<()> {
-    let (all, runtime) = (read(&args.records)?, args.engine.runtime(true)?);
+    let all = read(&args.records)?;
+    let runtime = args.engine.runtime(true)?;
     let records = of_market(&all, args.market.as_deref())?;
     let records = if args.latest { newest(records) } else { records };
     let (mut model, card, _) = args.trained.open(&runtime)?;
-    let learned = records.iter().filter(|record| record.target_time() <= card.trained_until()).count();
-    if learned > 0 {
+    let in_sample = records.iter().filter(|record| record.target_time() <= card.trained_until()).count();
+    if in_sample > 0 {
         say(format!(
-            "warning: the model learned from days up to {}; records of those: {learned}",
+            "warning: the model learned from days up to {}; records of those: {in_sample}",
             date_of(card.trained_until())
         ));
     }
@@ -194,41 +208,42 @@ pub fn what_if(args: &WhatIfArgs) -> Result<()> {
     }
     let all;
     let market = if let Some((question, price)) = args.question.as_ref().zip(args.price) {
-        MarketState::at(question, price)
+        MarketState::from_price(question, price)
     } else {
         all = read(&args.records)?;
         let [record] = newest(of_market(&all, args.market.as_deref())?)[..] else {
             return Err(Error::input("the records have several markets")
-                .help(format!("choose one with --market. {}", markets(&all))));
+                .help(format!("choose one with --market. {}", list_markets(&all))));
         };
-        MarketState::after(record, &all)
+        MarketState::from_record(record, &all)
     };
     let runtime = args.engine.runtime(true)?;
     let (mut model, card, _) = args.trained.open(&runtime)?;
-    if card.nowcast.shrinkage.factor == 0.0 {
+    if card.nowcast.shrinkage.predicts_no_change() {
         say("warning: this model's moves did not beat “no change” in validation, so these are not to be trusted".into());
     }
-    let path = with_context(&runtime, |context| {
+    let rollout = with_context(&runtime, |context| {
         beliefs::what_if(&mut model, &card, &market, &args.events, days, args.level, context)
     })?;
-    warn_of_stale_intervals(path.nowcast.as_slice());
+    warn_of_stale_intervals(rollout.nowcast.as_slice());
     if args.trained.json {
-        return print_json(&path);
+        return print_json(&rollout);
     }
-    print(report::beliefs::path(&path))?;
-    let Some(nowcast) = &path.nowcast else { return Ok(()) };
+    print(report::beliefs::rollout(&rollout))?;
+    let Some(nowcast) = &rollout.nowcast else { return Ok(()) };
     print(format!("\nThe nowcast of day 1, with this event as its only news:\n{}", report::beliefs::forecast(nowcast)))
 }
 
 pub fn eval(args: &EvalArgs) -> Result<()> {
     let out = args.out.clone().unwrap_or_else(|| args.trained.folder.join(report::PAGE));
     refuse_overwriting(&out, args.records.iter().chain(&args.forecasts))?;
-    let given = args
+    let external = args
         .forecasts
         .iter()
         .map(|path| ExternalForecasts::read(&UserFile::read(path)?))
         .collect::<Result<Vec<_>>>()?;
-    let (records, runtime) = (read(&args.records)?, args.engine.runtime(true)?);
+    let records = read(&args.records)?;
+    let runtime = args.engine.runtime(true)?;
     let (model, card, source) = args.trained.open(&runtime)?;
     let prompted = match args.prompted.as_deref() {
         Some("none") => None,
@@ -236,10 +251,10 @@ pub fn eval(args: &EvalArgs) -> Result<()> {
         None => Some(runtime.open(&source, None)?),
     };
     let settings = Settings {
-        from: args.from.map(|own| own.start),
+        from: args.from.map(|from| from.start),
         level: args.level,
         prompted: prompted.as_deref(),
-        given: &given,
+        external: &external,
     };
     let evaluation = with_context(&runtime, |context| evaluate(model, &card, &records, &settings, context))?;
     let page = report::beliefs::page(&evaluation)?;

@@ -1,50 +1,23 @@
-//! `hearsay beliefs attribute` and `train`.
+//! `hearsay beliefs train`, which trains a model on attributed records into a folder, or resumes from the checkpoint
+//! there.
 
 use std::num::{NonZeroU16, NonZeroUsize};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{backbone, finite, identify, read, read_with_repairs, say, share, with_context, write};
+use super::{backbone, identify, print_with_usage, read, share, with_context};
 use crate::beliefs::time::Timestamp;
-use crate::beliefs::train::Settings;
-use crate::beliefs::{self, MoveThreshold, Tune};
+use crate::beliefs::train::{Settings, train};
+use crate::beliefs::{Periods, Tune};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::interrupts::Interrupts;
-use crate::cli::output::{print, print_json};
-use crate::cli::usage;
-use crate::error::{Error, Result};
-use crate::files::is_same_file;
-use crate::models::ModelName;
+use crate::cli::output::print;
+use crate::error::Result;
 use crate::report;
-use crate::runtime::{Models, Runtime};
 
 #[derive(clap::Args)]
-pub struct AttributeArgs {
-    /// From `import`, or SWM-Bench's
-    #[arg(value_name = "RECORDS", required = true)]
-    records: Vec<PathBuf>,
-    /// The frozen model that judges the articles, which may be an endpoint
-    #[arg(long)]
-    model: String,
-    /// Put a smaller move down to no news
-    #[arg(long, value_name = "PRICE", default_value_t = 0.02, value_parser = share)]
-    min_move: f64,
-    /// The same for a move with a lower z-score
-    #[arg(long, value_name = "Z", value_parser = finite, allow_negative_numbers = true)]
-    min_z: Option<f64>,
-    /// All the records, with new attributions. It may be the file that was read, unless that needed repairs
-    #[arg(long, value_name = "RECORDS")]
-    out: PathBuf,
-    /// Print the counts as JSON
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    engine: EngineArgs,
-}
-
-#[derive(clap::Args)]
-pub struct TrainArgs {
+pub struct Args {
     /// From `attribute`, or SWM-Bench's
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
@@ -85,62 +58,29 @@ pub struct TrainArgs {
     engine: EngineArgs,
 }
 
-pub fn attribute(args: &AttributeArgs) -> Result<()> {
-    super::refuse_overwriting(&args.out, [])?;
+pub fn run(args: &Args) -> Result<()> {
     Interrupts::listen()?;
-    let (mut records, is_repaired) = read_with_repairs(&args.records)?;
-    if is_repaired && args.records.iter().any(|input| is_same_file(input, &args.out)) {
-        return Err(Error::in_file(&args.out, "writing over this file would lose what was left out of it or changed")
-            .help("choose another --out"));
-    }
-    let model = ModelName::resolve(&args.model, Path::new(""))?;
+    let records = read(&args.records)?;
     let runtime = args.engine.runtime(true)?;
-    let (llm, threshold) = (runtime.open(&model, None)?, MoveThreshold { change: args.min_move, z_score: args.min_z });
-    let counts = with_context(&runtime, |context| beliefs::attribute(&mut records, &*llm, threshold, context))?;
-    write(&records, &args.out)?;
-    say(format!(
-        "of {} records, {} have news and a large enough move, and {} have an article that explains it",
-        counts.records, counts.scored, counts.attributed
-    ));
-    if args.json {
-        print_with_usage(json!(counts), &runtime)?;
-    }
-    if counts.failures.is_empty() {
-        return Ok(());
-    }
-    counts.failures.iter().take(10).cloned().for_each(say);
-    Err(Error::failure(format!("{} of {} articles could not be scored", counts.failures.len(), counts.articles))
-        .help("their scores are null, and the rest are written; the same command tries only those again"))
-}
-
-pub fn train(args: &TrainArgs) -> Result<()> {
-    Interrupts::listen()?;
-    let (records, runtime) = (read(&args.records)?, args.engine.runtime(true)?);
     let (model, identity) = identify(&args.model, &runtime)?;
     let settings = Settings {
         backbone: identity,
         tune: args.tune,
         rank: args.rank.get().into(),
         until: args.until.map(|timestamp| timestamp.start),
-        epochs: args.epochs.map(usize::from),
+        max_epochs: args.epochs.map(usize::from),
         patience: args.patience.map(usize::from),
-        batch: args.batch.map(usize::from),
+        batch_size: args.batch.map(usize::from),
         learning_rate: args.learning_rate,
         seed: args.seed,
     };
     let backbone = backbone(&model, settings.tune, settings.rank, args.seed, &runtime)?;
-    let card =
-        with_context(&runtime, |context| beliefs::train::train(&records, backbone, &settings, &args.out, context))?;
+    let card = with_context(&runtime, |context| train(&records, backbone, &settings, &args.out, context))?;
     if !args.json {
         return print(report::beliefs::training(&card));
     }
     let shrinkage = json!({"nowcast": card.nowcast.shrinkage, "forecast": card.forecast.shrinkage});
-    let [training, validation, calibration] = card.periods;
+    let Periods { training, validation, calibration } = card.periods;
     let periods = json!({"training": training, "validation": validation, "calibration": calibration});
     print_with_usage(json!({"periods": periods, "epochs": card.epochs, "shrinkage": shrinkage}), &runtime)
-}
-
-fn print_with_usage(mut json: Value, runtime: &Runtime) -> Result<()> {
-    usage(runtime).into_iter().for_each(|(name, value)| json[name] = value);
-    print_json(&json)
 }

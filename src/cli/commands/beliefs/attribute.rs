@@ -1,0 +1,75 @@
+//! `hearsay beliefs attribute`, which has a frozen model score each record's articles with hindsight, and writes the
+//! records with those scores.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::{print_with_usage, read_with_repairs, refuse_overwriting, say, share, with_context, write};
+use crate::beliefs::{self, MoveThreshold};
+use crate::cli::engine_args::EngineArgs;
+use crate::cli::interrupts::Interrupts;
+use crate::error::{Error, Result};
+use crate::files::is_same_file;
+use crate::models::ModelName;
+use crate::runtime::Models;
+
+/// The number of failed articles whose errors are printed.
+const MAX_SHOWN_FAILURES: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// From `import`, or SWM-Bench's
+    #[arg(value_name = "RECORDS", required = true)]
+    records: Vec<PathBuf>,
+    /// The frozen model that judges the articles, which may be an endpoint
+    #[arg(long)]
+    model: String,
+    /// Put a smaller move down to no news
+    #[arg(long, value_name = "PRICE", default_value_t = 0.02, value_parser = share)]
+    min_move: f64,
+    /// The same for a move with a lower z-score
+    #[arg(long, value_name = "Z", value_parser = finite, allow_negative_numbers = true)]
+    min_z: Option<f64>,
+    /// All the records, with new attributions. It may be the file that was read, unless that needed repairs
+    #[arg(long, value_name = "RECORDS")]
+    out: PathBuf,
+    /// Print the counts as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    refuse_overwriting(&args.out, [])?;
+    Interrupts::listen()?;
+    let (mut records, is_repaired) = read_with_repairs(&args.records)?;
+    if is_repaired && args.records.iter().any(|input| is_same_file(input, &args.out)) {
+        return Err(Error::in_file(&args.out, "writing over this file would lose what was left out of it or changed")
+            .help("choose another --out"));
+    }
+    let model = ModelName::resolve(&args.model, Path::new(""))?;
+    let runtime = args.engine.runtime(true)?;
+    let llm = runtime.open(&model, None)?;
+    let threshold = MoveThreshold { min_move: args.min_move, min_z_score: args.min_z };
+    let counts = with_context(&runtime, |context| beliefs::attribute(&mut records, &*llm, threshold, context))?;
+    write(&records, &args.out)?;
+    say(format!(
+        "of {} records, {} have news and a large enough move, and {} have an article that explains it",
+        counts.records, counts.scored, counts.attributed
+    ));
+    if args.json {
+        print_with_usage(json!(counts), &runtime)?;
+    }
+    if counts.failures.is_empty() {
+        return Ok(());
+    }
+    counts.failures.iter().take(MAX_SHOWN_FAILURES).cloned().for_each(say);
+    Err(Error::failure(format!("{} of {} articles could not be scored", counts.failures.len(), counts.articles))
+        .help("their scores are null, and the rest are written; the same command tries only those again"))
+}
+
+fn finite(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or_else(|| "expected a number".into())
+}
