@@ -10,9 +10,9 @@ use super::time::DAY;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Horizon {
-    /// News up to the time of the price to predict, as in the paper
+    /// The news up to the time of the predicted price, as in the paper
     Nowcast,
-    /// News up to the last known price
+    /// Only the news up to the last known price
     Forecast,
 }
 
@@ -110,7 +110,7 @@ pub fn notes(records: &[Record]) -> Vec<String> {
     }
     let notes = [
         (undated, "with no readable `published_at`, which only nowcasts use"),
-        (late, "not known by their target's time, which nothing uses (a bare date counts as the end of its day)"),
+        (late, "from after their target's time, which are ignored (a bare date counts as the end of its day)"),
     ];
     notes.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("articles {what}: {count}")).collect()
 }

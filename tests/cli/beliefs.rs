@@ -108,9 +108,9 @@ fn tomorrows_interval_adapts_to_the_days_since_training_or_warns_that_it_cannot(
     assert!(rollout.contains("nowcast for 2031-02-01") && rollout.contains("80% interval"), "{rollout}");
 
     desk.write("alone.jsonl", desk.read("live.jsonl").lines().last().unwrap());
-    let warning = "the interval for 2031-02-01 has adapted to no outcome after 2031-01-19";
+    let warning = "the interval for 2031-02-01 was last calibrated on 2031-01-19";
     assert!(desk.hearsay("beliefs forecast model alone.jsonl").stderr.contains(warning));
-    assert!(!desk.hearsay("beliefs forecast model live.jsonl").stderr.contains("has adapted to no outcome"));
+    assert!(!desk.hearsay("beliefs forecast model live.jsonl").stderr.contains("was last calibrated on"));
 }
 
 #[test]

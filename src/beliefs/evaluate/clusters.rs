@@ -58,9 +58,10 @@ impl Clustering {
 
     pub fn warning(&self) -> Option<&'static str> {
         let warning = if distinct(&self.blocks) < MIN_CLUSTERS {
-            "There are too few days to allow for events that move together, so the intervals take them as independent."
+            "There are too few days to cluster by time, so the confidence intervals assume that events are independent."
         } else {
-            "Events may move together, so each interval over events is widened to hold that over blocks of time."
+            "Events may move together, so each confidence interval covers both the one clustered by event and the one \
+             clustered by time."
         };
         self.events.is_some().then_some(warning)
     }

@@ -205,11 +205,11 @@ impl<'a> TestSet<'a> {
         records.sort_by(|a, b| a.cmp_by_time(b));
         if records.is_empty() {
             let period = match from {
-                Some(_) => "since --from".into(),
-                None => format!("after {}, the last day that the model learned from", date_of(card.trained_until())),
+                Some(_) => "on or after --from".into(),
+                None => format!("after {}, the last day used in training", date_of(card.trained_until())),
             };
             return Err(Error::input(format!("no record has a target {period}"))
-                .help("give later records, or keep days back with `hearsay beliefs train --until`"));
+                .help("give later records, or hold out days with `hearsay beliefs train --until`"));
         }
         let realised = records.iter().filter_map(|record| record.change()).collect();
         Ok(Self { clustering: Clustering::of(&records), realised, records })
@@ -260,13 +260,13 @@ impl<'a> TestSet<'a> {
     fn warnings(&self, card: &ModelCard, external: &[ExternalForecasts]) -> Vec<String> {
         let mut warnings = vec![format!(
             "`{}` may have read about this period, and about how these markets ended. Only days after its training \
-             data ends are a clean test.",
+             cut-off are free of such contamination.",
             card.backbone.name
         )];
         let in_sample = self.records.iter().filter(|record| record.target_time() <= card.trained_until()).count();
         if in_sample > 0 {
             warnings.push(format!(
-                "{in_sample} of these records are from days that the model learned from, which flatters it."
+                "{in_sample} of these records are from days used in training, so the results are optimistic."
             ));
         }
         if !self.has(Subset::Attributed) {

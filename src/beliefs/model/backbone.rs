@@ -97,7 +97,7 @@ impl<'a> Backbone<'a> {
         match &mut self.kind {
             Kind::Frozen { llm, states } => {
                 let results =
-                    context.run_calls("reading the news", new_prompts.map(|prompt| llm.embed(prompt.clone())))?;
+                    context.run_calls("encoding the news", new_prompts.map(|prompt| llm.embed(prompt.clone())))?;
                 for (location, result) in new_locations.into_iter().zip(results) {
                     states.push(result.map_err(|error| prompt_error(location, error))?.embedding);
                 }

@@ -23,7 +23,7 @@ pub const VERSION: u32 = 1;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Tune {
-    /// The heads alone, over a frozen backbone's cached states
+    /// Only the two MLP heads, on the cached hidden states of a frozen backbone
     Heads,
     /// The heads, and LoRA adapters on the backbone
     Lora,

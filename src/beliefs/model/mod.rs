@@ -80,7 +80,7 @@ impl<'a> Model<'a> {
         }
         let stored = candle_core::safetensors::load(&path, &Device::Cpu)?;
         if !stored.values().any(|tensor| tensor.dims() == [1, card.hidden_size]) {
-            return Err(mismatch("model.json has another `hidden`"));
+            return Err(mismatch("these weights do not have the size that `hidden` in model.json gives"));
         }
         let heads = Heads::placeholder(card.hidden_size, &backbone.device())?;
         let model = Self { backbone, heads, move_scale: card.move_scale };
@@ -132,7 +132,7 @@ impl<'a> Model<'a> {
         let mut note = context.throttled_note();
         let mut outputs = Vec::new();
         for ((_, input), ids) in inputs.iter().zip(&prompt_ids) {
-            note(&|| format!("weighing the news: {} of {} records", outputs.len(), inputs.len()));
+            note(&|| format!("predicting: {} of {} records", outputs.len(), inputs.len()));
             outputs.push(self.infer_one(input, ids)?);
         }
         Ok(outputs)

@@ -143,7 +143,7 @@ impl Record {
         } else if let Some(point) = points.iter().find(|point| !(0.0..1e10).contains(&point.t)) {
             Some(format!("the time {} is not in Unix seconds", point.t))
         } else if !points.is_sorted_by(|a, b| a.t < b.t) {
-            Some("the times of `history`, and then of `target`, must rise".into())
+            Some("the times in `history` must increase, and that of `target` must come after them".into())
         } else {
             (0..self.attributions.len()).find_map(|index| self.attribution_problem(index))
         }

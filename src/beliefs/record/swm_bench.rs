@@ -22,11 +22,11 @@ impl Repair {
     fn description(self) -> &'static str {
         match self {
             Self::InvalidArticleIndex => "attributions left out, as they name no article",
-            Self::UnsortedHistory => "histories put in order, with one price for each time before the target",
+            Self::UnsortedHistory => "histories sorted by time, with one price for each time before the target",
             Self::DuplicateRecord => "records left out, as an earlier one has their market and time",
             Self::NoHistory => "records left out, as they have no price before their target",
-            Self::NoQuestion => "records with no question, which are known by their market's id",
-            Self::ScoreOutOfRange => "scores brought into the range from 0 to 1",
+            Self::NoQuestion => "records with no question, which use their market's id instead",
+            Self::ScoreOutOfRange => "scores clamped to the range from 0 to 1",
         }
     }
 }

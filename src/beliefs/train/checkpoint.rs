@@ -68,7 +68,9 @@ impl Checkpoint {
         };
         if !fresh.path.exists() {
             if folder.join(card::FILE).exists() {
-                return Err(Error::in_file(folder, "it holds a model, and no checkpoint to go on from").help(HELP));
+                return Err(
+                    Error::in_file(folder, "this folder has a model, but no checkpoint to resume from").help(HELP)
+                );
             }
             return Ok(fresh);
         }
@@ -86,7 +88,11 @@ impl Checkpoint {
         let state: TrainingState = serde_json::from_value(json).map_err(|error| damaged(error.to_string()))?;
         let mut settings = fresh.state.fingerprint.as_object().into_iter().flatten();
         if let Some((name, _)) = settings.find(|(name, value)| state.fingerprint[name] != **value) {
-            return Err(Error::in_file(folder, format!("the training that it holds differs in {name}")).help(HELP));
+            return Err(Error::in_file(
+                folder,
+                format!("the checkpoint here is from a training that differs in {name}"),
+            )
+            .help(HELP));
         }
         Ok(Self { state, stored: Some(stored), ..fresh })
     }

@@ -126,7 +126,7 @@ pub fn train(
     let states = sample_states(&training, &mut backbone, settings)?;
     let mut model = Model { heads: Heads::new(&states, settings.seed)?, backbone, move_scale };
     if checkpoint.restore(&model)? {
-        (context.note)(format!("going on from the checkpoint, after {} epochs", checkpoint.state.epochs.len()));
+        (context.note)(format!("resuming from the checkpoint; epochs done: {}", checkpoint.state.epochs.len()));
     }
     let validation = balanced_sample(&validation, settings.seed, 0);
     run_epochs(&mut model, &training, &validation, &mut checkpoint, settings, context)?;
@@ -155,15 +155,13 @@ pub fn train(
 
 fn warn_of_weak_validation(validation: &[&Record], context: &JobContext) {
     if !validation.iter().any(|record| record.is_attributed()) {
-        (context.note)(
-            "warning: no record of the validation days has attributed news, so they can show no gain".into(),
-        );
+        (context.note)("warning: no validation record has attributed news, so validation cannot show a gain".into());
     }
     let days = validation.iter().map(|record| day_of(record.target_time())).collect::<BTreeSet<_>>().len();
     if days < MIN_CLUSTERS {
         (context.note)(format!(
-            "warning: showing a gain takes {MIN_CLUSTERS} validation days, and these records give {days}, so every \
-             prediction will be “no change”; give about 40 days of targets, or more"
+            "warning: beating “no change” needs {MIN_CLUSTERS} validation days, and these records give {days}, \
+             so every prediction will be “no change”; give about 40 days of targets, or more"
         ));
     }
 }
@@ -191,7 +189,7 @@ fn sample_states(training: &[Example], backbone: &mut Backbone, settings: &Setti
         }
     }
     if states.is_empty() {
-        return Err(Error::input("no record of the training days has news from before its target")
+        return Err(Error::input("no training record has news from before its target")
             .help("check the articles' `published_at`"));
     }
     Ok(Tensor::cat(&states, 0)?)
@@ -240,7 +238,7 @@ fn run_epochs(
         state.epochs.push(Epoch { training: training_losses, validation: validation_losses });
         if !is_frozen || epoch.is_multiple_of(10) {
             (context.note)(format!(
-                "epoch {epoch}: prior {:.4}, world model {:.4}; in validation {:.4} and {:.4}",
+                "epoch {epoch}: training loss {:.4} (prior) and {:.4} (world model); validation loss {:.4} and {:.4}",
                 training_losses.prior, training_losses.world, validation_losses.prior, validation_losses.world
             ));
         }

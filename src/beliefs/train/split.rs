@@ -29,7 +29,8 @@ impl<'a> Splits<'a> {
         let days = Vec::from_iter(training.iter().map(|record| day(record)).collect::<BTreeSet<_>>());
         if days.len() < 3 {
             let which = if until.is_some() { " before --until" } else { "" };
-            let cause = format!("the records have targets on {} days{which}, and training needs 3", days.len());
+            let cause =
+                format!("training needs targets on at least 3 days{which}, and the records have {}", days.len());
             return Err(Error::input(cause).help("give more records, or a later --until"));
         }
         let held_out_days = ((days.len() as f64 * HELD_OUT_SHARE).round() as usize).max(1);
@@ -38,7 +39,7 @@ impl<'a> Splits<'a> {
         let calibration = split_off(days[days.len() - held_out_days]);
         let validation = split_off(days[days.len() - 2 * held_out_days]);
         if !training.iter().any(|record| record.is_attributed()) {
-            let cause = format!("none of the {} records of the training days has attributed news", training.len());
+            let cause = format!("none of the {} training records has attributed news", training.len());
             return Err(Error::input(cause)
                 .help("run `hearsay beliefs attribute` on them first, or again with a lower --min-move"));
         }

@@ -20,16 +20,16 @@ fn compare_with_no_change(evaluation: &Evaluation, horizon: Horizon) -> Comparis
     let name = horizon.name();
     let model_mase = evaluation.results_for(horizon, Subset::All).next().map(|result| result.metrics.mase);
     let Some(MetricEstimate { estimate: Some(mase), ci }) = model_mase else {
-        let sentence = format!("No price moved, so the {name} cannot be set against “no change”.");
+        let sentence = format!("No price moved, so the {name} cannot be compared with “no change”.");
         return Comparison { beats_no_change: false, sentence };
     };
     let never_moves = mase == 1.0;
     let finding = match ci {
-        _ if never_moves => "is “no change”: it moves on none of these records",
+        _ if never_moves => "predicts “no change” for every record",
         Some([_, high]) if high < 1.0 => "beats “no change”",
-        Some([low, _]) if low > 1.0 => "loses to “no change”",
-        Some(_) => "cannot be told from “no change”",
-        None => "has too few days for an interval",
+        Some([low, _]) if low > 1.0 => "is worse than “no change”",
+        Some(_) => "does not differ significantly from “no change”",
+        None => "has too few days for a confidence interval",
     };
     let interval = match ci {
         Some([low, high]) if !never_moves => format!(", 95% interval {low:.3} to {high:.3}"),
@@ -46,18 +46,21 @@ fn describe_test_set(Evaluation { records, from, to, clusters, .. }: &Evaluation
         Some(days) => format!("{} of {}", counted(clusters.count, "block"), counted(days as usize, "day")),
         None => counted(clusters.count, "event"),
     };
-    format!("{} from {from} to {to}, with 95% intervals over {clusters}.", counted(*records, "record"))
+    format!(
+        "Tested on {} from {from} to {to}. The 95% confidence intervals are clustered into {clusters}.",
+        counted(*records, "record")
+    )
 }
 
 fn table_heading(horizon: Horizon, subset: Subset) -> &'static str {
     match (horizon, subset) {
         (Horizon::Nowcast, Subset::All) => "Nowcast (news up to the predicted price), all records",
         (Horizon::Forecast, Subset::All) => "Forecast (news up to the last known price), all records",
-        (Horizon::Nowcast, Subset::Attributed) => "Nowcast, attributed records: chosen with hindsight",
-        (Horizon::Forecast, Subset::Attributed) => "Forecast, attributed records: chosen with hindsight",
+        (Horizon::Nowcast, Subset::Attributed) => "Nowcast, attributed records only (selected with hindsight)",
+        (Horizon::Forecast, Subset::Attributed) => "Forecast, attributed records only (selected with hindsight)",
     }
 }
 
 fn method_label(result: &MethodResult) -> String {
-    format!("{}{}", result.method, if result.usable { "" } else { " (not usable)" })
+    format!("{}{}", result.method, if result.usable { "" } else { " (uses hindsight)" })
 }

@@ -28,15 +28,16 @@ fn summary(evaluation: &Evaluation) -> Section {
     let nowcast = compare_with_no_change(evaluation, Horizon::Nowcast);
     let forecast = compare_with_no_change(evaluation, Horizon::Forecast);
     let headline = if forecast.beats_no_change {
-        "The model forecasts better than “no change”."
+        "The model's forecasts beat “no change”."
     } else if nowcast.beats_no_change {
-        "The model reads the day's news better than “no change”, but is not shown to forecast."
+        "The model's nowcasts beat “no change”, but its forecasts are not shown to."
     } else {
         "The model is not shown to beat “no change”."
     };
     let tone = if nowcast.beats_no_change || forecast.beats_no_change { Tone::Good } else { Tone::Bad };
     let terms = "A nowcast sees the news up to the price that it predicts. A forecast sees only the news up to the \
-                 last known price. MASE is a method's error as a share of that of “no change”: below 1 is better.";
+                 last known price. MASE is a method's mean absolute error divided by that of predicting “no change”, \
+                 so below 1 is better.";
     let mut blocks = vec![
         Block::Standing { tone, headline, reasons: vec![nowcast.sentence, forecast.sentence] },
         Block::Note(terms.into()),
@@ -64,7 +65,8 @@ fn markets(nowcasts: &[RecordNowcast]) -> Section {
         panels.push(timeline(days, &mut news_rows));
     }
     let header = ["No.", "Market", "Day", "Article", "Move", "Nowcast", "Score", "Weight"];
-    let note = "The score is the posterior's, which has seen the move. The weight is the prior's, which has not. \
+    let note = "The score says how well the article explains the move, judged with hindsight. The weight is the \
+                model's probability that the article moves the price, given without seeing the move. \
                 An article that fits a move need not have caused it.";
     blocks.extend([
         timelines("prices", "Prices and nowcasts", panels),
@@ -139,9 +141,10 @@ fn metrics(evaluation: &Evaluation) -> Section {
         let header = ["Method", "Records", "Missing", "MAE", "MASE", "Correlation", "Direction"];
         Table::new(name, table_heading(horizon, subset), &header, evaluation.results_for(horizon, subset).map(row))
     };
-    let note = "swm is the model as `forecast` gives it, and swm-unshrunk is the paper's, with no shrinkage. The oracle \
-                weighs the articles by the posterior. Direction is over the records that moved, and predicting no move \
-                counts as wrong.";
+    let note = "swm is the trained Social World Model, as `forecast` runs it. swm-unshrunk is its prediction before \
+                shrinkage toward “no change”, as in the paper. swm-oracle weights the articles with hindsight, so it \
+                cannot be used to forecast. Direction is the share of right directions among the records that moved, \
+                and predicting no move counts as wrong.";
     let blocks = [
         table("nowcast", Horizon::Nowcast, Subset::All).open(),
         table("forecast", Horizon::Forecast, Subset::All).open(),
@@ -149,7 +152,7 @@ fn metrics(evaluation: &Evaluation) -> Section {
         table("forecast-attributed", Horizon::Forecast, Subset::Attributed).folded(),
         Block::Note(note.into()),
     ];
-    Section::new("measures", "Beside the baselines", blocks)
+    Section::new("measures", "Comparison with baselines", blocks)
 }
 
 fn coverage(evaluation: &Evaluation) -> Section {
@@ -163,7 +166,7 @@ fn coverage(evaluation: &Evaluation) -> Section {
     });
     let header = ["Horizon", "Level", "Covered", "Mean width"];
     let table = Table::new("coverage", "Prices that fell in their interval", &header, rows);
-    let note = "The intervals are adaptive conformal ones: they widen after days with too many misses, and narrow \
-                after days with too few.";
-    Section::new("intervals", "The intervals", [table.open(), Block::Note(note.into())])
+    let note = "The intervals use adaptive conformal inference: they widen after days with too many misses, and \
+                narrow after days with too few.";
+    Section::new("intervals", "Prediction intervals", [table.open(), Block::Note(note.into())])
 }

@@ -22,19 +22,19 @@ pub fn training(card: &ModelCard) -> String {
             period.attributed.to_string(),
         ]
     });
-    let mut lines = vec![table(["days", "from", "to", "records", "attributed"], rows), String::new()];
+    let mut lines = vec![table(["split", "from", "to", "records", "attributed"], rows), String::new()];
     lines.push(format!(
-        "It trained for {}, and keeps the weights that did best in validation.",
+        "Training ran for {}. The model keeps the weights with the lowest validation loss.",
         counted(card.epochs.len(), "epoch")
     ));
     for horizon in Horizon::ALL {
         let name = horizon.name();
         let shrinkage = card.calibration(horizon).shrinkage;
         lines.push(if shrinkage.predicts_no_change() {
-            format!("No {name} move paid in validation, so every {name} is “no change”.")
+            format!("The {name}s did not beat “no change” in validation, so every {name} will be “no change”.")
         } else {
             format!(
-                "A {name} move under {:.4} is dropped, and a larger one is multiplied by {:.2}, up to {:.3}.",
+                "A {name} move under {:.4} is set to 0. A larger one is multiplied by {:.2}, and capped at {:.3}.",
                 shrinkage.threshold, shrinkage.factor, shrinkage.ceiling
             )
         });

@@ -94,7 +94,9 @@ pub fn read_all(files: &[UserFile], options: &Reading, note: &dyn Fn(String)) ->
         check_questions_differ(markets.iter().map(|(series, _)| series), note)?;
     }
     if let Some(name) = first_placeholder_question {
-        note(format!("warning: with no --question, a model is told only a name such as `{name}`"));
+        note(format!(
+            "warning: the files have no question, so a model sees only a name such as `{name}`; give --question"
+        ));
     }
     markets.into_iter().map(|(series, file)| series.sorted(file)).collect()
 }
@@ -113,7 +115,7 @@ fn check_questions_differ<'a>(markets: impl Iterator<Item = &'a Series>, note: &
         if other.outcome.is_some() && series.outcome.is_some() && other.outcome != series.outcome {
             return Err(Error::input(cause).help("put {outcome} in the question, or choose one with --outcome"));
         }
-        note(format!("warning: {cause}; {{outcome}} tells markets apart, and {{file}} files"));
+        note(format!("warning: {cause}; put {{outcome}} or {{file}} in it to tell them apart"));
     }
     Ok(())
 }

@@ -18,9 +18,9 @@ const LAYOUTS: &str = "prices need a `date` column, and either a `price` column 
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Unit {
-    /// From 0 to 1
+    /// Prices from 0 to 1
     Dollars,
-    /// From 0 to 100
+    /// Prices from 0 to 100
     Cents,
 }
 
@@ -49,7 +49,7 @@ pub fn read(file: &UserFile, options: &Reading, note: &dyn Fn(String)) -> Result
     let timestamps = time::of_rows(file, &rows, |row| file.error_on(row.line, "this row has no date").help(LAYOUTS))?;
     if !options.closing && timestamps.iter().any(|timestamp| !timestamp.has_time) {
         note(format!(
-            "{}: taking a price with no time as from the start of its day; --closing says its end",
+            "{}: prices with no time count as the start of their day; use --closing if they are closing prices",
             file.name
         ));
     }
@@ -57,7 +57,10 @@ pub fn read(file: &UserFile, options: &Reading, note: &dyn Fn(String)) -> Result
     let outcomes: HashSet<_> = rows.iter().filter_map(|row| Some((market_of(row), row.text("outcome")?))).collect();
     let uses_outcome_column = outcomes.len() > HashSet::<_>::from_iter(outcomes.iter().map(|(market, _)| market)).len();
     if !uses_outcome_column && !outcomes.is_empty() {
-        note(format!("{}: leaving out the column `outcome`, as no market has two of them", file.name));
+        note(format!(
+            "{}: ignoring the column `outcome`: with one value per market, it may reveal the result",
+            file.name
+        ));
     }
 
     let mut markets = Vec::<(Series, Vec<Cell>)>::new();

@@ -19,19 +19,19 @@ const MAX_SHOWN_FAILURES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// From `import`, or SWM-Bench's
+    /// Records from `hearsay beliefs import`, or from SWM-Bench
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
-    /// The frozen model that judges the articles, which may be an endpoint
+    /// The model that scores the articles. It may be an endpoint
     #[arg(long)]
     model: String,
-    /// Put a smaller move down to no news
+    /// Score only records whose price moved at least this much; smaller moves are attributed to "no news"
     #[arg(long, value_name = "PRICE", default_value_t = 0.02, value_parser = share)]
     min_move: f64,
-    /// The same for a move with a lower z-score
+    /// Score only records whose move has at least this z-score among the market's earlier moves
     #[arg(long, value_name = "Z", value_parser = finite, allow_negative_numbers = true)]
     min_z: Option<f64>,
-    /// All the records, with new attributions. It may be the file that was read, unless that needed repairs
+    /// File to write all records to, with their new scores. It may be an input, unless that needed repairs
     #[arg(long, value_name = "RECORDS")]
     out: PathBuf,
     /// Print the counts as JSON
@@ -46,7 +46,7 @@ pub fn run(args: &Args) -> Result<()> {
     Interrupts::listen()?;
     let (mut records, is_repaired) = read_with_repairs(&args.records)?;
     if is_repaired && args.records.iter().any(|input| is_same_file(input, &args.out)) {
-        return Err(Error::in_file(&args.out, "writing over this file would lose what was left out of it or changed")
+        return Err(Error::in_file(&args.out, "this file needed repairs, so overwriting it would lose data")
             .help("choose another --out"));
     }
     let model = ModelName::resolve(&args.model, Path::new(""))?;
@@ -67,7 +67,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     counts.failures.iter().take(MAX_SHOWN_FAILURES).cloned().for_each(say);
     Err(Error::failure(format!("{} of {} articles could not be scored", counts.failures.len(), counts.articles))
-        .help("their scores are null, and the rest are written; the same command tries only those again"))
+        .help("they were written with null scores; run the same command to retry only those"))
 }
 
 fn finite(text: &str) -> Result<f64, String> {

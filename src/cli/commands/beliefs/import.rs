@@ -16,40 +16,40 @@ use crate::models::{ModelFiles, ModelName};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Polymarket's or Kalshi's API replies or CSV exports, or a table of dates and prices
+    /// Price histories: Polymarket's or Kalshi's API replies or CSV exports, or a table of dates and prices
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     prices: Vec<PathBuf>,
-    /// Articles as JSON Lines or CSV, each with a title and a date
+    /// News articles as JSON Lines or CSV, each with a title and a date
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     news: Vec<PathBuf>,
-    /// Where a file has a column for each outcome, take this one; repeat for more [default: all]
+    /// Import only this outcome from a file that has several; repeat for more [default: all]
     #[arg(long = "outcome", value_name = "NAME")]
     outcomes: Vec<String>,
-    /// What the markets ask. {outcome} and {file} stand for each one's outcome and file name
+    /// The markets' question. {outcome} and {file} are replaced by each market's outcome and file name
     #[arg(long, value_name = "TEXT", value_parser = non_empty)]
     question: Option<String>,
-    /// One event for all these markets, if they move together [default: each file's, or each market its own]
+    /// Put all these markets in one event, if they move together [default: the event in the file, or one per market]
     #[arg(long, value_name = "ID", value_parser = non_empty)]
     event: Option<String>,
-    /// Of the prices in tables [default: cents if they are mostly above 1]
+    /// Unit of the prices in tables [default: cents if most are above 1, otherwise dollars]
     #[arg(long, value_enum)]
     unit: Option<Unit>,
-    /// A price with a date and no time is from the end of that day, and not its start
+    /// Treat a price that has a date but no time as that day's closing price, and not its opening price
     #[arg(long)]
     closing: bool,
-    /// Days of prices in a record
+    /// Number of days of prices in each record
     #[arg(long, value_name = "DAYS", default_value_t = 16, value_parser = value_parser!(u16).range(1..))]
     history: u16,
-    /// Most articles in a record
+    /// Maximum number of articles in each record
     #[arg(long, value_name = "N", default_value_t = 30, value_parser = value_parser!(u16).range(2..))]
     articles: u16,
-    /// What chooses the articles: bm25, or a BERT embedding model
+    /// How to rank articles by relevance to the question: with bm25, or with a BERT embedding model
     #[arg(long, value_name = "bm25|MODEL", default_value = "bm25")]
     rank: String,
-    /// Add each market's record for the price after its last, for `forecast --latest`
+    /// Also write a record for the day after each market's last price, for `forecast --latest`
     #[arg(long)]
     latest: bool,
-    /// The records, as JSON Lines; - is standard output
+    /// File to write the records to, as JSON Lines; - is standard output
     #[arg(long, value_name = "RECORDS")]
     out: PathBuf,
     /// Print the counts as JSON
@@ -94,26 +94,26 @@ fn ranker(args: &Args, markets: &[Series], feed: &Feed) -> Result<Ranker> {
     say(format!("embedding {} articles with {}", feed.entries.len(), model.name));
     let ranker = Ranker::by_embeddings(markets, feed, |texts| encoder.embed(texts))?;
     if encoder.shortened > 0 {
-        say(format!("texts longer than its context, ranked by their start: {}", encoder.shortened));
+        say(format!("texts that were truncated to the embedding model's context: {}", encoder.shortened));
     }
     Ok(ranker)
 }
 
 fn describe(counts: &Counts) -> Vec<String> {
     let Counts { records, markets, articles, articles_without_time, excluded_without_time, .. } = counts;
-    let mut lines = vec![format!("records: {records}, from markets: {markets} and articles: {articles}")];
+    let mut lines = vec![format!("markets: {markets}, articles: {articles}, records written: {records}")];
     let others = [
         (counts.records_without_news, "records with no news".into()),
         (counts.empty_prices, "rows with no price".into()),
-        (counts.missing_days, "days with no price, which end no record".into()),
-        (counts.duplicate_articles, "repeated articles, left out".into()),
-        (counts.too_short.len(), format!("markets too short for a record ({})", counts.too_short.join(", "))),
+        (counts.missing_days, "days with no price, which are not used as targets".into()),
+        (counts.duplicate_articles, "duplicate articles, left out".into()),
+        (counts.too_short.len(), format!("markets with too few days for a record ({})", counts.too_short.join(", "))),
     ];
     lines.extend(others.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}")));
     if *articles_without_time > 0 {
         lines.push(format!(
-            "articles with no time of day, taken as known at its end: {articles_without_time}; \
-             that excludes {excluded_without_time} from a record of their own day"
+            "articles with a date but no time, which count as known at the end of that day: {articles_without_time}; \
+             this keeps {excluded_without_time} of them out of a record whose target is on the same day"
         ));
     }
     lines

@@ -27,15 +27,15 @@ use crate::runtime::{Models, Runtime};
 pub enum Beliefs {
     /// Turn price histories and a news feed into records
     Import(import::Args),
-    /// Score, with hindsight, how far each article explains its record's move
+    /// Score, with hindsight, how well each article explains its record's price move
     Attribute(attribute::Args),
-    /// Fit the prior attributor and the world model to attributed records
+    /// Train a model on attributed records to predict which article moves a price, and by how much
     Train(train::Args),
-    /// Give each record's next price, an interval, and each article's weight and move
+    /// Predict each record's next price, with a prediction interval and each article's weight and move
     Forecast(predict::ForecastArgs),
-    /// Give the move after events that you make up
+    /// Predict how a price moves after hypothetical events
     WhatIf(predict::WhatIfArgs),
-    /// Measure a model on later days, beside "no change" and other baselines
+    /// Evaluate a trained model on later days, against "no change" and other baselines
     Eval(predict::EvalArgs),
 }
 
@@ -105,8 +105,10 @@ fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, BackboneId)> {
     // A path is stored as an absolute one, so that the trained model works from any folder.
     let name = match &model.source {
         ModelSource::Endpoint(_) => {
-            return Err(Error::input(format!("`{name}` is an endpoint, which gives no states to train on"))
-                .help("name a model with weights; an endpoint can serve `attribute`, and `eval --prompted`"));
+            return Err(Error::input(format!("`{name}` is an endpoint, which gives no hidden states to train on"))
+                .help(
+                    "name a model with local weights; an endpoint works only for `attribute` and `eval --prompted`",
+                ));
         }
         ModelSource::Folder(path) | ModelSource::Gguf(path) if Path::new(name).exists() => {
             std::path::absolute(path).map_err(|error| Error::in_file(path, error))?.display().to_string()

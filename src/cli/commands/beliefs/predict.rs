@@ -25,12 +25,13 @@ const MAX_LISTED_MARKETS: usize = 20;
 
 #[derive(clap::Args)]
 struct TrainedArgs {
-    /// A folder from `train`
+    /// Folder of a model from `hearsay beliefs train`
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Where the backbone is, if it has moved or has another name here
+    /// The model's backbone, if it has moved or has another name on this machine
     #[arg(long)]
     model: Option<String>,
+    /// Print the results as JSON
     #[arg(long)]
     json: bool,
 }
@@ -39,19 +40,19 @@ struct TrainedArgs {
 pub struct ForecastArgs {
     #[command(flatten)]
     trained: TrainedArgs,
-    /// From `import`, or SWM-Bench's. Each interval adapts to the targets that were known at its last price
+    /// Records from `hearsay beliefs import`, or from SWM-Bench. Earlier records' errors calibrate later intervals
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
-    /// Where the news is cut off [default: forecast if a record has no target yet, otherwise nowcast]
+    /// How much of the news the model sees [default: forecast if a record has no target yet, otherwise nowcast]
     #[arg(long, value_enum)]
     horizon: Option<Horizon>,
-    /// Only this market
+    /// Predict only this market
     #[arg(long, value_name = "ID")]
     market: Option<String>,
-    /// Only each market's newest record
+    /// Predict only each market's newest record
     #[arg(long)]
     latest: bool,
-    /// The share of prices that the intervals should hold
+    /// Target coverage of the prediction intervals, from 0 to 1
     #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share)]
     level: f64,
     #[command(flatten)]
@@ -62,25 +63,25 @@ pub struct ForecastArgs {
 pub struct WhatIfArgs {
     #[command(flatten)]
     trained: TrainedArgs,
-    /// It starts from a market's newest price in these
+    /// Records of the market. The prediction starts from its newest price
     #[arg(value_name = "RECORDS", required_unless_present = "question", conflicts_with = "question")]
     records: Vec<PathBuf>,
-    /// What happens; repeat for the days after
+    /// A hypothetical event on day 1; repeat for an event on each following day
     #[arg(long = "event", value_name = "TEXT", required = true, value_parser = non_empty)]
     events: Vec<String>,
-    /// Roll the price on to this day [default: one for each event]
+    /// Number of days to predict [default: one for each event]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=365))]
     days: Option<u16>,
-    /// Which of the records' markets
+    /// The market to use, if the records have several
     #[arg(long, value_name = "ID", conflicts_with = "question")]
     market: Option<String>,
-    /// A market that is in no records
+    /// A market's question, to use with --price instead of records
     #[arg(long, value_name = "TEXT", requires = "price", value_parser = non_empty)]
     question: Option<String>,
-    /// Its price, from 0 to 1
+    /// Current price of the --question market, from 0 to 1
     #[arg(long, requires = "question", conflicts_with = "records", value_parser = share)]
     price: Option<f64>,
-    /// The share of prices that the first day's interval should hold
+    /// Target coverage of the first day's prediction interval, from 0 to 1
     #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share, conflicts_with = "question")]
     level: f64,
     #[command(flatten)]
@@ -91,22 +92,22 @@ pub struct WhatIfArgs {
 pub struct EvalArgs {
     #[command(flatten)]
     trained: TrainedArgs,
-    /// With attributions, there is an oracle and an attributed subset too
+    /// Records to test on. If they have attributions, the oracle and the attributed subset are scored too
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
-    /// Test on targets from this date on [default: after those that the model learned from]
+    /// Test on targets from this date on [default: after the last day used in training]
     #[arg(long, value_name = "DATE")]
     from: Option<Timestamp>,
-    /// Another model's prices, with the columns market_id, date and p; repeat for more
+    /// Another model's forecasts to compare with, in the columns market_id, date and p; repeat for more
     #[arg(long, value_name = "FILE")]
     forecasts: Vec<PathBuf>,
-    /// The model that is simply asked for the next price, or `none` [default: the backbone]
+    /// The LLM of the baseline that is prompted for the next price, or `none` to skip it [default: the backbone]
     #[arg(long, value_name = "MODEL")]
     prompted: Option<String>,
-    /// The share of prices that the intervals should hold
+    /// Target coverage of the prediction intervals, from 0 to 1
     #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share)]
     level: f64,
-    /// The page [default: DIR/report.html]
+    /// File to write the HTML report to [default: DIR/report.html]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -120,11 +121,12 @@ impl TrainedArgs {
         let explain = |error: Error| match self.model {
             Some(_) => error,
             None => Error { message: format!("the model's backbone is `{name}`: {error}"), ..error }
-                .help("bring it here, or say where it is with --model"),
+                .help("make it available on this machine, or give its location with --model"),
         };
         let (source, identity) = identify(name, runtime).map_err(explain)?;
         if identity.hashes != card.backbone.hashes {
-            let cause = format!("it was trained on `{}`, and `{name}` here has other files", card.backbone.name);
+            let cause =
+                format!("this model was trained on `{}`, and `{name}` here has other files", card.backbone.name);
             return Err(Error::in_file(&self.folder, cause).help("name that backbone with --model, or train again"));
         }
         let model = Model::load(&self.folder, &card, backbone(&source, card.tune, card.rank, 0, runtime)?)?;
@@ -164,7 +166,7 @@ fn warn_of_stale_intervals(forecasts: &[Forecast]) {
     let is_stale = |forecast: &&Forecast| day_of(forecast.t) - day_of(forecast.calibrated_until) > MAX_CALIBRATION_AGE;
     if let Some(stale) = forecasts.iter().find(is_stale) {
         say(format!(
-            "warning: the interval for {} has adapted to no outcome after {}; give the records of the days between too",
+            "warning: the interval for {} was last calibrated on {}; add the records of the days in between",
             date_of(stale.t),
             date_of(stale.calibrated_until)
         ));
@@ -180,14 +182,14 @@ pub fn forecast(args: &ForecastArgs) -> Result<()> {
     let in_sample = records.iter().filter(|record| record.target_time() <= card.trained_until()).count();
     if in_sample > 0 {
         say(format!(
-            "warning: the model learned from days up to {}; records of those: {in_sample}",
+            "warning: the model was trained on days up to {}, which include {in_sample} of these records",
             date_of(card.trained_until())
         ));
     }
     let is_live = records.iter().any(|record| record.target.is_none());
     let horizon = args.horizon.unwrap_or(if is_live { Horizon::Forecast } else { Horizon::Nowcast });
     if is_live && horizon == Horizon::Nowcast {
-        say("warning: a nowcast's interval holds only once the whole day's news is in its record".into());
+        say("warning: a nowcast's interval is valid only once its record has the whole day's news".into());
     }
     let settings = ForecastSettings { horizon, level: args.level, known: &all };
     let forecasts =
@@ -220,7 +222,7 @@ pub fn what_if(args: &WhatIfArgs) -> Result<()> {
     let runtime = args.engine.runtime(true)?;
     let (mut model, card, _) = args.trained.open(&runtime)?;
     if card.nowcast.shrinkage.predicts_no_change() {
-        say("warning: this model's moves did not beat “no change” in validation, so these are not to be trusted".into());
+        say("warning: this model did not beat “no change” in validation, so do not trust these moves".into());
     }
     let rollout = with_context(&runtime, |context| {
         beliefs::what_if(&mut model, &card, &market, &args.events, days, args.level, context)

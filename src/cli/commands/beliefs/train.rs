@@ -18,40 +18,41 @@ use crate::report;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// From `attribute`, or SWM-Bench's
+    /// Attributed records from `hearsay beliefs attribute`, or from SWM-Bench
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
-    /// The backbone: a name from `hearsay models list`, a hub id, a folder or a GGUF file
+    /// The backbone LLM: a name from `hearsay models list`, a hub id, a folder or a GGUF file
     #[arg(long)]
     model: String,
-    /// The model's folder. The same command goes on from the checkpoint in it
+    /// Folder for the trained model. Running the same command again resumes from the checkpoint there
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Use only targets before this date, and leave the rest for `eval`
     #[arg(long, value_name = "DATE")]
     until: Option<Timestamp>,
-    /// What is trained
+    /// Which weights to train
     #[arg(long, value_enum, default_value_t = Tune::Heads)]
     tune: Tune,
     /// Rank of the LoRA adapters
     #[arg(long, value_name = "N", default_value = "8")]
     rank: NonZeroU16,
-    /// At most [default: 200 for heads, otherwise 6]
+    /// Maximum number of epochs [default: 200 for heads, otherwise 6]
     #[arg(long, value_name = "N")]
     epochs: Option<NonZeroUsize>,
-    /// Stop after this many epochs with no gain in validation [default: 20 for heads, otherwise 2]
+    /// Stop after this many epochs with no lower validation loss [default: 20 for heads, otherwise 2]
     #[arg(long, value_name = "N")]
     patience: Option<NonZeroUsize>,
-    /// Records in a step [default: 32 for heads, otherwise 8]
+    /// Batch size, in records [default: 32 for heads, otherwise 8]
     #[arg(long, value_name = "N")]
     batch: Option<NonZeroUsize>,
+    /// Learning rate of the backbone, or of the heads with --tune heads
     /// [default: 1e-3 for heads, 1e-4 for lora, 1e-5 for full]
     #[arg(long, value_name = "RATE", value_parser = share)]
     learning_rate: Option<f64>,
-    /// Of the first weights, and of the order of the records
+    /// Random seed for the initial weights, the dropout and the order of the records
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Print the periods, the losses and the shrinkage as JSON
+    /// Print the data splits, the losses and the shrinkage as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
