@@ -82,7 +82,7 @@ impl Ranker {
     }
 
     /// Returns the indices of up to `max_articles` articles, best first. Those `earlier` than the last price get half
-    /// of the places, and the `later` ones get the rest. If they competed, later news would decide what a forecast sees.
+    /// of the places, and `later` ones get the rest. If they competed, later news would decide what a forecast sees.
     pub fn choose(&self, market: usize, earlier: Range<usize>, later: Range<usize>, max_articles: usize) -> Vec<usize> {
         let corpus_size = earlier.end;
         // Among equally relevant articles, the newer goes first.
@@ -102,7 +102,7 @@ impl Ranker {
         chosen.into_iter().map(|(_, article)| article).collect()
     }
 
-    /// Scores an article for a market's question. BM25 takes its statistics from the first `corpus_size` articles alone.
+    /// Scores an article for a market's question. BM25's statistics come from the first `corpus_size` articles alone.
     pub(super) fn relevance(&self, market: usize, article: usize, corpus_size: usize) -> f64 {
         match self {
             Self::Bm25(index) => index.score(market, article, corpus_size),

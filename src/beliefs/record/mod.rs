@@ -87,7 +87,7 @@ impl Article {
         crate::files::text_of(&self.published_at)?.parse().ok()
     }
 
-    /// The title and the description on one line. The title is left out if the description repeats it, as in many feeds.
+    /// The title and the description on one line. The title is left out if the description repeats it, as many do.
     pub fn text(&self) -> String {
         let title = if self.description.contains(self.title.trim()) { "" } else { self.title.trim() };
         let needs_full_stop = title.ends_with(char::is_alphanumeric) && !self.description.trim().is_empty();

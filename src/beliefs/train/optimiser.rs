@@ -35,7 +35,7 @@ pub struct AdamW {
 }
 
 impl AdamW {
-    /// Updates the parameters that have a gradient. `step` counts from 1, and `learning_rate_of` takes a parameter's name.
+    /// Updates each parameter that has a gradient. `step` counts from 1. `learning_rate_of` takes a parameter's name.
     pub fn step(
         &mut self,
         parameters: &Parameters,
