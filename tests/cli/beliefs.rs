@@ -114,6 +114,14 @@ fn tomorrows_interval_adapts_to_the_days_since_training_or_warns_that_it_cannot(
 }
 
 #[test]
+fn an_unusable_out_is_refused_before_any_work() {
+    let desk = desk();
+    desk.refuses("beliefs attribute records.jsonl --model random --out - --json", 2, &["share standard output"]);
+    desk.refuses("beliefs attribute records.jsonl --model random --out scored/", 2, &["this is a folder"]);
+    desk.refuses("beliefs eval model scored.jsonl --out evaluation/", 2, &["this is a folder"]);
+}
+
+#[test]
 fn mistakes_are_explained() {
     let desk = desk();
     desk.refuses("beliefs import --prices race.csv --news news.csv --outcome Anne --out r", 2, &["did you mean `Ann`"]);

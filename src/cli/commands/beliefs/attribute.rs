@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{print_with_usage, read_with_repairs, refuse_overwriting, say, share, with_context, write};
+use super::{
+    print_with_usage, read_with_repairs, refuse_overwriting, refuse_shared_stdout, say, share, with_context, write,
+};
 use crate::beliefs::{self, MoveThreshold};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::interrupts::Interrupts;
@@ -43,6 +45,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     refuse_overwriting(&args.out, [])?;
+    refuse_shared_stdout(&args.out, args.json)?;
     Interrupts::listen()?;
     let (mut records, is_repaired) = read_with_repairs(&args.records)?;
     if is_repaired && args.records.iter().any(|input| is_same_file(input, &args.out)) {

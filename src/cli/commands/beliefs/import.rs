@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use clap::value_parser;
 
-use super::{non_empty, refuse_overwriting, say, write};
+use super::{non_empty, refuse_overwriting, refuse_shared_stdout, say, write};
 use crate::beliefs::import::{self, Counts, Feed, Ranker, Reading, Series, Settings, Unit};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::print_json;
 use crate::engine::Encoder;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::files::UserFile;
 use crate::models::{ModelFiles, ModelName};
 
@@ -61,9 +61,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     refuse_overwriting(&args.out, args.prices.iter().chain(&args.news))?;
-    if args.json && args.out == Path::new("-") {
-        return Err(Error::input("the records and --json cannot share standard output").help("name a file with --out"));
-    }
+    refuse_shared_stdout(&args.out, args.json)?;
     let options = Reading {
         outcomes: args.outcomes.clone(),
         question: args.question.clone(),

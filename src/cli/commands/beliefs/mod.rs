@@ -84,12 +84,21 @@ fn print_with_usage(mut json: Value, runtime: &Runtime) -> Result<()> {
     print_json(&json)
 }
 
+/// Refuses an `out` that is one of the inputs or names a folder. Commands call this before they start their work.
 fn refuse_overwriting<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let is_folder = out.is_dir() || out.to_string_lossy().ends_with(std::path::is_separator);
     match inputs.into_iter().find(|input| is_same_file(input, out)) {
         Some(input) => Err(Error::in_file(input, "this is one of the inputs").help("choose another --out")),
-        None if out.is_dir() => Err(Error::in_file(out, "this is a folder").help("name a file with --out")),
+        None if is_folder => Err(Error::in_file(out, "this is a folder").help("name a file with --out")),
         None => Ok(()),
     }
+}
+
+fn refuse_shared_stdout(out: &Path, json: bool) -> Result<()> {
+    if json && out == Path::new("-") {
+        return Err(Error::input("the records and --json cannot share standard output").help("name a file with --out"));
+    }
+    Ok(())
 }
 
 fn with_context<T>(runtime: &Runtime, work: impl FnOnce(&JobContext) -> T) -> T {
