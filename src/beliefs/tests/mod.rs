@@ -1,9 +1,10 @@
-//! Invented markets that move on planted news, and a scripted model that reads it.
+//! What the belief model's tests share: invented markets that move on planted news, and a scripted LLM that reads
+//! that news.
 
-mod chain;
+mod end_to_end;
 mod intervals;
 mod prompted;
-mod worked;
+mod worked_examples;
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
 use super::record::{Article, Point, Record};
-use super::time::{DAY, Moment};
+use super::time::{DAY, Timestamp};
 use super::train::{Settings, train};
 use super::*;
 use crate::error::Result;
@@ -22,10 +23,10 @@ const START: f64 = 20_000.0 * DAY;
 /// The first target that is kept for testing.
 pub const UNTIL: f64 = START + 150.0 * DAY;
 
-pub const WATCH: Watch = Watch { note: &drop, stage: &|_, _| Box::new(()), in_flight: 8 };
+pub const CONTEXT: JobContext = JobContext { note: &drop, start_progress: &|_, _| Box::new(()), max_in_flight: 8 };
 
-/// It knows two words. Its states hold them, and a fingerprint of the rest of the prompt.
-pub struct Reader;
+/// An LLM that knows the words "triumph" and "scandal". A hidden state has a flag for each, and a hash of the prompt.
+pub struct ScriptedLlm;
 
 fn tones(prompt: &Prompt) -> [f32; 2] {
     ["triumph", "scandal"].map(|word| f32::from(prompt.messages.last().unwrap().content.contains(word)))
@@ -35,7 +36,7 @@ fn fingerprint(prompt: &Prompt) -> [u8; 32] {
     blake3::hash(&serde_json::to_vec(prompt).unwrap()).into()
 }
 
-impl Llm for Reader {
+impl Llm for ScriptedLlm {
     fn generate(&self, prompt: Prompt, _: Sampling) -> Reply<'_, Generation> {
         let text = format!(" 0.{:03}.", fingerprint(&prompt)[0]);
         Box::pin(async { Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop }) })
@@ -56,19 +57,21 @@ impl Llm for Reader {
 }
 
 fn article(title: &str, time: f64) -> Article {
-    let published_at = json!(Moment { start: time, has_time: true }.to_string());
+    let published_at = json!(Timestamp { start: time, has_time: true }.to_string());
     Article { title: title.into(), published_at, ..Article::default() }
 }
 
-/// Attributed. A record has the routine news of three days, and any triumph or scandal among them, which moved
-/// the price by `effect` on its own day.
+/// The attributed records of four markets. Each has three days of routine news, and any triumph or scandal of those
+/// days. Such an article moved the price by `effect` on the day that it appeared.
 pub fn markets(effect: f64) -> Vec<Record> {
-    let (mut rng, mut records) = (ChaCha8Rng::seed_from_u64(3), Vec::new());
+    let mut rng = ChaCha8Rng::seed_from_u64(3);
+    let mut records = Vec::new();
     for market in 0..4 {
-        let (mut prices, mut news) = (vec![Point { t: START, p: 0.5 }], Vec::new());
+        let mut prices = vec![Point { t: START, p: 0.5 }];
+        let mut news = Vec::new();
         for day in 0..220 {
-            let (last, mut today) = (prices[day], Vec::new());
-            today.push(article(&format!("a meeting, number {}", rng.random::<u16>()), last.t + 0.3 * DAY));
+            let last = prices[day];
+            let mut today = vec![article(&format!("a meeting, number {}", rng.random::<u16>()), last.t + 0.3 * DAY)];
             let mut change = rng.random_range(-0.01..0.01);
             if rng.random_bool(0.3) {
                 let rises = last.p < 0.15 || last.p < 0.85 && rng.random();
@@ -88,34 +91,36 @@ pub fn markets(effect: f64) -> Vec<Record> {
             });
         }
     }
-    attribute(&mut records, &Reader, Threshold { change: 0.005, z_score: None }, &WATCH).unwrap();
+    attribute(&mut records, &ScriptedLlm, MoveThreshold { min_move: 0.005, min_z_score: None }, &CONTEXT).unwrap();
     records
 }
 
 pub fn settings(epochs: usize) -> Settings {
     Settings {
-        backbone: Identity { name: "reader".into(), hashes: Vec::new() },
+        backbone: BackboneId { name: "reader".into(), hashes: Vec::new() },
         tune: Tune::Heads,
         rank: 1,
         until: Some(UNTIL),
-        epochs: Some(epochs),
+        max_epochs: Some(epochs),
         patience: None,
-        batch: None,
+        batch_size: None,
         learning_rate: None,
         seed: 0,
     }
 }
 
-pub fn trained(records: &[Record], settings: &Settings, folder: &Path) -> Result<Card> {
-    train(records, Backbone::frozen(Box::new(Reader)), settings, folder, &WATCH)
+pub fn trained(records: &[Record], settings: &Settings, folder: &Path) -> Result<ModelCard> {
+    train(records, Backbone::frozen(Box::new(ScriptedLlm)), settings, folder, &CONTEXT)
 }
+
+const EVALUATION: evaluate::Settings = evaluate::Settings { from: None, level: 0.9, prompted: None, external: &[] };
 
 /// A model of format version 1, trained on `markets(0.06)`.
 fn stored_model() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/beliefs-v1")
 }
 
-fn load(folder: &Path) -> (Model<'static>, Card) {
-    let card = Card::read(folder).unwrap();
-    (Model::load(folder, &card, Backbone::frozen(Box::new(Reader))).unwrap(), card)
+fn load(folder: &Path) -> (Model<'static>, ModelCard) {
+    let card = ModelCard::read(folder).unwrap();
+    (Model::load(folder, &card, Backbone::frozen(Box::new(ScriptedLlm))).unwrap(), card)
 }

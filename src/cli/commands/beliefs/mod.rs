@@ -1,18 +1,22 @@
-//! `hearsay beliefs`: from prices and news to forecasts.
+//! `hearsay beliefs`, which goes from prices and news to forecasts. This file lists the subcommands, and has what they
+//! share: reading and writing records, progress bars, and opening a backbone.
 
+mod attribute;
 mod import;
-mod learn;
 mod predict;
+mod train;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::beliefs::record::{self, Record};
-use crate::beliefs::{self, Backbone, Identity, Tune, Watch};
-use crate::cli::output::{note, to_stdout};
+use crate::beliefs::{self, Backbone, BackboneId, JobContext, Tune};
+use crate::cli::output::{note, print_json, to_stdout};
 use crate::cli::progress::StageProgress;
-use crate::cli::share;
+use crate::cli::{share, usage};
 use crate::error::{Error, Result};
 use crate::files::{is_same_file, replace};
 use crate::models::{ModelName, ModelSource};
@@ -23,39 +27,40 @@ use crate::runtime::{Models, Runtime};
 pub enum Beliefs {
     /// Turn price histories and a news feed into records
     Import(import::Args),
-    /// Score, with hindsight, how far each article explains its record's move
-    Attribute(learn::AttributeArgs),
-    /// Fit the prior attributor and the world model to attributed records
-    Train(learn::TrainArgs),
-    /// Give each record's next price, an interval, and each article's weight and move
+    /// Score, with hindsight, how well each article explains its record's price move
+    Attribute(attribute::Args),
+    /// Train a model on attributed records to predict which article moves a price, and by how much
+    Train(train::Args),
+    /// Predict each record's next price, with a prediction interval and each article's weight and move
     Forecast(predict::ForecastArgs),
-    /// Give the move after events that you make up
+    /// Predict how a price moves after hypothetical events
     WhatIf(predict::WhatIfArgs),
-    /// Measure a model on later days, beside "no change" and other baselines
+    /// Evaluate a trained model on later days, against "no change" and other baselines
     Eval(predict::EvalArgs),
 }
 
 pub fn run(command: &Beliefs) -> Result<()> {
     match command {
         Beliefs::Import(args) => import::run(args),
-        Beliefs::Attribute(args) => learn::attribute(args),
-        Beliefs::Train(args) => learn::train(args),
+        Beliefs::Attribute(args) => attribute::run(args),
+        Beliefs::Train(args) => train::run(args),
         Beliefs::Forecast(args) => predict::forecast(args),
         Beliefs::WhatIf(args) => predict::what_if(args),
         Beliefs::Eval(args) => predict::eval(args),
     }
 }
 
-/// For a line that may quote a user's file.
+/// Prints a note on stderr. It is made printable first, because it may quote a user's file.
 fn say(line: String) {
     note(printable(&line));
 }
 
 fn read(paths: &[PathBuf]) -> Result<Vec<Record>> {
-    Ok(read_with_repairs(paths)?.0)
+    let (records, _) = read_with_repairs(paths)?;
+    Ok(records)
 }
 
-/// With whether anything in SWM-Bench's records had to be left out or changed.
+/// Returns the records, and whether anything in them had to be left out or changed.
 fn read_with_repairs(paths: &[PathBuf]) -> Result<(Vec<Record>, bool)> {
     let is_repaired = Cell::new(false);
     let records = record::read(paths, &|repair| {
@@ -67,54 +72,70 @@ fn read_with_repairs(paths: &[PathBuf]) -> Result<(Vec<Record>, bool)> {
 }
 
 fn write(records: &[Record], out: &Path) -> Result<()> {
-    let all = |to: &mut dyn std::io::Write| record::write(records, to);
-    if out == Path::new("-") { to_stdout(all) } else { replace(out, all) }
+    let write_all = |to: &mut dyn std::io::Write| record::write(records, to);
+    if out == Path::new("-") { to_stdout(write_all) } else { replace(out, write_all) }
 }
 
+/// Prints `json` with the counts of calls and tokens added.
+fn print_with_usage(mut json: Value, runtime: &Runtime) -> Result<()> {
+    for (name, value) in usage(runtime) {
+        json[name] = value;
+    }
+    print_json(&json)
+}
+
+/// Refuses an `out` that is one of the inputs or names a folder. Commands call this before they start their work.
 fn refuse_overwriting<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let is_folder = out.is_dir() || out.to_string_lossy().ends_with(std::path::is_separator);
     match inputs.into_iter().find(|input| is_same_file(input, out)) {
         Some(input) => Err(Error::in_file(input, "this is one of the inputs").help("choose another --out")),
-        None if out.is_dir() => Err(Error::in_file(out, "this is a folder").help("name a file with --out")),
+        None if is_folder => Err(Error::in_file(out, "this is a folder").help("name a file with --out")),
         None => Ok(()),
     }
 }
 
-fn watched<T>(runtime: &Runtime, work: impl FnOnce(&Watch) -> T) -> T {
-    let stage = |label: &str, calls: usize| -> Box<dyn std::any::Any> {
+fn refuse_shared_stdout(out: &Path, json: bool) -> Result<()> {
+    if json && out == Path::new("-") {
+        return Err(Error::input("the records and --json cannot share standard output").help("name a file with --out"));
+    }
+    Ok(())
+}
+
+fn with_context<T>(runtime: &Runtime, work: impl FnOnce(&JobContext) -> T) -> T {
+    let start_progress = |label: &str, calls: usize| -> Box<dyn std::any::Any> {
         Box::new(StageProgress::start(label, Arc::new(calls.into()), runtime))
     };
-    work(&Watch { note: &say, stage: &stage, in_flight: runtime.max_jobs() })
+    work(&JobContext { note: &say, start_progress: &start_progress, max_in_flight: runtime.max_jobs() })
 }
 
 /// Fetches and checks a backbone, without loading it.
-fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, Identity)> {
+fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, BackboneId)> {
     let model = ModelName::resolve(name, Path::new(""))?;
-    // A path is stored whole, so that the trained model works from any folder.
+    // A path is stored as an absolute one, so that the trained model works from any folder.
     let name = match &model.source {
         ModelSource::Endpoint(_) => {
-            return Err(Error::input(format!("`{name}` is an endpoint, which gives no states to train on"))
-                .help("name a model with weights; an endpoint can serve `attribute`, and `eval --prompted`"));
+            return Err(Error::input(format!("`{name}` is an endpoint, which gives no hidden states to train on"))
+                .help(
+                    "name a model with local weights; an endpoint works only for `attribute` and `eval --prompted`",
+                ));
         }
         ModelSource::Folder(path) | ModelSource::Gguf(path) if Path::new(name).exists() => {
             std::path::absolute(path).map_err(|error| Error::in_file(path, error))?.display().to_string()
         }
         _ => model.name.clone(),
     };
-    let own = runtime.prepare(&model)?;
-    Ok((model, Identity { name, hashes: [own.weights, vec![own.config_and_tokenizer]].concat() }))
+    let prepared = runtime.prepare(&model)?;
+    Ok((model, BackboneId { name, hashes: [prepared.weights, vec![prepared.config_and_tokenizer]].concat() }))
 }
 
 fn backbone<'a>(model: &ModelName, tune: Tune, rank: usize, seed: u64, runtime: &'a Runtime) -> Result<Backbone<'a>> {
-    Ok(match tune.of_backbone(rank) {
+    Ok(match tune.backbone_tuning(rank) {
         Some(tuning) => Backbone::tuned(runtime.tunable(model, tuning, seed)?),
         None => Backbone::frozen(runtime.open(model, None)?),
     })
 }
 
-fn finite(text: &str) -> Result<f64, String> {
-    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or_else(|| "expected a number".into())
-}
-
-fn words(text: &str) -> Result<String, String> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or_else(|| "expected some text".into())
+fn non_empty(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    if text.is_empty() { Err("expected some text".into()) } else { Ok(text.into()) }
 }
