@@ -1,3 +1,7 @@
+//! Tests the statistics against worked examples, and the coverage of the intervals by simulation.
+
+use std::ops::RangeInclusive;
+
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -16,14 +20,15 @@ fn assert_close(ci: Option<[f64; 2]>, expected: [f64; 2]) {
 
 #[test]
 fn equal_clusters_give_the_t_interval_of_their_means() {
-    // Means 1 to 6: 3.5 ± 2.5706 × 1.8708 / √6.
+    // The means are 1 to 6, so the interval is 3.5 ± 2.5706 × 1.8708 / √6.
     let clusters: [&[f64]; 6] = [&[0.0, 2.0], &[2.0, 2.0], &[1.0, 5.0], &[4.0, 4.0], &[0.0, 10.0], &[6.0, 6.0]];
     assert_close(estimate(&clusters, 0.0..=10.0).ci, [1.5367, 5.4633]);
 }
 
 #[test]
 fn unequal_clusters_match_the_matrix_form_of_cr2() {
-    // Computed with NumPy from the hat matrix, with (I - H)^(-1/2) per cluster: 4.816 degrees of freedom.
+    // The expected interval is NumPy's, from the hat matrix, with (I - H)^(-1/2) for each cluster. It has 4.816
+    // degrees of freedom.
     let clusters: [&[f64]; 7] =
         [&[1., 0.], &[1., 1., 1.], &[0., 0.], &[1., 1., 0., 1., 1., 1.], &[1., 0.], &[0., 1., 1.], &[1., 1.]];
     let estimate = estimate(&clusters, 0.0..=1.0);
@@ -35,7 +40,7 @@ fn unequal_clusters_match_the_matrix_form_of_cr2() {
 fn few_clusters_give_no_interval_and_unanimous_ones_no_certainty() {
     assert_eq!(estimate(&[&[1.0, 0.0][..]; 5], 0.0..=1.0).ci, None);
     assert_eq!(estimate(&[], 0.0..=1.0).mean, None);
-    // Clopper and Pearson's interval for 10 of 10.
+    // This is the Clopper-Pearson interval for 10 successes in 10 trials.
     assert_close(estimate(&[&[1.0, 1.0][..]; 10], 0.0..=1.0).ci, [0.6915, 1.0]);
 }
 
@@ -57,8 +62,8 @@ fn intervals_cover_the_truth_when_scenarios_differ_in_size_and_difficulty() {
     }
 }
 
-/// An effect as a report takes it, where there is none: scenarios have 2 to 4 twins, differ in
-/// difficulty, and each leans to one arm or the other.
+/// Simulates studies whose true effect is zero. As in a real study, the scenarios have 2 to 4 twins and differ in
+/// difficulty, and each favours one arm or the other.
 #[test]
 fn intervals_of_an_effect_cover_zero_in_93_to_97_of_100_null_studies() {
     let mut rng = ChaCha8Rng::seed_from_u64(2);
@@ -66,9 +71,11 @@ fn intervals_of_an_effect_cover_zero_in_93_to_97_of_100_null_studies() {
         let covers = |_: &usize| {
             let mut differences = Vec::new();
             for scenario in 0..scenarios {
-                let (skill, lean) = (rng.random_range(0.4..0.85), rng.random_range(-0.15..0.15));
+                let skill = rng.random_range(0.4..0.85);
+                let bias = rng.random_range(-0.15..0.15);
                 for _ in 0..seeds * [2, 2, 3, 2, 2, 3, 2, 4][scenario % 8] {
-                    let [a, b] = [skill + lean, skill - lean].map(|chance| f64::from(rng.random_bool(chance)));
+                    let a = f64::from(rng.random_bool(skill + bias));
+                    let b = f64::from(rng.random_bool(skill - bias));
                     differences.push((scenario, a - b));
                 }
             }
@@ -85,7 +92,7 @@ fn intervals_of_an_effect_cover_zero_in_93_to_97_of_100_null_studies() {
 
 #[test]
 fn holms_correction_and_kendalls_tau_match_worked_examples() {
-    // 0.005 × 4, 0.01 × 3, 0.03 × 2, and 0.04 raised to the one before it.
+    // The adjusted values are 0.005 × 4, 0.01 × 3 and 0.03 × 2. The last, 0.04, is raised to the one before it.
     let adjusted = holm(&[0.01, 0.04, 0.03, 0.005]);
     assert!(adjusted.iter().zip([0.03, 0.06, 0.06, 0.02]).all(|(a, b)| (a - b).abs() < 1e-12), "{adjusted:?}");
     // Of 6 pairs, 4 agree, 1 disagrees and 1 is tied on one side.
@@ -93,7 +100,7 @@ fn holms_correction_and_kendalls_tau_match_worked_examples() {
     assert!((tau - 3.0 / 30_f64.sqrt()).abs() < 1e-12);
 }
 
-/// Krippendorff's own example, of four raters and twelve units with gaps ("Computing Krippendorff's
+/// This is Krippendorff's example of four raters and twelve units with gaps ("Computing Krippendorff's
 /// Alpha-Reliability", 2011).
 #[test]
 fn alpha_matches_the_published_example_with_missing_values() {
