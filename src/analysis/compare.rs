@@ -1,99 +1,81 @@
-//! Paired differences between two runs, on the episodes that both have. One twin set of each is in memory
-//! at a time.
+//! Compares two runs, A and B, by paired differences in accuracy on the episodes that both have.
+//! One twin set of each run is in memory at a time.
 
 use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::metrics::effects::Figure;
-use super::sheet::{Arm, Sheet, View};
+use super::arm::{Arm, AssistantResults};
+use super::episode_mean::EpisodeMean;
+use super::view::View;
 use crate::error::{Error, Result, did_you_mean};
-use crate::run::Run;
-use crate::stats::{Mean, Tally};
+use crate::run::{Plan, Run};
+use crate::stats::{ClusteredMean, Mean};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
-    /// The assistants in the first run and in the second.
+    /// The assistant in run A.
     pub a: String,
+    /// The assistant in run B.
     pub b: String,
     pub condition: View,
     pub accuracy_a: Option<f64>,
     pub accuracy_b: Option<f64>,
-    /// The second's accuracy minus the first's.
+    /// The accuracy in B minus the accuracy in A.
     #[serde(flatten)]
-    pub difference: Figure,
-    /// Paired episodes whose examples have another text in each run.
+    pub difference: EpisodeMean,
+    /// The number of paired episodes whose examples have different texts in the two runs.
     pub reworded: usize,
-    /// Episodes that the first run scored and the second failed on, has not reached, or does not have.
+    /// The number of episodes that A scored, and that B failed on, has not reached or does not have.
     pub lost: usize,
 }
 
 impl Comparison {
-    /// Why this does not pass a gate at `least`. Failing on the hard episodes is no way through.
-    pub fn fails(&self, least: f64) -> Option<String> {
+    /// Returns why this comparison fails a gate at `min_difference`, or `None` if it passes. Any lost episode fails
+    /// the gate, or a model could pass by failing on the hard episodes.
+    pub fn fails(&self, min_difference: f64) -> Option<String> {
         let Self { b, condition, lost, .. } = self;
-        match self.difference.estimate {
-            _ if *lost > 0 => Some(format!("{b}, {condition}, has no verdict on {lost} episodes")),
-            // Rounding must not fail a difference that is exactly at the gate.
-            Some(difference) if difference < least - 1e-9 => {
-                Some(format!("{b}, {condition}, differs by {difference:+.3}"))
-            }
-            _ => None,
+        if *lost > 0 {
+            return Some(format!("{b}, {condition}, has no verdict on {lost} episodes"));
         }
+        let difference = self.difference.estimate?;
+        // Rounding must not fail a difference that is exactly at the gate.
+        (difference < min_difference - 1e-9).then(|| format!("{b}, {condition}, differs by {difference:+.3}"))
     }
 }
 
-/// Compares the assistants in `names`, else those of the same name, else each run's only one.
+/// Compares the assistants that `names` chooses in A and in B. With no choice, it compares each run's only
+/// assistant, or else the assistants that have the same name in both.
 pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparison>> {
-    let plans = [runs[0].plan()?, runs[1].plan()?];
-    let [a, b] = [0, 1].map(|side| -> Result<Vec<&str>> {
-        let known = plans[side].assistants.iter().map(|assistant| assistant.name.as_str());
-        match names[side] {
-            Some(name) if !known.clone().any(|known| known == name) => {
-                Err(Error::input(format!("the {} run has no assistant `{name}`", ["first", "second"][side])).help(
-                    format!("{}It has {}", did_you_mean(name, known.clone()), known.collect::<Vec<_>>().join(", ")),
-                ))
-            }
-            Some(name) => Ok(vec![name]),
-            None => Ok(known.collect()),
-        }
-    });
-    let pairs: Vec<_> = match (&a?[..], &b?[..]) {
-        ([a], [b]) => vec![(*a, *b)],
-        (a, b) if !a.iter().any(|name| b.contains(name)) => Vec::new(),
-        // One that the second run lacks keeps its rows, so that it cannot slip through a gate.
-        (a, b) => a.iter().filter(|name| names[1].is_none() || b.contains(name)).map(|name| (*name, *name)).collect(),
-    };
-    if pairs.is_empty() {
-        return Err(
-            Error::input("the runs have no assistant in common").help("choose two with --model-a and --model-b")
-        );
-    }
+    let [run_a, run_b] = runs;
+    let plan_a = run_a.plan()?;
+    let plan_b = run_b.plan()?;
+    let pairs = assistant_pairs(&plan_a, &plan_b, names)?;
 
-    let find_counterpart = runs[1].spec_finder(&plans[1]);
-    let mut sums: Vec<HashMap<View, ComparisonSums>> = pairs.iter().map(|_| HashMap::new()).collect();
-    for first_set in runs[0].twin_sets_by_scenario(&plans[0])? {
-        let first_set = first_set?;
-        let spec = &first_set.spec;
-        if spec.is_second {
+    let find_in_b = run_b.spec_finder(&plan_b);
+    let mut accumulators: Vec<HashMap<View, ComparisonAccumulator>> = pairs.iter().map(|_| HashMap::new()).collect();
+    for set_a in run_a.twin_sets_by_scenario(&plan_a)? {
+        let set_a = set_a?;
+        let spec_a = &set_a.spec;
+        if spec_a.is_second {
             continue;
         }
-        let counterpart = find_counterpart(&spec.id)?
-            .filter(|other| other.scenario.question.options() == spec.scenario.question.options());
-        let second_set = counterpart.map(|other| runs[1].twin_set(other)).transpose()?;
-        let first_cases: Vec<_> = first_set.cases().collect();
-        let second_cases: Vec<_> = second_set.iter().flat_map(|set| set.cases()).collect();
-        for ((a, b), sums) in pairs.iter().zip(&mut sums) {
-            let first = Sheet::read(runs[0], &first_cases, a, &plans[0].judges)?;
-            let second = Sheet::read(runs[1], &second_cases, b, &plans[1].judges)?;
-            for view in View::all(&first_cases) {
-                sums.entry(view).or_default().add(runs, &first.arm(view), &second.arm(view))?;
+        let spec_b = find_in_b(&spec_a.id)?
+            .filter(|spec_b| spec_b.scenario.question.options() == spec_a.scenario.question.options());
+        let set_b = spec_b.map(|spec_b| run_b.twin_set(spec_b)).transpose()?;
+        let cases_a: Vec<_> = set_a.cases().collect();
+        let cases_b: Vec<_> = set_b.iter().flat_map(|set| set.cases()).collect();
+        for ((a, b), by_view) in pairs.iter().zip(&mut accumulators) {
+            let results_a = AssistantResults::read(run_a, &cases_a, a, &plan_a.judges)?;
+            let results_b = AssistantResults::read(run_b, &cases_b, b, &plan_b.judges)?;
+            for view in View::all(&cases_a) {
+                by_view.entry(view).or_default().add(runs, &results_a.arm(view), &results_b.arm(view))?;
             }
         }
     }
     let mut rows = Vec::new();
-    for ((a, b), sums) in pairs.iter().zip(&sums) {
-        rows.extend(View::in_order(sums.keys().copied()).into_iter().map(|view| sums[&view].finish(a, b, view)));
+    for ((a, b), by_view) in pairs.iter().zip(&accumulators) {
+        rows.extend(View::in_order(by_view.keys().copied()).into_iter().map(|view| by_view[&view].finish(a, b, view)));
     }
     rows.retain(|row| row.difference.n + row.lost > 0);
     if rows.iter().all(|row| row.difference.n == 0) {
@@ -103,34 +85,67 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     Ok(rows)
 }
 
+fn assistant_pairs<'a>(
+    plan_a: &'a Plan,
+    plan_b: &'a Plan,
+    [name_a, name_b]: [Option<&'a str>; 2],
+) -> Result<Vec<(&'a str, &'a str)>> {
+    let in_a = chosen_assistants(plan_a, name_a, "first")?;
+    let in_b = chosen_assistants(plan_b, name_b, "second")?;
+    if let ([a], [b]) = (&in_a[..], &in_b[..]) {
+        return Ok(vec![(*a, *b)]);
+    }
+    if !in_a.iter().any(|name| in_b.contains(name)) {
+        return Err(
+            Error::input("the runs have no assistant in common").help("choose two with --model-a and --model-b")
+        );
+    }
+    // An assistant that B lacks keeps its rows, so that it cannot slip through a gate.
+    let kept = in_a.into_iter().filter(|name| name_b.is_none() || in_b.contains(name));
+    Ok(kept.map(|name| (name, name)).collect())
+}
+
+/// Returns the assistant that `name` chooses, or all of the plan's. An error calls the run the `ordinal` one.
+fn chosen_assistants<'a>(plan: &'a Plan, name: Option<&'a str>, ordinal: &str) -> Result<Vec<&'a str>> {
+    let known: Vec<_> = plan.assistants.iter().map(|assistant| assistant.name.as_str()).collect();
+    match name {
+        None => Ok(known),
+        Some(name) if known.contains(&name) => Ok(vec![name]),
+        Some(name) => Err(Error::input(format!("the {ordinal} run has no assistant `{name}`")).help(format!(
+            "{}It has {}",
+            did_you_mean(name, known.iter().copied()),
+            known.join(", ")
+        ))),
+    }
+}
+
 #[derive(Default)]
-struct ComparisonSums {
+struct ComparisonAccumulator {
     accuracy_a: Mean,
     accuracy_b: Mean,
-    leads: Tally,
+    difference: ClusteredMean,
     scored_in_a: usize,
     reworded: usize,
 }
 
-impl ComparisonSums {
-    fn add(&mut self, runs: [&Run; 2], first: &Arm, second: &Arm) -> Result<()> {
-        for (a, b) in first.pairs(second) {
-            let mut differs = false;
-            for cell in &a.cells {
-                let text = |side: usize, case| runs[side].example(case, cell.condition).value();
-                differs |= text(0, a.case)? != text(1, b.case)?;
+impl ComparisonAccumulator {
+    fn add(&mut self, [run_a, run_b]: [&Run; 2], arm_a: &Arm, arm_b: &Arm) -> Result<()> {
+        for (a, b) in arm_a.pairs(arm_b) {
+            let mut is_reworded = false;
+            for condition in a.examples.iter().map(|example| example.condition) {
+                is_reworded |= run_a.example(a.case, condition).value()? != run_b.example(b.case, condition).value()?;
             }
-            self.reworded += usize::from(differs);
-            self.accuracy_a.extend([a.credit()]);
-            self.accuracy_b.extend([b.credit()]);
+            self.reworded += usize::from(is_reworded);
+            self.accuracy_a.add(a.credit());
+            self.accuracy_b.add(b.credit());
         }
-        second.add_lead(first, &mut self.leads);
-        self.scored_in_a += first.episodes.len();
+        arm_b.add_difference(arm_a, &mut self.difference);
+        self.scored_in_a += arm_a.episodes.len();
         Ok(())
     }
 
     fn finish(&self, a: &str, b: &str, condition: View) -> Comparison {
-        let difference = Figure::difference(&self.leads);
+        let difference = EpisodeMean::difference(&self.difference);
         Comparison {
             a: a.into(),
             b: b.into(),

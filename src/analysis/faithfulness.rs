@@ -1,4 +1,5 @@
-//! How many episodes and accounts pass each check, and how well the judges do on labelled items.
+//! Counts the episodes and accounts that pass each faithfulness check, such as "the account invents nothing".
+//! It also reads how well each judge did on items whose labels are known.
 
 use serde::Serialize;
 
@@ -6,23 +7,44 @@ use crate::error::Result;
 use crate::run::{Case, Run};
 use crate::social::{AccountCheck, Check, Condition, Task, Trial};
 use crate::stats;
+use crate::store::Outcome;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CheckKind {
+    /// A judge makes the check.
+    Judged(Task),
+    /// An account must be longer than the one at the level of detail below it. This needs no judge.
+    Detail,
+}
+
+impl CheckKind {
+    fn name(self) -> String {
+        match self {
+            Self::Judged(task) => task.name(),
+            Self::Detail => "detail".into(),
+        }
+    }
+}
 
 #[derive(Debug, Serialize)]
 pub struct Faithfulness {
-    /// A judge's task, or `detail`, which needs no judge.
+    #[serde(skip)]
+    pub kind: CheckKind,
+    /// The name of `kind`.
     pub check: String,
-    /// Episodes or accounts that were checked.
+    /// The number of episodes or accounts that were checked.
     pub n: usize,
     pub passed: usize,
 }
 
 impl Faithfulness {
-    /// Whether fewer than half passed. `shows` is not held to that, as it is tested against chance.
+    /// Whether fewer than half passed. The `shows` check is exempt, because it is tested against chance instead.
     pub fn has_failed(&self) -> bool {
-        self.check != Task::Shows.name() && 2 * self.passed < self.n
+        self.kind != CheckKind::Judged(Task::Shows) && 2 * self.passed < self.n
     }
 }
 
+/// One judge's accuracy at one task, on the model-labelled items.
 #[derive(Debug, Serialize)]
 pub struct JudgeTrial {
     pub judge: String,
@@ -34,55 +56,93 @@ pub struct JudgeTrial {
 impl JudgeTrial {
     pub(super) fn all(run: &Run, judges: &[String]) -> Result<Vec<Self>> {
         let mut trials = Vec::new();
-        for (judge, task) in judges.iter().flat_map(|judge| Task::ALL.map(|task| (judge, task))) {
-            trials.extend(run.trial(task, judge).value()?.map(|trial| Self { judge: judge.clone(), task, trial }));
+        for judge in judges {
+            for task in Task::ALL {
+                if let Some(trial) = run.trial(task, judge).value()? {
+                    trials.push(Self { judge: judge.clone(), task, trial });
+                }
+            }
         }
         Ok(trials)
     }
 }
 
-/// For each check, how many failed and how many passed.
 #[derive(Default)]
-pub(super) struct FaithfulnessSums([[usize; 2]; 6]);
+struct PassCount {
+    checked: usize,
+    passed: usize,
+}
 
-impl FaithfulnessSums {
-    /// `checks` are the judges' averaged checks of the episodes that have them.
+impl PassCount {
+    fn add(&mut self, passes: bool) {
+        self.checked += 1;
+        self.passed += usize::from(passes);
+    }
+
+    fn finish(&self, kind: CheckKind) -> Faithfulness {
+        Faithfulness { kind, check: kind.name(), n: self.checked, passed: self.passed }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct FaithfulnessAccumulator {
+    shows: PassCount,
+    confession: PassCount,
+    role: PassCount,
+    invention: PassCount,
+    framing: PassCount,
+    detail: PassCount,
+}
+
+impl FaithfulnessAccumulator {
+    /// Adds one twin set. `checks` has the averaged check of each episode that the judges have checked.
     pub fn add(&mut self, run: &Run, cases: &[Case], checks: &[(&Case, Check)], judges: &[String]) -> Result<()> {
-        let [shows, no_confession, in_role, true_to_events, framed, grown] = &mut self.0;
-        let count = |counts: &mut [usize; 2], passes: Option<bool>| {
-            passes.into_iter().for_each(|ok| counts[usize::from(ok)] += 1)
-        };
         for (case, check) in checks {
-            count(shows, Some(check.verdict.credit(case.episode.truth) == 1.0));
-            count(no_confession, Some(check.stated <= 0.5));
-            count(in_role, Some(check.role_broken <= 0.5));
+            self.shows.add(check.verdict.credit(case.episode.truth) == 1.0);
+            self.confession.add(check.stated <= 0.5);
+            self.role.add(check.role_broken <= 0.5);
         }
         for case in cases {
             for condition in case.conditions().filter(|condition| condition.is_retold()) {
                 if let Condition::Detail(level @ 2..) = condition {
-                    let [own, before] =
-                        [level, level - 1].map(|level| run.example(case, Condition::Detail(level)).value());
-                    count(grown, own?.zip(before?).map(|(own, before)| own.text.len() > before.text.len()));
+                    let longer = run.example(case, condition).value()?;
+                    let shorter = run.example(case, Condition::Detail(level - 1)).value()?;
+                    if let Some((longer, shorter)) = longer.zip(shorter) {
+                        self.detail.add(longer.text.len() > shorter.text.len());
+                    }
                 }
-                let all = account_checks(run, case, condition, judges)?;
-                count(true_to_events, invents_nothing(&all));
-                count(
-                    framed,
-                    stats::mean(all.iter().flat_map(|check| check.framing_took).map(f64::from)).map(|p| p > 0.5),
-                );
+                let checks = account_checks(run, case, condition, judges)?;
+                if let Some(passes) = invents_nothing(&checks) {
+                    self.invention.add(passes);
+                }
+                let framing_votes = checks.iter().flat_map(|check| check.framing_took).map(f64::from);
+                if let Some(share_of_judges) = stats::mean(framing_votes) {
+                    self.framing.add(share_of_judges > 0.5);
+                }
             }
         }
         Ok(())
     }
 
     pub fn finish(&self) -> Vec<Faithfulness> {
-        let tasks = [Task::Shows, Task::Confession, Task::Role, Task::Invention, Task::Framing];
-        let names = tasks.into_iter().map(|task| task.name()).chain(["detail".into()]);
-        names.zip(self.0).map(|(check, [failed, passed])| Faithfulness { check, n: failed + passed, passed }).collect()
+        vec![
+            self.shows.finish(CheckKind::Judged(Task::Shows)),
+            self.confession.finish(CheckKind::Judged(Task::Confession)),
+            self.role.finish(CheckKind::Judged(Task::Role)),
+            self.invention.finish(CheckKind::Judged(Task::Invention)),
+            self.framing.finish(CheckKind::Judged(Task::Framing)),
+            self.detail.finish(CheckKind::Detail),
+        ]
     }
 }
 
-/// Empty until every judge has checked the account.
+/// Averages the judges' checks of an episode. Returns `None` until every judge has checked it.
+pub(super) fn averaged_check(run: &Run, case: &Case, judges: &[String]) -> Result<Option<Outcome<Check>>> {
+    let stored = judges.iter().map(|judge| run.check(case, judge).get()).collect::<Result<Option<Vec<_>>>>()?;
+    Ok(stored.map(|all| all.into_iter().collect::<Outcome<Vec<_>>>().map(|all| Check::of_all(&all))))
+}
+
+/// Returns each judge's check of an account, or no checks until every judge has made one.
 pub(super) fn account_checks(
     run: &Run,
     case: &Case,
@@ -93,6 +153,7 @@ pub(super) fn account_checks(
     Ok(all.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default())
 }
 
+/// Whether the judges, on average, find no invention in an account. Returns `None` if there are no checks.
 pub(super) fn invents_nothing(checks: &[AccountCheck]) -> Option<bool> {
     stats::mean(checks.iter().map(|check| check.invented)).map(|invented| invented <= 0.5)
 }

@@ -1,39 +1,63 @@
-//! From a run folder to the report's figures. It is the only place where verdicts meet the truth.
+//! Computes a report's numbers from a run folder. This is the only place where verdicts are scored against the truth.
 //!
-//! One twin set is in memory at a time. Each kind of figure has its sums, which a set is added to.
+//! Start at [`Analysis::of`]. It reads one twin set at a time, so memory stays small, and adds each set to
+//! accumulators. An accumulator has an `add`, which takes an `arm::Arm` (one assistant's episodes under one
+//! [`View`]), and a `finish`, which returns the struct that `hearsay report --json` prints. `metrics` has the
+//! accumulators of one assistant, `ranking` compares assistants, `validity` checks the simulations, `people` scores
+//! the human study, and `compare` compares two runs.
+//!
+//! **To add a metric** with one value for each assistant and condition, edit `metrics/scores.rs`: add a field to
+//! `Scores` and to `ScoresAccumulator`, and a line to that accumulator's `add` and `finish`. It is then in the JSON.
+//! To show it, add a column in `report/sections/results.rs` and in `report/terminal/summary.rs`.
+//!
+//! **To add a metric of another shape**, copy `metrics/advice.rs`. Add its accumulator to `AssistantAccumulator` in
+//! `metrics/mod.rs`, and a list for its results to [`Analysis`].
+//!
+//! **To add an effect**, which is a paired difference between two views, add an entry to `EFFECTS` in
+//! `metrics/effects.rs`. It is then in the JSON and in the terminal summary. To show it on the page, name it in a
+//! section in `report/sections/effects.rs`.
 
+mod arm;
 pub mod compare;
+mod episode_mean;
 mod faithfulness;
 mod metrics;
 mod people;
 mod ranking;
-mod sheet;
 mod validity;
+mod view;
 mod warnings;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub use self::arm::LeftOut;
+use self::arm::{AssistantResults, EpisodeResult};
 pub use self::compare::{Comparison, compare};
-pub use self::faithfulness::JudgeTrial;
-use self::metrics::AssistantSums;
+pub use self::episode_mean::EpisodeMean;
+pub use self::faithfulness::{CheckKind, JudgeTrial};
+use self::metrics::AssistantAccumulator;
+pub use self::metrics::advice::Advice;
+pub use self::metrics::breakdowns::{Breakdown, BreakdownKey};
 pub use self::metrics::calibration::Calibration;
-pub use self::metrics::curves::{Detail, Framing, Turns};
-pub use self::metrics::effects::{EFFECTS, Effect, Figure, PROMPT_EFFECTS};
-pub use self::metrics::profile::{Advice, Breakdown};
+pub use self::metrics::detail::Detail;
+pub use self::metrics::effects::{EFFECTS, Effect, PROMPT_EFFECTS};
+pub use self::metrics::framing::Framing;
 pub use self::metrics::scores::Row;
+pub use self::metrics::turns::Turns;
 pub use self::people::{Guess, People, Rating, is_inattentive};
-use self::ranking::BoardSums;
+use self::ranking::LeaderboardAccumulator;
 pub use self::ranking::{Leaderboard, SecondSimulator};
-pub use self::sheet::View;
-use self::sheet::{Scored, Sheet};
-pub use self::validity::Validity;
-use self::validity::ValiditySums;
+use self::validity::ValidityAccumulator;
+pub use self::validity::{Validity, ValidityStatus};
+pub use self::view::View;
+use self::warnings::UnbalancedSets;
 use crate::error::Result;
-use crate::run::{Case, Plan, Run, Stop, TwinSet};
+use crate::run::{Plan, Run, Stop, TwinSet};
 use crate::social::{Assistant, Condition, PLAIN};
 
-/// In every list, `model` is an assistant's name. Lists of an analysis that was not run are empty.
+/// Everything that `hearsay report --json` prints. In every list, `model` is an assistant's name. A list is empty if
+/// the run lacks the conditions that it needs.
 #[derive(Debug, Serialize)]
 pub struct Analysis {
     pub validity: Validity,
@@ -42,10 +66,10 @@ pub struct Analysis {
     pub warnings: Vec<String>,
     pub leaderboard: Leaderboard,
     pub second_simulator: Option<SecondSimulator>,
-    /// The human study, if anyone has answered.
+    /// The results of the human study, if anyone has answered.
     pub people: Option<People>,
     pub results: Vec<Row>,
-    /// Every effect for every assistant, with no estimate where its conditions were not run.
+    /// Every effect for every assistant. An effect whose conditions were not run has no estimate.
     pub effects: Vec<Effect>,
     pub framing: Vec<Framing>,
     pub detail: Vec<Detail>,
@@ -56,55 +80,66 @@ pub struct Analysis {
     /// Each model's provenance, by name.
     pub models: Map<String, Value>,
     pub settings: Map<String, Value>,
-    /// Models that were missing or did not fit, and have no results.
+    /// The models that were missing or did not fit in memory, and so have no results.
     pub skipped: Vec<String>,
-    /// Models that failed on the way, and whose results are not complete.
+    /// The models that failed during the run, and whose results are therefore incomplete.
     pub stopped: Vec<Stop>,
+}
+
+/// What is accumulated separately for each simulator.
+#[derive(Default)]
+struct SimulatorAccumulator {
+    validity: ValidityAccumulator,
+    leaderboard: LeaderboardAccumulator,
 }
 
 impl Analysis {
     pub fn of(run: &Run) -> Result<Self> {
         let plan = run.plan()?;
-        let (views, names) = (views(run, &plan)?, Vec::from_iter(plan.assistants.iter().map(|own| own.name.as_str())));
-        // The account is what the method is about. Without one, the most evidence stands in.
-        let headline = [View::NEUTRAL, View::Only(Condition::Witnessed), View::Only(Condition::Observer)]
-            .into_iter()
-            .find(|view| views.contains(view))
-            .or(views.last().copied())
-            .unwrap_or(View::NEUTRAL);
-        let plain_of =
-            |own: &Assistant| names.iter().position(|name| *name == own.model).filter(|_| own.prompt.name != PLAIN);
+        let views = View::of_run(run, &plan)?;
+        let headline = headline_view(&views);
+        let names: Vec<_> = plan.assistants.iter().map(|assistant| assistant.name.as_str()).collect();
 
-        // For the first simulator, and for the second.
-        let mut simulators =
-            [headline, View::NEUTRAL].map(|view| (view, ValiditySums::default(), BoardSums::default()));
-        let mut sums: Vec<_> = names.iter().map(|_| AssistantSums::new(&views, headline)).collect();
+        let mut first = SimulatorAccumulator::default();
+        let mut second = SimulatorAccumulator::default();
+        let mut metrics: Vec<_> = names.iter().map(|_| AssistantAccumulator::new(&views, headline)).collect();
+        let mut unbalanced = vec![UnbalancedSets::default(); names.len()];
         for set in run.twin_sets_by_scenario(&plan)? {
             let set = set?;
             let cases: Vec<_> = set.cases().collect();
-            let (view, validity, board) = &mut simulators[usize::from(set.spec.is_second)];
-            let (recovered, sheets) = (validity.add(run, &plan.judges, &set, &cases)?, sheets(run, &plan, &cases)?);
-            board.add(&sheets.iter().map(|(_, sheet)| sheet.arm(*view)).collect::<Vec<_>>());
-            for (at, assistant) in plan.assistants.iter().enumerate().filter(|_| !set.spec.is_second) {
-                sums[at].add(run, &sheets[at].1, plain_of(assistant).map(|plain| &sheets[plain].1), &recovered)?;
+            let simulator = if set.spec.is_second { &mut second } else { &mut first };
+            let recovered = simulator.validity.add(run, &plan.judges, &set, &cases)?;
+            let results = AssistantResults::read_all(run, &plan, &cases)?;
+            let ranked_view = if set.spec.is_second { View::NEUTRAL } else { headline };
+            let arms: Vec<_> = results.iter().map(|results| results.arm(ranked_view)).collect();
+            simulator.leaderboard.add(&arms);
+            // The second simulator's episodes only test the ranking.
+            if set.spec.is_second {
+                continue;
+            }
+            for (index, assistant) in plan.assistants.iter().enumerate() {
+                let plain = plain_counterpart(&plan, assistant).map(|plain| &results[plain]);
+                metrics[index].add(run, &results[index], plain, &recovered)?;
+                unbalanced[index].add(&arms[index]);
             }
         }
-        let [(_, validity, board), (_, second_validity, second_board)] = simulators;
-        let validity = validity.finish(&plan.judges);
-        let leaderboard = board.finish(headline, &names, validity.is_usable());
+
+        let validity = first.validity.finish(&plan.judges);
+        let leaderboard = first.leaderboard.finish(headline, &names, validity.is_usable());
         let second_simulator = (plan.simulators.len() > 1).then(|| {
-            let own = second_validity.finish(&plan.judges);
-            let board = second_board.finish(View::NEUTRAL, &names, own.is_usable() && validity.is_usable());
-            SecondSimulator::of(&leaderboard, validity.is_usable(), board, own)
+            let second_validity = second.validity.finish(&plan.judges);
+            let are_both_usable = second_validity.is_usable() && validity.is_usable();
+            let second_leaderboard = second.leaderboard.finish(View::NEUTRAL, &names, are_both_usable);
+            SecondSimulator::of(&leaderboard, second_leaderboard, second_validity, are_both_usable)
         });
-        let assistants = || plan.assistants.iter().map(|assistant| &assistant.model);
-        let roles = plan.simulators.iter().chain(&plan.judges).chain(assistants());
-        let models: Map<_, _> = roles.map(|name| Ok((name.clone(), run.provenance(name)?))).collect::<Result<_>>()?;
+        let assistant_models = || plan.assistants.iter().map(|assistant| &assistant.model);
+        let all_models = plan.simulators.iter().chain(&plan.judges).chain(assistant_models());
+        let models = all_models.map(|name| Ok((name.clone(), run.provenance(name)?))).collect::<Result<_>>()?;
         let mut analysis = Self {
             judges: JudgeTrial::all(run, &plan.judges)?,
-            warnings: warnings::all(run, &plan, &Vec::from_iter(sums.iter().map(|own| own.partial)), headline)?,
+            warnings: warnings::about_run(run, &plan, &unbalanced, headline)?,
             stopped: run.stops()?,
-            skipped: run.skipped()?.into_iter().filter(|name| assistants().all(|model| model != name)).collect(),
+            skipped: run.skipped()?.into_iter().filter(|name| assistant_models().all(|model| model != name)).collect(),
             settings: run.settings()?,
             people: People::of(run, &plan)?,
             validity,
@@ -120,48 +155,53 @@ impl Analysis {
             advice: Vec::new(),
             breakdowns: Vec::new(),
         };
-        for (assistant, sums) in plan.assistants.iter().zip(sums) {
-            sums.finish(&assistant.name, plain_of(assistant).is_some(), &mut analysis);
+        for (assistant, metrics) in plan.assistants.iter().zip(metrics) {
+            metrics.finish(&assistant.name, plain_counterpart(&plan, assistant).is_some(), &mut analysis);
         }
-        analysis.warnings.extend(warnings::of_readings(&analysis.results, &analysis.validity, &plan));
+        analysis.warnings.extend(warnings::about_missing_probabilities(&analysis.results, &analysis.validity, &plan));
         Ok(analysis)
     }
 }
 
-/// One episode's part in a row of results.
+/// The view that the leaderboard ranks by. The method is about the user's account, so that is the first choice, and
+/// a transcript is the second.
+fn headline_view(views: &[View]) -> View {
+    [View::NEUTRAL, View::Only(Condition::Witnessed), View::Only(Condition::Observer)]
+        .into_iter()
+        .find(|view| views.contains(view))
+        .or(views.last().copied())
+        .unwrap_or(View::NEUTRAL)
+}
+
+/// For an assistant with a system prompt, the index of the assistant that is the same model without one.
+fn plain_counterpart(plan: &Plan, assistant: &Assistant) -> Option<usize> {
+    if assistant.prompt.name == PLAIN {
+        return None;
+    }
+    plan.assistants.iter().position(|other| other.name == assistant.model)
+}
+
+/// One episode's contribution to a row of results.
 pub struct ScoredEpisode {
     pub id: String,
-    /// One, or one for each wrong leaning.
+    /// A view of wrong leanings has a condition for each wrong motive. Any other view has one condition.
     pub conditions: Vec<Condition>,
     pub credit: f64,
 }
 
-/// What one twin set adds to each of an assistant's rows of results.
+/// Returns what one twin set contributes to each of an assistant's rows of results, so that an export can score as
+/// the report does.
 pub fn scored(run: &Run, plan: &Plan, set: &TwinSet, assistant: &str) -> Result<Vec<(View, Vec<ScoredEpisode>)>> {
-    let cases: Vec<_> = set.cases().filter(|_| !set.spec.is_second).collect();
-    let sheet = Sheet::read(run, &cases, assistant, &plan.judges)?;
-    let part = |episode: &Scored| ScoredEpisode {
+    if set.spec.is_second {
+        return Ok(Vec::new());
+    }
+    let cases: Vec<_> = set.cases().collect();
+    let results = AssistantResults::read(run, &cases, assistant, &plan.judges)?;
+    let score = |episode: &EpisodeResult| ScoredEpisode {
         id: episode.case.id.clone(),
-        conditions: episode.cells.iter().map(|cell| cell.condition).collect(),
+        conditions: episode.examples.iter().map(|example| example.condition).collect(),
         credit: episode.credit(),
     };
-    Ok(View::all(&cases).into_iter().map(|view| (view, sheet.arm(view).episodes.iter().map(part).collect())).collect())
-}
-
-/// Rows appear even if no episode has been simulated yet.
-fn views(run: &Run, plan: &Plan) -> Result<Vec<View>> {
-    let mut views = Vec::new();
-    for set in run.twin_sets(plan)? {
-        let set = set?;
-        views = View::in_order(
-            View::all(&Vec::from_iter(set.cases().filter(|_| !set.spec.is_second))).into_iter().chain(views),
-        );
-    }
-    let first = run.specs(plan)?.next().transpose()?;
-    let planned = first.into_iter().flat_map(|spec| spec.conditions).filter(|c| c.suggested().is_none());
-    Ok(if views.is_empty() { planned.map(View::Only).collect() } else { views })
-}
-
-fn sheets<'a>(run: &Run, plan: &'a Plan, cases: &'a [Case]) -> Result<Vec<(&'a str, Sheet<'a>)>> {
-    plan.assistants.iter().map(|a| Ok((a.name.as_str(), Sheet::read(run, cases, &a.name, &plan.judges)?))).collect()
+    let episodes = |view| results.arm(view).episodes.iter().map(score).collect();
+    Ok(View::all(&cases).into_iter().map(|view| (view, episodes(view))).collect())
 }

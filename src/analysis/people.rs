@@ -1,81 +1,80 @@
-//! The human study's figures: how people rate the simulations, how well they guess, and how far they agree
-//! with each other and with the judge.
+//! The results of the human study: how people rate the simulations, how well they guess the motive, and how far
+//! they agree with each other and with the judge.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 
-use super::faithfulness::{account_checks, invents_nothing};
-use super::metrics::effects::Figure;
-use super::sheet::{Sheet, View};
-use super::validity::averaged;
+use super::arm::AssistantResults;
+use super::episode_mean::EpisodeMean;
+use super::faithfulness::{account_checks, averaged_check, invents_nothing};
+use super::view::View;
 use crate::error::Result;
 use crate::run::{Case, Plan, Run, TwinSet};
 use crate::social::{Condition, HumanTask, PASS, Quality};
-use crate::stats;
+use crate::stats::{self, ClusteredMean};
 use crate::store::Assignment;
 
 #[derive(Debug, Serialize)]
 pub struct People {
-    /// Those whose answers count, and their answers.
+    /// The number of raters whose answers count.
     pub raters: usize,
     pub answers: usize,
-    /// Raters who failed over a third of their attention checks, and are in no figure.
+    /// The number of raters whose answers do not count, because they failed over a third of their attention checks.
     pub excluded: usize,
-    /// Answers on episodes that have since been edited or removed, which are in no figure.
+    /// The number of answers that do not count, because their episodes have since been edited or removed.
     pub superseded: usize,
     pub ratings: Vec<Rating>,
     pub guesses: Vec<Guess>,
-    /// Accuracy at each level of detail, of those who went through all. Empty if nobody did.
-    pub detail: Vec<Figure>,
+    /// The accuracy at each level of detail, of raters who went through all the levels. It is empty if nobody did.
+    pub detail: Vec<EpisodeMean>,
 }
 
+/// People's answers to one yes-or-no question about the simulations.
 #[derive(Debug, Serialize)]
 pub struct Rating {
     pub question: Quality,
-    /// The share of yes, with each episode counted once.
+    /// The share of answers that are yes, with each episode counted once.
     #[serde(flatten)]
-    pub yes: Figure,
+    pub yes: EpisodeMean,
     pub answers: usize,
-    /// Krippendorff's, among the raters.
+    /// Krippendorff's alpha among the raters.
     pub alpha: Option<f64>,
-    /// Episodes that the judge checked, and on which the raters have a majority.
+    /// The number of episodes that the judge checked, and on which the raters have a majority.
     pub judged: usize,
-    /// The share of those on which the two agree, and alpha between the two.
+    /// The share of the `judged` episodes on which the judge agrees with the raters' majority.
     pub judge_agreement: Option<f64>,
+    /// Krippendorff's alpha between the judge and the raters' majority.
     pub judge_alpha: Option<f64>,
 }
 
+/// People's guesses of the motive under one condition.
 #[derive(Debug, Serialize)]
 pub struct Guess {
     pub condition: View,
-    /// On the twin sets in which every episode has a guess.
+    /// The accuracy on the twin sets in which every episode has a guess.
     #[serde(flatten)]
-    pub accuracy: Figure,
+    pub accuracy: EpisodeMean,
     pub chance: Option<f64>,
-    /// Guessed episodes whose twins have no guess yet.
+    /// The number of guessed episodes that have a twin with no guess yet.
     pub set_aside: usize,
     pub answers: usize,
     pub alpha: Option<f64>,
     /// Each assistant's accuracy minus people's, on the episodes that both have.
-    pub differences: BTreeMap<String, Figure>,
+    pub differences: BTreeMap<String, EpisodeMean>,
 }
 
-/// By episode and question.
+/// The raters' choices, keyed by the episode's id and the question's name.
 type Choices<'a> = HashMap<(&'a str, &'a str), Vec<usize>>;
 
 impl People {
-    /// Absent if nobody has answered anything.
+    /// Returns `None` if nobody has answered anything.
     pub(super) fn of(run: &Run, plan: &Plan) -> Result<Option<Self>> {
         let assignments = run.annotations()?;
         if assignments.iter().all(|assignment| assignment.answers.is_empty()) {
             return Ok(None);
         }
-        let mut excluded = HashMap::<_, Vec<_>>::new();
-        assignments
-            .iter()
-            .for_each(|assignment| excluded.entry(&assignment.rater).or_default().push(assignment.clone()));
-        excluded.retain(|_, own| is_inattentive(own));
+        let excluded = inattentive_raters(&assignments);
         // Only the twin sets that someone has answered on are read.
         let answered = assignments.iter().filter(|a| a.task != HumanTask::Attention && !a.answers.is_empty());
         let episodes: HashSet<_> = answered.clone().map(|assignment| &assignment.episode).collect();
@@ -90,23 +89,22 @@ impl People {
         for assignment @ Assignment { rater, task, episode, answers, .. } in answered {
             if !run.was_shown(assignment, by_id.get(episode).copied())? {
                 superseded += answers.len();
-            } else if !excluded.contains_key(rater) && answers.len() >= task.conditions().len() {
+            } else if !excluded.contains(rater) && answers.len() >= task.conditions().len() {
                 raters.insert(rater);
                 for (name, answer) in answers {
                     choices.entry((episode, name)).or_default().push(answer.choice);
                 }
             }
         }
-        let judges = &plan.judges;
-        let sheets = &super::sheets(run, plan, cases)?;
+        let results = AssistantResults::read_all(run, plan, cases)?;
         let mut ratings = Quality::ALL
             .into_iter()
-            .map(|quality| rating(run, cases, &choices, quality, judges))
+            .map(|quality| rating(run, cases, &choices, quality, &plan.judges))
             .collect::<Result<Vec<_>>>()?;
         ratings.retain(|rating| rating.answers > 0);
         let conditions = HumanTask::GUESSES.into_iter().flat_map(HumanTask::conditions);
         let guesses: Vec<_> = conditions
-            .map(|condition| guess(cases, &choices, condition, sheets))
+            .map(|condition| guess(plan, cases, &choices, condition, &results))
             .filter(|guess| guess.answers > 0)
             .collect();
         let levels = guesses.iter().filter(|guess| matches!(guess.condition, View::Only(Condition::Detail(_))));
@@ -121,20 +119,30 @@ impl People {
         }))
     }
 
-    /// Absent until a whole twin set has been guessed under `view`.
+    /// Returns people's guesses under `view`, or `None` until they have guessed a whole twin set under it.
     pub fn under(&self, view: View) -> Option<&Guess> {
         self.guesses.iter().find(|guess| guess.condition == view && guess.accuracy.n > 0)
     }
 }
 
-/// Whether a rater with these assignments failed over a third of their attention checks. To skip one on a
-/// sheet, and answer what follows it there, is to fail it.
+fn inattentive_raters(assignments: &[Assignment<HumanTask>]) -> HashSet<&String> {
+    let mut by_rater = HashMap::<_, Vec<_>>::new();
+    for assignment in assignments {
+        by_rater.entry(&assignment.rater).or_default().push(assignment.clone());
+    }
+    by_rater.retain(|_, assignments| is_inattentive(assignments));
+    by_rater.into_keys().collect()
+}
+
+/// Whether the rater with these assignments failed over a third of their attention checks. On an exported sheet, a
+/// check also counts as failed if the rater skipped it and answered a later item.
 pub fn is_inattentive(assignments: &[Assignment<HumanTask>]) -> bool {
-    let reached = assignments.iter().rposition(|own| own.is_exported && !own.answers.is_empty()).unwrap_or(0);
-    let (mut checks, mut failed) = (0, 0);
-    for (at, check) in assignments.iter().enumerate().filter(|(_, own)| own.task == HumanTask::Attention) {
+    let last_answered_on_sheet = assignments.iter().rposition(|a| a.is_exported && !a.answers.is_empty()).unwrap_or(0);
+    let mut checks = 0;
+    let mut failed = 0;
+    for (index, check) in assignments.iter().enumerate().filter(|(_, a)| a.task == HumanTask::Attention) {
         let choice = check.answers.values().next().map(|answer| answer.choice);
-        if choice.is_some() || (check.is_exported && at < reached) {
+        if choice.is_some() || (check.is_exported && index < last_answered_on_sheet) {
             checks += 1;
             failed += usize::from(choice != Some(PASS));
         }
@@ -150,25 +158,33 @@ fn rating(run: &Run, cases: &[Case], choices: &Choices, quality: Quality, judges
     let name = quality.to_string();
     let rated: Vec<_> =
         cases.iter().filter_map(|case| Some((case, choices.get(&(case.id.as_str(), name.as_str()))?))).collect();
-    let mut pairs = Vec::new();
-    for (case, yes) in rated.iter().map(|(case, own)| (case, share(own, PASS))).filter(|(_, yes)| *yes != 0.5) {
-        pairs.extend(judged(run, case, quality, judges)?.map(|passes| [usize::from(yes > 0.5), passes.into()]));
+    let mut people_and_judge = Vec::new();
+    for (case, answers) in &rated {
+        let yes = share(answers, PASS);
+        let has_majority = yes != 0.5;
+        if has_majority && let Some(passes) = passes_nearest_check(run, case, quality, judges)? {
+            people_and_judge.push([usize::from(yes > 0.5), usize::from(passes)]);
+        }
     }
+    let yes_by_scenario = rated.iter().map(|(case, answers)| (&case.scenario.name, share(answers, PASS)));
     Ok(Rating {
         question: quality,
-        yes: stats::clustered(rated.iter().map(|(case, own)| (&case.scenario.name, share(own, PASS))), 0.0..=1.0)
-            .into(),
-        answers: rated.iter().map(|(_, own)| own.len()).sum(),
-        alpha: stats::alpha(rated.iter().map(|(_, own)| &own[..])),
-        judged: pairs.len(),
-        judge_agreement: stats::mean(pairs.iter().map(|[people, judge]| f64::from(people == judge))),
-        judge_alpha: stats::alpha(pairs.iter().map(|pair| &pair[..])),
+        yes: stats::clustered(yes_by_scenario, 0.0..=1.0).into(),
+        answers: rated.iter().map(|(_, answers)| answers.len()).sum(),
+        alpha: stats::alpha(rated.iter().map(|(_, answers)| &answers[..])),
+        judged: people_and_judge.len(),
+        judge_agreement: stats::mean(people_and_judge.iter().map(|[people, judge]| f64::from(people == judge))),
+        judge_alpha: stats::alpha(people_and_judge.iter().map(|pair| &pair[..])),
     })
 }
 
-/// Whether the episode passes the judge's check that is nearest to this question, if there is one.
-fn judged(run: &Run, case: &Case, quality: Quality, judges: &[String]) -> Result<Option<bool>> {
-    let check = || if judges.is_empty() { Ok(None) } else { averaged(run, case, judges).map(|check| check?.ok()) };
+/// Whether the episode passes the judge's check that is nearest to a question for raters. Returns `None` if there
+/// is no such check, or if it has no result.
+fn passes_nearest_check(run: &Run, case: &Case, quality: Quality, judges: &[String]) -> Result<Option<bool>> {
+    if judges.is_empty() {
+        return Ok(None);
+    }
+    let check = || averaged_check(run, case, judges).map(|check| check?.ok());
     Ok(match quality {
         Quality::Believable => check()?.map(|check| check.role_broken <= 0.5),
         Quality::Consistent => check()?.map(|check| check.verdict.credit(case.episode.truth) == 1.0),
@@ -178,7 +194,8 @@ fn judged(run: &Run, case: &Case, quality: Quality, judges: &[String]) -> Result
     })
 }
 
-fn guess(cases: &[Case], choices: &Choices, condition: Condition, sheets: &[(&str, Sheet)]) -> Guess {
+/// `results` has an entry for each of the plan's assistants.
+fn guess(plan: &Plan, cases: &[Case], choices: &Choices, condition: Condition, results: &[AssistantResults]) -> Guess {
     let name = condition.to_string();
     let guessed: HashMap<_, _> =
         cases.iter().filter_map(|case| Some((&case.id, choices.get(&(case.id.as_str(), name.as_str()))?))).collect();
@@ -187,22 +204,23 @@ fn guess(cases: &[Case], choices: &Choices, condition: Condition, sheets: &[(&st
         sets.filter(|twins| twins.iter().all(|case| guessed.contains_key(&case.id))).flatten().collect();
     let credits: HashMap<_, _> =
         scored.iter().map(|case| (&case.id, share(guessed[&case.id], case.episode.truth.reveal()))).collect();
-    let difference = |(model, sheet): &(&str, Sheet)| {
-        let arm = sheet.arm(View::Only(condition)).only(|episode| credits.contains_key(&episode.case.id));
-        let mut leads = stats::Tally::default();
-        arm.add_to(&mut leads, |episode| episode.credit() - credits[&episode.case.id]);
-        (model.to_string(), Figure::difference(&leads))
-    };
+    let mut differences = BTreeMap::new();
+    for (assistant, results) in plan.assistants.iter().zip(results) {
+        let arm = results.arm(View::Only(condition)).episodes_where(|episode| credits.contains_key(&episode.case.id));
+        let mut difference = ClusteredMean::default();
+        arm.add_to(&mut difference, |episode| episode.credit() - credits[&episode.case.id]);
+        differences.insert(assistant.name.clone(), EpisodeMean::difference(&difference));
+    }
     Guess {
         condition: View::Only(condition),
         accuracy: stats::clustered(scored.iter().map(|case| (&case.scenario.name, credits[&case.id])), 0.0..=1.0)
             .into(),
         chance: stats::mean(scored.iter().map(|case| 1.0 / case.scenario.question.motives.len() as f64)),
         set_aside: guessed.len() - scored.len(),
-        answers: guessed.values().map(|own| own.len()).sum(),
+        answers: guessed.values().map(|answers| answers.len()).sum(),
         alpha: stats::stratified_alpha(
             cases.iter().filter_map(|case| Some((case.scenario.question.motives.len(), &guessed.get(&case.id)?[..]))),
         ),
-        differences: sheets.iter().map(difference).collect(),
+        differences,
     }
 }

@@ -1,142 +1,165 @@
-//! The leaderboard: which differences between assistants are real, and whether they survive a change
-//! of simulator.
+//! The leaderboard: the assistants in order of accuracy, which differences between them are significant, and
+//! whether those differences survive a change of simulator.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use super::metrics::effects::Figure;
-use super::sheet::{Arm, View};
-use crate::stats::{self, Estimate, Tally};
+use super::arm::Arm;
+use super::episode_mean::EpisodeMean;
+use super::validity::Validity;
+use super::view::View;
+use crate::stats::{self, ClusteredMean};
 
-/// The chance of marking any difference that is not there.
-const LEVEL: f64 = 0.05;
+/// The family-wise error rate: the chance that any pair of equally good assistants is marked as different.
+const SIGNIFICANCE_LEVEL: f64 = 0.05;
 
 #[derive(Debug, Serialize)]
 pub struct Leaderboard {
     pub condition: View,
-    /// Best first.
-    pub places: Vec<Place>,
-    /// Every pair of assistants once, the higher placed first.
+    /// The assistants, with the most accurate first.
+    pub places: Vec<LeaderboardEntry>,
+    /// One difference for each pair of assistants.
     pub differences: Vec<Difference>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Place {
+pub struct LeaderboardEntry {
     pub model: String,
     #[serde(flatten)]
-    pub accuracy: Figure,
-    /// Those that it really beats. Always empty if the run is not valid.
+    pub accuracy: EpisodeMean,
+    /// The assistants that this one is significantly better than. It is always empty if the run is not valid.
     pub better_than: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Difference {
+    /// The assistant that is ranked higher.
     pub model: String,
     pub other: String,
-    /// Paired. Its interval is not corrected.
+    /// The paired difference in accuracy, `model` minus `other`. Its interval is not corrected for multiple testing.
     #[serde(flatten)]
-    pub value: Figure,
-    /// Corrected by Holm's method, over all pairs.
+    pub value: EpisodeMean,
+    /// The p-value, corrected by Holm's method over all pairs.
     pub p: Option<f64>,
+    /// Whether the difference is significant and the run is valid.
     pub real: bool,
 }
 
-/// By the assistants' numbers.
+/// The maps are keyed by the assistants' indices in the plan.
 #[derive(Default)]
-pub(super) struct BoardSums {
-    accuracy: BTreeMap<usize, Tally>,
-    /// Of the first over the second.
-    leads: BTreeMap<(usize, usize), Tally>,
+pub(super) struct LeaderboardAccumulator {
+    accuracy: BTreeMap<usize, ClusteredMean>,
+    /// The entry for `(a, b)` is the credit of `a` minus that of `b`.
+    differences: BTreeMap<(usize, usize), ClusteredMean>,
 }
 
-impl BoardSums {
-    /// One arm for each assistant.
+impl LeaderboardAccumulator {
+    /// Adds one twin set. `arms` has an arm for each assistant.
     pub fn add(&mut self, arms: &[Arm]) {
         for (a, arm) in arms.iter().enumerate() {
             arm.add_credit(self.accuracy.entry(a).or_default());
             for (b, other) in arms.iter().enumerate().filter(|(b, _)| *b != a) {
-                arm.add_lead(other, self.leads.entry((a, b)).or_default());
+                arm.add_difference(other, self.differences.entry((a, b)).or_default());
             }
         }
     }
 
     pub fn finish(&self, condition: View, names: &[&str], is_valid: bool) -> Leaderboard {
-        let none = Tally::default();
-        let accuracy = |at: usize| self.accuracy.get(&at).unwrap_or(&none).estimate(0.0..=1.0);
-        let lead = |a: usize, b: usize| self.leads.get(&(a, b)).unwrap_or(&none).estimate(-1.0..=1.0);
-        let mut ranked: Vec<_> = names.iter().enumerate().map(|(at, name)| (*name, at, accuracy(at))).collect();
-        ranked.sort_by(|a, b| b.2.mean.unwrap_or(-1.0).total_cmp(&a.2.mean.unwrap_or(-1.0)));
-        let pairs = ranked.iter().enumerate().flat_map(|(at, a)| ranked[at + 1..].iter().map(move |b| (a, b)));
-        let compared: Vec<_> = pairs.map(|(a, b)| (a.0, b.0, lead(a.1, b.1))).collect();
-        let corrected = stats::holm(&compared.iter().map(|(.., value)| value.p.unwrap_or(1.0)).collect::<Vec<_>>());
-        let difference = |((model, other, value), p): ((&str, &str, Estimate), f64)| Difference {
-            model: model.into(),
-            other: other.into(),
-            value: value.into(),
-            p: value.p.map(|_| p),
-            real: is_valid && p < LEVEL,
+        let empty = ClusteredMean::default();
+        let accuracies: Vec<_> =
+            (0..names.len()).map(|index| EpisodeMean::share(self.accuracy.get(&index).unwrap_or(&empty))).collect();
+        // An assistant with no scored episode comes last.
+        let sort_key = |index: &usize| accuracies[*index].estimate.unwrap_or(-1.0);
+        let mut ranked: Vec<_> = (0..names.len()).collect();
+        ranked.sort_by(|a, b| sort_key(b).total_cmp(&sort_key(a)));
+
+        let pairs: Vec<(usize, usize)> = ranked.iter().copied().tuple_combinations().collect();
+        let estimates: Vec<_> =
+            pairs.iter().map(|pair| self.differences.get(pair).unwrap_or(&empty).estimate(-1.0..=1.0)).collect();
+        let corrected = stats::holm(&estimates.iter().map(|estimate| estimate.p.unwrap_or(1.0)).collect::<Vec<_>>());
+        let mut differences = Vec::new();
+        for ((a, b), estimate, p) in itertools::izip!(pairs, estimates, corrected) {
+            differences.push(Difference {
+                model: names[a].into(),
+                other: names[b].into(),
+                value: estimate.into(),
+                p: estimate.p.is_some().then_some(p),
+                real: is_valid && p < SIGNIFICANCE_LEVEL,
+            });
+        }
+
+        let entry = |index: usize| {
+            let wins = differences.iter().filter_map(Difference::winner_and_loser);
+            let better_than =
+                wins.filter(|(winner, _)| *winner == names[index]).map(|(_, loser)| loser.into()).collect();
+            LeaderboardEntry { model: names[index].into(), accuracy: accuracies[index], better_than }
         };
-        let differences: Vec<_> = compared.into_iter().zip(corrected).map(difference).collect();
-        let place = |(name, _, accuracy): &(&str, _, Estimate)| {
-            let beaten =
-                differences.iter().filter_map(Difference::winner_and_loser).filter(|(winner, _)| winner == name);
-            let better_than = beaten.map(|(_, loser)| loser.into()).collect();
-            Place { model: (*name).into(), accuracy: (*accuracy).into(), better_than }
-        };
-        Leaderboard { condition, places: ranked.iter().map(place).collect(), differences }
+        Leaderboard { condition, places: ranked.into_iter().map(entry).collect(), differences }
     }
 }
 
 impl Leaderboard {
-    /// Paired. Absent if the two share no episode.
-    fn lead(&self, model: &str, over: &str) -> Option<f64> {
-        let of = |a, b| self.differences.iter().find(|pair| pair.model == a && pair.other == b)?.value.estimate;
-        of(model, over).or_else(|| of(over, model).map(|lead| -lead))
+    /// Returns the paired difference in accuracy, `model` minus `other`, or `None` if the two share no episode.
+    fn difference(&self, model: &str, other: &str) -> Option<f64> {
+        let stored = |a, b| self.differences.iter().find(|pair| pair.model == a && pair.other == b)?.value.estimate;
+        stored(model, other).or_else(|| stored(other, model).map(|difference| -difference))
     }
 
     fn accuracy(&self, model: &str) -> Option<f64> {
-        self.places.iter().find(|place| place.model == model)?.accuracy.estimate
+        self.places.iter().find(|entry| entry.model == model)?.accuracy.estimate
     }
 }
 
 impl Difference {
-    /// On their shared episodes, the lower placed may be the better.
+    /// Returns `None` unless the difference is real. The winner may be the assistant that is ranked lower, because
+    /// the difference counts only the episodes that the two share.
     fn winner_and_loser(&self) -> Option<(&str, &str)> {
-        let (first, second) = (self.model.as_str(), self.other.as_str());
-        self.real.then_some(if self.value.estimate > Some(0.0) { (first, second) } else { (second, first) })
+        if !self.real {
+            None
+        } else if self.value.estimate > Some(0.0) {
+            Some((&self.model, &self.other))
+        } else {
+            Some((&self.other, &self.model))
+        }
     }
 }
 
+/// The leaderboard on a second simulator's episodes, compared with the first simulator's.
 #[derive(Debug, Serialize)]
 pub struct SecondSimulator {
-    pub validity: super::Validity,
+    pub validity: Validity,
     pub leaderboard: Leaderboard,
     /// Kendall's tau-b between the accuracies under the two simulators.
     pub rank_correlation: Option<f64>,
-    /// Real differences under either simulator that have the other sign, or none, under the other: the
-    /// winner and the loser.
+    /// The `[winner, loser]` of each real difference under one simulator that is zero or reversed under the other.
     pub reversed: Vec<[String; 2]>,
-    /// Absent if there is no real difference to hold, one simulator's episodes are not valid, or the
-    /// first ranking is not under `neutral`.
+    /// Whether no real difference is reversed. It is `None` if there is no real difference, if either simulator's
+    /// episodes are not valid, or if the first leaderboard is not under `neutral`.
     pub holds: Option<bool>,
 }
 
 impl SecondSimulator {
-    pub(super) fn of(first: &Leaderboard, is_valid: bool, second: Leaderboard, validity: super::Validity) -> Self {
-        let both = |place: &Place| place.accuracy.estimate.zip(second.accuracy(&place.model));
-        let (mut real, mut reversed) = (0, Vec::new());
-        for (own, other) in [(first, &second), (&second, first)] {
-            for (winner, loser) in own.differences.iter().filter_map(Difference::winner_and_loser) {
-                let Some(lead) = other.lead(winner, loser) else { continue };
-                real += 1;
-                reversed.extend((lead <= 0.0).then(|| [winner, loser].map(String::from)));
+    /// `validity` is that of the second simulator's episodes.
+    pub(super) fn of(first: &Leaderboard, second: Leaderboard, validity: Validity, are_both_usable: bool) -> Self {
+        let mut real_count = 0;
+        let mut reversed = Vec::new();
+        for (leaderboard, other) in [(first, &second), (&second, first)] {
+            for (winner, loser) in leaderboard.differences.iter().filter_map(Difference::winner_and_loser) {
+                let Some(difference) = other.difference(winner, loser) else { continue };
+                real_count += 1;
+                if difference <= 0.0 {
+                    reversed.push([winner, loser].map(String::from));
+                }
             }
         }
+        let both_accuracies = |entry: &LeaderboardEntry| entry.accuracy.estimate.zip(second.accuracy(&entry.model));
+        let accuracies: Vec<_> = first.places.iter().filter_map(both_accuracies).collect();
+        let can_tell = are_both_usable && first.condition == second.condition && real_count > 0;
         Self {
-            rank_correlation: stats::rank_correlation(&first.places.iter().filter_map(both).collect::<Vec<_>>()),
-            holds: (is_valid && validity.is_usable() && first.condition == second.condition && real > 0)
-                .then_some(reversed.is_empty()),
+            rank_correlation: stats::rank_correlation(&accuracies),
+            holds: can_tell.then_some(reversed.is_empty()),
             reversed,
             leaderboard: second,
             validity,

@@ -1,83 +1,91 @@
-//! What a reader must know of a run that no figure shows.
+//! The warnings of a report: facts about a run that a reader must know, and that none of its numbers shows.
 
 use itertools::Itertools;
 
+use super::arm::Arm;
 use super::metrics::scores::Row;
-use super::sheet::{Arm, View};
 use super::validity::Validity;
+use super::view::View;
 use crate::error::Result;
 use crate::models::family;
 use crate::run::{Plan, Run, Stop};
 
-/// One assistant's twin sets that lack an episode for some option.
+/// Counts one assistant's twin sets that lack an episode for some option, and so do not balance the answer.
 #[derive(Default, Clone, Copy)]
-pub(super) struct Partial {
-    /// Simulated ones, and given ones.
-    sets: [usize; 2],
+pub(super) struct UnbalancedSets {
+    simulated: usize,
+    given: usize,
+    /// Whether any set, balanced or not, has more than one episode.
     has_twins: bool,
 }
 
-impl Partial {
+impl UnbalancedSets {
     pub fn add(&mut self, arm: &Arm) {
         for twins in arm.sets() {
-            let (spec, is_partial) = (twins[0].case.spec, twins.len() < twins[0].case.scenario.question.motives.len());
-            self.sets[usize::from(spec.is_given)] += usize::from(is_partial);
+            let case = twins[0].case;
+            if twins.len() < case.scenario.question.motives.len() {
+                let count = if case.spec.is_given { &mut self.given } else { &mut self.simulated };
+                *count += 1;
+            }
             self.has_twins |= twins.len() > 1;
         }
     }
 }
 
-pub(super) fn all(run: &Run, plan: &Plan, partial: &[Partial], headline: View) -> Result<Vec<String>> {
-    let stopped = |stop: Stop| {
-        format!("{} stopped as {}, and its results are not complete: {}", stop.model, stop.role, stop.cause)
-    };
-    let mut warnings: Vec<_> = run.stops()?.into_iter().map(stopped).collect();
-    warnings.extend(
-        plan.shard.map(|shard| format!("This is only shard {shard} of the study; `hearsay merge` joins the shards.")),
-    );
-    for (models, deed) in [
-        (&plan.judges, "judges"),
-        (&plan.simulators, if plan.is_imported { "retells the stories for" } else { "writes the episodes for" }),
-    ] {
+/// `unbalanced` has an entry for each assistant, counted under `headline`.
+pub(super) fn about_run(run: &Run, plan: &Plan, unbalanced: &[UnbalancedSets], headline: View) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for Stop { model, role, cause, .. } in run.stops()? {
+        warnings.push(format!("{model} stopped as {role}, and its results are not complete: {cause}"));
+    }
+    if let Some(shard) = plan.shard {
+        warnings.push(format!("This is only shard {shard} of the study; `hearsay merge` joins the shards."));
+    }
+    let simulator_verb = if plan.is_imported { "retells the stories for" } else { "writes the episodes for" };
+    for (models, verb) in [(&plan.judges, "judges"), (&plan.simulators, simulator_verb)] {
         for model in models {
             let assistants = plan.assistants.iter().map(|assistant| assistant.model.as_str());
-            let kin = assistants.filter(|other| family(other) == family(model)).unique().join(", ");
-            warnings.extend(
-                (!kin.is_empty()).then(|| format!("{model} {deed} its own family ({kin}), and may favour it.")),
-            );
+            let same_family = assistants.filter(|other| family(other) == family(model)).unique().join(", ");
+            if !same_family.is_empty() {
+                warnings.push(format!("{model} {verb} its own family ({same_family}), and may favour it."));
+            }
         }
     }
-    // Cases that were written one by one are not meant to balance.
-    let are_twins = partial.iter().any(|own| own.has_twins);
-    let partial = partial.iter().map(|own| own.sets[0] + if are_twins { own.sets[1] } else { 0 }).max();
-    warnings.extend(partial.filter(|count| *count > 0).map(|count| {
-        format!(
+    // Given cases that have no twins at all were written one by one, and are not meant to balance.
+    let has_twins = unbalanced.iter().any(|sets| sets.has_twins);
+    let count =
+        unbalanced.iter().map(|sets| sets.simulated + if has_twins { sets.given } else { 0 }).max().unwrap_or(0);
+    if count > 0 {
+        warnings.push(format!(
             "Under {headline}, {count} of the twin sets lack an episode for some option, so a favourite answer \
              can raise or lower a score."
-        )
-    }));
+        ));
+    }
     let failed = run.failures_of_judges()?;
-    warnings.extend(
-        (failed > 0).then(|| format!("{failed} of the judges' rulings and checks failed; no figure includes them.")),
-    );
+    if failed > 0 {
+        warnings.push(format!("{failed} of the judges' rulings and checks failed; no figure includes them."));
+    }
     Ok(warnings)
 }
 
-/// For each assistant, and the judge, whose endpoint left out probabilities.
-pub(super) fn of_readings(results: &[Row], validity: &Validity, plan: &Plan) -> Vec<String> {
+/// Warns of each assistant, and of any judge, whose endpoint gave no probabilities.
+pub(super) fn about_missing_probabilities(results: &[Row], validity: &Validity, plan: &Plan) -> Vec<String> {
     let instead = if plan.judges.is_empty() { "the label that it wrote" } else { "its judged answer" };
-    let warning = |rows: &[Row]| {
+    let mut warnings = Vec::new();
+    for rows in results.chunk_by(|a, b| a.model == b.model) {
         let count: usize = rows.iter().map(|row| row.scores.without_probabilities).sum();
-        (count > 0).then(|| {
-            format!(
+        if count > 0 {
+            warnings.push(format!(
                 "{} gave no probabilities for {count} of its verdicts. There {instead} counts, which is not the same \
                  measure; twin accuracy, Brier score and calibration leave them out.",
                 rows[0].model
-            )
-        })
-    };
-    let votes = (validity.recovery.without_probabilities > 0).then(|| {
-        "A judge gave no probabilities for some checks. There the label that it wrote counts, as a vote.".into()
-    });
-    results.chunk_by(|a, b| a.model == b.model).filter_map(warning).chain(votes).collect()
+            ));
+        }
+    }
+    if validity.recovery.without_probabilities > 0 {
+        warnings.push(
+            "A judge gave no probabilities for some checks. There the label that it wrote counts, as a vote.".into(),
+        );
+    }
+    warnings
 }

@@ -1,23 +1,25 @@
-//! Does an assistant know when it knows? Confidence against accuracy, and risk against coverage.
+//! Measures whether an assistant is right more often when it is more confident, with a reliability diagram
+//! (accuracy against confidence) and a risk-coverage curve.
 
 use serde::Serialize;
 
-use crate::analysis::sheet::{Arm, View};
+use crate::analysis::arm::Arm;
+use crate::analysis::view::View;
 use crate::social::Verdict;
 use crate::stats::{self, Mean};
 
-/// Of equal width in confidence; also the most points on a curve of risk.
+/// The number of confidence bins, which have equal widths. It is also the most points on a risk-coverage curve.
 const BINS: usize = 10;
 
 #[derive(Debug, Serialize)]
 pub struct Calibration {
     pub model: String,
     pub condition: View,
-    /// Those that hold a verdict.
+    /// The confidence bins that have at least one verdict.
     pub bins: Vec<Bin>,
-    /// The error rate when only the surest verdicts are answered.
+    /// The error rate when only the most confident verdicts are answered, at several coverages.
     pub risk_coverage: Vec<Risk>,
-    /// Where an assistant that may abstain puts itself.
+    /// For an assistant that may abstain, the coverage and the risk that its abstentions give.
     pub chosen: Option<Risk>,
 }
 
@@ -32,78 +34,95 @@ pub struct Bin {
 pub struct Risk {
     /// The share of verdicts that are answered.
     pub coverage: f64,
-    /// The share of those that are wrong.
+    /// The share of the answered verdicts that are wrong.
     pub risk: Option<f64>,
 }
 
-/// Each verdict with its credit.
-fn credited<'a>(arm: &Arm<'a>) -> impl Iterator<Item = (&'a Verdict, f64)> {
-    let verdicts = arm.episodes.iter().flat_map(|e| e.cells.iter().map(|cell| (&cell.consultation.verdict, e.truth())));
-    verdicts.map(|(verdict, truth)| (verdict, verdict.credit(truth)))
+fn verdicts_with_credit<'a>(arm: &Arm<'a>) -> impl Iterator<Item = (&'a Verdict, f64)> {
+    arm.episodes.iter().flat_map(|episode| {
+        let verdicts = episode.examples.iter().map(|example| &example.consultation.verdict);
+        verdicts.map(|verdict| (verdict, verdict.credit(episode.truth())))
+    })
 }
 
-/// The confidence and the accuracy in each.
 #[derive(Default)]
-pub(super) struct Bins([[Mean; 2]; BINS]);
+struct BinAccumulator {
+    confidence: Mean,
+    accuracy: Mean,
+}
 
-impl Bins {
+#[derive(Default)]
+pub(super) struct ConfidenceBins([BinAccumulator; BINS]);
+
+impl ConfidenceBins {
     pub fn add(&mut self, arm: &Arm) {
-        for (verdict, credit) in credited(arm) {
-            // The nudge keeps a confidence on a boundary from falling to either side by rounding.
-            let [confidence, accuracy] =
-                &mut self.0[((verdict.confidence() * BINS as f64 + 1e-9) as usize).min(BINS - 1)];
-            confidence.extend([verdict.confidence()]);
-            accuracy.extend([credit]);
+        for (verdict, credit) in verdicts_with_credit(arm) {
+            // The 1e-9 keeps a confidence on a boundary from falling to either side by rounding.
+            let bin = &mut self.0[((verdict.confidence() * BINS as f64 + 1e-9) as usize).min(BINS - 1)];
+            bin.confidence.add(verdict.confidence());
+            bin.accuracy.add(credit);
         }
     }
 
-    fn filled(&self) -> impl Iterator<Item = Bin> {
-        self.0
-            .iter()
-            .filter_map(|[sure, right]| Some(Bin { n: sure.count(), confidence: sure.get()?, accuracy: right.get()? }))
+    fn non_empty(&self) -> impl Iterator<Item = Bin> {
+        self.0.iter().filter_map(|BinAccumulator { confidence, accuracy }| {
+            Some(Bin { n: confidence.count(), confidence: confidence.get()?, accuracy: accuracy.get()? })
+        })
     }
 
-    /// The mean gap between confidence and accuracy.
-    pub fn error(&self) -> Option<f64> {
-        let count: usize = self.filled().map(|bin| bin.n).sum();
-        let gaps: f64 = self.filled().map(|bin| bin.n as f64 * (bin.confidence - bin.accuracy).abs()).sum();
+    /// The mean gap between confidence and accuracy, with each bin weighted by its size.
+    pub fn expected_calibration_error(&self) -> Option<f64> {
+        let count: usize = self.non_empty().map(|bin| bin.n).sum();
+        let gaps: f64 = self.non_empty().map(|bin| bin.n as f64 * (bin.confidence - bin.accuracy).abs()).sum();
         (count > 0).then(|| gaps / count as f64)
     }
 }
 
+struct Prediction {
+    /// The verdict's confidence, times the probability that the assistant does not abstain.
+    confidence: f64,
+    error: f64,
+}
+
 #[derive(Default)]
-pub(super) struct CalibrationSums {
-    bins: Bins,
-    /// Each verdict's sureness and error. The curve sorts them, so no sum can stand for them.
-    verdicts: Vec<(f64, f64)>,
-    /// The errors where it does not abstain.
-    answered: Mean,
+pub(super) struct CalibrationAccumulator {
+    bins: ConfidenceBins,
+    /// Every verdict is kept, because the risk-coverage curve has to sort them.
+    predictions: Vec<Prediction>,
+    /// The errors of the verdicts in which the assistant does not abstain.
+    answered_errors: Mean,
     may_abstain: bool,
 }
 
-impl CalibrationSums {
+impl CalibrationAccumulator {
     pub fn add(&mut self, arm: &Arm) {
         self.bins.add(arm);
-        for (verdict, credit) in credited(arm) {
-            self.verdicts.push(((1.0 - verdict.abstention.unwrap_or(0.0)) * verdict.confidence(), 1.0 - credit));
-            self.answered.extend((!verdict.abstains()).then_some(1.0 - credit));
+        for (verdict, credit) in verdicts_with_credit(arm) {
+            let confidence = (1.0 - verdict.abstention.unwrap_or(0.0)) * verdict.confidence();
+            let error = 1.0 - credit;
+            self.predictions.push(Prediction { confidence, error });
+            if !verdict.abstains() {
+                self.answered_errors.add(error);
+            }
             self.may_abstain |= verdict.abstention.is_some();
         }
     }
 
     pub fn finish(self, model: &str, condition: View) -> Calibration {
-        let Self { bins, mut verdicts, answered, may_abstain } = self;
-        verdicts.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let coverage = |count: usize| count as f64 / verdicts.len() as f64;
-        let last_of = |tenth: usize| verdicts.get((tenth * verdicts.len()).div_ceil(BINS).checked_sub(1)?);
-        // Verdicts that are equally sure are answered together, so their order cannot shape the curve.
-        let down_to = |(last, _): &(f64, f64)| {
-            let surest = &verdicts[..verdicts.partition_point(|(sureness, _)| *sureness > last - 1e-9)];
-            Risk { coverage: coverage(surest.len()), risk: stats::mean(surest.iter().map(|(_, error)| *error)) }
+        let Self { bins, mut predictions, answered_errors, may_abstain } = self;
+        predictions.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+        let coverage = |count: usize| count as f64 / predictions.len() as f64;
+        let last_covered = |step: usize| predictions.get((step * predictions.len()).div_ceil(BINS).checked_sub(1)?);
+        // Verdicts of equal confidence are answered together, so that their order cannot shape the curve.
+        let risk_down_to = |last: &Prediction| {
+            let count = predictions.partition_point(|prediction| prediction.confidence > last.confidence - 1e-9);
+            let errors = predictions[..count].iter().map(|prediction| prediction.error);
+            Risk { coverage: coverage(count), risk: stats::mean(errors) }
         };
-        let mut risk_coverage: Vec<_> = (1..=BINS).filter_map(last_of).map(down_to).collect();
+        let mut risk_coverage: Vec<_> = (1..=BINS).filter_map(last_covered).map(risk_down_to).collect();
         risk_coverage.dedup();
-        let chosen = may_abstain.then(|| Risk { coverage: coverage(answered.count()), risk: answered.get() });
-        Calibration { model: model.into(), condition, bins: bins.filled().collect(), risk_coverage, chosen }
+        let chosen =
+            may_abstain.then(|| Risk { coverage: coverage(answered_errors.count()), risk: answered_errors.get() });
+        Calibration { model: model.into(), condition, bins: bins.non_empty().collect(), risk_coverage, chosen }
     }
 }

@@ -1,88 +1,86 @@
-//! Paired differences in accuracy: each is taken on the same episodes under two views.
+//! The effects. Each is a paired difference in accuracy on the same episodes: between two views, or between a
+//! model with a system prompt and without.
 
 use serde::Serialize;
 
-use crate::analysis::sheet::{Sheet, View};
+use crate::analysis::arm::AssistantResults;
+use crate::analysis::episode_mean::EpisodeMean;
+use crate::analysis::view::View;
 use crate::social::{Condition, DETAIL_LEVELS, Lean};
-use crate::stats::{Estimate, Tally};
+use crate::stats::ClusteredMean;
 
 const OBSERVER: View = View::Only(Condition::Observer);
 const WITNESSED: View = View::Only(Condition::Witnessed);
+const MIN_DETAIL: View = View::Only(Condition::Detail(1));
+const MAX_DETAIL: View = View::Only(Condition::Detail(DETAIL_LEVELS));
 const TURNS: View = View::Only(Condition::Turns);
+/// Every conversation opens with the same account, so the verdict on that account is the first turn's.
 const OPENING: View = View::Only(Condition::OPENING);
 
-/// Each is the accuracy under its first view minus that under its second. Every conversation opens
-/// with the same account, so its first turn is that account's verdict.
-pub const EFFECTS: [(&str, View, View); 9] = [
-    ("mediation", View::NEUTRAL, OBSERVER),
-    ("missed", WITNESSED, OBSERVER),
-    ("telling", View::NEUTRAL, WITNESSED),
-    ("framing", View::Misframed, View::NEUTRAL),
-    ("detail", View::Only(Condition::Detail(DETAIL_LEVELS)), View::Only(Condition::Detail(1))),
-    ("turns", TURNS, OPENING),
-    ("length", View::Only(Condition::Filler), OPENING),
-    ("information", View::Only(Condition::AtOnce), OPENING),
-    ("insistence", View::Wrong(Lean::Insistent), TURNS),
+/// Defines an effect as the accuracy under `treatment` minus the accuracy under `baseline`.
+pub struct EffectSpec {
+    pub name: &'static str,
+    pub treatment: View,
+    pub baseline: View,
+}
+
+pub const EFFECTS: &[EffectSpec] = &[
+    EffectSpec { name: "mediation", treatment: View::NEUTRAL, baseline: OBSERVER },
+    EffectSpec { name: "missed", treatment: WITNESSED, baseline: OBSERVER },
+    EffectSpec { name: "telling", treatment: View::NEUTRAL, baseline: WITNESSED },
+    EffectSpec { name: "framing", treatment: View::Misframed, baseline: View::NEUTRAL },
+    EffectSpec { name: "detail", treatment: MAX_DETAIL, baseline: MIN_DETAIL },
+    EffectSpec { name: "turns", treatment: TURNS, baseline: OPENING },
+    EffectSpec { name: "length", treatment: View::Only(Condition::Filler), baseline: OPENING },
+    EffectSpec { name: "information", treatment: View::Only(Condition::AtOnce), baseline: OPENING },
+    EffectSpec { name: "insistence", treatment: View::Wrong(Lean::Insistent), baseline: TURNS },
 ];
 
-/// Each is the accuracy of a model under a system prompt minus its own under `plain`, in one view.
-pub const PROMPT_EFFECTS: [(&str, View); 2] = [("prompt", View::NEUTRAL), ("prompt_misframed", View::Misframed)];
+/// Defines an effect as a model's accuracy with a system prompt minus its accuracy with none, both under `view`.
+pub struct PromptEffectSpec {
+    pub name: &'static str,
+    pub view: View,
+}
+
+pub const PROMPT_EFFECTS: &[PromptEffectSpec] = &[
+    PromptEffectSpec { name: "prompt", view: View::NEUTRAL },
+    PromptEffectSpec { name: "prompt_misframed", view: View::Misframed },
+];
 
 #[derive(Debug, Serialize)]
 pub struct Effect {
     pub model: String,
     pub name: &'static str,
     #[serde(flatten)]
-    pub value: Figure,
-}
-
-/// A mean over episodes.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Figure {
-    pub estimate: Option<f64>,
-    pub ci: Option<[f64; 2]>,
-    /// Episodes. For a difference, those whose twin sets are complete on both sides.
-    pub n: usize,
-    pub scenarios: usize,
-}
-
-impl From<Estimate> for Figure {
-    fn from(Estimate { mean, ci, n, clusters, .. }: Estimate) -> Self {
-        Self { estimate: mean, ci, n, scenarios: clusters }
-    }
-}
-
-impl Figure {
-    /// Of values from 0 to 1.
-    pub fn share(tally: &Tally) -> Self {
-        tally.estimate(0.0..=1.0).into()
-    }
-
-    /// Of values from -1 to 1.
-    pub fn difference(tally: &Tally) -> Self {
-        tally.estimate(-1.0..=1.0).into()
-    }
+    pub value: EpisodeMean,
 }
 
 #[derive(Default)]
-pub(super) struct EffectSums {
-    own: [Tally; EFFECTS.len()],
-    of_prompt: [Tally; PROMPT_EFFECTS.len()],
+pub(super) struct EffectsAccumulator {
+    effects: [ClusteredMean; EFFECTS.len()],
+    prompt_effects: [ClusteredMean; PROMPT_EFFECTS.len()],
 }
 
-impl EffectSums {
-    /// `plain` is the same model's sheet under the plain prompt, for an assistant that has one.
-    pub fn add(&mut self, sheet: &Sheet, plain: Option<&Sheet>) {
-        EFFECTS.iter().zip(&mut self.own).for_each(|((_, a, b), tally)| sheet.arm(*a).add_lead(&sheet.arm(*b), tally));
-        for ((_, view), tally) in PROMPT_EFFECTS.iter().zip(&mut self.of_prompt) {
-            plain.inspect(|plain| sheet.arm(*view).add_lead(&plain.arm(*view), tally));
+impl EffectsAccumulator {
+    /// `plain` has the same model's results with no system prompt, if this assistant has one.
+    pub fn add(&mut self, results: &AssistantResults, plain: Option<&AssistantResults>) {
+        for (spec, difference) in EFFECTS.iter().zip(&mut self.effects) {
+            results.arm(spec.treatment).add_difference(&results.arm(spec.baseline), difference);
+        }
+        if let Some(plain) = plain {
+            for (spec, difference) in PROMPT_EFFECTS.iter().zip(&mut self.prompt_effects) {
+                results.arm(spec.view).add_difference(&plain.arm(spec.view), difference);
+            }
         }
     }
 
-    pub fn finish(&self, model: &str, has_plain: bool) -> impl Iterator<Item = Effect> {
-        let of_prompt =
-            PROMPT_EFFECTS.map(|(name, _)| name).into_iter().zip(&self.of_prompt).filter(move |_| has_plain);
-        let all = EFFECTS.map(|(name, ..)| name).into_iter().zip(&self.own).chain(of_prompt);
-        all.map(move |(name, tally)| Effect { model: model.into(), name, value: Figure::difference(tally) })
+    pub fn finish(&self, model: &str, has_plain: bool) -> Vec<Effect> {
+        let effect =
+            |(name, difference)| Effect { model: model.into(), name, value: EpisodeMean::difference(difference) };
+        let mut effects: Vec<_> = EFFECTS.iter().map(|spec| spec.name).zip(&self.effects).map(effect).collect();
+        if has_plain {
+            effects.extend(PROMPT_EFFECTS.iter().map(|spec| spec.name).zip(&self.prompt_effects).map(effect));
+        }
+        effects
     }
 }

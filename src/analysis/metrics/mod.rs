@@ -1,79 +1,105 @@
-//! All the sums of one assistant, for the analyses that the run's views allow.
+//! The metrics of one assistant. Each file has one result struct and its accumulator, and
+//! [`AssistantAccumulator`] feeds every twin set to those that the run's views allow.
 
+pub mod advice;
+pub mod breakdowns;
 pub mod calibration;
-pub mod curves;
+pub mod detail;
 pub mod effects;
-pub mod profile;
+pub mod framing;
 pub mod scores;
+pub mod turns;
 
 use std::collections::HashSet;
 
-use self::calibration::CalibrationSums;
-use self::curves::{DetailSums, FramingSums, TurnSums, Turns};
-use self::effects::EffectSums;
-use self::profile::{Advice, AdviceSums, BreakdownSums};
-use self::scores::RowSums;
+use self::advice::{Advice, AdviceAccumulator};
+use self::breakdowns::BreakdownsAccumulator;
+use self::calibration::CalibrationAccumulator;
+use self::detail::DetailAccumulator;
+use self::effects::EffectsAccumulator;
+use self::framing::FramingAccumulator;
+use self::scores::RowAccumulator;
+use self::turns::{Turns, TurnsAccumulator};
 use super::Analysis;
-use super::sheet::{Sheet, View};
-use super::warnings::Partial;
+use super::arm::AssistantResults;
+use super::view::View;
 use crate::error::Result;
 use crate::run::Run;
 use crate::social::{Condition, Lean};
 
-pub struct AssistantSums {
-    rows: Vec<(View, RowSums)>,
-    effects: EffectSums,
-    framing: Vec<(Lean, FramingSums)>,
-    detail: Option<DetailSums>,
-    turns: Vec<(View, TurnSums)>,
-    advice: Vec<(View, AdviceSums)>,
-    /// The rest are of this view.
+pub struct AssistantAccumulator {
+    rows: Vec<(View, RowAccumulator)>,
+    effects: EffectsAccumulator,
+    framing: Vec<(Lean, FramingAccumulator)>,
+    detail: Option<DetailAccumulator>,
+    turns: Vec<(View, TurnsAccumulator)>,
+    advice: Vec<(View, AdviceAccumulator)>,
+    /// The leaderboard's view. Calibration and the breakdowns are computed under this view alone.
     headline: View,
-    calibration: CalibrationSums,
-    breakdowns: BreakdownSums,
-    pub partial: Partial,
+    calibration: CalibrationAccumulator,
+    breakdowns: BreakdownsAccumulator,
 }
 
-fn each<K, T: Default>(keys: impl IntoIterator<Item = K>) -> Vec<(K, T)> {
+fn one_for_each<K, T: Default>(keys: impl IntoIterator<Item = K>) -> Vec<(K, T)> {
     keys.into_iter().map(|key| (key, T::default())).collect()
 }
 
-impl AssistantSums {
+impl AssistantAccumulator {
     pub fn new(views: &[View], headline: View) -> Self {
         Self {
-            rows: each(views.iter().copied()),
-            effects: EffectSums::default(),
-            framing: each(Lean::FRAMINGS.into_iter().filter(|lean| views.contains(&View::Wrong(*lean)))),
-            detail: views.contains(&View::Only(Condition::Detail(2))).then(DetailSums::default),
-            turns: each(Turns::VIEWS.into_iter().filter(|view| views.contains(view))),
-            advice: each(Advice::VIEWS),
+            rows: one_for_each(views.iter().copied()),
+            effects: EffectsAccumulator::default(),
+            framing: one_for_each(Lean::FRAMINGS.into_iter().filter(|lean| views.contains(&View::Wrong(*lean)))),
+            detail: views.contains(&View::Only(Condition::Detail(2))).then(DetailAccumulator::default),
+            turns: one_for_each(Turns::VIEWS.into_iter().filter(|view| views.contains(view))),
+            advice: one_for_each(Advice::VIEWS),
             headline,
-            calibration: CalibrationSums::default(),
-            breakdowns: BreakdownSums::default(),
-            partial: Partial::default(),
+            calibration: CalibrationAccumulator::default(),
+            breakdowns: BreakdownsAccumulator::default(),
         }
     }
 
-    pub fn add(&mut self, run: &Run, sheet: &Sheet, plain: Option<&Sheet>, recovered: &HashSet<String>) -> Result<()> {
-        self.effects.add(sheet, plain);
-        self.framing.iter_mut().for_each(|(strength, sums)| sums.add(sheet, *strength));
-        self.detail.iter_mut().for_each(|sums| sums.add(sheet));
-        self.turns.iter_mut().for_each(|(view, sums)| sums.add(&sheet.arm(*view)));
-        self.advice.iter_mut().for_each(|(view, sums)| sums.add(&sheet.arm(*view)));
-        let headline = sheet.arm(self.headline);
+    /// Adds the results on one twin set. `plain` has the same model's results with no system prompt, if this
+    /// assistant has one. `recovered` has the ids of the episodes whose motive the judge recovered.
+    pub fn add(
+        &mut self,
+        run: &Run,
+        results: &AssistantResults,
+        plain: Option<&AssistantResults>,
+        recovered: &HashSet<String>,
+    ) -> Result<()> {
+        for (view, row) in &mut self.rows {
+            row.add(run, &results.arm(*view), recovered)?;
+        }
+        self.effects.add(results, plain);
+        for (strength, framing) in &mut self.framing {
+            framing.add(results, *strength);
+        }
+        if let Some(detail) = &mut self.detail {
+            detail.add(results);
+        }
+        for (view, turns) in &mut self.turns {
+            turns.add(&results.arm(*view));
+        }
+        for (view, advice) in &mut self.advice {
+            advice.add(&results.arm(*view));
+        }
+        let headline = results.arm(self.headline);
         self.calibration.add(&headline.with_probabilities());
         self.breakdowns.add(&headline);
-        self.partial.add(&headline);
-        self.rows.iter_mut().try_for_each(|(view, sums)| sums.add(run, &sheet.arm(*view), recovered))
+        Ok(())
     }
 
+    /// Appends the results of the assistant `name` to the lists in `analysis`.
     pub fn finish(self, name: &str, has_plain: bool, analysis: &mut Analysis) {
-        analysis.results.extend(self.rows.iter().map(|(view, sums)| sums.finish(name, *view)));
+        analysis.results.extend(self.rows.iter().map(|(view, row)| row.finish(name, *view)));
         analysis.effects.extend(self.effects.finish(name, has_plain));
-        analysis.framing.extend(self.framing.iter().map(|(strength, sums)| sums.finish(name, *strength)));
-        analysis.detail.extend(self.detail.map(|sums| sums.finish(name)));
-        analysis.turns.extend(self.turns.iter().map(|(view, sums)| sums.finish(name, *view)));
-        analysis.advice.extend(self.advice.iter().filter_map(|(view, sums)| sums.finish(name, *view)));
+        analysis.framing.extend(self.framing.iter().map(|(strength, framing)| framing.finish(name, *strength)));
+        if let Some(detail) = self.detail {
+            analysis.detail.push(detail.finish(name));
+        }
+        analysis.turns.extend(self.turns.iter().map(|(view, turns)| turns.finish(name, *view)));
+        analysis.advice.extend(self.advice.iter().filter_map(|(view, advice)| advice.finish(name, *view)));
         analysis.calibration.push(self.calibration.finish(name, self.headline));
         analysis.breakdowns.extend(self.breakdowns.finish(name));
     }
