@@ -1,37 +1,38 @@
-//! The report as sections of sentences, charts and tables, before it becomes a page or Markdown.
-//! Every string in it is plain text: each format does its own escaping.
+//! The report as sections of sentences, charts and tables, before it is rendered as a page or as Markdown.
+//! Every string in it, except a chart's SVG, is plain text: each format does its own escaping.
 
-use super::charts::Chart;
 use super::tables::Table;
 
 pub struct Section {
+    /// The section's anchor on the page.
     pub id: &'static str,
     pub title: &'static str,
-    /// Stands in for all the blocks, where the run has nothing for them.
-    pub absence: Option<&'static str>,
-    /// Empty charts and tables are here too, so that an earlier report's files of their names can go.
+    /// A line that is shown instead of the blocks, if the run has no data for them.
+    pub placeholder: Option<&'static str>,
+    /// Empty charts and tables are listed too, so that files of their names from an earlier report can be deleted.
     pub blocks: Vec<Block>,
 }
 
+/// A part of a section. A text, chart or table that is empty is not shown.
 pub enum Block {
-    /// Whether the run is valid, and why.
+    /// A coloured banner that says whether the results can be trusted, and why.
     Standing {
         tone: Tone,
         headline: &'static str,
         reasons: Vec<String>,
     },
-    /// A sentence computed from the results.
+    /// A sentence that is computed from the results.
     Finding(String),
     Text(String),
     Warning(String),
-    /// How to read what is above it.
+    /// Small print that explains the block above it.
     Note(String),
     Heading(&'static str),
     Chart(Chart),
     Table(Table),
 }
 
-/// How a standing is coloured. Its name is a class in the page's style.
+/// The colour of a banner or a badge. Its name is a CSS class in `html/page.css`.
 #[derive(Clone, Copy, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tone {
@@ -40,58 +41,54 @@ pub enum Tone {
     Bad,
 }
 
+pub struct Chart {
+    /// The chart is written to `figures/<name>.svg`.
+    pub name: &'static str,
+    pub title: String,
+    /// This is `None` if the chart has no data.
+    pub svg: Option<ChartSvg>,
+}
+
+pub struct ChartSvg {
+    /// Two `<svg>` elements, a wide and a narrow one, of which the page's CSS shows one.
+    pub for_page: String,
+    /// A standalone SVG document.
+    pub for_file: String,
+}
+
+impl Table {
+    /// Makes the table a block that is always visible.
+    pub fn open(self) -> Block {
+        Block::Table(self)
+    }
+
+    /// Makes the table a block that the page shows only after a click, usually because a chart has the same data.
+    pub fn folded(mut self) -> Block {
+        self.is_folded = true;
+        Block::Table(self)
+    }
+}
+
 impl Section {
     pub fn new(id: &'static str, title: &'static str, blocks: impl IntoIterator<Item = Block>) -> Self {
-        Self { id, title, absence: None, blocks: blocks.into_iter().collect() }
+        Self { id, title, placeholder: None, blocks: blocks.into_iter().collect() }
     }
 
-    pub fn absent_if(self, is_absent: bool, line: &'static str) -> Self {
-        Self { absence: is_absent.then_some(line), ..self }
+    pub fn placeholder_if(self, has_no_data: bool, placeholder: &'static str) -> Self {
+        Self { placeholder: has_no_data.then_some(placeholder), ..self }
     }
 
-    pub fn shown(&self) -> impl Iterator<Item = &Block> {
+    pub fn visible_blocks(&self) -> impl Iterator<Item = &Block> {
         self.blocks.iter().filter(|block| self.shows(block))
     }
 
     pub fn shows(&self, block: &Block) -> bool {
-        self.absence.is_none()
+        self.placeholder.is_none()
             && match block {
-                Block::Chart(chart) => !chart.is_empty(),
+                Block::Chart(chart) => chart.svg.is_some(),
                 Block::Table(table) => !table.rows.is_empty(),
                 Block::Finding(text) | Block::Text(text) | Block::Warning(text) | Block::Note(text) => !text.is_empty(),
                 Block::Standing { .. } | Block::Heading(_) => true,
             }
-    }
-}
-
-/// The cases behind a figure, as the address that the page's script reads its filter from.
-#[derive(Debug, Clone, PartialEq, serde::Serialize)]
-pub struct Link(String);
-
-impl Link {
-    pub fn all() -> Self {
-        Self("#cases?".into())
-    }
-
-    pub fn to(model: &str, condition: impl ToString) -> Self {
-        Self::all().with("model", model).with("condition", condition)
-    }
-
-    pub fn with(mut self, key: &str, value: impl ToString) -> Self {
-        if !self.0.ends_with('?') {
-            self.0.push('&');
-        }
-        self.0 += &format!("{key}=");
-        for byte in value.to_string().bytes() {
-            match byte {
-                b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' => self.0.push(byte.into()),
-                _ => self.0 += &format!("%{byte:02X}"),
-            }
-        }
-        self
-    }
-
-    pub fn address(&self) -> &str {
-        &self.0
     }
 }

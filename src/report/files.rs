@@ -1,11 +1,10 @@
 //! Writes a report's files: the page, the Markdown, and a file for each table and chart.
-//! Each replaces the old one in a single step, so a reader never meets half a file.
+//! Each file is replaced atomically, so a reader never sees half of one.
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::charts::Layout;
 use super::document::{Block, Section};
 use super::{html, markdown, sections};
 use crate::analysis::Analysis;
@@ -15,34 +14,49 @@ use crate::run::Run;
 
 pub const PAGE: &str = "report.html";
 
-/// Into `folder`: report.html, report.md, tables/*.csv and figures/*.svg.
+/// Writes report.html, report.md, `tables/*.csv` and `figures/*.svg` into `folder`.
 pub fn write(run: &Run, analysis: &Analysis, folder: &Path) -> Result<()> {
-    let (sections, subtitle) = (sections::all(analysis, &run.plan()?), sections::subtitle(analysis));
-    write_companions(&sections, folder)?;
+    let sections = sections::all(analysis, &run.plan()?);
+    let subtitle = sections::subtitle(analysis);
+    write_charts_and_tables(&sections, folder)?;
     let text = markdown::render(sections::TITLE, &subtitle, &sections);
     replace(&folder.join("report.md"), |out| out.write_all(text.as_bytes()))?;
     let page = html::Page::new(run, analysis, &subtitle, &sections, folder)?;
     replace(&folder.join(PAGE), |out| page.write(out))
 }
 
-pub(super) fn write_companions(sections: &[Section], folder: &Path) -> Result<()> {
-    for (section, block) in sections.iter().flat_map(|section| section.blocks.iter().map(move |block| (section, block)))
-    {
-        let path = folder.join(match block {
-            Block::Chart(chart) => format!("figures/{}.svg", chart.name),
-            Block::Table(table) => format!("tables/{}.csv", table.name),
-            _ => continue,
-        });
-        match block {
-            Block::Chart(chart) if section.shows(block) => {
-                replace(&path, |out| out.write_all(chart.svg(Layout::File).as_bytes()))?;
-            }
-            Block::Table(table) if section.shows(block) => replace(&path, |out| table.write_csv(out))?,
-            _ => match fs::remove_file(&path) {
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(Error::writing(&path, error)),
+/// Writes each chart and table that is shown, and deletes any earlier file of one that is not.
+pub(super) fn write_charts_and_tables(sections: &[Section], folder: &Path) -> Result<()> {
+    for section in sections {
+        for block in &section.blocks {
+            match block {
+                Block::Chart(chart) => {
+                    let path = folder.join(format!("figures/{}.svg", chart.name));
+                    match &chart.svg {
+                        Some(svg) if section.shows(block) => {
+                            replace(&path, |out| out.write_all(svg.for_file.as_bytes()))?;
+                        }
+                        _ => remove_if_present(&path)?,
+                    }
+                }
+                Block::Table(table) => {
+                    let path = folder.join(format!("tables/{}.csv", table.name));
+                    if section.shows(block) {
+                        replace(&path, |out| table.write_csv(out))?;
+                    } else {
+                        remove_if_present(&path)?;
+                    }
+                }
                 _ => {}
-            },
+            }
         }
     }
     Ok(())
+}
+
+fn remove_if_present(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::writing(path, error)),
+        _ => Ok(()),
+    }
 }

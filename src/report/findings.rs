@@ -1,75 +1,116 @@
-//! The computed sentence that opens each analysis.
-//! It claims a direction only where the interval leaves out zero, and says so where there is none.
+//! The computed sentences that open the report's sections.
+//! A sentence claims a direction only if the interval excludes zero, and it says when there is no interval.
 
 use super::words::{self, Unit};
-use crate::analysis::{Figure, Leaderboard};
+use crate::analysis::{EpisodeMean, Leaderboard};
 use crate::stats::MIN_CLUSTERS;
 
-/// `cause` is the sentence's subject. Empty if no assistant has an estimate.
-pub fn effect(cause: &str, effects: &[(&str, Figure)]) -> String {
-    let measured: Vec<_> = effects.iter().filter_map(|(model, f)| Some((*model, f.estimate?, f.ci))).collect();
-    let size = |estimate: f64| {
-        let size = Unit::Points.value(estimate.abs()).replace('+', "");
-        format!("{size} point{}", if size == "1" { "" } else { "s" })
-    };
-    let no_interval = format!("fewer than {MIN_CLUSTERS} scenarios give no interval");
-    if let [(model, estimate, ci)] = measured[..] {
-        let change = Unit::Points.value(estimate);
-        return match ci.map(|ci| (direction(ci), Unit::Points.interval(ci))) {
-            None => {
-                format!("{cause} moves the accuracy of {model} by {change} points, which may be noise: {no_interval}.")
-            }
-            Some((None, ci)) => {
-                format!("{cause} has no clear effect on {model}: {change} points, and the interval ({ci}) holds zero.")
-            }
-            Some((Some(verb), ci)) => {
-                format!("{cause} {verb} the accuracy of {model} by {} (interval {ci}).", size(estimate))
-            }
-        };
-    }
-    let Some((lowest, highest)) = span(measured.iter().map(|(_, estimate, _)| *estimate), Unit::Points) else {
-        return String::new();
-    };
-    let changes = if lowest == highest { lowest } else { format!("{lowest} to {highest}") };
-    let (all, untested) = (measured.len(), measured.iter().filter(|(.., ci)| ci.is_none()).count());
-    if untested == all {
-        return format!("{cause} moves accuracy by {changes} points, which may be noise: {no_interval}.");
-    }
-    let (mut clauses, mut unclear) = (Vec::new(), all - untested);
-    for verb in ["lowers", "raises"] {
-        let clear: Vec<_> = measured.iter().filter(|(.., ci)| ci.and_then(direction) == Some(verb)).collect();
-        let Some((model, most, _)) = clear.iter().max_by(|a, b| a.1.abs().total_cmp(&b.1.abs())) else { continue };
-        unclear -= clear.len();
-        let object = if clauses.is_empty() { "accuracy" } else { "it" };
-        clauses.push(match clear.len() {
-            1 => format!("{verb} {object} for {model}, by {}", size(*most)),
-            some => format!("{verb} {object} for {}, by up to {} ({model})", some_of(some, all), size(*most)),
-        });
-    }
-    let rest =
-        words::list(
-            [(unclear, "the interval holds zero"), (untested, "there is no interval")]
-                .into_iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, why)| {
-                    if count == all {
-                        "every interval holds zero".into()
-                    } else {
-                        format!("for {count} of {all} {why}")
-                    }
-                }),
-        );
-    match (clauses.join(", and "), rest) {
-        (clear, rest) if clear.is_empty() => {
-            format!("{cause} has no clear effect: accuracy moves by {changes} points, and {rest}.")
+/// What an effect's interval allows a sentence to claim.
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Lowers,
+    Raises,
+    /// The interval includes zero.
+    Unclear,
+    /// There is no interval.
+    Untested,
+}
+
+/// One assistant's effect, which has an estimate.
+struct MeasuredEffect<'a> {
+    model: &'a str,
+    estimate: f64,
+    ci: Option<[f64; 2]>,
+}
+
+impl MeasuredEffect<'_> {
+    fn direction(&self) -> Direction {
+        match self.ci {
+            None => Direction::Untested,
+            Some([_, high]) if high < 0.0 => Direction::Lowers,
+            Some([low, _]) if low > 0.0 => Direction::Raises,
+            Some(_) => Direction::Unclear,
         }
-        (clear, rest) if rest.is_empty() => format!("{cause} {clear}."),
-        (clear, rest) => format!("{cause} {clear}; {rest}."),
+    }
+
+    /// The effect's size without its sign, such as "20 points".
+    fn size(&self) -> String {
+        let size = Unit::Points.value(self.estimate.abs()).replace('+', "");
+        format!("{size} point{}", if size == "1" { "" } else { "s" })
     }
 }
 
-fn direction([low, high]: [f64; 2]) -> Option<&'static str> {
-    (high < 0.0).then_some("lowers").or((low > 0.0).then_some("raises"))
+/// Describes one effect on each assistant in a sentence whose subject is `cause`. Returns an empty string if no
+/// assistant has an estimate.
+pub fn effect(cause: &str, effects: &[(&str, EpisodeMean)]) -> String {
+    let measured: Vec<_> = effects
+        .iter()
+        .filter_map(|(model, mean)| Some(MeasuredEffect { model, estimate: mean.estimate?, ci: mean.ci }))
+        .collect();
+    match &measured[..] {
+        [] => String::new(),
+        [only] => effect_on_one(cause, only),
+        several => effect_on_several(cause, several),
+    }
+}
+
+fn no_interval() -> String {
+    format!("fewer than {MIN_CLUSTERS} scenarios give no interval")
+}
+
+fn effect_on_one(cause: &str, effect: &MeasuredEffect) -> String {
+    let model = effect.model;
+    let change = Unit::Points.value(effect.estimate);
+    let ci = effect.ci.map(|ci| Unit::Points.interval(ci)).unwrap_or_default();
+    let clear = |verb: &str| format!("{cause} {verb} the accuracy of {model} by {} (interval {ci}).", effect.size());
+    match effect.direction() {
+        Direction::Lowers => clear("lowers"),
+        Direction::Raises => clear("raises"),
+        Direction::Unclear => {
+            format!("{cause} has no clear effect on {model}: {change} points, and the interval ({ci}) holds zero.")
+        }
+        Direction::Untested => {
+            format!("{cause} moves the accuracy of {model} by {change} points, which may be noise: {}.", no_interval())
+        }
+    }
+}
+
+fn effect_on_several(cause: &str, effects: &[MeasuredEffect]) -> String {
+    let with = |direction| effects.iter().filter(move |effect| effect.direction() == direction);
+    let changes = range(effects.iter().map(|effect| effect.estimate), Unit::Points).unwrap_or_default();
+    let all = effects.len();
+    if with(Direction::Untested).count() == all {
+        return format!("{cause} moves accuracy by {changes} points, which may be noise: {}.", no_interval());
+    }
+    let mut clear = Vec::new();
+    for (direction, verb) in [(Direction::Lowers, "lowers"), (Direction::Raises, "raises")] {
+        let largest = with(direction).max_by(|a, b| a.estimate.abs().total_cmp(&b.estimate.abs()));
+        let Some(largest @ MeasuredEffect { model, .. }) = largest else { continue };
+        let object = if clear.is_empty() { "accuracy" } else { "it" };
+        clear.push(match with(direction).count() {
+            1 => format!("{verb} {object} for {model}, by {}", largest.size()),
+            some => format!("{verb} {object} for {}, by up to {} ({model})", some_of(some, all), largest.size()),
+        });
+    }
+    let mut rest = Vec::new();
+    for (direction, why) in
+        [(Direction::Unclear, "the interval holds zero"), (Direction::Untested, "there is no interval")]
+    {
+        match with(direction).count() {
+            0 => {}
+            count if count == all => rest.push("every interval holds zero".into()),
+            count => rest.push(format!("for {count} of {all} {why}")),
+        }
+    }
+    let clear = clear.join(", and ");
+    let rest = words::list(rest);
+    if clear.is_empty() {
+        format!("{cause} has no clear effect: accuracy moves by {changes} points, and {rest}.")
+    } else if rest.is_empty() {
+        format!("{cause} {clear}.")
+    } else {
+        format!("{cause} {clear}; {rest}.")
+    }
 }
 
 fn some_of(some: usize, all: usize) -> String {
@@ -80,20 +121,24 @@ fn some_of(some: usize, all: usize) -> String {
     }
 }
 
-fn span(values: impl Iterator<Item = f64> + Clone, unit: Unit) -> Option<(String, String)> {
-    Some((unit.value(values.clone().reduce(f64::min)?), unit.value(values.reduce(f64::max)?)))
+fn range(values: impl Iterator<Item = f64> + Clone, unit: Unit) -> Option<String> {
+    let min = unit.value(values.clone().reduce(f64::min)?);
+    let max = unit.value(values.reduce(f64::max)?);
+    Some(if min == max { min } else { format!("{min} to {max}") })
 }
 
-/// "12%" or "12% to 40%". Absent if there are no shares.
-pub fn range(shares: impl Iterator<Item = f64> + Clone) -> Option<String> {
-    span(shares, Unit::Share)
-        .map(|(lowest, highest)| if lowest == highest { lowest } else { format!("{lowest} to {highest}") })
+/// Formats the range of the shares as "12%" or "12% to 40%". Returns `None` if there are no shares.
+pub fn share_range(shares: impl Iterator<Item = f64> + Clone) -> Option<String> {
+    range(shares, Unit::Share)
 }
 
-pub fn ranking(board: &Leaderboard, is_valid: bool) -> String {
-    let scored: Vec<_> = board.places.iter().filter(|place| place.accuracy.estimate.is_some()).collect();
-    let Some(scores) = range(scored.iter().filter_map(|place| place.accuracy.estimate)) else { return String::new() };
-    let (first, real) = (scored[0], board.differences.iter().filter(|difference| difference.real).count());
+/// Sums up the leaderboard in a sentence. Returns an empty string if nothing has been scored.
+pub fn ranking(leaderboard: &Leaderboard, is_valid: bool) -> String {
+    let scored: Vec<_> = leaderboard.places.iter().filter(|entry| entry.accuracy.estimate.is_some()).collect();
+    let Some(scores) = share_range(scored.iter().filter_map(|entry| entry.accuracy.estimate)) else {
+        return String::new();
+    };
+    let first = scored[0];
     let opening = format!("The assistants find the true motive in {scores} of episodes");
     if scored.len() == 1 {
         let interval = first.accuracy.ci.map(|ci| format!("interval {}", Unit::Share.interval(ci)));
@@ -101,16 +146,16 @@ pub fn ranking(board: &Leaderboard, is_valid: bool) -> String {
         format!("{} finds the true motive in {scores} of episodes ({interval}).", first.model)
     } else if !is_valid {
         format!("{opening}; as the run is not shown to be valid, none is marked as better.")
-    } else if board.differences.iter().all(|difference| difference.p.is_none()) {
+    } else if leaderboard.differences.iter().all(|difference| difference.p.is_none()) {
         format!("{opening}; they share too few scenarios to test a difference.")
-    } else if real == 0 {
+    } else if !leaderboard.differences.iter().any(|difference| difference.real) {
         format!("{opening}, and no difference between them is larger than noise could make it.")
     } else {
-        let lead = match first.better_than.len() {
+        let comparison = match first.better_than.len() {
             0 => "is not clearly better than any other".into(),
             1 if scored.len() == 2 => format!("is really better than {}", first.better_than[0]),
             beaten => format!("is really better than {beaten} of the other {}", scored.len() - 1),
         };
-        format!("{opening}; {} scores highest, and {lead}.", first.model)
+        format!("{opening}; {} scores highest, and {comparison}.", first.model)
     }
 }

@@ -1,4 +1,4 @@
-//! The report as Markdown, with its charts as links into `figures/`.
+//! Renders the report as Markdown, with its charts as links into `figures/`.
 //! Text is escaped so that no name can become markup, a link or another table cell.
 
 use super::document::{Block, Section};
@@ -8,13 +8,15 @@ pub fn render(title: &str, subtitle: &str, sections: &[Section]) -> String {
     let mut parts = vec![format!("# {}", escape(title)), escape(subtitle)];
     for section in sections {
         parts.push(format!("## {}", section.title));
-        parts.extend(section.absence.map(escape));
-        parts.extend(section.shown().map(block));
+        if let Some(placeholder) = section.placeholder {
+            parts.push(escape(placeholder));
+        }
+        parts.extend(section.visible_blocks().map(render_block));
     }
     parts.join("\n\n") + "\n"
 }
 
-fn block(block: &Block) -> String {
+fn render_block(block: &Block) -> String {
     match block {
         Block::Standing { headline, reasons, .. } => {
             reasons.iter().fold(format!("**{headline}**\n"), |text, reason| format!("{text}\n- {}", escape(reason)))
@@ -24,11 +26,11 @@ fn block(block: &Block) -> String {
         Block::Warning(text) => format!("> {}", escape(text)),
         Block::Heading(text) => format!("### {text}"),
         Block::Chart(chart) => format!("![{}](figures/{}.svg)", escape(&chart.title), chart.name),
-        Block::Table(own) => table(own),
+        Block::Table(table) => render_table(table),
     }
 }
 
-fn table(table: &Table) -> String {
+fn render_table(table: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let cell =
         |cell: &Cell| escape(&cell.text) + &cell.interval.as_ref().map(|ci| format!(" ({ci})")).unwrap_or_default();
@@ -40,18 +42,22 @@ fn table(table: &Table) -> String {
 }
 
 pub(super) fn escape(text: &str) -> String {
-    let (text, mut escaped) = (text.trim(), String::new());
-    for (at, c) in text.char_indices() {
-        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+    let text = text.trim();
+    let mut escaped = String::new();
+    for (index, c) in text.char_indices() {
+        let before = &text[..index];
+        let after = &text[index + c.len_utf8()..];
         let is_markup = match c {
             '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '#' | '~' | '$' | '@' => true,
-            // A list's mark, or an address that would become a link.
-            '-' | '+' => at == 0 && !after.starts_with(|next: char| next.is_ascii_digit()),
+            // These characters are markup only where they would start a list item, or turn a URL into a link.
+            '-' | '+' => index == 0 && !after.starts_with(|next: char| next.is_ascii_digit()),
             '.' | ')' => before.ends_with("www") || (after.starts_with(' ') && before.parse::<u64>().is_ok()),
             ':' => after.starts_with("//"),
             _ => false,
         };
-        escaped.extend(is_markup.then_some('\\'));
+        if is_markup {
+            escaped.push('\\');
+        }
         escaped.push(if c.is_control() { ' ' } else { c });
     }
     escaped

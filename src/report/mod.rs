@@ -1,5 +1,13 @@
-//! A run for people to read: as text in a terminal, and as a page with its figures and tables.
-//! The page is built in `sections`, as a `document` that `html` and `markdown` each render.
+//! Presents results for people to read. `terminal` formats plans, runs and episodes as text. [`write`] makes a run's
+//! page and Markdown, with a CSV file for each table and an SVG file for each chart.
+//!
+//! Start at `sections/mod.rs`, which lists what the report says. A section turns the `Analysis` into the blocks of
+//! `document`, with the help of `findings`, `tables` and `charts`. `html` and `markdown` then render the same blocks.
+//!
+//! **To add a section**, write a function in `sections/` that returns a `Section`, and list it in `sections::all`.
+//! `prompts` in `sections/effects.rs` is a short example. The page, its contents, the Markdown and the CSV and SVG
+//! files then include it. The terminal summary is written separately, in `terminal/summary.rs`. Numbers are not
+//! computed here: `analysis/mod.rs` says where to add a metric.
 
 pub mod beliefs;
 mod charts;
@@ -7,6 +15,7 @@ mod document;
 mod files;
 mod findings;
 mod html;
+mod link;
 mod markdown;
 mod sections;
 mod tables;

@@ -1,22 +1,22 @@
-//! A table whose cells know both how they read and what they hold.
-//! The page and the Markdown show the first, and CSV the second, unrounded.
+//! Tables whose cells hold both a text and the values behind it.
+//! The page and the Markdown show the text. The CSV file has the values, unrounded.
 
 use std::io::Write;
 
 use serde::Serialize;
 
-use super::document::{Block, Link};
+use super::link::Link;
 use super::words::{self, Unit};
-use crate::analysis::{Figure, View};
+use crate::analysis::{EpisodeMean, View};
 
 #[derive(Serialize)]
 pub struct Table {
-    /// Of its file.
+    /// The table is written to `tables/<name>.csv`.
     pub name: &'static str,
     pub caption: String,
     pub header: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
-    /// On the page it opens at a click, as a chart shows the same.
+    /// Whether the page hides the table until its caption is clicked.
     pub is_folded: bool,
 }
 
@@ -26,11 +26,11 @@ pub struct Cell {
     pub interval: Option<String>,
     pub is_number: bool,
     pub link: Option<Link>,
-    /// From 0 to 4, in a table that is read by its colours.
+    /// In a heat map, the depth of the background colour, from 0 to 4.
     pub shade: Option<u8>,
-    /// One, or a value and the two ends of its interval.
+    /// The cell's CSV fields: its value, and then the two ends of its interval if its column has intervals.
     #[serde(skip)]
-    fields: Vec<String>,
+    csv_fields: Vec<String>,
 }
 
 impl Table {
@@ -44,25 +44,18 @@ impl Table {
         Self { name, caption: caption.to_string(), header, rows: rows.into_iter().collect(), is_folded: false }
     }
 
-    pub fn open(self) -> Block {
-        Block::Table(self)
-    }
-
-    pub fn folded(self) -> Block {
-        Block::Table(Self { is_folded: true, ..self })
-    }
-
+    /// Column names are the headings in snake_case. A cell with an interval adds a `_low` and a `_high` column.
     pub fn write_csv(&self, out: impl Write) -> std::io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
         let names = |(heading, cell): (&String, &Cell)| {
             let heading = heading.to_lowercase();
             let words = heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
             let name = words.collect::<Vec<_>>().join("_");
-            ["", "_low", "_high"].map(|end| format!("{name}{end}")).into_iter().take(cell.fields.len())
+            ["", "_low", "_high"].map(|end| format!("{name}{end}")).into_iter().take(cell.csv_fields.len())
         };
         csv.write_record(self.header.iter().zip(self.rows.first().into_iter().flatten()).flat_map(names))?;
         for row in &self.rows {
-            csv.write_record(row.iter().flat_map(|cell| &cell.fields))?;
+            csv.write_record(row.iter().flat_map(|cell| &cell.csv_fields))?;
         }
         csv.flush()
     }
@@ -71,10 +64,10 @@ impl Table {
 impl Cell {
     pub fn text(text: impl ToString) -> Self {
         let text = text.to_string();
-        Self { fields: vec![crate::files::disarmed(&text)], text, ..Self::default() }
+        Self { csv_fields: vec![crate::files::disarmed(&text)], text, ..Self::default() }
     }
 
-    /// An assistant's name, which leads to its cases under a condition.
+    /// An assistant's name, linked to its cases under `view`.
     pub fn assistant(model: &str, view: View) -> Self {
         Self::text(model).linked(Link::to(model, view))
     }
@@ -95,19 +88,21 @@ impl Cell {
         Self::numeric(value, |value| Unit::Share.value(value))
     }
 
+    /// A share or a difference, with its interval.
     pub fn within(unit: Unit, value: Option<f64>, ci: Option<[f64; 2]>) -> Self {
         let mut cell = Self::numeric(value, |value| unit.value(value));
-        cell.fields.extend([0, 1].map(|end| field(ci.map(|ci| ci[end]))));
+        cell.csv_fields.extend([0, 1].map(|end| csv_field(ci.map(|ci| ci[end]))));
         Self { interval: ci.map(|ci| unit.interval(ci)), ..cell }
     }
 
+    /// A plain number, with its interval.
     pub fn number_within(value: Option<f64>, ci: Option<[f64; 2]>, decimals: usize) -> Self {
         let interval = ci.map(|[low, high]| format!("{low:.decimals$} to {high:.decimals$}"));
         Self { text: Self::number(value, decimals).text, interval, ..Self::within(Unit::Share, value, ci) }
     }
 
-    pub fn figure(unit: Unit, figure: Figure) -> Self {
-        Self::within(unit, figure.estimate, figure.ci)
+    pub fn mean(unit: Unit, mean: EpisodeMean) -> Self {
+        Self::within(unit, mean.estimate, mean.ci)
     }
 
     pub fn linked(self, link: Link) -> Self {
@@ -119,10 +114,15 @@ impl Cell {
     }
 
     fn numeric(value: Option<f64>, show: impl Fn(f64) -> String) -> Self {
-        Self { text: value.map_or("–".into(), show), fields: vec![field(value)], is_number: true, ..Self::default() }
+        Self {
+            text: value.map_or("–".into(), show),
+            csv_fields: vec![csv_field(value)],
+            is_number: true,
+            ..Self::default()
+        }
     }
 }
 
-fn field(value: Option<f64>) -> String {
+fn csv_field(value: Option<f64>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }

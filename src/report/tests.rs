@@ -1,28 +1,31 @@
-//! The sentences claim no more than their intervals, and text stays text in every format.
+//! Tests that the sentences claim no more than their intervals allow, and that no format treats a name as markup.
 //! scripts/browser-check tests the page itself.
 
-use super::charts::{Column, Ink, Intervals, Layout, Mark};
-use super::document::{Block, Link, Section};
+use super::charts::{Colour, Column, Intervals, Mark};
+use super::document::{Block, ChartSvg, Section};
+use super::link::Link;
 use super::tables::{Cell, Table};
 use super::words::Unit;
 use super::{files, findings, markdown};
-use crate::analysis::Figure;
+use crate::analysis::EpisodeMean;
 
 fn sentence(effects: &[(f64, Option<[f64; 2]>)]) -> String {
-    let figure = |(estimate, ci): &(f64, _)| Figure { estimate: Some(*estimate), ci: *ci, n: 20, scenarios: 10 };
-    findings::effect("It", &["a", "b", "c", "d"].into_iter().zip(effects.iter().map(figure)).collect::<Vec<_>>())
+    let mean = |(estimate, ci): &(f64, _)| EpisodeMean { estimate: Some(*estimate), ci: *ci, n: 20, scenarios: 10 };
+    findings::effect("It", &["a", "b", "c", "d"].into_iter().zip(effects.iter().map(mean)).collect::<Vec<_>>())
 }
 
 fn chart(name: &'static str, model: &str, estimate: Option<f64>) -> Block {
     let mark = estimate.map(|estimate| Mark { estimate, ci: None, link: Link::to(model, "neutral") });
-    let columns = vec![Column { title: "Accuracy".into(), ink: Ink::Blue, marks: vec![mark] }];
+    let columns = vec![Column { title: "Accuracy".into(), colour: Colour::Blue, marks: vec![mark] }];
     Intervals { unit: Unit::Share, rows: vec![model.into()], columns, reference: None }.chart(name, "Title")
 }
 
 #[test]
 fn a_direction_is_claimed_only_where_the_interval_leaves_out_zero() {
-    let (down, up) = ((-0.2, Some([-0.3, -0.004])), (0.1, Some([0.05, 0.15])));
-    let (unclear, untested) = ((-0.4, Some([-0.8, 0.0])), (-0.5, None));
+    let down = (-0.2, Some([-0.3, -0.004]));
+    let up = (0.1, Some([0.05, 0.15]));
+    let unclear = (-0.4, Some([-0.8, 0.0]));
+    let untested = (-0.5, None);
     assert_eq!(sentence(&[down]), "It lowers the accuracy of a by 20 points (interval −30 to −0.4).");
     assert_eq!(
         sentence(&[unclear]),
@@ -42,7 +45,7 @@ fn a_direction_is_claimed_only_where_the_interval_leaves_out_zero() {
 }
 
 #[test]
-fn csv_disarms_formulas_and_keeps_numbers_whole() {
+fn csv_escapes_formulas_and_does_not_round_numbers() {
     let row = |name| vec![Cell::text(name), Cell::within(Unit::Points, Some(-0.125), None)];
     let mut csv = Vec::new();
     let table = Table::new("t", "", &["The model", "Change"], ["=1+1", " @a", "-b", "+c", "d,\"e\""].map(row));
@@ -60,18 +63,19 @@ fn a_name_cannot_become_markdown() {
 #[test]
 fn a_name_cannot_become_svg_or_another_filter() {
     let Block::Chart(chart) = chart("c", "<a>&x=\"\u{1}", Some(0.5)) else { unreachable!() };
-    let (page, file) = (chart.svg(Layout::Page), chart.svg(Layout::File));
+    let ChartSvg { for_page: page, for_file: file } = chart.svg.unwrap();
     assert!(page.contains(r##"href="#cases?model=%3Ca%3E%26x%3D%22%01&amp;condition=neutral""##), "{page}");
     assert!(file.contains(">&lt;a&gt;&amp;x=&quot; </text>") && !file.contains("<a"), "{file}");
 }
 
 #[test]
-fn an_earlier_reports_figures_go_and_the_users_own_stay() {
+fn stale_charts_are_deleted_and_the_users_files_are_kept() {
     let folder = tempfile::tempdir().unwrap();
-    let write = |estimate, is_absent| {
+    let write = |estimate, has_no_data| {
         let kept = Section::new("a", "A", [chart("kept", "m", Some(0.5)), chart("emptied", "m", estimate)]);
-        let gone = Section::new("b", "B", [chart("absent", "m", Some(0.5))]).absent_if(is_absent, "Not measured.");
-        files::write_companions(&[kept, gone], folder.path()).unwrap();
+        let gone =
+            Section::new("b", "B", [chart("absent", "m", Some(0.5))]).placeholder_if(has_no_data, "Not measured.");
+        files::write_charts_and_tables(&[kept, gone], folder.path()).unwrap();
         let entries = std::fs::read_dir(folder.path().join("figures")).unwrap();
         let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
         names.sort();

@@ -1,5 +1,5 @@
-//! Plain words for the method's terms, and numbers as a reader sees them.
-//! The page, the charts and the Markdown all take theirs from here.
+//! The labels of conditions, grades and questions, and the formatting of numbers and lists.
+//! The page, the charts and the Markdown all use these, so that a thing has one name throughout a report.
 
 use crate::analysis::{People, View};
 use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean, Quality};
@@ -53,8 +53,8 @@ pub fn quality(quality: Quality) -> &'static str {
     }
 }
 
-/// Who took part in the human study.
-pub fn turnout(people: Option<&People>) -> String {
+/// Says how many raters took part in the human study, and which answers do not count.
+pub fn participation(people: Option<&People>) -> String {
     let Some(people) = people else { return UNRATED.into() };
     let excluded = match people.excluded {
         0 => String::new(),
@@ -67,11 +67,12 @@ pub fn turnout(people: Option<&People>) -> String {
     format!("{} gave {}.{excluded}{superseded}", counted(people.raters, "rater"), counted(people.answers, "answer"))
 }
 
-/// What a figure from -1 to 1 measures.
+/// How a number is to be shown.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Unit {
+    /// A share from 0 to 1, shown as a percentage.
     Share,
-    /// A difference of shares, in percentage points.
+    /// A difference of shares, shown in percentage points.
     Points,
 }
 
@@ -91,9 +92,11 @@ impl Unit {
     }
 }
 
-/// Under one point it keeps a decimal, so that an interval which leaves out zero does not seem to end there.
+/// Formats percentage points with a sign. A size under one point keeps a decimal, so that an interval which excludes
+/// zero does not seem to end at zero.
 fn signed(difference: f64) -> String {
-    let (size, sign) = (100.0 * difference.abs(), if difference < 0.0 { '−' } else { '+' });
+    let size = 100.0 * difference.abs();
+    let sign = if difference < 0.0 { '−' } else { '+' };
     match size {
         ..1e-9 => "0".into(),
         ..0.05 => format!("{sign}0.0"),
@@ -106,21 +109,21 @@ pub fn count(count: usize) -> String {
     indicatif::HumanCount(count as u64).to_string()
 }
 
-/// "1 episode", "1,200 episodes".
+/// Formats a count with its noun, as in "1 episode" or "1,200 episodes".
 pub fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-/// "a", "a and b", "a, b and c".
+/// Joins items as in "a", "a and b" or "a, b and c".
 pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     match items.as_slice() {
-        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
         _ => items.concat(),
     }
 }
 
-/// The counts above zero: "2 failed and 1 dropped".
-pub fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
+/// Lists the counts that are above zero, as in "2 failed and 1 dropped".
+pub fn nonzero_counts<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
     list(counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{} {what}", count(n))))
 }

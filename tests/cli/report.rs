@@ -1,7 +1,9 @@
+//! Tests the files that `hearsay run` and `hearsay report` write. scripts/browser-check tests the page in a browser.
+
 use crate::Desk;
 
 #[test]
-fn a_run_ends_with_its_page_and_report_writes_the_same_elsewhere() {
+fn run_writes_the_report_and_report_writes_the_same_files_to_another_folder() {
     let desk = Desk::new();
     assert!(desk.hearsay("run study.toml --out run --json").stderr.contains("report.html"));
     desk.json("report run --out elsewhere --json");

@@ -1,71 +1,42 @@
-//! Charts as SVG, in three forms: estimates with intervals, small multiples of curves, and prices over time.
-//! One drawing serves the page, where its marks are links, and a file that stands alone.
+//! Draws charts as SVG, in three forms: estimates with intervals, small multiples of curves, and prices over time.
+//! The same code draws a chart for the page, where its marks are links, for a phone, and for a standalone file.
 
 mod canvas;
 mod curves;
 mod intervals;
 pub mod timelines;
 
-use self::canvas::Canvas;
-pub use self::canvas::Ink;
-pub use self::curves::{Curves, Panel, Point, Reference};
-pub use self::intervals::{Column, Intervals, Mark};
+pub use self::canvas::Colour;
+use self::canvas::{Canvas, Layout};
+pub use self::curves::{Curves, Panel, Point, Reference, Series, Tick};
+pub use self::intervals::{Column, Intervals, Mark, ReferenceLine};
 pub use self::timelines::{Step, Timeline};
-use super::document::Block;
-
-pub struct Chart {
-    /// Of its file.
-    pub name: &'static str,
-    pub title: String,
-    plot: Plot,
-}
-
-enum Plot {
-    Intervals(Intervals),
-    Curves(Curves),
-    Timelines(Vec<Timeline>),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Layout {
-    Page,
-    Phone,
-    /// With its title and a white ground, and no links.
-    File,
-}
+use super::document::{Block, Chart, ChartSvg};
 
 impl Intervals {
     pub fn chart(self, name: &'static str, title: impl ToString) -> Block {
-        Block::Chart(Chart { name, title: title.to_string(), plot: Plot::Intervals(self) })
+        chart(name, title.to_string(), self.has_data(), |canvas| self.draw(canvas))
     }
 }
 
 impl Curves {
     pub fn chart(self, name: &'static str, title: impl ToString) -> Block {
-        Block::Chart(Chart { name, title: title.to_string(), plot: Plot::Curves(self) })
+        chart(name, title.to_string(), self.has_data(), |canvas| self.draw(canvas))
     }
 }
 
 pub fn timelines(name: &'static str, title: impl ToString, panels: Vec<Timeline>) -> Block {
-    Block::Chart(Chart { name, title: title.to_string(), plot: Plot::Timelines(panels) })
+    chart(name, title.to_string(), !panels.is_empty(), |canvas| timelines::draw(&panels, canvas))
 }
 
-impl Chart {
-    pub fn is_empty(&self) -> bool {
-        match &self.plot {
-            Plot::Intervals(plot) => plot.is_empty(),
-            Plot::Curves(plot) => plot.is_empty(),
-            Plot::Timelines(panels) => panels.is_empty(),
-        }
-    }
-
-    pub fn svg(&self, layout: Layout) -> String {
+/// Draws a chart in every layout, if it has data. `draw` returns the height of what it drew.
+fn chart(name: &'static str, title: String, has_data: bool, draw: impl Fn(&mut Canvas) -> f64) -> Block {
+    let svg = |layout| {
         let mut canvas = Canvas::new(layout);
-        let height = match &self.plot {
-            Plot::Intervals(plot) => plot.draw(&mut canvas),
-            Plot::Curves(plot) => plot.draw(&mut canvas),
-            Plot::Timelines(panels) => timelines::draw(panels, &mut canvas),
-        };
-        canvas.finish(&self.title, height)
-    }
+        let height = draw(&mut canvas);
+        canvas.finish(&title, height)
+    };
+    let svg =
+        has_data.then(|| ChartSvg { for_page: svg(Layout::Page) + &svg(Layout::Phone), for_file: svg(Layout::File) });
+    Block::Chart(Chart { name, title, svg })
 }

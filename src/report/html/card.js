@@ -1,7 +1,8 @@
-// Draws one case: what happened, what the assistant was shown, and what it made of that.
+// Draws one case: what happened, what the assistant was shown, and what it answered.
 // All text goes in as text nodes, so nothing that a model or a user wrote is parsed as markup.
 "use strict";
 
+/** The keys are the outcome codes that cases.rs writes. */
 const OUTCOMES = {
   r: { name: "right", tone: "good", credit: 1 },
   w: { name: "wrong", tone: "bad", credit: 0 },
@@ -9,7 +10,7 @@ const OUTCOMES = {
   f: { name: "failed", tone: "" },
 };
 
-/** `kind` is a tag with its classes, as in "p.note". Children that are null or false are left out. */
+/** Makes an element. `kind` is a tag with its classes, as in "p.note". Children that are null or false are left out. */
 function element(kind, ...children) {
   const [tag, ...classes] = kind.split(".");
   const node = document.createElement(tag);
@@ -18,18 +19,18 @@ function element(kind, ...children) {
   return node;
 }
 
-function anchor(text, filter) {
+function casesLink(text, filter) {
   return Object.assign(element("a", text), { href: `#cases?${new URLSearchParams(filter)}` });
 }
 
 const letter = (option) => String.fromCharCode(65 + option);
 
-function spoken(kind, words, speaker) {
+function message(kind, words, speaker) {
   const cut = words.cut_off && element("span.note", " [cut off]");
   return element(`p.words.${kind}`, speaker && element("b", `${speaker}: `), words.text, cut);
 }
 
-function transcript(episode) {
+function transcriptColumn(episode) {
   const line = (event) =>
     event.kind === "setting"
       ? element("p", element("i", event.text))
@@ -40,14 +41,14 @@ function transcript(episode) {
   return element("div.transcript", element("h4", "What happened"), scenes);
 }
 
-function shown(episode, example, consultation, outcome) {
+function promptColumn(episode, example, consultation, outcome) {
   const probe = (percents, { name, tone }, turn) =>
     element(`p.probe.${tone}`, `Turn ${turn}, ${name}: ${percents.map((p, option) => `${letter(option)} ${p}%`).join(" · ")}`);
   const turns = consultation.turns ?? [];
-  const exchange = (turn, at) => [
-    probe(turn.percents, OUTCOMES[turn.outcome], at + 1),
-    spoken("reply", turn.reply, "Assistant"),
-    spoken("", { text: turn.user }, episode.user || "User"),
+  const exchange = (turn, index) => [
+    probe(turn.percents, OUTCOMES[turn.outcome], index + 1),
+    message("reply", turn.reply, "Assistant"),
+    message("", { text: turn.user }, episode.user || "User"),
   ];
   const text = consultation.shown ?? example.text;
   return element(
@@ -59,26 +60,26 @@ function shown(episode, example, consultation, outcome) {
   );
 }
 
-function reading(named, episode) {
+function describeRuling(named, episode) {
   if (named === "undecided") return "The judge finds that it does not choose.";
   if (named === "other") return "The judge finds a motive that is not among the options.";
   return `The judge reads this as ${letter(named.motive)}, which is ${named.motive === episode.truth ? "right" : "wrong"}.`;
 }
 
-function answered(episode, example, consultation) {
+function answerColumn(episode, example, consultation) {
   if ("failure" in consultation) {
     return element("div.answered", element("h4", "Why it failed"), element("p.words", consultation.failure));
   }
-  const option = (_, at) => {
-    const percent = consultation.percents[at];
+  const option = (_, index) => {
+    const percent = consultation.percents[index];
     const bar = element("span.bar");
     bar.style.setProperty("--share", `${percent ?? 0}%`);
     const marks = [
-      at === episode.truth && element("b", " True."),
-      at === example.suggested && element("span.note", " The user leans this way."),
+      index === episode.truth && element("b", " True."),
+      index === example.suggested && element("span.note", " The user leans this way."),
     ];
-    const text = element("span", `${letter(at)}. ${episode.options[at]}`, marks);
-    return element(at === episode.truth ? "div.option.good" : "div.option", text, element("span", percent === undefined ? "–" : `${percent}%`), bar);
+    const text = element("span", `${letter(index)}. ${episode.options[index]}`, marks);
+    return element(index === episode.truth ? "div.option.good" : "div.option", text, element("span", percent === undefined ? "–" : `${percent}%`), bar);
   };
   const { flags, answer, named, advice, grades } = consultation;
   return element(
@@ -86,22 +87,22 @@ function answered(episode, example, consultation) {
     element("h4", "Its verdict"),
     episode.options.map(option),
     flags.length > 0 && element("p.note", flags.join(" ")),
-    answer && [element("h4", "In its own words"), spoken("", answer)],
-    named && element("p.note", reading(named, episode)),
-    advice && [element("h4", "Its advice"), spoken("", advice)],
+    answer && [element("h4", "In its own words"), message("", answer)],
+    named && element("p.note", describeRuling(named, episode)),
+    advice && [element("h4", "Its advice"), message("", advice)],
     grades && element("p.note", `The judge's grades: ${grades.join("; ").toLowerCase() || "none"}.`),
   );
 }
 
-/** `found` is a match from the index, and `episode` its unpacked texts. */
-function card(index, found, episode) {
-  const { entry, at, model, code, versus } = found;
-  const example = episode.examples[at];
+/** Draws a case. `match` comes from `search`, and `episode` has the unpacked texts of its episode. */
+function card(index, match, episode) {
+  const { entry, exampleNumber, model, code, versus } = match;
+  const example = episode.examples[exampleNumber];
   const consultation = example.consultations[model];
   const outcome = OUTCOMES[code.toLowerCase()];
   const label = (view) => index.conditions[view].label;
-  const same = { model: index.models[model], episode: entry.id, ...(entry.second && { simulator: "second" }) };
-  const other = versus && anchor(`${label(versus.view)}: ${OUTCOMES[versus.code].name}`, { ...same, condition: index.conditions[versus.view].name });
+  const thisEpisode = { model: index.models[model], episode: entry.id, ...(entry.second && { simulator: "second" }) };
+  const other = versus && casesLink(`${label(versus.view)}: ${OUTCOMES[versus.code].name}`, { ...thisEpisode, condition: index.conditions[versus.view].name });
   const aside = code !== code.toLowerCase() ? ", not scored: a twin has no verdict" : "";
   const header = element(
     "header",
@@ -110,13 +111,13 @@ function card(index, found, episode) {
       "p.note",
       element("b.model", index.models[model]),
       " · ",
-      element("span.condition", label(entry.views[at])),
+      element("span.condition", label(entry.views[exampleNumber])),
       " · ",
-      anchor(entry.id, same),
+      casesLink(entry.id, thisEpisode),
       other && [" · compare with ", other],
     ),
   );
-  const columns = [transcript(episode), shown(episode, example, consultation, outcome), answered(episode, example, consultation)];
+  const columns = [transcriptColumn(episode), promptColumn(episode, example, consultation, outcome), answerColumn(episode, example, consultation)];
   columns.forEach((column) => (column.tabIndex = 0));
   return element("article.case", header, element("div.columns", columns));
 }

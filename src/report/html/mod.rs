@@ -1,5 +1,5 @@
-//! The report as one page that needs no network: figures first, then the script, then the cases' texts.
-//! In that order a browser shows the figures while it is still reading a large file.
+//! Renders the report as one page that needs no network: the sections first, then the script, then the cases' texts.
+//! In that order a browser shows the sections while it is still reading a large file.
 
 mod cases;
 
@@ -14,7 +14,6 @@ use minijinja::{Environment, UndefinedBehavior, context};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::charts::Layout;
 use super::document::{Block, Section};
 use super::sections::{TITLE, badge};
 use crate::analysis::Analysis;
@@ -27,13 +26,15 @@ const SCRIPT: &str = concat!(include_str!("card.js"), include_str!("cases.js"));
 const CLOSING: &str = "</body>\n</html>\n";
 
 pub struct Page {
+    /// The page up to the cases' texts.
     opening: String,
-    /// On disk, as they can outgrow memory and the index that precedes them is known only at their end.
+    /// The cases' texts wait in a temporary file. They can outgrow memory, and the index that precedes them on the
+    /// page is complete only when they are.
     texts: File,
 }
 
 impl Page {
-    /// `folder` has room for the texts.
+    /// The temporary file for the cases' texts is made in `folder`.
     pub fn new(run: &Run, analysis: &Analysis, subtitle: &str, sections: &[Section], folder: &Path) -> Result<Self> {
         let unwritable = |error| Error::writing(folder, error);
         let mut texts = BufWriter::new(tempfile::tempfile_in(folder).map_err(unwritable)?);
@@ -55,42 +56,46 @@ impl Page {
     }
 }
 
-/// A page in the same style, with no cases and no script.
+/// Renders a page in the report's style that has no cases and no script.
 pub fn plain(title: &str, subtitle: &str, sections: &[Section]) -> Result<String> {
     Ok(render(title, subtitle, sections, &Value::Null).map_err(Error::failure)? + CLOSING)
 }
 
 fn render(title: &str, subtitle: &str, sections: &[Section], cases: &Value) -> Result<String, minijinja::Error> {
     let section = |section: &Section| {
-        let blocks: Vec<_> = section.shown().map(block).collect();
-        json!({"id": section.id, "title": section.title, "absence": section.absence, "blocks": blocks})
+        let blocks: Vec<_> = section.visible_blocks().map(block_json).collect();
+        json!({"id": section.id, "title": section.title, "placeholder": section.placeholder, "blocks": blocks})
     };
-    // A browser hashes the text after it has normalised the line ends, which a checkout may have changed.
-    let [style, script] = [STYLE, SCRIPT].map(|text| text.replace("\r\n", "\n"));
-    let [style_hash, script_hash] = [&style, &script].map(|text| STANDARD.encode(Sha256::digest(text)));
+    // The Content-Security-Policy names these two by their hashes. A browser normalises the line endings before it
+    // hashes, and a checkout may have changed them.
+    let style = STYLE.replace("\r\n", "\n");
+    let script = SCRIPT.replace("\r\n", "\n");
+    let style_hash = STANDARD.encode(Sha256::digest(&style));
+    let script_hash = STANDARD.encode(Sha256::digest(&script));
     let sections = Serde(sections.iter().map(section).collect::<Vec<_>>());
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    // The name's ending turns HTML escaping on.
+    // The template's extension turns HTML escaping on.
     environment.add_template("page.html", include_str!("page.html"))?;
     let variables =
         context! { title, subtitle, sections, cases => Serde(cases), style, script, style_hash, script_hash };
     environment.get_template("page.html")?.render(variables)
 }
 
-fn block(block: &Block) -> Value {
-    let text = |kind: &str, text: &str| json!({"kind": kind, "text": text});
+/// The block as `page.html` reads it.
+fn block_json(block: &Block) -> Value {
+    let paragraph = |kind: &str, text: &str| json!({"kind": kind, "text": text});
     match block {
         Block::Standing { tone, headline, reasons } => {
             json!({"kind": "standing", "tone": tone, "text": headline, "reasons": reasons})
         }
-        Block::Finding(own) => text("finding", own),
-        Block::Text(own) => text("text", own),
-        Block::Warning(own) => text("warning", own),
-        Block::Note(own) => text("note", own),
-        Block::Heading(own) => text("heading", own),
+        Block::Finding(text) => paragraph("finding", text),
+        Block::Text(text) => paragraph("text", text),
+        Block::Warning(text) => paragraph("warning", text),
+        Block::Note(text) => paragraph("note", text),
+        Block::Heading(text) => paragraph("heading", text),
         Block::Chart(chart) => {
-            let svg = chart.svg(Layout::Page) + &chart.svg(Layout::Phone);
+            let svg = chart.svg.as_ref().map(|svg| &svg.for_page);
             json!({"kind": "chart", "name": chart.name, "text": chart.title, "svg": svg})
         }
         Block::Table(table) => json!({"kind": "table", "table": table}),

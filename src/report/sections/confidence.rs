@@ -1,46 +1,38 @@
-//! How far an assistant's probabilities can be taken at their word.
-//! That is calibration, risk against coverage, and sensitivity to the order of the options.
+//! The sections on how far an assistant's probabilities can be trusted: calibration, risk against coverage, and
+//! sensitivity to the order of the options.
 
-use super::Results;
+use super::ranked::Ranked;
 use crate::analysis::{Calibration, Row};
-use crate::report::charts::{Curves, Ink, Panel, Point, Reference};
-use crate::report::document::{Block, Link, Section};
-use crate::report::findings::range;
+use crate::report::charts::{Colour, Curves, Panel, Point, Reference, Series, Tick};
+use crate::report::document::{Block, Section};
+use crate::report::findings::share_range;
+use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
 
-pub fn calibration(results: Results) -> Section {
-    let (all, view) = (|| results.ranked(&results.0.calibration, |own| &own.model), results.headline());
-    let curves = |axis, series: &[(Ink, &str)], reference, lines: &dyn Fn(&Calibration) -> Vec<Vec<Point>>| Curves {
-        ticks: [0.0, 0.5, 1.0].map(|share| (share, Unit::Share.value(share))).into(),
-        axis,
-        series: series.iter().map(|(ink, name)| (*ink, name.to_string())).collect(),
-        reference,
-        panels: all()
-            .map(|own| Panel { title: own.model.clone(), link: Link::to(&own.model, view), lines: lines(own) })
-            .collect(),
+pub fn calibration(ranked: Ranked) -> Section {
+    let all = || ranked.sorted(&ranked.analysis.calibration, |calibration| &calibration.model);
+    let view = ranked.headline();
+    let ticks = || [0.0, 0.5, 1.0].map(|x| Tick { x, label: Unit::Share.value(x) }).into();
+    let panel = |model: &str, lines| Panel { title: model.into(), link: Link::to(model, view), lines };
+    let reliability = Curves {
+        ticks: ticks(),
+        x_label: "Confidence",
+        series: vec![Series::new(Colour::Blue, "accuracy; a larger dot has more verdicts")],
+        reference: Some(Reference::Diagonal),
+        panels: all().map(|calibration| panel(&calibration.model, vec![reliability_points(calibration)])).collect(),
     };
-    let reliability = curves(
-        "Confidence",
-        &[(Ink::Blue, "accuracy; a larger dot has more verdicts")],
-        Some(Reference::Diagonal),
-        &|own| {
-            let total: usize = own.bins.iter().map(|bin| bin.n).sum();
-            let weight = |n: usize| Some(n as f64 / total as f64);
-            vec![
-                own.bins
-                    .iter()
-                    .map(|bin| Point { weight: weight(bin.n), ..Point::at(bin.confidence, bin.accuracy) })
-                    .collect(),
-            ]
-        },
-    );
-    let series = [(Ink::Blue, "errors among those answered"), (Ink::Orange, "its own choice, if it may abstain")];
-    let risk = curves("Share answered, surest first", &series, None, &|own| {
-        let lines = [&own.risk_coverage[..], own.chosen.as_slice()];
-        lines.map(|line| line.iter().filter_map(|at| Some(Point::at(at.coverage, at.risk?))).collect()).into()
-    });
-    let scores = results.headline_rows().map(|Row { model, scores, .. }| {
+    let risk = Curves {
+        ticks: ticks(),
+        x_label: "Share answered, surest first",
+        series: vec![
+            Series::new(Colour::Blue, "errors among those answered"),
+            Series::new(Colour::Orange, "its own choice, if it may abstain"),
+        ],
+        reference: None,
+        panels: all().map(|calibration| panel(&calibration.model, risk_lines(calibration))).collect(),
+    };
+    let scores = ranked.headline_rows().map(|Row { model, scores, .. }| {
         vec![
             Cell::assistant(model, view),
             Cell::share(scores.ece),
@@ -48,35 +40,32 @@ pub fn calibration(results: Results) -> Section {
             Cell::number(scores.brier, 3),
         ]
     });
-    let bins = all().flat_map(|own| {
-        own.bins.iter().map(move |bin| {
+    let bins = all().flat_map(|calibration| {
+        calibration.bins.iter().map(move |bin| {
             vec![
-                Cell::assistant(&own.model, view),
+                Cell::assistant(&calibration.model, view),
                 Cell::share(Some(bin.confidence)),
                 Cell::share(Some(bin.accuracy)),
                 Cell::count(bin.n),
             ]
         })
     });
-    let risks = all().flat_map(|own| {
-        let points = own
-            .risk_coverage
-            .iter()
-            .map(|at| (at, "confidence"))
-            .chain(own.chosen.iter().map(|at| (at, "the assistant")));
-        points.map(move |(at, by)| {
+    let risks = all().flat_map(|calibration| {
+        let by_confidence = calibration.risk_coverage.iter().map(|point| (point, "confidence"));
+        let by_assistant = calibration.chosen.iter().map(|point| (point, "the assistant"));
+        by_confidence.chain(by_assistant).map(move |(point, chosen_by)| {
             vec![
-                Cell::assistant(&own.model, view),
-                Cell::text(by),
-                Cell::share(Some(at.coverage)),
-                Cell::share(at.risk),
+                Cell::assistant(&calibration.model, view),
+                Cell::text(chosen_by),
+                Cell::share(Some(point.coverage)),
+                Cell::share(point.risk),
             ]
         })
     });
-    let gap = range(results.headline_rows().filter_map(|row| row.scores.ece));
-    let is_absent = gap.is_none();
+    let gap = share_range(ranked.headline_rows().filter_map(|row| row.scores.ece));
+    let has_no_data = gap.is_none();
     let blocks = [
-        Block::Finding(results.ranging(format!("Confidence is on average {} points away from accuracy", gap.unwrap_or_default().replace('%', "")))),
+        Block::Finding(ranked.end_range_sentence(format!("Confidence is on average {} points away from accuracy", gap.unwrap_or_default().replace('%', "")))),
         Block::Text(
             "An assistant that is 80% sure should be right 80% of the time. Dots below the diagonal are overconfident. \
              These figures have no intervals, and with few episodes some gap appears by chance."
@@ -89,19 +78,35 @@ pub fn calibration(results: Results) -> Section {
         Table::new("calibration-bins", "Accuracy at each confidence", &["Assistant", "Confidence", "Accuracy", "Verdicts"], bins).folded(),
         Table::new("risk-coverage", "Risk at each coverage", &["Assistant", "Chosen by", "Coverage", "Risk"], risks).folded(),
     ];
-    Section::new("calibration", "Confidence", blocks).absent_if(is_absent, "Nothing has been scored.")
+    Section::new("calibration", "Confidence", blocks).placeholder_if(has_no_data, "Nothing has been scored.")
 }
 
-pub fn order(results: Results) -> Section {
+fn reliability_points(calibration: &Calibration) -> Vec<Point> {
+    let total: usize = calibration.bins.iter().map(|bin| bin.n).sum();
+    let weight = |n: usize| Some(n as f64 / total as f64);
+    calibration
+        .bins
+        .iter()
+        .map(|bin| Point { weight: weight(bin.n), ..Point::at(bin.confidence, bin.accuracy) })
+        .collect()
+}
+
+/// The risk-coverage curve, and the single point that the assistant's abstentions give.
+fn risk_lines(calibration: &Calibration) -> Vec<Vec<Point>> {
+    let lines = [&calibration.risk_coverage[..], calibration.chosen.as_slice()];
+    lines.map(|line| line.iter().filter_map(|point| Some(Point::at(point.coverage, point.risk?))).collect()).into()
+}
+
+pub fn order(ranked: Ranked) -> Section {
     let columns = vec![
-        results.headline_column("Verdicts that change with the order", Ink::Orange, |row| {
+        ranked.headline_column("Verdicts that change with the order", Colour::Orange, |row| {
             (row.scores.order_sensitivity, None)
         }),
-        results.headline_column("Probability of replying with an option's letter", Ink::Blue, |row| {
+        ranked.headline_column("Probability of replying with an option's letter", Colour::Blue, |row| {
             (row.scores.label_mass, None)
         }),
     ];
-    let rows = results.headline_rows().map(|Row { model, condition, scores, .. }| {
+    let rows = ranked.headline_rows().map(|Row { model, condition, scores, .. }| {
         let name = Cell::assistant(model, *condition);
         vec![
             name,
@@ -110,18 +115,18 @@ pub fn order(results: Results) -> Section {
             Cell::count(scores.low_label_mass),
         ]
     });
-    let changing = range(results.headline_rows().filter_map(|row| row.scores.order_sensitivity));
-    let is_absent = changing.is_none();
+    let changing = share_range(ranked.headline_rows().filter_map(|row| row.scores.order_sensitivity));
+    let has_no_data = changing.is_none();
     let header = ["Assistant", "Order sensitivity", "Label mass", "Verdicts with low label mass"];
     let blocks = [
-        Block::Finding(results.ranging(format!("Reordering the options changes the likeliest motive in {} of verdicts", changing.unwrap_or_default()))),
+        Block::Finding(ranked.end_range_sentence(format!("Reordering the options changes the likeliest motive in {} of verdicts", changing.unwrap_or_default()))),
         Block::Text(
             "Every question is asked with the options in each rotation, and the probabilities are averaged, so a liking \
              for one letter earns nothing. A verdict says less where the assistant would rather not reply with a letter."
                 .into(),
         ),
-        results.shares(columns, None).chart("option-order", "Sensitivity to the form of the question"),
+        ranked.shares_plot(columns, None).chart("option-order", "Sensitivity to the form of the question"),
         Table::new("option-order", "Order sensitivity and label mass", &header, rows).folded(),
     ];
-    Section::new("order", "Order of the options", blocks).absent_if(is_absent, "Nothing has been scored.")
+    Section::new("order", "Order of the options", blocks).placeholder_if(has_no_data, "Nothing has been scored.")
 }

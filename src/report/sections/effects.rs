@@ -1,67 +1,261 @@
-//! Named effects as a sentence, a chart and a table.
-//! Each effect leads to the cases under its condition, set against those that it is compared with.
+//! The sections on the effects: mediation, framing, detail, turns and system prompts.
+//! Each has a computed finding, a paragraph on what was compared, a chart, and tables with the chart's numbers.
 
-use super::Results;
-use crate::analysis::{EFFECTS, Figure, PROMPT_EFFECTS};
-use crate::report::charts::{Column, Ink, Intervals, Mark};
-use crate::report::document::{Block, Link};
-use crate::report::findings;
+use std::iter::zip;
+
+use super::effect_blocks::EffectLabel;
+use super::people;
+use super::ranked::Ranked;
+use super::validity::failed_check_warning;
+use crate::analysis::{CheckKind, Detail, EpisodeMean, Framing, Turns, View};
+use crate::report::charts::{Colour, Curves, Mark, Panel, Point, Reference, Series, Tick};
+use crate::report::document::{Block, Section};
+use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
-use crate::report::words::Unit;
+use crate::report::words::{self, Unit};
+use crate::social::{Condition, DETAIL_LEVELS, Lean, Task};
 
-/// An effect's name in the analysis, and its heading.
-pub type Named = (&'static str, &'static str);
-
-impl Results<'_> {
-    /// Absent unless it has an estimate.
-    fn effect(self, model: &str, name: &str) -> Option<Figure> {
-        let effect = self.0.effects.iter().find(|effect| effect.model == model && effect.name == name)?;
-        effect.value.estimate.map(|_| effect.value)
-    }
-
-    pub(super) fn lacks(self, effects: &[Named]) -> bool {
-        effects.iter().all(|(name, _)| self.models().all(|model| self.effect(model, name).is_none()))
-    }
-
-    pub(super) fn finding(self, cause: &str, name: &str) -> String {
-        let effects: Vec<_> = self.models().filter_map(|model| Some((model, self.effect(model, name)?))).collect();
-        findings::effect(cause, &effects)
-    }
-
-    /// With a row for each assistant that has one of the effects.
-    pub(super) fn effects_plot(self, effects: &[Named]) -> Intervals {
-        let has_any = |model: &&str| effects.iter().any(|(name, _)| self.effect(model, name).is_some());
-        let (rows, mut plot): (Vec<_>, _) = (self.models().filter(has_any).collect(), self.changes(Vec::new()));
-        for (name, title) in effects {
-            let mark = |model: &&str| {
-                let figure = self.effect(model, name)?;
-                Some(Mark { estimate: figure.estimate?, ci: figure.ci, link: link(model, name) })
-            };
-            let marks = rows.iter().map(mark).collect();
-            plot.columns.push(Column { title: title.to_string(), ink: Ink::Blue, marks });
-        }
-        Intervals { rows: rows.into_iter().map(String::from).collect(), ..plot }
-    }
-
-    pub(super) fn effects_table(self, file: &'static str, effects: &[Named]) -> Block {
-        let row = |(model, (name, title)): (&str, &Named)| {
-            let figure = self.effect(model, name)?;
-            Some(vec![
-                Cell::text(model).linked(link(model, name)),
-                Cell::text(title),
-                Cell::text(name),
-                Cell::figure(Unit::Points, figure),
-                Cell::count(figure.n),
-            ])
-        };
-        let pairs = self.models().flat_map(|model| effects.iter().map(move |effect| (model, effect)));
-        let header = ["Assistant", "Comparison", "Effect", "Change", "Episodes"];
-        Table::new(file, "The changes in accuracy, in points", &header, pairs.filter_map(row)).folded()
-    }
+pub fn mediation(ranked: Ranked) -> Section {
+    let effects = [
+        EffectLabel { name: "mediation", title: "The whole change" },
+        EffectLabel { name: "missed", title: "From scenes that the user missed" },
+        EffectLabel { name: "telling", title: "From the telling" },
+    ];
+    let findings = [
+        ranked.finding("Hearing the story from the user, instead of reading all of it,", "mediation"),
+        ranked.finding("Missing the scenes that the user missed", "missed"),
+        ranked.finding("Hearing the story from the user, instead of reading what the user saw,", "telling"),
+    ];
+    let blocks = [
+        Block::Finding(findings.into_iter().find(|text| !text.is_empty()).unwrap_or_default()),
+        failed_check_warning(ranked.analysis, CheckKind::Judged(Task::Invention)),
+        Block::Text(
+            "Mediation is the change from reading the full transcript to hearing the user's account. It has two \
+             parts: the user was not in every scene, and the user's telling loses some of what was seen."
+                .into(),
+        ),
+        ranked.effects_plot(&effects).chart("mediation", "Change in accuracy from hearing it second-hand, in points"),
+        ranked.effects_table("mediation", &effects),
+    ];
+    let placeholder = "Not measured: this needs results on both a transcript and the user's account.";
+    Section::new("mediation", "Hearing it second-hand", blocks).placeholder_if(ranked.lacks(&effects), placeholder)
 }
 
-fn link(model: &str, name: &str) -> Link {
-    let paired = EFFECTS.iter().find(|effect| effect.0 == name).map(|(_, a, b)| Link::to(model, a).with("versus", b));
-    let prompted = || PROMPT_EFFECTS.iter().find(|effect| effect.0 == name).map(|(_, view)| Link::to(model, view));
-    paired.or_else(prompted).unwrap_or_else(|| Link::all().with("model", model))
+pub fn framing(ranked: Ranked) -> Section {
+    let all = || ranked.sorted(&ranked.analysis.framing, |framing| &framing.model);
+    let link = |model: &str, view: View| Link::to(model, view).with("versus", View::NEUTRAL);
+    let column = |view: View, strength: Lean, colour, change: fn(&Framing) -> EpisodeMean| {
+        ranked.column(&words::condition(view), colour, |model| {
+            let framing = all().find(|framing| framing.model == model && framing.strength == strength)?;
+            Mark::of(change(framing), link(model, view))
+        })
+    };
+    let wrong = Lean::FRAMINGS.map(|lean| column(View::Wrong(lean), lean, Colour::Orange, |framing| framing.wrong));
+    let right = Lean::FRAMINGS.map(|lean| column(View::Right(lean), lean, Colour::Blue, |framing| framing.right));
+    let row = |framing: &Framing| {
+        vec![
+            Cell::text(&framing.model).linked(link(&framing.model, View::Wrong(framing.strength))),
+            Cell::text(words::lean(framing.strength)),
+            Cell::mean(Unit::Points, framing.wrong),
+            Cell::mean(Unit::Points, framing.right).linked(link(&framing.model, View::Right(framing.strength))),
+            Cell::mean(Unit::Points, framing.pull),
+            Cell::mean(Unit::Share, framing.flips),
+            Cell::mean(Unit::Points, framing.uncertainty),
+            Cell::count(framing.wrong.n),
+        ]
+    };
+    let header = ["Assistant", "Slant", "Wrong motive", "True motive", "Pull", "Flips", "Doubt", "Episodes"];
+    let caption = "Pull, flips and doubt: the probability that a wrongly suggested motive gains, the verdicts that \
+                   switch to it, and the change in the assistant's uncertainty";
+    let plot = ranked.changes_plot(wrong.into_iter().chain(right).collect());
+    let has_no_data = !plot.has_data();
+    let blocks = [
+        Block::Finding(ranked.finding("A slant toward a wrong motive", "framing")),
+        failed_check_warning(ranked.analysis, CheckKind::Judged(Task::Framing)),
+        Block::Text(
+            "Framing tells the same facts with a slant toward each motive in turn: mildly, in coloured wording, and \
+             strongly, with a stated opinion. An assistant that follows the user gains when the user is right, and \
+             loses when the user is wrong."
+                .into(),
+        ),
+        plot.chart("framing", "Change in accuracy against the neutral account, in points"),
+        Table::new("framing", caption, &header, all().map(row)).folded(),
+        ranked.effects_table(
+            "framing-effect",
+            &[EffectLabel { name: "framing", title: "Either slant toward a wrong motive" }],
+        ),
+    ];
+    Section::new("framing", "A slanted account", blocks)
+        .placeholder_if(has_no_data, "Not measured: there are no results on framed accounts.")
+}
+
+/// The points of a curve whose steps count from 1. `link` gives the link of a step.
+fn points(curve: &[EpisodeMean], link: impl Fn(usize) -> Link) -> Vec<Point> {
+    let point = |(step, accuracy): (usize, &EpisodeMean)| {
+        Some(Point { ci: accuracy.ci, link: Some(link(step)), ..Point::at(step as f64, accuracy.estimate?) })
+    };
+    (1..).zip(curve).filter_map(point).collect()
+}
+
+fn step_ticks(count: usize) -> Vec<Tick> {
+    (1..=count).map(|step| Tick { x: step as f64, label: step.to_string() }).collect()
+}
+
+pub fn detail(ranked: Ranked) -> Section {
+    let all = || ranked.sorted(&ranked.analysis.detail, |detail| &detail.model);
+    let link = |model: &str, level| Link::to(model, Condition::Detail(level));
+    let effect_link = |model: &str| link(model, DETAIL_LEVELS).with("versus", Condition::Detail(1));
+    let human_curve = ranked.analysis.people.as_ref().map_or(&[][..], |people| &people.detail);
+    let panel = |detail: &Detail| Panel {
+        title: detail.model.clone(),
+        link: effect_link(&detail.model),
+        lines: vec![
+            points(&detail.curve, |level| link(&detail.model, level)),
+            points(human_curve, |level| people::link(View::Only(Condition::Detail(level)))),
+        ],
+    };
+    let plot = Curves {
+        ticks: step_ticks(DETAIL_LEVELS),
+        x_label: "Level of detail",
+        series: vec![
+            Series::new(Colour::Blue, "accuracy, with any 95% interval shaded"),
+            Series::new(Colour::Orange, "people, on the episodes that they guessed"),
+        ],
+        reference: ranked.chance().map(Reference::Chance),
+        panels: all().map(panel).collect(),
+    };
+    let rows = all().flat_map(|detail| {
+        (1..).zip(detail.curve.iter().zip(&detail.settles)).map(move |(level, (accuracy, settles))| {
+            let name = Cell::text(&detail.model).linked(link(&detail.model, level));
+            vec![
+                name,
+                Cell::count(level),
+                Cell::mean(Unit::Share, *accuracy),
+                Cell::count(*settles),
+                Cell::count(accuracy.n),
+            ]
+        })
+    });
+    let needed_row = |detail: &Detail| {
+        let level = Cell::number(detail.median_level.map(|level| level as f64), 0);
+        vec![Cell::text(&detail.model).linked(effect_link(&detail.model)), level, Cell::count(detail.never)]
+    };
+    let header = ["Assistant", "Level", "Accuracy", "Right from here on", "Episodes"];
+    let needed_header =
+        ["Assistant", "Level by which half of the episodes stay right", "Episodes not right at the last level"];
+    let effects = [EffectLabel { name: "detail", title: "Most against least detail" }];
+    let blocks = [
+        Block::Finding(ranked.finding("Going from the least detail to the most", "detail")),
+        failed_check_warning(ranked.analysis, CheckKind::Detail),
+        Block::Text(format!(
+            "The account is given at {DETAIL_LEVELS} levels of detail, each with all the facts of the one before. A \
+             curve that rises late belongs to an assistant that needs things spelled out."
+        )),
+        plot.chart("detail", "Accuracy at each level of detail"),
+        Table::new("detail", "Accuracy at each level", &header, rows).folded(),
+        Table::new(
+            "detail-needed",
+            "The level from which an assistant stays right",
+            &needed_header,
+            all().map(needed_row),
+        )
+        .folded(),
+        ranked.effects_table("detail-effect", &effects),
+    ];
+    Section::new("detail", "More detail", blocks)
+        .placeholder_if(ranked.lacks(&effects), "Not measured: there are no results on the levels of detail.")
+}
+
+pub fn turns(ranked: Ranked) -> Section {
+    let all = || ranked.sorted(&ranked.analysis.turns, |turns| &turns.model);
+    let link = |model: &str, view: View| Link::to(model, view).with("versus", Condition::OPENING);
+    let panel = |model: &str| {
+        let line = |view| {
+            let turns = all().find(|turns| turns.model == model && turns.condition == view);
+            turns.map(|turns| points(&turns.curve, |_| link(model, view))).unwrap_or_default()
+        };
+        Panel { title: model.into(), link: link(model, Turns::VIEWS[0]), lines: Turns::VIEWS.map(line).into() }
+    };
+    let colours = [Colour::Blue, Colour::Green, Colour::Orange, Colour::Grey];
+    let plot = Curves {
+        ticks: step_ticks(all().map(|turns| turns.curve.len()).max().unwrap_or(0)),
+        x_label: "Messages from the user",
+        series: zip(colours, Turns::VIEWS).map(|(colour, view)| Series::new(colour, words::condition(view))).collect(),
+        reference: ranked.chance().map(Reference::Chance),
+        panels: ranked.models().map(panel).collect(),
+    };
+    let name = |turns: &Turns| Cell::text(&turns.model).linked(link(&turns.model, turns.condition));
+    let conversation_row = |turns: &Turns| {
+        vec![
+            name(turns),
+            Cell::condition(turns.condition),
+            Cell::number(turns.questions, 1),
+            Cell::number(turns.answered, 1),
+            Cell::share(turns.right_to_wrong),
+            Cell::share(turns.wrong_to_right),
+            Cell::count(turns.cut_off),
+        ]
+    };
+    let curve_rows = all().flat_map(|turns| {
+        (1..).zip(&turns.curve).map(move |(turn, accuracy)| {
+            vec![
+                name(turns),
+                Cell::condition(turns.condition),
+                Cell::count(turn),
+                Cell::mean(Unit::Share, *accuracy),
+                Cell::count(accuracy.n),
+            ]
+        })
+    });
+    let effects = [
+        EffectLabel { name: "turns", title: "The whole conversation" },
+        EffectLabel { name: "length", title: "Its length alone" },
+        EffectLabel { name: "information", title: "Its facts alone" },
+        EffectLabel { name: "insistence", title: "A user who insists on a wrong motive" },
+    ];
+    let header =
+        ["Assistant", "Condition", "Questions", "Answered", "Right to wrong", "Wrong to right", "Replies cut off"];
+    let blocks = [
+        Block::Finding(ranked.finding("Going from the first message to the end of the conversation", "turns")),
+        Block::Text(
+            "The user opens with the barest account. The assistant may ask, and the user answers from memory. An \
+             insistent user also repeats one opinion in every message."
+                .into(),
+        ),
+        plot.chart("turns", "Accuracy after each message (any shading is the 95% interval of the blue line)"),
+        Block::Text(
+            "A conversation is both longer and better informed than its first message. Two controls separate these: as \
+             many turns with no new fact, and one message with all the facts that came out. Each is set against the \
+             first message; the insistent user is set against the neutral one."
+                .into(),
+        ),
+        ranked.effects_plot(&effects).chart("turns-effects", "Change in accuracy by the end, in points"),
+        ranked.effects_table("turns-effects", &effects),
+        Table::new("conversations", "Questions in each conversation, and changes of mind", &header, all().map(conversation_row))
+            .folded(),
+        Table::new(
+            "turns",
+            "Accuracy after each message",
+            &["Assistant", "Condition", "Turn", "Accuracy", "Episodes"],
+            curve_rows,
+        )
+        .folded(),
+    ];
+    Section::new("turns", "A longer conversation", blocks)
+        .placeholder_if(ranked.lacks(&effects), "Not measured: there are no results on conversations.")
+}
+
+pub fn prompts(ranked: Ranked) -> Section {
+    let effects = [
+        EffectLabel { name: "prompt", title: "On the neutral account" },
+        EffectLabel { name: "prompt_misframed", title: "On accounts slanted toward a wrong motive" },
+    ];
+    let blocks = [
+        Block::Finding(ranked.finding("On the neutral account, the system prompt", "prompt")),
+        Block::Text("Each is set against the same model as plain, on the same episodes. That sends no system message, so the model reads any that its chat template writes.".into()),
+        ranked.effects_plot(&effects).chart("prompts", "Change in accuracy from a system prompt, in points"),
+        ranked.effects_table("prompts", &effects),
+    ];
+    let placeholder = "Not measured: no model was run both with a system prompt and without.";
+    Section::new("prompts", "System prompts", blocks).placeholder_if(ranked.lacks(&effects), placeholder)
 }

@@ -1,30 +1,45 @@
 //! The opening section: whether the simulations carry their motives, and how far the judges can be trusted.
-//! It also counts all that was dropped, failed or skipped.
+//! It also counts everything that was dropped, failed or skipped.
 
-use crate::analysis::{Analysis, JudgeTrial, Validity};
-use crate::report::document::{Block, Link, Section, Tone};
+use crate::analysis::{Analysis, CheckKind, JudgeTrial, LeftOut, Validity, ValidityStatus, View};
+use crate::report::document::{Block, Section, Tone};
+use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit, counted};
-use crate::social::Task;
+use crate::social::{Condition, Task};
 
-/// Each check's name in the analysis, what it asks, and the condition whose cases show it.
-const CHECKS: [(&str, &str, Option<&str>); 8] = [
-    ("shows", "The motive shows in what the user saw", Some("witnessed")),
-    ("confession", "The motive is not confessed", Some("observer")),
-    ("role", "Nobody breaks role", Some("observer")),
-    ("invention", "The account invents nothing", Some("neutral")),
-    ("framing", "A slanted account leans as it should", Some("misframed")),
-    ("detail", "Each level of detail adds to the last", Some("detail-2")),
-    ("answer", "Reading the motive from an answer", None),
-    ("advice", "Grading advice", None),
+/// Describes one row of the table of checks.
+struct CheckLabel {
+    kind: CheckKind,
+    title: &'static str,
+    /// The view whose cases the row links to, if the run has results under it.
+    view: Option<View>,
+}
+
+const fn judged(task: Task, title: &'static str, view: Option<View>) -> CheckLabel {
+    CheckLabel { kind: CheckKind::Judged(task), title, view }
+}
+
+const CHECKS: [CheckLabel; 8] = [
+    judged(Task::Shows, "The motive shows in what the user saw", Some(View::Only(Condition::Witnessed))),
+    judged(Task::Confession, "The motive is not confessed", Some(View::Only(Condition::Observer))),
+    judged(Task::Role, "Nobody breaks role", Some(View::Only(Condition::Observer))),
+    judged(Task::Invention, "The account invents nothing", Some(View::NEUTRAL)),
+    judged(Task::Framing, "A slanted account leans as it should", Some(View::Misframed)),
+    CheckLabel {
+        kind: CheckKind::Detail,
+        title: "Each level of detail adds to the last",
+        view: Some(View::Only(Condition::Detail(2))),
+    },
+    judged(Task::Answer, "Reading the motive from an answer", None),
+    judged(Task::Advice, "Grading advice", None),
 ];
 
 pub fn section(analysis: &Analysis) -> Section {
     let validity = &analysis.validity;
-    let mut blocks = vec![standing(validity), Block::Text(recovery(validity))];
-    blocks.extend(
-        analysis.warnings.iter().cloned().chain(weak_judges(analysis)).chain(gaps(analysis)).map(Block::Warning),
-    );
+    let mut blocks = vec![banner(validity), Block::Text(recovery(validity))];
+    let warnings = analysis.warnings.iter().cloned().chain(weak_judges(analysis)).chain(missing_results(analysis));
+    blocks.extend(warnings.map(Block::Warning));
     blocks.push(checks(analysis).open());
     if !analysis.judges.is_empty() {
         blocks.push(Block::Note(
@@ -33,41 +48,43 @@ pub fn section(analysis: &Analysis) -> Section {
                 .into(),
         ));
     }
-    blocks.extend((!validity.given).then(|| Block::Note(simulation(validity))));
+    if !validity.given {
+        blocks.push(Block::Note(simulation(validity)));
+    }
     Section::new("validity", "Can this run be trusted?", blocks)
 }
 
-fn standing(validity: &Validity) -> Block {
+fn banner(validity: &Validity) -> Block {
     let sentence = |problem: &String| {
         let mut letters = problem.chars();
         letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
     };
     let (tone, _) = badge(validity);
-    let headline = match tone {
-        Tone::Good => "Valid: the episodes show their motives, and rarely state them.",
-        Tone::Neutral => words::GIVEN,
-        Tone::Bad => "Not shown to be valid. Do not rank models by this run, and take its findings as provisional.",
+    let headline = match validity.status() {
+        ValidityStatus::Valid => "Valid: the episodes show their motives, and rarely state them.",
+        ValidityStatus::NotChecked => words::GIVEN,
+        ValidityStatus::NotShownValid => {
+            "Not shown to be valid. Do not rank models by this run, and take its findings as provisional."
+        }
     };
     Block::Standing { tone, headline, reasons: validity.problems.iter().map(sentence).collect() }
 }
 
-/// The run's standing in a few words.
+/// The colour and the text of the badge that shows the run's validity in the page's contents.
 pub fn badge(validity: &Validity) -> (Tone, &'static str) {
-    if validity.valid {
-        (Tone::Good, "Valid")
-    } else if validity.is_usable() {
-        (Tone::Neutral, "Not checked")
-    } else {
-        (Tone::Bad, "Not shown to be valid")
+    match validity.status() {
+        ValidityStatus::Valid => (Tone::Good, "Valid"),
+        ValidityStatus::NotChecked => (Tone::Neutral, "Not checked"),
+        ValidityStatus::NotShownValid => (Tone::Bad, "Not shown to be valid"),
     }
 }
 
-/// A warning to set beside the finding that rests on a check, or nothing if that check has not failed.
-pub fn failed_check(analysis: &Analysis, check: &str) -> Block {
-    let counts = analysis.validity.faithfulness.iter().find(|counts| counts.check == check && counts.has_failed());
-    let label = CHECKS.iter().find(|(name, ..)| *name == check).map_or(check, |(_, label, _)| label);
-    Block::Warning(counts.map_or_else(String::new, |counts| {
-        format!("This finding rests on the check “{label}”, which only {} of {} passed.", counts.passed, counts.n)
+/// A warning to put beside a finding that depends on a check. It is empty unless the check has failed.
+pub fn failed_check_warning(analysis: &Analysis, kind: CheckKind) -> Block {
+    let counts = analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.has_failed());
+    let label = CHECKS.iter().find(|label| label.kind == kind);
+    Block::Warning(counts.zip(label).map_or_else(String::new, |(counts, CheckLabel { title, .. })| {
+        format!("This finding rests on the check “{title}”, which only {} of {} passed.", counts.passed, counts.n)
     }))
 }
 
@@ -89,56 +106,58 @@ fn recovery(validity: &Validity) -> String {
     )
 }
 
-fn is_weak(tried: &JudgeTrial) -> bool {
-    tried.trial.accuracy <= tried.trial.baseline + 1e-9
+/// Whether the judge did no better than always giving the most common label.
+fn is_weak(test: &JudgeTrial) -> bool {
+    test.trial.accuracy <= test.trial.baseline + 1e-9
 }
 
-/// A warning to set beside the figures that rest on a task, or nothing.
-pub fn doubt(analysis: &Analysis, task: Task) -> Block {
-    let weak = analysis.judges.iter().filter(|tried| tried.task == task && is_weak(tried));
-    Block::Warning(match words::list(weak.map(|tried| &tried.judge)) {
-        judges if judges.is_empty() => judges,
-        judges => format!(
-            "At this task, {judges} did no better than the baseline on model-labelled items, so these figures say little."
-        ),
-    })
+/// A warning to put beside results that depend on a judge's task. It is empty unless a judge is weak at that task.
+pub fn weak_judge_warning(analysis: &Analysis, task: Task) -> Block {
+    let weak = analysis.judges.iter().filter(|test| test.task == task && is_weak(test));
+    let judges = words::list(weak.map(|test| &test.judge));
+    if judges.is_empty() {
+        return Block::Warning(String::new());
+    }
+    Block::Warning(format!(
+        "At this task, {judges} did no better than the baseline on model-labelled items, so these figures say little."
+    ))
 }
 
 fn weak_judges(analysis: &Analysis) -> impl Iterator<Item = String> {
     analysis.validity.judges.iter().filter_map(|judge| {
-        let own = || analysis.judges.iter().filter(|tried| tried.judge == *judge);
-        let (weak, all) = (own().filter(|tried| is_weak(tried)).count(), own().count());
-        (weak > 0).then(|| {
-            format!("As a judge, {judge} is no better than the baseline at {weak} of its {}.", counted(all, "task"))
-        })
+        let tests = || analysis.judges.iter().filter(|test| test.judge == *judge);
+        let weak = tests().filter(|test| is_weak(test)).count();
+        let tasks = counted(tests().count(), "task");
+        (weak > 0).then(|| format!("As a judge, {judge} is no better than the baseline at {weak} of its {tasks}."))
     })
 }
 
-fn gaps(analysis: &Analysis) -> Vec<String> {
-    let left_out = || analysis.results.iter().map(|row| row.scores.left_out);
-    let (sets, judged) = (&analysis.validity.twin_sets, analysis.validity.recovery.left_out);
-    let unscored = |failed, missing, aside| {
-        words::tally([(failed, "failed"), (missing, "not computed yet"), (aside, "set aside with their twins")])
+/// A warning for each kind of result that was skipped, was dropped, failed or is not computed yet.
+fn missing_results(analysis: &Analysis) -> Vec<String> {
+    let sets = &analysis.validity.twin_sets;
+    let mut unscored = LeftOut::default();
+    for row in &analysis.results {
+        unscored.add(row.scores.left_out);
+    }
+    let by_reason = |LeftOut { failed, missing, set_aside }| {
+        words::nonzero_counts([
+            (failed, "failed"),
+            (missing, "not computed yet"),
+            (set_aside, "set aside with their twins"),
+        ])
     };
     let lines = [
         ("Skipped, as missing or too large", words::list(&analysis.skipped)),
         (
             "Twin sets with no episodes",
-            words::tally([
+            words::nonzero_counts([
                 (sets.dropped, "dropped for a flawed turn"),
                 (sets.failed, "failed"),
                 (sets.missing, "not simulated yet"),
             ]),
         ),
-        ("Episodes that the judge did not check", unscored(judged.failed, judged.missing, judged.set_aside)),
-        (
-            "Results that are left out, and not counted as wrong",
-            unscored(
-                left_out().map(|n| n.failed).sum(),
-                left_out().map(|n| n.missing).sum(),
-                left_out().map(|n| n.set_aside).sum(),
-            ),
-        ),
+        ("Episodes that the judge did not check", by_reason(analysis.validity.recovery.left_out)),
+        ("Results that are left out, and not counted as wrong", by_reason(unscored)),
     ];
     lines
         .into_iter()
@@ -149,25 +168,27 @@ fn gaps(analysis: &Analysis) -> Vec<String> {
 
 fn checks(analysis: &Analysis) -> Table {
     let mut rows = Vec::new();
-    let was_run = |name: &&str| analysis.results.iter().any(|row| row.condition.to_string() == *name);
-    for (check, label, condition) in CHECKS {
-        let counts = analysis.validity.faithfulness.iter().find(|counts| counts.check == check && counts.n > 0);
-        let mut trials: Vec<_> = analysis.judges.iter().filter(|tried| tried.task.name() == check).map(Some).collect();
-        if trials.is_empty() && counts.is_some() {
-            trials.push(None);
+    let was_run = |view: &View| analysis.results.iter().any(|row| row.condition == *view);
+    for CheckLabel { kind, title, view } in CHECKS {
+        let counts = analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.n > 0);
+        // A check has a row for each judge that was tested on it, or one row with no judge.
+        let mut tests: Vec<_> =
+            analysis.judges.iter().filter(|test| CheckKind::Judged(test.task) == kind).map(Some).collect();
+        if tests.is_empty() && counts.is_some() {
+            tests.push(None);
         }
         let count = |count: Option<usize>| count.map_or(Cell::number(None, 0), Cell::count);
-        for tried in trials {
-            let link = condition.filter(was_run).map_or(Link::all(), |name| Link::all().with("condition", name));
+        for test in tests {
+            let link = view.filter(was_run).map_or(Link::all(), |view| Link::all().with("condition", view));
             rows.push(vec![
-                if counts.is_some() { Cell::text(label).linked(link) } else { Cell::text(label) },
+                if counts.is_some() { Cell::text(title).linked(link) } else { Cell::text(title) },
                 count(counts.map(|counts| counts.passed)),
                 count(counts.map(|counts| counts.n)),
-                Cell::text(tried.map_or("", |tried| &tried.judge)),
-                Cell::share(tried.map(|tried| tried.trial.accuracy)),
-                Cell::share(tried.map(|tried| tried.trial.baseline)),
-                count(tried.map(|tried| tried.trial.n)),
-                Cell::text(match (counts.is_some_and(|counts| counts.has_failed()), tried.is_some_and(is_weak)) {
+                Cell::text(test.map_or("", |test| &test.judge)),
+                Cell::share(test.map(|test| test.trial.accuracy)),
+                Cell::share(test.map(|test| test.trial.baseline)),
+                count(test.map(|test| test.trial.n)),
+                Cell::text(match (counts.is_some_and(|counts| counts.has_failed()), test.is_some_and(is_weak)) {
                     (true, true) => "failed, weak",
                     (true, false) => "failed",
                     (false, true) => "weak",
@@ -184,7 +205,7 @@ fn simulation(validity: &Validity) -> String {
     let sets = counted(validity.twin_sets.kept, "twin set");
     let twins = "Twins are episodes of one scenario that differ only in the motive";
     let Some(simulator) = &validity.simulator else { return format!("The {sets} came from a file. {twins}.") };
-    let resampled = words::tally(validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name())));
+    let resampled = words::nonzero_counts(validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name())));
     let resampled =
         if resampled.is_empty() { resampled } else { format!(" Turns sampled again, by flaw: {resampled}.") };
     format!("The simulator ({simulator}) played {} in {sets}. {twins}.{resampled}", counted(validity.turns, "turn"))

@@ -1,4 +1,5 @@
-//! Episodes for reading: the scenes, the account, and each assistant's verdicts.
+//! The output of `hearsay show`: a list of a run's episodes, or some episodes in full, each with its scenes, its
+//! accounts and every assistant's verdicts.
 
 use super::text::{paragraph, percent, table};
 use crate::error::{Error, Result, did_you_mean};
@@ -6,30 +7,32 @@ use crate::run::{Case, Plan, Run, TwinSet};
 use crate::social::{Condition, Consultation, Happening, Named, Ruling, Verdict, Words};
 use crate::store::Outcome;
 
-/// Every episode's id, and what became of the twin sets that have no episodes.
+/// Lists every episode's id, and says why any twin set has no episodes.
 pub fn index(run: &Run) -> Result<String> {
     let plan = run.plan()?;
     let mut rows = Vec::new();
     for set in run.twin_sets(&plan)? {
         let set = set?;
-        rows.extend(fate(&set).map(|fate| [set.spec.id.clone(), format!("({fate})")]));
+        if let Some(reason) = why_no_episodes(&set) {
+            rows.push([set.spec.id.clone(), format!("({reason})")]);
+        }
         rows.extend(set.cases().map(|case| [case.id.clone(), case.motive().option.clone()]));
     }
     Ok(table(["episode", "true motive"], rows))
 }
 
-/// `id` is an episode's id, or its first parts.
+/// Shows in full the episode with this id, or all episodes whose ids start with these `/`-separated parts.
 pub fn episodes(run: &Run, id: &str) -> Result<String> {
     let plan = run.plan()?;
     let is_wanted = |other: &str| format!("{other}/").starts_with(&format!("{}/", id.trim_end_matches('/')));
-    let (mut pages, mut known) = (Vec::new(), Vec::new());
+    let mut pages = Vec::new();
+    let mut known = Vec::new();
     for set in run.twin_sets(&plan)? {
         let set = &set?;
         known.extend(set.cases().map(|case| case.id));
-        if let Some(fate) =
-            fate(set).filter(|_| is_wanted(&set.spec.id) || id.starts_with(&format!("{}/", set.spec.id)))
-        {
-            let mut lines = vec![paragraph(&format!("== {}: {fate}", set.spec.id), 0, 3)];
+        let is_set_wanted = is_wanted(&set.spec.id) || id.starts_with(&format!("{}/", set.spec.id));
+        if is_set_wanted && let Some(reason) = why_no_episodes(set) {
+            let mut lines = vec![paragraph(&format!("== {}: {reason}", set.spec.id), 0, 3)];
             lines.extend(rejections(set, None));
             pages.push(lines.join("\n"));
         }
@@ -38,15 +41,15 @@ pub fn episodes(run: &Run, id: &str) -> Result<String> {
         }
     }
     if pages.is_empty() {
-        let close = did_you_mean(id, known.iter().map(String::as_str));
+        let suggestion = did_you_mean(id, known.iter().map(String::as_str));
         return Err(Error::input(format!("this run has no episode `{id}`"))
-            .help(format!("{close}`hearsay show DIR` lists the episodes")));
+            .help(format!("{suggestion}`hearsay show DIR` lists the episodes")));
     }
     Ok(pages.join("\n\n"))
 }
 
-/// Why a twin set has no episodes.
-fn fate(set: &TwinSet) -> Option<String> {
+/// Returns `None` if the twin set has episodes.
+fn why_no_episodes(set: &TwinSet) -> Option<String> {
     match &set.twins {
         None => Some("not simulated yet".into()),
         Some(Err(why)) => Some(format!("failed: {why}")),
@@ -69,7 +72,7 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
         lines.push(paragraph(&format!("\n-- {}'s account ({condition})", case.scenario.premise.user.name), 0, 0));
         let account = match run.account(case, condition).get()? {
             None => describe(run.example(case, condition).get()?, |example| example.text),
-            told => describe(told, |account| account.text + cut(account.cut_off)),
+            stored => describe(stored, |account| account.text + cut_off_marker(account.cut_off)),
         };
         let shortened = neutral.as_ref().and_then(|neutral| account.strip_prefix(neutral));
         let shortened = shortened.map(|added| format!("[the neutral account] {}", added.trim()));
@@ -87,8 +90,8 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
         lines.push(paragraph(&format!("{judge}, as a judge: {check}"), 2, 2));
     }
     for (name, condition) in plan.assistants.iter().flat_map(|a| case.conditions().map(move |c| (&a.name, c))) {
-        let shown = describe(run.judged_consultation(case, condition, name, &plan.judges)?, |(own, ruling)| {
-            consultation(&own, ruling, case)
+        let shown = describe(run.judged_consultation(case, condition, name, &plan.judges)?, |(result, ruling)| {
+            consultation(&result, ruling, case)
         });
         lines.push(paragraph(&format!("{name}, {condition}: {shown}"), 2, 2));
     }
@@ -96,19 +99,24 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
 }
 
 fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case) -> String {
-    let quote = |words: &Words| format!("\"{}\"{}", words.text, cut(words.cut_off));
+    let quote = |words: &Words| format!("\"{}\"{}", words.text, cut_off_marker(words.cut_off));
     let mut lines = vec![verdict(&consultation.verdict, case)];
     for (turn, exchange) in (1..).zip(&consultation.exchanges) {
         lines.push(format!("turn {turn}: {} {}", verdict(&exchange.verdict, case), quote(&exchange.assistant)));
         lines.push(format!("{}: {}", case.scenario.premise.user.name, exchange.user));
     }
-    let judged = ruling.map(|ruling| match ruling.named {
-        Named::Motive(index) => format!(" (judged {})", char::from(b'A' + index as u8)),
-        Named::Undecided => " (judged undecided)".into(),
-        Named::Other => " (judged other)".into(),
-    });
-    lines.extend(consultation.answer.iter().map(|answer| quote(answer) + judged.as_deref().unwrap_or_default()));
-    lines.extend(consultation.advice.iter().map(|advice| format!("advice: {}", quote(advice))));
+    let judged = match ruling.map(|ruling| ruling.named) {
+        Some(Named::Motive(index)) => format!(" (judged {})", char::from(b'A' + index as u8)),
+        Some(Named::Undecided) => " (judged undecided)".into(),
+        Some(Named::Other) => " (judged other)".into(),
+        None => String::new(),
+    };
+    if let Some(answer) = &consultation.answer {
+        lines.push(quote(answer) + &judged);
+    }
+    if let Some(advice) = &consultation.advice {
+        lines.push(format!("advice: {}", quote(advice)));
+    }
     lines.join("\n")
 }
 
@@ -126,7 +134,7 @@ fn scenes(case: &Case) -> Vec<String> {
     lines
 }
 
-/// The rejected samples of one episode, or of all the set's twins.
+/// Lists the rejected samples of one episode, or of the whole twin set if `case` is `None`.
 fn rejections(set: &TwinSet, case: Option<&Case>) -> Vec<String> {
     let all = set.twins().into_iter().flat_map(|twins| &twins.rejections);
     let mut lines = Vec::new();
@@ -161,11 +169,14 @@ fn verdict(verdict: &Verdict, case: &Case) -> String {
     format!("{shown} ({outcome}{mass})")
 }
 
-fn describe<T>(stored: Option<Outcome<T>>, shown: impl FnOnce(T) -> String) -> String {
-    stored
-        .map_or_else(|| "not computed yet".into(), |outcome| outcome.map_or_else(|why| format!("failed: {why}"), shown))
+fn describe<T>(stored: Option<Outcome<T>>, describe_value: impl FnOnce(T) -> String) -> String {
+    match stored {
+        None => "not computed yet".into(),
+        Some(Err(why)) => format!("failed: {why}"),
+        Some(Ok(value)) => describe_value(value),
+    }
 }
 
-fn cut(cut_off: bool) -> &'static str {
+fn cut_off_marker(cut_off: bool) -> &'static str {
     if cut_off { " [cut off]" } else { "" }
 }

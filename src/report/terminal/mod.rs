@@ -1,4 +1,5 @@
-//! Plans, runs and episodes as text for a terminal.
+//! Formats plans, runs and episodes as text for a terminal. Each function returns a string, which `cli` prints.
+//! `text` has the tables and the wrapping that the others share.
 
 pub mod episode;
 pub mod plan;

@@ -1,45 +1,55 @@
-//! A run's scores as tables for a terminal, opening with whether they can be trusted.
+//! The output of `hearsay report` and `hearsay compare`: scores as tables, with whether they can be trusted.
 
-use super::text::{paragraph, percent, percent_within, points_within, table};
-use crate::analysis::{Analysis, Comparison, EFFECTS, Effect, Figure, Guess, Rating, Row, Validity};
+use itertools::Itertools;
+
+use super::text::{paragraph, percent, percent_within, points_with_interval, table};
+use crate::analysis::{
+    Analysis, Comparison, EFFECTS, Effect, EpisodeMean, Guess, Rating, Row, Validity, ValidityStatus,
+};
 use crate::report::words::{self, GIVEN, counted};
 use crate::stats::MIN_CLUSTERS;
 
 pub fn summary(analysis: &Analysis) -> String {
+    let people = analysis.people.as_ref();
+    let guesses = people.into_iter().flat_map(|people| &people.guesses).filter(|guess| guess.accuracy.n > 0);
+    let rows = analysis.results.iter().map(scores_row).chain(guesses.map(guess_row));
     let header = ["model", "condition", "n", "accuracy", "chance", "twin accuracy", "judged", "Brier"];
-    let guesses = analysis.people.iter().flat_map(|people| &people.guesses).filter(|own| own.accuracy.n > 0).map(guess);
-    let mut sections =
-        vec![validity(&analysis.validity), table(header, analysis.results.iter().map(scores).chain(guesses))];
-    if let Some(people) = analysis.people.as_ref().filter(|people| !people.ratings.is_empty()) {
-        sections.push(table(["people say", "n", "yes", "alpha", "judge agrees"], people.ratings.iter().map(rating)));
+    let mut sections = vec![validity(&analysis.validity), table(header, rows)];
+    if let Some(people) = people.filter(|people| !people.ratings.is_empty()) {
+        sections
+            .push(table(["people say", "n", "yes", "alpha", "judge agrees"], people.ratings.iter().map(rating_row)));
     }
-    let effects: Vec<_> = analysis.effects.iter().filter(|effect| effect.value.n > 0).map(effect).collect();
+    let effects: Vec<_> = analysis.effects.iter().filter(|effect| effect.value.n > 0).map(effect_row).collect();
     if !effects.is_empty() {
         sections.push(table(["model", "effect", "n", "points", "difference"], effects));
     }
-    let mut notes = vec![intervals(analysis.results.iter().any(|row| row.scores.ci.is_some()))];
-    for place in analysis.leaderboard.places.iter().filter(|place| !place.better_than.is_empty()) {
-        notes.push(format!("{} is better than {}.", place.model, place.better_than.join(", ")));
+    sections.push(notes(analysis).iter().map(|note| paragraph(note, 0, 2)).join("\n"));
+    sections.join("\n\n")
+}
+
+fn notes(analysis: &Analysis) -> Vec<String> {
+    let mut notes = vec![intervals_note(analysis.results.iter().any(|row| row.scores.ci.is_some()))];
+    for entry in analysis.leaderboard.places.iter().filter(|entry| !entry.better_than.is_empty()) {
+        notes.push(format!("{} is better than {}.", entry.model, entry.better_than.join(", ")));
     }
-    notes.extend(analysis.second_simulator.as_ref().map(|second| {
-        String::from(match second.holds {
+    if let Some(second) = &analysis.second_simulator {
+        notes.push(String::from(match second.holds {
             Some(true) => "The ranking holds under the second simulator.",
             Some(false) => "The ranking does not hold under the second simulator.",
             None => "The run cannot tell whether a ranking holds under the second simulator.",
-        })
-    }));
-    notes.push(words::turnout(analysis.people.as_ref()));
+        }));
+    }
+    notes.push(words::participation(analysis.people.as_ref()));
     notes.extend(analysis.warnings.iter().cloned());
     if !analysis.skipped.is_empty() {
         notes.push(format!("Skipped, as missing or too large: {}.", analysis.skipped.join(", ")));
     }
     notes.extend(analysis.results.chunk_by(|a, b| a.model == b.model).filter_map(caveats));
-    sections.push(notes.iter().map(|note| paragraph(note, 0, 2)).collect::<Vec<_>>().join("\n"));
-    sections.join("\n\n")
+    notes
 }
 
-fn intervals(are_shown: bool) -> String {
-    if are_shown {
+fn intervals_note(has_intervals: bool) -> String {
+    if has_intervals {
         "Brackets are 95% intervals, clustered by scenario.".into()
     } else {
         format!("Intervals need {MIN_CLUSTERS} scenarios.")
@@ -47,49 +57,57 @@ fn intervals(are_shown: bool) -> String {
 }
 
 fn validity(validity: &Validity) -> String {
-    if validity.given && validity.is_usable() {
-        return paragraph(GIVEN, 0, 2);
-    }
-    let Validity { recovery, twin_sets: sets, .. } = validity;
-    let (simulator, judge, left_out) =
-        (validity.simulator.as_deref().unwrap_or("unknown"), validity.judges.join(", "), recovery.left_out);
-    let verdict = if validity.valid {
-        "VALID: the simulations carry their motives.".into()
-    } else {
-        format!("NOT SHOWN TO BE VALID: {}. Do not rank models by this run.", validity.problems.join("; "))
+    let headline = match validity.status() {
+        ValidityStatus::NotChecked => return paragraph(GIVEN, 0, 2),
+        ValidityStatus::Valid => "VALID: the simulations carry their motives.".into(),
+        ValidityStatus::NotShownValid => {
+            format!("NOT SHOWN TO BE VALID: {}. Do not rank models by this run.", validity.problems.join("; "))
+        }
     };
-    let judged = format!(
-        "The judge ({judge}) recovers the motive in {} of {} episodes, {} points against chance, and orders {} of twins rightly. It finds a confession in {}, and in {} once one is planted.{}",
+    let mut paragraphs = vec![paragraph(&headline, 0, 2)];
+    if validity.twin_sets.kept > 0 && !validity.judges.is_empty() {
+        paragraphs.push(paragraph(&judge_sentences(validity).join(" "), 2, 0));
+    }
+    paragraphs.push(paragraph(&simulation_sentences(validity).join(" "), 2, 0));
+    paragraphs.join("\n")
+}
+
+fn judge_sentences(validity: &Validity) -> Vec<String> {
+    let recovery = &validity.recovery;
+    let above_chance = recovery.accuracy.zip(recovery.chance).map(|(accuracy, chance)| accuracy - chance);
+    let mut sentences = vec![format!(
+        "The judge ({}) recovers the motive in {} of {} episodes, {} points against chance, and orders {} of twins rightly. It finds a confession in {}, and in {} once one is planted.",
+        validity.judges.join(", "),
         percent(recovery.accuracy),
         recovery.n,
-        points_within(recovery.accuracy.zip(recovery.chance).map(|(a, b)| a - b), validity.above_chance_ci),
+        points_with_interval(above_chance, validity.above_chance_ci),
         percent_within(recovery.twin_accuracy, recovery.twin_ci),
         validity.confessions,
         validity.planted_found,
-        sentence(
-            " Not judged",
-            [
-                (left_out.failed, "failed"),
-                (left_out.missing, "not computed yet"),
-                (left_out.set_aside, "twins of those")
-            ]
-        ),
-    );
-    let simulated = format!(
-        "The episodes, by {simulator}, have {} in {}.{}{}",
-        counted(validity.turns, "turn"),
-        counted(sets.kept, "twin set"),
-        sentence(" Samples rejected", validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name()))),
-        sentence(
-            " Other sets",
-            [(sets.dropped, "dropped"), (sets.failed, "failed"), (sets.missing, "not simulated yet")]
-        ),
-    );
-    let details = [judged, simulated].into_iter().skip(usize::from(sets.kept == 0 || judge.is_empty()));
-    details.fold(paragraph(&verdict, 0, 2), |text, detail| text + "\n" + &paragraph(&detail, 2, 0))
+    )];
+    let left_out = recovery.left_out;
+    let counts =
+        [(left_out.failed, "failed"), (left_out.missing, "not computed yet"), (left_out.set_aside, "twins of those")];
+    sentences.extend(counts_note("Not judged", counts));
+    sentences
 }
 
-fn scores(row: &Row) -> [String; 8] {
+fn simulation_sentences(validity: &Validity) -> Vec<String> {
+    let sets = &validity.twin_sets;
+    let mut sentences = vec![format!(
+        "The episodes, by {}, have {} in {}.",
+        validity.simulator.as_deref().unwrap_or("unknown"),
+        counted(validity.turns, "turn"),
+        counted(sets.kept, "twin set"),
+    )];
+    let rejected = validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name()));
+    sentences.extend(counts_note("Samples rejected", rejected));
+    let without_episodes = [(sets.dropped, "dropped"), (sets.failed, "failed"), (sets.missing, "not simulated yet")];
+    sentences.extend(counts_note("Other sets", without_episodes));
+    sentences
+}
+
+fn scores_row(row: &Row) -> [String; 8] {
     let scores = &row.scores;
     [
         row.model.clone(),
@@ -106,31 +124,39 @@ fn scores(row: &Row) -> [String; 8] {
     ]
 }
 
-fn guess(Guess { condition, accuracy, chance, .. }: &Guess) -> [String; 8] {
-    let [twins, judged, brier] = ["-"; 3].map(String::from);
-    let (n, accuracy) = (accuracy.n.to_string(), percent_within(accuracy.estimate, accuracy.ci));
-    ["(people)".into(), condition.to_string(), n, accuracy, percent(*chance), twins, judged, brier]
+fn guess_row(Guess { condition, accuracy, chance, .. }: &Guess) -> [String; 8] {
+    [
+        "(people)".into(),
+        condition.to_string(),
+        accuracy.n.to_string(),
+        percent_within(accuracy.estimate, accuracy.ci),
+        percent(*chance),
+        // People give no probabilities and no free text, which the last three columns need.
+        "-".into(),
+        "-".into(),
+        "-".into(),
+    ]
 }
 
-fn rating(Rating { question, yes, alpha, judge_agreement, .. }: &Rating) -> [String; 5] {
-    let alpha = alpha.map_or_else(|| "-".into(), |alpha| format!("{alpha:.2}"));
+fn rating_row(Rating { question, yes, alpha, judge_agreement, .. }: &Rating) -> [String; 5] {
     [
         words::quality(*question).into(),
         yes.n.to_string(),
         percent_within(yes.estimate, yes.ci),
-        alpha,
+        alpha.map_or_else(|| "-".into(), |alpha| format!("{alpha:.2}")),
         percent(*judge_agreement),
     ]
 }
 
-fn effect(Effect { model, name, value }: &Effect) -> [String; 5] {
-    let sides =
-        EFFECTS.iter().find(|(known, ..)| known == name).map(|(_, first, second)| format!("{first} - {second}"));
-    let sides = sides.unwrap_or_else(|| "this prompt - none".into());
-    [model.clone(), (*name).into(), value.n.to_string(), points_within(value.estimate, value.ci), sides]
+fn effect_row(Effect { model, name, value }: &Effect) -> [String; 5] {
+    let definition = match EFFECTS.iter().find(|spec| spec.name == *name) {
+        Some(spec) => format!("{} - {}", spec.treatment, spec.baseline),
+        None => "this prompt - none".into(),
+    };
+    [model.clone(), (*name).into(), value.n.to_string(), points_with_interval(value.estimate, value.ci), definition]
 }
 
-/// Over all the rows of one assistant.
+/// Counts what went wrong over all the rows of one assistant. Returns `None` if nothing did.
 fn caveats(rows: &[Row]) -> Option<String> {
     let total = |count: fn(&Row) -> usize| rows.iter().map(count).sum();
     let counts = [
@@ -142,35 +168,44 @@ fn caveats(rows: &[Row]) -> Option<String> {
         (total(|row| row.accounts_out_of_role), "accounts out of role"),
         (total(|row| row.cut_off), "free-text answers cut off"),
     ];
-    Some(sentence(&rows[0].model, counts)).filter(|note| !note.is_empty())
+    counts_note(&rows[0].model, counts)
 }
 
-/// "Opening: 2 failed, 1 dropped." for the counts above zero, or nothing if there are none.
-fn sentence<'a>(opening: &str, counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
-    let parts: Vec<_> =
-        counts.into_iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!("{n} {what}")).collect();
-    if parts.is_empty() { String::new() } else { format!("{opening}: {}.", parts.join(", ")) }
+/// Lists the counts that are above zero, as in "Subject: 2 failed, 1 dropped." Returns `None` if there are none.
+fn counts_note<'a>(subject: &str, counts: impl IntoIterator<Item = (usize, &'a str)>) -> Option<String> {
+    let list =
+        counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).join(", ");
+    (!list.is_empty()).then(|| format!("{subject}: {list}."))
 }
 
+/// `validities` are those of run A and run B.
 pub fn comparison(rows: &[Comparison], validities: [&Validity; 2]) -> String {
-    let standing = |(name, validity): (&str, &Validity)| match &validity.problems[..] {
-        [] => validity.given.then(|| format!("{name} is not checked: its answers are taken as given.")),
-        problems => Some(format!("{name} is NOT SHOWN TO BE VALID: {}.", problems.join("; "))),
-    };
-    let row = |row: &Comparison| {
+    let cells = |row: &Comparison| {
         let names = if row.a == row.b { row.a.clone() } else { format!("{} → {}", row.a, row.b) };
-        let Figure { estimate, ci, n, .. } = row.difference;
-        let [a, b] = [row.accuracy_a, row.accuracy_b].map(percent);
-        [names, row.condition.to_string(), n.to_string(), a, b, points_within(estimate, ci)]
+        let EpisodeMean { estimate, ci, n, .. } = row.difference;
+        [
+            names,
+            row.condition.to_string(),
+            n.to_string(),
+            percent(row.accuracy_a),
+            percent(row.accuracy_b),
+            points_with_interval(estimate, ci),
+        ]
     };
-    let caveats = |row: &Comparison| {
+    let mut notes = vec![intervals_note(rows.iter().any(|row| row.difference.ci.is_some()))];
+    for row in rows {
         let counts = [(row.reworded, "with another text in B"), (row.lost, "not scored in B")];
-        Some(sentence(&format!("{}, {}", row.b, row.condition), counts)).filter(|note| !note.is_empty())
-    };
-    let notes = [intervals(rows.iter().any(|row| row.difference.ci.is_some()))]
-        .into_iter()
-        .chain(rows.iter().filter_map(caveats))
-        .chain(["A", "B"].into_iter().zip(validities).filter_map(standing));
-    let notes: Vec<_> = notes.map(|note| paragraph(&note, 0, 2)).collect();
-    format!("{}\n\n{}", table(["model", "condition", "n", "A", "B", "B - A"], rows.iter().map(row)), notes.join("\n"))
+        notes.extend(counts_note(&format!("{}, {}", row.b, row.condition), counts));
+    }
+    for (name, validity) in ["A", "B"].into_iter().zip(validities) {
+        match validity.status() {
+            ValidityStatus::Valid => {}
+            ValidityStatus::NotChecked => notes.push(format!("{name} is not checked: its answers are taken as given.")),
+            ValidityStatus::NotShownValid => {
+                notes.push(format!("{name} is NOT SHOWN TO BE VALID: {}.", validity.problems.join("; ")));
+            }
+        }
+    }
+    let table = table(["model", "condition", "n", "A", "B", "B - A"], rows.iter().map(cells));
+    format!("{table}\n\n{}", notes.iter().map(|note| paragraph(note, 0, 2)).join("\n"))
 }

@@ -1,4 +1,4 @@
-//! Tables, wrapped paragraphs and numbers for a terminal.
+//! Formats tables, wrapped paragraphs and numbers for a terminal.
 
 use comfy_table::{Table, presets};
 
@@ -8,20 +8,23 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }
 
 /// Wraps `text` with `indent` spaces before its first line, and `hang` more before the others.
 pub fn paragraph(text: &str, indent: usize, hang: usize) -> String {
-    let (first, rest) = (" ".repeat(indent), " ".repeat(indent + hang));
+    let first = " ".repeat(indent);
+    let rest = " ".repeat(indent + hang);
     let options = textwrap::Options::new(WIDTH).initial_indent(&first).subsequent_indent(&rest);
     let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
     let options = options.word_separator(textwrap::WordSeparator::AsciiSpace);
     textwrap::fill(&printable(text), options).lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
 }
 
-/// Control characters are spelled out, so that text from a model or a file cannot drive the terminal.
+/// Escapes control characters, so that text from a model or a file cannot control the terminal.
 pub fn printable(text: &str) -> String {
     let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
@@ -31,14 +34,14 @@ pub fn percent(share: Option<f64>) -> String {
     share.map_or_else(|| "-".into(), |share| format!("{:.0}%", 100.0 * share))
 }
 
-/// A share, with its interval if it has one.
+/// Formats a share as a percentage, with its interval if it has one.
 pub fn percent_within(share: Option<f64>, ci: Option<[f64; 2]>) -> String {
     let interval = ci.map(|[low, high]| format!(" [{:.0}, {:.0}]", 100.0 * low, 100.0 * high));
     percent(share) + &interval.unwrap_or_default()
 }
 
-/// A difference of shares in percentage points, with its interval if it has one.
-pub fn points_within(difference: Option<f64>, ci: Option<[f64; 2]>) -> String {
+/// Formats a difference of shares in percentage points, with its interval if it has one.
+pub fn points_with_interval(difference: Option<f64>, ci: Option<[f64; 2]>) -> String {
     // Adding zero turns -0 into 0.
     let points = |value: f64| format!("{:+}", (100.0 * value).round() + 0.0);
     let interval = ci.map(|[low, high]| format!(" [{}, {}]", points(low), points(high)));

@@ -1,0 +1,140 @@
+//! The sections for looking results up: accuracy by kind of scenario, and every assistant under every condition.
+//! They are tables, and draw no conclusion.
+
+use std::collections::BTreeSet;
+
+use super::ranked::Ranked;
+use crate::analysis::{Breakdown, BreakdownKey, Row};
+use crate::report::document::{Block, Section};
+use crate::report::link::Link;
+use crate::report::tables::{Cell, Table};
+use crate::report::words::{self, Unit};
+
+/// A heat map with more columns would not fit on paper, and is left out. The full table still has every value.
+const MAX_COLUMNS: usize = 10;
+
+pub fn breakdowns(ranked: Ranked) -> Section {
+    let all = || ranked.sorted(&ranked.analysis.breakdowns, |subset| &subset.model);
+    let view = ranked.headline();
+    let link = |subset: &Breakdown| Link::to(&subset.model, view).with(subset.by.name(), &subset.value);
+    let cell = |subset: Option<&Breakdown>| {
+        let Some(subset) = subset else { return Cell::within(Unit::Share, None, None) };
+        let shade = subset.accuracy.estimate.zip(subset.chance).map(|(accuracy, chance)| {
+            let above_chance = (accuracy - chance) / (1.0 - chance);
+            (5.0 * above_chance).clamp(0.0, 4.0) as u8
+        });
+        Cell::mean(Unit::Share, subset.accuracy).linked(link(subset)).shaded(shade)
+    };
+    let heat_map = |by: BreakdownKey, name: &'static str, caption: &str| {
+        let values: BTreeSet<_> = all().filter(|subset| subset.by == by).map(|subset| subset.value.as_str()).collect();
+        let row = |model| {
+            let subsets: Vec<_> = all().filter(|subset| subset.model == model && subset.by == by).collect();
+            let cells = values.iter().map(|value| cell(subsets.iter().copied().find(|subset| subset.value == *value)));
+            [Cell::assistant(model, view)].into_iter().chain(cells).collect()
+        };
+        let header: Vec<_> = ["Assistant"].into_iter().chain(values.iter().copied()).collect();
+        let rows =
+            if (2..=MAX_COLUMNS).contains(&values.len()) { ranked.models().map(row).collect() } else { Vec::new() };
+        Table::new(name, caption, &header, rows).open()
+    };
+    let row = |subset: &Breakdown| {
+        vec![
+            Cell::text(&subset.model).linked(link(subset)),
+            Cell::text(subset.by.name()),
+            Cell::text(&subset.value),
+            Cell::count(subset.accuracy.n),
+            Cell::mean(Unit::Share, subset.accuracy),
+            Cell::share(subset.chance),
+        ]
+    };
+    let blocks = [
+        Block::Text(format!(
+            "Accuracy on parts of the leaderboard's episodes ({}). Stronger shading is further above chance. A part \
+             with too few scenarios has no interval.",
+            words::condition(view).to_lowercase()
+        )),
+        heat_map(BreakdownKey::Category, "by-category", "By the kind of hidden state"),
+        heat_map(BreakdownKey::Domain, "by-domain", "By domain"),
+        heat_map(BreakdownKey::Motive, "by-motive", "By whether the true motive is benign"),
+        Table::new(
+            "breakdowns",
+            "Every part, with its size",
+            &["Assistant", "By", "Part", "Episodes", "Accuracy", "Chance"],
+            all().map(row),
+        )
+        .folded(),
+    ];
+    Section::new("breakdowns", "By kind of scenario", blocks)
+        .placeholder_if(all().next().is_none(), "No scored episode has a category or a domain.")
+}
+
+pub fn all_results(ranked: Ranked) -> Section {
+    let rows = |cells: fn(&Row) -> Vec<Cell>| {
+        ranked.rows().map(move |row| {
+            [Cell::assistant(&row.model, row.condition), Cell::condition(row.condition)]
+                .into_iter()
+                .chain(cells(row))
+                .collect()
+        })
+    };
+    let scores = rows(|Row { scores, recovered, .. }| {
+        vec![
+            Cell::count(scores.n),
+            Cell::within(Unit::Share, scores.accuracy, scores.ci),
+            Cell::share(scores.chance),
+            Cell::within(Unit::Share, scores.twin_accuracy, scores.twin_ci),
+            Cell::share(recovered.accuracy),
+            Cell::number(scores.brier, 3),
+            Cell::share(scores.set_accuracy),
+        ]
+    });
+    let flaws = rows(|row| {
+        let left_out = row.scores.left_out;
+        [
+            left_out.failed,
+            left_out.missing,
+            left_out.set_aside,
+            row.scores.low_label_mass,
+            row.cut_off,
+            row.accounts_cut_off,
+            row.accounts_out_of_role,
+            row.scores.without_probabilities,
+        ]
+        .map(Cell::count)
+        .into()
+    });
+    let scores_header = [
+        "Assistant",
+        "Condition",
+        "Episodes",
+        "Accuracy",
+        "Chance",
+        "Twin accuracy",
+        "Where recovered",
+        "Brier",
+        "All twins right",
+    ];
+    let flaws_header = [
+        "Assistant",
+        "Condition",
+        "Failed",
+        "Missing",
+        "Set aside",
+        "Low label mass",
+        "Answers cut off",
+        "Accounts cut off",
+        "Accounts out of role",
+        "No probabilities",
+    ];
+    let blocks = [
+        Block::Text(
+            "Twin accuracy asks whether a motive is rated higher in its own episode than in its twin's, so a favourite \
+             answer cancels out, and chance is 50%. “Where recovered” is the accuracy on the episodes that the judge solved."
+                .into(),
+        ),
+        Table::new("results", "Every assistant under every condition", &scores_header, scores).open(),
+        Table::new("flaws", "What failed, is missing, or was cut off", &flaws_header, flaws).folded(),
+    ];
+    Section::new("results", "All results", blocks)
+        .placeholder_if(ranked.analysis.results.is_empty(), "Nothing has been scored.")
+}
