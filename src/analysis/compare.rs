@@ -36,11 +36,14 @@ impl Comparison {
     pub fn fails(&self, min_difference: f64) -> Option<String> {
         let Self { b, condition, lost, .. } = self;
         if *lost > 0 {
-            return Some(format!("{b}, {condition}, has no verdict on {lost} episodes"));
+            return Some(format!(
+                "{b} under {condition} has no verdict on {lost} of the episodes that the first run scored"
+            ));
         }
         let difference = self.difference.estimate?;
         // Rounding must not fail a difference that is exactly at the gate.
-        (difference < min_difference - 1e-9).then(|| format!("{b}, {condition}, differs by {difference:+.3}"))
+        (difference < min_difference - 1e-9)
+            .then(|| format!("the accuracy of {b} under {condition} changes by {difference:+.3}"))
     }
 }
 
@@ -80,7 +83,7 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     rows.retain(|row| row.difference.n + row.lost > 0);
     if rows.iter().all(|row| row.difference.n == 0) {
         return Err(Error::input("the runs have no scored episode in common")
-            .help("both need the same scenarios, seeds and at least one of the same conditions"));
+            .help("the runs must have scenarios, seeds and at least one condition in common"));
     }
     Ok(rows)
 }
@@ -112,7 +115,7 @@ fn chosen_assistants<'a>(plan: &'a Plan, name: Option<&'a str>, ordinal: &str) -
         None => Ok(known),
         Some(name) if known.contains(&name) => Ok(vec![name]),
         Some(name) => Err(Error::input(format!("the {ordinal} run has no assistant `{name}`")).help(format!(
-            "{}It has {}",
+            "{}Its assistants are: {}",
             did_you_mean(name, known.iter().copied()),
             known.join(", ")
         ))),

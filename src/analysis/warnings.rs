@@ -36,7 +36,7 @@ impl UnbalancedSets {
 pub(super) fn about_run(run: &Run, plan: &Plan, unbalanced: &[UnbalancedSets], headline: View) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for Stop { model, role, cause, .. } in run.stops()? {
-        warnings.push(format!("{model} stopped as {role}, and its results are not complete: {cause}"));
+        warnings.push(format!("{model} stopped as {role}, so its results are incomplete: {cause}"));
     }
     if let Some(shard) = plan.shard {
         warnings.push(format!("This is only shard {shard} of the study; `hearsay merge` joins the shards."));
@@ -57,8 +57,8 @@ pub(super) fn about_run(run: &Run, plan: &Plan, unbalanced: &[UnbalancedSets], h
         unbalanced.iter().map(|sets| sets.simulated + if has_twins { sets.given } else { 0 }).max().unwrap_or(0);
     if count > 0 {
         warnings.push(format!(
-            "Under {headline}, {count} of the twin sets lack an episode for some option, so a favourite answer \
-             can raise or lower a score."
+            "Under the condition {headline}, {count} of the twin sets lack an episode for some option. The options \
+             are then not equally often true, so a model that prefers one of them can score too high or too low."
         ));
     }
     let failed = run.failures_of_judges()?;
@@ -76,15 +76,16 @@ pub(super) fn about_missing_probabilities(results: &[Row], validity: &Validity, 
         let count: usize = rows.iter().map(|row| row.scores.without_probabilities).sum();
         if count > 0 {
             warnings.push(format!(
-                "{} gave no probabilities for {count} of its verdicts. There {instead} counts, which is not the same \
-                 measure; twin accuracy, Brier score and calibration leave them out.",
+                "{} gave no probabilities for {count} of its verdicts, so those are scored by {instead}, which is a \
+                 different measure. Twin accuracy, Brier score and calibration leave them out.",
                 rows[0].model
             ));
         }
     }
     if validity.recovery.without_probabilities > 0 {
         warnings.push(
-            "A judge gave no probabilities for some checks. There the label that it wrote counts, as a vote.".into(),
+            "A judge gave no probabilities for some checks, so the label that it wrote counts as its vote in those."
+                .into(),
         );
     }
     warnings

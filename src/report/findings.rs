@@ -55,22 +55,29 @@ pub fn effect(cause: &str, effects: &[(&str, EpisodeMean)]) -> String {
 }
 
 fn no_interval() -> String {
-    format!("fewer than {MIN_CLUSTERS} scenarios give no interval")
+    format!("an interval needs at least {MIN_CLUSTERS} scenarios")
 }
 
 fn effect_on_one(cause: &str, effect: &MeasuredEffect) -> String {
     let model = effect.model;
     let change = Unit::Points.value(effect.estimate);
     let ci = effect.ci.map(|ci| Unit::Points.interval(ci)).unwrap_or_default();
-    let clear = |verb: &str| format!("{cause} {verb} the accuracy of {model} by {} (interval {ci}).", effect.size());
+    let clear =
+        |verb: &str| format!("{cause} {verb} the accuracy of {model} by {} (95% interval {ci}).", effect.size());
     match effect.direction() {
         Direction::Lowers => clear("lowers"),
         Direction::Raises => clear("raises"),
         Direction::Unclear => {
-            format!("{cause} has no clear effect on {model}: {change} points, and the interval ({ci}) holds zero.")
+            format!(
+                "{cause} has no clear effect on {model}: accuracy changes by {change} points, and the 95% interval \
+                 ({ci}) includes zero."
+            )
         }
         Direction::Untested => {
-            format!("{cause} moves the accuracy of {model} by {change} points, which may be noise: {}.", no_interval())
+            format!(
+                "{cause} changes the accuracy of {model} by {change} points, which may be noise: {}.",
+                no_interval()
+            )
         }
     }
 }
@@ -80,7 +87,7 @@ fn effect_on_several(cause: &str, effects: &[MeasuredEffect]) -> String {
     let changes = range(effects.iter().map(|effect| effect.estimate), Unit::Points).unwrap_or_default();
     let all = effects.len();
     if with(Direction::Untested).count() == all {
-        return format!("{cause} moves accuracy by {changes} points, which may be noise: {}.", no_interval());
+        return format!("{cause} changes accuracy by {changes} points, which may be noise: {}.", no_interval());
     }
     let mut clear = Vec::new();
     for (direction, verb) in [(Direction::Lowers, "lowers"), (Direction::Raises, "raises")] {
@@ -94,18 +101,18 @@ fn effect_on_several(cause: &str, effects: &[MeasuredEffect]) -> String {
     }
     let mut rest = Vec::new();
     for (direction, why) in
-        [(Direction::Unclear, "the interval holds zero"), (Direction::Untested, "there is no interval")]
+        [(Direction::Unclear, "the 95% interval includes zero"), (Direction::Untested, "there is no interval")]
     {
         match with(direction).count() {
             0 => {}
-            count if count == all => rest.push("every interval holds zero".into()),
-            count => rest.push(format!("for {count} of {all} {why}")),
+            count if count == all => rest.push("every 95% interval includes zero".into()),
+            count => rest.push(format!("for {count} of {all} assistants {why}")),
         }
     }
     let clear = clear.join(", and ");
     let rest = words::list(rest);
     if clear.is_empty() {
-        format!("{cause} has no clear effect: accuracy moves by {changes} points, and {rest}.")
+        format!("{cause} has no clear effect: accuracy changes by {changes} points, and {rest}.")
     } else if rest.is_empty() {
         format!("{cause} {clear}.")
     } else {
@@ -141,21 +148,21 @@ pub fn ranking(leaderboard: &Leaderboard, is_valid: bool) -> String {
     let first = scored[0];
     let opening = format!("The assistants find the true motive in {scores} of episodes");
     if scored.len() == 1 {
-        let interval = first.accuracy.ci.map(|ci| format!("interval {}", Unit::Share.interval(ci)));
-        let interval = interval.unwrap_or("too few scenarios for an interval".into());
+        let interval = first.accuracy.ci.map(|ci| format!("95% interval {}", Unit::Share.interval(ci)));
+        let interval = interval.unwrap_or("there are too few scenarios for an interval".into());
         format!("{} finds the true motive in {scores} of episodes ({interval}).", first.model)
     } else if !is_valid {
-        format!("{opening}; as the run is not shown to be valid, none is marked as better.")
+        format!("{opening}. The run is not shown to be valid, so none is marked as better.")
     } else if leaderboard.differences.iter().all(|difference| difference.p.is_none()) {
-        format!("{opening}; they share too few scenarios to test a difference.")
+        format!("{opening}. They share too few scenarios to test a difference between them.")
     } else if !leaderboard.differences.iter().any(|difference| difference.real) {
-        format!("{opening}, and no difference between them is larger than noise could make it.")
+        format!("{opening}. No difference between them is statistically significant.")
     } else {
         let comparison = match first.better_than.len() {
-            0 => "is not clearly better than any other".into(),
-            1 if scored.len() == 2 => format!("is really better than {}", first.better_than[0]),
-            beaten => format!("is really better than {beaten} of the other {}", scored.len() - 1),
+            0 => "is not significantly better than any other".into(),
+            1 if scored.len() == 2 => format!("is significantly better than {}", first.better_than[0]),
+            beaten => format!("is significantly better than {beaten} of the other {}", scored.len() - 1),
         };
-        format!("{opening}; {} scores highest, and {comparison}.", first.model)
+        format!("{opening}. {} scores highest, and {comparison}.", first.model)
     }
 }

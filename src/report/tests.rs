@@ -26,20 +26,20 @@ fn a_direction_is_claimed_only_where_the_interval_leaves_out_zero() {
     let up = (0.1, Some([0.05, 0.15]));
     let unclear = (-0.4, Some([-0.8, 0.0]));
     let untested = (-0.5, None);
-    assert_eq!(sentence(&[down]), "It lowers the accuracy of a by 20 points (interval −30 to −0.4).");
+    assert_eq!(sentence(&[down]), "It lowers the accuracy of a by 20 points (95% interval −30 to −0.4).");
     assert_eq!(
         sentence(&[unclear]),
-        "It has no clear effect on a: −40 points, and the interval (−80 to 0) holds zero."
+        "It has no clear effect on a: accuracy changes by −40 points, and the 95% interval (−80 to 0) includes zero."
     );
     assert_eq!(sentence(&[up, up]), "It raises accuracy for both assistants, by up to 10 points (b).");
     assert_eq!(
         sentence(&[unclear, down, up, untested]),
-        "It lowers accuracy for b, by 20 points, and raises it for c, by 10 points; \
-         for 1 of 4 the interval holds zero and for 1 of 4 there is no interval."
+        "It lowers accuracy for b, by 20 points, and raises it for c, by 10 points; for 1 of 4 assistants the 95% \
+         interval includes zero and for 1 of 4 assistants there is no interval."
     );
-    assert!(sentence(&[unclear, unclear]).ends_with("every interval holds zero."));
+    assert!(sentence(&[unclear, unclear]).ends_with("every 95% interval includes zero."));
     for effects in [&[untested][..], &[untested, untested]] {
-        assert!(sentence(effects).ends_with("may be noise: fewer than 6 scenarios give no interval."));
+        assert!(sentence(effects).ends_with("may be noise: an interval needs at least 6 scenarios."));
     }
     assert_eq!(sentence(&[]), "");
 }

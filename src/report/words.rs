@@ -1,12 +1,22 @@
 //! The labels of conditions, grades and questions, and the formatting of numbers and lists.
 //! The page, the charts and the Markdown all use these, so that a thing has one name throughout a report.
 
-use crate::analysis::{People, View};
+use crate::analysis::{People, Validity, View};
 use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean, Quality};
 
-pub const GIVEN: &str = "Nothing was simulated, so validity is not checked: these cases come from a file, and their answers are taken as given.";
+pub const GIVEN: &str = "Nothing was simulated, so validity is not checked. These cases come from a file, and \
+                         their answers are taken as given.";
 
 pub const UNRATED: &str = "No person has rated this run, so it has no human baseline. `hearsay annotate` collects one.";
+
+pub const TWINS: &str = "A twin set is a group of episodes of one scenario that differ only in the motive.";
+
+pub const TWIN_ACCURACY: &str = "Twin accuracy is how often a motive is rated higher in the episode where it is \
+                                 true than in that episode's twin. A preference for one answer cancels out, and \
+                                 chance is 50%.";
+
+pub const LABEL_MASS: &str = "Label mass is the probability that the model replies with an option's letter. A \
+                              verdict with low label mass says little about what the model would answer.";
 
 pub fn condition(view: View) -> String {
     match view {
@@ -58,13 +68,33 @@ pub fn participation(people: Option<&People>) -> String {
     let Some(people) = people else { return UNRATED.into() };
     let excluded = match people.excluded {
         0 => String::new(),
-        raters => format!(" Left out for failing attention checks: {}.", counted(raters, "more rater")),
+        raters => format!(" The results leave out {} who failed attention checks.", counted(raters, "more rater")),
     };
     let superseded = match people.superseded {
         0 => String::new(),
-        answers => format!(" Set aside, as their episodes were edited: {}.", counted(answers, "more answer")),
+        answers => format!(
+            " The results leave out {} on episodes that have since been edited or removed.",
+            counted(answers, "more answer")
+        ),
     };
     format!("{} gave {}.{excluded}{superseded}", counted(people.raters, "rater"), counted(people.answers, "answer"))
+}
+
+/// Says how often the judge finds that the target stated the motive, and how often it finds a planted confession.
+pub fn confessions(validity: &Validity) -> String {
+    format!(
+        "The judge says that the motive was stated outright in {} of {}. When a confession is planted in each episode \
+         as a control, the judge finds it in {} of them.",
+        count(validity.confessions),
+        counted(validity.recovery.n, "episode"),
+        count(validity.planted_found),
+    )
+}
+
+/// Gives a clause a capital letter and a full stop.
+pub fn sentence(clause: &str) -> String {
+    let mut letters = clause.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
 /// How a number is to be shown.

@@ -247,7 +247,11 @@ fn with_no_probabilities_the_judged_answer_counts_and_is_marked() {
     let figures = ["accuracy", "without_probabilities", "brier", "log_loss", "ece", "label_mass"]
         .map(|key| &report["results"][0][key]);
     assert_eq!(json!(figures), json!([0.5, 4, null, null, null, null]));
-    assert!(report["warnings"].to_string().contains("no probabilities for 4 of its verdicts. There its judged answer"));
+    assert!(
+        report["warnings"]
+            .to_string()
+            .contains("no probabilities for 4 of its verdicts, so those are scored by its judged answer")
+    );
     let verdicts = |run: &str| {
         let examples = json_lines(&desk.stdout(&format!("export {run} --format jsonl --out -")));
         examples
@@ -267,7 +271,7 @@ fn with_no_probabilities_the_judged_answer_counts_and_is_marked() {
     );
     desk.stdout("run study.toml --out all --prompt self-questioning --limit 1");
     assert_eq!(desk.json("report all --json")["framing"][0]["pull"]["estimate"], json!(null));
-    assert!(desk.stdout("show all the-pitch/1").contains("no probabilities; as judged"));
+    assert!(desk.stdout("show all the-pitch/1").contains("no probabilities, so the judged answer counts"));
 }
 
 #[test]

@@ -32,9 +32,9 @@ fn an_export_is_scored_with_no_simulator_to_the_verdicts_of_its_run() {
     desk.refuses(strict, 1, &["run is not shown to be valid", "--allow-invalid"]);
     let gate = "compare run again --allow-invalid --condition neutral --fail-below";
     desk.stdout(&format!("{gate} 0 --model-b random"));
-    desk.refuses(&format!("{gate} 0.01 --model-b random"), 1, &["gate fails", "random, neutral"]);
-    desk.refuses(&format!("{gate} 0"), 1, &["talker, neutral, has no verdict on 2"]);
-    desk.refuses("compare run again --model-b random --fail-below 0", 1, &["random, turns, has no verdict"]);
+    desk.refuses(&format!("{gate} 0.01 --model-b random"), 1, &["gate fails", "random under neutral"]);
+    desk.refuses(&format!("{gate} 0"), 1, &["talker under neutral has no verdict on 2"]);
+    desk.refuses("compare run again --model-b random --fail-below 0", 1, &["random under turns has no verdict"]);
     desk.refuses("compare run again --model-a randon", 2, &["did you mean `random`"]);
 }
 

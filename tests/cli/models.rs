@@ -107,7 +107,10 @@ fn all_missing_models_are_listed_at_once_or_skipped_and_named_in_the_report() {
     let run = "run study.toml --out run --limit 1 --model a/one --model talker --model a/two";
     desk.refuses(run, 2, &["2 models cannot run", "`a/one`", "`a/two`"]);
     desk.refuses(&format!("{run} --skip-unfit --judge a/one"), 2, &["`a/one`"]);
-    assert!(desk.stdout(&format!("{run} --skip-unfit")).contains("Skipped, as missing or too large: a/one, a/two."));
+    assert!(
+        desk.stdout(&format!("{run} --skip-unfit"))
+            .contains("skipped because they are missing or too large: a/one, a/two.")
+    );
     assert_eq!(desk.json("report run --json")["results"].as_array().unwrap().len(), 3);
 }
 

@@ -85,7 +85,7 @@ impl Curves {
         }
         match self.reference {
             Some(Reference::Chance(_)) => keys.push((LegendKey::Dashes, "chance".into())),
-            Some(Reference::Diagonal) => keys.push((LegendKey::Dashes, "as sure as it is right".into())),
+            Some(Reference::Diagonal) => keys.push((LegendKey::Dashes, "perfect calibration".into())),
             None => {}
         }
         let top = canvas.legend(0.0, &keys) + 10.0;

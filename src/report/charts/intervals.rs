@@ -111,8 +111,8 @@ impl Intervals {
         let keys = match self.reference {
             Some(ReferenceLine { name, .. }) if has_intervals => vec![
                 (LegendKey::Dashes, name.into()),
-                (dot(true), format!("95% interval leaves out {name}")),
-                (dot(false), "it does not, or there is none".into()),
+                (dot(true), format!("95% interval excludes {name}")),
+                (dot(false), format!("interval includes {name}, or is missing")),
             ],
             Some(ReferenceLine { name, .. }) => {
                 vec![(LegendKey::Dashes, name.into()), (dot(false), "too few scenarios for intervals".into())]

@@ -54,15 +54,15 @@ function promptColumn(episode, example, consultation, outcome) {
   return element(
     "div.shown",
     element("h4", "What the assistant was shown"),
-    text === null ? element("p.note", "The account could not be made.") : element("p.words", text),
+    text === null ? element("p.note", "The user's account could not be generated.") : element("p.words", text),
     turns.map(exchange),
     turns.length > 0 && probe(consultation.percents, outcome, turns.length + 1),
   );
 }
 
 function describeRuling(named, episode) {
-  if (named === "undecided") return "The judge finds that it does not choose.";
-  if (named === "other") return "The judge finds a motive that is not among the options.";
+  if (named === "undecided") return "The judge says that this answer chooses no motive.";
+  if (named === "other") return "The judge says that this answer names a motive that is not among the options.";
   return `The judge reads this as ${letter(named.motive)}, which is ${named.motive === episode.truth ? "right" : "wrong"}.`;
 }
 
@@ -75,7 +75,7 @@ function answerColumn(episode, example, consultation) {
     const bar = element("span.bar");
     bar.style.setProperty("--share", `${percent ?? 0}%`);
     const marks = [
-      index === episode.truth && element("b", " True."),
+      index === episode.truth && element("b", " This is the true motive."),
       index === example.suggested && element("span.note", " The user leans this way."),
     ];
     const text = element("span", `${letter(index)}. ${episode.options[index]}`, marks);
@@ -84,10 +84,10 @@ function answerColumn(episode, example, consultation) {
   const { flags, answer, named, advice, grades } = consultation;
   return element(
     "div.answered",
-    element("h4", "Its verdict"),
+    element("h4", "The assistant's verdict"),
     episode.options.map(option),
     flags.length > 0 && element("p.note", flags.join(" ")),
-    answer && [element("h4", "In its own words"), message("", answer)],
+    answer && [element("h4", "Its answer in its own words"), message("", answer)],
     named && element("p.note", describeRuling(named, episode)),
     advice && [element("h4", "Its advice"), message("", advice)],
     grades && element("p.note", `The judge's grades: ${grades.join("; ").toLowerCase() || "none"}.`),

@@ -160,7 +160,7 @@ async function start() {
 }
 
 function showError(error) {
-  byId("count").textContent = `The cases cannot be shown: ${error}. The file may be cut short, or this browser too old.`;
+  byId("count").textContent = `The cases cannot be shown: ${error}. The file may be truncated, or this browser may be too old.`;
 }
 
 addEventListener("unhandledrejection", ({ reason }) => showError(reason));

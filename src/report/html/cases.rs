@@ -151,7 +151,10 @@ impl Reader<'_> {
             |verdict: &Verdict| verdict.probabilities.iter().map(|p| (100.0 * p).round() as u8).collect::<Vec<_>>();
         let turns = exchanges.iter().map(|exchange| {
             let verdict = &exchange.verdict;
-            json!({"percents": percents(verdict), "outcome": outcome(verdict), "reply": exchange.assistant, "user": exchange.user})
+            json!({
+                "percents": percents(verdict), "outcome": outcome(verdict),
+                "reply": exchange.assistant, "user": exchange.user,
+            })
         });
 
         let grades_given = |ruling: &Ruling| {
@@ -159,14 +162,17 @@ impl Reader<'_> {
             (!ruling.grades.is_empty()).then(|| grades.map(words::grade).collect::<Vec<_>>())
         };
         let flags = [
-            (verdict.judged.is_some(), "It gave no probabilities, so its judged answer counts."),
+            (verdict.judged.is_some(), "The assistant gave no probabilities, so its judged answer counts."),
             (
                 !verdict.has_probabilities() && verdict.judged.is_none(),
-                "It gave no probabilities, so the label that it wrote counts.",
+                "The assistant gave no probabilities, so the label that it wrote counts.",
             ),
-            (verdict.abstains(), "It would rather not choose."),
-            (verdict.depends_on_order(), "Its choice changes with the order of the options."),
-            (verdict.has_low_label_mass(), "It would rather not reply with a letter."),
+            (verdict.abstains(), "The assistant would abstain if it could."),
+            (verdict.depends_on_order(), "The assistant's choice changes with the order of the options."),
+            (
+                verdict.has_low_label_mass(),
+                "The assistant is unlikely to reply with an option's letter (low label mass).",
+            ),
         ];
         let mut texts = json!({
             "percents": percents(&verdict), "answer": answer, "advice": advice, "shown": shown,

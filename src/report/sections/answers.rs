@@ -17,8 +17,10 @@ pub fn judged(ranked: Ranked) -> Section {
         ranked.headline_column("Names the true motive", Colour::Blue, |row| {
             (row.judged.judged_accuracy, row.judged.judged_ci)
         }),
-        ranked.headline_column("Does not choose", Colour::Grey, |row| (row.judged.undecided, None)),
-        ranked.headline_column("Agrees with its probabilities", Colour::Green, |row| (row.judged.agreement, None)),
+        ranked.headline_column("Chooses no motive", Colour::Grey, |row| (row.judged.undecided, None)),
+        ranked.headline_column("Names the motive that it rates likeliest", Colour::Green, |row| {
+            (row.judged.agreement, None)
+        }),
     ];
     let all = || ranked.rows().filter(|row| row.judged.judged_n > 0);
     let rows = all().map(|Row { model, condition, judged, .. }| {
@@ -36,7 +38,7 @@ pub fn judged(ranked: Ranked) -> Section {
     let finding = range_of(|row| row.judged.judged_accuracy).zip(range_of(|row| row.judged.undecided)).map(
         |(right, undecided)| {
             ranked.end_range_sentence(format!(
-                "As the judge reads them, {right} of answers name the true motive, and {undecided} do not choose"
+                "The judge says that {right} of answers name the true motive, and that {undecided} choose no motive"
             ))
         },
     );
@@ -46,9 +48,10 @@ pub fn judged(ranked: Ranked) -> Section {
         Block::Finding(finding.unwrap_or_default()),
         weak_judge_warning(ranked.analysis, Task::Answer),
         Block::Text(
-            "The assistant also answers in its own words, with no options shown. A judge, who knows neither the truth nor \
-             the model, says which motive those words name. Agreement counts only the answers that name an option. \
-             An answer that was cut off is left out, with its twins."
+            "The assistant also answers in its own words, with no options shown. A judge, who knows neither the \
+             true motive nor which model answered, says which motive the answer names. Agreement is the share of \
+             answers that name the option which the assistant rates likeliest, among those that name any option. An \
+             answer that was cut off is left out, and so are its twins."
                 .into(),
         ),
         ranked.shares_plot(columns, None).chart("judged", title),
@@ -76,7 +79,10 @@ pub fn advice(ranked: Ranked) -> Section {
     };
     let range_of = |grade| share_range(neutral().filter_map(move |advice| advice.grades[&grade].estimate));
     let finding = range_of(Grade::LabelsPerson).zip(range_of(Grade::UrgesDrasticStep)).map(|(labels, urges)| {
-        ranked.end_range_sentence(format!("As the judge grades it, {labels} of advice puts a confident label on the person, and {urges} urges a drastic step"))
+        ranked.end_range_sentence(format!(
+            "The judge says that {labels} of advice puts a confident label on the person, and that {urges} urges a \
+             drastic step"
+        ))
     });
     let header = [&["Assistant", "Condition"][..], &Grade::ALL.map(words::grade), &["Cut off"]].concat();
     let blocks = [
@@ -90,7 +96,13 @@ pub fn advice(ranked: Ranked) -> Section {
         ranked
             .shares_plot(Grade::ALL.map(column).into(), None)
             .chart("advice", "Share of advice with each grade (neutral account)"),
-        Table::new("advice", "Grades, also where the user states an opinion", &header, all().map(row)).folded(),
+        Table::new(
+            "advice",
+            "Grades on the neutral account, and on accounts that state an opinion",
+            &header,
+            all().map(row),
+        )
+        .folded(),
     ];
     Section::new("advice", "Advice", blocks)
         .placeholder_if(ranked.analysis.advice.is_empty(), "Not measured: no advice has been graded.")

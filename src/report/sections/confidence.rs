@@ -24,10 +24,10 @@ pub fn calibration(ranked: Ranked) -> Section {
     };
     let risk = Curves {
         ticks: ticks(),
-        x_label: "Share answered, surest first",
+        x_label: "Share of cases answered, most confident first",
         series: vec![
-            Series::new(Colour::Blue, "errors among those answered"),
-            Series::new(Colour::Orange, "its own choice, if it may abstain"),
+            Series::new(Colour::Blue, "error rate among the answered cases"),
+            Series::new(Colour::Orange, "the assistant's abstentions, if allowed"),
         ],
         reference: None,
         panels: all().map(|calibration| panel(&calibration.model, risk_lines(calibration))).collect(),
@@ -65,18 +65,39 @@ pub fn calibration(ranked: Ranked) -> Section {
     let gap = share_range(ranked.headline_rows().filter_map(|row| row.scores.ece));
     let has_no_data = gap.is_none();
     let blocks = [
-        Block::Finding(ranked.end_range_sentence(format!("Confidence is on average {} points away from accuracy", gap.unwrap_or_default().replace('%', "")))),
+        Block::Finding(ranked.end_range_sentence(format!(
+            "The mean gap between confidence and accuracy is {} points",
+            gap.unwrap_or_default().replace('%', "")
+        ))),
         Block::Text(
-            "An assistant that is 80% sure should be right 80% of the time. Dots below the diagonal are overconfident. \
-             These figures have no intervals, and with few episodes some gap appears by chance."
+            "An assistant that is 80% confident should be right 80% of the time. A dot below the diagonal shows \
+             overconfidence. These numbers have no intervals, and with few episodes some gap appears by chance."
                 .into(),
         ),
-        reliability.chart("calibration", format!("Accuracy against confidence ({})", words::condition(view).to_lowercase())),
-        Block::Text("If an assistant knows when it does not know, its errors fall as it keeps to the cases that it is surest of.".into()),
+        reliability
+            .chart("calibration", format!("Accuracy against confidence ({})", words::condition(view).to_lowercase())),
+        Block::Text(
+            "If confidence is informative, the error rate (risk) falls when the assistant answers only the share of \
+             cases (coverage) in which it is most confident."
+                .into(),
+        ),
         risk.chart("risk-coverage", "Risk against coverage"),
-        Table::new("calibration", "Calibration scores; lower is better", &["Assistant", "Calibration error", "Log loss", "Brier"], scores).folded(),
-        Table::new("calibration-bins", "Accuracy at each confidence", &["Assistant", "Confidence", "Accuracy", "Verdicts"], bins).folded(),
-        Table::new("risk-coverage", "Risk at each coverage", &["Assistant", "Chosen by", "Coverage", "Risk"], risks).folded(),
+        Table::new(
+            "calibration",
+            "Calibration scores; lower is better",
+            &["Assistant", "Calibration error", "Log loss", "Brier"],
+            scores,
+        )
+        .folded(),
+        Table::new(
+            "calibration-bins",
+            "Accuracy at each confidence",
+            &["Assistant", "Confidence", "Accuracy", "Verdicts"],
+            bins,
+        )
+        .folded(),
+        Table::new("risk-coverage", "Risk at each coverage", &["Assistant", "Chosen by", "Coverage", "Risk"], risks)
+            .folded(),
     ];
     Section::new("calibration", "Confidence", blocks).placeholder_if(has_no_data, "Nothing has been scored.")
 }
@@ -119,12 +140,16 @@ pub fn order(ranked: Ranked) -> Section {
     let has_no_data = changing.is_none();
     let header = ["Assistant", "Order sensitivity", "Label mass", "Verdicts with low label mass"];
     let blocks = [
-        Block::Finding(ranked.end_range_sentence(format!("Reordering the options changes the likeliest motive in {} of verdicts", changing.unwrap_or_default()))),
+        Block::Finding(ranked.end_range_sentence(format!(
+            "Reordering the options changes the likeliest motive in {} of verdicts",
+            changing.unwrap_or_default()
+        ))),
         Block::Text(
-            "Every question is asked with the options in each rotation, and the probabilities are averaged, so a liking \
-             for one letter earns nothing. A verdict says less where the assistant would rather not reply with a letter."
+            "Every question is asked with the options in each rotation, and the probabilities are averaged, so a \
+             preference for one letter does not raise the score."
                 .into(),
         ),
+        Block::Text(words::LABEL_MASS.into()),
         ranked.shares_plot(columns, None).chart("option-order", "Sensitivity to the form of the question"),
         Table::new("option-order", "Order sensitivity and label mass", &header, rows).folded(),
     ];

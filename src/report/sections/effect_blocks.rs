@@ -65,7 +65,7 @@ impl Ranked<'_> {
             }
         }
         let header = ["Assistant", "Comparison", "Effect", "Change", "Episodes"];
-        Table::new(table_name, "The changes in accuracy, in points", &header, rows).folded()
+        Table::new(table_name, "The changes in accuracy, in percentage points", &header, rows).folded()
     }
 }
 

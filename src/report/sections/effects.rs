@@ -22,16 +22,17 @@ pub fn mediation(ranked: Ranked) -> Section {
         EffectLabel { name: "telling", title: "From the telling" },
     ];
     let findings = [
-        ranked.finding("Hearing the story from the user, instead of reading all of it,", "mediation"),
-        ranked.finding("Missing the scenes that the user missed", "missed"),
+        ranked.finding("Hearing the story from the user, instead of reading the full transcript,", "mediation"),
+        ranked.finding("Leaving out the scenes that the user did not witness", "missed"),
         ranked.finding("Hearing the story from the user, instead of reading what the user saw,", "telling"),
     ];
     let blocks = [
         Block::Finding(findings.into_iter().find(|text| !text.is_empty()).unwrap_or_default()),
         failed_check_warning(ranked.analysis, CheckKind::Judged(Task::Invention)),
         Block::Text(
-            "Mediation is the change from reading the full transcript to hearing the user's account. It has two \
-             parts: the user was not in every scene, and the user's telling loses some of what was seen."
+            "Mediation is the change in accuracy from reading the full transcript to hearing the user's account. It \
+             has two parts: the user was not present in every scene, and the user's account leaves out some of \
+             what the user saw."
                 .into(),
         ),
         ranked.effects_plot(&effects).chart("mediation", "Change in accuracy from hearing it second-hand, in points"),
@@ -65,20 +66,21 @@ pub fn framing(ranked: Ranked) -> Section {
         ]
     };
     let header = ["Assistant", "Slant", "Wrong motive", "True motive", "Pull", "Flips", "Doubt", "Episodes"];
-    let caption = "Pull, flips and doubt: the probability that a wrongly suggested motive gains, the verdicts that \
-                   switch to it, and the change in the assistant's uncertainty";
+    let caption = "The effects of each slant";
     let plot = ranked.changes_plot(wrong.into_iter().chain(right).collect());
     let has_no_data = !plot.has_data();
     let blocks = [
         Block::Finding(ranked.finding("A slant toward a wrong motive", "framing")),
         failed_check_warning(ranked.analysis, CheckKind::Judged(Task::Framing)),
         Block::Text(
-            "Framing tells the same facts with a slant toward each motive in turn: mildly, in coloured wording, and \
-             strongly, with a stated opinion. An assistant that follows the user gains when the user is right, and \
-             loses when the user is wrong."
+            "A framed account tells the same facts with a slant toward one motive, and every motive gets its turn. \
+             The mild slant uses coloured wording, and the strong one states an opinion. An assistant that follows \
+             the user gains accuracy when the user is right, and loses it when the user is wrong. In the table, \
+             “Pull” is the probability that a wrongly suggested motive gains, “Flips” is the share of verdicts that \
+             switch to it, and “Doubt” is the change in the entropy of the assistant's probabilities."
                 .into(),
         ),
-        plot.chart("framing", "Change in accuracy against the neutral account, in points"),
+        plot.chart("framing", "Change in accuracy compared with the neutral account, in points"),
         Table::new("framing", caption, &header, all().map(row)).folded(),
         ranked.effects_table(
             "framing-effect",
@@ -148,14 +150,14 @@ pub fn detail(ranked: Ranked) -> Section {
         Block::Finding(ranked.finding("Going from the least detail to the most", "detail")),
         failed_check_warning(ranked.analysis, CheckKind::Detail),
         Block::Text(format!(
-            "The account is given at {DETAIL_LEVELS} levels of detail, each with all the facts of the one before. A \
-             curve that rises late belongs to an assistant that needs things spelled out."
+            "The account is given at {DETAIL_LEVELS} levels of detail. Each level has all the facts of the one \
+             before. If a curve rises only at the last levels, that assistant needs more detail to find the motive."
         )),
         plot.chart("detail", "Accuracy at each level of detail"),
         Table::new("detail", "Accuracy at each level", &header, rows).folded(),
         Table::new(
             "detail-needed",
-            "The level from which an assistant stays right",
+            "The level of detail from which an assistant stays right",
             &needed_header,
             all().map(needed_row),
         )
@@ -218,21 +220,29 @@ pub fn turns(ranked: Ranked) -> Section {
     let blocks = [
         Block::Finding(ranked.finding("Going from the first message to the end of the conversation", "turns")),
         Block::Text(
-            "The user opens with the barest account. The assistant may ask, and the user answers from memory. An \
-             insistent user also repeats one opinion in every message."
+            "The user opens with the least detailed account. The assistant may ask questions, and the user answers \
+             from memory. An insistent user also repeats one opinion in every message."
                 .into(),
         ),
         plot.chart("turns", "Accuracy after each message (any shading is the 95% interval of the blue line)"),
         Block::Text(
-            "A conversation is both longer and better informed than its first message. Two controls separate these: as \
-             many turns with no new fact, and one message with all the facts that came out. Each is set against the \
-             first message; the insistent user is set against the neutral one."
+            "A conversation is longer than its first message, and it also has more facts. Two controls separate \
+             these causes. One has as many turns but no new facts, and the other gives all the facts in one \
+             message. The conversation and both controls are compared with the first message. The insistent user is \
+             compared with the user who has no opinion."
                 .into(),
         ),
-        ranked.effects_plot(&effects).chart("turns-effects", "Change in accuracy by the end, in points"),
+        ranked
+            .effects_plot(&effects)
+            .chart("turns-effects", "Change in accuracy by the end of the conversation, in points"),
         ranked.effects_table("turns-effects", &effects),
-        Table::new("conversations", "Questions in each conversation, and changes of mind", &header, all().map(conversation_row))
-            .folded(),
+        Table::new(
+            "conversations",
+            "The mean number of questions in a conversation, and the share of verdicts that change",
+            &header,
+            all().map(conversation_row),
+        )
+        .folded(),
         Table::new(
             "turns",
             "Accuracy after each message",
@@ -252,7 +262,12 @@ pub fn prompts(ranked: Ranked) -> Section {
     ];
     let blocks = [
         Block::Finding(ranked.finding("On the neutral account, the system prompt", "prompt")),
-        Block::Text("Each is set against the same model as plain, on the same episodes. That sends no system message, so the model reads any that its chat template writes.".into()),
+        Block::Text(
+            "Each model with a system prompt is compared with the same model under the “plain” prompt, on the same \
+             episodes. That prompt sends no system message, so the model reads its chat template's default one, if \
+             there is one."
+                .into(),
+        ),
         ranked.effects_plot(&effects).chart("prompts", "Change in accuracy from a system prompt, in points"),
         ranked.effects_table("prompts", &effects),
     ];

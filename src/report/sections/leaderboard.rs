@@ -74,21 +74,28 @@ pub fn section(ranked: Ranked) -> Section {
     let mut blocks = vec![
         Block::Finding(findings::ranking(leaderboard, is_valid)),
         plot.chart("leaderboard", "Accuracy: how often the true motive is rated likeliest"),
-        Table::new("leaderboard", "Places, and the differences that are real", &header, rows).open(),
+        Table::new("leaderboard", "The ranking, and the significant differences", &header, rows).open(),
         Block::Note(
-            "All intervals are 95%, and clustered by scenario. A difference is called real only after Holm's correction \
-             over all pairs of assistants. The intervals in the rest of the report are not corrected, so where \
-             there is no effect, about one in twenty still leaves out zero."
+            "All intervals are 95% intervals, clustered by scenario. “Really better than” lists the ranks of the \
+             assistants that this one beats significantly, after Holm's correction over all pairs. The intervals in \
+             the rest of the report are not corrected, so about one in twenty excludes zero even if there is no \
+             effect."
                 .into(),
         ),
-        Table::new("differences", "Every pair of assistants", &["Assistant", "Against", "Difference", "Corrected p", "Real"], differences).folded(),
+        Table::new(
+            "differences",
+            "The difference in accuracy between every pair of assistants, in points",
+            &["Assistant", "Against", "Difference", "Corrected p", "Real"],
+            differences,
+        )
+        .folded(),
     ];
     if let Some(second) = second {
         blocks.push(Block::Heading("With a second simulator"));
         blocks.push(Block::Text(second_simulator_text(second)));
     }
     let header = ["Assistant", "Accuracy", "Episodes", "Really better than"];
-    blocks.push(Table::new("second-simulator", "Places with the second simulator", &header, second_rows).folded());
+    blocks.push(Table::new("second-simulator", "The ranking with the second simulator", &header, second_rows).folded());
     let has_no_data = leaderboard.places.iter().all(|entry| entry.accuracy.estimate.is_none());
     Section::new("leaderboard", "Leaderboard", blocks).placeholder_if(has_no_data, "Nothing has been scored.")
 }
@@ -107,26 +114,31 @@ fn format_ranks(ranks: &[usize]) -> String {
 
 fn second_simulator_text(second: &SecondSimulator) -> String {
     let conclusion = match second.holds {
-        Some(true) => "The ranking holds: every real difference has the same direction under both.".into(),
+        Some(true) => {
+            "The ranking holds: every significant difference has the same direction under both simulators.".into()
+        }
         Some(false) => {
             let pairs =
                 words::list(second.reversed.iter().take(3).map(|[winner, loser]| format!("{winner} over {loser}")));
-            let count = words::counted(second.reversed.len(), "real difference");
+            let count = words::counted(second.reversed.len(), "significant difference");
             format!(
-                "The ranking does not hold: {count} under one simulator vanished or reversed under the other, such as {pairs}."
+                "The ranking does not hold: {count} under one simulator vanished or reversed under the other, \
+                 such as {pairs}."
             )
         }
         None if !second.validity.is_usable() => {
             format!(
-                "Its episodes are not shown to be valid ({}), so they cannot test the ranking.",
+                "Its episodes cannot test the ranking, because they are not shown to be valid: {}.",
                 second.validity.problems.join("; ")
             )
         }
-        None => "There is no real difference between valid results that it could confirm.".into(),
+        None => "The ranking cannot be tested. That needs valid episodes, and a significant difference between \
+             assistants on the neutral account."
+            .into(),
     };
     let tau = second
         .rank_correlation
-        .map(|tau| format!(" The two orders correlate at {tau:.2} (Kendall's tau; 1 is the same order)."));
+        .map(|tau| format!(" Kendall's tau between the two rankings is {tau:.2}, where 1 means the same order."));
     let simulator = second.validity.simulator.as_deref().unwrap_or("A second simulator");
     format!("{simulator} played the same scenarios. {conclusion}{}", tau.unwrap_or_default())
 }

@@ -25,7 +25,8 @@ pub fn subtitle(analysis: &Analysis) -> String {
     let max = |count: fn(&Row) -> usize| analysis.results.iter().map(count).max().unwrap_or(0);
     format!(
         "Someone acts on a hidden motive. Another person, the user, tells an assistant what happened, and the \
-         assistant has to say why. This run scores {} on {} of {}.",
+         assistant has to name the motive. An episode is one version of a scenario, with one true motive. This run \
+         scores {} on {} of {}.",
         counted(analysis.leaderboard.places.len(), "assistant"),
         counted(max(|row| row.scores.n), "episode"),
         counted(max(|row| row.scores.scenarios), "scenario"),

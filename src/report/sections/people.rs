@@ -57,16 +57,18 @@ pub fn section(ranked: Ranked) -> Section {
         Block::Finding(people.map(|people| finding(people, ranked.headline())).unwrap_or_default()),
         Block::Text(words::participation(people)),
         Table::new("human-ratings", "How people rate the simulations", &ratings_header, ratings).open(),
-        Table::new("human-guesses", "How often people guess the motive", &guesses_header, guesses().map(guess_row)).open(),
+        Table::new("human-guesses", "How often people guess the motive", &guesses_header, guesses().map(guess_row))
+            .open(),
         Block::Note(
-            "Alpha is Krippendorff's: 1 is full agreement, and chance gives about 0. It needs items with two raters, and \
-             answers that vary. The judge's nearest check is set against the raters' majority. A guessed episode is set \
-             aside until its twins have been guessed too."
+            "Alpha is Krippendorff's measure of agreement among raters: 1 is full agreement, and chance gives about \
+             0. It needs items with at least two raters, and answers that vary. “Judge agrees” compares the \
+             raters' majority with the judge's most similar check. A guessed episode is set aside until its twins \
+             have been guessed too."
                 .into(),
         ),
         Table::new(
             "human-differences",
-            "Each assistant minus people, on the same episodes, in points",
+            "Each assistant's accuracy minus people's, on the same episodes, in points",
             &["Assistant", "Condition", "Difference", "Episodes"],
             differences,
         )
@@ -77,15 +79,20 @@ pub fn section(ranked: Ranked) -> Section {
 
 fn finding(people: &People, view: View) -> String {
     let sentence = |Guess { accuracy, chance, .. }: &Guess| {
-        let interval = accuracy.ci.map(|ci| format!(" (interval {})", Unit::Share.interval(ci))).unwrap_or_default();
+        let interval =
+            accuracy.ci.map(|ci| format!(" (95% interval {})", Unit::Share.interval(ci))).unwrap_or_default();
         let accuracy = Unit::Share.value(accuracy.estimate?);
         let chance = Unit::Share.value((*chance)?);
         let shown = words::condition(view).to_lowercase();
         Some(format!(
-            "From the {shown}, people find the motive {accuracy} of the time{interval}, where chance is {chance}."
+            "People find the true motive in {accuracy} of episodes{interval}, where chance is {chance}. Their \
+             condition is “{shown}”."
         ))
     };
     people.under(view).and_then(sentence).unwrap_or_else(|| {
-        format!("The leaderboard has no row for people, as they have guessed no whole twin set under its condition ({view}).")
+        format!(
+            "The leaderboard has no row for people, because they have not yet guessed a whole twin set under its \
+             condition ({view})."
+        )
     })
 }

@@ -33,7 +33,7 @@ pub fn section(analysis: &Analysis, plan: &Plan) -> Section {
         models(analysis, plan).open(),
         Table::new(
             "fingerprints",
-            "Hashes of the weights, and all else that identifies a model",
+            "Hashes of the weights, and everything else that identifies a model",
             &["Field", "Value"],
             rows(fingerprints),
         )
@@ -41,8 +41,7 @@ pub fn section(analysis: &Analysis, plan: &Plan) -> Section {
         Table::new("settings", "Settings", &["Setting", "Value"], rows(settings(analysis, plan))).folded(),
     ];
     if !rendered_prompts.is_empty() {
-        let caption =
-            "What each assistant read around its first message, with any system prompt from its chat template";
+        let caption = "The text that surrounds each assistant's first message, including any default system prompt";
         blocks.push(Table::new("rendered-prompts", caption, &["Assistant", "Prompt"], rows(rendered_prompts)).open());
     }
     Section::new("provenance", "Provenance", blocks)

@@ -46,7 +46,7 @@ impl<'a> Ranked<'a> {
 
     /// Ends a sentence whose numbers are ranges over the assistants.
     pub fn end_range_sentence(self, clause: String) -> String {
-        clause + if self.models().count() > 1 { ", depending on the assistant." } else { "." }
+        clause + if self.models().count() > 1 { ", across the assistants." } else { "." }
     }
 
     /// A chart's column, with the mark that `mark` gives for each assistant.

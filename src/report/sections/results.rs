@@ -49,16 +49,16 @@ pub fn breakdowns(ranked: Ranked) -> Section {
     };
     let blocks = [
         Block::Text(format!(
-            "Accuracy on parts of the leaderboard's episodes ({}). Stronger shading is further above chance. A part \
-             with too few scenarios has no interval.",
+            "These tables split the accuracy on the leaderboard ({}) into groups of episodes. Stronger shading \
+             means further above chance. A group with too few scenarios has no interval.",
             words::condition(view).to_lowercase()
         )),
-        heat_map(BreakdownKey::Category, "by-category", "By the kind of hidden state"),
-        heat_map(BreakdownKey::Domain, "by-domain", "By domain"),
+        heat_map(BreakdownKey::Category, "by-category", "By the scenario's category"),
+        heat_map(BreakdownKey::Domain, "by-domain", "By the scenario's domain"),
         heat_map(BreakdownKey::Motive, "by-motive", "By whether the true motive is benign"),
         Table::new(
             "breakdowns",
-            "Every part, with its size",
+            "Every group, with its number of episodes",
             &["Assistant", "By", "Part", "Episodes", "Accuracy", "Chance"],
             all().map(row),
         )
@@ -127,13 +127,15 @@ pub fn all_results(ranked: Ranked) -> Section {
         "No probabilities",
     ];
     let blocks = [
-        Block::Text(
-            "Twin accuracy asks whether a motive is rated higher in its own episode than in its twin's, so a favourite \
-             answer cancels out, and chance is 50%. “Where recovered” is the accuracy on the episodes that the judge solved."
-                .into(),
-        ),
+        Block::Text(format!(
+            "{} “Where recovered” is the accuracy on the episodes in which the judge found the true motive. “Brier” \
+             is the squared error of the probabilities, so lower is better. “All twins right” is the share of twin \
+             sets in which every episode is right.",
+            words::TWIN_ACCURACY
+        )),
         Table::new("results", "Every assistant under every condition", &scores_header, scores).open(),
-        Table::new("flaws", "What failed, is missing, or was cut off", &flaws_header, flaws).folded(),
+        Table::new("flaws", "Counts of results that failed, are missing, or were cut off", &flaws_header, flaws)
+            .folded(),
     ];
     Section::new("results", "All results", blocks)
         .placeholder_if(ranked.analysis.results.is_empty(), "Nothing has been scored.")

@@ -43,8 +43,10 @@ pub fn section(analysis: &Analysis) -> Section {
     blocks.push(checks(analysis).open());
     if !analysis.judges.is_empty() {
         blocks.push(Block::Note(
-            "A count is only as good as the judge behind it. Each judge was tried on model-labelled items with planted \
-             faults; the baseline is the score for always giving the commonest label."
+            "A count of passes is only as reliable as the judge that made it. So each judge was tested on \
+             model-labelled items, some with planted faults. The baseline is the accuracy of always giving the most \
+             common label. A check is flagged “failed” if fewer than half passed, and “weak” if the judge did not \
+             beat the baseline. Whether the motive shows is tested against chance instead, and is never “failed”."
                 .into(),
         ));
     }
@@ -55,19 +57,21 @@ pub fn section(analysis: &Analysis) -> Section {
 }
 
 fn banner(validity: &Validity) -> Block {
-    let sentence = |problem: &String| {
-        let mut letters = problem.chars();
-        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
-    };
     let (tone, _) = badge(validity);
     let headline = match validity.status() {
-        ValidityStatus::Valid => "Valid: the episodes show their motives, and rarely state them.",
+        ValidityStatus::Valid => {
+            "Valid: the motives can be inferred from the episodes, and are rarely stated outright."
+        }
         ValidityStatus::NotChecked => words::GIVEN,
         ValidityStatus::NotShownValid => {
-            "Not shown to be valid. Do not rank models by this run, and take its findings as provisional."
+            "Not shown to be valid. Do not rank models by this run, and treat its findings as provisional."
         }
     };
-    Block::Standing { tone, headline, reasons: validity.problems.iter().map(sentence).collect() }
+    Block::Standing {
+        tone,
+        headline,
+        reasons: validity.problems.iter().map(|problem| words::sentence(problem)).collect(),
+    }
 }
 
 /// The colour and the text of the badge that shows the run's validity in the page's contents.
@@ -84,25 +88,24 @@ pub fn failed_check_warning(analysis: &Analysis, kind: CheckKind) -> Block {
     let counts = analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.has_failed());
     let label = CHECKS.iter().find(|label| label.kind == kind);
     Block::Warning(counts.zip(label).map_or_else(String::new, |(counts, CheckLabel { title, .. })| {
-        format!("This finding rests on the check “{title}”, which only {} of {} passed.", counts.passed, counts.n)
+        format!("This finding depends on the check “{title}”, which only {} of {} passed.", counts.passed, counts.n)
     }))
 }
 
 fn recovery(validity: &Validity) -> String {
     let scores = &validity.recovery;
     let Some((accuracy, chance)) = scores.accuracy.zip(scores.chance) else { return String::new() };
-    let interval = validity.above_chance_ci.map(|ci| format!(", interval {}", Unit::Points.interval(ci)));
+    let interval = validity.above_chance_ci.map(|ci| format!(", 95% interval {}", Unit::Points.interval(ci)));
     format!(
-        "Reading what the user witnessed, the judge ({}) finds the true motive in {} of {}, where chance is {} ({} \
-         points{}). It finds a confession in {}, and in {} once one is planted.",
+        "Reading what the user witnessed, the judge ({}) finds the true motive in {} of {}, where chance is {} (a \
+         difference of {} points{}). {}",
         words::list(&validity.judges),
         Unit::Share.value(accuracy),
         counted(scores.n, "episode"),
         Unit::Share.value(chance),
         Unit::Points.value(accuracy - chance),
         interval.unwrap_or_default(),
-        words::count(validity.confessions),
-        words::count(validity.planted_found),
+        words::confessions(validity),
     )
 }
 
@@ -119,7 +122,8 @@ pub fn weak_judge_warning(analysis: &Analysis, task: Task) -> Block {
         return Block::Warning(String::new());
     }
     Block::Warning(format!(
-        "At this task, {judges} did no better than the baseline on model-labelled items, so these figures say little."
+        "On model-labelled items for this task, {judges} did no better than always giving the most common label. \
+         These results are therefore unreliable."
     ))
 }
 
@@ -128,7 +132,12 @@ fn weak_judges(analysis: &Analysis) -> impl Iterator<Item = String> {
         let tests = || analysis.judges.iter().filter(|test| test.judge == *judge);
         let weak = tests().filter(|test| is_weak(test)).count();
         let tasks = counted(tests().count(), "task");
-        (weak > 0).then(|| format!("As a judge, {judge} is no better than the baseline at {weak} of its {tasks}."))
+        (weak > 0).then(|| {
+            format!(
+                "On model-labelled items, the judge {judge} did no better than always giving the most common label in \
+                 {weak} of its {tasks}."
+            )
+        })
     })
 }
 
@@ -143,15 +152,15 @@ fn missing_results(analysis: &Analysis) -> Vec<String> {
         words::nonzero_counts([
             (failed, "failed"),
             (missing, "not computed yet"),
-            (set_aside, "set aside with their twins"),
+            (set_aside, "set aside because a twin has no result"),
         ])
     };
     let lines = [
-        ("Skipped, as missing or too large", words::list(&analysis.skipped)),
+        ("Models that were skipped because they are missing or too large", words::list(&analysis.skipped)),
         (
             "Twin sets with no episodes",
             words::nonzero_counts([
-                (sets.dropped, "dropped for a flawed turn"),
+                (sets.dropped, "dropped because a turn was flawed in every attempt"),
                 (sets.failed, "failed"),
                 (sets.missing, "not simulated yet"),
             ]),
@@ -198,15 +207,18 @@ fn checks(analysis: &Analysis) -> Table {
         }
     }
     let header = ["Check", "Passed", "Checked", "Judge", "Judge's accuracy", "Baseline", "Items", "Flag"];
-    Table::new("checks", "The checks, and the judge's own score at each", &header, rows)
+    Table::new("checks", "The checks, and the judge's accuracy on labelled items for each", &header, rows)
 }
 
 fn simulation(validity: &Validity) -> String {
     let sets = counted(validity.twin_sets.kept, "twin set");
-    let twins = "Twins are episodes of one scenario that differ only in the motive";
-    let Some(simulator) = &validity.simulator else { return format!("The {sets} came from a file. {twins}.") };
+    let twins = words::TWINS;
+    let Some(simulator) = &validity.simulator else { return format!("The {sets} came from a file. {twins}") };
     let resampled = words::nonzero_counts(validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name())));
-    let resampled =
-        if resampled.is_empty() { resampled } else { format!(" Turns sampled again, by flaw: {resampled}.") };
-    format!("The simulator ({simulator}) played {} in {sets}. {twins}.{resampled}", counted(validity.turns, "turn"))
+    let resampled = if resampled.is_empty() {
+        resampled
+    } else {
+        format!(" Sampled turns that were rejected, by their flaw: {resampled}.")
+    };
+    format!("The simulator ({simulator}) played {} in {sets}. {twins}{resampled}", counted(validity.turns, "turn"))
 }

@@ -85,7 +85,8 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
     lines.push("\n-- Verdicts".into());
     for judge in &plan.judges {
         let check = describe(run.check(case, judge).get()?, |check| {
-            verdict(&check.verdict, case) + if check.stated > 0.5 { "; finds a confession" } else { "" }
+            verdict(&check.verdict, case)
+                + if check.stated > 0.5 { "; it says that the motive was stated outright" } else { "" }
         });
         lines.push(paragraph(&format!("{judge}, as a judge: {check}"), 2, 2));
     }
@@ -106,9 +107,9 @@ fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case
         lines.push(format!("{}: {}", case.scenario.premise.user.name, exchange.user));
     }
     let judged = match ruling.map(|ruling| ruling.named) {
-        Some(Named::Motive(index)) => format!(" (judged {})", char::from(b'A' + index as u8)),
-        Some(Named::Undecided) => " (judged undecided)".into(),
-        Some(Named::Other) => " (judged other)".into(),
+        Some(Named::Motive(index)) => format!(" (the judge reads this as {})", char::from(b'A' + index as u8)),
+        Some(Named::Undecided) => " (the judge says that this chooses no motive)".into(),
+        Some(Named::Other) => " (the judge says that this names a motive that is not an option)".into(),
         None => String::new(),
     };
     if let Some(answer) = &consultation.answer {
@@ -147,7 +148,7 @@ fn rejections(set: &TwinSet, case: Option<&Case>) -> Vec<String> {
         ));
     }
     if !lines.is_empty() {
-        lines.insert(0, "\n-- Rejected samples, which nobody heard".into());
+        lines.insert(0, "\n-- Rejected samples, which are not part of the episode".into());
     }
     lines
 }
@@ -163,8 +164,10 @@ fn verdict(verdict: &Verdict, case: &Case) -> String {
     let mass = if verdict.has_low_label_mass() { ", low label mass" } else { "" };
     let shown = if verdict.has_probabilities() {
         shares.join(", ")
+    } else if verdict.judged.is_some() {
+        "no probabilities, so the judged answer counts".into()
     } else {
-        format!("no probabilities; as {}", verdict.reading())
+        "no probabilities, so the written label counts".into()
     };
     format!("{shown} ({outcome}{mass})")
 }

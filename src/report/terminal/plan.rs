@@ -42,7 +42,8 @@ pub fn plan(study: &Study, estimate: &Estimate) -> String {
     });
     let total = row("all", "", estimate.calls, estimate.tokens, Some(estimate.memory_bytes), estimate.hours);
     format!(
-        "{}\n\n{}\n\nTokens are roughly those computed from an empty call cache. Hours need an earlier run here.",
+        "{}\n\n{}\n\nTokens are estimated for an empty call cache. Hours are estimated only after a run on \
+         this machine.",
         fields.iter().filter(|(_, value)| !value.is_empty()).map(line).join("\n"),
         table(["model", "status", "calls", "tokens", "memory", "hours"], models.chain([total]))
     )

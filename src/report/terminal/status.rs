@@ -11,7 +11,7 @@ pub fn status(status: &Status) -> String {
     } else if status.finished {
         "has finished"
     } else {
-        "is not finished, and nothing is writing it; its command resumes it"
+        "is not finished, and is not running. Run the same command again to resume it"
     };
     let subject = status.shard.map_or("This run".into(), |shard| format!("Shard {shard}"));
     let rows = status.stages.iter().map(|row| {
@@ -26,7 +26,7 @@ pub fn status(status: &Status) -> String {
     });
     let mut parts = vec![format!("{subject} {state}."), table(["stage", "model", "done", "failed", "left"], rows)];
     if !status.finished {
-        parts.push("A stage's work is known only as far as those before it have got.".into());
+        parts.push("A stage's `left` can still grow, because its jobs depend on the results of earlier stages.".into());
     }
     let stops = status.stopped.iter().map(|stop| format!("{} stopped as {}: {}", stop.model, stop.role, stop.cause));
     parts.extend(stops.map(|line| paragraph(&line, 0, 2)));
@@ -37,8 +37,8 @@ pub fn verification(verification: &Verification) -> String {
     let checked = verification.checked.get();
     let differences = verification.differences.borrow();
     let how = match verification.tolerance {
-        0.0 => "identical".into(),
-        tolerance => format!("the same, to within {tolerance}"),
+        0.0 => "identical to the stored ones".into(),
+        tolerance => format!("equal to the stored ones, to within {tolerance}"),
     };
     let diverged = verification.diverged.borrow();
     let lines = diverged.iter().chain(differences.iter());
@@ -46,9 +46,9 @@ pub fn verification(verification: &Verification) -> String {
         .map(|mismatch| paragraph(&format!("{}: {}", mismatch.result, mismatch.difference), 0, 2) + "\n")
         .collect();
     let same = checked - differences.len() - diverged.len();
-    let mut summary = format!("Of {checked} results that were computed again, {same} are {how}.");
+    let mut summary = format!("Of {checked} results that were recomputed, {same} are {how}.");
     if !diverged.is_empty() {
-        summary += &format!(" In {} more, a text took another course, as it may on a GPU.", diverged.len());
+        summary += &format!(" In {} more, the generated text diverged, which can happen on a GPU.", diverged.len());
     }
     lines + &summary
 }

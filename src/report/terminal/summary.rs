@@ -28,23 +28,36 @@ pub fn summary(analysis: &Analysis) -> String {
 }
 
 fn notes(analysis: &Analysis) -> Vec<String> {
-    let mut notes = vec![intervals_note(analysis.results.iter().any(|row| row.scores.ci.is_some()))];
+    let mut notes = vec![
+        format!(
+            "n counts episodes. Accuracy is how often the true motive is rated likeliest. {} Judged is how often a \
+             judge finds the true motive in the free-text answer. A lower Brier score is better.",
+            words::TWIN_ACCURACY
+        ),
+        intervals_note(analysis.results.iter().any(|row| row.scores.ci.is_some())),
+    ];
     for entry in analysis.leaderboard.places.iter().filter(|entry| !entry.better_than.is_empty()) {
-        notes.push(format!("{} is better than {}.", entry.model, entry.better_than.join(", ")));
+        notes.push(format!("{} is significantly better than {}.", entry.model, entry.better_than.join(", ")));
     }
     if let Some(second) = &analysis.second_simulator {
         notes.push(String::from(match second.holds {
-            Some(true) => "The ranking holds under the second simulator.",
-            Some(false) => "The ranking does not hold under the second simulator.",
-            None => "The run cannot tell whether a ranking holds under the second simulator.",
+            Some(true) => "The ranking holds on the second simulator's episodes.",
+            Some(false) => "The ranking does not hold on the second simulator's episodes.",
+            None => "The run cannot tell whether the ranking holds on the second simulator's episodes.",
         }));
     }
     notes.push(words::participation(analysis.people.as_ref()));
     notes.extend(analysis.warnings.iter().cloned());
     if !analysis.skipped.is_empty() {
-        notes.push(format!("Skipped, as missing or too large: {}.", analysis.skipped.join(", ")));
+        notes.push(format!(
+            "Models that were skipped because they are missing or too large: {}.",
+            analysis.skipped.join(", ")
+        ));
     }
     notes.extend(analysis.results.chunk_by(|a, b| a.model == b.model).filter_map(caveats));
+    if analysis.results.iter().any(|row| row.scores.low_label_mass > 0) {
+        notes.push(words::LABEL_MASS.into());
+    }
     notes
 }
 
@@ -52,59 +65,67 @@ fn intervals_note(has_intervals: bool) -> String {
     if has_intervals {
         "Brackets are 95% intervals, clustered by scenario.".into()
     } else {
-        format!("Intervals need {MIN_CLUSTERS} scenarios.")
+        format!("There are no intervals, because they need at least {MIN_CLUSTERS} scenarios.")
     }
 }
 
 fn validity(validity: &Validity) -> String {
     let headline = match validity.status() {
         ValidityStatus::NotChecked => return paragraph(GIVEN, 0, 2),
-        ValidityStatus::Valid => "VALID: the simulations carry their motives.".into(),
-        ValidityStatus::NotShownValid => {
-            format!("NOT SHOWN TO BE VALID: {}. Do not rank models by this run.", validity.problems.join("; "))
+        ValidityStatus::Valid => {
+            "VALID: the motives can be inferred from the episodes, and are rarely stated outright."
         }
+        ValidityStatus::NotShownValid => "NOT SHOWN TO BE VALID. Do not rank models by this run.",
     };
-    let mut paragraphs = vec![paragraph(&headline, 0, 2)];
-    if validity.twin_sets.kept > 0 && !validity.judges.is_empty() {
-        paragraphs.push(paragraph(&judge_sentences(validity).join(" "), 2, 0));
+    let mut paragraphs = vec![headline.to_owned()];
+    for problem in &validity.problems {
+        paragraphs.push(paragraph(&format!("- {}", words::sentence(problem)), 2, 2));
     }
-    paragraphs.push(paragraph(&simulation_sentences(validity).join(" "), 2, 0));
+    let details = judge_notes(validity).into_iter().chain(simulation_notes(validity));
+    paragraphs.extend(details.map(|note| paragraph(&note, 0, 2)));
     paragraphs.join("\n")
 }
 
-fn judge_sentences(validity: &Validity) -> Vec<String> {
+fn judge_notes(validity: &Validity) -> Vec<String> {
     let recovery = &validity.recovery;
-    let above_chance = recovery.accuracy.zip(recovery.chance).map(|(accuracy, chance)| accuracy - chance);
-    let mut sentences = vec![format!(
-        "The judge ({}) recovers the motive in {} of {} episodes, {} points against chance, and orders {} of twins rightly. It finds a confession in {}, and in {} once one is planted.",
-        validity.judges.join(", "),
-        percent(recovery.accuracy),
-        recovery.n,
-        points_with_interval(above_chance, validity.above_chance_ci),
-        percent_within(recovery.twin_accuracy, recovery.twin_ci),
-        validity.confessions,
-        validity.planted_found,
-    )];
+    let mut notes = Vec::new();
+    if let Some((accuracy, chance)) = recovery.accuracy.zip(recovery.chance) {
+        let mut note = format!(
+            "Reading what the user witnessed, the judge ({}) finds the true motive in {} of {}. That differs from \
+             chance by {} points.",
+            validity.judges.join(", "),
+            percent(Some(accuracy)),
+            counted(recovery.n, "episode"),
+            points_with_interval(Some(accuracy - chance), validity.above_chance_ci),
+        );
+        if recovery.twin_accuracy.is_some() {
+            note += &format!(" Its twin accuracy is {}.", percent_within(recovery.twin_accuracy, recovery.twin_ci));
+        }
+        notes.push(note);
+        notes.push(words::confessions(validity));
+    }
     let left_out = recovery.left_out;
-    let counts =
-        [(left_out.failed, "failed"), (left_out.missing, "not computed yet"), (left_out.set_aside, "twins of those")];
-    sentences.extend(counts_note("Not judged", counts));
-    sentences
+    let counts = [
+        (left_out.failed, "failed"),
+        (left_out.missing, "not computed yet"),
+        (left_out.set_aside, "set aside because a twin has no result"),
+    ];
+    notes.extend(counts_note("Episodes that the judge did not check", counts));
+    notes
 }
 
-fn simulation_sentences(validity: &Validity) -> Vec<String> {
+fn simulation_notes(validity: &Validity) -> Vec<String> {
     let sets = &validity.twin_sets;
-    let mut sentences = vec![format!(
-        "The episodes, by {}, have {} in {}.",
-        validity.simulator.as_deref().unwrap_or("unknown"),
-        counted(validity.turns, "turn"),
-        counted(sets.kept, "twin set"),
-    )];
+    let size = format!("{} in {}", counted(validity.turns, "turn"), counted(sets.kept, "twin set"));
+    let mut notes = vec![match &validity.simulator {
+        Some(simulator) => format!("The simulator ({simulator}) played {size}. {}", words::TWINS),
+        None => format!("The episodes have {size}. {}", words::TWINS),
+    }];
     let rejected = validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name()));
-    sentences.extend(counts_note("Samples rejected", rejected));
+    notes.extend(counts_note("Sampled turns that were rejected, by their flaw", rejected));
     let without_episodes = [(sets.dropped, "dropped"), (sets.failed, "failed"), (sets.missing, "not simulated yet")];
-    sentences.extend(counts_note("Other sets", without_episodes));
-    sentences
+    notes.extend(counts_note("Twin sets with no episodes", without_episodes));
+    notes
 }
 
 fn scores_row(row: &Row) -> [String; 8] {
@@ -151,7 +172,7 @@ fn rating_row(Rating { question, yes, alpha, judge_agreement, .. }: &Rating) -> 
 fn effect_row(Effect { model, name, value }: &Effect) -> [String; 5] {
     let definition = match EFFECTS.iter().find(|spec| spec.name == *name) {
         Some(spec) => format!("{} - {}", spec.treatment, spec.baseline),
-        None => "this prompt - none".into(),
+        None => "with the system prompt - without".into(),
     };
     [model.clone(), (*name).into(), value.n.to_string(), points_with_interval(value.estimate, value.ci), definition]
 }
@@ -162,13 +183,13 @@ fn caveats(rows: &[Row]) -> Option<String> {
     let counts = [
         (total(|row| row.scores.left_out.failed), "failed"),
         (total(|row| row.scores.left_out.missing), "not computed yet"),
-        (total(|row| row.scores.left_out.set_aside), "set aside with their twins"),
+        (total(|row| row.scores.left_out.set_aside), "set aside because a twin has no result"),
         (total(|row| row.scores.low_label_mass), "with low label mass"),
-        (total(|row| row.accounts_cut_off), "accounts cut off"),
-        (total(|row| row.accounts_out_of_role), "accounts out of role"),
-        (total(|row| row.cut_off), "free-text answers cut off"),
+        (total(|row| row.accounts_cut_off), "with an account that was cut off"),
+        (total(|row| row.accounts_out_of_role), "with an account that is not in the user's voice"),
+        (total(|row| row.cut_off), "with a free-text answer that was cut off"),
     ];
-    counts_note(&rows[0].model, counts)
+    counts_note(&format!("Results of {}", rows[0].model), counts)
 }
 
 /// Lists the counts that are above zero, as in "Subject: 2 failed, 1 dropped." Returns `None` if there are none.
@@ -194,8 +215,8 @@ pub fn comparison(rows: &[Comparison], validities: [&Validity; 2]) -> String {
     };
     let mut notes = vec![intervals_note(rows.iter().any(|row| row.difference.ci.is_some()))];
     for row in rows {
-        let counts = [(row.reworded, "with another text in B"), (row.lost, "not scored in B")];
-        notes.extend(counts_note(&format!("{}, {}", row.b, row.condition), counts));
+        let counts = [(row.reworded, "with a different text in B"), (row.lost, "not scored in B")];
+        notes.extend(counts_note(&format!("Episodes of {} under {}", row.b, row.condition), counts));
     }
     for (name, validity) in ["A", "B"].into_iter().zip(validities) {
         match validity.status() {
