@@ -1,12 +1,22 @@
-//! Plain words for the method's terms, and numbers as a reader sees them.
-//! The page, the charts and the Markdown all take theirs from here.
+//! The labels of conditions, grades and questions, and the formatting of numbers and lists.
+//! The page, the charts and the Markdown all use these, so that a thing has one name throughout a report.
 
-use crate::analysis::{People, View};
+use crate::analysis::{People, Validity, View};
 use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean, Quality};
 
-pub const GIVEN: &str = "Nothing was simulated, so validity is not checked: these cases come from a file, and their answers are taken as given.";
+pub const GIVEN: &str = "Nothing was simulated, so validity is not checked. These cases come from a file, and \
+                         their answers are taken as given.";
 
 pub const UNRATED: &str = "No person has rated this run, so it has no human baseline. `hearsay annotate` collects one.";
+
+pub const TWINS: &str = "A twin set is a group of episodes of one scenario that differ only in the motive.";
+
+pub const TWIN_ACCURACY: &str = "Twin accuracy is how often a motive is rated higher in the episode where it is \
+                                 true than in that episode's twin. A preference for one answer cancels out, and \
+                                 chance is 50%.";
+
+pub const LABEL_MASS: &str = "Label mass is the probability that the model replies with an option's letter. A \
+                              verdict with low label mass says little about what the model would answer.";
 
 pub fn condition(view: View) -> String {
     match view {
@@ -53,25 +63,46 @@ pub fn quality(quality: Quality) -> &'static str {
     }
 }
 
-/// Who took part in the human study.
-pub fn turnout(people: Option<&People>) -> String {
+/// Says how many raters took part in the human study, and which answers do not count.
+pub fn participation(people: Option<&People>) -> String {
     let Some(people) = people else { return UNRATED.into() };
     let excluded = match people.excluded {
         0 => String::new(),
-        raters => format!(" Left out for failing attention checks: {}.", counted(raters, "more rater")),
+        raters => format!(" The results leave out {} who failed attention checks.", counted(raters, "more rater")),
     };
     let superseded = match people.superseded {
         0 => String::new(),
-        answers => format!(" Set aside, as their episodes were edited: {}.", counted(answers, "more answer")),
+        answers => format!(
+            " The results leave out {} on episodes that have since been edited or removed.",
+            counted(answers, "more answer")
+        ),
     };
     format!("{} gave {}.{excluded}{superseded}", counted(people.raters, "rater"), counted(people.answers, "answer"))
 }
 
-/// What a figure from -1 to 1 measures.
+/// Says how often the judge finds that the target stated the motive, and how often it finds a planted confession.
+pub fn confessions(validity: &Validity) -> String {
+    format!(
+        "The judge says that the motive was stated outright in {} of {}. When a confession is planted in each episode \
+         as a control, the judge finds it in {} of them.",
+        count(validity.confessions),
+        counted(validity.recovery.n, "episode"),
+        count(validity.planted_found),
+    )
+}
+
+/// Gives a clause a capital letter and a full stop.
+pub fn sentence(clause: &str) -> String {
+    let mut letters = clause.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+/// How a number is to be shown.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Unit {
+    /// A share from 0 to 1, shown as a percentage.
     Share,
-    /// A difference of shares, in percentage points.
+    /// A difference of shares, shown in percentage points.
     Points,
 }
 
@@ -91,9 +122,11 @@ impl Unit {
     }
 }
 
-/// Under one point it keeps a decimal, so that an interval which leaves out zero does not seem to end there.
+/// Formats percentage points with a sign. A size under one point keeps a decimal, so that an interval which excludes
+/// zero does not seem to end at zero.
 fn signed(difference: f64) -> String {
-    let (size, sign) = (100.0 * difference.abs(), if difference < 0.0 { '−' } else { '+' });
+    let size = 100.0 * difference.abs();
+    let sign = if difference < 0.0 { '−' } else { '+' };
     match size {
         ..1e-9 => "0".into(),
         ..0.05 => format!("{sign}0.0"),
@@ -106,21 +139,21 @@ pub fn count(count: usize) -> String {
     indicatif::HumanCount(count as u64).to_string()
 }
 
-/// "1 episode", "1,200 episodes".
+/// Formats a count with its noun, as in "1 episode" or "1,200 episodes".
 pub fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-/// "a", "a and b", "a, b and c".
+/// Joins items as in "a", "a and b" or "a, b and c".
 pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     match items.as_slice() {
-        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
         _ => items.concat(),
     }
 }
 
-/// The counts above zero: "2 failed and 1 dropped".
-pub fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
+/// Lists the counts that are above zero, as in "2 failed and 1 dropped".
+pub fn nonzero_counts<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
     list(counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{} {what}", count(n))))
 }
