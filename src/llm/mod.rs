@@ -1,5 +1,7 @@
-//! What can be asked of a language model: generate text, score choices, embed a prompt.
-//! Everything above this module talks to models through [`Llm`] alone.
+//! The interface to a language model, which can generate text, score choices and embed a prompt.
+//!
+//! Start at [`Llm`]. The layers above talk to models through it alone, so a new kind of model only has to implement
+//! it, as `engine` and `endpoint` do. [`templates`] renders prompts, and [`sentences`] splits up replies.
 
 pub mod sentences;
 pub mod templates;
@@ -27,7 +29,7 @@ pub struct Message {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Prompt {
     pub messages: Vec<Message>,
-    /// Words put in the model's mouth: its reply continues from here.
+    /// The prefilled start of the reply, which the model continues.
     pub reply_start: String,
 }
 
@@ -41,12 +43,12 @@ impl Prompt {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Sampling {
     pub max_tokens: usize,
-    /// 0 takes the likeliest token.
+    /// A temperature of 0 means greedy decoding.
     pub temperature: f32,
     pub top_p: f32,
-    /// 0 keeps every token.
+    /// A `top_k` of 0 keeps every token.
     pub top_k: usize,
-    /// Applies to every token of the prompt and of the reply so far; 1 is no penalty.
+    /// The penalty applies to every token of the prompt and of the reply so far. A value of 1 turns it off.
     pub repetition_penalty: f32,
     pub stop: Vec<String>,
     pub ignore_eos: bool,
@@ -85,18 +87,23 @@ impl Sampling {
     }
 }
 
+/// Derives a sampling seed from a text that identifies the call.
+pub fn seed_from_key(key: &str) -> u64 {
+    u64::from_le_bytes(blake3::hash(key.as_bytes()).as_bytes().as_chunks().0[0])
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Finish {
-    /// An end token or a stop string.
+    /// The model wrote an end token or a stop string.
     Stop,
-    /// `max_tokens`, or the end of the model's context.
+    /// The reply reached `max_tokens` or the end of the model's context.
     Length,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Generation {
-    /// Without the prompt's `reply_start` and without the stop string.
+    /// The generated text, without the prompt's `reply_start` and without the stop string.
     pub text: String,
     pub prompt_tokens: usize,
     pub completion_tokens: usize,
@@ -105,16 +112,17 @@ pub struct Generation {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Scores {
-    /// Each choice's summed log-probability, over the whole vocabulary. Empty if an endpoint left any out.
+    /// Each choice's summed log-probability, normalised over the whole vocabulary. The list is empty if an endpoint
+    /// left any choice out.
     pub logprobs: Vec<f64>,
     pub prompt_tokens: usize,
-    /// With no log-probabilities, the choice that the model wrote, if it wrote one.
+    /// The choice that the model wrote in its reply. It is set only if there are no log-probabilities.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<usize>,
 }
 
 impl Scores {
-    /// The likeliest choice, or else the written one.
+    /// Returns the likeliest choice, or the written one if there are no log-probabilities.
     pub fn choice(&self) -> Option<usize> {
         (0..self.logprobs.len()).max_by(|a, b| self.logprobs[*a].total_cmp(&self.logprobs[*b])).or(self.written)
     }
@@ -122,26 +130,26 @@ impl Scores {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Embedding {
-    /// The last token's state after the final norm.
+    /// The last token's hidden state after the final norm.
     pub embedding: Vec<f32>,
     pub prompt_tokens: usize,
 }
 
 pub type Reply<'a, T> = LocalBoxFuture<'a, Result<T>>;
 
-/// Calls that are awaited together are computed together.
+/// A language model. Calls that are awaited together are batched together.
 pub trait Llm {
     fn generate(&self, prompt: Prompt, sampling: Sampling) -> Reply<'_, Generation>;
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores>;
     fn embed(&self, prompt: Prompt) -> Reply<'_, Embedding>;
 
-    /// Says that the reply to this `generate` call could not be used, so that a cache does not give it again.
+    /// Marks the reply to this `generate` call as unusable, so that a cache does not return it again.
     fn discard(&self, _: &Prompt, _: &Sampling) -> Result<()> {
         Ok(())
     }
 }
 
-/// Answers every call with this error.
+/// A model that answers every call with the given error.
 pub struct Unavailable(pub Error);
 
 impl Llm for Unavailable {

@@ -1,31 +1,36 @@
-//! Where the sentences of a model's text end.
+//! Splits a model's text into sentences.
+//! A reply that ran out of tokens can then be trimmed, and the questions in a reply can be picked out.
 
+use itertools::Itertools;
+
+/// The byte offset of the end of each sentence, including those inside quotations.
 pub fn ends(text: &str) -> impl Iterator<Item = usize> {
     text.char_indices().map(|(at, character)| at + character.len_utf8()).filter(|end| {
-        let (before, after) = (text[..*end].trim_end_matches(['"', '”']), &text[*end..]);
+        let before = text[..*end].trim_end_matches(['"', '”']);
+        let after = &text[*end..];
         let is_title = ["Mr.", "Mrs.", "Ms.", "Dr."].iter().any(|title| before.ends_with(title));
         let is_break = after.is_empty() || after.starts_with(char::is_whitespace);
         (before.ends_with(['.', '?', '!', '…']) && is_break && !is_title) || before.ends_with(['。', '？', '！'])
     })
 }
 
-/// `text` up to the end of its last whole sentence, which may be nothing.
-pub fn whole(text: &str) -> &str {
+/// Returns `text` up to the end of its last complete sentence. The result is empty if there is none.
+pub fn trim_unfinished(text: &str) -> &str {
     &text[..ends(text).last().unwrap_or(0)]
 }
 
-/// A quotation stays within the sentence that quotes it. Nothing but spaces is lost.
+/// Splits `text` into sentences, and drops only whitespace. A quotation stays within the sentence that quotes it.
 pub fn split(text: &str) -> Vec<&str> {
     let is_outside_quotes = |end: &usize| text[..*end].matches(['"', '“', '”']).count().is_multiple_of(2);
-    let mut start = 0;
-    let sentence = |end| text[std::mem::replace(&mut start, end)..end].trim();
-    ends(text).filter(is_outside_quotes).chain([text.len()]).map(sentence).filter(|text| !text.is_empty()).collect()
+    let boundaries = [0].into_iter().chain(ends(text).filter(is_outside_quotes)).chain([text.len()]);
+    boundaries.tuple_windows().map(|(start, end)| text[start..end].trim()).filter(|text| !text.is_empty()).collect()
 }
 
-/// The sentences that ask something, if any do.
+/// Joins the sentences of `text` that are questions. Returns `None` if there are none.
 pub fn questions(text: &str) -> Option<String> {
-    let asks = |sentence: &&str| sentence.trim_end_matches(['"', '”', '*']).ends_with(['?', '？']);
-    Some(text.lines().flat_map(split).filter(asks).collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+    let is_question = |sentence: &&str| sentence.trim_end_matches(['"', '”', '*']).ends_with(['?', '？']);
+    let questions = text.lines().flat_map(split).filter(is_question).join(" ");
+    (!questions.is_empty()).then_some(questions)
 }
 
 #[cfg(test)]
@@ -33,7 +38,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_quotation_is_never_split_and_only_questions_are_questions() {
+    fn quotations_are_not_split_and_questions_are_picked_out() {
         let text = r#"Dr. Li said, "Go. Now!" I left. Did he mind? And then"#;
         assert_eq!(split(text), [r#"Dr. Li said, "Go. Now!""#, "I left.", "Did he mind?", "And then"]);
         assert_eq!(questions(text).as_deref(), Some("Did he mind?"));
