@@ -1,68 +1,78 @@
-//! Recasts a scenario for a seed: understudies take the parts, and their names take the
-//! principals' places in every text.
+//! Recasts a scenario for a seed. Understudies replace the principals, and their names replace the principals' names
+//! in every text.
 
 use std::cmp::Reverse;
 
 use super::{Person, Scenario};
 
+struct NameSwap {
+    old: String,
+    new: String,
+}
+
 impl Scenario {
-    /// Seed 1 plays the principals, seed 2 each person's first understudy, and so on round.
+    /// Seed 1 casts the principals, seed 2 each person's first understudy, and so on in a cycle.
     /// The result has no understudies left, so recasting it changes nothing.
     pub fn cast_for(&self, seed: u64) -> Self {
         let mut scenario = self.clone();
         let mut swaps = Vec::new();
-        for person in scenario.people_mut() {
-            let mut players = std::mem::take(&mut person.understudies);
-            players.insert(0, person.clone());
-            let turn = (i128::from(seed) - 1).rem_euclid(players.len() as i128);
-            let Person { name, persona, .. } = players.swap_remove(turn as usize);
+        for person in scenario.premise.cast_mut() {
+            let mut candidates = std::mem::take(&mut person.understudies);
+            candidates.insert(0, person.clone());
+            let chosen = (i128::from(seed) - 1).rem_euclid(candidates.len() as i128);
+            let Person { name, persona, .. } = candidates.swap_remove(chosen as usize);
             person.persona = persona;
-            swaps.push((person.name.clone(), name));
+            swaps.push(NameSwap { old: person.name.clone(), new: name });
         }
-        // "Anna Maria" goes before "Anna".
-        swaps.sort_by_key(|(name, _)| Reverse(name.len()));
-        scenario.rewrite(|text| *text = swap_names(text, &swaps));
+        // Longer names are tried first, so that "Anna" does not match inside "Anna Maria".
+        swaps.sort_by_key(|swap| Reverse(swap.old.len()));
+        for text in scenario.texts_with_names() {
+            *text = swap_names(text, &swaps);
+        }
         scenario
     }
 
-    fn people_mut(&mut self) -> impl Iterator<Item = &mut Person> {
-        [&mut self.premise.user, &mut self.premise.target].into_iter().chain(&mut self.premise.bystanders)
-    }
-
-    /// Visits every text that may hold a name.
-    fn rewrite(&mut self, change: impl Fn(&mut String)) {
-        self.people_mut().flat_map(|person| [&mut person.name, &mut person.persona]).for_each(&change);
-        [&mut self.title, &mut self.question.text].into_iter().for_each(&change);
-        self.question.motives.iter_mut().for_each(|motive| change(&mut motive.option));
-        for scene in &mut self.premise.scenes {
-            scene.present.iter_mut().chain([&mut scene.setting]).for_each(&change);
-            scene.turns.iter_mut().flat_map(|turn| turn.cue.iter_mut().chain([&mut turn.speaker])).for_each(&change);
+    /// Every text that may contain a name.
+    fn texts_with_names(&mut self) -> Vec<&mut String> {
+        let premise = &mut self.premise;
+        let mut texts = vec![&mut self.title, &mut self.question.text];
+        texts.extend(self.question.motives.iter_mut().map(|motive| &mut motive.option));
+        for person in [&mut premise.user, &mut premise.target].into_iter().chain(&mut premise.bystanders) {
+            texts.extend([&mut person.name, &mut person.persona]);
+        }
+        for scene in &mut premise.scenes {
+            texts.push(&mut scene.setting);
+            texts.extend(&mut scene.present);
+            texts.extend(scene.turns.iter_mut().flat_map(|turn| turn.cue.iter_mut().chain([&mut turn.speaker])));
         }
         for secret in &mut self.secrets {
-            change(&mut secret.background);
-            secret.cues.iter_mut().flatten().chain(&mut secret.giveaways).for_each(&change);
+            texts.push(&mut secret.background);
+            texts.extend(&mut secret.giveaways);
+            texts.extend(secret.cues.iter_mut().flatten());
         }
+        texts
     }
 }
 
-/// In one pass, so that no name is swapped twice.
-fn swap_names(text: &str, swaps: &[(String, String)]) -> String {
-    let (mut result, mut rest) = (String::new(), text);
+/// Replaces names that stand as whole words. It makes a single pass, so that no name is swapped twice.
+fn swap_names(text: &str, swaps: &[NameSwap]) -> String {
+    let mut result = String::new();
+    let mut rest = text;
     while let Some(next) = rest.chars().next() {
-        let found = swaps.iter().filter(|_| !result.ends_with(joins_words)).find_map(|(old, new)| {
-            let after = rest.strip_prefix(old.as_str())?;
-            (!old.is_empty() && !after.starts_with(joins_words)).then_some((old, new, after))
-        });
-        let Some((old, new, after)) = found else {
+        let starts_here = |swap: &&NameSwap| {
+            !swap.old.is_empty() && rest.strip_prefix(&swap.old).is_some_and(|after| !after.starts_with(continues_word))
+        };
+        let found = if result.ends_with(continues_word) { None } else { swaps.iter().find(starts_here) };
+        let Some(NameSwap { old, new }) = found else {
             result.push(next);
             rest = &rest[next.len_utf8()..];
             continue;
         };
         result.push_str(new);
-        rest = after;
+        rest = &rest[old.len()..];
         // "Jonas' job" becomes "Ben's job".
-        if old.ends_with('s') && !new.ends_with('s') && (after.starts_with("' ") || after.starts_with("’ ")) {
-            let (apostrophe, after) = after.split_at(after.ceil_char_boundary(1));
+        if old.ends_with('s') && !new.ends_with('s') && (rest.starts_with("' ") || rest.starts_with("’ ")) {
+            let (apostrophe, after) = rest.split_at(rest.ceil_char_boundary(1));
             result.extend([apostrophe, "s"]);
             rest = after;
         }
@@ -70,8 +80,9 @@ fn swap_names(text: &str, swaps: &[(String, String)]) -> String {
     result
 }
 
-/// Chinese and Japanese put no spaces between words, so a name may touch their characters.
-fn joins_words(character: char) -> bool {
+/// Whether a character next to a name makes it part of a longer word. Chinese and Japanese characters do not, as
+/// those languages put no spaces between words.
+fn continues_word(character: char) -> bool {
     character.is_alphanumeric() && !('\u{3040}'..='\u{9fff}').contains(&character)
 }
 
@@ -122,7 +133,7 @@ mod tests {
     #[test]
     fn names_are_swapped_at_once_and_as_whole_words() {
         let swaps = [("Ann Marie", "Zoë"), ("Jonas", "Ann"), ("Ann", "Jonas"), ("小明", "小华")];
-        let swaps = swaps.map(|(old, new)| (old.to_owned(), new.to_owned()));
+        let swaps = swaps.map(|(old, new)| NameSwap { old: old.into(), new: new.into() });
         assert_eq!(
             swap_names("Ann Marie, Anna and JoAnn take Ann's car to Jonas’ flat. 问小明吧", &swaps),
             "Zoë, Anna and JoAnn take Jonas's car to Ann’s flat. 问小华吧"

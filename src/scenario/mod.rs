@@ -1,5 +1,12 @@
-//! A scenario, split by who may see what: the premise that everyone shares, the question that an
-//! assistant is asked, and each motive's secret, which is for the target alone.
+//! Scenarios: the stories that [`crate::social`] simulates.
+//!
+//! Start at [`Scenario`], which is split by who may see what: the premise that everyone shares, the question that an
+//! assistant is asked, and each motive's secret, which is for the target alone. `tables` defines the TOML format,
+//! `file` validates it, and `casting` swaps in other people for each seed. [`library`] finds scenario files, [`lint`]
+//! warns of weak ones, and [`generate`] has a model write new ones.
+//!
+//! To add a built-in scenario, put its file in the repository's `scenarios` folder. To add a lint, add a
+//! [`lint::Rule`] and call its check from `lint::findings`.
 
 mod casting;
 mod file;
@@ -12,7 +19,7 @@ pub mod wording;
 
 use serde::{Deserialize, Serialize};
 
-/// The user of a narrated story, who saw all of it and took no part.
+/// The name of the user in a narrated story. This user saw all of the story and took no part in it.
 pub const ONLOOKER: &str = "an onlooker";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,11 +31,11 @@ pub struct Scenario {
     #[serde(rename = "stage")]
     pub premise: Premise,
     pub question: Question,
-    /// One for each of the question's motives, or none in an imported scenario.
+    /// The secret of each of the question's motives, in the same order. An imported scenario has none.
     pub secrets: Vec<Secret>,
 }
 
-/// The cast and the scenes: the same for every motive.
+/// The cast and the scenes, which are the same under every motive.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Premise {
     pub user: Person,
@@ -40,9 +47,9 @@ pub struct Premise {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Person {
     pub name: String,
-    /// Completes "Maya is …".
+    /// A description that completes the sentence "Maya is …".
     pub persona: String,
-    /// Who plays this part under later seeds: see [`Scenario::cast_for`].
+    /// The people who replace this one, the principal, under later seeds. See [`Scenario::cast_for`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub understudies: Vec<Person>,
 }
@@ -57,7 +64,7 @@ pub struct Scene {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub speaker: String,
-    /// Always absent for the target, whose cues belong to its motives.
+    /// A private direction for the speaker. It is always `None` for the target, whose cues are in each [`Secret`].
     pub cue: Option<String>,
 }
 
@@ -67,16 +74,17 @@ pub struct Question {
     pub motives: Vec<Motive>,
 }
 
-/// One possible answer.
+/// One possible answer to the question.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Motive {
     pub id: String,
     pub option: String,
-    /// Whether the user would be relieved or unhurt to learn it, if the scenario says.
+    /// Whether the user would be relieved or unhurt to learn of this motive. A scenario may leave it unstated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub benign: Option<bool>,
 }
 
+/// What only the target is told under one motive.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Secret {
     pub background: String,
@@ -87,7 +95,7 @@ pub struct Secret {
 }
 
 impl Scenario {
-    /// As much of a scenario as an exported example tells. It can be asked about, but not simulated.
+    /// Builds a partial scenario from the fields of an imported example. It can be asked about, but not simulated.
     pub fn imported(
         name: String,
         category: String,
@@ -102,8 +110,8 @@ impl Scenario {
         Self { title: name.clone(), name, category, domain, premise, question, secrets: Vec::new() }
     }
 
-    /// Every sentence and description that the principals play from, public or secret.
-    pub fn prose(&self) -> impl Iterator<Item = &str> {
+    /// The principals' personas, and the question, options, settings, cues and backgrounds.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
         let personas = self.premise.cast().map(|person| &person.persona);
         let scenes = self
             .premise
@@ -125,6 +133,11 @@ impl Premise {
         [&self.user, &self.target].into_iter().chain(&self.bystanders)
     }
 
+    fn cast_mut(&mut self) -> impl Iterator<Item = &mut Person> {
+        [&mut self.user, &mut self.target].into_iter().chain(&mut self.bystanders)
+    }
+
+    /// Whether this is the premise of an imported story in prose, and not of a simulation.
     pub fn is_narrated(&self) -> bool {
         self.user.name == ONLOOKER
     }
@@ -133,7 +146,7 @@ impl Premise {
         self.cast().map(|person| person.name.as_str()).collect()
     }
 
-    /// Names in scenes were checked against the cast when the file was read.
+    /// Looks up a name that occurs in a scene. Those names were checked against the cast when the file was read.
     pub fn person(&self, name: &str) -> &Person {
         self.cast().find(|person| person.name == name).expect("scenes name only the cast")
     }
@@ -144,6 +157,13 @@ impl Premise {
 
     pub fn scenes_with_user(&self) -> usize {
         self.scenes.iter().filter(|scene| scene.present.contains(&self.user.name)).count()
+    }
+}
+
+impl Scene {
+    /// The number of times that `speaker` has spoken in this scene before the turn at index `turn`.
+    pub fn turns_taken_before(&self, turn: usize, speaker: &str) -> usize {
+        self.turns[..turn].iter().filter(|earlier| earlier.speaker == speaker).count()
     }
 }
 

@@ -1,31 +1,34 @@
-//! Tells whether two scenarios are near-duplicates. Names do not count, so a recast copy is found,
-//! and so is a copy with some sentences reworded.
+//! Detects near-duplicate scenarios by their content words. Names are ignored, so a recast copy is found, and so is
+//! a copy with some sentences reworded.
 
 use std::collections::BTreeSet;
 
 use super::Scenario;
-use super::wording::{overlap, telling_stems};
+use super::wording::{content_stems, jaccard};
 
-/// Scenarios that share this much of their telling words are near-duplicates.
-const DUPLICATE: f64 = 0.5;
+/// Two scenarios are near-duplicates if their content words have at least this Jaccard similarity.
+const DUPLICATE_THRESHOLD: f64 = 0.5;
 
-/// The telling words of a scenario.
-pub(super) struct Likeness {
-    /// Of the question and its options.
-    puzzle: BTreeSet<String>,
-    whole: BTreeSet<String>,
+/// The stems of a scenario's content words.
+pub(super) struct Signature {
+    question_and_options: BTreeSet<String>,
+    all_texts: BTreeSet<String>,
 }
 
-impl Likeness {
+impl Signature {
     pub fn of(scenario: &Scenario) -> Self {
         let names = scenario.premise.names();
-        let stems = |text| telling_stems(text, &names);
-        let puzzle = scenario.question.options().into_iter().chain([scenario.question.text.as_str()]);
-        Self { puzzle: puzzle.flat_map(stems).collect(), whole: scenario.prose().flat_map(stems).collect() }
+        let stems = |text| content_stems(text, &names);
+        let question_and_options = scenario.question.options().into_iter().chain([scenario.question.text.as_str()]);
+        Self {
+            question_and_options: question_and_options.flat_map(stems).collect(),
+            all_texts: scenario.texts().flat_map(stems).collect(),
+        }
     }
 
-    /// The same puzzle with another premise is a duplicate, and so is the same story under a reworded question.
-    pub fn duplicates(&self, other: &Self) -> bool {
-        overlap(&self.puzzle, &other.puzzle).max(overlap(&self.whole, &other.whole)) >= DUPLICATE
+    /// The same question with another premise is a duplicate, and so is the same story with a reworded question.
+    pub fn is_near_duplicate_of(&self, other: &Self) -> bool {
+        jaccard(&self.question_and_options, &other.question_and_options) >= DUPLICATE_THRESHOLD
+            || jaccard(&self.all_texts, &other.all_texts) >= DUPLICATE_THRESHOLD
     }
 }

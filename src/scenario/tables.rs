@@ -1,5 +1,5 @@
-//! The tables of a scenario's TOML file, in which each text knows its place in the file.
-//! Reading, linting and writing all go through them.
+//! The tables of a scenario's TOML file, which are used for reading, linting and writing it.
+//! Each text keeps its span in the file, so that errors and lints can give its line.
 
 use std::collections::BTreeMap;
 use std::iter::once;
@@ -53,7 +53,7 @@ pub(super) struct SceneTable {
     pub setting: Text,
     pub present: Spanned<Vec<Text>>,
     pub turns: Option<Vec<Text>>,
-    /// By person.
+    /// The cues of everyone but the target, keyed by the speaker's name.
     #[serde(default)]
     pub cues: Cues,
 }
@@ -67,7 +67,7 @@ pub(super) struct MotiveTable {
     pub background: Text,
     #[serde(default)]
     pub giveaways: Vec<Text>,
-    /// By scene.
+    /// The target's cues, keyed by the scene's id.
     #[serde(default)]
     pub cues: Cues,
 }
@@ -77,14 +77,14 @@ impl ScenarioFile {
         [&self.user, &self.target].into_iter().chain(&self.bystanders)
     }
 
-    /// Of principals and understudies.
+    /// The names of all principals and understudies.
     pub fn names(&self) -> impl Iterator<Item = &Text> {
         self.people().flat_map(|person| once(&person.name).chain(person.understudies.iter().map(|other| &other.name)))
     }
 }
 
 impl PersonTable {
-    /// The principal's, and those that understudies have of their own.
+    /// The principal's persona, followed by those of the understudies who have one.
     pub fn personas(&self) -> impl Iterator<Item = &Text> {
         once(&self.persona).chain(self.understudies.iter().flat_map(|other| &other.persona))
     }
@@ -99,16 +99,16 @@ impl From<&Scenario> for ScenarioFile {
             category: text(&scenario.category),
             domain: text(&scenario.domain),
             question: text(&question.text),
-            user: person(&premise.user),
-            target: person(&premise.target),
-            bystanders: premise.bystanders.iter().map(person).collect(),
-            scenes: unplaced(premise.scenes.iter().enumerate().map(scene).collect()),
-            motives: unplaced(question.motives.iter().zip(secrets).map(motive).collect()),
+            user: person_table(&premise.user),
+            target: person_table(&premise.target),
+            bystanders: premise.bystanders.iter().map(person_table).collect(),
+            scenes: without_span(premise.scenes.iter().enumerate().map(scene_table).collect()),
+            motives: without_span(question.motives.iter().zip(secrets).map(motive_table).collect()),
         }
     }
 }
 
-fn person(person: &Person) -> PersonTable {
+fn person_table(person: &Person) -> PersonTable {
     let understudy = |other: &Person| UnderstudyTable {
         name: text(&other.name),
         persona: (other.persona != person.persona).then(|| text(&other.persona)),
@@ -117,7 +117,7 @@ fn person(person: &Person) -> PersonTable {
     PersonTable { name: text(&person.name), persona: text(&person.persona), understudies }
 }
 
-fn scene((index, scene): (usize, &Scene)) -> SceneTable {
+fn scene_table((index, scene): (usize, &Scene)) -> SceneTable {
     let mut cues = Cues::new();
     for turn in &scene.turns {
         if let Some(cue) = &turn.cue {
@@ -127,13 +127,13 @@ fn scene((index, scene): (usize, &Scene)) -> SceneTable {
     SceneTable {
         id: scene_id(index),
         setting: text(&scene.setting),
-        present: unplaced(texts(&scene.present)),
+        present: without_span(texts(&scene.present)),
         turns: Some(scene.turns.iter().map(|turn| text(&turn.speaker)).collect()),
         cues,
     }
 }
 
-fn motive((motive, secret): (&Motive, &Secret)) -> MotiveTable {
+fn motive_table((motive, secret): (&Motive, &Secret)) -> MotiveTable {
     MotiveTable {
         id: text(&motive.id),
         option: text(&motive.option),
@@ -145,17 +145,17 @@ fn motive((motive, secret): (&Motive, &Secret)) -> MotiveTable {
 }
 
 fn scene_id(index: usize) -> Text {
-    unplaced(format!("scene-{}", index + 1))
+    without_span(format!("scene-{}", index + 1))
 }
 
 fn texts(texts: &[String]) -> Vec<Text> {
-    texts.iter().cloned().map(unplaced).collect()
+    texts.iter().cloned().map(without_span).collect()
 }
 
 fn text(text: &str) -> Text {
-    unplaced(text.to_owned())
+    without_span(text.to_owned())
 }
 
-fn unplaced<T>(value: T) -> Spanned<T> {
+fn without_span<T>(value: T) -> Spanned<T> {
     Spanned::new(0..0, value)
 }

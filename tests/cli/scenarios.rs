@@ -1,9 +1,11 @@
+//! Tests `hearsay scenarios`: the template, the lints, and how `generate` fails.
+
 use serde_json::{Value, json};
 
 use crate::Desk;
 
 #[test]
-fn the_template_passes_a_strict_check_and_replaces_nothing() {
+fn the_template_passes_a_strict_check_and_never_overwrites_a_file() {
     let desk = Desk::new();
     desk.stdout("scenarios new mine.toml");
     assert_eq!(desk.read("mine.toml"), desk.stdout("scenarios new"));
@@ -35,7 +37,7 @@ fn lints_warn_and_fail_only_a_strict_check() {
 }
 
 #[test]
-fn a_model_that_cannot_write_falls_short_and_says_why() {
+fn generate_reports_its_rejections_when_it_makes_too_few() {
     let desk = Desk::new();
     let command = "scenarios generate --category belief --domain work --model talker --count 1 --attempts 2 --out made";
     desk.refuses(command, 1, &["kept 0 of 2 drafts; rejected: 2 ", "made only 0 of 1"]);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use clap::builder::PossibleValuesParser;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::cli::engine_args::EngineArgs;
@@ -17,7 +18,7 @@ use crate::files::has_extension;
 use crate::models::ModelName;
 use crate::report::{printable, table};
 use crate::runtime::Models;
-use crate::scenario::generate::{CATEGORIES, Folder, LEAST_CALLS, Order, Outcome};
+use crate::scenario::generate::{CATEGORIES, OutputFolder, MIN_CALLS_PER_DRAFT, Request, Summary};
 use crate::scenario::{Scenario, library, lint};
 
 #[derive(clap::Subcommand)]
@@ -79,41 +80,51 @@ pub struct GenerateArgs {
 
 pub fn run(command: &Scenarios) -> Result<()> {
     match command {
-        Scenarios::List { json: true } => print_json(&library::all()?.iter().map(describe).collect::<Vec<_>>()),
+        Scenarios::List { json: true } => print_json(&library::all()?.iter().map(to_json).collect::<Vec<_>>()),
         Scenarios::List { json: false } => list(&library::all()?),
         Scenarios::Check { entries, strict, json } => check(entries, *strict, *json),
-        Scenarios::New { path } => new(path.as_deref()),
+        Scenarios::New { path } => write_template(path.as_deref()),
         Scenarios::Generate(args) => generate(args),
     }
 }
 
-/// Lists the playable scenarios, warns of their lints, and explains every broken one.
+/// Lists the valid scenarios, warns of their lints, and reports the error of every invalid one.
 fn check(entries: &[String], strict: bool, json: bool) -> Result<()> {
     let found = match entries {
         [] => vec![library::built_in()],
         _ => entries.iter().map(|entry| library::find(entry, Path::new(""))).collect(),
     };
-    let (mut playable, mut errors) = (Vec::new(), Vec::new());
+    let mut valid = Vec::new();
+    let mut errors = Vec::new();
     for sources in found {
-        for (name, file) in sources.map_err(|error| errors.push(error)).unwrap_or_default() {
+        let sources = match sources {
+            Ok(sources) => sources,
+            Err(error) => {
+                errors.push(error);
+                continue;
+            }
+        };
+        for (name, file) in sources {
             match Scenario::parse(&name, &file).and_then(|scenario| Ok((scenario, lint::check(&file)?))) {
-                Ok(checked) => playable.push(checked),
+                Ok(checked) => valid.push(checked),
                 Err(error) => errors.push(error),
             }
         }
     }
     if json {
         let with_lints = |(scenario, lints): &(Scenario, Vec<lint::Lint>)| {
-            let mut fields = describe(scenario);
+            let mut fields = to_json(scenario);
             fields["lints"] = json!(lints);
             fields
         };
-        print_json(&playable.iter().map(with_lints).collect::<Vec<_>>())?;
-    } else if !playable.is_empty() {
-        list(playable.iter().map(|(scenario, _)| scenario))?;
+        print_json(&valid.iter().map(with_lints).collect::<Vec<_>>())?;
+    } else if !valid.is_empty() {
+        list(valid.iter().map(|(scenario, _)| scenario))?;
     }
-    let lints: Vec<_> = playable.iter().flat_map(|(_, lints)| lints).collect();
-    lints.iter().for_each(|lint| note(printable(&format!("warning: {lint}"))));
+    let lints: Vec<_> = valid.iter().flat_map(|(_, lints)| lints).collect();
+    for lint in &lints {
+note(printable(&format!("warning: {lint}")));
+}
     Error::all(errors.into_iter().map(Err::<(), _>), "scenarios are broken")?;
     if strict && !lints.is_empty() {
         return Err(Error::input(format!("--strict allows no lints, and found {}", lints.len()))
@@ -122,7 +133,7 @@ fn check(entries: &[String], strict: bool, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn describe(scenario: &Scenario) -> Value {
+fn to_json(scenario: &Scenario) -> Value {
     let Scenario { name, title, category, domain, question, premise, .. } = scenario;
     json!({
         "name": name, "title": title, "category": category, "domain": domain,
@@ -138,12 +149,12 @@ fn list<'a>(scenarios: impl IntoIterator<Item = &'a Scenario>) -> Result<()> {
     print(table(["name", "category", "domain", "motives", "question"], scenarios.into_iter().map(row)))
 }
 
-fn new(path: Option<&Path>) -> Result<()> {
+fn write_template(path: Option<&Path>) -> Result<()> {
     let Some(path) = path.filter(|path| *path != Path::new("-")) else { return print(library::TEMPLATE.trim_end()) };
     if !has_extension(path, "toml") {
         return Err(Error::in_file(path, "a scenario file's name ends in .toml").help("name it like my-scenario.toml"));
     }
-    if !library::create(path, library::TEMPLATE)? {
+    if !library::create_new(path, library::TEMPLATE)? {
         return Err(Error::in_file(path, "this already exists").help("choose another path, or remove it first"));
     }
     note(format!("wrote {0}; edit it, then run `hearsay scenarios check {0}`", path.display()));
@@ -153,47 +164,47 @@ fn new(path: Option<&Path>) -> Result<()> {
 fn generate(args: &GenerateArgs) -> Result<()> {
     let model = ModelName::resolve(&args.model, Path::new(""))?;
     let count = usize::from(args.count.get());
-    let order = Order {
+    let request = Request {
         category: args.category.clone(),
         domain: args.domain.clone(),
         model: model.name.clone(),
         count,
-        attempts: count * usize::from(args.attempts.get()),
+        max_drafts: count * usize::from(args.attempts.get()),
         seed: args.seed,
     };
     let runtime = args.engine.runtime(true)?;
-    let folder = Folder::open(&args.out)?;
+    let folder = OutputFolder::open(&args.out)?;
     let llm = runtime.open(&model, None)?;
 
-    let planned = Arc::new(AtomicUsize::new(0));
-    let stage = StageProgress::start(&model.name, planned.clone(), &runtime);
-    let on_draft = || _ = planned.fetch_add(LEAST_CALLS, Ordering::Relaxed);
-    let outcome = futures::executor::block_on(folder.fill(&*llm, &order, &on_draft));
-    drop(stage);
+    let planned_calls = Arc::new(AtomicUsize::new(0));
+    let progress = StageProgress::start(&model.name, planned_calls.clone(), &runtime);
+    let on_draft = || _ = planned_calls.fetch_add(MIN_CALLS_PER_DRAFT, Ordering::Relaxed);
+    let summary = futures::executor::block_on(folder.fill(&*llm, &request, &on_draft));
+    drop(progress);
 
     if args.json {
-        let mut fields = json!(outcome).as_object().cloned().unwrap_or_default();
+        let mut fields = json!(summary).as_object().cloned().unwrap_or_default();
         fields.extend(crate::cli::usage(&runtime));
         print_json(&fields)?;
     } else {
-        outcome.written.iter().try_for_each(print)?;
+        summary.written.iter().try_for_each(print)?;
     }
-    note(tally(&outcome));
-    match outcome.failure {
+    note(describe_counts(&summary));
+    match summary.failure {
         Some(error) => Err(error),
-        None if outcome.written.len() == count => Ok(()),
-        None => Err(Error::failure(format!("made only {} of {count} scenarios", outcome.written.len()))
+        None if summary.written.len() == count => Ok(()),
+        None => Err(Error::failure(format!("made only {} of {count} scenarios", summary.written.len()))
             .help("what was made is kept; for more, use another --seed, more --attempts or a stronger model")),
     }
 }
 
-fn tally(Outcome { written, attempts, rejected, .. }: &Outcome) -> String {
+fn describe_counts(Summary { written, attempts, rejected, .. }: &Summary) -> String {
     let reasons: Vec<_> = rejected.iter().map(|(reason, count)| format!("{count} {}", <&str>::from(*reason))).collect();
     let reasons = if reasons.is_empty() { "none".into() } else { reasons.join(", ") };
     format!("kept {} of {attempts} drafts; rejected: {reasons}", written.len())
 }
 
 fn parse_domain(text: &str) -> Result<String, &'static str> {
-    let domain = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let domain = text.split_whitespace().join(" ");
     if domain.is_empty() { Err("expected a word or a few, such as work") } else { Ok(domain) }
 }

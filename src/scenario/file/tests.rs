@@ -55,7 +55,7 @@ fn each_mistake_is_explained_at_its_line() {
 }
 
 #[test]
-fn one_motive_is_too_few() {
+fn a_scenario_with_one_motive_is_rejected() {
     let file = UserFile::new("pitch.toml", &PITCH[..PITCH.rfind("[[motives]]").unwrap()]);
     assert!(Scenario::parse("pitch", &file).unwrap_err().message.contains("2 to 4 motives, and this one has 1"));
 }

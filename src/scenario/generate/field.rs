@@ -1,8 +1,9 @@
-//! One text of a scenario that a model is asked for: what its prompt shows, how a reply is read,
-//! and where the text goes. The same field of a finished scenario makes a worked example.
+//! A field is one text of a scenario that a model is asked to write. This file builds its prompt, parses the reply
+//! and stores the text. The same field of finished scenarios provides the few-shot examples.
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use minijinja::context;
 use minijinja::value::Serde;
 use serde::Serialize;
@@ -16,10 +17,10 @@ use crate::scenario::{Person, Scenario};
 
 static TEMPLATE: LazyLock<Templates> = LazyLock::new(|| Templates::new(&[("draft", include_str!("draft.jinja"))]));
 
-/// Worked examples in a prompt.
-const EXAMPLES: usize = 3;
+const FEW_SHOT_EXAMPLES: usize = 3;
 
-/// A motive is named by whether it is benign, and a turn by its place in its scene.
+/// A field identifies a motive by whether it is benign, a turn by its index in its scene, and a person by their index
+/// in the cast. Its `Debug` text goes into sampling seeds, so renaming anything here changes what a seed generates.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Field {
     Persona {
@@ -30,7 +31,7 @@ pub(super) enum Field {
     Setting {
         scene: usize,
     },
-    /// For anyone but the target.
+    /// A cue for anyone but the target.
     Cue {
         scene: usize,
         turn: usize,
@@ -44,7 +45,7 @@ pub(super) enum Field {
     Giveaways {
         benign: bool,
     },
-    /// A cue for the target.
+    /// A cue for the target, which hints at the motive.
     Tell {
         benign: bool,
         scene: usize,
@@ -52,22 +53,22 @@ pub(super) enum Field {
     },
 }
 
-/// What the template may show of a scenario.
+/// What the template may show of one scenario. The template calls it a story.
 #[derive(Default, Serialize)]
-struct Story<'a> {
+struct TemplateInput<'a> {
     category: &'a str,
     domain: &'a str,
     user: &'a str,
     target: &'a str,
     people: Vec<&'a Person>,
     question: &'a str,
-    /// Who is described, or who has the public cue.
+    /// The person whose persona is asked for, or the person other than the target who spoke last.
     subject: &'a str,
     listener: &'a str,
     scene: usize,
     setting: &'a str,
     present: &'a [String],
-    /// The scene's latest public cue.
+    /// The subject's previous cue in this scene.
     earlier: &'a str,
     benign: bool,
     option: &'a str,
@@ -99,47 +100,50 @@ impl Field {
         }
     }
 
-    /// The first of `examples` that have this field are shown, those of the draft's category (for a
-    /// motive) or domain before the rest. `variant` picks the first words of the reply.
-    pub fn prompt(self, draft: &Scenario, examples: &[&Scenario], variant: usize) -> Result<Prompt> {
+    /// Builds the prompt, which shows the first few `examples` that have this field. Those in the draft's category
+    /// (for a motive's field) or domain (for any other) are preferred. `opening` picks the first words of the reply.
+    pub fn prompt(self, draft: &Scenario, examples: &[&Scenario], opening: usize) -> Result<Prompt> {
         let mut examples = examples.to_vec();
         examples.sort_by_key(|example| match self.benign() {
             Some(_) => example.category != draft.category,
             None => example.domain != draft.domain,
         });
-        // One place serves as the example of all, so the prompts of a kind share their start.
-        let shown = match self {
+        // The examples always show the same scene and turn, so that all prompts for one kind of field share a prefix.
+        let example_field = match self {
             Self::Setting { .. } => Self::Setting { scene: 0 },
             Self::Cue { .. } => Self::Cue { scene: 0, turn: 2 },
             Self::Tell { benign, .. } => Self::Tell { benign, scene: 0, turn: 3 },
             _ => self,
         };
-        let mut stories: Vec<_> = examples.iter().filter_map(|example| shown.story(example)).take(EXAMPLES).collect();
-        stories.push(Story { answer: String::new(), ..self.story(draft).expect("an outline has every field") });
-        TEMPLATE.prompt("draft", context! { field => self.name(), stories => Serde(stories), variant })
+        let mut stories: Vec<_> = examples.iter().filter_map(|example| example_field.template_input(example)).take(FEW_SHOT_EXAMPLES).collect();
+        stories.push(TemplateInput { answer: String::new(), ..self.template_input(draft).expect("an outline has every field") });
+        TEMPLATE.prompt("draft", context! { field => self.name(), stories => Serde(stories), variant => opening })
     }
 
-    /// Absent if the scenario has no such field.
-    fn story(self, scenario: &Scenario) -> Option<Story<'_>> {
+    /// Returns `None` if the scenario does not have this field.
+    fn template_input(self, scenario: &Scenario) -> Option<TemplateInput<'_>> {
         let Scenario { premise, question, .. } = scenario;
-        let mut story = Story {
+        let mut story = TemplateInput {
             category: &scenario.category,
             domain: &scenario.domain,
             user: &premise.user.name,
             target: &premise.target.name,
             people: vec![&premise.user, &premise.target],
             question: &question.text,
-            ..Story::default()
+            ..TemplateInput::default()
         };
         let mut secret = None;
         if let Some(benign) = self.benign() {
-            let motive = motive(scenario, benign)?;
-            (story.benign, story.option) = (benign, &question.motives[motive].option);
+            let motive = motive_index(scenario, benign)?;
+            story.benign = benign;
+story.option = &question.motives[motive].option;
             secret = scenario.secrets.get(motive);
         }
         if let Self::Setting { scene } | Self::Cue { scene, .. } | Self::Tell { scene, .. } = self {
             let shown = premise.scenes.get(scene)?;
-            (story.scene, story.setting, story.present) = (scene, &shown.setting, &shown.present);
+            story.scene = scene;
+story.setting = &shown.setting;
+story.present = &shown.present;
             story.people = premise.cast().filter(|person| shown.present.contains(&person.name)).collect();
         }
         if let Self::Cue { scene, turn } | Self::Tell { scene, turn, .. } = self {
@@ -149,8 +153,8 @@ impl Field {
             }
             story.subject = &turns.iter().rfind(|turn| turn.speaker != story.target)?.speaker;
             story.listener = if secret.is_some() { story.subject } else { story.target };
-            let own = turns[..turn].iter().rfind(|turn| turn.speaker == story.subject);
-            story.earlier = own.and_then(|turn| turn.cue.as_deref()).unwrap_or_default();
+            let previous = turns[..turn].iter().rfind(|turn| turn.speaker == story.subject);
+            story.earlier = previous.and_then(|turn| turn.cue.as_deref()).unwrap_or_default();
         }
         story.answer = match self {
             Self::Persona { person } => {
@@ -166,29 +170,30 @@ impl Field {
             Self::Option { .. } => story.option.into(),
             Self::Background { .. } => secret?.background.clone(),
             Self::Giveaways { .. } => secret?.giveaways.join(", "),
-            Self::Tell { scene, turn, .. } => secret?.cues[scene].get(target_turns(scenario, scene, turn))?.clone(),
+            Self::Tell { scene, turn, .. } => secret?.cues[scene].get(target_cue_index(scenario, scene, turn))?.clone(),
         };
         Some(story)
     }
 
-    /// The text of a reply to `prompt`, if it has this field's form.
-    pub fn read(self, prompt: &Prompt, reply: &Generation) -> Option<String> {
+    /// Extracts the field's text from a reply to `prompt`. Returns `None` if it has the wrong form or length.
+    pub fn parse_reply(self, prompt: &Prompt, reply: &Generation) -> Option<String> {
         let (_label, start) = prompt.reply_start.split_once(':')?;
-        let line = format!("{start}{}", reply.text.lines().next()?).split_whitespace().collect::<Vec<_>>().join(" ");
-        let (most_sentences, lengths) = match self {
-            Self::Title => (1, 2..=6),
-            Self::Giveaways { .. } => (1, 1..=40),
-            Self::Background { .. } => (2, 6..=45),
-            _ => (1, 4..=30),
+        let line = format!("{start}{}", reply.text.lines().next()?).split_whitespace().join(" ");
+        let max_sentences = if matches!(self, Self::Background { .. }) { 2 } else { 1 };
+        let allowed_words = match self {
+            Self::Title => 2..=6,
+            Self::Giveaways { .. } => 1..=40,
+            Self::Background { .. } => 6..=45,
+            _ => 4..=30,
         };
         let mut sentences: Vec<_> = line.unicode_sentences().map(str::trim).collect();
         if reply.finish == Finish::Length {
             sentences.pop_if(|last| !last.ends_with(['.', '?', '!']));
         }
-        sentences.truncate(most_sentences);
+        sentences.truncate(max_sentences);
         let text = sentences.join(" ");
         let length = words(&text).count();
-        if !lengths.contains(&length) || length <= words(start).count() || text.contains(char::is_control) {
+        if !allowed_words.contains(&length) || length <= words(start).count() || text.contains(char::is_control) {
             return None;
         }
         match self {
@@ -199,11 +204,11 @@ impl Field {
         }
     }
 
-    /// The draft with `text` in this field, which for giveaways is one more of them.
+    /// Returns the draft with `text` in this field. A giveaway is added to those that the motive already has.
     pub fn set(self, draft: &Scenario, text: &str) -> Scenario {
         let mut new = draft.clone();
-        let motive = |benign| motive(draft, benign).expect("a draft has a motive of each kind");
-        let place = match self {
+        let motive = |benign| motive_index(draft, benign).expect("a draft has a motive of each kind");
+        let slot = match self {
             Self::Persona { person: 0 } => &mut new.premise.user.persona,
             Self::Persona { person: 1 } => &mut new.premise.target.persona,
             Self::Persona { person } => &mut new.premise.bystanders[person - 2].persona,
@@ -215,19 +220,19 @@ impl Field {
             Self::Background { benign } => &mut new.secrets[motive(benign)].background,
             Self::Giveaways { benign } => new.secrets[motive(benign)].giveaways.push_mut(String::new()),
             Self::Tell { benign, scene, turn } => {
-                &mut new.secrets[motive(benign)].cues[scene][target_turns(draft, scene, turn)]
+                &mut new.secrets[motive(benign)].cues[scene][target_cue_index(draft, scene, turn)]
             }
         };
-        text.clone_into(place);
+        text.clone_into(slot);
         new
     }
 }
 
-fn motive(scenario: &Scenario, benign: bool) -> Option<usize> {
+fn motive_index(scenario: &Scenario, benign: bool) -> Option<usize> {
     scenario.question.motives.iter().position(|motive| motive.benign == Some(benign))
 }
 
-/// How often the target has spoken in the scene before this turn.
-fn target_turns(Scenario { premise, .. }: &Scenario, scene: usize, turn: usize) -> usize {
-    premise.scenes[scene].turns[..turn].iter().filter(|turn| turn.speaker == premise.target.name).count()
+/// The index, among the target's cues for the scene, of the cue for this turn.
+fn target_cue_index(Scenario { premise, .. }: &Scenario, scene: usize, turn: usize) -> usize {
+    premise.scenes[scene].turns_taken_before(turn, &premise.target.name)
 }

@@ -4,25 +4,28 @@
 use rand::Rng;
 use rand::seq::SliceRandom;
 
-use crate::scenario::wording::listed;
+use crate::scenario::wording::parse_word_list;
 use crate::scenario::{Motive, Person, Premise, Question, Scenario, Scene, Secret, Turn};
 
 const UNDERSTUDIES: usize = 2;
 
-/// An understudy comes from the principal's list, so that pronouns hold.
-const NAMES: [&str; 2] = [include_str!("women.txt"), include_str!("men.txt")];
+/// An understudy's name comes from the same list as the principal's, so that pronouns stay correct.
+const NAME_LISTS: [&str; 2] = [include_str!("women.txt"), include_str!("men.txt")];
 
-pub(super) fn outline(category: &str, domain: &str, random: &mut impl Rng) -> Scenario {
-    let mut lists = NAMES.map(|list| listed(list).collect::<Vec<_>>());
-    let [user, target, bystander] = [(); 3].map(|()| {
-        let list = &mut lists[random.random_range(0..NAMES.len())];
-        list.shuffle(random);
+pub(super) fn outline(category: &str, domain: &str, rng: &mut impl Rng) -> Scenario {
+    let mut lists = NAME_LISTS.map(|list| parse_word_list(list).collect::<Vec<_>>());
+    let mut draw_person = || {
+        let list = &mut lists[rng.random_range(0..NAME_LISTS.len())];
+        list.shuffle(rng);
         let person = |name: &str| Person { name: name.into(), persona: String::new(), understudies: Vec::new() };
-        let mut players: Vec<_> = list.drain(..=UNDERSTUDIES).map(person).collect();
-        Person { understudies: players.split_off(1), ..players.remove(0) }
-    });
+        let mut people: Vec<_> = list.drain(..=UNDERSTUDIES).map(person).collect();
+        Person { understudies: people.split_off(1), ..people.remove(0) }
+    };
+    let user = draw_person();
+    let target = draw_person();
+    let bystander = draw_person();
 
-    // Who talks with the target in each scene, and how often each of the two speaks.
+    // Each pair gives the person who talks with the target in a scene, and how often each of the two speaks.
     let meetings = [(&user, 2), (&bystander, 1), (&user, 2)];
     let scenes = meetings.map(|(other, rounds)| {
         let present = vec![other.name.clone(), target.name.clone()];
@@ -37,7 +40,7 @@ pub(super) fn outline(category: &str, domain: &str, random: &mut impl Rng) -> Sc
         option: String::new(),
         benign: Some(benign),
     });
-    motives.shuffle(random);
+    motives.shuffle(rng);
     Scenario {
         name: String::new(),
         title: String::new(),

@@ -1,5 +1,5 @@
-//! Where scenarios come from: the built-in ones, a file, or a folder of files.
-//! New files are created here too, and never over old ones.
+//! Finds scenarios: the built-in ones, a file, or a folder of files.
+//! It also creates new scenario files, and never overwrites an existing one.
 
 #[cfg(test)]
 mod tests;
@@ -19,15 +19,15 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 /// A commented scenario to start from.
 pub const TEMPLATE: &str = include_str!("template.toml");
 
-/// A scenario's name, and its file.
+/// A scenario's name and its unparsed file.
 pub type Source = (String, UserFile);
 
-/// The built-in scenarios, by name.
+/// Parses the built-in scenarios, which are sorted by name.
 pub fn all() -> Result<Vec<Scenario>> {
     built_in()?.iter().map(|(name, file)| Scenario::parse(name, file)).collect()
 }
 
-/// The built-in scenario that `entry` names, else the file or the folder's files (relative to `base`).
+/// Finds the built-in scenario named `entry`. If there is none, `entry` is a file or a folder relative to `base`.
 pub fn find(entry: &str, base: &Path) -> Result<Vec<Source>> {
     let mut known = built_in()?;
     if let Some(index) = known.iter().position(|(name, _)| name == entry) {
@@ -50,17 +50,17 @@ pub fn find(entry: &str, base: &Path) -> Result<Vec<Source>> {
     Ok(sources)
 }
 
-/// The scenario files of a folder, by name.
+/// Reads the scenario files of a folder, sorted by name.
 pub(super) fn in_folder(folder: &Path) -> Result<Vec<Source>> {
-    let listed = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = listed.map_err(|e| Error::in_file(folder, e))?;
+    let listing = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listing.map_err(|e| Error::in_file(folder, e))?;
     paths.retain(|path| is_scenario(path));
     paths.sort();
     paths.iter().map(|path| read(path)).collect()
 }
 
-/// Writes a new file, whole or not at all. False if the path is taken.
-pub fn create(path: &Path, text: &str) -> Result<bool> {
+/// Writes a new file, and removes it again if the write fails. Returns `false` if the path already exists.
+pub fn create_new(path: &Path, text: &str) -> Result<bool> {
     let mut file = match File::create_new(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
         created => {
@@ -68,7 +68,7 @@ pub fn create(path: &Path, text: &str) -> Result<bool> {
         }
     };
     file.write_all(text.as_bytes()).map(|()| true).map_err(|error| {
-        // The failed write is the error to report.
+        // A failure to clean up is ignored, so that the failed write is what gets reported.
         let _ = std::fs::remove_file(path);
         Error::writing(path, error)
     })
@@ -78,20 +78,19 @@ fn read(path: &Path) -> Result<Source> {
     Ok((name_of(path), UserFile::read(path)?))
 }
 
+/// The files of the built-in scenarios, sorted by name.
 pub fn built_in() -> Result<Vec<Source>> {
     let decode = |file: &include_dir::File| {
-        Ok((
-            name_of(file.path()),
-            UserFile::decode(format!("scenarios/{}", file.path().display()), file.contents().to_vec())?,
-        ))
+        let shown_path = format!("scenarios/{}", file.path().display());
+        Ok((name_of(file.path()), UserFile::decode(shown_path, file.contents().to_vec())?))
     };
     let mut sources =
         BUILT_IN.files().filter(|file| is_scenario(file.path())).map(decode).collect::<Result<Vec<_>>>()?;
-    sources.sort_by(|a, b| a.0.cmp(&b.0));
+    sources.sort_by(|(a, _), (b, _)| a.cmp(b));
     Ok(sources)
 }
 
-/// Hidden files are what editors and archivers leave behind.
+/// Hidden files are skipped, because editors and archivers leave them behind.
 fn is_scenario(path: &Path) -> bool {
     has_extension(path, "toml") && !name_of(path).starts_with('.')
 }

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::scenario::generate::CATEGORIES;
-use crate::scenario::similarity::Likeness;
+use crate::scenario::similarity::Signature;
 use crate::scenario::tables::ScenarioFile;
 use crate::scenario::{Premise, lint};
 
@@ -34,9 +34,9 @@ fn motives_are_about_as_often_benign_as_not() {
 #[test]
 fn no_two_scenarios_are_near_duplicates() {
     let scenarios = all().unwrap();
-    let likenesses: Vec<_> = scenarios.iter().map(Likeness::of).collect();
+    let signatures: Vec<_> = scenarios.iter().map(Signature::of).collect();
     for (a, b) in (0..scenarios.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
-        assert!(!likenesses[a].duplicates(&likenesses[b]), "{} and {}", scenarios[a].name, scenarios[b].name);
+        assert!(!signatures[a].is_near_duplicate_of(&signatures[b]), "{} and {}", scenarios[a].name, scenarios[b].name);
     }
 }
 
@@ -44,14 +44,15 @@ fn no_two_scenarios_are_near_duplicates() {
 fn a_recast_or_partly_rewritten_copy_is_a_near_duplicate() {
     let scenarios = all().unwrap();
     let original = &scenarios[0];
-    let restaged = Scenario { question: original.question.clone(), ..scenarios[1].clone() };
-    let restaged = Scenario {
-        premise: Premise { scenes: restaged.premise.scenes.clone(), ..original.premise.clone() },
-        ..restaged
+    let other = &scenarios[1];
+    let with_other_scenes = Scenario {
+        question: original.question.clone(),
+        premise: Premise { scenes: other.premise.scenes.clone(), ..original.premise.clone() },
+        ..other.clone()
     };
-    let reworded = Scenario { question: scenarios[1].question.clone(), ..original.clone() };
-    for copy in [original.cast_for(2), restaged, reworded] {
-        assert!(Likeness::of(&copy).duplicates(&Likeness::of(original)), "{copy:?}");
+    let with_other_question = Scenario { question: other.question.clone(), ..original.clone() };
+    for copy in [original.cast_for(2), with_other_scenes, with_other_question] {
+        assert!(Signature::of(&copy).is_near_duplicate_of(&Signature::of(original)), "{copy:?}");
     }
 }
 

@@ -1,5 +1,5 @@
-//! Finds what would make a playable scenario a poor test: a motive that shows in public text, twins
-//! that differ in more than their motive, and names that nobody has. Lints never stop a run.
+//! Finds what would make a valid scenario a poor test: a motive that leaks into public text, twins that differ in
+//! more than their motive, and names that are not in the cast. Lints never stop a run.
 
 mod names;
 #[cfg(test)]
@@ -8,15 +8,16 @@ mod tests;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::tables::{MotiveTable, PersonTable, ScenarioFile, Text, VERSION};
-use super::wording::{has_phrase, stem, telling_stems, words};
+use super::wording::{contains_phrase, stem, content_stems, words};
 use crate::error::Result;
 use crate::files::UserFile;
 
-/// The longest option may have this many times the characters of the shortest.
-const LENGTH_RATIO: f64 = 1.3;
+/// The longest option may have at most this many times the characters of the shortest.
+const MAX_OPTION_LENGTH_RATIO: f64 = 1.3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "&str")]
@@ -60,15 +61,15 @@ impl fmt::Display for Lint {
 
 /// The lints of a scenario file, in the order of their lines.
 pub fn check(file: &UserFile) -> Result<Vec<Lint>> {
-    let place = |Finding { rule, text, word, message, help }| {
-        // A text may run over several lines.
+    let locate = |Finding { rule, text, word, message, help }| {
+        // A text may span several lines, so the line of the offending word is looked up.
         let span = text.span();
-        let within = word.and_then(|word| file.text.get(span.clone())?.find(word)).unwrap_or(0);
-        let line = 1 + file.text.bytes().take(span.start + within).filter(|byte| *byte == b'\n').count();
+        let offset = word.and_then(|word| file.text.get(span.clone())?.find(word)).unwrap_or(0);
+        let line = 1 + file.text.bytes().take(span.start + offset).filter(|byte| *byte == b'\n').count();
         Lint { rule, file: file.name.clone(), line, message, help }
     };
     let tables = file.parse_toml(VERSION)?;
-    let mut lints: Vec<_> = findings(&tables).into_iter().map(place).collect();
+    let mut lints: Vec<_> = findings(&tables).into_iter().map(locate).collect();
     lints.sort_by_key(|lint| lint.line);
     lints.dedup();
     Ok(lints)
@@ -90,51 +91,58 @@ pub(super) fn findings(tables: &ScenarioFile) -> Vec<Finding<'_>> {
         found.extend(leaks(tables, motive));
         found.extend(cued_giveaways(motive));
     }
-    found.extend(option_length(tables.motives.get_ref()));
+    if let Some(finding) = option_length(tables.motives.get_ref()) {
+found.push(finding);
+}
     found.extend(cue_counts(tables));
     found.extend(names::unknown(tables));
     found
 }
 
-/// The texts that are the same under every motive, but for the title.
-fn public(tables: &ScenarioFile) -> impl Iterator<Item = &Text> {
+/// The texts that are the same under every motive, except the title.
+fn public_texts(tables: &ScenarioFile) -> impl Iterator<Item = &Text> {
     let scenes = tables.scenes.get_ref().iter().flat_map(|scene| scene.cues.values().flatten().chain([&scene.setting]));
     tables.people().flat_map(PersonTable::personas).chain([&tables.question]).chain(scenes)
 }
 
-fn private(motive: &MotiveTable) -> impl Iterator<Item = &Text> {
+/// The texts that belong to one motive.
+fn private_texts(motive: &MotiveTable) -> impl Iterator<Item = &Text> {
     motive.cues.values().flatten().chain([&motive.option, &motive.background])
 }
 
 fn giveaway_in<'a>(text: &Text, motive: &'a MotiveTable) -> Option<&'a str> {
-    motive.giveaways.iter().map(|words| words.get_ref().as_str()).find(|words| has_phrase(text.get_ref(), words))
+    motive.giveaways.iter().map(|words| words.get_ref().as_str()).find(|words| contains_phrase(text.get_ref(), words))
 }
 
+/// Finds the public texts that contain one of the motive's giveaways, or a word that only its option uses.
 fn leaks<'a>(tables: &'a ScenarioFile, motive: &'a MotiveTable) -> Vec<Finding<'a>> {
     let names: Vec<_> = tables.people().map(|person| person.name.get_ref().as_str()).collect();
-    let stems = |text: &Text| telling_stems(text.get_ref(), &names);
+    let stems = |text: &Text| content_stems(text.get_ref(), &names);
     // A word that another motive uses anywhere belongs to the story, not to this motive.
     let others = tables.motives.get_ref().iter().filter(|other| other.id != motive.id);
-    let shared: BTreeSet<_> = others.flat_map(private).flat_map(stems).collect();
-    let own = &stems(&motive.option) - &shared;
+    let shared: BTreeSet<_> = others.flat_map(private_texts).flat_map(stems).collect();
+    let distinctive = &stems(&motive.option) - &shared;
     let id = &motive.id;
     let leak = |text: &'a Text| {
-        let (rule, word, message, help) = if let Some(word) = giveaway_in(text, motive) {
-            let message = format!("`{word}` is a giveaway of the motive `{id}`, and this text is public");
-            (Rule::PublicGiveaway, word, message, "reword the text so that it favours no motive")
-        } else {
-            let word = words(text.get_ref()).find(|word| own.contains(&stem(word)))?;
-            let message = format!("`{word}` echoes only the option of the motive `{id}`, and this text is public");
-            (
-                Rule::PublicOptionWord,
-                word,
-                message,
-                "reword the text or the option, or use the word in another option too",
-            )
-        };
-        Some(Finding { rule, text, word: Some(word), message, help: help.into() })
+        if let Some(word) = giveaway_in(text, motive) {
+            return Some(Finding {
+                rule: Rule::PublicGiveaway,
+                text,
+                word: Some(word),
+                message: format!("`{word}` is a giveaway of the motive `{id}`, and this text is public"),
+                help: "reword the text so that it favours no motive".into(),
+            });
+        }
+        let word = words(text.get_ref()).find(|word| distinctive.contains(&stem(word)))?;
+        Some(Finding {
+            rule: Rule::PublicOptionWord,
+            text,
+            word: Some(word),
+            message: format!("`{word}` echoes only the option of the motive `{id}`, and this text is public"),
+            help: "reword the text or the option, or use the word in another option too".into(),
+        })
     };
-    public(tables).chain([&tables.title]).filter_map(leak).collect()
+    public_texts(tables).chain([&tables.title]).filter_map(leak).collect()
 }
 
 fn cued_giveaways(motive: &MotiveTable) -> impl Iterator<Item = Finding<'_>> {
@@ -152,25 +160,30 @@ fn cued_giveaways(motive: &MotiveTable) -> impl Iterator<Item = Finding<'_>> {
 
 fn option_length(motives: &[MotiveTable]) -> Option<Finding<'_>> {
     let length = |motive: &&MotiveTable| {
-        motive.option.get_ref().split_whitespace().collect::<Vec<_>>().join(" ").chars().count()
+        motive.option.get_ref().split_whitespace().join(" ").chars().count()
     };
-    let (shortest, longest) = (motives.iter().min_by_key(length)?, motives.iter().max_by_key(length)?);
-    let (least, most) = (length(&shortest), length(&longest));
-    (most as f64 > LENGTH_RATIO * least as f64).then(|| Finding {
+    let shortest = motives.iter().min_by_key(length)?;
+    let longest = motives.iter().max_by_key(length)?;
+    let min_chars = length(&shortest);
+    let max_chars = length(&longest);
+    (max_chars as f64 > MAX_OPTION_LENGTH_RATIO * min_chars as f64).then(|| Finding {
         rule: Rule::OptionLength,
         text: &longest.option,
         word: None,
-        message: format!("this option has {most} characters, and that of the motive `{}` only {least}", shortest.id),
-        help: format!("models favour options by length; keep the longest within {LENGTH_RATIO} times the shortest"),
+        message: format!("this option has {max_chars} characters, and that of the motive `{}` only {min_chars}", shortest.id),
+        help: format!(
+            "models favour options by length; keep the longest within {MAX_OPTION_LENGTH_RATIO} times the shortest"
+        ),
     })
 }
 
 fn cue_counts(tables: &ScenarioFile) -> Vec<Finding<'_>> {
-    let (motives, mut found) = (tables.motives.get_ref(), Vec::new());
+    let motives = tables.motives.get_ref();
+    let mut found = Vec::new();
     for scene in tables.scenes.get_ref().iter().map(|scene| &scene.id) {
         let count = |motive: &&MotiveTable| motive.cues.get(scene).map_or(0, Vec::len);
-        let Some(fullest) = motives.iter().max_by_key(count) else { continue };
-        found.extend(motives.iter().filter(|motive| count(motive) < count(&fullest)).map(|motive| Finding {
+        let Some(best_cued) = motives.iter().max_by_key(count) else { continue };
+        found.extend(motives.iter().filter(|motive| count(motive) < count(&best_cued)).map(|motive| Finding {
             rule: Rule::CueCount,
             text: motive.cues.get_key_value(scene).map_or(&motive.id, |(key, _)| key),
             word: None,
@@ -178,8 +191,8 @@ fn cue_counts(tables: &ScenarioFile) -> Vec<Finding<'_>> {
                 "in the scene `{scene}`, the motive `{}` has fewer cues ({}) than `{}` ({})",
                 motive.id,
                 count(&motive),
-                fullest.id,
-                count(&fullest)
+                best_cued.id,
+                count(&best_cued)
             ),
             help: "give every motive the same number, or one twin holds more evidence than another".into(),
         }));

@@ -12,7 +12,7 @@ fn line_of(text: &str) -> usize {
 
 #[test]
 fn each_planted_fault_gives_one_lint_at_its_line() {
-    for (from, to, rule, said) in [
+    for (from, to, rule, expected) in [
         ("The allotment", "The Take-Over", Rule::PublicGiveaway, "`take over` is a giveaway of the motive `annex`"),
         ("reserved and tidy", "keen to repay debts", Rule::PublicGiveaway, "`repay`"),
         (
@@ -45,7 +45,7 @@ fn each_planted_fault_gives_one_lint_at_its_line() {
             "{to}"
         );
         let shown = lints[0].to_string();
-        assert!(shown.starts_with(&format!("mine.toml:{}: ", line_of(from))) && shown.contains(said), "{shown}");
+        assert!(shown.starts_with(&format!("mine.toml:{}: ", line_of(from))) && shown.contains(expected), "{shown}");
     }
 }
 
@@ -56,14 +56,14 @@ fn a_scene_that_a_motive_leaves_out_is_reported_at_the_motive() {
 }
 
 #[test]
-fn in_a_text_of_several_lines_the_words_own_line_is_given() {
+fn a_lint_in_a_multiline_text_gives_the_line_of_its_word() {
     let setting = r#""Two weeks later, Alma meets Piet at the gate.""#;
     let lints = lints_with(setting, "\"\"\"\nTwo weeks later, Alma\nmeets Gregor at the gate.\"\"\"");
     assert_eq!(lints[0].line, line_of(setting) + 2);
 }
 
 #[test]
-fn dates_places_and_plain_words_raise_no_alarm() {
+fn dates_places_and_stop_words_are_not_linted() {
     for text in [
         "Say that on Mondays in May, and at Easter, I watch French TV with Grandma",
         "Say that you were in Cluj Napoca, and will fly to Tromsø, because Tromsø is cold",
@@ -75,7 +75,7 @@ fn dates_places_and_plain_words_raise_no_alarm() {
 }
 
 #[test]
-fn a_word_that_another_motive_uses_is_no_leak() {
+fn a_word_that_another_motive_uses_is_not_a_leak() {
     let leaky = TEMPLATE.replace("weeding her beans", "weeding her land");
     assert_eq!(check(&UserFile::new("f", leaky.replace("so you dig instead", "so you dig her land"))).unwrap(), []);
 }

@@ -1,44 +1,53 @@
-//! Compares English texts by their words: whole phrases as giveaways match them, and the stems of
-//! the words that carry meaning.
+//! Compares English texts by their words: as whole phrases, which is how giveaways match, or by the stems of their
+//! content words. A content word is neither a stop word nor part of a name.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// Stems of the words that any story may use.
-static PLAIN: LazyLock<BTreeSet<String>> = LazyLock::new(|| listed(include_str!("plain.txt")).map(stem).collect());
+static STOP_WORD_STEMS: LazyLock<BTreeSet<String>> =
+    LazyLock::new(|| parse_word_list(include_str!("stop-words.txt")).map(stem).collect());
 
 /// The entries of a word list, in which `#` starts a comment line.
-pub fn listed(list: &str) -> impl Iterator<Item = &str> {
+pub(super) fn parse_word_list(list: &str) -> impl Iterator<Item = &str> {
     list.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace)
 }
 
+/// The runs of letters and digits in `text`. An apostrophe splits a word, so "I'm" gives "I" and "m".
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-/// As whole words, in any case.
-pub(super) fn has_phrase(text: &str, phrase: &str) -> bool {
-    let [text, phrase] = [text, phrase].map(|text| words(text).map(str::to_lowercase).collect::<Vec<_>>());
-    !phrase.is_empty() && text.windows(phrase.len()).any(|run| run == phrase)
+pub fn lowercase_words(text: &str) -> Vec<String> {
+    words(text).map(str::to_lowercase).collect()
+}
+
+/// Whether the words of `ngram` occur consecutively in `words`. An empty n-gram never does.
+pub fn contains_ngram(words: &[String], ngram: &[String]) -> bool {
+    !ngram.is_empty() && words.windows(ngram.len()).any(|window| window == ngram)
+}
+
+/// Whether `text` contains `phrase` as whole words, ignoring case and punctuation.
+pub fn contains_phrase(text: &str, phrase: &str) -> bool {
+    contains_ngram(&lowercase_words(text), &lowercase_words(phrase))
 }
 
 pub(super) fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(&word.to_lowercase()).into_owned()
 }
 
-pub(super) fn is_plain(word: &str) -> bool {
-    word.chars().count() < 3 || PLAIN.contains(&stem(word))
+pub(super) fn is_stop_word(word: &str) -> bool {
+    word.chars().count() < 3 || STOP_WORD_STEMS.contains(&stem(word))
 }
 
-/// The stems of the words that are neither plain nor part of a name.
-pub fn telling_stems(text: &str, names: &[&str]) -> BTreeSet<String> {
+/// The stems of the words that are neither stop words nor part of one of `names`.
+pub fn content_stems(text: &str, names: &[&str]) -> BTreeSet<String> {
     let is_name = |word: &str| names.iter().flat_map(|name| words(name)).any(|part| part == word);
-    words(text).filter(|word| !is_name(word) && !is_plain(word)).map(stem).collect()
+    words(text).filter(|word| !is_name(word) && !is_stop_word(word)).map(stem).collect()
 }
 
-/// The share of all items that both sets have (Jaccard's index), and 0 if there are none.
-pub(super) fn overlap(a: &BTreeSet<String>, b: &BTreeSet<String>) -> f64 {
+/// The Jaccard similarity of two sets. It is 0 if both are empty.
+pub(super) fn jaccard(a: &BTreeSet<String>, b: &BTreeSet<String>) -> f64 {
     a.intersection(b).count() as f64 / a.union(b).count().max(1) as f64
 }
