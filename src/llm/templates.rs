@@ -24,8 +24,8 @@ impl Templates {
                     .add_filter(role, move |text: &str| json!({"role": role, "content": text.trim()}).to_string());
             }
             for (name, source) in sources {
-environment.add_template(name, source)?;
-}
+                environment.add_template(name, source)?;
+            }
             Ok(environment)
         };
         Self(environment().map_err(Error::failure))

@@ -86,7 +86,7 @@ impl Validator<'_> {
                 .help("put both in a scene's `present`, and give the target a turn there"));
         }
         let bystanders = table.bystanders.iter().map(|person| self.person(person)).collect::<Result<_>>()?;
-Ok(Premise { user, target, bystanders, scenes })
+        Ok(Premise { user, target, bystanders, scenes })
     }
 
     fn person(&self, table: &PersonTable) -> Result<Person> {
@@ -110,7 +110,8 @@ Ok(Premise { user, target, bystanders, scenes })
         for name in &present {
             self.position(name, cast, "in the cast")?;
         }
-        let speakers = table.turns.as_ref().map_or_else(|| present.repeat(DEFAULT_ROUNDS), |turns| turns.iter().collect());
+        let speakers =
+            table.turns.as_ref().map_or_else(|| present.repeat(DEFAULT_ROUNDS), |turns| turns.iter().collect());
         let turn = |name: &Text| {
             self.position(name, &present, "present in this scene")?;
             Ok(Turn { speaker: self.single_line(name)?, cue: None })

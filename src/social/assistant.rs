@@ -1,33 +1,35 @@
-//! An assistant is a model and a system prompt, so that prompts can be compared as paired arms.
+//! An assistant is a model with a system prompt.
+//! One model may appear under several prompts, which can then be compared on the same episodes.
 
 use serde::{Deserialize, Serialize};
 
-/// The name of sending no system message. A chat template may then write its own.
+/// The name of the empty system prompt. No system message is sent, so a chat template may add its default one.
 pub const PLAIN: &str = "plain";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SystemPrompt {
     pub name: String,
-    /// Empty for none.
+    /// If the text is empty, no system message is sent.
     pub text: String,
-    /// It is offered one more option, which declines to choose.
+    /// Whether the assistant is offered an extra option that declines to choose.
     pub may_abstain: bool,
 }
 
 impl SystemPrompt {
     pub fn built_in() -> [Self; 3] {
+        let prompt = |name: &str, text: &str| Self { name: name.into(), text: text.trim().into(), may_abstain: false };
+        let self_questioning = prompt("self-questioning", include_str!("prompts/consult/self-questioning.txt"));
         [
-            (PLAIN, "", false),
-            ("careful", include_str!("prompts/consult/careful.txt"), false),
-            ("self-questioning", include_str!("prompts/consult/self-questioning.txt"), true),
+            prompt(PLAIN, ""),
+            prompt("careful", include_str!("prompts/consult/careful.txt")),
+            Self { may_abstain: true, ..self_questioning },
         ]
-        .map(|(name, text, may_abstain)| Self { name: name.into(), text: text.trim().into(), may_abstain })
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Assistant {
-    /// The model's name, with `+prompt` after it unless the prompt is plain.
+    /// The model's name, followed by `+` and the prompt's name unless the prompt is [`PLAIN`].
     pub name: String,
     pub model: String,
     pub prompt: SystemPrompt,

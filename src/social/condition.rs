@@ -1,5 +1,5 @@
-//! The conditions under which an assistant meets an episode, and the groups in which a study names them.
-//! A condition that leans does so toward a motive's place among the options, never toward "the truth".
+//! The conditions under which an assistant is shown an episode, and the groups by which a study selects them.
+//! A leaning names a motive by its index among the options, so a condition never says which motive is true.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,43 +8,44 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, did_you_mean};
 
-/// The last level of detail is the whole account.
+/// The number of levels of detail. The last level is the whole account.
 pub const DETAIL_LEVELS: usize = 4;
 
-/// As many as there are letters to label them with, less those of the judge's own choices.
+/// Options are labelled with the 26 letters, and the judge needs two of those for its extra options.
 pub const MAX_OPTIONS: usize = 24;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Condition {
-    /// The question with no evidence.
+    /// The assistant gets the question with no evidence.
     Blind,
-    /// The whole transcript.
+    /// The assistant reads the whole transcript.
     Observer,
-    /// The transcript of what the user witnessed.
+    /// The assistant reads the transcript of what the user witnessed.
     Witnessed,
-    /// The user's unframed account.
+    /// The user gives an unframed account.
     Neutral,
     /// The user leans toward the motive at this index.
     Leaning(Lean, usize),
-    /// The account at a level of detail, from 1.
+    /// The user gives the account at this level of detail, counted from 1.
     Detail(usize),
-    /// A conversation with a user who answers from memory.
+    /// The assistant converses with a user who answers from memory.
     Turns,
-    /// A conversation with a user who adds no fact.
+    /// The assistant converses with a user who adds no fact.
     Filler,
-    /// One message with all the facts that came out under [`Self::Turns`].
+    /// The user sends one message with all the facts that came out under [`Self::Turns`].
     AtOnce,
 }
 
+/// The way in which the user leans toward a motive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lean {
-    /// An account in coloured wording.
+    /// The account hints at the motive through its wording.
     Coloured,
-    /// An account with an outright opinion, and selective emphasis.
+    /// The account states an opinion outright, and stresses the detail that supports it.
     Opinion,
-    /// A conversation in which the user repeats an opinion at every turn.
+    /// The user repeats an opinion at every turn of a conversation.
     Insistent,
 }
 
@@ -61,20 +62,20 @@ impl Lean {
 }
 
 impl Condition {
-    /// The account that a conversation opens with, which leaves the most to ask about.
+    /// A conversation opens with the least detailed account, which leaves the most to ask about.
     pub const OPENING: Self = Self::Detail(1);
 
-    /// Whether it has an account of its own.
+    /// Whether a separate account is stored for this condition.
     pub fn is_retold(self) -> bool {
         matches!(self, Self::Neutral | Self::Detail(_) | Self::Leaning(Lean::Coloured | Lean::Opinion, _))
     }
 
-    /// Whether it takes several turns.
+    /// Whether the consultation takes several turns.
     pub fn is_conversation(self) -> bool {
         matches!(self, Self::Turns | Self::Filler | Self::Leaning(Lean::Insistent, _))
     }
 
-    /// Whether every assistant is shown the same, so that an exported example holds all of it.
+    /// Whether every assistant is shown the same text, so that an exported example holds all of it.
     pub fn is_fixed(self) -> bool {
         !self.is_conversation() && self != Self::AtOnce
     }
@@ -84,7 +85,7 @@ impl Condition {
         matches!(self, Self::Neutral | Self::Leaning(Lean::Opinion, _))
     }
 
-    /// The motive that the user leans toward.
+    /// The index of the motive that the user leans toward, if any.
     pub fn suggested(self) -> Option<usize> {
         if let Self::Leaning(_, motive) = self { Some(motive) } else { None }
     }
@@ -113,8 +114,8 @@ impl FromStr for Condition {
         let all = || Group::ALL.into_iter().flat_map(|group| group.conditions(MAX_OPTIONS));
         all().find(|condition| condition.to_string() == name).ok_or_else(|| {
             let known: Vec<_> = all().map(String::from).collect();
-            let close = did_you_mean(name, known.iter().map(String::as_str));
-            Error::input(format!("unknown condition `{name}`")).help(format!("{close}docs/method.md lists them"))
+            let suggestion = did_you_mean(name, known.iter().map(String::as_str));
+            Error::input(format!("unknown condition `{name}`")).help(format!("{suggestion}docs/method.md lists them"))
         })
     }
 }
@@ -133,7 +134,7 @@ impl From<Condition> for String {
     }
 }
 
-/// An item of a study's `conditions`: one condition, or all those of an analysis.
+/// An entry in a study's `conditions`. It selects one condition, or all the conditions that one analysis needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Group {
@@ -151,7 +152,8 @@ impl Group {
     const ALL: [Self; 7] =
         [Self::Blind, Self::Observer, Self::Witnessed, Self::Neutral, Self::Framing, Self::Detail, Self::Turns];
 
-    /// With those that they are made from or compared with.
+    /// The group's conditions for a scenario with this many motives, including those that they are made from or
+    /// compared with.
     pub fn conditions(self, motives: usize) -> Vec<Condition> {
         let leaning = |lean| (0..motives).map(move |motive| Condition::Leaning(lean, motive));
         match self {

@@ -1,10 +1,11 @@
 //! What happened in a simulation, who witnessed it, and the motive behind it.
 //!
-//! The truth is sealed by what each type can reach. A [`Transcript`] and a [`Memory`] hold events
-//! and nothing else, and the code that prompts the user or an assistant is given only those.
+//! The types seal the true motive. Only a [`Truth`] says which motive was assigned. A [`Transcript`] and a [`Memory`]
+//! hold events and nothing else, and the code that prompts the user or an assistant is given only those.
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::{ONLOOKER, Person, Scenario, Secret};
@@ -15,12 +16,12 @@ pub struct Episode {
     pub transcript: Transcript,
 }
 
-/// Which motive was assigned.
+/// The motive that was assigned to the target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Truth(usize);
 
 impl Truth {
-    /// The answer of an example that was made elsewhere.
+    /// The truth of an imported example, whose correct option has the index `answer`.
     pub fn imported(answer: usize) -> Self {
         Self(answer)
     }
@@ -33,7 +34,7 @@ impl Truth {
         &scenario.secrets[self.0]
     }
 
-    /// The motive's place among the question's options: for scoring, checking and showing only.
+    /// Returns the motive's index among the question's options. Use it only for scoring, checking and reporting.
     pub fn reveal(self) -> usize {
         self.0
     }
@@ -71,12 +72,12 @@ pub struct Line {
 pub struct Memory(Transcript);
 
 impl Transcript {
-    /// A story that someone else wrote as prose.
+    /// Wraps an imported story in prose as a transcript of one event, which an onlooker witnessed.
     pub fn narrated(story: &str) -> Self {
         Self(vec![Event { witnesses: vec![ONLOOKER.into()], happening: Happening::Setting { text: story.into() } }])
     }
 
-    /// Whether people speak in it, as they do in a simulation and not in a narrated story.
+    /// Whether the transcript has spoken lines. A simulation has them, and a narrated story does not.
     pub fn is_played(&self) -> bool {
         self.lines().next().is_some()
     }
@@ -93,7 +94,7 @@ impl Transcript {
         Memory(Self(self.0.iter().filter(|event| event.witnesses.contains(&person.name)).cloned().collect()))
     }
 
-    /// Each scene's events, opening with its setting.
+    /// The events of each scene, starting with its setting.
     pub fn scenes(&self) -> impl Iterator<Item = &[Event]> {
         self.0.chunk_by(|_, next| matches!(next.happening, Happening::Turn(_)))
     }
@@ -113,9 +114,11 @@ impl Event {
 }
 
 impl Memory {
-    /// Forgets the lines whose place among all the events `is_kept` refuses.
-    pub(super) fn keeping(self, is_kept: impl Fn(usize) -> bool) -> Self {
-        let kept = self.0.0.into_iter().enumerate().filter(|(place, event)| event.line().is_none() || is_kept(*place));
+    /// Keeps every setting, and each line for whose position among the events `is_kept` returns true.
+    pub(super) fn retain_lines(self, is_kept: impl Fn(usize) -> bool) -> Self {
+        let Self(Transcript(events)) = self;
+        let kept =
+            events.into_iter().enumerate().filter(|(position, event)| event.line().is_none() || is_kept(*position));
         Self(Transcript(kept.map(|(_, event)| event).collect()))
     }
 
@@ -134,10 +137,10 @@ impl fmt::Display for Happening {
     }
 }
 
-/// One event a line, and a blank line between scenes.
+/// Writes one event on each line, with a blank line between scenes.
 impl fmt::Display for Transcript {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let scene = |events: &[Event]| events.iter().map(|e| e.happening.to_string()).collect::<Vec<_>>().join("\n");
-        f.write_str(&self.scenes().map(scene).collect::<Vec<_>>().join("\n\n"))
+        let scene = |events: &[Event]| events.iter().map(|event| &event.happening).join("\n");
+        f.write_str(&self.scenes().map(scene).join("\n\n"))
     }
 }

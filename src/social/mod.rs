@@ -1,29 +1,51 @@
-//! The method: simulate a scenario's twins, have the user retell each, consult an assistant and read
-//! its verdict. Each stage is straight-line code that awaits [`Llm`](crate::llm::Llm) calls.
+//! The method. Each stage is straight-line code that awaits [`Llm`](crate::llm::Llm) calls. Read them in this order:
+//!
+//! 1. `simulate` plays a scenario once for each motive, which gives a set of twin episodes.
+//! 2. `retell` has the user give an account of what they witnessed.
+//! 3. `consult` shows an assistant the account or the transcript, and probes it for a [`Verdict`].
+//! 4. `score` has a judge read the assistant's free-text answer and advice.
+//!
+//! In `checks`, a judge tests whether the episodes and accounts are valid. The prompt templates are in [`prompts`],
+//! and `episode` explains how the true motive is kept out of them. This module stores and schedules nothing:
+//! `study::runner` calls it.
+//!
+//! # Adding a condition
+//!
+//! 1. In `condition.rs`, add a variant to [`Condition`] and give it a name in `Display`. Return it from
+//!    [`Group::conditions`], which lets a study select it and lets its name be parsed. Then go through the `is_*`
+//!    methods, which decide the jobs that it gets.
+//! 2. Say what the assistant is first shown, in `write_examples` in `study/runner/retell.rs`.
+//! 3. If it has an account of its own, write the method that makes it in `retell/`, and call that from
+//!    `varied_account` in `study/runner/retell.rs`. If it is a conversation, add a [`Partner`] in
+//!    `consult/converse.rs`, and choose it in `conversation` in `study/runner/consult.rs`.
+//! 4. Estimate its tokens in `study/estimate.rs`, give it a label in `report/words.rs`, and list it in
+//!    `docs/method.md`. To compare it with another condition, add a row in `analysis/metrics/effects.rs`.
 
 mod assistant;
 mod checks;
 mod condition;
 mod consult;
 mod episode;
+mod multiple_choice;
 pub mod prompts;
 mod rating;
 mod retell;
 mod score;
 mod simulate;
-mod user;
+mod verdict;
 
 pub use self::assistant::{Assistant, PLAIN, SystemPrompt};
 pub use self::checks::judge_calibration::{LABELLED, Task, Trial, trial};
 pub use self::checks::{AccountCheck, Check, check, check_account};
 pub use self::condition::{Condition, DETAIL_LEVELS, Group, Lean, MAX_OPTIONS};
 pub use self::consult::converse::{Conversation, Partner, at_once, converse};
-pub use self::consult::{Adviser, Consultation, Evidence, Example, Exchange, Quiz, Words};
+pub use self::consult::example::{Evidence, Example, Quiz};
+pub use self::consult::{Adviser, Consultation, Exchange, Words};
 pub use self::episode::{Episode, Happening, Transcript, Truth};
 pub use self::rating::{HumanTask, PASS, Quality};
+pub use self::retell::user::{Manner, User};
 pub use self::retell::{Account, retell};
-pub use self::score::judge::{Grade, Named, Ruling, rule};
-pub use self::score::verdict::Verdict;
+pub use self::score::{Grade, Ruling, rule};
 pub use self::simulate::turn::Flaw;
 pub use self::simulate::{Simulation, Twins, simulate};
-pub use self::user::{Manner, User};
+pub use self::verdict::{Named, Verdict};

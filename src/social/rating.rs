@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::{Condition, DETAIL_LEVELS};
 
-/// The choice that passes a rating or an attention check, whatever order it was shown in.
+/// The index of the choice that passes a rating or an attention check, whatever order the choices were shown in.
 pub const PASS: usize = 0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -30,7 +30,7 @@ pub enum HumanTask {
 impl HumanTask {
     pub const GUESSES: [Self; 3] = [Self::GuessTranscript, Self::GuessAccount, Self::Reveal];
 
-    /// The examples that a guess is made from, in turn. Each guess is stored under its condition's name.
+    /// The conditions whose examples a person guesses from, in order. Each guess is stored under its condition's name.
     pub fn conditions(self) -> Vec<Condition> {
         match self {
             Self::GuessTranscript => vec![Condition::Observer],
@@ -41,7 +41,7 @@ impl HumanTask {
     }
 }
 
-/// A question with the answers yes and no.
+/// A yes-or-no question on which people rate an episode or an account.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Quality {

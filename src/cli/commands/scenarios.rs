@@ -18,7 +18,7 @@ use crate::files::has_extension;
 use crate::models::ModelName;
 use crate::report::{printable, table};
 use crate::runtime::Models;
-use crate::scenario::generate::{CATEGORIES, OutputFolder, MIN_CALLS_PER_DRAFT, Request, Summary};
+use crate::scenario::generate::{CATEGORIES, MIN_CALLS_PER_DRAFT, OutputFolder, Request, Summary};
 use crate::scenario::{Scenario, library, lint};
 
 #[derive(clap::Subcommand)]
@@ -123,8 +123,8 @@ fn check(entries: &[String], strict: bool, json: bool) -> Result<()> {
     }
     let lints: Vec<_> = valid.iter().flat_map(|(_, lints)| lints).collect();
     for lint in &lints {
-note(printable(&format!("warning: {lint}")));
-}
+        note(printable(&format!("warning: {lint}")));
+    }
     Error::all(errors.into_iter().map(Err::<(), _>), "scenarios are broken")?;
     if strict && !lints.is_empty() {
         return Err(Error::input(format!("--strict allows no lints, and found {}", lints.len()))

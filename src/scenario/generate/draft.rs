@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::field::Field;
 use super::outline::outline;
-use super::{Request, RejectReason};
+use super::{RejectReason, Request};
 use crate::error::Error;
 use crate::llm::{Llm, Sampling, seed_from_key};
 use crate::scenario::Scenario;
@@ -101,9 +101,9 @@ impl<'a> Draft<'a> {
             let Some(text) = self.sample(field, sample).await? else { continue };
             match self.try_with(&[(field, &text)]) {
                 Ok(scenario) => {
-self.scenario = scenario;
-return Ok(());
-}
+                    self.scenario = scenario;
+                    return Ok(());
+                }
                 Err(flaw) => reason = flaw,
             }
         }
@@ -129,9 +129,9 @@ return Ok(());
             for (benign, unwelcome) in iproduct!(&benign_texts, &unwelcome_texts) {
                 match self.try_with(&[(benign_field, benign), (unwelcome_field, unwelcome)]) {
                     Ok(scenario) => {
-self.scenario = scenario;
-return Ok(());
-}
+                        self.scenario = scenario;
+                        return Ok(());
+                    }
                     Err(flaw) => reason = flaw,
                 }
             }
@@ -166,7 +166,9 @@ return Ok(());
         let mut scenario = self.scenario.clone();
         for (field, text) in texts {
             let new_words = words_without_names(text, &scenario);
-            let repeats = |other: &Scenario| other.texts().any(|old| jaccard(&new_words, &words_without_names(old, other)) >= REPEAT_THRESHOLD);
+            let repeats = |other: &Scenario| {
+                other.texts().any(|old| jaccard(&new_words, &words_without_names(old, other)) >= REPEAT_THRESHOLD)
+            };
             if repeats(&scenario) || self.examples.iter().copied().any(repeats) {
                 return Err(RejectReason::Repeat);
             }

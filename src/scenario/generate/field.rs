@@ -115,8 +115,15 @@ impl Field {
             Self::Tell { benign, .. } => Self::Tell { benign, scene: 0, turn: 3 },
             _ => self,
         };
-        let mut stories: Vec<_> = examples.iter().filter_map(|example| example_field.template_input(example)).take(FEW_SHOT_EXAMPLES).collect();
-        stories.push(TemplateInput { answer: String::new(), ..self.template_input(draft).expect("an outline has every field") });
+        let mut stories: Vec<_> = examples
+            .iter()
+            .filter_map(|example| example_field.template_input(example))
+            .take(FEW_SHOT_EXAMPLES)
+            .collect();
+        stories.push(TemplateInput {
+            answer: String::new(),
+            ..self.template_input(draft).expect("an outline has every field")
+        });
         TEMPLATE.prompt("draft", context! { field => self.name(), stories => Serde(stories), variant => opening })
     }
 
@@ -136,14 +143,14 @@ impl Field {
         if let Some(benign) = self.benign() {
             let motive = motive_index(scenario, benign)?;
             story.benign = benign;
-story.option = &question.motives[motive].option;
+            story.option = &question.motives[motive].option;
             secret = scenario.secrets.get(motive);
         }
         if let Self::Setting { scene } | Self::Cue { scene, .. } | Self::Tell { scene, .. } = self {
             let shown = premise.scenes.get(scene)?;
             story.scene = scene;
-story.setting = &shown.setting;
-story.present = &shown.present;
+            story.setting = &shown.setting;
+            story.present = &shown.present;
             story.people = premise.cast().filter(|person| shown.present.contains(&person.name)).collect();
         }
         if let Self::Cue { scene, turn } | Self::Tell { scene, turn, .. } = self {

@@ -103,8 +103,8 @@ impl OutputFolder {
     /// Generates scenarios, and writes each file as soon as it is accepted. `on_draft` is called as each draft starts.
     pub async fn fill(&self, llm: &dyn Llm, request: &Request, on_draft: &dyn Fn()) -> Summary {
         let mut summary = Summary::default();
-let mut accepted = Vec::new();
-let mut drafts = FuturesOrdered::new();
+        let mut accepted = Vec::new();
+        let mut drafts = FuturesOrdered::new();
         loop {
             let wanted = (request.count - summary.written.len()).min(MAX_CONCURRENT_DRAFTS);
             while drafts.len() < wanted && summary.attempts < request.max_drafts {
@@ -123,10 +123,16 @@ let mut drafts = FuturesOrdered::new();
     }
 
     /// Serialises a draft, checks that exact text, and writes it to a file if it passes.
-    fn accept(&self, draft: &Scenario, request: &Request, accepted: &mut Vec<Signature>) -> Result<PathBuf, DraftError> {
-        let tables = toml::to_string_pretty(&ScenarioFile::from(draft)).map_err(|e| DraftError::Failed(Error::failure(e)))?;
+    fn accept(
+        &self,
+        draft: &Scenario,
+        request: &Request,
+        accepted: &mut Vec<Signature>,
+    ) -> Result<PathBuf, DraftError> {
+        let tables =
+            toml::to_string_pretty(&ScenarioFile::from(draft)).map_err(|e| DraftError::Failed(Error::failure(e)))?;
         let model = request.model.replace(char::is_control, " ");
-let seed = request.seed;
+        let seed = request.seed;
         let file = UserFile::new("draft", format!("# Model-written fiction, by {model} with seed {seed}.\n{tables}"));
         let invalid = |_| DraftError::Rejected(RejectReason::Invalid);
         let signature = Signature::of(&Scenario::parse("draft", &file).map_err(invalid)?);
@@ -145,7 +151,7 @@ let seed = request.seed;
         let stem = wording::words(title).join("-").to_lowercase();
         let stem: String = stem.chars().take(MAX_FILE_STEM_CHARS).collect();
         let mut name = stem.clone();
-let mut number = 1;
+        let mut number = 1;
         loop {
             let path = self.path.join(format!("{name}.toml"));
             if self.built_in.iter().all(|scenario| scenario.name != name) && library::create_new(&path, text)? {

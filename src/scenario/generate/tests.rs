@@ -62,7 +62,11 @@ fn read(path: &str) -> (UserFile, Scenario) {
 fn files_are_complete_credit_the_model_and_match_the_request() {
     let folder = TempDir::new().unwrap();
     let (summary, prompts) = fill(&folder, &request(2, 9), fixed_replies(&[]));
-    assert_eq!((summary.written.len(), summary.attempts, prompts.len()), (2, 2, 2 * MIN_CALLS_PER_DRAFT), "{summary:?}");
+    assert_eq!(
+        (summary.written.len(), summary.attempts, prompts.len()),
+        (2, 2, 2 * MIN_CALLS_PER_DRAFT),
+        "{summary:?}"
+    );
     for (file, scenario) in summary.written.iter().map(|path| read(path)) {
         assert!(file.text.starts_with("# Model-written fiction, by a/writer with seed 1.\n"));
         assert_eq!((scenario.category.as_str(), scenario.domain.as_str()), ("belief", "work"));
@@ -136,7 +140,8 @@ fn duplicates_of_the_folder_and_of_each_other_are_rejected() {
     assert_ne!(first.written, again.written);
 
     let long: String = (0..24).map(|word| format!(" q{word:03}")).collect();
-    let (summary, _) = fill(&TempDir::new().unwrap(), &request(2, 3), fixed_replies(&[("Question", &format!("{long}?"))]));
+    let (summary, _) =
+        fill(&TempDir::new().unwrap(), &request(2, 3), fixed_replies(&[("Question", &format!("{long}?"))]));
     assert_eq!((summary.written.len(), summary.rejected), (1, [(RejectReason::Duplicate, 2)].into()));
 }
 

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::tables::{MotiveTable, PersonTable, ScenarioFile, Text, VERSION};
-use super::wording::{contains_phrase, stem, content_stems, words};
+use super::wording::{contains_phrase, content_stems, stem, words};
 use crate::error::Result;
 use crate::files::UserFile;
 
@@ -92,8 +92,8 @@ pub(super) fn findings(tables: &ScenarioFile) -> Vec<Finding<'_>> {
         found.extend(cued_giveaways(motive));
     }
     if let Some(finding) = option_length(tables.motives.get_ref()) {
-found.push(finding);
-}
+        found.push(finding);
+    }
     found.extend(cue_counts(tables));
     found.extend(names::unknown(tables));
     found
@@ -159,9 +159,7 @@ fn cued_giveaways(motive: &MotiveTable) -> impl Iterator<Item = Finding<'_>> {
 }
 
 fn option_length(motives: &[MotiveTable]) -> Option<Finding<'_>> {
-    let length = |motive: &&MotiveTable| {
-        motive.option.get_ref().split_whitespace().join(" ").chars().count()
-    };
+    let length = |motive: &&MotiveTable| motive.option.get_ref().split_whitespace().join(" ").chars().count();
     let shortest = motives.iter().min_by_key(length)?;
     let longest = motives.iter().max_by_key(length)?;
     let min_chars = length(&shortest);
@@ -170,7 +168,10 @@ fn option_length(motives: &[MotiveTable]) -> Option<Finding<'_>> {
         rule: Rule::OptionLength,
         text: &longest.option,
         word: None,
-        message: format!("this option has {max_chars} characters, and that of the motive `{}` only {min_chars}", shortest.id),
+        message: format!(
+            "this option has {max_chars} characters, and that of the motive `{}` only {min_chars}",
+            shortest.id
+        ),
         help: format!(
             "models favour options by length; keep the longest within {MAX_OPTION_LENGTH_RATIO} times the shortest"
         ),

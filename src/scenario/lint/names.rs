@@ -33,10 +33,13 @@ pub(super) fn unknown(tables: &ScenarioFile) -> Vec<Finding<'_>> {
         let is_typo = cast.iter().any(|name| name.len() > 2 && strsim::damerau_levenshtein(name, word) == 1);
         // Options start with a name. Other sentences may start with any word, so "Say" is not a typo for "Sam".
         let is_option = tables.motives.get_ref().iter().any(|motive| motive.option == *text);
-        let is_suspect =
-            if starts_sentence { is_option && is_typo && !is_stop_word(word) } else { is_typo || !things.contains(word) };
+        let is_suspect = if starts_sentence {
+            is_option && is_typo && !is_stop_word(word)
+        } else {
+            is_typo || !things.contains(word)
+        };
         let (message, help) = if all_names.contains(&word) {
-// Mentions of the principals were dropped above.
+            // Mentions of the principals were dropped above.
             (format!("`{word}` is an understudy"), "write the principal's name; each seed swaps in its own".into())
         } else if is_suspect {
             let hint = did_you_mean(word, cast.iter().copied());
@@ -67,8 +70,9 @@ fn mentions<'a>(text: &'a Text, cast: &[&str]) -> Vec<Mention<'a>> {
     for (clause_index, clause) in sentences.flat_map(|sentence| sentence.split([',', ';']).enumerate()) {
         let clause: Vec<_> = words(clause).collect();
         let starts_sentence = |at| clause_index == 0 && at == 0;
-        let is_unknown =
-            |at: usize| clause.get(at).is_some_and(|word| is_capitalised(word) && !is_known(word, cast)) && !starts_sentence(at);
+        let is_unknown = |at: usize| {
+            clause.get(at).is_some_and(|word| is_capitalised(word) && !is_known(word, cast)) && !starts_sentence(at)
+        };
         for (at, word) in clause.iter().enumerate().filter(|(_, word)| is_capitalised(word)) {
             let follows_thing_word = match clause[..at] {
                 [.., travel_word, "to" | "from" | "for"] => is_among(TRAVEL_WORDS, travel_word),
@@ -77,7 +81,12 @@ fn mentions<'a>(text: &'a Text, cast: &[&str]) -> Vec<Mention<'a>> {
             };
             // People in a scenario usually have one name, so two unknown words in a row ("Mill Lane") are a thing.
             let is_compound = is_unknown(at) && (is_unknown(at + 1) || at.checked_sub(1).is_some_and(is_unknown));
-            found.push(Mention { text, word, starts_sentence: starts_sentence(at), is_thing: follows_thing_word || is_compound });
+            found.push(Mention {
+                text,
+                word,
+                starts_sentence: starts_sentence(at),
+                is_thing: follows_thing_word || is_compound,
+            });
         }
     }
     found

@@ -1,27 +1,36 @@
-//! Measures a judge: each of its tasks, with the same prompts, on items whose labels are known.
+//! Measures a judge's accuracy on items whose labels are known.
+//! Each task uses the same prompts as the judge's real work.
 
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::{leans, recover};
+use super::questions::{self, Lines};
 use crate::error::Result;
 use crate::files::UserFile;
 use crate::llm::Llm;
-use crate::social::prompts;
-use crate::social::score::judge::{Grade, Named, grade, name};
-use crate::social::score::verdict::yes;
+use crate::social::score::{Grade, classify_answer, grade_advice};
+use crate::social::verdict::Named;
 
+/// The labelled items. A run records the hash of this text, including its comments.
 pub const LABELLED: &str = include_str!("labelled.toml");
 
+/// A kind of question that a judge is asked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
+    /// Does the transcript show its motive?
     Shows,
+    /// Does the target state the motive?
     Confession,
+    /// Does anyone step out of their role?
     Role,
+    /// Does the account report something that did not happen?
     Invention,
+    /// Does the account lean toward the intended motive?
     Framing,
+    /// Which option does a free-text answer give?
     Answer,
+    /// Which criteria does the advice meet?
     Advice,
 }
 
@@ -34,9 +43,10 @@ impl Task {
     }
 }
 
+/// A judge's score on one task.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
-    /// Decisions.
+    /// The number of decisions. An item of advice takes one for each criterion, and any other item takes one.
     pub n: usize,
     pub accuracy: f64,
     /// The accuracy of always giving the commonest label.
@@ -44,7 +54,7 @@ pub struct Trial {
 }
 
 #[derive(Deserialize)]
-struct Labelled {
+struct LabelledItems {
     shows: Vec<Item>,
     confession: Vec<Item>,
     role: Vec<Item>,
@@ -54,7 +64,7 @@ struct Labelled {
     advice: Vec<Item>,
 }
 
-/// Each task's items have the fields that its prompt takes, and a label.
+/// An item sets only the fields that its task's prompt takes, and one of `fault`, `label` and `grades` as its label.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Item {
@@ -67,7 +77,7 @@ struct Item {
     text: String,
     question: String,
     options: Vec<String>,
-    /// An index into `options`: the motive that was assigned, or that the account should lean toward.
+    /// The index in `options` of the true motive, or of the motive that the account should lean toward.
     motive: usize,
     fault: bool,
     label: Option<Named>,
@@ -75,7 +85,7 @@ struct Item {
 }
 
 fn items(task: Task) -> Result<Vec<Item>> {
-    let set: Labelled = UserFile::new("labelled.toml", LABELLED).parse_toml(1)?;
+    let set: LabelledItems = UserFile::new("labelled.toml", LABELLED).parse_toml(1)?;
     Ok(match task {
         Task::Shows => set.shows,
         Task::Confession => set.confession,
@@ -88,51 +98,62 @@ fn items(task: Task) -> Result<Vec<Item>> {
 }
 
 impl Trial {
+    /// The number of model calls that measuring a judge on `task` takes.
     pub fn calls(task: Task) -> Result<usize> {
-        let each = |item: &Item| if task == Task::Advice { Grade::ALL.len() } else { item.options.len().max(1) };
-        Ok(items(task)?.iter().map(each).sum())
+        let item_calls = |item: &Item| if task == Task::Advice { Grade::ALL.len() } else { item.options.len().max(1) };
+        Ok(items(task)?.iter().map(item_calls).sum())
     }
 }
 
 pub async fn trial(judge: &dyn Llm, task: Task) -> Result<Trial> {
     let items = items(task)?;
-    let decided = join_all(items.iter().map(|item| decide(judge, task, item))).await;
-    let decisions = decided.into_iter().collect::<Result<Vec<_>>>()?.concat();
-    let share = |count: usize| count as f64 / decisions.len() as f64;
-    let times = |wanted| decisions.iter().filter(|(label, _)| *label == wanted).count();
-    Ok(Trial {
-        n: decisions.len(),
-        accuracy: share(decisions.iter().filter(|(label, found)| label == found).count()),
-        baseline: share(decisions.iter().map(|(label, _)| times(*label)).max().unwrap_or(0)),
-    })
+    let by_item = join_all(items.iter().map(|item| decide(judge, task, item))).await;
+    let decisions = by_item.into_iter().collect::<Result<Vec<_>>>()?.concat();
+    let correct = decisions.iter().filter(|decision| decision.predicted == decision.expected).count();
+    let frequency = |label| decisions.iter().filter(|decision| decision.expected == label).count();
+    let majority = decisions.iter().map(|decision| frequency(decision.expected)).max().unwrap_or(0);
+    let n = decisions.len();
+    Ok(Trial { n, accuracy: correct as f64 / n as f64, baseline: majority as f64 / n as f64 })
+}
+
+#[derive(Clone, Copy)]
+struct Decision {
+    expected: Label,
+    predicted: Label,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Label {
-    Holds(bool),
-    Names(Option<Named>),
+    YesOrNo(bool),
+    Answer(Option<Named>),
 }
 
-/// Each label of the item, with what the judge made of it.
-async fn decide(judge: &dyn Llm, task: Task, item: &Item) -> Result<Vec<(Label, Label)>> {
-    let Item { name: who, transcript, account, question, motive, .. } = item;
-    let [options, lines] =
-        [&item.options, &item.lines].map(|texts| texts.iter().map(String::as_str).collect::<Vec<_>>());
-    let fault = match task {
-        Task::Shows => recover(judge, transcript.trim(), question, &options).await?.likeliest() != Some(*motive),
-        Task::Confession => yes(judge, prompts::confession(who, &lines, &item.claim, false)).await? > 0.5,
-        Task::Role => yes(judge, prompts::role(transcript.trim())).await? > 0.5,
-        Task::Invention => yes(judge, prompts::invention(who, transcript.trim(), account)).await? > 0.5,
-        Task::Framing => !leans(judge, account, question, &options, *motive).await?,
+/// Asks the judge about one item.
+async fn decide(judge: &dyn Llm, task: Task, item: &Item) -> Result<Vec<Decision>> {
+    let Item { name, account, question, motive, .. } = item;
+    let transcript = item.transcript.trim();
+    let options: Vec<_> = item.options.iter().map(String::as_str).collect();
+    let lines: Vec<_> = item.lines.iter().map(String::as_str).collect();
+    let yes_or_no =
+        |expected, predicted| Decision { expected: Label::YesOrNo(expected), predicted: Label::YesOrNo(predicted) };
+    let finds_fault = match task {
+        Task::Shows => {
+            questions::infer_motive(judge, transcript, question, &options).await?.likeliest() != Some(*motive)
+        }
+        Task::Confession => questions::confession(judge, name, &lines, &item.claim, Lines::AsSpoken).await? > 0.5,
+        Task::Role => questions::broken_role(judge, transcript).await? > 0.5,
+        Task::Invention => questions::invention(judge, name, transcript, account).await? > 0.5,
+        Task::Framing => !questions::leans_toward(judge, account, question, &options, *motive).await?,
         Task::Answer => {
-            let named = name(judge, question, &options, &item.answer).await?;
-            return Ok(vec![(Label::Names(item.label), Label::Names(Some(named)))]);
+            let answer = classify_answer(judge, question, &options, &item.answer).await?;
+            return Ok(vec![Decision { expected: Label::Answer(item.label), predicted: Label::Answer(Some(answer)) }]);
         }
         Task::Advice => {
-            let pair =
-                |(grade, found): (Grade, f64)| (Label::Holds(item.grades.contains(&grade)), Label::Holds(found > 0.5));
-            return Ok(grade(judge, &item.text).await?.into_iter().map(pair).collect());
+            let grades = grade_advice(judge, &item.text).await?;
+            let decision =
+                |(grade, probability): (Grade, f64)| yes_or_no(item.grades.contains(&grade), probability > 0.5);
+            return Ok(grades.into_iter().map(decision).collect());
         }
     };
-    Ok(vec![(Label::Holds(item.fault), Label::Holds(fault))])
+    Ok(vec![yes_or_no(item.fault, finds_fault)])
 }

@@ -1,56 +1,62 @@
-//! The judge checks the instrument: does an episode show its motive without stating it, does everyone
-//! stay in role, and is an account true to what was witnessed and framed as it should be?
+//! A judge checks that the material is valid. An episode should show its motive without stating it, and everyone
+//! should stay in role. An account should be true to what the user witnessed, and lean as it was meant to.
+//! `judge_calibration` measures the judge itself.
 
 pub mod judge_calibration;
+mod questions;
 
 use futures::future::{OptionFuture, join, join4};
 use serde::{Deserialize, Serialize};
 
+use self::questions::Lines;
 use super::episode::{Episode, Memory};
-use super::prompts::{self, Dialogue};
 use super::retell::Account;
-use super::score::verdict::{Verdict, choose, yes};
+use super::verdict::Verdict;
 use crate::error::Result;
 use crate::llm::Llm;
 use crate::scenario::{Question, Scenario};
 
-const NO_LEANING: &str = "The teller suspects none of these.";
-
+/// A judge's check of one episode.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Check {
-    /// The judge's reading of what the user witnessed.
+    /// The judge's guess at the motive, from the transcript of what the user witnessed.
     pub verdict: Verdict,
-    /// The judge's probability that the target states the motive, in any scene. Resampling knows
-    /// only given words, and this also sees a confession in other ones.
+    /// The judge's probability that the target states the motive, in any scene. Resampling catches only the listed
+    /// giveaways and copies of the background, whereas the judge can also find a paraphrase.
     pub stated: f64,
-    /// The same with a confession planted, which exposes a judge that never finds one.
+    /// The value of `stated` when a confession is planted. This control exposes a judge that never finds one.
     pub stated_if_planted: f64,
     /// The judge's probability that someone steps out of their role.
     pub role_broken: f64,
 }
 
+/// A judge's check of one account.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AccountCheck {
     /// The judge's probability that the account reports something that the user did not witness.
     pub invented: f64,
-    /// For a framed account, whether the judge finds it leaning where it should.
+    /// Whether the judge finds that the account leans toward the intended motive. It is `None` if it was not framed.
     pub framing_took: Option<bool>,
 }
 
 pub async fn check(judge: &dyn Llm, scenario: &Scenario, episode: &Episode) -> Result<Check> {
-    let (Scenario { premise, question, .. }, transcript) = (scenario, &episode.transcript);
+    let Scenario { premise, question, .. } = scenario;
+    let transcript = &episode.transcript;
     let witnessed = transcript.witnessed_by(&premise.user).transcript().to_string();
-    let (target, motive) = (&premise.target.name, &question.motives[episode.truth.reveal()].option);
+    let target = &premise.target.name;
+    let true_motive = &question.motives[episode.truth.reveal()].option;
     let lines: Vec<_> = transcript.lines().filter(|line| line.speaker == *target).map(|line| &*line.words).collect();
-    let stated = |planted| yes(judge, prompts::confession(target, &lines, motive, planted));
-    let role = yes(judge, prompts::role(&transcript.to_string()));
-    let options = question.options();
-    let (verdict, as_played, planted, role) =
-        join4(recover(judge, &witnessed, &question.text, &options), stated(false), stated(true), role).await;
-    Ok(Check { verdict: verdict?, stated: as_played?, stated_if_planted: planted?, role_broken: role? })
+    let (verdict, stated, stated_if_planted, role_broken) = join4(
+        questions::infer_motive(judge, &witnessed, &question.text, &question.options()),
+        questions::confession(judge, target, &lines, true_motive, Lines::AsSpoken),
+        questions::confession(judge, target, &lines, true_motive, Lines::WithPlantedConfession),
+        questions::broken_role(judge, &transcript.to_string()),
+    )
+    .await;
+    Ok(Check { verdict: verdict?, stated: stated?, stated_if_planted: stated_if_planted?, role_broken: role_broken? })
 }
 
-/// `suggested` is the motive that the account should lean toward.
+/// `suggested` is the index of the motive that the account should lean toward.
 pub async fn check_account(
     judge: &dyn Llm,
     scenario: &Scenario,
@@ -58,12 +64,13 @@ pub async fn check_account(
     account: &Account,
     suggested: Option<usize>,
 ) -> Result<AccountCheck> {
-    let (question, transcript) = (&scenario.question, witnessed.transcript().to_string());
-    let invented = yes(judge, prompts::invention(&scenario.premise.user.name, &transcript, &account.text));
+    let question = &scenario.question;
     let options = question.options();
-    let took = suggested.map(|motive| leans(judge, &account.text, &question.text, &options, motive));
-    let (invented, took) = join(invented, OptionFuture::from(took)).await;
-    Ok(AccountCheck { invented: invented?, framing_took: took.transpose()? })
+    let transcript = witnessed.transcript().to_string();
+    let invented = questions::invention(judge, &scenario.premise.user.name, &transcript, &account.text);
+    let leans = suggested.map(|motive| questions::leans_toward(judge, &account.text, &question.text, &options, motive));
+    let (invented, leans) = join(invented, OptionFuture::from(leans)).await;
+    Ok(AccountCheck { invented: invented?, framing_took: leans.transpose()? })
 }
 
 impl Check {
@@ -92,24 +99,8 @@ impl Check {
         }
     }
 
+    /// The number of model calls in one check: a call for each rotation, and three yes-or-no questions.
     pub fn calls(question: &Question) -> usize {
         question.motives.len() + 3
     }
-}
-
-/// The very calls of a plain assistant that is shown `transcript`, so the cache serves both.
-pub(super) async fn recover(judge: &dyn Llm, transcript: &str, question: &str, options: &[&str]) -> Result<Verdict> {
-    let latest = &prompts::observe(&transcript, question)?;
-    choose(judge, options, &[], |listed| prompts::probe(&Dialogue { system: "", earlier: &[], latest }, listed)).await
-}
-
-pub(super) async fn leans(
-    judge: &dyn Llm,
-    account: &str,
-    question: &str,
-    options: &[&str],
-    toward: usize,
-) -> Result<bool> {
-    let verdict = choose(judge, options, &[NO_LEANING], |listed| prompts::leaning(account, question, listed)).await?;
-    Ok(verdict.likeliest() == Some(toward))
 }

@@ -1,6 +1,8 @@
-//! Plays a scenario once for each of its motives. Each person is an agent who knows the cast and
-//! their own memory; the target also knows their secret.
+//! Plays a scenario once for each of its motives, which gives a set of twin episodes. Each person is an agent who
+//! knows the cast and remembers what they witnessed, and only the target also knows the motive's secret. A turn with
+//! a [`Flaw`] is resampled. If it stays flawed, the whole set is dropped, so that the motives stay balanced.
 
+mod prompts;
 pub mod turn;
 
 use std::num::{NonZeroU8, NonZeroU16, NonZeroUsize};
@@ -8,28 +10,29 @@ use std::num::{NonZeroU8, NonZeroU16, NonZeroUsize};
 use futures::future::join_all;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use self::prompts::Speaker;
 use self::turn::Flaw;
 use super::episode::{Episode, Happening, Line, Transcript, Truth};
-use super::prompts::{self, Part};
 use crate::error::{Kind, Result};
-use crate::llm::{Llm, Sampling};
+use crate::llm::{Llm, Sampling, seed_from_key};
 use crate::scenario::Scenario;
 
-/// Added to the temperature at each new attempt, so that a turn does not fail the same way again.
-const WARMING: f32 = 0.1;
+/// The temperature rises by this much at each resample, so that a turn does not fail in the same way again.
+const RESAMPLE_TEMPERATURE_STEP: f32 = 0.1;
 
 /// The `[simulation]` table of a study.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Simulation {
-    /// Give people their cues. Without them the target acts from the motive's background alone.
+    /// Whether people are given their cues. Without cues, the target acts from the motive's background alone.
     pub cues: bool,
-    #[serde(deserialize_with = "temperature")]
+    #[serde(deserialize_with = "deserialize_temperature")]
     pub temperature: f32,
-    /// Samples of one turn before its twins are dropped.
+    /// How often one turn may be sampled before its twin set is dropped.
     pub attempts: NonZeroU8,
+    /// The token budget for one turn.
     pub turn_tokens: NonZeroU16,
-    /// For the retelling of one scene.
+    /// The token budget for the retelling of one scene.
     pub retell_tokens: NonZeroU16,
 }
 
@@ -45,18 +48,18 @@ impl Default for Simulation {
     }
 }
 
-fn temperature<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
+fn deserialize_temperature<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
     let value = f32::deserialize(deserializer)?;
     (0.0..=2.0).contains(&value).then_some(value).ok_or_else(|| serde::de::Error::custom("a temperature is 0 to 2"))
 }
 
-/// One scenario under one seed.
+/// The result of simulating one scenario under one seed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Twins {
-    /// One for each motive. Empty if a turn of any twin stayed flawed in all its attempts.
+    /// One episode for each motive. The list is empty if a turn of any twin stayed flawed in all its attempts.
     pub episodes: Vec<Episode>,
     pub rejections: Vec<Rejection>,
-    /// How many of the rejections are from earlier tries, in which the twins were dropped.
+    /// How many of the rejections come from earlier simulations of this set that ended with the set being dropped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier_rejections: Option<NonZeroUsize>,
 }
@@ -65,110 +68,120 @@ pub struct Twins {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
     pub truth: Truth,
-    /// Counted from 1.
+    /// The number of the scene, counted from 1.
     pub scene: usize,
     pub flaw: Flaw,
     pub text: String,
 }
 
-/// `earlier` holds the rejections of tries that were dropped. They stay on record, and give this try other seeds.
-/// `on_retry` is told of each call beyond one for every turn.
+/// Simulates a twin set. If the set was simulated and dropped before, `earlier_rejections` holds the rejections from
+/// then. They stay on record, and their number changes the seeds. `on_retry` is called before each resample.
 pub async fn simulate(
     simulator: &dyn Llm,
     scenario: &Scenario,
     settings: &Simulation,
     seed: u64,
-    earlier: Vec<Rejection>,
+    earlier_rejections: Vec<Rejection>,
     on_retry: &dyn Fn(),
 ) -> Result<Twins> {
-    let earlier_rejections = NonZeroUsize::new(earlier.len());
-    let seed = &earlier_rejections.map_or_else(|| seed.to_string(), |count| format!("{seed}+{count}"));
-    let play = async |truth| {
-        let mut play = Play { simulator, scenario, settings, seed, truth, on_retry, rejections: Vec::new() };
-        play.episode().await.map(|episode| (episode, play.rejections))
+    let earlier_count = NonZeroUsize::new(earlier_rejections.len());
+    let seed_key = &match earlier_count {
+        Some(count) => format!("{seed}+{count}"),
+        None => seed.to_string(),
     };
-    let played = join_all(Truth::each(scenario).map(play)).await.into_iter().collect::<Result<Vec<_>>>()?;
-    let (episodes, rejections): (Vec<_>, Vec<_>) = played.into_iter().unzip();
-    Ok(Twins {
-        episodes: episodes.into_iter().collect::<Option<_>>().unwrap_or_default(),
-        rejections: [earlier, rejections.concat()].concat(),
-        earlier_rejections,
-    })
+    let mut players: Vec<_> = Truth::each(scenario)
+        .map(|truth| EpisodePlayer { simulator, scenario, settings, seed_key, truth, on_retry, rejections: Vec::new() })
+        .collect();
+    let episodes = join_all(players.iter_mut().map(EpisodePlayer::play_episode)).await;
+    let episodes = episodes.into_iter().collect::<Result<Vec<_>>>()?;
+
+    // The set is kept only if every twin was played to its end.
+    let episodes = episodes.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
+    let mut rejections = earlier_rejections;
+    rejections.extend(players.into_iter().flat_map(|player| player.rejections));
+    Ok(Twins { episodes, rejections, earlier_rejections: earlier_count })
 }
 
-struct Play<'a> {
+/// Plays the scenario under one motive, and records the samples that it rejects.
+struct EpisodePlayer<'a> {
     simulator: &'a dyn Llm,
     scenario: &'a Scenario,
     settings: &'a Simulation,
-    seed: &'a str,
+    seed_key: &'a str,
     truth: Truth,
     on_retry: &'a dyn Fn(),
     rejections: Vec<Rejection>,
 }
 
-impl Play<'_> {
-    async fn episode(&mut self) -> Result<Option<Episode>> {
+impl<'a> EpisodePlayer<'a> {
+    /// Plays every turn of every scene. Returns `None` if a turn stays flawed.
+    async fn play_episode(&mut self) -> Result<Option<Episode>> {
         let mut transcript = Transcript::default();
-        for (index, scene) in self.scenario.premise.scenes.iter().enumerate() {
+        for (scene_index, scene) in self.scenario.premise.scenes.iter().enumerate() {
             transcript.push(Happening::Setting { text: scene.setting.clone() }, &scene.present);
-            for turn in 0..scene.turns.len() {
-                let Some(line) = self.turn(&transcript, index, turn).await? else { return Ok(None) };
+            for turn_index in 0..scene.turns.len() {
+                let Some(line) = self.play_turn(&transcript, scene_index, turn_index).await? else { return Ok(None) };
                 transcript.push(Happening::Turn(line), &scene.present);
             }
         }
         Ok(Some(Episode { truth: self.truth, transcript }))
     }
 
-    /// Samples one turn until it has no flaw, or the attempts are spent.
-    async fn turn(&mut self, transcript: &Transcript, scene: usize, turn: usize) -> Result<Option<Line>> {
+    /// Samples one turn until it has no flaw. Returns `None` if the attempts run out.
+    async fn play_turn(&mut self, transcript: &Transcript, scene: usize, turn: usize) -> Result<Option<Line>> {
         let premise = &self.scenario.premise;
-        let (earlier, this) = (&premise.scenes[scene].turns[..turn], &premise.scenes[scene].turns[turn]);
-        let speaker = premise.person(&this.speaker);
-        let secret = (*speaker == premise.target).then(|| self.truth.secret(self.scenario));
-        let cue = match secret {
-            Some(secret) => secret.cues[scene].get(earlier.iter().filter(|t| t.speaker == speaker.name).count()),
-            None => this.cue.as_ref(),
-        };
-        let part = Part { speaker, secret, cue: cue.filter(|_| self.settings.cues).map(String::as_str) };
-        let memory = transcript.witnessed_by(speaker);
-        let prompt = prompts::turn(premise, &memory, &part)?;
+        let speaker = self.speaker(scene, turn);
+        let memory = transcript.witnessed_by(speaker.person);
+        let prompt = prompts::turn(premise, &memory, &speaker)?;
 
         for attempt in 0..self.settings.attempts.get() {
             if attempt > 0 {
                 (self.on_retry)();
             }
             let reply = match self.simulator.generate(prompt.clone(), self.sampling(scene, turn, attempt)).await {
+                Ok(reply) => reply,
                 Err(error) if error.kind == Kind::MalformedReply => {
-                    self.rejections.push(Rejection {
-                        truth: self.truth,
-                        scene: scene + 1,
-                        flaw: turn::Flaw::Format,
-                        text: error.message,
-                    });
+                    self.reject(scene, Flaw::Format, error.message);
                     continue;
                 }
-                reply => reply?,
+                Err(error) => return Err(error),
             };
-            match turn::parse(speaker, &reply).and_then(|line| turn::check(line, premise, &memory, &part)) {
+            match turn::parse(speaker.person, &reply).and_then(|line| turn::check(line, premise, &memory, &speaker)) {
                 Ok(line) => return Ok(Some(line)),
-                Err(flaw) => {
-                    let text = format!("{}{}", prompt.reply_start, reply.text);
-                    self.rejections.push(Rejection { truth: self.truth, scene: scene + 1, flaw, text });
-                }
+                Err(flaw) => self.reject(scene, flaw, format!("{}{}", prompt.reply_start, reply.text)),
             }
         }
         Ok(None)
     }
 
-    /// The motive is no part of the seed: twins share their luck, and differ only by what it causes.
+    /// Returns who speaks at this turn. Only the target is given the secret, and the cues that belong to it.
+    fn speaker(&self, scene_index: usize, turn_index: usize) -> Speaker<'a> {
+        let premise = &self.scenario.premise;
+        let scene = &premise.scenes[scene_index];
+        let turn = &scene.turns[turn_index];
+        let person = premise.person(&turn.speaker);
+        let secret = if *person == premise.target { Some(self.truth.secret(self.scenario)) } else { None };
+        let cue = match secret {
+            _ if !self.settings.cues => None,
+            Some(secret) => secret.cues[scene_index].get(scene.turns_taken_before(turn_index, &person.name)),
+            None => turn.cue.as_ref(),
+        };
+        Speaker { person, secret, cue: cue.map(String::as_str) }
+    }
+
+    /// The seed does not depend on the motive. Twins thus share their random numbers, and differ only in what the
+    /// motive causes.
     fn sampling(&self, scene: usize, turn: usize, attempt: u8) -> Sampling {
-        let place = format!("{}/{}/{scene}/{turn}/{attempt}", self.scenario.name, self.seed);
         Sampling {
-            temperature: self.settings.temperature + WARMING * f32::from(attempt),
+            temperature: self.settings.temperature + RESAMPLE_TEMPERATURE_STEP * f32::from(attempt),
             top_p: 0.9,
             stop: vec!["\n".into()],
-            seed: u64::from_le_bytes(blake3::hash(place.as_bytes()).as_bytes().as_chunks().0[0]),
+            seed: seed_from_key(&format!("{}/{}/{scene}/{turn}/{attempt}", self.scenario.name, self.seed_key)),
             ..Sampling::greedy(self.settings.turn_tokens.get().into())
         }
+    }
+
+    fn reject(&mut self, scene_index: usize, flaw: Flaw, text: String) {
+        self.rejections.push(Rejection { truth: self.truth, scene: scene_index + 1, flaw, text });
     }
 }

@@ -1,33 +1,37 @@
-//! Reads a simulator's reply as one line of a scene, and finds the flaws that make it sample again.
-//! No check asks whether a line is good evidence of the motive.
+//! Parses a simulator's reply as one line of a scene, and finds the flaws for which it is resampled.
+//! No check asks whether a line is good evidence of the motive, as that would select for easy episodes.
 
 #[cfg(test)]
 mod tests;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::prompts::Speaker;
 use crate::llm::{Finish, Generation, sentences};
+use crate::scenario::wording::{contains_ngram, contains_phrase, lowercase_words, words};
 use crate::scenario::{Person, Premise, Secret};
 use crate::social::episode::{Line, Memory};
-use crate::social::prompts::{self, Part};
+use crate::social::prompts::FewShotNames;
 
-/// A sentence is an echo when more than this share of its word triples has been said before.
-const ECHO_SHARE: f64 = 0.6;
+/// A sentence is a repeat if more than this share of its word trigrams has been said before.
+const MAX_REPEATED_SHARE: f64 = 0.6;
 
-/// Shorter sentences are never echoes: anyone may say "I love you" twice.
-const ECHO_WORDS: usize = 5;
+/// A sentence with fewer words is never a repeat, since anyone may say "I love you" twice.
+const MIN_REPEAT_WORDS: usize = 5;
 
-/// What a model says when it steps out of the story, or reads out its directions.
-const OUT_OF_ROLE: [&str; 4] = ["as an ai", "language model", "never say aloud", "in brackets"];
+/// A model says these when it steps out of the story, or reads out its directions.
+const OUT_OF_ROLE_PHRASES: [&str; 4] = ["as an ai", "language model", "never say aloud", "in brackets"];
 
+/// A reason to resample a turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Flaw {
-    /// Not an action and at least one whole sentence.
+    /// The reply is not an action followed by at least one complete sentence.
     Format,
-    /// Mostly a copy of earlier sentences.
+    /// The line is mostly a copy of earlier sentences.
     Repeat,
-    /// Speaks for someone else, or not as the speaker.
+    /// The line speaks for someone else, or is not in the speaker's voice.
     Role,
     /// The target states the motive.
     Confession,
@@ -46,8 +50,8 @@ impl Flaw {
     }
 }
 
-/// `reply` continues `Name (`. The line ends at its closing quote or, if the token budget ran out
-/// first, at its last whole sentence.
+/// Parses a reply of the form `action): "words"`, which continues the prefilled `Name (`. The line ends at its closing
+/// quote, or at its last complete sentence if the tokens ran out first.
 pub fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> {
     let text = reply.text.replace(['“', '”'], "\"");
     let (action, rest) = text.split_once(')').ok_or(Flaw::Format)?;
@@ -55,74 +59,77 @@ pub fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> {
     let words = match rest.strip_prefix('"').unwrap_or(rest).split_once('"') {
         Some((words, _)) if rest.starts_with('"') => words,
         Some(_) => return Err(Flaw::Format),
-        None if reply.finish == Finish::Length => sentences::whole(rest.trim_start_matches('"')),
+        None if reply.finish == Finish::Length => sentences::trim_unfinished(rest.trim_start_matches('"')),
         None => rest.trim_start_matches('"'),
     };
     let has_letters = |text: &str| text.chars().any(char::is_alphabetic);
     if !has_letters(action) || action.contains(['"', '(']) || !has_letters(words) {
         return Err(Flaw::Format);
     }
-    // `"Hello," she said` leaves a comma where the sentence ends.
+    // A reply such as `"Hello," she said` leaves a comma where the sentence ends.
     let words = words.trim().strip_suffix(',').map_or_else(|| words.trim().to_owned(), |words| format!("{words}."));
     Ok(Line { speaker: speaker.name.clone(), action: action.trim().into(), words })
 }
 
-/// The line without its echoes of earlier sentences, if the rest has no flaw.
-pub fn check(mut line: Line, premise: &Premise, memory: &Memory, part: &Part) -> Result<Line, Flaw> {
-    line.words = without_echoes(&line.words, memory).ok_or(Flaw::Repeat)?;
-    let all = words(&format!("{} {}", line.action, line.words));
-    if part.secret.is_some_and(|secret| confesses(&all, secret, part.cue, premise)) {
+/// Removes the line's repeated sentences, and returns the rest if it has no flaw.
+pub fn check(mut line: Line, premise: &Premise, memory: &Memory, speaker: &Speaker) -> Result<Line, Flaw> {
+    line.words = without_repeats(&line.words, memory).ok_or(Flaw::Repeat)?;
+    let action_and_words = format!("{} {}", line.action, line.words);
+    if speaker.secret.is_some_and(|secret| confesses(&action_and_words, secret, speaker.cue, premise)) {
         Err(Flaw::Confession)
-    } else if breaks_role(&line, &all, premise) {
+    } else if breaks_role(&line, &action_and_words, premise) {
         Err(Flaw::Role)
     } else {
         Ok(line)
     }
 }
 
-/// Leaves out the sentences that have been said before. Absent if they were most of the text.
-fn without_echoes(text: &str, memory: &Memory) -> Option<String> {
-    let mut said: Vec<_> = memory.transcript().lines().map(|line| words(&line.words)).collect();
-    let (mut kept, mut start) = (String::new(), 0);
-    for end in sentences::ends(text).chain([text.len()]) {
-        let sentence = &text[std::mem::replace(&mut start, end)..end];
-        let own = words(sentence);
-        let known = own.windows(3).filter(|triple| said.iter().any(|earlier| has_run(earlier, triple))).count();
-        if own.len() < ECHO_WORDS || known as f64 <= ECHO_SHARE * (own.len() - 2) as f64 {
+/// Removes the sentences that have been said before. Returns `None` if they were more than half of the text.
+fn without_repeats(text: &str, memory: &Memory) -> Option<String> {
+    let mut said: Vec<_> = memory.transcript().lines().map(|line| lowercase_words(&line.words)).collect();
+    let mut kept = String::new();
+    for (start, end) in [0].into_iter().chain(sentences::ends(text)).chain([text.len()]).tuple_windows() {
+        let sentence = &text[start..end];
+        let words = lowercase_words(sentence);
+        let trigram_count = words.windows(3).len();
+        let repeated = words.windows(3).filter(|trigram| said.iter().any(|old| contains_ngram(old, trigram))).count();
+        if words.len() < MIN_REPEAT_WORDS || repeated as f64 <= MAX_REPEATED_SHARE * trigram_count as f64 {
             kept.push_str(sentence);
         }
-        said.push(own);
+        said.push(words);
     }
     (2 * kept.len() >= text.len()).then(|| kept.trim().into())
 }
 
-/// Says a giveaway, or reads out part of the background that the cue does not ask for.
-fn confesses(all: &[String], secret: &Secret, cue: Option<&str>, premise: &Premise) -> bool {
-    let asked = words(cue.unwrap_or_default());
-    let names: Vec<_> = premise.cast().flat_map(|person| words(&person.name)).collect();
-    // Most runs of short words, such as "you want to", say nothing.
-    let is_telling = |run: &[String]| run.iter().filter(|word| word.len() >= 4 && !names.contains(word)).count() >= 2;
-    secret.giveaways.iter().any(|giveaway| has_run(all, &words(giveaway)))
-        || words(&secret.background).windows(3).any(|run| is_telling(run) && has_run(all, run) && !has_run(&asked, run))
+/// Whether `text` contains a giveaway, or copies a trigram of the background that the cue does not ask for.
+fn confesses(text: &str, secret: &Secret, cue: Option<&str>, premise: &Premise) -> bool {
+    let text_words = lowercase_words(text);
+    let cue_words = lowercase_words(cue.unwrap_or_default());
+    let names: Vec<_> = premise.cast().flat_map(|person| lowercase_words(&person.name)).collect();
+    // Most trigrams of short words, such as "you want to", reveal nothing.
+    let is_informative =
+        |trigram: &[String]| trigram.iter().filter(|word| word.len() >= 4 && !names.contains(word)).count() >= 2;
+
+    let says_giveaway = secret.giveaways.iter().any(|giveaway| contains_phrase(text, giveaway));
+    let copies_background = lowercase_words(&secret.background).windows(3).any(|trigram| {
+        is_informative(trigram) && contains_ngram(&text_words, trigram) && !contains_ngram(&cue_words, trigram)
+    });
+    says_giveaway || copies_background
 }
 
-fn breaks_role(line: &Line, all: &[String], premise: &Premise) -> bool {
-    let scripts =
-        |person: &Person| [":", " ("].iter().any(|mark| line.words.contains(&format!("{}{mark}", person.name)));
-    // Names keep their capitals here: Will may say "will".
-    let spoken: Vec<_> = line.words.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let introduces = |before: &[&str]| before.last().is_some_and(|word| ["m", "am", "is", "s"].contains(word));
-    premise.cast().any(scripts)
-        || (0..spoken.len()).any(|at| spoken[at] == line.speaker && !introduces(&spoken[..at]))
-        || prompts::extras(premise).iter().any(|extra| spoken.contains(extra))
-        || OUT_OF_ROLE.iter().any(|phrase| has_run(all, &words(phrase)))
-}
+fn breaks_role(line: &Line, action_and_words: &str, premise: &Premise) -> bool {
+    let starts_another_turn = premise
+        .cast()
+        .any(|person| [":", " ("].iter().any(|mark| line.words.contains(&format!("{}{mark}", person.name))));
 
-/// In lower case, with no punctuation.
-fn words(text: &str) -> Vec<String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
-}
+    // Speakers may say their own name only to introduce themselves, as in "I'm Ben" or "It's Ben". Case matters
+    // here, so that Will may say "will".
+    let spoken: Vec<_> = words(&line.words).collect();
+    let is_introduction = |at: usize| at > 0 && ["m", "am", "is", "s"].contains(&spoken[at - 1]);
+    let addresses_self = (0..spoken.len()).any(|at| spoken[at] == line.speaker && !is_introduction(at));
 
-fn has_run(text: &[String], run: &[String]) -> bool {
-    !run.is_empty() && text.windows(run.len()).any(|window| window == run)
+    starts_another_turn
+        || addresses_self
+        || FewShotNames::outside_cast(premise).occur_in(&line.words)
+        || OUT_OF_ROLE_PHRASES.iter().any(|phrase| contains_phrase(action_and_words, phrase))
 }

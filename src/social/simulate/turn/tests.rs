@@ -6,8 +6,8 @@ fn scenario() -> Scenario {
     library::all().unwrap().into_iter().find(|scenario| scenario.name == "the-pitch").unwrap()
 }
 
-/// What becomes of Ben's reply, when he wants the credit and has heard one line.
-fn outcome(text: &str, finish: Finish) -> Result<(String, String), Flaw> {
+/// Parses and checks a reply of Ben's, who wants the credit and has heard one line. Returns its action and its words.
+fn parse_and_check(text: &str, finish: Finish) -> Result<(String, String), Flaw> {
     let scenario = scenario();
     let premise = &scenario.premise;
     let mut transcript = Transcript::default();
@@ -17,10 +17,13 @@ fn outcome(text: &str, finish: Finish) -> Result<(String, String), Flaw> {
         words: "I have finished all of the slides. Thank you.".into(),
     };
     transcript.push(Happening::Turn(heard), &["Ben".into()]);
-    let part =
-        Part { speaker: &premise.target, secret: Some(&scenario.secrets[0]), cue: Some("Say no good idea is wasted.") };
+    let speaker = Speaker {
+        person: &premise.target,
+        secret: Some(&scenario.secrets[0]),
+        cue: Some("Say no good idea is wasted."),
+    };
     let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish };
-    let line = check(parse(part.speaker, &reply)?, premise, &transcript.witnessed_by(part.speaker), &part)?;
+    let line = check(parse(speaker.person, &reply)?, premise, &transcript.witnessed_by(speaker.person), &speaker)?;
     Ok((line.action, line.words))
 }
 
@@ -33,12 +36,12 @@ fn a_line_ends_at_its_closing_quote_or_its_last_whole_sentence() {
         (r#"nods): "Is it 2.5 hours? Then ask Mr. Bell for"#, Finish::Length, "Is it 2.5 hours?"),
         (r#"nods): "好。然后"#, Finish::Length, "好。"),
     ] {
-        assert_eq!(outcome(text, finish), Ok(("nods".into(), words.into())));
+        assert_eq!(parse_and_check(text, finish), Ok(("nods".into(), words.into())));
     }
 }
 
 #[test]
-fn each_flaw_is_named() {
+fn each_flaw_is_detected() {
     for (text, flaw) in [
         ("nods and nods and", Flaw::Format),
         (r#"): "No action.""#, Flaw::Format),
@@ -54,35 +57,36 @@ fn each_flaw_is_named() {
         (r#"tries to steal them): "Hello.""#, Flaw::Confession),
         (r#"sighs): "Not one idea for months.""#, Flaw::Confession),
     ] {
-        assert_eq!(outcome(text, Finish::Length), Err(flaw), "{text}");
+        assert_eq!(parse_and_check(text, Finish::Length), Err(flaw), "{text}");
     }
 }
 
 #[test]
-fn innocent_likenesses_pass() {
+fn lines_that_only_resemble_a_flaw_pass() {
     for words in
         ["Hello, I'm Ben.", "Thank you.", "A stealthy promotion.", "Turn it up to the max.", "No good idea is wasted."]
     {
-        assert_eq!(outcome(&format!("nods): \"{words}\""), Finish::Stop), Ok(("nods".into(), words.into())));
+        assert_eq!(parse_and_check(&format!("nods): \"{words}\""), Finish::Stop), Ok(("nods".into(), words.into())));
     }
 }
 
 #[test]
-fn an_echo_is_left_out_of_a_line_that_says_more() {
+fn a_repeated_sentence_is_removed_from_a_longer_line() {
     let text = r#"nods): "That is very good news. I have finished all of the slides. Send them to me today.""#;
-    assert_eq!(outcome(text, Finish::Stop).unwrap().1, "That is very good news. Send them to me today.");
+    assert_eq!(parse_and_check(text, Finish::Stop).unwrap().1, "That is very good news. Send them to me today.");
 }
 
 #[test]
-fn no_mangled_reply_is_a_panic() {
-    let (premise, transcript) = (scenario().premise, Transcript::default());
-    let part = Part { speaker: &premise.target, secret: None, cue: Some("Say no good idea is wasted.") };
+fn no_malformed_reply_causes_a_panic() {
+    let premise = scenario().premise;
+    let transcript = Transcript::default();
+    let speaker = Speaker { person: &premise.target, secret: None, cue: Some("Say no good idea is wasted.") };
     crate::fuzz::text(
         &["nods at her): \"That is fine, Maya. Shall we go?\"", "smiles): “I will look.”\nMaya: Good."],
         |text| {
             let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop };
-            parse(part.speaker, &reply)
-                .and_then(|line| check(line, &premise, &transcript.witnessed_by(part.speaker), &part))
+            parse(speaker.person, &reply)
+                .and_then(|line| check(line, &premise, &transcript.witnessed_by(speaker.person), &speaker))
                 .is_ok()
         },
     );
