@@ -179,7 +179,7 @@ impl<'a> Draft<'a> {
 
     /// Samples one text for `field`. Returns `None` if the reply is malformed.
     async fn sample(&self, field: Field, sample: usize) -> Result<Option<String>, DraftError> {
-        // Twins' cues open alike, so that only their content target_turns them apart.
+        // The target's cues for one turn start with the same words under every motive, so only their content differs.
         let opening_key = match field {
             Field::Tell { scene, turn, .. } => Field::Cue { scene, turn },
             _ => field,
