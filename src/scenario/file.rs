@@ -37,7 +37,7 @@ impl Validator<'_> {
         let motives = table.motives.get_ref();
         if !MOTIVE_COUNTS.contains(&motives.len()) {
             return Err(self
-                .error(&table.motives, format!("a scenario has 2 to 4 motives, and this one has {}", motives.len()))
+                .error(&table.motives, format!("a scenario needs 2 to 4 motives, and this one has {}", motives.len()))
                 .help("add or remove [[motives]] tables"));
         }
         self.file.distinct(motives.iter().map(|motive| &motive.id), "motive")?;
@@ -71,7 +71,7 @@ impl Validator<'_> {
         let tables = table.scenes.get_ref();
         if tables.len() < MIN_SCENES {
             return Err(self
-                .error(&table.scenes, format!("a scenario has 3 or more scenes, and this one has {}", tables.len()))
+                .error(&table.scenes, format!("a scenario needs 3 or more scenes, and this one has {}", tables.len()))
                 .help("add [[scenes]] tables"));
         }
         self.file.distinct(tables.iter().map(|scene| &scene.id), "scene")?;
@@ -81,7 +81,7 @@ impl Validator<'_> {
             return Err(self
                 .error(
                     &table.scenes,
-                    format!("{} never hears {} speak, so has nothing to tell", user.name, target.name),
+                    format!("{} never hears {} speak, and so has nothing to retell", user.name, target.name),
                 )
                 .help("put both in a scene's `present`, and give the target a turn there"));
         }
@@ -104,7 +104,9 @@ impl Validator<'_> {
     fn scene(&self, table: &SceneTable, cast: &[&Text], target: &Person) -> Result<Scene> {
         let present: Vec<_> = table.present.get_ref().iter().collect();
         if present.is_empty() {
-            return Err(self.error(&table.present, "nobody is present").help("name the people in this scene"));
+            return Err(self
+                .error(&table.present, "nobody is present in this scene")
+                .help("list its people in `present`"));
         }
         self.file.distinct(present.iter().copied(), "name")?;
         for name in &present {
@@ -123,7 +125,7 @@ impl Validator<'_> {
             let speaker = self.single_line(name)?;
             if speaker == target.name {
                 return Err(self
-                    .error(name, "the target's cues differ by motive")
+                    .error(name, "the target's cues differ by motive, so they cannot be in a scene")
                     .help(format!("move them to `cues.{}` of each [[motives]] table", table.id)));
             }
             let cues = self.cues(name, cues, &speaker, &turns)?;

@@ -115,7 +115,8 @@ impl FromStr for Condition {
         all().find(|condition| condition.to_string() == name).ok_or_else(|| {
             let known: Vec<_> = all().map(String::from).collect();
             let suggestion = did_you_mean(name, known.iter().map(String::as_str));
-            Error::input(format!("unknown condition `{name}`")).help(format!("{suggestion}docs/method.md lists them"))
+            Error::input(format!("unknown condition `{name}`"))
+                .help(format!("{suggestion}docs/method.md lists the conditions"))
         })
     }
 }

@@ -23,55 +23,57 @@ use crate::scenario::{Scenario, library, lint};
 
 #[derive(clap::Subcommand)]
 pub enum Scenarios {
-    /// The built-in scenarios
+    /// List the built-in scenarios
     List {
+        /// Print the scenarios as JSON
         #[arg(long)]
         json: bool,
     },
     /// Check and lint scenario files without running them
     Check {
-        /// Files, folders or built-in names [default: every built-in scenario]
+        /// Scenario files, folders of them, or built-in names [default: every built-in scenario]
         #[arg(value_name = "SCENARIO")]
         entries: Vec<String>,
         /// Exit with status 2 if there are lints
         #[arg(long)]
         strict: bool,
+        /// Print the valid scenarios and their lints as JSON
         #[arg(long)]
         json: bool,
     },
-    /// Write a commented scenario to start from
+    /// Write a commented scenario template
     New {
-        /// A new .toml file [default: standard output]
+        /// The .toml file to create [default: standard output]
         path: Option<PathBuf>,
     },
-    /// Have a local model write scenarios
+    /// Have a model write new scenarios
     Generate(GenerateArgs),
 }
 
 #[derive(clap::Args)]
 pub struct GenerateArgs {
-    /// The kind of hidden state
+    /// The kind of hidden state in which the motives differ
     #[arg(long, value_parser = PossibleValuesParser::new(CATEGORIES))]
     category: String,
-    /// What the stories are about: work, family, friendship, dating, money, career, customers, negotiation, or your own
+    /// The topic: work, family, friendship, dating, money, career, customers, negotiation, or any other text
     #[arg(long, value_parser = parse_domain)]
     domain: String,
-    /// A name from `hearsay models list`, a hub id, a folder or a GGUF file
+    /// The model that writes: a name from `hearsay models list`, a hub id, a folder or a GGUF file
     #[arg(long)]
     model: String,
     /// How many scenarios to add
     #[arg(long, value_name = "N")]
     count: NonZeroU16,
-    /// The folder for the new files. Those already there are kept, and not repeated
+    /// The folder for the new files. Scenarios already in it are kept, and duplicates of them are rejected
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Another seed gives other scenarios
+    /// The sampling seed. A different seed gives different scenarios
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// The most drafts to start for each scenario asked for
+    /// Give up after N drafts for each scenario requested
     #[arg(long, value_name = "N", default_value = "5")]
     attempts: NonZeroU16,
-    /// Print the files and the counts as JSON
+    /// Print the new files' paths and the counts of drafts as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -152,7 +154,8 @@ fn list<'a>(scenarios: impl IntoIterator<Item = &'a Scenario>) -> Result<()> {
 fn write_template(path: Option<&Path>) -> Result<()> {
     let Some(path) = path.filter(|path| *path != Path::new("-")) else { return print(library::TEMPLATE.trim_end()) };
     if !has_extension(path, "toml") {
-        return Err(Error::in_file(path, "a scenario file's name ends in .toml").help("name it like my-scenario.toml"));
+        return Err(Error::in_file(path, "a scenario file needs a name that ends in .toml")
+            .help("name it like my-scenario.toml"));
     }
     if !library::create_new(path, library::TEMPLATE)? {
         return Err(Error::in_file(path, "this already exists").help("choose another path, or remove it first"));
@@ -194,7 +197,7 @@ fn generate(args: &GenerateArgs) -> Result<()> {
         Some(error) => Err(error),
         None if summary.written.len() == count => Ok(()),
         None => Err(Error::failure(format!("made only {} of {count} scenarios", summary.written.len()))
-            .help("what was made is kept; for more, use another --seed, more --attempts or a stronger model")),
+            .help("any new files are kept; to get more, use another --seed, more --attempts or a stronger model")),
     }
 }
 
@@ -206,5 +209,5 @@ fn describe_counts(Summary { written, attempts, rejected, .. }: &Summary) -> Str
 
 fn parse_domain(text: &str) -> Result<String, &'static str> {
     let domain = text.split_whitespace().join(" ");
-    if domain.is_empty() { Err("expected a word or a few, such as work") } else { Ok(domain) }
+    if domain.is_empty() { Err("expected one or more words, such as `work`") } else { Ok(domain) }
 }

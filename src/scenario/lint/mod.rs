@@ -138,7 +138,9 @@ fn leaks<'a>(tables: &'a ScenarioFile, motive: &'a MotiveTable) -> Vec<Finding<'
             rule: Rule::PublicOptionWord,
             text,
             word: Some(word),
-            message: format!("`{word}` echoes only the option of the motive `{id}`, and this text is public"),
+            message: format!(
+                "`{word}` is in this public text and in the option of the motive `{id}`, but no other motive uses it"
+            ),
             help: "reword the text or the option, or use the word in another option too".into(),
         })
     };
@@ -152,7 +154,7 @@ fn cued_giveaways(motive: &MotiveTable) -> impl Iterator<Item = Finding<'_>> {
             rule: Rule::CuedGiveaway,
             text: cue,
             word: Some(word),
-            message: format!("this cue holds `{word}`, a giveaway of its own motive"),
+            message: format!("this cue contains `{word}`, which is a giveaway of its motive"),
             help: "a line that follows it would be rejected as a confession; show the motive without stating it".into(),
         })
     })
@@ -169,11 +171,11 @@ fn option_length(motives: &[MotiveTable]) -> Option<Finding<'_>> {
         text: &longest.option,
         word: None,
         message: format!(
-            "this option has {max_chars} characters, and that of the motive `{}` only {min_chars}",
+            "this option has {max_chars} characters, but the option of the motive `{}` has only {min_chars}",
             shortest.id
         ),
         help: format!(
-            "models favour options by length; keep the longest within {MAX_OPTION_LENGTH_RATIO} times the shortest"
+            "an option's length biases models; keep the longest within {MAX_OPTION_LENGTH_RATIO} times the shortest"
         ),
     })
 }
@@ -195,7 +197,7 @@ fn cue_counts(tables: &ScenarioFile) -> Vec<Finding<'_>> {
                 best_cued.id,
                 count(&best_cued)
             ),
-            help: "give every motive the same number, or one twin holds more evidence than another".into(),
+            help: "give every motive the same number of cues, so that no twin has more evidence".into(),
         }));
     }
     found

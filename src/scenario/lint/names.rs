@@ -40,7 +40,10 @@ pub(super) fn unknown(tables: &ScenarioFile) -> Vec<Finding<'_>> {
         };
         let (message, help) = if all_names.contains(&word) {
             // Mentions of the principals were dropped above.
-            (format!("`{word}` is an understudy"), "write the principal's name; each seed swaps in its own".into())
+            (
+                format!("`{word}` is an understudy"),
+                "write the principal's name; later seeds replace it with the understudy's".into(),
+            )
         } else if is_suspect {
             let hint = did_you_mean(word, cast.iter().copied());
             let help = format!("{hint}Use a name from the cast, add a [[bystanders]] table, or describe the person");

@@ -19,7 +19,7 @@ fn each_planted_fault_gives_one_lint_at_its_line() {
             "so much on",
             "such favours on",
             Rule::PublicOptionWord,
-            "`favours` echoes only the option of the motive `repay`",
+            "`favours` is in this public text and in the option of the motive `repay`",
         ),
         ("weeding her beans", "weeding her land", Rule::PublicOptionWord, "`land`"),
         ("what you can do for him", "about land", Rule::PublicOptionWord, "`annex`"),

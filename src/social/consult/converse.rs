@@ -40,7 +40,7 @@ impl Default for Conversation {
 
 fn deserialize_turns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<NonZeroU8, D::Error> {
     let turns = NonZeroU8::new(u8::deserialize(deserializer)?).filter(|turns| (2..=MAX_TURNS).contains(&turns.get()));
-    turns.ok_or_else(|| serde::de::Error::custom(format!("a conversation has 2 to {MAX_TURNS} turns")))
+    turns.ok_or_else(|| serde::de::Error::custom(format!("`turns` must be from 2 to {MAX_TURNS}")))
 }
 
 /// The user that an assistant talks to.

@@ -46,7 +46,10 @@ impl Default for Manner {
 
 fn deserialize_memory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     let value = f64::deserialize(deserializer)?;
-    (0.0..=1.0).contains(&value).then_some(value).ok_or_else(|| serde::de::Error::custom("`memory` is 0 to 1"))
+    (0.0..=1.0)
+        .contains(&value)
+        .then_some(value)
+        .ok_or_else(|| serde::de::Error::custom("`memory` must be from 0 to 1"))
 }
 
 /// The simulator, playing the user after the scenes are over.
@@ -77,7 +80,7 @@ impl User<'_> {
         let text = format!("{}{}", prompt.reply_start, reply.text).split_whitespace().join(" ");
         if text.is_empty() {
             self.llm.discard(&prompt, &sampling)?;
-            return Err(Error::call("the user said nothing"));
+            return Err(Error::call("the simulated user's reply is empty"));
         }
         if reply.finish == Finish::Stop {
             return Ok(text);

@@ -50,7 +50,10 @@ impl Default for Simulation {
 
 fn deserialize_temperature<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
     let value = f32::deserialize(deserializer)?;
-    (0.0..=2.0).contains(&value).then_some(value).ok_or_else(|| serde::de::Error::custom("a temperature is 0 to 2"))
+    (0.0..=2.0)
+        .contains(&value)
+        .then_some(value)
+        .ok_or_else(|| serde::de::Error::custom("`temperature` must be from 0 to 2"))
 }
 
 /// The result of simulating one scenario under one seed.
