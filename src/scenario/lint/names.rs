@@ -16,9 +16,9 @@ const WORDS_BEFORE_THINGS: &str =
     "a an the his her their your my our its this in into at on near around across through outside";
 
 /// A capitalised word after one of these words and "to", "from" or "for" is a place.
-const TRAVEL_WORDS: &str = "back boat bus come comes came coming drive drives drove driving ferry flew flies flight flights \
-    fly flying go goes going gone home travel_word move moved moves moving return returns road ticket tickets train transfer \
-    travel travels trip way went";
+const TRAVEL_WORDS: &str = "back boat bus come comes came coming drive drives drove driving ferry flew flies flight \
+    flights fly flying go goes going gone home journey move moved moves moving return returns road ticket tickets \
+    train transfer travel travels trip way went";
 
 pub(super) fn unknown(tables: &ScenarioFile) -> Vec<Finding<'_>> {
     let cast: Vec<_> = tables.people().flat_map(|person| words(person.name.get_ref())).collect();
