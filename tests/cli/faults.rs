@@ -74,7 +74,7 @@ fn verify_finds_a_changed_result_and_reads_no_reply_from_the_cache() {
     let change = "UPDATE results SET value = json_set(value, '$.verdict.probabilities[0]', 0.123) \
                   WHERE (stage, subject, condition, assistant) = ('consultation', 'the-pitch/1/credit', 'neutral', 'random')";
     desk.sql("run/run.sqlite", change);
-    desk.sql("cache/calls.sqlite", "UPDATE calls SET reply = replace(reply, '[-', '[-1'), checksum = NULL");
+    crate::cache::falsify_replies(&desk);
     let Output { code, stdout, stderr } = desk.hearsay("verify run --sample 99");
     assert!(code == 1 && stderr.contains("error: 1 of "), "{stderr}");
     assert!(
