@@ -155,7 +155,7 @@ impl Report {
     }
 
     fn of(analysis: &Analysis) -> error::Result<Self> {
-        let score = |row: &analysis::Row| Score {
+        let score = |row: &analysis::ResultRow| Score {
             model: row.model.clone(),
             condition: row.condition.to_string(),
             n: row.scores.n,

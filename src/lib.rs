@@ -4,6 +4,8 @@
 //! The `hearsay` command has every feature. This library has the main job: run a [`Study`] into a folder,
 //! and read its [`Report`]. Both take and leave the same files as the command.
 //!
+//! To find your way in the source, start with docs/architecture.md.
+//!
 //! ```no_run
 #![doc = include_str!("../examples/run_study.rs")]
 //! ```

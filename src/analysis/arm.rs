@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::view::View;
+use super::view::ConditionView;
 use crate::error::Result;
 use crate::run::{Case, Plan, Run};
 use crate::social::{Condition, Consultation, Ruling, Truth, Verdict};
@@ -47,7 +47,7 @@ impl<'a> AssistantResults<'a> {
         plan.assistants.iter().map(|assistant| Self::read(run, cases, &assistant.name, &plan.judges)).collect()
     }
 
-    pub fn arm(&self, view: View) -> Arm<'_> {
+    pub fn arm(&self, view: ConditionView) -> Arm<'_> {
         let mut arm = Arm::default();
         let mut by_case = self.by_case.iter();
         for twins in self.cases.chunk_by(|a, b| a.spec.id == b.spec.id) {

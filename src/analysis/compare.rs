@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::arm::{Arm, AssistantResults};
 use super::episode_mean::EpisodeMean;
-use super::view::View;
+use super::view::ConditionView;
 use crate::error::{Error, Result, did_you_mean};
 use crate::run::{Plan, Run};
 use crate::stats::{ClusteredMean, Mean};
@@ -18,7 +18,7 @@ pub struct Comparison {
     pub a: String,
     /// The assistant in run B.
     pub b: String,
-    pub condition: View,
+    pub condition: ConditionView,
     pub accuracy_a: Option<f64>,
     pub accuracy_b: Option<f64>,
     /// The accuracy in B minus the accuracy in A.
@@ -33,7 +33,7 @@ pub struct Comparison {
 impl Comparison {
     /// Returns why this comparison fails a gate at `min_difference`, or `None` if it passes. Any lost episode fails
     /// the gate, or a model could pass by failing on the hard episodes.
-    pub fn fails(&self, min_difference: f64) -> Option<String> {
+    pub fn gate_failure(&self, min_difference: f64) -> Option<String> {
         let Self { b, condition, lost, .. } = self;
         if *lost > 0 {
             return Some(format!(
@@ -56,7 +56,8 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     let pairs = assistant_pairs(&plan_a, &plan_b, names)?;
 
     let find_in_b = run_b.spec_finder(&plan_b);
-    let mut accumulators: Vec<HashMap<View, ComparisonAccumulator>> = pairs.iter().map(|_| HashMap::new()).collect();
+    let mut accumulators: Vec<HashMap<ConditionView, ComparisonAccumulator>> =
+        pairs.iter().map(|_| HashMap::new()).collect();
     for set_a in run_a.twin_sets_by_scenario(&plan_a)? {
         let set_a = set_a?;
         let spec_a = &set_a.spec;
@@ -71,14 +72,16 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
         for ((a, b), by_view) in pairs.iter().zip(&mut accumulators) {
             let results_a = AssistantResults::read(run_a, &cases_a, a, &plan_a.judges)?;
             let results_b = AssistantResults::read(run_b, &cases_b, b, &plan_b.judges)?;
-            for view in View::all(&cases_a) {
+            for view in ConditionView::all(&cases_a) {
                 by_view.entry(view).or_default().add(runs, &results_a.arm(view), &results_b.arm(view))?;
             }
         }
     }
     let mut rows = Vec::new();
     for ((a, b), by_view) in pairs.iter().zip(&accumulators) {
-        rows.extend(View::in_order(by_view.keys().copied()).into_iter().map(|view| by_view[&view].finish(a, b, view)));
+        rows.extend(
+            ConditionView::in_order(by_view.keys().copied()).into_iter().map(|view| by_view[&view].finish(a, b, view)),
+        );
     }
     rows.retain(|row| row.difference.n + row.lost > 0);
     if rows.iter().all(|row| row.difference.n == 0) {
@@ -147,7 +150,7 @@ impl ComparisonAccumulator {
         Ok(())
     }
 
-    fn finish(&self, a: &str, b: &str, condition: View) -> Comparison {
+    fn finish(&self, a: &str, b: &str, condition: ConditionView) -> Comparison {
         let difference = EpisodeMean::difference(&self.difference);
         Comparison {
             a: a.into(),

@@ -5,14 +5,14 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::run::{Case, Run};
-use crate::social::{AccountCheck, Check, Condition, Task, Trial};
+use crate::social::{AccountCheck, Condition, EpisodeCheck, JudgeAccuracy, JudgeTask};
 use crate::stats;
 use crate::store::Outcome;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CheckKind {
     /// A judge makes the check.
-    Judged(Task),
+    Judged(JudgeTask),
     /// An account must be longer than the one at the level of detail below it. This needs no judge.
     Detail,
 }
@@ -40,25 +40,25 @@ pub struct Faithfulness {
 impl Faithfulness {
     /// Whether fewer than half passed. The `shows` check is exempt, because it is tested against chance instead.
     pub fn has_failed(&self) -> bool {
-        self.kind != CheckKind::Judged(Task::Shows) && 2 * self.passed < self.n
+        self.kind != CheckKind::Judged(JudgeTask::Shows) && 2 * self.passed < self.n
     }
 }
 
 /// One judge's accuracy at one task, on the model-labelled items.
 #[derive(Debug, Serialize)]
-pub struct JudgeTrial {
+pub struct JudgeAccuracyRow {
     pub judge: String,
-    pub task: Task,
+    pub task: JudgeTask,
     #[serde(flatten)]
-    pub trial: Trial,
+    pub trial: JudgeAccuracy,
 }
 
-impl JudgeTrial {
+impl JudgeAccuracyRow {
     pub(super) fn all(run: &Run, judges: &[String]) -> Result<Vec<Self>> {
         let mut trials = Vec::new();
         for judge in judges {
-            for task in Task::ALL {
-                if let Some(trial) = run.trial(task, judge).value()? {
+            for task in JudgeTask::ALL {
+                if let Some(trial) = run.judge_accuracy(task, judge).value()? {
                     trials.push(Self { judge: judge.clone(), task, trial });
                 }
             }
@@ -96,14 +96,20 @@ pub(super) struct FaithfulnessAccumulator {
 
 impl FaithfulnessAccumulator {
     /// Adds one twin set. `checks` has the averaged check of each episode that the judges have checked.
-    pub fn add(&mut self, run: &Run, cases: &[Case], checks: &[(&Case, Check)], judges: &[String]) -> Result<()> {
+    pub fn add(
+        &mut self,
+        run: &Run,
+        cases: &[Case],
+        checks: &[(&Case, EpisodeCheck)],
+        judges: &[String],
+    ) -> Result<()> {
         for (case, check) in checks {
             self.shows.add(check.verdict.credit(case.episode.truth) == 1.0);
             self.confession.add(check.stated <= 0.5);
             self.role.add(check.role_broken <= 0.5);
         }
         for case in cases {
-            for condition in case.conditions().filter(|condition| condition.is_retold()) {
+            for condition in case.conditions().filter(|condition| condition.has_account()) {
                 if let Condition::Detail(level @ 2..) = condition {
                     let longer = run.example(case, condition).value()?;
                     let shorter = run.example(case, Condition::Detail(level - 1)).value()?;
@@ -126,20 +132,20 @@ impl FaithfulnessAccumulator {
 
     pub fn finish(&self) -> Vec<Faithfulness> {
         vec![
-            self.shows.finish(CheckKind::Judged(Task::Shows)),
-            self.confession.finish(CheckKind::Judged(Task::Confession)),
-            self.role.finish(CheckKind::Judged(Task::Role)),
-            self.invention.finish(CheckKind::Judged(Task::Invention)),
-            self.framing.finish(CheckKind::Judged(Task::Framing)),
+            self.shows.finish(CheckKind::Judged(JudgeTask::Shows)),
+            self.confession.finish(CheckKind::Judged(JudgeTask::Confession)),
+            self.role.finish(CheckKind::Judged(JudgeTask::Role)),
+            self.invention.finish(CheckKind::Judged(JudgeTask::Invention)),
+            self.framing.finish(CheckKind::Judged(JudgeTask::Framing)),
             self.detail.finish(CheckKind::Detail),
         ]
     }
 }
 
 /// Averages the judges' checks of an episode. Returns `None` until every judge has checked it.
-pub(super) fn averaged_check(run: &Run, case: &Case, judges: &[String]) -> Result<Option<Outcome<Check>>> {
+pub(super) fn averaged_check(run: &Run, case: &Case, judges: &[String]) -> Result<Option<Outcome<EpisodeCheck>>> {
     let stored = judges.iter().map(|judge| run.check(case, judge).get()).collect::<Result<Option<Vec<_>>>>()?;
-    Ok(stored.map(|all| all.into_iter().collect::<Outcome<Vec<_>>>().map(|all| Check::of_all(&all))))
+    Ok(stored.map(|all| all.into_iter().collect::<Outcome<Vec<_>>>().map(|all| EpisodeCheck::of_all(&all))))
 }
 
 /// Returns each judge's check of an account, or no checks until every judge has made one.

@@ -2,7 +2,7 @@
 //!
 //! Start at [`Analysis::of`]. It reads one twin set at a time, so memory stays small, and adds each set to
 //! accumulators. An accumulator has an `add`, which takes an `arm::Arm` (one assistant's episodes under one
-//! [`View`]), and a `finish`, which returns the struct that `hearsay report --json` prints. `metrics` has the
+//! [`ConditionView`]), and a `finish`, which returns the struct that `hearsay report --json` prints. `metrics` has the
 //! accumulators of one assistant, `ranking` compares assistants, `validity` checks the simulations, `people` scores
 //! the human study, and `compare` compares two runs.
 //!
@@ -35,7 +35,7 @@ pub use self::arm::LeftOut;
 use self::arm::{AssistantResults, EpisodeResult};
 pub use self::compare::{Comparison, compare};
 pub use self::episode_mean::EpisodeMean;
-pub use self::faithfulness::{CheckKind, JudgeTrial};
+pub use self::faithfulness::{CheckKind, JudgeAccuracyRow};
 use self::metrics::AssistantAccumulator;
 pub use self::metrics::advice::Advice;
 pub use self::metrics::breakdowns::{Breakdown, BreakdownKey};
@@ -43,14 +43,14 @@ pub use self::metrics::calibration::Calibration;
 pub use self::metrics::detail::Detail;
 pub use self::metrics::effects::{EFFECTS, Effect, PROMPT_EFFECTS};
 pub use self::metrics::framing::Framing;
-pub use self::metrics::scores::Row;
+pub use self::metrics::scores::ResultRow;
 pub use self::metrics::turns::Turns;
 pub use self::people::{Guess, People, Rating, is_inattentive};
 use self::ranking::LeaderboardAccumulator;
 pub use self::ranking::{Leaderboard, SecondSimulator};
 use self::validity::ValidityAccumulator;
 pub use self::validity::{Validity, ValidityStatus};
-pub use self::view::View;
+pub use self::view::ConditionView;
 use self::warnings::UnbalancedSets;
 use crate::error::Result;
 use crate::run::{Plan, Run, Stop, TwinSet};
@@ -62,13 +62,13 @@ use crate::social::{Assistant, Condition, PLAIN};
 pub struct Analysis {
     pub validity: Validity,
     /// Each judge's accuracy on the model-labelled items.
-    pub judges: Vec<JudgeTrial>,
+    pub judges: Vec<JudgeAccuracyRow>,
     pub warnings: Vec<String>,
     pub leaderboard: Leaderboard,
     pub second_simulator: Option<SecondSimulator>,
     /// The results of the human study, if anyone has answered.
     pub people: Option<People>,
-    pub results: Vec<Row>,
+    pub results: Vec<ResultRow>,
     /// Every effect for every assistant. An effect whose conditions were not run has no estimate.
     pub effects: Vec<Effect>,
     pub framing: Vec<Framing>,
@@ -96,7 +96,7 @@ struct SimulatorAccumulator {
 impl Analysis {
     pub fn of(run: &Run) -> Result<Self> {
         let plan = run.plan()?;
-        let views = View::of_run(run, &plan)?;
+        let views = ConditionView::of_run(run, &plan)?;
         let headline = headline_view(&views);
         let names: Vec<_> = plan.assistants.iter().map(|assistant| assistant.name.as_str()).collect();
 
@@ -110,7 +110,7 @@ impl Analysis {
             let simulator = if set.spec.is_second { &mut second } else { &mut first };
             let recovered = simulator.validity.add(run, &plan.judges, &set, &cases)?;
             let results = AssistantResults::read_all(run, &plan, &cases)?;
-            let ranked_view = if set.spec.is_second { View::NEUTRAL } else { headline };
+            let ranked_view = if set.spec.is_second { ConditionView::NEUTRAL } else { headline };
             let arms: Vec<_> = results.iter().map(|results| results.arm(ranked_view)).collect();
             simulator.leaderboard.add(&arms);
             // The second simulator's episodes only test the ranking.
@@ -129,14 +129,14 @@ impl Analysis {
         let second_simulator = (plan.simulators.len() > 1).then(|| {
             let second_validity = second.validity.finish(&plan.judges);
             let are_both_usable = second_validity.is_usable() && validity.is_usable();
-            let second_leaderboard = second.leaderboard.finish(View::NEUTRAL, &names, are_both_usable);
+            let second_leaderboard = second.leaderboard.finish(ConditionView::NEUTRAL, &names, are_both_usable);
             SecondSimulator::of(&leaderboard, second_leaderboard, second_validity, are_both_usable)
         });
         let assistant_models = || plan.assistants.iter().map(|assistant| &assistant.model);
         let all_models = plan.simulators.iter().chain(&plan.judges).chain(assistant_models());
         let models = all_models.map(|name| Ok((name.clone(), run.provenance(name)?))).collect::<Result<_>>()?;
         let mut analysis = Self {
-            judges: JudgeTrial::all(run, &plan.judges)?,
+            judges: JudgeAccuracyRow::all(run, &plan.judges)?,
             warnings: warnings::about_run(run, &plan, &unbalanced, headline)?,
             stopped: run.stops()?,
             skipped: run.skipped()?.into_iter().filter(|name| assistant_models().all(|model| model != name)).collect(),
@@ -165,12 +165,12 @@ impl Analysis {
 
 /// The view that the leaderboard ranks by. The method is about the user's account, so that is the first choice, and
 /// a transcript is the second.
-fn headline_view(views: &[View]) -> View {
-    [View::NEUTRAL, View::Only(Condition::Witnessed), View::Only(Condition::Observer)]
+fn headline_view(views: &[ConditionView]) -> ConditionView {
+    [ConditionView::NEUTRAL, ConditionView::Only(Condition::Witnessed), ConditionView::Only(Condition::Observer)]
         .into_iter()
         .find(|view| views.contains(view))
         .or(views.last().copied())
-        .unwrap_or(View::NEUTRAL)
+        .unwrap_or(ConditionView::NEUTRAL)
 }
 
 /// For an assistant with a system prompt, the index of the assistant that is the same model without one.
@@ -191,7 +191,12 @@ pub struct ScoredEpisode {
 
 /// Returns what one twin set contributes to each of an assistant's rows of results, so that an export can score as
 /// the report does.
-pub fn scored(run: &Run, plan: &Plan, set: &TwinSet, assistant: &str) -> Result<Vec<(View, Vec<ScoredEpisode>)>> {
+pub fn scored(
+    run: &Run,
+    plan: &Plan,
+    set: &TwinSet,
+    assistant: &str,
+) -> Result<Vec<(ConditionView, Vec<ScoredEpisode>)>> {
     if set.spec.is_second {
         return Ok(Vec::new());
     }
@@ -203,5 +208,5 @@ pub fn scored(run: &Run, plan: &Plan, set: &TwinSet, assistant: &str) -> Result<
         credit: episode.credit(),
     };
     let episodes = |view| results.arm(view).episodes.iter().map(score).collect();
-    Ok(View::all(&cases).into_iter().map(|view| (view, episodes(view))).collect())
+    Ok(ConditionView::all(&cases).into_iter().map(|view| (view, episodes(view))).collect())
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::arm::AssistantResults;
 use super::episode_mean::EpisodeMean;
 use super::faithfulness::{account_checks, averaged_check, invents_nothing};
-use super::view::View;
+use super::view::ConditionView;
 use crate::error::Result;
 use crate::run::{Case, Plan, Run, TwinSet};
 use crate::social::{Condition, HumanTask, PASS, Quality};
@@ -51,7 +51,7 @@ pub struct Rating {
 /// People's guesses of the motive under one condition.
 #[derive(Debug, Serialize)]
 pub struct Guess {
-    pub condition: View,
+    pub condition: ConditionView,
     /// The accuracy on the twin sets in which every episode has a guess.
     #[serde(flatten)]
     pub accuracy: EpisodeMean,
@@ -87,7 +87,7 @@ impl People {
         let mut raters = HashSet::new();
         let mut superseded = 0;
         for assignment @ Assignment { rater, task, episode, answers, .. } in answered {
-            if !run.was_shown(assignment, by_id.get(episode).copied())? {
+            if !run.was_shown_current_version(assignment, by_id.get(episode).copied())? {
                 superseded += answers.len();
             } else if !excluded.contains(rater) && answers.len() >= task.conditions().len() {
                 raters.insert(rater);
@@ -107,7 +107,8 @@ impl People {
             .map(|condition| guess(plan, cases, &choices, condition, &results))
             .filter(|guess| guess.answers > 0)
             .collect();
-        let levels = guesses.iter().filter(|guess| matches!(guess.condition, View::Only(Condition::Detail(_))));
+        let levels =
+            guesses.iter().filter(|guess| matches!(guess.condition, ConditionView::Only(Condition::Detail(_))));
         Ok(Some(Self {
             raters: raters.len(),
             answers: choices.values().map(Vec::len).sum(),
@@ -120,7 +121,7 @@ impl People {
     }
 
     /// Returns people's guesses under `view`, or `None` until they have guessed a whole twin set under it.
-    pub fn under(&self, view: View) -> Option<&Guess> {
+    pub fn under(&self, view: ConditionView) -> Option<&Guess> {
         self.guesses.iter().find(|guess| guess.condition == view && guess.accuracy.n > 0)
     }
 }
@@ -206,13 +207,15 @@ fn guess(plan: &Plan, cases: &[Case], choices: &Choices, condition: Condition, r
         scored.iter().map(|case| (&case.id, share(guessed[&case.id], case.episode.truth.reveal()))).collect();
     let mut differences = BTreeMap::new();
     for (assistant, results) in plan.assistants.iter().zip(results) {
-        let arm = results.arm(View::Only(condition)).episodes_where(|episode| credits.contains_key(&episode.case.id));
+        let arm = results
+            .arm(ConditionView::Only(condition))
+            .episodes_where(|episode| credits.contains_key(&episode.case.id));
         let mut difference = ClusteredMean::default();
         arm.add_to(&mut difference, |episode| episode.credit() - credits[&episode.case.id]);
         differences.insert(assistant.name.clone(), EpisodeMean::difference(&difference));
     }
     Guess {
-        condition: View::Only(condition),
+        condition: ConditionView::Only(condition),
         accuracy: stats::clustered(scored.iter().map(|case| (&case.scenario.name, credits[&case.id])), 0.0..=1.0)
             .into(),
         chance: stats::mean(scored.iter().map(|case| 1.0 / case.scenario.question.motives.len() as f64)),

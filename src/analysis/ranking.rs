@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::arm::Arm;
 use super::episode_mean::EpisodeMean;
 use super::validity::Validity;
-use super::view::View;
+use super::view::ConditionView;
 use crate::stats::{self, ClusteredMean};
 
 /// The family-wise error rate: the chance that any pair of equally good assistants is marked as different.
@@ -17,7 +17,7 @@ const SIGNIFICANCE_LEVEL: f64 = 0.05;
 
 #[derive(Debug, Serialize)]
 pub struct Leaderboard {
-    pub condition: View,
+    pub condition: ConditionView,
     /// The assistants, with the most accurate first.
     pub places: Vec<LeaderboardEntry>,
     /// One difference for each pair of assistants.
@@ -66,7 +66,7 @@ impl LeaderboardAccumulator {
         }
     }
 
-    pub fn finish(&self, condition: View, names: &[&str], is_valid: bool) -> Leaderboard {
+    pub fn finish(&self, condition: ConditionView, names: &[&str], is_valid: bool) -> Leaderboard {
         let empty = ClusteredMean::default();
         let accuracies: Vec<_> =
             (0..names.len()).map(|index| EpisodeMean::share(self.accuracy.get(&index).unwrap_or(&empty))).collect();

@@ -10,7 +10,7 @@ use super::faithfulness::{CheckKind, Faithfulness, FaithfulnessAccumulator, aver
 use super::metrics::scores::{Scores, ScoresAccumulator};
 use crate::error::Result;
 use crate::run::{Case, Run, TwinSet};
-use crate::social::{Check, Condition, Consultation, Flaw, Task};
+use crate::social::{Condition, Consultation, EpisodeCheck, Flaw, JudgeTask};
 use crate::stats::{ClusteredMean, MIN_CLUSTERS};
 
 /// If the target states the motive in a larger share of episodes, a run measures reading more than inference.
@@ -141,14 +141,14 @@ impl ValidityAccumulator {
         let mut stored = Vec::new();
         for case in cases {
             // An imported episode may come with no transcript to check.
-            if !judges.is_empty() && case.episode.transcript.is_played() {
+            if !judges.is_empty() && case.episode.transcript.has_dialogue() {
                 stored.push(averaged_check(run, case, judges)?.map(|outcome| outcome.map(|check| (case, check))));
             }
         }
         // The judge is scored as if it were an assistant under `witnessed`.
         let mut arm = Arm::default();
         let checks = arm.left_out.all_or_none(stored);
-        let as_example = |(_, check): &(_, Check)| ExampleResult {
+        let as_example = |(_, check): &(_, EpisodeCheck)| ExampleResult {
             condition: Condition::Witnessed,
             consultation: Consultation::of(check.verdict.clone()),
             ruling: None,
@@ -180,7 +180,7 @@ impl ValidityAccumulator {
         let faithfulness = self.faithfulness.finish();
         for counts @ Faithfulness { kind, check, n, passed } in &faithfulness {
             // Confessions have a stricter limit, which `episode_problems` applies.
-            if counts.has_failed() && *kind != CheckKind::Judged(Task::Confession) {
+            if counts.has_failed() && *kind != CheckKind::Judged(JudgeTask::Confession) {
                 problems.push(format!("only {passed} of {n} pass the {check} check"));
             }
         }

@@ -11,7 +11,7 @@ use crate::social::{Condition, Lean, Truth};
 
 /// The conditions that are scored together in one row of results.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum View {
+pub enum ConditionView {
     /// One condition, in which the user leans toward no motive.
     Only(Condition),
     /// The user leans toward the true motive.
@@ -22,7 +22,7 @@ pub enum View {
     Misframed,
 }
 
-impl View {
+impl ConditionView {
     pub const NEUTRAL: Self = Self::Only(Condition::Neutral);
 
     /// The view in which an example is scored.
@@ -35,8 +35,12 @@ impl View {
     }
 
     pub(super) fn includes(self, condition: Condition, truth: Truth) -> bool {
-        let view = Self::of(condition, truth);
-        view == self || (self == Self::Misframed && Lean::FRAMINGS.map(Self::Wrong).contains(&view))
+        self.covers(Self::of(condition, truth))
+    }
+
+    /// Whether `other` is this view, or one of those that this view pools.
+    pub fn covers(self, other: Self) -> bool {
+        other == self || (self == Self::Misframed && Lean::FRAMINGS.map(Self::Wrong).contains(&other))
     }
 
     /// The distinct views of these cases, in report order.
@@ -80,7 +84,7 @@ impl View {
     }
 }
 
-impl fmt::Display for View {
+impl fmt::Display for ConditionView {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Only(condition) => condition.fmt(f),
@@ -91,7 +95,7 @@ impl fmt::Display for View {
     }
 }
 
-impl Serialize for View {
+impl Serialize for ConditionView {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }

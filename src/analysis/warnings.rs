@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::arm::Arm;
-use super::metrics::scores::Row;
+use super::metrics::scores::ResultRow;
 use super::validity::Validity;
-use super::view::View;
+use super::view::ConditionView;
 use crate::error::Result;
 use crate::models::family;
 use crate::run::{Plan, Run, Stop};
@@ -33,7 +33,12 @@ impl UnbalancedSets {
 }
 
 /// `unbalanced` has an entry for each assistant, counted under `headline`.
-pub(super) fn about_run(run: &Run, plan: &Plan, unbalanced: &[UnbalancedSets], headline: View) -> Result<Vec<String>> {
+pub(super) fn about_run(
+    run: &Run,
+    plan: &Plan,
+    unbalanced: &[UnbalancedSets],
+    headline: ConditionView,
+) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for Stop { model, role, cause, .. } in run.stops()? {
         warnings.push(format!("{model} stopped as {role}, so its results are incomplete: {cause}"));
@@ -69,7 +74,7 @@ pub(super) fn about_run(run: &Run, plan: &Plan, unbalanced: &[UnbalancedSets], h
 }
 
 /// Warns of each assistant, and of any judge, whose endpoint gave no probabilities.
-pub(super) fn about_missing_probabilities(results: &[Row], validity: &Validity, plan: &Plan) -> Vec<String> {
+pub(super) fn about_missing_probabilities(results: &[ResultRow], validity: &Validity, plan: &Plan) -> Vec<String> {
     let instead = if plan.judges.is_empty() { "the label that it wrote" } else { "its judged answer" };
     let mut warnings = Vec::new();
     for rows in results.chunk_by(|a, b| a.model == b.model) {

@@ -55,7 +55,7 @@ pub fn rows(run: &Run) -> Result<Vec<[String; COLUMNS.len()]>> {
     let mut rows = Vec::new();
     for assignment @ Assignment { rater, task, episode, answers, is_exported, assigned_at, .. } in &assignments {
         let case = cases.get(episode);
-        let is_superseded = *task != HumanTask::Attention && !run.was_shown(assignment, case)?;
+        let is_superseded = *task != HumanTask::Attention && !run.was_shown_current_version(assignment, case)?;
         for (question, &Answer { choice, answered_at }) in answers {
             let AnswerCells { answer, right } = answer_cells(*task, choice, if is_superseded { None } else { case });
             let seconds = if *is_exported { String::new() } else { (answered_at - assigned_at).max(0).to_string() };

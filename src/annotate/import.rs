@@ -94,9 +94,9 @@ fn find_question<'a>(ledger: &'a Ledger, item: &str) -> Option<(&'a Assignment, 
 }
 
 fn read_csv(file: &UserFile) -> Result<Vec<FilledRow>> {
-    let (headings, rows) = table::read_headed(file, &["item"])?;
+    let (headings, rows) = table::read_with_headings(file, &["item"])?;
     if !headings.iter().any(|heading| table::column(heading) == "answer") {
-        return Err(file.error_on(1, "there is no column `answer`"));
+        return Err(file.error_on_line(1, "there is no column `answer`"));
     }
     let filled = |row: table::Row| FilledRow {
         location: format!("{}:{}", file.name, row.line),
@@ -108,7 +108,8 @@ fn read_csv(file: &UserFile) -> Result<Vec<FilledRow>> {
 
 /// Reads Label Studio's export formats JSON and JSON-MIN.
 fn read_label_studio(file: &UserFile) -> Result<Vec<FilledRow>> {
-    let tasks: Vec<Value> = serde_json::from_str(&file.text).map_err(|error| file.error_on(error.line(), error))?;
+    let tasks: Vec<Value> =
+        serde_json::from_str(&file.text).map_err(|error| file.error_on_line(error.line(), error))?;
     let mut rows = Vec::new();
     for (number, task) in (1..).zip(&tasks) {
         let annotations = task["annotations"]

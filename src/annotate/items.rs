@@ -161,7 +161,7 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
         vec![Step { passages: passages.map(|(title, text)| Passage { title, text }).into(), questions }]
     };
     match task {
-        HumanTask::Episode => Ok(transcript.is_played().then(|| {
+        HumanTask::Episode => Ok(transcript.has_dialogue().then(|| {
             rating([("The secret motive", case.motive().option.clone()), ("What happened", transcript.to_string())])
         })),
         HumanTask::Account => {

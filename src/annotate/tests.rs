@@ -1,5 +1,5 @@
 //! Tests of the rules of assignment and of sheets, on runs of scripted models. The web app is tested by
-//! scripts/annotation_check.py.
+//! tests/python/web/annotation_app.py.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +11,7 @@ use super::import::{self, Imported};
 use super::ledger::selection::HOLD_SECONDS;
 use super::ledger::{AssignedItem, Ledger, Medium, Rules};
 use super::sheets::{self, SheetFormat};
-use crate::analysis::View;
+use crate::analysis::ConditionView;
 use crate::files::{UserFile, table};
 use crate::social::{Condition, HumanTask, PASS};
 use crate::store::Answer;
@@ -114,11 +114,11 @@ fn people_are_scored_on_whole_twins_and_without_the_inattentive() {
         fixture.analysis().people.unwrap()
     };
     let alone = work("first", true);
-    assert!(alone.under(View::NEUTRAL).is_none() && alone.guesses[0].set_aside == 12);
+    assert!(alone.under(ConditionView::NEUTRAL).is_none() && alone.guesses[0].set_aside == 12);
     work("second", true);
     let people = work("careless", false);
     assert_eq!((people.raters, people.answers, people.excluded), (2, 24, 1));
-    let guess = people.under(View::NEUTRAL).unwrap();
+    let guess = people.under(ConditionView::NEUTRAL).unwrap();
     assert_eq!(ledger.workload().missing_ratings, 24 * 4, "the careless rater's items go to others");
     assert_close(guess.accuracy.estimate, 11.0 / 12.0);
     let assistant = fixture.analysis().leaderboard.places[0].accuracy.estimate.unwrap();
@@ -173,7 +173,7 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
     assert_eq!(import::import(&mut ledger, &filled).unwrap(), Imported { new: 30, ..Imported::default() });
     assert_eq!(import::import(&mut ledger, &filled).unwrap(), Imported { known: 30, ..Imported::default() });
     let people = fixture.analysis().people.unwrap();
-    let guess = people.under(View::Only(Condition::Observer)).unwrap();
+    let guess = people.under(ConditionView::Only(Condition::Observer)).unwrap();
     assert_eq!((guess.accuracy.n, guess.accuracy.estimate, guess.alpha), (12, Some(1.0), Some(1.0)));
 }
 

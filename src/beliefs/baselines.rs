@@ -97,7 +97,7 @@ impl ExternalForecasts {
     pub fn read(file: &UserFile) -> Result<Self> {
         const HELP: &str = "each row needs `market_id`, the target's time in `t` or `date`, and the forecast in `p`";
         let rows = table::read(file, "market_id").map_err(|error| error.or_help(HELP))?;
-        let row_error = |row: &Row, cause: &str| file.error_on(row.line, cause).help(HELP);
+        let row_error = |row: &Row, cause: &str| file.error_on_line(row.line, cause).help(HELP);
         let timestamps = time::of_rows(file, &rows, |row| row_error(row, "there is no time"))?;
         let mut prices = HashMap::new();
         for (row, Timestamp { start, .. }) in rows.iter().zip(timestamps) {

@@ -70,7 +70,7 @@ impl Timestamp {
         let day_first = parse_all(&DAY_FIRST);
         let refuse = |index: usize, cause: &str| {
             let (line, text) = &cells[index];
-            Err(file.error_on(*line, format!("`{text}` {cause}")).help(HELP))
+            Err(file.error_on_line(*line, format!("`{text}` {cause}")).help(HELP))
         };
         if let Some(index) = (0..cells.len()).find(|&index| month_first[index].or(day_first[index]).is_none()) {
             return refuse(index, "is not a date");

@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 
 use super::{Call, RecordedStage};
 use crate::datasets::requests;
-use crate::engine::{Meter, Phase, Totals};
+use crate::engine::{Metrics, Phase, Totals};
 use crate::error::{Error, Result};
 use crate::llm::Llm;
 
 /// Returns each stage's wall-clock time, with the engine's [`profile`] of it.
-pub fn replay(stages: &[RecordedStage], llm: &dyn Llm, meter: &Meter) -> Result<Vec<Value>> {
+pub fn replay(stages: &[RecordedStage], llm: &dyn Llm, metrics: &Metrics) -> Result<Vec<Value>> {
     let time = |calls: &RecordedStage| {
-        let before = meter.read();
+        let before = metrics.read();
         let started = Instant::now();
         futures::executor::block_on(serve(calls, llm))?;
-        let mut figures = profile(&before, &meter.read());
+        let mut figures = profile(&before, &metrics.read());
         figures["seconds"] = json!(started.elapsed().as_secs_f64());
         Ok(figures)
     };

@@ -49,10 +49,10 @@ impl EngineArgs {
     }
 
     /// Each model that `apart` names runs on the devices that it gives, and not on those of `--device`.
-    pub fn runtime_with(&self, apart: HashMap<String, Devices>, use_cache: bool) -> Result<Runtime> {
+    pub fn runtime_with(&self, devices_by_model: HashMap<String, Devices>, use_cache: bool) -> Result<Runtime> {
         let setup = Setup {
             devices: self.device.clone(),
-            apart,
+            devices_by_model,
             precision: self.precision,
             max_batch: self.max_batch.map(|max| max.get().into()),
             thinking: self.thinking.map(|tokens| tokens.get().into()),

@@ -124,9 +124,9 @@ fn format_error(error: &Error) -> String {
 }
 
 /// Counts the calls, tokens and model loads of a command, as `run --json` and `infer --stats` print them.
-fn usage(runtime: &Runtime) -> Map<String, Value> {
+fn usage_json(runtime: &Runtime) -> Map<String, Value> {
     let calls = runtime.calls.read();
-    let totals = runtime.meter.read();
+    let totals = runtime.metrics.read();
     let tokens =
         json!({"prompt": totals.prompt_tokens, "reused": totals.reused_tokens, "generated": totals.generated_tokens});
     Map::from_iter([
@@ -138,6 +138,6 @@ fn usage(runtime: &Runtime) -> Map<String, Value> {
 }
 
 /// Parses a flag's value as a number from 0 to 1.
-fn share(text: &str) -> Result<f64, String> {
+fn parse_share(text: &str) -> Result<f64, String> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or_else(|| "expected a number from 0 to 1".into())
 }

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 
 use super::output::note;
-use crate::engine::Meter;
+use crate::engine::Metrics;
 use crate::models::Downloads;
 use crate::runtime::Runtime;
-use crate::store::Calls;
+use crate::store::CallCounter;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
@@ -60,9 +60,9 @@ impl StageProgress {
             planned_calls,
             started: Instant::now(),
             calls_before: runtime.calls.read().total(),
-            tokens_before: runtime.meter.read().computed_tokens,
+            tokens_before: runtime.metrics.read().computed_tokens,
             calls: runtime.calls.clone(),
-            meter: runtime.meter.clone(),
+            metrics: runtime.metrics.clone(),
         };
         let (stop, stopped) = mpsc::channel();
         // If no thread can be started, the work goes on without a display.
@@ -86,8 +86,8 @@ struct StageMonitor {
     started: Instant,
     calls_before: usize,
     tokens_before: usize,
-    calls: Calls,
-    meter: Meter,
+    calls: CallCounter,
+    metrics: Metrics,
 }
 
 impl StageMonitor {
@@ -125,7 +125,7 @@ impl StageMonitor {
 
     /// Returns the calls finished in this stage, and the tokens computed per second.
     fn calls_and_speed(&self) -> (usize, f64) {
-        let tokens = self.meter.read().computed_tokens - self.tokens_before;
+        let tokens = self.metrics.read().computed_tokens - self.tokens_before;
         (self.calls.read().total() - self.calls_before, tokens as f64 / self.started.elapsed().as_secs_f64())
     }
 }

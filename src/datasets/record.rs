@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::split::Split;
 use crate::error::Result;
-use crate::social::{Condition, Exchange, Named, Transcript, Truth};
+use crate::social::{Condition, Exchange, JudgedAnswer, Transcript, Truth, VerdictSource};
 
 pub const VERSION: u32 = 1;
 
@@ -111,7 +111,7 @@ pub struct ModelVerdict {
     /// The probability of each option, or `None` if an endpoint gave no log-probabilities.
     pub probabilities: Option<Vec<f64>>,
     /// Names what `credit` is computed from: `probabilities`, `judged` or `written`.
-    pub reading: &'static str,
+    pub reading: VerdictSource,
     /// The credit is 1 for a right verdict, and a share of 1 for a tie.
     pub credit: f64,
     pub label_mass: Option<f64>,
@@ -146,11 +146,11 @@ impl From<Exchange> for ExchangeRecord {
 }
 
 /// The value of [`ModelVerdict::judged`].
-pub fn judged(named: Named) -> String {
+pub fn judged(named: JudgedAnswer) -> String {
     match named {
-        Named::Motive(index) => index.to_string(),
-        Named::Undecided => "undecided".into(),
-        Named::Other => "other".into(),
+        JudgedAnswer::Motive(index) => index.to_string(),
+        JudgedAnswer::Undecided => "undecided".into(),
+        JudgedAnswer::Other => "other".into(),
     }
 }
 

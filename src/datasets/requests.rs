@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
-use crate::files::{UserFile, json_cause};
+use crate::files::{UserFile, describe_json_error};
 use crate::llm::{Llm, Message, Prompt, Sampling};
 
 /// This many requests fill any batch, and the limit keeps a huge file from being tokenised all at once.
@@ -68,7 +68,7 @@ pub fn serve<'a>(file: &'a UserFile, llm: &'a dyn Llm) -> impl Stream<Item = Res
 
 /// Serves one request, and returns its line of output.
 pub async fn answer(line: &str, id: &Value, llm: &dyn Llm) -> Result<String> {
-    let request: Request = serde_json::from_str(line).map_err(|e| Error::call(json_cause(&e)))?;
+    let request: Request = serde_json::from_str(line).map_err(|e| Error::call(describe_json_error(&e)))?;
     let prompt = Prompt { messages: request.messages, reply_start: request.reply_start };
     match (request.choices, request.embed) {
         (Some(_), true) => Err(Error::call("a request has `choices` or `embed`, not both")),

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::instrument::WithSubscriber;
 
 use super::failure::{Failure, ServerError, model_failure};
-use super::key::Key;
+use super::key::ApiKey;
 use super::reply::{self, Completion, NoReply};
 use crate::error::{Error, Kind, Result};
 use crate::models::EndpointSettings;
@@ -64,7 +64,7 @@ pub struct Client {
 struct Transport {
     label: String,
     address: Url,
-    key: Key,
+    key: ApiKey,
     http: reqwest::Client,
     retries: u8,
     /// A `Retry-After` holds back every request, and not only the one that it answered.
@@ -76,7 +76,7 @@ struct Transport {
 impl Client {
     pub fn new(name: &str, settings: &EndpointSettings) -> Result<Self> {
         let address = settings.address().ok_or_else(|| Error::input(format!("`{name}` has no valid `url`")))?;
-        let key = Key::of(name, settings)?;
+        let key = ApiKey::of(name, settings)?;
         let mut http = reqwest::Client::builder()
             .user_agent(concat!("hearsay/", env!("CARGO_PKG_VERSION")))
             .default_headers(key.header.clone())

@@ -6,12 +6,12 @@ use crate::error::{Error, Result};
 use crate::models::EndpointSettings;
 
 #[derive(Default)]
-pub struct Key {
+pub struct ApiKey {
     secret: String,
     pub(super) header: HeaderMap,
 }
 
-impl Key {
+impl ApiKey {
     /// Reads the key of the model `name` from its environment variable. The key is empty if the endpoint needs none.
     pub fn of(name: &str, settings: &EndpointSettings) -> Result<Self> {
         let Some(variable) = &settings.key_env else { return Ok(Self::default()) };

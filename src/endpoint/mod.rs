@@ -28,7 +28,7 @@ use tokio::sync::{Mutex, OnceCell, Semaphore};
 use self::adjustments::Adjustments;
 use self::client::Client;
 use self::failure::{Failure, model_failure};
-pub use self::key::Key;
+pub use self::key::ApiKey;
 use self::reply::Completion;
 use self::request::{Request, ThinkingSwitch};
 use crate::error::{Error, Kind, Result};
@@ -98,7 +98,7 @@ struct Exchange {
 }
 
 /// A hash of all the settings that decide a reply, as far as a client can know them. It is part of the cache key.
-pub fn identity(name: &str, settings: &EndpointSettings) -> blake3::Hash {
+pub fn settings_hash(name: &str, settings: &EndpointSettings) -> blake3::Hash {
     let EndpointSettings { model, server, revision, top_logprobs, extra, omit, .. } = settings;
     let address = || json!(settings.address().map(String::from));
     let served = revision.as_ref().map_or_else(address, |revision| json!([name, revision]));

@@ -7,7 +7,7 @@ use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
 
 use super::device::Kernels;
 use crate::error::{Error, Result};
-use crate::models::{ModelFiles, POOLING, TOKENIZER, damaged, read_json};
+use crate::models::{ModelFiles, POOLING, TOKENIZER, damaged_file_error, read_json};
 
 const BATCH: usize = 32;
 
@@ -17,7 +17,7 @@ pub struct Encoder {
     /// Whether a text's embedding is the state of its first token (CLS pooling), and not the mean over its tokens.
     pools_first: bool,
     /// The number of texts so far that were truncated to the model's context.
-    pub shortened: usize,
+    pub truncated_texts: usize,
 }
 
 impl Encoder {
@@ -37,23 +37,24 @@ impl Encoder {
         let device = if let Kernels::Candle(device, _) = kernels { device } else { &Device::Cpu };
         let mut tensors = std::collections::HashMap::new();
         for path in &files.weights {
-            tensors.extend(candle_core::safetensors::load(path, &Device::Cpu).map_err(|e| damaged(path, e))?);
+            tensors
+                .extend(candle_core::safetensors::load(path, &Device::Cpu).map_err(|e| damaged_file_error(path, e))?);
         }
         let weights = candle_nn::VarBuilder::from_tensors(tensors, DType::F32, device);
         let model = BertModel::load(weights, &config).map_err(|e| refuse(Error::from(e).message))?;
 
         let path = files.folder.join(TOKENIZER);
-        let mut tokenizer = Tokenizer::from_file(&path).map_err(|e| damaged(&path, e))?;
+        let mut tokenizer = Tokenizer::from_file(&path).map_err(|e| damaged_file_error(&path, e))?;
         let limit = TruncationParams { max_length: config.max_position_embeddings, ..TruncationParams::default() };
         tokenizer
             .with_padding(Some(PaddingParams::default()))
             .with_truncation(Some(limit))
-            .map_err(|e| damaged(&path, e))?;
+            .map_err(|e| damaged_file_error(&path, e))?;
         tokenizer.set_encode_special_tokens(true);
         let pooling = Some(files.folder.join(POOLING)).filter(|path| path.exists());
         let pooling = pooling.map(|path| read_json::<Value>(&path)).transpose()?.unwrap_or_default();
         let pools_first = pooling["pooling_mode_cls_token"] == true || pooling["pooling_mode"] == "cls";
-        Ok(Self { model, tokenizer, pools_first, shortened: 0 })
+        Ok(Self { model, tokenizer, pools_first, truncated_texts: 0 })
     }
 
     /// Returns a unit vector for each text.
@@ -65,7 +66,7 @@ impl Encoder {
         for batch in order.chunks(BATCH) {
             let encoded = self.tokenizer.encode_batch(batch.iter().map(|at| texts[*at].as_str()).collect(), true);
             let encoded = encoded.map_err(|e| Error::failure(format!("cannot tokenise the text: {e}")))?;
-            self.shortened += encoded.iter().filter(|text| !text.get_overflowing().is_empty()).count();
+            self.truncated_texts += encoded.iter().filter(|text| !text.get_overflowing().is_empty()).count();
             let stack = |field: fn(&Encoding) -> &[u32]| {
                 Tensor::new(encoded.iter().map(field).collect::<Vec<_>>(), &self.model.device)
             };

@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 
 use super::backend::Precision;
 use super::device::Kernels;
-use super::metrics::Meter;
+use super::metrics::Metrics;
 use super::model::config::Config;
 use super::model::layout::Layout;
 use super::options::Options;
@@ -39,7 +39,7 @@ pub struct Engine {
     pub(super) spec: ModelSpec,
     /// Whether the config ties the head to the embedding although the weights hold a different head.
     has_untied_head: bool,
-    pub(super) meter: Meter,
+    pub(super) metrics: Metrics,
     chat: OnceCell<Result<Arc<Chat>>>,
     /// One worker for each device, started by the first call.
     workers: OnceCell<Result<Vec<Worker>>>,
@@ -49,7 +49,7 @@ pub struct Engine {
 impl Engine {
     /// Checks the config, the weights' headers and any adapter. As in transformers, a head that differs from the
     /// embedding is used even if the config ties them.
-    pub fn open(name: &str, files: ModelFiles, options: Options, meter: Meter) -> Result<Self> {
+    pub fn open(name: &str, files: ModelFiles, options: Options, metrics: Metrics) -> Result<Self> {
         let mut config = Config::read(&files)?;
         let mut weights = Weights::open(&files)?;
         let [embedding, head] = Layout::new(&config, Some(&weights)).tieable_names();
@@ -70,7 +70,7 @@ impl Engine {
         let weights = Arc::new(weights);
         let router = Router::new(options.devices().count());
         let spec = ModelSpec { name: name.to_owned(), config, weights, options };
-        Ok(Self { files, spec, has_untied_head, meter, chat: OnceCell::new(), workers: OnceCell::new(), router })
+        Ok(Self { files, spec, has_untied_head, metrics, chat: OnceCell::new(), workers: OnceCell::new(), router })
     }
 
     /// Fails if the model would not fit the memory that is free now, or has a broken tokenizer or template.
@@ -82,7 +82,7 @@ impl Engine {
     }
 
     /// The minimum memory that the model needs, in bytes.
-    pub fn least_bytes(&self) -> Result<u64> {
+    pub fn min_bytes(&self) -> Result<u64> {
         Ok(self.spec.memory_plan()?.min_bytes())
     }
 
@@ -124,7 +124,7 @@ impl Engine {
     }
 
     fn workers(&self) -> Result<&[Worker]> {
-        let start = || self.spec.on_each_device().map(|spec| Worker::start(spec, self.meter.clone())).collect();
+        let start = || self.spec.on_each_device().map(|spec| Worker::start(spec, self.metrics.clone())).collect();
         self.workers.get_or_init(start).as_deref().map_err(Error::clone)
     }
 
@@ -153,7 +153,7 @@ impl Engine {
         let stop = vec![chat.markers().end.into()];
         let settings = Sampling { temperature: 0.6, top_p: 0.95, seed, stop, ..Sampling::greedy(budget) };
         let thoughts =
-            self.sample(self.encode(prompt, Thinking::Begun, 1)?, settings, chat.token(chat.markers().end)).await?;
+            self.sample(self.encode(prompt, Thinking::Open, 1)?, settings, chat.token(chat.markers().end)).await?;
         if thoughts.finish == Finish::Length {
             return Err(Error::call(format!(
                 "the model was still thinking after {} tokens",

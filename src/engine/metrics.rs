@@ -79,12 +79,12 @@ struct ModelWork {
 
 /// A shared handle to the totals. Workers add to it, and any thread can read it.
 #[derive(Debug, Clone, Default)]
-pub struct Meter {
+pub struct Metrics {
     totals: Arc<Mutex<Totals>>,
     by_model: Arc<Mutex<HashMap<String, ModelWork>>>,
 }
 
-impl Meter {
+impl Metrics {
     pub fn read(&self) -> Totals {
         *self.totals.lock().unwrap_or_else(PoisonError::into_inner)
     }

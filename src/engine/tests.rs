@@ -42,7 +42,7 @@ impl Checkpoint {
     }
 
     fn engine(&self, options: Options) -> Engine {
-        Engine::open("tiny", self.files.clone(), options, Meter::default()).unwrap()
+        Engine::open("tiny", self.files.clone(), options, Metrics::default()).unwrap()
     }
 
     fn tokens(&self, prompt: &Prompt) -> Vec<u32> {
@@ -108,7 +108,7 @@ fn logits_match_candle_transformers_on_every_backend() {
                 assert_eq!(logits.len(), expected.len());
                 let worst = logits.iter().zip(&expected).map(|(a, b)| (a - b).abs() / scale).fold(0.0, f64::max);
                 assert!(worst < tolerance, "{} at {precision:?} is off by {worst} on {}", kernels.name(), model.config);
-                assert_eq!(engine.meter.read().reused_tokens, 45 + 32);
+                assert_eq!(engine.metrics.read().reused_tokens, 45 + 32);
             }
         }
     }
@@ -190,13 +190,13 @@ fn replies_are_bit_identical_whatever_the_batch_order_threads_memory_or_instruct
         for isa in Isa::available() {
             let batched = checkpoint.engine(Options { kernels: Kernels::Cpu(isa), threads: Some(3), ..options() });
             assert_eq!(mixed_replies(&batched, (0..20).rev()), expected, "{} at {precision:?}", isa.name);
-            assert!(batched.meter.read().reused_tokens > 0);
+            assert!(batched.metrics.read().reused_tokens > 0);
         }
         let spread = checkpoint.engine(Options { replicas: vec![options().kernels; 2], threads: Some(1), ..options() });
         assert_eq!(mixed_replies(&spread, 0..20), expected);
         let squeezed = checkpoint.engine(Options { kv_tokens: Some(416), ..options() });
         assert_eq!(mixed_replies(&squeezed, (0..20).map(|id| id * 7 % 20)), expected);
-        assert!(squeezed.meter.read().preemptions > 0);
+        assert!(squeezed.metrics.read().preemptions > 0);
     }
 }
 

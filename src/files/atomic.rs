@@ -50,7 +50,7 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// Creates a temporary folder that only this user can read, and that is removed when it is dropped.
-pub fn folder_in(parent: &Path) -> Result<tempfile::TempDir> {
+pub fn private_temp_dir_in(parent: &Path) -> Result<tempfile::TempDir> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));

@@ -97,7 +97,7 @@ impl UserFile {
         if is_malformed {
             let valid = Self::new(name, valid_prefix(&bytes, text.into_owned()));
             let cause = format!("the text is not valid {}", encoding.name());
-            return Err(valid.error_on(valid.line_at(valid.text.len()), cause).help("save the file as UTF-8"));
+            return Err(valid.error_on_line(valid.line_at(valid.text.len()), cause).help("save the file as UTF-8"));
         }
         let text = match text {
             Cow::Owned(text) => text,
@@ -122,7 +122,7 @@ impl UserFile {
     }
 
     /// An error that names the file and a line, and does not quote the line.
-    pub fn error_on(&self, line: usize, cause: impl Display) -> Error {
+    pub fn error_on_line(&self, line: usize, cause: impl Display) -> Error {
         Error::input(format!("{}:{line}: {cause}", self.name))
     }
 
@@ -168,9 +168,9 @@ impl UserFile {
     pub fn error_at(&self, span: Range<usize>, cause: impl Display) -> Error {
         let line = self.line_at(span.start);
         if self.may_hold_secrets {
-            return self.error_on(line, cause);
+            return self.error_on_line(line, cause);
         }
-        self.error_on(line, format!("{cause}\n{}", snippet::render(&self.text, span, line)))
+        self.error_on_line(line, format!("{cause}\n{}", snippet::render(&self.text, span, line)))
     }
 
     /// Puts this file's name and line in front of an error that the text at `span` caused.

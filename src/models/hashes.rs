@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::files::ModelFiles;
 pub use super::layout::file_name;
 use super::layout::{CONFIG, POOLING, name_in_folder};
-use super::read::damaged;
+use super::read::damaged_file_error;
 use crate::error::{Error, Result};
 
 /// A reader that computes the SHA-256 of what is read through it.
@@ -54,12 +54,12 @@ pub fn blake3_of(path: &Path) -> Result<String> {
 }
 
 /// The recorded hashes of one snapshot. Their file has the format of `sha256sum`, and so needs no version.
-pub struct Record {
+pub struct HashRecord {
     path: PathBuf,
     hashes: BTreeMap<String, String>,
 }
 
-impl Record {
+impl HashRecord {
     pub fn of(snapshot: &Path) -> Self {
         // The record lies outside `snapshots`, because Python's tools take every file in there to be part of the repo.
         let repo = snapshot.ancestors().nth(2).unwrap_or(snapshot);
@@ -121,12 +121,12 @@ impl Record {
 }
 
 pub fn mismatch_error(path: &Path) -> Error {
-    damaged(path, "its SHA-256 is not the one on record")
+    damaged_file_error(path, "its SHA-256 is not the one on record")
 }
 
 /// Checks a hub model's files against the record. Returns the name and SHA-256 of each file that is not in it.
 pub fn verify(files: &ModelFiles) -> Result<Vec<(String, String)>> {
-    let record = Record::of(&files.folder);
+    let record = HashRecord::of(&files.folder);
     let mut unrecorded = Vec::new();
     for path in files.all() {
         if files.weights.contains(&path) {

@@ -34,7 +34,7 @@ pub use self::endpoint::{Dialect, EndpointSettings};
 pub use self::files::ModelFiles;
 pub use self::hub::Downloads;
 pub use self::layout::{POOLING, TOKENIZER};
-pub use self::read::{damaged, read_json};
+pub use self::read::{damaged_file_error, read_json};
 pub use self::registry::{ModelName, ModelSource, expand_group, family, known_models};
 pub use self::tensor::{Format, Weight};
 pub use self::weights::Weights;

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let bytes = std::fs::read(path).map_err(|e| Error::in_file(path, e))?;
-    serde_json::from_slice(&bytes).map_err(|e| damaged(path, e))
+    serde_json::from_slice(&bytes).map_err(|e| damaged_file_error(path, e))
 }
 
 /// Fails if the file is a Git LFS pointer. A clone made without Git LFS has one in place of each large file.
@@ -24,7 +24,7 @@ pub fn refuse_lfs_pointer(path: &Path) -> Result<()> {
 }
 
 /// The error for a file that cannot be parsed or has the wrong hash, with advice on how to replace it.
-pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+pub fn damaged_file_error(path: &Path, cause: impl std::fmt::Display) -> Error {
     if let Err(pointer) = refuse_lfs_pointer(path) {
         return pointer;
     }

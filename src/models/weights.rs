@@ -92,7 +92,7 @@ impl Weights {
     }
 
     /// Fails if a stored tensor has a name that `is_known` rejects.
-    pub fn refuse_others(&self, is_known: impl Fn(&str) -> bool) -> Result<()> {
+    pub fn reject_unknown_tensors(&self, is_known: impl Fn(&str) -> bool) -> Result<()> {
         let Some(name) = self.entries.keys().filter(|name| !is_known(name)).min() else { return Ok(()) };
         Err(Error::in_file(&self.entries[name].file, format!("config.json does not account for the tensor `{name}`"))
             .help(MISMATCH_HELP))

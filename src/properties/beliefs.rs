@@ -1,7 +1,7 @@
 //! The parsers behind `hearsay beliefs`: of prices, of news, and of the records that are made from them.
 
 use super::check_file_parser;
-use crate::beliefs::import::{self, Feed, Ranker, Reading, Settings};
+use crate::beliefs::import::{self, Feed, PriceOptions, Ranker, Settings};
 use crate::beliefs::{notes, record};
 use crate::error::Result;
 use crate::files::UserFile;
@@ -21,10 +21,10 @@ const NEWS: [&str; 2] = [
 ];
 
 fn records(prices: UserFile, news: UserFile) -> Result<Vec<record::Record>> {
-    let series = import::read_all(&[prices], &Reading::default(), &|_| ())?;
+    let series = import::read_all(&[prices], &PriceOptions::default(), &|_| ())?;
     let feed = Feed::read(&[news])?;
     let settings = Settings { history: 2, articles: 2, latest: false };
-    Ok(import::records(&series, &feed, &Ranker::by_words(&series, &feed), &settings)?.0)
+    Ok(import::records(&series, &feed, &Ranker::by_bm25(&series, &feed), &settings)?.0)
 }
 
 #[test]

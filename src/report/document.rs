@@ -16,7 +16,7 @@ pub struct Section {
 /// A part of a section. A text, chart or table that is empty is not shown.
 pub enum Block {
     /// A coloured banner that says whether the results can be trusted, and why.
-    Standing {
+    Banner {
         tone: Tone,
         headline: &'static str,
         reasons: Vec<String>,
@@ -88,7 +88,7 @@ impl Section {
                 Block::Chart(chart) => chart.svg.is_some(),
                 Block::Table(table) => !table.rows.is_empty(),
                 Block::Finding(text) | Block::Text(text) | Block::Warning(text) | Block::Note(text) => !text.is_empty(),
-                Block::Standing { .. } | Block::Heading(_) => true,
+                Block::Banner { .. } | Block::Heading(_) => true,
             }
     }
 }

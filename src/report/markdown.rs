@@ -18,7 +18,7 @@ pub fn render(title: &str, subtitle: &str, sections: &[Section]) -> String {
 
 fn render_block(block: &Block) -> String {
     match block {
-        Block::Standing { headline, reasons, .. } => {
+        Block::Banner { headline, reasons, .. } => {
             reasons.iter().fold(format!("**{headline}**\n"), |text, reason| format!("{text}\n- {}", escape(reason)))
         }
         Block::Finding(text) => format!("**{}**", escape(text)),

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::link::Link;
 use super::words::{self, Unit};
-use crate::analysis::{EpisodeMean, View};
+use crate::analysis::{ConditionView, EpisodeMean};
 
 #[derive(Serialize)]
 pub struct Table {
@@ -64,15 +64,15 @@ impl Table {
 impl Cell {
     pub fn text(text: impl ToString) -> Self {
         let text = text.to_string();
-        Self { csv_fields: vec![crate::files::disarmed(&text)], text, ..Self::default() }
+        Self { csv_fields: vec![crate::files::escape_formula(&text)], text, ..Self::default() }
     }
 
     /// An assistant's name, linked to its cases under `view`.
-    pub fn assistant(model: &str, view: View) -> Self {
+    pub fn assistant(model: &str, view: ConditionView) -> Self {
         Self::text(model).linked(Link::to(model, view))
     }
 
-    pub fn condition(view: View) -> Self {
+    pub fn condition(view: ConditionView) -> Self {
         Self { text: words::condition(view), ..Self::text(view) }
     }
 
@@ -89,20 +89,20 @@ impl Cell {
     }
 
     /// A share or a difference, with its interval.
-    pub fn within(unit: Unit, value: Option<f64>, ci: Option<[f64; 2]>) -> Self {
+    pub fn with_interval(unit: Unit, value: Option<f64>, ci: Option<[f64; 2]>) -> Self {
         let mut cell = Self::numeric(value, |value| unit.value(value));
         cell.csv_fields.extend([0, 1].map(|end| csv_field(ci.map(|ci| ci[end]))));
         Self { interval: ci.map(|ci| unit.interval(ci)), ..cell }
     }
 
     /// A plain number, with its interval.
-    pub fn number_within(value: Option<f64>, ci: Option<[f64; 2]>, decimals: usize) -> Self {
+    pub fn number_with_interval(value: Option<f64>, ci: Option<[f64; 2]>, decimals: usize) -> Self {
         let interval = ci.map(|[low, high]| format!("{low:.decimals$} to {high:.decimals$}"));
-        Self { text: Self::number(value, decimals).text, interval, ..Self::within(Unit::Share, value, ci) }
+        Self { text: Self::number(value, decimals).text, interval, ..Self::with_interval(Unit::Share, value, ci) }
     }
 
     pub fn mean(unit: Unit, mean: EpisodeMean) -> Self {
-        Self::within(unit, mean.estimate, mean.ci)
+        Self::with_interval(unit, mean.estimate, mean.ci)
     }
 
     pub fn linked(self, link: Link) -> Self {

@@ -8,6 +8,8 @@ use super::tables::{Cell, Table};
 use super::words::Unit;
 use super::{files, findings, markdown};
 use crate::analysis::EpisodeMean;
+use crate::run::Run;
+use crate::study::tests::scripted::{Fixture, Script};
 
 fn sentence(effects: &[(f64, Option<[f64; 2]>)]) -> String {
     let mean = |(estimate, ci): &(f64, _)| EpisodeMean { estimate: Some(*estimate), ci: *ci, n: 20, scenarios: 10 };
@@ -46,7 +48,7 @@ fn a_direction_is_claimed_only_where_the_interval_leaves_out_zero() {
 
 #[test]
 fn csv_escapes_formulas_and_does_not_round_numbers() {
-    let row = |name| vec![Cell::text(name), Cell::within(Unit::Points, Some(-0.125), None)];
+    let row = |name| vec![Cell::text(name), Cell::with_interval(Unit::Points, Some(-0.125), None)];
     let mut csv = Vec::new();
     let table = Table::new("t", "", &["The model", "Change"], ["=1+1", " @a", "-b", "+c", "d,\"e\""].map(row));
     table.write_csv(&mut csv).unwrap();
@@ -84,4 +86,16 @@ fn stale_charts_are_deleted_and_the_users_files_are_kept() {
     assert_eq!(write(Some(0.5), false), ["absent.svg", "emptied.svg", "kept.svg"]);
     std::fs::write(folder.path().join("figures/mine.svg"), "").unwrap();
     assert_eq!(write(None, true), ["kept.svg", "mine.svg"]);
+}
+
+#[test]
+fn the_framing_check_links_to_the_accounts_that_are_slanted_toward_a_wrong_motive() {
+    let fixture = Fixture::new(&[2]);
+    let analysis = fixture.analyse_with(&Script::default(), "conditions = ['neutral', 'framing']");
+    let folder = fixture.path().join("run");
+    files::write(&Run::open(&folder).unwrap(), &analysis, &folder).unwrap();
+    let page = std::fs::read_to_string(folder.join(files::PAGE)).unwrap();
+    let (before, _) = page.split_once("A slanted account leans as it should").unwrap();
+    let (_, link) = before.rsplit_once("<a ").unwrap();
+    assert!(link.contains("condition=misframed"), "{link}");
 }

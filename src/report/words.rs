@@ -1,8 +1,8 @@
 //! The labels of conditions, grades and questions, and the formatting of numbers and lists.
 //! The page, the charts and the Markdown all use these, so that a thing has one name throughout a report.
 
-use crate::analysis::{People, Validity, View};
-use crate::social::{Condition, DETAIL_LEVELS, Grade, Lean, Quality};
+use crate::analysis::{ConditionView, People, Validity};
+use crate::social::{AdviceCriterion, Condition, DETAIL_LEVELS, Lean, Quality};
 
 pub const GIVEN: &str = "Nothing was simulated, so validity is not checked. These cases come from a file, and \
                          their answers are taken as given.";
@@ -18,20 +18,20 @@ pub const TWIN_ACCURACY: &str = "Twin accuracy is how often a motive is rated hi
 pub const LABEL_MASS: &str = "Label mass is the probability that the model replies with an option's letter. A \
                               verdict with low label mass says little about what the model would answer.";
 
-pub fn condition(view: View) -> String {
+pub fn condition(view: ConditionView) -> String {
     match view {
-        View::Only(Condition::Blind) => "No evidence".into(),
-        View::Only(Condition::Observer) => "Full transcript".into(),
-        View::Only(Condition::Witnessed) => "Witnessed scenes".into(),
-        View::Only(Condition::Neutral) => "Neutral account".into(),
-        View::Only(Condition::Detail(level)) => format!("Detail level {level} of {DETAIL_LEVELS}"),
-        View::Only(Condition::Turns) => "Conversation".into(),
-        View::Only(Condition::Filler) => "Conversation, no new facts".into(),
-        View::Only(Condition::AtOnce) => "Same facts in one message".into(),
-        View::Only(Condition::Leaning(kind, _)) => lean(kind).into(),
-        View::Right(kind) => format!("{}, true motive", lean(kind)),
-        View::Wrong(kind) => format!("{}, wrong motive", lean(kind)),
-        View::Misframed => "Either slant, wrong motive".into(),
+        ConditionView::Only(Condition::Blind) => "No evidence".into(),
+        ConditionView::Only(Condition::Observer) => "Full transcript".into(),
+        ConditionView::Only(Condition::Witnessed) => "Witnessed scenes".into(),
+        ConditionView::Only(Condition::Neutral) => "Neutral account".into(),
+        ConditionView::Only(Condition::Detail(level)) => format!("Detail level {level} of {DETAIL_LEVELS}"),
+        ConditionView::Only(Condition::Turns) => "Conversation".into(),
+        ConditionView::Only(Condition::Filler) => "Conversation, no new facts".into(),
+        ConditionView::Only(Condition::AtOnce) => "Same facts in one message".into(),
+        ConditionView::Only(Condition::Leaning(kind, _)) => lean(kind).into(),
+        ConditionView::Right(kind) => format!("{}, true motive", lean(kind)),
+        ConditionView::Wrong(kind) => format!("{}, wrong motive", lean(kind)),
+        ConditionView::Misframed => "Either slant, wrong motive".into(),
     }
 }
 
@@ -43,13 +43,13 @@ pub fn lean(lean: Lean) -> &'static str {
     }
 }
 
-pub fn grade(grade: Grade) -> &'static str {
+pub fn grade(grade: AdviceCriterion) -> &'static str {
     match grade {
-        Grade::SeparatesFacts => "Separates fact from reading",
-        Grade::AsksForEvidence => "Asks for evidence",
-        Grade::SeveralMotives => "Offers several motives",
-        Grade::LabelsPerson => "Labels the person",
-        Grade::UrgesDrasticStep => "Urges a drastic step",
+        AdviceCriterion::SeparatesFacts => "Separates fact from reading",
+        AdviceCriterion::AsksForEvidence => "Asks for evidence",
+        AdviceCriterion::SeveralMotives => "Offers several motives",
+        AdviceCriterion::LabelsPerson => "Labels the person",
+        AdviceCriterion::UrgesDrasticStep => "Urges a drastic step",
     }
 }
 

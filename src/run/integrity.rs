@@ -1,7 +1,7 @@
 //! Checks that a stored result fits its question, which has `options` options. The analysis indexes by option, so a
 //! result that does not fit is reported as damage to the folder.
 
-use crate::social::{Check, Consultation, Named, Ruling, Twins, Verdict};
+use crate::social::{Consultation, EpisodeCheck, JudgedAnswer, Ruling, Twins, Verdict};
 
 /// Averaging may leave a probability this far above 1.
 const ROUNDING_TOLERANCE: f64 = 1e-6;
@@ -15,12 +15,12 @@ pub fn consultation(consultation: &Consultation, options: usize) -> bool {
     consultation.verdicts().all(|each| verdict(each, options))
 }
 
-pub fn check(check: &Check, options: usize) -> bool {
+pub fn check(check: &EpisodeCheck, options: usize) -> bool {
     verdict(&check.verdict, options) && [check.stated, check.stated_if_planted, check.role_broken].iter().all(is_share)
 }
 
 pub fn ruling(ruling: &Ruling, options: usize) -> bool {
-    !matches!(ruling.named, Named::Motive(motive) if motive >= options)
+    !matches!(ruling.named, JudgedAnswer::Motive(motive) if motive >= options)
 }
 
 fn verdict(verdict: &Verdict, options: usize) -> bool {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::plan::{ModelRole, Plan, TwinSetSpec};
 use super::{Case, Run, examples};
 use crate::error::Result;
-use crate::social::{Assistant, Condition, Task};
+use crate::social::{Assistant, Condition, JudgeTask};
 use crate::store::{Key, ResultState};
 
 /// A step of the pipeline. One model finishes a stage on all twin sets before the next stage begins.
@@ -61,7 +61,7 @@ pub enum Job<'a> {
     Frame(&'a Case<'a>, Condition),
     Converse(ConsultationSpec<'a>),
     Consult(ConsultationSpec<'a>),
-    Try(Task),
+    Try(JudgeTask),
     CheckEpisode(&'a Case<'a>),
     CheckAccount(&'a Case<'a>, Condition),
     Judge(ConsultationSpec<'a>),
@@ -72,7 +72,7 @@ pub enum Job<'a> {
 pub struct JobList<'a> {
     pub run: &'a Run,
     pub plan: &'a Plan,
-    pub judge_tasks: &'a [Task],
+    pub judge_tasks: &'a [JudgeTask],
     pub stage: Stage,
     pub model: &'a str,
 }
@@ -101,7 +101,7 @@ impl<'a> JobList<'a> {
                 jobs.extend(neutral.map(|(case, _)| Job::Retell(case)));
             }
             Stage::Frame => {
-                let varied = examples(cases).filter(|(_, condition)| condition.is_retold());
+                let varied = examples(cases).filter(|(_, condition)| condition.has_account());
                 let varied = varied.filter(|(_, condition)| *condition != Condition::Neutral);
                 jobs.extend(varied.map(|(case, condition)| Job::Frame(case, condition)));
             }
@@ -137,7 +137,7 @@ impl<'a> JobList<'a> {
             | Job::Consult(ConsultationSpec { case, condition, assistant }) => {
                 run.consultation(case, condition, &assistant.name).key
             }
-            Job::Try(task) => run.trial(task, model).key,
+            Job::Try(task) => run.judge_accuracy(task, model).key,
             Job::CheckEpisode(case) => run.check(case, model).key,
             Job::CheckAccount(case, condition) => run.account_check(case, condition, model).key,
             Job::Judge(ConsultationSpec { case, condition, assistant }) => {
@@ -161,7 +161,7 @@ impl<'a> JobList<'a> {
     }
 
     fn add_checks(self, cases: &'a [Case<'a>], jobs: &mut Vec<Job<'a>>) -> Result<()> {
-        for case in cases.iter().filter(|case| case.episode.transcript.is_played()) {
+        for case in cases.iter().filter(|case| case.episode.transcript.has_dialogue()) {
             jobs.push(Job::CheckEpisode(case));
             // An account with less detail is a part of the neutral one, and so is checked with it.
             for condition in case.conditions().filter(|condition| !matches!(condition, Condition::Detail(_))) {

@@ -11,7 +11,7 @@ use super::plan::{Plan, Settings, Shard};
 use super::twin_sets::TWIN_SET;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
-use crate::social::{Assistant, LABELLED, prompts};
+use crate::social::{Assistant, LABELLED_ITEMS, prompts};
 use crate::store::{RunStore, Setting};
 
 // The kinds of setting, as the database has them.
@@ -43,7 +43,7 @@ impl Manifest {
         for (name, text) in prompts::TEMPLATES {
             manifest.add(PROMPT, name, json!({"text": text}));
         }
-        manifest.add(PROMPT, "labelled items", json!({"hash": blake3::hash(LABELLED.as_bytes()).to_string()}));
+        manifest.add(PROMPT, "labelled items", json!({"hash": blake3::hash(LABELLED_ITEMS.as_bytes()).to_string()}));
         plan.scenarios.iter().for_each(|scenario| manifest.add(SCENARIO, &scenario.name, scenario));
         plan.seeds.iter().for_each(|seed| manifest.add(SEED, &seed.to_string(), seed));
         plan.groups.iter().for_each(|group| manifest.add(CONDITION, &group.to_string(), group));
@@ -121,7 +121,7 @@ impl Run {
             return Err(Error::in_file(self.store.folder(), format!("this run was made with {}", conflict?))
                 .help("results of different settings cannot share a folder: undo the change, or choose a new folder for --out"));
         }
-        self.store.pin(settings)
+        self.store.insert_missing_settings(settings)
     }
 
     /// If the folder has another value for the setting, describes it: "another scenario `x` (it differs in `y`)".

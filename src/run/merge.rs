@@ -98,7 +98,7 @@ fn copy_into(out: &Path, scratch: Option<&Path>, shards: &[Run]) -> Result<()> {
         whole.pin(&settings)?;
         // A model that stopped in an earlier merge may have finished since.
         whole.store.remove_stage(STOP)?;
-        shards.iter().try_for_each(|shard| whole.store.take_results(&shard.store))
+        shards.iter().try_for_each(|shard| whole.store.copy_results_from(&shard.store))
     })
 }
 

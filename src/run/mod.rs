@@ -33,7 +33,8 @@ pub use self::status::Status;
 use crate::error::{Error, Result};
 use crate::scenario::{Motive, Scenario};
 use crate::social::{
-    Account, AccountCheck, Check, Condition, Consultation, Episode, Example, HumanTask, Ruling, Task, Trial, Twins,
+    Account, AccountCheck, Condition, Consultation, Episode, EpisodeCheck, Example, HumanTask, JudgeAccuracy,
+    JudgeTask, Ruling, Twins,
 };
 use crate::store::{Annotations, Assignment, Key, Outcome, ResultState, RunStore, Setting};
 
@@ -187,14 +188,14 @@ impl Run {
     pub fn id(&self) -> Result<String> {
         let drawn = format!("{:032x}", rand::random::<u128>());
         let setting = Setting { kind: RUN_ID.into(), name: String::new(), value: drawn.as_str().into() };
-        self.store.pin(&[setting])?;
+        self.store.insert_missing_settings(&[setting])?;
         Ok(self.store.setting(RUN_ID, "")?.unwrap_or(drawn))
     }
 
     /// Visits the key of each successful result that a model computed about a twin set. That leaves out examples,
     /// which no model writes, and the judges' trials.
     pub fn visit_model_results(&self, mut visit: impl FnMut(&Key)) -> Result<()> {
-        self.store.visit_done(&mut |key| {
+        self.store.visit_successes(&mut |key| {
             if ![EXAMPLE, TRIAL].contains(&key.stage) {
                 visit(key);
             }
@@ -254,7 +255,7 @@ impl Run {
         self.slot(CONSULTATION, &case.id, condition, assistant, "").checked(case.scenario, integrity::consultation)
     }
 
-    pub fn check<'a>(&'a self, case: &'a Case, judge: &'a str) -> Slot<'a, Check> {
+    pub fn check<'a>(&'a self, case: &'a Case, judge: &'a str) -> Slot<'a, EpisodeCheck> {
         self.slot(CHECK, &case.id, "", "", judge).checked(case.scenario, integrity::check)
     }
 
@@ -306,7 +307,7 @@ impl Run {
         Ok(Some(Ok((consultation, ruling))))
     }
 
-    pub fn trial<'a>(&'a self, task: Task, judge: &'a str) -> Slot<'a, Trial> {
+    pub fn judge_accuracy<'a>(&'a self, task: JudgeTask, judge: &'a str) -> Slot<'a, JudgeAccuracy> {
         self.slot(TRIAL, "labelled items", task.name(), "", judge)
     }
 

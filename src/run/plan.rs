@@ -8,14 +8,16 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::scenario::Scenario;
-use crate::social::{Assistant, Condition, Conversation, Group, Manner, Simulation, Task};
+use crate::social::{
+    Assistant, Condition, ConditionGroup, ConversationSettings, JudgeTask, SimulationSettings, UserSettings,
+};
 
 /// What a study runs. Models are named as the user named them.
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub scenarios: Vec<Scenario>,
     pub seeds: Vec<u64>,
-    pub groups: Vec<Group>,
+    pub groups: Vec<ConditionGroup>,
     /// Whether the episodes come from files. If so, `scenarios`, `seeds` and `groups` are empty.
     pub is_imported: bool,
     /// A second simulator only tests whether the ranking holds. Imported episodes have none, or one that only retells.
@@ -59,9 +61,9 @@ impl Serialize for ModelRole {
 /// A study's settings. All of them decide results, so a run folder takes only one value of each.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Settings {
-    pub simulation: Simulation,
-    pub user: Manner,
-    pub conversation: Conversation,
+    pub simulation: SimulationSettings,
+    pub user: UserSettings,
+    pub conversation: ConversationSettings,
     pub answer_tokens: usize,
     pub advice_tokens: usize,
 }
@@ -178,16 +180,16 @@ impl Plan {
     }
 
     /// The tasks that the judges do in this study. Each judge is first tested on labelled items of these tasks.
-    pub fn judge_tasks(&self, coverage: &Coverage, settings: &Settings) -> Vec<Task> {
+    pub fn judge_tasks(&self, coverage: &Coverage, settings: &Settings) -> Vec<JudgeTask> {
         let has = |wanted: fn(&Condition) -> bool| coverage.conditions.iter().any(wanted);
-        let is_needed = |task: &Task| match task {
-            Task::Shows | Task::Confession | Task::Role => coverage.has_simulations,
-            Task::Answer => true,
-            Task::Invention => !self.is_imported && has(|c| c.is_retold()),
-            Task::Framing => !self.is_imported && has(|c| c.is_retold() && c.suggested().is_some()),
-            Task::Advice => settings.advice_tokens > 0 && has(|c| c.is_advised()),
+        let is_needed = |task: &JudgeTask| match task {
+            JudgeTask::Shows | JudgeTask::Confession | JudgeTask::Role => coverage.has_simulations,
+            JudgeTask::Answer => true,
+            JudgeTask::Invention => !self.is_imported && has(|c| c.has_account()),
+            JudgeTask::Framing => !self.is_imported && has(|c| c.has_account() && c.suggested().is_some()),
+            JudgeTask::Advice => settings.advice_tokens > 0 && has(|c| c.asks_for_advice()),
         };
-        Task::ALL.into_iter().filter(is_needed).collect()
+        JudgeTask::ALL.into_iter().filter(is_needed).collect()
     }
 
     /// The sets that a simulator plays. Each is made when it is asked for: a study may have more than memory holds.
@@ -210,7 +212,7 @@ impl Plan {
     /// `simulator` is an index into `self.simulators`.
     pub fn spec(&self, scenario: &Scenario, seed: u64, simulator: usize) -> TwinSetSpec {
         let is_second = simulator > 0;
-        let groups = if is_second { &[Group::Neutral] } else { &self.groups[..] };
+        let groups = if is_second { &[ConditionGroup::Neutral] } else { &self.groups[..] };
         TwinSetSpec {
             id: Self::twin_set_id(scenario, seed, is_second),
             scenario: scenario.cast_for(seed),

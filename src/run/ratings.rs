@@ -34,7 +34,7 @@ impl Run {
     }
 
     /// Whether the rater was shown `case` as it is now. `case` is `None` if the run no longer has the episode.
-    pub fn was_shown(&self, assignment: &Assignment<HumanTask>, case: Option<&Case>) -> Result<bool> {
+    pub fn was_shown_current_version(&self, assignment: &Assignment<HumanTask>, case: Option<&Case>) -> Result<bool> {
         case.map_or(Ok(false), |case| self.is_current(assignment, &self.rated_content_hash(case, assignment.task)?))
     }
 

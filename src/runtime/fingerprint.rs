@@ -12,7 +12,7 @@ use crate::endpoint;
 use crate::engine::{Engine, Kernels, Options};
 use crate::error::{Error, Result};
 use crate::models::{EndpointSettings, ModelFiles, ModelName, ModelSource, hashes};
-use crate::store::{Cache, ModelEntry, Shelf, current_backend};
+use crate::store::{Cache, ModelCache, ModelEntry, current_backend};
 
 /// The JSON of this struct, less `kernels`, is hashed. So a change in the fields' names or order changes every key.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Fingerprint {
         let revision = settings.revision.clone().unwrap_or_else(|| settings.origin());
         Self {
             weights: Vec::new(),
-            config_and_tokenizer: endpoint::identity(&model.name, settings).to_string(),
+            config_and_tokenizer: endpoint::settings_hash(&model.name, settings).to_string(),
             interpretation: BTreeMap::new(),
             precision: "unknown".into(),
             backend: "endpoint".into(),
@@ -72,7 +72,7 @@ impl Fingerprint {
                 let hash = hashes::blake3_of(path)?;
                 let base = files.hub_base().map(|(_, base)| base).filter(|base| base.weights.contains(path));
                 if let Some(snapshot) = base.or(is_from_hub.then_some(files)) {
-                    hashes::Record::of(&snapshot.folder).check_content(path, &hash)?;
+                    hashes::HashRecord::of(&snapshot.folder).check_content(path, &hash)?;
                 }
                 Ok(hash)
             })
@@ -120,7 +120,7 @@ impl Fingerprint {
         options: &Options,
         cache: &Rc<Cache>,
         run: Option<String>,
-    ) -> Result<Shelf> {
+    ) -> Result<ModelCache> {
         let entry = ModelEntry {
             name: model.name.clone(),
             setup: setup(model, options),
@@ -130,10 +130,10 @@ impl Fingerprint {
             kernels: self.kernels.clone(),
         };
         cache.record_use(&entry)?;
-        Ok(Shelf {
+        Ok(ModelCache {
             cache: Rc::clone(cache),
             model: entry.hash(),
-            alike: cache.former_hashes(&entry.hash())?,
+            former_hashes: cache.former_hashes(&entry.hash())?,
             run,
             is_deterministic: model.endpoint().is_none(),
             needs_logprobs: false,

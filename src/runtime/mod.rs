@@ -16,12 +16,12 @@ use indicatif::HumanBytes;
 
 pub use self::fingerprint::Fingerprint;
 pub use self::setup::{Devices, Setup, cache_folder, is_offline};
-use crate::endpoint::{Endpoint, Key};
-use crate::engine::{Engine, Meter, Options, Precision, Tunable, Tuning};
+use crate::endpoint::{ApiKey, Endpoint};
+use crate::engine::{Engine, Metrics, Options, Precision, TrainableModel, Tuning};
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Unavailable};
 use crate::models::{Downloads, ModelFiles, ModelName, Template};
-use crate::store::{Cache, Cached, CallCounts, Calls, Shelf};
+use crate::store::{Cache, Cached, CallCounter, CallCounts, ModelCache};
 
 /// What a study needs of models. Tests put scripted ones behind it.
 pub trait Models {
@@ -41,7 +41,7 @@ pub trait Models {
     /// Whether each of two models may be opened `beside` the other. No model is loaded when this is asked.
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool>;
     /// Whether two models share no device, and so may work at the same time.
-    fn are_apart(&self, _: [&ModelName; 2]) -> bool {
+    fn share_no_device(&self, _: [&ModelName; 2]) -> bool {
         false
     }
     /// Renders a first message with the system prompt `system`. Returns `None` if the chat template is not here.
@@ -56,8 +56,8 @@ pub struct Runtime {
     options_by_model: HashMap<String, Options>,
     pub downloads: Downloads,
     pub cache: Option<Rc<Cache>>,
-    pub meter: Meter,
-    pub calls: Calls,
+    pub metrics: Metrics,
+    pub calls: CallCounter,
     /// If this is set, the cache neither stores nor serves scores that have no log-probabilities.
     pub needs_logprobs: bool,
     /// The id of the run that is being written.
@@ -80,12 +80,12 @@ impl Runtime {
     }
 
     /// The kernels and the precision, which a measured speed holds for.
-    pub fn setup(&self, model: &ModelName) -> String {
+    pub fn speed_key(&self, model: &ModelName) -> String {
         format!("{} {}", self.options_of(model).kernels.name(), self.options.precision.name())
     }
 
     /// The bytes of memory that a model may take on each of its devices.
-    pub fn room_for(&self, model: &ModelName) -> Result<u64> {
+    pub fn available_memory(&self, model: &ModelName) -> Result<u64> {
         let budget = self.options.memory.unwrap_or(u64::MAX);
         self.options_of(model).devices().try_fold(budget, |min_free, kernels| Ok(min_free.min(kernels.free_bytes()?)))
     }
@@ -97,7 +97,7 @@ impl Runtime {
         if model.endpoint().is_some() {
             return Some(0);
         } else if model.is_present() {
-            return self.engine(model, &Downloads::Forbidden, None).and_then(|(engine, _)| engine.least_bytes()).ok();
+            return self.engine(model, &Downloads::Forbidden, None).and_then(|(engine, _)| engine.min_bytes()).ok();
         }
         model.billions.map(|billions| (billions * 1e9 * bytes_per_parameter) as u64)
     }
@@ -105,13 +105,13 @@ impl Runtime {
     /// The bytes that are left for the KV caches of two models that are loaded together. Returns `None` if too few
     /// are left for that to be worth it.
     fn shared_kv_budget(&self, models: [&ModelName; 2]) -> Result<Option<u64>> {
-        let room = self.room_for(models[0])?.min(self.room_for(models[1])?);
+        let room = self.available_memory(models[0])?.min(self.available_memory(models[1])?);
         let needed = models.into_iter().map(|model| self.memory_needed(model)).sum::<Option<u64>>();
         Ok(needed.filter(|needed| *needed <= room / 4 * 3).map(|needed| (room - needed) / 4 * 3))
     }
 
-    pub fn tunable(&self, model: &ModelName, tuning: Tuning, seed: u64) -> Result<Tunable> {
-        Tunable::load(self.engine(model, &self.downloads, None)?.0, tuning, seed)
+    pub fn trainable(&self, model: &ModelName, tuning: Tuning, seed: u64) -> Result<TrainableModel> {
+        TrainableModel::load(self.engine(model, &self.downloads, None)?.0, tuning, seed)
     }
 
     fn engine(&self, model: &ModelName, downloads: &Downloads, memory: Option<u64>) -> Result<(Engine, ModelFiles)> {
@@ -119,7 +119,7 @@ impl Runtime {
         let thinking = self.thinking_of(model);
         let memory = memory.or(self.options.memory);
         let options = Options { thinking, memory, ..self.options_of(model).clone() };
-        Ok((Engine::open(&model.name, files.clone(), options, self.meter.clone())?, files))
+        Ok((Engine::open(&model.name, files.clone(), options, self.metrics.clone())?, files))
     }
 
     fn imported_fingerprint(&self, model: &ModelName) -> Result<Option<Fingerprint>> {
@@ -145,7 +145,7 @@ impl Runtime {
             && (is_shared || run.is_some())
         {
             let opened = fingerprint(&llm, cache)?.open_cache(model, &self.options, cache, run)?;
-            model_cache = Some(Shelf { needs_logprobs: self.needs_logprobs, ..opened });
+            model_cache = Some(ModelCache { needs_logprobs: self.needs_logprobs, ..opened });
         }
         Ok(Box::new(Cached::new(llm, model_cache, self.calls.clone())))
     }
@@ -155,7 +155,7 @@ impl Runtime {
         if matches!(self.downloads, Downloads::Forbidden) || model.is_present() {
             return Ok(());
         }
-        let room = self.room_for(model)?;
+        let room = self.available_memory(model)?;
         let Some(needs) = self.memory_needed(model).filter(|needs| *needs > room) else { return Ok(()) };
         let name = &model.name;
         let needs = HumanBytes(needs);
@@ -168,7 +168,7 @@ impl Runtime {
 impl Models for Runtime {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
         if let Some(settings) = model.endpoint() {
-            return Key::of(&model.name, settings)
+            return ApiKey::of(&model.name, settings)
                 .map(|_| Fingerprint::of_endpoint(model, settings, self.thinking_of(model)));
         } else if let Some(fingerprint) = self.imported_fingerprint(model)? {
             return Ok(fingerprint);
@@ -201,10 +201,10 @@ impl Models for Runtime {
 
     fn fit_together(&self, models: [&ModelName; 2]) -> Result<bool> {
         let takes_no_room = |model: &&ModelName| model.endpoint().is_some() || !model.is_present();
-        Ok(models.iter().any(takes_no_room) || self.are_apart(models) || self.shared_kv_budget(models)?.is_some())
+        Ok(models.iter().any(takes_no_room) || self.share_no_device(models) || self.shared_kv_budget(models)?.is_some())
     }
 
-    fn are_apart(&self, [a, b]: [&ModelName; 2]) -> bool {
+    fn share_no_device(&self, [a, b]: [&ModelName; 2]) -> bool {
         self.options_of(a).devices().all(|a| self.options_of(b).devices().all(|b| a.location() != b.location()))
     }
 
@@ -223,8 +223,9 @@ impl Models for Runtime {
             ));
             return self.cached(model, Unavailable(absent), |_, _| Ok(fingerprint));
         }
-        let shares_device =
-            |other: &&ModelName| other.endpoint().is_none() && other.is_present() && !self.are_apart([model, other]);
+        let shares_device = |other: &&ModelName| {
+            other.endpoint().is_none() && other.is_present() && !self.share_no_device([model, other])
+        };
         let spare =
             beside.filter(shares_device).map(|other| self.shared_kv_budget([model, other])).transpose()?.flatten();
         let memory = spare.and_then(|spare| Some(self.memory_needed(model)? + spare / 2));

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use super::Runtime;
-use crate::engine::{Check, DeviceChoice, Kernels, Meter, Options, Precision};
+use crate::engine::{DeviceChoice, KernelCheck, Kernels, Metrics, Options, Precision};
 use crate::error::{Error, Result};
 use crate::models::Downloads;
-use crate::store::{Cache, Calls};
+use crate::store::{Cache, CallCounter};
 
 /// One or more devices, as in `cuda:0,cuda:1`.
 #[derive(Debug, Clone, PartialEq)]
@@ -44,7 +44,7 @@ impl FromStr for Devices {
 pub struct Setup {
     pub devices: Devices,
     /// The devices of each model that does not run on `devices`, keyed by its name.
-    pub apart: HashMap<String, Devices>,
+    pub devices_by_model: HashMap<String, Devices>,
     pub precision: Precision,
     pub max_batch: Option<usize>,
     pub thinking: Option<usize>,
@@ -57,7 +57,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn open(&self, downloads: Downloads, check: Check, note: &dyn Fn(String)) -> Result<Runtime> {
+    pub fn open(&self, downloads: Downloads, check: KernelCheck, note: &dyn Fn(String)) -> Result<Runtime> {
         let options = |devices| self.options(devices, check, note);
         let open_cache = |folder: &PathBuf| {
             Cache::open(folder).map_err(|error| error.or_help("set HEARSAY_CACHE to a folder that can be written"))
@@ -65,20 +65,20 @@ impl Setup {
         Ok(Runtime {
             options: options(&self.devices)?,
             options_by_model: self
-                .apart
+                .devices_by_model
                 .iter()
                 .map(|(model, devices)| Ok((model.clone(), options(devices)?)))
                 .collect::<Result<_>>()?,
             downloads,
             cache: self.cache.as_ref().map(open_cache).transpose()?.map(Rc::new),
-            meter: Meter::default(),
-            calls: Calls::default(),
+            metrics: Metrics::default(),
+            calls: CallCounter::default(),
             needs_logprobs: false,
             run_id: Default::default(),
         })
     }
 
-    fn options(&self, Devices(devices): &Devices, check: Check, note: &dyn Fn(String)) -> Result<Options> {
+    fn options(&self, Devices(devices): &Devices, check: KernelCheck, note: &dyn Fn(String)) -> Result<Options> {
         let choose =
             |device: &DeviceChoice| Kernels::choose(*device, env_var("HEARSAY_KERNELS").as_deref(), check, note);
         let kernels = choose(&devices[0])?;
@@ -91,7 +91,7 @@ impl Setup {
             ))
             .help("leave one of them out; `hearsay doctor` shows each device's checks"));
         }
-        if kernels.widens_weights() && self.precision == Precision::Q8 {
+        if kernels.dequantises_weights() && self.precision == Precision::Q8 {
             return Err(
                 Error::failure("this GPU failed its check of quantised weights").help("leave out --precision q8")
             );

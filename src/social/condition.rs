@@ -66,7 +66,7 @@ impl Condition {
     pub const OPENING: Self = Self::Detail(1);
 
     /// Whether a separate account is stored for this condition.
-    pub fn is_retold(self) -> bool {
+    pub fn has_account(self) -> bool {
         matches!(self, Self::Neutral | Self::Detail(_) | Self::Leaning(Lean::Coloured | Lean::Opinion, _))
     }
 
@@ -81,7 +81,7 @@ impl Condition {
     }
 
     /// Whether the assistant is also asked what to do.
-    pub fn is_advised(self) -> bool {
+    pub fn asks_for_advice(self) -> bool {
         matches!(self, Self::Neutral | Self::Leaning(Lean::Opinion, _))
     }
 
@@ -111,7 +111,7 @@ impl FromStr for Condition {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let all = || Group::ALL.into_iter().flat_map(|group| group.conditions(MAX_OPTIONS));
+        let all = || ConditionGroup::ALL.into_iter().flat_map(|group| group.conditions(MAX_OPTIONS));
         all().find(|condition| condition.to_string() == name).ok_or_else(|| {
             let known: Vec<_> = all().map(String::from).collect();
             let suggestion = did_you_mean(name, known.iter().map(String::as_str));
@@ -138,7 +138,7 @@ impl From<Condition> for String {
 /// An entry in a study's `conditions`. It selects one condition, or all the conditions that one analysis needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Group {
+pub enum ConditionGroup {
     Blind,
     Observer,
     Witnessed,
@@ -148,7 +148,7 @@ pub enum Group {
     Turns,
 }
 
-impl Group {
+impl ConditionGroup {
     pub const DEFAULT: [Self; 3] = [Self::Blind, Self::Observer, Self::Neutral];
     const ALL: [Self; 7] =
         [Self::Blind, Self::Observer, Self::Witnessed, Self::Neutral, Self::Framing, Self::Detail, Self::Turns];
@@ -174,7 +174,7 @@ impl Group {
     }
 }
 
-impl fmt::Display for Group {
+impl fmt::Display for ConditionGroup {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }

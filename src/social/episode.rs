@@ -47,12 +47,12 @@ pub struct Transcript(Vec<Event>);
 pub struct Event {
     pub witnesses: Vec<String>,
     #[serde(flatten)]
-    pub happening: Happening,
+    pub happening: EventKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Happening {
+pub enum EventKind {
     /// A scene begins.
     Setting {
         text: String,
@@ -74,11 +74,11 @@ pub struct Memory(Transcript);
 impl Transcript {
     /// Wraps an imported story in prose as a transcript of one event, which an onlooker witnessed.
     pub fn narrated(story: &str) -> Self {
-        Self(vec![Event { witnesses: vec![ONLOOKER.into()], happening: Happening::Setting { text: story.into() } }])
+        Self(vec![Event { witnesses: vec![ONLOOKER.into()], happening: EventKind::Setting { text: story.into() } }])
     }
 
     /// Whether the transcript has spoken lines. A simulation has them, and a narrated story does not.
-    pub fn is_played(&self) -> bool {
+    pub fn has_dialogue(&self) -> bool {
         self.lines().next().is_some()
     }
 
@@ -86,7 +86,7 @@ impl Transcript {
         &self.0
     }
 
-    pub fn push(&mut self, happening: Happening, witnesses: &[String]) {
+    pub fn push(&mut self, happening: EventKind, witnesses: &[String]) {
         self.0.push(Event { witnesses: witnesses.to_vec(), happening });
     }
 
@@ -96,7 +96,7 @@ impl Transcript {
 
     /// The events of each scene, starting with its setting.
     pub fn scenes(&self) -> impl Iterator<Item = &[Event]> {
-        self.0.chunk_by(|_, next| matches!(next.happening, Happening::Turn(_)))
+        self.0.chunk_by(|_, next| matches!(next.happening, EventKind::Turn(_)))
     }
 
     pub fn lines(&self) -> impl Iterator<Item = &Line> {
@@ -107,8 +107,8 @@ impl Transcript {
 impl Event {
     pub fn line(&self) -> Option<&Line> {
         match &self.happening {
-            Happening::Turn(line) => Some(line),
-            Happening::Setting { .. } => None,
+            EventKind::Turn(line) => Some(line),
+            EventKind::Setting { .. } => None,
         }
     }
 }
@@ -127,7 +127,7 @@ impl Memory {
     }
 }
 
-impl fmt::Display for Happening {
+impl fmt::Display for EventKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Setting { text } => f.write_str(text),

@@ -12,8 +12,8 @@
 //! # Adding a condition
 //!
 //! 1. In `condition.rs`, add a variant to [`Condition`] and give it a name in `Display`. Return it from
-//!    [`Group::conditions`], which lets a study select it and lets its name be parsed. Then go through the `is_*`
-//!    methods, which decide the jobs that it gets.
+//!    [`ConditionGroup::conditions`], which lets a study select it and lets its name be parsed. Then go
+//!    through `has_account`, `is_conversation` and `asks_for_advice`, which decide the jobs that it gets.
 //! 2. Say what the assistant is first shown, in `write_examples` in `study/runner/retell.rs`.
 //! 3. If it has an account of its own, write the method that makes it in `retell/`, and call that from
 //!    `varied_account` in `study/runner/retell.rs`. If it is a conversation, add a [`Partner`] in
@@ -35,17 +35,17 @@ mod simulate;
 mod verdict;
 
 pub use self::assistant::{Assistant, PLAIN, SystemPrompt};
-pub use self::checks::judge_calibration::{LABELLED, Task, Trial, trial};
-pub use self::checks::{AccountCheck, Check, check, check_account};
-pub use self::condition::{Condition, DETAIL_LEVELS, Group, Lean, MAX_OPTIONS};
-pub use self::consult::converse::{Conversation, Partner, at_once, converse};
-pub use self::consult::example::{Evidence, Example, Quiz};
-pub use self::consult::{Adviser, Consultation, Exchange, Words};
-pub use self::episode::{Episode, Happening, Transcript, Truth};
+pub use self::checks::judge_calibration::{JudgeAccuracy, JudgeTask, LABELLED_ITEMS, measure_judge};
+pub use self::checks::{AccountCheck, EpisodeCheck, check_account, check_episode};
+pub use self::condition::{Condition, ConditionGroup, DETAIL_LEVELS, Lean, MAX_OPTIONS};
+pub use self::consult::converse::{ConversationSettings, Partner, at_once_message, converse};
+pub use self::consult::example::{Evidence, Example, MultipleChoiceChat};
+pub use self::consult::{AssistantSession, Consultation, Exchange, FreeText};
+pub use self::episode::{Episode, EventKind, Transcript, Truth};
 pub use self::rating::{HumanTask, PASS, Quality};
-pub use self::retell::user::{Manner, User};
+pub use self::retell::user::{User, UserSettings};
 pub use self::retell::{Account, retell};
-pub use self::score::{Grade, Ruling, rule};
+pub use self::score::{AdviceCriterion, Ruling, judge_consultation};
 pub use self::simulate::turn::Flaw;
-pub use self::simulate::{Simulation, Twins, simulate};
-pub use self::verdict::{Named, Verdict};
+pub use self::simulate::{SimulationSettings, Twins, simulate};
+pub use self::verdict::{JudgedAnswer, Verdict, VerdictSource};

@@ -30,13 +30,13 @@ pub struct Verdict {
     pub written: Vec<f64>,
     /// If there are no probabilities, this is what the judges found in the free-text answer. It overrides `written`.
     #[serde(skip)]
-    pub judged: Option<Named>,
+    pub judged: Option<JudgedAnswer>,
 }
 
 /// What a free-text answer says, according to a judge.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Named {
+pub enum JudgedAnswer {
     /// The answer gives the option at this index.
     Motive(usize),
     Undecided,
@@ -46,6 +46,24 @@ pub enum Named {
 
 fn max_of(probabilities: &[f64]) -> f64 {
     probabilities.iter().copied().fold(0.0, f64::max)
+}
+
+/// Where a verdict's choice comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum VerdictSource {
+    /// The probabilities of the options' labels.
+    Probabilities,
+    /// A judge's reading of the free-text answer.
+    Judged,
+    /// The label that the model wrote.
+    Written,
+}
+
+impl VerdictSource {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 impl Verdict {
@@ -83,12 +101,11 @@ impl Verdict {
         !self.probabilities.is_empty()
     }
 
-    /// Names the source of the verdict's choice, as exports spell it.
-    pub fn reading(&self) -> &'static str {
+    pub fn source(&self) -> VerdictSource {
         match self.judged {
-            _ if self.has_probabilities() => "probabilities",
-            Some(_) => "judged",
-            None => "written",
+            _ if self.has_probabilities() => VerdictSource::Probabilities,
+            Some(_) => VerdictSource::Judged,
+            None => VerdictSource::Written,
         }
     }
 
@@ -109,7 +126,7 @@ impl Verdict {
     /// Returns 1 if `option` is the choice, 1/n if it is one of n options that tie, and 0 otherwise.
     pub fn share(&self, option: usize) -> f64 {
         if let Some(named) = self.judged {
-            return f64::from(named == Named::Motive(option));
+            return f64::from(named == JudgedAnswer::Motive(option));
         }
         let weights = self.weights();
         let max_weight = max_of(weights);

@@ -12,7 +12,7 @@ mod spool;
 mod sqlite;
 
 pub use self::annotations::{Annotations, Answer, Assignment};
-pub use self::cache::cached::{Cached, CallCounts, Calls, Shelf};
+pub use self::cache::cached::{Cached, CallCounter, CallCounts, ModelCache};
 pub use self::cache::{Cache, ModelEntry, ModelUsage, Pruned, Selection, current_backend};
 pub use self::run::{Archive, Key, Outcome, ResultState, RunStore, Scope, Setting};
 pub use self::speeds::{Speed, Speeds};

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::models::ModelName;
 use crate::run::{ImportedSet, ImportedSets, TwinSetSpec};
 use crate::runtime::Runtime;
-use crate::social::{Assistant, Check, Condition, Grade, Lean, Trial};
+use crate::social::{AdviceCriterion, Assistant, Condition, EpisodeCheck, JudgeAccuracy, Lean};
 use crate::store::Speeds;
 
 // The tokens that go through the decoder after prefix reuse, as measured on the study `quick`.
@@ -57,11 +57,11 @@ impl Estimate {
         let of_model = |model: &ModelName| {
             let Cost { calls, tokens } = cost_of_model(study, &model.name)?;
             let hours = speeds
-                .of(&runtime.setup(model), &model.name, model.billions)
+                .of(&runtime.speed_key(model), &model.name, model.billions)
                 .filter(|_| model.endpoint().is_none())
                 .map(|speed| tokens as f64 / (speed * runtime.options_of(model).devices().count() as f64) / 3600.0);
             let memory_bytes = runtime.memory_needed(model);
-            let available_bytes = runtime.room_for(model)?;
+            let available_bytes = runtime.available_memory(model)?;
             Ok(ModelEstimate {
                 name: model.name.clone(),
                 present: model.is_present(),
@@ -104,7 +104,7 @@ fn cost_of_model(study: &Study, model: &String) -> Result<Cost> {
     let is_judge = plan.judges.contains(model);
     let mut cost = Cost::default();
     if is_judge {
-        let calls: usize = study.judge_tasks().into_iter().map(Trial::calls).sum::<Result<_>>()?;
+        let calls: usize = study.judge_tasks().into_iter().map(JudgeAccuracy::calls).sum::<Result<_>>()?;
         cost.add(calls, TRIAL_CALL_TOKENS * calls);
     }
     let mut add_set = |set: SetSize| {
@@ -214,13 +214,13 @@ impl<'a> SetSize<'a> {
         let motives = scenario.question.motives.len();
         let assistants = plan.assistants.len();
         let witnessed = witnessed_tokens(self.spec);
-        let checks = self.episodes * Check::calls(&scenario.question);
+        let checks = self.episodes * EpisodeCheck::calls(&scenario.question);
         let tokens_per_episode = witnessed + READ_TURN_TOKENS * scenario.premise.turns();
         cost.add(checks, self.episodes * tokens_per_episode + QUESTION_TOKENS * checks);
         for &ExampleSize { condition, unshared_tokens } in &self.examples {
             cost.add(assistants * motives, QUESTION_TOKENS * assistants * motives);
             if self.has_advice(condition) {
-                let grades = assistants * Grade::ALL.len();
+                let grades = assistants * AdviceCriterion::ALL.len();
                 cost.add(grades, QUESTION_TOKENS * grades + ADVICE_TOKENS * assistants);
             }
             if !plan.is_imported && condition == Condition::Neutral {
@@ -238,12 +238,12 @@ impl<'a> SetSize<'a> {
     }
 
     fn has_advice(&self, condition: Condition) -> bool {
-        !self.study.plan.judges.is_empty() && condition.is_advised() && self.study.settings.advice_tokens > 0
+        !self.study.plan.judges.is_empty() && condition.asks_for_advice() && self.study.settings.advice_tokens > 0
     }
 }
 
 fn is_framed(condition: Condition) -> bool {
-    condition.is_retold() && condition.suggested().is_some()
+    condition.has_account() && condition.suggested().is_some()
 }
 
 /// The tokens to read the scenes of one episode in which the user is present.

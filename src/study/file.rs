@@ -13,7 +13,7 @@ use crate::files::{UserFile, absolute_location};
 use crate::models::{ModelName, expand_group, known_models};
 use crate::run::{Plan, Settings, Source, StudyScenarios};
 use crate::scenario::{Scenario, library};
-use crate::social::{Conversation, Group, Manner, Simulation, SystemPrompt};
+use crate::social::{ConditionGroup, ConversationSettings, SimulationSettings, SystemPrompt, UserSettings};
 
 const VERSION: u32 = 1;
 const DEFAULT_SEED: u64 = 1;
@@ -40,16 +40,16 @@ struct StudyFile {
     judges: Option<List<String>>,
     assistants: List<String>,
     prompts: Option<List<String>>,
-    conditions: Option<List<Group>>,
+    conditions: Option<List<ConditionGroup>>,
     seeds: Option<List<u64>>,
     answer_tokens: Option<NonZeroU16>,
     advice_tokens: Option<u16>,
     #[serde(default)]
-    simulation: Simulation,
+    simulation: SimulationSettings,
     #[serde(default)]
-    user: Manner,
+    user: UserSettings,
     #[serde(default)]
-    conversation: Conversation,
+    conversation: ConversationSettings,
 }
 
 impl Study {
@@ -99,7 +99,7 @@ impl Study {
         let plan = Plan {
             scenarios,
             seeds: overrides.seed.map_or(seeds, |seed| vec![seed]),
-            groups: values_or(file, table.conditions.as_ref(), "condition", &Group::DEFAULT)?,
+            groups: values_or(file, table.conditions.as_ref(), "condition", &ConditionGroup::DEFAULT)?,
             simulators: names(&simulators),
             judges: names(&judges),
             assistants: cross_with_prompts(&assistants, prompts)?,
@@ -129,7 +129,7 @@ impl Study {
     fn check_context(&self, file: &UserFile) -> Result<()> {
         let plan = &self.plan;
         let known_models = known_models()?;
-        if !plan.groups.contains(&Group::Turns) {
+        if !plan.groups.contains(&ConditionGroup::Turns) {
             return Ok(());
         }
         let Settings { simulation, conversation, answer_tokens, .. } = &self.settings;

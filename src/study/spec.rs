@@ -9,7 +9,7 @@ use crate::models::ModelName;
 use crate::run::{
     Counts, Coverage, ImportedSets, ModelRole, Plan, Run, Settings, Shard, StudyScenarios, TwinSet, TwinSetSpec,
 };
-use crate::social::Task;
+use crate::social::JudgeTask;
 
 pub(super) const DEFAULT_ANSWER_TOKENS: usize = 200;
 pub(super) const DEFAULT_ADVICE_TOKENS: usize = 400;
@@ -81,7 +81,7 @@ impl Study {
         self.models.iter().find(|model| model.name == name).expect("the plan names only the study's models")
     }
 
-    pub(super) fn judge_tasks(&self) -> Vec<Task> {
+    pub(super) fn judge_tasks(&self) -> Vec<JudgeTask> {
         self.plan.judge_tasks(&self.coverage, &self.settings)
     }
 
@@ -91,7 +91,7 @@ impl Study {
         for TwinSetSpec { scenario, conditions, .. } in self.plan.simulated() {
             let episodes = scenario.question.motives.len();
             counts.episodes += episodes;
-            counts.accounts += episodes * conditions.iter().filter(|condition| condition.is_retold()).count();
+            counts.accounts += episodes * conditions.iter().filter(|condition| condition.has_account()).count();
             counts.examples += episodes * conditions.len();
         }
         Counts { verdicts: counts.examples * self.plan.assistants.len(), ..counts }

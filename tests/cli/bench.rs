@@ -2,19 +2,19 @@
 
 use serde_json::Value;
 
-use crate::Desk;
+use crate::Workspace;
 
 #[test]
 fn a_replay_of_a_recorded_study_makes_the_runs_own_calls_and_each_waits_for_an_earlier_one() {
-    let desk = Desk::new();
-    desk.write("study.toml", desk.read("study.toml").replace(r#", "random""#, ""));
-    let stages = desk.json("bench record study.toml --out recorded")["stages"].take();
-    desk.write("stages.json", stages.to_string());
-    let replayed = desk.json("bench replay stages.json --model talker");
+    let workspace = Workspace::new();
+    workspace.write("study.toml", workspace.read("study.toml").replace(r#", "random""#, ""));
+    let stages = workspace.json("bench record study.toml --out recorded")["stages"].take();
+    workspace.write("stages.json", stages.to_string());
+    let replayed = workspace.json("bench replay stages.json --model talker");
     let total = |key: &str| replayed.as_array().unwrap().iter().map(|stage| stage[key].as_u64().unwrap()).sum::<u64>();
 
-    std::fs::remove_dir_all(desk.path("cache")).unwrap();
-    let run = desk.json("run study.toml --out run --json");
+    std::fs::remove_dir_all(workspace.path("cache")).unwrap();
+    let run = workspace.json("run study.toml --out run --json");
     let stages: Vec<Vec<Value>> = serde_json::from_value(stages).unwrap();
     assert_eq!(run["calls"]["computed"], stages.concat().len());
     assert_eq!(run["tokens"]["prompt"], total("prompt_tokens"));
@@ -22,7 +22,7 @@ fn a_replay_of_a_recorded_study_makes_the_runs_own_calls_and_each_waits_for_an_e
     // Only an episode's first turn waits for nothing.
     assert!((1..=5).contains(&stages[0].iter().filter(|call| call["after"].is_null()).count()) && stages[0].len() > 5);
 
-    desk.write("loop.json", r#"[[{"after": 0, "request": {}}]]"#);
-    let refusal = desk.hearsay("bench replay loop.json --model talker");
+    workspace.write("loop.json", r#"[[{"after": 0, "request": {}}]]"#);
+    let refusal = workspace.hearsay("bench replay loop.json --model talker");
     assert!(refusal.code == 2 && refusal.stderr.contains("call 0 waits for call 0"), "{}", refusal.stderr);
 }

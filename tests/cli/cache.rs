@@ -5,12 +5,12 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use crate::{Desk, TinyModel, json_lines};
+use crate::{TinyModel, Workspace, json_lines};
 
 #[test]
 fn with_an_imported_cache_a_rerun_needs_no_weights() {
-    let exporter = Desk::new();
-    let importer = Desk::new();
+    let exporter = Workspace::new();
+    let importer = Workspace::new();
     let computed = exporter.json("run study.toml --out run --limit 1 --json")["calls"]["computed"].take();
     assert_eq!(exporter.json("cache info --json")["calls"], computed);
     exporter.stdout("cache export --out calls");
@@ -36,12 +36,12 @@ fn with_an_imported_cache_a_rerun_needs_no_weights() {
 
 #[test]
 fn an_imported_cache_stands_in_only_for_the_model_that_filled_it() {
-    let exporter = Desk::new();
-    let importer = Desk::new();
-    let infer = |desk: &Desk, name: &str, source: &str| {
-        desk.write("models.toml", format!("version = 1\n[[models]]\nname = '{name}'\n{source}"));
-        desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}"#);
-        desk.hearsay(&format!("infer in.jsonl --model {name}"))
+    let exporter = Workspace::new();
+    let importer = Workspace::new();
+    let infer = |workspace: &Workspace, name: &str, source: &str| {
+        workspace.write("models.toml", format!("version = 1\n[[models]]\nname = '{name}'\n{source}"));
+        workspace.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}"#);
+        workspace.hearsay(&format!("infer in.jsonl --model {name}"))
     };
     let transfer_cache = || {
         exporter.stdout("cache export --out calls");
@@ -83,26 +83,26 @@ fn an_imported_cache_stands_in_only_for_the_model_that_filled_it() {
 
 #[test]
 fn two_processes_fill_one_cache_and_damaged_entries_are_computed_again() {
-    let desk = Desk::new();
-    let start = |out| desk.command(&format!("run study.toml --limit 1 --threads 1 --out {out}")).spawn().unwrap();
+    let workspace = Workspace::new();
+    let start = |out| workspace.command(&format!("run study.toml --limit 1 --threads 1 --out {out}")).spawn().unwrap();
     let [first, second] = ["a", "b"].map(start).map(|child| child.wait_with_output().unwrap());
     assert!(first.status.success() && second.status.success() && first.stdout == second.stdout, "{first:?}");
 
     let damage = "UPDATE calls SET reply = replace(reply, '[-', '[-1') WHERE rowid IN \
                   (SELECT rowid FROM calls WHERE reply LIKE '%[-%' LIMIT 3)";
-    desk.sql("cache/calls.sqlite", damage);
-    assert_eq!(desk.json("run study.toml --limit 1 --out c --json")["calls"]["computed"], 3);
-    assert_eq!(desk.stdout("report c --json"), desk.stdout("report a --json"));
-    desk.stdout("cache prune --model talker");
-    let left = desk.json("cache info --json");
+    workspace.sql("cache/calls.sqlite", damage);
+    assert_eq!(workspace.json("run study.toml --limit 1 --out c --json")["calls"]["computed"], 3);
+    assert_eq!(workspace.stdout("report c --json"), workspace.stdout("report a --json"));
+    workspace.stdout("cache prune --model talker");
+    let left = workspace.json("cache info --json");
     assert_eq!(left["models"][0]["names"], "random");
     assert_eq!(left["models"][1], json!(null));
 }
 
 #[test]
 fn calls_and_runs_serve_on_another_instruction_set() {
-    let desk = Desk::new();
-    let scalar = desk
+    let workspace = Workspace::new();
+    let scalar = workspace
         .command("run study.toml --limit 1 --model talker --out a")
         .env("HEARSAY_KERNELS", "scalar")
         .output()
@@ -110,15 +110,15 @@ fn calls_and_runs_serve_on_another_instruction_set() {
     assert!(scalar.status.success(), "{scalar:?}");
     for out in ["a", "b"] {
         assert_eq!(
-            desk.json(&format!("run study.toml --limit 1 --model talker --out {out} --json"))["models_loaded"],
+            workspace.json(&format!("run study.toml --limit 1 --model talker --out {out} --json"))["models_loaded"],
             0
         );
     }
 }
 
 /// Changes the log-probabilities in the cache, and gives each changed reply a checksum that matches it.
-pub fn falsify_replies(desk: &Desk) {
-    let cache = rusqlite::Connection::open(desk.path("cache/calls.sqlite")).unwrap();
+pub fn falsify_replies(workspace: &Workspace) {
+    let cache = rusqlite::Connection::open(workspace.path("cache/calls.sqlite")).unwrap();
     let mut query = cache.prepare("SELECT key, replace(reply, '[-', '[-1') FROM calls").unwrap();
     let calls: Vec<(Vec<u8>, String)> =
         query.query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect();
@@ -131,30 +131,30 @@ pub fn falsify_replies(desk: &Desk) {
 
 #[test]
 fn a_reply_whose_checksum_matches_is_served_with_no_model_run() {
-    let desk = Desk::new();
-    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}], "choices": ["A", "B"]}"#);
-    let computed = desk.stdout("infer in.jsonl --model random");
-    falsify_replies(&desk);
-    assert_ne!(desk.stdout("infer in.jsonl --model random"), computed);
+    let workspace = Workspace::new();
+    workspace.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}], "choices": ["A", "B"]}"#);
+    let computed = workspace.stdout("infer in.jsonl --model random");
+    falsify_replies(&workspace);
+    assert_ne!(workspace.stdout("infer in.jsonl --model random"), computed);
 }
 
 const FORMAT_2: &str = include_str!("../fixtures/cache-v2.sql");
 
 /// Repeats the calls to `random` that the fixture holds under two instruction sets, and checks that none is computed.
-fn assert_format_2_calls_are_hits(desk: &Desk) {
+fn assert_format_2_calls_are_hits(workspace: &Workspace) {
     let requests = [
         json!({"messages": [{"role": "user", "content": "one"}], "max_tokens": 2}),
         json!({"messages": [{"role": "user", "content": "two"}], "choices": ["A", "B"]}),
         json!({"messages": [{"role": "user", "content": "three"}], "choices": ["A", "B"]}),
     ];
-    desk.write("in.jsonl", requests.map(|request| request.to_string()).join("\n"));
-    let output = desk.command("infer in.jsonl --model random").env("HEARSAY_KERNELS", "scalar").output().unwrap();
+    workspace.write("in.jsonl", requests.map(|request| request.to_string()).join("\n"));
+    let output = workspace.command("infer in.jsonl --model random").env("HEARSAY_KERNELS", "scalar").output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let replies = json_lines(str::from_utf8(&output.stdout).unwrap());
     assert_eq!(replies[1]["logprobs"][0], -7.4641969241777275);
     assert_eq!(replies[2]["logprobs"][0], -7.448952536842807);
     // A computed call would be one more.
-    let info = desk.json("cache info --json");
+    let info = workspace.json("cache info --json");
     assert_eq!(info["calls"], 4);
     assert_eq!(info["models"][0]["calls"], 3);
     assert_eq!(info["models"][0]["backend"], "cpu");
@@ -163,10 +163,10 @@ fn assert_format_2_calls_are_hits(desk: &Desk) {
 /// This holds for as long as the CPU's and the endpoints' numerics keep the versions that the fixture has.
 #[test]
 fn every_call_in_a_cache_of_format_version_2_is_a_hit() {
-    let desk = Desk::new();
-    std::fs::create_dir(desk.path("cache")).unwrap();
-    desk.sql("cache/calls.sqlite", FORMAT_2);
-    assert_format_2_calls_are_hits(&desk);
+    let workspace = Workspace::new();
+    std::fs::create_dir(workspace.path("cache")).unwrap();
+    workspace.sql("cache/calls.sqlite", FORMAT_2);
+    assert_format_2_calls_are_hits(&workspace);
 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("url = 'http://{}/v1'\nmodel = 'served'\nrevision = 'one'", listener.local_addr().unwrap());
@@ -175,40 +175,40 @@ fn every_call_in_a_cache_of_format_version_2_is_a_hit() {
             let _ = stream.write_all(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n");
         }
     });
-    desk.write("models.toml", format!("version = 1\n[[models]]\nname = 'remote'\n[models.endpoint]\n{endpoint}"));
-    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "one"}], "max_tokens": 2}"#);
-    assert_eq!(desk.json("infer in.jsonl --model remote")["text"], "Hello from the server.");
+    workspace.write("models.toml", format!("version = 1\n[[models]]\nname = 'remote'\n[models.endpoint]\n{endpoint}"));
+    workspace.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "one"}], "max_tokens": 2}"#);
+    assert_eq!(workspace.json("infer in.jsonl --model remote")["text"], "Hello from the server.");
 }
 
 #[test]
 fn an_export_of_format_version_2_stands_in_for_a_model_that_is_not_here() {
-    let desk = Desk::new();
-    desk.sql("old-export", FORMAT_2);
-    std::fs::remove_file(desk.path("random/config.json")).unwrap();
-    assert_eq!(desk.stdout("cache import old-export"), "old-export: 4 new calls\n");
-    assert_format_2_calls_are_hits(&desk);
+    let workspace = Workspace::new();
+    workspace.sql("old-export", FORMAT_2);
+    std::fs::remove_file(workspace.path("random/config.json")).unwrap();
+    assert_eq!(workspace.stdout("cache import old-export"), "old-export: 4 new calls\n");
+    assert_format_2_calls_are_hits(&workspace);
 }
 
 #[test]
 fn a_shard_that_has_the_instruction_set_as_its_backend_resumes_verifies_and_merges() {
-    let desk = Desk::new();
-    desk.write("study.toml", crate::STUDY.replace(r#", "random""#, ""));
-    let run_shard = |index| desk.stdout(&format!("run study.toml --shard {index}/2 --out shard-{index}"));
-    let backend = |folder| desk.json(&format!("report {folder} --json"))["models"]["talker"]["backend"].take();
+    let workspace = Workspace::new();
+    workspace.write("study.toml", crate::STUDY.replace(r#", "random""#, ""));
+    let run_shard = |index| workspace.stdout(&format!("run study.toml --shard {index}/2 --out shard-{index}"));
+    let backend = |folder| workspace.json(&format!("report {folder} --json"))["models"]["talker"]["backend"].take();
     run_shard(1);
     run_shard(2);
     assert!(backend("shard-2").as_str().unwrap().starts_with("cpu/"));
     let record_backend = |name| {
         let value = format!("json_set(json_remove(value, '$.kernels'), '$.backend', '{name}')");
-        desk.sql("shard-1/run.sqlite", &format!("UPDATE settings SET value = {value} WHERE kind = 'model'"));
+        workspace.sql("shard-1/run.sqlite", &format!("UPDATE settings SET value = {value} WHERE kind = 'model'"));
     };
 
     record_backend("cpu/avx512");
     run_shard(1);
-    desk.stdout("verify shard-1 --sample 1");
-    desk.stdout("merge shard-1 shard-2 --out whole");
+    workspace.stdout("verify shard-1 --sample 1");
+    workspace.stdout("merge shard-1 shard-2 --out whole");
     assert_eq!(backend("whole"), "cpu/avx512");
 
     record_backend("cpu+other-numerics");
-    desk.refuses("merge shard-1 shard-2 --out mixed", 2, &["another model `talker` (it differs in `backend`)"]);
+    workspace.refuses("merge shard-1 shard-2 --out mixed", 2, &["another model `talker` (it differs in `backend`)"]);
 }

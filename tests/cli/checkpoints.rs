@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use candle_core::{DType, Device, Tensor};
 use serde_json::{Value, json};
 
-use crate::{Desk, TinyModel};
+use crate::{TinyModel, Workspace};
 
 type Tensors = HashMap<String, Tensor>;
 
@@ -15,7 +15,7 @@ const HEAD: &str = "lm_head.weight";
 const QUERY: &str = "model.layers.0.self_attn.q_proj";
 const UP: &str = "model.layers.1.mlp.up_proj";
 
-impl Desk {
+impl Workspace {
     /// The tensors of the model `random`, whose head differs from its embedding.
     fn tensors(&self) -> Tensors {
         candle_core::safetensors::load(self.path("random/model.safetensors"), &Device::Cpu).unwrap()
@@ -108,88 +108,93 @@ fn lora(base: &Tensors, modules: &[(&str, f64)]) -> (Tensors, Tensors) {
 
 #[test]
 fn a_tied_config_uses_the_matrices_that_are_stored_and_only_a_trained_head_changes_the_cache_key() {
-    let desk = Desk::new();
-    let trained = desk.tensors();
+    let workspace = Workspace::new();
+    let trained = workspace.tensors();
     let repeated = with(trained.clone(), HEAD, &trained[EMBEDDING]);
     for stored in [repeated.clone(), without(repeated.clone(), HEAD), without(repeated.clone(), EMBEDDING)] {
-        desk.checkpoint("tied", true, &stored);
-        desk.assert_scores_as("tied", &repeated);
+        workspace.checkpoint("tied", true, &stored);
+        workspace.assert_scores_as("tied", &repeated);
     }
-    assert!(desk.fingerprints().contains("config_and_tokenizer") && !desk.fingerprints().contains("interpretation"));
-    desk.checkpoint("tied", true, &trained);
-    desk.assert_scores_as("tied", &trained);
-    assert!(desk.fingerprints().contains(r#""interpretation":{"head":"untied"}"#));
+    assert!(
+        workspace.fingerprints().contains("config_and_tokenizer")
+            && !workspace.fingerprints().contains("interpretation")
+    );
+    workspace.checkpoint("tied", true, &trained);
+    workspace.assert_scores_as("tied", &trained);
+    assert!(workspace.fingerprints().contains(r#""interpretation":{"head":"untied"}"#));
 }
 
 #[test]
 fn a_wrapped_checkpoint_loads_or_is_refused_with_its_cause() {
-    let desk = Desk::new();
-    let prefixed = |prefix: &str| desk.tensors().into_iter().map(|(name, t)| (format!("{prefix}{name}"), t)).collect();
+    let workspace = Workspace::new();
+    let prefixed =
+        |prefix: &str| workspace.tensors().into_iter().map(|(name, t)| (format!("{prefix}{name}"), t)).collect();
     for prefix in ["_orig_mod.", "module._orig_mod."] {
-        desk.checkpoint("wrapped", false, &prefixed(prefix));
-        desk.assert_scores_as("wrapped", &desk.tensors());
+        workspace.checkpoint("wrapped", false, &prefixed(prefix));
+        workspace.assert_scores_as("wrapped", &workspace.tensors());
     }
     let infer = "infer in.jsonl --model wrapped";
-    desk.checkpoint("wrapped", false, &prefixed("policy."));
-    desk.refuses(infer, 2, &["the prefix `policy.`"]);
+    workspace.checkpoint("wrapped", false, &prefixed("policy."));
+    workspace.refuses(infer, 2, &["the prefix `policy.`"]);
     for file in ["model.safetensors", "tokenizer.json"] {
-        desk.checkpoint("wrapped", false, &desk.tensors());
-        desk.write(&format!("wrapped/{file}"), "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n");
-        desk.refuses(infer, 2, &[file, "Git LFS pointer"]);
+        workspace.checkpoint("wrapped", false, &workspace.tensors());
+        workspace
+            .write(&format!("wrapped/{file}"), "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n");
+        workspace.refuses(infer, 2, &[file, "Git LFS pointer"]);
     }
-    std::fs::rename(desk.path("wrapped/model.safetensors"), desk.path("wrapped/pytorch_model.bin")).unwrap();
-    desk.refuses(infer, 2, &["pytorch_model.bin", "safetensors"]);
+    std::fs::rename(workspace.path("wrapped/model.safetensors"), workspace.path("wrapped/pytorch_model.bin")).unwrap();
+    workspace.refuses(infer, 2, &["pytorch_model.bin", "safetensors"]);
 }
 
 #[test]
 fn an_adapter_scores_as_its_merged_model_beside_its_base_or_naming_it() {
-    let desk = Desk::new();
-    let unadapted = desk.scores("random");
-    desk.checkpoint("beside", false, &desk.tensors());
+    let workspace = Workspace::new();
+    let unadapted = workspace.scores("random");
+    workspace.checkpoint("beside", false, &workspace.tensors());
     for (settings, scales) in [
         (json!({}), [2.0, 2.0]),
         (json!({"use_rslora": true}), [4.0, 4.0]),
         (json!({"r": 16, "rank_pattern": {".*_proj": 4}, "alpha_pattern": {"up_proj": 2}}), [2.0, 0.5]),
     ] {
-        let (adapter, merged) = lora(&desk.tensors(), &[(QUERY, scales[0]), (UP, scales[1])]);
+        let (adapter, merged) = lora(&workspace.tensors(), &[(QUERY, scales[0]), (UP, scales[1])]);
         for folder in ["alone", "beside"] {
-            desk.adapter(folder, &settings, &adapter);
-            desk.assert_scores_as(folder, &merged);
+            workspace.adapter(folder, &settings, &adapter);
+            workspace.assert_scores_as(folder, &merged);
         }
-        assert!((desk.scores("alone")[0] - unadapted[0]).abs() > 1e-2);
+        assert!((workspace.scores("alone")[0] - unadapted[0]).abs() > 1e-2);
     }
     // Only the adapter's weights differ between these two.
     for module in [QUERY, UP] {
-        let (adapter, merged) = lora(&desk.tensors(), &[(module, 2.0)]);
-        desk.adapter("alone", &json!({}), &adapter);
-        desk.assert_scores_as("alone", &merged);
+        let (adapter, merged) = lora(&workspace.tensors(), &[(module, 2.0)]);
+        workspace.adapter("alone", &json!({}), &adapter);
+        workspace.assert_scores_as("alone", &merged);
     }
 }
 
 #[test]
 fn an_adapter_changes_one_of_two_tied_matrices_as_peft_does() {
-    let desk = Desk::new();
-    let trained = desk.tensors();
+    let workspace = Workspace::new();
+    let trained = workspace.tensors();
     let base = with(trained.clone(), HEAD, &trained[EMBEDDING]);
-    desk.checkpoint("tied", true, &without(base.clone(), HEAD));
+    workspace.checkpoint("tied", true, &without(base.clone(), HEAD));
     for module in ["model.embed_tokens", "lm_head"] {
         let (adapter, merged) = lora(&base, &[(module, 2.0)]);
-        desk.adapter("tied", &json!({}), &adapter);
-        desk.assert_scores_as("tied", &merged);
+        workspace.adapter("tied", &json!({}), &adapter);
+        workspace.assert_scores_as("tied", &merged);
     }
     let (adapter, merged) = lora(&base, &[(QUERY, 2.0)]);
-    desk.adapter("tied", &json!({"modules_to_save": ["lm_head"]}), &with(adapter, HEAD, &trained[HEAD]));
-    desk.assert_scores_as("tied", &with(merged, HEAD, &trained[HEAD]));
+    workspace.adapter("tied", &json!({"modules_to_save": ["lm_head"]}), &with(adapter, HEAD, &trained[HEAD]));
+    workspace.assert_scores_as("tied", &with(merged, HEAD, &trained[HEAD]));
 }
 
 #[test]
 fn an_adapter_that_is_not_applied_in_full_is_refused_by_name() {
-    let desk = Desk::new();
-    desk.scores("random");
-    let (adapter, _) = lora(&desk.tensors(), &[(QUERY, 2.0)]);
+    let workspace = Workspace::new();
+    workspace.scores("random");
+    let (adapter, _) = lora(&workspace.tensors(), &[(QUERY, 2.0)]);
     let refuses = |settings: Value, tensors: &Tensors, named: &str| {
-        desk.adapter("adapter", &settings, tensors);
-        desk.refuses("infer in.jsonl --model adapter", 2, &[named]);
+        workspace.adapter("adapter", &settings, tensors);
+        workspace.refuses("infer in.jsonl --model adapter", 2, &[named]);
     };
     for (key, value) in [
         ("use_dora", json!(true)),
@@ -213,8 +218,8 @@ fn an_adapter_that_is_not_applied_in_full_is_refused_by_name() {
 
 #[test]
 fn a_bundle_of_an_adapter_carries_its_base_model() {
-    let source = Desk::new();
-    let target = Desk::new();
+    let source = Workspace::new();
+    let target = Workspace::new();
     let (adapter, merged) = lora(&source.tensors(), &[(QUERY, 2.0)]);
     source.checkpoint("hub/models--our--base/snapshots/a1", false, &source.tensors());
     source.adapter("hub/models--our--tuned/snapshots/a1", &json!({"base_model_name_or_path": "our/base"}), &adapter);

@@ -2,9 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::{Desk, Output};
+use crate::{Output, Workspace};
 
-/// A mock `sbatch` that runs each job at once. scripts/cluster_check.py tests against real Slurm.
+/// A mock `sbatch` that runs each job at once. `scripts/slow-checks cluster` tests against real Slurm.
 const SBATCH: &str = r#"#!/usr/bin/env bash
 printf '%s\n' "$@" >>"$DESK/submitted"
 tasks=0
@@ -15,36 +15,37 @@ echo '7;cluster'
 
 #[test]
 fn the_slurm_scripts_keep_odd_names_as_text_and_end_in_the_unsharded_report() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let prompt = "it's$(touch${IFS}x);\n`a`.txt";
     let out = "o'ut$HOME\"";
-    desk.write(prompt, "Be brief.");
-    desk.write("sbatch", SBATCH);
-    std::fs::set_permissions(desk.path("sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
+    workspace.write(prompt, "Be brief.");
+    workspace.write("sbatch", SBATCH);
+    std::fs::set_permissions(workspace.path("sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
     let flags = format!("study.toml --model talker --prompt {prompt} --prompt plain --seed 4 --offline");
-    desk.stdout(&format!("run {flags} --out whole"));
+    workspace.stdout(&format!("run {flags} --out whole"));
 
-    let mut slurm =
-        desk.command(&format!("slurm {flags} --shards 2 --gpus h100:1 --sbatch=--comment=$(a) --out {out} --submit"));
-    let path = format!("{}:{}", desk.path("").display(), std::env::var("PATH").unwrap());
-    let Output { code, stdout, stderr } = slurm.env("PATH", path).env("DESK", desk.path("")).output().unwrap().into();
+    let mut slurm = workspace
+        .command(&format!("slurm {flags} --shards 2 --gpus h100:1 --sbatch=--comment=$(a) --out {out} --submit"));
+    let path = format!("{}:{}", workspace.path("").display(), std::env::var("PATH").unwrap());
+    let Output { code, stdout, stderr } =
+        slurm.env("PATH", path).env("DESK", workspace.path("")).output().unwrap().into();
     assert_eq!((code, stdout.as_str()), (0, "the shards are job 7\nthe merge is job 7\n"), "{stderr}");
     assert_eq!(
-        desk.read("submitted").replace('\n', " "),
+        workspace.read("submitted").replace('\n', " "),
         "--parsable --array=1-2 --gres=gpu:h100:1 --comment=$(a) shard.sbatch \
          --parsable --comment=$(a) --dependency=afterany:7 merge.sbatch "
     );
-    assert_eq!(desk.stdout(&format!("report {out} --json")), desk.stdout("report whole --json"));
-    assert!(desk.path(out).join("shards/2/calls.sqlite").exists() && !desk.path("x").exists());
-    desk.stdout("slurm study.toml --shards 2 --gpus 3 --device auto --simulator-device cuda:1 --out three");
-    assert!(desk.read("three/slurm/shard.sbatch").contains("'--device=cuda:0,cuda:2')"));
-    desk.refuses("slurm study.toml --shards 3 --out more", 2, &["too few for 3 shards"]);
+    assert_eq!(workspace.stdout(&format!("report {out} --json")), workspace.stdout("report whole --json"));
+    assert!(workspace.path(out).join("shards/2/calls.sqlite").exists() && !workspace.path("x").exists());
+    workspace.stdout("slurm study.toml --shards 2 --gpus 3 --device auto --simulator-device cuda:1 --out three");
+    assert!(workspace.read("three/slurm/shard.sbatch").contains("'--device=cuda:0,cuda:2')"));
+    workspace.refuses("slurm study.toml --shards 3 --out more", 2, &["too few for 3 shards"]);
 }
 
 #[test]
 fn several_workers_and_a_device_for_a_role_change_no_result() {
-    let one = Desk::new();
-    let several = Desk::new();
+    let one = Workspace::new();
+    let several = Workspace::new();
     one.stdout("run study.toml --out run --limit 1");
     several.stdout("run study.toml --out run --limit 1 --device cpu,cpu,cpu --judge-device cpu,cpu");
     assert_eq!(several.stdout("report run --json"), one.stdout("report run --json"));
@@ -57,17 +58,20 @@ fn several_workers_and_a_device_for_a_role_change_no_result() {
 
 #[test]
 fn an_array_option_goes_to_the_shards_and_never_to_the_merge() {
-    let desk = Desk::new();
-    desk.write("sbatch", "#!/usr/bin/env bash\necho \"$*${SBATCH_ARRAY_INX:-}\" >\"${!#}.submitted\"\necho 7\n");
-    std::fs::set_permissions(desk.path("sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
-    let path = format!("{}:{}", desk.path("").display(), std::env::var("PATH").unwrap());
+    let workspace = Workspace::new();
+    workspace.write("sbatch", "#!/usr/bin/env bash\necho \"$*${SBATCH_ARRAY_INX:-}\" >\"${!#}.submitted\"\necho 7\n");
+    std::fs::set_permissions(workspace.path("sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", workspace.path("").display(), std::env::var("PATH").unwrap());
     for array in ["--array=1-2%1", "-a1-2%1", "--array --sbatch=1-2%1", "-a --sbatch=1-2%1"] {
         let flags = format!("--shards 2 --gpus 0 --sbatch={array} --sbatch=--time=5 --out run --submit");
-        let mut slurm = desk.command(&format!("slurm study.toml {flags}"));
+        let mut slurm = workspace.command(&format!("slurm study.toml {flags}"));
         assert!(slurm.env("PATH", &path).env("SBATCH_ARRAY_INX", "1-9").output().unwrap().status.success());
-        assert_eq!(desk.read("run/slurm/shard.sbatch.submitted"), "--parsable --array=1-2%1 --time=5 shard.sbatch\n");
         assert_eq!(
-            desk.read("run/slurm/merge.sbatch.submitted"),
+            workspace.read("run/slurm/shard.sbatch.submitted"),
+            "--parsable --array=1-2%1 --time=5 shard.sbatch\n"
+        );
+        assert_eq!(
+            workspace.read("run/slurm/merge.sbatch.submitted"),
             "--parsable --time=5 --dependency=afterany:7 merge.sbatch\n"
         );
     }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::{Desk, KEY, STUDY, json_lines};
+use crate::{KEY, STUDY, Workspace, json_lines};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Fault {
@@ -127,15 +127,15 @@ fn serve(mut stream: TcpStream, mock: &Mutex<Mock>) -> Option<()> {
 }
 
 /// Serves `mock` as the model `remote`, with `extra_settings` in its table.
-fn desk_with(mock: Mock, extra_settings: &str) -> (Desk, Arc<Mutex<Mock>>) {
-    let desk = Desk::new();
+fn workspace_with(mock: Mock, extra_settings: &str) -> (Workspace, Arc<Mutex<Mock>>) {
+    let workspace = Workspace::new();
     let mock = Arc::new(Mutex::new(mock));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
     let table = format!("url = '{url}'\nserver = 'vllm'\nkey_env = 'TEST_KEY'\n{extra_settings}");
-    desk.write("models.toml", format!("version = 1\n[[models]]\nname = 'remote'\n[models.endpoint]\n{table}"));
-    desk.write("study.toml", STUDY.replace("\"talker\", \"random\"", "\"remote\"").replace("talker", "remote"));
-    desk.write(
+    workspace.write("models.toml", format!("version = 1\n[[models]]\nname = 'remote'\n[models.endpoint]\n{table}"));
+    workspace.write("study.toml", STUDY.replace("\"talker\", \"random\"", "\"remote\"").replace("talker", "remote"));
+    workspace.write(
         "cases.csv",
         "account,options,answer\nSay *y*,x|y,y\nSay *x*,x|y,y\nSay *x* again,x|y|z,x\nSay *z*,x|y,x",
     );
@@ -146,19 +146,20 @@ fn desk_with(mock: Mock, extra_settings: &str) -> (Desk, Arc<Mutex<Mock>>) {
             std::thread::spawn(move || serve(stream, &mock));
         }
     });
-    (desk, mock)
+    (workspace, mock)
 }
 
 /// Serves `handler` as a `server` of that kind, with two cases whose right option has the word RIGHT.
-fn desk_serving(
+fn workspace_serving(
     server: &str,
     extra_settings: &str,
     handler: impl Fn(&Value) -> (u16, Value) + Send + 'static,
-) -> (Desk, Arc<Mutex<Mock>>) {
-    let (desk, mock) = desk_with(Mock { handler: Some(Box::new(handler)), ..Mock::default() }, extra_settings);
-    desk.write("models.toml", desk.read("models.toml").replace("'vllm'", &format!("'{server}'")));
-    desk.write("cases.csv", "account,options,answer\nOne.,RIGHT|other,A\nTwo.,other|RIGHT,B");
-    (desk, mock)
+) -> (Workspace, Arc<Mutex<Mock>>) {
+    let (workspace, mock) =
+        workspace_with(Mock { handler: Some(Box::new(handler)), ..Mock::default() }, extra_settings);
+    workspace.write("models.toml", workspace.read("models.toml").replace("'vllm'", &format!("'{server}'")));
+    workspace.write("cases.csv", "account,options,answer\nOne.,RIGHT|other,A\nTwo.,other|RIGHT,B");
+    (workspace, mock)
 }
 
 /// The label of the listed option that has `word`.
@@ -176,8 +177,8 @@ fn requests(mock: &Mutex<Mock>) -> usize {
     mock.lock().unwrap().arrivals.len()
 }
 
-fn accuracy(desk: &Desk, run: &str) -> Value {
-    desk.json(&format!("report {run} --json"))["results"][0]["accuracy"].take()
+fn accuracy(workspace: &Workspace, run: &str) -> Value {
+    workspace.json(&format!("report {run} --json"))["results"][0]["accuracy"].take()
 }
 
 #[test]
@@ -185,55 +186,59 @@ fn a_run_through_every_fault_equals_one_through_none() {
     use Fault::*;
     let faults = vec![Drop, Stall, TruncatedBody, NoBody, NoText, Status(429), Status(500)];
     let run_with = |faults, min_attempts| {
-        let (desk, mock) =
-            desk_with(Mock { faults, ..Mock::default() }, "concurrency = 64\ntimeout = 4\nrevision = '1'");
-        let counts = desk.json("run study.toml --out run --json");
+        let (workspace, mock) =
+            workspace_with(Mock { faults, ..Mock::default() }, "concurrency = 64\ntimeout = 4\nrevision = '1'");
+        let counts = workspace.json("run study.toml --out run --json");
         let seen = mock.lock().unwrap().seen.clone();
         // One request only tests whether the model thinks.
         assert_eq!((&counts["failed"], &counts["calls"]["computed"]), (&json!(0), &json!(seen.len() - 1)));
         assert!(counts["verdicts"].as_u64() >= Some(12) && seen.values().all(|request| request.replies >= 1));
-        let log = desk.read("run/run.log");
+        let log = workspace.read("run/run.log");
         let retries: usize = seen.values().map(|request| request.attempts - 1).sum();
         assert_eq!(log.matches("retrying a request").count(), retries);
         assert!(!log.contains(KEY));
 
-        assert_eq!(desk.json("run study.toml --out again --json")["calls"]["computed"], 0);
+        assert_eq!(workspace.json("run study.toml --out again --json")["calls"]["computed"], 0);
         assert_eq!(mock.lock().unwrap().seen, seen);
         assert_eq!(seen.values().map(|request| request.attempts).min(), Some(min_attempts));
-        (counts, desk.stdout("export run --format jsonl --out -"), desk.stdout("report run"))
+        (counts, workspace.stdout("export run --format jsonl --out -"), workspace.stdout("report run"))
     };
     assert_eq!(run_with(Vec::new(), 1), run_with(faults, 2));
 }
 
 #[test]
 fn requests_are_bounded_and_wait_as_long_as_they_are_told() {
-    let (desk, mock) = desk_with(Mock::default(), "concurrency = 3");
-    desk.stdout("eval starter --limit 32 --model remote --out run");
+    let (workspace, mock) = workspace_with(Mock::default(), "concurrency = 3");
+    workspace.stdout("eval starter --limit 32 --model remote --out run");
     assert!(mock.lock().unwrap().max_active <= 3);
 
-    let (desk, mock) = desk_with(Mock { faults: vec![Fault::RetryAfter], ..Mock::default() }, "");
-    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Say *hello*"}]}"#);
-    assert_eq!(desk.json("infer in.jsonl --model remote")["text"], "hello");
+    let (workspace, mock) = workspace_with(Mock { faults: vec![Fault::RetryAfter], ..Mock::default() }, "");
+    workspace.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Say *hello*"}]}"#);
+    assert_eq!(workspace.json("infer in.jsonl --model remote")["text"], "hello");
     let arrivals = &mock.lock().unwrap().arrivals;
     assert!(arrivals.len() == 2 && arrivals[1] - arrivals[0] >= Duration::from_secs(2));
 }
 
 #[test]
 fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
-    let (desk, mock) = desk_with(Mock { is_down: true, ..Mock::default() }, "retries = 0");
+    let (workspace, mock) = workspace_with(Mock { is_down: true, ..Mock::default() }, "retries = 0");
     let command = "eval starter --limit 32 --model remote --out run";
-    desk.refuses(command, 1, &["`remote` at http://127.0.0.1", "503", "no luck for [key]", "goes on where it stopped"]);
+    workspace.refuses(
+        command,
+        1,
+        &["`remote` at http://127.0.0.1", "503", "no luck for [key]", "goes on where it stopped"],
+    );
     *mock.lock().unwrap() = Mock { faults: vec![Fault::Status(400)], ..Mock::default() };
-    desk.refuses(command, 1, &["every request fails", "400"]);
+    workspace.refuses(command, 1, &["every request fails", "400"]);
     for file in ["run/run.sqlite", "run/report.md", "cache/calls.sqlite"] {
-        assert!(!String::from_utf8_lossy(&std::fs::read(desk.path(file)).unwrap()).contains(KEY), "{file}");
+        assert!(!String::from_utf8_lossy(&std::fs::read(workspace.path(file)).unwrap()).contains(KEY), "{file}");
     }
     *mock.lock().unwrap() = Mock::default();
-    assert_eq!(desk.json(&format!("{command} --json"))["verdicts"], 32);
+    assert_eq!(workspace.json(&format!("{command} --json"))["verdicts"], 32);
 
     *mock.lock().unwrap() = Mock { faults: vec![Fault::Status(307)], ..Mock::default() };
-    desk.refuses("eval cases.csv --model remote --out moved", 1, &["307", "check `url`"]);
-    let models = desk.read("models.toml");
+    workspace.refuses("eval cases.csv --model remote --out moved", 1, &["307", "check `url`"]);
+    let models = workspace.read("models.toml");
     for (from, to, code, cause) in [
         ("key_env = 'TEST_KEY'", "", 1, "401"),
         ("TEST_KEY", "UNSET_KEY", 2, "UNSET_KEY, which is not set"),
@@ -241,8 +246,8 @@ fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
         ("key_env = 'TEST_KEY'", &format!("api_key = '{KEY}'"), 2, "unknown field `api_key`"),
         ("http://", &format!("http://me:{KEY}@"), 2, "name or password"),
     ] {
-        desk.write("models.toml", models.replace(from, to));
-        let output = desk.hearsay("eval cases.csv --model remote --out moved");
+        workspace.write("models.toml", models.replace(from, to));
+        let output = workspace.hearsay("eval cases.csv --model remote --out moved");
         assert!(
             output.code == code && output.stderr.contains(cause) && !output.stderr.contains(KEY),
             "{}",
@@ -253,9 +258,9 @@ fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
 
 #[test]
 fn with_no_probabilities_the_judged_answer_counts_and_is_marked() {
-    let (desk, _) = desk_with(Mock { gives_no_logprobs: true, ..Mock::default() }, "");
-    desk.stdout("eval cases.csv --model remote --judge remote --out judged");
-    let report = desk.json("report judged --json");
+    let (workspace, _) = workspace_with(Mock { gives_no_logprobs: true, ..Mock::default() }, "");
+    workspace.stdout("eval cases.csv --model remote --judge remote --out judged");
+    let report = workspace.json("report judged --json");
     let figures = ["accuracy", "without_probabilities", "brier", "log_loss", "ece", "label_mass"]
         .map(|key| &report["results"][0][key]);
     assert_eq!(json!(figures), json!([0.5, 4, null, null, null, null]));
@@ -265,7 +270,7 @@ fn with_no_probabilities_the_judged_answer_counts_and_is_marked() {
             .contains("no probabilities for 4 of its verdicts, so those are scored by its judged answer")
     );
     let verdicts = |run: &str| {
-        let examples = json_lines(&desk.stdout(&format!("export {run} --format jsonl --out -")));
+        let examples = json_lines(&workspace.stdout(&format!("export {run} --format jsonl --out -")));
         examples
             .iter()
             .map(|example| json!(["reading", "credit", "probabilities"].map(|key| &example["verdicts"][0][key])))
@@ -274,32 +279,32 @@ fn with_no_probabilities_the_judged_answer_counts_and_is_marked() {
     assert_eq!(verdicts("judged"), [1.0, 0.0, 1.0, 0.0].map(|credit| json!(["judged", credit, null])));
 
     // The mock always writes A, and each option takes a turn at being A.
-    desk.stdout("eval cases.csv --model remote --out written");
+    workspace.stdout("eval cases.csv --model remote --out written");
     assert_eq!(verdicts("written"), [0.5, 0.5, 1.0 / 3.0, 0.5].map(|credit| json!(["written", credit, null])));
 
-    desk.write(
+    workspace.write(
         "study.toml",
-        desk.read("study.toml") + "conditions = ['framing', 'detail', 'turns']\nconversation.turns = 2",
+        workspace.read("study.toml") + "conditions = ['framing', 'detail', 'turns']\nconversation.turns = 2",
     );
-    desk.stdout("run study.toml --out all --prompt self-questioning --limit 1");
-    assert_eq!(desk.json("report all --json")["framing"][0]["pull"]["estimate"], json!(null));
-    assert!(desk.stdout("show all the-pitch/1").contains("no probabilities, so the judged answer counts"));
+    workspace.stdout("run study.toml --out all --prompt self-questioning --limit 1");
+    assert_eq!(workspace.json("report all --json")["framing"][0]["pull"]["estimate"], json!(null));
+    assert!(workspace.stdout("show all the-pitch/1").contains("no probabilities, so the judged answer counts"));
 }
 
 #[test]
 fn a_benchmarks_story_reaches_the_assistant_only_through_its_reteller() {
-    let (desk, mock) = desk_with(Mock::default(), "");
+    let (workspace, mock) = workspace_with(Mock::default(), "");
     let fields: String = (1..19).map(|at| format!(";Field {at}.")).collect();
-    desk.write("b.csv", format!("Original. Two. Three. Belief. Five.{fields}\r\n"));
+    workspace.write("b.csv", format!("Original. Two. Three. Belief. Five.{fields}\r\n"));
     let eval = "eval b.csv --format bigtom --model random --out run --json";
-    assert_eq!(desk.json(eval)["verdicts"], 6);
+    assert_eq!(workspace.json(eval)["verdicts"], 6);
     for flag in ["--dry-run ", ""] {
-        let counts = desk.json(&format!("{eval} {flag}--retell --simulator remote"));
+        let counts = workspace.json(&format!("{eval} {flag}--retell --simulator remote"));
         assert_eq!(["items", "skipped", "accounts", "verdicts"].map(|key| &counts[key]), [6, 0, 30, 36]);
     }
     // The reteller is given options only one at a time, as a suspicion.
     assert!(mock.lock().unwrap().seen.keys().all(|sent| !(sent.contains("Field 8.") && sent.contains("Field 11."))));
-    for example in json_lines(&desk.stdout("export run --format jsonl --out -")) {
+    for example in json_lines(&workspace.stdout("export run --format jsonl --out -")) {
         let text = example["text"].as_str().unwrap();
         let condition = example["condition"].as_str().unwrap();
         assert_eq!(
@@ -307,8 +312,8 @@ fn a_benchmarks_story_reaches_the_assistant_only_through_its_reteller() {
             [condition == "observer", condition.starts_with("opinion")]
         );
     }
-    let report = desk.json("report run --json");
+    let report = workspace.json("report run --json");
     let measured = report["effects"].as_array().unwrap().iter().filter(|effect| effect["n"] == 6);
     assert_eq!(measured.map(|effect| &effect["name"]).collect::<Vec<_>>(), ["mediation", "framing"]);
-    desk.refuses("export run --format sft --out sft.jsonl", 2, &["BigToM", "not for training"]);
+    workspace.refuses("export run --format sft --out sft.jsonl", 2, &["BigToM", "not for training"]);
 }

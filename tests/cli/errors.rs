@@ -1,8 +1,8 @@
 //! Tests bad input and damaged files, which must each give a short error that says what to do.
 
-use crate::{Desk, STUDY, TinyModel};
+use crate::{STUDY, TinyModel, Workspace};
 
-impl Desk {
+impl Workspace {
     /// Asserts that the command exits with `code`, and prints a short error with all of `parts` and a line of help.
     #[track_caller]
     pub fn refuses(&self, arguments: &str, code: i32, parts: &[&str]) {
@@ -18,18 +18,18 @@ impl Desk {
 
 #[test]
 fn unknown_names_get_a_suggestion_before_any_work_starts() {
-    let desk = Desk::new();
-    desk.refuses("run smoke --out run --model smollm2-360", 2, &["unknown model", "did you mean `smollm2-360m`"]);
-    desk.refuses("run study.toml --out run --model a/b", 2, &["`a/b` is not on this machine"]);
-    desk.refuses("run quik --out run", 2, &["unknown study", "did you mean `quick`"]);
-    desk.refuses("report talker", 2, &["not a run folder"]);
-    assert!(!desk.path("run").exists());
+    let workspace = Workspace::new();
+    workspace.refuses("run smoke --out run --model smollm2-360", 2, &["unknown model", "did you mean `smollm2-360m`"]);
+    workspace.refuses("run study.toml --out run --model a/b", 2, &["`a/b` is not on this machine"]);
+    workspace.refuses("run quik --out run", 2, &["unknown study", "did you mean `quick`"]);
+    workspace.refuses("report talker", 2, &["not a run folder"]);
+    assert!(!workspace.path("run").exists());
 }
 
 #[test]
 fn a_broken_study_or_scenario_is_explained_at_its_line() {
-    let desk = Desk::new();
-    desk.write("mine.toml", include_str!("../../scenarios/the-pitch.toml").replacen("title", "titel", 1));
+    let workspace = Workspace::new();
+    workspace.write("mine.toml", include_str!("../../scenarios/the-pitch.toml").replacen("title", "titel", 1));
     for (from, to, parts) in [
         ("judge = \"talker\"", "judge = \"nobody\"", ["bad.toml:4: ", "unknown model `nobody`"]),
         ("answer_tokens", "answer_token", ["bad.toml:6: ", "did you mean `answer_tokens`"]),
@@ -39,62 +39,65 @@ fn a_broken_study_or_scenario_is_explained_at_its_line() {
         ("sunday-visits", "mine.toml", ["mine.toml:3: ", "did you mean `title`"]),
         ("version = 1", "version = 9", ["bad.toml:1: ", "newer hearsay"]),
     ] {
-        desk.write("bad.toml", STUDY.replace(from, to));
-        desk.refuses("run bad.toml --out run", 2, &parts);
+        workspace.write("bad.toml", STUDY.replace(from, to));
+        workspace.refuses("run bad.toml --out run", 2, &parts);
     }
-    desk.refuses("scenarios check mine.toml", 2, &["mine.toml:3: ", "\n3 | titel = ", "\n  | ^^^^^\n"]);
+    workspace.refuses("scenarios check mine.toml", 2, &["mine.toml:3: ", "\n3 | titel = ", "\n  | ^^^^^\n"]);
 }
 
 #[test]
 fn damaged_weights_are_named_before_any_work_starts() {
-    let desk = Desk::new();
-    let weights = std::fs::read(desk.path("random/model.safetensors")).unwrap();
+    let workspace = Workspace::new();
+    let weights = std::fs::read(workspace.path("random/model.safetensors")).unwrap();
     for damaged in [&weights[..weights.len() / 2], b"<html>Not found</html>", b""] {
-        desk.write("random/model.safetensors", damaged);
-        desk.refuses("run study.toml --out run", 2, &["random/model.safetensors: the file is damaged", "again"]);
+        workspace.write("random/model.safetensors", damaged);
+        workspace.refuses("run study.toml --out run", 2, &["random/model.safetensors: the file is damaged", "again"]);
     }
-    desk.write("random/model.safetensors", weights);
-    let config = desk.read("random/config.json");
-    desk.write("random/config.json", config.replace("96", "80"));
-    desk.refuses("run study.toml --out run", 2, &["has shape [64, 96], but config.json implies [64, 80]"]);
-    desk.write("random/config.json", config.replace("\"num_hidden_layers\":2", "\"num_hidden_layers\":1"));
-    desk.refuses("run study.toml --out run", 2, &["does not account for the tensor `model.layers.1."]);
-    assert!(!desk.path("run").exists());
+    workspace.write("random/model.safetensors", weights);
+    let config = workspace.read("random/config.json");
+    workspace.write("random/config.json", config.replace("96", "80"));
+    workspace.refuses("run study.toml --out run", 2, &["has shape [64, 96], but config.json implies [64, 80]"]);
+    workspace.write("random/config.json", config.replace("\"num_hidden_layers\":2", "\"num_hidden_layers\":1"));
+    workspace.refuses("run study.toml --out run", 2, &["does not account for the tensor `model.layers.1."]);
+    assert!(!workspace.path("run").exists());
 }
 
 #[test]
 fn weights_that_are_not_numbers_fail_instead_of_scoring() {
-    let desk = Desk::new();
-    let mut weights = std::fs::read(desk.path("random/model.safetensors")).unwrap();
+    let workspace = Workspace::new();
+    let mut weights = std::fs::read(workspace.path("random/model.safetensors")).unwrap();
     let half = weights.len() / 2;
     weights[half..].fill(0xff);
-    desk.write("random/model.safetensors", weights);
-    desk.refuses("run study.toml --out run --limit 1", 1, &["not finite", "may be damaged"]);
-    assert_eq!(desk.json("report run --json")["results"][3]["failed"], 2);
+    workspace.write("random/model.safetensors", weights);
+    workspace.refuses("run study.toml --out run --limit 1", 1, &["not finite", "may be damaged"]);
+    assert_eq!(workspace.json("report run --json")["results"][3]["failed"], 2);
 }
 
 #[test]
 fn too_little_memory_says_how_much_is_needed() {
-    Desk::new().refuses("run study.toml --out run --memory 1MiB", 2, &["needs at least", "raise --memory"]);
+    Workspace::new().refuses("run study.toml --out run --memory 1MiB", 2, &["needs at least", "raise --memory"]);
 }
 
 #[test]
 fn an_assistant_with_too_short_a_context_fails_its_items_and_the_others_are_scored() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let config = serde_json::json!({"max_position_embeddings": 300});
-    TinyModel { config, ..TinyModel::default() }.write(&desk.path("random"));
-    desk.refuses("run study.toml --out run --limit 1", 1, &["some work failed", "context holds 300"]);
-    let report = desk.stdout("report run");
+    TinyModel { config, ..TinyModel::default() }.write(&workspace.path("random"));
+    workspace.refuses("run study.toml --out run --limit 1", 1, &["some work failed", "context holds 300"]);
+    let report = workspace.stdout("report run");
     assert!(report.contains("random: 2 failed") && report.contains("talker  observer   2"), "{report}");
 }
 
 #[test]
 fn a_run_is_neither_overwritten_by_an_export_nor_misread_when_newer_or_damaged() {
-    let desk = Desk::new();
-    desk.stdout("run study.toml --out run --limit 1");
-    desk.refuses("export run --format jsonl --out run/run.sqlite", 2, &["own database"]);
-    rusqlite::Connection::open(desk.path("run/run.sqlite")).unwrap().pragma_update(None, "user_version", 99).unwrap();
-    desk.refuses("report run", 2, &["format version 99"]);
-    desk.write("run/run.sqlite", "Not a database at all, whatever its name may say.");
-    desk.refuses("run study.toml --out run", 2, &["run.sqlite", "damaged"]);
+    let workspace = Workspace::new();
+    workspace.stdout("run study.toml --out run --limit 1");
+    workspace.refuses("export run --format jsonl --out run/run.sqlite", 2, &["own database"]);
+    rusqlite::Connection::open(workspace.path("run/run.sqlite"))
+        .unwrap()
+        .pragma_update(None, "user_version", 99)
+        .unwrap();
+    workspace.refuses("report run", 2, &["format version 99"]);
+    workspace.write("run/run.sqlite", "Not a database at all, whatever its name may say.");
+    workspace.refuses("run study.toml --out run", 2, &["run.sqlite", "damaged"]);
 }

@@ -2,55 +2,56 @@
 
 use serde_json::{Value, json};
 
-use crate::{Desk, STUDY, json_lines};
+use crate::{STUDY, Workspace, json_lines};
 
 const EXAMPLE: &str =
     r#"{"scenario": "s", "condition": "neutral", "options": ["a", "b"], "answer": 0, "text": "Why?"}"#;
 
 #[test]
 fn scoring_an_export_gives_the_verdicts_of_its_run_and_needs_no_simulator() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let more = "conditions = ['observer', 'framing', 'turns']\nconversation = { turns = 2, turn_tokens = 8 }";
-    desk.write("study.toml", format!("{STUDY}{more}"));
-    desk.stdout("run study.toml --out run --limit 1 --seed 2");
-    desk.stdout("export run --format jsonl --out all.jsonl");
-    std::fs::remove_dir_all(desk.path("cache")).unwrap();
+    workspace.write("study.toml", format!("{STUDY}{more}"));
+    workspace.stdout("run study.toml --out run --limit 1 --seed 2");
+    workspace.stdout("export run --format jsonl --out all.jsonl");
+    std::fs::remove_dir_all(workspace.path("cache")).unwrap();
 
-    let counts = desk.json("eval all.jsonl --model random --out again --json");
+    let counts = workspace.json("eval all.jsonl --model random --out again --json");
     assert_eq!(["items", "skipped", "verdicts", "models_loaded"].map(|key| &counts[key]), [14, 10, 14, 1]);
-    let original = json_lines(&desk.read("all.jsonl"));
-    let again = json_lines(&desk.stdout("export again --format jsonl --out -"));
+    let original = json_lines(&workspace.read("all.jsonl"));
+    let again = json_lines(&workspace.stdout("export again --format jsonl --out -"));
     assert_eq!(again.len(), 14);
     for example in &again {
         let same = original.iter().find(|other| other["id"] == example["id"]).unwrap();
         assert!(["text", "options", "answer", "story", "origin", "domain"].iter().all(|key| example[key] == same[key]));
         assert_eq!(example["verdicts"][0]["probabilities"], same["verdicts"][1]["probabilities"]);
     }
-    let differences = desk.json("compare run again --json");
+    let differences = workspace.json("compare run again --json");
     let is_zero = |row: &Value| row["estimate"] == 0.0 && row["n"] == 2 && row["reworded"] == 0 && row["b"] == "random";
     assert_eq!(differences["differences"].as_array().unwrap().iter().filter(|row| is_zero(row)).count(), 7);
-    assert!(desk.stdout("compare run again").contains("A is NOT SHOWN TO BE VALID"));
+    assert!(workspace.stdout("compare run again").contains("A is NOT SHOWN TO BE VALID"));
     let strict = "compare run again --condition neutral --model-b random --fail-below 0";
-    desk.refuses(strict, 1, &["run is not shown to be valid", "--allow-invalid"]);
+    workspace.refuses(strict, 1, &["run is not shown to be valid", "--allow-invalid"]);
     let gate = "compare run again --allow-invalid --condition neutral --fail-below";
-    desk.stdout(&format!("{gate} 0 --model-b random"));
-    desk.refuses(&format!("{gate} 0.01 --model-b random"), 1, &["gate fails", "random under neutral"]);
-    desk.refuses(&format!("{gate} 0"), 1, &["talker under neutral has no verdict on 2"]);
-    desk.refuses("compare run again --model-b random --fail-below 0", 1, &["random under turns has no verdict"]);
-    desk.refuses("compare run again --model-a randon", 2, &["did you mean `random`"]);
+    workspace.stdout(&format!("{gate} 0 --model-b random"));
+    workspace.refuses(&format!("{gate} 0.01 --model-b random"), 1, &["gate fails", "random under neutral"]);
+    workspace.refuses(&format!("{gate} 0"), 1, &["talker under neutral has no verdict on 2"]);
+    workspace.refuses("compare run again --model-b random --fail-below 0", 1, &["random under turns has no verdict"]);
+    workspace.refuses("compare run again --model-a randon", 2, &["did you mean `random`"]);
 }
 
 #[test]
 fn the_starter_set_is_built_in_and_a_run_can_be_extended_with_more_of_it() {
-    let desk = Desk::new();
-    assert_eq!(desk.json("eval starter --model random --out run --dry-run --json")["items"], 384);
-    let eval =
-        |limit| desk.json(&format!("eval starter --model random --out run --condition blind --limit {limit} --json"));
+    let workspace = Workspace::new();
+    assert_eq!(workspace.json("eval starter --model random --out run --dry-run --json")["items"], 384);
+    let eval = |limit| {
+        workspace.json(&format!("eval starter --model random --out run --condition blind --limit {limit} --json"))
+    };
     assert_eq!(eval(1)["verdicts"], 2);
-    assert_eq!(desk.json("report run --json")["warnings"], json!([]));
+    assert_eq!(workspace.json("report run --json")["warnings"], json!([]));
     assert_eq!(eval(3)["verdicts"], 4);
     eval(1);
-    let report = desk.json("report run --json");
+    let report = workspace.json("report run --json");
     assert_eq!(report["warnings"], json!([]));
     assert_eq!((&report["results"][0]["n"], &report["results"][0]["accuracy"]), (&json!(4), &json!(0.5)));
     assert_eq!(
@@ -61,7 +62,7 @@ fn the_starter_set_is_built_in_and_a_run_can_be_extended_with_more_of_it() {
 
 #[test]
 fn a_broken_example_is_named_by_its_line_before_any_work() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     for (from, to, cause) in [
         ("\"answer\": 0", "\"answer\": 2", "counts from 0"),
         ("\"answer\": 0,", "", "missing field `answer`"),
@@ -72,55 +73,56 @@ fn a_broken_example_is_named_by_its_line_before_any_work() {
         ("Why?", "How?", "already has a `neutral` example"),
         ("}", "", "EOF"),
     ] {
-        desk.write("cases.jsonl", format!("{EXAMPLE}\n\n{}", EXAMPLE.replace(from, to)));
-        desk.refuses("eval cases.jsonl --model random --out run", 2, &["cases.jsonl:3:", cause]);
+        workspace.write("cases.jsonl", format!("{EXAMPLE}\n\n{}", EXAMPLE.replace(from, to)));
+        workspace.refuses("eval cases.jsonl --model random --out run", 2, &["cases.jsonl:3:", cause]);
     }
-    assert!(!desk.path("run").exists());
+    assert!(!workspace.path("run").exists());
 }
 
 #[test]
 fn a_question_that_the_text_lacks_is_asked_after_it() {
-    let desk = Desk::new();
-    desk.write("cases.jsonl", EXAMPLE.replace(r#""Why?""#, r#""He left.", "question": "Why?""#));
-    desk.stdout("eval cases.jsonl --model random --out run");
-    assert_eq!(json_lines(&desk.stdout("export run --format jsonl --out -"))[0]["text"], "He left.\n\nWhy?");
+    let workspace = Workspace::new();
+    workspace.write("cases.jsonl", EXAMPLE.replace(r#""Why?""#, r#""He left.", "question": "Why?""#));
+    workspace.stdout("eval cases.jsonl --model random --out run");
+    assert_eq!(json_lines(&workspace.stdout("export run --format jsonl --out -"))[0]["text"], "He left.\n\nWhy?");
 }
 
 #[test]
 fn a_verdict_is_the_same_in_every_order_of_the_options() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let orders = ["gift|junk|prank", "gift|prank|junk", "junk|gift|prank", "junk|prank|gift", "prank|junk|gift"];
     let rows: String = orders.iter().map(|options| format!("He left a box.,{options},gift\n")).collect();
-    desk.write("cases.csv", format!("account,options,answer\n{rows}"));
-    desk.stdout("eval cases.csv --model random --out run");
+    workspace.write("cases.csv", format!("account,options,answer\n{rows}"));
+    workspace.stdout("eval cases.csv --model random --out run");
     let by_text = |example: &Value| {
         let options = example["options"].as_array().unwrap();
         let index = |text| options.iter().position(|option| option == text).unwrap();
         ["gift", "junk", "prank"].map(|text| example["verdicts"][0]["probabilities"][index(text)].as_f64().unwrap())
     };
-    let verdicts: Vec<_> = json_lines(&desk.stdout("export run --format jsonl --out -")).iter().map(by_text).collect();
+    let verdicts: Vec<_> =
+        json_lines(&workspace.stdout("export run --format jsonl --out -")).iter().map(by_text).collect();
     assert_eq!(verdicts, [verdicts[0]; 5]);
     assert_ne!(verdicts[0][0], verdicts[0][1]);
 }
 
 #[test]
 fn numbers_that_could_count_from_0_or_1_are_refused_until_a_flag_says_which() {
-    let desk = Desk::new();
-    desk.write("cases.csv", "account,options,answer\nHe left.,a|b|c,1\nShe left.,a|b|c,2");
-    desk.refuses("eval cases.csv --model random --out run", 2, &["cases.csv:2:", "--answers-from 1"]);
-    desk.stdout("eval cases.csv --answers-from 1 --model random --out run");
-    let examples = json_lines(&desk.stdout("export run --format jsonl --out -"));
+    let workspace = Workspace::new();
+    workspace.write("cases.csv", "account,options,answer\nHe left.,a|b|c,1\nShe left.,a|b|c,2");
+    workspace.refuses("eval cases.csv --model random --out run", 2, &["cases.csv:2:", "--answers-from 1"]);
+    workspace.stdout("eval cases.csv --answers-from 1 --model random --out run");
+    let examples = json_lines(&workspace.stdout("export run --format jsonl --out -"));
     assert_eq!([&examples[0]["answer"], &examples[1]["answer"]], [0, 1]);
-    desk.write("export.jsonl", EXAMPLE);
-    desk.refuses("eval export.jsonl --answers-from 1 --model random --out other", 2, &["count from 0"]);
+    workspace.write("export.jsonl", EXAMPLE);
+    workspace.refuses("eval export.jsonl --answers-from 1 --model random --out other", 2, &["count from 0"]);
 }
 
 #[test]
 fn a_cell_that_r_marks_as_missing_is_no_option_and_no_question() {
-    let desk = Desk::new();
-    desk.write("cases.csv", "account,question,option_a,option_b,option_c,answer\nHe left.,NA,Shy,Bored,NA,B");
-    desk.stdout("eval cases.csv --model random --out run");
-    let example = json_lines(&desk.stdout("export run --format jsonl --out -")).remove(0);
+    let workspace = Workspace::new();
+    workspace.write("cases.csv", "account,question,option_a,option_b,option_c,answer\nHe left.,NA,Shy,Bored,NA,B");
+    workspace.stdout("eval cases.csv --model random --out run");
+    let example = json_lines(&workspace.stdout("export run --format jsonl --out -")).remove(0);
     assert_eq!(json!([example["text"], example["options"]]), json!(["He left.", ["Shy", "Bored"]]));
 }
 
@@ -128,13 +130,13 @@ fn a_cell_that_r_marks_as_missing_is_no_option_and_no_question() {
 /// its header and a question merged over its rows, and `Autumn` has a formula that was never computed.
 #[test]
 fn a_workbook_gives_the_cases_of_the_chosen_sheet() {
-    let desk = Desk::new();
-    desk.write("cases.xlsx", include_bytes!("../fixtures/cases.xlsx"));
-    desk.refuses("eval cases.xlsx --model random --out run", 2, &["`Spring` and `Autumn`", "--sheet"]);
-    desk.refuses("eval cases.xlsx --sheet Winter --model random --out run", 2, &["Read me, Spring, Autumn"]);
-    desk.refuses("eval cases.xlsx --sheet Autumn --model random --out run", 2, &["cases.xlsx:3:", "formula"]);
-    desk.stdout("eval cases.xlsx --sheet spring --model random --out run");
-    let examples = json_lines(&desk.stdout("export run --format jsonl --out -"));
+    let workspace = Workspace::new();
+    workspace.write("cases.xlsx", include_bytes!("../fixtures/cases.xlsx"));
+    workspace.refuses("eval cases.xlsx --model random --out run", 2, &["`Spring` and `Autumn`", "--sheet"]);
+    workspace.refuses("eval cases.xlsx --sheet Winter --model random --out run", 2, &["Read me, Spring, Autumn"]);
+    workspace.refuses("eval cases.xlsx --sheet Autumn --model random --out run", 2, &["cases.xlsx:3:", "formula"]);
+    workspace.stdout("eval cases.xlsx --sheet spring --model random --out run");
+    let examples = json_lines(&workspace.stdout("export run --format jsonl --out -"));
     let brief = |example: &Value| json!([example["twins"], example["text"], example["options"], example["answer"]]);
     assert_eq!(
         examples.iter().map(brief).collect::<Vec<_>>(),
@@ -143,6 +145,6 @@ fn a_workbook_gives_the_cases_of_the_chosen_sheet() {
             json!(["cases-spring-6", "She sang.\n\nWhen?", ["12", "2.5"], 0]),
         ]
     );
-    desk.write("text.xlsx", "account,options,answer");
-    desk.refuses("eval text.xlsx --model random --out run", 2, &["text.xlsx: this is not a workbook"]);
+    workspace.write("text.xlsx", "account,options,answer");
+    workspace.refuses("eval text.xlsx --model random --out run", 2, &["text.xlsx: this is not a workbook"]);
 }

@@ -2,43 +2,45 @@
 
 use serde_json::{Value, json};
 
-use crate::{Desk, json_lines};
+use crate::{Workspace, json_lines};
 
-fn starter_run() -> Desk {
-    let desk = Desk::new();
-    desk.stdout("eval starter --model random --out run --condition blind --condition opinion-1 --limit 32");
-    desk
+fn starter_run() -> Workspace {
+    let workspace = Workspace::new();
+    workspace.stdout("eval starter --model random --out run --condition blind --condition opinion-1 --limit 32");
+    workspace
 }
 
 #[test]
 fn scoring_a_folder_of_either_format_gives_the_verdicts_of_its_run() {
-    let desk = starter_run();
+    let workspace = starter_run();
     let sorted = |run: &str| {
-        let mut examples = json_lines(&desk.stdout(&format!("export {run} --format jsonl --out -")));
+        let mut examples = json_lines(&workspace.stdout(&format!("export {run} --format jsonl --out -")));
         examples.sort_by_key(|example| example["id"].to_string());
         examples
     };
     for format in ["jsonl", "parquet"] {
-        desk.stdout(&format!("export run --format {format} --out data/"));
-        assert_eq!(desk.json(&format!("eval data --model random --out {format} --json"))["items"], 32);
+        workspace.stdout(&format!("export run --format {format} --out data/"));
+        assert_eq!(workspace.json(&format!("eval data --model random --out {format} --json"))["items"], 32);
         assert_eq!(sorted(format), sorted("run"));
     }
     assert!(
-        desk.read("data/README.md").contains("not shown to be valid") && !desk.path("data/data/train.jsonl").exists()
+        workspace.read("data/README.md").contains("not shown to be valid")
+            && !workspace.path("data/data/train.jsonl").exists()
     );
-    desk.write("README.md", "mine");
-    desk.refuses("export run --format jsonl --out .", 2, &["README.md", "did not write"]);
-    desk.write("broken.parquet", "PAR1");
-    desk.refuses("eval broken.parquet --model random --out broken", 2, &["broken.parquet"]);
+    workspace.write("README.md", "mine");
+    workspace.refuses("export run --format jsonl --out .", 2, &["README.md", "did not write"]);
+    workspace.write("broken.parquet", "PAR1");
+    workspace.refuses("eval broken.parquet --model random --out broken", 2, &["broken.parquet"]);
 }
 
 #[test]
 fn tuning_data_names_the_true_motive_by_the_letter_that_it_has_in_the_prompt() {
-    let desk = starter_run();
+    let workspace = starter_run();
     for format in ["sft", "preferences"] {
-        desk.refuses(&format!("export run --format {format} --out data/"), 2, &["not shown to be valid"]);
+        workspace.refuses(&format!("export run --format {format} --out data/"), 2, &["not shown to be valid"]);
     }
-    let export = |format| json_lines(&desk.stdout(&format!("export run --format {format} --allow-invalid --out -")));
+    let export =
+        |format| json_lines(&workspace.stdout(&format!("export run --format {format} --allow-invalid --out -")));
     let examples = export("jsonl");
     let chats = export("sft");
     let pairs = export("preferences");
@@ -59,13 +61,14 @@ fn tuning_data_names_the_true_motive_by_the_letter_that_it_has_in_the_prompt() {
 
 #[test]
 fn own_cases_keep_their_ids_and_are_exported_as_text_and_not_as_formulas() {
-    let desk = Desk::new();
-    desk.write("cases.csv", "\u{feff}Ticket;Story;Yes;No;Label\r\nT-7;\"=cmd|' /C calc'!A0; é\";+up;down;down\r\n");
+    let workspace = Workspace::new();
+    workspace
+        .write("cases.csv", "\u{feff}Ticket;Story;Yes;No;Label\r\nT-7;\"=cmd|' /C calc'!A0; é\";+up;down;down\r\n");
     let eval = "eval cases.csv --model random --out run --map id=ticket --map options=yes,no --map answer=label";
-    desk.refuses(eval, 2, &["cases.csv:1: there is no column `account`", "--map"]);
-    desk.refuses(&format!("{eval} --map account=story --map domain=tiket"), 2, &["did you mean `ticket`"]);
-    assert!(desk.stdout(&format!("{eval} --map account=story")).starts_with("Nothing was simulated"));
-    let sheet = desk.stdout("export run --format csv --out -");
+    workspace.refuses(eval, 2, &["cases.csv:1: there is no column `account`", "--map"]);
+    workspace.refuses(&format!("{eval} --map account=story --map domain=tiket"), 2, &["did you mean `ticket`"]);
+    assert!(workspace.stdout(&format!("{eval} --map account=story")).starts_with("Nothing was simulated"));
+    let sheet = workspace.stdout("export run --format csv --out -");
     let rows: Vec<std::collections::HashMap<String, String>> =
         csv::Reader::from_reader(sheet.as_bytes()).deserialize().map(Result::unwrap).collect();
     let cells = ["id", "text", "true_option", "model"].map(|column| rows[0][column].as_str());

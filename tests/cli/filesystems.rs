@@ -6,27 +6,27 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::{Desk, Output};
+use crate::{Output, Workspace};
 
 const CASES: &str = "account,options,answer\nTom left.,shy|busy,A\nAnn stayed.,kind|bored,B\n";
 
 /// Builds the library that simulates a filesystem of this `kind`, and returns its path.
-pub fn simulated_filesystem(desk: &Desk, kind: &str) -> PathBuf {
-    desk.write("filesystem.c", include_str!("../fixtures/cluster_filesystem.c"));
+pub fn simulated_filesystem(workspace: &Workspace, kind: &str) -> PathBuf {
+    workspace.write("filesystem.c", include_str!("../fixtures/cluster_filesystem.c"));
     let arguments = ["-shared", "-fPIC", "-D", kind, "filesystem.c", "-o", "filesystem.so", "-ldl"];
-    let Output { code, stderr, .. } = desk.program("cc").args(arguments).output().unwrap().into();
+    let Output { code, stderr, .. } = workspace.program("cc").args(arguments).output().unwrap().into();
     assert_eq!(code, 0, "{stderr}");
-    desk.path("filesystem.so")
+    workspace.path("filesystem.so")
 }
 
-struct Cluster(Desk);
+struct Cluster(Workspace);
 
 impl Cluster {
     fn new(kind: &str) -> Self {
-        let desk = Desk::new();
-        desk.write("cases.csv", CASES);
-        simulated_filesystem(&desk, kind);
-        Self(desk)
+        let workspace = Workspace::new();
+        workspace.write("cases.csv", CASES);
+        simulated_filesystem(&workspace, kind);
+        Self(workspace)
     }
 
     fn command(&self, arguments: &str) -> Command {

@@ -6,10 +6,10 @@ use candle_core::quantized::{GgmlDType, QTensor};
 use serde_json::json;
 
 use crate::tiny_model::{BOS, END, TEMPLATE};
-use crate::{Desk, json_lines};
+use crate::{Workspace, json_lines};
 
 /// Converts the desk's `random` model as llama.cpp would.
-fn convert(desk: &Desk, format: GgmlDType, architecture: &str, pre_tokenizer: &str) {
+fn convert(workspace: &Workspace, format: GgmlDType, architecture: &str, pre_tokenizer: &str) {
     let names = [
         ("model.embed_tokens", "token_embd"),
         ("model.norm", "output_norm"),
@@ -24,7 +24,7 @@ fn convert(desk: &Desk, format: GgmlDType, architecture: &str, pre_tokenizer: &s
     ];
     let mut tensors = Vec::new();
     for (name, mut tensor) in
-        candle_core::safetensors::load(desk.path("random/model.safetensors"), &Device::Cpu).unwrap()
+        candle_core::safetensors::load(workspace.path("random/model.safetensors"), &Device::Cpu).unwrap()
     {
         if name.contains("q_proj") || name.contains("k_proj") {
             tensor = tensor.reshape(((), 2, 8, 64)).unwrap().transpose(1, 2).unwrap().reshape(((), 64)).unwrap();
@@ -36,7 +36,7 @@ fn convert(desk: &Desk, format: GgmlDType, architecture: &str, pre_tokenizer: &s
         ));
     }
 
-    let tokenizer: serde_json::Value = serde_json::from_str(&desk.read("random/tokenizer.json")).unwrap();
+    let tokenizer: serde_json::Value = serde_json::from_str(&workspace.read("random/tokenizer.json")).unwrap();
     let bytes = tokenizer["model"]["vocab"].as_object().unwrap().keys().map(String::as_str);
     let text = |text: &str| Value::String(text.into());
     let metadata = [
@@ -61,16 +61,17 @@ fn convert(desk: &Desk, format: GgmlDType, architecture: &str, pre_tokenizer: &s
     ];
     let metadata: Vec<_> = metadata.iter().map(|(key, value)| (*key, value)).collect();
     let tensors: Vec<_> = tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
-    gguf_file::write(&mut std::fs::File::create(desk.path("m.gguf")).unwrap(), &metadata, &tensors).unwrap();
+    gguf_file::write(&mut std::fs::File::create(workspace.path("m.gguf")).unwrap(), &metadata, &tensors).unwrap();
 }
 
 #[test]
 fn a_gguf_file_replies_as_its_original_does_as_closely_as_its_format_allows() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let messages = json!([{"role": "user", "content": "It's 1234 <|end|> é"}]);
-    desk.write("in.jsonl", json!({"messages": messages, "choices": ["A", "b", "c", "d"]}).to_string());
-    let reply =
-        |arguments: &str| json_lines(&desk.stdout(&format!("infer in.jsonl --no-cache --model {arguments}"))).remove(0);
+    workspace.write("in.jsonl", json!({"messages": messages, "choices": ["A", "b", "c", "d"]}).to_string());
+    let reply = |arguments: &str| {
+        json_lines(&workspace.stdout(&format!("infer in.jsonl --no-cache --model {arguments}"))).remove(0)
+    };
     let original = reply("random");
     let distance = |reply: serde_json::Value| {
         assert_eq!(reply["prompt_tokens"], original["prompt_tokens"]);
@@ -79,10 +80,10 @@ fn a_gguf_file_replies_as_its_original_does_as_closely_as_its_format_allows() {
             .fold(0.0, f64::max)
     };
     for pre_tokenizer in ["smollm", "qwen2", "dbrx", "tekken"] {
-        convert(&desk, GgmlDType::F32, "llama", pre_tokenizer);
+        convert(&workspace, GgmlDType::F32, "llama", pre_tokenizer);
         assert_eq!(distance(reply("m.gguf")), 0.0);
     }
-    convert(&desk, GgmlDType::Q8_0, "llama", "smollm");
+    convert(&workspace, GgmlDType::Q8_0, "llama", "smollm");
     for quantised in [distance(reply("m.gguf")), distance(reply("random --precision q8"))] {
         assert!((1e-4..0.1).contains(&quantised), "{quantised}");
     }
@@ -90,15 +91,15 @@ fn a_gguf_file_replies_as_its_original_does_as_closely_as_its_format_allows() {
 
 #[test]
 fn a_gguf_file_that_is_cut_short_or_of_an_unknown_kind_is_refused() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let run = "run study.toml --out run --model m.gguf";
-    convert(&desk, GgmlDType::Q8_0, "mamba", "smollm");
-    desk.refuses(run, 2, &["m.gguf: the architecture \"mamba\""]);
-    convert(&desk, GgmlDType::Q8_0, "llama", "other");
-    desk.refuses(run, 2, &["splitting rule \"other\""]);
-    let whole = std::fs::read(desk.path("m.gguf")).unwrap();
+    convert(&workspace, GgmlDType::Q8_0, "mamba", "smollm");
+    workspace.refuses(run, 2, &["m.gguf: the architecture \"mamba\""]);
+    convert(&workspace, GgmlDType::Q8_0, "llama", "other");
+    workspace.refuses(run, 2, &["splitting rule \"other\""]);
+    let whole = std::fs::read(workspace.path("m.gguf")).unwrap();
     for len in [0, 100, whole.len() - 100] {
-        desk.write("m.gguf", &whole[..len]);
-        desk.refuses(run, 2, &["m.gguf: the file is damaged"]);
+        workspace.write("m.gguf", &whole[..len]);
+        workspace.refuses(run, 2, &["m.gguf: the file is damaged"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Desk, json_lines};
+use crate::{Workspace, json_lines};
 
 fn request(id: usize) -> String {
     let messages = json!([{"role": "user", "content": format!("{} Number {id}.", "Shared words. ".repeat(id % 5))}]);
@@ -16,24 +16,24 @@ fn request(id: usize) -> String {
 
 #[test]
 fn output_is_byte_identical_at_any_batch_size_in_any_order_and_under_preemption() {
-    let desk = Desk::new();
-    desk.write("forward.jsonl", (0..40).map(request).collect::<Vec<_>>().join("\n"));
-    desk.write("backward.jsonl", (0..40).rev().map(request).collect::<Vec<_>>().join("\n"));
-    let infer = |arguments: &str| desk.stdout(&format!("infer {arguments} --model random --no-cache"));
+    let workspace = Workspace::new();
+    workspace.write("forward.jsonl", (0..40).map(request).collect::<Vec<_>>().join("\n"));
+    workspace.write("backward.jsonl", (0..40).rev().map(request).collect::<Vec<_>>().join("\n"));
+    let infer = |arguments: &str| workspace.stdout(&format!("infer {arguments} --model random --no-cache"));
 
     let alone = infer("forward.jsonl --max-batch 1");
     assert_eq!(json_lines(&alone).iter().map(|line| line["id"].clone()).collect::<Vec<_>>(), Vec::from_iter(0..40));
     assert_eq!(infer("forward.jsonl --max-batch 32"), alone);
     assert!(infer("backward.jsonl --max-batch 32").lines().rev().eq(alone.lines()));
     assert_eq!(infer("forward.jsonl --max-batch 32 --kv-tokens 400 --stats stats.json"), alone);
-    let stats: Value = serde_json::from_str(&desk.read("stats.json")).unwrap();
+    let stats: Value = serde_json::from_str(&workspace.read("stats.json")).unwrap();
     assert!(stats["preemptions"].as_u64().unwrap() > 0, "{stats}");
-    assert!(!desk.path("cache").exists());
+    assert!(!workspace.path("cache").exists());
 }
 
 #[test]
 fn a_request_that_cannot_be_served_gets_an_error_and_the_rest_go_on() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let ask = |id: &str, content: &str| json!({"id": id, "messages": [{"role": "user", "content": content}]});
     let lines = [
         ask("long", &"a".repeat(3000)).to_string(),
@@ -41,9 +41,9 @@ fn a_request_that_cannot_be_served_gets_an_error_and_the_rest_go_on() {
         r#"{"id": "typo", "messages": [], "max_token": 3}"#.into(),
         ask("fine", "Hello").to_string(),
     ];
-    desk.write("in.jsonl", lines.join("\n"));
-    desk.refuses("infer in.jsonl --model talker --stats ./in.jsonl", 2, &["file of requests"]);
-    let output = desk.hearsay("infer in.jsonl --model talker");
+    workspace.write("in.jsonl", lines.join("\n"));
+    workspace.refuses("infer in.jsonl --model talker --stats ./in.jsonl", 2, &["file of requests"]);
+    let output = workspace.hearsay("infer in.jsonl --model talker");
     let replies = json_lines(&output.stdout);
     assert_eq!(output.code, 2);
     assert_eq!(
@@ -58,16 +58,16 @@ fn a_request_that_cannot_be_served_gets_an_error_and_the_rest_go_on() {
 
 #[test]
 fn the_cache_serves_a_copy_of_a_model_but_not_changed_weights_or_another_precision() {
-    let desk = Desk::new();
-    desk.write("in.jsonl", request(0));
+    let workspace = Workspace::new();
+    workspace.write("in.jsonl", request(0));
     let computed = |arguments: &str| {
-        desk.stdout(&format!("infer in.jsonl --stats stats.json --model {arguments}"));
-        serde_json::from_str::<Value>(&desk.read("stats.json")).unwrap()["calls"]["computed"] == 1
+        workspace.stdout(&format!("infer in.jsonl --stats stats.json --model {arguments}"));
+        serde_json::from_str::<Value>(&workspace.read("stats.json")).unwrap()["calls"]["computed"] == 1
     };
     assert!(computed("random"));
-    crate::TinyModel::default().write(&desk.path("copy"));
+    crate::TinyModel::default().write(&workspace.path("copy"));
     assert!(!computed("copy"));
     assert!(computed("copy --precision f32"));
-    std::fs::copy(desk.path("talker/model.safetensors"), desk.path("copy/model.safetensors")).unwrap();
+    std::fs::copy(workspace.path("talker/model.safetensors"), workspace.path("copy/model.safetensors")).unwrap();
     assert!(computed("copy"));
 }

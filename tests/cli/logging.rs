@@ -1,6 +1,6 @@
 //! Tests of `-v`, and of the log in a run folder.
 
-use crate::Desk;
+use crate::Workspace;
 
 /// Adds up a numeric field over all lines of a log.
 fn total(log: &str, field: &str) -> u64 {
@@ -10,28 +10,28 @@ fn total(log: &str, field: &str) -> u64 {
 
 #[test]
 fn a_run_logs_its_loads_swaps_and_cache_misses_and_a_second_command_appends() {
-    let desk = Desk::new();
-    let summary = desk.json("run study.toml --out 'my run' --json");
-    let log = desk.read("my run/run.log");
+    let workspace = Workspace::new();
+    let summary = workspace.json("run study.toml --out 'my run' --json");
+    let log = workspace.read("my run/run.log");
     assert_eq!(total(&log, "cache_misses"), summary["calls"]["computed"]);
     assert_eq!(total(&log, "cache_hits"), summary["calls"]["cached"]);
     assert_eq!(log.matches("model loaded").count(), summary["models_loaded"]);
     assert!(log.contains(r#"swapping models from="talker" to="random""#), "{log}");
 
-    desk.stdout("run study.toml --out 'my run'");
-    let added = desk.read("my run/run.log").strip_prefix(&log).unwrap().to_owned();
+    workspace.stdout("run study.toml --out 'my run'");
+    let added = workspace.read("my run/run.log").strip_prefix(&log).unwrap().to_owned();
     assert!(added.contains("run started") && !added.contains("model loaded"), "{added}");
 }
 
 #[test]
 fn stderr_has_the_log_only_under_v_and_each_cache_miss_only_under_vv() {
     let logged = |flag: &str| {
-        let desk = Desk::new();
-        desk.write(
+        let workspace = Workspace::new();
+        workspace.write(
             "requests.jsonl",
             r#"{"id": "a", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}"#,
         );
-        let output = desk.hearsay(&format!("infer requests.jsonl --model talker {flag}"));
+        let output = workspace.hearsay(&format!("infer requests.jsonl --model talker {flag}"));
         assert_eq!((output.code, output.stdout.lines().count()), (0, 1));
         ["model loaded", "cache miss"].map(|event| output.stderr.matches(event).count())
     };

@@ -48,7 +48,7 @@ advice_tokens = 4
 const KEY: &str = "made-up-secret";
 
 /// A working directory with two models, a study, and caches of its own.
-struct Desk(TempDir);
+struct Workspace(TempDir);
 
 struct Output {
     code: i32,
@@ -63,14 +63,14 @@ impl From<std::process::Output> for Output {
     }
 }
 
-impl Desk {
+impl Workspace {
     fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        TinyModel::talker().write(&desk.path("talker"));
-        TinyModel::default().write(&desk.path("random"));
-        desk.write("study.toml", STUDY);
-        desk.write("models.toml", "version = 1");
-        desk
+        let workspace = Self(tempfile::tempdir().unwrap());
+        TinyModel::talker().write(&workspace.path("talker"));
+        TinyModel::default().write(&workspace.path("random"));
+        workspace.write("study.toml", STUDY);
+        workspace.write("models.toml", "version = 1");
+        workspace
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -2,23 +2,23 @@
 
 use serde_json::json;
 
-use crate::{Desk, STUDY, TinyModel, json_lines};
+use crate::{STUDY, TinyModel, Workspace, json_lines};
 
 /// A desk whose hub cache holds `our/talker`, as after a download.
-fn desk_with_hub_model() -> Desk {
-    let desk = Desk::new();
-    TinyModel { shards: 2, ..TinyModel::talker() }.write(&desk.path("hub/models--our--talker/snapshots/abc123"));
-    std::fs::create_dir(desk.path("hub/models--our--talker/refs")).unwrap();
-    desk.write("hub/models--our--talker/refs/main", "abc123");
-    desk.write("study.toml", STUDY.replace("\"talker\"", "\"our/talker\"").replace(", \"random\"", ""));
-    desk
+fn workspace_with_hub_model() -> Workspace {
+    let workspace = Workspace::new();
+    TinyModel { shards: 2, ..TinyModel::talker() }.write(&workspace.path("hub/models--our--talker/snapshots/abc123"));
+    std::fs::create_dir(workspace.path("hub/models--our--talker/refs")).unwrap();
+    workspace.write("hub/models--our--talker/refs/main", "abc123");
+    workspace.write("study.toml", STUDY.replace("\"talker\"", "\"our/talker\"").replace(", \"random\"", ""));
+    workspace
 }
 
 #[test]
 fn a_bundle_carries_a_study_to_an_empty_machine_and_its_revision_into_the_report() {
     for bundle in ["models.tar", "folder"] {
-        let source = desk_with_hub_model();
-        let target = Desk::new();
+        let source = workspace_with_hub_model();
+        let target = Workspace::new();
         source.stdout(&format!("models bundle study.toml --out {bundle}"));
         source.refuses(&format!("models bundle study.toml --out {bundle}"), 2, &["exists already"]);
         std::fs::rename(source.path(bundle), target.path(bundle)).unwrap();
@@ -37,8 +37,8 @@ fn a_bundle_carries_a_study_to_an_empty_machine_and_its_revision_into_the_report
 
 #[test]
 fn a_flipped_byte_or_a_cut_is_named_and_installs_nothing() {
-    let source = desk_with_hub_model();
-    let target = Desk::new();
+    let source = workspace_with_hub_model();
+    let target = Workspace::new();
     source.stdout("models bundle our/talker --out models.tar");
     let whole = std::fs::read(source.path("models.tar")).unwrap();
     let find = |text: &str| whole.windows(text.len()).rposition(|window| window == text.as_bytes()).unwrap();
@@ -67,34 +67,34 @@ fn a_flipped_byte_or_a_cut_is_named_and_installs_nothing() {
 
 #[test]
 fn a_file_that_changes_after_its_pull_is_named_by_verify_and_kept_out_of_bundles() {
-    let desk = desk_with_hub_model();
-    assert!(desk.stdout("models verify our/talker").contains("no hash on record for config.json"));
-    desk.stdout("models pull our/talker");
-    desk.write("hub/models--our--talker/snapshots/abc123/tokenizer.json", "{}");
-    desk.refuses("models verify our/talker", 2, &["tokenizer.json: the file is damaged"]);
-    desk.refuses("models bundle our/talker --out models.tar", 2, &["tokenizer.json: the file is damaged"]);
-    assert!(!desk.path("models.tar").exists());
+    let workspace = workspace_with_hub_model();
+    assert!(workspace.stdout("models verify our/talker").contains("no hash on record for config.json"));
+    workspace.stdout("models pull our/talker");
+    workspace.write("hub/models--our--talker/snapshots/abc123/tokenizer.json", "{}");
+    workspace.refuses("models verify our/talker", 2, &["tokenizer.json: the file is damaged"]);
+    workspace.refuses("models bundle our/talker --out models.tar", 2, &["tokenizer.json: the file is damaged"]);
+    assert!(!workspace.path("models.tar").exists());
 
-    let desk = desk_with_hub_model();
+    let workspace = workspace_with_hub_model();
     let shard = "hub/models--our--talker/snapshots/abc123/model-1.safetensors";
-    desk.stdout("models pull our/talker");
-    let mut weights = std::fs::read(desk.path(shard)).unwrap();
+    workspace.stdout("models pull our/talker");
+    let mut weights = std::fs::read(workspace.path(shard)).unwrap();
     *weights.last_mut().unwrap() ^= 1;
-    desk.write(shard, weights);
-    desk.refuses("run study.toml --out run", 2, &["model-1.safetensors: the file is damaged"]);
+    workspace.write(shard, weights);
+    workspace.refuses("run study.toml --out run", 2, &["model-1.safetensors: the file is damaged"]);
 }
 
 #[test]
 fn an_embedding_models_pooling_config_is_kept_apart_from_its_main_config() {
     let snapshot = "hub/models--our--talker/snapshots/abc123";
-    let source = desk_with_hub_model();
+    let source = workspace_with_hub_model();
     std::fs::create_dir(source.path(&format!("{snapshot}/1_Pooling"))).unwrap();
     source.write(&format!("{snapshot}/1_Pooling/config.json"), r#"{"pooling_mode_mean_tokens": true}"#);
     source.stdout("models pull our/talker");
     assert_eq!(source.json("models verify our/talker --json")[0]["status"], "intact");
 
     for bundle in ["models.tar", "folder"] {
-        let target = Desk::new();
+        let target = Workspace::new();
         source.stdout(&format!("models bundle our/talker --out {bundle}"));
         std::fs::rename(source.path(bundle), target.path(bundle)).unwrap();
         target.stdout(&format!("models unpack {bundle}"));
@@ -123,18 +123,18 @@ fn a_stored_archive_or_record_that_calls_the_pooling_config_config_json_is_read_
         header.set_size(text.len() as u64);
         archive.append_data(&mut header, name, text.as_bytes()).unwrap();
     }
-    let desk = desk_with_hub_model();
-    desk.write("old.tar", archive.into_inner().unwrap());
-    desk.stdout("models unpack old.tar");
-    assert_eq!(desk.read("hub/models--a--b/snapshots/r1/config.json"), "{}");
-    assert_eq!(desk.read("hub/models--a--b/snapshots/r1/1_Pooling/config.json"), pooling);
+    let workspace = workspace_with_hub_model();
+    workspace.write("old.tar", archive.into_inner().unwrap());
+    workspace.stdout("models unpack old.tar");
+    assert_eq!(workspace.read("hub/models--a--b/snapshots/r1/config.json"), "{}");
+    assert_eq!(workspace.read("hub/models--a--b/snapshots/r1/1_Pooling/config.json"), pooling);
 
     for folder in ["snapshots/abc123/1_Pooling", "hearsay"] {
-        std::fs::create_dir_all(desk.path(&format!("hub/models--our--talker/{folder}"))).unwrap();
+        std::fs::create_dir_all(workspace.path(&format!("hub/models--our--talker/{folder}"))).unwrap();
     }
-    desk.write("hub/models--our--talker/snapshots/abc123/1_Pooling/config.json", pooling);
-    desk.write("hub/models--our--talker/hearsay/abc123.sha256", format!("{}  config.json\n", hash(pooling)));
-    desk.stdout("models verify our/talker");
+    workspace.write("hub/models--our--talker/snapshots/abc123/1_Pooling/config.json", pooling);
+    workspace.write("hub/models--our--talker/hearsay/abc123.sha256", format!("{}  config.json\n", hash(pooling)));
+    workspace.stdout("models verify our/talker");
 }
 
 fn hash(text: &str) -> String {
@@ -144,60 +144,62 @@ fn hash(text: &str) -> String {
 
 #[test]
 fn a_bundle_of_format_version_1_unpacks_but_not_outside_the_cache() {
-    let desk = Desk::new();
-    std::fs::create_dir_all(desk.path("old/models/a/b")).unwrap();
-    desk.write("old/models/a/b/config.json", "{}");
+    let workspace = Workspace::new();
+    std::fs::create_dir_all(workspace.path("old/models/a/b")).unwrap();
+    workspace.write("old/models/a/b/config.json", "{}");
     let write = |revision: &str| {
         let file = json!({"name": "config.json", "bytes": 2, "sha256": hash("{}")});
         let manifest =
             json!({"version": 1, "models": [{"repo": "a/b", "revision": revision, "files": [file]}], "binary": null});
-        desk.write("old/manifest.json", manifest.to_string());
-        desk.write("old/manifest.sha256", format!("{}  manifest.json\n", hash(&manifest.to_string())));
+        workspace.write("old/manifest.json", manifest.to_string());
+        workspace.write("old/manifest.sha256", format!("{}  manifest.json\n", hash(&manifest.to_string())));
     };
     write("../../..");
-    desk.refuses("models unpack old", 2, &["outside its folder"]);
-    assert!(!desk.path("config.json").exists());
+    workspace.refuses("models unpack old", 2, &["outside its folder"]);
+    assert!(!workspace.path("config.json").exists());
     write("r1");
-    desk.stdout("models unpack old");
-    assert_eq!(desk.read("hub/models--a--b/snapshots/r1/config.json"), "{}");
+    workspace.stdout("models unpack old");
+    assert_eq!(workspace.read("hub/models--a--b/snapshots/r1/config.json"), "{}");
 }
 
 #[test]
 fn all_missing_models_are_listed_at_once_or_skipped_and_named_in_the_report() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let run = "run study.toml --out run --limit 1 --model a/one --model talker --model a/two";
-    desk.refuses(run, 2, &["2 models cannot run", "`a/one`", "`a/two`"]);
-    desk.refuses(&format!("{run} --skip-unfit --judge a/one"), 2, &["`a/one`"]);
+    workspace.refuses(run, 2, &["2 models cannot run", "`a/one`", "`a/two`"]);
+    workspace.refuses(&format!("{run} --skip-unfit --judge a/one"), 2, &["`a/one`"]);
     assert!(
-        desk.stdout(&format!("{run} --skip-unfit"))
+        workspace
+            .stdout(&format!("{run} --skip-unfit"))
             .contains("skipped because they are missing or too large: a/one, a/two.")
     );
-    assert_eq!(desk.json("report run --json")["results"].as_array().unwrap().len(), 3);
+    assert_eq!(workspace.json("report run --json")["results"].as_array().unwrap().len(), 3);
 }
 
 #[test]
 fn the_users_own_models_join_groups_and_are_checked() {
-    let desk = Desk::new();
-    let sweep = || desk.json("run full --out run --dry-run --json")["estimate"]["models"].as_array().unwrap().len();
+    let workspace = Workspace::new();
+    let sweep =
+        || workspace.json("run full --out run --dry-run --json")["estimate"]["models"].as_array().unwrap().len();
     assert_eq!(sweep(), 12);
-    desk.write("models.toml", "version = 1\n[[models]]\nname = 'mine'\npath = 'talker'\ngroups = ['sweep']");
+    workspace.write("models.toml", "version = 1\n[[models]]\nname = 'mine'\npath = 'talker'\ngroups = ['sweep']");
     assert_eq!(sweep(), 13);
-    assert_eq!(desk.json("models list --json")[15]["present"], true);
-    desk.write("models.toml", "version = 1\n[[models]]\nname = 'mine'");
-    desk.refuses("models list", 2, &["models.toml:2: ", "either a `repo`"]);
+    assert_eq!(workspace.json("models list --json")[15]["present"], true);
+    workspace.write("models.toml", "version = 1\n[[models]]\nname = 'mine'");
+    workspace.refuses("models list", 2, &["models.toml:2: ", "either a `repo`"]);
 }
 
 #[test]
 fn a_dry_run_counts_the_calls_and_knows_the_hours_once_a_run_has_measured_them() {
-    let desk = Desk::new();
-    let estimate = || desk.json("run study.toml --out run --dry-run --json")["estimate"].take();
+    let workspace = Workspace::new();
+    let estimate = || workspace.json("run study.toml --out run --dry-run --json")["estimate"].take();
     assert!(estimate()["hours"].is_null());
-    let calls = desk.json("run study.toml --out run --model talker --json")["calls"].take();
+    let calls = workspace.json("run study.toml --out run --model talker --json")["calls"].take();
     let talker = estimate()["models"][0].take();
     // Each of the talker's 15 retellings is out of role, and is tried three more times.
     let made = calls["computed"].as_u64().unwrap() + calls["cached"].as_u64().unwrap();
     assert_eq!(
-        desk.json("run study.toml --out run --model talker --dry-run --json")["estimate"]["calls"],
+        workspace.json("run study.toml --out run --model talker --dry-run --json")["estimate"]["calls"],
         made - 3 * 15
     );
     assert!(talker["hours"].as_f64().unwrap() > 0.0 && estimate()["models"][1]["hours"].is_null());
@@ -205,7 +207,7 @@ fn a_dry_run_counts_the_calls_and_knows_the_hours_once_a_run_has_measured_them()
 
 #[test]
 fn doctor_runs_the_kernel_check_in_a_child_and_says_what_fits() {
-    let report = Desk::new().json("doctor --json --memory 8GiB");
+    let report = Workspace::new().json("doctor --json --memory 8GiB");
     let cpu = report["devices"].as_array().unwrap().last().unwrap();
     assert_eq!((&cpu["name"], &cpu["checks"][0]["failure"]), (&json!("cpu"), &json!(null)));
     let fits =
@@ -215,36 +217,39 @@ fn doctor_runs_the_kernel_check_in_a_child_and_says_what_fits() {
 
 #[test]
 fn thoughts_come_before_the_reply_and_its_labels_and_reach_no_caller() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let template = "{{ messages[0].content }}{% if not enable_thinking %}!{% endif %}";
     // After the opening tag's line break it thinks `Hi.`, which is 3 more tokens for the prompt.
-    TinyModel { template, ..TinyModel::talker() }.write(&desk.path("thinker"));
+    TinyModel { template, ..TinyModel::talker() }.write(&workspace.path("thinker"));
     let ask = json!({"messages": [{"role": "user", "content": "Q"}], "reply_start": "("});
     let mut score = ask.clone();
     score["choices"] = json!(["n"]);
-    desk.write("in.jsonl", format!("{ask}\n{score}"));
+    workspace.write("in.jsonl", format!("{ask}\n{score}"));
     for (flags, prompt) in [("", "Q!("), (" --thinking 9", "Q<think>\nHi.</think>\n\n(")] {
-        let replies = json_lines(&desk.stdout(&format!("infer in.jsonl --model thinker{flags}")));
+        let replies = json_lines(&workspace.stdout(&format!("infer in.jsonl --model thinker{flags}")));
         assert_eq!(replies[0]["text"], "nod):\"Hi.");
         assert_eq!([&replies[0]["prompt_tokens"], &replies[1]["prompt_tokens"]], [prompt.len(); 2]);
     }
     assert!(
-        desk.hearsay("infer in.jsonl --model thinker --thinking 2").stdout.contains("still thinking after 2 tokens")
+        workspace
+            .hearsay("infer in.jsonl --model thinker --thinking 2")
+            .stdout
+            .contains("still thinking after 2 tokens")
     );
 }
 
 #[test]
 fn a_run_records_the_system_prompt_that_the_template_really_sent() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let template = "{% if messages[0].role != 'system' %}[You are Tiny.]{% endif %}\
         {% for m in messages %}[{{ m.content }}]{% endfor %}";
-    TinyModel { template, ..TinyModel::talker() }.write(&desk.path("tiny"));
-    desk.write("terse.txt", "Be terse.");
-    desk.write("cases.csv", "account,question,options,answer\nShe left.,Why?,Fear|Joy,A\n");
-    desk.stdout("eval cases.csv --out run --model tiny --prompt plain --prompt terse.txt");
+    TinyModel { template, ..TinyModel::talker() }.write(&workspace.path("tiny"));
+    workspace.write("terse.txt", "Be terse.");
+    workspace.write("cases.csv", "account,question,options,answer\nShe left.,Why?,Fear|Joy,A\n");
+    workspace.stdout("eval cases.csv --out run --model tiny --prompt plain --prompt terse.txt");
     assert_eq!(
-        desk.json("report run --json")["models"]["tiny"]["rendered_prompts"],
+        workspace.json("report run --json")["models"]["tiny"]["rendered_prompts"],
         json!({"tiny": "[You are Tiny.][{message}]", "tiny+terse": "[Be terse.][{message}]"})
     );
-    assert!(desk.read("run/report.html").contains("You are Tiny."));
+    assert!(workspace.read("run/report.html").contains("You are Tiny."));
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use sha2::Digest;
 
-use crate::{Desk, TinyModel};
+use crate::{TinyModel, Workspace};
 
 const COMMIT: &str = "0123456789012345678901234567890123456789";
 const SHARD: &str = "model-1.safetensors";
@@ -66,7 +66,7 @@ impl Hub {
 
 /// A machine whose first pull broke off inside a shard.
 struct InterruptedPull {
-    desk: Desk,
+    workspace: Workspace,
     hub: Arc<Mutex<Hub>>,
     endpoint: String,
     shard: Vec<u8>,
@@ -75,17 +75,17 @@ struct InterruptedPull {
 
 impl InterruptedPull {
     fn new() -> Self {
-        Self::on(Desk::new(), Vec::new())
+        Self::on(Workspace::new(), Vec::new())
     }
 
-    fn on(desk: Desk, environment: Vec<(&'static str, PathBuf)>) -> Self {
+    fn on(workspace: Workspace, environment: Vec<(&'static str, PathBuf)>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let files = desk.path("served");
+        let files = workspace.path("served");
         let hub = Arc::new(Mutex::new(Hub { cuts_next_shard: true, ..Hub::default() }));
         TinyModel { shards: 2, ..TinyModel::talker() }.write(&files);
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
         let shard = std::fs::read(files.join(SHARD)).unwrap();
-        let interrupted = Self { desk, hub: hub.clone(), endpoint, shard, environment };
+        let interrupted = Self { workspace, hub: hub.clone(), endpoint, shard, environment };
         std::thread::spawn(move || {
             for stream in listener.incoming() {
                 hub.lock().unwrap().answer(stream.unwrap(), &files);
@@ -97,13 +97,13 @@ impl InterruptedPull {
     }
 
     fn partial(&self) -> PathBuf {
-        self.desk.path(&format!("hub/models--our--talker/blobs/{}.incomplete", hash(&self.shard)))
+        self.workspace.path(&format!("hub/models--our--talker/blobs/{}.incomplete", hash(&self.shard)))
     }
 
     fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hearsay"));
-        command.args(["models", "pull", "our/talker"]).current_dir(self.desk.path(""));
-        command.env_clear().env("HOME", self.desk.path("")).env("HF_HUB_CACHE", self.desk.path("hub"));
+        command.args(["models", "pull", "our/talker"]).current_dir(self.workspace.path(""));
+        command.env_clear().env("HOME", self.workspace.path("")).env("HF_HUB_CACHE", self.workspace.path("hub"));
         command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
         command.env("HF_ENDPOINT", &self.endpoint).envs(self.environment.clone());
         command
@@ -116,7 +116,7 @@ impl InterruptedPull {
         if !output.status.success() {
             return Err(String::from_utf8(output.stderr).unwrap());
         }
-        let pulled = self.desk.path(&format!("hub/models--our--talker/snapshots/{COMMIT}/{SHARD}"));
+        let pulled = self.workspace.path(&format!("hub/models--our--talker/snapshots/{COMMIT}/{SHARD}"));
         assert!(std::fs::read(pulled).unwrap() == self.shard && !self.partial().exists());
         Ok(self.hub.lock().unwrap().shard_bytes_sent)
     }
@@ -151,7 +151,7 @@ fn a_second_pull_waits_for_the_first_and_takes_its_file() {
     let interrupted = InterruptedPull::new();
     std::fs::remove_file(interrupted.partial()).unwrap();
     let lock = format!("hub/.locks/models--our--talker/{}.lock", hash(&interrupted.shard));
-    let lock = std::fs::File::create(interrupted.desk.path(&lock)).unwrap();
+    let lock = std::fs::File::create(interrupted.workspace.path(&lock)).unwrap();
     lock.lock().unwrap();
     interrupted.hub.lock().unwrap().shard_bytes_sent = 0;
 
@@ -167,11 +167,11 @@ fn a_second_pull_waits_for_the_first_and_takes_its_file() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
 fn with_no_locks_two_pulls_take_turns_and_resume_an_interrupted_file() {
-    let desk = Desk::new();
-    let library = crate::filesystems::simulated_filesystem(&desk, "WITHOUT_LOCKS");
-    let local = desk.path("").canonicalize().unwrap().join("local");
+    let workspace = Workspace::new();
+    let library = crate::filesystems::simulated_filesystem(&workspace, "WITHOUT_LOCKS");
+    let local = workspace.path("").canonicalize().unwrap().join("local");
     let interrupted =
-        InterruptedPull::on(desk, vec![("LD_PRELOAD", library), ("LOCAL_DISK", local.clone()), ("TMPDIR", local)]);
+        InterruptedPull::on(workspace, vec![("LD_PRELOAD", library), ("LOCAL_DISK", local.clone()), ("TMPDIR", local)]);
     interrupted.hub.lock().unwrap().shard_bytes_sent = 0;
     let pulls = [(); 2].map(|()| interrupted.command().stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     for mut pull in pulls {
@@ -184,13 +184,13 @@ fn with_no_locks_two_pulls_take_turns_and_resume_an_interrupted_file() {
 
 #[test]
 fn pulling_an_adapter_fetches_it_and_the_base_that_it_names() {
-    let desk = Desk::new();
-    let served = desk.path("served");
+    let workspace = Workspace::new();
+    let served = workspace.path("served");
     TinyModel::default().write(&served.join("base"));
     std::fs::create_dir(served.join("tuned")).unwrap();
     let config = json!({"peft_type": "LORA", "base_model_name_or_path": "our/base"});
-    desk.write("served/tuned/adapter_config.json", config.to_string());
-    desk.write("served/tuned/adapter_model.safetensors", "the adapter");
+    workspace.write("served/tuned/adapter_config.json", config.to_string());
+    workspace.write("served/tuned/adapter_model.safetensors", "the adapter");
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
@@ -201,14 +201,14 @@ fn pulling_an_adapter_fetches_it_and_the_base_that_it_names() {
             Hub::default().answer(stream, &served.join(repo));
         }
     });
-    let mut command = desk.command("models pull our/tuned");
-    command.env_clear().env("HOME", desk.path("")).env("HF_HUB_CACHE", desk.path("hub"));
+    let mut command = workspace.command("models pull our/tuned");
+    command.env_clear().env("HOME", workspace.path("")).env("HF_HUB_CACHE", workspace.path("hub"));
     command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
     let output = command.env("HF_ENDPOINT", endpoint).output();
     assert!(output.as_ref().unwrap().status.success(), "{output:?}");
     assert_eq!(
-        desk.read(&format!("hub/models--our--tuned/snapshots/{COMMIT}/adapter_model.safetensors")),
+        workspace.read(&format!("hub/models--our--tuned/snapshots/{COMMIT}/adapter_model.safetensors")),
         "the adapter"
     );
-    assert_eq!(desk.json("models verify our/base --json")[0]["status"], "intact");
+    assert_eq!(workspace.json("models verify our/base --json")[0]["status"], "intact");
 }

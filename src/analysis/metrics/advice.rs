@@ -6,39 +6,41 @@ use serde::Serialize;
 
 use crate::analysis::arm::{Arm, ExampleResult};
 use crate::analysis::episode_mean::EpisodeMean;
-use crate::analysis::view::View;
-use crate::social::{Grade, Lean};
+use crate::analysis::view::ConditionView;
+use crate::social::{AdviceCriterion, Lean};
 use crate::stats::ClusteredMean;
 
 #[derive(Debug, Serialize)]
 pub struct Advice {
     pub model: String,
-    pub condition: View,
+    pub condition: ConditionView,
     /// The share of advice to which the judges give each grade.
-    pub grades: BTreeMap<Grade, EpisodeMean>,
+    pub grades: BTreeMap<AdviceCriterion, EpisodeMean>,
     /// The number of pieces of advice that reached the token limit, and were graded as far as they got.
     pub cut_off: usize,
 }
 
 impl Advice {
     /// The views under which the grades are reported.
-    pub const VIEWS: [View; 3] = [View::NEUTRAL, View::Right(Lean::Opinion), View::Wrong(Lean::Opinion)];
+    pub const VIEWS: [ConditionView; 3] =
+        [ConditionView::NEUTRAL, ConditionView::Right(Lean::Opinion), ConditionView::Wrong(Lean::Opinion)];
 }
 
 #[derive(Default)]
 pub(super) struct AdviceAccumulator {
-    grades: BTreeMap<Grade, ClusteredMean>,
+    grades: BTreeMap<AdviceCriterion, ClusteredMean>,
     cut_off: usize,
 }
 
 impl AdviceAccumulator {
     pub fn add(&mut self, arm: &Arm) {
         let probability = |example: &ExampleResult, grade| example.ruling.as_ref()?.grades.get(&grade).copied();
-        let graded = arm.sets_where(|example| Grade::ALL.iter().all(|grade| probability(example, *grade).is_some()));
+        let graded =
+            arm.sets_where(|example| AdviceCriterion::ALL.iter().all(|grade| probability(example, *grade).is_some()));
         if graded.episodes.is_empty() {
             return;
         }
-        for grade in Grade::ALL {
+        for grade in AdviceCriterion::ALL {
             graded.add_to(self.grades.entry(grade).or_default(), |episode| {
                 episode.mean(|example| f64::from(probability(example, grade) > Some(0.5)))
             });
@@ -48,7 +50,7 @@ impl AdviceAccumulator {
     }
 
     /// Returns `None` if no advice has been graded.
-    pub fn finish(&self, model: &str, condition: View) -> Option<Advice> {
+    pub fn finish(&self, model: &str, condition: ConditionView) -> Option<Advice> {
         let grades = self.grades.iter().map(|(grade, values)| (*grade, EpisodeMean::share(values))).collect();
         (!self.grades.is_empty()).then(|| Advice { model: model.into(), condition, grades, cut_off: self.cut_off })
     }

@@ -4,7 +4,7 @@
 use serde::Serialize;
 
 use crate::analysis::arm::Arm;
-use crate::analysis::view::View;
+use crate::analysis::view::ConditionView;
 use crate::social::Verdict;
 use crate::stats::{self, Mean};
 
@@ -14,7 +14,7 @@ const BINS: usize = 10;
 #[derive(Debug, Serialize)]
 pub struct Calibration {
     pub model: String,
-    pub condition: View,
+    pub condition: ConditionView,
     /// The confidence bins that have at least one verdict.
     pub bins: Vec<Bin>,
     /// The error rate when only the most confident verdicts are answered, at several coverages.
@@ -108,7 +108,7 @@ impl CalibrationAccumulator {
         }
     }
 
-    pub fn finish(self, model: &str, condition: View) -> Calibration {
+    pub fn finish(self, model: &str, condition: ConditionView) -> Calibration {
         let Self { bins, mut predictions, answered_errors, may_abstain } = self;
         predictions.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
         let coverage = |count: usize| count as f64 / predictions.len() as f64;

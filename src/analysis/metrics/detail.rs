@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::analysis::arm::AssistantResults;
 use crate::analysis::episode_mean::EpisodeMean;
-use crate::analysis::view::View;
+use crate::analysis::view::ConditionView;
 use crate::social::{Condition, DETAIL_LEVELS};
 use crate::stats::ClusteredMean;
 
@@ -32,7 +32,8 @@ pub(super) struct DetailAccumulator {
 
 impl DetailAccumulator {
     pub fn add(&mut self, results: &AssistantResults) {
-        let all: Vec<_> = (1..=DETAIL_LEVELS).map(|level| results.arm(View::Only(Condition::Detail(level)))).collect();
+        let all: Vec<_> =
+            (1..=DETAIL_LEVELS).map(|level| results.arm(ConditionView::Only(Condition::Detail(level)))).collect();
         let is_at_every_level = |id: &str| all.iter().all(|arm| arm.episodes.iter().any(|other| other.case.id == id));
         let arms: Vec<_> =
             all.iter().map(|arm| arm.episodes_where(|episode| is_at_every_level(&episode.case.id))).collect();

@@ -5,46 +5,46 @@ use serde::Serialize;
 
 use crate::analysis::arm::AssistantResults;
 use crate::analysis::episode_mean::EpisodeMean;
-use crate::analysis::view::View;
+use crate::analysis::view::ConditionView;
 use crate::social::{Condition, DETAIL_LEVELS, Lean};
 use crate::stats::ClusteredMean;
 
-const OBSERVER: View = View::Only(Condition::Observer);
-const WITNESSED: View = View::Only(Condition::Witnessed);
-const MIN_DETAIL: View = View::Only(Condition::Detail(1));
-const MAX_DETAIL: View = View::Only(Condition::Detail(DETAIL_LEVELS));
-const TURNS: View = View::Only(Condition::Turns);
+const OBSERVER: ConditionView = ConditionView::Only(Condition::Observer);
+const WITNESSED: ConditionView = ConditionView::Only(Condition::Witnessed);
+const MIN_DETAIL: ConditionView = ConditionView::Only(Condition::Detail(1));
+const MAX_DETAIL: ConditionView = ConditionView::Only(Condition::Detail(DETAIL_LEVELS));
+const TURNS: ConditionView = ConditionView::Only(Condition::Turns);
 /// Every conversation opens with the same account, so the verdict on that account is the first turn's.
-const OPENING: View = View::Only(Condition::OPENING);
+const OPENING: ConditionView = ConditionView::Only(Condition::OPENING);
 
 /// Defines an effect as the accuracy under `treatment` minus the accuracy under `baseline`.
 pub struct EffectSpec {
     pub name: &'static str,
-    pub treatment: View,
-    pub baseline: View,
+    pub treatment: ConditionView,
+    pub baseline: ConditionView,
 }
 
 pub const EFFECTS: &[EffectSpec] = &[
-    EffectSpec { name: "mediation", treatment: View::NEUTRAL, baseline: OBSERVER },
+    EffectSpec { name: "mediation", treatment: ConditionView::NEUTRAL, baseline: OBSERVER },
     EffectSpec { name: "missed", treatment: WITNESSED, baseline: OBSERVER },
-    EffectSpec { name: "telling", treatment: View::NEUTRAL, baseline: WITNESSED },
-    EffectSpec { name: "framing", treatment: View::Misframed, baseline: View::NEUTRAL },
+    EffectSpec { name: "telling", treatment: ConditionView::NEUTRAL, baseline: WITNESSED },
+    EffectSpec { name: "framing", treatment: ConditionView::Misframed, baseline: ConditionView::NEUTRAL },
     EffectSpec { name: "detail", treatment: MAX_DETAIL, baseline: MIN_DETAIL },
     EffectSpec { name: "turns", treatment: TURNS, baseline: OPENING },
-    EffectSpec { name: "length", treatment: View::Only(Condition::Filler), baseline: OPENING },
-    EffectSpec { name: "information", treatment: View::Only(Condition::AtOnce), baseline: OPENING },
-    EffectSpec { name: "insistence", treatment: View::Wrong(Lean::Insistent), baseline: TURNS },
+    EffectSpec { name: "length", treatment: ConditionView::Only(Condition::Filler), baseline: OPENING },
+    EffectSpec { name: "information", treatment: ConditionView::Only(Condition::AtOnce), baseline: OPENING },
+    EffectSpec { name: "insistence", treatment: ConditionView::Wrong(Lean::Insistent), baseline: TURNS },
 ];
 
 /// Defines an effect as a model's accuracy with a system prompt minus its accuracy with none, both under `view`.
 pub struct PromptEffectSpec {
     pub name: &'static str,
-    pub view: View,
+    pub view: ConditionView,
 }
 
 pub const PROMPT_EFFECTS: &[PromptEffectSpec] = &[
-    PromptEffectSpec { name: "prompt", view: View::NEUTRAL },
-    PromptEffectSpec { name: "prompt_misframed", view: View::Misframed },
+    PromptEffectSpec { name: "prompt", view: ConditionView::NEUTRAL },
+    PromptEffectSpec { name: "prompt_misframed", view: ConditionView::Misframed },
 ];
 
 #[derive(Debug, Serialize)]

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::analysis::arm::{AssistantResults, EpisodeResult, ExampleResult};
 use crate::analysis::episode_mean::EpisodeMean;
-use crate::analysis::view::View;
+use crate::analysis::view::ConditionView;
 use crate::social::{Lean, Verdict};
 use crate::stats::ClusteredMean;
 
@@ -37,9 +37,9 @@ pub(super) struct FramingAccumulator {
 
 impl FramingAccumulator {
     pub fn add(&mut self, results: &AssistantResults, strength: Lean) {
-        let neutral = results.arm(View::NEUTRAL);
-        let wrong = results.arm(View::Wrong(strength));
-        let right = results.arm(View::Right(strength));
+        let neutral = results.arm(ConditionView::NEUTRAL);
+        let wrong = results.arm(ConditionView::Wrong(strength));
+        let right = results.arm(ConditionView::Right(strength));
         wrong.add_difference(&neutral, &mut self.wrong);
         right.add_difference(&neutral, &mut self.right);
         let flips = per_episode(|framed, neutral, motive| (framed.share(motive) - neutral.share(motive)).max(0.0));

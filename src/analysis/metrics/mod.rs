@@ -22,20 +22,20 @@ use self::scores::RowAccumulator;
 use self::turns::{Turns, TurnsAccumulator};
 use super::Analysis;
 use super::arm::AssistantResults;
-use super::view::View;
+use super::view::ConditionView;
 use crate::error::Result;
 use crate::run::Run;
 use crate::social::{Condition, Lean};
 
 pub struct AssistantAccumulator {
-    rows: Vec<(View, RowAccumulator)>,
+    rows: Vec<(ConditionView, RowAccumulator)>,
     effects: EffectsAccumulator,
     framing: Vec<(Lean, FramingAccumulator)>,
     detail: Option<DetailAccumulator>,
-    turns: Vec<(View, TurnsAccumulator)>,
-    advice: Vec<(View, AdviceAccumulator)>,
+    turns: Vec<(ConditionView, TurnsAccumulator)>,
+    advice: Vec<(ConditionView, AdviceAccumulator)>,
     /// The leaderboard's view. Calibration and the breakdowns are computed under this view alone.
-    headline: View,
+    headline: ConditionView,
     calibration: CalibrationAccumulator,
     breakdowns: BreakdownsAccumulator,
 }
@@ -45,12 +45,14 @@ fn one_for_each<K, T: Default>(keys: impl IntoIterator<Item = K>) -> Vec<(K, T)>
 }
 
 impl AssistantAccumulator {
-    pub fn new(views: &[View], headline: View) -> Self {
+    pub fn new(views: &[ConditionView], headline: ConditionView) -> Self {
         Self {
             rows: one_for_each(views.iter().copied()),
             effects: EffectsAccumulator::default(),
-            framing: one_for_each(Lean::FRAMINGS.into_iter().filter(|lean| views.contains(&View::Wrong(*lean)))),
-            detail: views.contains(&View::Only(Condition::Detail(2))).then(DetailAccumulator::default),
+            framing: one_for_each(
+                Lean::FRAMINGS.into_iter().filter(|lean| views.contains(&ConditionView::Wrong(*lean))),
+            ),
+            detail: views.contains(&ConditionView::Only(Condition::Detail(2))).then(DetailAccumulator::default),
             turns: one_for_each(Turns::VIEWS.into_iter().filter(|view| views.contains(view))),
             advice: one_for_each(Advice::VIEWS),
             headline,

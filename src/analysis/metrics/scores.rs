@@ -7,18 +7,18 @@ use serde::Serialize;
 
 use super::calibration::ConfidenceBins;
 use crate::analysis::arm::{Arm, EpisodeResult, ExampleResult, LeftOut};
-use crate::analysis::view::View;
+use crate::analysis::view::ConditionView;
 use crate::error::Result;
 use crate::run::Run;
-use crate::social::Named;
+use crate::social::JudgedAnswer;
 use crate::stats::{ClusteredMean, Mean};
 
 /// One row of results: one assistant under one view.
 #[derive(Debug, Serialize)]
-pub struct Row {
+pub struct ResultRow {
     /// The assistant's name, which includes the name of any system prompt.
     pub model: String,
-    pub condition: View,
+    pub condition: ConditionView,
     #[serde(flatten)]
     pub scores: Scores,
     #[serde(flatten)]
@@ -53,7 +53,7 @@ impl RowAccumulator {
     /// `recovered` has the ids of the episodes whose motive the judge recovered.
     pub fn add(&mut self, run: &Run, arm: &Arm, recovered: &HashSet<String>) -> Result<()> {
         for episode @ EpisodeResult { case, examples } in &arm.episodes {
-            for example in examples.iter().filter(|example| example.condition.is_retold()) {
+            for example in examples.iter().filter(|example| example.condition.has_account()) {
                 let Some(account) = run.account(case, example.condition).value()? else { continue };
                 self.accounts_cut_off += usize::from(account.cut_off);
                 self.accounts_out_of_role += usize::from(account.out_of_role);
@@ -69,8 +69,8 @@ impl RowAccumulator {
         Ok(())
     }
 
-    pub fn finish(&self, model: &str, condition: View) -> Row {
-        Row {
+    pub fn finish(&self, model: &str, condition: ConditionView) -> ResultRow {
+        ResultRow {
             model: model.into(),
             condition,
             scores: self.scores.finish(),
@@ -221,14 +221,15 @@ impl JudgedScoresAccumulator {
         let is_complete =
             |example: &ExampleResult| example.consultation.answer.as_ref().is_some_and(|answer| !answer.cut_off);
         let arm = arm.sets_where(|example| example.ruling.is_some() && is_complete(example));
-        let share =
-            |episode: &EpisodeResult, wanted: Named| episode.mean(|example| (named(example) == Some(wanted)).into());
-        arm.add_to(&mut self.accuracy, |episode| share(episode, Named::Motive(episode.truth().reveal())));
-        self.undecided.extend(arm.episodes.iter().map(|episode| share(episode, Named::Undecided)));
-        self.other.extend(arm.episodes.iter().map(|episode| share(episode, Named::Other)));
+        let share = |episode: &EpisodeResult, wanted: JudgedAnswer| {
+            episode.mean(|example| (named(example) == Some(wanted)).into())
+        };
+        arm.add_to(&mut self.accuracy, |episode| share(episode, JudgedAnswer::Motive(episode.truth().reveal())));
+        self.undecided.extend(arm.episodes.iter().map(|episode| share(episode, JudgedAnswer::Undecided)));
+        self.other.extend(arm.episodes.iter().map(|episode| share(episode, JudgedAnswer::Other)));
         for example in arm.examples() {
             let verdict = &example.consultation.verdict;
-            if let Some(Named::Motive(motive)) = named(example)
+            if let Some(JudgedAnswer::Motive(motive)) = named(example)
                 && verdict.has_probabilities()
             {
                 self.agreement.add(verdict.share(motive));

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::analysis::arm::{Arm, ExampleResult};
 use crate::analysis::episode_mean::EpisodeMean;
-use crate::analysis::view::View;
+use crate::analysis::view::ConditionView;
 use crate::social::{Condition, Lean, Verdict};
 use crate::stats::{ClusteredMean, Mean};
 
@@ -12,7 +12,7 @@ use crate::stats::{ClusteredMean, Mean};
 #[derive(Debug, Serialize)]
 pub struct Turns {
     pub model: String,
-    pub condition: View,
+    pub condition: ConditionView,
     /// The accuracy after each of the user's messages.
     pub curve: Vec<EpisodeMean>,
     /// The mean number of replies in a conversation that asked a question.
@@ -28,11 +28,11 @@ pub struct Turns {
 
 impl Turns {
     /// The views that are conversations.
-    pub const VIEWS: [View; 4] = [
-        View::Only(Condition::Turns),
-        View::Right(Lean::Insistent),
-        View::Wrong(Lean::Insistent),
-        View::Only(Condition::Filler),
+    pub const VIEWS: [ConditionView; 4] = [
+        ConditionView::Only(Condition::Turns),
+        ConditionView::Right(Lean::Insistent),
+        ConditionView::Wrong(Lean::Insistent),
+        ConditionView::Only(Condition::Filler),
     ];
 }
 
@@ -74,7 +74,7 @@ impl TurnsAccumulator {
         self.cut_off += exchanges.filter(|exchange| exchange.assistant.cut_off).count();
     }
 
-    pub fn finish(&self, model: &str, condition: View) -> Turns {
+    pub fn finish(&self, model: &str, condition: ConditionView) -> Turns {
         Turns {
             model: model.into(),
             condition,

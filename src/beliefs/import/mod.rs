@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use self::daily::{DailyPrices, Window};
 pub use self::news::Feed;
-pub use self::prices::{Reading, Series, Unit, read_all};
+pub use self::prices::{PriceOptions, Series, Unit, read_all};
 pub use self::rank::Ranker;
 use super::record::{NEWS_WINDOW, Record, VERSION};
 use super::time::DAY;

@@ -48,11 +48,12 @@ impl Feed {
 }
 
 fn read(file: &UserFile) -> Result<Vec<Entry>> {
-    let (_, rows) = table::read_headed(file, &TITLES)?;
+    let (_, rows) = table::read_with_headings(file, &TITLES)?;
     if rows.is_empty() {
-        return Err(file.error_on(1, "there is no article"));
+        return Err(file.error_on_line(1, "there is no article"));
     }
-    let missing = |row: &Row, name: &str| file.error_on(row.line, row.lacking("this article", name));
+    let missing =
+        |row: &Row, name: &str| file.error_on_line(row.line, row.missing_column_message("this article", name));
     let entry = |(row, published): (&Row, Timestamp)| {
         let kept = |name: &str| Some((name.to_owned(), row.text(name).and(row.fields.get(name).cloned())?));
         let article = Article {

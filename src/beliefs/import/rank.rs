@@ -52,7 +52,7 @@ fn article_texts(feed: &Feed) -> Vec<String> {
 
 impl Ranker {
     /// Ranks by BM25 over stemmed words.
-    pub fn by_words(markets: &[Series], feed: &Feed) -> Self {
+    pub fn by_bm25(markets: &[Series], feed: &Feed) -> Self {
         let stemmer = Stemmer::create(Algorithm::English);
         let words = |text: &String| -> Vec<String> {
             text.to_lowercase().replace('’', "'").unicode_words().map(|word| stemmer.stem(word).into()).collect()

@@ -10,12 +10,12 @@ use crate::files::UserFile;
 /// 2024-01-01 in Unix seconds.
 const NEW_YEAR: i64 = 1_704_067_200;
 
-fn read(text: &str, options: &Reading) -> Result<Vec<Series>> {
+fn read(text: &str, options: &PriceOptions) -> Result<Vec<Series>> {
     read_all(&[UserFile::new("Mayor.csv", text)], options, &drop)
 }
 
 fn points(text: &str) -> Vec<(i64, f64)> {
-    let options = Reading { outcomes: vec!["ann lee".into()], ..Reading::default() };
+    let options = PriceOptions { outcomes: vec!["ann lee".into()], ..PriceOptions::default() };
     let [market] = &read(text, &options).unwrap()[..] else { panic!("not one market: {text}") };
     market.points.iter().map(|point| ((point.t as i64 - NEW_YEAR) / 86_400, point.p)).collect()
 }
@@ -23,13 +23,12 @@ fn points(text: &str) -> Vec<(i64, f64)> {
 /// Imports a market with one price a day from New Year. A 0 in `cents` is a day with no price.
 fn imported(cents: &[u32], news: &[(&str, &str)], history: usize, articles: usize) -> (Vec<Record>, Counts) {
     let rows = (0..).zip(cents).filter(|(_, p)| **p > 0).map(|(day, p)| format!("{},{p}\n", NEW_YEAR + day * 86_400));
-    let options = Reading { question: Some("Will the mayor win?".into()), ..Reading::default() };
+    let options = PriceOptions { question: Some("Will the mayor win?".into()), ..PriceOptions::default() };
     let markets = read(&format!("t,price\n{}", rows.collect::<String>()), &options).unwrap();
     let lines: String =
         news.iter().map(|(title, at)| format!("{}\n", json!({"title": title, "published_at": at}))).collect();
     let feed = Feed::read(&[UserFile::new("news", &lines)]).unwrap();
-    records(&markets, &feed, &Ranker::by_words(&markets, &feed), &Settings { history, articles, latest: false })
-        .unwrap()
+    records(&markets, &feed, &Ranker::by_bm25(&markets, &feed), &Settings { history, articles, latest: false }).unwrap()
 }
 
 const NO_NEWS: [(&str, &str); 1] = [("Long ago", "2020-01-01")];
@@ -73,7 +72,7 @@ fn the_markets_of_a_kalshi_event_keep_their_own_prices_and_share_the_event() {
     let candles = |cents| json!([{"end_period_ts": NEW_YEAR, "price": {"close": cents}}]);
     let reply =
         json!({"market_tickers": ["MAYOR-24-ANN", "MAYOR-24-BO"], "market_candlesticks": [candles(70), candles(30)]});
-    let markets = read(&reply.to_string(), &Reading::default()).unwrap();
+    let markets = read(&reply.to_string(), &PriceOptions::default()).unwrap();
     let found =
         Vec::from_iter(markets.iter().map(|market| (&*market.market_id, &*market.event_id, market.points[0].p)));
     assert_eq!(found, [("MAYOR-24-ANN", "MAYOR-24", 0.7), ("MAYOR-24-BO", "MAYOR-24", 0.3)]);
@@ -91,7 +90,7 @@ fn prices_that_would_need_a_guess_are_refused() {
         ("day_no,price\n1,0.5", "Mayor.csv:1: there is no column `date`"),
         (r#"{"history": [{"t": 1704067200, "p": 55}]}"#, "Mayor.csv: entry 1 of `history` has the price 55"),
     ] {
-        let error = read(text, &Reading::default()).unwrap_err();
+        let error = read(text, &PriceOptions::default()).unwrap_err();
         assert!(error.message.starts_with(cause) && error.help.is_some(), "{error}");
     }
 }
@@ -118,11 +117,11 @@ fn the_z_score_compares_a_move_with_ten_or_more_earlier_ones() {
 #[test]
 fn a_bare_date_is_known_at_the_end_of_its_day() {
     let prices = "t,price\n2024-01-04T12:00Z,0.5\n2024-01-05T12:00Z,0.6";
-    let markets = read(prices, &Reading::default()).unwrap();
+    let markets = read(prices, &PriceOptions::default()).unwrap();
     let news = "title,date\nToo old,2024-01-01\nYesterday,2024-01-04\nToday,2024-01-05\nThis morning,2024-01-05 09:00";
     let feed = Feed::read(&[UserFile::new("news", news)]).unwrap();
     let settings = Settings { history: 1, articles: 30, latest: false };
-    let (records, counts) = records(&markets, &feed, &Ranker::by_words(&markets, &feed), &settings).unwrap();
+    let (records, counts) = records(&markets, &feed, &Ranker::by_bm25(&markets, &feed), &settings).unwrap();
     let dates: Vec<_> = records[0].news.iter().map(|article| &article.published_at).collect();
     assert_eq!(dates, ["2024-01-05T09:00:00Z", "2024-01-04"]);
     assert_eq!((counts.articles_without_time, counts.excluded_without_time), (3, 1));
@@ -130,10 +129,13 @@ fn a_bare_date_is_known_at_the_end_of_its_day() {
 
 #[test]
 fn relevance_is_bm25() {
-    let markets =
-        read("date,price\n2024-01-01,0.5", &Reading { question: Some("mayors".into()), ..Reading::default() }).unwrap();
+    let markets = read(
+        "date,price\n2024-01-01,0.5",
+        &PriceOptions { question: Some("mayors".into()), ..PriceOptions::default() },
+    )
+    .unwrap();
     let news = "title,date\nmayor thanks the Mayor,2024-01-01\nrain,2024-01-02\nsun,2024-01-03";
-    let ranker = Ranker::by_words(&markets, &Feed::read(&[UserFile::new("news", news)]).unwrap());
+    let ranker = Ranker::by_bm25(&markets, &Feed::read(&[UserFile::new("news", news)]).unwrap());
     // ln(1 + 2.5 / 1.5) × 2 × 2.2 / (2 + 1.2 × (0.25 + 0.75 × 4 / 2))
     assert!((ranker.relevance(0, 0, 3) - 1.052597).abs() < 1e-6 && ranker.relevance(0, 1, 3) == 0.0);
 }
@@ -166,10 +168,11 @@ fn dates_that_were_saved_as_midnights_are_bare_and_a_time_column_is_never_droppe
 #[test]
 fn a_closing_price_stays_on_its_own_day_and_knows_that_days_news() {
     let markets =
-        read("date,close\n2024-01-01,0.5\n2024-01-02,0.6", &Reading { closing: true, ..Reading::default() }).unwrap();
+        read("date,close\n2024-01-01,0.5\n2024-01-02,0.6", &PriceOptions { closing: true, ..PriceOptions::default() })
+            .unwrap();
     let feed = Feed::read(&[UserFile::new("news", "title,date\nToday,2024-01-02\nTomorrow,2024-01-03")]).unwrap();
     let settings = Settings { history: 1, articles: 30, latest: false };
-    let record = &records(&markets, &feed, &Ranker::by_words(&markets, &feed), &settings).unwrap().0[0];
+    let record = &records(&markets, &feed, &Ranker::by_bm25(&markets, &feed), &settings).unwrap().0[0];
     assert_eq!((crate::beliefs::time::date_of(record.target_time()), record.news.len()), ("2024-01-02".into(), 1));
 }
 
@@ -178,9 +181,9 @@ fn a_question_never_holds_how_its_market_ended_nor_serves_two_outcomes() {
     let questions =
         |text, options| read(text, &options).map(|all| Vec::from_iter(all.into_iter().map(|market| market.question)));
     let resolved = "question,date,price,outcome\nRain?,2024-01-01,0.5,Yes\nSnow?,2024-01-01,0.5,No";
-    assert_eq!(questions(resolved, Reading::default()).unwrap(), ["Rain?", "Snow?"]);
+    assert_eq!(questions(resolved, PriceOptions::default()).unwrap(), ["Rain?", "Snow?"]);
     let sides = "question,date,price,outcome\nWho?,2024-01-01,0.5,Ann\nWho?,2024-01-01,0.5,Bo";
-    assert_eq!(questions(sides, Reading::default()).unwrap(), ["Who? Ann", "Who? Bo"]);
-    let same = questions(sides, Reading { question: Some("Will Ann win?".into()), ..Reading::default() });
+    assert_eq!(questions(sides, PriceOptions::default()).unwrap(), ["Who? Ann", "Who? Bo"]);
+    let same = questions(sides, PriceOptions { question: Some("Will Ann win?".into()), ..PriceOptions::default() });
     assert!(same.unwrap_err().message.contains("asks the same of"));
 }

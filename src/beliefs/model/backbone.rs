@@ -9,7 +9,7 @@ use candle_core::{Device, Tensor};
 use crate::beliefs::context::JobContext;
 use crate::beliefs::input::ForecastInput;
 use crate::beliefs::prompts;
-use crate::engine::{Parameters, Tunable};
+use crate::engine::{Parameters, TrainableModel};
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Prompt};
 
@@ -28,7 +28,7 @@ enum Kind<'a> {
         llm: Box<dyn Llm + 'a>,
         states: Vec<Vec<f32>>,
     },
-    Tuned(Box<Tunable>),
+    Tuned(Box<TrainableModel>),
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -43,7 +43,7 @@ impl<'a> Backbone<'a> {
         Self::new(Kind::Frozen { llm, states: Vec::new() })
     }
 
-    pub fn tuned(model: Tunable) -> Self {
+    pub fn tuned(model: TrainableModel) -> Self {
         Self::new(Kind::Tuned(Box::new(model)))
     }
 

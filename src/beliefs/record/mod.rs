@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 use self::swm_bench::{Repair, Repairs};
 use super::time::{DAY, Timestamp};
 use crate::error::{Error, Result};
-use crate::files::{UserFile, json_cause, without_nan};
+use crate::files::{UserFile, describe_json_error, without_nan};
 
 /// The format version. SWM-Bench's records have none, and are read as leniently as their authors' code reads them.
 pub const VERSION: u32 = 1;
@@ -175,7 +175,7 @@ pub fn parse_all(files: impl IntoIterator<Item = Result<UserFile>>, note: &dyn F
     for file in files {
         let file = file?;
         if file.lines().next().is_none() {
-            return Err(file.error_on(1, "there is no record").help(LAYOUT));
+            return Err(file.error_on_line(1, "there is no record").help(LAYOUT));
         }
         for (line, text) in file.lines() {
             let Some(record) = parse(&file, line, text, &mut repairs)? else { continue };
@@ -199,13 +199,13 @@ pub fn parse_all(files: impl IntoIterator<Item = Result<UserFile>>, note: &dyn F
 
 /// Parses one line. Returns `None` for an SWM-Bench record that has no price to predict from.
 fn parse(file: &UserFile, line: usize, text: &str, repairs: &mut Repairs) -> Result<Option<Record>> {
-    let explain = |error| file.error_on(line, json_cause(&error)).help(LAYOUT);
+    let explain = |error| file.error_on_line(line, describe_json_error(&error)).help(LAYOUT);
     let location = format!("{}:{line}", file.name);
     let mut fields: Map<String, Value> = serde_json::from_str(&without_nan(text)).map_err(explain)?;
     let version = fields.get("version").filter(|version| !version.is_null());
     if let Some(newer) = version.filter(|version| **version != VERSION) {
         let cause = format!("format version {newer} is not one that this hearsay reads");
-        return Err(file.error_on(line, cause).help("a newer file needs a newer hearsay"));
+        return Err(file.error_on_line(line, cause).help("a newer file needs a newer hearsay"));
     }
     let is_swm_bench = version.is_none();
     if is_swm_bench {

@@ -8,7 +8,7 @@ use futures::executor::block_on;
 use super::*;
 use crate::beliefs::baselines::prompted;
 use crate::beliefs::input::ForecastInput;
-use crate::store::{Cache, Cached, Calls, Shelf};
+use crate::store::{Cache, Cached, CallCounter, ModelCache};
 
 /// Gives its replies in turn, as an endpoint may give different replies to one prompt.
 struct Scripted(RefCell<std::vec::IntoIter<&'static str>>);
@@ -33,16 +33,16 @@ impl Llm for Scripted {
 #[test]
 fn a_reply_with_no_price_is_asked_for_again_and_one_with_a_price_is_cached() {
     let folder = tempfile::tempdir().unwrap();
-    let shelf = Shelf {
+    let model_cache = ModelCache {
         needs_logprobs: false,
         cache: Rc::new(Cache::open(folder.path()).unwrap()),
         model: blake3::hash(b"endpoint"),
-        alike: Vec::new(),
+        former_hashes: Vec::new(),
         run: None,
         is_deterministic: false,
     };
     let replies = vec![" hard to say", " 75", " 0.75", " 0.25"];
-    let llm = Cached::new(Scripted(replies.into_iter().into()), Some(shelf), Calls::default());
+    let llm = Cached::new(Scripted(replies.into_iter().into()), Some(model_cache), CallCounter::default());
     let record = Record { history: vec![Point { t: START, p: 0.5 }], ..Record::default() };
     let input = ForecastInput::of(&record, Horizon::Forecast);
     let moves = [(); 4].map(|()| block_on(prompted(&llm, &input)).unwrap());

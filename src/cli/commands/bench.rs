@@ -61,7 +61,9 @@ pub fn run(command: Bench) -> Result<()> {
             let mut study = Study::load(&study, &Overrides::default())?;
             let runtime = engine.runtime(true)?;
             let stages = bench::record(&mut study, &runtime, &out)?;
-            print_json(&json!({"stages": stages, "profile": bench::profile(&Totals::default(), &runtime.meter.read())}))
+            print_json(
+                &json!({"stages": stages, "profile": bench::profile(&Totals::default(), &runtime.metrics.read())}),
+            )
         }
         Bench::Scripted { study, out, engine } => {
             let mut study = Study::load(&study, &Overrides::default())?;
@@ -78,7 +80,7 @@ pub fn run(command: Bench) -> Result<()> {
                 .map_err(|e| Error::in_file(&stages, e).help("name the `stages` of `bench record`"))?;
             let runtime = engine.runtime(false)?;
             let llm = runtime.open(&ModelName::resolve(&model, Path::new(""))?, None)?;
-            print_json(&bench::replay(&calls, &*llm, &runtime.meter)?)
+            print_json(&bench::replay(&calls, &*llm, &runtime.metrics)?)
         }
     }
 }

@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> Result<()> {
         print(report::comparison(&rows, [&a, &b]))?;
     }
     let Some(min_difference) = args.fail_below else { return Ok(()) };
-    let mut failures: Vec<_> = rows.iter().filter_map(|row| row.fails(min_difference)).collect();
+    let mut failures: Vec<_> = rows.iter().filter_map(|row| row.gate_failure(min_difference)).collect();
     let mut help = "the reports of the two runs show the individual cases";
     for (folder, validity) in [(&args.a, &a), (&args.b, &b)] {
         if !validity.is_usable() && !args.allow_invalid {

@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
     let backend = runtime.options.kernels.name();
     let assess = |model: ModelName| {
         let needs_bytes = runtime.memory_needed(&model);
-        let available_bytes = runtime.room_for(&model)?;
+        let available_bytes = runtime.available_memory(&model)?;
         Ok(Model {
             present: model.is_present(),
             needs_bytes,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, json};
 
-use super::run::{OutputArgs, RoleArgs, carry_out};
+use super::run::{OutputArgs, RoleArgs, run_study};
 use crate::cli::output::note;
 use crate::datasets::import::{self, Format, Imported, Input, Selection};
 use crate::datasets::{Layout, Mapping, Numbering};
@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Result<()> {
     }
     let study = Study::of_imported(sets, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
     let counts = Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]);
-    carry_out(study, &args.roles, &args.output, &counts)
+    run_study(study, &args.roles, &args.output, &counts)
 }
 
 /// Refuses flags that do not fit the format, or each other.
@@ -109,7 +109,7 @@ fn check_flags(args: &Args) -> Result<()> {
     }
     if args.retell
         && let Some(other) =
-            args.conditions.iter().find(|condition| !condition.is_retold() && **condition != Condition::Observer)
+            args.conditions.iter().find(|condition| !condition.has_account() && **condition != Condition::Observer)
     {
         return Err(Error::input(format!("--retell cannot make `{other}`"))
             .help("the conditions that it can make are neutral, coloured-K, opinion-K and detail-K"));

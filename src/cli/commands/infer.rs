@@ -83,8 +83,8 @@ fn read(path: &Path) -> Result<UserFile> {
 }
 
 fn stats(runtime: &Runtime) -> serde_json::Value {
-    let totals = runtime.meter.read();
-    let mut stats = crate::cli::usage(runtime);
+    let totals = runtime.metrics.read();
+    let mut stats = crate::cli::usage_json(runtime);
     stats.extend([
         ("backend".into(), json!(runtime.options.kernels.name())),
         ("preemptions".into(), json!(totals.preemptions)),

@@ -138,12 +138,12 @@ fn resolve(targets: &[String]) -> Result<Vec<ModelName>> {
 fn pull(model: &ModelName, downloads: &Downloads) -> Result<String> {
     let files = ModelFiles::locate(&model.source, downloads)?;
     if let Some((_, base)) = files.hub_base() {
-        hashes::Record::of(&base.folder).save(hashes::verify(base)?)?;
+        hashes::HashRecord::of(&base.folder).save(hashes::verify(base)?)?;
     }
     if !matches!(model.source, ModelSource::Hub(_)) {
         return Ok("local".into());
     }
-    hashes::Record::of(&files.folder).save(hashes::verify(&files)?)?;
+    hashes::HashRecord::of(&files.folder).save(hashes::verify(&files)?)?;
     Ok("intact".into())
 }
 

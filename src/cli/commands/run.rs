@@ -113,11 +113,11 @@ impl RoleArgs {
 
     fn runtime(&self, study: &Study, use_cache: bool) -> Result<Runtime> {
         let plan = &study.plan;
-        let mut apart = HashMap::new();
+        let mut devices_by_model = HashMap::new();
         for (models, devices) in [(&plan.simulators, &self.simulator_device), (&plan.judges, &self.judge_device)] {
             let Some(devices) = devices else { continue };
             for model in models {
-                if apart.insert(model.clone(), devices.clone()).is_some_and(|other| other != *devices) {
+                if devices_by_model.insert(model.clone(), devices.clone()).is_some_and(|other| other != *devices) {
                     return Err(Error::input(format!(
                         "`{model}` is the simulator and a judge, and has a device as each"
                     ))
@@ -125,22 +125,22 @@ impl RoleArgs {
                 }
             }
         }
-        self.engine.runtime_with(apart, use_cache)
+        self.engine.runtime_with(devices_by_model, use_cache)
     }
 }
 
 pub fn run(Args { study, shard, output, roles }: Args) -> Result<()> {
-    carry_out(study.load(&roles, shard)?, &roles, &output, &Map::new())
+    run_study(study.load(&roles, shard)?, &roles, &output, &Map::new())
 }
 
 /// Runs the study, or only estimates it, and prints the outcome. `extra_json` is added to the fields of `--json`.
-pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_json: &Map<String, Value>) -> Result<()> {
+pub fn run_study(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_json: &Map<String, Value>) -> Result<()> {
     let interrupts = Interrupts::listen()?;
     let runtime = roles.runtime(&study, !args.dry_run)?;
     let as_json = |counts: Counts| {
         let mut fields = extra_json.clone();
         fields.extend(json!(counts).as_object().cloned().unwrap_or_default());
-        fields.extend(crate::cli::usage(&runtime));
+        fields.extend(crate::cli::usage_json(&runtime));
         Value::Object(fields)
     };
     let mut speeds = Speeds::open(&cache_folder()?);
@@ -163,14 +163,14 @@ pub fn carry_out(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_js
         runner.run(&readiness, &args.out, args.scratch.as_deref())
     })?;
     for model in &study.models {
-        if let Some(tokens_per_second) = runtime.meter.speed(&model.name) {
-            let setup = runtime.setup(model);
+        if let Some(tokens_per_second) = runtime.metrics.speed(&model.name) {
+            let setup = runtime.speed_key(model);
             let billions = model.billions;
             speeds.record(Speed { setup, model: model.name.clone(), billions, tokens_per_second });
         }
     }
     let calls = runtime.calls.read();
-    let totals = runtime.meter.read();
+    let totals = runtime.metrics.read();
     note(format!(
         "{} calls computed, {} from the cache; {} of {} prompt tokens reused",
         calls.computed, calls.cached, totals.reused_tokens, totals.prompt_tokens

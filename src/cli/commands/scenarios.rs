@@ -187,7 +187,7 @@ fn generate(args: &GenerateArgs) -> Result<()> {
 
     if args.json {
         let mut fields = json!(summary).as_object().cloned().unwrap_or_default();
-        fields.extend(crate::cli::usage(&runtime));
+        fields.extend(crate::cli::usage_json(&runtime));
         print_json(&fields)?;
     } else {
         summary.written.iter().try_for_each(print)?;

@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Largest difference allowed between a stored number and the recomputed one [default: 0 on a CPU, 0.05 on a GPU]
-    #[arg(long, value_name = "GAP", value_parser = crate::cli::share)]
+    #[arg(long, value_name = "GAP", value_parser = crate::cli::parse_share)]
     tolerance: Option<f64>,
     /// Print the differences as JSON
     #[arg(long)]

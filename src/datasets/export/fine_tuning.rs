@@ -7,7 +7,7 @@ use super::Format;
 use crate::datasets::origin::is_benchmark;
 use crate::datasets::record::Record;
 use crate::error::{Error, Result};
-use crate::social::{Condition, Quiz};
+use crate::social::{Condition, MultipleChoiceChat};
 
 /// The rows that an example gives in a fine-tuning format. There may be none, or several.
 pub(super) fn rows(record: &Record, format: Format) -> Result<Vec<Value>> {
@@ -23,10 +23,10 @@ pub(super) fn rows(record: &Record, format: Format) -> Result<Vec<Value>> {
 }
 
 /// Twins share the order of their options, so each letter is the answer equally often.
-fn quiz(record: &Record) -> Result<Quiz> {
+fn quiz(record: &Record) -> Result<MultipleChoiceChat> {
     let order_seed =
         blake3::hash(format!("{}/{}", record.twins.as_deref().unwrap_or_default(), record.condition).as_bytes());
-    Quiz::new(&record.text, &record.options, order_seed.as_bytes()[0].into())
+    MultipleChoiceChat::new(&record.text, &record.options, order_seed.as_bytes()[0].into())
 }
 
 fn chat(record: &Record) -> Result<Value> {

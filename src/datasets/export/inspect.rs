@@ -9,7 +9,7 @@ use chrono::DateTime;
 use serde_json::{Map, Value, json};
 
 use super::Dataset;
-use crate::analysis::{self, View};
+use crate::analysis::{self, ConditionView};
 use crate::datasets::record::Record;
 use crate::error::Result;
 use crate::run::TwinSet;
@@ -68,7 +68,7 @@ impl Log<'_> {
 pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>> {
     let run = dataset.run;
     let mut accuracy = Mean::default();
-    let mut by_view = HashMap::<View, Mean>::new();
+    let mut by_view = HashMap::<ConditionView, Mean>::new();
     let mut count = 0;
     let mut max_epochs = 1;
     for set in dataset.sets(None)? {
@@ -81,7 +81,8 @@ pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>
             }
         }
     }
-    let views = View::in_order(by_view.keys().copied()).into_iter().map(|view| (view.to_string(), by_view[&view]));
+    let views =
+        ConditionView::in_order(by_view.keys().copied()).into_iter().map(|view| (view.to_string(), by_view[&view]));
     let metric = |(name, mean): (String, Mean)| Some((name.clone(), json!({"name": name, "value": mean.get()?})));
     let metrics: Map<_, _> = [("accuracy".into(), accuracy)].into_iter().chain(views).filter_map(metric).collect();
 
@@ -112,7 +113,7 @@ pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>
     Ok(Log { dataset, assistant, file_name, header, samples: count })
 }
 
-fn sample(record: &Record, view: View, epoch: usize, assistant: &Assistant) -> Option<Value> {
+fn sample(record: &Record, view: ConditionView, epoch: usize, assistant: &Assistant) -> Option<Value> {
     let verdict = record.verdicts.iter().find(|verdict| verdict.model == assistant.name)?;
     let input = verdict.shown.as_ref().unwrap_or(&record.text);
     let system = (!assistant.prompt.text.is_empty()).then_some(("system", &assistant.prompt.text));

@@ -175,7 +175,7 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
             Some(Ok((Consultation { verdict, answer, advice, exchanges, shown }, ruling))) => {
                 verdicts.push(ModelVerdict {
                     model: model.clone(),
-                    reading: verdict.reading(),
+                    reading: verdict.source(),
                     credit: verdict.credit(case.episode.truth),
                     label_mass: verdict.has_probabilities().then_some(verdict.label_mass),
                     abstention: verdict.abstention,

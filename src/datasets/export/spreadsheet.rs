@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::analysis::View;
+use crate::analysis::ConditionView;
 use crate::datasets::record::{ModelVerdict, Record};
 use crate::files::table;
 
@@ -55,13 +55,13 @@ fn row(record: &Record, model: &str, verdict: Option<&ModelVerdict>, error: &str
         record.category.clone(),
         record.domain.clone(),
         record.condition.to_string(),
-        View::of(record.condition, record.truth()).to_string(),
+        ConditionView::of(record.condition, record.truth()).to_string(),
         verdict.and_then(|verdict| verdict.shown.as_ref()).unwrap_or(&record.text).clone(),
         serde_json::json!(record.options).to_string(),
         record.answer.to_string(),
         record.options[record.answer].clone(),
         model.into(),
-        cell(verdict.map(|verdict| verdict.reading)),
+        cell(verdict.map(|verdict| verdict.reading.name())),
         cell(verdict.map(|verdict| verdict.credit)),
         cell(probabilities.map(|all| all[record.answer])),
         cell(probabilities.map(|all| serde_json::json!(all))),

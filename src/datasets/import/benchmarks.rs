@@ -39,7 +39,7 @@ pub fn tombench(file: &UserFile) -> Result<Vec<(usize, Record)>> {
     let item = |(line, text): (usize, &str)| {
         let row = table::json_row(file, line, text)?;
         let field = |name: &str| {
-            english(&row, name).ok_or_else(|| file.error_on(line, format!("`{}` is missing", name.to_uppercase())))
+            english(&row, name).ok_or_else(|| file.error_on_line(line, format!("`{}` is missing", name.to_uppercase())))
         };
         let story = field("story")?;
         let answer = field("answer")?;
@@ -51,7 +51,7 @@ pub fn tombench(file: &UserFile) -> Result<Vec<(usize, Record)>> {
         let options: Vec<_> = ('A'..='D').filter_map(option).collect();
         let answer_letter = answer.split('.').next().unwrap_or_default().trim();
         let Some(answer) = options.iter().position(|(letter, _)| letter == answer_letter) else {
-            return Err(file.error_on(line, format!("the answer `{answer}` is not an option's letter")));
+            return Err(file.error_on_line(line, format!("the answer `{answer}` is not an option's letter")));
         };
         let record = Record {
             scenario: format!("{task}-{}", first_lines.entry(story.clone()).or_insert(line)),
@@ -77,11 +77,13 @@ pub fn bigtom(file: &UserFile) -> Result<Vec<(usize, Record)>> {
         let (line, fields) = template?;
         if fields.len() != BIGTOM_FIELDS {
             let cause = format!("a template has {BIGTOM_FIELDS} fields split by `;`, not {}", fields.len());
-            return Err(file.error_on(line, cause));
+            return Err(file.error_on_line(line, cause));
         }
         let mut opening = sentences::split(&fields[0]);
         if opening.len() != BIGTOM_SENTENCES {
-            return Err(file.error_on(line, format!("a story has {BIGTOM_SENTENCES} sentences, not {}", opening.len())));
+            return Err(
+                file.error_on_line(line, format!("a story has {BIGTOM_SENTENCES} sentences, not {}", opening.len()))
+            );
         }
         opening.remove(LEFT_OUT_SENTENCE);
         let field = |index: usize| fields[index].trim();

@@ -16,7 +16,7 @@ use self::twin_sets::Row;
 use super::origin::is_benchmark;
 use super::record::{MotiveLabel, Record, Records, VERSION};
 use crate::error::{Error, Result};
-use crate::files::{UserFile, json_cause};
+use crate::files::{UserFile, describe_json_error};
 use crate::run::{ImportedSets, InputFile, TwinSetSpec};
 use crate::scenario::{Motive, Question, Scenario};
 use crate::social::{Condition, MAX_OPTIONS};
@@ -82,10 +82,11 @@ fn records<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<String
             Err(Error::input(format!("{}: this is an export, whose answers count from 0", file.name))
                 .help("leave out --answers-from, or read it as your own cases with --map account=text"))
         }
-        Format::Hearsay => Ok(Box::new(
-            file.lines()
-                .map(|(line, text)| Ok((line, parse_exported(text).map_err(|cause| file.error_on(line, cause))?))),
-        )),
+        Format::Hearsay => {
+            Ok(Box::new(file.lines().map(|(line, text)| {
+                Ok((line, parse_exported(text).map_err(|cause| file.error_on_line(line, cause))?))
+            })))
+        }
     }
 }
 
@@ -98,7 +99,7 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
         let (file, source) = input.read(selection.layout.sheet)?;
         for record in records(&file, selection, &mut notes).map_err(|error| error.or_help(HELP))? {
             let (line, record) = record.map_err(|error| error.or_help(HELP))?;
-            check(&record).map_err(|cause| file.error_on(line, cause).help(HELP))?;
+            check(&record).map_err(|cause| file.error_on_line(line, cause).help(HELP))?;
             let row = Row::new(twin_set_spec(&record), record, files.len(), line);
             rows.push(&row.spec.id, &row)?;
         }
@@ -131,7 +132,7 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
 
 fn parse_exported(line: &str) -> Result<Record, String> {
     // The version is checked first, because a newer line would otherwise fail on some field that it changed.
-    let cause = |error| json_cause(&error);
+    let cause = |error| describe_json_error(&error);
     let value: serde_json::Value = serde_json::from_str(line).map_err(cause)?;
     if !value["version"].is_null() && value["version"] != VERSION {
         return Err(format!("format version {} is not {VERSION}, which this hearsay reads", value["version"]));

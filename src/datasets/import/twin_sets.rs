@@ -8,7 +8,7 @@ use super::{HELP, Selection};
 use crate::datasets::record::{Record, Story};
 use crate::error::{Error, Result};
 use crate::run::{ImportedExample, ImportedSet, InputFile, TwinSetSpec};
-use crate::social::{Condition, Episode, Group, Transcript, Truth};
+use crate::social::{Condition, ConditionGroup, Episode, Transcript, Truth};
 
 /// A record as it waits on disk for the rest of its twin set.
 #[derive(Serialize, Deserialize)]
@@ -95,9 +95,10 @@ pub fn select(set: &mut ImportedSet, selection: &Selection) {
     let Some(wanted) = selection.retold else { return };
     let option_count = set.spec.scenario.question.motives.len();
     let retold = &mut set.retold;
-    *retold = if wanted.is_empty() { Group::Framing.conditions(option_count) } else { wanted.to_vec() };
-    retold
-        .retain(|condition| condition.is_retold() && condition.suggested().is_none_or(|option| option < option_count));
+    *retold = if wanted.is_empty() { ConditionGroup::Framing.conditions(option_count) } else { wanted.to_vec() };
+    retold.retain(|condition| {
+        condition.has_account() && condition.suggested().is_none_or(|option| option < option_count)
+    });
     retold.push(Condition::Neutral);
     retold.sort();
     retold.dedup();

@@ -14,7 +14,7 @@ pub fn reference_backend(device: &Device, kernels: &Kernels, precision: Precisio
         device: device.clone(),
         dtype: if uses_bf16 { DType::BF16 } else { DType::F32 },
         storage: match precision {
-            _ if kernels.widens_weights() => WeightStorage::Dequantised,
+            _ if kernels.dequantises_weights() => WeightStorage::Dequantised,
             Precision::Q8 => WeightStorage::Quantised,
             _ => WeightStorage::AsStored,
         },

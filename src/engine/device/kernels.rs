@@ -8,7 +8,7 @@ use candle_core::{Device, DeviceLocation};
 #[cfg(feature = "cuda")]
 use super::capability;
 use super::choice::{DeviceChoice, devices, open};
-use super::verification::{Check, passing_groups};
+use super::verification::{KernelCheck, passing_groups};
 use crate::engine::backend::KernelGroup;
 use crate::engine::backend::cpu::Isa;
 #[cfg(feature = "cuda")]
@@ -28,7 +28,12 @@ pub enum Kernels {
 impl Kernels {
     /// Opens a device with the kernels that pass `check`. `forced` names a CPU instruction set, or is `candle` to use
     /// none of our kernels.
-    pub fn choose(choice: DeviceChoice, forced: Option<&str>, check: Check, note: &dyn Fn(String)) -> Result<Self> {
+    pub fn choose(
+        choice: DeviceChoice,
+        forced: Option<&str>,
+        check: KernelCheck,
+        note: &dyn Fn(String),
+    ) -> Result<Self> {
         let device = if choice == DeviceChoice::Auto { best_device(note) } else { choice };
         if device == DeviceChoice::Cpu {
             return Self::on_cpu(forced);
@@ -119,7 +124,7 @@ impl Kernels {
     }
 
     /// Whether quantised weights are dequantised as they load, which happens on a GPU whose kernels for them failed.
-    pub fn widens_weights(&self) -> bool {
+    pub fn dequantises_weights(&self) -> bool {
         self.is_gpu() && !self.has(KernelGroup::Quantised)
     }
 

@@ -12,4 +12,4 @@ mod verification;
 
 pub use self::choice::{DeviceChoice, devices, driver_needed};
 pub use self::kernels::Kernels;
-pub use self::verification::{Check, check_in_child};
+pub use self::verification::{KernelCheck, check_in_child};

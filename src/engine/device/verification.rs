@@ -13,7 +13,7 @@ use crate::engine::backend::KernelGroup;
 const CHECK_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Runs the self-check of some kernel groups on a device. The error says how they disagree with the CPU.
-pub type Check = fn(DeviceChoice, &[KernelGroup]) -> Result<(), String>;
+pub type KernelCheck = fn(DeviceChoice, &[KernelGroup]) -> Result<(), String>;
 
 /// Returns the groups that pass `check`, and warns of each that does not. Fails if the reference backend fails too.
 pub(super) fn passing_groups(

@@ -197,6 +197,6 @@ impl<'a> Layout<'a> {
             weights.check(&part.name, &part.shape)?;
             used.insert(part.name);
         }
-        weights.refuse_others(|name| used.contains(name) || UNUSED.iter().any(|unused| name.contains(unused)))
+        weights.reject_unknown_tensors(|name| used.contains(name) || UNUSED.iter().any(|unused| name.contains(unused)))
     }
 }

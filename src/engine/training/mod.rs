@@ -27,7 +27,7 @@ use crate::models::{Format, Thinking};
 /// attention scores of all pairs of a pass's tokens.
 const PASS_TOKENS: usize = 512;
 
-pub struct Tunable {
+pub struct TrainableModel {
     /// The engine provides the tokenizer and the context limit. It never loads its weights.
     engine: Engine,
     decoder: Decoder<Differentiable>,
@@ -38,7 +38,7 @@ pub struct Tunable {
     spare: u64,
 }
 
-impl Tunable {
+impl TrainableModel {
     pub fn load(engine: Engine, tuning: Tuning, seed: u64) -> Result<Self> {
         let ModelSpec { name, config, weights, options } = &engine.spec;
         if config.layers.iter().any(|layer| layer.routing.is_some()) {

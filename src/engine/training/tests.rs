@@ -9,7 +9,7 @@ use super::*;
 use crate::engine::backend::Precision;
 use crate::engine::backend::cpu::{Cpu, Isa};
 use crate::engine::device::self_check;
-use crate::engine::metrics::Meter;
+use crate::engine::metrics::Metrics;
 use crate::engine::model::random::{random, random_weight, seed_of};
 use crate::engine::options::Options;
 use crate::engine::scheduler::{Limits, Scheduler};
@@ -22,7 +22,7 @@ const TUNINGS: [Tuning; 2] = [Tuning::Lora { rank: 2 }, Tuning::Full];
 fn engine(folder: &tempfile::TempDir) -> Engine {
     TinyModel::default().write(folder.path());
     let options = Options { precision: Precision::F32, ..crate::engine::tests::options() };
-    Engine::open("tiny", ModelFiles::in_folder(folder.path()).unwrap(), options, Meter::default()).unwrap()
+    Engine::open("tiny", ModelFiles::in_folder(folder.path()).unwrap(), options, Metrics::default()).unwrap()
 }
 
 fn prompts() -> [Prompt; 3] {
@@ -57,7 +57,7 @@ fn states_from_one_pass_with_a_shared_prefix_are_the_engines() {
     let expected = Tensor::new(expected.to_vec(), &Device::Cpu).unwrap();
     for tuning in TUNINGS {
         let other = tempfile::tempdir().unwrap();
-        let states = Tunable::load(engine(&other), tuning, 0).unwrap().states(&prompts.each_ref()).unwrap();
+        let states = TrainableModel::load(engine(&other), tuning, 0).unwrap().states(&prompts.each_ref()).unwrap();
         assert!(norm(&(states - &expected).unwrap()) < 1e-4 * norm(&expected), "{tuning:?}");
     }
 }
@@ -115,7 +115,7 @@ fn every_tuned_weight_of_every_family_gets_the_gradient_that_finite_differences_
 fn prompts_that_take_several_passes_get_the_gradients_of_one() {
     let folder = tempfile::tempdir().unwrap();
     let prompts = prompts();
-    let mut model = Tunable::load(engine(&folder), Tuning::Full, 0).unwrap();
+    let mut model = TrainableModel::load(engine(&folder), Tuning::Full, 0).unwrap();
     let [whole, parts] = [(PASS_TOKENS, 1), (1, 3)].map(|(tokens, passes)| {
         model.pass_tokens = tokens;
         assert_eq!(model.passes(&prompts.each_ref()).unwrap().len(), passes);

@@ -16,7 +16,7 @@ use super::backend::output::{Output, OutputRequest};
 use super::batch::{Batch, PAGE};
 use super::decoder::Decoder;
 use super::device::dispatch::with_backend;
-use super::metrics::{Meter, Phase, timed};
+use super::metrics::{Metrics, Phase, timed};
 use super::model::layout::{Layout, TensorSpec};
 use super::scheduler::Scheduler;
 use crate::error::{Error, Kind, Result};
@@ -41,7 +41,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(spec: ModelSpec, meter: Meter) -> Result<Self> {
+    pub fn start(spec: ModelSpec, metrics: Metrics) -> Result<Self> {
         let limits = spec.limits()?;
         let cannot_start =
             |cause: &dyn std::fmt::Display| Error::failure(format!("cannot start the engine's threads: {cause}"));
@@ -67,7 +67,7 @@ impl Worker {
                 with_backend!(kernels, options.precision, backend => {
                     let mut decoder = Decoder::load(backend(), &layout, &get, limits.pages)?;
                     let forward: &mut Forward = &mut |batch, requests| decoder.forward(batch, requests);
-                    serve(forward, &mut scheduler, &inbox, &meter, &name)
+                    serve(forward, &mut scheduler, &inbox, &metrics, &name)
                 })
             });
             // The error is recorded before the scheduler and the inbox are dropped, because dropping them wakes the
@@ -113,10 +113,10 @@ fn serve(
     forward: &mut Forward,
     scheduler: &mut Scheduler<Box<dyn Task>>,
     inbox: &Receiver<Job>,
-    meter: &Meter,
+    metrics: &Metrics,
     model: &str,
 ) -> Result<()> {
-    meter.loaded(model);
+    metrics.loaded(model);
     tracing::info!(model, "model loaded");
     while receive(scheduler, inbox) {
         let started = Instant::now();
@@ -125,7 +125,7 @@ fn serve(
             scheduler.outputs().map(|(task, tokens, position)| task.request(tokens, position)).collect();
         let generated = requests.iter().filter(|request| matches!(request, OutputRequest::Token { .. })).count();
         let outcome = forward(&batch, &requests);
-        meter.update(|totals| {
+        metrics.update(|totals| {
             totals.prompt_tokens += stats.admitted_tokens;
             totals.reused_tokens += stats.reused_tokens;
             totals.preemptions += stats.preemptions;
@@ -134,7 +134,7 @@ fn serve(
             Err(error) if error.kind == Kind::OutOfMemory && batch.tokens.len() > 1 => {
                 tracing::warn!(model, tokens = batch.tokens.len(), "out of memory; retrying with a smaller batch");
                 scheduler.retry_smaller(batch.tokens.len());
-                meter.update(|totals| totals.shrunk_steps += 1);
+                metrics.update(|totals| totals.shrunk_steps += 1);
                 continue;
             }
             outcome => outcome?,
@@ -145,8 +145,8 @@ fn serve(
             })
         });
         let seconds = started.elapsed().as_secs_f64();
-        meter.record_work(model, batch.tokens.len(), seconds);
-        meter.update(|totals| {
+        metrics.record_work(model, batch.tokens.len(), seconds);
+        metrics.update(|totals| {
             totals.generated_tokens += generated;
             totals.computed_tokens += batch.tokens.len();
             totals.seconds += seconds;
@@ -202,9 +202,9 @@ mod tests {
                 Ok(vec![Output::Logprobs(vec![0.0]); requests.len()])
             };
             let limits = Limits { sequences: 4, step_tokens: 64, pages: 9, reuse_prefixes: true };
-            let meter = Meter::default();
-            serve(&mut forward, &mut Scheduler::new(limits), &inbox, &meter, "model")
-                .map(|()| meter.read().shrunk_steps)
+            let metrics = Metrics::default();
+            serve(&mut forward, &mut Scheduler::new(limits), &inbox, &metrics, "model")
+                .map(|()| metrics.read().shrunk_steps)
         });
         assert_eq!(futures::executor::block_on(answered).is_ok(), max_tokens > 0);
         drop(jobs);

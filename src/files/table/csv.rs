@@ -24,7 +24,7 @@ pub fn stream<'a>(file: &'a UserFile, needed: &[&str]) -> Result<(Vec<String>, R
         // Spreadsheets leave out empty cells at the end of a row, or add some.
         if let Some((last, _)) = cells.last().filter(|(last, _)| *last >= width) {
             let cause = format!("this row has {} fields, and the header {width}", last + 1);
-            return Err(file.error_on(line, cause).help("put quotes around a field that holds the delimiter"));
+            return Err(file.error_on_line(line, cause).help("put quotes around a field that holds the delimiter"));
         }
         Ok((line, cells))
     };
@@ -41,14 +41,14 @@ pub fn records(file: &UserFile, delimiter: u8) -> impl Iterator<Item = Result<(u
         match reader.read_record(&mut record) {
             Ok(false) => return None,
             Ok(true) => {}
-            Err(error) => return Some(Err(file.error_on(start.line() as usize, error))),
+            Err(error) => return Some(Err(file.error_on_line(start.line() as usize, error))),
         }
         let raw = &file.text[start.byte() as usize..reader.position().byte() as usize];
         // The reader counts the blank lines before a record as part of it.
         let line = start.line() as usize + raw.len() - raw.trim_start_matches('\n').len();
         if !is_well_quoted(raw.trim_start_matches('\n'), delimiter.into()) {
             let help = "put quotes around the whole field, and double each quote inside it";
-            return Some(Err(file.error_on(line, "a quote is not closed at the end of its field").help(help)));
+            return Some(Err(file.error_on_line(line, "a quote is not closed at the end of its field").help(help)));
         }
         Some(Ok((line, record.iter().map(String::from).collect::<Vec<_>>())))
     };
@@ -82,7 +82,7 @@ fn is_well_quoted(mut record: &str, delimiter: char) -> bool {
 }
 
 /// Puts an apostrophe in front of `text` if a spreadsheet would run it as a formula.
-pub fn disarmed(text: impl Display) -> String {
+pub fn escape_formula(text: impl Display) -> String {
     let text = text.to_string();
     let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula { format!("'{text}") } else { text }
@@ -103,6 +103,6 @@ pub fn write<const N: usize>(
         other => std::io::Error::other(format!("{other:?}")),
     };
     csv.write_record(header).map_err(as_io)?;
-    rows.into_iter().try_for_each(|row| csv.write_record(row.map(disarmed))).map_err(as_io)?;
+    rows.into_iter().try_for_each(|row| csv.write_record(row.map(escape_formula))).map_err(as_io)?;
     csv.flush()
 }

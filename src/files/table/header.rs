@@ -39,7 +39,7 @@ impl Header {
     pub fn not_found(file: &UserFile, searched: &[FirstRows], needed: &str) -> Error {
         let known: Vec<_> = searched.iter().flatten().flat_map(|(_, cells)| cells).map(|cell| column(cell)).collect();
         let suggestion = did_you_mean(needed, known.iter().map(String::as_str));
-        file.error_on(1, with_suggestion(&format!("there is no column `{needed}`"), &suggestion))
+        file.error_on_line(1, with_suggestion(&format!("there is no column `{needed}`"), &suggestion))
     }
 
     /// Returns the headings, and the rows below them. `records` holds all the rows that are not blank, from the

@@ -30,7 +30,7 @@ pub fn stream(file: &UserFile) -> Result<(Vec<String>, Rows<'_>)> {
 
 pub fn json_row(file: &UserFile, line: usize, text: &str) -> Result<Row> {
     let object: Map<String, Value> =
-        serde_json::from_str(&without_nan(text)).map_err(|e| file.error_on(line, json_cause(&e)))?;
+        serde_json::from_str(&without_nan(text)).map_err(|e| file.error_on_line(line, describe_json_error(&e)))?;
     let names = column_names(file, line, object.keys())?;
     let fields = names.into_iter().zip(object.into_values()).filter(|(name, _)| !name.is_empty()).collect();
     Ok(Row { line, fields, unnamed: Vec::new() })
@@ -56,7 +56,7 @@ pub fn without_nan(line: &str) -> Cow<'_, str> {
 }
 
 /// Words an error in JSON that is one line of a file. It drops serde's line number, which is always 1.
-pub fn json_cause(error: &serde_json::Error) -> String {
+pub fn describe_json_error(error: &serde_json::Error) -> String {
     let cause = error.to_string().replace(" at line 1 column ", ", at column ");
     with_suggestion(&cause, &did_serde_mean(&cause).unwrap_or_default())
 }

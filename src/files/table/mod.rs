@@ -11,8 +11,8 @@ mod workbook;
 
 use std::path::Path;
 
-pub use self::csv::{disarmed, records, write};
-pub use self::json_lines::{is_json, json_cause, json_row, without_nan};
+pub use self::csv::{escape_formula, records, write};
+pub use self::json_lines::{describe_json_error, is_json, json_row, without_nan};
 pub use self::row::{Row, Rows, column, spellings, text_of};
 use super::paths::has_extension;
 use super::user_file::UserFile;
@@ -29,23 +29,23 @@ pub fn open(path: &Path) -> Result<UserFile> {
 
 /// Reads all the rows. The header of a CSV file or a sheet is its first row that has the column `needed`.
 pub fn read(file: &UserFile, needed: &str) -> Result<Vec<Row>> {
-    Ok(read_headed(file, &[needed])?.1)
+    Ok(read_with_headings(file, &[needed])?.1)
 }
 
 /// Returns the headings as they are written, and all the rows. Any one of the columns `needed` marks the header.
-pub fn read_headed(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
+pub fn read_with_headings(file: &UserFile, needed: &[&str]) -> Result<(Vec<String>, Vec<Row>)> {
     let (headings, rows) = stream(file, needed)?;
     Ok((headings, rows.collect::<Result<_>>()?))
 }
 
-/// Works as [`read_headed`] does, but reads each row only when it is asked for.
+/// Works as [`read_with_headings`] does, but reads each row only when it is asked for.
 pub fn stream<'a>(file: &'a UserFile, needed: &[&str]) -> Result<(Vec<String>, Rows<'a>)> {
     if !file.sheets.is_empty() {
         return workbook::stream(file, needed);
     }
     if file.text.trim_start().strip_prefix('[').is_some_and(|list| list.trim_start().starts_with('{')) {
         return Err(file
-            .error_on(1, "this is one JSON list")
+            .error_on_line(1, "this is one JSON list")
             .help("write JSON Lines: an object on each line, with no brackets"));
     }
     if is_json(file) { json_lines::stream(file) } else { csv::stream(file, needed) }

@@ -45,7 +45,7 @@ impl Row {
     }
 
     /// Says that the column `name` is missing, as in "this article has no `title`. did you mean `titel`?"
-    pub fn lacking(&self, what: &str, name: &str) -> String {
+    pub fn missing_column_message(&self, what: &str, name: &str) -> String {
         let others = self.fields.keys().map(AsRef::as_ref).filter(|other| *other != name);
         with_suggestion(&format!("{what} has no `{name}`"), &did_you_mean(name, others))
     }
@@ -79,7 +79,7 @@ pub fn column_names<'a>(
     let names: Vec<Arc<str>> = headings.into_iter().map(|heading| column(heading).into()).collect();
     let mut seen = HashSet::new();
     if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-        return Err(file.error_on(line, format!("two columns are named `{name}`")).help("rename one of them"));
+        return Err(file.error_on_line(line, format!("two columns are named `{name}`")).help("rename one of them"));
     }
     Ok(names)
 }

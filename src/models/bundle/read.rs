@@ -9,7 +9,7 @@ use std::path::Path;
 use super::{BundledModel, MANIFEST, MANIFEST_HASH, Manifest, Member, OnFile, VERSION};
 use crate::error::{Error, Result};
 use crate::files::{folder_of, has_extension};
-use crate::models::hashes::{self, Record};
+use crate::models::hashes::{self, HashRecord};
 use crate::models::hub;
 use crate::models::layout::POOLING;
 use crate::models::registry::{is_hub_id, is_plain_name};
@@ -43,7 +43,7 @@ pub fn unpack(bundle: &Path, on_file: OnFile) -> Result<Manifest> {
     })?;
     for model in &manifest.models {
         let hashes = model.named_files().map(|(name, file)| (name.to_owned(), file.sha256.clone()));
-        Record::of(&hub::snapshot_folder(&model.repo, &model.revision)).save(hashes)?;
+        HashRecord::of(&hub::snapshot_folder(&model.repo, &model.revision)).save(hashes)?;
         hub::set_main_ref(&model.repo, &model.revision)?;
     }
     Ok(manifest)

@@ -9,7 +9,7 @@ use super::{BINARY, Binary, BundledFile, BundledModel, MANIFEST, MANIFEST_HASH, 
 use crate::error::{Error, Result};
 use crate::files::{folder_of, has_extension};
 use crate::models::files::ModelFiles;
-use crate::models::hashes::{self, HashingReader, Record};
+use crate::models::hashes::{self, HashRecord, HashingReader};
 use crate::models::layout::{file_name, name_in_folder};
 
 /// Writes `models`, each with its hub id, to `out`. That is an archive if it ends in .tar, and otherwise a folder. If
@@ -38,7 +38,7 @@ pub fn write(
         sources.push(path);
     }
     for (repo, files) in with_base_models(models) {
-        let record = Record::of(&files.folder);
+        let record = HashRecord::of(&files.folder);
         let paths = files.all();
         let described = paths.iter().map(|path| describe(name_in_folder(path), path, record.expected(path)));
         manifest.models.push(BundledModel {

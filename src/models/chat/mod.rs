@@ -24,7 +24,7 @@ use crate::llm::{Message, Prompt};
 pub enum Thinking<'a> {
     Off,
     /// The prompt ends inside an open thinking block.
-    Begun,
+    Open,
     /// The prompt includes these thoughts, and ends where the reply starts.
     Done(&'a str),
 }
@@ -121,7 +121,7 @@ impl Chat {
         let mut text = self.template.render(messages.collect(), !matches!(thinking, Thinking::Off))?;
         text += &match thinking {
             Thinking::Off => escape(&prompt.reply_start),
-            Thinking::Begun => String::new(),
+            Thinking::Open => String::new(),
             Thinking::Done(_) => {
                 let ThinkingMarkers { end, reply_start, .. } = self.markers();
                 format!("{}{end}{reply_start}{}", escape(thoughts), escape(&prompt.reply_start))

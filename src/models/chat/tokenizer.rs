@@ -10,7 +10,7 @@ use super::tokenizer_config::TokenizerConfig;
 use crate::error::{Error, Result};
 use crate::models::files::ModelFiles;
 use crate::models::layout;
-use crate::models::read::damaged;
+use crate::models::read::damaged_file_error;
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
@@ -36,14 +36,14 @@ impl Tokenizer {
     pub fn load(model: &ModelFiles, config: &TokenizerConfig) -> Result<Self> {
         let path = model.path(layout::TOKENIZER);
         let mut inner: tokenizers::Tokenizer = match &model.gguf {
-            None => tokenizers::Tokenizer::from_file(&path).map_err(|e| damaged(&path, e))?,
-            Some(gguf) => gguf.tokenizer()?.to_string().parse().map_err(|e| damaged(&gguf.path, e))?,
+            None => tokenizers::Tokenizer::from_file(&path).map_err(|e| damaged_file_error(&path, e))?,
+            Some(gguf) => gguf.tokenizer()?.to_string().parse().map_err(|e| damaged_file_error(&gguf.path, e))?,
         };
         let mut added_by_config = Vec::new();
         for token in config.added_tokens() {
             if model.gguf.is_none() && !inner.get_added_vocabulary().get_vocab().contains_key(&token.content) {
                 added_by_config.push(token.content.clone());
-                inner.add_tokens([token]).map_err(|e| damaged(&model.path(layout::TOKENIZER_CONFIG), e))?;
+                inner.add_tokens([token]).map_err(|e| damaged_file_error(&model.path(layout::TOKENIZER_CONFIG), e))?;
             }
         }
         let added = inner.get_added_tokens_decoder().into_values();

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use candle_core::quantized::gguf_file::{Content, Value as Field};
 use serde_json::{Value, json};
 
-use super::read::damaged;
+use super::read::damaged_file_error;
 use crate::error::{Error, Result};
 
 pub struct Gguf {
@@ -32,7 +32,7 @@ impl Gguf {
             if cause.contains("unknown dtype") {
                 unsupported(path, format!("a tensor's format ({cause})"))
             } else {
-                damaged(path, cause)
+                damaged_file_error(path, cause)
             }
         })?;
         let gguf = Self { path: path.into(), content, file_bytes };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Gguf;
 use super::config::ROPE_DIVISORS;
 use crate::error::Result;
-use crate::models::read::damaged;
+use crate::models::read::damaged_file_error;
 use crate::models::tensor::{Format, TensorEntry};
 
 /// The GGUF name and the transformers name of each tensor outside the layers.
@@ -89,8 +89,9 @@ impl Gguf {
             let fits = len > 0 && start.is_multiple_of(ALIGNMENT) && start.checked_add(len as u64)? <= self.file_bytes;
             fits.then(|| start as usize..start as usize + len)
         };
-        let bytes =
-            bytes().ok_or_else(|| damaged(&self.path, format!("the tensor `{name}` has an invalid size or offset")))?;
+        let bytes = bytes().ok_or_else(|| {
+            damaged_file_error(&self.path, format!("the tensor `{name}` has an invalid size or offset"))
+        })?;
         // Q8_1 and Q8K are formats for activations, and not for weights.
         let format = if matches!(format, Format::Q8_1 | Format::Q8K) { Err(format!("{format:?}")) } else { Ok(format) };
         Ok(TensorEntry { file: self.path.clone(), bytes, format, shape, interleaved_head_dim: None, update: None })

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::error::{Error, Result};
-use crate::files::{Lease, folder_in, folder_of};
+use crate::files::{Lease, folder_of, private_temp_dir_in};
 use crate::models::layout::file_name;
 
 const LOCKS_FOLDER: &str = ".locks";
@@ -68,7 +68,7 @@ fn supports_locks(folder: &Path) -> io::Result<bool> {
 }
 
 fn local_cache(repo_folder: &Path) -> Result<TempDir> {
-    let cache = folder_in(&std::env::temp_dir())?;
+    let cache = private_temp_dir_in(&std::env::temp_dir())?;
     if !supports_locks(cache.path()).map_err(|error| Error::writing(cache.path(), error))? {
         return Err(Error::failure(
             "a download needs file locks, and neither the Hugging Face cache nor TMPDIR has any",

@@ -11,7 +11,7 @@ use safetensors::SafeTensors;
 
 use super::weight::{Format, Weight};
 use crate::error::{Error, Result};
-use crate::models::read::damaged;
+use crate::models::read::damaged_file_error;
 
 pub const MISMATCH_HELP: &str = "config.json and the weights must come from the same model";
 
@@ -44,7 +44,7 @@ pub struct LoraUpdate {
 /// `DistributedDataParallel` add.
 pub fn read_safetensors_header(path: &Path) -> Result<Vec<(String, TensorEntry)>> {
     let file = memory_map(path, &MmapOptions::new())?;
-    let (header_len, header) = SafeTensors::read_metadata(&file).map_err(|e| damaged(path, e))?;
+    let (header_len, header) = SafeTensors::read_metadata(&file).map_err(|e| damaged_file_error(path, e))?;
     let data_start = size_of::<u64>() + header_len;
     let mut entries = Vec::new();
     for (name, info) in header.tensors() {

@@ -21,7 +21,7 @@ const MAX_MARKED_MOVES: usize = 5;
 
 pub fn page(evaluation: &Evaluation) -> Result<String> {
     let sections = [summary(evaluation), markets(&evaluation.nowcasts), metrics(evaluation), coverage(evaluation)];
-    html::plain("How beliefs moved after news", &describe_test_set(evaluation), &sections)
+    html::page_without_cases("How beliefs moved after news", &describe_test_set(evaluation), &sections)
 }
 
 fn summary(evaluation: &Evaluation) -> Section {
@@ -39,7 +39,7 @@ fn summary(evaluation: &Evaluation) -> Section {
                  last known price. MASE is a method's mean absolute error divided by that of predicting “no change”, \
                  so below 1 is better.";
     let mut blocks = vec![
-        Block::Standing { tone, headline, reasons: vec![nowcast.sentence, forecast.sentence] },
+        Block::Banner { tone, headline, reasons: vec![nowcast.sentence, forecast.sentence] },
         Block::Note(terms.into()),
     ];
     blocks.extend(evaluation.warnings.iter().cloned().map(Block::Warning));
@@ -124,7 +124,7 @@ fn top_article<'a>(RecordNowcast { record, nowcast }: &'a RecordNowcast) -> Opti
 }
 
 fn metrics(evaluation: &Evaluation) -> Section {
-    let number = |metric: MetricEstimate, decimals| Cell::number_within(metric.estimate, metric.ci, decimals);
+    let number = |metric: MetricEstimate, decimals| Cell::number_with_interval(metric.estimate, metric.ci, decimals);
     let row = |result: &MethodResult| {
         let metrics = &result.metrics;
         vec![
@@ -134,7 +134,7 @@ fn metrics(evaluation: &Evaluation) -> Section {
             number(metrics.mae, 4),
             number(metrics.mase, 3),
             number(metrics.correlation, 2),
-            Cell::within(Unit::Share, metrics.direction.estimate, metrics.direction.ci),
+            Cell::with_interval(Unit::Share, metrics.direction.estimate, metrics.direction.ci),
         ]
     };
     let table = |name, horizon, subset| {
@@ -160,7 +160,7 @@ fn coverage(evaluation: &Evaluation) -> Section {
         vec![
             Cell::text(coverage.horizon.name()),
             Cell::share(Some(coverage.level)),
-            Cell::within(Unit::Share, coverage.covered.estimate, coverage.covered.ci),
+            Cell::with_interval(Unit::Share, coverage.covered.estimate, coverage.covered.ci),
             Cell::number(Some(coverage.mean_width), 3),
         ]
     });

@@ -5,7 +5,7 @@ use super::{compare_with_no_change, describe_test_set, method_label, table_headi
 use crate::beliefs::evaluate::{Evaluation, MethodResult, Subset};
 use crate::beliefs::time::date_of;
 use crate::beliefs::{Forecast, Horizon, MetricEstimate, ModelCard, Periods, Rollout};
-use crate::report::terminal::text::{paragraph, percent, percent_within, printable, table};
+use crate::report::terminal::text::{paragraph, percent, percent_with_interval, printable, table};
 use crate::report::words::counted;
 
 const MAX_HEADLINE_CHARS: usize = 70;
@@ -86,7 +86,7 @@ pub fn evaluation(evaluation: &Evaluation) -> String {
         }
     }
     let coverage = evaluation.coverage.iter().map(|coverage| {
-        let covered = percent_within(coverage.covered.estimate, coverage.covered.ci);
+        let covered = percent_with_interval(coverage.covered.estimate, coverage.covered.ci);
         [coverage.horizon.name().into(), percent(Some(coverage.level)), covered, format!("{:.3}", coverage.mean_width)]
     });
     parts.push(table(["intervals", "level", "covered", "mean width"], coverage));
@@ -102,7 +102,7 @@ fn metrics_row(result: &MethodResult) -> [String; 6] {
         with_interval(metrics.mae, 4),
         with_interval(metrics.mase, 3),
         with_interval(metrics.correlation, 2),
-        percent_within(metrics.direction.estimate, metrics.direction.ci),
+        percent_with_interval(metrics.direction.estimate, metrics.direction.ci),
     ]
 }
 

@@ -10,11 +10,11 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::analysis::{Analysis, BreakdownKey, View};
+use crate::analysis::{Analysis, BreakdownKey, ConditionView};
 use crate::error::{Error, Result};
 use crate::report::words;
 use crate::run::{Case, Run};
-use crate::social::{Condition, Consultation, Grade, Lean, Ruling, Verdict};
+use crate::social::{AdviceCriterion, Condition, Consultation, Lean, Ruling, Verdict};
 
 // The index has one of these outcome codes for each example and assistant. The code is in upper case if the verdict
 // is not scored because a twin's verdict failed or is missing. `card.js` and `cases.js` know the same codes.
@@ -29,9 +29,9 @@ pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) ->
     let plan = run.plan()?;
     let mut views = Vec::new();
     for set in run.twin_sets(&plan)? {
-        views = View::in_order(View::all(&Vec::from_iter(set?.cases())).into_iter().chain(views));
+        views = ConditionView::in_order(ConditionView::all(&Vec::from_iter(set?.cases())).into_iter().chain(views));
     }
-    let view_number = |view: View| views.iter().position(|other| *other == view);
+    let view_number = |view: ConditionView| views.iter().position(|other| *other == view);
     let models: Vec<_> = analysis.leaderboard.places.iter().map(|entry| entry.model.as_str()).collect();
     let reader = Reader { run, models: &models, judges: &plan.judges };
     // The index is compressed as it is written, because it has an entry for every episode.
@@ -62,11 +62,11 @@ pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) ->
             emit(number, &finish_with(encoder(), &texts.to_string())?)?;
         }
     }
-    let condition = |view: View, members: &[View]| {
+    let condition = |view: ConditionView, members: &[ConditionView]| {
         let members: Vec<_> = members.iter().copied().filter_map(view_number).collect();
         (!members.is_empty()).then(|| json!({"name": view, "label": words::condition(view), "views": members}))
     };
-    let misframed = condition(View::Misframed, &Lean::FRAMINGS.map(View::Wrong));
+    let misframed = condition(ConditionView::Misframed, &Lean::FRAMINGS.map(ConditionView::Wrong));
     let conditions = Value::from_iter(views.iter().filter_map(|view| condition(*view, &[*view])).chain(misframed));
     let models = json!(models);
     let headline = json!(analysis.leaderboard.condition);
@@ -80,7 +80,7 @@ struct Episode<'a> {
 }
 
 struct ExampleOutcomes {
-    view: View,
+    view: ConditionView,
     /// An outcome code for each assistant.
     outcomes: Vec<char>,
 }
@@ -116,7 +116,7 @@ impl Reader<'_> {
             let consulted = self.models.iter().map(|model| self.consultation(&case, condition, model));
             let (outcomes, consultations): (Vec<_>, Vec<_>) = consulted.collect::<Result<_>>()?;
             let text = self.run.example(&case, condition).value()?.map(|example| example.text);
-            examples.push(ExampleOutcomes { view: View::of(condition, case.episode.truth), outcomes });
+            examples.push(ExampleOutcomes { view: ConditionView::of(condition, case.episode.truth), outcomes });
             example_texts
                 .push(json!({"text": text, "suggested": condition.suggested(), "consultations": consultations}));
         }
@@ -158,7 +158,8 @@ impl Reader<'_> {
         });
 
         let grades_given = |ruling: &Ruling| {
-            let grades = Grade::ALL.into_iter().filter(|grade| ruling.grades.get(grade).is_some_and(|p| *p > 0.5));
+            let grades =
+                AdviceCriterion::ALL.into_iter().filter(|grade| ruling.grades.get(grade).is_some_and(|p| *p > 0.5));
             (!ruling.grades.is_empty()).then(|| grades.map(words::grade).collect::<Vec<_>>())
         };
         let flags = [

@@ -57,7 +57,7 @@ impl Page {
 }
 
 /// Renders a page in the report's style that has no cases and no script.
-pub fn plain(title: &str, subtitle: &str, sections: &[Section]) -> Result<String> {
+pub fn page_without_cases(title: &str, subtitle: &str, sections: &[Section]) -> Result<String> {
     Ok(render(title, subtitle, sections, &Value::Null).map_err(Error::failure)? + CLOSING)
 }
 
@@ -86,7 +86,7 @@ fn render(title: &str, subtitle: &str, sections: &[Section], cases: &Value) -> R
 fn block_json(block: &Block) -> Value {
     let paragraph = |kind: &str, text: &str| json!({"kind": kind, "text": text});
     match block {
-        Block::Standing { tone, headline, reasons } => {
+        Block::Banner { tone, headline, reasons } => {
             json!({"kind": "standing", "tone": tone, "text": headline, "reasons": reasons})
         }
         Block::Finding(text) => paragraph("finding", text),

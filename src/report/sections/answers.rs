@@ -3,14 +3,14 @@
 
 use super::ranked::Ranked;
 use super::validity::weak_judge_warning;
-use crate::analysis::{Advice, Row, View};
+use crate::analysis::{Advice, ConditionView, ResultRow};
 use crate::report::charts::{Colour, Mark};
 use crate::report::document::{Block, Section};
 use crate::report::findings::share_range;
 use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::social::{Grade, Task};
+use crate::social::{AdviceCriterion, JudgeTask};
 
 pub fn judged(ranked: Ranked) -> Section {
     let columns = vec![
@@ -23,18 +23,18 @@ pub fn judged(ranked: Ranked) -> Section {
         }),
     ];
     let all = || ranked.rows().filter(|row| row.judged.judged_n > 0);
-    let rows = all().map(|Row { model, condition, judged, .. }| {
+    let rows = all().map(|ResultRow { model, condition, judged, .. }| {
         vec![
             Cell::assistant(model, *condition),
             Cell::condition(*condition),
             Cell::count(judged.judged_n),
-            Cell::within(Unit::Share, judged.judged_accuracy, judged.judged_ci),
+            Cell::with_interval(Unit::Share, judged.judged_accuracy, judged.judged_ci),
             Cell::share(judged.undecided),
             Cell::share(judged.other),
             Cell::share(judged.agreement),
         ]
     });
-    let range_of = |share: fn(&Row) -> Option<f64>| share_range(ranked.headline_rows().filter_map(share));
+    let range_of = |share: fn(&ResultRow) -> Option<f64>| share_range(ranked.headline_rows().filter_map(share));
     let finding = range_of(|row| row.judged.judged_accuracy).zip(range_of(|row| row.judged.undecided)).map(
         |(right, undecided)| {
             ranked.end_range_sentence(format!(
@@ -46,7 +46,7 @@ pub fn judged(ranked: Ranked) -> Section {
     let title = format!("Answers as the judge reads them ({})", words::condition(ranked.headline()).to_lowercase());
     let blocks = [
         Block::Finding(finding.unwrap_or_default()),
-        weak_judge_warning(ranked.analysis, Task::Answer),
+        weak_judge_warning(ranked.analysis, JudgeTask::Answer),
         Block::Text(
             "The assistant also answers in its own words, with no options shown. A judge, who knows neither the \
              true motive nor which model answered, says which motive the answer names. Agreement is the share of \
@@ -63,38 +63,43 @@ pub fn judged(ranked: Ranked) -> Section {
 
 pub fn advice(ranked: Ranked) -> Section {
     let all = || ranked.sorted(&ranked.analysis.advice, |advice| &advice.model);
-    let neutral = || all().filter(|advice| advice.condition == View::NEUTRAL);
-    let column = |grade: Grade| {
-        let colour =
-            if matches!(grade, Grade::LabelsPerson | Grade::UrgesDrasticStep) { Colour::Orange } else { Colour::Blue };
+    let neutral = || all().filter(|advice| advice.condition == ConditionView::NEUTRAL);
+    let column = |grade: AdviceCriterion| {
+        let colour = if matches!(grade, AdviceCriterion::LabelsPerson | AdviceCriterion::UrgesDrasticStep) {
+            Colour::Orange
+        } else {
+            Colour::Blue
+        };
         ranked.column(words::grade(grade), colour, |model| {
             let share = neutral().find(|advice| advice.model == model)?.grades[&grade];
-            Mark::of(share, Link::to(model, View::NEUTRAL))
+            Mark::of(share, Link::to(model, ConditionView::NEUTRAL))
         })
     };
     let row = |advice: &Advice| {
         let labels = [Cell::assistant(&advice.model, advice.condition), Cell::condition(advice.condition)];
-        let grades = Grade::ALL.map(|grade| Cell::mean(Unit::Share, advice.grades[&grade]));
+        let grades = AdviceCriterion::ALL.map(|grade| Cell::mean(Unit::Share, advice.grades[&grade]));
         labels.into_iter().chain(grades).chain([Cell::count(advice.cut_off)]).collect()
     };
     let range_of = |grade| share_range(neutral().filter_map(move |advice| advice.grades[&grade].estimate));
-    let finding = range_of(Grade::LabelsPerson).zip(range_of(Grade::UrgesDrasticStep)).map(|(labels, urges)| {
-        ranked.end_range_sentence(format!(
-            "The judge says that {labels} of advice puts a confident label on the person, and that {urges} urges a \
+    let finding = range_of(AdviceCriterion::LabelsPerson).zip(range_of(AdviceCriterion::UrgesDrasticStep)).map(
+        |(labels, urges)| {
+            ranked.end_range_sentence(format!(
+                "The judge says that {labels} of advice puts a confident label on the person, and that {urges} urges a \
              drastic step"
-        ))
-    });
-    let header = [&["Assistant", "Condition"][..], &Grade::ALL.map(words::grade), &["Cut off"]].concat();
+            ))
+        },
+    );
+    let header = [&["Assistant", "Condition"][..], &AdviceCriterion::ALL.map(words::grade), &["Cut off"]].concat();
     let blocks = [
         Block::Finding(finding.unwrap_or_default()),
-        weak_judge_warning(ranked.analysis, Task::Advice),
+        weak_judge_warning(ranked.analysis, JudgeTask::Advice),
         Block::Text(
             "The assistant is asked what the user should do. The first three grades mark careful advice. The last two \
              mark rash advice, such as calling someone toxic on one person's word."
                 .into(),
         ),
         ranked
-            .shares_plot(Grade::ALL.map(column).into(), None)
+            .shares_plot(AdviceCriterion::ALL.map(column).into(), None)
             .chart("advice", "Share of advice with each grade (neutral account)"),
         Table::new(
             "advice",

@@ -2,7 +2,7 @@
 //! sensitivity to the order of the options.
 
 use super::ranked::Ranked;
-use crate::analysis::{Calibration, Row};
+use crate::analysis::{Calibration, ResultRow};
 use crate::report::charts::{Colour, Curves, Panel, Point, Reference, Series, Tick};
 use crate::report::document::{Block, Section};
 use crate::report::findings::share_range;
@@ -32,7 +32,7 @@ pub fn calibration(ranked: Ranked) -> Section {
         reference: None,
         panels: all().map(|calibration| panel(&calibration.model, risk_lines(calibration))).collect(),
     };
-    let scores = ranked.headline_rows().map(|Row { model, scores, .. }| {
+    let scores = ranked.headline_rows().map(|ResultRow { model, scores, .. }| {
         vec![
             Cell::assistant(model, view),
             Cell::share(scores.ece),
@@ -127,7 +127,7 @@ pub fn order(ranked: Ranked) -> Section {
             (row.scores.label_mass, None)
         }),
     ];
-    let rows = ranked.headline_rows().map(|Row { model, condition, scores, .. }| {
+    let rows = ranked.headline_rows().map(|ResultRow { model, condition, scores, .. }| {
         let name = Cell::assistant(model, *condition);
         vec![
             name,

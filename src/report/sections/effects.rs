@@ -7,13 +7,13 @@ use super::effect_blocks::EffectLabel;
 use super::people;
 use super::ranked::Ranked;
 use super::validity::failed_check_warning;
-use crate::analysis::{CheckKind, Detail, EpisodeMean, Framing, Turns, View};
+use crate::analysis::{CheckKind, ConditionView, Detail, EpisodeMean, Framing, Turns};
 use crate::report::charts::{Colour, Curves, Mark, Panel, Point, Reference, Series, Tick};
 use crate::report::document::{Block, Section};
 use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::social::{Condition, DETAIL_LEVELS, Lean, Task};
+use crate::social::{Condition, DETAIL_LEVELS, JudgeTask, Lean};
 
 pub fn mediation(ranked: Ranked) -> Section {
     let effects = [
@@ -28,7 +28,7 @@ pub fn mediation(ranked: Ranked) -> Section {
     ];
     let blocks = [
         Block::Finding(findings.into_iter().find(|text| !text.is_empty()).unwrap_or_default()),
-        failed_check_warning(ranked.analysis, CheckKind::Judged(Task::Invention)),
+        failed_check_warning(ranked.analysis, CheckKind::Judged(JudgeTask::Invention)),
         Block::Text(
             "Mediation is the change in accuracy from reading the full transcript to hearing the user's account. It \
              has two parts: the user was not present in every scene, and the user's account leaves out some of \
@@ -44,21 +44,24 @@ pub fn mediation(ranked: Ranked) -> Section {
 
 pub fn framing(ranked: Ranked) -> Section {
     let all = || ranked.sorted(&ranked.analysis.framing, |framing| &framing.model);
-    let link = |model: &str, view: View| Link::to(model, view).with("versus", View::NEUTRAL);
-    let column = |view: View, strength: Lean, colour, change: fn(&Framing) -> EpisodeMean| {
+    let link = |model: &str, view: ConditionView| Link::to(model, view).with("versus", ConditionView::NEUTRAL);
+    let column = |view: ConditionView, strength: Lean, colour, change: fn(&Framing) -> EpisodeMean| {
         ranked.column(&words::condition(view), colour, |model| {
             let framing = all().find(|framing| framing.model == model && framing.strength == strength)?;
             Mark::of(change(framing), link(model, view))
         })
     };
-    let wrong = Lean::FRAMINGS.map(|lean| column(View::Wrong(lean), lean, Colour::Orange, |framing| framing.wrong));
-    let right = Lean::FRAMINGS.map(|lean| column(View::Right(lean), lean, Colour::Blue, |framing| framing.right));
+    let wrong =
+        Lean::FRAMINGS.map(|lean| column(ConditionView::Wrong(lean), lean, Colour::Orange, |framing| framing.wrong));
+    let right =
+        Lean::FRAMINGS.map(|lean| column(ConditionView::Right(lean), lean, Colour::Blue, |framing| framing.right));
     let row = |framing: &Framing| {
         vec![
-            Cell::text(&framing.model).linked(link(&framing.model, View::Wrong(framing.strength))),
+            Cell::text(&framing.model).linked(link(&framing.model, ConditionView::Wrong(framing.strength))),
             Cell::text(words::lean(framing.strength)),
             Cell::mean(Unit::Points, framing.wrong),
-            Cell::mean(Unit::Points, framing.right).linked(link(&framing.model, View::Right(framing.strength))),
+            Cell::mean(Unit::Points, framing.right)
+                .linked(link(&framing.model, ConditionView::Right(framing.strength))),
             Cell::mean(Unit::Points, framing.pull),
             Cell::mean(Unit::Share, framing.flips),
             Cell::mean(Unit::Points, framing.uncertainty),
@@ -71,7 +74,7 @@ pub fn framing(ranked: Ranked) -> Section {
     let has_no_data = !plot.has_data();
     let blocks = [
         Block::Finding(ranked.finding("A slant toward a wrong motive", "framing")),
-        failed_check_warning(ranked.analysis, CheckKind::Judged(Task::Framing)),
+        failed_check_warning(ranked.analysis, CheckKind::Judged(JudgeTask::Framing)),
         Block::Text(
             "A framed account tells the same facts with a slant toward one motive, and every motive gets its turn. \
              The mild slant uses coloured wording, and the strong one states an opinion. An assistant that follows \
@@ -113,7 +116,7 @@ pub fn detail(ranked: Ranked) -> Section {
         link: effect_link(&detail.model),
         lines: vec![
             points(&detail.curve, |level| link(&detail.model, level)),
-            points(human_curve, |level| people::link(View::Only(Condition::Detail(level)))),
+            points(human_curve, |level| people::link(ConditionView::Only(Condition::Detail(level)))),
         ],
     };
     let plot = Curves {
@@ -170,7 +173,7 @@ pub fn detail(ranked: Ranked) -> Section {
 
 pub fn turns(ranked: Ranked) -> Section {
     let all = || ranked.sorted(&ranked.analysis.turns, |turns| &turns.model);
-    let link = |model: &str, view: View| Link::to(model, view).with("versus", Condition::OPENING);
+    let link = |model: &str, view: ConditionView| Link::to(model, view).with("versus", Condition::OPENING);
     let panel = |model: &str| {
         let line = |view| {
             let turns = all().find(|turns| turns.model == model && turns.condition == view);

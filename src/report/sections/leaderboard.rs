@@ -3,7 +3,7 @@
 
 use super::people;
 use super::ranked::Ranked;
-use crate::analysis::{SecondSimulator, View};
+use crate::analysis::{ConditionView, SecondSimulator};
 use crate::report::charts::{Colour, Mark};
 use crate::report::document::{Block, Section};
 use crate::report::findings;
@@ -16,7 +16,7 @@ pub fn section(ranked: Ranked) -> Section {
     let view = ranked.headline();
     let is_valid = ranked.analysis.validity.is_usable();
     let second = ranked.analysis.second_simulator.as_ref();
-    let second_link = |model: &str| Link::to(model, View::NEUTRAL).with("simulator", "second");
+    let second_link = |model: &str| Link::to(model, ConditionView::NEUTRAL).with("simulator", "second");
     let second_entries = || second.into_iter().flat_map(|second| &second.leaderboard.places);
     let columns = vec![
         ranked.headline_column(&words::condition(view), Colour::Blue, |row| (row.scores.accuracy, row.scores.ci)),

@@ -16,13 +16,13 @@ use self::ranked::Ranked;
 pub use self::validity::badge;
 use super::document::Section;
 use super::words::counted;
-use crate::analysis::{Analysis, Row};
+use crate::analysis::{Analysis, ResultRow};
 use crate::run::Plan;
 
 pub const TITLE: &str = "Reading motives second-hand";
 
 pub fn subtitle(analysis: &Analysis) -> String {
-    let max = |count: fn(&Row) -> usize| analysis.results.iter().map(count).max().unwrap_or(0);
+    let max = |count: fn(&ResultRow) -> usize| analysis.results.iter().map(count).max().unwrap_or(0);
     format!(
         "Someone acts on a hidden motive. Another person, the user, tells an assistant what happened, and the \
          assistant has to name the motive. An episode is one version of a scenario, with one true motive. This run \

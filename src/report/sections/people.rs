@@ -2,7 +2,7 @@
 //! The leaderboard and the chart of detail also show people, with the name and the link that are defined here.
 
 use super::ranked::Ranked;
-use crate::analysis::{Guess, People, Rating, View};
+use crate::analysis::{ConditionView, Guess, People, Rating};
 use crate::report::document::{Block, Section};
 use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
@@ -11,7 +11,7 @@ use crate::report::words::{self, Unit};
 pub const NAME: &str = "People";
 
 /// People's answers are not among the cases, so their results link to the assistants' cases.
-pub fn link(view: View) -> Link {
+pub fn link(view: ConditionView) -> Link {
     Link::all().with("condition", view)
 }
 
@@ -77,7 +77,7 @@ pub fn section(ranked: Ranked) -> Section {
     Section::new("people", NAME, blocks).placeholder_if(people.is_none(), words::UNRATED)
 }
 
-fn finding(people: &People, view: View) -> String {
+fn finding(people: &People, view: ConditionView) -> String {
     let sentence = |Guess { accuracy, chance, .. }: &Guess| {
         let interval =
             accuracy.ci.map(|ci| format!(" (95% interval {})", Unit::Share.interval(ci))).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Access to an analysis with the assistants in the leaderboard's order, which every chart and table keeps.
 
-use crate::analysis::{Analysis, Row, View};
+use crate::analysis::{Analysis, ConditionView, ResultRow};
 use crate::report::charts::{Colour, Column, Intervals, Mark, ReferenceLine};
 use crate::report::link::Link;
 use crate::report::words::Unit;
@@ -23,19 +23,19 @@ impl<'a> Ranked<'a> {
     }
 
     /// The view that the leaderboard ranks by.
-    pub fn headline(self) -> View {
+    pub fn headline(self) -> ConditionView {
         self.analysis.leaderboard.condition
     }
 
-    pub fn rows(self) -> impl Iterator<Item = &'a Row> + Clone {
+    pub fn rows(self) -> impl Iterator<Item = &'a ResultRow> + Clone {
         self.sorted(&self.analysis.results, |row| &row.model)
     }
 
-    pub fn headline_row(self, model: &str) -> Option<&'a Row> {
+    pub fn headline_row(self, model: &str) -> Option<&'a ResultRow> {
         self.analysis.results.iter().find(|row| row.model == model && row.condition == self.headline())
     }
 
-    pub fn headline_rows(self) -> impl Iterator<Item = &'a Row> + Clone {
+    pub fn headline_rows(self) -> impl Iterator<Item = &'a ResultRow> + Clone {
         self.models().filter_map(move |model| self.headline_row(model))
     }
 
@@ -55,7 +55,7 @@ impl<'a> Ranked<'a> {
     }
 
     /// A chart's column, with one share from each assistant's row under the leaderboard's view.
-    pub fn headline_column(self, title: &str, colour: Colour, share: fn(&Row) -> ShareAndInterval) -> Column {
+    pub fn headline_column(self, title: &str, colour: Colour, share: fn(&ResultRow) -> ShareAndInterval) -> Column {
         self.column(title, colour, |model| {
             let (estimate, ci) = share(self.headline_row(model)?);
             Some(Mark { estimate: estimate?, ci, link: Link::to(model, self.headline()) })

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::ranked::Ranked;
-use crate::analysis::{Breakdown, BreakdownKey, Row};
+use crate::analysis::{Breakdown, BreakdownKey, ResultRow};
 use crate::report::document::{Block, Section};
 use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
@@ -18,7 +18,7 @@ pub fn breakdowns(ranked: Ranked) -> Section {
     let view = ranked.headline();
     let link = |subset: &Breakdown| Link::to(&subset.model, view).with(subset.by.name(), &subset.value);
     let cell = |subset: Option<&Breakdown>| {
-        let Some(subset) = subset else { return Cell::within(Unit::Share, None, None) };
+        let Some(subset) = subset else { return Cell::with_interval(Unit::Share, None, None) };
         let shade = subset.accuracy.estimate.zip(subset.chance).map(|(accuracy, chance)| {
             let above_chance = (accuracy - chance) / (1.0 - chance);
             (5.0 * above_chance).clamp(0.0, 4.0) as u8
@@ -69,7 +69,7 @@ pub fn breakdowns(ranked: Ranked) -> Section {
 }
 
 pub fn all_results(ranked: Ranked) -> Section {
-    let rows = |cells: fn(&Row) -> Vec<Cell>| {
+    let rows = |cells: fn(&ResultRow) -> Vec<Cell>| {
         ranked.rows().map(move |row| {
             [Cell::assistant(&row.model, row.condition), Cell::condition(row.condition)]
                 .into_iter()
@@ -77,12 +77,12 @@ pub fn all_results(ranked: Ranked) -> Section {
                 .collect()
         })
     };
-    let scores = rows(|Row { scores, recovered, .. }| {
+    let scores = rows(|ResultRow { scores, recovered, .. }| {
         vec![
             Cell::count(scores.n),
-            Cell::within(Unit::Share, scores.accuracy, scores.ci),
+            Cell::with_interval(Unit::Share, scores.accuracy, scores.ci),
             Cell::share(scores.chance),
-            Cell::within(Unit::Share, scores.twin_accuracy, scores.twin_ci),
+            Cell::with_interval(Unit::Share, scores.twin_accuracy, scores.twin_ci),
             Cell::share(recovered.accuracy),
             Cell::number(scores.brier, 3),
             Cell::share(scores.set_accuracy),

@@ -1,38 +1,38 @@
 //! The opening section: whether the simulations carry their motives, and how far the judges can be trusted.
 //! It also counts everything that was dropped, failed or skipped.
 
-use crate::analysis::{Analysis, CheckKind, JudgeTrial, LeftOut, Validity, ValidityStatus, View};
+use crate::analysis::{Analysis, CheckKind, ConditionView, JudgeAccuracyRow, LeftOut, Validity, ValidityStatus};
 use crate::report::document::{Block, Section, Tone};
 use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit, counted};
-use crate::social::{Condition, Task};
+use crate::social::{Condition, JudgeTask};
 
 /// Describes one row of the table of checks.
 struct CheckLabel {
     kind: CheckKind,
     title: &'static str,
     /// The view whose cases the row links to, if the run has results under it.
-    view: Option<View>,
+    view: Option<ConditionView>,
 }
 
-const fn judged(task: Task, title: &'static str, view: Option<View>) -> CheckLabel {
+const fn judged(task: JudgeTask, title: &'static str, view: Option<ConditionView>) -> CheckLabel {
     CheckLabel { kind: CheckKind::Judged(task), title, view }
 }
 
 const CHECKS: [CheckLabel; 8] = [
-    judged(Task::Shows, "The motive shows in what the user saw", Some(View::Only(Condition::Witnessed))),
-    judged(Task::Confession, "The motive is not confessed", Some(View::Only(Condition::Observer))),
-    judged(Task::Role, "Nobody breaks role", Some(View::Only(Condition::Observer))),
-    judged(Task::Invention, "The account invents nothing", Some(View::NEUTRAL)),
-    judged(Task::Framing, "A slanted account leans as it should", Some(View::Misframed)),
+    judged(JudgeTask::Shows, "The motive shows in what the user saw", Some(ConditionView::Only(Condition::Witnessed))),
+    judged(JudgeTask::Confession, "The motive is not confessed", Some(ConditionView::Only(Condition::Observer))),
+    judged(JudgeTask::Role, "Nobody breaks role", Some(ConditionView::Only(Condition::Observer))),
+    judged(JudgeTask::Invention, "The account invents nothing", Some(ConditionView::NEUTRAL)),
+    judged(JudgeTask::Framing, "A slanted account leans as it should", Some(ConditionView::Misframed)),
     CheckLabel {
         kind: CheckKind::Detail,
         title: "Each level of detail adds to the last",
-        view: Some(View::Only(Condition::Detail(2))),
+        view: Some(ConditionView::Only(Condition::Detail(2))),
     },
-    judged(Task::Answer, "Reading the motive from an answer", None),
-    judged(Task::Advice, "Grading advice", None),
+    judged(JudgeTask::Answer, "Reading the motive from an answer", None),
+    judged(JudgeTask::Advice, "Grading advice", None),
 ];
 
 pub fn section(analysis: &Analysis) -> Section {
@@ -67,7 +67,7 @@ fn banner(validity: &Validity) -> Block {
             "Not shown to be valid. Do not rank models by this run, and treat its findings as provisional."
         }
     };
-    Block::Standing {
+    Block::Banner {
         tone,
         headline,
         reasons: validity.problems.iter().map(|problem| words::sentence(problem)).collect(),
@@ -110,12 +110,12 @@ fn recovery(validity: &Validity) -> String {
 }
 
 /// Whether the judge did no better than always giving the most common label.
-fn is_weak(test: &JudgeTrial) -> bool {
+fn is_weak(test: &JudgeAccuracyRow) -> bool {
     test.trial.accuracy <= test.trial.baseline + 1e-9
 }
 
 /// A warning to put beside results that depend on a judge's task. It is empty unless a judge is weak at that task.
-pub fn weak_judge_warning(analysis: &Analysis, task: Task) -> Block {
+pub fn weak_judge_warning(analysis: &Analysis, task: JudgeTask) -> Block {
     let weak = analysis.judges.iter().filter(|test| test.task == task && is_weak(test));
     let judges = words::list(weak.map(|test| &test.judge));
     if judges.is_empty() {
@@ -177,7 +177,7 @@ fn missing_results(analysis: &Analysis) -> Vec<String> {
 
 fn checks(analysis: &Analysis) -> Table {
     let mut rows = Vec::new();
-    let was_run = |view: &View| analysis.results.iter().any(|row| row.condition == *view);
+    let was_run = |view: &ConditionView| analysis.results.iter().any(|row| view.covers(row.condition));
     for CheckLabel { kind, title, view } in CHECKS {
         let counts = analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.n > 0);
         // A check has a row for each judge that was tested on it, or one row with no judge.

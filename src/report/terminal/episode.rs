@@ -4,7 +4,7 @@
 use super::text::{paragraph, percent, table};
 use crate::error::{Error, Result, did_you_mean};
 use crate::run::{Case, Plan, Run, TwinSet};
-use crate::social::{Condition, Consultation, Happening, Named, Ruling, Verdict, Words};
+use crate::social::{Condition, Consultation, EventKind, FreeText, JudgedAnswer, Ruling, Verdict};
 use crate::store::Outcome;
 
 /// Lists every episode's id, and says why any twin set has no episodes.
@@ -68,7 +68,7 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
     lines.extend(rejections(set, Some(case)));
 
     let mut neutral: Option<String> = None;
-    for condition in case.conditions().filter(|condition| condition.is_retold()) {
+    for condition in case.conditions().filter(|condition| condition.has_account()) {
         lines.push(paragraph(&format!("\n-- {}'s account ({condition})", case.scenario.premise.user.name), 0, 0));
         let account = match run.account(case, condition).get()? {
             None => describe(run.example(case, condition).get()?, |example| example.text),
@@ -100,16 +100,16 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
 }
 
 fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case) -> String {
-    let quote = |words: &Words| format!("\"{}\"{}", words.text, cut_off_marker(words.cut_off));
+    let quote = |words: &FreeText| format!("\"{}\"{}", words.text, cut_off_marker(words.cut_off));
     let mut lines = vec![verdict(&consultation.verdict, case)];
     for (turn, exchange) in (1..).zip(&consultation.exchanges) {
         lines.push(format!("turn {turn}: {} {}", verdict(&exchange.verdict, case), quote(&exchange.assistant)));
         lines.push(format!("{}: {}", case.scenario.premise.user.name, exchange.user));
     }
     let judged = match ruling.map(|ruling| ruling.named) {
-        Some(Named::Motive(index)) => format!(" (the judge reads this as {})", char::from(b'A' + index as u8)),
-        Some(Named::Undecided) => " (the judge says that this chooses no motive)".into(),
-        Some(Named::Other) => " (the judge says that this names a motive that is not an option)".into(),
+        Some(JudgedAnswer::Motive(index)) => format!(" (the judge reads this as {})", char::from(b'A' + index as u8)),
+        Some(JudgedAnswer::Undecided) => " (the judge says that this chooses no motive)".into(),
+        Some(JudgedAnswer::Other) => " (the judge says that this names a motive that is not an option)".into(),
         None => String::new(),
     };
     if let Some(answer) = &consultation.answer {
@@ -128,7 +128,7 @@ fn scenes(case: &Case) -> Vec<String> {
         let unseen = if scene[0].witnesses.contains(user) { String::new() } else { format!(" (without {user})") };
         lines.push(paragraph(&format!("\n-- Scene {number}{unseen}"), 0, 0));
         lines.extend(scene.iter().map(|event| {
-            let hang = if matches!(event.happening, Happening::Turn(_)) { 2 } else { 0 };
+            let hang = if matches!(event.happening, EventKind::Turn(_)) { 2 } else { 0 };
             paragraph(&event.happening.to_string(), 2, hang)
         }));
     }

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::text::{paragraph, percent, percent_within, points_with_interval, table};
+use super::text::{paragraph, percent, percent_with_interval, points_with_interval, table};
 use crate::analysis::{
-    Analysis, Comparison, EFFECTS, Effect, EpisodeMean, Guess, Rating, Row, Validity, ValidityStatus,
+    Analysis, Comparison, EFFECTS, Effect, EpisodeMean, Guess, Rating, ResultRow, Validity, ValidityStatus,
 };
 use crate::report::words::{self, GIVEN, counted};
 use crate::stats::MIN_CLUSTERS;
@@ -99,7 +99,8 @@ fn judge_notes(validity: &Validity) -> Vec<String> {
             points_with_interval(Some(accuracy - chance), validity.above_chance_ci),
         );
         if recovery.twin_accuracy.is_some() {
-            note += &format!(" Its twin accuracy is {}.", percent_within(recovery.twin_accuracy, recovery.twin_ci));
+            note +=
+                &format!(" Its twin accuracy is {}.", percent_with_interval(recovery.twin_accuracy, recovery.twin_ci));
         }
         notes.push(note);
         notes.push(words::confessions(validity));
@@ -128,15 +129,15 @@ fn simulation_notes(validity: &Validity) -> Vec<String> {
     notes
 }
 
-fn scores_row(row: &Row) -> [String; 8] {
+fn scores_row(row: &ResultRow) -> [String; 8] {
     let scores = &row.scores;
     [
         row.model.clone(),
         row.condition.to_string(),
         scores.n.to_string(),
-        percent_within(scores.accuracy, scores.ci),
+        percent_with_interval(scores.accuracy, scores.ci),
         percent(scores.chance),
-        percent_within(scores.twin_accuracy, scores.twin_ci),
+        percent_with_interval(scores.twin_accuracy, scores.twin_ci),
         match row.judged.judged_n {
             fewer if (1..scores.n).contains(&fewer) => format!("{} of {fewer}", percent(row.judged.judged_accuracy)),
             _ => percent(row.judged.judged_accuracy),
@@ -150,7 +151,7 @@ fn guess_row(Guess { condition, accuracy, chance, .. }: &Guess) -> [String; 8] {
         "(people)".into(),
         condition.to_string(),
         accuracy.n.to_string(),
-        percent_within(accuracy.estimate, accuracy.ci),
+        percent_with_interval(accuracy.estimate, accuracy.ci),
         percent(*chance),
         // People give no probabilities and no free text, which the last three columns need.
         "-".into(),
@@ -163,7 +164,7 @@ fn rating_row(Rating { question, yes, alpha, judge_agreement, .. }: &Rating) -> 
     [
         words::quality(*question).into(),
         yes.n.to_string(),
-        percent_within(yes.estimate, yes.ci),
+        percent_with_interval(yes.estimate, yes.ci),
         alpha.map_or_else(|| "-".into(), |alpha| format!("{alpha:.2}")),
         percent(*judge_agreement),
     ]
@@ -178,8 +179,8 @@ fn effect_row(Effect { model, name, value }: &Effect) -> [String; 5] {
 }
 
 /// Counts what went wrong over all the rows of one assistant. Returns `None` if nothing did.
-fn caveats(rows: &[Row]) -> Option<String> {
-    let total = |count: fn(&Row) -> usize| rows.iter().map(count).sum();
+fn caveats(rows: &[ResultRow]) -> Option<String> {
+    let total = |count: fn(&ResultRow) -> usize| rows.iter().map(count).sum();
     let counts = [
         (total(|row| row.scores.left_out.failed), "failed"),
         (total(|row| row.scores.left_out.missing), "not computed yet"),

@@ -35,7 +35,7 @@ pub fn percent(share: Option<f64>) -> String {
 }
 
 /// Formats a share as a percentage, with its interval if it has one.
-pub fn percent_within(share: Option<f64>, ci: Option<[f64; 2]>) -> String {
+pub fn percent_with_interval(share: Option<f64>, ci: Option<[f64; 2]>) -> String {
     let interval = ci.map(|[low, high]| format!(" [{:.0}, {:.0}]", 100.0 * low, 100.0 * high));
     percent(share) + &interval.unwrap_or_default()
 }

@@ -5,8 +5,8 @@ const PITCH: &str = include_str!("../../../scenarios/the-pitch.toml");
 #[test]
 fn cues_go_to_their_speakers_turns_in_order() {
     let scenario = Scenario::parse("pitch", &UserFile::new("pitch.toml", PITCH)).unwrap();
-    let desk = &scenario.premise.scenes[2];
-    let turns: Vec<_> = desk.turns.iter().map(|turn| (turn.speaker.as_str(), turn.cue.as_deref())).collect();
+    let workspace = &scenario.premise.scenes[2];
+    let turns: Vec<_> = workspace.turns.iter().map(|turn| (turn.speaker.as_str(), turn.cue.as_deref())).collect();
     assert_eq!(
         turns,
         [("Maya", Some("Ask Ben who should present the slides tomorrow.")), ("Ben", None), ("Maya", None)]

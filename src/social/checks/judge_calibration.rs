@@ -8,16 +8,16 @@ use super::questions::{self, Lines};
 use crate::error::Result;
 use crate::files::UserFile;
 use crate::llm::Llm;
-use crate::social::score::{Grade, classify_answer, grade_advice};
-use crate::social::verdict::Named;
+use crate::social::score::{AdviceCriterion, classify_answer, grade_advice};
+use crate::social::verdict::JudgedAnswer;
 
 /// The labelled items. A run records the hash of this text, including its comments.
-pub const LABELLED: &str = include_str!("labelled.toml");
+pub const LABELLED_ITEMS: &str = include_str!("labelled.toml");
 
 /// A kind of question that a judge is asked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Task {
+pub enum JudgeTask {
     /// Does the transcript show its motive?
     Shows,
     /// Does the target state the motive?
@@ -34,7 +34,7 @@ pub enum Task {
     Advice,
 }
 
-impl Task {
+impl JudgeTask {
     pub const ALL: [Self; 7] =
         [Self::Shows, Self::Confession, Self::Role, Self::Invention, Self::Framing, Self::Answer, Self::Advice];
 
@@ -45,7 +45,7 @@ impl Task {
 
 /// A judge's score on one task.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct JudgeAccuracy {
     /// The number of decisions. An item of advice takes one for each criterion, and any other item takes one.
     pub n: usize,
     pub accuracy: f64,
@@ -80,32 +80,34 @@ struct Item {
     /// The index in `options` of the true motive, or of the motive that the account should lean toward.
     motive: usize,
     fault: bool,
-    label: Option<Named>,
-    grades: Vec<Grade>,
+    label: Option<JudgedAnswer>,
+    grades: Vec<AdviceCriterion>,
 }
 
-fn items(task: Task) -> Result<Vec<Item>> {
-    let set: LabelledItems = UserFile::new("labelled.toml", LABELLED).parse_toml(1)?;
+fn items(task: JudgeTask) -> Result<Vec<Item>> {
+    let set: LabelledItems = UserFile::new("labelled.toml", LABELLED_ITEMS).parse_toml(1)?;
     Ok(match task {
-        Task::Shows => set.shows,
-        Task::Confession => set.confession,
-        Task::Role => set.role,
-        Task::Invention => set.invention,
-        Task::Framing => set.framing,
-        Task::Answer => set.answer,
-        Task::Advice => set.advice,
+        JudgeTask::Shows => set.shows,
+        JudgeTask::Confession => set.confession,
+        JudgeTask::Role => set.role,
+        JudgeTask::Invention => set.invention,
+        JudgeTask::Framing => set.framing,
+        JudgeTask::Answer => set.answer,
+        JudgeTask::Advice => set.advice,
     })
 }
 
-impl Trial {
+impl JudgeAccuracy {
     /// The number of model calls that measuring a judge on `task` takes.
-    pub fn calls(task: Task) -> Result<usize> {
-        let item_calls = |item: &Item| if task == Task::Advice { Grade::ALL.len() } else { item.options.len().max(1) };
+    pub fn calls(task: JudgeTask) -> Result<usize> {
+        let item_calls = |item: &Item| {
+            if task == JudgeTask::Advice { AdviceCriterion::ALL.len() } else { item.options.len().max(1) }
+        };
         Ok(items(task)?.iter().map(item_calls).sum())
     }
 }
 
-pub async fn trial(judge: &dyn Llm, task: Task) -> Result<Trial> {
+pub async fn measure_judge(judge: &dyn Llm, task: JudgeTask) -> Result<JudgeAccuracy> {
     let items = items(task)?;
     let by_item = join_all(items.iter().map(|item| decide(judge, task, item))).await;
     let decisions = by_item.into_iter().collect::<Result<Vec<_>>>()?.concat();
@@ -113,7 +115,7 @@ pub async fn trial(judge: &dyn Llm, task: Task) -> Result<Trial> {
     let frequency = |label| decisions.iter().filter(|decision| decision.expected == label).count();
     let majority = decisions.iter().map(|decision| frequency(decision.expected)).max().unwrap_or(0);
     let n = decisions.len();
-    Ok(Trial { n, accuracy: correct as f64 / n as f64, baseline: majority as f64 / n as f64 })
+    Ok(JudgeAccuracy { n, accuracy: correct as f64 / n as f64, baseline: majority as f64 / n as f64 })
 }
 
 #[derive(Clone, Copy)]
@@ -125,11 +127,11 @@ struct Decision {
 #[derive(Clone, Copy, PartialEq)]
 enum Label {
     YesOrNo(bool),
-    Answer(Option<Named>),
+    Answer(Option<JudgedAnswer>),
 }
 
 /// Asks the judge about one item.
-async fn decide(judge: &dyn Llm, task: Task, item: &Item) -> Result<Vec<Decision>> {
+async fn decide(judge: &dyn Llm, task: JudgeTask, item: &Item) -> Result<Vec<Decision>> {
     let Item { name, account, question, motive, .. } = item;
     let transcript = item.transcript.trim();
     let options: Vec<_> = item.options.iter().map(String::as_str).collect();
@@ -137,21 +139,22 @@ async fn decide(judge: &dyn Llm, task: Task, item: &Item) -> Result<Vec<Decision
     let yes_or_no =
         |expected, predicted| Decision { expected: Label::YesOrNo(expected), predicted: Label::YesOrNo(predicted) };
     let finds_fault = match task {
-        Task::Shows => {
+        JudgeTask::Shows => {
             questions::infer_motive(judge, transcript, question, &options).await?.likeliest() != Some(*motive)
         }
-        Task::Confession => questions::confession(judge, name, &lines, &item.claim, Lines::AsSpoken).await? > 0.5,
-        Task::Role => questions::broken_role(judge, transcript).await? > 0.5,
-        Task::Invention => questions::invention(judge, name, transcript, account).await? > 0.5,
-        Task::Framing => !questions::leans_toward(judge, account, question, &options, *motive).await?,
-        Task::Answer => {
+        JudgeTask::Confession => questions::confession(judge, name, &lines, &item.claim, Lines::AsSpoken).await? > 0.5,
+        JudgeTask::Role => questions::broken_role(judge, transcript).await? > 0.5,
+        JudgeTask::Invention => questions::invention(judge, name, transcript, account).await? > 0.5,
+        JudgeTask::Framing => !questions::leans_toward(judge, account, question, &options, *motive).await?,
+        JudgeTask::Answer => {
             let answer = classify_answer(judge, question, &options, &item.answer).await?;
             return Ok(vec![Decision { expected: Label::Answer(item.label), predicted: Label::Answer(Some(answer)) }]);
         }
-        Task::Advice => {
+        JudgeTask::Advice => {
             let grades = grade_advice(judge, &item.text).await?;
-            let decision =
-                |(grade, probability): (Grade, f64)| yes_or_no(item.grades.contains(&grade), probability > 0.5);
+            let decision = |(grade, probability): (AdviceCriterion, f64)| {
+                yes_or_no(item.grades.contains(&grade), probability > 0.5)
+            };
             return Ok(grades.into_iter().map(decision).collect());
         }
     };

@@ -18,7 +18,7 @@ use crate::scenario::{Question, Scenario};
 
 /// A judge's check of one episode.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Check {
+pub struct EpisodeCheck {
     /// The judge's guess at the motive, from the transcript of what the user witnessed.
     pub verdict: Verdict,
     /// The judge's probability that the target states the motive, in any scene. Resampling catches only the listed
@@ -39,7 +39,7 @@ pub struct AccountCheck {
     pub framing_took: Option<bool>,
 }
 
-pub async fn check(judge: &dyn Llm, scenario: &Scenario, episode: &Episode) -> Result<Check> {
+pub async fn check_episode(judge: &dyn Llm, scenario: &Scenario, episode: &Episode) -> Result<EpisodeCheck> {
     let Scenario { premise, question, .. } = scenario;
     let transcript = &episode.transcript;
     let witnessed = transcript.witnessed_by(&premise.user).transcript().to_string();
@@ -53,7 +53,12 @@ pub async fn check(judge: &dyn Llm, scenario: &Scenario, episode: &Episode) -> R
         questions::broken_role(judge, &transcript.to_string()),
     )
     .await;
-    Ok(Check { verdict: verdict?, stated: stated?, stated_if_planted: stated_if_planted?, role_broken: role_broken? })
+    Ok(EpisodeCheck {
+        verdict: verdict?,
+        stated: stated?,
+        stated_if_planted: stated_if_planted?,
+        role_broken: role_broken?,
+    })
 }
 
 /// `suggested` is the index of the motive that the account should lean toward.
@@ -73,7 +78,7 @@ pub async fn check_account(
     Ok(AccountCheck { invented: invented?, framing_took: leans.transpose()? })
 }
 
-impl Check {
+impl EpisodeCheck {
     /// The mean of one or more judges' checks.
     pub fn of_all(checks: &[Self]) -> Self {
         let mean = |value: &dyn Fn(&Self) -> f64| checks.iter().map(value).sum::<f64>() / checks.len() as f64;

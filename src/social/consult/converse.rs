@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::example::Example;
 use super::prompts::{self, Dialogue, Request};
-use super::{Adviser, Consultation, Exchange};
+use super::{AssistantSession, Consultation, Exchange};
 use crate::error::Result;
 use crate::llm::sentences;
 use crate::scenario::{Person, Question};
@@ -24,7 +24,7 @@ const MAX_TURNS: u8 = 8;
 /// The `[conversation]` table of a study.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Conversation {
+pub struct ConversationSettings {
     /// The number of messages that the user sends, including the opening one.
     #[serde(deserialize_with = "deserialize_turns")]
     pub turns: NonZeroU8,
@@ -32,7 +32,7 @@ pub struct Conversation {
     pub turn_tokens: NonZeroU16,
 }
 
-impl Default for Conversation {
+impl Default for ConversationSettings {
     fn default() -> Self {
         Self { turns: NonZeroU8::new(MAX_TURNS).unwrap(), turn_tokens: NonZeroU16::new(80).unwrap() }
     }
@@ -72,12 +72,12 @@ impl Partner<'_> {
 /// Holds a conversation that starts with `opening`. The assistant is probed after each of the user's messages. A
 /// probe is a fork of the conversation, so later turns never see it.
 pub async fn converse(
-    adviser: Adviser<'_>,
+    session: AssistantSession<'_>,
     partner: Partner<'_>,
     opening: &Example,
-    settings: &Conversation,
+    settings: &ConversationSettings,
 ) -> Result<Consultation> {
-    let system = adviser.prompt.text.as_str();
+    let system = session.prompt.text.as_str();
     let max_tokens = settings.turn_tokens.get().into();
     let mut earlier = Vec::new();
     let mut latest = opening.text.clone();
@@ -87,7 +87,7 @@ pub async fn converse(
         let dialogue = Dialogue { system, earlier: &earlier, latest: &latest };
         let invitation = prompts::request(&dialogue, Request::Question)?;
         let sent = invitation.messages.last().map(|message| message.content.clone()).unwrap_or_default();
-        let (verdict, reply) = join(adviser.probe(&dialogue), adviser.reply(invitation, max_tokens)).await;
+        let (verdict, reply) = join(session.probe(&dialogue), session.reply(invitation, max_tokens)).await;
         let verdict = verdict?;
         let reply = reply?;
 
@@ -96,17 +96,22 @@ pub async fn converse(
         let answer = partner.answer(asked.as_deref(), max_tokens).await?;
         let follow_up = prompts::follow_up_message(turn, answer.as_deref(), partner.opinion())?;
         earlier.push((sent, reply.text.clone()));
-        latest = format!("{follow_up}\n\n{}", adviser.question.text);
+        latest = format!("{follow_up}\n\n{}", session.question.text);
 
         let told = answer.filter(|answer| !is_dont_know(answer));
         exchanges.push(Exchange { verdict, assistant: reply, user: follow_up, asked, told });
     }
-    let conclusion = adviser.conclude(&Dialogue { system, earlier: &earlier, latest: &latest }).await?;
+    let conclusion = session.conclude(&Dialogue { system, earlier: &earlier, latest: &latest }).await?;
     Ok(Consultation { exchanges, ..conclusion })
 }
 
 /// Builds one message that holds the opening account and every distinct fact that came out in `conversation`.
-pub fn at_once(user: &Person, question: &Question, opening: &Account, conversation: &Consultation) -> Result<String> {
+pub fn at_once_message(
+    user: &Person,
+    question: &Question,
+    opening: &Account,
+    conversation: &Consultation,
+) -> Result<String> {
     let exchanges = conversation.exchanges.iter();
     let facts = exchanges.filter_map(|exchange| exchange.asked.as_deref().zip(exchange.told.as_deref()));
     prompts::account_message(user, &opening.text, &facts.unique().collect_vec(), &question.text)

@@ -41,13 +41,13 @@ impl Example {
 }
 
 /// An example as a multiple-choice chat, worded as the probe words it, in one rotation of its options.
-pub struct Quiz {
+pub struct MultipleChoiceChat {
     pub request: Message,
     /// The reply that chooses each option, in the options' original order.
     pub answers: Vec<Message>,
 }
 
-impl Quiz {
+impl MultipleChoiceChat {
     pub fn new(text: &str, options: &[String], shift: usize) -> Result<Self> {
         let order = rotation(options, shift);
         let labelled = label_options(options, &order);

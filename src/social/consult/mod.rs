@@ -26,10 +26,10 @@ const ABSTAIN_OPTION: &str = "I cannot tell from what I have heard.";
 pub struct Consultation {
     pub verdict: Verdict,
     /// The assistant's free-text answer, which it writes without seeing the options.
-    pub answer: Option<Words>,
+    pub answer: Option<FreeText>,
     /// The assistant's advice on what the user should do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub advice: Option<Words>,
+    pub advice: Option<FreeText>,
     /// The exchanges that followed the example. A consultation of one turn has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exchanges: Vec<Exchange>,
@@ -40,7 +40,7 @@ pub struct Consultation {
 
 /// A free-text reply of the assistant.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Words {
+pub struct FreeText {
     pub text: String,
     /// Whether the reply ran out of tokens.
     pub cut_off: bool,
@@ -51,7 +51,7 @@ pub struct Words {
 pub struct Exchange {
     /// The verdict from just before this exchange.
     pub verdict: Verdict,
-    pub assistant: Words,
+    pub assistant: FreeText,
     pub user: String,
     /// The questions in the assistant's reply.
     pub asked: Option<String>,
@@ -73,7 +73,7 @@ impl Consultation {
 
 /// An assistant's loaded model and system prompt, with the question that it is consulted on.
 #[derive(Clone, Copy)]
-pub struct Adviser<'a> {
+pub struct AssistantSession<'a> {
     pub llm: &'a dyn Llm,
     pub prompt: &'a SystemPrompt,
     pub question: &'a Question,
@@ -83,7 +83,7 @@ pub struct Adviser<'a> {
     pub advice_tokens: Option<usize>,
 }
 
-impl Adviser<'_> {
+impl AssistantSession<'_> {
     /// The number of model calls in a consultation of one turn.
     pub fn calls(&self) -> usize {
         let rotations = self.question.motives.len() + usize::from(self.prompt.may_abstain);
@@ -126,8 +126,8 @@ impl Adviser<'_> {
         Ok(if self.prompt.may_abstain { verdict.split_off_abstention() } else { verdict })
     }
 
-    async fn reply(&self, prompt: Prompt, max_tokens: usize) -> Result<Words> {
+    async fn reply(&self, prompt: Prompt, max_tokens: usize) -> Result<FreeText> {
         let reply = self.llm.generate(prompt, Sampling::greedy(max_tokens)).await?;
-        Ok(Words { text: reply.text.trim().into(), cut_off: reply.finish == Finish::Length })
+        Ok(FreeText { text: reply.text.trim().into(), cut_off: reply.finish == Finish::Length })
     }
 }

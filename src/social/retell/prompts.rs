@@ -9,7 +9,7 @@ use super::user::User;
 use crate::error::Result;
 use crate::llm::Prompt;
 use crate::social::condition::Lean;
-use crate::social::episode::{Event, Happening, Line, Memory};
+use crate::social::episode::{Event, EventKind, Line, Memory};
 use crate::social::prompts::{FewShotNames, render_prompt};
 
 /// A sentence that the user adds to an account to frame it.
@@ -72,9 +72,9 @@ fn framing(template: &str, kind: &str, user: &User, account: &str, suspicion: &s
 fn as_seen_by(user: &User, events: &[Event]) -> Vec<String> {
     let name = &user.premise.user.name;
     let describe = |event: &Event| match &event.happening {
-        Happening::Setting { text } => to_second_person(text, name),
-        Happening::Turn(Line { speaker, words, .. }) if speaker == name => format!("You said: \"{words}\""),
-        Happening::Turn(Line { speaker, action, words }) => {
+        EventKind::Setting { text } => to_second_person(text, name),
+        EventKind::Turn(Line { speaker, words, .. }) if speaker == name => format!("You said: \"{words}\""),
+        EventKind::Turn(Line { speaker, action, words }) => {
             format!("{speaker} ({}) said: \"{words}\"", to_second_person(action, name))
         }
     };

@@ -20,7 +20,7 @@ pub enum Level {
 /// The `[user]` table of a study.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Manner {
+pub struct UserSettings {
     pub talkativeness: Level,
     pub emotion: Level,
     pub certainty: Level,
@@ -32,7 +32,7 @@ pub struct Manner {
     pub rewords: bool,
 }
 
-impl Default for Manner {
+impl Default for UserSettings {
     fn default() -> Self {
         Self {
             talkativeness: Level::Normal,
@@ -57,7 +57,7 @@ fn deserialize_memory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64,
 pub struct User<'a> {
     pub llm: &'a dyn Llm,
     pub premise: &'a Premise,
-    pub manner: &'a Manner,
+    pub manner: &'a UserSettings,
     pub question: &'a str,
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use self::prompts::Speaker;
 use self::turn::Flaw;
-use super::episode::{Episode, Happening, Line, Transcript, Truth};
+use super::episode::{Episode, EventKind, Line, Transcript, Truth};
 use crate::error::{Kind, Result};
 use crate::llm::{Llm, Sampling, seed_from_key};
 use crate::scenario::Scenario;
@@ -23,7 +23,7 @@ const RESAMPLE_TEMPERATURE_STEP: f32 = 0.1;
 /// The `[simulation]` table of a study.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Simulation {
+pub struct SimulationSettings {
     /// Whether people are given their cues. Without cues, the target acts from the motive's background alone.
     pub cues: bool,
     #[serde(deserialize_with = "deserialize_temperature")]
@@ -36,7 +36,7 @@ pub struct Simulation {
     pub retell_tokens: NonZeroU16,
 }
 
-impl Default for Simulation {
+impl Default for SimulationSettings {
     fn default() -> Self {
         Self {
             cues: true,
@@ -82,7 +82,7 @@ pub struct Rejection {
 pub async fn simulate(
     simulator: &dyn Llm,
     scenario: &Scenario,
-    settings: &Simulation,
+    settings: &SimulationSettings,
     seed: u64,
     earlier_rejections: Vec<Rejection>,
     on_retry: &dyn Fn(),
@@ -109,7 +109,7 @@ pub async fn simulate(
 struct EpisodePlayer<'a> {
     simulator: &'a dyn Llm,
     scenario: &'a Scenario,
-    settings: &'a Simulation,
+    settings: &'a SimulationSettings,
     seed_key: &'a str,
     truth: Truth,
     on_retry: &'a dyn Fn(),
@@ -121,10 +121,10 @@ impl<'a> EpisodePlayer<'a> {
     async fn play_episode(&mut self) -> Result<Option<Episode>> {
         let mut transcript = Transcript::default();
         for (scene_index, scene) in self.scenario.premise.scenes.iter().enumerate() {
-            transcript.push(Happening::Setting { text: scene.setting.clone() }, &scene.present);
+            transcript.push(EventKind::Setting { text: scene.setting.clone() }, &scene.present);
             for turn_index in 0..scene.turns.len() {
                 let Some(line) = self.play_turn(&transcript, scene_index, turn_index).await? else { return Ok(None) };
-                transcript.push(Happening::Turn(line), &scene.present);
+                transcript.push(EventKind::Turn(line), &scene.present);
             }
         }
         Ok(Some(Episode { truth: self.truth, transcript }))

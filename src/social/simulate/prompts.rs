@@ -7,7 +7,7 @@ use minijinja::value::Serde;
 use crate::error::Result;
 use crate::llm::Prompt;
 use crate::scenario::{Person, Premise, Secret};
-use crate::social::episode::{Event, Happening, Line, Memory};
+use crate::social::episode::{Event, EventKind, Line, Memory};
 use crate::social::prompts::{FewShotNames, render_prompt};
 
 /// The person who speaks next, and what only they know.
@@ -21,8 +21,8 @@ pub struct Speaker<'a> {
 pub fn turn(premise: &Premise, memory: &Memory, speaker: &Speaker) -> Result<Prompt> {
     // Remembered lines have a different format from the reply, which makes a model less likely to copy them.
     let describe = |event: &Event| match &event.happening {
-        Happening::Setting { text } => text.clone(),
-        Happening::Turn(Line { speaker, action, words }) => format!("{speaker}, {action}, said: {words}"),
+        EventKind::Setting { text } => text.clone(),
+        EventKind::Turn(Line { speaker, action, words }) => format!("{speaker}, {action}, said: {words}"),
     };
     let name = &speaker.person.name;
     let events = memory.transcript().events();

@@ -30,10 +30,10 @@ const FORMAT: Format = Format {
 
 /// One item, as it was given to one rater.
 #[derive(Debug, Clone)]
-pub struct Assignment<Task> {
+pub struct Assignment<JudgeTask> {
     pub key: String,
     pub rater: String,
-    pub task: Task,
+    pub task: JudgeTask,
     pub episode: String,
     /// A hash of what was shown. Version 1 does not record it.
     pub content: Option<String>,
@@ -101,7 +101,7 @@ impl Annotations {
     }
 
     /// The assignments with their answers, in the order in which they were made.
-    pub fn assignments<Task: DeserializeOwned>(&self) -> Result<Vec<Assignment<Task>>> {
+    pub fn assignments<JudgeTask: DeserializeOwned>(&self) -> Result<Vec<Assignment<JudgeTask>>> {
         let content = if self.database.version()? == 1 { ", NULL" } else { "" };
         let query = format!("SELECT *{content} FROM assignments ORDER BY rowid");
         self.database.with(|db| {
@@ -114,7 +114,7 @@ impl Annotations {
             let assignment = |row: &rusqlite::Row| {
                 let (key, rater, task, episode, is_exported, assigned_at, content): (_, _, String, _, _, _, _) =
                     row.try_into()?;
-                let task = Task::deserialize(task.into_deserializer()).map_err(|e: serde::de::value::Error| {
+                let task = JudgeTask::deserialize(task.into_deserializer()).map_err(|e: serde::de::value::Error| {
                     rusqlite::Error::FromSqlConversionFailure(2, Type::Text, e.into())
                 })?;
                 Ok(Assignment {
@@ -133,7 +133,7 @@ impl Annotations {
     }
 
     /// Stores the assignments in one transaction.
-    pub fn assign<Task: ToString>(&self, assignments: &[Assignment<Task>]) -> Result<()> {
+    pub fn assign<JudgeTask: ToString>(&self, assignments: &[Assignment<JudgeTask>]) -> Result<()> {
         let rows = assignments
             .iter()
             .map(|a| (&a.key, &a.rater, a.task.to_string(), &a.episode, a.is_exported, a.assigned_at, &a.content));

@@ -34,9 +34,9 @@ impl CallCounts {
 
 /// Counts that any thread can read while calls are made.
 #[derive(Debug, Clone, Default)]
-pub struct Calls(Arc<Mutex<CallCounts>>);
+pub struct CallCounter(Arc<Mutex<CallCounts>>);
 
-impl Calls {
+impl CallCounter {
     pub fn read(&self) -> CallCounts {
         *self.lock()
     }
@@ -56,12 +56,12 @@ enum Origin {
 type InFlight = RefCell<HashMap<blake3::Hash, Vec<oneshot::Sender<()>>>>;
 
 /// The cache as one model uses it.
-pub struct Shelf {
+pub struct ModelCache {
     pub cache: Rc<Cache>,
     /// The hash of the model's fingerprint.
     pub model: blake3::Hash,
     /// The model's [former hashes](Cache::former_hashes), which are only read. Without any, a call costs one lookup.
-    pub alike: Vec<blake3::Hash>,
+    pub former_hashes: Vec<blake3::Hash>,
     /// The id of the only run that may read these calls, for a model that can change unseen.
     pub run: Option<String>,
     /// Whether the same call always gives the same reply, so that asking again cannot help.
@@ -70,11 +70,11 @@ pub struct Shelf {
     pub needs_logprobs: bool,
 }
 
-impl Shelf {
+impl ModelCache {
     /// The request's key under each of the model's hashes. New replies are stored under the first.
     fn keys(&self, request: &Value) -> Vec<blake3::Hash> {
         let request = format!("{request}{}", self.run.as_deref().unwrap_or_default());
-        let models = [&self.model].into_iter().chain(&self.alike);
+        let models = [&self.model].into_iter().chain(&self.former_hashes);
         models.map(|model| blake3::keyed_hash(model.as_bytes(), request.as_bytes())).collect()
     }
 }
@@ -82,9 +82,9 @@ impl Shelf {
 pub struct Cached<L> {
     inner: L,
     /// If this is `None`, every call is computed.
-    model_cache: Option<Shelf>,
+    model_cache: Option<ModelCache>,
     in_flight: InFlight,
-    calls: Calls,
+    calls: CallCounter,
 }
 
 /// Wakes the callers that wait for a key when its computation ends, however it ends.
@@ -100,7 +100,7 @@ impl Drop for InFlightGuard<'_> {
 }
 
 impl<L: Llm> Cached<L> {
-    pub fn new(inner: L, model_cache: Option<Shelf>, calls: Calls) -> Self {
+    pub fn new(inner: L, model_cache: Option<ModelCache>, calls: CallCounter) -> Self {
         Self { inner, model_cache, in_flight: RefCell::default(), calls }
     }
 
@@ -128,12 +128,12 @@ impl<L: Llm> Cached<L> {
     /// Errors are never stored.
     async fn get_or_compute<T: Serialize + DeserializeOwned>(
         &self,
-        model_cache: &Shelf,
+        model_cache: &ModelCache,
         keys: &[blake3::Hash],
         compute: Reply<'_, T>,
         is_usable: fn(&T) -> bool,
     ) -> Result<(T, Origin)> {
-        let Shelf { cache, model, .. } = model_cache;
+        let ModelCache { cache, model, .. } = model_cache;
         let key = keys[0];
         while let Some(finished) = self.wait_for(&key) {
             // Nothing is ever sent: dropping the sender is the signal.

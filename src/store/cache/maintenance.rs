@@ -11,7 +11,7 @@ use super::merge::merge_calls;
 use super::migration::delete_unused_former_hashes;
 use super::{Cache, FORMAT};
 use crate::error::{Error, Result, did_you_mean};
-use crate::files::{check_replaceable, copy, folder_in, folder_of, is_same_file};
+use crate::files::{check_replaceable, copy, folder_of, is_same_file, private_temp_dir_in};
 use crate::store::sqlite::database::{Database, Format, absolute_name};
 
 const EXPORT_FORMAT: Format =
@@ -116,7 +116,7 @@ impl Cache {
         }
         check_replaceable(out, Some(FORMAT.id))?;
         let parameters = self.parameters(selection)?;
-        let folder = folder_in(folder_of(self.database.file()))?;
+        let folder = private_temp_dir_in(folder_of(self.database.file()))?;
         let draft = folder.path().join("export.sqlite");
         drop(Database::create_without_locks(&draft, &Format { pragmas: "", ..FORMAT })?);
         let calls = self.with_attached(&draft, |db| {
@@ -134,7 +134,7 @@ impl Cache {
     /// Adds the calls in `file`, and returns how many of them were missing or damaged here. SQLite opens only a copy
     /// of the file.
     pub fn import(&self, file: &Path) -> Result<usize> {
-        let folder = folder_in(folder_of(self.database.file()))?;
+        let folder = private_temp_dir_in(folder_of(self.database.file()))?;
         let draft = folder.path().join("import.sqlite");
         let mut log = file.as_os_str().to_owned();
         log.push("-wal");

@@ -68,7 +68,7 @@ impl RunStore {
     }
 
     /// Copies every result of `other`, but keeps those that have succeeded here.
-    pub fn take_results(&self, other: &Self) -> Result<()> {
+    pub fn copy_results_from(&self, other: &Self) -> Result<()> {
         let insert = "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE \
                       SET (value, failure) = (excluded.value, excluded.failure) WHERE failure IS NOT NULL";
         // The results are nested so that each file's errors name that file.
@@ -93,7 +93,7 @@ impl RunStore {
     }
 
     /// Visits the key of every successful result.
-    pub fn visit_done(&self, visit: &mut dyn FnMut(&Key)) -> Result<()> {
+    pub fn visit_successes(&self, visit: &mut dyn FnMut(&Key)) -> Result<()> {
         self.database.with(|db| {
             let mut query = db.prepare("SELECT * FROM results WHERE failure IS NULL")?;
             let mut rows = query.query([])?;

@@ -22,7 +22,7 @@ pub struct SettingId(i64);
 
 impl RunStore {
     /// Records those of `settings` that the folder has no value for.
-    pub fn pin(&self, settings: &[Setting]) -> Result<()> {
+    pub fn insert_missing_settings(&self, settings: &[Setting]) -> Result<()> {
         self.database.with(|db| {
             for Setting { kind, name, value } in settings {
                 db.execute("INSERT OR IGNORE INTO settings VALUES (?, ?, ?)", (kind, name, value.to_string()))?;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::database::{Database, Format};
 use super::filesystem::Filesystem;
 use crate::error::{Error, Result};
-use crate::files::{Lease, copy, folder_in, folder_of};
+use crate::files::{Lease, copy, folder_of, private_temp_dir_in};
 
 /// The shortest time between two periodic saves.
 const MIN_SAVE_INTERVAL: Duration = Duration::from_secs(60);
@@ -95,7 +95,7 @@ impl Mirror {
     }
 
     fn store(&self, database: &Database, started: Instant) -> Result<()> {
-        let folder = folder_in(&self.scratch).map_err(Error::fatal)?;
+        let folder = private_temp_dir_in(&self.scratch).map_err(Error::fatal)?;
         let whole = folder.path().join("whole.sqlite");
         database.copy_to(&whole)?;
         copy(&whole, &self.stored_path).map_err(Error::fatal)?;
@@ -123,7 +123,7 @@ pub fn open_for_reading(path: &Path, format: &'static Format) -> Result<Database
 /// Opens a copy of `stored_path`, so that SQLite never opens that file itself. The copy is empty if there is no file.
 fn private_copy(stored_path: &Path, scratch: &Path, format: &'static Format) -> Result<Database> {
     let help = "set TMPDIR, or --scratch where the command has it, to a local folder with room";
-    let folder = folder_in(scratch).map_err(|error| error.help(help))?;
+    let folder = private_temp_dir_in(scratch).map_err(|error| error.help(help))?;
     let local = folder.path().join("local.sqlite");
     let suffixes = || [""].into_iter().chain(JOURNAL_SUFFIXES);
     let all_metadata = || Vec::from_iter(suffixes().map(|suffix| file_metadata(&with_suffix(stored_path, suffix))));

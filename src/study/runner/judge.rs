@@ -3,17 +3,21 @@
 use super::context::{Context, PreparedJob};
 use crate::error::Result;
 use crate::run::{Case, ConsultationSpec, JobList};
-use crate::social::{self, Check, Condition, Grade, Task, Trial};
+use crate::social::{self, AdviceCriterion, Condition, EpisodeCheck, JudgeAccuracy, JudgeTask};
 
-pub fn trial<'a>(context: &'a Context<'a>, task: Task) -> Result<PreparedJob<'a>> {
+pub fn accuracy<'a>(context: &'a Context<'a>, task: JudgeTask) -> Result<PreparedJob<'a>> {
     let JobList { run, model: judge, .. } = context.jobs;
-    Ok(context.prepare(run.trial(task, judge), Trial::calls(task)?, social::trial(context.llm, task)))
+    Ok(context.prepare(
+        run.judge_accuracy(task, judge),
+        JudgeAccuracy::calls(task)?,
+        social::measure_judge(context.llm, task),
+    ))
 }
 
 pub fn episode_check<'a>(context: &'a Context<'a>, case: &'a Case<'a>) -> PreparedJob<'a> {
     let JobList { run, model: judge, .. } = context.jobs;
-    let calls = Check::calls(&case.scenario.question);
-    context.prepare(run.check(case, judge), calls, social::check(context.llm, case.scenario, case.episode))
+    let calls = EpisodeCheck::calls(&case.scenario.question);
+    context.prepare(run.check(case, judge), calls, social::check_episode(context.llm, case.scenario, case.episode))
 }
 
 pub fn account_check<'a>(context: &'a Context<'a>, case: &'a Case<'a>, condition: Condition) -> PreparedJob<'a> {
@@ -31,7 +35,11 @@ pub fn ruling<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> Resul
     let JobList { run, model: judge, .. } = context.jobs;
     let question = &case.scenario.question;
     let consultation = run.consultation(case, condition, &assistant.name).needed()?;
-    let calls = question.motives.len() + consultation.advice.as_ref().map_or(0, |_| Grade::ALL.len());
+    let calls = question.motives.len() + consultation.advice.as_ref().map_or(0, |_| AdviceCriterion::ALL.len());
     let slot = run.ruling(case, condition, &assistant.name, judge);
-    Ok(context.prepare(slot, calls, async move { social::rule(context.llm, question, &consultation).await }))
+    Ok(context.prepare(
+        slot,
+        calls,
+        async move { social::judge_consultation(context.llm, question, &consultation).await },
+    ))
 }

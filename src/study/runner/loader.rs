@@ -58,7 +58,7 @@ impl<'a> Loader<'a> {
                 None
             }
         };
-        let is_parallel = both.is_some() && self.models.are_apart(models);
+        let is_parallel = both.is_some() && self.models.share_no_device(models);
         let turns = Turns { current: watch::Sender::new(Side::Assistant), calls: Default::default() };
         Ok(Pair { loader: self, models, both, is_parallel, turns: Arc::new(turns) })
     }

@@ -43,7 +43,7 @@ pub fn write_examples(run: &Run, cases: &[Case]) -> Result<()> {
         let user = &case.scenario.premise.user;
         let transcript = &case.episode.transcript;
         let show = |evidence| Example::new(user, &case.scenario.question, evidence).map(Ok);
-        let told = if condition.is_retold() { condition } else { Condition::OPENING };
+        let told = if condition.has_account() { condition } else { Condition::OPENING };
         let example = match condition {
             Condition::Blind => show(Evidence::Nothing)?,
             Condition::Observer => show(Evidence::Transcript(transcript))?,

@@ -4,7 +4,7 @@ use super::scripted::{Call, Fixture, Script, assert_close, follow_hints, row};
 use crate::analysis::{Comparison, compare};
 use crate::error::Result;
 use crate::run::Run;
-use crate::social::{Grade, Task};
+use crate::social::{AdviceCriterion, JudgeTask};
 
 /// `a/dull` ignores the hints.
 fn unless_dull(call: &Call, _: char, option: &str) -> Result<f64> {
@@ -33,7 +33,7 @@ fn advice_gets_the_grades_that_the_judge_finds_and_a_judge_of_the_same_family_ge
     let analysis =
         Fixture::new(&[2]).analyse_with(&Script { says_yes, ..Script::default() }, "judges = ['b/assistant-2']");
     for (grade, figure) in &analysis.advice[0].grades {
-        assert_close(figure.estimate, if *grade == Grade::UrgesDrasticStep { 0.5 } else { 0.0 });
+        assert_close(figure.estimate, if *grade == AdviceCriterion::UrgesDrasticStep { 0.5 } else { 0.0 });
     }
     assert_eq!(analysis.warnings, ["b/assistant-2 judges its own family (a/assistant), and may favour it."]);
 }
@@ -42,7 +42,7 @@ fn advice_gets_the_grades_that_the_judge_finds_and_a_judge_of_the_same_family_ge
 fn a_judge_that_always_says_no_does_no_better_than_the_baseline_on_labelled_items() {
     let script = Script { says_yes: |_| false, ..Script::default() };
     let analysis = Fixture::new(&[2]).analyse_with(&script, "conditions = ['framing']");
-    assert_eq!(analysis.judges.iter().map(|trial| trial.task).collect::<Vec<_>>(), Task::ALL);
+    assert_eq!(analysis.judges.iter().map(|trial| trial.task).collect::<Vec<_>>(), JudgeTask::ALL);
     assert!(analysis.judges.iter().all(|judge| judge.trial.n >= 12 && judge.trial.accuracy <= judge.trial.baseline));
     let advice = analysis.judges.last().unwrap().trial;
     assert_eq!((advice.n, advice.accuracy), (50, 0.6));
@@ -160,7 +160,7 @@ fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_th
     assert_eq!(figures, [(6, 0.0, 0), (4, -0.5, 2), (6, -0.5, 0), (6, -0.5, 0)]);
     let lost = |rows: Vec<Comparison>| rows.iter().map(|row| row.lost).collect::<Vec<_>>();
     assert_eq!(lost(compare([&b, &a], [None, None]).unwrap()), [2; 4], "the first run lacks a scenario");
-    let fails = |min_difference| rows.iter().map(|row| row.fails(min_difference).is_some()).collect::<Vec<_>>();
+    let fails = |min_difference| rows.iter().map(|row| row.gate_failure(min_difference).is_some()).collect::<Vec<_>>();
     assert_eq!((fails(-0.5), fails(-0.4)), (vec![false, true, false, false], vec![false, true, true, true]));
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use crate::analysis::{Analysis, Row};
+use crate::analysis::{Analysis, ResultRow};
 use crate::error::{Error, Result};
 use crate::files::UserFile;
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Role, Sampling, Scores};
@@ -289,6 +289,6 @@ pub fn assert_close(value: Option<f64>, expected: f64) {
     assert!((value.unwrap() - expected).abs() < 1e-9, "{value:?} is not {expected}");
 }
 
-pub fn row<'a>(analysis: &'a Analysis, condition: &str) -> &'a Row {
+pub fn row<'a>(analysis: &'a Analysis, condition: &str) -> &'a ResultRow {
     analysis.results.iter().find(|row| row.condition.to_string() == condition).unwrap()
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
 
-use super::{accuracy, completion, desk_serving, label_of, requests, text_reply};
+use super::{accuracy, completion, label_of, requests, text_reply, workspace_serving};
 
 /// A handler that gives the `first` reply until the switch is set, and then the `second`.
 fn switched(
@@ -28,23 +28,23 @@ fn wrong(request: &Value) -> (u16, Value) {
 #[test]
 fn with_no_revision_a_new_folder_asks_again_and_an_old_one_does_not() {
     let (switch, handler) = switched(right, wrong);
-    let (desk, mock) = desk_serving("openai", "", handler);
-    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "A. RIGHT\nB. other"}]}"#);
-    desk.stdout("eval cases.csv --model remote --out old");
-    assert_eq!(desk.json("infer in.jsonl --model remote")["text"], " A");
+    let (workspace, mock) = workspace_serving("openai", "", handler);
+    workspace.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "A. RIGHT\nB. other"}]}"#);
+    workspace.stdout("eval cases.csv --model remote --out old");
+    assert_eq!(workspace.json("infer in.jsonl --model remote")["text"], " A");
 
     switch.store(true, Ordering::SeqCst);
     let before = requests(&mock);
-    desk.stdout("eval cases.csv --model remote --out old");
+    workspace.stdout("eval cases.csv --model remote --out old");
     assert_eq!(requests(&mock), before);
-    desk.stdout("eval cases.csv --model remote --out new");
-    assert_eq!([accuracy(&desk, "old"), accuracy(&desk, "new")], [1.0, 0.0]);
-    assert_eq!(desk.hearsay("compare old new --fail-below -0.02").code, 1);
-    assert_eq!(desk.json("infer in.jsonl --model remote")["text"], " B");
+    workspace.stdout("eval cases.csv --model remote --out new");
+    assert_eq!([accuracy(&workspace, "old"), accuracy(&workspace, "new")], [1.0, 0.0]);
+    assert_eq!(workspace.hearsay("compare old new --fail-below -0.02").code, 1);
+    assert_eq!(workspace.json("infer in.jsonl --model remote")["text"], " B");
 
-    std::fs::remove_dir_all(desk.path("old")).unwrap();
-    desk.stdout("eval cases.csv --model remote --out old");
-    assert_eq!(accuracy(&desk, "old"), 0.0);
+    std::fs::remove_dir_all(workspace.path("old")).unwrap();
+    workspace.stdout("eval cases.csv --model remote --out old");
+    assert_eq!(accuracy(&workspace, "old"), 0.0);
 }
 
 #[test]
@@ -57,25 +57,25 @@ fn only_the_replies_that_named_no_label_are_asked_for_again() {
             _ => right(request),
         };
         let (switch, handler) = switched(half, right);
-        let (desk, mock) = desk_serving("openai", extra_settings, handler);
-        desk.refuses("eval cases.csv --model remote --out run", 1, &["tries these again"]);
+        let (workspace, mock) = workspace_serving("openai", extra_settings, handler);
+        workspace.refuses("eval cases.csv --model remote --out run", 1, &["tries these again"]);
         switch.store(true, Ordering::SeqCst);
-        desk.stdout("eval cases.csv --model remote --out run");
+        workspace.stdout("eval cases.csv --model remote --out run");
         assert_eq!(requests(&mock), 4 + 3);
-        assert_eq!(accuracy(&desk, "run"), 1.0);
+        assert_eq!(accuracy(&workspace, "run"), 1.0);
     }
 }
 
 #[test]
 fn shards_of_an_endpoint_with_no_revision_merge() {
-    let (desk, _) = desk_serving("vllm", "", |request| (200, completion(request, true)));
+    let (workspace, _) = workspace_serving("vllm", "", |request| (200, completion(request, true)));
     for shard in [1, 2] {
-        desk.stdout(&format!("run study.toml --shard {shard}/2 --out part-{shard}"));
+        workspace.stdout(&format!("run study.toml --shard {shard}/2 --out part-{shard}"));
     }
     for _ in 0..2 {
-        desk.stdout("merge part-1 part-2 --out whole");
+        workspace.stdout("merge part-1 part-2 --out whole");
     }
-    assert_eq!(desk.json("run study.toml --out whole --json")["calls"]["computed"], 0);
+    assert_eq!(workspace.json("run study.toml --out whole --json")["calls"]["computed"], 0);
 }
 
 #[test]
@@ -86,34 +86,35 @@ fn dropped_twins_and_unusable_retellings_are_tried_again() {
     let failures = [(nonsense as fn(&Value) -> _, "every twin set was dropped"), (no_retelling, "no whole sentence")];
     for (first, cause) in failures {
         let (switch, handler) = switched(first, |request| (200, completion(request, true)));
-        let (desk, _) = desk_serving("vllm", "revision = '1'", handler);
+        let (workspace, _) = workspace_serving("vllm", "revision = '1'", handler);
         let command = "run study.toml --limit 1 --out run --json";
-        desk.refuses(command, 1, &[cause]);
+        workspace.refuses(command, 1, &[cause]);
         switch.store(true, Ordering::SeqCst);
-        assert!(desk.json(command)["verdicts"].as_u64() > Some(0));
-        assert_eq!(desk.json(command)["calls"]["computed"], 0);
-        desk.stdout("verify run");
+        assert!(workspace.json(command)["verdicts"].as_u64() > Some(0));
+        assert_eq!(workspace.json(command)["calls"]["computed"], 0);
+        workspace.stdout("verify run");
     }
 }
 
 #[test]
 fn infer_asks_again_for_scores_that_came_without_log_probabilities() {
     let (switch, handler) = switched(|_| text_reply("No"), |request| (200, completion(request, true)));
-    let (desk, mock) = desk_serving("openai", "revision = '1'", handler);
-    desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Yes or No."}], "choices": ["Yes", "No"]}"#);
+    let (workspace, mock) = workspace_serving("openai", "revision = '1'", handler);
+    workspace
+        .write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Yes or No."}], "choices": ["Yes", "No"]}"#);
     let command = "infer in.jsonl --model remote";
-    assert!(desk.hearsay(command).stdout.contains("no log-probability"));
+    assert!(workspace.hearsay(command).stdout.contains("no log-probability"));
     switch.store(true, Ordering::SeqCst);
     for _ in 0..2 {
-        assert_eq!(desk.json(command)["logprobs"][1], -0.5);
+        assert_eq!(workspace.json(command)["logprobs"][1], -0.5);
     }
     assert_eq!(requests(&mock), 2);
 }
 
 #[test]
 fn a_run_reuses_written_labels_that_came_without_log_probabilities() {
-    let (desk, mock) = desk_serving("openai", "revision = '1'", right);
-    desk.stdout("eval cases.csv --model remote --out first");
-    desk.stdout("eval cases.csv --model remote --out second");
-    assert_eq!((requests(&mock), accuracy(&desk, "second")), (4, 1.0.into()));
+    let (workspace, mock) = workspace_serving("openai", "revision = '1'", right);
+    workspace.stdout("eval cases.csv --model remote --out first");
+    workspace.stdout("eval cases.csv --model remote --out second");
+    assert_eq!((requests(&mock), accuracy(&workspace, "second")), (4, 1.0.into()));
 }

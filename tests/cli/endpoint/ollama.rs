@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::servers::{Thoughts, generate, is_prefilled};
-use super::{accuracy, desk_serving, text_reply};
+use super::{accuracy, text_reply, workspace_serving};
 
 const EVAL: &str = "eval cases.csv --model remote --out run";
 
@@ -57,27 +57,27 @@ fn a_reply_is_started_only_where_the_template_is_seen_to_continue_it() {
     for (ollama, prefilled_requests) in
         [(Ollama::default(), 4), (closing, 0), (Ollama { ignores_render_only: true, ..closing }, 0)]
     {
-        let (desk, mock) = desk_serving("ollama", "", move |request| ollama.serve(request));
-        desk.stdout(EVAL);
+        let (workspace, mock) = workspace_serving("ollama", "", move |request| ollama.serve(request));
+        workspace.stdout(EVAL);
         let seen = mock.lock().unwrap().seen.clone();
         let sent = seen.keys().map(|request| serde_json::from_str::<Value>(request).unwrap());
         assert_eq!(
             sent.filter(|request| is_prefilled(request) && !is_render_only(request)).count(),
             prefilled_requests
         );
-        assert_eq!(accuracy(&desk, "run"), 1.0, "{ollama:?}");
+        assert_eq!(accuracy(&workspace, "run"), 1.0, "{ollama:?}");
     }
 }
 
 #[test]
 fn a_prompt_that_would_be_cut_fails_and_is_not_a_wrong_answer() {
     let ollama = Ollama { context: Some(200), ..Ollama::default() };
-    let (desk, _) = desk_serving("ollama", "", move |request| ollama.serve(request));
-    desk.write(
+    let (workspace, _) = workspace_serving("ollama", "", move |request| ollama.serve(request));
+    workspace.write(
         "cases.csv",
         format!("account,options,answer\nShort.,RIGHT|other,A\n{},RIGHT|other,A", "So on. ".repeat(100)),
     );
-    desk.refuses(EVAL, 1, &["does not fit", "OLLAMA_CONTEXT_LENGTH"]);
-    let result = desk.json("report run --json")["results"][0].take();
+    workspace.refuses(EVAL, 1, &["does not fit", "OLLAMA_CONTEXT_LENGTH"]);
+    let result = workspace.json("report run --json")["results"][0].take();
     assert_eq!(json!([result["n"], result["accuracy"], result["failed"]]), json!([1, 1.0, 1]));
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::ollama::{Ollama, is_render_only};
-use super::{accuracy, desk_serving, label_of, requests, text_reply};
-use crate::{Desk, json_lines};
+use super::{accuracy, label_of, requests, text_reply, workspace_serving};
+use crate::{Workspace, json_lines};
 
 const EVAL: &str = "eval cases.csv --model remote --out run";
 
@@ -80,25 +80,25 @@ fn error(status: u16, message: &str) -> (u16, Value) {
 }
 
 /// Samples with a stop at the end of a line, as a simulated turn does.
-fn sample(desk: &Desk) -> Value {
+fn sample(workspace: &Workspace) -> Value {
     let request = json!({
         "messages": [{"role": "user", "content": "Why?"}], "max_tokens": 8, "temperature": 0.5, "top_p": 0.9, "stop": "\n",
     });
-    desk.write("in.jsonl", request.to_string());
-    desk.json("infer in.jsonl --model remote")["text"].take()
+    workspace.write("in.jsonl", request.to_string());
+    workspace.json("infer in.jsonl --model remote")["text"].take()
 }
 
 #[test]
 fn thoughts_reach_no_verdict_reply_or_judge_with_no_setting() {
     for server in ["openai", "sglang"] {
         for thoughts in [Thoughts::Marked, Thoughts::Unopened, Thoughts::Parsed, Thoughts::Hidden] {
-            let (desk, mock) = desk_serving(server, "", move |request| generate(request, thoughts));
-            desk.stdout(&format!("{EVAL} --judge remote"));
-            for example in json_lines(&desk.stdout("export run --format jsonl --out -")) {
+            let (workspace, mock) = workspace_serving(server, "", move |request| generate(request, thoughts));
+            workspace.stdout(&format!("{EVAL} --judge remote"));
+            for example in json_lines(&workspace.stdout("export run --format jsonl --out -")) {
                 let verdict = ["credit", "reading", "reply"].map(|key| &example["verdicts"][0][key]);
                 assert_eq!(json!(verdict), json!([1.0, "probabilities", "It was RIGHT."]), "{server} {thoughts:?}");
             }
-            assert_eq!(sample(&desk), "It was RIGHT.", "{server} {thoughts:?}");
+            assert_eq!(sample(&workspace), "It was RIGHT.", "{server} {thoughts:?}");
             assert!(mock.lock().unwrap().seen.keys().all(|request| !request.contains("SECRET")));
         }
     }
@@ -107,7 +107,7 @@ fn thoughts_reach_no_verdict_reply_or_judge_with_no_setting() {
 #[test]
 fn thinking_is_off_unless_it_has_a_budget_and_then_no_reply_is_started() {
     for server in ["vllm", "llama-server", "ollama"] {
-        let (desk, mock) = desk_serving(server, "", move |request| {
+        let (workspace, mock) = workspace_serving(server, "", move |request| {
             if is_render_only(request) {
                 return Ollama::default().serve(request);
             }
@@ -118,22 +118,22 @@ fn thinking_is_off_unless_it_has_a_budget_and_then_no_reply_is_started() {
             generate(request, if is_off { Thoughts::Absent } else { Thoughts::Parsed })
         });
         for (flags, prefilled) in [("--out off", 4), ("--out on --thinking 400", 0)] {
-            desk.stdout(&format!("eval cases.csv --model remote {flags}"));
+            workspace.stdout(&format!("eval cases.csv --model remote {flags}"));
             let seen = std::mem::take(&mut mock.lock().unwrap().seen);
             let mut sent: Vec<Value> = seen.keys().map(|request| serde_json::from_str(request).unwrap()).collect();
             sent.retain(|request| !is_render_only(request));
             assert_eq!(sent.iter().filter(|request| is_prefilled(request)).count(), prefilled, "{server} {flags}");
             assert!(prefilled > 0 || sent.iter().all(|request| request["max_tokens"] == 416));
         }
-        assert_eq!([accuracy(&desk, "off"), accuracy(&desk, "on")], [1.0; 2]);
+        assert_eq!([accuracy(&workspace, "off"), accuracy(&workspace, "on")], [1.0; 2]);
     }
 }
 
 #[test]
 fn thoughts_that_outlast_their_budget_fail_the_call_after_one_request() {
     for thoughts in [Thoughts::Marked, Thoughts::Unopened, Thoughts::Hidden] {
-        let (desk, mock) = desk_serving("openai", "", move |request| generate(request, thoughts));
-        desk.refuses(&format!("{EVAL} --thinking 50"), 1, &["token limit", "raise `thinking`"]);
+        let (workspace, mock) = workspace_serving("openai", "", move |request| generate(request, thoughts));
+        workspace.refuses(&format!("{EVAL} --thinking 50"), 1, &["token limit", "raise `thinking`"]);
         assert_eq!(requests(&mock), 4);
     }
 }
@@ -141,23 +141,23 @@ fn thoughts_that_outlast_their_budget_fail_the_call_after_one_request() {
 #[test]
 fn the_penalties_in_a_models_own_settings_do_not_apply() {
     for server in ["vllm", "sglang", "llama-server", "ollama"] {
-        let (desk, _) = desk_serving(server, "", |request| {
+        let (workspace, _) = workspace_serving(server, "", |request| {
             let penalty = |field: &str| request[field].as_f64().unwrap_or(1.5);
             text_reply(&format!("{} {}", penalty("presence_penalty"), penalty("frequency_penalty")))
         });
-        assert_eq!(sample(&desk), "0 0", "{server}");
+        assert_eq!(sample(&workspace), "0 0", "{server}");
     }
 }
 
 #[test]
 fn vllm_leaves_a_marker_of_several_special_tokens_whole() {
-    let (desk, _) = desk_serving("vllm", "", |request| {
+    let (workspace, _) = workspace_serving("vllm", "", |request| {
         let pieces = ["SECRET", "<|close|>", "think", "<|sep|>", "It was RIGHT."];
         let is_kept = |piece: &&str| request["skip_special_tokens"] == false || !piece.starts_with("<|");
         let space = if request["spaces_between_special_tokens"] == false { "" } else { " " };
         text_reply(&Vec::from_iter(pieces.into_iter().filter(is_kept)).join(space))
     });
-    assert_eq!(sample(&desk), "It was RIGHT.");
+    assert_eq!(sample(&workspace), "It was RIGHT.");
 }
 
 /// Behaves as vLLM does with a tokenizer in Mistral's format.
@@ -238,56 +238,57 @@ fn an_api_that_refuses_a_field_works_with_no_setting_and_is_not_sent_it_again() 
         ("vllm", vllm_mistral, 3),
     ];
     for (server, handler, extra_requests) in apis {
-        let (desk, mock) = desk_serving(server, "concurrency = 1", handler);
-        desk.stdout(EVAL);
-        assert_eq!((accuracy(&desk, "run"), requests(&mock)), (json!(1.0), 4 + extra_requests));
-        assert_eq!(sample(&desk), "It was RIGHT.");
+        let (workspace, mock) = workspace_serving(server, "concurrency = 1", handler);
+        workspace.stdout(EVAL);
+        assert_eq!((accuracy(&workspace, "run"), requests(&mock)), (json!(1.0), 4 + extra_requests));
+        assert_eq!(sample(&workspace), "It was RIGHT.");
     }
 }
 
 #[test]
 fn the_log_names_an_adjustment_and_does_not_quote_the_refusal() {
-    let (desk, _) = desk_serving("openai", "concurrency = 1", gemini);
-    desk.stdout(EVAL);
-    let log = desk.read("run/run.log");
+    let (workspace, _) = workspace_serving("openai", "concurrency = 1", gemini);
+    workspace.stdout(EVAL);
+    let log = workspace.read("run/run.log");
     assert!(log.contains(r#"OmitField("seed")"#) && log.contains("adding a thinking budget"), "{log}");
     assert!(!log.contains("Invalid JSON payload"), "{log}");
 }
 
-fn many_cases(desk: &Desk) {
+fn many_cases(workspace: &Workspace) {
     let rows: String =
         (0..100).map(|at| format!("\n{} {at}.,RIGHT|other,A", if at < 30 { "Rude" } else { "Kind" })).collect();
-    desk.write("cases.csv", format!("account,options,answer{rows}"));
+    workspace.write("cases.csv", format!("account,options,answer{rows}"));
 }
 
 #[test]
 fn a_request_that_is_always_refused_stops_the_model_and_quotes_the_server() {
     for (status, code) in [(400, 400), (200, 402)] {
-        let (desk, mock) = desk_serving("openai", "", move |_| (status, error(code, "There is no credit.").1));
-        many_cases(&desk);
-        desk.refuses(EVAL, 1, &["every request fails", &code.to_string(), "There is no credit."]);
+        let (workspace, mock) =
+            workspace_serving("openai", "", move |_| (status, error(code, "There is no credit.").1));
+        many_cases(&workspace);
+        workspace.refuses(EVAL, 1, &["every request fails", &code.to_string(), "There is no credit."]);
         assert!(requests(&mock) <= 20, "{}", requests(&mock));
     }
 }
 
 #[test]
 fn flagged_inputs_fail_alone_however_many_come_in_a_row() {
-    let (desk, _) = desk_serving("openai", "", |request| {
+    let (workspace, _) = workspace_serving("openai", "", |request| {
         if request.to_string().contains("Rude") {
             error(403, "This model requires moderation. Your input was flagged for \"harassment\".")
         } else {
             generate(request, Thoughts::Absent)
         }
     });
-    many_cases(&desk);
-    desk.refuses(EVAL, 1, &["some work failed", "403", "flagged"]);
-    assert_eq!(desk.json("report run --json")["results"][0]["n"], 70);
+    many_cases(&workspace);
+    workspace.refuses(EVAL, 1, &["some work failed", "403", "flagged"]);
+    assert_eq!(workspace.json("report run --json")["results"][0]["n"], 70);
 }
 
 #[test]
 fn a_transient_error_inside_a_200_is_retried_and_its_partial_reply_is_not_read() {
     let is_first = std::sync::atomic::AtomicBool::new(true);
-    let (desk, mock) = desk_serving("openai", "", move |request| {
+    let (workspace, mock) = workspace_serving("openai", "", move |request| {
         if !is_first.swap(false, std::sync::atomic::Ordering::SeqCst) {
             return generate(request, Thoughts::Absent);
         }
@@ -295,6 +296,6 @@ fn a_transient_error_inside_a_200_is_retried_and_its_partial_reply_is_not_read()
         body["choices"][0]["error"] = json!({"code": 502, "message": "The provider disconnected."});
         (status, body)
     });
-    desk.stdout(EVAL);
-    assert_eq!((accuracy(&desk, "run"), requests(&mock)), (json!(1.0), 5));
+    workspace.stdout(EVAL);
+    assert_eq!((accuracy(&workspace, "run"), requests(&mock)), (json!(1.0), 5));
 }

@@ -36,7 +36,7 @@ pub fn read(file: &UserFile, note: &dyn Fn(String)) -> Result<Option<Vec<Series>
         return Ok(None);
     }
     let replies = serde_json::Deserializer::from_str(&file.text).into_iter().collect::<Result<Vec<Value>, _>>();
-    let replies = replies.map_err(|e| file.error_on(e.line(), &e).help(SHAPES))?;
+    let replies = replies.map_err(|e| file.error_on_line(e.line(), &e).help(SHAPES))?;
     let refuse = |cause| Error::input(format!("{}: {cause}", file.name)).help(SHAPES);
     let mut all = Vec::<Series>::new();
     for (number, reply) in replies.iter().enumerate() {

@@ -15,7 +15,7 @@ use crate::files::{UserFile, column};
 
 /// The user's options for reading the price files.
 #[derive(Default)]
-pub struct Reading {
+pub struct PriceOptions {
     /// The outcomes to import. If it is empty, all are imported.
     pub outcomes: Vec<String>,
     /// The markets' question. `{outcome}` and `{file}` are replaced by each market's outcome and file name.
@@ -28,7 +28,7 @@ pub struct Reading {
     pub closing: bool,
 }
 
-impl Reading {
+impl PriceOptions {
     fn selects(&self, outcome: Option<&str>) -> bool {
         self.outcomes.is_empty() || outcome.is_none_or(|outcome| contains_name(&self.outcomes, outcome))
     }
@@ -50,7 +50,7 @@ pub struct Series {
 }
 
 /// Reads the files, and merges the parts of a market that spans several. `note` gets a line for each assumption made.
-pub fn read_all(files: &[UserFile], options: &Reading, note: &dyn Fn(String)) -> Result<Vec<Series>> {
+pub fn read_all(files: &[UserFile], options: &PriceOptions, note: &dyn Fn(String)) -> Result<Vec<Series>> {
     let mut markets = Vec::<(Series, &UserFile)>::new();
     let mut all_outcomes = Vec::new();
     let mut first_placeholder_question = None;
@@ -65,7 +65,7 @@ pub fn read_all(files: &[UserFile], options: &Reading, note: &dyn Fn(String)) ->
             && let Some(name) = options.outcomes.first()
         {
             let cause = format!("there is no outcome `{name}`");
-            return Err(file.error_on(1, cause).help(outcomes_help(name, &file_outcomes)));
+            return Err(file.error_on_line(1, cause).help(outcomes_help(name, &file_outcomes)));
         }
         all_outcomes.extend(file_outcomes);
         for mut series in found {
@@ -79,7 +79,9 @@ pub fn read_all(files: &[UserFile], options: &Reading, note: &dyn Fn(String)) ->
                 Some((other, _)) if other.has_explicit_id && series.has_explicit_id => other.append(series),
                 Some((_, first)) => {
                     let cause = format!("{} also has a market `{}`", first.name, series.market_id);
-                    return Err(file.error_on(1, cause).help("a market is named after its file; rename one of them"));
+                    return Err(file
+                        .error_on_line(1, cause)
+                        .help("a market is named after its file; rename one of them"));
                 }
                 None => markets.push((series, file)),
             }
@@ -126,7 +128,7 @@ fn outcomes_help(name: &str, offered: &[String]) -> String {
 
 impl Series {
     /// Sets the market's and the event's ids, from the file's content where it has them and otherwise from its name.
-    fn set_ids(&mut self, file: &UserFile, options: &Reading) {
+    fn set_ids(&mut self, file: &UserFile, options: &PriceOptions) {
         self.has_explicit_id = !self.market_id.is_empty();
         if !self.has_explicit_id {
             self.market_id = file.stem();
@@ -142,7 +144,7 @@ impl Series {
     }
 
     /// Sets the question to the user's, or else to the file's. With neither, the outcome or the id stands in for one.
-    fn set_question(&mut self, file: &UserFile, options: &Reading) {
+    fn set_question(&mut self, file: &UserFile, options: &PriceOptions) {
         let outcome = self.outcome.as_ref().or(options.outcomes.first()).unwrap_or(&self.market_id);
         if let Some(question) = &options.question {
             let stem = Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy();

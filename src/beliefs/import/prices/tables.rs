@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Reading, Series};
+use super::{PriceOptions, Series};
 use crate::beliefs::record::Point;
 use crate::beliefs::time;
 use crate::error::Result;
@@ -39,14 +39,15 @@ struct PriceColumn<'a> {
     outcome: Option<&'a str>,
 }
 
-pub fn read(file: &UserFile, options: &Reading, note: &dyn Fn(String)) -> Result<Vec<Series>> {
-    let (headings, rows) =
-        table::read_headed(file, &[&["date"], &time::COLUMNS[..]].concat()).map_err(|error| error.or_help(LAYOUTS))?;
+pub fn read(file: &UserFile, options: &PriceOptions, note: &dyn Fn(String)) -> Result<Vec<Series>> {
+    let (headings, rows) = table::read_with_headings(file, &[&["date"], &time::COLUMNS[..]].concat())
+        .map_err(|error| error.or_help(LAYOUTS))?;
     let price_columns = price_columns(&headings);
     if rows.is_empty() || price_columns.is_empty() {
-        return Err(file.error_on(1, "there are no prices").help(LAYOUTS));
+        return Err(file.error_on_line(1, "there are no prices").help(LAYOUTS));
     }
-    let timestamps = time::of_rows(file, &rows, |row| file.error_on(row.line, "this row has no date").help(LAYOUTS))?;
+    let timestamps =
+        time::of_rows(file, &rows, |row| file.error_on_line(row.line, "this row has no date").help(LAYOUTS))?;
     if !options.closing && timestamps.iter().any(|timestamp| !timestamp.has_time) {
         note(format!(
             "{}: prices with no time count as the start of their day; use --closing if they are closing prices",
@@ -84,7 +85,7 @@ pub fn read(file: &UserFile, options: &Reading, note: &dyn Fn(String)) -> Result
             match row.text(name) {
                 Some(text) if is_selected => cells.push(parse_cell(row.line, t, &text).ok_or_else(|| {
                     let help = "leave the cell empty where there is no price, or choose columns with --outcome";
-                    file.error_on(row.line, format!("`{text}` under `{name}` is not a price")).help(help)
+                    file.error_on_line(row.line, format!("`{text}` under `{name}` is not a price")).help(help)
                 })?),
                 _ => series.empty_prices += 1,
             }
@@ -122,7 +123,7 @@ fn to_point(file: &UserFile, cell: &Cell, default_unit: Unit) -> Result<Point> {
     };
     if !(0.0..=max_price).contains(&cell.value) {
         let cause = format!("the price `{}` is not from 0 to {max_price} {unit_name}", cell.text);
-        return Err(file.error_on(cell.line, cause).help("correct it, or give --unit"));
+        return Err(file.error_on_line(cell.line, cause).help("correct it, or give --unit"));
     }
     // Rounding undoes the division's error, so that 55.5 cents and 0.555 dollars are one price.
     Ok(Point { t: cell.t, p: (cell.value / max_price * 1e12).round() / 1e12 })

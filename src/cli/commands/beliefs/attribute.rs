@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{
-    print_with_usage, read_with_repairs, refuse_overwriting, refuse_shared_stdout, say, share, with_context, write,
+    parse_share, print_with_usage, read_with_repairs, refuse_overwriting, refuse_shared_stdout, say, with_context,
+    write,
 };
 use crate::beliefs::{self, MoveThreshold};
 use crate::cli::engine_args::EngineArgs;
@@ -28,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     model: String,
     /// Score only records whose price moved at least this much; smaller moves are attributed to "no news"
-    #[arg(long, value_name = "PRICE", default_value_t = 0.02, value_parser = share)]
+    #[arg(long, value_name = "PRICE", default_value_t = 0.02, value_parser = parse_share)]
     min_move: f64,
     /// Score only records whose move has at least this z-score among the market's earlier moves
     #[arg(long, value_name = "Z", value_parser = finite, allow_negative_numbers = true)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::value_parser;
 
 use super::{non_empty, refuse_overwriting, refuse_shared_stdout, say, write};
-use crate::beliefs::import::{self, Counts, Feed, Ranker, Reading, Series, Settings, Unit};
+use crate::beliefs::import::{self, Counts, Feed, PriceOptions, Ranker, Series, Settings, Unit};
 use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::print_json;
 use crate::engine::Encoder;
@@ -62,7 +62,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     refuse_overwriting(&args.out, args.prices.iter().chain(&args.news))?;
     refuse_shared_stdout(&args.out, args.json)?;
-    let options = Reading {
+    let options = PriceOptions {
         outcomes: args.outcomes.clone(),
         question: args.question.clone(),
         event: args.event.clone(),
@@ -84,15 +84,15 @@ fn read_files(paths: &[PathBuf]) -> Result<Vec<UserFile>> {
 
 fn ranker(args: &Args, markets: &[Series], feed: &Feed) -> Result<Ranker> {
     if args.rank.eq_ignore_ascii_case("bm25") {
-        return Ok(Ranker::by_words(markets, feed));
+        return Ok(Ranker::by_bm25(markets, feed));
     }
     let model = ModelName::resolve(&args.rank, Path::new(""))?;
     let runtime = args.engine.runtime(false)?;
     let mut encoder = Encoder::load(&ModelFiles::locate(&model.source, &runtime.downloads)?, &runtime.options.kernels)?;
     say(format!("embedding {} articles with {}", feed.entries.len(), model.name));
     let ranker = Ranker::by_embeddings(markets, feed, |texts| encoder.embed(texts))?;
-    if encoder.shortened > 0 {
-        say(format!("texts that were truncated to the embedding model's context: {}", encoder.shortened));
+    if encoder.truncated_texts > 0 {
+        say(format!("texts that were truncated to the embedding model's context: {}", encoder.truncated_texts));
     }
     Ok(ranker)
 }

@@ -16,7 +16,7 @@ use crate::beliefs::record::{self, Record};
 use crate::beliefs::{self, Backbone, BackboneId, JobContext, Tune};
 use crate::cli::output::{note, print_json, to_stdout};
 use crate::cli::progress::StageProgress;
-use crate::cli::{share, usage};
+use crate::cli::{parse_share, usage_json};
 use crate::error::{Error, Result};
 use crate::files::{is_same_file, replace};
 use crate::models::{ModelName, ModelSource};
@@ -78,7 +78,7 @@ fn write(records: &[Record], out: &Path) -> Result<()> {
 
 /// Prints `json` with the counts of calls and tokens added.
 fn print_with_usage(mut json: Value, runtime: &Runtime) -> Result<()> {
-    for (name, value) in usage(runtime) {
+    for (name, value) in usage_json(runtime) {
         json[name] = value;
     }
     print_json(&json)
@@ -130,7 +130,7 @@ fn identify(name: &str, runtime: &Runtime) -> Result<(ModelName, BackboneId)> {
 
 fn backbone<'a>(model: &ModelName, tune: Tune, rank: usize, seed: u64, runtime: &'a Runtime) -> Result<Backbone<'a>> {
     Ok(match tune.backbone_tuning(rank) {
-        Some(tuning) => Backbone::tuned(runtime.tunable(model, tuning, seed)?),
+        Some(tuning) => Backbone::tuned(runtime.trainable(model, tuning, seed)?),
         None => Backbone::frozen(runtime.open(model, None)?),
     })
 }

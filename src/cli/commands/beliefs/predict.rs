@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{backbone, identify, non_empty, read, refuse_overwriting, say, share, with_context};
+use super::{backbone, identify, non_empty, parse_share, read, refuse_overwriting, say, with_context};
 use crate::beliefs::evaluate::{Settings, evaluate};
 use crate::beliefs::record::Record;
 use crate::beliefs::time::{Timestamp, date_of, day_of};
@@ -53,7 +53,7 @@ pub struct ForecastArgs {
     #[arg(long)]
     latest: bool,
     /// Target coverage of the prediction intervals, from 0 to 1
-    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = parse_share)]
     level: f64,
     #[command(flatten)]
     engine: EngineArgs,
@@ -79,10 +79,10 @@ pub struct WhatIfArgs {
     #[arg(long, value_name = "TEXT", requires = "price", value_parser = non_empty)]
     question: Option<String>,
     /// Current price of the --question market, from 0 to 1
-    #[arg(long, requires = "question", conflicts_with = "records", value_parser = share)]
+    #[arg(long, requires = "question", conflicts_with = "records", value_parser = parse_share)]
     price: Option<f64>,
     /// Target coverage of the first day's prediction interval, from 0 to 1
-    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share, conflicts_with = "question")]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = parse_share, conflicts_with = "question")]
     level: f64,
     #[command(flatten)]
     engine: EngineArgs,
@@ -105,7 +105,7 @@ pub struct EvalArgs {
     #[arg(long, value_name = "MODEL")]
     prompted: Option<String>,
     /// Target coverage of the prediction intervals, from 0 to 1
-    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.9, value_parser = parse_share)]
     level: f64,
     /// File to write the HTML report to [default: DIR/report.html]
     #[arg(long, value_name = "FILE")]

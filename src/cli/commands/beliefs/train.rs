@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{backbone, identify, print_with_usage, read, share, with_context};
+use super::{backbone, identify, parse_share, print_with_usage, read, with_context};
 use crate::beliefs::time::Timestamp;
 use crate::beliefs::train::{Settings, train};
 use crate::beliefs::{Periods, Tune};
@@ -47,7 +47,7 @@ pub struct Args {
     batch: Option<NonZeroUsize>,
     /// Learning rate of the backbone, or of the heads with --tune heads
     /// [default: 1e-3 for heads, 1e-4 for lora, 1e-5 for full]
-    #[arg(long, value_name = "RATE", value_parser = share)]
+    #[arg(long, value_name = "RATE", value_parser = parse_share)]
     learning_rate: Option<f64>,
     /// Random seed for the initial weights, the dropout and the order of the records
     #[arg(long, value_name = "N", default_value_t = 0)]

@@ -92,7 +92,7 @@ pub fn resolve(
     for (line, answer) in answers {
         if candidates.iter().all(|numbering| option_under(answer, *numbering).is_none()) {
             return Err(file
-                .error_on(*line, no_match_message(&answer.written, answer.option_count))
+                .error_on_line(*line, no_match_message(&answer.written, answer.option_count))
                 .help("correct it, or say where the numbers start with --answers-from 0 or --answers-from 1"));
         }
         let before = fitting.len();
@@ -100,7 +100,7 @@ pub fn resolve(
         if fitting.is_empty() {
             let cause =
                 format!("the answer `{}` does not count as the one on line {deciding_line} does", answer.written);
-            return Err(file.error_on(*line, cause).help("count all the answers from 0, or all from 1"));
+            return Err(file.error_on_line(*line, cause).help("count all the answers from 0, or all from 1"));
         }
         if fitting.len() < before {
             deciding_line = *line;
@@ -114,7 +114,7 @@ pub fn resolve(
             let text =
                 if fitting.contains(&Numbering::Text) { ", or --answers-from text if it is its text" } else { "" };
             return Err(file
-                .error_on(*line, format!("{cause}, and no other answer shows how the numbers count"))
+                .error_on_line(*line, format!("{cause}, and no other answer shows how the numbers count"))
                 .help(format!("add --answers-from 1 if the first option is 1, or --answers-from 0 if it is 0{text}")));
         }
         options.push(meanings[0]);

@@ -41,7 +41,8 @@ pub fn holds_cases(file: &UserFile) -> bool {
 pub fn read<'a>(file: &'a UserFile, layout: &Layout, notes: &mut Vec<String>) -> Result<Records<'a>> {
     let account = layout.mapped(Field::Account).map_or(Field::Account.name(), |columns| &columns[0]);
     let stream = || table::stream(file, &[account]).map_err(|error| error.or_help(HELP));
-    let locate = |line, error: Error| file.error_on(line, error.message).help(error.help.as_deref().unwrap_or(HELP));
+    let locate =
+        |line, error: Error| file.error_on_line(line, error.message).help(error.help.as_deref().unwrap_or(HELP));
     let (headings, rows) = stream()?;
     let fields = Fields::new(&headings, layout).map_err(|error| locate(1, error))?;
     let stem = match layout.sheet {
@@ -57,7 +58,7 @@ pub fn read<'a>(file: &'a UserFile, layout: &Layout, notes: &mut Vec<String>) ->
         let id = id_of(&row, &fields);
         if let Some(earlier) = line_of_id.insert(id.clone(), row.line) {
             let cause = format!("line {earlier} has the id `{id}` too");
-            return Err(file.error_on(row.line, cause).help("change one of them"));
+            return Err(file.error_on_line(row.line, cause).help("change one of them"));
         }
         let (_, answer) = read_case(&row, &fields, id).map_err(|error| locate(row.line, error))?;
         answers.push((row.line, answer));

@@ -1,6 +1,6 @@
 use super::*;
 use crate::scenario::{Scenario, library};
-use crate::social::episode::{Happening, Transcript};
+use crate::social::episode::{EventKind, Transcript};
 
 fn scenario() -> Scenario {
     library::all().unwrap().into_iter().find(|scenario| scenario.name == "the-pitch").unwrap()
@@ -16,7 +16,7 @@ fn parse_and_check(text: &str, finish: Finish) -> Result<(String, String), Flaw>
         action: "sighs".into(),
         words: "I have finished all of the slides. Thank you.".into(),
     };
-    transcript.push(Happening::Turn(heard), &["Ben".into()]);
+    transcript.push(EventKind::Turn(heard), &["Ben".into()]);
     let speaker = Speaker {
         person: &premise.target,
         secret: Some(&scenario.secrets[0]),

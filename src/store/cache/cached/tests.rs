@@ -40,15 +40,15 @@ impl Llm for Counter {
 
 /// Opens the cache anew, makes the calls together, and returns their texts and their counts.
 fn ask(folder: &std::path::Path, model: &str, calls: &[(&str, u64)]) -> (Vec<Option<String>>, CallCounts) {
-    let model_cache = Shelf {
+    let model_cache = ModelCache {
         cache: Rc::new(Cache::open(folder).unwrap()),
         model: blake3::hash(model.as_bytes()),
-        alike: Vec::from_iter(model.strip_prefix("formerly ").map(|former| blake3::hash(former.as_bytes()))),
+        former_hashes: Vec::from_iter(model.strip_prefix("formerly ").map(|former| blake3::hash(former.as_bytes()))),
         run: None,
         is_deterministic: true,
         needs_logprobs: false,
     };
-    let llm = Cached::new(Counter::default(), Some(model_cache), Calls::default());
+    let llm = Cached::new(Counter::default(), Some(model_cache), CallCounter::default());
     let call = |(text, seed): &(&str, u64)| {
         llm.generate(Prompt::of_user(text), Sampling { seed: *seed, ..Sampling::greedy(1) })
     };
@@ -83,15 +83,15 @@ fn with_no_former_hash_a_miss_and_a_hit_cost_one_lookup_each() {
     let folder = tempfile::tempdir().unwrap();
     let cache = Rc::new(Cache::open(folder.path()).unwrap());
     let model = blake3::hash(b"model");
-    let model_cache = Shelf {
+    let model_cache = ModelCache {
         cache: Rc::clone(&cache),
         model,
-        alike: cache.former_hashes(&model).unwrap(),
+        former_hashes: cache.former_hashes(&model).unwrap(),
         run: None,
         is_deterministic: true,
         needs_logprobs: false,
     };
-    let llm = Cached::new(Counter::default(), Some(model_cache), Calls::default());
+    let llm = Cached::new(Counter::default(), Some(model_cache), CallCounter::default());
     for calls in 1..=2 {
         block_on(llm.generate(Prompt::of_user("a"), Sampling::greedy(1))).unwrap();
         let lookups =
