@@ -13,6 +13,9 @@ use crate::run::Run;
 use crate::runtime::{Setup, cache_folder, is_offline};
 use crate::study::{self, Control, Overrides, Readiness, Runner};
 
+/// The run's thread gets as much stack as the command's main thread usually has.
+const STACK_BYTES: usize = 8 << 20;
+
 /// A study to run, as `hearsay run` would with the flags of the same names. Nothing is read before [`Study::run`].
 #[derive(Debug, Clone)]
 #[must_use]
@@ -64,13 +67,19 @@ impl Study {
         Self { offline: true, ..self }
     }
 
-    /// Runs or resumes the study in the folder `out`, and writes report.html there. It blocks, prints nothing and
-    /// handles no signals. In an async program, call it from a thread of its effect.
+    /// Runs or resumes the study in the folder `out`, and writes report.html there. It blocks the calling
+    /// thread, prints nothing and handles no signals.
     ///
     /// # Errors
     /// It also fails if only some of the work failed. The rest is stored, and [`Report::open`] reads it.
     pub fn run(&self, out: impl AsRef<Path>) -> Result<Report, Error> {
-        self.run_into(out.as_ref()).map_err(Error)
+        let out = out.as_ref();
+        // A run starts tokio runtimes, which a thread of the caller's own runtime would not allow.
+        let outcome = std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || self.run_into(out));
+            thread.map_err(error::Error::failure)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        outcome.map_err(Error)
     }
 
     fn run_into(&self, out: &Path) -> error::Result<Report> {

@@ -6,7 +6,7 @@ use crate::{Output, Workspace};
 
 /// A mock `sbatch` that runs each job at once. `scripts/slow-checks cluster` tests against real Slurm.
 const SBATCH: &str = r#"#!/usr/bin/env bash
-printf '%s\n' "$@" >>"$DESK/submitted"
+printf '%s\n' "$@" >>"$WORKSPACE/submitted"
 tasks=0
 [[ $* != *--array=1-2* ]] || tasks="1 2"
 for task in $tasks; do SLURM_ARRAY_TASK_ID=$task bash "${!#}" >&2 || exit; done
@@ -21,21 +21,23 @@ fn the_slurm_scripts_keep_odd_names_as_text_and_end_in_the_unsharded_report() {
     workspace.write(prompt, "Be brief.");
     workspace.write("sbatch", SBATCH);
     std::fs::set_permissions(workspace.path("sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
-    let flags = format!("study.toml --model talker --prompt {prompt} --prompt plain --seed 4 --offline");
+    let quoted_prompt = shlex::try_quote(prompt).unwrap();
+    let quoted_out = shlex::try_quote(out).unwrap();
+    let flags = format!("study.toml --model talker --prompt {quoted_prompt} --prompt plain --seed 4 --offline");
     workspace.stdout(&format!("run {flags} --out whole"));
 
     let mut slurm = workspace
-        .command(&format!("slurm {flags} --shards 2 --gpus h100:1 --sbatch=--comment=$(a) --out {out} --submit"));
+        .command(&format!("slurm {flags} --shards 2 --gpus h100:1 --sbatch=--comment=$(a) --out {quoted_out} --submit"));
     let path = format!("{}:{}", workspace.path("").display(), std::env::var("PATH").unwrap());
     let Output { code, stdout, stderr } =
-        slurm.env("PATH", path).env("DESK", workspace.path("")).output().unwrap().into();
+        slurm.env("PATH", path).env("WORKSPACE", workspace.path("")).output().unwrap().into();
     assert_eq!((code, stdout.as_str()), (0, "the shards are job 7\nthe merge is job 7\n"), "{stderr}");
     assert_eq!(
         workspace.read("submitted").replace('\n', " "),
         "--parsable --array=1-2 --gres=gpu:h100:1 --comment=$(a) shard.sbatch \
          --parsable --comment=$(a) --dependency=afterany:7 merge.sbatch "
     );
-    assert_eq!(workspace.stdout(&format!("report {out} --json")), workspace.stdout("report whole --json"));
+    assert_eq!(workspace.stdout(&format!("report {quoted_out} --json")), workspace.stdout("report whole --json"));
     assert!(workspace.path(out).join("shards/2/calls.sqlite").exists() && !workspace.path("x").exists());
     workspace.stdout("slurm study.toml --shards 2 --gpus 3 --device auto --simulator-device cuda:1 --out three");
     assert!(workspace.read("three/slurm/shard.sbatch").contains("'--device=cuda:0,cuda:2')"));

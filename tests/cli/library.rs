@@ -5,10 +5,11 @@ use hearsay::{Report, Study};
 use crate::Workspace;
 
 #[test]
-fn the_library_runs_a_study_to_the_commands_report() {
+fn the_library_runs_a_study_to_the_commands_report_even_from_async_code() {
     let workspace = Workspace::new();
     let study = Study::new(workspace.path("study.toml")).device("cpu").cache(workspace.path("its cache")).offline();
-    let report = study.clone().limit(1).run(workspace.path("ours")).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let report = runtime.block_on(async { study.clone().limit(1).run(workspace.path("ours")) }).unwrap();
     workspace.stdout("run study.toml --limit 1 --out theirs");
     assert_eq!(report.json + "\n", workspace.stdout("report theirs --json"));
     let blind = &Report::open(workspace.path("theirs")).unwrap().results[0];

@@ -15,7 +15,8 @@ fn a_run_logs_its_loads_swaps_and_cache_misses_and_a_second_command_appends() {
     let log = workspace.read("my run/run.log");
     assert_eq!(total(&log, "cache_misses"), summary["calls"]["computed"]);
     assert_eq!(total(&log, "cache_hits"), summary["calls"]["cached"]);
-    assert_eq!(log.matches("model loaded").count(), summary["models_loaded"]);
+    // `talker` is loaded again as the judge, after `random` has been consulted.
+    assert_eq!(log.matches("model loaded").count(), 3);
     assert!(log.contains(r#"swapping models from="talker" to="random""#), "{log}");
 
     workspace.stdout("run study.toml --out 'my run'");

@@ -64,7 +64,8 @@ impl Mirror {
             scratch: scratch.into(),
             format,
             next_save: Cell::new(Instant::now()),
-            saved_changes: Cell::new(0),
+            // An upgrade alone is not saved, so a command that only reads leaves a shared file as it is.
+            saved_changes: Cell::new(database.total_changes()),
         };
         Ok((database, mirror))
     }
