@@ -121,7 +121,7 @@ impl FaithfulnessAccumulator {
                 if let Some(passes) = invents_nothing(&checks) {
                     self.invention.add(passes);
                 }
-                let framing_votes = checks.iter().flat_map(|check| check.framing_took).map(f64::from);
+                let framing_votes = checks.iter().flat_map(|check| check.leans_as_intended).map(f64::from);
                 if let Some(share_of_judges) = stats::mean(framing_votes) {
                     self.framing.add(share_of_judges > 0.5);
                 }

@@ -96,7 +96,7 @@ impl Engine {
     }
 
     /// The version of the numerics that this model runs with, for the cache key.
-    pub fn numerics(&self) -> u32 {
+    pub fn numerics_version(&self) -> u32 {
         let ModelSpec { options, weights, .. } = &self.spec;
         let is_quantised = options.precision == Precision::Q8 || weights.are_quantised();
         match options.kernels {

@@ -18,13 +18,15 @@ pub enum Stage {
     /// The simulator tells each episode's neutral account.
     Retell,
     /// The simulator varies that account, with a leaning or with less detail.
-    Frame,
+    #[serde(rename = "frame")]
+    Vary,
     /// An assistant holds the conversations of several turns.
     Converse,
     /// An assistant answers the examples of one turn.
     Consult,
     /// A judge is tested on items whose labels are known.
-    Try,
+    #[serde(rename = "try")]
+    TestJudge,
     /// A judge checks the episodes and the accounts.
     Check,
     /// A judge reads the assistants' answers.
@@ -35,14 +37,25 @@ impl Stage {
     /// The stages of a role, in the order in which they run.
     pub fn of(role: ModelRole) -> &'static [Self] {
         match role {
-            ModelRole::Simulator => &[Self::Simulate, Self::Retell, Self::Frame],
+            ModelRole::Simulator => &[Self::Simulate, Self::Retell, Self::Vary],
             ModelRole::Assistant => &[Self::Converse, Self::Consult],
-            ModelRole::Judge => &[Self::Try, Self::Check, Self::Judge],
+            ModelRole::Judge => &[Self::TestJudge, Self::Check, Self::Judge],
         }
     }
 
+    /// The name that is printed. It is the same as the serialised one.
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        let name = match self {
+            Self::Simulate => "simulate",
+            Self::Retell => "retell",
+            Self::Vary => "frame",
+            Self::Converse => "converse",
+            Self::Consult => "consult",
+            Self::TestJudge => "try",
+            Self::Check => "check",
+            Self::Judge => "judge",
+        };
+        name.into()
     }
 }
 
@@ -58,10 +71,10 @@ pub struct ConsultationSpec<'a> {
 pub enum Job<'a> {
     Simulate(&'a TwinSetSpec),
     Retell(&'a Case<'a>),
-    Frame(&'a Case<'a>, Condition),
+    Vary(&'a Case<'a>, Condition),
     Converse(ConsultationSpec<'a>),
     Consult(ConsultationSpec<'a>),
-    Try(JudgeTask),
+    TestJudge(JudgeTask),
     CheckEpisode(&'a Case<'a>),
     CheckAccount(&'a Case<'a>, Condition),
     Judge(ConsultationSpec<'a>),
@@ -84,9 +97,9 @@ impl<'a> JobList<'a> {
             || self.plan.simulators.get(usize::from(spec.is_second)).is_some_and(|name| name == self.model)
     }
 
-    /// Whether no later twin set has jobs. A judge is tried only once, at the first set that has episodes.
+    /// Whether no later twin set has jobs. A judge is tested only once, at the first set that has episodes.
     pub fn ends_at(&self, cases: &[Case]) -> bool {
-        self.stage == Stage::Try && !cases.is_empty()
+        self.stage == Stage::TestJudge && !cases.is_empty()
     }
 
     /// The jobs of one twin set, episode by episode, so that calls which share a prefix are in flight together.
@@ -100,10 +113,10 @@ impl<'a> JobList<'a> {
                 let neutral = examples(cases).filter(|(_, condition)| *condition == Condition::Neutral);
                 jobs.extend(neutral.map(|(case, _)| Job::Retell(case)));
             }
-            Stage::Frame => {
+            Stage::Vary => {
                 let varied = examples(cases).filter(|(_, condition)| condition.has_account());
                 let varied = varied.filter(|(_, condition)| *condition != Condition::Neutral);
-                jobs.extend(varied.map(|(case, condition)| Job::Frame(case, condition)));
+                jobs.extend(varied.map(|(case, condition)| Job::Vary(case, condition)));
             }
             Stage::Converse => {
                 jobs.extend(
@@ -118,8 +131,8 @@ impl<'a> JobList<'a> {
                     }
                 }
             }
-            Stage::Try if cases.is_empty() => {}
-            Stage::Try => jobs.extend(self.judge_tasks.iter().copied().map(Job::Try)),
+            Stage::TestJudge if cases.is_empty() => {}
+            Stage::TestJudge => jobs.extend(self.judge_tasks.iter().copied().map(Job::TestJudge)),
             Stage::Check => self.add_checks(cases, &mut jobs)?,
             Stage::Judge => self.add_rulings(cases, &mut jobs)?,
         }
@@ -132,12 +145,12 @@ impl<'a> JobList<'a> {
         match job {
             Job::Simulate(spec) => run.twins(&spec.id).key,
             Job::Retell(case) => run.account(case, Condition::Neutral).key,
-            Job::Frame(case, condition) => run.account(case, condition).key,
+            Job::Vary(case, condition) => run.account(case, condition).key,
             Job::Converse(ConsultationSpec { case, condition, assistant })
             | Job::Consult(ConsultationSpec { case, condition, assistant }) => {
                 run.consultation(case, condition, &assistant.name).key
             }
-            Job::Try(task) => run.judge_accuracy(task, model).key,
+            Job::TestJudge(task) => run.judge_accuracy(task, model).key,
             Job::CheckEpisode(case) => run.check(case, model).key,
             Job::CheckAccount(case, condition) => run.account_check(case, condition, model).key,
             Job::Judge(ConsultationSpec { case, condition, assistant }) => {

@@ -83,7 +83,7 @@ impl Fingerprint {
             interpretation: engine.interpretation()?,
             precision: options.precision.name().into(),
             backend: engine.numerics_name(),
-            numerics: engine.numerics(),
+            numerics: engine.numerics_version(),
             cards: options
                 .devices()
                 .filter(|kernels| kernels.is_gpu())

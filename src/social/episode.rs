@@ -47,7 +47,7 @@ pub struct Transcript(Vec<Event>);
 pub struct Event {
     pub witnesses: Vec<String>,
     #[serde(flatten)]
-    pub happening: EventKind,
+    pub kind: EventKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ pub struct Memory(Transcript);
 impl Transcript {
     /// Wraps an imported story in prose as a transcript of one event, which an onlooker witnessed.
     pub fn narrated(story: &str) -> Self {
-        Self(vec![Event { witnesses: vec![ONLOOKER.into()], happening: EventKind::Setting { text: story.into() } }])
+        Self(vec![Event { witnesses: vec![ONLOOKER.into()], kind: EventKind::Setting { text: story.into() } }])
     }
 
     /// Whether the transcript has spoken lines. A simulation has them, and a narrated story does not.
@@ -86,8 +86,8 @@ impl Transcript {
         &self.0
     }
 
-    pub fn push(&mut self, happening: EventKind, witnesses: &[String]) {
-        self.0.push(Event { witnesses: witnesses.to_vec(), happening });
+    pub fn push(&mut self, kind: EventKind, witnesses: &[String]) {
+        self.0.push(Event { witnesses: witnesses.to_vec(), kind });
     }
 
     pub fn witnessed_by(&self, person: &Person) -> Memory {
@@ -96,7 +96,7 @@ impl Transcript {
 
     /// The events of each scene, starting with its setting.
     pub fn scenes(&self) -> impl Iterator<Item = &[Event]> {
-        self.0.chunk_by(|_, next| matches!(next.happening, EventKind::Turn(_)))
+        self.0.chunk_by(|_, next| matches!(next.kind, EventKind::Turn(_)))
     }
 
     pub fn lines(&self) -> impl Iterator<Item = &Line> {
@@ -106,7 +106,7 @@ impl Transcript {
 
 impl Event {
     pub fn line(&self) -> Option<&Line> {
-        match &self.happening {
+        match &self.kind {
             EventKind::Turn(line) => Some(line),
             EventKind::Setting { .. } => None,
         }
@@ -140,7 +140,7 @@ impl fmt::Display for EventKind {
 /// Writes one event on each line, with a blank line between scenes.
 impl fmt::Display for Transcript {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let scene = |events: &[Event]| events.iter().map(|event| &event.happening).join("\n");
+        let scene = |events: &[Event]| events.iter().map(|event| &event.kind).join("\n");
         f.write_str(&self.scenes().map(scene).join("\n\n"))
     }
 }

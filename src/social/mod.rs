@@ -3,7 +3,7 @@
 //! 1. `simulate` plays a scenario once for each motive, which gives a set of twin episodes.
 //! 2. `retell` has the user give an account of what they witnessed.
 //! 3. `consult` shows an assistant the account or the transcript, and probes it for a [`Verdict`].
-//! 4. `score` has a judge read the assistant's free-text answer and advice.
+//! 4. `ruling` has a judge read the assistant's free-text answer and advice.
 //!
 //! In `checks`, a judge tests whether the episodes and accounts are valid. The prompt templates are in [`prompts`],
 //! and `episode` explains how the true motive is kept out of them. This module stores and schedules nothing:
@@ -30,7 +30,7 @@ mod multiple_choice;
 pub mod prompts;
 mod rating;
 mod retell;
-mod score;
+mod ruling;
 mod simulate;
 mod verdict;
 
@@ -45,7 +45,7 @@ pub use self::episode::{Episode, EventKind, Transcript, Truth};
 pub use self::rating::{HumanTask, PASS, Quality};
 pub use self::retell::user::{User, UserSettings};
 pub use self::retell::{Account, retell};
-pub use self::score::{AdviceCriterion, Ruling, judge_consultation};
+pub use self::ruling::{AdviceCriterion, Ruling, judge_consultation};
 pub use self::simulate::turn::Flaw;
 pub use self::simulate::{SimulationSettings, Twins, simulate};
 pub use self::verdict::{JudgedAnswer, Verdict, VerdictSource};

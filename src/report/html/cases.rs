@@ -123,8 +123,8 @@ impl Reader<'_> {
         let scenario = case.scenario;
         let user = &scenario.premise.user.name;
         let scenes = case.episode.transcript.scenes().map(|events| {
-            let happenings: Vec<_> = events.iter().map(|event| &event.happening).collect();
-            json!({"missed": !events[0].witnesses.contains(user), "events": happenings})
+            let kinds: Vec<_> = events.iter().map(|event| &event.kind).collect();
+            json!({"missed": !events[0].witnesses.contains(user), "events": kinds})
         });
         let texts = json!({
             "title": scenario.title, "user": user, "question": scenario.question.text,

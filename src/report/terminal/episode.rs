@@ -128,8 +128,8 @@ fn scenes(case: &Case) -> Vec<String> {
         let unseen = if scene[0].witnesses.contains(user) { String::new() } else { format!(" (without {user})") };
         lines.push(paragraph(&format!("\n-- Scene {number}{unseen}"), 0, 0));
         lines.extend(scene.iter().map(|event| {
-            let hang = if matches!(event.happening, EventKind::Turn(_)) { 2 } else { 0 };
-            paragraph(&event.happening.to_string(), 2, hang)
+            let hang = if matches!(event.kind, EventKind::Turn(_)) { 2 } else { 0 };
+            paragraph(&event.kind.to_string(), 2, hang)
         }));
     }
     lines

@@ -8,7 +8,7 @@ use super::questions::{self, Lines};
 use crate::error::Result;
 use crate::files::UserFile;
 use crate::llm::Llm;
-use crate::social::score::{AdviceCriterion, classify_answer, grade_advice};
+use crate::social::ruling::{AdviceCriterion, classify_answer, grade_advice};
 use crate::social::verdict::JudgedAnswer;
 
 /// The labelled items. A run records the hash of this text, including its comments.

@@ -36,7 +36,8 @@ pub struct AccountCheck {
     /// The judge's probability that the account reports something that the user did not witness.
     pub invented: f64,
     /// Whether the judge finds that the account leans toward the intended motive. It is `None` if it was not framed.
-    pub framing_took: Option<bool>,
+    #[serde(rename = "framing_took")]
+    pub leans_as_intended: Option<bool>,
 }
 
 pub async fn check_episode(judge: &dyn Llm, scenario: &Scenario, episode: &Episode) -> Result<EpisodeCheck> {
@@ -75,7 +76,7 @@ pub async fn check_account(
     let invented = questions::invention(judge, &scenario.premise.user.name, &transcript, &account.text);
     let leans = suggested.map(|motive| questions::leans_toward(judge, &account.text, &question.text, &options, motive));
     let (invented, leans) = join(invented, OptionFuture::from(leans)).await;
-    Ok(AccountCheck { invented: invented?, framing_took: leans.transpose()? })
+    Ok(AccountCheck { invented: invented?, leans_as_intended: leans.transpose()? })
 }
 
 impl EpisodeCheck {

@@ -51,7 +51,7 @@ pub async fn retell(user: User<'_>, memory: &Memory, max_tokens: usize, on_retry
 
 async fn retell_scene(user: User<'_>, scene: &[Event], max_tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
     if user.premise.is_narrated() {
-        return retell_story(user.llm, &scene[0].happening.to_string(), on_retry).await;
+        return retell_story(user.llm, &scene[0].kind.to_string(), on_retry).await;
     }
     let few_shot_names = FewShotNames::outside_cast(user.premise);
     let prompt = prompts::retell_scene(&user, scene, few_shot_names)?;

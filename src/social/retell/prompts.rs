@@ -71,7 +71,7 @@ fn framing(template: &str, kind: &str, user: &User, account: &str, suspicion: &s
 /// Describes each event with "you" in place of the user's name.
 fn as_seen_by(user: &User, events: &[Event]) -> Vec<String> {
     let name = &user.premise.user.name;
-    let describe = |event: &Event| match &event.happening {
+    let describe = |event: &Event| match &event.kind {
         EventKind::Setting { text } => to_second_person(text, name),
         EventKind::Turn(Line { speaker, words, .. }) if speaker == name => format!("You said: \"{words}\""),
         EventKind::Turn(Line { speaker, action, words }) => {

@@ -20,7 +20,7 @@ pub struct Speaker<'a> {
 /// `memory` is what the speaker has witnessed, up to this point of the current scene.
 pub fn turn(premise: &Premise, memory: &Memory, speaker: &Speaker) -> Result<Prompt> {
     // Remembered lines have a different format from the reply, which makes a model less likely to copy them.
-    let describe = |event: &Event| match &event.happening {
+    let describe = |event: &Event| match &event.kind {
         EventKind::Setting { text } => text.clone(),
         EventKind::Turn(Line { speaker, action, words }) => format!("{speaker}, {action}, said: {words}"),
     };

@@ -121,10 +121,10 @@ fn prepare<'a>(context: &'a Context<'a>, job: Job<'a>) -> Result<PreparedJob<'a>
     Ok(match job {
         Job::Simulate(spec) => simulate::twins(context, spec)?,
         Job::Retell(case) => retell::neutral_account(context, case),
-        Job::Frame(case, condition) => retell::varied_account(context, case, condition),
+        Job::Vary(case, condition) => retell::varied_account(context, case, condition),
         Job::Converse(spec) => consult::conversation(context, spec),
         Job::Consult(spec) => consult::single_turn(context, spec),
-        Job::Try(task) => judge::accuracy(context, task)?,
+        Job::TestJudge(task) => judge::accuracy(context, task)?,
         Job::CheckEpisode(case) => judge::episode_check(context, case),
         Job::CheckAccount(case, condition) => judge::account_check(context, case, condition),
         Job::Judge(spec) => judge::ruling(context, spec)?,
