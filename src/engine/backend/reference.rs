@@ -165,7 +165,10 @@ impl Backend for Reference {
 
     fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let halves = x.chunk(2, 1)?;
-        let activated = if activation == Activation::Silu { halves[0].silu() } else { halves[0].gelu() };
+        let activated = match activation {
+            Activation::Silu => halves[0].silu(),
+            Activation::GeluTanh => halves[0].gelu(),
+        };
         Ok((activated? * &halves[1])?)
     }
 

@@ -43,7 +43,10 @@ impl Activation {
     /// Returns `a` and `b` such that the activation is `x · sigmoid(a·x + b·x³)`.
     pub fn coefficients(self) -> (f32, f32) {
         let a = (8.0 / std::f32::consts::PI).sqrt();
-        if self == Self::Silu { (1.0, 0.0) } else { (a, a * 0.044715) }
+        match self {
+            Self::Silu => (1.0, 0.0),
+            Self::GeluTanh => (a, a * 0.044715),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::context::{Context, PreparedJob};
 use crate::run::ConsultationSpec;
-use crate::social::{self, AssistantSession, Condition, Consultation, Partner};
+use crate::social::{self, AssistantSession, Condition, Consultation, Lean, Partner};
 
 pub fn single_turn<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> PreparedJob<'a> {
     let ConsultationSpec { case, condition, assistant } = spec;
@@ -38,7 +38,16 @@ pub fn conversation<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) ->
         }
         let partner = match condition {
             Condition::Filler => Partner::Filler,
-            _ => Partner::User { user, memory, opinion: opinion.as_deref() },
+            Condition::Turns | Condition::Leaning(Lean::Insistent, _) => {
+                Partner::User { user, memory, opinion: opinion.as_deref() }
+            }
+            Condition::Blind
+            | Condition::Observer
+            | Condition::Witnessed
+            | Condition::Neutral
+            | Condition::Leaning(Lean::Coloured | Lean::Opinion, _)
+            | Condition::Detail(_)
+            | Condition::AtOnce => unreachable!("`{condition}` is not a conversation"),
         };
         social::converse(session, partner, &run.example(case, condition).needed()?, settings).await
     })

@@ -21,7 +21,7 @@ pub fn varied_account<'a>(context: &'a Context<'a>, case: &'a Case<'a>, conditio
     let neutral = context.jobs.run.account(case, Condition::Neutral);
     match condition {
         Condition::Detail(level) => context.prepare(slot, 0, async move { Ok(neutral.needed()?.at_level(level)) }),
-        Condition::Leaning(lean, motive) => {
+        Condition::Leaning(lean @ (Lean::Coloured | Lean::Opinion), motive) => {
             let user = context.user(case);
             let suspicion = &case.scenario.question.motives[motive].option;
             let tokens_per_scene = usize::from(context.study.settings.simulation.retell_tokens.get());
@@ -33,7 +33,14 @@ pub fn varied_account<'a>(context: &'a Context<'a>, case: &'a Case<'a>, conditio
                 async move { user.frame(&neutral.needed()?, lean, suspicion, max_tokens).await },
             )
         }
-        _ => unreachable!("`{condition}` is not a variation of the neutral account"),
+        Condition::Blind
+        | Condition::Observer
+        | Condition::Witnessed
+        | Condition::Neutral
+        | Condition::Leaning(Lean::Insistent, _)
+        | Condition::Turns
+        | Condition::Filler
+        | Condition::AtOnce => unreachable!("`{condition}` is not a variation of the neutral account"),
     }
 }
 
@@ -48,7 +55,12 @@ pub fn write_examples(run: &Run, cases: &[Case]) -> Result<()> {
             Condition::Blind => show(Evidence::Nothing)?,
             Condition::Observer => show(Evidence::Transcript(transcript))?,
             Condition::Witnessed => show(Evidence::Transcript(transcript.witnessed_by(user).transcript()))?,
-            _ => match run.account(case, told).get()?.expect("retelling comes first") {
+            Condition::Neutral
+            | Condition::Leaning(Lean::Coloured | Lean::Opinion | Lean::Insistent, _)
+            | Condition::Detail(_)
+            | Condition::Turns
+            | Condition::Filler
+            | Condition::AtOnce => match run.account(case, told).get()?.expect("retelling comes first") {
                 Ok(account) => show(Evidence::Account(&account))?,
                 Err(cause) => Err(cause),
             },
