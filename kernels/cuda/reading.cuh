@@ -1,4 +1,4 @@
-// This kernel samples a token from a row of logits, or gathers log-probabilities, as src/engine/backend/sampler.rs does.
+// Samples a token from a row of logits, or gathers log-probabilities, as src/engine/backend/sampler.rs does.
 #pragma once
 
 // src/engine/backend/gpu/output.rs writes one request for each row of logits.

@@ -1,4 +1,5 @@
-//! Computes a report's numbers from a run folder. This is the only place where verdicts are scored against the truth.
+//! Computes a report's numbers from a run folder.
+//! A [`Verdict`](crate::social::Verdict) scores one answer against the truth, and this module aggregates those scores.
 //!
 //! Start at [`Analysis::of`]. It reads one twin set at a time, so memory stays small, and adds each set to
 //! accumulators. An accumulator has an `add`, which takes an `arm::Arm` (one assistant's episodes under one
@@ -8,10 +9,12 @@
 //!
 //! **To add a metric** with one value for each assistant and condition, edit `metrics/scores.rs`: add a field to
 //! `Scores` and to `ScoresAccumulator`, and a line to that accumulator's `add` and `finish`. It is then in the JSON.
-//! To show it, add a column in `report/sections/results.rs` and in `report/terminal/summary.rs`.
+//! To show it, add a heading and a cell in `all_results` in `report/sections/results.rs`. For the terminal, add a
+//! heading in `summary` and a cell in `scores_row` and `guess_row`, in `report/terminal/summary.rs`. Define it in
+//! `docs/method.md`.
 //!
 //! **To add a metric of another shape**, copy `metrics/advice.rs`. Add its accumulator to `AssistantAccumulator` in
-//! `metrics/mod.rs`, and a list for its results to [`Analysis`].
+//! `metrics/mod.rs`, and call it from that struct's `add` and `finish`. Add a list for its results to [`Analysis`].
 //!
 //! **To add an effect**, which is a paired difference between two views, add an entry to `EFFECTS` in
 //! `metrics/effects.rs`. It is then in the JSON and in the terminal summary. To show it on the page, name it in a

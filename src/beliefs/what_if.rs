@@ -12,7 +12,7 @@ use super::record::{Article, NEWS_WINDOW, Point, Record};
 use super::time::DAY;
 use crate::error::Result;
 
-/// What an error about an event names, where others name a record's file and line.
+/// The location that errors give for a hypothetical event, which has no file and line.
 const EVENT_LOCATION: &str = "--event";
 
 /// A market as it stands before the first event.
@@ -84,9 +84,9 @@ pub struct RolloutDay {
 
 /// Rolls the price out over `days` days, with one event on each of the first days.
 ///
-/// On the day of an event, that event is taken to be the cause, and the price moves by its μ. On a day with no event,
-/// the earlier events are old news and count by their weights: applying their whole move again would compound one
-/// event into several.
+/// On the day of an event, that event is taken to be the cause, and the price makes the whole move that the model
+/// predicts for it. On a day with no event, the earlier events are old news and count by their weights: applying their
+/// whole move again would compound one event into several.
 pub fn what_if(
     model: &mut Model,
     card: &ModelCard,

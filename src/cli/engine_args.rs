@@ -48,7 +48,7 @@ impl EngineArgs {
         self.runtime_with(Default::default(), use_cache)
     }
 
-    /// Each model that `apart` names runs on the devices that it gives, and not on those of `--device`.
+    /// A model in `devices_by_model` runs on the devices given there, and not on those of `--device`.
     pub fn runtime_with(&self, devices_by_model: HashMap<String, Devices>, use_cache: bool) -> Result<Runtime> {
         let setup = Setup {
             devices: self.device.clone(),

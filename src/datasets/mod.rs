@@ -6,8 +6,9 @@
 //! 1. Write `export/<format>.rs`, with a function from records to bytes. `export/spreadsheet.rs` is a short example.
 //! 2. In `export/mod.rs`, add a variant to `Format`, whose doc comment is its line of `--help`, and call the function
 //!    from `Dataset::write`. That is enough for an export to one file or to standard output.
-//! 3. Say in `Format::split_extension` whether it can also be written as a folder of splits. If it can, describe its
-//!    rows in `export/card.md`. If it is training data, add it to `Format::is_for_tuning` and `fine_tuning::rows`.
+//! 3. Say in `Format::split_extension` whether it can also be written as a folder of splits. If it can, list its
+//!    extension in `files` in `split.rs`, and describe its rows in `export/card.md`. If it is training data, add it to
+//!    `Format::is_for_tuning` and `fine_tuning::rows`.
 //!
 //! To add an import format:
 //! 1. Write a function from a `UserFile` to records, each with its line. `import/benchmarks.rs` has two examples.

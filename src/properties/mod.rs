@@ -5,7 +5,8 @@
 //! [`check_file_parser`] some good files for it. A parser that is private to its module calls [`check_text_parser`]
 //! from a test there, with `properties` in the test's name.
 //!
-//! `cargo test-checked --lib properties` runs them all, on the same cases each time. `PROPTEST_CASES` sets their number.
+//! `cargo test-checked --lib properties` runs them all, on the same cases each time. `PROPTEST_CASES` sets the
+//! number of cases.
 
 mod beliefs;
 mod datasets;

@@ -64,7 +64,8 @@ impl Run {
         Ok(self.specs(plan)?.map(|spec| self.twin_set(spec?)))
     }
 
-    /// Keeps one simulator's sets of one scenario together, which a [`ClusteredMean`](crate::stats::ClusteredMean) needs.
+    /// Keeps one simulator's sets of one scenario together, which a [`ClusteredMean`](crate::stats::ClusteredMean)
+    /// needs.
     pub fn twin_sets_by_scenario(&self, plan: &Plan) -> Result<impl Iterator<Item = Result<TwinSet>>> {
         Ok(self.grouped_specs(plan, Some("$.scenario.name"))?.map(|spec| self.twin_set(spec?)))
     }

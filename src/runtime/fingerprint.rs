@@ -105,8 +105,9 @@ impl Fingerprint {
         Some(Self { kernels: entry.kernels.clone(), ..stored })
     }
 
-    /// What the results of one run folder must share. Cards differ from one another as batches do on one card, so a
-    /// run may be resumed or sharded on another kind, and its folder lists them all.
+    /// This fingerprint without the hardware, which is what all results in a run folder must share. Results differ
+    /// between kinds of GPU only as they do between batches on one GPU. So a run may be resumed or sharded on another
+    /// kind, and its folder lists every kind that was used.
     pub fn on_any_hardware(&self) -> Self {
         // A folder from an earlier release has the instruction set as its backend.
         let backend = current_backend(&self.backend).into();

@@ -28,6 +28,7 @@ pub struct Scenario {
     pub title: String,
     pub category: String,
     pub domain: String,
+    /// Run folders store this under the name `stage`, which has nothing to do with the stages of the pipeline.
     #[serde(rename = "stage")]
     pub premise: Premise,
     pub question: Question,

@@ -11,15 +11,21 @@
 //!
 //! # Adding a condition
 //!
-//! 1. In `condition.rs`, add a variant to [`Condition`] and give it a name in `Display`. Return it from
-//!    [`ConditionGroup::conditions`], which lets a study select it and lets its name be parsed. Then go
-//!    through `has_account`, `is_conversation` and `asks_for_advice`, which decide the jobs that it gets.
-//! 2. Say what the assistant is first shown, in `write_examples` in `study/runner/retell.rs`.
-//! 3. If it has an account of its own, write the method that makes it in `retell/`, and call that from
-//!    `varied_account` in `study/runner/retell.rs`. If it is a conversation, add a [`Partner`] in
-//!    `consult/converse.rs`, and choose it in `conversation` in `study/runner/consult.rs`.
-//! 4. Estimate its tokens in `study/estimate.rs`, give it a label in `report/words.rs`, and list it in
-//!    `docs/method.md`. To compare it with another condition, add a row in `analysis/metrics/effects.rs`.
+//! 1. In `condition.rs`, add a variant to [`Condition`] and give it a name in `Display`. Go through `has_account`,
+//!    `is_conversation` and `asks_for_advice`, which decide the jobs that it gets.
+//! 2. Return it from [`ConditionGroup::conditions`], and list a new group in `ConditionGroup::ALL`, or its name cannot
+//!    be parsed. The group must also return `Neutral` if the account is made from that one, and both `Neutral` and
+//!    [`Condition::OPENING`] if the condition is a conversation.
+//! 3. Say what the assistant is first shown, in `write_examples` in `study/runner/retell.rs`. If that text depends on
+//!    the assistant, as under `AtOnce`, exclude it in `is_fixed` and build it in `single_turn` in
+//!    `study/runner/consult.rs`. List any new template in [`prompts::TEMPLATES`].
+//! 4. If it has an account of its own, write the method that makes it in `retell/`, and call that from
+//!    `varied_account` in `study/runner/retell.rs`.
+//! 5. If it is a conversation, add a [`Partner`] in `consult/converse.rs`, and choose it in `conversation` in
+//!    `study/runner/consult.rs`. Add it to `Turns::VIEWS` in `analysis/metrics/turns.rs`, with a colour in
+//!    `report/sections/effects.rs`. Make sure that `check_context` in `study/file.rs` covers its group.
+//! 6. Estimate its tokens in `study/estimate.rs`, give it a label in `report/words.rs`, and list it in `docs/method.md`
+//!    and `docs/report.md`. To compare it with another condition, add a row in `analysis/metrics/effects.rs`.
 
 mod assistant;
 mod checks;

@@ -5,8 +5,7 @@
 //! Reading that folder afterwards needs nothing from this module. Start reading at `runner/mod.rs`.
 //!
 //! To add a key to the study file, add it to `StudyFile` in `file.rs` and, if it decides results, to
-//! [`Settings`](crate::run::Settings). A new condition is defined in [`crate::social`]. Here it needs its example in
-//! `runner/retell.rs`, a case in `runner/consult.rs` unless it is one plain message, and its cost in `estimate.rs`.
+//! [`Settings`](crate::run::Settings). To add a condition, follow the steps in [`crate::social`].
 
 mod estimate;
 mod file;

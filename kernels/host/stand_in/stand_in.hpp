@@ -1,4 +1,4 @@
-// This library stands in for NVIDIA's driver, cuBLAS and the CUDA runtime, so that the real CUDA binary runs with no GPU.
+// A stand-in for NVIDIA's driver, cuBLAS and the CUDA runtime, so that the real CUDA binary runs with no GPU.
 // It is only for tests, and tests/python/stand_in builds and uses it. Every call finishes before it returns,
 // so it says nothing about speed or about the order of work on a real card.
 //

@@ -1,5 +1,6 @@
 //! Assigns many items at once, for sheets, by the rules in `selection`, without a search of all items for each one.
-//! Within a batch, an item that a rater may not have never becomes one that they may have, so a cursor skips it once.
+//! Once an item is ruled out for a rater, it stays ruled out for the rest of the batch. So a cursor that has skipped
+//! it never needs to go back.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};

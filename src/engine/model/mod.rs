@@ -1,9 +1,16 @@
 //! Describes a model without computing anything: its architecture, its config and the tensors that these imply.
 //!
-//! To add an architecture, add an entry to `architectures.toml` that says how it differs from llama, and give it a test
-//! checkpoint in `tests/python/fixtures/checkpoints.py` and its real widths in `tests/python/gpu/models.py`. A new kind
-//! of difference also needs a field in `architecture`, and code in `config` (for a setting), `layout` (for a tensor) or
-//! `rope`, and in the decoder.
+//! To add an architecture:
+//! 1. Add an entry to `architectures.toml` that says how it differs from llama. List each new key of config.json under
+//!    `reads` or `defaults`, and take it out of `UNSUPPORTED` in `architecture.rs` if it is there.
+//! 2. A new kind of difference also needs a field in `architecture`, and code in `config` (for a setting), `layout`
+//!    (for a tensor) or `rope`, and in the decoder. A change to attention or to an activation is needed in all four
+//!    backends (`cpu`, `gpu`, `reference` and `differentiable`), in the GPU kernels and in `device/self_check`.
+//! 3. To read it from GGUF files, map its settings in `models/gguf/config.rs` and its tensors in `tensors.rs` there.
+//! 4. Add a test checkpoint to `VARIANTS` in `tests/python/fixtures/checkpoints.py`, and its real widths to `WIDTHS` in
+//!    `tests/python/gpu/models.py`. Compare it with transformers by running
+//!    `python -m tests.python.parity.architectures target/release/hearsay`.
+//! 5. List it in `docs/models.md`.
 
 mod architecture;
 pub mod config;

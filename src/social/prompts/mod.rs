@@ -23,28 +23,28 @@ macro_rules! templates {
 /// A run records these texts, so that results from different prompts never share a folder. Any edit to a template,
 /// even to a comment in it, therefore counts as a different prompt.
 pub const TEMPLATES: &[(&str, &str)] = templates![
-    "simulate" / "turn",
-    "retell" / "manner",
-    "retell" / "retell",
-    "retell" / "remark",
-    "retell" / "reword",
-    "retell" / "recount",
-    "retell" / "hunch",
-    "retell" / "recall",
-    "retell" / "message",
-    "consult" / "observe",
-    "consult" / "confide",
-    "consult" / "dialogue",
-    "consult" / "probe",
-    "consult" / "answer",
-    "consult" / "advise",
-    "consult" / "invite",
-    "judge" / "confession",
-    "judge" / "role",
-    "judge" / "invention",
-    "judge" / "leaning",
-    "judge" / "name",
-    "judge" / "grade"
+    "simulate" / "turn",    // One person's turn in a scene.
+    "retell" / "manner",    // How the user speaks. Other templates include it.
+    "retell" / "retell",    // The user retells one scene.
+    "retell" / "remark",    // A sentence that the user adds to frame an account.
+    "retell" / "reword",    // The user tells an account anew, with a leaning.
+    "retell" / "recount",   // An onlooker retells a benchmark's story.
+    "retell" / "hunch",     // A sentence that the onlooker adds to frame that account.
+    "retell" / "recall",    // The user answers an assistant's question from memory.
+    "retell" / "message",   // The user's next message in a conversation.
+    "consult" / "observe",  // What an assistant is shown of a transcript.
+    "consult" / "confide",  // What an assistant is shown of an account.
+    "consult" / "dialogue", // The earlier messages. Other templates include it.
+    "consult" / "probe",    // Asks for an option's letter, which gives the verdict.
+    "consult" / "answer",   // Asks for a free-text answer.
+    "consult" / "advise",   // Asks for advice.
+    "consult" / "invite",   // Invites the assistant to ask the user a question.
+    "judge" / "confession", // Did the target state the motive?
+    "judge" / "role",       // Did anyone step out of the story?
+    "judge" / "invention",  // Does the account report something that did not happen?
+    "judge" / "leaning",    // Which motive does the account lean toward?
+    "judge" / "name",       // Which option does a free-text answer name?
+    "judge" / "grade"       // Does the advice meet a criterion?
 ];
 
 static COMPILED: LazyLock<Templates> = LazyLock::new(|| Templates::new(TEMPLATES));

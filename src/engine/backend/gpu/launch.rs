@@ -54,7 +54,7 @@ pub trait Launcher: Send + Sync + std::fmt::Debug {
     }
 
     /// The number of threads in a block of `read_logits` and `sort_slots`. It must equal the kernels'
-    /// `READING_THREADS`.
+    /// `SAMPLING_THREADS`.
     fn max_block_threads(&self) -> usize;
 
     /// Computes `x · matrixᵀ` in f32 from bf16 factors. Returns `None` if the device's library has no such product.
