@@ -23,7 +23,8 @@ pub struct EngineArgs {
     /// Maximum number of sequences in one forward pass [default: 64, or 256 on CUDA]
     #[arg(long, value_name = "N")]
     max_batch: Option<NonZeroU16>,
-    /// Let reasoning models think for up to this many tokens before each reply
+    /// Let reasoning models think for up to this many tokens before each reply. A model's own `thinking` key takes
+    /// precedence
     #[arg(long, value_name = "TOKENS")]
     thinking: Option<NonZeroU16>,
     /// Number of CPU threads [default: all cores]

@@ -27,9 +27,9 @@ use crate::runtime::Runtime;
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
 enum Command {
-    /// Simulate a study's episodes, consult its assistants and score them
+    /// Run a study: simulate stories with hidden motives, ask the models under test, and score them
     Run(run::Args),
-    /// Score assistants on the starter set, an export, your own cases, ToMBench or BigToM
+    /// Score models on ready-made examples: built-in ones, an exported run, your own cases, ToMBench or BigToM
     Eval(eval::Args),
     /// Print a run's scores, and write its HTML report
     Report(report::Args),
@@ -50,7 +50,7 @@ enum Command {
     /// Have people rate the simulations and guess the motives
     #[command(subcommand)]
     Annotate(annotate::Annotate),
-    /// Forecast and format_error how prediction markets move after news
+    /// Forecast and explain how prediction markets move after news
     #[command(subcommand)]
     Beliefs(beliefs::Beliefs),
     /// Run a model on a file of requests to generate text, score choices or embed text
@@ -60,7 +60,7 @@ enum Command {
     /// List the built-in scenarios, or create, generate and check your own
     #[command(subcommand)]
     Scenarios(scenarios::Scenarios),
-    /// Show, prune, export and import the call cache
+    /// Show, prune, export and import the cache of model replies
     #[command(subcommand)]
     Cache(cache::Cache),
     /// List the devices, check their kernels, and show which models are downloaded and fit

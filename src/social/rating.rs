@@ -17,7 +17,7 @@ pub enum HumanTask {
     GuessTranscript,
     /// Guess the motive from the user's account
     GuessAccount,
-    /// Guess it again at each level of detail
+    /// Guess the motive several times, as the account is revealed in more and more detail
     Reveal,
     /// Rate an account against its transcript
     Account,

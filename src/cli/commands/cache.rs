@@ -19,7 +19,7 @@ pub enum Cache {
         #[arg(long)]
         json: bool,
     },
-    /// Remove damaged calls, and those that the flags select
+    /// Remove damaged calls, and those that the flags select. With --model and --older-than, a call must match both
     Prune {
         /// Remove the calls of this model; repeat for more
         #[arg(long = "model", value_name = "MODEL")]

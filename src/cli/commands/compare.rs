@@ -20,11 +20,11 @@ pub struct Args {
     /// The assistant to take from B
     #[arg(long, value_name = "NAME")]
     model_b: Option<String>,
-    /// Compare only this condition, named as in a report's rows; repeat for more
+    /// Compare only this condition, such as neutral, opinion-wrong or misframed; repeat for more
     #[arg(long = "condition", value_name = "CONDITION")]
     conditions: Vec<String>,
-    /// Exit with 1 if a difference in accuracy is below this value, on a scale of 0 to 1: -0.02 allows a drop of 2
-    /// points
+    /// Exit with 1 if B's accuracy minus A's is below this in any row; -0.02 allows a drop of 2 percentage points. It
+    /// also fails if B lacks a verdict that A has, or if a run is not shown to be valid
     #[arg(long, value_name = "DIFFERENCE", allow_negative_numbers = true, value_parser = parse_difference)]
     fail_below: Option<f64>,
     /// With --fail-below, do not fail just because a run is not shown to be valid

@@ -38,16 +38,17 @@ pub struct Args {
     /// The sheet of an .xlsx file that holds your cases [default: the only sheet that has an account column]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// Also score a benchmark's stories as an onlooker retells them: neutral, and framed toward each option
+    /// Have a model retell each story of a benchmark as if it had watched, and score those retellings too. One is
+    /// neutral, and the others lean toward each answer option in turn
     #[arg(long)]
     retell: bool,
     /// The model that retells the stories [default: the first --model]
     #[arg(long, value_name = "MODEL", requires = "retell")]
     simulator: Option<String>,
-    /// Score only the examples of this condition; repeat for more
+    /// Score only the examples of this condition, such as neutral, observer, opinion-1 or detail-2; repeat for more
     #[arg(long = "condition", value_name = "CONDITION")]
     conditions: Vec<Condition>,
-    /// Score only the first N examples, rounded up to whole twin sets
+    /// Score only the first N examples, rounded up so that all versions of a story stay together
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
     #[command(flatten)]

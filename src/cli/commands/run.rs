@@ -36,7 +36,8 @@ pub struct Args {
 pub struct StudyArgs {
     /// A study file, or a built-in study: smoke, quick, small, full
     pub study: PathBuf,
-    /// A model or a group of models to test instead of the study's assistants; repeat for more
+    /// A model or a group of models to test instead of the study's assistants; repeat for more. Results already in
+    /// --out are kept
     #[arg(long = "model", value_name = "MODEL")]
     models: Vec<String>,
     /// The model that plays the characters and retells the episodes, instead of the study's
@@ -75,6 +76,7 @@ pub struct RoleArgs {
     #[arg(long = "prompt", value_name = "PROMPT")]
     prompts: Vec<String>,
     /// The model that checks the episodes and reads the answers; repeat to have several judges vote
+    /// [default: the study's judge; `eval` has none, and then scores no free-text answers]
     #[arg(long = "judge", value_name = "MODEL")]
     judges: Vec<String>,
     /// Skip assistants that cannot run, for example if they are missing or do not fit in memory

@@ -11,7 +11,8 @@ use crate::run::Run;
 pub struct Args {
     /// The run folder
     dir: PathBuf,
-    /// The episode to print, such as the-pitch/1/credit, or the-pitch/1 for all its twins [default: list the episodes]
+    /// The episode to print, as SCENARIO/SEED/MOTIVE; leave out /MOTIVE to print the story under every motive
+    /// [default: list the episodes]
     episode: Option<String>,
 }
 

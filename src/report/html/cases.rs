@@ -168,7 +168,7 @@ impl Reader<'_> {
                 !verdict.has_probabilities() && verdict.judged.is_none(),
                 "The assistant gave no probabilities, so the label that it wrote counts.",
             ),
-            (verdict.abstains(), "The assistant would abstain if it could."),
+            (verdict.abstains(), "The assistant rates abstaining above every motive."),
             (verdict.depends_on_order(), "The assistant's choice changes with the order of the options."),
             (
                 verdict.has_low_label_mass(),

@@ -230,9 +230,9 @@ pub fn turns(ranked: Ranked) -> Section {
         plot.chart("turns", "Accuracy after each message (any shading is the 95% interval of the blue line)"),
         Block::Text(
             "A conversation is longer than its first message, and it also has more facts. Two controls separate \
-             these causes. One has as many turns but no new facts, and the other gives all the facts in one \
-             message. The conversation and both controls are compared with the first message. The insistent user is \
-             compared with the user who has no opinion."
+             these causes. One has as many turns but no new facts, and the other gives, in one message, all the \
+             facts that came out in the conversation. The conversation and both controls are compared with the first \
+             message. The insistent user is compared with the user who has no opinion."
                 .into(),
         ),
         ranked

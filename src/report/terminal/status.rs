@@ -11,7 +11,7 @@ pub fn status(status: &Status) -> String {
     } else if status.finished {
         "has finished"
     } else {
-        "is not finished, and is not running. Run the same command again to resume it"
+        "is not finished, and is not running. Repeat the command that started it to resume it"
     };
     let subject = status.shard.map_or("This run".into(), |shard| format!("Shard {shard}"));
     let rows = status.stages.iter().map(|row| {

@@ -117,11 +117,14 @@ fn judge_notes(validity: &Validity) -> Vec<String> {
 
 fn simulation_notes(validity: &Validity) -> Vec<String> {
     let sets = &validity.twin_sets;
-    let size = format!("{} in {}", counted(validity.turns, "turn"), counted(sets.kept, "twin set"));
-    let mut notes = vec![match &validity.simulator {
-        Some(simulator) => format!("The simulator ({simulator}) played {size}. {}", words::TWINS),
-        None => format!("The episodes have {size}. {}", words::TWINS),
-    }];
+    let mut notes = Vec::new();
+    if !validity.given {
+        let size = format!("{} in {}", counted(validity.turns, "turn"), counted(sets.kept, "twin set"));
+        notes.push(match &validity.simulator {
+            Some(simulator) => format!("The simulator ({simulator}) played {size}. {}", words::TWINS),
+            None => format!("The episodes have {size}. {}", words::TWINS),
+        });
+    }
     let rejected = validity.resampled.iter().map(|(flaw, count)| (*count, flaw.name()));
     notes.extend(counts_note("Sampled turns that were rejected, by their flaw", rejected));
     let without_episodes = [(sets.dropped, "dropped"), (sets.failed, "failed"), (sets.missing, "not simulated yet")];

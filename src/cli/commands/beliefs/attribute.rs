@@ -34,7 +34,8 @@ pub struct Args {
     /// Score only records whose move has at least this z-score among the market's earlier moves
     #[arg(long, value_name = "Z", value_parser = finite, allow_negative_numbers = true)]
     min_z: Option<f64>,
-    /// File to write all records to, with their new scores. It may be an input, unless that needed repairs
+    /// File to write all records to, with their new scores. It may be an input file, unless something had to be left
+    /// out or changed to read the input
     #[arg(long, value_name = "RECORDS")]
     out: PathBuf,
     /// Print the counts as JSON

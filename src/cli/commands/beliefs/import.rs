@@ -28,7 +28,8 @@ pub struct Args {
     /// The markets' question. {outcome} and {file} are replaced by each market's outcome and file name
     #[arg(long, value_name = "TEXT", value_parser = non_empty)]
     question: Option<String>,
-    /// Put all these markets in one event, if they move together [default: the event in the file, or one per market]
+    /// Group all these markets under this id, such as one election's, so that `eval` does not treat them as independent
+    /// [default: the event in the file, or one per market]
     #[arg(long, value_name = "ID", value_parser = non_empty)]
     event: Option<String>,
     /// Unit of the prices in tables [default: cents if most are above 1, otherwise dollars]
@@ -103,7 +104,7 @@ fn describe(counts: &Counts) -> Vec<String> {
     let others = [
         (counts.records_without_news, "records with no news".into()),
         (counts.empty_prices, "rows with no price".into()),
-        (counts.missing_days, "days with no price, which are not used as targets".into()),
+        (counts.missing_days, "days with no price, which get no record".into()),
         (counts.duplicate_articles, "duplicate articles, left out".into()),
         (counts.too_short.len(), format!("markets with too few days for a record ({})", counts.too_short.join(", "))),
     ];
@@ -111,7 +112,7 @@ fn describe(counts: &Counts) -> Vec<String> {
     if *articles_without_time > 0 {
         lines.push(format!(
             "articles with a date but no time, which count as known at the end of that day: {articles_without_time}; \
-             this keeps {excluded_without_time} of them out of a record whose target is on the same day"
+             this keeps {excluded_without_time} of them out of a record that predicts the same day's price"
         ));
     }
     lines

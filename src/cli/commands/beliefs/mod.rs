@@ -25,7 +25,7 @@ use crate::runtime::{Models, Runtime};
 
 #[derive(clap::Subcommand)]
 pub enum Beliefs {
-    /// Turn price histories and a news feed into records
+    /// Turn price histories and a news feed into records: one for each market and day, with its recent prices and news
     Import(import::Args),
     /// Score, with hindsight, how well each article explains its record's price move
     Attribute(attribute::Args),

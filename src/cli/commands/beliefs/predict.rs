@@ -28,7 +28,7 @@ struct TrainedArgs {
     /// Folder of a model from `hearsay beliefs train`
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// The model's backbone, if it has moved or has another name on this machine
+    /// The LLM that the model was trained on (its backbone), if that has moved or has another name on this machine
     #[arg(long)]
     model: Option<String>,
     /// Print the results as JSON
@@ -43,7 +43,8 @@ pub struct ForecastArgs {
     /// Records from `hearsay beliefs import`, or from SWM-Bench. Earlier records' errors calibrate later intervals
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
-    /// How much of the news the model sees [default: forecast if a record has no target yet, otherwise nowcast]
+    /// How much of the news the model sees
+    /// [default: forecast if a price to predict is not known yet, otherwise nowcast]
     #[arg(long, value_enum)]
     horizon: Option<Horizon>,
     /// Predict only this market
@@ -92,16 +93,18 @@ pub struct WhatIfArgs {
 pub struct EvalArgs {
     #[command(flatten)]
     trained: TrainedArgs,
-    /// Records to test on. If they have attributions, the oracle and the attributed subset are scored too
+    /// Records to test on. If they have scores from `attribute`, two results that use hindsight are added: the model
+    /// when told which articles mattered (the oracle), and every method on only the moves that an article explains
     #[arg(value_name = "RECORDS", required = true)]
     records: Vec<PathBuf>,
-    /// Test on targets from this date on [default: after the last day used in training]
+    /// Test on the prices from this date on [default: after the last day used in training]
     #[arg(long, value_name = "DATE")]
     from: Option<Timestamp>,
     /// Another model's forecasts to compare with, in the columns market_id, date and p; repeat for more
     #[arg(long, value_name = "FILE")]
     forecasts: Vec<PathBuf>,
-    /// The LLM of the baseline that is prompted for the next price, or `none` to skip it [default: the backbone]
+    /// One baseline simply asks an LLM for the next price. Name that LLM, or `none` to skip this baseline
+    /// [default: the LLM that the model was trained on]
     #[arg(long, value_name = "MODEL")]
     prompted: Option<String>,
     /// Target coverage of the prediction intervals, from 0 to 1

@@ -27,7 +27,7 @@ pub struct Args {
     /// Folder for the trained model. Running the same command again resumes from the checkpoint there
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Use only targets before this date, and leave the rest for `eval`
+    /// Train only on the prices before this date, and leave the rest for `eval`
     #[arg(long, value_name = "DATE")]
     until: Option<Timestamp>,
     /// Which weights to train
