@@ -57,6 +57,11 @@ impl UserFile {
         Self { name: name.into(), text, may_hold_secrets: false, sheets: Vec::new() }
     }
 
+    /// Whether this is a text file with nothing in it but white space.
+    pub fn is_blank(&self) -> bool {
+        self.sheets.is_empty() && self.text.trim().is_empty()
+    }
+
     /// Keeps only the sheet `name` of a workbook.
     pub fn with_sheet(mut self, name: &str) -> Result<Self> {
         let Some(index) = self.sheets.iter().position(|sheet| sheet.name.to_lowercase() == name.to_lowercase()) else {

@@ -39,6 +39,9 @@ pub fn holds_cases(file: &UserFile) -> bool {
 /// Returns each case with its line, and adds to `notes` what was inferred or left unread. The file is read twice,
 /// because what a numeric answer means depends on all the file's answers.
 pub fn read<'a>(file: &'a UserFile, layout: &Layout, notes: &mut Vec<String>) -> Result<Records<'a>> {
+    if file.is_blank() {
+        return Err(file.error_on_line(1, "the file is empty, or has no rows").help(HELP));
+    }
     let account = layout.mapped(Field::Account).map_or(Field::Account.name(), |columns| &columns[0]);
     let stream = || table::stream(file, &[account]).map_err(|error| error.or_help(HELP));
     let locate =

@@ -30,6 +30,14 @@ fn json_case(account: Value, options: Value, answer: Value) -> String {
 }
 
 #[test]
+fn an_empty_file_is_refused_as_empty() {
+    for text in ["", "\n \n"] {
+        let message = refusal(text, &[]);
+        assert!(message.contains("f:1: the file is empty"), "{message}");
+    }
+}
+
+#[test]
 fn every_way_to_write_a_case_gives_the_same_one() {
     for (text, flags) in [
         ("account,options,answer\nHe left.,Shy | Bored,2", &[][..]),
