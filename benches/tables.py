@@ -69,7 +69,7 @@ def against_llama(results: Results) -> str:
     lines = list(rows("**the sweep**", results.sweep, "seconds"))
     for label, figure, _, runs in results.workloads():
         lines += rows(label, runs, figure)
-    return table(["tokens/s", "weights", "hearsay", "llama.cpp", "ratio", "peak GB, ours / theirs"], lines)
+    return table(["tokens/s, or seconds", "weights", "hearsay", "llama.cpp", "ratio", "peak GB, ours / theirs"], lines)
 
 
 def against_others(results: Results) -> str:
@@ -83,7 +83,7 @@ def against_others(results: Results) -> str:
 
     rows = [row("the sweep's opening", results.opening, "seconds")]
     rows += [row(label, runs, figure) for label, figure, _, runs in results.workloads()]
-    return table(["tokens/s", "hearsay, bf16", "transformers", "ratio", "stock candle", "ratio"], rows)
+    return table(["tokens/s, or seconds", "hearsay, bf16", "transformers", "ratio", "stock candle", "ratio"], rows)
 
 
 def profile(results: Results) -> str:
