@@ -215,8 +215,8 @@ impl Models for Runtime {
                 Ok(Fingerprint::of_endpoint(model, settings, self.thinking_of(model)))
             });
         } else if let Some(fingerprint) = self.imported_fingerprint(model)? {
-            // Only the call fails, and not the model: a call that failed on the exporting machine, as for its
-            // length, was never stored.
+            // A call that the cache lacks fails alone, and the model's other calls go on. Such gaps are expected: a
+            // call that failed on the exporting machine, for example for being too long, was never stored.
             let absent = Error::call(format!(
                 "the imported cache lacks this call, and the model is not here; `hearsay models pull {}` fetches it",
                 model.name
