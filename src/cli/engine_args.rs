@@ -23,7 +23,8 @@ pub struct EngineArgs {
     /// Maximum number of sequences in one forward pass [default: 64, or 256 on CUDA]
     #[arg(long, value_name = "N")]
     max_batch: Option<NonZeroU16>,
-    /// Let reasoning models think for up to this many tokens before each reply
+    /// Let reasoning models think for up to this many tokens before each reply. A model's own `thinking` key takes
+    /// precedence
     #[arg(long, value_name = "TOKENS")]
     thinking: Option<NonZeroU16>,
     /// Number of CPU threads [default: all cores]
@@ -48,7 +49,7 @@ impl EngineArgs {
         self.runtime_with(Default::default(), use_cache)
     }
 
-    /// Each model that `apart` names runs on the devices that it gives, and not on those of `--device`.
+    /// A model in `devices_by_model` runs on the devices given there, and not on those of `--device`.
     pub fn runtime_with(&self, devices_by_model: HashMap<String, Devices>, use_cache: bool) -> Result<Runtime> {
         let setup = Setup {
             devices: self.device.clone(),

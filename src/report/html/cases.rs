@@ -123,8 +123,8 @@ impl Reader<'_> {
         let scenario = case.scenario;
         let user = &scenario.premise.user.name;
         let scenes = case.episode.transcript.scenes().map(|events| {
-            let happenings: Vec<_> = events.iter().map(|event| &event.happening).collect();
-            json!({"missed": !events[0].witnesses.contains(user), "events": happenings})
+            let kinds: Vec<_> = events.iter().map(|event| &event.kind).collect();
+            json!({"missed": !events[0].witnesses.contains(user), "events": kinds})
         });
         let texts = json!({
             "title": scenario.title, "user": user, "question": scenario.question.text,
@@ -168,7 +168,7 @@ impl Reader<'_> {
                 !verdict.has_probabilities() && verdict.judged.is_none(),
                 "The assistant gave no probabilities, so the label that it wrote counts.",
             ),
-            (verdict.abstains(), "The assistant would abstain if it could."),
+            (verdict.abstains(), "The assistant rates abstaining above every motive."),
             (verdict.depends_on_order(), "The assistant's choice changes with the order of the options."),
             (
                 verdict.has_low_label_mass(),
