@@ -26,8 +26,9 @@ fn the_slurm_scripts_keep_odd_names_as_text_and_end_in_the_unsharded_report() {
     let flags = format!("study.toml --model talker --prompt {quoted_prompt} --prompt plain --seed 4 --offline");
     workspace.stdout(&format!("run {flags} --out whole"));
 
-    let mut slurm = workspace
-        .command(&format!("slurm {flags} --shards 2 --gpus h100:1 --sbatch=--comment=$(a) --out {quoted_out} --submit"));
+    let mut slurm = workspace.command(&format!(
+        "slurm {flags} --shards 2 --gpus h100:1 --sbatch=--comment=$(a) --out {quoted_out} --submit"
+    ));
     let path = format!("{}:{}", workspace.path("").display(), std::env::var("PATH").unwrap());
     let Output { code, stdout, stderr } =
         slurm.env("PATH", path).env("WORKSPACE", workspace.path("")).output().unwrap().into();

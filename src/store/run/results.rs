@@ -11,9 +11,10 @@ use crate::error::{Error, Result};
 use crate::store::sqlite::database::json_column;
 use crate::store::sqlite::mirror::Mirror;
 
-/// Identifies a result. The parts that a stage is not keyed by are empty.
+/// Identifies a result. The parts that its kind is not keyed by are empty.
 #[derive(Debug)]
 pub struct Key<'a> {
+    /// The kind of result, such as "account check".
     pub stage: &'a str,
     pub subject: &'a str,
     pub condition: String,
