@@ -9,6 +9,7 @@ use futures::channel::oneshot;
 use futures::future::try_join_all;
 
 use super::backend::Precision;
+use super::backend::cpu::stays_at_four_bits;
 use super::device::Kernels;
 use super::metrics::Metrics;
 use super::model::config::Config;
@@ -22,11 +23,13 @@ use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Sc
 use crate::models::{Chat, ModelFiles, Thinking, Weights};
 
 /// The version of the CPU kernels' numerics, which is part of the cache key. After a change that can alter a reply's
-/// bits, give the affected constant a number that none of these three has had.
+/// bits, give the affected constant a number that none of these has had.
 const NUMERICS_VERSION: u32 = 1;
 /// The version for quantised weights on the CPU. It is separate, so that tuning one path keeps the other's cached
 /// calls.
 const QUANTISED_NUMERICS_VERSION: u32 = 2;
+/// The version for a GGUF file that has 4-bit weights, on the CPU. Such a file usually has 8-bit products too.
+const FOUR_BIT_NUMERICS_VERSION: u32 = 4;
 /// The version for candle's operations and our GPU kernels.
 const CANDLE_NUMERICS_VERSION: u32 = 3;
 
@@ -98,8 +101,10 @@ impl Engine {
     /// The version of the numerics that this model runs with, for the cache key.
     pub fn numerics_version(&self) -> u32 {
         let ModelSpec { options, weights, .. } = &self.spec;
-        let is_quantised = options.precision == Precision::Q8 || weights.are_quantised();
+        let is_quantised =
+            options.precision == Precision::Q8 || weights.formats().any(|format| format.block_size() > 1);
         match options.kernels {
+            Kernels::Cpu(_) if weights.formats().any(stays_at_four_bits) => FOUR_BIT_NUMERICS_VERSION,
             Kernels::Cpu(_) if is_quantised => QUANTISED_NUMERICS_VERSION,
             Kernels::Cpu(_) => NUMERICS_VERSION,
             Kernels::Candle(..) => CANDLE_NUMERICS_VERSION,

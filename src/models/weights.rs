@@ -70,8 +70,9 @@ impl Weights {
         self.entries.contains_key(name)
     }
 
-    pub fn are_quantised(&self) -> bool {
-        self.entries.values().any(|entry| entry.format.as_ref().is_ok_and(|format| format.block_size() > 1))
+    /// The stored format of each tensor that can be read.
+    pub fn formats(&self) -> impl Iterator<Item = Format> {
+        self.entries.values().filter_map(|entry| entry.format.as_ref().ok().copied())
     }
 
     /// Returns the format in which the tensor `name` will be read. Fails if it is missing or has another shape.

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::tiny_model::{BOS, END, TEMPLATE};
 use crate::{Workspace, json_lines};
 
-/// Converts the desk's `random` model as llama.cpp would.
+/// Converts the workspace's `random` model as llama.cpp would.
 fn convert(workspace: &Workspace, format: GgmlDType, architecture: &str, pre_tokenizer: &str) {
     let names = [
         ("model.embed_tokens", "token_embd"),

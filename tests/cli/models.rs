@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{STUDY, TinyModel, Workspace, json_lines};
 
-/// A desk whose hub cache holds `our/talker`, as after a download.
+/// A workspace whose hub cache holds `our/talker`, as after a download.
 fn workspace_with_hub_model() -> Workspace {
     let workspace = Workspace::new();
     TinyModel { shards: 2, ..TinyModel::talker() }.write(&workspace.path("hub/models--our--talker/snapshots/abc123"));

@@ -19,7 +19,7 @@ use super::tile::{SharedOut, by_rows, even_part};
 use crate::error::Result;
 
 /// The number of inputs that one pass sums. Block sums are added in order, so changing this changes the last bits of
-/// the results, and needs new values for both CPU numerics versions in `llm_engine`.
+/// the results, and needs new values for the CPU numerics versions in `llm_engine`.
 pub const BLOCK: usize = 256;
 
 /// The maximum number of columns in a task. Two slabs of this width, the current one and the next, fit a small L2.

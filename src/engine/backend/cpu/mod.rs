@@ -8,6 +8,7 @@ mod attention;
 mod buffer;
 mod dense;
 mod matmul;
+mod matrix;
 mod pages;
 mod peaks;
 mod prefetch;
@@ -20,14 +21,13 @@ mod thread_pool;
 mod tile;
 
 use candle_core::{DType, Device, Storage, Tensor};
-use half::{bf16, f16};
+use half::f16;
 
-use self::matmul::Packed;
+use self::matrix::Matrix;
+pub use self::matrix::stays_at_four_bits;
 use self::pages::Pages;
 pub use self::peaks::Peaks;
-use self::quantised::Q8;
 pub use self::simd::{Isa, math};
-use self::tile::Element;
 use super::qkv::BiasAndNorms;
 use super::{Backend, Precision};
 use crate::engine::batch::Batch;
@@ -42,33 +42,9 @@ pub struct Cpu {
     pub precision: Precision,
 }
 
-pub enum Matrix {
-    Bf16(Packed<bf16>),
-    F16(Packed<f16>),
-    F32(Packed<f32>),
-    Q8(Packed<Q8>),
-}
-
-macro_rules! with_packed {
-    ($matrix:expr, $packed:ident => $body:expr) => {
-        match $matrix {
-            Matrix::Bf16($packed) => $body,
-            Matrix::F16($packed) => $body,
-            Matrix::F32($packed) => $body,
-            Matrix::Q8($packed) => $body,
-        }
-    };
-}
-
 pub enum KvLayer {
     F16(Pages<f16>),
     F32(Pages<f32>),
-}
-
-impl Cpu {
-    fn quantises(&self, stored: Format) -> bool {
-        self.precision == Precision::Q8 || stored.block_size() > 1
-    }
 }
 
 impl Backend for Cpu {
@@ -85,11 +61,7 @@ impl Backend for Cpu {
     }
 
     fn bytes_per_weight(&self, stored: Format) -> f64 {
-        match self.precision {
-            _ if self.quantises(stored) => quantised::GROUP_BYTES as f64 / quantised::GROUP_SIZE as f64,
-            Precision::Bf16 => 2.0,
-            _ => stored.type_size() as f64,
-        }
+        matrix::bytes_per_weight(stored, self.precision)
     }
 
     fn page_bytes(&self, heads: Heads) -> usize {
@@ -97,27 +69,7 @@ impl Backend for Cpu {
     }
 
     fn load_matrix(&self, parts: &[Weight]) -> Result<Matrix> {
-        let format = parts[0].format;
-        let inputs = parts[0].shape[1];
-        if parts.iter().any(|part| self.quantises(part.format)) && inputs.is_multiple_of(quantised::GROUP_SIZE) {
-            let shape = (parts.iter().map(Weight::rows).sum(), inputs);
-            return quantised::pack(self.isa, shape, |rows| stacked_rows(parts, rows)).map(Matrix::Q8);
-        }
-        if parts.iter().any(|part| part.format != format) {
-            return Err(Error::input("the projections of one layer are stored in different number formats"));
-        }
-        let row_bytes = inputs * format.type_size();
-        let rows: Vec<_> = parts.iter().flat_map(|part| part.bytes.chunks_exact(row_bytes)).collect();
-        // Widening is exact, so `Precision::F32` has no need to store wider weights.
-        Ok(match (format, self.precision) {
-            (Format::BF16, _) => Matrix::Bf16(dense::pack(self.isa, &rows, |w: bf16| w)?),
-            (Format::F16, Precision::Bf16) => {
-                Matrix::Bf16(dense::pack(self.isa, &rows, |w: f16| bf16::narrow(w.widen()))?)
-            }
-            (Format::F16, _) => Matrix::F16(dense::pack(self.isa, &rows, |w: f16| w)?),
-            (_, Precision::Bf16) => Matrix::Bf16(dense::pack(self.isa, &rows, bf16::narrow)?),
-            _ => Matrix::F32(dense::pack(self.isa, &rows, |w: f32| w)?),
-        })
+        Matrix::load(self.isa, self.precision, parts)
     }
 
     fn kv_layer(&self, heads: Heads, pages: usize) -> Result<KvLayer> {
@@ -132,20 +84,11 @@ impl Backend for Cpu {
     }
 
     fn lookup_rows(&self, matrix: &Matrix, ids: &[u32]) -> Result<Tensor> {
-        let mut values = Vec::new();
-        with_packed!(matrix, packed => {
-            for id in ids {
-                packed.extend_with_row(*id as usize, &mut values);
-            }
-            tensor(values, packed.inputs)
-        })
+        tensor(matrix.rows(ids), matrix.inputs())
     }
 
     fn linear(&self, x: &Tensor, matrix: &Matrix) -> Result<Tensor> {
-        with_packed!(matrix, packed => {
-            let product = with_values(x, |x| timed(Phase::Products, || packed.multiply(x)))?;
-            tensor(product, packed.outputs)
-        })
+        tensor(with_values(x, |x| timed(Phase::Products, || matrix.multiply(x)))?, matrix.outputs())
     }
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
@@ -185,21 +128,6 @@ impl Backend for Cpu {
         let width = values.len() / batch.tokens.len();
         tensor(values, width)
     }
-}
-
-/// Reads some rows of the matrix that `parts` form when they are stacked.
-fn stacked_rows(parts: &[Weight], rows: std::ops::Range<usize>) -> Result<Vec<f32>> {
-    let mut pieces = Vec::new();
-    let mut first = 0;
-    for part in parts {
-        let start = rows.start.saturating_sub(first).min(part.rows());
-        let end = rows.end.saturating_sub(first).min(part.rows());
-        if start < end {
-            pieces.push(part.rows_to_f32(start..end)?);
-        }
-        first += part.rows();
-    }
-    Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat() })
 }
 
 /// Calls `with` on a contiguous f32 tensor's values, without copying them.

@@ -6,7 +6,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::super::dense;
-use super::super::quantised::{self, Q8};
+use super::super::quantised::Quantised;
+use super::super::quantised::q4::{self, Source};
+use super::super::quantised::q8::{self, Q8};
 use super::super::tile::Element;
 use super::*;
 
@@ -48,9 +50,9 @@ fn products_match_a_plain_f64_loop_in_every_format_and_instruction_set() {
     check_products::<f32>();
 }
 
-fn eight_bit(isa: Isa, weights: &[f32], inputs: usize) -> Packed<Q8> {
+fn eight_bit(isa: Isa, weights: &[f32], inputs: usize) -> Packed<Quantised<Q8>> {
     let rows = |rows: std::ops::Range<usize>| Ok(weights[rows.start * inputs..rows.end * inputs].to_vec());
-    quantised::pack(isa, (weights.len() / inputs, inputs), rows).unwrap()
+    q8::pack(isa, (weights.len() / inputs, inputs), rows).unwrap()
 }
 
 #[test]
@@ -79,6 +81,40 @@ fn eight_bit_products_match_a_plain_f64_loop_with_the_same_bits_in_every_batch_a
         }
         for isa in Isa::available() {
             let packed = eight_bit(isa, &weights, inputs);
+            assert_eq!(packed.multiply(&x), expected, "{}", isa.name);
+            let alone: Vec<_> = x.chunks(inputs).flat_map(|row| packed.multiply(row)).collect();
+            assert_eq!(alone, expected, "{}: a row's bits depend on its batch", isa.name);
+        }
+    }
+}
+
+#[test]
+fn four_bit_products_match_a_plain_f64_loop_with_the_same_bits_in_every_batch_and_instruction_set() {
+    let mut rng = ChaCha8Rng::seed_from_u64(3);
+    for (rows, inputs, outputs) in [(1, 32, 1), (2, 288, 1100), (7, 256, 33), (13, 96, 64), (25, 608, 290)] {
+        let x: Vec<f32> = (0..rows * inputs).map(|_| rng.random_range(-1.0..1.0)).collect();
+        // These are blocks of q4_1, beside the weights that they stand for.
+        let mut stored = Vec::new();
+        let mut weights = Vec::new();
+        for _ in 0..outputs * inputs / 32 {
+            let [scale, offset] = [0.0..0.1, -1.0..0.0].map(|range| f16::from_f32(rng.random_range(range)));
+            let integers: [u8; 32] = std::array::from_fn(|_| rng.random_range(0..16));
+            stored.extend([scale.to_le_bytes(), offset.to_le_bytes()].concat());
+            stored.extend((0..16).map(|at| integers[at] | integers[at + 16] << 4));
+            weights.extend(integers.map(|integer| scale.to_f64() * f64::from(integer) + offset.to_f64()));
+        }
+        let stored_rows: Vec<_> = stored.chunks(stored.len() / outputs).map(|row| (Source::One, row)).collect();
+        let pack = |isa| q4::pack(isa, inputs, &stored_rows).unwrap();
+
+        let expected = pack(*Isa::available().last().unwrap()).multiply(&x);
+        for (x, products) in x.chunks(inputs).zip(expected.chunks(outputs)) {
+            for (w, product) in weights.chunks(inputs).zip(products) {
+                let exact: f64 = x.iter().zip(w).map(|(x, w)| f64::from(*x) * w).sum();
+                assert!((f64::from(*product) - exact).abs() < 1e-3, "{product} is not {exact}");
+            }
+        }
+        for isa in Isa::available() {
+            let packed = pack(isa);
             assert_eq!(packed.multiply(&x), expected, "{}", isa.name);
             let alone: Vec<_> = x.chunks(inputs).flat_map(|row| packed.multiply(row)).collect();
             assert_eq!(alone, expected, "{}: a row's bits depend on its batch", isa.name);

@@ -42,6 +42,10 @@ impl Simd for Neon {
             let apart = vld2_s8(from);
             [vmovl_s8(apart.0), vmovl_s8(apart.1)]
         };
+        load_u4_pairs(from: *const u16, shift: u8) -> Pairs = {
+            let apart = vld2q_s16(from.cast());
+            [apart.0, apart.1].map(|words| vandq_s16(vshlq_s16(words, vdupq_n_s16(-i16::from(shift))), vdupq_n_s16(0xf)))
+        };
         splat_pair(from: *const [i16; 2]) -> Pairs = from.read().map(|value| vdupq_n_s16(value));
         dot_add(a: Pairs, b: Pairs, c: Sums) -> Sums = {
             let low = |sum, half: usize| vmlal_s16(sum, vget_low_s16(a[half]), vget_low_s16(b[half]));

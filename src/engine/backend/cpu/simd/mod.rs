@@ -49,6 +49,8 @@ pub trait Simd {
 
     unsafe fn zero_sums() -> Self::Sums;
     unsafe fn load_i8_pairs(from: *const i8) -> Self::Pairs;
+    /// Loads a pair of words into each lane, and keeps the four bits of each word that start at bit `shift`.
+    unsafe fn load_u4_pairs(from: *const u16, shift: u8) -> Self::Pairs;
     /// Puts the two values at `from` in every lane.
     unsafe fn splat_pair(from: *const [i16; 2]) -> Self::Pairs;
     /// Computes `a[0] * b[0] + a[1] * b[1] + c` exactly.

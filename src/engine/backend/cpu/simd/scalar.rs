@@ -26,16 +26,22 @@ impl Simd for Scalar {
         zero_sums() -> [i32; 16] = [0; 16];
         load_i8_pairs(from: *const i8) -> Self::Pairs =
             from.cast::<[[i8; 2]; 16]>().read().map(|pair| pair.map(i16::from));
+        load_u4_pairs(from: *const u16, shift: u8) -> Self::Pairs = nibbles(&*from.cast(), shift);
         splat_pair(from: *const [i16; 2]) -> Self::Pairs = [from.read(); 16];
         dot_add(a: Self::Pairs, b: Self::Pairs, c: [i32; 16]) -> [i32; 16] = dot_add(&a, &b, &c);
         to_float(sums: [i32; 16]) -> [f32; 16] = sums.map(|sum| sum as f32);
     }
 }
 
-// These two are not inlined. Unrolled into every tile, they would take longer to compile than all other kernels.
+// These three are not inlined. Unrolled into every tile, they would take longer to compile than all other kernels.
 #[inline(never)]
 fn mul_add(a: &[f32; 16], b: &[f32; 16], c: &[f32; 16]) -> [f32; 16] {
     from_fn(|lane| a[lane].mul_add(b[lane], c[lane]))
+}
+
+#[inline(never)]
+fn nibbles(words: &[[u16; 2]; 16], shift: u8) -> [[i16; 2]; 16] {
+    words.map(|pair| pair.map(|word| (word >> shift & 0xf).cast_signed()))
 }
 
 #[inline(never)]

@@ -109,6 +109,10 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
 
         zero_sums() -> __m256i = _mm256_setzero_si256();
         load_i8_pairs(from: *const i8) -> __m256i = _mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()));
+        load_u4_pairs(from: *const u16, shift: u8) -> __m256i = {
+            let words = _mm256_srl_epi16(_mm256_loadu_si256(from.cast()), _mm_cvtsi32_si128(shift.into()));
+            _mm256_and_si256(words, _mm256_set1_epi16(0xf))
+        };
         splat_pair(from: *const [i16; 2]) -> __m256i = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
         dot_add(a: __m256i, b: __m256i, c: __m256i) -> __m256i =
             if VNNI { _mm256_dpwssd_avx_epi32(c, a, b) } else { dot_add_256(a, b, c) };
@@ -140,6 +144,10 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
 
         zero_sums() -> __m512i = _mm512_setzero_si512();
         load_i8_pairs(from: *const i8) -> __m512i = _mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()));
+        load_u4_pairs(from: *const u16, shift: u8) -> __m512i = {
+            let words = _mm512_srl_epi16(_mm512_loadu_si512(from.cast()), _mm_cvtsi32_si128(shift.into()));
+            _mm512_and_si512(words, _mm512_set1_epi16(0xf))
+        };
         splat_pair(from: *const [i16; 2]) -> __m512i = _mm512_set1_epi32(from.cast::<i32>().read_unaligned());
         dot_add(a: __m512i, b: __m512i, c: __m512i) -> __m512i =
             if VNNI { _mm512_dpwssd_epi32(c, a, b) } else { dot_add_512(a, b, c) };

@@ -1,0 +1,78 @@
+//! Weights at 8 bits, as in GGUF's q8_0. A group's weights are in the order `[pair of inputs][column][2]`.
+
+use std::ops::Range;
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::super::matmul::Packed;
+use super::super::simd::{Isa, Simd};
+use super::super::tile::MAX_TILE_WIDTH;
+use super::{GROUP_SIZE, GroupLayout, Quantised, TINY, magnitude, round};
+use crate::error::Result;
+
+pub struct Q8;
+
+impl GroupLayout for Q8 {
+    const BITS: usize = 8;
+    const HAS_OFFSET: bool = false;
+
+    fn integer(weights: &[u8], width: usize, input: usize, column: usize) -> i8 {
+        weights[(input / 2 * width + column) * 2 + input % 2].cast_signed()
+    }
+
+    #[inline(always)]
+    unsafe fn load<S: Simd>(quad: *const u8, pair: usize) -> [S::Pairs; 2] {
+        let width = 2 * S::LANES;
+        // SAFETY: the caller vouches for `S` and for the quad, which has `2 * width` bytes for each pair.
+        unsafe {
+            let from = quad.add(pair * 2 * width).cast::<i8>();
+            [S::load_i8_pairs(from), S::load_i8_pairs(from.add(width))]
+        }
+    }
+}
+
+/// Quantises and packs a matrix. `rows` gives the weights of some outputs, and `inputs` must be a whole number of
+/// groups. The weights of a q8_0 file come out unchanged, and those of 2, 3, 5 or 6 bits gain little further error.
+pub fn pack(
+    isa: Isa,
+    (outputs, inputs): (usize, usize),
+    rows: impl Fn(Range<usize>) -> Result<Vec<f32>> + Sync,
+) -> Result<Packed<Quantised<Q8>>> {
+    let width = isa.tile_width;
+    Packed::new(isa, (outputs, inputs), |outputs, blocks| {
+        let values = rows(outputs)?;
+        let groups = blocks.into_iter().flat_map(|block| block.chunks_exact_mut(Q8::GROUP_BYTES * width));
+        for (index, group) in groups.enumerate() {
+            isa.vectorise(
+                #[inline(always)]
+                || {
+                    let (scales, weights) = group.split_at_mut(2 * width);
+                    let mut exact = [0.0; MAX_TILE_WIDTH];
+                    let mut rounded = [[0; GROUP_SIZE]; MAX_TILE_WIDTH];
+                    for ((row, scale), rounded) in values.chunks_exact(inputs).zip(&mut exact).zip(&mut rounded) {
+                        *scale = round_group(&row.as_chunks().0[index], rounded);
+                    }
+                    bytemuck::cast_slice_mut::<u8, f16>(scales).convert_from_f32_slice(&exact[..width]);
+                    for (pair, line) in weights.chunks_exact_mut(2 * width).enumerate() {
+                        for (to, rounded) in line.as_chunks_mut::<2>().0.iter_mut().zip(&rounded) {
+                            *to = rounded.as_chunks().0[pair];
+                        }
+                    }
+                },
+            );
+        }
+        Ok(())
+    })
+}
+
+/// Quantises one group of weights into `rounded`, and returns its scale.
+#[inline(always)]
+fn round_group(group: &[f32; GROUP_SIZE], rounded: &mut [u8; GROUP_SIZE]) -> f32 {
+    let scale = (magnitude(group) + TINY) / 127.0;
+    let inverse = 1.0 / scale;
+    for (rounded, weight) in rounded.iter_mut().zip(group) {
+        *rounded = round(weight * inverse) as u8;
+    }
+    scale
+}
