@@ -87,7 +87,7 @@ def main() -> int:
     passed = []
     with tempfile.TemporaryDirectory() as root:
         unquantised = convert(args.llama_cpp, original, Path(root, "bf16.gguf"), "bf16")
-        for kind in ["q8_0", "q4_K_M"]:
+        for kind in ["q8_0", "q4_0", "q4_K_M"]:
             file = Path(root, f"{kind}.gguf")
             subprocess.run(["llama-quantize", unquantised, file, kind], check=True, capture_output=True)
             passed.append(against_llama_cpp(args.hearsay, file, tokenizer))
