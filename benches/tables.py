@@ -114,9 +114,7 @@ def profile(results: Results) -> str:
 def host(results: Results) -> str:
     run = results.recorded["profile"]
     share = (run["main_thread_seconds"] + sum(run[f"{phase}_seconds"] for phase in PHASES[2:])) / run["seconds"]
-    first = [
-        f"{median_of(results.alone[f'first token {name}'], 'seconds'):.2f} s at {name}" for name in PRECISIONS
-    ]
+    first = [f"{median_of(results.alone[f'first token {name}'], 'seconds'):.2f} s at {name}" for name in PRECISIONS]
     rows = [
         ["scheduling, sampling, templating, tokenising and storage, as a share of a run", f"{share:.1%}"],
         ["first token of 360M, from the start of the process, with its files in the page cache", ", ".join(first)],
