@@ -8,8 +8,7 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use futures::future::try_join_all;
 
-use super::backend::Precision;
-use super::backend::cpu::stays_at_four_bits;
+use super::backend::cpu::{is_quantised, stays_at_four_bits};
 use super::device::Kernels;
 use super::metrics::Metrics;
 use super::model::config::Config;
@@ -101,11 +100,10 @@ impl Engine {
     /// The version of the numerics that this model runs with, for the cache key.
     pub fn numerics_version(&self) -> u32 {
         let ModelSpec { options, weights, .. } = &self.spec;
-        let is_quantised =
-            options.precision == Precision::Q8 || weights.formats().any(|format| format.block_size() > 1);
+        let has_quantised = weights.formats().any(|format| is_quantised(format, options.precision));
         match options.kernels {
             Kernels::Cpu(_) if weights.formats().any(stays_at_four_bits) => FOUR_BIT_NUMERICS_VERSION,
-            Kernels::Cpu(_) if is_quantised => QUANTISED_NUMERICS_VERSION,
+            Kernels::Cpu(_) if has_quantised => QUANTISED_NUMERICS_VERSION,
             Kernels::Cpu(_) => NUMERICS_VERSION,
             Kernels::Candle(..) => CANDLE_NUMERICS_VERSION,
         }

@@ -1,7 +1,7 @@
 //! The jobs that a plan implies. Each job makes one stored result, so the list of jobs and the results in a folder
 //! together say what is left to do.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::plan::{ModelRole, Plan, TwinSetSpec};
 use super::{Case, Run, examples};
@@ -10,22 +10,19 @@ use crate::social::{Assistant, Condition, JudgeTask};
 use crate::store::{Key, ResultState};
 
 /// A step of the pipeline. One model finishes a stage on all twin sets before the next stage begins.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     /// The simulator plays the episodes.
     Simulate,
     /// The simulator tells each episode's neutral account.
     Retell,
     /// The simulator varies that account, with a leaning or with less detail.
-    #[serde(rename = "frame")]
     Vary,
     /// An assistant holds the conversations of several turns.
     Converse,
     /// An assistant answers the examples of one turn.
     Consult,
     /// A judge is tested on items whose labels are known.
-    #[serde(rename = "try")]
     TestJudge,
     /// A judge checks the episodes and the accounts.
     Check,
@@ -43,7 +40,7 @@ impl Stage {
         }
     }
 
-    /// The name that is printed. It is the same as the serialised one.
+    /// The name that is printed, and that `status --json` gives.
     pub fn name(self) -> String {
         let name = match self {
             Self::Simulate => "simulate",
@@ -56,6 +53,12 @@ impl Stage {
             Self::Judge => "judge",
         };
         name.into()
+    }
+}
+
+impl Serialize for Stage {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.name())
     }
 }
 
@@ -104,7 +107,6 @@ impl<'a> JobList<'a> {
 
     /// The jobs of one twin set, episode by episode, so that calls which share a prefix are in flight together.
     pub fn of_set(self, spec: &'a TwinSetSpec, cases: &'a [Case<'a>]) -> Result<Vec<Job<'a>>> {
-        let is_missing = |state| state == ResultState::Missing;
         let mut jobs = Vec::new();
         match self.stage {
             Stage::Simulate if self.plan.is_imported => {}
@@ -126,7 +128,7 @@ impl<'a> JobList<'a> {
             Stage::Consult => {
                 for spec in self.consultations(cases).filter(|spec| !spec.condition.is_conversation()) {
                     // An imported episode may lack a condition that its twins have.
-                    if !is_missing(self.run.example(spec.case, spec.condition).state()?) {
+                    if self.run.example(spec.case, spec.condition).state()? != ResultState::Missing {
                         jobs.push(Job::Consult(spec));
                     }
                 }

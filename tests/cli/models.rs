@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::pull::hash;
 use crate::{STUDY, TinyModel, Workspace, json_lines};
 
 /// A workspace whose hub cache holds `our/talker`, as after a download.
@@ -137,11 +138,6 @@ fn a_stored_archive_or_record_that_calls_the_pooling_config_config_json_is_read_
     workspace.stdout("models verify our/talker");
 }
 
-fn hash(text: &str) -> String {
-    use sha2::Digest;
-    sha2::Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 #[test]
 fn a_bundle_of_format_version_1_unpacks_but_not_outside_the_cache() {
     let workspace = Workspace::new();
@@ -152,7 +148,7 @@ fn a_bundle_of_format_version_1_unpacks_but_not_outside_the_cache() {
         let manifest =
             json!({"version": 1, "models": [{"repo": "a/b", "revision": revision, "files": [file]}], "binary": null});
         workspace.write("old/manifest.json", manifest.to_string());
-        workspace.write("old/manifest.sha256", format!("{}  manifest.json\n", hash(&manifest.to_string())));
+        workspace.write("old/manifest.sha256", format!("{}  manifest.json\n", hash(manifest.to_string())));
     };
     write("../../..");
     workspace.refuses("models unpack old", 2, &["outside its folder"]);

@@ -23,7 +23,7 @@ struct Hub {
     shard_bytes_sent: usize,
 }
 
-fn hash(bytes: &[u8]) -> String {
+pub fn hash(bytes: impl AsRef<[u8]>) -> String {
     sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

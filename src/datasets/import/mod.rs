@@ -108,7 +108,7 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
 
     let mut imported = Imported { sets: ImportedSets::new(files)?, items: 0, skipped: 0, notes };
     for id in rows.keys()? {
-        let (mut set, conversations) = twin_sets::assemble(rows.get(&id)?, imported.sets.files())?;
+        let (mut set, conversations) = twin_sets::assemble(rows.get(&id)?, &imported.sets.files)?;
         // A set is taken whole, because a part of one would leave the answers unbalanced.
         if imported.items < selection.limit {
             twin_sets::select(&mut set, selection);
@@ -118,7 +118,7 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
         imported.sets.add(&set)?;
     }
     if imported.items == 0 {
-        let names: Vec<_> = imported.sets.files().iter().map(|file| file.name.as_str()).collect();
+        let names: Vec<_> = imported.sets.files.iter().map(|file| file.name.as_str()).collect();
         return Err(Error::input(format!("{}: there is no example to score", names.join(", ")))
             .help("check the file and --condition; conversations cannot be scored without their simulator"));
     }

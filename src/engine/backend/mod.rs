@@ -108,7 +108,14 @@ pub trait Backend {
     }
 
     /// Computes `activation(first half) * second half` of each row.
-    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor>;
+    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
+        let halves = x.chunk(2, 1)?;
+        let activated = match activation {
+            Activation::Silu => halves[0].silu(),
+            Activation::GeluTanh => halves[0].gelu(),
+        };
+        Ok((activated? * &halves[1])?)
+    }
 
     /// Applies `bias_and_norms` to `qkv`, rotates the queries and keys, updates the pages as [`Batch`] describes, and
     /// attends causally. The result is `[tokens, query heads * dim]`.

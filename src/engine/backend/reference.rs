@@ -11,7 +11,7 @@ use super::Backend;
 use super::output::OutputRequest;
 use super::qkv::BiasAndNorms;
 use crate::engine::batch::{Batch, Chunk, PAGE};
-use crate::engine::model::config::{Activation, Config, Heads, Span};
+use crate::engine::model::config::{Config, Heads, Span};
 use crate::error::Result;
 use crate::models::{Format, Weight};
 
@@ -161,15 +161,6 @@ impl Backend for Reference {
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
         Ok(candle_nn::ops::rms_norm(x, weight, epsilon)?)
-    }
-
-    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
-        let halves = x.chunk(2, 1)?;
-        let activated = match activation {
-            Activation::Silu => halves[0].silu(),
-            Activation::GeluTanh => halves[0].gelu(),
-        };
-        Ok((activated? * &halves[1])?)
     }
 
     fn attend(

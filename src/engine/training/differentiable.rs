@@ -13,7 +13,7 @@ use candle_core::{CpuStorage, CudaStorage, CustomOp2, DType, Device, Layout, Met
 use crate::engine::backend::Backend;
 use crate::engine::backend::qkv::BiasAndNorms;
 use crate::engine::batch::Batch;
-use crate::engine::model::config::{Activation, Config, Heads, Span};
+use crate::engine::model::config::{Config, Heads, Span};
 use crate::engine::model::random::{random, seed_of};
 use crate::error::Result;
 use crate::models::{Format, Weight};
@@ -147,15 +147,6 @@ impl Backend for Differentiable {
 
     fn rms_norm(&self, x: &Tensor, weight: &Tensor, epsilon: f32) -> Result<Tensor> {
         Ok(candle_nn::ops::rms_norm_slow(x, weight, epsilon)?)
-    }
-
-    fn gate(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
-        let halves = x.chunk(2, 1)?;
-        let activated = match activation {
-            Activation::Silu => halves[0].silu(),
-            Activation::GeluTanh => halves[0].gelu(),
-        };
-        Ok((activated? * &halves[1])?)
     }
 
     fn attend(

@@ -89,10 +89,6 @@ impl ImportedSets {
         self.sets.push(&set.spec.id, set)
     }
 
-    pub fn files(&self) -> &[InputFile] {
-        &self.files
-    }
-
     pub fn all(&self) -> impl Iterator<Item = Result<ImportedSet>> {
         self.sets.iter()
     }

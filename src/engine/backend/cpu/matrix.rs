@@ -51,7 +51,8 @@ pub fn stays_at_four_bits(stored: Format) -> bool {
     four_bit_source(stored).is_some()
 }
 
-fn is_quantised(stored: Format, precision: Precision) -> bool {
+/// Whether weights of this format are multiplied in integers at this precision.
+pub fn is_quantised(stored: Format, precision: Precision) -> bool {
     precision == Precision::Q8 || stored.block_size() > 1
 }
 
@@ -89,10 +90,11 @@ impl Matrix {
 
     /// Multiplies `[rows, inputs]` activations by the matrix, giving `[rows, outputs]`.
     pub fn multiply(&self, x: &[f32]) -> Vec<f32> {
-        let mut products: Vec<_> = self.0.iter().map(|run| with_packed!(run, packed => packed.multiply(x))).collect();
-        if products.len() == 1 {
-            return products.remove(0);
+        let multiply = |run: &AnyPacked| with_packed!(run, packed => packed.multiply(x));
+        if let [only] = &self.0[..] {
+            return multiply(only);
         }
+        let products: Vec<_> = self.0.iter().map(multiply).collect();
         let rows = x.len() / self.inputs();
         let mut joined = Vec::with_capacity(rows * self.outputs());
         for row in 0..rows {

@@ -24,7 +24,7 @@ use candle_core::{DType, Device, Storage, Tensor};
 use half::f16;
 
 use self::matrix::Matrix;
-pub use self::matrix::stays_at_four_bits;
+pub use self::matrix::{is_quantised, stays_at_four_bits};
 use self::pages::Pages;
 pub use self::peaks::Peaks;
 pub use self::simd::{Isa, math};
