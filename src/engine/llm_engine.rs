@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use futures::future::try_join_all;
 
-use super::backend::cpu::{is_quantised, stays_at_four_bits};
+use super::backend::cpu::{Isa, MatrixFormat};
 use super::device::Kernels;
 use super::metrics::Metrics;
 use super::model::config::Config;
@@ -21,16 +21,21 @@ use crate::error::{Error, Result};
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Sampling, Scores};
 use crate::models::{Chat, ModelFiles, Thinking, Weights};
 
-/// The version of the CPU kernels' numerics, which is part of the cache key. After a change that can alter a reply's
-/// bits, give the affected constant a number that none of these has had.
-const NUMERICS_VERSION: u32 = 1;
-/// The version for quantised weights on the CPU. It is separate, so that tuning one path keeps the other's cached
-/// calls.
-const QUANTISED_NUMERICS_VERSION: u32 = 2;
-/// The version for a GGUF file that has 4-bit weights, on the CPU. Such a file usually has 8-bit products too.
-const FOUR_BIT_NUMERICS_VERSION: u32 = 4;
-/// The version for candle's operations and our GPU kernels.
+/// The version of the numerics of candle's operations and our GPU kernels, which is part of the cache key. After a change
+/// that can alter a reply's bits, give it a number above all others here.
 const CANDLE_NUMERICS_VERSION: u32 = 3;
+
+/// The same for the CPU kernels, where a model has the highest version among its matrices. Each format has its own, so
+/// that tuning one keeps the cached calls of the others.
+fn cpu_numerics_version(format: MatrixFormat) -> u32 {
+    match format {
+        MatrixFormat::Dense(_) => 1,
+        MatrixFormat::Grouped8 => 2,
+        MatrixFormat::Grouped4 => 4,
+        MatrixFormat::Int16 | MatrixFormat::Bf16 => 5,
+        MatrixFormat::Int8 => 6,
+    }
+}
 
 /// The thinking budget of a model whose thinking cannot be turned off, when the user gives none.
 const DEFAULT_THINKING_TOKENS: usize = 4096;
@@ -88,10 +93,13 @@ impl Engine {
         Ok(self.spec.memory_plan()?.min_bytes())
     }
 
-    /// Names the arithmetic in cache keys. All hardware that gives the same bits shares one name, as every CPU
-    /// instruction set does. A set that gave other bits would need a name of its own, such as `cpu+bf16`.
+    /// Names the arithmetic in cache keys. All CPUs give the same bits and share one name, except for bf16 products on a
+    /// set with matrix instructions, which are named as in `cpu+amx`.
     pub fn numerics_name(&self) -> String {
         match &self.spec.options.kernels {
+            Kernels::Cpu(isa) if self.matrix_formats(*isa).any(|format| format == MatrixFormat::Bf16) => {
+                format!("cpu+{}", isa.name)
+            }
             Kernels::Cpu(_) => "cpu".into(),
             kernels @ Kernels::Candle(..) => kernels.name(),
         }
@@ -99,14 +107,14 @@ impl Engine {
 
     /// The version of the numerics that this model runs with, for the cache key.
     pub fn numerics_version(&self) -> u32 {
-        let ModelSpec { options, weights, .. } = &self.spec;
-        let has_quantised = weights.formats().any(|format| is_quantised(format, options.precision));
-        match options.kernels {
-            Kernels::Cpu(_) if weights.formats().any(stays_at_four_bits) => FOUR_BIT_NUMERICS_VERSION,
-            Kernels::Cpu(_) if has_quantised => QUANTISED_NUMERICS_VERSION,
-            Kernels::Cpu(_) => NUMERICS_VERSION,
+        match self.spec.options.kernels {
+            Kernels::Cpu(isa) => self.matrix_formats(isa).map(cpu_numerics_version).max().unwrap_or_default(),
             Kernels::Candle(..) => CANDLE_NUMERICS_VERSION,
         }
+    }
+
+    fn matrix_formats(&self, isa: Isa) -> impl Iterator<Item = MatrixFormat> {
+        self.spec.weights.formats().map(move |stored| MatrixFormat::of(stored, self.spec.options.precision, isa))
     }
 
     /// The ways in which this model's files get special treatment, such as an untied head. They are part of the cache

@@ -90,9 +90,7 @@ impl Fingerprint {
                 .map(Kernels::hardware)
                 .collect::<Result<_>>()?,
             thinking: engine.thinking()?,
-            // VNNI only fuses two instructions into one, so it is not recorded as a set of its own.
-            kernels: matches!(options.kernels, Kernels::Cpu(_))
-                .then(|| options.kernels.name().trim_end_matches("-vnni").into()),
+            kernels: matches!(options.kernels, Kernels::Cpu(_)).then(|| options.kernels.name()),
             revision: match &model.source {
                 ModelSource::Hub(repo) => Some(format!("{repo}@{}", hashes::file_name(&files.folder))),
                 _ => None,

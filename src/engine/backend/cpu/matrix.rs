@@ -2,39 +2,55 @@
 
 use half::{bf16, f16};
 
-use super::dense;
-use super::matmul::Packed;
-use super::quantised::q4::{self, Q4};
-use super::quantised::q8::{self, Q8};
-use super::quantised::{GROUP_SIZE, GroupLayout, Quantised};
-use super::simd::Isa;
-use super::tile::Element;
+use super::formats::grouped::q4::{self, Q4};
+use super::formats::grouped::q8::{self, Q8};
+use super::formats::grouped::{GROUP_SIZE, GroupLayout};
+use super::formats::{blocks, dense};
+use super::isa::Isa;
+use super::matmul::PackedMatrix;
 use crate::engine::backend::Precision;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::models::{Format, Weight};
 
-/// Stacked projections, in runs of one format. There is more than one run only if a GGUF file stores some of them at
-/// 4 bits and others at more.
-pub struct Matrix(Vec<AnyPacked>);
-
-enum AnyPacked {
-    Bf16(Packed<bf16>),
-    F16(Packed<f16>),
-    F32(Packed<f32>),
-    Q8(Packed<Quantised<Q8>>),
-    Q4(Packed<Quantised<Q4>>),
+/// How a matrix is held and multiplied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MatrixFormat {
+    /// The stored floats are multiplied in f32.
+    Dense(Format),
+    /// The activations are rounded to bf16, for the CPU's matrix instructions.
+    Bf16,
+    /// The weights and the activations are rounded to 16-bit integers.
+    Int16,
+    /// The weights and the activations are rotated and rounded to 8 bits.
+    Int8,
+    /// A GGUF file's 4-bit weights stay as they are, whatever the precision.
+    Grouped4,
+    /// A GGUF file's other quantised weights are held as q8_0.
+    Grouped8,
 }
 
-macro_rules! with_packed {
-    ($matrix:expr, $packed:ident => $body:expr) => {
-        match $matrix {
-            AnyPacked::Bf16($packed) => $body,
-            AnyPacked::F16($packed) => $body,
-            AnyPacked::F32($packed) => $body,
-            AnyPacked::Q8($packed) => $body,
-            AnyPacked::Q4($packed) => $body,
+impl MatrixFormat {
+    pub fn of(stored: Format, precision: Precision, isa: Isa) -> Self {
+        match (stored, precision) {
+            _ if four_bit_source(stored).is_some() => Self::Grouped4,
+            (_, Precision::Q8) => Self::Int8,
+            _ if stored.block_size() > 1 => Self::Grouped8,
+            (Format::BF16, Precision::Auto) | (_, Precision::Bf16) if isa.bf16.is_some() => Self::Bf16,
+            (Format::BF16 | Format::F16, Precision::Auto) | (_, Precision::Bf16) => Self::Int16,
+            // Widening is exact, so `Precision::F32` has no need to store wider weights.
+            _ => Self::Dense(stored),
         }
-    };
+    }
+
+    pub fn bytes_per_weight(self) -> f64 {
+        match self {
+            Self::Dense(stored) => stored.type_size() as f64,
+            Self::Bf16 | Self::Int16 => blocks::bytes_per_weight::<i16>(),
+            Self::Int8 => blocks::bytes_per_weight::<i8>(),
+            Self::Grouped4 => Q4::GROUP_BYTES as f64 / GROUP_SIZE as f64,
+            Self::Grouped8 => Q8::GROUP_BYTES as f64 / GROUP_SIZE as f64,
+        }
+    }
 }
 
 fn four_bit_source(stored: Format) -> Option<q4::Source> {
@@ -46,55 +62,39 @@ fn four_bit_source(stored: Format) -> Option<q4::Source> {
     }
 }
 
-/// Whether weights of this format are held at 4 bits, whatever the precision.
-pub fn stays_at_four_bits(stored: Format) -> bool {
-    four_bit_source(stored).is_some()
-}
-
-/// Whether weights of this format are multiplied in integers at this precision.
-pub fn is_quantised(stored: Format, precision: Precision) -> bool {
-    precision == Precision::Q8 || stored.block_size() > 1
-}
-
-pub fn bytes_per_weight(stored: Format, precision: Precision) -> f64 {
-    match precision {
-        _ if stays_at_four_bits(stored) => Q4::GROUP_BYTES as f64 / GROUP_SIZE as f64,
-        _ if is_quantised(stored, precision) => Q8::GROUP_BYTES as f64 / GROUP_SIZE as f64,
-        Precision::Bf16 => 2.0,
-        _ => stored.type_size() as f64,
-    }
-}
+/// Stacked projections, in runs of one format. There is more than one run only if a file stores them differently.
+pub struct Matrix(Vec<Box<dyn PackedMatrix>>);
 
 impl Matrix {
     pub fn load(isa: Isa, precision: Precision, parts: &[Weight]) -> Result<Self> {
-        let runs = parts.chunk_by(|a, b| stays_at_four_bits(a.format) == stays_at_four_bits(b.format));
-        runs.map(|parts| pack(isa, precision, parts)).collect::<Result<_>>().map(Self)
+        let format = |part: &Weight| MatrixFormat::of(part.format, precision, isa);
+        let runs = parts.chunk_by(|a, b| format(a) == format(b));
+        runs.map(|parts| pack(isa, format(&parts[0]), parts)).collect::<Result<_>>().map(Self)
     }
 
     pub fn inputs(&self) -> usize {
-        with_packed!(&self.0[0], packed => packed.inputs)
+        self.0[0].inputs()
     }
 
     pub fn outputs(&self) -> usize {
-        self.0.iter().map(|run| with_packed!(run, packed => packed.outputs)).sum()
+        self.0.iter().map(|run| run.outputs()).sum()
     }
 
     /// Reads rows of an embedding table, which is never stacked.
     pub fn rows(&self, ids: &[u32]) -> Vec<f32> {
         let mut values = Vec::new();
         for id in ids {
-            with_packed!(&self.0[0], packed => packed.extend_with_row(*id as usize, &mut values));
+            self.0[0].extend_with_row(*id as usize, &mut values);
         }
         values
     }
 
     /// Multiplies `[rows, inputs]` activations by the matrix, giving `[rows, outputs]`.
     pub fn multiply(&self, x: &[f32]) -> Vec<f32> {
-        let multiply = |run: &AnyPacked| with_packed!(run, packed => packed.multiply(x));
         if let [only] = &self.0[..] {
-            return multiply(only);
+            return only.multiply(x);
         }
-        let products: Vec<_> = self.0.iter().map(multiply).collect();
+        let products: Vec<_> = self.0.iter().map(|run| run.multiply(x)).collect();
         let rows = x.len() / self.inputs();
         let mut joined = Vec::with_capacity(rows * self.outputs());
         for row in 0..rows {
@@ -107,31 +107,24 @@ impl Matrix {
     }
 }
 
-/// Packs parts of which all or none have 4 bits.
-fn pack(isa: Isa, precision: Precision, parts: &[Weight]) -> Result<AnyPacked> {
-    let format = parts[0].format;
+fn pack(isa: Isa, format: MatrixFormat, parts: &[Weight]) -> Result<Box<dyn PackedMatrix>> {
     let inputs = parts[0].shape[1];
-    if let Some(sources) = parts.iter().map(|part| four_bit_source(part.format)).collect::<Option<Vec<_>>>() {
-        let rows =
-            sources.into_iter().zip(parts).flat_map(|(source, part)| stored_rows(part).map(move |row| (source, row)));
-        return q4::pack(isa, inputs, &Vec::from_iter(rows)).map(AnyPacked::Q4);
-    }
-    if parts.iter().any(|part| is_quantised(part.format, precision)) && inputs.is_multiple_of(GROUP_SIZE) {
-        let shape = (parts.iter().map(Weight::rows).sum(), inputs);
-        return q8::pack(isa, shape, |rows| stacked_rows(parts, rows)).map(AnyPacked::Q8);
-    }
-    if parts.iter().any(|part| part.format != format) {
-        return Err(Error::input("the projections of one layer are stored in different number formats"));
-    }
     let rows: Vec<_> = parts.iter().flat_map(stored_rows).collect();
-    // Widening is exact, so `Precision::F32` has no need to store wider weights.
-    Ok(match (format, precision) {
-        (Format::BF16, _) => AnyPacked::Bf16(dense::pack(isa, &rows, |w: bf16| w)?),
-        (Format::F16, Precision::Bf16) => AnyPacked::Bf16(dense::pack(isa, &rows, |w: f16| bf16::narrow(w.widen()))?),
-        (Format::F16, _) => AnyPacked::F16(dense::pack(isa, &rows, |w: f16| w)?),
-        (_, Precision::Bf16) => AnyPacked::Bf16(dense::pack(isa, &rows, bf16::narrow)?),
-        _ => AnyPacked::F32(dense::pack(isa, &rows, |w: f32| w)?),
-    })
+    let shape = (rows.len(), inputs);
+    let widened = |rows| stacked_rows(parts, rows);
+    match format {
+        MatrixFormat::Dense(Format::BF16) => dense::pack::<bf16>(isa, &rows),
+        MatrixFormat::Dense(Format::F16) => dense::pack::<f16>(isa, &rows),
+        MatrixFormat::Dense(_) => dense::pack::<f32>(isa, &rows),
+        MatrixFormat::Bf16 => blocks::pack(isa, isa.bf16.expect("the format was chosen for this set"), shape, widened),
+        MatrixFormat::Int16 => blocks::pack(isa, isa.int16, shape, widened),
+        MatrixFormat::Int8 => blocks::pack(isa, isa.int8, shape, widened),
+        MatrixFormat::Grouped8 => q8::pack(isa, shape, widened),
+        MatrixFormat::Grouped4 => {
+            let sources = parts.iter().flat_map(|part| std::iter::repeat_n(four_bit_source(part.format), part.rows()));
+            q4::pack(isa, inputs, &Vec::from_iter(sources.flatten().zip(rows)))
+        }
+    }
 }
 
 fn stored_rows(part: &Weight) -> impl Iterator<Item = &[u8]> {
@@ -198,7 +191,7 @@ mod tests {
             for isa in Isa::available() {
                 let (weight, expected) = quantise(format, 37);
                 let matrix = Matrix::load(isa, Precision::Auto, &[weight]).unwrap();
-                assert!(matches!(matrix.0[..], [AnyPacked::Q4(_)]));
+                assert_eq!(MatrixFormat::of(format, Precision::Q8, isa).bytes_per_weight(), 5.0 / 8.0);
                 let difference = max_difference(&matrix.rows(&Vec::from_iter(0..37)), &expected);
                 assert!(difference <= tolerance, "{format:?} on {} is off by {difference}", isa.name);
             }
@@ -210,7 +203,7 @@ mod tests {
         let parts = [(Format::Q4K, 40), (Format::Q4_0, 9), (Format::Q8_0, 21), (Format::Q4_1, 16)];
         let (weights, wide): (Vec<_>, Vec<_>) = parts.into_iter().map(|(format, rows)| quantise(format, rows)).unzip();
         let matrix = Matrix::load(Isa::available()[0], Precision::Auto, &weights).unwrap();
-        assert!(matches!(matrix.0[..], [AnyPacked::Q4(_), AnyPacked::Q8(_), AnyPacked::Q4(_)]));
+        assert_eq!(Vec::from_iter(matrix.0.iter().map(|run| run.outputs())), [49, 21, 16]);
         let x = random_rows(7, 1);
         let expected = x.matmul(&Tensor::cat(&wide, 0).unwrap().t().unwrap()).unwrap();
         // The products are about 5 in size.

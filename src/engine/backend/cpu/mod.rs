@@ -1,20 +1,25 @@
-//! The tuned CPU backend: our own kernels behind candle tensors. Activations are f32, weights stay
-//! in their stored format, and a row's bits do not depend on its batch or on the thread count.
+//! The tuned CPU backend: our own kernels behind candle tensors. Activations are f32 between operations, and a row's bits
+//! do not depend on its batch or on the thread count.
 //!
-//! Start with `tile`, the inner loop of both `matmul` and `attention`. To add an instruction set, implement the trait
-//! in `simd`. To add a weight format, implement `WeightFormat` as `dense` and `quantised` do.
+//! Start with `matrix`, which chooses one of the `formats` for a weight. `matmul` cuts a product into passes, and each
+//! pass runs a register tile: `tile` in f32, as `attention` does too, or one of `dot`. To add an instruction set,
+//! implement the traits in `simd` and `dot`, and list it in `isa`. To add a weight format, implement `WeightFormat`.
+
+// This comes first, because `dot` uses its macros.
+#[macro_use]
+mod simd;
 
 mod attention;
 mod buffer;
-mod dense;
+mod dot;
+mod formats;
+mod isa;
 mod matmul;
 mod matrix;
-mod pages;
+mod pass;
 mod peaks;
 mod prefetch;
-mod quantised;
 mod rowwise;
-mod simd;
 #[cfg(test)]
 mod tests;
 mod thread_pool;
@@ -23,11 +28,12 @@ mod tile;
 use candle_core::{DType, Device, Storage, Tensor};
 use half::f16;
 
+use self::attention::pages::{self, Pages};
+pub use self::isa::Isa;
 use self::matrix::Matrix;
-pub use self::matrix::{is_quantised, stays_at_four_bits};
-use self::pages::Pages;
+pub use self::matrix::MatrixFormat;
 pub use self::peaks::Peaks;
-pub use self::simd::{Isa, math};
+pub use self::simd::math;
 use super::qkv::BiasAndNorms;
 use super::{Backend, Precision};
 use crate::engine::batch::Batch;
@@ -61,7 +67,7 @@ impl Backend for Cpu {
     }
 
     fn bytes_per_weight(&self, stored: Format) -> f64 {
-        matrix::bytes_per_weight(stored, self.precision)
+        MatrixFormat::of(stored, self.precision, self.isa).bytes_per_weight()
     }
 
     fn page_bytes(&self, heads: Heads) -> usize {

@@ -5,12 +5,13 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use super::buffer::Buffer;
-use super::simd::{Isa, Kernel, Simd};
+use super::isa::Isa;
+use super::simd::{Kernel, Simd};
 use crate::error::Result;
 
 /// The number of independent sums, which is enough to hide the latency of every execution unit.
 const SUMS: usize = 12;
-const STEPS: usize = 4_000_000;
+const STEPS: usize = 2_000_000;
 
 /// The size of the buffer that is read, which is far more than any cache holds.
 const FLOATS: usize = 1 << 28;
@@ -22,57 +23,61 @@ const REPEATS: usize = 10;
 /// Peak rates per second. A multiply-add counts as two operations.
 #[derive(serde::Serialize)]
 pub struct Peaks {
-    pub float_operations: f64,
-    pub integer_operations: f64,
+    pub f32_operations: f64,
+    /// The rate of the CPU's best instructions for 16-bit numbers.
+    pub bf16_operations: f64,
+    /// The rate of the CPU's best instructions for 8-bit integers.
+    pub q8_operations: f64,
     pub bytes: f64,
 }
 
 impl Peaks {
     pub fn measure(isa: Isa) -> Result<Self> {
-        let threads = rayon::current_num_threads();
-        let rate = |amount: usize, work: &(dyn Fn(usize) + Sync)| {
+        // `work` gets its thread's number, and returns the amount that it has done.
+        let rate = |work: &(dyn Fn(usize) -> usize + Sync)| {
             let time_once = |_| {
                 let started = Instant::now();
-                rayon::broadcast(|thread| work(thread.index()));
+                let amount: usize = rayon::broadcast(|thread| work(thread.index())).into_iter().sum();
                 amount as f64 / started.elapsed().as_secs_f64()
             };
             (0..REPEATS).map(time_once).fold(0.0, f64::max)
         };
+        // SAFETY: the kernels are those of an available set.
+        let dot_rate = |repeat: unsafe fn(usize) -> usize| rate(&|_| 2 * unsafe { repeat(STEPS) });
+        let f32_operations = rate(&|_| {
+            isa.run(MultiplyAdds);
+            STEPS * SUMS * isa.tile_width
+        });
         let mut memory = Buffer::zeroed(FLOATS)?.with_huge_pages(0);
         memory.fill(1.0);
-        let operations = threads * STEPS * SUMS * isa.tile_width;
-        let share = FLOATS / threads;
+        let share = FLOATS / rayon::current_num_threads();
         Ok(Self {
-            float_operations: rate(operations, &|_| isa.run(Arithmetic::<false>)),
-            integer_operations: rate(2 * operations, &|_| isa.run(Arithmetic::<true>)),
-            bytes: rate(size_of_val(&*memory), &|thread| isa.run(Read(&memory[thread * share..][..share]))),
+            f32_operations,
+            bf16_operations: dot_rate(isa.bf16.map_or(isa.int16.repeat, |kernel| kernel.repeat)),
+            q8_operations: dot_rate(isa.int8.repeat),
+            bytes: rate(&|thread| {
+                isa.run(Read(&memory[thread * share..][..share]));
+                share * size_of::<f32>()
+            }),
         })
     }
 }
 
-struct Arithmetic<const INTEGERS: bool>;
+struct MultiplyAdds;
 
-impl<const INTEGERS: bool> Kernel for Arithmetic<INTEGERS> {
-    const USES_INTEGERS: bool = INTEGERS;
-
+impl Kernel for MultiplyAdds {
     #[inline(always)]
     unsafe fn run<S: Simd>(self) {
-        // SAFETY: the caller vouches for `S`, and the one pointer is to a pair.
+        // SAFETY: the caller vouches for `S`.
         unsafe {
-            let float = S::splat(black_box(0.0));
-            let (mut floats, mut integers) = black_box(([float; SUMS], [S::zero_sums(); SUMS]));
+            let value = S::splat(black_box(0.0));
+            let mut sums = black_box([value; SUMS]);
             for _ in 0..STEPS {
-                // The pair is loaded anew each time, or the compiler could multiply just once.
-                let pair = S::splat_pair(black_box(&[0, 0]));
-                for sum in 0..SUMS {
-                    if INTEGERS {
-                        integers[sum] = S::dot_add(pair, pair, integers[sum]);
-                    } else {
-                        floats[sum] = S::mul_add(float, float, floats[sum]);
-                    }
+                for sum in &mut sums {
+                    *sum = S::mul_add(value, value, *sum);
                 }
             }
-            black_box((floats, integers));
+            black_box(sums);
         }
     }
 }

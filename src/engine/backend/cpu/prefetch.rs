@@ -21,6 +21,7 @@ pub fn fetch<const NEAR: bool>(address: *const u8) {
     let _ = address;
 }
 
+#[derive(Clone, Copy)]
 pub struct Prefetch {
     at: *const u8,
     /// Memory serves a core faster in a few streams than in one.
@@ -50,6 +51,14 @@ impl Prefetch {
     pub fn leading(memory: &[u8], streams: usize) -> Self {
         let at = memory.as_ptr().wrapping_add(LEAD);
         Self { at, streams, gap: memory.len() / streams, rate: RATE_UNIT / streams }
+    }
+
+    /// The same prefetch, for a tile that reads `panels` panels. A tile passes a constant, so that the compiler knows the
+    /// number of streams and unrolls [`Self::advance`].
+    #[inline(always)]
+    pub fn for_panels(self, panels: usize) -> Self {
+        debug_assert_eq!(self.streams, panels.max(2));
+        Self { streams: panels.max(2), ..self }
     }
 
     /// Issues the prefetches that are due after the tile has read `bytes` more.

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::simd::Isa;
+use super::isa::Isa;
 use super::simd::math;
 use super::thread_pool;
 use super::tile::SharedOut;

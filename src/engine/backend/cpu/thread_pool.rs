@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::simd::Isa;
+use super::isa::Isa;
 use super::tile::even_part;
 
 /// Fewer elements than this are not worth handing to another thread.

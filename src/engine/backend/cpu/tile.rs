@@ -72,10 +72,12 @@ impl Element for f16 {
 }
 
 impl Element for bf16 {
+    #[inline(always)]
     fn narrow(value: f32) -> Self {
         Self::from_f32(value)
     }
 
+    #[inline(always)]
     fn widen(self) -> f32 {
         self.to_f32()
     }

@@ -35,9 +35,14 @@ impl Simd for Neon {
             vst1q_f32(to.add(4), value[1]);
         };
         add(a: Floats, b: Floats) -> Floats = [vaddq_f32(a[0], b[0]), vaddq_f32(a[1], b[1])];
+        mul(a: Floats, b: Floats) -> Floats = [vmulq_f32(a[0], b[0]), vmulq_f32(a[1], b[1])];
         mul_add(a: Floats, b: Floats, c: Floats) -> Floats = [vfmaq_f32(c[0], a[0], b[0]), vfmaq_f32(c[1], a[1], b[1])];
 
-        zero_sums() -> Sums = [vdupq_n_s32(0); 2];
+        splat_sum(value: i32) -> Sums = [vdupq_n_s32(value); 2];
+        load_pairs(from: *const i16) -> Pairs = {
+            let apart = vld2q_s16(from);
+            [apart.0, apart.1]
+        };
         load_i8_pairs(from: *const i8) -> Pairs = {
             let apart = vld2_s8(from);
             [vmovl_s8(apart.0), vmovl_s8(apart.1)]

@@ -1,7 +1,7 @@
-//! The few vector instructions that the kernels need, per instruction set, and the run-time choice
-//! between them. Every set does the same arithmetic in the same order, so all give the same bits.
+//! The few vector instructions that the kernels need, per instruction set. Every set does the same arithmetic in the same
+//! order, so all give the same bits.
 
-/// Implements `Simd` from one expression per method.
+/// Implements a trait of instructions, such as `Simd`, from one expression per method.
 macro_rules! instructions {
     ($($name:ident($($argument:ident: $type:ty),*) $(-> $output:ty)? = $body:expr;)*) => {$(
         #[inline(always)]
@@ -13,14 +13,40 @@ macro_rules! instructions {
     )*};
 }
 
+/// A tile's inner step, in assembly that is not marked pure. Otherwise the compiler regroups sums and hoists
+/// loads until they no longer fit the registers, which halves the speed.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! pinned {
+    ($name:ident, $features:literal, $vector:ty, $register:ident, $code:literal $(, $($operands:tt)*)?) => {
+        #[inline]
+        #[target_feature(enable = $features)]
+        fn $name(a: $vector, b: $vector, mut sum: $vector) -> $vector {
+            // SAFETY: the instructions are among the enabled features, and write these registers only.
+            unsafe {
+                std::arch::asm!(
+                    $code,
+                    a = in($register) a,
+                    b = in($register) b,
+                    sum = inout($register) sum,
+                    $($($operands)*)?
+                    options(nostack, preserves_flags),
+                );
+            }
+            sum
+        }
+    };
+}
+
 #[cfg(target_arch = "aarch64")]
-mod arm;
+pub mod arm;
 pub mod math;
 mod scalar;
 #[cfg(target_arch = "x86_64")]
-mod x86;
+pub mod x86;
 
 use half::{bf16, f16};
+
+pub use self::scalar::Scalar;
 
 /// # Safety
 /// Every method needs the CPU to have the instruction set, and its pointer to be valid for `LANES`
@@ -44,10 +70,12 @@ pub trait Simd {
     unsafe fn load_bf16_pairs(from: *const bf16) -> [Self::Vector; 2];
     unsafe fn store(to: *mut f32, value: Self::Vector);
     unsafe fn add(a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    unsafe fn mul(a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Computes `a * b + c`, rounded once.
     unsafe fn mul_add(a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
 
-    unsafe fn zero_sums() -> Self::Sums;
+    unsafe fn splat_sum(value: i32) -> Self::Sums;
+    unsafe fn load_pairs(from: *const i16) -> Self::Pairs;
     unsafe fn load_i8_pairs(from: *const i8) -> Self::Pairs;
     /// Loads a pair of words into each lane, and keeps the four bits of each word that start at bit `shift`.
     unsafe fn load_u4_pairs(from: *const u16, shift: u8) -> Self::Pairs;
@@ -71,65 +99,67 @@ pub trait Kernel {
     unsafe fn run<S: Simd>(self);
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Set {
+/// Chooses an implementation of [`Simd`] at run time.
+#[derive(Clone, Copy)]
+pub enum Vectors {
     Scalar,
     #[cfg(target_arch = "x86_64")]
-    X86(x86::Set),
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx2Vnni,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx512Vnni,
     #[cfg(target_arch = "aarch64")]
     Neon,
 }
 
-/// An instruction set that this CPU has: there is no way to make any other.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Isa {
-    set: Set,
-    pub name: &'static str,
-    /// The number of columns in a tile, which is two vectors.
-    pub tile_width: usize,
-    pub tile_rows: usize,
-}
-
-impl Isa {
-    const fn of<S: Simd>(set: Set, name: &'static str) -> Self {
-        Self { set, name, tile_width: 2 * S::LANES, tile_rows: S::ROWS }
-    }
-
-    /// The instruction sets that this CPU has, fastest first.
-    pub fn available() -> Vec<Self> {
-        let mut sets = Vec::new();
-        #[cfg(target_arch = "x86_64")]
-        sets.extend(x86::available());
-        #[cfg(target_arch = "aarch64")]
-        if std::arch::is_aarch64_feature_detected!("neon") {
-            sets.push(Self::of::<arm::Neon>(Set::Neon, "neon"));
+impl Vectors {
+    /// The rows and columns of the largest tile.
+    pub fn tile_shape(self) -> (usize, usize) {
+        const fn of<S: Simd>() -> (usize, usize) {
+            (S::ROWS, 2 * S::LANES)
         }
-        sets.push(Self::of::<scalar::Scalar>(Set::Scalar, "scalar"));
-        sets
-    }
-
-    /// Has the compiler vectorise plain loops for this set. As with a `Kernel`, `work` must be `#[inline(always)]`.
-    pub fn vectorise(self, work: impl FnOnce()) {
-        struct Plain<F>(F);
-        impl<F: FnOnce()> Kernel for Plain<F> {
-            #[inline(always)]
-            unsafe fn run<S: Simd>(self) {
-                self.0();
-            }
+        match self {
+            Self::Scalar => of::<Scalar>(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 | Self::Avx2Vnni => of::<x86::Avx2<false>>(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 | Self::Avx512Vnni => of::<x86::Avx512<false>>(),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => of::<arm::Neon>(),
         }
-        self.run(Plain(work));
     }
 
-    pub fn run(self, kernel: impl Kernel) {
-        // SAFETY: `available` made this value only after detecting the set.
-        unsafe {
-            match self.set {
-                Set::Scalar => kernel.run::<scalar::Scalar>(),
-                #[cfg(target_arch = "x86_64")]
-                Set::X86(set) => set.run(kernel),
-                #[cfg(target_arch = "aarch64")]
-                Set::Neon => kernel.run::<arm::Neon>(),
+    /// # Safety
+    /// The CPU must have the instructions.
+    pub unsafe fn run<K: Kernel>(self, kernel: K) {
+        macro_rules! compiled_for {
+            ($simd:ty $(, $features:literal)?) => {{
+                $(#[target_feature(enable = $features)])?
+                unsafe fn run(kernel: impl Kernel) {
+                    // SAFETY: this function may only be called where its features are present.
+                    unsafe { kernel.run::<$simd>() }
+                }
+                // SAFETY: the caller vouches for the features.
+                unsafe { run(kernel) }
+            }};
+        }
+        match self {
+            Self::Scalar => compiled_for!(Scalar),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512Vnni if const { K::USES_INTEGERS } => {
+                compiled_for!(x86::Avx512<true>, "avx2,fma,f16c,avx512f,avx512bw,avx512vnni")
             }
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512Vnni | Self::Avx512 => compiled_for!(x86::Avx512<false>, "avx2,fma,f16c,avx512f,avx512bw"),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2Vnni if const { K::USES_INTEGERS } => compiled_for!(x86::Avx2<true>, "avx2,fma,f16c,avxvnni"),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2Vnni | Self::Avx2 => compiled_for!(x86::Avx2<false>, "avx2,fma,f16c"),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => compiled_for!(arm::Neon),
         }
     }
 }

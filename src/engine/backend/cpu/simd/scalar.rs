@@ -21,9 +21,11 @@ impl Simd for Scalar {
             [0, 1].map(|odd| from_fn(|lane| from.add(2 * lane + odd).read().to_f32()));
         store(to: *mut f32, value: [f32; 16]) = to.cast::<[f32; 16]>().write(value);
         add(a: [f32; 16], b: [f32; 16]) -> [f32; 16] = from_fn(|lane| a[lane] + b[lane]);
+        mul(a: [f32; 16], b: [f32; 16]) -> [f32; 16] = from_fn(|lane| a[lane] * b[lane]);
         mul_add(a: [f32; 16], b: [f32; 16], c: [f32; 16]) -> [f32; 16] = mul_add(&a, &b, &c);
 
-        zero_sums() -> [i32; 16] = [0; 16];
+        splat_sum(value: i32) -> [i32; 16] = [value; 16];
+        load_pairs(from: *const i16) -> Self::Pairs = from.cast::<Self::Pairs>().read();
         load_i8_pairs(from: *const i8) -> Self::Pairs =
             from.cast::<[[i8; 2]; 16]>().read().map(|pair| pair.map(i16::from));
         load_u4_pairs(from: *const u16, shift: u8) -> Self::Pairs = nibbles(&*from.cast(), shift);

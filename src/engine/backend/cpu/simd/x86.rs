@@ -2,90 +2,29 @@
 
 use std::arch::x86_64::*;
 
-use super::{Isa, Kernel, Simd, bf16, f16};
+use super::{Simd, bf16, f16};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Set {
-    Avx2,
-    Avx2Vnni,
-    Avx512,
-    Avx512Vnni,
-}
-
-pub fn available() -> impl Iterator<Item = Isa> {
-    let avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-    let avx512 = avx2 && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw");
-    let wide = Isa::of::<Avx512<false>>;
-    let narrow = Isa::of::<Avx2<false>>;
-    let sets = [
-        (avx512 && is_x86_feature_detected!("avx512vnni"), wide(super::Set::X86(Set::Avx512Vnni), "avx512-vnni")),
-        (avx512, wide(super::Set::X86(Set::Avx512), "avx512")),
-        (avx2 && is_x86_feature_detected!("avxvnni"), narrow(super::Set::X86(Set::Avx2Vnni), "avx2-vnni")),
-        (avx2, narrow(super::Set::X86(Set::Avx2), "avx2")),
-    ];
-    sets.into_iter().filter_map(|(is_present, isa)| is_present.then_some(isa))
-}
-
-impl Set {
-    /// # Safety
-    /// The CPU must have the set.
-    pub unsafe fn run<K: Kernel>(self, kernel: K) {
-        macro_rules! compiled_for {
-            ($features:literal, $simd:ty) => {{
-                #[target_feature(enable = $features)]
-                unsafe fn run(kernel: impl Kernel) {
-                    // SAFETY: this function may only be called where its features are present.
-                    unsafe { kernel.run::<$simd>() }
-                }
-                // SAFETY: these are the features that `available` detects for the set.
-                unsafe { run(kernel) }
-            }};
-        }
-        match self {
-            Self::Avx512Vnni if const { K::USES_INTEGERS } => {
-                compiled_for!("avx2,fma,f16c,avx512f,avx512bw,avx512vnni", Avx512<true>)
-            }
-            Self::Avx512Vnni | Self::Avx512 => compiled_for!("avx2,fma,f16c,avx512f,avx512bw", Avx512<false>),
-            Self::Avx2Vnni if const { K::USES_INTEGERS } => compiled_for!("avx2,fma,f16c,avxvnni", Avx2<true>),
-            Self::Avx2Vnni | Self::Avx2 => compiled_for!("avx2,fma,f16c", Avx2<false>),
-        }
-    }
-}
-
-/// A tile's inner step, in assembly that is not marked pure. Otherwise the compiler regroups sums and hoists
-/// loads until they no longer fit the registers, which halves the speed.
-macro_rules! pinned {
-    ($name:ident, $features:literal, $vector:ty, $register:ident, $code:literal $(, $spare:ident)?) => {
-        #[inline]
-        #[target_feature(enable = $features)]
-        fn $name(a: $vector, b: $vector, mut sum: $vector) -> $vector {
-            // SAFETY: the instructions are among the enabled features, and touch these registers only.
-            unsafe {
-                std::arch::asm!(
-                    $code,
-                    a = in($register) a,
-                    b = in($register) b,
-                    sum = inout($register) sum,
-                    $($spare = lateout($register) _,)?
-                    options(nostack, preserves_flags),
-                );
-            }
-            sum
-        }
-    };
-}
 pinned!(mul_add_256, "avx2,fma", __m256, ymm_reg, "vfmadd231ps {sum}, {a}, {b}");
-pinned!(dot_add_256, "avx2", __m256i, ymm_reg, "vpmaddwd {dots}, {a}, {b}; vpaddd {sum}, {sum}, {dots}", dots);
+pinned!(
+    dot_add_256,
+    "avx2",
+    __m256i,
+    ymm_reg,
+    "vpmaddwd {dots}, {a}, {b}; vpaddd {sum}, {sum}, {dots}",
+    dots = lateout(ymm_reg) _,
+);
 pinned!(
     dot_add_512,
     "avx512f,avx512bw",
     __m512i,
     zmm_reg,
     "vpmaddwd {dots}, {a}, {b}; vpaddd {sum}, {sum}, {dots}",
-    dots
+    dots = lateout(zmm_reg) _,
 );
+pinned!(vnni_256, "avxvnni", __m256i, ymm_reg, "{{vex}} vpdpwssd {sum}, {a}, {b}");
+pinned!(vnni_512, "avx512f,avx512vnni", __m512i, zmm_reg, "vpdpwssd {sum}, {a}, {b}");
 
-struct Avx2<const VNNI: bool>;
+pub struct Avx2<const VNNI: bool>;
 
 impl<const VNNI: bool> Simd for Avx2<VNNI> {
     const LANES: usize = 8;
@@ -105,9 +44,11 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         };
         store(to: *mut f32, value: __m256) = _mm256_storeu_ps(to, value);
         add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
+        mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
         mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = mul_add_256(a, b, c);
 
-        zero_sums() -> __m256i = _mm256_setzero_si256();
+        splat_sum(value: i32) -> __m256i = _mm256_set1_epi32(value);
+        load_pairs(from: *const i16) -> __m256i = _mm256_loadu_si256(from.cast());
         load_i8_pairs(from: *const i8) -> __m256i = _mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()));
         load_u4_pairs(from: *const u16, shift: u8) -> __m256i = {
             let words = _mm256_srl_epi16(_mm256_loadu_si256(from.cast()), _mm_cvtsi32_si128(shift.into()));
@@ -115,12 +56,12 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         };
         splat_pair(from: *const [i16; 2]) -> __m256i = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
         dot_add(a: __m256i, b: __m256i, c: __m256i) -> __m256i =
-            if VNNI { _mm256_dpwssd_avx_epi32(c, a, b) } else { dot_add_256(a, b, c) };
+            if VNNI { vnni_256(a, b, c) } else { dot_add_256(a, b, c) };
         to_float(sums: __m256i) -> __m256 = _mm256_cvtepi32_ps(sums);
     }
 }
 
-struct Avx512<const VNNI: bool>;
+pub struct Avx512<const VNNI: bool>;
 
 impl<const VNNI: bool> Simd for Avx512<VNNI> {
     const LANES: usize = 16;
@@ -140,9 +81,11 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         };
         store(to: *mut f32, value: __m512) = _mm512_storeu_ps(to, value);
         add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
+        mul(a: __m512, b: __m512) -> __m512 = _mm512_mul_ps(a, b);
         mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
 
-        zero_sums() -> __m512i = _mm512_setzero_si512();
+        splat_sum(value: i32) -> __m512i = _mm512_set1_epi32(value);
+        load_pairs(from: *const i16) -> __m512i = _mm512_loadu_si512(from.cast());
         load_i8_pairs(from: *const i8) -> __m512i = _mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()));
         load_u4_pairs(from: *const u16, shift: u8) -> __m512i = {
             let words = _mm512_srl_epi16(_mm512_loadu_si512(from.cast()), _mm_cvtsi32_si128(shift.into()));
@@ -150,7 +93,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         };
         splat_pair(from: *const [i16; 2]) -> __m512i = _mm512_set1_epi32(from.cast::<i32>().read_unaligned());
         dot_add(a: __m512i, b: __m512i, c: __m512i) -> __m512i =
-            if VNNI { _mm512_dpwssd_epi32(c, a, b) } else { dot_add_512(a, b, c) };
+            if VNNI { vnni_512(a, b, c) } else { dot_add_512(a, b, c) };
         to_float(sums: __m512i) -> __m512 = _mm512_cvtepi32_ps(sums);
     }
 }

@@ -3,11 +3,14 @@
 //! A quad is `[lane][2]` 16-bit words, one for each input of a pair. A word has four weights: from its lowest bits up,
 //! those of the quad's first pair in the panel's two halves, and then those of its second pair.
 
+use std::marker::PhantomData;
+
 use half::f16;
 
-use super::super::matmul::Packed;
-use super::super::simd::{Isa, Simd};
-use super::{GROUP_SIZE, GroupLayout, Quantised};
+use super::super::super::isa::Isa;
+use super::super::super::matmul::{Packed, PackedMatrix};
+use super::super::super::simd::Simd;
+use super::{GROUP_SIZE, GroupLayout, Grouped};
 use crate::error::Result;
 
 pub struct Q4;
@@ -93,9 +96,9 @@ impl GroupLayout for Q4 {
 }
 
 /// Packs a matrix from its stored rows, each with its format.
-pub fn pack(isa: Isa, inputs: usize, rows: &[(Source, &[u8])]) -> Result<Packed<Quantised<Q4>>> {
+pub fn pack(isa: Isa, inputs: usize, rows: &[(Source, &[u8])]) -> Result<Box<dyn PackedMatrix>> {
     let width = isa.tile_width;
-    Packed::new(isa, (rows.len(), inputs), |outputs, blocks| {
+    let packed = Packed::new(isa, Grouped::<Q4>(PhantomData), (rows.len(), inputs), |outputs, blocks| {
         let groups = blocks.into_iter().flat_map(|block| block.chunks_exact_mut(Q4::GROUP_BYTES * width));
         for (index, packed) in groups.enumerate() {
             let (header, words) = bytemuck::cast_slice_mut::<u8, u16>(packed).split_at_mut(2 * width);
@@ -110,5 +113,6 @@ pub fn pack(isa: Isa, inputs: usize, rows: &[(Source, &[u8])]) -> Result<Packed<
             }
         }
         Ok(())
-    })
+    })?;
+    Ok(Box::new(packed))
 }

@@ -1,9 +1,9 @@
 //! One layer's KV pages. Keys are stored transposed, so both of attention's products are the matmul's tile.
 
-use super::buffer::Buffer;
-use super::simd::Isa;
-use super::thread_pool;
-use super::tile::{Element, MAX_TILE_WIDTH, SharedOut};
+use super::super::buffer::Buffer;
+use super::super::isa::Isa;
+use super::super::thread_pool;
+use super::super::tile::{Element, MAX_TILE_WIDTH, SharedOut};
 use crate::engine::batch::{Batch, PAGE, PageId};
 use crate::engine::model::config::Heads;
 use crate::engine::model::rope::Rotation;

@@ -1,14 +1,17 @@
 //! Weights at 8 bits, as in GGUF's q8_0. A group's weights are in the order `[pair of inputs][column][2]`.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::super::matmul::Packed;
-use super::super::simd::{Isa, Simd};
-use super::super::tile::MAX_TILE_WIDTH;
-use super::{GROUP_SIZE, GroupLayout, Quantised, TINY, magnitude, round};
+use super::super::super::isa::Isa;
+use super::super::super::matmul::{Packed, PackedMatrix};
+use super::super::super::simd::Simd;
+use super::super::super::tile::MAX_TILE_WIDTH;
+use super::super::rounding::{round, scale_of};
+use super::{GROUP_SIZE, GroupLayout, Grouped};
 use crate::error::Result;
 
 pub struct Q8;
@@ -38,9 +41,9 @@ pub fn pack(
     isa: Isa,
     (outputs, inputs): (usize, usize),
     rows: impl Fn(Range<usize>) -> Result<Vec<f32>> + Sync,
-) -> Result<Packed<Quantised<Q8>>> {
+) -> Result<Box<dyn PackedMatrix>> {
     let width = isa.tile_width;
-    Packed::new(isa, (outputs, inputs), |outputs, blocks| {
+    let packed = Packed::new(isa, Grouped::<Q8>(PhantomData), (outputs, inputs), |outputs, blocks| {
         let values = rows(outputs)?;
         let groups = blocks.into_iter().flat_map(|block| block.chunks_exact_mut(Q8::GROUP_BYTES * width));
         for (index, group) in groups.enumerate() {
@@ -63,13 +66,14 @@ pub fn pack(
             );
         }
         Ok(())
-    })
+    })?;
+    Ok(Box::new(packed))
 }
 
 /// Quantises one group of weights into `rounded`, and returns its scale.
 #[inline(always)]
 fn round_group(group: &[f32; GROUP_SIZE], rounded: &mut [u8; GROUP_SIZE]) -> f32 {
-    let scale = (magnitude(group) + TINY) / 127.0;
+    let scale = scale_of(group, i8::MAX.into());
     let inverse = 1.0 / scale;
     for (rounded, weight) in rounded.iter_mut().zip(group) {
         *rounded = round(weight * inverse) as u8;

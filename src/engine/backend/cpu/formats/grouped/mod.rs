@@ -1,8 +1,8 @@
-//! Products with quantised weights. Each group of 32 weights in a row is whole numbers with an f16 scale, and at 4 bits
+//! The quantised weights of GGUF files. Each group of 32 weights in a row is whole numbers with an f16 scale, and at 4 bits
 //! also an f16 offset. `q8` and `q4` describe the two layouts, and pack them.
 //!
-//! Activations are rounded to 16-bit integers, and a group's products are summed exactly. Without VNNI,
-//! 8-bit activations would be no faster, and they are far less exact.
+//! Activations are rounded to 16-bit integers, and a group's products are summed exactly, so a file's weights are
+//! multiplied with almost no error beyond their own.
 
 pub mod q4;
 pub mod q8;
@@ -11,20 +11,18 @@ use std::marker::PhantomData;
 
 use half::f16;
 
-use super::matmul::{BLOCK, Pass, WeightFormat};
-use super::prefetch::Prefetch;
-use super::simd::Simd;
-use super::simd::math::ROUNDING_OFFSET;
+use super::super::isa::Isa;
+use super::super::matmul::WeightFormat;
+use super::super::pass::{BLOCK, Pass, by_shape};
+use super::super::simd::{Kernel, Simd};
+use super::rounding::{round, scale_of};
 
 /// The number of weights that share a scale.
 pub const GROUP_SIZE: usize = 32;
 
-/// This is added to a magnitude, so that the inverse of its scale is finite.
-const TINY: f32 = 1e-30;
-
 /// How a panel stores one group of inputs: `[column]` scales, then any `[column]` offsets, and then the weights in
 /// quads of four inputs.
-pub trait GroupLayout: Sync {
+pub trait GroupLayout: Send + Sync {
     const BITS: usize;
     /// Whether a weight is `scale * integer + offset`, and not only `scale * integer`.
     const HAS_OFFSET: bool;
@@ -43,36 +41,22 @@ pub trait GroupLayout: Sync {
 }
 
 /// The weight format whose groups have the layout `Q`.
-pub struct Quantised<Q>(PhantomData<Q>);
+struct Grouped<Q>(PhantomData<Q>);
 
 /// One block of a row's activations, as whole multiples of `scale`.
-pub struct Line {
+struct Line {
     values: [i16; BLOCK],
     scale: f32,
     /// The sum of each group's values, which multiplies the group's offset.
     group_sums: [f32; BLOCK / GROUP_SIZE],
 }
 
-/// The largest magnitude, or NaN if there is one: a value that is not a number must spoil the output, not
-/// turn into zero.
-#[inline(always)]
-fn magnitude(values: &[f32]) -> f32 {
-    f32::from_bits(values.iter().fold(0, |max, value| value.abs().to_bits().max(max)))
-}
-
-/// The nearest integer, for values that fit. This vectorises, which a cast does not.
-#[inline(always)]
-fn round(value: f32) -> i16 {
-    (value + ROUNDING_OFFSET).to_bits() as i16
-}
-
-impl<Q: GroupLayout> WeightFormat for Quantised<Q> {
+impl<Q: GroupLayout> WeightFormat for Grouped<Q> {
     type Line = Line;
-    const USES_INTEGERS: bool = true;
 
     #[inline(always)]
     fn line(values: &[f32]) -> Line {
-        let scale = (magnitude(values) + TINY) / f32::from(i16::MAX);
+        let scale = scale_of(values, i16::MAX);
         let mut line = Line { values: [0; BLOCK], scale, group_sums: Default::default() };
         let inverse = 1.0 / scale;
         for (rounded, value) in line.values.iter_mut().zip(values) {
@@ -90,21 +74,46 @@ impl<Q: GroupLayout> WeightFormat for Quantised<Q> {
         depth / GROUP_SIZE * Q::GROUP_BYTES
     }
 
-    fn weight(panel: &[u8], width: usize, input: usize, column: usize) -> f32 {
-        let (header, weights) = panel[input / GROUP_SIZE * Q::GROUP_BYTES * width..].split_at(Q::HEADER_BYTES * width);
-        let read = |index: usize| f16::from_le_bytes(header.as_chunks().0[index]).to_f32();
-        let scaled = f32::from(Q::integer(weights, width, input % GROUP_SIZE, column)) * read(column);
-        if Q::HAS_OFFSET { scaled + read(width + column) } else { scaled }
+    fn extend_with_column(&self, panel: &[u8], width: usize, _: usize, column: usize, to: &mut Vec<f32>) {
+        for group in panel.chunks_exact(Q::GROUP_BYTES * width) {
+            let (header, weights) = group.split_at(Q::HEADER_BYTES * width);
+            let read = |index: usize| f16::from_le_bytes(header.as_chunks().0[index]).to_f32();
+            to.extend((0..GROUP_SIZE).map(|input| {
+                let scaled = f32::from(Q::integer(weights, width, input, column)) * read(column);
+                if Q::HAS_OFFSET { scaled + read(width + column) } else { scaled }
+            }));
+        }
     }
 
+    unsafe fn multiply(&self, isa: Isa, pass: &mut Pass<Line>) {
+        isa.run(Multiply::<Q>(pass, PhantomData));
+    }
+}
+
+/// Holds a valid pass.
+struct Multiply<'a, 'b, Q>(&'a mut Pass<'b, Line>, PhantomData<Q>);
+
+impl<Q: GroupLayout> Kernel for Multiply<'_, '_, Q> {
+    const USES_INTEGERS: bool = true;
+
     #[inline(always)]
-    unsafe fn multiply<S: Simd, const ROWS: usize, const PANELS: usize>(pass: &Pass<Self>, ahead: &mut Prefetch) {
+    unsafe fn run<S: Simd>(self) {
+        // SAFETY: the caller vouches for `S`, and the constants are the pass's shape.
+        unsafe { by_shape!(self.0, S::ROWS, ROWS, PANELS => self.tile::<S, ROWS, PANELS>()) }
+    }
+}
+
+impl<Q: GroupLayout> Multiply<'_, '_, Q> {
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const ROWS: usize, const PANELS: usize>(self) {
+        let pass = self.0;
+        let mut ahead = pass.prefetch.for_panels(PANELS);
         let lines = &pass.lines[..ROWS];
         let width = 2 * S::LANES;
         let quad_bytes = 4 * width * Q::BITS / 8;
         let Pass { panel_gap, out_gap, .. } = *pass;
 
-        // SAFETY: the caller upholds this method's conditions, and every access is within the layout that `GroupLayout`
+        // SAFETY: the caller vouches for `S`, the pass is valid, and every access is within the layout that `GroupLayout`
         // describes, and below `depth`.
         unsafe {
             let mut totals = [[[S::splat(0.0); 2]; PANELS]; ROWS];
@@ -115,7 +124,7 @@ impl<Q: GroupLayout> WeightFormat for Quantised<Q> {
                 let mut quad = header.add(Q::HEADER_BYTES * width);
                 let mut left =
                     lines.as_ptr().cast::<u8>().add(std::mem::offset_of!(Line, values) + 2 * group * GROUP_SIZE);
-                let mut sums = [[[S::zero_sums(); 2]; PANELS]; ROWS];
+                let mut sums = [[[S::splat_sum(0); 2]; PANELS]; ROWS];
                 macro_rules! multiply_pair {
                     ($pair:literal) => {
                         for panel in 0..PANELS {
@@ -163,5 +172,6 @@ impl<Q: GroupLayout> WeightFormat for Quantised<Q> {
                 }
             }
         }
+        pass.prefetch = ahead;
     }
 }

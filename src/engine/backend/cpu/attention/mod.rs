@@ -3,13 +3,16 @@
 //! A row's softmax and its sum over values go page by page in position order, and masked positions add
 //! exactly zero.
 
+pub mod pages;
+
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::pages::{Pages, padded_dim};
+use self::pages::{Pages, padded_dim};
+use super::isa::Isa;
 use super::prefetch::Prefetch;
 use super::simd::math;
-use super::simd::{Isa, Kernel, Simd};
+use super::simd::{Kernel, Simd};
 use super::thread_pool;
 use super::tile::{Element, SharedOut, Tile, by_rows, even_part};
 use crate::engine::batch::{Batch, Chunk, PAGE};
