@@ -1,26 +1,17 @@
-"""Measures llama.cpp for the benchmark, with `llama-batched-bench` and with `llama-server` on loopback."""
+"""Measures llama.cpp and its fork ik_llama.cpp, with `llama-batched-bench` and with `llama-server` on loopback."""
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from llama_server import request_json, serve
 from workloads import PREFILL_SEQUENCES, Batch, Figures, Json, Stages, run, wait_for_peak_memory
-
-# The benchmark tries these settings for each kind of work, and keeps the fastest.
-PREFILL_SETTINGS = ["-fa on -ub 512", "-fa off -ub 512", "-fa on -ub 128"]
-DECODE_SETTINGS = ["-fa on", "-fa off"]
-SERVER_SETTINGS = [
-    "-np 1 -fa off",
-    "-np 4 -fa off -sps 0",
-    "-np 4 -fa on",
-    "-np 4 -fa off -kvu --no-cache-idle-slots",
-    "-np 12 -fa on -kvu --no-cache-idle-slots",
-]
 
 # This many requests are in flight at once, which is more than any setting has slots.
 CLIENTS = 32
@@ -33,48 +24,74 @@ def context_size(sequences: int, tokens: int) -> int:
 
 @dataclass(frozen=True)
 class LlamaCpp:
+    name: ClassVar[str] = "llama.cpp"
+    # The benchmark tries these settings for each of hearsay's precisions, and keeps the fastest. Each is a type of
+    # GGUF file, followed by flags.
+    settings: ClassVar[dict[str, list[str]]] = {
+        "bf16": ["bf16 -fa on", "f16 -fa on", "f16 -fa off"],
+        "q8": ["q8_0 -fa on", "q8_0 -fa off", "q8_0 -fa on -ub 128"],
+    }
+    server_settings: ClassVar[list[str]] = [
+        "-np 4 -fa on",
+        "-np 4 -fa off -sps 0",
+        "-np 12 -fa on -kvu --no-cache-idle-slots",
+    ]
+
     programs: Path
-    model: Path
     threads: int
 
-    def bench(self, batch: Batch, flags: str) -> tuple[Json, float]:
+    def bench(self, model: Path, batch: Batch, flags: list[str]) -> tuple[Json, float]:
         sizes = ["-npl", batch.sequences, "-npp", batch.prompt, "-ntg", batch.decoded]
         sizes += ["-c", context_size(batch.sequences, batch.prompt + batch.decoded)]
-        command = [self.programs / "llama-batched-bench", "-m", self.model, "-t", self.threads, *sizes, *flags.split()]
+        command = [self.programs / "llama-batched-bench", "-m", model, "-t", self.threads, *sizes, *flags]
         output, usage = run([*command, "--output-format", "jsonl"])
         return json.loads(output), usage["memory"]
 
-    def prefill(self, batch: Batch, flags: str) -> Figures:
-        return {"prefill": self.bench(Batch(batch.sequences, batch.prompt, 1), flags)[0]["speed_pp"]}
+    def batch(self, model: Path, flags: list[str], batch: Batch) -> Figures:
+        """Where prefill is not reported, `-pps` copies one prompt to every sequence, which changes no decoding step."""
+        figures, memory = self.bench(model, batch, flags if batch.sequences == PREFILL_SEQUENCES else [*flags, "-pps"])
+        return {"prefill": figures["speed_pp"], "decode": figures["speed_tg"], "memory": memory}
 
-    def decode(self, batch: Batch, flags: str) -> Figures:
-        """Copies one prompt into every sequence's KV cache, which saves prefill time and changes no decoding step."""
-        figures, memory = self.bench(batch, f"{flags} -pps")
-        return {"decode": figures["speed_tg"], "memory": memory}
-
-    def batch(self, batch: Batch, prefill_flags: str) -> Figures:
-        """Decoding is short, so each round takes the best of all its settings."""
-        prefill = self.prefill(batch, prefill_flags) if batch.sequences == PREFILL_SEQUENCES else {}
-        return prefill | max((self.decode(batch, flags) for flags in DECODE_SETTINGS), key=lambda run: run["decode"])
-
-    def sweep(self, stages: Stages, flags: str) -> Figures:
+    def sweep(self, model: Path, flags: list[str], stages: Stages) -> Figures:
         """Replays the sweep's calls on llama-server, which gets their prompts already tokenised."""
         longest = max(len(call["tokens"]) + call["request"].get("max_tokens", 1) for stage in stages for call in stage)
-        slots = int(flags.split()[1])
+        slots = int(flags[flags.index("-np") + 1])
         figures = Figures()
-        with self.server(["-c", str(context_size(slots, longest + 1)), *flags.split()], figures) as url:
+        with self.server(model, ["-c", str(context_size(slots, longest + 1)), *flags], figures) as url:
             started = time.perf_counter()
             computed = sum(replay(url, calls) for calls in stages)
             figures |= {"seconds": time.perf_counter() - started, "computed_tokens": computed}
         return figures
 
     @contextmanager
-    def server(self, flags: list[str], figures: Figures) -> Iterator[str]:
+    def server(self, model: Path, flags: list[str], figures: Figures) -> Iterator[str]:
         threads = ["-t", self.threads, "--threads-http", CLIENTS + 4]
-        with serve(self.model, *threads, *flags, programs=self.programs) as (url, server):
+        with serve(model, *threads, *flags, programs=self.programs) as (url, server):
             yield url
             server.terminate()
             figures["memory"] = wait_for_peak_memory(server)
+
+
+class IkLlamaCpp(LlamaCpp):
+    name = "ik_llama.cpp"
+    # `-rtr` interleaves the rows of each matrix as it is loaded. The last two types are the fork's own, with one scale
+    # for 256 weights and for a whole row.
+    settings: ClassVar[dict[str, list[str]]] = {
+        "bf16": ["bf16 -fa on -rtr", "f16 -fa on", "f16 -fa off"],
+        "q8": ["q8_0 -fa on -rtr", "q8_0 -fa off -rtr", "q8_k_r8 -fa on", "q8_kv_r8 -fa on"],
+    }
+    server_settings: ClassVar[list[str]] = ["-np 1 -fa on", "-np 4 -fa on", "-np 4 -fa on -cram 0"]
+
+    def batch(self, model: Path, flags: list[str], batch: Batch) -> Figures:
+        """All sequences share one KV cache here, so prompts may be faster one at a time. The faster way counts."""
+        counts = f"{batch.sequences},1,1" if batch.sequences == PREFILL_SEQUENCES else batch.sequences
+        sizes = ["-npl", counts, "-npp", batch.prompt, "-ntg", batch.decoded]
+        sizes += ["-c", context_size(1, batch.sequences * (batch.prompt + batch.decoded))]
+        command = [self.programs / "llama-batched-bench", "-m", model, "-t", self.threads, *sizes, *flags]
+        output, usage = run([*command, "--log-disable"], with_stderr=True)
+        # The program prints only a Markdown table, whose sixth and eighth columns are the speeds.
+        rows = [list(map(float, row.split("|"))) for row in re.findall(r"^\|([ \d.|]+)\|$", output, re.MULTILINE)]
+        return {"prefill": max(row[5] for row in rows), "decode": rows[0][7], "memory": usage["memory"]}
 
 
 def complete(url: str, call: Json) -> int:

@@ -11,19 +11,19 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
-from workloads import Batch, Figures, Json, Stages, run
+from workloads import LARGE_MODEL, SWEEP_MODEL, Batch, Figures, Json, Stages, run
 
 # Each of these words is one token in every common vocabulary.
 WORDS = [" the", " of", " and", " to", " in", " is", " that", " for", " it", " as", " with", " on"]
-# This counts the tokens that SmolLM2's chat template adds to two messages, and the three digits that make each
+# This counts the tokens that a model's chat template adds to two messages, and the three digits that make each
 # prompt different from the others.
-OTHER_TOKENS = 17
+OTHER_TOKENS = {SWEEP_MODEL: 17, LARGE_MODEL: 16}
 GREETING: Json = {"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1}
 
 
-def distinct_calls(batch: Batch, **settings: object) -> list[Json]:
+def distinct_calls(model: str, batch: Batch, **settings: object) -> list[Json]:
     def call(number: int) -> Json:
-        text = "".join(random.Random(number).choices(WORDS, k=batch.prompt - OTHER_TOKENS))
+        text = "".join(random.Random(number).choices(WORDS, k=batch.prompt - OTHER_TOKENS[model]))
         messages = [{"role": "system", "content": f"{number:03}"}, {"role": "user", "content": text}]
         return {"request": {"messages": messages, "ignore_eos": True, **settings}}
 
@@ -41,7 +41,7 @@ class Hearsay:
         return ["--device", "cpu", "--threads", self.threads, "--precision", self.precision]
 
     def command(self, *arguments: object, **variables: object) -> tuple[Any, Figures]:
-        output, usage = run([self.binary, *arguments, *self.flags()], **variables)
+        output, usage = run([self.binary, *arguments, *self.flags()], None, False, **variables)
         return json.loads(output), usage
 
     def replay(self, stages: Stages, *flags: object) -> tuple[list[Figures], float]:
@@ -54,7 +54,7 @@ class Hearsay:
 
     def batch(self, batch: Batch) -> Figures:
         """The second stage finds its prompts in the KV cache, so all its sequences decode from its first step."""
-        stages = [distinct_calls(batch, max_tokens=1), distinct_calls(batch, max_tokens=batch.decoded)]
+        stages = [distinct_calls(self.model, batch, max_tokens=count) for count in [1, batch.decoded]]
         (prefill, decode), memory = self.replay(stages)
         assert prefill["prompt_tokens"] == batch.sequences * batch.prompt
         assert decode["computed_tokens"] == batch.sequences * batch.decoded

@@ -1,5 +1,8 @@
 """Runs hearsay and its peers in turns on this CPU, and writes the tables of docs/performance.md.
 
+Each peer's settings are tuned on short runs. Each peer then does every workload once, and the fastest is compared with
+hearsay in several more rounds.
+
 It needs Linux, an idle machine, and the packages of llama.cpp's converter (torch, transformers, sentencepiece).
 Measurements are kept in the work folder as they are made, so the same command resumes after a stop. Delete
 log.jsonl in that folder to measure again.
@@ -8,7 +11,6 @@ log.jsonl in that folder to measure again.
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 from collections.abc import Callable
@@ -17,16 +19,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import llama
 import llama_server
 import tables
 from huggingface_hub import snapshot_download
+from llama import IkLlamaCpp, LlamaCpp
 from ours import Hearsay
-from workloads import BATCHES, SWEEP_MODEL, Batch, Figures, Json, Stages, equal_work, opening, run
+from workloads import BATCHES, PRECISIONS, SWEEP_MODEL, Batch, Figures, Json, Stages, equal_work, opening, run
 
 HERE = Path(__file__).resolve().parent
-# Each of hearsay's precisions maps to llama.cpp's name for the same weights.
-PRECISIONS = {"bf16": "bf16", "q8": "q8_0"}
+# llama.cpp's converter writes these types of GGUF file. The others are made by ik_llama.cpp's quantiser.
+CONVERTED_TYPES = ["bf16", "f16", "q8_0"]
+TUNING_BATCH = Batch(16, 16, 3)
 
 Contenders = dict[str, Callable[[], Figures]]
 
@@ -54,36 +57,51 @@ class MeasurementLog:
                 runs[name].append(self.get(f"{workload}: {name}, round {number + 1}", contenders[name]))
         return runs
 
+    def trial(self, workload: str, contenders: Contenders) -> dict[str, Json]:
+        return {name: self.get(f"{workload}: {name}, trial", measure) for name, measure in contenders.items()}
+
+
+def fastest(trial: dict[str, Json], figure: str) -> str:
+    return (min if figure == "seconds" else max)(trial, key=lambda name: trial[name][figure])
+
 
 class Bench:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.source: Path = arguments.llama_cpp.resolve()
-        self.programs: Path = arguments.llama_programs or self.source / "build/bin"
         self.work: Path = arguments.work.resolve()
         self.threads: int = arguments.threads
         self.count: int = arguments.rounds
+        self.peers = [LlamaCpp(arguments.llama_programs or self.source / "build/bin", self.threads)]
+        if arguments.ik_programs:
+            self.peers.append(IkLlamaCpp(arguments.ik_programs, self.threads))
         self.binary, self.stock = build()
         self.work.mkdir(parents=True, exist_ok=True)
         self.log = MeasurementLog(self.work / "log.jsonl")
         run([self.binary, "models", "pull", *BATCHES])
-        repos = {
-            model["name"]: model["repo"] for model in json.loads(run([self.binary, "models", "list", "--json"])[0])
-        }
-        wanted = ["*.json", "*.txt", "model.safetensors"]
-        self.folders = {model: snapshot_download(repos[model], allow_patterns=wanted) for model in BATCHES}
-        self.settings: dict[str, str] = {}
+        wanted = ["*.json", "*.txt", "model*.safetensors"]
+        self.folders = {model: snapshot_download(model, allow_patterns=wanted) for model in BATCHES}
 
     def hearsay(self, precision: str = "bf16", model: str = SWEEP_MODEL) -> Hearsay:
         return Hearsay(self.binary, model, precision, self.threads)
 
-    def llama(self, precision: str = "bf16", model: str = SWEEP_MODEL) -> llama.LlamaCpp:
-        file = self.work / f"{model}-{PRECISIONS[precision]}.gguf"
-        kind = PRECISIONS[precision]
+    def gguf(self, peer: LlamaCpp, model: str, kind: str) -> Path:
+        file = self.work / f"{model.partition('/')[2]}-{kind}.gguf"
         if not file.exists():
             part = file.with_suffix(".part")
-            llama_server.convert(self.source, Path(self.folders[model]), part, kind)
+            if kind in CONVERTED_TYPES:
+                llama_server.convert(self.source, Path(self.folders[model]), part, kind)
+            else:
+                run([peer.programs / "llama-quantize", self.gguf(peer, model, "bf16"), part, kind])
             part.rename(file)
-        return llama.LlamaCpp(self.programs, file, self.threads)
+        return file
+
+    def llama_batch(self, peer: LlamaCpp, model: str, setting: str, batch: Batch) -> Figures:
+        kind, *flags = setting.split()
+        return peer.batch(self.gguf(peer, model, kind), flags, batch)
+
+    def llama_sweep(self, peer: LlamaCpp, setting: str, stages: Stages) -> Figures:
+        kind, *flags = setting.split()
+        return peer.sweep(self.gguf(peer, SWEEP_MODEL, kind), flags, stages)
 
     def transformers(self, model: str, dtype: str, **job: object) -> Figures:
         job |= {"folder": self.folders[model], "threads": self.threads, "dtype": dtype}
@@ -94,66 +112,85 @@ class Bench:
         output, usage = run([self.stock, self.folders[model], *asdict(batch).values()], RAYON_NUM_THREADS=self.threads)
         return batch.speeds(*json.loads(output)) | usage
 
-    def tune(self, what: str, choices: list[str], measure: Callable[[str], Figures], figure: str, count: int) -> None:
-        runs = self.log.rounds(f"tuning {what}", {choice: partial(measure, choice) for choice in choices}, count)
-        best = min if figure == "seconds" else max
-        self.settings[what] = best(runs, key=lambda choice: statistics.median(run[figure] for run in runs[choice]))
+    def best_setting(self, peer: LlamaCpp, model: str, precision: str, figure: str) -> str:
+        settings = peer.settings[precision]
+        choices: Contenders = {each: partial(self.llama_batch, peer, model, each, TUNING_BATCH) for each in settings}
+        return fastest(self.log.trial(f"tuning {peer.name} on {model}", choices), figure)
 
-    def tune_peers(self, stages: Stages) -> None:
-        """Chooses each peer's fastest settings, from short runs of the sweep's model."""
-        short = Batch(3, 128, 1)
-        tiny = asdict(Batch(4, 16, 1))
-        for precision in PRECISIONS:
-            prefill = partial(self.llama(precision).prefill, short)
-            self.tune(f"{precision} prefill", llama.PREFILL_SETTINGS, prefill, "prefill", 3)
-        self.tune("llama-server", llama.SERVER_SETTINGS, partial(self.llama().sweep, opening(stages)), "seconds", 1)
-
+    def best_dtype(self, sequences: int) -> str:
+        batch = asdict(Batch(min(sequences, 4), 16, 4))
         dtypes = ["float32", "bfloat16"]
-        padded = partial(self.transformers, SWEEP_MODEL, batch=tiny)
-        self.tune("transformers", dtypes, padded, "prefill", 1)
-        self.tune("transformers alone", dtypes, partial(padded, batch=asdict(Batch(1, 8, 8))), "decode", 1)
+        choices: Contenders = {dtype: partial(self.transformers, SWEEP_MODEL, dtype, batch=batch) for dtype in dtypes}
+        return fastest(
+            self.log.trial(f"tuning transformers {batch}", choices), "prefill" if sequences > 1 else "decode"
+        )
 
-    def batch(self, model: str, batch: Batch) -> dict[str, list[Json]]:
-        contenders: Contenders = {}
-        for precision in PRECISIONS:
-            flags = self.settings[f"{precision} prefill"]
-            contenders[f"hearsay {precision}"] = partial(self.hearsay(precision, model).batch, batch)
-            contenders[f"llama.cpp {precision}"] = partial(self.llama(precision, model).batch, batch, flags)
-        dtype = self.settings["transformers alone" if batch.sequences == 1 else "transformers"]
-        contenders["transformers"] = partial(self.transformers, model, dtype, batch=asdict(batch))
-        if model == SWEEP_MODEL:
-            contenders["candle"] = partial(self.candle, model, batch)
-        return self.log.rounds(f"{model} {batch}", contenders, self.count)
+    def batch_peers(self, model: str, batch: Batch, precision: str) -> Contenders:
+        """Each contender's name is that of a peer, followed by its setting."""
+        peers: Contenders = {}
+        for peer in self.peers:
+            for setting in (self.best_setting(peer, model, precision, figure) for figure in batch.figures()):
+                peers[f"{peer.name} {setting}"] = partial(self.llama_batch, peer, model, setting, batch)
+        if precision == "bf16":
+            dtype = self.best_dtype(batch.sequences)
+            peers[f"transformers {dtype}"] = partial(self.transformers, model, dtype, batch=asdict(batch))
+            if model == SWEEP_MODEL:
+                peers["candle"] = partial(self.candle, model, batch)
+        return peers
 
-    def sweep(self, stages: Stages) -> dict[str, list[Json]]:
-        contenders: Contenders = {}
-        for precision in PRECISIONS:
-            flags = self.settings["llama-server"]
-            contenders[f"hearsay {precision}"] = partial(self.hearsay(precision).sweep, stages)
-            contenders[f"llama.cpp {precision}"] = partial(self.llama(precision).sweep, stages, flags)
-        return self.log.rounds("sweep", contenders, self.count)
+    def batch(self, model: str, batch: Batch, precision: str) -> list[tables.Comparison]:
+        workload = f"{model} {batch} {precision}"
+        ours: Contenders = {"hearsay": partial(self.hearsay(precision, model).batch, batch)}
+        peers = self.batch_peers(model, batch, precision)
+        trial = self.log.trial(workload, peers)
+        winners = {figure: fastest(trial, figure) for figure in batch.figures()}
+        runs = self.log.rounds(workload, ours | {name: peers[name] for name in winners.values()}, self.count)
+        return [
+            tables.Comparison(model, batch, precision, figure, trial, name, runs["hearsay"], runs[name])
+            for figure, name in winners.items()
+        ]
+
+    def sweep_peers(self, precision: str, short: Stages) -> dict[str, Callable[[Stages], Figures]]:
+        """A server's flags are tuned at q8, where that takes less time. They override those of its best prefill."""
+        peers: dict[str, Callable[[Stages], Figures]] = {}
+        for peer in self.peers:
+            weights = {each: self.best_setting(peer, SWEEP_MODEL, each, "prefill") for each in PRECISIONS}
+            tuning = {}
+            for flags in peer.server_settings:
+                setting = f"{weights['q8']} {flags}"
+                measure = partial(self.llama_sweep, peer, setting, short)
+                tuning[flags] = self.log.get(f"opening q8: {peer.name} {setting}, trial", measure)
+            setting = f"{weights[precision]} {fastest(tuning, 'seconds')}"
+            peers[f"{peer.name} {setting}"] = partial(self.llama_sweep, peer, setting)
+        if precision == "bf16":
+            dtype = self.best_dtype(len(short[0]))
+            peers[f"transformers {dtype}"] = lambda stages: self.transformers(SWEEP_MODEL, dtype, stages=stages)
+        return peers
+
+    def sweep(self, stages: Stages, precision: str) -> tables.Comparison:
+        short = opening(stages)
+        ours = self.hearsay(precision).sweep
+        peers = self.sweep_peers(precision, short)
+        trial = self.log.trial(f"opening {precision}", {name: partial(peers[name], short) for name in peers})
+        name = fastest(trial, "seconds")
+        trial |= self.log.trial(f"opening {precision}", {"hearsay": partial(ours, short)})
+        contenders: Contenders = {"hearsay": partial(ours, stages), name: partial(peers[name], stages)}
+        runs = self.log.rounds(f"sweep {precision}", contenders, self.count)
+        return tables.Comparison(SWEEP_MODEL, None, precision, "seconds", trial, name, runs["hearsay"], runs[name])
 
     def measure(self) -> tables.Results:
         ours = self.hearsay()
         recorded = self.log.get("recording", partial(ours.record, HERE / "sweep.toml"))
         job = {"folder": self.folders[SWEEP_MODEL], "stages": equal_work(recorded["stages"])}
         stages: Any = json.loads(run([sys.executable, HERE / "padded.py"], job)[0])
-        self.tune_peers(stages)
         alone: Contenders = {"peaks": ours.peaks}
         alone |= {f"first token {precision}": self.hearsay(precision).first_token for precision in PRECISIONS}
-        short: Contenders = {
-            "hearsay bf16": partial(ours.sweep, opening(stages)),
-            "transformers": partial(
-                self.transformers, SWEEP_MODEL, self.settings["transformers"], stages=opening(stages)
-            ),
-        }
+        workloads = [(model, batch, each) for model in BATCHES for batch in BATCHES[model] for each in PRECISIONS]
+        batches = [comparison for workload in workloads for comparison in self.batch(*workload)]
         return tables.Results(
-            alone=self.log.rounds("alone", alone, self.count + 2),
-            sweep=self.sweep(stages),
-            batches={(model, batch): self.batch(model, batch) for model in BATCHES for batch in BATCHES[model]},
-            opening=self.log.rounds("opening", short, self.count),
+            alone=self.log.rounds("alone", alone, self.count),
+            comparisons=[self.sweep(stages, precision) for precision in PRECISIONS] + batches,
             recorded=recorded,
-            settings=self.settings,
             threads=self.threads,
             configs={model: json.loads(Path(path, "config.json").read_text()) for model, path in self.folders.items()},
         )
@@ -177,6 +214,7 @@ def main() -> None:
     parser.add_argument(
         "--llama-programs", type=Path, help="the folder of llama.cpp's programs (default: build/bin in its source)"
     )
+    parser.add_argument("--ik-programs", type=Path, help="the folder of ik_llama.cpp's programs, to measure it too")
     parser.add_argument(
         "--threads", type=int, default=len(os.sched_getaffinity(0)), help="threads for each engine (default: all)"
     )

@@ -1,39 +1,55 @@
 """Renders the benchmark's measurements as Markdown."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
-from workloads import PREFILL_SEQUENCES, SWEEP_MODEL, Batch, Json
+from workloads import LABELS, PRECISIONS, PREFILL_SEQUENCES, Batch, Json
 
-# A contender's name maps to its figures in each round.
-Runs = dict[str, list[Json]]
-PRECISIONS = ["bf16", "q8"]
 PHASES = ["products", "attention", "sampling", "scheduling"]
+PEERS = ["llama.cpp", "ik_llama.cpp", "transformers", "candle"]
+
+
+@dataclass
+class Comparison:
+    """Holds one figure of one workload, for hearsay and for the fastest peer."""
+
+    model: str
+    # The sweep has no batch.
+    batch: Batch | None
+    precision: str
+    figure: str
+    # This has one run of each peer, under its name and setting.
+    trial: dict[str, Json]
+    peer: str
+    ours: list[Json]
+    theirs: list[Json]
+
+    def label(self, sweep: str = "the sweep") -> str:
+        if self.batch is None:
+            return sweep
+        return f"{LABELS[self.model]} {self.figure}, {self.batch.sequences} × {self.batch.prompt}"
+
+    def format(self, value: float) -> str:
+        return number(value) + " s" * (self.figure == "seconds")
 
 
 @dataclass
 class Results:
-    alone: Runs
-    batches: dict[tuple[str, Batch], Runs]
-    sweep: Runs
-    opening: Runs
+    alone: dict[str, list[Json]]
+    comparisons: list[Comparison]
     recorded: Json
-    settings: dict[str, str]
     threads: int
     configs: dict[str, Json]
 
     def peak(self, figure: str) -> float:
         return float(max(run[figure] for run in self.alone["peaks"]))
 
-    def workloads(self) -> Iterator[tuple[str, str, Batch, Runs]]:
-        """Yields each table row's label, the name of its figure, its batch and its measurements."""
-        for (model, batch), runs in self.batches.items():
-            size = model.rpartition("-")[2].upper()
-            if batch.sequences == PREFILL_SEQUENCES:
-                yield f"{size} prefill, {batch.sequences} × {batch.prompt}", "prefill", batch, runs
-            yield f"{size} decode, {batch.sequences} × {batch.prompt}", "decode", batch, runs
+    def rows(self) -> list[Comparison]:
+        """Puts the precisions of each workload next to each other."""
+        labels = [each.label() for each in self.comparisons]
+        return sorted(self.comparisons, key=lambda each: labels.index(each.label()))
 
 
 def median_of(runs: list[Json], figure: str) -> float:
@@ -57,58 +73,53 @@ def ratio(ours: list[Json], theirs: list[Json], figure: str) -> str:
     return f"{value:.2f}× ({min(each):.2f}–{max(each):.2f})"
 
 
-def against_llama(results: Results) -> str:
-    def rows(label: str, runs: Runs, figure: str) -> Iterator[list[str]]:
-        for precision in PRECISIONS:
-            pair = runs[f"hearsay {precision}"], runs[f"llama.cpp {precision}"]
-            ours, theirs = (median_of(side, "memory") / 1e9 for side in pair)
-            memory = f"{ours:.2f} / {theirs:.2f}"
-            speeds = [number(median_of(side, figure)) + " s" * (figure == "seconds") for side in pair]
-            yield [label, precision, *speeds, ratio(*pair, figure), "" if figure == "prefill" else memory]
+def against_fastest(results: Results) -> str:
+    def row(each: Comparison) -> list[str]:
+        pair = each.ours, each.theirs
+        speeds = [each.format(median_of(side, each.figure)) for side in pair]
+        memory = " / ".join(f"{median_of(side, 'memory') / 1e9:.2f}" for side in pair) * (each.figure != "prefill")
+        peer, _, setting = each.peer.partition(" ")
+        peer += f" `{setting}`" * bool(setting)
+        return [each.label("**the sweep**"), each.precision, *speeds, ratio(*pair, each.figure), memory, peer]
 
-    lines = list(rows("**the sweep**", results.sweep, "seconds"))
-    for label, figure, _, runs in results.workloads():
-        lines += rows(label, runs, figure)
-    return table(["tokens/s, or seconds", "weights", "hearsay", "llama.cpp", "ratio", "peak GB, ours / theirs"], lines)
+    header = ["tokens/s, or seconds", "weights", "hearsay", "peer", "ratio", "peak GB, ours / theirs", "fastest peer"]
+    return table(header, map(row, results.rows()))
 
 
-def against_others(results: Results) -> str:
-    def row(label: str, runs: Runs, figure: str) -> list[str]:
-        unit = " s" * (figure == "seconds")
-        ours = runs["hearsay bf16"]
-        cells = [label, number(median_of(ours, figure)) + unit]
-        for theirs in (runs.get(peer) for peer in ["transformers", "candle"]):
-            cells += [number(median_of(theirs, figure)) + unit, ratio(ours, theirs, figure)] if theirs else ["", ""]
-        return cells
+def each_peer(results: Results) -> str:
+    def cell(each: Comparison, peer: str) -> str:
+        values = [run[each.figure] for name, run in each.trial.items() if name.split()[0] == peer]
+        if peer == "hearsay" and not values:
+            values = [median_of(each.ours, each.figure)]
+        return each.format((min if each.figure == "seconds" else max)(values)) if values else ""
 
-    rows = [row("the sweep's opening", results.opening, "seconds")]
-    rows += [row(label, runs, figure) for label, figure, _, runs in results.workloads()]
-    return table(["tokens/s, or seconds", "hearsay, bf16", "transformers", "ratio", "stock candle", "ratio"], rows)
+    names = ["hearsay", *PEERS]
+    rows = [
+        [each.label("the sweep's opening"), each.precision, *(cell(each, name) for name in names)]
+        for each in results.rows()
+        if each.figure != "decode" or (each.batch and each.batch.sequences == PREFILL_SEQUENCES)
+    ]
+    return table(["tokens/s, or seconds", "weights", *names], rows)
 
 
 def profile(results: Results) -> str:
-    def row(label: str, model: str, precision: str, runs: Runs, prefix: str = "") -> list[str]:
-        ours = runs[f"hearsay {precision}"]
-        run = sorted(ours, key=lambda run: run[f"{prefix}seconds"])[len(ours) // 2]
-        run = {key.removeprefix(prefix): value for key, value in run.items()}
-        config = results.configs[model]
+    def row(each: Comparison) -> list[str]:
+        prefix = f"{each.figure}_" if each.batch else ""
+        run = sorted(each.ours, key=lambda run: run[f"{prefix}seconds"])[len(each.ours) // 2]
+        run = {key.removeprefix(prefix): value for key, value in run.items() if key.startswith(prefix)}
+        config = results.configs[each.model]
         hidden = config["hidden_size"]
         group = config["num_attention_heads"] / config["num_key_value_heads"]
         layers = config["num_hidden_layers"] * hidden * (3 * config["intermediate_size"] + (2 + 2 / group) * hidden)
         head = config["vocab_size"] * hidden
-        seconds = run["seconds"]
-        operations = 2 * (run["computed_tokens"] * layers + run["generated_tokens"] * head) / seconds
-        shares = [run[f"{phase}_seconds"] / seconds for phase in PHASES[:2]]
+        operations = 2 * (run["computed_tokens"] * layers + run["generated_tokens"] * head)
+        shares = [run[f"{phase}_seconds"] / run["seconds"] for phase in PHASES[:2]]
         shares += [1 - sum(shares)]
-        shares += [operations / results.peak("integer_operations" if precision == "q8" else "float_operations")]
-        return [label, precision, *(f"{share:.0%}" for share in shares)]
+        shares += [operations / run["products_seconds"] / results.peak(f"{each.precision}_operations")]
+        return [each.label(), each.precision, *(f"{share:.0%}" for share in shares)]
 
-    rows = [row("the sweep", SWEEP_MODEL, precision, results.sweep) for precision in PRECISIONS]
-    for label, figure, _, runs in results.workloads():
-        model = next(model for (model, _), other in results.batches.items() if other is runs)
-        if figure == "prefill" and model == SWEEP_MODEL:
-            rows += [row(label, model, precision, runs, "prefill_") for precision in PRECISIONS]
-    return table(["", "weights", "products", "attention", "the rest", "of peak arithmetic"], rows)
+    rows = [row(each) for each in results.rows() if each.batch is None or each.batch.sequences > 1]
+    return table(["", "weights", "products", "attention", "the rest", "products' share of the peak"], rows)
 
 
 def host(results: Results) -> str:
@@ -125,21 +136,21 @@ def host(results: Results) -> str:
 def setup(results: Results) -> str:
     machine = results.alone["peaks"][0]
     calls = [call["reply"] for stage in results.recorded["stages"] for call in stage]
-    floats, integers, bandwidth = (
-        results.peak(key) / 1e9 for key in ["float_operations", "integer_operations", "bytes"]
+    floats, words, octets, bandwidth = (
+        results.peak(key) / 1e9 for key in ["f32_operations", "bf16_operations", "q8_operations", "bytes"]
     )
+    peaks = f"{floats:.0f} Gop/s in f32, {words:.0f} at 16 bits and {octets:.0f} at 8; {bandwidth:.1f} GB/s"
     prompt, generated = (sum(call.get(key, 0) for call in calls) for key in ["prompt_tokens", "completion_tokens"])
     rows = [
         ["CPU", f"{machine['hardware']}, {results.threads} threads, `{machine['kernels']}` kernels"],
-        ["its peaks", f"{floats:.0f} GFLOP/s in f32, {integers:.0f} Gop/s in 16-bit integers, {bandwidth:.1f} GB/s"],
+        ["its peaks", peaks],
         ["the sweep", f"{len(calls)} calls, {prompt:,} prompt tokens, {generated:,} generated"],
-        ["the peers' best settings", "; ".join(f"{what} `{flags}`" for what, flags in results.settings.items())],
     ]
     return table(["", ""], rows)
 
 
 def render(results: Results) -> dict[str, str]:
-    return {part.__name__: part(results) for part in [against_llama, against_others, setup, profile, host]}
+    return {part.__name__: part(results) for part in [against_fastest, each_peer, setup, profile, host]}
 
 
 def replace_tables(parts: dict[str, str], page: str) -> str:

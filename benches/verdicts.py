@@ -32,6 +32,9 @@ def main() -> None:
     changed = [max(before) for before, after in pairs if before.index(max(before)) != after.index(max(after))]
     shifts = [max(abs(a - b) for a, b in zip(*pair, strict=True)) for pair in pairs]
     print(f"{args.model}: {len(changed)} of {len(pairs)} verdicts change")
+    confidence = [max(before) for before, _ in pairs]
+    sure = sum(probability >= 0.9 for probability in confidence)
+    print(f"a verdict's probability is {statistics.median(confidence):.3f} at the median, and at least 0.9 in {sure}")
     if changed:
         print(f"the most confident of the changed verdicts had a probability of {max(changed):.3f}")
     print(f"a probability moves by {statistics.median(shifts):.3f} at the median, and {max(shifts):.3f} at most")

@@ -28,14 +28,21 @@ class Batch:
             "decode": self.sequences * self.decoded / decode_seconds,
         }
 
+    def figures(self) -> list[str]:
+        """Names the speeds that are reported for this batch."""
+        return ["prefill", "decode"] if self.sequences == PREFILL_SEQUENCES else ["decode"]
+
 
 # The prefill speed is reported for the batch that has this many sequences.
 PREFILL_SEQUENCES = 16
-SWEEP_MODEL = "smollm2-360m"
+SWEEP_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+LARGE_MODEL = "ibm-granite/granite-3.3-2b-instruct"
 BATCHES = {
     SWEEP_MODEL: [Batch(1, 224, 32), Batch(16, 128, 12), Batch(64, 20, 6)],
-    "smollm2-1.7b": [Batch(1, 20, 10), Batch(16, 24, 6)],
+    LARGE_MODEL: [Batch(1, 20, 10), Batch(16, 24, 6)],
 }
+LABELS = {SWEEP_MODEL: "360M", LARGE_MODEL: "2.5B"}
+PRECISIONS = ["bf16", "q8"]
 
 
 def equal_work(recorded: Stages) -> Stages:
@@ -63,7 +70,9 @@ def wait_for_peak_memory(process: subprocess.Popen[bytes]) -> float:
     return usage.ru_maxrss * 1024.0
 
 
-def run(command: Sequence[object], stdin_json: object = None, **variables: object) -> tuple[str, Figures]:
+def run(
+    command: Sequence[object], stdin_json: object = None, with_stderr: bool = False, **variables: object
+) -> tuple[str, Figures]:
     """Runs a command, and returns its output, its peak memory and the CPU time of its main thread."""
     with (
         tempfile.TemporaryFile("w+") as stdin,
@@ -83,9 +92,9 @@ def run(command: Sequence[object], stdin_json: object = None, **variables: objec
         err.seek(0)
         if process.returncode != 0:
             raise RuntimeError(f"{command[0]} failed:\n{err.read()[-2000:]}")
-        return out.read(), usage
+        return out.read() + (err.read() if with_stderr else ""), usage
 
 
 def opening(stages: Stages) -> Stages:
-    """Returns the first quarter of each stage, for tuning and for the slowest peer. No call waits for a later one."""
+    """Returns the first quarter of each stage, for choosing the fastest peer. No call waits for a later one."""
     return [calls[: -(-len(calls) // 4)] for calls in stages]

@@ -99,8 +99,10 @@ fn logits_match_candle_transformers_on_every_backend() {
 
         let backends = Isa::available().into_iter().map(Kernels::Cpu).chain([Kernels::Candle(Device::Cpu, Vec::new())]);
         for kernels in backends {
-            for (precision, tolerance) in [(Precision::F32, 5e-5), (Precision::Auto, 3e-3)] {
+            for (precision, tolerance) in [(Precision::F32, 5e-5), (Precision::Auto, 3e-3), (Precision::Q8, 0.06)] {
                 let engine = checkpoint.engine(Options { kernels: kernels.clone(), precision, ..options() });
+                let has_bf16_activations = engine.numerics_name().starts_with("cpu+");
+                let tolerance = if has_bf16_activations { 0.02 } else { tolerance };
                 let run = |tokens: &Vec<u32>| {
                     engine.run(GatherLogprobs::new(vec![(0..VOCAB as u32).collect()]), tokens.clone(), 1, 0)
                 };
@@ -153,7 +155,9 @@ fn greedy_text_and_choice_likelihoods_match_candle_transformers() {
 fn an_embedding_is_the_state_that_the_head_turns_into_the_logits() {
     let checkpoint = Checkpoint::new(&TinyModel::default());
     let prompt = Prompt::of_user("Embed me.");
-    let state = block_on(checkpoint.engine(options()).embed(prompt.clone())).unwrap().embedding;
+    let state = block_on(checkpoint.engine(Options { precision: Precision::F32, ..options() }).embed(prompt.clone()))
+        .unwrap()
+        .embedding;
     let head = &candle_core::safetensors::load(&checkpoint.files.weights[0], &Device::Cpu).unwrap()["lm_head.weight"];
     let head: Vec<Vec<f32>> = head.to_dtype(DType::F32).unwrap().to_vec2().unwrap();
     for (row, logit) in head.iter().zip(checkpoint.oracle()(&checkpoint.tokens(&prompt))) {
@@ -185,13 +189,19 @@ fn replies_are_bit_identical_whatever_the_batch_order_threads_memory_or_instruct
     let checkpoint = Checkpoint::new(&TinyModel::default());
     for precision in [Precision::Auto, Precision::Q8] {
         let options = || Options { precision, ..options() };
-        let alone = checkpoint.engine(Options { max_batch: 1, threads: Some(1), reuse_prefixes: false, ..options() });
-        let expected = mixed_replies(&alone, 0..20);
+        let mut by_numerics = std::collections::BTreeMap::new();
         for isa in Isa::available() {
-            let batched = checkpoint.engine(Options { kernels: Kernels::Cpu(isa), threads: Some(3), ..options() });
-            assert_eq!(mixed_replies(&batched, (0..20).rev()), expected, "{} at {precision:?}", isa.name);
+            let options = || Options { kernels: Kernels::Cpu(isa), ..options() };
+            let alone =
+                checkpoint.engine(Options { max_batch: 1, threads: Some(1), reuse_prefixes: false, ..options() });
+            let expected = by_numerics.entry(alone.numerics_name()).or_insert_with(|| mixed_replies(&alone, 0..20));
+            let batched = checkpoint.engine(Options { threads: Some(3), ..options() });
+            assert_eq!(mixed_replies(&batched, (0..20).rev()), *expected, "{} at {precision:?}", isa.name);
             assert!(batched.metrics.read().reused_tokens > 0);
         }
+        // Only one set of a CPU has bf16 products, and q8 has none.
+        assert!(by_numerics.len() <= if precision == Precision::Q8 { 1 } else { 2 });
+        let expected = by_numerics.remove(&checkpoint.engine(options()).numerics_name()).unwrap();
         let spread = checkpoint.engine(Options { replicas: vec![options().kernels; 2], threads: Some(1), ..options() });
         assert_eq!(mixed_replies(&spread, 0..20), expected);
         let squeezed = checkpoint.engine(Options { kv_tokens: Some(416), ..options() });

@@ -99,18 +99,19 @@ fn two_processes_fill_one_cache_and_damaged_entries_are_computed_again() {
     assert_eq!(left["models"][1], json!(null));
 }
 
+/// At q8 this holds on every CPU, even one with matrix instructions.
 #[test]
 fn calls_and_runs_serve_on_another_instruction_set() {
     let workspace = Workspace::new();
     let scalar = workspace
-        .command("run study.toml --limit 1 --model talker --out a")
+        .command("run study.toml --limit 1 --model talker --precision q8 --out a")
         .env("HEARSAY_KERNELS", "scalar")
         .output()
         .unwrap();
     assert!(scalar.status.success(), "{scalar:?}");
     for out in ["a", "b"] {
         assert_eq!(
-            workspace.json(&format!("run study.toml --limit 1 --model talker --out {out} --json"))["models_loaded"],
+            workspace.json(&format!("run study.toml --limit 1 --model talker --precision q8 --out {out} --json"))["models_loaded"],
             0
         );
     }
@@ -140,8 +141,9 @@ fn a_reply_whose_checksum_matches_is_served_with_no_model_run() {
 
 const FORMAT_2: &str = include_str!("../fixtures/cache-v2.sql");
 
-/// Repeats the calls to `random` that the fixture holds under two instruction sets, and checks that none is computed.
-fn assert_format_2_calls_are_hits(workspace: &Workspace) {
+/// Repeats the calls to `random` that the fixture holds under two instruction sets, and returns the first choice's
+/// log-probability in the two that score.
+fn repeat_format_2_calls(workspace: &Workspace) -> [f64; 2] {
     let requests = [
         json!({"messages": [{"role": "user", "content": "one"}], "max_tokens": 2}),
         json!({"messages": [{"role": "user", "content": "two"}], "choices": ["A", "B"]}),
@@ -151,8 +153,14 @@ fn assert_format_2_calls_are_hits(workspace: &Workspace) {
     let output = workspace.command("infer in.jsonl --model random").env("HEARSAY_KERNELS", "scalar").output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let replies = json_lines(str::from_utf8(&output.stdout).unwrap());
-    assert_eq!(replies[1]["logprobs"][0], -7.4641969241777275);
-    assert_eq!(replies[2]["logprobs"][0], -7.448952536842807);
+    [1, 2].map(|line| replies[line]["logprobs"][0].as_f64().unwrap())
+}
+
+const FORMAT_2_LOGPROBS: [f64; 2] = [-7.4641969241777275, -7.448952536842807];
+
+/// Checks that none of the fixture's calls is computed.
+fn assert_format_2_calls_are_hits(workspace: &Workspace) {
+    assert_eq!(repeat_format_2_calls(workspace), FORMAT_2_LOGPROBS);
     // A computed call would be one more.
     let info = workspace.json("cache info --json");
     assert_eq!(info["calls"], 4);
@@ -160,13 +168,16 @@ fn assert_format_2_calls_are_hits(workspace: &Workspace) {
     assert_eq!(info["models"][0]["backend"], "cpu");
 }
 
-/// This holds for as long as the CPU's and the endpoints' numerics keep the versions that the fixture has.
+/// The fixture's bf16 weights were multiplied in f32. Its endpoint's calls are hits for as long as their version lasts.
 #[test]
-fn every_call_in_a_cache_of_format_version_2_is_a_hit() {
+fn a_cache_of_format_version_2_keeps_its_calls_and_does_not_pass_them_off_as_those_of_newer_numerics() {
     let workspace = Workspace::new();
     std::fs::create_dir(workspace.path("cache")).unwrap();
     workspace.sql("cache/calls.sqlite", FORMAT_2);
-    assert_format_2_calls_are_hits(&workspace);
+    for (computed, stored) in repeat_format_2_calls(&workspace).into_iter().zip(FORMAT_2_LOGPROBS) {
+        assert!(computed != stored && (computed - stored).abs() < 0.01, "{computed} beside {stored}");
+    }
+    assert_eq!(workspace.json("cache info --json")["calls"], 4 + 3);
 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("url = 'http://{}/v1'\nmodel = 'served'\nrevision = 'one'", listener.local_addr().unwrap());
@@ -193,7 +204,9 @@ fn an_export_of_format_version_2_stands_in_for_a_model_that_is_not_here() {
 fn a_shard_that_has_the_instruction_set_as_its_backend_resumes_verifies_and_merges() {
     let workspace = Workspace::new();
     workspace.write("study.toml", crate::STUDY.replace(r#", "random""#, ""));
-    let run_shard = |index| workspace.stdout(&format!("run study.toml --shard {index}/2 --out shard-{index}"));
+    // At this precision no CPU has numerics of its own.
+    let run_shard =
+        |index| workspace.stdout(&format!("run study.toml --precision f32 --shard {index}/2 --out shard-{index}"));
     let backend = |folder| workspace.json(&format!("report {folder} --json"))["models"]["talker"]["backend"].take();
     run_shard(1);
     run_shard(2);

@@ -3,14 +3,14 @@
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Precision {
-    /// Keep the published weights, with a 16-bit KV cache. A GPU computes in bf16
+    /// Keep the published size of the weights, with a 16-bit KV cache. A GPU computes in bf16
     #[default]
     Auto,
     /// Keep the published weights, with an f32 KV cache and f32 activations
     F32,
-    /// Round the weights to bf16, with a 16-bit KV cache
+    /// Round the weights to 16 bits, with a 16-bit KV cache
     Bf16,
-    /// Quantise the weights to 8 bits, with a 16-bit KV cache
+    /// Quantise the weights and activations to 8 bits, with a 16-bit KV cache
     Q8,
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn eight_bit_weights_are_those_of_candles_q8_0_and_multiply_as_those_do() {
+fn a_q8_0_files_weights_are_held_as_candle_dequantises_them_and_multiply_as_those_do() {
     let values = crate::engine::model::random::random(70 * 288, 1);
     let original = Tensor::from_slice(&values, (70, 288), &Device::Cpu).unwrap();
     let blocks = candle_core::quantized::QTensor::quantize(&original, Format::Q8_0).unwrap();
@@ -12,21 +12,12 @@ fn eight_bit_weights_are_those_of_candles_q8_0_and_multiply_as_those_do() {
     let distance =
         |a: Tensor, b: Tensor| (a - b).unwrap().abs().unwrap().max_all().unwrap().to_scalar::<f32>().unwrap();
     for isa in Isa::available() {
-        let cpu = Cpu { isa, precision: Precision::Q8 };
-        let load = |bytes: Vec<u8>, format| {
-            cpu.load_matrix(&[Weight { bytes: Box::new(bytes), format, shape: vec![70, 288] }]).unwrap()
-        };
-        let stored = load(blocks.data().unwrap().into(), Format::Q8_0);
+        let cpu = Cpu { isa, precision: Precision::Auto };
+        let bytes = Box::new(blocks.data().unwrap().into_owned());
+        let stored = cpu.load_matrix(&[Weight { bytes, format: Format::Q8_0, shape: vec![70, 288] }]).unwrap();
         assert!(distance(cpu.linear(&x, &stored).unwrap(), x.matmul(&rounded.t().unwrap()).unwrap()) < 1e-3);
         let ids = Vec::from_iter(0..70);
         assert!(distance(cpu.lookup_rows(&stored, &ids).unwrap(), rounded.clone()) < 1e-6);
-        // Rounding on load moves a weight by half a step at most, and a step is at most 1/127. Its f16 scale adds
-        // 1/2048.
-        let moved = distance(
-            cpu.lookup_rows(&load(bytemuck::cast_slice(&values).into(), Format::F32), &ids).unwrap(),
-            original.clone(),
-        );
-        assert!((0.002..0.0045).contains(&moved), "{moved}");
     }
 }
 
