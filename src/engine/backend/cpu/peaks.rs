@@ -71,13 +71,19 @@ impl Kernel for MultiplyAdds {
         // SAFETY: the caller vouches for `S`.
         unsafe {
             let value = S::splat(black_box(0.0));
-            let mut sums = black_box([value; SUMS]);
+            // Each sum is hidden from the compiler apart. Hiding the array would keep it in memory.
+            let mut sums = [value; SUMS];
+            for sum in &mut sums {
+                *sum = black_box(value);
+            }
             for _ in 0..STEPS {
                 for sum in &mut sums {
                     *sum = S::mul_add(value, value, *sum);
                 }
             }
-            black_box(sums);
+            for sum in sums {
+                black_box(sum);
+            }
         }
     }
 }

@@ -150,7 +150,8 @@ impl<E: Element> Attend<'_, E> {
     unsafe fn score<S: Simd, const ROWS: usize>(&mut self, rows: Range<usize>) {
         let dim = self.pages.heads.dim;
         let pages = self.seen_pages(&rows);
-        self.scratch.scores.resize(pages.len() * ROWS * PAGE, 0.0);
+        // The scores only grow, so that they are not filled with zeros again for each tile.
+        self.scratch.scores.resize(self.scratch.scores.len().max(pages.len() * ROWS * PAGE), 0.0);
         for (nth, page) in pages.clone().enumerate() {
             let next = if page + 1 < pages.end {
                 self.page(page + 1)
@@ -180,11 +181,11 @@ impl<E: Element> Attend<'_, E> {
     fn softmax(&mut self, rows: Range<usize>) {
         self.scratch.totals.clear();
         let first = self.seen_pages(&rows).start * PAGE;
+        let pages = self.seen_pages(&rows).len();
         for (slot, row) in rows.clone().enumerate() {
             let expired = self.visible(row).saturating_sub(self.window) - first;
             let visible = self.visible(row) - first;
             let lines = self.scratch.scores.as_chunks_mut::<PAGE>().0;
-            let pages = lines.len() / rows.len();
             for page in 0..expired.div_ceil(PAGE) {
                 lines[page * rows.len() + slot][..PAGE.min(expired - page * PAGE)].fill(f32::NEG_INFINITY);
             }

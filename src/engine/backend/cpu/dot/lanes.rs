@@ -90,11 +90,17 @@ unsafe fn tile<D: LaneDot, const ROWS: usize, const PANELS: usize>(shared: &mut 
             prefetch.advance(4 * PANELS * 2 * vector_bytes);
         }
         prefetch.advance(PANELS * 2 * D::Simd::LANES * size_of::<f32>());
-        for (row, sums) in sums.iter().enumerate() {
-            for (panel, [first, second]) in sums.iter().enumerate() {
-                store::<D::Simd, _>(pass, row, panel, [D::Simd::to_float(*first), D::Simd::to_float(*second)]);
-            }
+        // The compiler would not unroll a loop over this many rows, and would then keep all the sums in memory.
+        macro_rules! store_rows {
+            ($($row:literal)*) => {$(
+                if let Some(sums) = sums.get($row) {
+                    for (panel, [first, second]) in sums.iter().enumerate() {
+                        store::<D::Simd, _>(pass, $row, panel, [D::Simd::to_float(*first), D::Simd::to_float(*second)]);
+                    }
+                }
+            )*};
         }
+        store_rows!(0 1 2 3 4 5 6 7 8 9 10 11);
     }
     shared.prefetch = prefetch;
 }

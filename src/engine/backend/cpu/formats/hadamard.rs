@@ -49,25 +49,27 @@ fn transform_block(block: &mut [f32; BLOCK], len: usize) {
     }
 }
 
-/// The orthonormal Walsh-Hadamard transform, which is its own inverse. `LEN` is a power of four.
+/// The orthonormal Walsh-Hadamard transform, which is its own inverse. `LEN` is 64 or 256.
 #[inline(always)]
 fn transform<const LEN: usize>(values: &mut [f32; LEN]) {
-    let mut between = [0.0; LEN];
-    for _ in 0..LEN.ilog2() / 2 {
-        butterflies(values, &mut between);
-        butterflies(&between, values);
-    }
-    for value in values {
-        *value /= LEN.isqrt() as f32;
-    }
+    butterflies::<1>(values, 1.0);
+    butterflies::<4>(values, 1.0);
+    butterflies::<16>(values, 1.0 / LEN.isqrt() as f32);
+    butterflies::<64>(values, 1.0);
 }
 
-/// Writes the sums of neighbours, and then their differences. Every stage has this one shape, which vectorises.
+/// Transforms each four values that lie `GAP` apart, and multiplies them by `factor`. It does nothing to fewer than
+/// `4 * GAP` values.
 #[inline(always)]
-fn butterflies<const LEN: usize>(from: &[f32; LEN], to: &mut [f32; LEN]) {
-    let (sums, differences) = to.split_at_mut(LEN / 2);
-    for ((sum, difference), [first, second]) in sums.iter_mut().zip(differences).zip(from.as_chunks().0) {
-        *sum = first + second;
-        *difference = first - second;
+fn butterflies<const GAP: usize>(values: &mut [f32], factor: f32) {
+    for [first, second, third, fourth] in values.as_chunks_mut::<GAP>().0.as_chunks_mut().0 {
+        for at in 0..GAP {
+            let sums = [first[at] + second[at], third[at] + fourth[at]];
+            let differences = [first[at] - second[at], third[at] - fourth[at]];
+            first[at] = (sums[0] + sums[1]) * factor;
+            second[at] = (differences[0] + differences[1]) * factor;
+            third[at] = (sums[0] - sums[1]) * factor;
+            fourth[at] = (differences[0] - differences[1]) * factor;
+        }
     }
 }
