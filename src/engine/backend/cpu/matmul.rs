@@ -3,6 +3,7 @@
 //! A task owns a few panels of columns. For each block of inputs, their weights (a slab) sit in L2,
 //! and each tile of rows sits in L1 while it passes over them and fetches its share of the next slab.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -17,6 +18,17 @@ use crate::error::Result;
 
 /// The maximum number of columns in a task. Two slabs of this width, the current one and the next, fit a small L2.
 const TASK_COLUMNS: usize = 512;
+
+/// The sums of one row of a task. The extra cache line keeps the rows from meeting in the same sets of the cache.
+#[derive(Clone)]
+#[repr(C, align(64))]
+struct SumsRow([f32; TASK_COLUMNS + CACHE_LINE / size_of::<f32>()]);
+
+thread_local! {
+    /// A task adds up its blocks here, and writes the result once. Threads that added into one result would take cache
+    /// lines from each other, which is slow between the chiplets of a CPU.
+    static SUMS: RefCell<Vec<SumsRow>> = RefCell::default();
+}
 
 /// A number format that matrices are held in, with its register tile.
 pub trait WeightFormat: Send + Sync {
@@ -148,23 +160,26 @@ impl<F: WeightFormat> PackedMatrix for Packed<F> {
         let rows = x.len() / self.inputs;
         let panels = self.panels();
         let lines = &self.lines(x);
-        let padded = panels * self.isa.tile_width;
         let threads = rayon::current_num_threads();
         let tasks = tasks(panels, TASK_COLUMNS / self.isa.tile_width, threads);
-        let mut result = Vec::with_capacity(rows * padded);
+        let mut result = Vec::with_capacity(rows * self.outputs);
         let out = SharedOut(result.as_mut_ptr());
         thread_pool::for_each(tasks.len(), |task| {
             // This guesses the thread's next task, as threads take tasks in turn. A wrong guess still leaves the
             // weights in the shared cache.
             let next_panels = tasks.get(task + threads).unwrap_or(&tasks[task]).clone();
-            Product { matrix: self, lines, rows, panels: tasks[task].clone(), next_panels, out }.run();
+            let panels = tasks[task].clone();
+            SUMS.with_borrow_mut(|sums| {
+                sums.resize(sums.len().max(rows), SumsRow([0.0; _]));
+                let product =
+                    Product { matrix: self, lines, rows, panels, next_panels, sums: sums.as_mut_ptr().cast() };
+                product.run();
+                product.write_out(&sums[..rows], out);
+            });
         });
-        // SAFETY: the tasks cover every panel and the tiles every row, so all of it is written.
-        unsafe { result.set_len(rows * padded) };
-        if padded == self.outputs {
-            return result;
-        }
-        result.chunks_exact(padded).flat_map(|row| &row[..self.outputs]).copied().collect()
+        // SAFETY: the tasks cover every column of every row, so all of it is written.
+        unsafe { result.set_len(rows * self.outputs) };
+        result
     }
 }
 
@@ -186,7 +201,8 @@ struct Product<'a, F: WeightFormat> {
     panels: Range<usize>,
     /// The panels that this thread is likely to get next.
     next_panels: Range<usize>,
-    out: SharedOut<f32>,
+    /// This has a [`SumsRow`] for each row.
+    sums: *mut f32,
 }
 
 impl<F: WeightFormat> Product<'_, F> {
@@ -212,6 +228,17 @@ impl<F: WeightFormat> Product<'_, F> {
         }
     }
 
+    /// Copies the task's columns, without any that only pad the last panel, into the `[rows, outputs]` result.
+    fn write_out(&self, sums: &[SumsRow], out: SharedOut<f32>) {
+        let Packed { isa, outputs, .. } = *self.matrix;
+        let columns = self.panels.start * isa.tile_width..outputs.min(self.panels.end * isa.tile_width);
+        for (row, SumsRow(sums)) in sums.iter().enumerate() {
+            let sums = &sums[..columns.len()];
+            // SAFETY: the result has these rows and columns, and the columns are this task's alone.
+            unsafe { out.at(row * outputs + columns.start).copy_from_nonoverlapping(sums.as_ptr(), sums.len()) };
+        }
+    }
+
     /// Multiplies one tile's rows by one block of all the task's panels, `at_once` at a time.
     fn sweep(&self, block: usize, rows: Range<usize>, at_once: usize, prefetch: Prefetch) {
         let Packed { isa, format, .. } = self.matrix;
@@ -220,7 +247,7 @@ impl<F: WeightFormat> Product<'_, F> {
         let passes = self.panels.len() / at_once;
         let each = slab.len() / self.panels.len();
         let lines = &self.lines[block * self.rows..][rows.clone()];
-        let out_stride = self.matrix.panels() * width;
+        let out_stride = size_of::<SumsRow>() / size_of::<f32>();
         let mut pass = Pass {
             lines,
             depth: self.matrix.depth(block),
@@ -228,7 +255,7 @@ impl<F: WeightFormat> Product<'_, F> {
             panel: slab.as_ptr(),
             panel_gap: passes * each,
             out_gap: passes * width,
-            out: self.out.at(rows.start * out_stride + self.panels.start * width),
+            out: self.sums.wrapping_add(rows.start * out_stride),
             out_stride,
             accumulate: block > 0,
             prefetch,
@@ -245,7 +272,7 @@ impl<F: WeightFormat> Product<'_, F> {
                 fetch::<false>(next_lines);
                 next_lines = next_lines.wrapping_add(CACHE_LINE);
             }
-            // SAFETY: the matrix was packed for this instruction set, and these columns are this task's.
+            // SAFETY: the matrix was packed for this instruction set, and the sums have room for a task's columns.
             unsafe { format.multiply(*isa, &mut pass) };
             pass.panel = pass.panel.wrapping_add(each);
             pass.out = pass.out.wrapping_add(width);
