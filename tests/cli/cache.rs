@@ -218,7 +218,7 @@ fn a_shard_that_has_the_instruction_set_as_its_backend_resumes_verifies_and_merg
 
     record_backend("cpu/avx512");
     run_shard(1);
-    workspace.stdout("verify shard-1 --sample 1");
+    workspace.stdout("verify shard-1 --sample 1 --precision f32");
     workspace.stdout("merge shard-1 shard-2 --out whole");
     assert_eq!(backend("whole"), "cpu/avx512");
 

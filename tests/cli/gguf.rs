@@ -72,7 +72,7 @@ fn a_gguf_file_replies_as_its_original_does_as_closely_as_its_format_allows() {
     let reply = |arguments: &str| {
         json_lines(&workspace.stdout(&format!("infer in.jsonl --no-cache --model {arguments}"))).remove(0)
     };
-    let original = reply("random");
+    let original = reply("random --precision f32");
     let distance = |reply: serde_json::Value| {
         assert_eq!(reply["prompt_tokens"], original["prompt_tokens"]);
         (0..4)
@@ -81,11 +81,11 @@ fn a_gguf_file_replies_as_its_original_does_as_closely_as_its_format_allows() {
     };
     for pre_tokenizer in ["smollm", "qwen2", "dbrx", "tekken"] {
         convert(&workspace, GgmlDType::F32, "llama", pre_tokenizer);
-        assert_eq!(distance(reply("m.gguf")), 0.0);
+        assert_eq!(distance(reply("m.gguf --precision f32")), 0.0);
     }
     convert(&workspace, GgmlDType::Q8_0, "llama", "smollm");
     for quantised in [distance(reply("m.gguf")), distance(reply("random --precision q8"))] {
-        assert!((1e-4..0.1).contains(&quantised), "{quantised}");
+        assert!((2e-3..0.1).contains(&quantised), "{quantised}");
     }
 }
 
