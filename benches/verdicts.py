@@ -1,4 +1,4 @@
-"""Measures how far 8-bit weights move a model's verdicts on the starter set."""
+"""Measures how far `--precision q8` moves a model's verdicts on the starter set."""
 
 import argparse
 import json

@@ -114,7 +114,7 @@ impl Engine {
     }
 
     fn matrix_formats(&self, isa: Isa) -> impl Iterator<Item = MatrixFormat> {
-        self.spec.weights.formats().map(move |stored| MatrixFormat::of(stored, self.spec.options.precision, isa))
+        self.spec.weights.matrix_formats().map(move |stored| MatrixFormat::of(stored, self.spec.options.precision, isa))
     }
 
     /// The ways in which this model's files get special treatment, such as an untied head. They are part of the cache

@@ -70,9 +70,10 @@ impl Weights {
         self.entries.contains_key(name)
     }
 
-    /// The stored format of each tensor that can be read.
-    pub fn formats(&self) -> impl Iterator<Item = Format> {
-        self.entries.values().filter_map(|entry| entry.format.as_ref().ok().copied())
+    /// The stored format of each matrix that can be read.
+    pub fn matrix_formats(&self) -> impl Iterator<Item = Format> {
+        let matrices = self.entries.values().filter(|entry| entry.shape.len() > 1);
+        matrices.filter_map(|entry| entry.format.as_ref().ok().copied())
     }
 
     /// Returns the format in which the tensor `name` will be read. Fails if it is missing or has another shape.

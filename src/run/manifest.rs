@@ -205,7 +205,17 @@ fn difference(stored: &Value, new: &Value) -> String {
         None => format!(" ({stored}, not {new})"),
         Some(fields) => {
             let mut keys = fields.keys().chain(new.as_object().into_iter().flat_map(|fields| fields.keys()));
-            keys.find(|key| stored[key] != new[key]).map_or_else(String::new, |key| format!(" (it differs in `{key}`)"))
+            match keys.find(|key| stored[key] != new[key]).map(String::as_str) {
+                None => String::new(),
+                Some("backend") => format!(
+                    " (it differs in `backend`), as {} and {} round differently; --device and HEARSAY_KERNELS choose it",
+                    stored["backend"], new["backend"]
+                ),
+                Some("numerics") => {
+                    " (it differs in `numerics`), as its arithmetic has changed between releases".into()
+                }
+                Some(key) => format!(" (it differs in `{key}`)"),
+            }
         }
     }
 }

@@ -223,5 +223,9 @@ fn a_shard_that_has_the_instruction_set_as_its_backend_resumes_verifies_and_merg
     assert_eq!(backend("whole"), "cpu/avx512");
 
     record_backend("cpu+other-numerics");
-    workspace.refuses("merge shard-1 shard-2 --out mixed", 2, &["another model `talker` (it differs in `backend`)"]);
+    workspace.refuses(
+        "merge shard-1 shard-2 --out mixed",
+        2,
+        &["another model `talker` (it differs in `backend`)", "HEARSAY_KERNELS"],
+    );
 }

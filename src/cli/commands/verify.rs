@@ -60,7 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         (_, 0) => Ok(()),
         (checked, differing) => Err(Error::failure(format!("{differing} of {checked} results differ")).help(
-            "pass the --precision and --thinking that the run was made with. On an endpoint, sampled text may differ",
+            "use the --precision, --thinking and kind of CPU that the run was made with. On an endpoint, sampled text may differ",
         )),
     }
 }

@@ -1,4 +1,4 @@
-"""Compares `hearsay infer` with Python transformers on a real model, and exits with 1 if they disagree."""
+"""Compares `hearsay infer` with Python transformers on a real model in f32, and exits with 1 if they disagree."""
 
 import sys
 from typing import Any
@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tests.python.binary import argument_parser, infer
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TOLERANCE = 0.02
+TOLERANCE = 0.002
 GREEDY_TOKENS = 48
 CHOICES = ["A", " B", "Yes", "No, not at all.", "The answer is 42", "naïve café"]
 
@@ -58,8 +58,10 @@ class Reference:
 
 
 def check(hearsay: str, model: str) -> bool:
-    scored = infer(hearsay, model, [{"messages": messages, "choices": CHOICES} for messages in CHATS])
-    generated = infer(hearsay, model, [{"messages": messages, "max_tokens": GREEDY_TOKENS} for messages in CHATS])
+    flags = ["--precision", "f32"]
+    scored = infer(hearsay, model, [{"messages": messages, "choices": CHOICES} for messages in CHATS], *flags)
+    replies = [{"messages": messages, "max_tokens": GREEDY_TOKENS} for messages in CHATS]
+    generated = infer(hearsay, model, replies, *flags)
     torch.set_grad_enabled(False)
     reference = Reference(model)
     prompts = [reference.prompt(messages) for messages in CHATS]

@@ -130,11 +130,11 @@ def check_doctor(harness: Harness) -> str:
 
 
 def compare_with_cpu(harness: Harness, verdicts: Verdicts, precision: str) -> str:
-    """Requires verdicts to be at most twice as far from our CPU kernels' as those of candle's plain operations."""
-    command = [*starter("mixture", 4, "cpu"), "--precision", precision]
-    expected = harness.score(*command)[1]
+    """Requires verdicts to be at most twice as far from the CPU's in f32 as those of candle's plain operations."""
+    command = [*starter("mixture", 4, "cpu"), "--precision"]
+    expected = harness.score(*command, "f32")[1]
     shift = largest_shift(verdicts, expected)
-    reference_error = largest_shift(harness.score(*command, HEARSAY_KERNELS="candle")[1], expected)
+    reference_error = largest_shift(harness.score(*command, precision, HEARSAY_KERNELS="candle")[1], expected)
     finding = f"probabilities within {shift:.4f} of the CPU's (candle's plain {precision}: {reference_error:.4f})"
     expect(shift <= 2 * reference_error, finding)
     return finding
@@ -288,7 +288,7 @@ def check_weights(harness: Harness) -> str:
     requests = [json.dumps({"messages": chat["messages"][:-1], "choices": CHOICES}) for chat in chats]
     (harness.folder / "requests.jsonl").write_text("\n".join(requests))
 
-    exact = score_real_model(harness, ["--device", "cpu"])
+    exact = score_real_model(harness, ["--device", "cpu", "--precision", "f32"])
     plain = score_real_model(harness, ["--device", "cpu", "--precision", "bf16"], HEARSAY_KERNELS="candle")
     ours = score_real_model(harness, ["--device", "cuda:0"])
 
