@@ -74,11 +74,11 @@ class LlamaCpp:
 
 class IkLlamaCpp(LlamaCpp):
     name = "ik_llama.cpp"
-    # `-rtr` interleaves the rows of each matrix as it is loaded. The last two types are the fork's own, with one scale
-    # for 256 weights and for a whole row.
+    # `-rtr` interleaves the rows of each matrix as it is loaded. The last type is the fork's own, with one scale for
+    # 256 weights.
     settings: ClassVar[dict[str, list[str]]] = {
         "bf16": ["bf16 -fa on -rtr", "f16 -fa on", "f16 -fa off"],
-        "q8": ["q8_0 -fa on -rtr", "q8_0 -fa off -rtr", "q8_k_r8 -fa on", "q8_kv_r8 -fa on"],
+        "q8": ["q8_0 -fa on -rtr", "q8_0 -fa off -rtr", "q8_k_r8 -fa on -rtr"],
     }
     server_settings: ClassVar[list[str]] = ["-np 1 -fa on", "-np 4 -fa on", "-np 4 -fa on -cram 0"]
 
@@ -88,7 +88,7 @@ class IkLlamaCpp(LlamaCpp):
         sizes = ["-npl", counts, "-npp", batch.prompt, "-ntg", batch.decoded]
         sizes += ["-c", context_size(1, batch.sequences * (batch.prompt + batch.decoded))]
         command = [self.programs / "llama-batched-bench", "-m", model, "-t", self.threads, *sizes, *flags]
-        output, usage = run([*command, "--log-disable"], with_stderr=True)
+        output, usage = run(command, with_stderr=True)
         # The program prints only a Markdown table, whose sixth and eighth columns are the speeds.
         rows = [list(map(float, row.split("|"))) for row in re.findall(r"^\|([ \d.|]+)\|$", output, re.MULTILINE)]
         return {"prefill": max(row[5] for row in rows), "decode": rows[0][7], "memory": usage["memory"]}

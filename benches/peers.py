@@ -71,11 +71,13 @@ class Bench:
         self.work: Path = arguments.work.resolve()
         self.threads: int = arguments.threads
         self.count: int = arguments.rounds
-        self.peers = [LlamaCpp(arguments.llama_programs or self.source / "build/bin", self.threads)]
+        self.peers = [LlamaCpp((arguments.llama_programs or self.source / "build/bin").resolve(), self.threads)]
         if arguments.ik_programs:
-            self.peers.append(IkLlamaCpp(arguments.ik_programs, self.threads))
+            self.peers.append(IkLlamaCpp(arguments.ik_programs.resolve(), self.threads))
         self.binary, self.stock = build()
         self.work.mkdir(parents=True, exist_ok=True)
+        # ik_llama.cpp writes a log into the current folder.
+        os.chdir(self.work)
         self.log = MeasurementLog(self.work / "log.jsonl")
         run([self.binary, "models", "pull", *BATCHES])
         wanted = ["*.json", "*.txt", "model*.safetensors"]
