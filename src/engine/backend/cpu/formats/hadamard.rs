@@ -63,6 +63,10 @@ fn transform<const LEN: usize>(values: &mut [f32; LEN]) {
 #[inline(always)]
 fn butterflies<const GAP: usize>(values: &mut [f32], factor: f32) {
     for [first, second, third, fourth] in values.as_chunks_mut::<GAP>().0.as_chunks_mut().0 {
+        if GAP > 1 {
+            // This has the compiler vectorise the inner loop. For AVX-512 it would take the outer one, with slow gathers.
+            std::hint::black_box(());
+        }
         for at in 0..GAP {
             let sums = [first[at] + second[at], third[at] + fourth[at]];
             let differences = [first[at] - second[at], third[at] - fourth[at]];
