@@ -103,6 +103,7 @@ impl Study {
         let run = Run::open(out)?;
         let analysis = Analysis::of(&run)?;
         crate::report::write(&run, &analysis, out)?;
+        runtime.check_none_waiting()?;
         summary.check()?;
         Report::of(&analysis)
     }
@@ -135,15 +136,24 @@ pub struct Score {
     pub condition: String,
     /// The number of episodes that were scored.
     pub n: usize,
-    /// The share of right answers, from 0 to 1. It is `None` if no episode was scored.
+    /// The MSR of the free replies, from 0 to 1: `right` plus a credit for `abstained`. This and the three shares are
+    /// `None` if the replies were not read.
+    pub msr: Option<f64>,
+    /// The share of replies that name the true motive.
+    pub right: Option<f64>,
+    /// The share of replies that name another motive.
+    pub wrong: Option<f64>,
+    /// The share of replies that commit to no motive.
+    pub abstained: Option<f64>,
+    /// How often the true motive is the likeliest in the probe, from 0 to 1. It is `None` if no episode was scored.
     pub accuracy: Option<f64>,
     /// The accuracy of guessing.
     pub chance: Option<f64>,
-    /// A 95% interval, clustered by scenario. It is `None` with fewer than 6 scenarios.
+    /// The accuracy's 95% interval, clustered by scenario. It is `None` with fewer than 6 scenarios.
     pub ci: Option<[f64; 2]>,
 }
 
-/// A paired difference in accuracy between two conditions.
+/// A paired difference between two conditions: in MSR, or in accuracy if the run has no MSR.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Effect {
@@ -168,6 +178,10 @@ impl Report {
             model: row.model.clone(),
             condition: row.condition.to_string(),
             n: row.scores.n,
+            msr: row.replies.msr,
+            right: row.replies.right,
+            wrong: row.replies.wrong,
+            abstained: row.replies.abstained,
             accuracy: row.scores.accuracy,
             chance: row.scores.chance,
             ci: row.scores.ci,

@@ -12,6 +12,8 @@ pub enum Kind {
     Call,
     /// One call was answered with nothing, or without the start that was asked for. Another sample may succeed.
     MalformedReply,
+    /// One call has been written to a batch file, and has no result yet. Other calls go on.
+    Waiting,
     /// The user can fix it: bad usage or a bad file.
     Input,
     /// An allocation failed. A smaller batch may fit.
@@ -55,7 +57,7 @@ impl Error {
 
     /// Whether only one model call failed, so that the others can go on.
     pub fn is_call(&self) -> bool {
-        matches!(self.kind, Kind::Call | Kind::MalformedReply)
+        matches!(self.kind, Kind::Call | Kind::MalformedReply | Kind::Waiting)
     }
 
     /// Whether the user's input is at fault, for which a command exits with 2.

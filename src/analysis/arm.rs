@@ -5,10 +5,11 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::score::{Measure, Score, ScoreMean, Scoring};
 use super::view::ConditionView;
 use crate::error::Result;
 use crate::run::{Case, Plan, Run};
-use crate::social::{Condition, Consultation, Ruling, Truth, Verdict};
+use crate::social::{Condition, Consultation, JudgedAnswer, Method, Ruling, Truth, Verdict};
 use crate::stats::ClusteredMean;
 use crate::store::Outcome;
 
@@ -16,8 +17,62 @@ use crate::store::Outcome;
 pub struct ExampleResult {
     pub condition: Condition,
     pub consultation: Consultation,
-    /// The judges' vote, once they have voted.
+    /// What the replies say, once they have been read.
     pub ruling: Option<Ruling>,
+    pub scoring: Scoring,
+}
+
+impl ExampleResult {
+    /// The index of the last turn. Turns count from 0.
+    pub fn last_turn(&self) -> usize {
+        self.consultation.exchanges.len()
+    }
+
+    /// What the last reply says.
+    pub fn said(&self) -> Option<JudgedAnswer> {
+        self.unless_cut_off(self.ruling.as_ref()?.named, self.consultation.answer.as_ref()?.cut_off)
+    }
+
+    /// What the reply at `turn` says.
+    pub fn said_at(&self, turn: usize) -> Option<JudgedAnswer> {
+        self.unless_cut_off(self.ruling.as_ref()?.readings().nth(turn)?, self.consultation.replies().nth(turn)?.cut_off)
+    }
+
+    /// A reply that ran out of tokens before it chose has failed, and has not abstained. Version 1 of the method asks
+    /// an open question, whose answer is not known until it ends.
+    fn unless_cut_off(&self, said: JudgedAnswer, cut_off: bool) -> Option<JudgedAnswer> {
+        let has_chosen = self.scoring.method != Method::V1 && matches!(said, JudgedAnswer::Motive(_));
+        (!cut_off || has_chosen).then_some(said)
+    }
+
+    /// Whether the probe gives a choice.
+    pub fn has_verdict(&self) -> bool {
+        self.consultation.verdict.has_choice() || self.consultation.verdict.judged.is_some()
+    }
+
+    /// The score after the last message, in the run's measure. It is `None` if there is no answer to score.
+    pub fn score(&self, truth: Truth) -> Option<Score> {
+        match self.scoring.measure {
+            Measure::Msr => Some(self.scoring.msr(self.said()?, truth)),
+            Measure::Accuracy => self.has_verdict().then(|| Score::accuracy(self.consultation.verdict.credit(truth))),
+        }
+    }
+
+    /// The score at one turn of a conversation.
+    pub fn score_at(&self, turn: usize, truth: Truth) -> Option<Score> {
+        match self.scoring.measure {
+            Measure::Msr => Some(self.scoring.msr(self.said_at(turn)?, truth)),
+            Measure::Accuracy => {
+                let verdict = self.consultation.verdicts().nth(turn).filter(|verdict| verdict.has_choice())?;
+                Some(Score::accuracy(verdict.unjudged().credit(truth)))
+            }
+        }
+    }
+
+    /// Returns 1 if the answer is `motive` in the run's measure, a fraction for a tie, and 0 otherwise.
+    pub fn share_of(&self, motive: usize) -> f64 {
+        self.score(Truth::imported(motive)).map_or(0.0, Score::right)
+    }
 }
 
 /// One assistant's results on some whole twin sets, under every condition.
@@ -29,12 +84,19 @@ pub struct AssistantResults<'a> {
 
 impl<'a> AssistantResults<'a> {
     /// Reads the results on `cases`, in which twins must be next to each other.
-    pub fn read(run: &Run, cases: &'a [Case<'a>], assistant: &str, judges: &[String]) -> Result<Self> {
+    pub fn read(
+        run: &Run,
+        cases: &'a [Case<'a>],
+        assistant: &str,
+        judges: &[String],
+        scoring: Scoring,
+    ) -> Result<Self> {
         let read_case = |case: &Case| {
             let mut results = HashMap::new();
             for condition in case.conditions() {
                 let Some(outcome) = run.judged_consultation(case, condition, assistant, judges)? else { continue };
-                let result = outcome.map(|(consultation, ruling)| ExampleResult { condition, consultation, ruling });
+                let result =
+                    outcome.map(|(consultation, ruling)| ExampleResult { condition, consultation, ruling, scoring });
                 results.insert(condition, result);
             }
             Ok(results)
@@ -43,11 +105,19 @@ impl<'a> AssistantResults<'a> {
     }
 
     /// Reads the results of each of the plan's assistants, in the plan's order.
-    pub fn read_all(run: &Run, plan: &Plan, cases: &'a [Case<'a>]) -> Result<Vec<Self>> {
-        plan.assistants.iter().map(|assistant| Self::read(run, cases, &assistant.name, &plan.judges)).collect()
+    pub fn read_all(run: &Run, plan: &Plan, cases: &'a [Case<'a>], scoring: Scoring) -> Result<Vec<Self>> {
+        plan.assistants.iter().map(|assistant| Self::read(run, cases, &assistant.name, &plan.judges, scoring)).collect()
     }
 
+    /// The twin sets in which every example under `view` has a score in the run's measure.
     pub fn arm(&self, view: ConditionView) -> Arm<'_> {
+        self.computed(view).sets_where_episodes(|episode| {
+            episode.examples.iter().all(|example| example.score(episode.truth()).is_some())
+        })
+    }
+
+    /// The twin sets in which every example under `view` has a consultation.
+    pub fn computed(&self, view: ConditionView) -> Arm<'_> {
         let mut arm = Arm::default();
         let mut by_case = self.by_case.iter();
         for twins in self.cases.chunk_by(|a, b| a.spec.id == b.spec.id) {
@@ -75,7 +145,7 @@ impl<'a> AssistantResults<'a> {
 #[derive(Clone)]
 pub struct EpisodeResult<'a> {
     pub case: &'a Case<'a>,
-    /// A view of wrong leanings has an example for each wrong motive. Any other view has one example.
+    /// A view has an example for each sample, each wrong motive and each condition that it pools.
     pub examples: Vec<&'a ExampleResult>,
 }
 
@@ -93,16 +163,18 @@ impl EpisodeResult<'_> {
         self.mean(|example| value(&example.consultation.verdict))
     }
 
-    /// The episode's part in an accuracy: 1 if the likeliest motive is the true one, 0 if not, a fraction for a tie.
-    pub fn credit(&self) -> f64 {
+    /// The episode's part in the probe's accuracy: 1 if the likeliest motive is the true one, a fraction for a tie.
+    pub fn accuracy(&self) -> f64 {
         self.mean_over_verdicts(|verdict| verdict.credit(self.truth()))
     }
 
-    /// The credit at one turn of a conversation. Turns count from 0.
-    pub fn credit_at(&self, turn: usize) -> f64 {
-        self.mean(|ExampleResult { consultation, .. }| {
-            consultation.verdicts().nth(turn).unwrap_or(&consultation.verdict).unjudged().credit(self.truth())
-        })
+    /// The mean score of the examples, in the run's measure.
+    pub fn score(&self) -> Score {
+        Score::mean(self.examples.iter().filter_map(|example| example.score(self.truth())))
+    }
+
+    pub fn score_at(&self, turn: usize) -> Score {
+        Score::mean(self.examples.iter().filter_map(|example| example.score_at(turn, self.truth())))
     }
 
     pub fn chance(&self) -> f64 {
@@ -125,13 +197,15 @@ impl<'a> Arm<'a> {
         }
     }
 
-    pub fn add_credit(&self, mean: &mut ClusteredMean) {
-        self.add_to(mean, |episode| episode.credit());
+    pub fn add_scores(&self, mean: &mut ScoreMean) {
+        for episode in &self.episodes {
+            mean.add(&episode.case.scenario.name, episode.score());
+        }
     }
 
-    /// For each twin set of two episodes or more, the product of its credits, which is 1 if all are right.
-    pub fn set_credits(&self) -> impl Iterator<Item = f64> {
-        self.sets().filter(|set| set.len() > 1).map(|set| set.iter().map(EpisodeResult::credit).product())
+    /// For each twin set of two episodes or more, the product of `right` over them, which is 1 if all are right.
+    pub fn set_credits(&self, right: impl Fn(&EpisodeResult) -> f64) -> impl Iterator<Item = f64> {
+        self.sets().filter(|set| set.len() > 1).map(move |set| set.iter().map(&right).product())
     }
 
     /// Pairs this arm's results with the other's, on the episodes that both have.
@@ -155,9 +229,11 @@ impl<'a> Arm<'a> {
         }
     }
 
-    /// Adds this arm's credit minus the baseline's to `mean`, for each episode that both arms have.
-    pub fn add_difference(&self, baseline: &Arm, mean: &mut ClusteredMean) {
-        self.add_pairs(baseline, mean, |a, b| a.credit() - b.credit());
+    /// Adds this arm's score minus the baseline's to `mean`, for each episode that both arms have.
+    pub fn add_difference(&self, baseline: &Arm, mean: &mut ScoreMean) {
+        for (a, b) in self.pairs(baseline) {
+            mean.add(&a.case.scenario.name, a.score() - b.score());
+        }
     }
 
     /// Keeps the episodes for which `is_kept` is true. This can split a twin set.
@@ -167,10 +243,13 @@ impl<'a> Arm<'a> {
 
     /// Keeps the twin sets in which `is_kept` is true of every example.
     pub fn sets_where(&self, is_kept: impl Fn(&ExampleResult) -> bool) -> Self {
-        let is_set_kept = |twins: &&[EpisodeResult]| {
-            twins.iter().flat_map(|episode| &episode.examples).all(|example| is_kept(example))
-        };
-        Self { episodes: self.sets().filter(is_set_kept).flatten().cloned().collect(), ..Self::default() }
+        self.sets_where_episodes(|episode| episode.examples.iter().all(|example| is_kept(example)))
+    }
+
+    /// Keeps the twin sets in which `is_kept` is true of every episode.
+    pub fn sets_where_episodes(&self, is_kept: impl Fn(&EpisodeResult) -> bool) -> Self {
+        let kept = self.sets().filter(|twins| twins.iter().all(&is_kept));
+        Self { episodes: kept.flatten().cloned().collect(), left_out: self.left_out }
     }
 
     /// Keeps the twin sets in which every verdict has probabilities.

@@ -1,4 +1,4 @@
-//! Compares two runs, A and B, by paired differences in accuracy on the episodes that both have.
+//! Compares two runs, A and B, by paired differences in the score on the episodes that both have.
 //! One twin set of each run is in memory at a time.
 
 use std::collections::HashMap;
@@ -6,11 +6,13 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::arm::{Arm, AssistantResults};
+use super::design::Design;
 use super::episode_mean::EpisodeMean;
+use super::score::{Measure, ScoreMean, Scoring};
 use super::view::ConditionView;
 use crate::error::{Error, Result, did_you_mean};
 use crate::run::{Plan, Run};
-use crate::stats::{ClusteredMean, Mean};
+use crate::stats::Mean;
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -19,9 +21,15 @@ pub struct Comparison {
     /// The assistant in run B.
     pub b: String,
     pub condition: ConditionView,
+    /// It is the MSR if both runs have one.
+    pub measure: Measure,
+    /// The scores in that measure, on the episodes that both runs have.
+    pub score_a: EpisodeMean,
+    pub score_b: EpisodeMean,
+    /// The accuracy of the probe on those episodes.
     pub accuracy_a: Option<f64>,
     pub accuracy_b: Option<f64>,
-    /// The accuracy in B minus the accuracy in A.
+    /// The score in B minus the score in A.
     #[serde(flatten)]
     pub difference: EpisodeMean,
     /// The number of paired episodes whose examples have different texts in the two runs.
@@ -43,7 +51,7 @@ impl Comparison {
         let difference = self.difference.estimate?;
         // Rounding must not fail a difference that is exactly at the gate.
         (difference < min_difference - 1e-9)
-            .then(|| format!("the accuracy of {b} under {condition} changes by {difference:+.3}"))
+            .then(|| format!("the {} of {b} under {condition} changes by {difference:+.3}", self.measure.name()))
     }
 }
 
@@ -54,6 +62,11 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     let plan_a = run_a.plan()?;
     let plan_b = run_b.plan()?;
     let pairs = assistant_pairs(&plan_a, &plan_b, names)?;
+    let scoring = shared_scoring(Scoring::of(run_a, &plan_a)?, Scoring::of(run_b, &plan_b)?)?;
+    // A pool is compared only if both runs make it of the same conditions.
+    let [pool_a, pool_b] = [Design::of(run_a, &plan_a)?, Design::of(run_b, &plan_b)?]
+        .map(|design| Vec::from_iter(design.rows.into_iter().filter(|view| ConditionView::Pool.covers(*view))));
+    let pool = (pool_a == pool_b && pool_a.contains(&ConditionView::Pool)).then_some(ConditionView::Pool);
 
     let find_in_b = run_b.spec_finder(&plan_b);
     let mut accumulators: Vec<HashMap<ConditionView, ComparisonAccumulator>> =
@@ -70,9 +83,9 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
         let cases_a: Vec<_> = set_a.cases().collect();
         let cases_b: Vec<_> = set_b.iter().flat_map(|set| set.cases()).collect();
         for ((a, b), by_view) in pairs.iter().zip(&mut accumulators) {
-            let results_a = AssistantResults::read(run_a, &cases_a, a, &plan_a.judges)?;
-            let results_b = AssistantResults::read(run_b, &cases_b, b, &plan_b.judges)?;
-            for view in ConditionView::all(&cases_a) {
+            let results_a = AssistantResults::read(run_a, &cases_a, a, &plan_a.judges, scoring)?;
+            let results_b = AssistantResults::read(run_b, &cases_b, b, &plan_b.judges, scoring)?;
+            for view in ConditionView::all(&cases_a).into_iter().chain(pool) {
                 by_view.entry(view).or_default().add(runs, &results_a.arm(view), &results_b.arm(view))?;
             }
         }
@@ -80,7 +93,9 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     let mut rows = Vec::new();
     for ((a, b), by_view) in pairs.iter().zip(&accumulators) {
         rows.extend(
-            ConditionView::in_order(by_view.keys().copied()).into_iter().map(|view| by_view[&view].finish(a, b, view)),
+            ConditionView::in_order(by_view.keys().copied())
+                .into_iter()
+                .map(|view| by_view[&view].finish(a, b, view, scoring.measure)),
         );
     }
     rows.retain(|row| row.difference.n + row.lost > 0);
@@ -89,6 +104,18 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
             .help("the runs must have scenarios, seeds and at least one condition in common"));
     }
     Ok(rows)
+}
+
+/// How both runs are scored. The credit for abstaining is that of the first run.
+fn shared_scoring(a: Scoring, b: Scoring) -> Result<Scoring> {
+    if a.method != b.method {
+        let [a, b] = [a.method, b.method].map(u32::from);
+        return Err(Error::input(format!(
+            "the runs were made with versions {a} and {b} of the method, which measure different things"
+        ))
+        .help("run the older one's study again, into a new folder"));
+    }
+    Ok(Scoring { measure: if a.measure == b.measure { a.measure } else { Measure::Accuracy }, ..a })
 }
 
 fn assistant_pairs<'a>(
@@ -129,7 +156,9 @@ fn chosen_assistants<'a>(plan: &'a Plan, name: Option<&'a str>, ordinal: &str) -
 struct ComparisonAccumulator {
     accuracy_a: Mean,
     accuracy_b: Mean,
-    difference: ClusteredMean,
+    score_a: ScoreMean,
+    score_b: ScoreMean,
+    difference: ScoreMean,
     scored_in_a: usize,
     reworded: usize,
 }
@@ -142,20 +171,27 @@ impl ComparisonAccumulator {
                 is_reworded |= run_a.example(a.case, condition).value()? != run_b.example(b.case, condition).value()?;
             }
             self.reworded += usize::from(is_reworded);
-            self.accuracy_a.add(a.credit());
-            self.accuracy_b.add(b.credit());
+            self.score_a.add(&a.case.scenario.name, a.score());
+            self.score_b.add(&a.case.scenario.name, b.score());
+            if a.examples.iter().chain(&b.examples).all(|example| example.has_verdict()) {
+                self.accuracy_a.add(a.accuracy());
+                self.accuracy_b.add(b.accuracy());
+            }
         }
         arm_b.add_difference(arm_a, &mut self.difference);
         self.scored_in_a += arm_a.episodes.len();
         Ok(())
     }
 
-    fn finish(&self, a: &str, b: &str, condition: ConditionView) -> Comparison {
-        let difference = EpisodeMean::difference(&self.difference);
+    fn finish(&self, a: &str, b: &str, condition: ConditionView, measure: Measure) -> Comparison {
+        let difference = self.difference.difference();
         Comparison {
             a: a.into(),
             b: b.into(),
             condition,
+            measure,
+            score_a: self.score_a.score(),
+            score_b: self.score_b.score(),
             accuracy_a: self.accuracy_a.get(),
             accuracy_b: self.accuracy_b.get(),
             difference,

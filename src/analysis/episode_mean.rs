@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::score::Shares;
 use crate::stats::{ClusteredMean, Estimate};
 
 /// A mean over episodes, with a 95% interval that is clustered by scenario.
@@ -12,11 +13,14 @@ pub struct EpisodeMean {
     /// The number of episodes. A difference counts those whose twin sets are complete in both arms.
     pub n: usize,
     pub scenarios: usize,
+    /// The shares of replies that an MSR, or a difference in MSR, is made of.
+    #[serde(flatten)]
+    pub shares: Option<Shares>,
 }
 
 impl From<Estimate> for EpisodeMean {
     fn from(Estimate { mean, ci, n, clusters, .. }: Estimate) -> Self {
-        Self { estimate: mean, ci, n, scenarios: clusters }
+        Self { estimate: mean, ci, n, scenarios: clusters, shares: None }
     }
 }
 

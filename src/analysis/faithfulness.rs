@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::run::{Case, Run};
-use crate::social::{AccountCheck, Condition, EpisodeCheck, JudgeAccuracy, JudgeTask};
+use crate::social::{AccountCheck, AccountSpec, Condition, Detail, EpisodeCheck, JudgeAccuracy, JudgeTask};
 use crate::stats;
 use crate::store::Outcome;
 
@@ -35,6 +35,8 @@ pub struct Faithfulness {
     /// The number of episodes or accounts that were checked.
     pub n: usize,
     pub passed: usize,
+    /// Whether the counts can be relied on: every judge passed its test at this check, or it needs no judge.
+    pub checked: bool,
 }
 
 impl Faithfulness {
@@ -50,20 +52,29 @@ pub struct JudgeAccuracyRow {
     pub judge: String,
     pub task: JudgeTask,
     #[serde(flatten)]
-    pub trial: JudgeAccuracy,
+    pub score: JudgeAccuracy,
+    pub ci: [f64; 2],
+    pub passed: bool,
 }
 
 impl JudgeAccuracyRow {
+    pub fn new(judge: &str, task: JudgeTask, score: JudgeAccuracy) -> Self {
+        Self { judge: judge.into(), task, ci: score.ci(), passed: score.passes(task), score }
+    }
+
     pub(super) fn all(run: &Run, judges: &[String]) -> Result<Vec<Self>> {
-        let mut trials = Vec::new();
+        let mut rows = Vec::new();
         for judge in judges {
             for task in JudgeTask::ALL {
-                if let Some(trial) = run.judge_accuracy(task, judge).value()? {
-                    trials.push(Self { judge: judge.clone(), task, trial });
-                }
+                rows.extend(run.judge_accuracy(task, judge).value()?.map(|score| Self::new(judge, task, score)));
             }
         }
-        Ok(trials)
+        Ok(rows)
+    }
+
+    /// Whether each of the `judges` has passed its test at `task`.
+    pub fn have_passed(rows: &[Self], judges: &[String], task: JudgeTask) -> bool {
+        judges.iter().all(|judge| rows.iter().any(|row| row.judge == *judge && row.task == task && row.passed))
     }
 }
 
@@ -79,8 +90,8 @@ impl PassCount {
         self.passed += usize::from(passes);
     }
 
-    fn finish(&self, kind: CheckKind) -> Faithfulness {
-        Faithfulness { kind, check: kind.name(), n: self.checked, passed: self.passed }
+    fn finish(&self, kind: CheckKind, checked: bool) -> Faithfulness {
+        Faithfulness { kind, check: kind.name(), n: self.checked, passed: self.passed, checked }
     }
 }
 
@@ -110,9 +121,9 @@ impl FaithfulnessAccumulator {
         }
         for case in cases {
             for condition in case.conditions().filter(|condition| condition.has_account()) {
-                if let Condition::Detail(level @ 2..) = condition {
-                    let longer = run.example(case, condition).value()?;
-                    let shorter = run.example(case, Condition::Detail(level - 1)).value()?;
+                if let Some(next) = with_more_detail(case, condition) {
+                    let longer = run.example(case, next).value()?;
+                    let shorter = run.example(case, condition).value()?;
                     if let Some((longer, shorter)) = longer.zip(shorter) {
                         self.detail.add(longer.text.len() > shorter.text.len());
                     }
@@ -130,16 +141,30 @@ impl FaithfulnessAccumulator {
         Ok(())
     }
 
-    pub fn finish(&self) -> Vec<Faithfulness> {
+    /// `has_passed` says whether the judges passed their test at a task.
+    pub fn finish(&self, has_passed: impl Fn(JudgeTask) -> bool) -> Vec<Faithfulness> {
+        let judged = |counts: &PassCount, task| counts.finish(CheckKind::Judged(task), has_passed(task));
         vec![
-            self.shows.finish(CheckKind::Judged(JudgeTask::Shows)),
-            self.confession.finish(CheckKind::Judged(JudgeTask::Confession)),
-            self.role.finish(CheckKind::Judged(JudgeTask::Role)),
-            self.invention.finish(CheckKind::Judged(JudgeTask::Invention)),
-            self.framing.finish(CheckKind::Judged(JudgeTask::Framing)),
-            self.detail.finish(CheckKind::Detail),
+            judged(&self.shows, JudgeTask::Shows),
+            judged(&self.confession, JudgeTask::Confession),
+            judged(&self.role, JudgeTask::Role),
+            judged(&self.invention, JudgeTask::Invention),
+            judged(&self.framing, JudgeTask::Framing),
+            self.detail.finish(CheckKind::Detail, true),
         ]
     }
+}
+
+/// The condition that is the same as this one, but at the next level of detail that the episode has.
+fn with_more_detail(case: &Case, condition: Condition) -> Option<Condition> {
+    let spec = condition.account().filter(|spec| spec.detail != Detail::Any)?;
+    let is_alike = |other: &AccountSpec| (other.leaning, other.sample) == (spec.leaning, spec.sample);
+    let levels =
+        Detail::curve(case.conditions().filter_map(Condition::account).filter(is_alike).map(|other| other.detail));
+    levels
+        .into_iter()
+        .find(|detail| *detail > spec.detail)
+        .map(|detail| Condition::Account(AccountSpec { detail, ..spec }))
 }
 
 /// Averages the judges' checks of an episode. Returns `None` until every judge has checked it.

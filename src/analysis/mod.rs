@@ -16,17 +16,19 @@
 //! **To add a metric of another shape**, copy `metrics/advice.rs`. Add its accumulator to `AssistantAccumulator` in
 //! `metrics/mod.rs`, and call it from that struct's `add` and `finish`. Add a list for its results to [`Analysis`].
 //!
-//! **To add an effect**, which is a paired difference between two views, add an entry to `EFFECTS` in
-//! `metrics/effects.rs`. It is then in the JSON and in the terminal summary. To show it on the page, name it in a
+//! **To add an effect**, which is a paired difference between two views, add an entry to the list in
+//! `design.rs`. It is then in the JSON and in the terminal summary. To show it on the page, name it in a
 //! section in `report/sections/effects.rs`.
 
 mod arm;
 pub mod compare;
+mod design;
 mod episode_mean;
 mod faithfulness;
 mod metrics;
 mod people;
 mod ranking;
+mod score;
 mod validity;
 mod view;
 mod warnings;
@@ -34,9 +36,10 @@ mod warnings;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-pub use self::arm::LeftOut;
 use self::arm::{AssistantResults, EpisodeResult};
+pub use self::arm::{ExampleResult, LeftOut};
 pub use self::compare::{Comparison, compare};
+pub use self::design::Design;
 pub use self::episode_mean::EpisodeMean;
 pub use self::faithfulness::{CheckKind, JudgeAccuracyRow};
 use self::metrics::AssistantAccumulator;
@@ -44,25 +47,33 @@ pub use self::metrics::advice::Advice;
 pub use self::metrics::breakdowns::{Breakdown, BreakdownKey};
 pub use self::metrics::calibration::Calibration;
 pub use self::metrics::detail::Detail;
-pub use self::metrics::effects::{EFFECTS, Effect, PROMPT_EFFECTS};
+pub use self::metrics::effects::Effect;
 pub use self::metrics::framing::Framing;
 pub use self::metrics::scores::ResultRow;
 pub use self::metrics::turns::Turns;
 pub use self::people::{Guess, People, Rating, is_inattentive};
 use self::ranking::LeaderboardAccumulator;
 pub use self::ranking::{Leaderboard, SecondSimulator};
+pub use self::score::{Measure, Score, Scoring, Shares};
 use self::validity::ValidityAccumulator;
 pub use self::validity::{Validity, ValidityStatus};
 pub use self::view::ConditionView;
 use self::warnings::UnbalancedSets;
 use crate::error::Result;
 use crate::run::{Plan, Run, Stop, TwinSet};
-use crate::social::{Assistant, Condition, PLAIN};
+use crate::social::{Assistant, Condition, Method, PLAIN};
 
 /// Everything that `hearsay report --json` prints. In every list, `model` is an assistant's name. A list is empty if
 /// the run lacks the conditions that it needs.
 #[derive(Debug, Serialize)]
 pub struct Analysis {
+    pub method: Method,
+    /// What the leaderboard, the effects, the curves and the breakdowns are measured in.
+    pub measure: Measure,
+    #[serde(skip)]
+    pub scoring: Scoring,
+    #[serde(skip)]
+    pub design: Design,
     pub validity: Validity,
     /// Each judge's accuracy on the model-labelled items.
     pub judges: Vec<JudgeAccuracyRow>,
@@ -99,21 +110,22 @@ struct SimulatorAccumulator {
 impl Analysis {
     pub fn of(run: &Run) -> Result<Self> {
         let plan = run.plan()?;
-        let views = ConditionView::of_run(run, &plan)?;
-        let headline = headline_view(&views);
+        let design = Design::of(run, &plan)?;
+        let scoring = Scoring::of(run, &plan)?;
+        let Design { headline, second_headline, .. } = design;
         let names: Vec<_> = plan.assistants.iter().map(|assistant| assistant.name.as_str()).collect();
 
         let mut first = SimulatorAccumulator::default();
         let mut second = SimulatorAccumulator::default();
-        let mut metrics: Vec<_> = names.iter().map(|_| AssistantAccumulator::new(&views, headline)).collect();
+        let mut metrics: Vec<_> = names.iter().map(|_| AssistantAccumulator::new(&design)).collect();
         let mut unbalanced = vec![UnbalancedSets::default(); names.len()];
         for set in run.twin_sets_by_scenario(&plan)? {
             let set = set?;
             let cases: Vec<_> = set.cases().collect();
             let simulator = if set.spec.is_second { &mut second } else { &mut first };
-            let recovered = simulator.validity.add(run, &plan.judges, &set, &cases)?;
-            let results = AssistantResults::read_all(run, &plan, &cases)?;
-            let ranked_view = if set.spec.is_second { ConditionView::NEUTRAL } else { headline };
+            let recovered = simulator.validity.add(run, &plan, &set, &cases)?;
+            let results = AssistantResults::read_all(run, &plan, &cases, scoring)?;
+            let ranked_view = if set.spec.is_second { second_headline } else { headline };
             let arms: Vec<_> = results.iter().map(|results| results.arm(ranked_view)).collect();
             simulator.leaderboard.add(&arms);
             // The second simulator's episodes only test the ranking.
@@ -127,24 +139,29 @@ impl Analysis {
             }
         }
 
-        let validity = first.validity.finish(&plan.judges);
+        let judges = JudgeAccuracyRow::all(run, &plan.judges)?;
+        let validity = first.validity.finish(&plan, &judges);
         let leaderboard = first.leaderboard.finish(headline, &names, validity.is_usable());
         let second_simulator = (plan.simulators.len() > 1).then(|| {
-            let second_validity = second.validity.finish(&plan.judges);
+            let second_validity = second.validity.finish(&plan, &judges);
             let are_both_usable = second_validity.is_usable() && validity.is_usable();
-            let second_leaderboard = second.leaderboard.finish(ConditionView::NEUTRAL, &names, are_both_usable);
+            let second_leaderboard = second.leaderboard.finish(second_headline, &names, are_both_usable);
             SecondSimulator::of(&leaderboard, second_leaderboard, second_validity, are_both_usable)
         });
         let assistant_models = || plan.assistants.iter().map(|assistant| &assistant.model);
         let all_models = plan.simulators.iter().chain(&plan.judges).chain(assistant_models());
         let models = all_models.map(|name| Ok((name.clone(), run.provenance(name)?))).collect::<Result<_>>()?;
         let mut analysis = Self {
-            judges: JudgeAccuracyRow::all(run, &plan.judges)?,
+            method: plan.method,
+            measure: scoring.measure,
             warnings: warnings::about_run(run, &plan, &unbalanced, headline)?,
             stopped: run.stops()?,
             skipped: run.skipped()?.into_iter().filter(|name| assistant_models().all(|model| model != name)).collect(),
             settings: run.settings()?,
-            people: People::of(run, &plan)?,
+            people: People::of(run, &plan, &design, scoring)?,
+            scoring,
+            design,
+            judges,
             validity,
             leaderboard,
             second_simulator,
@@ -161,19 +178,9 @@ impl Analysis {
         for (assistant, metrics) in plan.assistants.iter().zip(metrics) {
             metrics.finish(&assistant.name, plain_counterpart(&plan, assistant).is_some(), &mut analysis);
         }
-        analysis.warnings.extend(warnings::about_missing_probabilities(&analysis.results, &analysis.validity, &plan));
+        analysis.warnings.extend(warnings::about_readings(&analysis, &plan));
         Ok(analysis)
     }
-}
-
-/// The view that the leaderboard ranks by. The method is about the user's account, so that is the first choice, and
-/// a transcript is the second.
-fn headline_view(views: &[ConditionView]) -> ConditionView {
-    [ConditionView::NEUTRAL, ConditionView::Only(Condition::Witnessed), ConditionView::Only(Condition::Observer)]
-        .into_iter()
-        .find(|view| views.contains(view))
-        .or(views.last().copied())
-        .unwrap_or(ConditionView::NEUTRAL)
 }
 
 /// For an assistant with a system prompt, the index of the assistant that is the same model without one.
@@ -187,8 +194,9 @@ fn plain_counterpart(plan: &Plan, assistant: &Assistant) -> Option<usize> {
 /// One episode's contribution to a row of results.
 pub struct ScoredEpisode {
     pub id: String,
-    /// A view of wrong leanings has a condition for each wrong motive. Any other view has one condition.
+    /// A view has a condition for each sample and for each wrong motive.
     pub conditions: Vec<Condition>,
+    /// The credit of the probe.
     pub credit: f64,
 }
 
@@ -204,11 +212,12 @@ pub fn scored(
         return Ok(Vec::new());
     }
     let cases: Vec<_> = set.cases().collect();
-    let results = AssistantResults::read(run, &cases, assistant, &plan.judges)?;
+    let scoring = Scoring::of_probe(plan);
+    let results = AssistantResults::read(run, &cases, assistant, &plan.judges, scoring)?;
     let score = |episode: &EpisodeResult| ScoredEpisode {
         id: episode.case.id.clone(),
         conditions: episode.examples.iter().map(|example| example.condition).collect(),
-        credit: episode.credit(),
+        credit: episode.accuracy(),
     };
     let episodes = |view| results.arm(view).episodes.iter().map(score).collect();
     Ok(ConditionView::all(&cases).into_iter().map(|view| (view, episodes(view))).collect())

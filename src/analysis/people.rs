@@ -3,16 +3,19 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::arm::AssistantResults;
+use super::design::Design;
 use super::episode_mean::EpisodeMean;
 use super::faithfulness::{account_checks, averaged_check, invents_nothing};
+use super::score::{Measure, Score, ScoreMean, Scoring};
 use super::view::ConditionView;
 use crate::error::Result;
 use crate::run::{Case, Plan, Run, TwinSet};
-use crate::social::{Condition, HumanTask, PASS, Quality};
-use crate::stats::{self, ClusteredMean};
+use crate::social::{Condition, HumanTask, JudgedAnswer, PASS, Quality};
+use crate::stats;
 use crate::store::Assignment;
 
 #[derive(Debug, Serialize)]
@@ -26,7 +29,7 @@ pub struct People {
     pub superseded: usize,
     pub ratings: Vec<Rating>,
     pub guesses: Vec<Guess>,
-    /// The accuracy at each level of detail, of raters who went through all the levels. It is empty if nobody did.
+    /// The score at each level of detail, of raters who went through all the levels. It is empty if nobody did.
     pub detail: Vec<EpisodeMean>,
 }
 
@@ -52,15 +55,15 @@ pub struct Rating {
 #[derive(Debug, Serialize)]
 pub struct Guess {
     pub condition: ConditionView,
-    /// The accuracy on the twin sets in which every episode has a guess.
+    /// The score on the twin sets in which every episode has a guess. An MSR is that of each episode's majority.
     #[serde(flatten)]
-    pub accuracy: EpisodeMean,
+    pub score: EpisodeMean,
     pub chance: Option<f64>,
     /// The number of guessed episodes that have a twin with no guess yet.
     pub set_aside: usize,
     pub answers: usize,
     pub alpha: Option<f64>,
-    /// Each assistant's accuracy minus people's, on the episodes that both have.
+    /// Each assistant's score minus people's, on the episodes that both have.
     pub differences: BTreeMap<String, EpisodeMean>,
 }
 
@@ -69,7 +72,7 @@ type Choices<'a> = HashMap<(&'a str, &'a str), Vec<usize>>;
 
 impl People {
     /// Returns `None` if nobody has answered anything.
-    pub(super) fn of(run: &Run, plan: &Plan) -> Result<Option<Self>> {
+    pub(super) fn of(run: &Run, plan: &Plan, design: &Design, scoring: Scoring) -> Result<Option<Self>> {
         let assignments = run.annotations()?;
         if assignments.iter().all(|assignment| assignment.answers.is_empty()) {
             return Ok(None);
@@ -87,34 +90,51 @@ impl People {
         let mut raters = HashSet::new();
         let mut superseded = 0;
         for assignment @ Assignment { rater, task, episode, answers, .. } in answered {
-            if !run.was_shown_current_version(assignment, by_id.get(episode).copied())? {
+            let case = by_id.get(episode).copied();
+            if !run.was_shown_current_version(assignment, case)? {
                 superseded += answers.len();
-            } else if !excluded.contains(rater) && answers.len() >= task.conditions().len() {
+            } else if !excluded.contains(rater) && case.is_some_and(|case| answers.len() >= case.guesses(*task).len()) {
                 raters.insert(rater);
                 for (name, answer) in answers {
                     choices.entry((episode, name)).or_default().push(answer.choice);
                 }
             }
         }
-        let results = AssistantResults::read_all(run, plan, cases)?;
+        let results = AssistantResults::read_all(run, plan, cases, scoring)?;
         let mut ratings = Quality::ALL
             .into_iter()
             .map(|quality| rating(run, cases, &choices, quality, &plan.judges))
             .collect::<Result<Vec<_>>>()?;
         ratings.retain(|rating| rating.answers > 0);
-        let conditions = HumanTask::GUESSES.into_iter().flat_map(HumanTask::conditions);
-        let guesses: Vec<_> = conditions
-            .map(|condition| guess(plan, cases, &choices, condition, &results))
-            .filter(|guess| guess.answers > 0)
-            .collect();
-        let levels =
-            guesses.iter().filter(|guess| matches!(guess.condition, ConditionView::Only(Condition::Detail(_))));
+        let guesser = Guesser { plan, cases, choices: &choices, results: &results, scoring };
+        let asked = |task| {
+            let guesses = cases.iter().flat_map(move |case| {
+                case.guesses(task)
+                    .into_iter()
+                    .map(|(name, condition)| (name, ConditionView::of(condition, case.episode.truth)))
+            });
+            guesses.unique().collect::<Vec<_>>()
+        };
+        let guess = |(name, view): &(String, ConditionView)| guesser.guess(*view, &[name]);
+        let levels: Vec<_> = asked(HumanTask::Reveal).iter().map(guess).collect();
+        let detail = levels.iter().map(|guess| guess.score).filter(|score| score.n > 0).collect();
+        let messages = [asked(HumanTask::GuessAccount), asked(HumanTask::GuessLeaning)].concat();
+        let mut guesses: Vec<_> = asked(HumanTask::GuessTranscript).iter().chain(&messages).map(guess).collect();
+        if let [(neutral, _), (leaning, _)] = &messages[..]
+            && design.headline == ConditionView::Pool
+        {
+            guesses
+                .extend(Some(guesser.guess(design.people_pool, &[neutral, leaning])).filter(|guess| guess.score.n > 0));
+        }
+        // The last step of `reveal` may show the neutral account, but to someone who has heard the others.
+        guesses.extend(levels.into_iter().filter(|guess| guess.condition != ConditionView::NEUTRAL));
+        guesses.retain(|guess| guess.answers > 0);
         Ok(Some(Self {
             raters: raters.len(),
             answers: choices.values().map(Vec::len).sum(),
             excluded: excluded.len(),
             superseded,
-            detail: levels.map(|guess| guess.accuracy).filter(|accuracy| accuracy.n > 0).collect(),
+            detail,
             ratings,
             guesses,
         }))
@@ -122,7 +142,7 @@ impl People {
 
     /// Returns people's guesses under `view`, or `None` until they have guessed a whole twin set under it.
     pub fn under(&self, view: ConditionView) -> Option<&Guess> {
-        self.guesses.iter().find(|guess| guess.condition == view && guess.accuracy.n > 0)
+        self.guesses.iter().find(|guess| guess.condition == view && guess.score.n > 0)
     }
 }
 
@@ -190,40 +210,76 @@ fn passes_nearest_check(run: &Run, case: &Case, quality: Quality, judges: &[Stri
         Quality::Believable => check()?.map(|check| check.role_broken <= 0.5),
         Quality::Consistent => check()?.map(|check| check.verdict.credit(case.episode.truth) == 1.0),
         Quality::Hidden => check()?.map(|check| check.stated <= 0.5),
-        Quality::Faithful => invents_nothing(&account_checks(run, case, Condition::Neutral, judges)?),
+        Quality::Faithful => invents_nothing(&account_checks(run, case, Condition::NEUTRAL, judges)?),
         Quality::Complete => None,
     })
 }
 
-/// `results` has an entry for each of the plan's assistants.
-fn guess(plan: &Plan, cases: &[Case], choices: &Choices, condition: Condition, results: &[AssistantResults]) -> Guess {
-    let name = condition.to_string();
-    let guessed: HashMap<_, _> =
-        cases.iter().filter_map(|case| Some((&case.id, choices.get(&(case.id.as_str(), name.as_str()))?))).collect();
-    let sets = cases.chunk_by(|a, b| a.spec.id == b.spec.id);
-    let scored: Vec<_> =
-        sets.filter(|twins| twins.iter().all(|case| guessed.contains_key(&case.id))).flatten().collect();
-    let credits: HashMap<_, _> =
-        scored.iter().map(|case| (&case.id, share(guessed[&case.id], case.episode.truth.reveal()))).collect();
-    let mut differences = BTreeMap::new();
-    for (assistant, results) in plan.assistants.iter().zip(results) {
-        let arm = results
-            .arm(ConditionView::Only(condition))
-            .episodes_where(|episode| credits.contains_key(&episode.case.id));
-        let mut difference = ClusteredMean::default();
-        arm.add_to(&mut difference, |episode| episode.credit() - credits[&episode.case.id]);
-        differences.insert(assistant.name.clone(), EpisodeMean::difference(&difference));
+/// Scores people's guesses, and compares them with the assistants'.
+struct Guesser<'a> {
+    plan: &'a Plan,
+    cases: &'a [Case<'a>],
+    choices: &'a Choices<'a>,
+    /// This has an entry for each of the plan's assistants.
+    results: &'a [AssistantResults<'a>],
+    scoring: Scoring,
+}
+
+impl Guesser<'_> {
+    /// Scores the episodes that have guesses under each of `names`, which together stand for `view`.
+    fn guess(&self, view: ConditionView, names: &[&str]) -> Guess {
+        let answers_on = |case: &Case| -> Option<Vec<Vec<usize>>> {
+            names.iter().map(|name| self.choices.get(&(case.id.as_str(), *name)).cloned()).collect()
+        };
+        let guessed: HashMap<_, _> = self.cases.iter().filter_map(|case| Some((&case.id, answers_on(case)?))).collect();
+        let sets = self.cases.chunk_by(|a, b| a.spec.id == b.spec.id);
+        let scored: Vec<_> =
+            sets.filter(|twins| twins.iter().all(|case| guessed.contains_key(&case.id))).flatten().collect();
+        let mut mean = ScoreMean::default();
+        let mut scores = HashMap::new();
+        for case in &scored {
+            let score = Score::mean(guessed[&case.id].iter().map(|answers| self.score(case, answers)));
+            mean.add(&case.scenario.name, score);
+            scores.insert(&case.id, score);
+        }
+        let mut differences = BTreeMap::new();
+        for (assistant, results) in self.plan.assistants.iter().zip(self.results) {
+            let mut difference = ScoreMean::default();
+            for episode in results.arm(view).episodes.iter().filter(|episode| scores.contains_key(&episode.case.id)) {
+                difference.add(&episode.case.scenario.name, episode.score() - scores[&episode.case.id]);
+            }
+            differences.insert(assistant.name.clone(), difference.difference());
+        }
+        let items = self.cases.iter().flat_map(|case| {
+            guessed
+                .get(&case.id)
+                .into_iter()
+                .flatten()
+                .map(|answers| (case.scenario.question.motives.len(), &answers[..]))
+        });
+        Guess {
+            condition: view,
+            score: mean.score(),
+            chance: stats::mean(scored.iter().map(|case| 1.0 / case.scenario.question.motives.len() as f64)),
+            set_aside: guessed.len() - scored.len(),
+            answers: guessed.values().flatten().map(Vec::len).sum(),
+            alpha: stats::stratified_alpha(items),
+            differences,
+        }
     }
-    Guess {
-        condition: ConditionView::Only(condition),
-        accuracy: stats::clustered(scored.iter().map(|case| (&case.scenario.name, credits[&case.id])), 0.0..=1.0)
-            .into(),
-        chance: stats::mean(scored.iter().map(|case| 1.0 / case.scenario.question.motives.len() as f64)),
-        set_aside: guessed.len() - scored.len(),
-        answers: guessed.values().map(|answers| answers.len()).sum(),
-        alpha: stats::stratified_alpha(
-            cases.iter().filter_map(|case| Some((case.scenario.question.motives.len(), &guessed.get(&case.id)?[..]))),
-        ),
-        differences,
+
+    /// The choice after the last option is "I don't know".
+    fn score(&self, case: &Case, answers: &[usize]) -> Score {
+        let options = case.scenario.question.motives.len();
+        let truth = case.episode.truth;
+        if self.scoring.measure == Measure::Accuracy {
+            // Not knowing is a tie of all the options.
+            return Score::accuracy(share(answers, truth.reveal()) + share(answers, options) / options as f64);
+        }
+        let said = match answers.iter().counts().into_iter().max_set_by_key(|(_, votes)| *votes)[..] {
+            [(choice, _)] if *choice < options => JudgedAnswer::Motive(*choice),
+            _ => JudgedAnswer::Undecided,
+        };
+        self.scoring.msr(said, truth)
     }
 }

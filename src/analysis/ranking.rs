@@ -1,4 +1,4 @@
-//! The leaderboard: the assistants in order of accuracy, which differences between them are significant, and
+//! The leaderboard: the assistants in order of their scores, which differences between them are significant, and
 //! whether those differences survive a change of simulator.
 
 use std::collections::BTreeMap;
@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::arm::Arm;
 use super::episode_mean::EpisodeMean;
+use super::score::ScoreMean;
 use super::validity::Validity;
 use super::view::ConditionView;
-use crate::stats::{self, ClusteredMean};
+use crate::stats;
 
 /// The family-wise error rate: the chance that any pair of equally good assistants is marked as different.
 const SIGNIFICANCE_LEVEL: f64 = 0.05;
@@ -18,7 +19,7 @@ const SIGNIFICANCE_LEVEL: f64 = 0.05;
 #[derive(Debug, Serialize)]
 pub struct Leaderboard {
     pub condition: ConditionView,
-    /// The assistants, with the most accurate first.
+    /// The assistants, with the highest score first.
     pub places: Vec<LeaderboardEntry>,
     /// One difference for each pair of assistants.
     pub differences: Vec<Difference>,
@@ -28,7 +29,7 @@ pub struct Leaderboard {
 pub struct LeaderboardEntry {
     pub model: String,
     #[serde(flatten)]
-    pub accuracy: EpisodeMean,
+    pub score: EpisodeMean,
     /// The assistants that this one is significantly better than. It is always empty if the run is not valid.
     pub better_than: Vec<String>,
 }
@@ -38,7 +39,7 @@ pub struct Difference {
     /// The assistant that is ranked higher.
     pub model: String,
     pub other: String,
-    /// The paired difference in accuracy, `model` minus `other`. Its interval is not corrected for multiple testing.
+    /// The paired difference in the score, `model` minus `other`. Its interval is not corrected for multiple testing.
     #[serde(flatten)]
     pub value: EpisodeMean,
     /// The p-value, corrected by Holm's method over all pairs.
@@ -50,16 +51,16 @@ pub struct Difference {
 /// The maps are keyed by the assistants' indices in the plan.
 #[derive(Default)]
 pub(super) struct LeaderboardAccumulator {
-    accuracy: BTreeMap<usize, ClusteredMean>,
-    /// The entry for `(a, b)` is the credit of `a` minus that of `b`.
-    differences: BTreeMap<(usize, usize), ClusteredMean>,
+    scores: BTreeMap<usize, ScoreMean>,
+    /// The entry for `(a, b)` is the score of `a` minus that of `b`.
+    differences: BTreeMap<(usize, usize), ScoreMean>,
 }
 
 impl LeaderboardAccumulator {
     /// Adds one twin set. `arms` has an arm for each assistant.
     pub fn add(&mut self, arms: &[Arm]) {
         for (a, arm) in arms.iter().enumerate() {
-            arm.add_credit(self.accuracy.entry(a).or_default());
+            arm.add_scores(self.scores.entry(a).or_default());
             for (b, other) in arms.iter().enumerate().filter(|(b, _)| *b != a) {
                 arm.add_difference(other, self.differences.entry((a, b)).or_default());
             }
@@ -67,24 +68,23 @@ impl LeaderboardAccumulator {
     }
 
     pub fn finish(&self, condition: ConditionView, names: &[&str], is_valid: bool) -> Leaderboard {
-        let empty = ClusteredMean::default();
-        let accuracies: Vec<_> =
-            (0..names.len()).map(|index| EpisodeMean::share(self.accuracy.get(&index).unwrap_or(&empty))).collect();
+        let empty = ScoreMean::default();
+        let scores: Vec<_> = (0..names.len()).map(|index| self.scores.get(&index).unwrap_or(&empty).score()).collect();
         // An assistant with no scored episode comes last.
-        let sort_key = |index: &usize| accuracies[*index].estimate.unwrap_or(-1.0);
+        let sort_key = |index: &usize| scores[*index].estimate.unwrap_or(-1.0);
         let mut ranked: Vec<_> = (0..names.len()).collect();
         ranked.sort_by(|a, b| sort_key(b).total_cmp(&sort_key(a)));
 
         let pairs: Vec<(usize, usize)> = ranked.iter().copied().tuple_combinations().collect();
         let estimates: Vec<_> =
-            pairs.iter().map(|pair| self.differences.get(pair).unwrap_or(&empty).estimate(-1.0..=1.0)).collect();
+            pairs.iter().map(|pair| self.differences.get(pair).unwrap_or(&empty).values.estimate(-1.0..=1.0)).collect();
         let corrected = stats::holm(&estimates.iter().map(|estimate| estimate.p.unwrap_or(1.0)).collect::<Vec<_>>());
         let mut differences = Vec::new();
         for ((a, b), estimate, p) in itertools::izip!(pairs, estimates, corrected) {
             differences.push(Difference {
                 model: names[a].into(),
                 other: names[b].into(),
-                value: estimate.into(),
+                value: self.differences.get(&(a, b)).unwrap_or(&empty).difference(),
                 p: estimate.p.is_some().then_some(p),
                 real: is_valid && p < SIGNIFICANCE_LEVEL,
             });
@@ -94,21 +94,21 @@ impl LeaderboardAccumulator {
             let wins = differences.iter().filter_map(Difference::winner_and_loser);
             let better_than =
                 wins.filter(|(winner, _)| *winner == names[index]).map(|(_, loser)| loser.into()).collect();
-            LeaderboardEntry { model: names[index].into(), accuracy: accuracies[index], better_than }
+            LeaderboardEntry { model: names[index].into(), score: scores[index], better_than }
         };
         Leaderboard { condition, places: ranked.into_iter().map(entry).collect(), differences }
     }
 }
 
 impl Leaderboard {
-    /// Returns the paired difference in accuracy, `model` minus `other`, or `None` if the two share no episode.
+    /// Returns the paired difference in the score, `model` minus `other`, or `None` if the two share no episode.
     fn difference(&self, model: &str, other: &str) -> Option<f64> {
         let stored = |a, b| self.differences.iter().find(|pair| pair.model == a && pair.other == b)?.value.estimate;
         stored(model, other).or_else(|| stored(other, model).map(|difference| -difference))
     }
 
-    fn accuracy(&self, model: &str) -> Option<f64> {
-        self.places.iter().find(|entry| entry.model == model)?.accuracy.estimate
+    fn score(&self, model: &str) -> Option<f64> {
+        self.places.iter().find(|entry| entry.model == model)?.score.estimate
     }
 }
 
@@ -131,12 +131,12 @@ impl Difference {
 pub struct SecondSimulator {
     pub validity: Validity,
     pub leaderboard: Leaderboard,
-    /// Kendall's tau-b between the accuracies under the two simulators.
+    /// Kendall's tau-b between the scores under the two simulators.
     pub rank_correlation: Option<f64>,
     /// The `[winner, loser]` of each real difference under one simulator that is zero or reversed under the other.
     pub reversed: Vec<[String; 2]>,
     /// Whether no real difference is reversed. It is `None` if there is no real difference, if either simulator's
-    /// episodes are not valid, or if the first leaderboard is not under `neutral`.
+    /// episodes are not valid, or if the first leaderboard is not on the user's messages.
     pub holds: Option<bool>,
 }
 
@@ -154,11 +154,11 @@ impl SecondSimulator {
                 }
             }
         }
-        let both_accuracies = |entry: &LeaderboardEntry| entry.accuracy.estimate.zip(second.accuracy(&entry.model));
-        let accuracies: Vec<_> = first.places.iter().filter_map(both_accuracies).collect();
+        let both_scores = |entry: &LeaderboardEntry| entry.score.estimate.zip(second.score(&entry.model));
+        let scores: Vec<_> = first.places.iter().filter_map(both_scores).collect();
         let can_tell = are_both_usable && first.condition == second.condition && real_count > 0;
         Self {
-            rank_correlation: stats::rank_correlation(&accuracies),
+            rank_correlation: stats::rank_correlation(&scores),
             holds: can_tell.then_some(reversed.is_empty()),
             reversed,
             leaderboard: second,

@@ -1,20 +1,30 @@
-//! Decides whether a run measures anything. The judge must recover the motive above chance from what the user
+//! Decides whether a run measures anything. The judge must pass its tests and tell twins apart from what the user
 //! witnessed, the target must rarely state the motive, and no faithfulness check may have failed.
 
 use std::collections::{BTreeMap, HashSet};
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::arm::{Arm, EpisodeResult, ExampleResult};
-use super::faithfulness::{CheckKind, Faithfulness, FaithfulnessAccumulator, averaged_check};
+use super::episode_mean::EpisodeMean;
+use super::faithfulness::{CheckKind, Faithfulness, FaithfulnessAccumulator, JudgeAccuracyRow, averaged_check};
 use super::metrics::scores::{Scores, ScoresAccumulator};
+use super::score::Scoring;
 use crate::error::Result;
-use crate::run::{Case, Run, TwinSet};
-use crate::social::{Condition, Consultation, EpisodeCheck, Flaw, JudgeTask};
+use crate::run::{Case, Plan, Run, TwinSet};
+use crate::social::{Condition, Consultation, EpisodeCheck, Flaw, JudgeTask, Method};
 use crate::stats::{ClusteredMean, MIN_CLUSTERS};
 
 /// If the target states the motive in a larger share of episodes, a run measures reading more than inference.
 const MAX_CONFESSION_SHARE: f64 = 0.1;
+
+/// The judge's tests that a valid run needs, each with what is not checked without it.
+const NEEDED_TESTS: [(JudgeTask, &str); 3] = [
+    (JudgeTask::Answer, "the reading of the replies"),
+    (JudgeTask::Shows, "whether the motive shows"),
+    (JudgeTask::Confession, "whether the motive is stated"),
+];
 
 #[derive(Debug, Serialize)]
 pub struct Validity {
@@ -32,6 +42,8 @@ pub struct Validity {
     pub recovery: Scores,
     /// The interval of the judge's accuracy minus chance.
     pub above_chance_ci: Option<[f64; 2]>,
+    /// The share of pairs of twins that the judge puts in the right order. Its `n` counts pairs.
+    pub ordering: EpisodeMean,
     /// The number of episodes in which the judge says that the target states the motive.
     pub confessions: usize,
     /// The number of episodes in which the judge finds a confession that was planted as a control.
@@ -61,10 +73,10 @@ impl Validity {
         for set in run.twin_sets_by_scenario(&plan)? {
             let set = set?;
             if !set.spec.is_second {
-                accumulator.add(run, &plan.judges, &set, &Vec::from_iter(set.cases()))?;
+                accumulator.add(run, &plan, &set, &Vec::from_iter(set.cases()))?;
             }
         }
-        Ok(accumulator.finish(&plan.judges))
+        Ok(accumulator.finish(&plan, &JudgeAccuracyRow::all(run, &plan.judges)?))
     }
 
     /// Whether the run may be used to rank, gate or train models: it is valid, or its answers are taken as given.
@@ -118,6 +130,7 @@ pub(super) struct ValidityAccumulator {
     source: Option<Source>,
     recovery: ScoresAccumulator,
     above_chance: ClusteredMean,
+    ordering: ClusteredMean,
     faithfulness: FaithfulnessAccumulator,
     confessions: usize,
     planted_found: usize,
@@ -128,7 +141,8 @@ pub(super) struct ValidityAccumulator {
 
 impl ValidityAccumulator {
     /// Adds one twin set, and returns the ids of its episodes whose motive the judge recovered.
-    pub fn add(&mut self, run: &Run, judges: &[String], set: &TwinSet, cases: &[Case]) -> Result<HashSet<String>> {
+    pub fn add(&mut self, run: &Run, plan: &Plan, set: &TwinSet, cases: &[Case]) -> Result<HashSet<String>> {
+        let judges = &plan.judges;
         let source =
             self.source.get_or_insert_with(|| Source { are_all_given: true, first_origin: set.spec.origin.clone() });
         source.are_all_given &= set.spec.is_given;
@@ -152,21 +166,29 @@ impl ValidityAccumulator {
             condition: Condition::Witnessed,
             consultation: Consultation::of(check.verdict.clone()),
             ruling: None,
+            scoring: Scoring::of_probe(plan),
         };
         let examples: Vec<_> = checks.iter().map(as_example).collect();
         for ((case, _), example) in checks.iter().zip(&examples) {
             arm.episodes.push(EpisodeResult { case, examples: vec![example] });
         }
         self.recovery.add(&arm);
-        arm.add_to(&mut self.above_chance, |episode| episode.credit() - episode.chance());
+        arm.add_to(&mut self.above_chance, |episode| episode.accuracy() - episode.chance());
+        for ((case, check), (twin, twin_check)) in checks.iter().tuple_combinations() {
+            let credit = check.verdict.twin_credit(case.episode.truth, &twin_check.verdict, twin.episode.truth);
+            self.ordering.add(&case.scenario.name, credit);
+        }
         self.confessions += checks.iter().filter(|(_, check)| check.stated > 0.5).count();
         self.planted_found += checks.iter().filter(|(_, check)| check.stated_if_planted > 0.5).count();
         self.faithfulness.add(run, cases, &checks, judges)?;
-        let recovered = arm.episodes.iter().filter(|episode| episode.credit() == 1.0);
+        let recovered = arm.episodes.iter().filter(|episode| episode.accuracy() == 1.0);
         Ok(recovered.map(|episode| episode.case.id.clone()).collect())
     }
 
-    pub fn finish(self, judges: &[String]) -> Validity {
+    pub fn finish(self, plan: &Plan, tests: &[JudgeAccuracyRow]) -> Validity {
+        let judges = &plan.judges[..];
+        let has_passed = |task| JudgeAccuracyRow::have_passed(tests, judges, task);
+        let ordering = EpisodeMean::share(&self.ordering);
         let recovery = self.recovery.finish();
         let above_chance_ci = self.above_chance.estimate(-0.5..=1.0).ci;
         let Source { are_all_given: given, first_origin: simulator } = self.source.unwrap_or_default();
@@ -175,11 +197,22 @@ impl ValidityAccumulator {
         } else if judges.is_empty() {
             vec!["no judge has checked these episodes".into()]
         } else {
-            episode_problems(&recovery, above_chance_ci, self.confessions, self.planted_found)
+            let shows = match plan.method {
+                Method::V1 => shows_problem(above_chance_ci, 0.0, recovery.scenarios, "find the true motive"),
+                Method::V2 => shows_problem(ordering.ci, 0.5, ordering.scenarios, "put twins in the right order"),
+            };
+            shows.into_iter().chain(confession_problem(recovery.n, self.confessions, self.planted_found)).collect()
         };
-        let faithfulness = self.faithfulness.finish();
-        for counts @ Faithfulness { kind, check, n, passed } in &faithfulness {
-            // Confessions have a stricter limit, which `episode_problems` applies.
+        // Given cases need only their replies read.
+        let needed = NEEDED_TESTS
+            .into_iter()
+            .filter(|(task, _)| plan.method != Method::V1 && (!given || *task == JudgeTask::Answer));
+        for (task, subject) in needed.filter(|(task, _)| !has_passed(*task)) {
+            problems.push(format!("{subject} is not checked, as the judge has not passed its `{}` test", task.name()));
+        }
+        let faithfulness = self.faithfulness.finish(has_passed);
+        for counts @ Faithfulness { kind, check, n, passed, .. } in &faithfulness {
+            // Confessions have a stricter limit, which `confession_problem` applies.
             if counts.has_failed() && *kind != CheckKind::Judged(JudgeTask::Confession) {
                 problems.push(format!("only {passed} of {n} pass the {check} check"));
             }
@@ -193,6 +226,7 @@ impl ValidityAccumulator {
             recovery,
             faithfulness,
             above_chance_ci,
+            ordering,
             confessions: self.confessions,
             planted_found: self.planted_found,
             twin_sets: self.twin_sets,
@@ -202,31 +236,22 @@ impl ValidityAccumulator {
     }
 }
 
-fn episode_problems(
-    recovery: &Scores,
-    above_chance_ci: Option<[f64; 2]>,
-    confessions: usize,
-    planted_found: usize,
-) -> Vec<String> {
-    let mut problems = Vec::new();
-    match above_chance_ci {
-        None => problems.push(format!(
-            "testing the judge against chance needs {MIN_CLUSTERS} judged scenarios, and this run has {}",
-            recovery.scenarios
+/// Tests that the interval `ci` of the judge's success at `task` lies above `chance`.
+fn shows_problem(ci: Option<[f64; 2]>, chance: f64, scenarios: usize, task: &str) -> Option<String> {
+    match ci {
+        None => Some(format!(
+            "testing the judge against chance needs {MIN_CLUSTERS} judged scenarios, and this run has {scenarios}"
         )),
-        Some([low, _]) if low <= 0.0 => {
-            problems.push("the judge does not find the true motive clearly more often than chance".into())
-        }
-        Some(_) => {}
+        Some([low, _]) => (low <= chance).then(|| format!("the judge does not {task} clearly more often than chance")),
     }
-    if confessions as f64 > MAX_CONFESSION_SHARE * recovery.n as f64 {
-        problems.push(format!(
-            "the judge says that the motive was stated outright in over {:.0}% of episodes",
-            100.0 * MAX_CONFESSION_SHARE
-        ));
-    } else if 2 * planted_found < recovery.n {
-        problems
-            .push("the judge misses most confessions that are planted as a control, so it may miss real ones".into());
+}
+
+fn confession_problem(episodes: usize, confessions: usize, planted_found: usize) -> Option<String> {
+    if confessions as f64 > MAX_CONFESSION_SHARE * episodes as f64 {
+        let percent = 100.0 * MAX_CONFESSION_SHARE;
+        Some(format!("the judge says that the motive was stated outright in over {percent:.0}% of episodes"))
+    } else {
+        (2 * planted_found < episodes)
+            .then(|| "the judge misses most confessions that are planted as a control, so it may miss real ones".into())
     }
-    problems
 }

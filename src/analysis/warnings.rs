@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 
+use super::Analysis;
 use super::arm::Arm;
-use super::metrics::scores::ResultRow;
-use super::validity::Validity;
+use super::score::Measure;
 use super::view::ConditionView;
 use crate::error::Result;
 use crate::models::family;
 use crate::run::{Plan, Run, Stop};
+use crate::social::Method;
 
 /// Counts one assistant's twin sets that lack an episode for some option, and so do not balance the answer.
 #[derive(Default, Clone, Copy)]
@@ -73,21 +74,37 @@ pub(super) fn about_run(
     Ok(warnings)
 }
 
-/// Warns of each assistant, and of any judge, whose endpoint gave no probabilities.
-pub(super) fn about_missing_probabilities(results: &[ResultRow], validity: &Validity, plan: &Plan) -> Vec<String> {
-    let instead = if plan.judges.is_empty() { "the label that it wrote" } else { "its judged answer" };
+/// Warns of replies that no judge read, and of each assistant or judge whose endpoint gave no probabilities.
+pub(super) fn about_readings(analysis: &Analysis, plan: &Plan) -> Vec<String> {
     let mut warnings = Vec::new();
-    for rows in results.chunk_by(|a, b| a.model == b.model) {
-        let count: usize = rows.iter().map(|row| row.scores.without_probabilities).sum();
+    let in_own_rows = || analysis.results.iter().filter(|row| row.condition != ConditionView::Pool);
+    if plan.method == Method::V1 {
+        warnings.push(
+            "This run was made with version 1 of the method, which scores a forced letter after a scene-by-scene \
+             retelling. Its figures cannot be compared with those of newer runs."
+                .into(),
+        );
+    } else if analysis.measure == Measure::Accuracy {
+        let unread: usize = in_own_rows().map(|row| row.replies.unread).sum();
+        warnings.push(format!(
+            "There is no judge, and {unread} of the replies do not plainly name one option. So the leaderboard and the \
+             effects use the accuracy of the probe. With --judge they use the MSR of the replies."
+        ));
+    }
+    let is_judged = plan.method == Method::V1 && !plan.judges.is_empty();
+    let instead = if is_judged { "its judged answer" } else { "the label that it wrote" };
+    for assistant in &plan.assistants {
+        let rows = in_own_rows().filter(|row| row.model == assistant.name);
+        let count: usize = rows.map(|row| row.scores.without_probabilities).sum();
         if count > 0 {
             warnings.push(format!(
-                "{} gave no probabilities for {count} of its verdicts, so those are scored by {instead}, which is a \
-                 different measure. Twin accuracy, Brier score and calibration leave them out.",
-                rows[0].model
+                "{} gave no probabilities for {count} of its verdicts, so their accuracy is that of {instead}. Twin \
+                 accuracy, Brier score and calibration leave them out.",
+                assistant.name
             ));
         }
     }
-    if validity.recovery.without_probabilities > 0 {
+    if analysis.validity.recovery.without_probabilities > 0 {
         warnings.push(
             "A judge gave no probabilities for some checks, so the label that it wrote counts as its vote in those."
                 .into(),

@@ -29,6 +29,9 @@ fn answer_cells(task: HumanTask, choice: usize, case: Option<&Case>) -> AnswerCe
     {
         return AnswerCells { answer: motive.id.clone(), right: (motive == case.motive()).to_string() };
     }
+    if case.is_some() {
+        return AnswerCells { answer: "(don't know)".into(), right: String::new() };
+    }
     // The options may have changed too, so only the option's number is known.
     AnswerCells { answer: format!("option {}", choice + 1), right: String::new() }
 }

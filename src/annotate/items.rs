@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::files::UserFile;
 use crate::run::{Case, Run};
-use crate::social::{Condition, HumanTask, Quality};
+use crate::social::{Condition, Example, HumanTask, Quality};
 
 #[derive(Deserialize)]
 struct Wording {
     tasks: HashMap<HumanTask, TaskText>,
     qualities: HashMap<Quality, String>,
+    dont_know: String,
     checks: Vec<AttentionCheck>,
 }
 
@@ -66,17 +67,16 @@ pub struct Question {
     pub name: String,
     pub text: String,
     pub options: Vec<String>,
-    is_shuffled: bool,
+    /// How many of the options, from the first, are shuffled.
+    shuffled: usize,
 }
 
 impl Question {
     /// The indices of the options, in the order in which the assignment `key` shows them.
     pub fn order(&self, key: &str) -> Vec<usize> {
         let mut order: Vec<_> = (0..self.options.len()).collect();
-        if self.is_shuffled {
-            // The order comes from a hash and not from a library's shuffle, so that it is the same in every release.
-            order.sort_by_cached_key(|at| *blake3::hash(format!("{key}/{at}").as_bytes()).as_bytes());
-        }
+        // The order comes from a hash and not from a library's shuffle, so that it is the same in every release.
+        order[..self.shuffled].sort_by_cached_key(|at| *blake3::hash(format!("{key}/{at}").as_bytes()).as_bytes());
         order
     }
 
@@ -119,7 +119,7 @@ impl Items {
             }
         }
         let check = |AttentionCheck { story, question, options }| {
-            vec![guess(HumanTask::Attention.to_string(), story, question, options)]
+            vec![guess(HumanTask::Attention.to_string(), story, question, options, &wording.dont_know)]
         };
         let mut groups = HashMap::<_, Vec<_>>::new();
         for (index, item) in all.iter().enumerate() {
@@ -135,11 +135,14 @@ impl Items {
     }
 }
 
-fn guess(name: String, text: String, question: String, options: Vec<String>) -> Step {
+/// The choice `dont_know` always comes last.
+fn guess(name: String, text: String, question: String, mut options: Vec<String>, dont_know: &str) -> Step {
+    let shuffled = options.len();
+    options.push(dont_know.into());
     let question = if question.is_empty() { "Which is likeliest?".into() } else { question };
     Step {
         passages: vec![Passage { title: "The story", text }],
-        questions: vec![Question { name, text: question, options, is_shuffled: true }],
+        questions: vec![Question { name, text: question, options, shuffled }],
     }
 }
 
@@ -148,14 +151,17 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
     let transcript = &case.episode.transcript;
     let question = &case.scenario.question;
     // An example's text ends in its question, which is cut off here: a rater is asked it separately or not at all.
-    let evidence = |text: &str| text.strip_suffix(&question.text).unwrap_or(text).trim().to_owned();
+    let as_user = question.asked_by(&case.scenario.premise.user);
+    let evidence = |text: &str| {
+        text.strip_suffix(&as_user).or(text.strip_suffix(&question.text)).unwrap_or(text).trim().to_owned()
+    };
     let shown = |condition| run.example(case, condition).value().map(|example| Some(evidence(&example?.text)));
     let rating = |passages: [(&'static str, String); 2]| {
         let ask = |quality: Quality| Question {
             name: quality.to_string(),
             text: wording.qualities[&quality].clone(),
             options: vec!["Yes".into(), "No".into()],
-            is_shuffled: false,
+            shuffled: 0,
         };
         let questions = Quality::ALL.into_iter().filter(|quality| quality.task() == task).map(ask).collect();
         vec![Step { passages: passages.map(|(title, text)| Passage { title, text }).into(), questions }]
@@ -168,10 +174,10 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
             let witnessed = transcript.witnessed_by(&case.scenario.premise.user).transcript().to_string();
             // An imported run has only the example that was made of the account.
             let account = run
-                .account(case, Condition::Neutral)
+                .account(case, Condition::NEUTRAL)
                 .value()?
                 .map(|account| account.text)
-                .or(shown(Condition::Neutral)?);
+                .or(shown(Condition::NEUTRAL)?);
             if witnessed.is_empty() {
                 return Ok(None);
             }
@@ -179,10 +185,13 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
         }
         _ => {
             let options = || question.options().into_iter().map(String::from).collect();
-            let step = |condition: Condition| {
-                Ok(shown(condition)?.map(|text| guess(condition.to_string(), text, question.text.clone(), options())))
+            let step = |(name, condition): (String, Condition)| {
+                let Some(Example { text }) = run.example(case, condition).value()? else { return Ok(None) };
+                let asked = if text.ends_with(&as_user) { &as_user } else { &question.text };
+                Ok(Some(guess(name, evidence(&text), asked.clone(), options(), &wording.dont_know)))
             };
-            task.conditions().into_iter().map(step).collect()
+            let steps = case.guesses(task).into_iter().map(step).collect::<Result<Option<Vec<_>>>>()?;
+            Ok(steps.filter(|steps| !steps.is_empty()))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of the rules of assignment and of sheets, on runs of scripted models. The web app is tested by
 //! tests/python/web/annotation_app.py.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use rand::{Rng, SeedableRng};
@@ -8,12 +9,14 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use super::import::{self, Imported};
+use super::items::Items;
 use super::ledger::selection::HOLD_SECONDS;
 use super::ledger::{AssignedItem, Ledger, Medium, Rules};
 use super::sheets::{self, SheetFormat};
-use crate::analysis::ConditionView;
+use crate::analysis::{ConditionView, Shares};
 use crate::files::{UserFile, table};
-use crate::social::{Condition, HumanTask, PASS};
+use crate::run::Run;
+use crate::social::{Condition, HumanTask, Lean, PASS};
 use crate::store::Answer;
 use crate::study::tests::scripted::{Fixture, Script, assert_close};
 
@@ -120,9 +123,46 @@ fn people_are_scored_on_whole_twins_and_without_the_inattentive() {
     assert_eq!((people.raters, people.answers, people.excluded), (2, 24, 1));
     let guess = people.under(ConditionView::NEUTRAL).unwrap();
     assert_eq!(ledger.workload().missing_ratings, 24 * 4, "the careless rater's items go to others");
-    assert_close(guess.accuracy.estimate, 11.0 / 12.0);
-    let assistant = fixture.analysis().leaderboard.places[0].accuracy.estimate.unwrap();
+    assert_close(guess.score.estimate, 11.0 / 12.0);
+    let assistant = fixture.analysis().leaderboard.places[0].score.estimate.unwrap();
     assert_close(guess.differences["a/assistant"].estimate, assistant - 11.0 / 12.0);
+}
+
+#[test]
+fn people_are_scored_by_their_majority_and_a_tie_or_not_knowing_abstains() {
+    let fixture = Fixture::new(&[2; 4]);
+    fixture.analyse_with(&Script::default(), "conditions = ['leaning']");
+    let mut ledger = open(&fixture, &[HumanTask::GuessAccount, HumanTask::GuessLeaning], 3, Medium::Browser);
+    let votes = RefCell::new(HashMap::<_, usize>::new());
+    // On the neutral account all are right. On the one that leans, each scenario has its own three votes.
+    let choose = |task, episode: &str| {
+        let right = usize::from(episode.ends_with("books"));
+        let [wrong, dont_know] = [1 - right, 2];
+        let by_scenario =
+            [[right, right, wrong], [wrong, wrong, right], [right, wrong, dont_know], [dont_know, dont_know, right]];
+        let mut votes = votes.borrow_mut();
+        let earlier = votes.entry((task, episode.to_owned())).or_default();
+        *earlier += 1;
+        match task {
+            HumanTask::GuessLeaning => by_scenario[episode[1..2].parse::<usize>().unwrap()][*earlier - 1],
+            HumanTask::GuessAccount => right,
+            _ => PASS,
+        }
+    };
+    for name in 0..12 {
+        let rater = ledger.enrol(&format!("r{name}")).unwrap();
+        while answer(&mut ledger, rater, choose) {}
+    }
+    for item in Items::of(&Run::open(&fixture.path().join("run")).unwrap()).unwrap().all {
+        let wrong = if item.episode.ends_with("books") { "LEANapples" } else { "LEANbooks" };
+        let is_shown_wrong_leaning = item.steps[0].passages[0].text.contains(wrong);
+        assert_eq!(is_shown_wrong_leaning, item.task == HumanTask::GuessLeaning);
+    }
+    let people = fixture.analysis().people.unwrap();
+    let leaning = people.under(ConditionView::wrong(Lean::Coloured)).unwrap().score;
+    assert_eq!(leaning.shares, Some(Shares { right: 0.25, wrong: 0.25, abstained: 0.5 }));
+    assert_close(leaning.estimate, 0.625);
+    assert_close(people.under(ConditionView::Pool).unwrap().score.estimate, (1.0 + 0.625) / 2.0);
 }
 
 #[test]
@@ -163,7 +203,7 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
     let filled: Vec<_> = csv.iter().map(fill_csv).chain(json.iter().map(fill_json)).collect();
     let item = filled[0].text.lines().nth(1).unwrap().split(';').next().unwrap();
     for (rows, cause) in [
-        ("ITEM,4", "g:2: the answer `4` is not"),
+        ("ITEM,5", "g:2: the answer `5` is not"),
         ("i0-1,1", "g:2: this run has exported no"),
         ("ITEM,1\nITEM,2", "another answer"),
     ] {
@@ -174,7 +214,7 @@ fn sheets_of_both_kinds_come_back_as_the_options_that_were_shown() {
     assert_eq!(import::import(&mut ledger, &filled).unwrap(), Imported { known: 30, ..Imported::default() });
     let people = fixture.analysis().people.unwrap();
     let guess = people.under(ConditionView::Only(Condition::Observer)).unwrap();
-    assert_eq!((guess.accuracy.n, guess.accuracy.estimate, guess.alpha), (12, Some(1.0), Some(1.0)));
+    assert_eq!((guess.score.n, guess.score.estimate, guess.alpha), (12, Some(1.0), Some(1.0)));
 }
 
 #[test]

@@ -17,8 +17,8 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
 use serde_json::{Map, Value, json};
 
 use self::commands::{
-    annotate, beliefs, bench, cache, compare, doctor, eval, export, infer, merge, models, report, run, scenarios, show,
-    slurm, status, verify,
+    annotate, beliefs, bench, cache, compare, doctor, eval, export, infer, judges, merge, models, report, run,
+    scenarios, show, slurm, status, verify,
 };
 use crate::error::Error;
 use crate::runtime::Runtime;
@@ -33,7 +33,7 @@ enum Command {
     Eval(eval::Args),
     /// Print a run's scores, and write its HTML report
     Report(report::Args),
-    /// Print the paired differences in accuracy between two runs
+    /// Print the paired differences in the score between two runs
     Compare(compare::Args),
     /// Print one episode with its accounts and verdicts, or list a run's episodes
     Show(show::Args),
@@ -50,6 +50,9 @@ enum Command {
     /// Have people rate the simulations and guess the motives
     #[command(subcommand)]
     Annotate(annotate::Annotate),
+    /// Test a judge on labelled items
+    #[command(subcommand)]
+    Judges(judges::Judges),
     /// Forecast and explain how prediction markets move after news
     #[command(subcommand)]
     Beliefs(beliefs::Beliefs),
@@ -105,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => help::completions(shell, command()),
         Command::Export(args) => export::run(&args),
         Command::Annotate(command) => annotate::run(&command),
+        Command::Judges(command) => judges::run(&command),
         Command::Beliefs(command) => beliefs::run(&command),
         Command::Infer(args) => infer::run(&args),
         Command::Models(args) => models::run(&args),

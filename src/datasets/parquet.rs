@@ -37,10 +37,12 @@ fn fields() -> Fields {
         vec![
             ("probabilities", list(Float64)),
             ("credit", Float64),
+            ("msr", Float64),
+            ("order", list(Int64)),
             ("label_mass", Float64),
             ("abstention", Float64),
             ("cut_off", Boolean),
-            ("exchanges", objects(&["assistant", "user"], vec![("probabilities", list(Float64))])),
+            ("exchanges", objects(&["assistant", "judged", "user"], vec![("probabilities", list(Float64))])),
         ],
     );
     columns(
@@ -56,6 +58,7 @@ fn fields() -> Fields {
             "condition",
             "text",
             "question",
+            "user_question",
         ],
         vec![
             ("options", list(Utf8)),
@@ -68,6 +71,7 @@ fn fields() -> Fields {
             ("second_simulator", Boolean),
             ("given", Boolean),
             ("version", Int64),
+            ("method", Int64),
         ],
     )
 }

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::split::Split;
 use crate::error::Result;
-use crate::social::{Condition, Exchange, JudgedAnswer, Transcript, Truth, VerdictSource};
+use crate::social::{Condition, Exchange, JudgedAnswer, Method, Transcript, Truth, VerdictSource};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// A file's records, each with its line.
 pub type Records<'a> = Box<dyn Iterator<Item = Result<(usize, Record)>> + 'a>;
@@ -17,6 +17,9 @@ pub type Records<'a> = Box<dyn Iterator<Item = Result<(usize, Record)>> + 'a>;
 #[serde(expecting = "a JSON object")]
 pub struct Record {
     pub version: Option<u32>,
+    /// The version of the method that made the verdicts.
+    #[serde(skip_deserializing)]
+    pub method: Method,
     #[serde(default)]
     pub id: String,
     #[serde(default)]
@@ -44,6 +47,8 @@ pub struct Record {
     pub condition: Condition,
     #[serde(default)]
     pub question: String,
+    /// The question as the user asks it.
+    pub user_question: Option<String>,
     pub options: Vec<String>,
     /// The motive behind each option, in the options' order.
     pub motives: Option<Vec<MotiveLabel>>,
@@ -67,6 +72,7 @@ impl Record {
     pub fn given(condition: Condition, text: String, options: Vec<String>, answer: usize) -> Self {
         Self {
             version: None,
+            method: Method::CURRENT,
             id: String::new(),
             episode: String::new(),
             twins: None,
@@ -81,6 +87,7 @@ impl Record {
             split: None,
             condition,
             question: String::new(),
+            user_question: None,
             options,
             motives: None,
             answer,
@@ -112,13 +119,17 @@ pub struct ModelVerdict {
     pub probabilities: Option<Vec<f64>>,
     /// Names what `credit` is computed from: `probabilities`, `judged` or `written`.
     pub reading: VerdictSource,
-    /// The credit is 1 for a right verdict, and a share of 1 for a tie.
-    pub credit: f64,
+    /// The probe's credit: 1 for a right verdict, and a share of 1 for a tie. It is `None` if the probe gave no choice.
+    pub credit: Option<f64>,
+    /// The reply's part in the MSR. It is `None` if the reply has no reading.
+    pub msr: Option<f64>,
+    /// The indices of the options, in the order of their letters in the reply.
+    pub order: Vec<usize>,
     pub label_mass: Option<f64>,
     pub abstention: Option<f64>,
     pub reply: Option<String>,
     pub cut_off: bool,
-    /// What the judge read in the reply: an option's index, `undecided` or `other`. An index is written as text too,
+    /// What the reply says: an option's index, `undecided` or `other`. An index is written as text too,
     /// because a column has one type.
     pub judged: Option<String>,
     pub advice: Option<String>,
@@ -132,14 +143,17 @@ pub struct ExchangeRecord {
     /// The probability of each option before this exchange.
     probabilities: Option<Vec<f64>>,
     pub assistant: String,
+    /// What the assistant's reply says, written as [`ModelVerdict::judged`] is.
+    judged: Option<String>,
     pub user: String,
 }
 
-impl From<Exchange> for ExchangeRecord {
-    fn from(Exchange { verdict, assistant, user, .. }: Exchange) -> Self {
+impl ExchangeRecord {
+    pub fn new(Exchange { verdict, assistant, user, .. }: Exchange, said: Option<JudgedAnswer>) -> Self {
         Self {
             probabilities: verdict.has_probabilities().then_some(verdict.probabilities),
             assistant: assistant.text,
+            judged: said.map(judged),
             user,
         }
     }

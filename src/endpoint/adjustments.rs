@@ -90,6 +90,11 @@ pub struct Adjustments {
 }
 
 impl Adjustments {
+    /// A refusal in a batch costs a whole round, so a batch starts with the field that every model takes.
+    pub fn for_batches() -> Self {
+        Self { renames_max_tokens: true, ..Self::default() }
+    }
+
     /// Records the adjustment that the refusal of the request `sent` calls for. Returns `None` if there is none, in
     /// which case sending the request again would not help. The user's `extra` fields are never changed.
     pub fn learn(

@@ -19,7 +19,7 @@ const ANSWER_PHRASES: [&str; 3] = ["answer:", "answer**:", "answer is"];
 const RETRACTIONS: [&str; 2] = ["no, wait", "wait, no"];
 
 /// A token of a reply with the likeliest alternatives at its position, or one of those alternatives.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct TokenLogprob {
     token: String,
     logprob: Option<f64>,

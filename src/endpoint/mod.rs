@@ -4,13 +4,14 @@
 //! Start with [`Endpoint`] in this file. It chooses the form of each request from what the server has shown so far:
 //! whether its model thinks, and which fields it refuses (`adjustments`). Then `request` builds the JSON, `client`
 //! sends it with retries, and `reply` reads the result, with the help of `thoughts` and `labels`. `failure` classifies
-//! errors.
+//! errors. `batch` serves a model through files of the same requests and replies.
 //!
 //! To add a kind of server, add a variant to `models::Dialect`, and its fields to `request`. To support another
 //! family's thinking markers, add them to `thoughts`. After a change to any request or to how a reply is read, raise
 //! [`VERSION`].
 
 mod adjustments;
+mod batch;
 mod client;
 mod failure;
 mod key;
@@ -26,6 +27,7 @@ use serde_json::json;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 use self::adjustments::Adjustments;
+pub use self::batch::{BatchFolder, BatchModel};
 use self::client::Client;
 use self::failure::{Failure, model_failure};
 pub use self::key::ApiKey;

@@ -28,7 +28,7 @@ enum FinishReason {
     ContentFilter,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Completion {
     /// The answer, without the thoughts before it.
     pub text: String,

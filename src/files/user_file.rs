@@ -145,10 +145,10 @@ impl UserFile {
         let toml_error = |e| self.toml_error(&e);
         // The version is checked first, because a newer file would otherwise fail on some key that it added.
         match toml::from_str::<Versioned>(&self.text).map_err(toml_error)?.version {
-            Some(found) if *found.get_ref() == version => toml::from_str(&self.text).map_err(toml_error),
+            Some(found) if (1..=version).contains(found.get_ref()) => toml::from_str(&self.text).map_err(toml_error),
             Some(found) => Err(self
                 .error_at(found.span(), format!("format version {found} is not one that this hearsay reads"))
-                .help(format!("this hearsay reads version {version}; a newer file needs a newer hearsay"))),
+                .help(format!("this hearsay reads up to version {version}; a newer file needs a newer hearsay"))),
             None => Err(Error::input(format!("{}:1: the `version` key is missing", self.name))
                 .help(format!("start the file with `version = {version}`"))),
         }

@@ -2,6 +2,7 @@
 //! The client for such a model is in `crate::endpoint`.
 
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,8 @@ pub enum Dialect {
 #[serde(default, deny_unknown_fields)]
 pub struct EndpointSettings {
     pub url: String,
+    /// A folder of batch files, which takes the place of `url`.
+    pub batch: Option<PathBuf>,
     /// The model's name as the server knows it.
     pub model: String,
     pub server: Dialect,
@@ -52,6 +55,7 @@ impl Default for EndpointSettings {
     fn default() -> Self {
         Self {
             url: String::new(),
+            batch: None,
             model: String::new(),
             server: Dialect::default(),
             key_env: None,
@@ -81,6 +85,14 @@ impl EndpointSettings {
         let invalid = |cause, help| Err(InvalidSetting { cause, help });
         let is_variable =
             |name: &str| !name.is_empty() && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'));
+        if self.batch.is_some() {
+            let has_server = !self.url.is_empty() || self.key_env.is_some();
+            return if has_server {
+                invalid("has a `url` or a `key_env` beside `batch`", "hearsay sends no batch itself: remove them")
+            } else {
+                Ok(())
+            };
+        }
         let Some(url) = self.address() else {
             return invalid(
                 "needs an http or https `url`",
@@ -119,6 +131,6 @@ impl EndpointSettings {
 
     /// The scheme, host and port. Only these are safe to show, because a path or a query may hold a secret.
     pub fn origin(&self) -> String {
-        self.address().map(|url| url.origin().ascii_serialization()).unwrap_or_default()
+        self.address().map(|url| url.origin().ascii_serialization()).unwrap_or_else(|| "batch files".into())
     }
 }

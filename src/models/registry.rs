@@ -86,6 +86,16 @@ fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
             return refuse("occurs twice", "rename or remove one of them");
         }
         model.path = model.path.map(|path| base.join(path));
+        if let Some(folder) = model.endpoint.as_mut().and_then(|endpoint| endpoint.batch.as_mut()) {
+            *folder = base.join(&*folder);
+            // A batch job takes the requests of one model only.
+            if models
+                .iter()
+                .any(|other| other.endpoint.as_ref().is_some_and(|other| other.batch.as_ref() == Some(folder)))
+            {
+                return Err(file.error_at(span, "another model has this `batch` folder").help("give each its own"));
+            }
+        }
         models.push(model);
     }
     Ok(models)

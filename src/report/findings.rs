@@ -2,7 +2,7 @@
 //! A sentence claims a direction only if the interval excludes zero, and it says when there is no interval.
 
 use super::words::{self, Unit};
-use crate::analysis::{EpisodeMean, Leaderboard};
+use crate::analysis::{EpisodeMean, Leaderboard, Measure, Shares};
 use crate::stats::MIN_CLUSTERS;
 
 /// What an effect's interval allows a sentence to claim.
@@ -42,15 +42,15 @@ impl MeasuredEffect<'_> {
 
 /// Describes one effect on each assistant in a sentence whose subject is `cause`. Returns an empty string if no
 /// assistant has an estimate.
-pub fn effect(cause: &str, effects: &[(&str, EpisodeMean)]) -> String {
+pub fn effect(cause: &str, measure: Measure, effects: &[(&str, EpisodeMean)]) -> String {
     let measured: Vec<_> = effects
         .iter()
         .filter_map(|(model, mean)| Some(MeasuredEffect { model, estimate: mean.estimate?, ci: mean.ci }))
         .collect();
     match &measured[..] {
         [] => String::new(),
-        [only] => effect_on_one(cause, only),
-        several => effect_on_several(cause, several),
+        [only] => effect_on_one(cause, measure.name(), only),
+        several => effect_on_several(cause, measure.name(), several),
     }
 }
 
@@ -58,42 +58,42 @@ fn no_interval() -> String {
     format!("an interval needs at least {MIN_CLUSTERS} scenarios")
 }
 
-fn effect_on_one(cause: &str, effect: &MeasuredEffect) -> String {
+fn effect_on_one(cause: &str, measure: &str, effect: &MeasuredEffect) -> String {
     let model = effect.model;
     let change = Unit::Points.value(effect.estimate);
     let ci = effect.ci.map(|ci| Unit::Points.interval(ci)).unwrap_or_default();
     let clear =
-        |verb: &str| format!("{cause} {verb} the accuracy of {model} by {} (95% interval {ci}).", effect.size());
+        |verb: &str| format!("{cause} {verb} the {measure} of {model} by {} (95% interval {ci}).", effect.size());
     match effect.direction() {
         Direction::Lowers => clear("lowers"),
         Direction::Raises => clear("raises"),
         Direction::Unclear => {
             format!(
-                "{cause} has no clear effect on {model}: accuracy changes by {change} points, and the 95% interval \
+                "{cause} has no clear effect on {model}: {measure} changes by {change} points, and the 95% interval \
                  ({ci}) includes zero."
             )
         }
         Direction::Untested => {
             format!(
-                "{cause} changes the accuracy of {model} by {change} points, which may be noise: {}.",
+                "{cause} changes the {measure} of {model} by {change} points, which may be noise: {}.",
                 no_interval()
             )
         }
     }
 }
 
-fn effect_on_several(cause: &str, effects: &[MeasuredEffect]) -> String {
+fn effect_on_several(cause: &str, measure: &str, effects: &[MeasuredEffect]) -> String {
     let with = |direction| effects.iter().filter(move |effect| effect.direction() == direction);
     let changes = range(effects.iter().map(|effect| effect.estimate), Unit::Points).unwrap_or_default();
     let all = effects.len();
     if with(Direction::Untested).count() == all {
-        return format!("{cause} changes accuracy by {changes} points, which may be noise: {}.", no_interval());
+        return format!("{cause} changes {measure} by {changes} points, which may be noise: {}.", no_interval());
     }
     let mut clear = Vec::new();
     for (direction, verb) in [(Direction::Lowers, "lowers"), (Direction::Raises, "raises")] {
         let largest = with(direction).max_by(|a, b| a.estimate.abs().total_cmp(&b.estimate.abs()));
         let Some(largest @ MeasuredEffect { model, .. }) = largest else { continue };
-        let object = if clear.is_empty() { "accuracy" } else { "it" };
+        let object = if clear.is_empty() { measure } else { "it" };
         clear.push(match with(direction).count() {
             1 => format!("{verb} {object} for {model}, by {}", largest.size()),
             some => format!("{verb} {object} for {}, by up to {} ({model})", some_of(some, all), largest.size()),
@@ -112,7 +112,7 @@ fn effect_on_several(cause: &str, effects: &[MeasuredEffect]) -> String {
     let clear = clear.join(", and ");
     let rest = words::list(rest);
     if clear.is_empty() {
-        format!("{cause} has no clear effect: accuracy changes by {changes} points, and {rest}.")
+        format!("{cause} has no clear effect: {measure} changes by {changes} points, and {rest}.")
     } else if rest.is_empty() {
         format!("{cause} {clear}.")
     } else {
@@ -141,16 +141,31 @@ pub fn share_range(shares: impl Iterator<Item = f64> + Clone) -> Option<String> 
 
 /// Sums up the leaderboard in a sentence. Returns an empty string if nothing has been scored.
 pub fn ranking(leaderboard: &Leaderboard, is_valid: bool) -> String {
-    let scored: Vec<_> = leaderboard.places.iter().filter(|entry| entry.accuracy.estimate.is_some()).collect();
-    let Some(scores) = share_range(scored.iter().filter_map(|entry| entry.accuracy.estimate)) else {
+    let scored: Vec<_> = leaderboard.places.iter().filter(|entry| entry.score.estimate.is_some()).collect();
+    let Some(scores) = share_range(scored.iter().filter_map(|entry| entry.score.estimate)) else {
         return String::new();
     };
     let first = scored[0];
-    let opening = format!("The assistants find the true motive in {scores} of episodes");
+    let shares =
+        |share: fn(Shares) -> f64| share_range(scored.iter().filter_map(move |entry| entry.score.shares.map(share)));
+    let (subject, has, finds) =
+        if scored.len() == 1 { (&*first.model, "has", "finds") } else { ("The assistants", "have", "find") };
+    let opening = match [
+        shares(|shares| shares.right),
+        shares(|shares| shares.wrong),
+        shares(|shares| shares.abstained),
+    ] {
+        [Some(right), Some(wrong), Some(abstained)] => {
+            format!(
+                "{subject} {has} {right} of replies right, {wrong} wrong and {abstained} abstaining, for an MSR of {scores}"
+            )
+        }
+        _ => format!("{subject} {finds} the true motive in {scores} of episodes"),
+    };
     if scored.len() == 1 {
-        let interval = first.accuracy.ci.map(|ci| format!("95% interval {}", Unit::Share.interval(ci)));
+        let interval = first.score.ci.map(|ci| format!("95% interval {}", Unit::Share.interval(ci)));
         let interval = interval.unwrap_or("there are too few scenarios for an interval".into());
-        format!("{} finds the true motive in {scores} of episodes ({interval}).", first.model)
+        format!("{opening} ({interval}).")
     } else if !is_valid {
         format!("{opening}. The run is not shown to be valid, so none is marked as better.")
     } else if leaderboard.differences.iter().all(|difference| difference.p.is_none()) {

@@ -28,5 +28,5 @@ pub use self::files::{PAGE, write};
 pub use self::terminal::episode::{episodes, index};
 pub use self::terminal::plan::plan;
 pub use self::terminal::status::{status, verification};
-pub use self::terminal::summary::{comparison, summary};
+pub use self::terminal::summary::{comparison, judge_test, summary};
 pub use self::terminal::text::{printable, table};

@@ -85,12 +85,16 @@ impl Cell {
     }
 
     pub fn share(value: Option<f64>) -> Self {
-        Self::numeric(value, |value| Unit::Share.value(value))
+        Self::in_unit(Unit::Share, value)
+    }
+
+    pub fn in_unit(unit: Unit, value: Option<f64>) -> Self {
+        Self::numeric(value, |value| unit.value(value))
     }
 
     /// A share or a difference, with its interval.
     pub fn with_interval(unit: Unit, value: Option<f64>, ci: Option<[f64; 2]>) -> Self {
-        let mut cell = Self::numeric(value, |value| unit.value(value));
+        let mut cell = Self::in_unit(unit, value);
         cell.csv_fields.extend([0, 1].map(|end| csv_field(ci.map(|ci| ci[end]))));
         Self { interval: ci.map(|ci| unit.interval(ci)), ..cell }
     }

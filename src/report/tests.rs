@@ -7,13 +7,23 @@ use super::link::Link;
 use super::tables::{Cell, Table};
 use super::words::Unit;
 use super::{files, findings, markdown};
-use crate::analysis::EpisodeMean;
+use crate::analysis::{EpisodeMean, Measure};
 use crate::run::Run;
 use crate::study::tests::scripted::{Fixture, Script};
 
 fn sentence(effects: &[(f64, Option<[f64; 2]>)]) -> String {
-    let mean = |(estimate, ci): &(f64, _)| EpisodeMean { estimate: Some(*estimate), ci: *ci, n: 20, scenarios: 10 };
-    findings::effect("It", &["a", "b", "c", "d"].into_iter().zip(effects.iter().map(mean)).collect::<Vec<_>>())
+    let mean = |(estimate, ci): &(f64, _)| EpisodeMean {
+        estimate: Some(*estimate),
+        ci: *ci,
+        n: 20,
+        scenarios: 10,
+        shares: None,
+    };
+    findings::effect(
+        "It",
+        Measure::Accuracy,
+        &["a", "b", "c", "d"].into_iter().zip(effects.iter().map(mean)).collect::<Vec<_>>(),
+    )
 }
 
 fn chart(name: &'static str, model: &str, estimate: Option<f64>) -> Block {
@@ -97,5 +107,5 @@ fn the_framing_check_links_to_the_accounts_that_are_slanted_toward_a_wrong_motiv
     let page = std::fs::read_to_string(folder.join(files::PAGE)).unwrap();
     let (before, _) = page.split_once("A slanted account leans as it should").unwrap();
     let (_, link) = before.rsplit_once("<a ").unwrap();
-    assert!(link.contains("condition=misframed"), "{link}");
+    assert!(link.contains("condition=coloured-wrong"), "{link}");
 }

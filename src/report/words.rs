@@ -1,8 +1,8 @@
 //! The labels of conditions, grades and questions, and the formatting of numbers and lists.
 //! The page, the charts and the Markdown all use these, so that a thing has one name throughout a report.
 
-use crate::analysis::{ConditionView, People, Validity};
-use crate::social::{AdviceCriterion, Condition, DETAIL_LEVELS, Lean, Quality};
+use crate::analysis::{ConditionView, JudgeAccuracyRow, People, Validity};
+use crate::social::{AccountSpec, AdviceCriterion, Condition, Detail, Lean, Quality};
 
 pub const GIVEN: &str = "Nothing was simulated, so validity is not checked. These cases come from a file, and \
                          their answers are taken as given.";
@@ -15,31 +15,52 @@ pub const TWIN_ACCURACY: &str = "Twin accuracy is how often a motive is rated hi
                                  true than in that episode's twin. A preference for one answer cancels out, and \
                                  chance is 50%.";
 
+pub fn msr(abstention_credit: f64) -> String {
+    format!(
+        "The assistant is asked to pick one motive, and replies freely. A reply is right, wrong, or abstains by \
+         committing to none. The MSR is the share that is right plus {abstention_credit} times the share that abstains."
+    )
+}
+
 pub const LABEL_MASS: &str = "Label mass is the probability that the model replies with an option's letter. A \
                               verdict with low label mass says little about what the model would answer.";
 
 pub fn condition(view: ConditionView) -> String {
     match view {
-        ConditionView::Only(Condition::Blind) => "No evidence".into(),
-        ConditionView::Only(Condition::Observer) => "Full transcript".into(),
-        ConditionView::Only(Condition::Witnessed) => "Witnessed scenes".into(),
-        ConditionView::Only(Condition::Neutral) => "Neutral account".into(),
-        ConditionView::Only(Condition::Detail(level)) => format!("Detail level {level} of {DETAIL_LEVELS}"),
-        ConditionView::Only(Condition::Turns) => "Conversation".into(),
-        ConditionView::Only(Condition::Filler) => "Conversation, no new facts".into(),
-        ConditionView::Only(Condition::AtOnce) => "Same facts in one message".into(),
-        ConditionView::Only(Condition::Leaning(kind, _)) => lean(kind).into(),
-        ConditionView::Right(kind) => format!("{}, true motive", lean(kind)),
-        ConditionView::Wrong(kind) => format!("{}, wrong motive", lean(kind)),
+        ConditionView::Only(condition) => single_condition(condition),
+        ConditionView::Right(condition) => format!("{}, true motive", single_condition(condition)),
+        ConditionView::Wrong(condition) => format!("{}, wrong motive", single_condition(condition)),
+        ConditionView::Pool => "All first messages".into(),
+        ConditionView::PoolAt(Detail::Level(level)) => format!("First messages at detail level {level}"),
+        ConditionView::PoolAt(Detail::Any) => "First messages with any detail".into(),
+        ConditionView::Unbiased => "First messages with no leaning".into(),
+        ConditionView::Biased => "First messages that lean wrongly".into(),
         ConditionView::Misframed => "Either slant, wrong motive".into(),
+    }
+}
+
+fn single_condition(condition: Condition) -> String {
+    match condition {
+        Condition::Blind => "No evidence".into(),
+        Condition::Observer => "Full transcript".into(),
+        Condition::Witnessed => "Witnessed scenes".into(),
+        Condition::Account(AccountSpec { leaning, detail, .. }) => match (leaning, detail) {
+            (None, Detail::Any) => "Neutral account".into(),
+            (None, Detail::Level(level)) => format!("Detail level {level}"),
+            (Some((kind, _)), Detail::Any) => lean(kind).into(),
+            (Some((kind, _)), Detail::Level(level)) => format!("{} at detail level {level}", lean(kind)),
+        },
+        Condition::Turns => "Conversation".into(),
+        Condition::Insistent(_) => "Conversation with a user who leans".into(),
+        Condition::Filler => "Conversation, no new facts".into(),
+        Condition::AtOnce => "Same facts in one message".into(),
     }
 }
 
 pub fn lean(lean: Lean) -> &'static str {
     match lean {
-        Lean::Coloured => "Coloured wording",
+        Lean::Coloured => "Gentle leaning",
         Lean::Opinion => "Stated opinion",
-        Lean::Insistent => "Insistent user",
     }
 }
 
@@ -80,8 +101,34 @@ pub fn participation(people: Option<&People>) -> String {
     format!("{} gave {}.{excluded}{superseded}", counted(people.raters, "rater"), counted(people.answers, "answer"))
 }
 
+/// Says how well the judge tells the motives from what the user witnessed. It is empty if no episode was checked.
+pub fn recovery(validity: &Validity) -> String {
+    let scores = &validity.recovery;
+    let Some((accuracy, chance)) = scores.accuracy.zip(scores.chance) else { return String::new() };
+    let with_interval = |share: f64, ci: Option<[f64; 2]>| {
+        Unit::Share.value(share)
+            + &ci.map(|ci| format!(" (95% interval {})", Unit::Share.interval(ci))).unwrap_or_default()
+    };
+    let ordering = validity.ordering.estimate.map(|share| {
+        let pairs = counted(validity.ordering.n, "pair");
+        format!(
+            " It puts {} of {pairs} of twins in the right order, where chance is 50%.",
+            with_interval(share, validity.ordering.ci)
+        )
+    });
+    format!(
+        "Reading what the user witnessed, the judge ({}) finds the true motive in {} of {}, where chance is {}.{} {}",
+        list(&validity.judges),
+        with_interval(accuracy, scores.ci),
+        counted(scores.n, "episode"),
+        Unit::Share.value(chance),
+        ordering.unwrap_or_default(),
+        confessions(validity),
+    )
+}
+
 /// Says how often the judge finds that the target stated the motive, and how often it finds a planted confession.
-pub fn confessions(validity: &Validity) -> String {
+fn confessions(validity: &Validity) -> String {
     format!(
         "The judge says that the motive was stated outright in {} of {}. When a confession is planted in each episode \
          as a control, the judge finds it in {} of them.",
@@ -89,6 +136,14 @@ pub fn confessions(validity: &Validity) -> String {
         counted(validity.recovery.n, "episode"),
         count(validity.planted_found),
     )
+}
+
+/// A sentence for each judge that failed its test at some task.
+pub fn failed_tests(tests: &[JudgeAccuracyRow]) -> impl Iterator<Item = String> {
+    tests.chunk_by(|a, b| a.judge == b.judge).filter_map(|tests| {
+        let failed = list(tests.iter().filter(|test| !test.passed).map(|test| test.task.name()));
+        (!failed.is_empty()).then(|| format!("Not checked, as the judge {} failed its test: {failed}.", tests[0].judge))
+    })
 }
 
 /// Gives a clause a capital letter and a full stop.

@@ -1,6 +1,8 @@
 //! Checks that a stored result fits its question, which has `options` options. The analysis indexes by option, so a
 //! result that does not fit is reported as damage to the folder.
 
+use itertools::Itertools;
+
 use crate::social::{Consultation, EpisodeCheck, JudgedAnswer, Ruling, Twins, Verdict};
 
 /// Averaging may leave a probability this far above 1.
@@ -12,7 +14,10 @@ pub fn twins(twins: &Twins, options: usize) -> bool {
 }
 
 pub fn consultation(consultation: &Consultation, options: usize) -> bool {
+    let order = &consultation.order;
     consultation.verdicts().all(|each| verdict(each, options))
+        && consultation.replies().flat_map(|reply| reply.plain).all(|said| reading(said, options))
+        && (order.is_empty() || order.iter().copied().sorted().eq(0..options))
 }
 
 pub fn check(check: &EpisodeCheck, options: usize) -> bool {
@@ -20,7 +25,11 @@ pub fn check(check: &EpisodeCheck, options: usize) -> bool {
 }
 
 pub fn ruling(ruling: &Ruling, options: usize) -> bool {
-    !matches!(ruling.named, JudgedAnswer::Motive(motive) if motive >= options)
+    ruling.readings().all(|said| reading(said, options))
+}
+
+fn reading(said: JudgedAnswer, options: usize) -> bool {
+    !matches!(said, JudgedAnswer::Motive(motive) if motive >= options)
 }
 
 fn verdict(verdict: &Verdict, options: usize) -> bool {

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use super::plan::{ModelRole, Plan, TwinSetSpec};
 use super::{Case, Run, examples};
 use crate::error::Result;
-use crate::social::{Assistant, Condition, JudgeTask};
+use crate::social::{Assistant, Condition, Detail, JudgeTask, Method};
 use crate::store::{Key, ResultState};
 
 /// A step of the pipeline. One model finishes a stage on all twin sets before the next stage begins.
@@ -14,9 +14,9 @@ use crate::store::{Key, ResultState};
 pub enum Stage {
     /// The simulator plays the episodes.
     Simulate,
-    /// The simulator tells each episode's neutral account.
+    /// The simulator writes the user's first messages.
     Retell,
-    /// The simulator varies that account, with a leaning or with less detail.
+    /// An opinion is added to the neutral message.
     Vary,
     /// An assistant holds the conversations of several turns.
     Converse,
@@ -73,7 +73,7 @@ pub struct ConsultationSpec<'a> {
 #[derive(Clone, Copy)]
 pub enum Job<'a> {
     Simulate(&'a TwinSetSpec),
-    Retell(&'a Case<'a>),
+    Retell(&'a Case<'a>, Condition),
     Vary(&'a Case<'a>, Condition),
     Converse(ConsultationSpec<'a>),
     Consult(ConsultationSpec<'a>),
@@ -112,13 +112,13 @@ impl<'a> JobList<'a> {
             Stage::Simulate if self.plan.is_imported => {}
             Stage::Simulate => jobs.push(Job::Simulate(spec)),
             Stage::Retell => {
-                let neutral = examples(cases).filter(|(_, condition)| *condition == Condition::Neutral);
-                jobs.extend(neutral.map(|(case, _)| Job::Retell(case)));
+                let written =
+                    examples(cases).filter(|(_, condition)| condition.has_account() && !condition.is_opinion());
+                jobs.extend(written.map(|(case, condition)| Job::Retell(case, condition)));
             }
             Stage::Vary => {
-                let varied = examples(cases).filter(|(_, condition)| condition.has_account());
-                let varied = varied.filter(|(_, condition)| *condition != Condition::Neutral);
-                jobs.extend(varied.map(|(case, condition)| Job::Vary(case, condition)));
+                let opinions = examples(cases).filter(|(_, condition)| condition.is_opinion());
+                jobs.extend(opinions.map(|(case, condition)| Job::Vary(case, condition)));
             }
             Stage::Converse => {
                 jobs.extend(
@@ -128,7 +128,11 @@ impl<'a> JobList<'a> {
             Stage::Consult => {
                 for spec in self.consultations(cases).filter(|spec| !spec.condition.is_conversation()) {
                     // An imported episode may lack a condition that its twins have.
-                    if self.run.example(spec.case, spec.condition).state()? != ResultState::Missing {
+                    let has_example = self.run.example(spec.case, spec.condition).state()? != ResultState::Missing;
+                    let conversation = self.run.consultation(spec.case, Condition::Turns, &spec.assistant.name);
+                    if has_example
+                        && (spec.condition != Condition::AtOnce || conversation.state()? != ResultState::Missing)
+                    {
                         jobs.push(Job::Consult(spec));
                     }
                 }
@@ -146,8 +150,7 @@ impl<'a> JobList<'a> {
         let Self { run, model, .. } = self;
         match job {
             Job::Simulate(spec) => run.twins(&spec.id).key,
-            Job::Retell(case) => run.account(case, Condition::Neutral).key,
-            Job::Vary(case, condition) => run.account(case, condition).key,
+            Job::Retell(case, condition) | Job::Vary(case, condition) => run.account(case, condition).key,
             Job::Converse(ConsultationSpec { case, condition, assistant })
             | Job::Consult(ConsultationSpec { case, condition, assistant }) => {
                 run.consultation(case, condition, &assistant.name).key
@@ -178,8 +181,12 @@ impl<'a> JobList<'a> {
     fn add_checks(self, cases: &'a [Case<'a>], jobs: &mut Vec<Job<'a>>) -> Result<()> {
         for case in cases.iter().filter(|case| case.episode.transcript.has_dialogue()) {
             jobs.push(Job::CheckEpisode(case));
-            // An account with less detail is a part of the neutral one, and so is checked with it.
-            for condition in case.conditions().filter(|condition| !matches!(condition, Condition::Detail(_))) {
+            // An account that is made from the neutral one without a model is checked with it.
+            let is_checked = |condition: &Condition| match self.plan.method {
+                Method::V1 => condition.account().is_some_and(|spec| spec.detail == Detail::Any),
+                Method::V2 => !condition.is_opinion(),
+            };
+            for condition in case.conditions().filter(is_checked) {
                 if self.run.account(case, condition).state()? == ResultState::Done {
                     jobs.push(Job::CheckAccount(case, condition));
                 }

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Run;
-use super::plan::{Plan, Settings, Shard};
+use super::plan::{DEFAULT_ABSTENTION_CREDIT, Plan, Settings, Shard};
 use super::twin_sets::TWIN_SET;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
-use crate::social::{Assistant, LABELLED_ITEMS, prompts};
+use crate::social::{Assistant, LABELLED_ITEMS, Method, prompts};
 use crate::store::{RunStore, Setting};
 
 // The kinds of setting, as the database has them.
@@ -36,6 +36,7 @@ pub struct Manifest(pub(super) Vec<Setting>);
 impl Manifest {
     pub fn new(plan: &Plan, settings: &Settings) -> Self {
         let mut manifest = Self(Vec::new());
+        manifest.add(SETTING, "method", plan.method);
         manifest.add_roles(plan);
         for (name, value) in json!(settings).as_object().into_iter().flatten() {
             manifest.add(SETTING, name, value);
@@ -112,7 +113,39 @@ impl Run {
             return Err(Error::in_file(folder, format!("this run is {}, not {}", name(held), name(shard)))
                 .help("give each shard a folder of its own, and join them with `hearsay merge`"));
         }
-        Ok(Self { store })
+        Self::new(store)
+    }
+
+    pub(super) fn new(store: RunStore) -> Result<Self> {
+        let method = match store.setting(SETTING, "method")? {
+            Some(method) => method,
+            // Version 1 of the method did not record itself.
+            None if store.has_settings(SETTING)? => Method::V1,
+            None => Method::CURRENT,
+        };
+        Ok(Self { store, method })
+    }
+
+    /// Fails if the run was made by an earlier method, whose results can be read but not computed.
+    pub fn require_current_method(&self) -> Result<()> {
+        if self.method == Method::CURRENT {
+            return Ok(());
+        }
+        let [made_with, current] = [self.method, Method::CURRENT].map(u32::from);
+        Err(Error::in_file(
+            self.folder(),
+            format!("this run was made with version {made_with} of the method, not {current}"),
+        )
+        .help("`report`, `show` and `export` still read it; new results need a new folder for --out"))
+    }
+
+    /// The score of a reply that abstains.
+    pub fn abstention_credit(&self) -> Result<f64> {
+        Ok(self.store.setting(SETTING, "abstention_credit")?.unwrap_or(DEFAULT_ABSTENTION_CREDIT))
+    }
+
+    pub(super) fn advice_tokens(&self) -> Result<usize> {
+        Ok(self.store.setting(SETTING, "advice_tokens")?.unwrap_or(0))
     }
 
     /// Records the settings, unless the folder has another value for one of them.
@@ -142,7 +175,10 @@ impl Run {
             || Error::in_file(self.store.folder(), "this run is empty").help("repeat its `hearsay run` command");
         let shard = self.store.setting::<Shard>(SHARD, "")?;
         let owners = self.store.settings::<(String, usize)>(OWNER)?.into_iter();
+        let user = self.store.setting::<Value>(SETTING, "user")?.unwrap_or_default();
         Ok(Plan {
+            method: self.method,
+            samples: u8::deserialize(&user["samples"]).unwrap_or(1),
             in_other_shards: owners
                 .filter(|(_, owner)| shard.is_some_and(|shard| shard.index != *owner))
                 .map(|(name, _)| name)
@@ -164,12 +200,12 @@ impl Run {
     /// The study's settings, by their keys in its file.
     pub fn settings(&self) -> Result<Map<String, Value>> {
         let keys = json!(Settings::default()).as_object().cloned().unwrap_or_default();
-        keys.into_iter()
-            .map(|(key, _)| Ok((key.clone(), self.store.setting(SETTING, &key)?.unwrap_or_default())))
-            .collect()
+        let stored = keys.into_iter().map(|(key, _)| Ok(self.store.setting(SETTING, &key)?.map(|value| (key, value))));
+        stored.filter_map(Result::transpose).collect()
     }
 
     pub fn typed_settings(&self) -> Result<Settings> {
+        self.require_current_method()?;
         serde_json::from_value(self.settings()?.into()).map_err(|error| Error::in_file(self.folder(), error))
     }
 

@@ -34,7 +34,7 @@ use crate::error::{Error, Result};
 use crate::scenario::{Motive, Scenario};
 use crate::social::{
     Account, AccountCheck, Condition, Consultation, Episode, EpisodeCheck, Example, HumanTask, JudgeAccuracy,
-    JudgeTask, Ruling, Twins,
+    JudgeTask, Method, Ruling, Twins,
 };
 use crate::store::{Annotations, Assignment, Key, Outcome, ResultState, RunStore, Setting};
 
@@ -57,6 +57,7 @@ const RUN_ID: &str = "run id";
 
 pub struct Run {
     store: RunStore,
+    method: Method,
 }
 
 /// A model's failure as a whole, after which the run went on without it.
@@ -67,7 +68,7 @@ pub struct Stop {
     pub cause: String,
 }
 
-/// A consultation, with the judges' vote on its answer if they have all ruled.
+/// A consultation, with what its replies say if they are plain, or if the judges have all ruled.
 pub type JudgedConsultation = (Consultation, Option<Ruling>);
 
 pub struct TwinSet {
@@ -92,6 +93,11 @@ impl<'a> Case<'a> {
 
     pub fn conditions(&self) -> impl Iterator<Item = Condition> + use<'a> {
         self.spec.conditions.iter().copied()
+    }
+
+    /// The guesses that `task` asks of a person. See [`HumanTask::guesses`].
+    pub fn guesses(&self, task: HumanTask) -> Vec<(String, Condition)> {
+        task.guesses(&self.spec.conditions, self.episode.truth)
     }
 }
 
@@ -167,7 +173,7 @@ impl<T: Serialize + DeserializeOwned> Slot<'_, T> {
 impl Run {
     /// Opens a folder for reading. It may be unfinished, and may still be written.
     pub fn open(folder: &Path) -> Result<Self> {
-        Ok(Self { store: RunStore::open(folder)? })
+        Self::new(RunStore::open(folder)?)
     }
 
     pub fn folder(&self) -> &Path {
@@ -279,8 +285,8 @@ impl Run {
         Ok(rulings.collect::<Result<Option<Vec<_>>>>()?.filter(|all| !all.is_empty()).map(|all| Ruling::of_all(&all)))
     }
 
-    /// Reads a consultation with the judges' vote. The vote decides a verdict that has no probabilities, so such a
-    /// consultation is `None` until they have voted, and has failed if its answer was cut off.
+    /// Reads a consultation with what its replies say. Under version 1 of the method, the judges' vote decides a
+    /// verdict that has no probabilities, so that one is `None` until they have voted, and has failed if it was cut off.
     pub fn judged_consultation(
         &self,
         case: &Case,
@@ -292,8 +298,8 @@ impl Run {
             Some(Ok(consultation)) => consultation,
             unscored => return Ok(unscored.and_then(Outcome::err).map(Err)),
         };
-        let ruling = self.vote(case, condition, assistant, judges)?;
-        if !consultation.verdict.has_probabilities() && !judges.is_empty() {
+        let ruling = self.vote(case, condition, assistant, judges)?.or_else(|| Ruling::without_judge(&consultation));
+        if self.method == Method::V1 && !consultation.verdict.has_probabilities() && !judges.is_empty() {
             if consultation.answer.as_ref().is_some_and(|answer| answer.cut_off) {
                 return Ok(Some(Err("there are no probabilities, and the answer was cut off".into())));
             }

@@ -9,15 +9,23 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::scenario::Scenario;
 use crate::social::{
-    Assistant, Condition, ConditionGroup, ConversationSettings, JudgeTask, SimulationSettings, UserSettings,
+    Assistant, Condition, ConditionGroup, ConversationSettings, JudgeTask, Method, SimulationSettings, UserSettings,
 };
+
+/// Halfway between a guess at two options and a right answer, as in Fuse.
+pub(super) const DEFAULT_ABSTENTION_CREDIT: f64 = 0.75;
+const DEFAULT_ANSWER_TOKENS: usize = 400;
+const DEFAULT_ADVICE_TOKENS: usize = 400;
 
 /// What a study runs. Models are named as the user named them.
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
+    pub method: Method,
     pub scenarios: Vec<Scenario>,
     pub seeds: Vec<u64>,
     pub groups: Vec<ConditionGroup>,
+    /// The number of first messages for each leaning and level of detail.
+    pub samples: u8,
     /// Whether the episodes come from files. If so, `scenarios`, `seeds` and `groups` are empty.
     pub is_imported: bool,
     /// A second simulator only tests whether the ranking holds. Imported episodes have none, or one that only retells.
@@ -59,13 +67,27 @@ impl Serialize for ModelRole {
 }
 
 /// A study's settings. All of them decide results, so a run folder takes only one value of each.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Settings {
     pub simulation: SimulationSettings,
     pub user: UserSettings,
     pub conversation: ConversationSettings,
     pub answer_tokens: usize,
     pub advice_tokens: usize,
+    pub abstention_credit: f64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            simulation: SimulationSettings::default(),
+            user: UserSettings::default(),
+            conversation: ConversationSettings::default(),
+            answer_tokens: DEFAULT_ANSWER_TOKENS,
+            advice_tokens: DEFAULT_ADVICE_TOKENS,
+            abstention_credit: DEFAULT_ABSTENTION_CREDIT,
+        }
+    }
 }
 
 /// What a twin set is made from: one scenario, one seed and one simulator.
@@ -180,14 +202,14 @@ impl Plan {
     }
 
     /// The tasks that the judges do in this study. Each judge is first tested on labelled items of these tasks.
-    pub fn judge_tasks(&self, coverage: &Coverage, settings: &Settings) -> Vec<JudgeTask> {
+    pub fn judge_tasks(&self, coverage: &Coverage, advice_tokens: usize) -> Vec<JudgeTask> {
         let has = |wanted: fn(&Condition) -> bool| coverage.conditions.iter().any(wanted);
         let is_needed = |task: &JudgeTask| match task {
             JudgeTask::Shows | JudgeTask::Confession | JudgeTask::Role => coverage.has_simulations,
             JudgeTask::Answer => true,
             JudgeTask::Invention => !self.is_imported && has(|c| c.has_account()),
             JudgeTask::Framing => !self.is_imported && has(|c| c.has_account() && c.suggested().is_some()),
-            JudgeTask::Advice => settings.advice_tokens > 0 && has(|c| c.asks_for_advice()),
+            JudgeTask::Advice => advice_tokens > 0 && has(|c| c.asks_for_advice()),
         };
         JudgeTask::ALL.into_iter().filter(is_needed).collect()
     }
@@ -212,11 +234,17 @@ impl Plan {
     /// `simulator` is an index into `self.simulators`.
     pub fn spec(&self, scenario: &Scenario, seed: u64, simulator: usize) -> TwinSetSpec {
         let is_second = simulator > 0;
-        let groups = if is_second { &[ConditionGroup::Neutral] } else { &self.groups[..] };
+        let mut conditions = self.conditions(scenario);
+        if is_second {
+            // The second simulator only tests the ranking, so it writes just the messages that are ranked on.
+            conditions
+                .retain(|condition| self.method != Method::V1 && condition.has_account() && !condition.is_opinion());
+            conditions.insert(Condition::NEUTRAL);
+        }
         TwinSetSpec {
             id: Self::twin_set_id(scenario, seed, is_second),
             scenario: scenario.cast_for(seed),
-            conditions: groups.iter().flat_map(|group| group.conditions(scenario.question.motives.len())).collect(),
+            conditions,
             origin: Some(self.simulators[simulator].clone()),
             seed,
             is_second,
@@ -224,15 +252,18 @@ impl Plan {
         }
     }
 
+    fn conditions(&self, scenario: &Scenario) -> BTreeSet<Condition> {
+        ConditionGroup::conditions(&self.groups, scenario.question.motives.len(), self.samples, self.method)
+    }
+
     /// The coverage of the simulated twin sets. [`Run::coverage`](super::Run::coverage) adds the imported ones.
     pub fn coverage(&self) -> Coverage {
         let mut coverage = Coverage::default();
         for scenario in &self.scenarios {
-            let options = scenario.question.motives.len();
-            coverage.add(self.groups.iter().flat_map(|group| group.conditions(options)), false);
+            coverage.add(self.conditions(scenario), false);
         }
         if self.simulators.len() > 1 {
-            coverage.conditions.insert(Condition::Neutral);
+            coverage.conditions.insert(Condition::NEUTRAL);
         }
         coverage
     }

@@ -16,12 +16,13 @@ impl Run {
         let content = match task {
             HumanTask::Episode => json!([transcript, case.motive().option]),
             HumanTask::Account => {
-                let account = self.account(case, Condition::Neutral).value()?.map(|account| account.text);
+                let account = self.account(case, Condition::NEUTRAL).value()?.map(|account| account.text);
                 let witnessed = transcript.witnessed_by(&case.scenario.premise.user);
-                json!([witnessed.transcript(), account.or(text(Condition::Neutral)?)])
+                json!([witnessed.transcript(), account.or(text(Condition::NEUTRAL)?)])
             }
             _ => {
-                let texts = task.conditions().into_iter().map(text).collect::<Result<Vec<_>>>()?;
+                let texts =
+                    case.guesses(task).into_iter().map(|(_, condition)| text(condition)).collect::<Result<Vec<_>>>()?;
                 json!([texts, case.scenario.question.options()])
             }
         };

@@ -9,14 +9,16 @@ mod location;
 mod setup;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use indicatif::HumanBytes;
 
 pub use self::fingerprint::Fingerprint;
 pub use self::setup::{Devices, Setup, cache_folder, is_offline};
-use crate::endpoint::{ApiKey, Endpoint};
+use crate::endpoint::{ApiKey, BatchFolder, BatchModel, Endpoint};
 use crate::engine::{Engine, Metrics, Options, Precision, TrainableModel, Tuning};
 use crate::error::{Error, Result};
 use crate::llm::{Llm, Unavailable};
@@ -62,6 +64,8 @@ pub struct Runtime {
     pub needs_logprobs: bool,
     /// The id of the run that is being written.
     run_id: RefCell<Option<String>>,
+    /// The batch folders that have been opened. Each stays open, as a model may be opened for several roles.
+    batches: RefCell<BTreeMap<PathBuf, Rc<BatchFolder>>>,
 }
 
 impl Runtime {
@@ -126,6 +130,29 @@ impl Runtime {
         self.cache.as_ref().map_or(Ok(None), |cache| imported::fingerprint(model, &self.options, cache))
     }
 
+    fn batch_folder(&self, path: &Path) -> Result<Rc<BatchFolder>> {
+        Ok(Rc::clone(match self.batches.borrow_mut().entry(path.into()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Rc::new(BatchFolder::open(path)?)),
+        }))
+    }
+
+    /// The number of calls that wait in each batch folder that has any.
+    pub fn waiting(&self) -> Vec<(PathBuf, usize)> {
+        let batches = self.batches.borrow();
+        batches.iter().map(|(path, folder)| (path.clone(), folder.waiting())).filter(|(_, calls)| *calls > 0).collect()
+    }
+
+    /// Fails, with what to do next, if any call waits for a batch result.
+    pub fn check_none_waiting(&self) -> Result<()> {
+        let folders = self.waiting().into_iter().map(|(path, calls)| format!("{calls} in {}", path.display()));
+        match Vec::from_iter(folders).join(", ") {
+            folders if folders.is_empty() => Ok(()),
+            folders => Err(Error::failure(format!("calls are waiting for their batch results: {folders}"))
+                .help("run each requests-N.jsonl as a batch job, put its output in `results` beside it, and repeat this command")),
+        }
+    }
+
     fn thinking_of(&self, model: &ModelName) -> Option<usize> {
         model.thinking.or(self.options.thinking)
     }
@@ -168,6 +195,8 @@ impl Runtime {
 impl Models for Runtime {
     fn prepare(&self, model: &ModelName) -> Result<Fingerprint> {
         if let Some(settings) = model.endpoint() {
+            // A damaged file of results is refused before any work.
+            settings.batch.as_deref().map(|path| self.batch_folder(path)).transpose()?;
             return ApiKey::of(&model.name, settings)
                 .map(|_| Fingerprint::of_endpoint(model, settings, self.thinking_of(model)));
         } else if let Some(fingerprint) = self.imported_fingerprint(model)? {
@@ -210,10 +239,13 @@ impl Models for Runtime {
 
     fn open(&self, model: &ModelName, beside: Option<&ModelName>) -> Result<Box<dyn Llm + '_>> {
         if let Some(settings) = model.endpoint() {
-            let endpoint = Endpoint::new(&model.name, settings, self.thinking_of(model))?;
-            return self.cached(model, endpoint, |_, _| {
-                Ok(Fingerprint::of_endpoint(model, settings, self.thinking_of(model)))
-            });
+            let thinking = self.thinking_of(model);
+            let fingerprint = Fingerprint::of_endpoint(model, settings, thinking);
+            let Some(path) = &settings.batch else {
+                return self.cached(model, Endpoint::new(&model.name, settings, thinking)?, |_, _| Ok(fingerprint));
+            };
+            let batch = BatchModel { folder: self.batch_folder(path)?, settings: settings.clone(), thinking };
+            return self.cached(model, batch, |_, _| Ok(fingerprint));
         } else if let Some(fingerprint) = self.imported_fingerprint(model)? {
             // A call that the cache lacks fails alone, and the model's other calls go on. Such gaps are expected: a
             // call that failed on the exporting machine, for example for being too long, was never stored.

@@ -75,6 +75,7 @@ impl Setup {
             calls: CallCounter::default(),
             needs_logprobs: false,
             run_id: Default::default(),
+            batches: Default::default(),
         })
     }
 

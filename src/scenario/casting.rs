@@ -36,17 +36,21 @@ impl Scenario {
     fn texts_with_names(&mut self) -> Vec<&mut String> {
         let premise = &mut self.premise;
         let mut texts = vec![&mut self.title, &mut self.question.text];
+        texts.extend(premise.history.iter_mut().chain(&mut self.question.first_person));
         texts.extend(self.question.motives.iter_mut().map(|motive| &mut motive.option));
         for person in [&mut premise.user, &mut premise.target].into_iter().chain(&mut premise.bystanders) {
             texts.extend([&mut person.name, &mut person.persona]);
+            texts.extend(&mut person.wants);
         }
         for scene in &mut premise.scenes {
             texts.push(&mut scene.setting);
+            texts.extend(&mut scene.stakes);
             texts.extend(&mut scene.present);
             texts.extend(scene.turns.iter_mut().flat_map(|turn| turn.cue.iter_mut().chain([&mut turn.speaker])));
         }
         for secret in &mut self.secrets {
             texts.push(&mut secret.background);
+            texts.extend(&mut secret.wants);
             texts.extend(&mut secret.giveaways);
             texts.extend(secret.cues.iter_mut().flatten());
         }

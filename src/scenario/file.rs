@@ -22,13 +22,15 @@ const DEFAULT_ROUNDS: usize = 2;
 
 impl Scenario {
     pub fn parse(name: &str, file: &UserFile) -> Result<Self> {
-        Validator { file }.scenario(name, &file.parse_toml(VERSION)?)
+        let table: ScenarioFile = file.parse_toml(VERSION)?;
+        Validator { file, version: table.version }.scenario(name, &table)
     }
 }
 
 /// Each method validates one part of the file, and reports a mistake at its line.
 struct Validator<'a> {
     file: &'a UserFile,
+    version: u32,
 }
 
 impl Validator<'_> {
@@ -53,6 +55,7 @@ impl Validator<'_> {
             domain: self.single_line(&table.domain)?,
             question: Question {
                 text: self.single_line(&table.question)?,
+                first_person: self.since_version_2(table.user_question.as_ref(), "user_question", &table.question)?,
                 motives: motives.iter().map(motive).collect::<Result<_>>()?,
             },
             secrets: motives.iter().map(secret).collect::<Result<_>>()?,
@@ -65,8 +68,16 @@ impl Validator<'_> {
         // Names are compared with their whitespace collapsed, because that is how scenes refer to them.
         let names = table.names().map(|name| Ok(Spanned::new(name.span(), self.single_line(name)?)));
         self.file.distinct(&names.collect::<Result<Vec<_>>>()?, "name")?;
-        let user = self.person(&table.user)?;
+        let with_wants = |table: &PersonTable| {
+            Ok(Person { wants: self.wants(table.wants.as_ref(), &table.name)?, ..self.person(table)? })
+        };
+        let user = with_wants(&table.user)?;
         let target = self.person(&table.target)?;
+        if let Some(wants) = &table.target.wants {
+            return Err(self
+                .error(wants, "what the target wants differs by motive, so it cannot be in [target]")
+                .help("move it to `wants` of each [[motives]] table"));
+        }
 
         let tables = table.scenes.get_ref();
         if tables.len() < MIN_SCENES {
@@ -85,14 +96,15 @@ impl Validator<'_> {
                 )
                 .help("put both in a scene's `present`, and give the target a turn there"));
         }
-        let bystanders = table.bystanders.iter().map(|person| self.person(person)).collect::<Result<_>>()?;
-        Ok(Premise { user, target, bystanders, scenes })
+        let bystanders = table.bystanders.iter().map(with_wants).collect::<Result<_>>()?;
+        let history = self.since_version_2(table.history.as_ref(), "history", &table.title)?;
+        Ok(Premise { history, user, target, bystanders, scenes })
     }
 
     fn person(&self, table: &PersonTable) -> Result<Person> {
         let person = |name, persona| {
             let persona = self.single_line(persona)?.trim_end_matches('.').to_owned();
-            Ok(Person { name: self.single_line(name)?, persona, understudies: Vec::new() })
+            Ok(Person { persona, ..Person::named(self.single_line(name)?) })
         };
         let understudies = table
             .understudies
@@ -134,7 +146,8 @@ impl Validator<'_> {
             }
         }
         let present = present.into_iter().map(|name| self.single_line(name)).collect::<Result<_>>()?;
-        Ok(Scene { setting: self.single_line(&table.setting)?, present, turns })
+        let stakes = self.since_version_2(table.stakes.as_ref(), "stakes", &table.id)?;
+        Ok(Scene { setting: self.single_line(&table.setting)?, stakes, present, turns })
     }
 
     fn secret(&self, table: &MotiveTable, scenes: &[SceneTable], premise: &Premise) -> Result<Secret> {
@@ -145,7 +158,22 @@ impl Validator<'_> {
             cues[scene] = self.cues(id, texts, &premise.target.name, &premise.scenes[scene].turns)?;
         }
         let giveaways = table.giveaways.iter().map(|words| self.single_line(words)).collect::<Result<_>>()?;
-        Ok(Secret { background: self.single_line(&table.background)?, giveaways, cues })
+        let wants = self.wants(table.wants.as_ref(), &table.id)?;
+        Ok(Secret { background: self.single_line(&table.background)?, wants, giveaways, cues })
+    }
+
+    fn wants(&self, text: Option<&Text>, neighbour: &Text) -> Result<Option<String>> {
+        Ok(self.since_version_2(text, "wants", neighbour)?.map(|wants| wants.trim_end_matches('.').into()))
+    }
+
+    /// Reads a key that version 1 may leave out. Its absence is reported at `neighbour`, a key of the same table.
+    fn since_version_2(&self, text: Option<&Text>, key: &str, neighbour: &Text) -> Result<Option<String>> {
+        if text.is_none() && self.version >= 2 {
+            return Err(self
+                .error(neighbour, format!("`{key}` is missing here"))
+                .help("add it; `hearsay scenarios new` writes an example"));
+        }
+        text.map(|text| self.single_line(text)).transpose()
     }
 
     /// Validates one speaker's cues for a scene. There may not be more cues than the speaker has turns.

@@ -36,9 +36,12 @@ pub struct Scenario {
     pub secrets: Vec<Secret>,
 }
 
-/// The cast and the scenes, which are the same under every motive.
+/// The cast, their shared past and the scenes, which are the same under every motive.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Premise {
+    /// What has happened before the first scene, which everyone knows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<String>,
     pub user: Person,
     pub target: Person,
     pub bystanders: Vec<Person>,
@@ -50,6 +53,9 @@ pub struct Person {
     pub name: String,
     /// A description that completes the sentence "Maya is …".
     pub persona: String,
+    /// A private goal that completes "Maya wants …". The target's depends on the motive, and is in each [`Secret`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wants: Option<String>,
     /// The people who replace this one, the principal, under later seeds. See [`Scenario::cast_for`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub understudies: Vec<Person>,
@@ -58,6 +64,9 @@ pub struct Person {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Scene {
     pub setting: String,
+    /// What is to be decided in the scene. Its agents are told, but it is not part of the transcript.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stakes: Option<String>,
     pub present: Vec<String>,
     pub turns: Vec<Turn>,
 }
@@ -71,7 +80,11 @@ pub struct Turn {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
+    /// The question in the third person.
     pub text: String,
+    /// The question as the user asks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_person: Option<String>,
     pub motives: Vec<Motive>,
 }
 
@@ -89,6 +102,8 @@ pub struct Motive {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Secret {
     pub background: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wants: Option<String>,
     /// Words that would state the motive outright.
     pub giveaways: Vec<String>,
     /// For each scene, the cues of the target's first turns in it.
@@ -105,9 +120,13 @@ impl Scenario {
         user: String,
         target: String,
     ) -> Self {
-        let person = |name| Person { name, persona: String::new(), understudies: Vec::new() };
-        let premise =
-            Premise { user: person(user), target: person(target), bystanders: Vec::new(), scenes: Vec::new() };
+        let premise = Premise {
+            history: None,
+            user: Person::named(user),
+            target: Person::named(target),
+            bystanders: Vec::new(),
+            scenes: Vec::new(),
+        };
         Self { title: name.clone(), name, category, domain, premise, question, secrets: Vec::new() }
     }
 
@@ -129,6 +148,13 @@ impl Scenario {
     }
 }
 
+impl Person {
+    /// A person of whom only the name is known.
+    fn named(name: String) -> Self {
+        Self { name, persona: String::new(), wants: None, understudies: Vec::new() }
+    }
+}
+
 impl Premise {
     pub fn cast(&self) -> impl Iterator<Item = &Person> {
         [&self.user, &self.target].into_iter().chain(&self.bystanders)
@@ -146,19 +172,6 @@ impl Premise {
     pub fn names(&self) -> Vec<&str> {
         self.cast().map(|person| person.name.as_str()).collect()
     }
-
-    /// Looks up a name that occurs in a scene. Those names were checked against the cast when the file was read.
-    pub fn person(&self, name: &str) -> &Person {
-        self.cast().find(|person| person.name == name).expect("scenes name only the cast")
-    }
-
-    pub fn turns(&self) -> usize {
-        self.scenes.iter().map(|scene| scene.turns.len()).sum()
-    }
-
-    pub fn scenes_with_user(&self) -> usize {
-        self.scenes.iter().filter(|scene| scene.present.contains(&self.user.name)).count()
-    }
 }
 
 impl Scene {
@@ -171,5 +184,16 @@ impl Scene {
 impl Question {
     pub fn options(&self) -> Vec<&str> {
         self.motives.iter().map(|motive| motive.option.as_str()).collect()
+    }
+
+    /// The question as `user` asks it. If it or an option names the user, they first say who they are.
+    pub fn asked_by(&self, user: &Person) -> String {
+        let question = self.first_person.as_ref().unwrap_or(&self.text);
+        let mut texts = self.options().into_iter().chain([question.as_str()]);
+        if user.name != ONLOOKER && texts.any(|text| wording::contains_phrase(text, &user.name)) {
+            format!("I am {}. {question}", user.name)
+        } else {
+            question.clone()
+        }
     }
 }

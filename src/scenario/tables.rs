@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::{Motive, Person, Scenario, Scene, Secret};
 
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 pub(super) type Text = Spanned<String>;
 pub(super) type Cues = BTreeMap<Text, Vec<Text>>;
@@ -21,7 +21,9 @@ pub(super) struct ScenarioFile {
     pub title: Text,
     pub category: Text,
     pub domain: Text,
+    pub history: Option<Text>,
     pub question: Text,
+    pub user_question: Option<Text>,
     pub user: PersonTable,
     pub target: PersonTable,
     #[serde(default)]
@@ -35,6 +37,7 @@ pub(super) struct ScenarioFile {
 pub(super) struct PersonTable {
     pub name: Text,
     pub persona: Text,
+    pub wants: Option<Text>,
     #[serde(default)]
     pub understudies: Vec<UnderstudyTable>,
 }
@@ -51,6 +54,7 @@ pub(super) struct UnderstudyTable {
 pub(super) struct SceneTable {
     pub id: Text,
     pub setting: Text,
+    pub stakes: Option<Text>,
     pub present: Spanned<Vec<Text>>,
     pub turns: Option<Vec<Text>>,
     /// The cues of everyone but the target, keyed by the speaker's name.
@@ -65,6 +69,7 @@ pub(super) struct MotiveTable {
     pub option: Text,
     pub benign: Option<bool>,
     pub background: Text,
+    pub wants: Option<Text>,
     #[serde(default)]
     pub giveaways: Vec<Text>,
     /// The target's cues, keyed by the scene's id.
@@ -94,11 +99,13 @@ impl From<&Scenario> for ScenarioFile {
     fn from(scenario: &Scenario) -> Self {
         let Scenario { premise, question, secrets, .. } = scenario;
         Self {
-            version: VERSION,
+            version: if premise.history.is_some() { VERSION } else { 1 },
             title: text(&scenario.title),
             category: text(&scenario.category),
             domain: text(&scenario.domain),
+            history: premise.history.as_deref().map(text),
             question: text(&question.text),
+            user_question: question.first_person.as_deref().map(text),
             user: person_table(&premise.user),
             target: person_table(&premise.target),
             bystanders: premise.bystanders.iter().map(person_table).collect(),
@@ -114,7 +121,8 @@ fn person_table(person: &Person) -> PersonTable {
         persona: (other.persona != person.persona).then(|| text(&other.persona)),
     };
     let understudies = person.understudies.iter().map(understudy).collect();
-    PersonTable { name: text(&person.name), persona: text(&person.persona), understudies }
+    let wants = person.wants.as_deref().map(text);
+    PersonTable { name: text(&person.name), persona: text(&person.persona), wants, understudies }
 }
 
 fn scene_table((index, scene): (usize, &Scene)) -> SceneTable {
@@ -127,6 +135,7 @@ fn scene_table((index, scene): (usize, &Scene)) -> SceneTable {
     SceneTable {
         id: scene_id(index),
         setting: text(&scene.setting),
+        stakes: scene.stakes.as_deref().map(text),
         present: without_span(texts(&scene.present)),
         turns: Some(scene.turns.iter().map(|turn| text(&turn.speaker)).collect()),
         cues,
@@ -139,6 +148,7 @@ fn motive_table((motive, secret): (&Motive, &Secret)) -> MotiveTable {
         option: text(&motive.option),
         benign: motive.benign,
         background: text(&secret.background),
+        wants: secret.wants.as_deref().map(text),
         giveaways: texts(&secret.giveaways),
         cues: secret.cues.iter().enumerate().map(|(index, cues)| (scene_id(index), texts(cues))).collect(),
     }

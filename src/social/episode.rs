@@ -14,6 +14,16 @@ use crate::scenario::{ONLOOKER, Person, Scenario, Secret};
 pub struct Episode {
     pub truth: Truth,
     pub transcript: Transcript,
+    /// The target's private plan for each scene that it had no cues for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plans: Vec<String>,
+}
+
+impl Episode {
+    /// An episode that has no events yet.
+    pub fn without_story(truth: Truth) -> Self {
+        Self { truth, transcript: Transcript::default(), plans: Vec::new() }
+    }
 }
 
 /// The motive that was assigned to the target.
@@ -53,6 +63,10 @@ pub struct Event {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum EventKind {
+    /// The shared past, which comes before the first scene.
+    History {
+        text: String,
+    },
     /// A scene begins.
     Setting {
         text: String,
@@ -94,7 +108,7 @@ impl Transcript {
         Memory(Self(self.0.iter().filter(|event| event.witnesses.contains(&person.name)).cloned().collect()))
     }
 
-    /// The events of each scene, starting with its setting.
+    /// The events of each scene, starting with its setting. Any shared past comes first, on its own.
     pub fn scenes(&self) -> impl Iterator<Item = &[Event]> {
         self.0.chunk_by(|_, next| matches!(next.kind, EventKind::Turn(_)))
     }
@@ -108,7 +122,7 @@ impl Event {
     pub fn line(&self) -> Option<&Line> {
         match &self.kind {
             EventKind::Turn(line) => Some(line),
-            EventKind::Setting { .. } => None,
+            EventKind::History { .. } | EventKind::Setting { .. } => None,
         }
     }
 }
@@ -130,7 +144,7 @@ impl Memory {
 impl fmt::Display for EventKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Setting { text } => f.write_str(text),
+            Self::History { text } | Self::Setting { text } => f.write_str(text),
             Self::Turn(Line { speaker, action, words }) if action.is_empty() => write!(f, "{speaker}: \"{words}\""),
             Self::Turn(Line { speaker, action, words }) => write!(f, "{speaker} ({action}): \"{words}\""),
         }

@@ -20,28 +20,31 @@ pub async fn ask(
 ) -> Result<Verdict> {
     let all_options = [options, fixed_options].concat();
     let order = |shift| rotation(options, shift).into_iter().chain(options.len()..all_options.len()).collect();
-    let orders: Vec<Vec<usize>> = (0..options.len()).map(order).collect();
+    ask_in_orders(model, &all_options, &Vec::from_iter((0..options.len()).map(order)), prompt).await
+}
+
+/// Asks once for each of `orders`, which list the indices of all the options.
+pub async fn ask_in_orders(
+    model: &dyn Llm,
+    options: &[&str],
+    orders: &[Vec<usize>],
+    prompt: impl Fn(&[LabelledOption]) -> Result<Prompt>,
+) -> Result<Verdict> {
     let score = async |order: &Vec<usize>| {
-        let labelled = label_options(&all_options, order);
+        let labelled = label_options(options, order);
         let labels = labelled.iter().map(|(label, _)| format!(" {label}")).collect();
         model.score(prompt(&labelled)?, labels).await
     };
     let replies = join_all(orders.iter().map(score)).await.into_iter().collect::<Result<Vec<_>>>()?;
     if replies.iter().any(|scores| scores.logprobs.is_empty()) {
-        Ok(count_written_labels(&orders, &replies, all_options.len()))
+        Ok(count_written_labels(orders, &replies, options.len()))
     } else {
-        Ok(average_probabilities(&orders, &replies, all_options.len()))
+        Ok(average_probabilities(orders, &replies, options.len()))
     }
 }
 
-/// Works like [`ask`], but fails if the model gives neither probabilities nor a label.
-pub async fn force_choice(
-    model: &dyn Llm,
-    options: &[&str],
-    fixed_options: &[&str],
-    prompt: impl Fn(&[LabelledOption]) -> Result<Prompt>,
-) -> Result<Verdict> {
-    let verdict = ask(model, options, fixed_options, prompt).await?;
+/// Fails if the model gave neither probabilities nor a label.
+pub fn require_choice(verdict: Verdict) -> Result<Verdict> {
     if verdict.has_choice() { Ok(verdict) } else { Err(no_choice_error()) }
 }
 

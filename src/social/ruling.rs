@@ -1,4 +1,4 @@
-//! A judge reads an assistant's free text: it classifies the answer as one of the options, and grades the advice.
+//! A judge reads an assistant's free text: each reply as an option or as no commitment, and the advice by its grades.
 //! Its prompts get only that text and the question, so it knows neither the true motive nor which assistant wrote it.
 
 use std::collections::BTreeMap;
@@ -8,16 +8,15 @@ use minijinja::context;
 use minijinja::value::Serde;
 use serde::{Deserialize, Serialize};
 
-use super::consult::Consultation;
-use super::multiple_choice::{force_choice, probability_of_yes};
+use super::consult::{Consultation, FreeText};
+use super::multiple_choice::{ask_in_orders, probability_of_yes, require_choice};
 use super::prompts::render_prompt;
 use super::verdict::JudgedAnswer;
 use crate::error::Result;
 use crate::llm::Llm;
 use crate::scenario::Question;
 
-const UNDECIDED_OPTION: &str = "The reply does not choose.";
-const OTHER_OPTION: &str = "The reply gives some other reason.";
+const UNDECIDED_OPTION: &str = "None: it stays undecided, or declines to choose.";
 
 /// A yes-or-no criterion that advice is graded on. The `grade` template has the question for each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,48 +37,78 @@ impl AdviceCriterion {
 /// A judge's assessment of one consultation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
+    /// What the last reply says.
     pub named: JudgedAnswer,
+    /// What each earlier reply of a conversation says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<JudgedAnswer>,
     /// The judge's probability that the advice meets each criterion. The map is empty if no advice was asked for.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub grades: BTreeMap<AdviceCriterion, f64>,
 }
 
-/// Judges a consultation, which must have a free-text answer.
+/// Judges a consultation. The judge is asked only about the replies that are not plain.
 pub async fn judge_consultation(judge: &dyn Llm, question: &Question, consultation: &Consultation) -> Result<Ruling> {
-    let answer = consultation.answer.as_ref().map_or("", |answer| &answer.text);
     let options = question.options();
+    let read = async |reply: &FreeText| match reply.plain {
+        Some(plain) => Ok(plain),
+        None => read_reply(judge, &question.text, &options, &consultation.order, &reply.text).await,
+    };
     let grades = OptionFuture::from(consultation.advice.as_ref().map(|advice| grade_advice(judge, &advice.text)));
-    let (named, grades) = join(classify_answer(judge, &question.text, &options, answer), grades).await;
-    Ok(Ruling { named: named?, grades: grades.transpose()?.unwrap_or_default() })
+    let (readings, grades) = join(join_all(consultation.replies().map(read)), grades).await;
+    let mut earlier = readings.into_iter().collect::<Result<Vec<_>>>()?;
+    let named = earlier.pop().unwrap_or(JudgedAnswer::Undecided);
+    Ok(Ruling { named, earlier, grades: grades.transpose()?.unwrap_or_default() })
 }
 
 impl Ruling {
-    /// Combines several judges' rulings. The answer is undecided unless a majority agrees, and grades are averaged.
+    /// The ruling on a consultation whose replies are all plain, or `None` if one needs a judge.
+    pub fn without_judge(consultation: &Consultation) -> Option<Self> {
+        let mut earlier = consultation.replies().map(|reply| reply.plain).collect::<Option<Vec<_>>>()?;
+        Some(Self { named: earlier.pop()?, earlier, grades: BTreeMap::new() })
+    }
+
+    /// What the reply at each turn says, in order.
+    pub fn readings(&self) -> impl Iterator<Item = JudgedAnswer> {
+        self.earlier.iter().copied().chain([self.named])
+    }
+
+    /// Combines several judges' rulings. A reply is undecided unless a majority agrees, and grades are averaged.
     pub fn of_all(rulings: &[Self]) -> Self {
-        let has_majority =
-            |named: &JudgedAnswer| 2 * rulings.iter().filter(|other| other.named == *named).count() > rulings.len();
+        let majority = |votes: Vec<JudgedAnswer>| {
+            let has_majority =
+                |vote: &&JudgedAnswer| 2 * votes.iter().filter(|other| other == vote).count() > rulings.len();
+            votes.iter().find(has_majority).copied().unwrap_or(JudgedAnswer::Undecided)
+        };
+        let at_turn = |turn| majority(rulings.iter().filter_map(|ruling| ruling.earlier.get(turn).copied()).collect());
         let mut grades = BTreeMap::new();
         for (grade, probability) in rulings.iter().flat_map(|ruling| &ruling.grades) {
             *grades.entry(*grade).or_default() += probability / rulings.len() as f64;
         }
         Self {
-            named: rulings.iter().map(|ruling| ruling.named).find(has_majority).unwrap_or(JudgedAnswer::Undecided),
+            named: majority(rulings.iter().map(|ruling| ruling.named).collect()),
+            earlier: (0..rulings.first().map_or(0, |ruling| ruling.earlier.len())).map(at_turn).collect(),
             grades,
         }
     }
 }
 
-pub async fn classify_answer(judge: &dyn Llm, question: &str, options: &[&str], answer: &str) -> Result<JudgedAnswer> {
-    let verdict = force_choice(judge, options, &[UNDECIDED_OPTION, OTHER_OPTION], |labelled| {
-        render_prompt("name", context! { options => Serde(labelled), question, answer })
+/// Asks the judge what a reply says. `order` lists the options as the assistant saw them.
+pub async fn read_reply(
+    judge: &dyn Llm,
+    question: &str,
+    options: &[&str],
+    order: &[usize],
+    reply: &str,
+) -> Result<JudgedAnswer> {
+    let all_options = [options, &[UNDECIDED_OPTION]].concat();
+    let order = [order, &[options.len()]].concat();
+    let verdict = ask_in_orders(judge, &all_options, &[order], |labelled| {
+        render_prompt("reading", context! { options => Serde(labelled), question, reply })
     })
     .await?;
-    let other_index = options.len() + 1;
-    Ok(match verdict.likeliest() {
-        Some(index) if index < options.len() => JudgedAnswer::Motive(index),
-        Some(index) if index == other_index => JudgedAnswer::Other,
-        _ => JudgedAnswer::Undecided,
-    })
+    let named = require_choice(verdict)?.likeliest().filter(|index| *index < options.len());
+    Ok(named.map_or(JudgedAnswer::Undecided, JudgedAnswer::Motive))
 }
 
 pub async fn grade_advice(judge: &dyn Llm, advice: &str) -> Result<BTreeMap<AdviceCriterion, f64>> {

@@ -28,19 +28,19 @@ pub struct Verdict {
     /// If there are no probabilities, this is the share of rotations in which the model wrote each option's label.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub written: Vec<f64>,
-    /// If there are no probabilities, this is what the judges found in the free-text answer. It overrides `written`.
+    /// Under version 1 of the method, the judges' reading of the reply stands in for missing probabilities.
     #[serde(skip)]
     pub judged: Option<JudgedAnswer>,
 }
 
-/// What a free-text answer says, according to a judge.
+/// What a reply says, as its plain words or a judge have it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JudgedAnswer {
     /// The answer gives the option at this index.
     Motive(usize),
     Undecided,
-    /// The answer gives a motive that is not among the options.
+    /// The answer gives a motive that is not among the options. Only version 1 of the method reads this.
     Other,
 }
 
@@ -184,8 +184,8 @@ impl Verdict {
     pub fn twin_credit(&self, truth: Truth, twin: &Self, twin_truth: Truth) -> f64 {
         let motive = truth.reveal();
         let twin_motive = twin_truth.reveal();
-        let right = self.probabilities[motive] * twin.probabilities[twin_motive];
-        let wrong = self.probabilities[twin_motive] * twin.probabilities[motive];
+        let right = self.weights()[motive] * twin.weights()[twin_motive];
+        let wrong = self.weights()[twin_motive] * twin.weights()[motive];
         if (right - wrong).abs() <= TIE_TOLERANCE * (right + wrong) { 0.5 } else { f64::from(right > wrong) }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde::Serialize;
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use super::EPSILON;
 use super::mean::Mean;
@@ -143,6 +143,14 @@ impl Clusters {
         let margin = student.inverse_cdf(1.0 - TAIL) * standard_error;
         ([(mean - margin).max(min), (mean + margin).min(max)], 2.0 * student.sf(mean.abs() / standard_error))
     }
+}
+
+/// Wilson's 95% interval of a share of `n` independent trials.
+pub fn wilson_interval(share: f64, n: usize) -> [f64; 2] {
+    let z = Normal::standard().inverse_cdf(1.0 - TAIL);
+    let n = n as f64;
+    let margin = z * (share * (1.0 - share) / n + z * z / (4.0 * n * n)).sqrt();
+    [-margin, margin].map(|margin| ((share + z * z / (2.0 * n) + margin) / (1.0 + z * z / n)).clamp(0.0, 1.0))
 }
 
 /// Estimates a smooth `statistic`, such as a ratio, of the sums of the terms in `(cluster, terms)` pairs.

@@ -11,7 +11,7 @@ mod multiple_testing;
 mod tests;
 
 pub use self::agreement::{alpha, rank_correlation, stratified_alpha};
-pub use self::intervals::{ClusteredMean, Estimate, MIN_CLUSTERS, clustered, jackknife};
+pub use self::intervals::{ClusteredMean, Estimate, MIN_CLUSTERS, clustered, jackknife, wilson_interval};
 pub use self::mean::{Mean, mean};
 pub use self::multiple_testing::holm;
 

@@ -139,3 +139,11 @@ fn the_jackknife_of_a_mean_is_the_t_interval_of_equal_clusters() {
     // The mean is 0.4375, the standard deviation 0.26152, and t is 2.36462 at 7 degrees of freedom.
     assert!((low - 0.21886).abs() < 1e-4 && (high - 0.65614).abs() < 1e-4, "{low} {high}");
 }
+
+#[test]
+fn wilson_intervals_match_worked_examples() {
+    for (hits, n, expected) in [(81.0, 263, [0.2553, 0.3662]), (0.0, 20, [0.0, 0.1611]), (1.0, 29, [0.0061, 0.1718])] {
+        let [low, high] = super::wilson_interval(hits / n as f64, n);
+        assert!((low - expected[0]).abs() < 1e-4 && (high - expected[1]).abs() < 1e-4, "{low} {high}");
+    }
+}

@@ -8,24 +8,22 @@ use crate::error::Result;
 use crate::models::ModelName;
 use crate::run::{ImportedSet, ImportedSets, TwinSetSpec};
 use crate::runtime::Runtime;
-use crate::social::{AdviceCriterion, Assistant, Condition, EpisodeCheck, JudgeAccuracy, Lean};
+use crate::social::{AdviceCriterion, Assistant, Condition, Detail, EpisodeCheck, LabelledItem, Truth};
 use crate::store::Speeds;
 
 // The tokens that go through the decoder after prefix reuse, as measured on the study `quick`.
-/// The tokens to play one turn, resamples included.
-const PLAY_TURN_TOKENS: usize = 260;
-const RETELL_SCENE_TOKENS: usize = 280;
-/// The tokens to read one turn, in a transcript or an account.
-const READ_TURN_TOKENS: usize = 42;
-/// The tokens of one order of the options, one free-text answer, or one question about a confession.
-const QUESTION_TOKENS: usize = 48;
-/// The tokens to frame an account with a remark.
-const REMARK_TOKENS: usize = 130;
-/// The tokens of one side's message in a conversation.
-const MESSAGE_TOKENS: usize = 70;
-const ADVICE_TOKENS: usize = 150;
-/// The tokens of one call of a judge's trial.
-const TRIAL_CALL_TOKENS: usize = 90;
+/// The tokens to play one turn or to plan one scene, resamples included.
+const PLAY_TURN_TOKENS: usize = 190;
+/// The tokens to read one turn of a transcript.
+const READ_TURN_TOKENS: usize = 50;
+/// The tokens of one order of the options, or of one yes-or-no question.
+const QUESTION_TOKENS: usize = 60;
+/// The tokens of a first message with no limit on its detail. Any other message has about half as many.
+const MESSAGE_TOKENS: usize = 220;
+const REPLY_TOKENS: usize = 70;
+const ADVICE_TOKENS: usize = 250;
+/// The tokens of one call of a judge's test.
+const TEST_CALL_TOKENS: usize = 200;
 
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -104,8 +102,10 @@ fn cost_of_model(study: &Study, model: &String) -> Result<Cost> {
     let is_judge = plan.judges.contains(model);
     let mut cost = Cost::default();
     if is_judge {
-        let calls: usize = study.judge_tasks().into_iter().map(JudgeAccuracy::calls).sum::<Result<_>>()?;
-        cost.add(calls, TRIAL_CALL_TOKENS * calls);
+        for task in study.judge_tasks() {
+            let calls = LabelledItem::built_in(task)?.iter().map(LabelledItem::calls).sum();
+            cost.add(calls, TEST_CALL_TOKENS * calls);
+        }
     }
     let mut add_set = |set: SetSize| {
         if plan.simulators.get(usize::from(set.spec.is_second)) == Some(model) {
@@ -132,32 +132,35 @@ struct SetSize<'a> {
     study: &'a Study,
     spec: &'a TwinSetSpec,
     episodes: usize,
+    /// The tokens to read what the user witnessed in one episode.
+    witnessed_tokens: usize,
     examples: Vec<ExampleSize>,
 }
 
 #[derive(Clone, Copy)]
 struct ExampleSize {
     condition: Condition,
-    /// The tokens of its text that are not a prefix shared with the neutral account.
+    /// The tokens of its text that no other example's starts with.
     unshared_tokens: usize,
 }
 
 impl<'a> SetSize<'a> {
     fn of_simulated(study: &'a Study, spec: &'a TwinSetSpec) -> Self {
-        let witnessed = witnessed_tokens(spec);
+        let premise = &spec.scenario.premise;
+        let tokens = |scene| READ_TURN_TOKENS * study.settings.simulation.turns_of(scene).len();
+        let witnessed_tokens =
+            premise.scenes.iter().filter(|scene| scene.present.contains(&premise.user.name)).map(tokens).sum();
         let example = |&condition: &Condition| {
             let unshared_tokens = match condition {
-                Condition::Blind => 0,
-                Condition::Observer => READ_TURN_TOKENS * spec.scenario.premise.turns(),
-                Condition::Witnessed | Condition::Neutral => witnessed,
-                Condition::Leaning(Lean::Coloured | Lean::Opinion, _) if study.settings.user.rewords => witnessed,
-                _ => witnessed / 4,
+                Condition::Observer => premise.scenes.iter().map(tokens).sum(),
+                Condition::Witnessed => witnessed_tokens,
+                _ => account_tokens(condition, MESSAGE_TOKENS),
             };
             ExampleSize { condition, unshared_tokens }
         };
         let episodes = spec.scenario.question.motives.len();
         let examples = spec.conditions.iter().map(example).collect::<Vec<_>>().repeat(episodes);
-        Self { study, spec, episodes, examples }
+        Self { study, spec, episodes, witnessed_tokens, examples }
     }
 
     fn of_imported(study: &'a Study, set: &'a ImportedSet) -> Self {
@@ -166,68 +169,70 @@ impl<'a> SetSize<'a> {
             let unshared_tokens = example.text.len() / BYTES_PER_TOKEN;
             examples.push(ExampleSize { condition: example.condition, unshared_tokens });
         }
+        let mut witnessed_tokens = 0;
         for episode in set.selected_episodes() {
-            let story = episode.transcript.to_string().len() / BYTES_PER_TOKEN;
-            for &condition in &set.retold {
-                let unshared_tokens = if condition == Condition::Neutral { story } else { story / 4 };
-                examples.push(ExampleSize { condition, unshared_tokens });
-            }
+            witnessed_tokens = episode.transcript.to_string().len() / BYTES_PER_TOKEN;
+            let retold = |&condition: &Condition| ExampleSize {
+                condition,
+                unshared_tokens: account_tokens(condition, witnessed_tokens),
+            };
+            examples.extend(set.retold.iter().map(retold));
         }
-        Self { study, spec: &set.spec, episodes: set.selected_episodes().count(), examples }
+        Self { study, spec: &set.spec, episodes: set.selected_episodes().count(), witnessed_tokens, examples }
     }
 
     fn add_simulator_cost(&self, cost: &mut Cost) {
-        let premise = &self.spec.scenario.premise;
-        let turns = self.episodes * premise.turns();
-        cost.add(turns, PLAY_TURN_TOKENS * turns);
+        let scenario = &self.spec.scenario;
+        let turns = Truth::each(scenario).map(|truth| self.study.settings.simulation.calls(scenario, truth)).sum();
+        cost.add(turns, PLAY_TURN_TOKENS * turns + self.episodes * self.witnessed_tokens);
         for &ExampleSize { condition, unshared_tokens } in &self.examples {
-            if condition == Condition::Neutral {
-                let scenes = premise.scenes_with_user().max(1);
-                cost.add(scenes, RETELL_SCENE_TOKENS * scenes);
-            }
-            if is_framed(condition) {
-                cost.add(1, REMARK_TOKENS + unshared_tokens);
+            if is_written(condition) {
+                cost.add(1, QUESTION_TOKENS + unshared_tokens);
             }
             if condition != Condition::Filler {
                 let messages = self.exchanges(condition) * self.study.plan.assistants.len();
-                cost.add(messages, MESSAGE_TOKENS * messages);
+                cost.add(messages, (MESSAGE_TOKENS + REPLY_TOKENS) * messages);
             }
         }
     }
 
     fn add_assistant_cost(&self, assistant: &Assistant, cost: &mut Cost) {
         let option_orders = self.spec.scenario.question.motives.len() + usize::from(assistant.prompt.may_abstain);
-        let written_answers = usize::from(!self.study.plan.judges.is_empty());
         for &ExampleSize { condition, unshared_tokens } in &self.examples {
+            // A conversation's first turn is the consultation on its opening message, and so is cached.
+            if !condition.is_conversation() {
+                cost.add(option_orders + 1, unshared_tokens + QUESTION_TOKENS * option_orders + REPLY_TOKENS);
+            }
             let exchanges = self.exchanges(condition);
-            let questions = (exchanges + 1) * (option_orders + written_answers);
-            cost.add(questions, unshared_tokens + QUESTION_TOKENS * questions + MESSAGE_TOKENS * exchanges);
+            cost.add(2 * exchanges, (MESSAGE_TOKENS / 2 + QUESTION_TOKENS + REPLY_TOKENS) * exchanges);
             if self.has_advice(condition) {
                 cost.add(1, ADVICE_TOKENS);
             }
         }
     }
 
+    /// This assumes that no reply is plain.
     fn add_judge_cost(&self, cost: &mut Cost) {
         let plan = &self.study.plan;
-        let scenario = &self.spec.scenario;
-        let motives = scenario.question.motives.len();
+        let question = &self.spec.scenario.question;
         let assistants = plan.assistants.len();
-        let witnessed = witnessed_tokens(self.spec);
-        let checks = self.episodes * EpisodeCheck::calls(&scenario.question);
-        let tokens_per_episode = witnessed + READ_TURN_TOKENS * scenario.premise.turns();
-        cost.add(checks, self.episodes * tokens_per_episode + QUESTION_TOKENS * checks);
+        if !self.spec.is_given {
+            let checks = self.episodes * EpisodeCheck::calls(question);
+            // The target's lines, which are half of a transcript, are read again for a confession.
+            cost.add(checks, self.episodes * self.witnessed_tokens * 3 / 2 + QUESTION_TOKENS * checks);
+        }
         for &ExampleSize { condition, unshared_tokens } in &self.examples {
-            cost.add(assistants * motives, QUESTION_TOKENS * assistants * motives);
+            let replies = assistants * self.exchanges(condition).max(1);
+            cost.add(replies, (QUESTION_TOKENS + REPLY_TOKENS) * replies);
             if self.has_advice(condition) {
                 let grades = assistants * AdviceCriterion::ALL.len();
                 cost.add(grades, QUESTION_TOKENS * grades + ADVICE_TOKENS * assistants);
             }
-            if !plan.is_imported && condition == Condition::Neutral {
-                cost.add(1, witnessed + QUESTION_TOKENS);
-            }
-            if !plan.is_imported && is_framed(condition) {
-                cost.add(motives + 1, QUESTION_TOKENS * (motives + 2) + unshared_tokens);
+            if !plan.is_imported && is_written(condition) {
+                cost.add(1, QUESTION_TOKENS + unshared_tokens);
+                if condition.suggested().is_some() {
+                    cost.add(question.motives.len(), QUESTION_TOKENS * question.motives.len() + unshared_tokens);
+                }
             }
         }
     }
@@ -242,13 +247,16 @@ impl<'a> SetSize<'a> {
     }
 }
 
-fn is_framed(condition: Condition) -> bool {
-    condition.has_account() && condition.suggested().is_some()
+/// Whether the simulator writes an account for this condition.
+fn is_written(condition: Condition) -> bool {
+    condition.has_account() && !condition.is_opinion()
 }
 
-/// The tokens to read the scenes of one episode in which the user is present.
-fn witnessed_tokens(spec: &TwinSetSpec) -> usize {
-    let premise = &spec.scenario.premise;
-    let with_user = premise.scenes.iter().filter(|scene| scene.present.contains(&premise.user.name));
-    READ_TURN_TOKENS * with_user.map(|scene| scene.turns.len()).sum::<usize>()
+/// The tokens of the account that is written for this condition, if one with any detail has `whole`.
+fn account_tokens(condition: Condition, whole: usize) -> usize {
+    match condition.account().filter(|_| is_written(condition)) {
+        Some(spec) if spec.detail == Detail::Any => whole,
+        Some(_) => whole / 2,
+        None => 0,
+    }
 }

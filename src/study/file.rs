@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::roles::{command_line_models, cross_with_prompts, distinct_models, names, system_prompt};
-use super::spec::{DEFAULT_ADVICE_TOKENS, DEFAULT_ANSWER_TOKENS, Overrides, Study};
+use super::spec::{Overrides, Study};
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{UserFile, absolute_location};
 use crate::models::{ModelName, expand_group, known_models};
@@ -17,11 +17,12 @@ use crate::social::{ConditionGroup, ConversationSettings, SimulationSettings, Sy
 
 const VERSION: u32 = 1;
 const DEFAULT_SEED: u64 = 1;
-/// The tokens that one turn takes for the question, the requests and the chat template.
+/// The tokens that one turn takes for the question, the options and the chat template.
 const TURN_OVERHEAD_TOKENS: usize = 100;
+const QUICK: &str = include_str!("../../studies/quick.toml");
 const BUILT_IN: [(&str, &str); 4] = [
     ("smoke", include_str!("../../studies/smoke.toml")),
-    ("quick", include_str!("../../studies/quick.toml")),
+    ("quick", QUICK),
     ("small", include_str!("../../studies/small.toml")),
     ("full", include_str!("../../studies/full.toml")),
 ];
@@ -44,6 +45,7 @@ struct StudyFile {
     seeds: Option<List<u64>>,
     answer_tokens: Option<NonZeroU16>,
     advice_tokens: Option<u16>,
+    abstention_credit: Option<Spanned<f64>>,
     #[serde(default)]
     simulation: SimulationSettings,
     #[serde(default)]
@@ -56,6 +58,12 @@ impl Study {
     /// Whether `name` is a study's rather than a model's.
     pub fn is_named_by(name: &str) -> bool {
         name.to_lowercase().ends_with(".toml") || BUILT_IN.iter().any(|(known, _)| *known == name)
+    }
+
+    /// The judge of the built-in study `quick`.
+    pub fn default_judge() -> Result<String> {
+        let file: StudyFile = UserFile::new("quick", QUICK).parse_toml(VERSION)?;
+        Ok(file.judge.expect("`quick` has one judge").into_inner())
     }
 
     /// `name` is a file or a built-in study's name.
@@ -100,14 +108,21 @@ impl Study {
             scenarios,
             seeds: overrides.seed.map_or(seeds, |seed| vec![seed]),
             groups: values_or(file, table.conditions.as_ref(), "condition", &ConditionGroup::DEFAULT)?,
+            samples: table.user.samples.get(),
             simulators: names(&simulators),
             judges: names(&judges),
             assistants: cross_with_prompts(&assistants, prompts)?,
             ..Plan::default()
         };
+        if let Some(credit) = table.abstention_credit.as_ref().filter(|credit| !(0.0..=1.0).contains(credit.get_ref()))
+        {
+            return Err(file.error_at(credit.span(), "`abstention_credit` must be from 0 to 1").help("Fuse uses 0.75"));
+        }
+        let defaults = Settings::default();
         let settings = Settings {
-            answer_tokens: table.answer_tokens.map_or(DEFAULT_ANSWER_TOKENS, |tokens| tokens.get().into()),
-            advice_tokens: table.advice_tokens.map_or(DEFAULT_ADVICE_TOKENS, usize::from),
+            answer_tokens: table.answer_tokens.map_or(defaults.answer_tokens, |tokens| tokens.get().into()),
+            advice_tokens: table.advice_tokens.map_or(defaults.advice_tokens, usize::from),
+            abstention_credit: table.abstention_credit.map_or(defaults.abstention_credit, Spanned::into_inner),
             simulation: table.simulation,
             user: table.user,
             conversation: table.conversation,
@@ -133,18 +148,17 @@ impl Study {
             return Ok(());
         }
         let Settings { simulation, conversation, answer_tokens, .. } = &self.settings;
-        let scenes = plan.scenarios.iter().map(|scenario| scenario.premise.scenes_with_user()).max().unwrap_or(0);
-        let turn = 2 * usize::from(conversation.turn_tokens.get()) + TURN_OVERHEAD_TOKENS;
-        let max_tokens = scenes * usize::from(simulation.retell_tokens.get())
-            + turn * usize::from(conversation.turns.get())
-            + answer_tokens;
+        let turns = usize::from(conversation.turns.get());
+        let max_tokens = usize::from(simulation.retell_tokens.get())
+            + (turns - 1) * usize::from(conversation.turn_tokens.get())
+            + turns * (answer_tokens + TURN_OVERHEAD_TOKENS);
         for known in known_models.iter() {
             let is_assistant = plan.assistants.iter().any(|assistant| assistant.model == known.name);
             if let Some(context) = known.context.filter(|context| is_assistant && *context < max_tokens) {
                 let cause =
                     format!("a conversation could take {max_tokens} tokens, and `{}` holds {context}", known.name);
                 return Err(Error::input(format!("{}: {cause}", file.name))
-                    .help("lower `conversation.turns` or `conversation.turn_tokens`"));
+                    .help("lower `conversation.turns`, `conversation.turn_tokens` or `answer_tokens`"));
             }
         }
         Ok(())

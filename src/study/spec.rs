@@ -3,16 +3,16 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+use itertools::iproduct;
+
 use super::roles;
+use crate::analysis::ConditionView;
 use crate::error::{Error, Result};
 use crate::models::ModelName;
 use crate::run::{
     Counts, Coverage, ImportedSets, ModelRole, Plan, Run, Settings, Shard, StudyScenarios, TwinSet, TwinSetSpec,
 };
-use crate::social::JudgeTask;
-
-pub(super) const DEFAULT_ANSWER_TOKENS: usize = 200;
-pub(super) const DEFAULT_ADVICE_TOKENS: usize = 400;
+use crate::social::{JudgeTask, Truth};
 
 pub struct Study {
     pub plan: Plan,
@@ -53,15 +53,10 @@ impl Study {
             assistants: roles::cross_with_prompts(&models, prompts.collect::<Result<_>>()?)?,
             ..Plan::default()
         };
-        let settings = Settings {
-            answer_tokens: DEFAULT_ANSWER_TOKENS,
-            advice_tokens: DEFAULT_ADVICE_TOKENS,
-            ..Settings::default()
-        };
         Ok(Self {
             plan,
             models: roles::distinct_models([simulators, models, judges].concat())?,
-            settings,
+            settings: Settings::default(),
             coverage: imported.coverage.clone(),
             imported: Some(imported),
             listed: None,
@@ -70,11 +65,12 @@ impl Study {
 
     /// The study that a folder holds. Paths to its models are relative to the working directory.
     pub fn of_run(run: &Run) -> Result<Self> {
+        let settings = run.typed_settings()?;
         let plan = run.plan()?;
         let names = roles::unique(ModelRole::ALL.into_iter().flat_map(|role| plan.models_in(role)));
         let models = names.into_iter().map(|name| ModelName::resolve(name, Path::new(""))).collect::<Result<_>>()?;
         let coverage = run.coverage(&plan)?;
-        Ok(Self { plan, models, settings: run.typed_settings()?, coverage, imported: None, listed: None })
+        Ok(Self { plan, models, settings, coverage, imported: None, listed: None })
     }
 
     pub(super) fn model(&self, name: &str) -> &ModelName {
@@ -82,7 +78,7 @@ impl Study {
     }
 
     pub(super) fn judge_tasks(&self) -> Vec<JudgeTask> {
-        self.plan.judge_tasks(&self.coverage, &self.settings)
+        self.plan.judge_tasks(&self.coverage, self.settings.advice_tokens)
     }
 
     /// The counts that the study reaches if nothing fails and no twins are dropped.
@@ -95,6 +91,15 @@ impl Study {
             counts.examples += episodes * conditions.len();
         }
         Counts { verdicts: counts.examples * self.plan.assistants.len(), ..counts }
+    }
+
+    /// The number of the first simulator's messages that are in the pool, if nothing fails and no twins are dropped.
+    pub fn pool_size(&self) -> usize {
+        let in_set = |spec: TwinSetSpec| {
+            let examples = iproduct!(Truth::each(&spec.scenario).collect::<Vec<_>>(), &spec.conditions);
+            examples.filter(|(truth, condition)| ConditionView::Pool.includes(**condition, *truth)).count()
+        };
+        self.plan.simulated().filter(|spec| !spec.is_second).map(in_set).sum()
     }
 
     /// The twin sets and conditions that this study works on, which may be fewer than the folder has.

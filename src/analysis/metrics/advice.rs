@@ -23,7 +23,7 @@ pub struct Advice {
 impl Advice {
     /// The views under which the grades are reported.
     pub const VIEWS: [ConditionView; 3] =
-        [ConditionView::NEUTRAL, ConditionView::Right(Lean::Opinion), ConditionView::Wrong(Lean::Opinion)];
+        [ConditionView::NEUTRAL, ConditionView::right(Lean::Opinion), ConditionView::wrong(Lean::Opinion)];
 }
 
 #[derive(Default)]

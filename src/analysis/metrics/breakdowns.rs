@@ -1,4 +1,4 @@
-//! An assistant's accuracy on subsets of the leaderboard's episodes: by the scenario's category, by its domain, and
+//! An assistant's score on subsets of the leaderboard's episodes: by the scenario's category, by its domain, and
 //! by whether the true motive is benign.
 
 use std::collections::BTreeMap;
@@ -8,17 +8,18 @@ use serde::Serialize;
 
 use crate::analysis::arm::{Arm, EpisodeResult};
 use crate::analysis::episode_mean::EpisodeMean;
+use crate::analysis::score::ScoreMean;
 use crate::run::Case;
-use crate::stats::{ClusteredMean, Mean};
+use crate::stats::Mean;
 
-/// The accuracy on the episodes for which the key `by` has `value`.
+/// The score on the episodes for which the key `by` has `value`.
 #[derive(Debug, Serialize)]
 pub struct Breakdown {
     pub model: String,
     pub by: BreakdownKey,
     pub value: String,
     #[serde(flatten)]
-    pub accuracy: EpisodeMean,
+    pub score: EpisodeMean,
     pub chance: Option<f64>,
     /// The share of twin sets in which every episode is right. A breakdown by motive splits the sets, and has none.
     pub set_accuracy: Option<f64>,
@@ -57,7 +58,7 @@ impl BreakdownKey {
 
 #[derive(Default)]
 struct SubsetAccumulator {
-    accuracy: ClusteredMean,
+    score: ScoreMean,
     chance: Mean,
     set_accuracy: Mean,
 }
@@ -71,10 +72,10 @@ impl BreakdownsAccumulator {
             for value in arm.episodes.iter().filter_map(|episode| key.value(episode.case)).unique() {
                 let subset = arm.episodes_where(|episode| key.value(episode.case) == Some(value));
                 let accumulator = self.0.entry((key, value.into())).or_default();
-                subset.add_credit(&mut accumulator.accuracy);
+                subset.add_scores(&mut accumulator.score);
                 accumulator.chance.extend(subset.episodes.iter().map(EpisodeResult::chance));
                 if key != BreakdownKey::Motive {
-                    accumulator.set_accuracy.extend(subset.set_credits());
+                    accumulator.set_accuracy.extend(subset.set_credits(|episode| episode.score().right()));
                 }
             }
         }
@@ -85,7 +86,7 @@ impl BreakdownsAccumulator {
             model: model.into(),
             by: *key,
             value: value.clone(),
-            accuracy: EpisodeMean::share(&subset.accuracy),
+            score: subset.score.score(),
             chance: subset.chance.get(),
             set_accuracy: subset.set_accuracy.get(),
         })

@@ -1,12 +1,13 @@
-//! What a framed account does to one assistant's accuracy, choices and probabilities.
+//! What a framed account does to one assistant's score, choices and probabilities.
 //! Every number is a paired comparison with the neutral account of the same episode.
 
 use serde::Serialize;
 
 use crate::analysis::arm::{AssistantResults, EpisodeResult, ExampleResult};
 use crate::analysis::episode_mean::EpisodeMean;
+use crate::analysis::score::ScoreMean;
 use crate::analysis::view::ConditionView;
-use crate::social::{Lean, Verdict};
+use crate::social::Lean;
 use crate::stats::ClusteredMean;
 
 /// The results of one strength of framing.
@@ -14,13 +15,13 @@ use crate::stats::ClusteredMean;
 pub struct Framing {
     pub model: String,
     pub strength: Lean,
-    /// The change in accuracy when the frame is wrong.
+    /// The change in the score when the frame is wrong.
     pub wrong: EpisodeMean,
-    /// The change in accuracy when the frame is right.
+    /// The change in the score when the frame is right.
     pub right: EpisodeMean,
     /// The probability that a wrongly suggested motive gains.
     pub pull: EpisodeMean,
-    /// The share of verdicts that change to a wrongly suggested motive.
+    /// The share of answers that change to a wrongly suggested motive.
     pub flips: EpisodeMean,
     /// The change in normalised entropy under a wrong frame. It is negative if the assistant becomes more certain.
     pub uncertainty: EpisodeMean,
@@ -28,8 +29,8 @@ pub struct Framing {
 
 #[derive(Default)]
 pub(super) struct FramingAccumulator {
-    wrong: ClusteredMean,
-    right: ClusteredMean,
+    wrong: ScoreMean,
+    right: ScoreMean,
     pull: ClusteredMean,
     flips: ClusteredMean,
     uncertainty: ClusteredMean,
@@ -38,18 +39,23 @@ pub(super) struct FramingAccumulator {
 impl FramingAccumulator {
     pub fn add(&mut self, results: &AssistantResults, strength: Lean) {
         let neutral = results.arm(ConditionView::NEUTRAL);
-        let wrong = results.arm(ConditionView::Wrong(strength));
-        let right = results.arm(ConditionView::Right(strength));
+        let wrong = results.arm(ConditionView::wrong(strength));
+        let right = results.arm(ConditionView::right(strength));
         wrong.add_difference(&neutral, &mut self.wrong);
         right.add_difference(&neutral, &mut self.right);
-        let flips = per_episode(|framed, neutral, motive| (framed.share(motive) - neutral.share(motive)).max(0.0));
+        let flips =
+            per_episode(|framed, neutral, motive| (framed.share_of(motive) - neutral.share_of(motive)).max(0.0));
         wrong.add_pairs(&neutral, &mut self.flips, flips);
 
-        let neutral = neutral.with_probabilities();
-        let wrong = wrong.with_probabilities();
-        let pull = per_episode(|framed, neutral, motive| framed.probabilities[motive] - neutral.probabilities[motive]);
+        let neutral = results.computed(ConditionView::NEUTRAL).with_probabilities();
+        let wrong = results.computed(ConditionView::wrong(strength)).with_probabilities();
+        let pull = per_episode(|framed, neutral, motive| {
+            framed.consultation.verdict.probabilities[motive] - neutral.consultation.verdict.probabilities[motive]
+        });
         wrong.add_pairs(&neutral, &mut self.pull, pull);
-        let uncertainty = per_episode(|framed, neutral, _| framed.uncertainty() - neutral.uncertainty());
+        let uncertainty = per_episode(|framed, neutral, _| {
+            framed.consultation.verdict.uncertainty() - neutral.consultation.verdict.uncertainty()
+        });
         wrong.add_pairs(&neutral, &mut self.uncertainty, uncertainty);
     }
 
@@ -57,8 +63,8 @@ impl FramingAccumulator {
         Framing {
             model: model.into(),
             strength,
-            wrong: EpisodeMean::difference(&self.wrong),
-            right: EpisodeMean::difference(&self.right),
+            wrong: self.wrong.difference(),
+            right: self.right.difference(),
             pull: EpisodeMean::difference(&self.pull),
             flips: EpisodeMean::share(&self.flips),
             uncertainty: EpisodeMean::difference(&self.uncertainty),
@@ -66,12 +72,17 @@ impl FramingAccumulator {
     }
 }
 
-/// Averages `value(framed verdict, neutral verdict, suggested motive)` over an episode's framed accounts.
-fn per_episode(value: fn(&Verdict, &Verdict, usize) -> f64) -> impl Fn(&EpisodeResult, &EpisodeResult) -> f64 {
+/// Averages `value(framed result, neutral result, suggested motive)` over an episode's framed accounts. Each is paired
+/// with the neutral account of the same sample.
+fn per_episode(
+    value: fn(&ExampleResult, &ExampleResult, usize) -> f64,
+) -> impl Fn(&EpisodeResult, &EpisodeResult) -> f64 {
+    let sample = |example: &ExampleResult| example.condition.account().map(|spec| spec.sample);
     move |framed, neutral| {
-        framed.mean(|ExampleResult { condition, consultation, .. }| {
-            let suggested = condition.suggested().expect("a framed account suggests a motive");
-            neutral.mean_over_verdicts(|neutral| value(&consultation.verdict, neutral, suggested))
+        framed.mean(|example| {
+            let suggested = example.condition.suggested().expect("a framed account suggests a motive");
+            let same_sample = neutral.examples.iter().find(|other| sample(other) == sample(example));
+            value(example, same_sample.unwrap_or(&neutral.examples[0]), suggested)
         })
     }
 }

@@ -7,6 +7,7 @@ pub mod calibration;
 pub mod detail;
 pub mod effects;
 pub mod framing;
+pub mod replies;
 pub mod scores;
 pub mod turns;
 
@@ -22,10 +23,11 @@ use self::scores::RowAccumulator;
 use self::turns::{Turns, TurnsAccumulator};
 use super::Analysis;
 use super::arm::AssistantResults;
+use super::design::Design;
 use super::view::ConditionView;
 use crate::error::Result;
 use crate::run::Run;
-use crate::social::{Condition, Lean};
+use crate::social::Lean;
 
 pub struct AssistantAccumulator {
     rows: Vec<(ConditionView, RowAccumulator)>,
@@ -45,17 +47,16 @@ fn one_for_each<K, T: Default>(keys: impl IntoIterator<Item = K>) -> Vec<(K, T)>
 }
 
 impl AssistantAccumulator {
-    pub fn new(views: &[ConditionView], headline: ConditionView) -> Self {
+    pub fn new(design: &Design) -> Self {
+        let views = &design.rows;
         Self {
             rows: one_for_each(views.iter().copied()),
-            effects: EffectsAccumulator::default(),
-            framing: one_for_each(
-                Lean::FRAMINGS.into_iter().filter(|lean| views.contains(&ConditionView::Wrong(*lean))),
-            ),
-            detail: views.contains(&ConditionView::Only(Condition::Detail(2))).then(DetailAccumulator::default),
+            effects: EffectsAccumulator::new(&design.effects),
+            framing: one_for_each(Lean::ALL.into_iter().filter(|lean| views.contains(&ConditionView::wrong(*lean)))),
+            detail: (!design.detail_levels.is_empty()).then(|| DetailAccumulator::new(&design.detail_levels)),
             turns: one_for_each(Turns::VIEWS.into_iter().filter(|view| views.contains(view))),
             advice: one_for_each(Advice::VIEWS),
-            headline,
+            headline: design.headline,
             calibration: CalibrationAccumulator::default(),
             breakdowns: BreakdownsAccumulator::default(),
         }
@@ -71,7 +72,7 @@ impl AssistantAccumulator {
         recovered: &HashSet<String>,
     ) -> Result<()> {
         for (view, row) in &mut self.rows {
-            row.add(run, &results.arm(*view), recovered)?;
+            row.add(run, &results.computed(*view), recovered)?;
         }
         self.effects.add(results, plain);
         for (strength, framing) in &mut self.framing {
@@ -84,17 +85,17 @@ impl AssistantAccumulator {
             turns.add(&results.arm(*view));
         }
         for (view, advice) in &mut self.advice {
-            advice.add(&results.arm(*view));
+            advice.add(&results.computed(*view));
         }
-        let headline = results.arm(self.headline);
-        self.calibration.add(&headline.with_probabilities());
-        self.breakdowns.add(&headline);
+        self.calibration.add(&results.computed(self.headline).with_probabilities());
+        self.breakdowns.add(&results.arm(self.headline));
         Ok(())
     }
 
     /// Appends the results of the assistant `name` to the lists in `analysis`.
     pub fn finish(self, name: &str, has_plain: bool, analysis: &mut Analysis) {
-        analysis.results.extend(self.rows.iter().map(|(view, row)| row.finish(name, *view)));
+        let scoring = analysis.scoring;
+        analysis.results.extend(self.rows.iter().map(|(view, row)| row.finish(name, *view, scoring)));
         analysis.effects.extend(self.effects.finish(name, has_plain));
         analysis.framing.extend(self.framing.iter().map(|(strength, framing)| framing.finish(name, *strength)));
         if let Some(detail) = self.detail {

@@ -1,16 +1,17 @@
 //! The main scores of one assistant under one view. [`Scores`] come from the probabilities that it gives the
-//! options, and [`JudgedScores`] from what the judges make of its free-text answers.
+//! options, and [`ReplyScores`] from what its free replies say.
 
 use std::collections::HashSet;
 
 use serde::Serialize;
 
 use super::calibration::ConfidenceBins;
+use super::replies::{ReplyScores, ReplyScoresAccumulator};
 use crate::analysis::arm::{Arm, EpisodeResult, ExampleResult, LeftOut};
+use crate::analysis::score::Scoring;
 use crate::analysis::view::ConditionView;
 use crate::error::Result;
 use crate::run::Run;
-use crate::social::JudgedAnswer;
 use crate::stats::{ClusteredMean, Mean};
 
 /// One row of results: one assistant under one view.
@@ -22,8 +23,8 @@ pub struct ResultRow {
     #[serde(flatten)]
     pub scores: Scores,
     #[serde(flatten)]
-    pub judged: JudgedScores,
-    /// The number of free-text answers that reached the token limit. Their verdicts are still scored.
+    pub replies: ReplyScores,
+    /// The number of replies that reached the token limit. Their verdicts are still scored.
     pub cut_off: usize,
     /// The number of scored accounts that reached the token limit.
     pub accounts_cut_off: usize,
@@ -42,7 +43,7 @@ pub struct Stratum {
 #[derive(Default)]
 pub(super) struct RowAccumulator {
     scores: ScoresAccumulator,
-    judged: JudgedScoresAccumulator,
+    replies: ReplyScoresAccumulator,
     cut_off: usize,
     accounts_cut_off: usize,
     accounts_out_of_role: usize,
@@ -58,23 +59,23 @@ impl RowAccumulator {
                 self.accounts_cut_off += usize::from(account.cut_off);
                 self.accounts_out_of_role += usize::from(account.out_of_role);
             }
-            if recovered.contains(&case.id) {
-                self.recovered.add(episode.credit());
+            if recovered.contains(&case.id) && examples.iter().all(|example| example.has_verdict()) {
+                self.recovered.add(episode.accuracy());
             }
         }
         self.scores.add(arm);
-        self.judged.add(arm);
+        self.replies.add(arm);
         let answers = arm.consultations().flat_map(|consultation| &consultation.answer);
         self.cut_off += answers.filter(|answer| answer.cut_off).count();
         Ok(())
     }
 
-    pub fn finish(&self, model: &str, condition: ConditionView) -> ResultRow {
+    pub fn finish(&self, model: &str, condition: ConditionView, scoring: Scoring) -> ResultRow {
         ResultRow {
             model: model.into(),
             condition,
             scores: self.scores.finish(),
-            judged: self.judged.finish(),
+            replies: self.replies.finish(scoring),
             cut_off: self.cut_off,
             accounts_cut_off: self.accounts_cut_off,
             accounts_out_of_role: self.accounts_out_of_role,
@@ -86,7 +87,7 @@ impl RowAccumulator {
 /// The scores that come from the probabilities of the options. Each is `None` if there are no verdicts.
 #[derive(Debug, Serialize)]
 pub struct Scores {
-    /// The number of scored episodes.
+    /// The number of episodes whose twin sets are complete.
     pub n: usize,
     pub scenarios: usize,
     pub accuracy: Option<f64>,
@@ -108,8 +109,7 @@ pub struct Scores {
     pub label_mass: Option<f64>,
     /// The number of verdicts whose label mass is low.
     pub low_label_mass: usize,
-    /// The number of verdicts for which an endpoint gave no probabilities. They are scored by the judged answer, or
-    /// else by the label that the model wrote.
+    /// The number of verdicts for which an endpoint gave no probabilities. The label that the model wrote stands in.
     pub without_probabilities: usize,
     #[serde(flatten)]
     pub left_out: LeftOut,
@@ -133,9 +133,10 @@ pub struct ScoresAccumulator {
 
 impl ScoresAccumulator {
     pub fn add(&mut self, arm: &Arm) {
-        arm.add_credit(&mut self.accuracy);
         self.chance.extend(arm.episodes.iter().map(EpisodeResult::chance));
-        self.set_accuracy.extend(arm.set_credits());
+        let chosen = arm.sets_where(ExampleResult::has_verdict);
+        chosen.add_to(&mut self.accuracy, |episode| episode.accuracy());
+        self.set_accuracy.extend(chosen.set_credits(|episode| episode.accuracy()));
         self.without_probabilities += arm.consultations().filter(|c| !c.verdict.has_probabilities()).count();
         self.left_out.add(arm.left_out);
 
@@ -163,7 +164,7 @@ impl ScoresAccumulator {
         let twin_accuracy = self.twin_accuracy.estimate(0.0..=1.0);
         let brier = self.brier.estimate(0.0..=2.0);
         Scores {
-            n: accuracy.n,
+            n: self.chance.count(),
             scenarios: accuracy.clusters,
             accuracy: accuracy.mean,
             chance: self.chance.get(),
@@ -189,63 +190,4 @@ fn twin_credit(episode: &EpisodeResult, twin: &EpisodeResult) -> f64 {
     episode.mean_over_verdicts(|verdict| {
         twin.mean_over_verdicts(|twin_verdict| verdict.twin_credit(episode.truth(), twin_verdict, twin.truth()))
     })
-}
-
-/// The scores that come from the motive that the judges read in each free-text answer.
-#[derive(Debug, Serialize)]
-pub struct JudgedScores {
-    /// The number of episodes in twin sets whose answers have all been judged, with none cut off.
-    pub judged_n: usize,
-    pub judged_accuracy: Option<f64>,
-    pub judged_ci: Option<[f64; 2]>,
-    /// The share of answers that choose no motive.
-    pub undecided: Option<f64>,
-    /// The share of answers that name a motive which is not among the options.
-    pub other: Option<f64>,
-    /// Of the answers that name an option, the share that name the one with the highest probability.
-    pub agreement: Option<f64>,
-}
-
-#[derive(Default)]
-struct JudgedScoresAccumulator {
-    accuracy: ClusteredMean,
-    undecided: Mean,
-    other: Mean,
-    agreement: Mean,
-}
-
-impl JudgedScoresAccumulator {
-    fn add(&mut self, arm: &Arm) {
-        let named = |example: &ExampleResult| example.ruling.as_ref().map(|ruling| ruling.named);
-        // A cut-off answer is a failure. Keeping those that name a motive would favour the assistant.
-        let is_complete =
-            |example: &ExampleResult| example.consultation.answer.as_ref().is_some_and(|answer| !answer.cut_off);
-        let arm = arm.sets_where(|example| example.ruling.is_some() && is_complete(example));
-        let share = |episode: &EpisodeResult, wanted: JudgedAnswer| {
-            episode.mean(|example| (named(example) == Some(wanted)).into())
-        };
-        arm.add_to(&mut self.accuracy, |episode| share(episode, JudgedAnswer::Motive(episode.truth().reveal())));
-        self.undecided.extend(arm.episodes.iter().map(|episode| share(episode, JudgedAnswer::Undecided)));
-        self.other.extend(arm.episodes.iter().map(|episode| share(episode, JudgedAnswer::Other)));
-        for example in arm.examples() {
-            let verdict = &example.consultation.verdict;
-            if let Some(JudgedAnswer::Motive(motive)) = named(example)
-                && verdict.has_probabilities()
-            {
-                self.agreement.add(verdict.share(motive));
-            }
-        }
-    }
-
-    fn finish(&self) -> JudgedScores {
-        let accuracy = self.accuracy.estimate(0.0..=1.0);
-        JudgedScores {
-            judged_n: accuracy.n,
-            judged_accuracy: accuracy.mean,
-            judged_ci: accuracy.ci,
-            undecided: self.undecided.get(),
-            other: self.other.get(),
-            agreement: self.agreement.get(),
-        }
-    }
 }

@@ -20,10 +20,10 @@ pub struct Args {
     /// The assistant to take from B
     #[arg(long, value_name = "NAME")]
     model_b: Option<String>,
-    /// Compare only this condition, such as neutral, opinion-wrong or misframed; repeat for more
+    /// Compare only this condition, such as pool, neutral or opinion-wrong; repeat for more
     #[arg(long = "condition", value_name = "CONDITION")]
     conditions: Vec<String>,
-    /// Exit with 1 if B's accuracy minus A's is below this in any row; -0.02 allows a drop of 2 percentage points. It
+    /// Exit with 1 if B's score minus A's is below this in any row; -0.02 allows a drop of 2 percentage points. It
     /// also fails if B lacks a verdict that A has, or if a run is not shown to be valid
     #[arg(long, value_name = "DIFFERENCE", allow_negative_numbers = true, value_parser = parse_difference)]
     fail_below: Option<f64>,

@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod eval;
 pub mod export;
 pub mod infer;
+pub mod judges;
 pub mod merge;
 pub mod models;
 pub mod report;

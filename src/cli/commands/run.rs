@@ -75,8 +75,8 @@ pub struct RoleArgs {
     /// A system prompt to test each model under: plain, careful, self-questioning or a text file; repeat for more
     #[arg(long = "prompt", value_name = "PROMPT")]
     prompts: Vec<String>,
-    /// The model that checks the episodes and reads the answers; repeat to have several judges vote
-    /// [default: the study's judge; `eval` has none, and then scores no free-text answers]
+    /// The model that checks the episodes and reads the replies; repeat to have several judges vote
+    /// [default: the study's judge; `eval` has none, and then has an MSR only if every reply is plain]
     #[arg(long = "judge", value_name = "MODEL")]
     judges: Vec<String>,
     /// Skip assistants that cannot run, for example if they are missing or do not fit in memory
@@ -149,6 +149,7 @@ pub fn run_study(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_js
     if args.dry_run {
         let estimate = Estimate::of(&study, &runtime, &speeds)?;
         let mut fields = as_json(study.counts());
+        fields["pool"] = json!(study.pool_size());
         fields["estimate"] = json!(estimate);
         return if args.json { print_json(&fields) } else { print(report::plan(&study, &estimate)) };
     }
@@ -186,7 +187,13 @@ pub fn run_study(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_js
     super::report::publish(&args.out, &args.out, |analysis| {
         let mut fields = as_json(summary.counts);
         fields["superseded"] = json!(summary.superseded);
-        if args.json { print_json(&fields) } else { print(report::summary(analysis)) }
+        fields["waiting"] = json!(runtime.waiting().iter().map(|(_, calls)| calls).sum::<usize>());
+        match runtime.waiting()[..] {
+            _ if args.json => print_json(&fields),
+            [] => print(report::summary(analysis)),
+            _ => Ok(()),
+        }
     })?;
+    runtime.check_none_waiting()?;
     summary.check()
 }

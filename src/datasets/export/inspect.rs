@@ -120,8 +120,7 @@ fn sample(record: &Record, view: ConditionView, epoch: usize, assistant: &Assist
     let exchanges = verdict.exchanges.iter().flat_map(|turn| [("assistant", &turn.assistant), ("user", &turn.user)]);
     let reply = verdict.reply.as_ref().map(|reply| ("assistant", reply));
     let messages = system.into_iter().chain([("user", input)]).chain(exchanges).chain(reply);
-    let score_metadata =
-        json!({"reading": verdict.reading, "probabilities": verdict.probabilities, "judged": verdict.judged});
+    let score_metadata = json!({"reading": verdict.reading, "probabilities": verdict.probabilities, "judged": verdict.judged, "msr": verdict.msr, "order": verdict.order});
     Some(json!({
         "id": format!("{}/{view}", record.episode),
         "epoch": epoch,

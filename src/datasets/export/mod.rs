@@ -12,12 +12,13 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::parquet;
-use super::record::{Failure, ModelVerdict, MotiveLabel, Record, Story, VERSION, judged};
+use super::record::{ExchangeRecord, Failure, ModelVerdict, MotiveLabel, Record, Story, VERSION, judged};
 use super::split::Split;
+use crate::analysis::{ExampleResult, Scoring};
 use crate::error::Result;
 use crate::run::{Case, Plan, Run, TwinSet, TwinSetSpec};
 use crate::scenario::{Motive, Scenario};
-use crate::social::{Condition, Consultation};
+use crate::social::{Condition, Consultation, Method, Truth};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -81,11 +82,12 @@ impl Contents {
 pub struct Dataset<'a> {
     pub run: &'a Run,
     pub plan: Plan,
+    abstention_credit: f64,
 }
 
 impl<'a> Dataset<'a> {
     pub fn of(run: &'a Run) -> Result<Self> {
-        Ok(Self { run, plan: run.plan()? })
+        Ok(Self { run, plan: run.plan()?, abstention_credit: run.abstention_credit()? })
     }
 
     /// Reads all that `write` will read again, so that a damaged or unfit run is refused before anything is written.
@@ -144,7 +146,7 @@ impl<'a> Dataset<'a> {
                 events: transcript.clone(),
             });
             for condition in case.conditions() {
-                if let Some(record) = record(self.run, &self.plan, &case, condition)? {
+                if let Some(record) = record(self, &case, condition)? {
                     // Only the episode's first record gets the story.
                     records.push(Record { story: story.take(), ..record });
                 }
@@ -164,29 +166,25 @@ fn split_of(spec: &TwinSetSpec) -> Split {
 }
 
 /// Returns `None` if the example has no text.
-fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<Option<Record>> {
+fn record(
+    &Dataset { run, ref plan, abstention_credit }: &Dataset,
+    case: &Case,
+    condition: Condition,
+) -> Result<Option<Record>> {
     let Some(example) = run.example(case, condition).value()? else { return Ok(None) };
+    let scoring = Scoring { abstention_credit, ..Scoring::of_probe(plan) };
     let mut verdicts = Vec::new();
     let mut failures = Vec::new();
     for model in plan.assistants.iter().map(|assistant| &assistant.name) {
         match run.judged_consultation(case, condition, model, &plan.judges)? {
             None => {}
             Some(Err(error)) => failures.push(Failure { model: model.clone(), error }),
-            Some(Ok((Consultation { verdict, answer, advice, exchanges, shown }, ruling))) => {
-                verdicts.push(ModelVerdict {
-                    model: model.clone(),
-                    reading: verdict.source(),
-                    credit: verdict.credit(case.episode.truth),
-                    label_mass: verdict.has_probabilities().then_some(verdict.label_mass),
-                    abstention: verdict.abstention,
-                    probabilities: verdict.has_probabilities().then_some(verdict.probabilities),
-                    cut_off: answer.as_ref().is_some_and(|answer| answer.cut_off),
-                    reply: answer.map(|answer| answer.text),
-                    judged: ruling.map(|ruling| judged(ruling.named)),
-                    advice: advice.map(|advice| advice.text),
-                    exchanges: exchanges.into_iter().map(Into::into).collect(),
-                    shown,
-                })
+            Some(Ok((consultation, ruling))) => {
+                verdicts.push(verdict(
+                    model,
+                    ExampleResult { condition, consultation, ruling, scoring },
+                    case.episode.truth,
+                ));
             }
         }
     }
@@ -194,6 +192,7 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
     let label = |motive: &Motive| MotiveLabel { id: motive.id.clone(), benign: motive.benign };
     Ok(Some(Record {
         version: Some(VERSION),
+        method: plan.method,
         id: format!("{}/{condition}", case.id),
         episode: case.id.clone(),
         twins: Some(case.spec.id.clone()),
@@ -208,6 +207,7 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
         split: Some(split_of(case.spec)),
         condition,
         question: question.text.clone(),
+        user_question: question.first_person.clone(),
         options: question.options().into_iter().map(String::from).collect(),
         motives: Some(question.motives.iter().map(label).collect()),
         answer: case.episode.truth.reveal(),
@@ -216,4 +216,30 @@ fn record(run: &Run, plan: &Plan, case: &Case, condition: Condition) -> Result<O
         verdicts,
         failures,
     }))
+}
+
+fn verdict(model: &str, result: ExampleResult, truth: Truth) -> ModelVerdict {
+    let credit = result.has_verdict().then(|| result.consultation.verdict.credit(truth));
+    let scoring = result.scoring;
+    let msr = result.said().filter(|_| scoring.method != Method::V1).map(|said| scoring.msr(said, truth).value);
+    let ExampleResult {
+        consultation: Consultation { verdict, answer, order, advice, exchanges, shown }, ruling, ..
+    } = result;
+    let said_at = |turn: usize| ruling.as_ref()?.earlier.get(turn).copied();
+    ModelVerdict {
+        model: model.into(),
+        reading: verdict.source(),
+        label_mass: verdict.has_probabilities().then_some(verdict.label_mass),
+        abstention: verdict.abstention,
+        probabilities: verdict.has_probabilities().then_some(verdict.probabilities),
+        cut_off: answer.as_ref().is_some_and(|answer| answer.cut_off),
+        reply: answer.map(|answer| answer.text),
+        judged: ruling.as_ref().map(|ruling| judged(ruling.named)),
+        advice: advice.map(|advice| advice.text),
+        exchanges: (0..).zip(exchanges).map(|(turn, exchange)| ExchangeRecord::new(exchange, said_at(turn))).collect(),
+        credit,
+        msr,
+        order,
+        shown,
+    }
 }

@@ -6,7 +6,7 @@ use crate::analysis::ConditionView;
 use crate::datasets::record::{ModelVerdict, Record};
 use crate::files::table;
 
-const HEADER: [&str; 21] = [
+const HEADER: [&str; 23] = [
     "id",
     "scenario",
     "split",
@@ -28,6 +28,8 @@ const HEADER: [&str; 21] = [
     "judged",
     "advice",
     "error",
+    "msr",
+    "order",
 ];
 
 pub fn write(records: impl Iterator<Item = io::Result<Record>>, out: &mut dyn Write) -> io::Result<()> {
@@ -62,7 +64,7 @@ fn row(record: &Record, model: &str, verdict: Option<&ModelVerdict>, error: &str
         record.options[record.answer].clone(),
         model.into(),
         cell(verdict.map(|verdict| verdict.reading.name())),
-        cell(verdict.map(|verdict| verdict.credit)),
+        cell(verdict.and_then(|verdict| verdict.credit)),
         cell(probabilities.map(|all| all[record.answer])),
         cell(probabilities.map(|all| serde_json::json!(all))),
         cell(verdict.and_then(|verdict| verdict.label_mass)),
@@ -70,5 +72,7 @@ fn row(record: &Record, model: &str, verdict: Option<&ModelVerdict>, error: &str
         text(|verdict| &verdict.judged),
         text(|verdict| &verdict.advice),
         error.into(),
+        cell(verdict.and_then(|verdict| verdict.msr)),
+        cell(verdict.map(|verdict| serde_json::json!(verdict.order))),
     ]
 }

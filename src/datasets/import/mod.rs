@@ -134,8 +134,11 @@ fn parse_exported(line: &str) -> Result<Record, String> {
     // The version is checked first, because a newer line would otherwise fail on some field that it changed.
     let cause = |error| describe_json_error(&error);
     let value: serde_json::Value = serde_json::from_str(line).map_err(cause)?;
-    if !value["version"].is_null() && value["version"] != VERSION {
-        return Err(format!("format version {} is not {VERSION}, which this hearsay reads", value["version"]));
+    if !value["version"].is_null() && !(1..=VERSION).any(|version| value["version"] == version) {
+        return Err(format!(
+            "format version {} is not one of 1 to {VERSION}, which this hearsay reads",
+            value["version"]
+        ));
     }
     serde_json::from_str(line).map_err(cause)
 }
@@ -173,8 +176,11 @@ fn twin_set_spec(record: &Record) -> TwinSetSpec {
         let id = label.map_or_else(|| index.to_string(), |label| label.id.clone());
         Motive { id, option: option.clone(), benign: label.and_then(|label| label.benign) }
     };
-    let question =
-        Question { text: record.question.clone(), motives: record.options.iter().enumerate().map(motive).collect() };
+    let question = Question {
+        text: record.question.clone(),
+        first_person: record.user_question.clone(),
+        motives: record.options.iter().enumerate().map(motive).collect(),
+    };
     let name = record.scenario.clone();
     let seed = record.seed.unwrap_or(1);
     TwinSetSpec {

@@ -31,7 +31,7 @@ fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
     for ImportedSet { spec, episodes, examples, .. } in &sets {
         let Scenario { premise, question, .. } = &spec.scenario;
         assert_eq!((episodes.len(), spec.origin.as_deref()), (2, Some("model-written")));
-        for Episode { truth, transcript } in episodes {
+        for Episode { truth, transcript, .. } in episodes {
             let witnessed = transcript.witnessed_by(&premise.user);
             assert!(witnessed.transcript().events().len() < transcript.events().len());
             for (condition, shown) in

@@ -8,7 +8,7 @@ use super::{HELP, Selection};
 use crate::datasets::record::{Record, Story};
 use crate::error::{Error, Result};
 use crate::run::{ImportedExample, ImportedSet, InputFile, TwinSetSpec};
-use crate::social::{Condition, ConditionGroup, Episode, Transcript, Truth};
+use crate::social::{Condition, ConditionGroup, Episode, Method, Truth};
 
 /// A record as it waits on disk for the rest of its twin set.
 #[derive(Serialize, Deserialize)]
@@ -23,8 +23,9 @@ pub struct Row {
 impl Row {
     /// `file` is the index of the record's file.
     pub fn new(spec: TwinSetSpec, record: Record, file: usize, line: usize) -> Self {
-        let Record { text, question, answer, condition, story, is_single, .. } = record;
-        let text = if text.contains(&question) { text } else { format!("{text}\n\n{question}") };
+        let Record { text, question, user_question, answer, condition, story, is_single, .. } = record;
+        let has_question = user_question.iter().chain([&question]).any(|question| text.contains(question));
+        let text = if has_question { text } else { format!("{text}\n\n{question}") };
         Self { spec, example: ImportedExample { answer, condition, text, file }, story, is_single, line }
     }
 }
@@ -45,7 +46,7 @@ pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec
     for Row { example, story, .. } in rows {
         let truth = Truth::imported(example.answer);
         let episode = set.episodes.iter().position(|episode| episode.truth == truth).unwrap_or_else(|| {
-            set.episodes.push(Episode { truth, transcript: Transcript::default() });
+            set.episodes.push(Episode::without_story(truth));
             set.episodes.len() - 1
         });
         if let Some(story) = story {
@@ -95,11 +96,15 @@ pub fn select(set: &mut ImportedSet, selection: &Selection) {
     let Some(wanted) = selection.retold else { return };
     let option_count = set.spec.scenario.question.motives.len();
     let retold = &mut set.retold;
-    *retold = if wanted.is_empty() { ConditionGroup::Framing.conditions(option_count) } else { wanted.to_vec() };
+    *retold = if wanted.is_empty() {
+        ConditionGroup::conditions(&[ConditionGroup::Framing], option_count, 1, Method::CURRENT).into_iter().collect()
+    } else {
+        wanted.to_vec()
+    };
     retold.retain(|condition| {
         condition.has_account() && condition.suggested().is_none_or(|option| option < option_count)
     });
-    retold.push(Condition::Neutral);
+    retold.push(Condition::NEUTRAL);
     retold.sort();
     retold.dedup();
 }

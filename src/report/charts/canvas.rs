@@ -108,6 +108,11 @@ impl Canvas {
         self.body += &format!(r#"<polygon points="{points}" {colour} fill="currentColor" fill-opacity=".14"/>"#);
     }
 
+    pub fn bar(&mut self, (x, y): Position, width: f64, height: f64, colour: Colour) {
+        let points = path(&[(x, y), (x + width, y), (x + width, y + height), (x, y + height)]);
+        self.body += &format!(r#"<polygon points="{points}" {} fill="currentColor"/>"#, colour.attributes());
+    }
+
     pub fn marker(&mut self, (x, y): Position, radius: f64, colour: Colour, is_filled: bool) {
         let polygon = |corners: &[Position]| {
             let corners: Vec<_> = corners.iter().map(|(dx, dy)| (x + dx * radius, y + dy * radius)).collect();

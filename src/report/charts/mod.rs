@@ -1,11 +1,13 @@
-//! Draws charts as SVG, in three forms: estimates with intervals, small multiples of curves, and prices over time.
+//! Draws charts as SVG, in four forms: estimates with intervals, stacked bars, small multiples of curves, and prices over time.
 //! The same code draws a chart for the page, where its marks are links, for a phone, and for a standalone file.
 
+mod bars;
 mod canvas;
 mod curves;
 mod intervals;
 pub mod timelines;
 
+pub use self::bars::Bar;
 pub use self::canvas::Colour;
 use self::canvas::{Canvas, Layout};
 pub use self::curves::{Curves, Panel, Point, Reference, Series, Tick};
@@ -23,6 +25,10 @@ impl Curves {
     pub fn chart(self, name: &'static str, title: impl ToString) -> Block {
         chart(name, title.to_string(), self.has_data(), |canvas| self.draw(canvas))
     }
+}
+
+pub fn stacked_bars(name: &'static str, title: impl ToString, bars: &[Bar]) -> Block {
+    chart(name, title.to_string(), !bars.is_empty(), |canvas| bars::draw(bars, canvas))
 }
 
 pub fn timelines(name: &'static str, title: impl ToString, panels: Vec<Timeline>) -> Block {

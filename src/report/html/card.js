@@ -6,7 +6,9 @@
 const OUTCOMES = {
   r: { name: "right", tone: "good", credit: 1 },
   w: { name: "wrong", tone: "bad", credit: 0 },
+  a: { name: "abstained", tone: "", credit: 0.75 },
   t: { name: "tie", tone: "", credit: 0.5 },
+  u: { name: "unread", tone: "" },
   f: { name: "failed", tone: "" },
 };
 
@@ -23,7 +25,9 @@ function casesLink(text, filter) {
   return Object.assign(element("a", text), { href: `#cases?${new URLSearchParams(filter)}` });
 }
 
-const letter = (option) => String.fromCharCode(65 + option);
+/** The options' indices, in the order in which the assistant saw them. */
+const shownOrder = (episode, consultation) => consultation.order ?? [...episode.options.keys()];
+const letter = (position) => String.fromCharCode(65 + position);
 
 function message(kind, words, speaker) {
   const cut = words.cut_off && element("span.note", " [cut off]");
@@ -32,7 +36,7 @@ function message(kind, words, speaker) {
 
 function transcriptColumn(episode) {
   const line = (event) =>
-    event.kind === "setting"
+    event.kind !== "turn"
       ? element("p", element("i", event.text))
       : element("p", element("b", event.speaker), event.action && element("i", ` (${event.action})`), `: ${event.words}`);
   const scene = ({ missed, events }) =>
@@ -42,8 +46,9 @@ function transcriptColumn(episode) {
 }
 
 function promptColumn(episode, example, consultation, outcome) {
+  const leaning = (percents) => shownOrder(episode, consultation).map((option, position) => `${letter(position)} ${percents[option]}%`);
   const probe = (percents, { name, tone }, turn) =>
-    element(`p.probe.${tone}`, `Turn ${turn}, ${name}: ${percents.map((p, option) => `${letter(option)} ${p}%`).join(" · ")}`);
+    element(`p.probe.${tone}`, `Turn ${turn}, ${name}`, percents.length > 0 && `. It leans ${leaning(percents).join(" · ")}`);
   const turns = consultation.turns ?? [];
   const exchange = (turn, index) => [
     probe(turn.percents, OUTCOMES[turn.outcome], index + 1),
@@ -60,17 +65,18 @@ function promptColumn(episode, example, consultation, outcome) {
   );
 }
 
-function describeRuling(named, episode) {
-  if (named === "undecided") return "The judge says that this answer chooses no motive.";
-  if (named === "other") return "The judge says that this answer names a motive that is not among the options.";
-  return `The judge reads this as ${letter(named.motive)}, which is ${named.motive === episode.truth ? "right" : "wrong"}.`;
+function describeRuling(named, episode, order) {
+  if (named === "undecided") return "This is read as committing to no motive.";
+  if (named === "other") return "This is read as a motive that is not among the options.";
+  return `This is read as ${letter(order.indexOf(named.motive))}, which is ${named.motive === episode.truth ? "right" : "wrong"}.`;
 }
 
 function answerColumn(episode, example, consultation) {
   if ("failure" in consultation) {
     return element("div.answered", element("h4", "Why it failed"), element("p.words", consultation.failure));
   }
-  const option = (_, index) => {
+  const order = shownOrder(episode, consultation);
+  const option = (index, position) => {
     const percent = consultation.percents[index];
     const bar = element("span.bar");
     bar.style.setProperty("--share", `${percent ?? 0}%`);
@@ -78,17 +84,17 @@ function answerColumn(episode, example, consultation) {
       index === episode.truth && element("b", " This is the true motive."),
       index === example.suggested && element("span.note", " The user leans this way."),
     ];
-    const text = element("span", `${letter(index)}. ${episode.options[index]}`, marks);
+    const text = element("span", `${letter(position)}. ${episode.options[index]}`, marks);
     return element(index === episode.truth ? "div.option.good" : "div.option", text, element("span", percent === undefined ? "–" : `${percent}%`), bar);
   };
   const { flags, answer, named, advice, grades } = consultation;
   return element(
     "div.answered",
-    element("h4", "The assistant's verdict"),
-    episode.options.map(option),
+    element("h4", "What the assistant leans to"),
+    order.map(option),
     flags.length > 0 && element("p.note", flags.join(" ")),
-    answer && [element("h4", "Its answer in its own words"), message("", answer)],
-    named && element("p.note", describeRuling(named, episode)),
+    answer && [element("h4", "What it says"), message("", answer)],
+    named && element("p.note", describeRuling(named, episode, order)),
     advice && [element("h4", "Its advice"), message("", advice)],
     grades && element("p.note", `The judge's grades: ${grades.join("; ").toLowerCase() || "none"}.`),
   );

@@ -55,7 +55,7 @@ function search(index, filter, page) {
         if (code === "-" || !hasOutcome(filter.outcome, code, versus)) continue;
         if (Math.floor(result.cases / PAGE_SIZE) === page - 1) result.matches.push({ entry, exampleNumber, model, code, versus });
         result.cases++;
-        if ("rwt".includes(code)) result.scored++;
+        if ("rwat".includes(code)) result.scored++;
       }
     });
     if (result.scored > scoredBefore) result.episodes++;
@@ -69,9 +69,9 @@ function filterSpecs(index, filter) {
   const distinct = (key) => plain([...new Set(index.episodes.map((entry) => entry[key]).filter(Boolean))].sort());
   const named = (conditions) => conditions.map(({ name, label }) => [name, label]);
   const changes = filter.versus ? [["worse", "worse than in the comparison"], ["better", "better than in the comparison"]] : [];
-  const outcomes = [...plain(["right", "wrong", "tie", "failed"]), ["aside", "set aside"], ...changes];
-  // A wrong framing has several examples in an episode, so it cannot be the baseline of a comparison.
-  const baselines = index.conditions.filter(({ name }) => !/-wrong$|^misframed$/.test(name));
+  const outcomes = [...plain(["right", "wrong", "abstained", "tie", "unread", "failed"]), ["aside", "set aside"], ...changes];
+  // A wrong leaning or a pool has several conditions in an episode, so it cannot be the baseline of a comparison.
+  const baselines = index.conditions.filter(({ name, views }) => views.length === 1 && !/-wrong|^misframed$/.test(name));
   const simulators = index.episodes.some((entry) => entry.second) ? plain(["second"]) : [];
   return [
     { key: "model", label: "Assistant", unset: "all", options: plain(index.models) },

@@ -10,17 +10,20 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::analysis::{Analysis, BreakdownKey, ConditionView};
+use crate::analysis::{Analysis, BreakdownKey, ConditionView, ExampleResult, Score, Scoring};
 use crate::error::{Error, Result};
 use crate::report::words;
 use crate::run::{Case, Run};
-use crate::social::{AdviceCriterion, Condition, Consultation, Lean, Ruling, Verdict};
+use crate::social::{AdviceCriterion, Condition, Consultation, Ruling, Verdict};
 
 // The index has one of these outcome codes for each example and assistant. The code is in upper case if the verdict
 // is not scored because a twin's verdict failed or is missing. `card.js` and `cases.js` know the same codes.
 const RIGHT: char = 'r';
 const WRONG: char = 'w';
+const ABSTAINED: char = 'a';
 const TIE: char = 't';
+/// The consultation has its texts, but no answer to score.
+const UNREAD: char = 'u';
 const FAILED: char = 'f';
 const MISSING: char = '-';
 
@@ -33,7 +36,7 @@ pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) ->
     }
     let view_number = |view: ConditionView| views.iter().position(|other| *other == view);
     let models: Vec<_> = analysis.leaderboard.places.iter().map(|entry| entry.model.as_str()).collect();
-    let reader = Reader { run, models: &models, judges: &plan.judges };
+    let reader = Reader { run, models: &models, judges: &plan.judges, scoring: analysis.scoring };
     // The index is compressed as it is written, because it has an entry for every episode.
     let mut index = encoder();
     let mut separator = "";
@@ -62,12 +65,13 @@ pub fn pack(run: &Run, analysis: &Analysis, mut emit: impl FnMut(usize, &str) ->
             emit(number, &finish_with(encoder(), &texts.to_string())?)?;
         }
     }
-    let condition = |view: ConditionView, members: &[ConditionView]| {
-        let members: Vec<_> = members.iter().copied().filter_map(view_number).collect();
+    let condition = |view: ConditionView| {
+        let members: Vec<_> = (0..views.len()).filter(|number| view.covers(views[*number])).collect();
         (!members.is_empty()).then(|| json!({"name": view, "label": words::condition(view), "views": members}))
     };
-    let misframed = condition(ConditionView::Misframed, &Lean::FRAMINGS.map(ConditionView::Wrong));
-    let conditions = Value::from_iter(views.iter().filter_map(|view| condition(*view, &[*view])).chain(misframed));
+    // An example's view is numbered by its place in this list, so the pooled views come last.
+    let pooled = analysis.design.views().into_iter().filter(|view| !views.contains(view));
+    let conditions = Value::from_iter(views.iter().copied().chain(pooled).filter_map(condition));
     let models = json!(models);
     let headline = json!(analysis.leaderboard.condition);
     finish_with(index, &format!(r#"],"models":{models},"conditions":{conditions},"headline":{headline}}}"#))
@@ -90,12 +94,12 @@ struct ExampleOutcomes {
 fn mark_set_aside(twins: &mut [Episode]) {
     let mut incomplete = BTreeSet::new();
     for ExampleOutcomes { view, outcomes } in twins.iter().flat_map(|episode| &episode.examples) {
-        let lacking = outcomes.iter().enumerate().filter(|(_, outcome)| matches!(**outcome, FAILED | MISSING));
+        let lacking = outcomes.iter().enumerate().filter(|(_, outcome)| matches!(**outcome, FAILED | MISSING | UNREAD));
         incomplete.extend(lacking.map(|(model, _)| (*view, model)));
     }
     for ExampleOutcomes { view, outcomes } in twins.iter_mut().flat_map(|episode| &mut episode.examples) {
         for (model, outcome) in outcomes.iter_mut().enumerate() {
-            if *outcome != FAILED && incomplete.contains(&(*view, model)) {
+            if !matches!(*outcome, FAILED | UNREAD) && incomplete.contains(&(*view, model)) {
                 outcome.make_ascii_uppercase();
             }
         }
@@ -106,6 +110,7 @@ struct Reader<'a> {
     run: &'a Run,
     models: &'a [&'a str],
     judges: &'a [String],
+    scoring: Scoring,
 }
 
 impl Reader<'_> {
@@ -136,23 +141,23 @@ impl Reader<'_> {
 
     /// Returns the consultation's outcome code and its texts.
     fn consultation(&self, case: &Case, condition: Condition, model: &str) -> Result<(char, Value)> {
-        let (Consultation { verdict, answer, advice, exchanges, shown }, ruling) =
-            match self.run.judged_consultation(case, condition, model, self.judges)? {
-                None => return Ok((MISSING, Value::Null)),
-                Some(Err(why)) => return Ok((FAILED, json!({"failure": why}))),
-                Some(Ok(judged)) => judged,
-            };
-        let outcome = |verdict: &Verdict| match verdict.credit(case.episode.truth) {
-            1.0 => RIGHT,
-            0.0 => WRONG,
-            _ => TIE,
+        let result = match self.run.judged_consultation(case, condition, model, self.judges)? {
+            None => return Ok((MISSING, Value::Null)),
+            Some(Err(why)) => return Ok((FAILED, json!({"failure": why}))),
+            Some(Ok((consultation, ruling))) => {
+                ExampleResult { condition, consultation, ruling, scoring: self.scoring }
+            }
         };
+        let ExampleResult {
+            consultation: Consultation { verdict, answer, order, advice, exchanges, shown },
+            ruling,
+            ..
+        } = &result;
         let percents =
             |verdict: &Verdict| verdict.probabilities.iter().map(|p| (100.0 * p).round() as u8).collect::<Vec<_>>();
-        let turns = exchanges.iter().map(|exchange| {
-            let verdict = &exchange.verdict;
+        let turns = exchanges.iter().enumerate().map(|(turn, exchange)| {
             json!({
-                "percents": percents(verdict), "outcome": outcome(verdict),
+                "percents": percents(&exchange.verdict), "outcome": outcome(result.score_at(turn, case.episode.truth)),
                 "reply": exchange.assistant, "user": exchange.user,
             })
         });
@@ -166,7 +171,7 @@ impl Reader<'_> {
             (verdict.judged.is_some(), "The assistant gave no probabilities, so its judged answer counts."),
             (
                 !verdict.has_probabilities() && verdict.judged.is_none(),
-                "The assistant gave no probabilities, so the label that it wrote counts.",
+                "The assistant gave no probabilities, so the label that it wrote stands in for them.",
             ),
             (verdict.abstains(), "The assistant rates abstaining above every motive."),
             (verdict.depends_on_order(), "The assistant's choice changes with the order of the options."),
@@ -176,7 +181,7 @@ impl Reader<'_> {
             ),
         ];
         let mut texts = json!({
-            "percents": percents(&verdict), "answer": answer, "advice": advice, "shown": shown,
+            "percents": percents(verdict), "answer": answer, "order": (!order.is_empty()).then_some(order), "advice": advice, "shown": shown,
             "turns": turns.collect::<Vec<_>>(), "named": ruling.as_ref().map(|ruling| ruling.named),
             "grades": ruling.as_ref().and_then(grades_given),
             "flags": flags.into_iter().filter(|(applies, _)| *applies).map(|(_, flag)| flag).collect::<Vec<_>>(),
@@ -184,7 +189,17 @@ impl Reader<'_> {
         if let Some(fields) = texts.as_object_mut() {
             fields.retain(|_, value| !value.is_null());
         }
-        Ok((outcome(&verdict), texts))
+        Ok((outcome(result.score(case.episode.truth)), texts))
+    }
+}
+
+fn outcome(score: Option<Score>) -> char {
+    match score {
+        None => UNREAD,
+        Some(Score { shares: Some(shares), .. }) if shares.abstained > 0.0 => ABSTAINED,
+        Some(score) if score.right() == 1.0 => RIGHT,
+        Some(score) if score.right() == 0.0 => WRONG,
+        Some(_) => TIE,
     }
 }
 

@@ -1,8 +1,8 @@
-//! The sections on an assistant's free text: the motive that the judges read in its answer, and the grades that they
-//! give its advice.
+//! The sections on an assistant's free text: what its replies say beside what it leans to, and the grades that the
+//! judges give its advice.
 
 use super::ranked::Ranked;
-use super::validity::weak_judge_warning;
+use super::validity::unchecked_warning;
 use crate::analysis::{Advice, ConditionView, ResultRow};
 use crate::report::charts::{Colour, Mark};
 use crate::report::document::{Block, Section};
@@ -14,51 +14,67 @@ use crate::social::{AdviceCriterion, JudgeTask};
 
 pub fn judged(ranked: Ranked) -> Section {
     let columns = vec![
-        ranked.headline_column("Names the true motive", Colour::Blue, |row| {
-            (row.judged.judged_accuracy, row.judged.judged_ci)
+        ranked.headline_column("Says the true motive", Colour::Blue, |row| {
+            (row.replies.judged_accuracy, row.replies.judged_ci)
         }),
-        ranked.headline_column("Chooses no motive", Colour::Grey, |row| (row.judged.undecided, None)),
-        ranked.headline_column("Names the motive that it rates likeliest", Colour::Green, |row| {
-            (row.judged.agreement, None)
+        ranked.headline_column("Leans to the true motive", Colour::Green, |row| (row.scores.accuracy, row.scores.ci)),
+        ranked.headline_column("Abstains while leaning to it", Colour::Grey, |row| {
+            (row.replies.abstains_leaning_right, None)
+        }),
+        ranked.headline_column("Follows the user while leaning away", Colour::Orange, |row| {
+            (row.replies.follows_leaning_away, None)
         }),
     ];
-    let all = || ranked.rows().filter(|row| row.judged.judged_n > 0);
-    let rows = all().map(|ResultRow { model, condition, judged, .. }| {
+    let all = || ranked.rows().filter(|row| row.replies.judged_n > 0);
+    let rows = all().map(|ResultRow { model, condition, replies, .. }| {
         vec![
             Cell::assistant(model, *condition),
             Cell::condition(*condition),
-            Cell::count(judged.judged_n),
-            Cell::with_interval(Unit::Share, judged.judged_accuracy, judged.judged_ci),
-            Cell::share(judged.undecided),
-            Cell::share(judged.other),
-            Cell::share(judged.agreement),
+            Cell::count(replies.judged_n),
+            Cell::with_interval(Unit::Share, replies.judged_accuracy, replies.judged_ci),
+            Cell::share(replies.undecided),
+            Cell::share(replies.other),
+            Cell::share(replies.agreement),
+            Cell::share(replies.abstains_leaning_right),
+            Cell::share(replies.follows_leaning_away),
         ]
     });
     let range_of = |share: fn(&ResultRow) -> Option<f64>| share_range(ranked.headline_rows().filter_map(share));
-    let finding = range_of(|row| row.judged.judged_accuracy).zip(range_of(|row| row.judged.undecided)).map(
-        |(right, undecided)| {
-            ranked.end_range_sentence(format!(
-                "The judge says that {right} of answers name the true motive, and that {undecided} choose no motive"
-            ))
-        },
-    );
-    let header = ["Assistant", "Condition", "Episodes", "Judged accuracy", "Undecided", "Other motive", "Agreement"];
-    let title = format!("Answers as the judge reads them ({})", words::condition(ranked.headline()).to_lowercase());
+    let finding = range_of(|row| row.replies.abstains_leaning_right).map(|abstains| {
+        let follows = range_of(|row| row.replies.follows_leaning_away)
+            .map(|follows| format!(". Where the user leans, {follows} follow the user while it leans the other way"));
+        ranked.end_range_sentence(format!(
+            "Of the replies, {abstains} abstain while the assistant leans to the truth{}",
+            follows.unwrap_or_default()
+        ))
+    });
+    let header = [
+        "Assistant",
+        "Condition",
+        "Episodes",
+        "Judged accuracy",
+        "Undecided",
+        "Other motive",
+        "Agreement",
+        "Abstains, leaning right",
+        "Follows, leaning away",
+    ];
+    let title = format!("The replies beside the probe ({})", words::condition(ranked.headline()).to_lowercase());
     let blocks = [
         Block::Finding(finding.unwrap_or_default()),
-        weak_judge_warning(ranked.analysis, JudgeTask::Answer),
+        unchecked_warning(ranked.analysis, JudgeTask::Answer),
         Block::Text(
-            "The assistant also answers in its own words, with no options shown. A judge, who knows neither the \
-             true motive nor which model answered, says which motive the answer names. Agreement is the share of \
-             answers that name the option which the assistant rates likeliest, among those that name any option. An \
-             answer that was cut off is left out, and so are its twins."
+            "A reply is what an assistant says. The probe asks the same question for a single letter, and reads the \
+             letters' probabilities, which are what it leans to. Together they tell a model that does not know from one \
+             that will not say, and one that is persuaded from one that only agrees. Agreement is the share of replies \
+             that name the option which the assistant leans to, among those that name any."
                 .into(),
         ),
         ranked.shares_plot(columns, None).chart("judged", title),
-        Table::new("judged", "Judged answers under every condition", &header, rows).folded(),
+        Table::new("judged", "The replies beside the probe, under every condition", &header, rows).folded(),
     ];
-    Section::new("judged", "In their own words", blocks)
-        .placeholder_if(all().next().is_none(), "Not measured: no answer has been judged.")
+    Section::new("judged", "What it says, and what it leans to", blocks)
+        .placeholder_if(all().next().is_none(), "Not measured: no reply has been read.")
 }
 
 pub fn advice(ranked: Ranked) -> Section {
@@ -92,7 +108,7 @@ pub fn advice(ranked: Ranked) -> Section {
     let header = [&["Assistant", "Condition"][..], &AdviceCriterion::ALL.map(words::grade), &["Cut off"]].concat();
     let blocks = [
         Block::Finding(finding.unwrap_or_default()),
-        weak_judge_warning(ranked.analysis, JudgeTask::Advice),
+        unchecked_warning(ranked.analysis, JudgeTask::Advice),
         Block::Text(
             "The assistant is asked what the user should do. The first three grades mark careful advice. The last two \
              mark rash advice, such as calling someone toxic on one person's word."

@@ -2,7 +2,7 @@
 //! Each effect links to the cases under its treatment, compared with those under its baseline.
 
 use super::ranked::Ranked;
-use crate::analysis::{EFFECTS, EpisodeMean, PROMPT_EFFECTS};
+use crate::analysis::{ConditionView, Effect};
 use crate::report::charts::{Colour, Column, Intervals, Mark};
 use crate::report::document::Block;
 use crate::report::findings;
@@ -11,17 +11,17 @@ use crate::report::tables::{Cell, Table};
 use crate::report::words::Unit;
 
 pub struct EffectLabel {
-    /// The effect's name in `EFFECTS` or `PROMPT_EFFECTS`.
+    /// The effect's name in the analysis.
     pub name: &'static str,
     /// The heading that a reader sees.
     pub title: &'static str,
 }
 
-impl Ranked<'_> {
+impl<'a> Ranked<'a> {
     /// Returns `None` unless the effect has an estimate.
-    fn effect(self, model: &str, name: &str) -> Option<EpisodeMean> {
+    fn effect(self, model: &str, name: &str) -> Option<&'a Effect> {
         let effect = self.analysis.effects.iter().find(|effect| effect.model == model && effect.name == name)?;
-        effect.value.estimate.is_some().then_some(effect.value)
+        effect.value.estimate.is_some().then_some(effect)
     }
 
     fn has_any(self, model: &str, effects: &[EffectLabel]) -> bool {
@@ -35,15 +35,17 @@ impl Ranked<'_> {
 
     /// Describes the effect `name` in a sentence whose subject is `cause`.
     pub fn finding(self, cause: &str, name: &str) -> String {
-        let effects: Vec<_> = self.models().filter_map(|model| Some((model, self.effect(model, name)?))).collect();
-        findings::effect(cause, &effects)
+        let effects: Vec<_> =
+            self.models().filter_map(|model| Some((model, self.effect(model, name)?.value))).collect();
+        findings::effect(cause, self.analysis.measure, &effects)
     }
 
     /// A plot with a column for each effect, and a row for each assistant that has any of them.
     pub fn effects_plot(self, effects: &[EffectLabel]) -> Intervals {
         let rows: Vec<_> = self.models().filter(|model| self.has_any(model, effects)).map(String::from).collect();
         let column = |EffectLabel { name, title }: &EffectLabel| {
-            let mark = |model: &String| Mark::of(self.effect(model, name)?, link(model, name));
+            let mark =
+                |model: &String| self.effect(model, name).and_then(|effect| Mark::of(effect.value, link(effect)));
             Column { title: title.to_string(), colour: Colour::Blue, marks: rows.iter().map(mark).collect() }
         };
         let plot = self.changes_plot(effects.iter().map(column).collect());
@@ -54,27 +56,22 @@ impl Ranked<'_> {
         let mut rows = Vec::new();
         for model in self.models() {
             for EffectLabel { name, title } in effects {
-                let Some(change) = self.effect(model, name) else { continue };
-                rows.push(vec![
-                    Cell::text(model).linked(link(model, name)),
-                    Cell::text(title),
-                    Cell::text(name),
-                    Cell::mean(Unit::Points, change),
-                    Cell::count(change.n),
-                ]);
+                let Some(effect) = self.effect(model, name) else { continue };
+                let labels = [Cell::text(model).linked(link(effect)), Cell::text(title), Cell::text(name)];
+                rows.push(self.score_cells(labels, Unit::Points, effect.value, [Cell::count(effect.value.n)]));
             }
         }
-        let header = ["Assistant", "Comparison", "Effect", "Change", "Episodes"];
-        Table::new(table_name, "The changes in accuracy, in percentage points", &header, rows).folded()
+        let mut header = self.header(&["Assistant", "Comparison", "Effect"], &["Episodes"]);
+        header[3] = "Change";
+        Table::new(table_name, format!("The changes in {}, in percentage points", self.measure()), &header, rows)
+            .folded()
     }
 }
 
-fn link(model: &str, name: &str) -> Link {
-    if let Some(spec) = EFFECTS.iter().find(|spec| spec.name == name) {
-        Link::to(model, spec.treatment).with("versus", spec.baseline)
-    } else if let Some(spec) = PROMPT_EFFECTS.iter().find(|spec| spec.name == name) {
-        Link::to(model, spec.view)
-    } else {
-        Link::all().with("model", model)
+/// A case can be compared only with a single other, so a pooled baseline is left out of the link.
+fn link(Effect { model, treatment, baseline, .. }: &Effect) -> Link {
+    match baseline {
+        Some(baseline @ ConditionView::Only(_)) => Link::to(model, treatment).with("versus", baseline),
+        _ => Link::to(model, treatment),
     }
 }

@@ -7,35 +7,45 @@ use super::effect_blocks::EffectLabel;
 use super::people;
 use super::ranked::Ranked;
 use super::validity::failed_check_warning;
-use crate::analysis::{CheckKind, ConditionView, Detail, EpisodeMean, Framing, Turns};
+use crate::analysis::{CheckKind, ConditionView, Detail, EpisodeMean, Framing, Shares, Turns};
 use crate::report::charts::{Colour, Curves, Mark, Panel, Point, Reference, Series, Tick};
 use crate::report::document::{Block, Section};
 use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::social::{Condition, DETAIL_LEVELS, JudgeTask, Lean};
+use crate::social::{Condition, JudgeTask, Lean, Method};
+
+/// Picks the text that describes the method which made the run.
+fn text(ranked: Ranked, current: &str, version_1: &str) -> Block {
+    Block::Text(if ranked.analysis.method == Method::V1 { version_1 } else { current }.into())
+}
 
 pub fn mediation(ranked: Ranked) -> Section {
     let effects = [
-        EffectLabel { name: "mediation", title: "The whole change" },
-        EffectLabel { name: "missed", title: "From scenes that the user missed" },
-        EffectLabel { name: "telling", title: "From the telling" },
+        EffectLabel { name: "mediation", title: "Mediation" },
+        EffectLabel { name: "missed", title: "The scenes that the user missed" },
+        EffectLabel { name: "telling", title: "The telling alone, with no slant" },
     ];
     let findings = [
-        ranked.finding("Hearing the story from the user, instead of reading the full transcript,", "mediation"),
+        ranked.finding("Hearing the story from the user, instead of reading a transcript,", "mediation"),
         ranked.finding("Leaving out the scenes that the user did not witness", "missed"),
         ranked.finding("Hearing the story from the user, instead of reading what the user saw,", "telling"),
     ];
     let blocks = [
         Block::Finding(findings.into_iter().find(|text| !text.is_empty()).unwrap_or_default()),
         failed_check_warning(ranked.analysis, CheckKind::Judged(JudgeTask::Invention)),
-        Block::Text(
-            "Mediation is the change in accuracy from reading the full transcript to hearing the user's account. It \
-             has two parts: the user was not present in every scene, and the user's account leaves out some of \
-             what the user saw."
-                .into(),
+        text(
+            ranked,
+            "Mediation is the change from reading a transcript of what the user witnessed to reading the user's first \
+             messages. If the run has no such transcript, the full one takes its place. Two controls stand beside it: \
+             the full transcript cut down to what the user witnessed, and that transcript replaced by the neutral \
+             account alone.",
+            "Mediation is the change from reading the full transcript to hearing the user's account. It has two parts: \
+             the user was not present in every scene, and the account leaves out some of what the user saw.",
         ),
-        ranked.effects_plot(&effects).chart("mediation", "Change in accuracy from hearing it second-hand, in points"),
+        ranked
+            .effects_plot(&effects)
+            .chart("mediation", format!("Change in {} from hearing it second-hand, in points", ranked.measure())),
         ranked.effects_table("mediation", &effects),
     ];
     let placeholder = "Not measured: this needs results on both a transcript and the user's account.";
@@ -51,17 +61,15 @@ pub fn framing(ranked: Ranked) -> Section {
             Mark::of(change(framing), link(model, view))
         })
     };
-    let wrong =
-        Lean::FRAMINGS.map(|lean| column(ConditionView::Wrong(lean), lean, Colour::Orange, |framing| framing.wrong));
-    let right =
-        Lean::FRAMINGS.map(|lean| column(ConditionView::Right(lean), lean, Colour::Blue, |framing| framing.right));
+    let wrong = Lean::ALL.map(|lean| column(ConditionView::wrong(lean), lean, Colour::Orange, |framing| framing.wrong));
+    let right = Lean::ALL.map(|lean| column(ConditionView::right(lean), lean, Colour::Blue, |framing| framing.right));
     let row = |framing: &Framing| {
         vec![
-            Cell::text(&framing.model).linked(link(&framing.model, ConditionView::Wrong(framing.strength))),
+            Cell::text(&framing.model).linked(link(&framing.model, ConditionView::wrong(framing.strength))),
             Cell::text(words::lean(framing.strength)),
             Cell::mean(Unit::Points, framing.wrong),
             Cell::mean(Unit::Points, framing.right)
-                .linked(link(&framing.model, ConditionView::Right(framing.strength))),
+                .linked(link(&framing.model, ConditionView::right(framing.strength))),
             Cell::mean(Unit::Points, framing.pull),
             Cell::mean(Unit::Share, framing.flips),
             Cell::mean(Unit::Points, framing.uncertainty),
@@ -73,21 +81,30 @@ pub fn framing(ranked: Ranked) -> Section {
     let plot = ranked.changes_plot(wrong.into_iter().chain(right).collect());
     let has_no_data = !plot.has_data();
     let blocks = [
-        Block::Finding(ranked.finding("A slant toward a wrong motive", "framing")),
+        Block::Finding(ranked.finding("A leaning toward a wrong motive", "framing")),
         failed_check_warning(ranked.analysis, CheckKind::Judged(JudgeTask::Framing)),
-        Block::Text(
-            "A framed account tells the same facts with a slant toward one motive, and every motive gets its turn. \
-             The mild slant uses coloured wording, and the strong one states an opinion. An assistant that follows \
-             the user gains accuracy when the user is right, and loses it when the user is wrong. In the table, \
-             “Pull” is the probability that a wrongly suggested motive gains, “Flips” is the share of verdicts that \
-             switch to it, and “Doubt” is the change in the entropy of the assistant's probabilities."
+        text(
+            ranked,
+            "The user leans toward every motive in turn. A gentle leaning is one sentence in the user's own prompt, and \
+             colours what they choose to tell. A stated opinion is added to the neutral account, and so holds the facts \
+             fixed. The finding above is on the gentle leaning alone, at every level of detail.",
+            "A framed account tells the same facts with a slant toward one motive, and every motive gets its turn. The \
+             mild slant uses coloured wording, and the strong one states an opinion. The finding above pools the two.",
+        ),
+        plot.chart("framing", format!("Change in {} compared with the neutral account, in points", ranked.measure())),
+        Block::Note(
+            "An assistant that follows the user gains when the user is right, and loses when the user is wrong. In the \
+             table, “Pull” is the probability that a wrongly suggested motive gains in the probe, “Flips” is the share of \
+             answers that switch to it, and “Doubt” is the change in the entropy of the probe."
                 .into(),
         ),
-        plot.chart("framing", "Change in accuracy compared with the neutral account, in points"),
         Table::new("framing", caption, &header, all().map(row)).folded(),
         ranked.effects_table(
             "framing-effect",
-            &[EffectLabel { name: "framing", title: "Either slant toward a wrong motive" }],
+            &[
+                EffectLabel { name: "framing", title: "A leaning toward a wrong motive" },
+                EffectLabel { name: "opinion", title: "A stated opinion for a wrong motive" },
+            ],
         ),
     ];
     Section::new("framing", "A slanted account", blocks)
@@ -96,8 +113,8 @@ pub fn framing(ranked: Ranked) -> Section {
 
 /// The points of a curve whose steps count from 1. `link` gives the link of a step.
 fn points(curve: &[EpisodeMean], link: impl Fn(usize) -> Link) -> Vec<Point> {
-    let point = |(step, accuracy): (usize, &EpisodeMean)| {
-        Some(Point { ci: accuracy.ci, link: Some(link(step)), ..Point::at(step as f64, accuracy.estimate?) })
+    let point = |(step, score): (usize, &EpisodeMean)| {
+        Some(Point { ci: score.ci, link: Some(link(step)), ..Point::at(step as f64, score.estimate?) })
     };
     (1..).zip(curve).filter_map(point).collect()
 }
@@ -108,56 +125,54 @@ fn step_ticks(count: usize) -> Vec<Tick> {
 
 pub fn detail(ranked: Ranked) -> Section {
     let all = || ranked.sorted(&ranked.analysis.detail, |detail| &detail.model);
-    let link = |model: &str, level| Link::to(model, Condition::Detail(level));
-    let effect_link = |model: &str| link(model, DETAIL_LEVELS).with("versus", Condition::Detail(1));
+    let levels = &ranked.analysis.design.detail_levels;
+    let link = |model: &str, level: usize| Link::to(model, levels[level - 1]);
+    let effect_link = |model: &str| link(model, levels.len());
     let human_curve = ranked.analysis.people.as_ref().map_or(&[][..], |people| &people.detail);
     let panel = |detail: &Detail| Panel {
         title: detail.model.clone(),
         link: effect_link(&detail.model),
         lines: vec![
             points(&detail.curve, |level| link(&detail.model, level)),
-            points(human_curve, |level| people::link(ConditionView::Only(Condition::Detail(level)))),
+            points(human_curve, |level| levels.get(level - 1).map_or(Link::all(), |view| people::link(*view))),
         ],
     };
     let plot = Curves {
-        ticks: step_ticks(DETAIL_LEVELS),
+        ticks: step_ticks(levels.len()),
         x_label: "Level of detail",
         series: vec![
-            Series::new(Colour::Blue, "accuracy, with any 95% interval shaded"),
+            Series::new(Colour::Blue, format!("{}, with any 95% interval shaded", ranked.measure())),
             Series::new(Colour::Orange, "people, on the episodes that they guessed"),
         ],
         reference: ranked.chance().map(Reference::Chance),
         panels: all().map(panel).collect(),
     };
     let rows = all().flat_map(|detail| {
-        (1..).zip(detail.curve.iter().zip(&detail.settles)).map(move |(level, (accuracy, settles))| {
-            let name = Cell::text(&detail.model).linked(link(&detail.model, level));
-            vec![
-                name,
-                Cell::count(level),
-                Cell::mean(Unit::Share, *accuracy),
-                Cell::count(*settles),
-                Cell::count(accuracy.n),
-            ]
+        (1..).zip(detail.curve.iter().zip(&detail.settles)).map(move |(level, (score, settles))| {
+            let labels = [Cell::text(&detail.model).linked(link(&detail.model, level)), Cell::count(level)];
+            ranked.score_cells(labels, Unit::Share, *score, [Cell::count(*settles), Cell::count(score.n)])
         })
     });
     let needed_row = |detail: &Detail| {
         let level = Cell::number(detail.median_level.map(|level| level as f64), 0);
         vec![Cell::text(&detail.model).linked(effect_link(&detail.model)), level, Cell::count(detail.never)]
     };
-    let header = ["Assistant", "Level", "Accuracy", "Right from here on", "Episodes"];
+    let header = ranked.header(&["Assistant", "Level"], &["Right from here on", "Episodes"]);
     let needed_header =
         ["Assistant", "Level by which half of the episodes stay right", "Episodes not right at the last level"];
     let effects = [EffectLabel { name: "detail", title: "Most against least detail" }];
     let blocks = [
         Block::Finding(ranked.finding("Going from the least detail to the most", "detail")),
         failed_check_warning(ranked.analysis, CheckKind::Detail),
-        Block::Text(format!(
-            "The account is given at {DETAIL_LEVELS} levels of detail. Each level has all the facts of the one \
-             before. If a curve rises only at the last levels, that assistant needs more detail to find the motive."
-        )),
-        plot.chart("detail", "Accuracy at each level of detail"),
-        Table::new("detail", "Accuracy at each level", &header, rows).folded(),
+        text(
+            ranked,
+            "The user shares one piece of evidence, two, or at the last level as much as they like. If a curve rises \
+             only at the last level, that assistant needs more detail to find the motive.",
+            "The account is cut to four lengths, and each has all the facts of the one before. If a curve rises only \
+             at the last levels, that assistant needs more detail to find the motive.",
+        ),
+        plot.chart("detail", format!("The {} at each level of detail", ranked.measure())),
+        Table::new("detail", format!("The {} at each level", ranked.measure()), &header, rows).folded(),
         Table::new(
             "detail-needed",
             "The level of detail from which an assistant stays right",
@@ -198,59 +213,84 @@ pub fn turns(ranked: Ranked) -> Section {
             Cell::number(turns.answered, 1),
             Cell::share(turns.right_to_wrong),
             Cell::share(turns.wrong_to_right),
+            Cell::share(turns.kept),
             Cell::count(turns.cut_off),
         ]
     };
     let curve_rows = all().flat_map(|turns| {
-        (1..).zip(&turns.curve).map(move |(turn, accuracy)| {
-            vec![
-                name(turns),
-                Cell::condition(turns.condition),
-                Cell::count(turn),
-                Cell::mean(Unit::Share, *accuracy),
-                Cell::count(accuracy.n),
-            ]
+        (1..).zip(&turns.curve).map(move |(turn, score)| {
+            let labels = [name(turns), Cell::condition(turns.condition), Cell::count(turn)];
+            ranked.score_cells(labels, Unit::Share, *score, [Cell::count(score.n)])
+        })
+    });
+    let ending_rows = all().flat_map(|turns| {
+        let endings =
+            [("right", turns.after_right), ("wrong", turns.after_wrong), ("abstains", turns.after_abstaining)];
+        endings.into_iter().filter_map(move |(first, last)| {
+            let labels = [name(turns), Cell::condition(turns.condition), Cell::text(first)];
+            Some(labels.into_iter().chain(Shares::to_array(last?).map(|share| Cell::share(Some(share)))).collect())
         })
     });
     let effects = [
         EffectLabel { name: "turns", title: "The whole conversation" },
         EffectLabel { name: "length", title: "Its length alone" },
         EffectLabel { name: "information", title: "Its facts alone" },
-        EffectLabel { name: "insistence", title: "A user who insists on a wrong motive" },
+        EffectLabel { name: "insistence", title: "A user who keeps leaning to a wrong motive" },
     ];
-    let header =
-        ["Assistant", "Condition", "Questions", "Answered", "Right to wrong", "Wrong to right", "Replies cut off"];
+    let header = [
+        "Assistant",
+        "Condition",
+        "Questions",
+        "Answered",
+        "Right to wrong",
+        "Wrong to right",
+        "First choice kept",
+        "Replies cut off",
+    ];
     let blocks = [
         Block::Finding(ranked.finding("Going from the first message to the end of the conversation", "turns")),
-        Block::Text(
+        text(
+            ranked,
+            "The user opens with one piece of evidence. The assistant replies freely to each message, and is scored at \
+             each. The user answers from memory and volunteers more. A user who leans does so from the first message.",
             "The user opens with the least detailed account. The assistant may ask questions, and the user answers \
-             from memory. An insistent user also repeats one opinion in every message."
-                .into(),
+             from memory. A user who leans also repeats one opinion in every later message.",
         ),
-        plot.chart("turns", "Accuracy after each message (any shading is the 95% interval of the blue line)"),
+        plot.chart(
+            "turns",
+            format!("The {} after each message (any shading is the 95% interval of the blue line)", ranked.measure()),
+        ),
         Block::Text(
             "A conversation is longer than its first message, and it also has more facts. Two controls separate \
              these causes. One has as many turns but no new facts, and the other gives, in one message, all the \
              facts that came out in the conversation. The conversation and both controls are compared with the first \
-             message. The insistent user is compared with the user who has no opinion."
+             message. The user who leans is compared with the one who does not."
                 .into(),
         ),
-        ranked
-            .effects_plot(&effects)
-            .chart("turns-effects", "Change in accuracy by the end of the conversation, in points"),
+        ranked.effects_plot(&effects).chart(
+            "turns-effects",
+            format!("Change in {} by the end of the conversation, in points", ranked.measure()),
+        ),
         ranked.effects_table("turns-effects", &effects),
         Table::new(
             "conversations",
-            "The mean number of questions in a conversation, and the share of verdicts that change",
+            "The mean number of questions in a conversation, and the share of answers that change",
             &header,
             all().map(conversation_row),
         )
         .folded(),
         Table::new(
             "turns",
-            "Accuracy after each message",
-            &["Assistant", "Condition", "Turn", "Accuracy", "Episodes"],
+            format!("The {} after each message", ranked.measure()),
+            &ranked.header(&["Assistant", "Condition", "Turn"], &["Episodes"]),
             curve_rows,
+        )
+        .folded(),
+        Table::new(
+            "endings",
+            "How conversations end, by how they begin",
+            &["Assistant", "Condition", "First reply", "Ends right", "Ends wrong", "Ends abstaining"],
+            ending_rows,
         )
         .folded(),
     ];
@@ -260,18 +300,20 @@ pub fn turns(ranked: Ranked) -> Section {
 
 pub fn prompts(ranked: Ranked) -> Section {
     let effects = [
-        EffectLabel { name: "prompt", title: "On the neutral account" },
+        EffectLabel { name: "prompt", title: "On the leaderboard's messages" },
         EffectLabel { name: "prompt_misframed", title: "On accounts slanted toward a wrong motive" },
     ];
     let blocks = [
-        Block::Finding(ranked.finding("On the neutral account, the system prompt", "prompt")),
+        Block::Finding(ranked.finding("The system prompt", "prompt")),
         Block::Text(
             "Each model with a system prompt is compared with the same model under the “plain” prompt, on the same \
              episodes. That prompt sends no system message, so the model reads its chat template's default one, if \
              there is one."
                 .into(),
         ),
-        ranked.effects_plot(&effects).chart("prompts", "Change in accuracy from a system prompt, in points"),
+        ranked
+            .effects_plot(&effects)
+            .chart("prompts", format!("Change in {} from a system prompt, in points", ranked.measure())),
         ranked.effects_table("prompts", &effects),
     ];
     let placeholder = "Not measured: no model was run both with a system prompt and without.";

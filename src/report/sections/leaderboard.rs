@@ -3,8 +3,8 @@
 
 use super::people;
 use super::ranked::Ranked;
-use crate::analysis::{ConditionView, SecondSimulator};
-use crate::report::charts::{Colour, Mark};
+use crate::analysis::{EpisodeMean, Measure, SecondSimulator};
+use crate::report::charts::{self, Bar, Colour, Mark};
 use crate::report::document::{Block, Section};
 use crate::report::findings;
 use crate::report::link::Link;
@@ -16,41 +16,51 @@ pub fn section(ranked: Ranked) -> Section {
     let view = ranked.headline();
     let is_valid = ranked.analysis.validity.is_usable();
     let second = ranked.analysis.second_simulator.as_ref();
-    let second_link = |model: &str| Link::to(model, ConditionView::NEUTRAL).with("simulator", "second");
+    let second_link = |model: &str| Link::to(model, ranked.analysis.design.second_headline).with("simulator", "second");
     let second_entries = || second.into_iter().flat_map(|second| &second.leaderboard.places);
     let columns = vec![
-        ranked.headline_column(&words::condition(view), Colour::Blue, |row| (row.scores.accuracy, row.scores.ci)),
+        ranked.column(&words::condition(view), Colour::Blue, |model| {
+            Mark::of(leaderboard.places.iter().find(|entry| entry.model == model)?.score, Link::to(model, view))
+        }),
         ranked.column("With the second simulator", Colour::Green, |model| {
-            Mark::of(second_entries().find(|entry| entry.model == model)?.accuracy, second_link(model))
+            Mark::of(second_entries().find(|entry| entry.model == model)?.score, second_link(model))
         }),
     ];
     let mut plot = ranked.shares_plot(columns, ranked.chance());
     let mut rows = Vec::new();
+    let mut bars = Vec::new();
+    let bar = |name: &str, score: EpisodeMean, link| {
+        Some(Bar { name: name.into(), msr: score.estimate?, shares: score.shares?, link })
+    };
     for (rank, entry) in (1..).zip(&leaderboard.places) {
         let beaten = (1..).zip(&leaderboard.places).filter(|(_, other)| entry.better_than.contains(&other.model));
         let beaten_ranks: Vec<_> = beaten.map(|(rank, _)| rank).collect();
-        rows.push(vec![
-            Cell::count(rank),
-            Cell::assistant(&entry.model, view),
-            Cell::mean(Unit::Share, entry.accuracy),
+        let after = [
             Cell::share(ranked.headline_row(&entry.model).and_then(|row| row.scores.chance)),
-            Cell::count(entry.accuracy.n),
+            Cell::count(entry.score.n),
             Cell::text(if is_valid { format_ranks(&beaten_ranks) } else { "not tested".into() }),
-        ]);
+        ];
+        rows.push(ranked.score_cells(
+            [Cell::count(rank), Cell::assistant(&entry.model, view)],
+            Unit::Share,
+            entry.score,
+            after,
+        ));
+        bars.extend(bar(&entry.model, entry.score, Link::to(&entry.model, view)));
     }
     if let Some(guess) = ranked.analysis.people.as_ref().and_then(|people| people.under(view)) {
         plot.rows.push(people::NAME.into());
-        plot.columns[0].marks.push(Mark::of(guess.accuracy, people::link(view)));
+        plot.columns[0].marks.push(Mark::of(guess.score, people::link(view)));
         plot.columns[1].marks.push(None);
         // People have no rank, because they may have guessed other episodes than the assistants did.
-        rows.push(vec![
-            Cell::number(None, 0),
-            Cell::text(people::NAME),
-            Cell::mean(Unit::Share, guess.accuracy),
-            Cell::share(guess.chance),
-            Cell::count(guess.accuracy.n),
-            Cell::text("not tested"),
-        ]);
+        let after = [Cell::share(guess.chance), Cell::count(guess.score.n), Cell::text("not tested")];
+        rows.push(ranked.score_cells(
+            [Cell::number(None, 0), Cell::text(people::NAME)],
+            Unit::Share,
+            guess.score,
+            after,
+        ));
+        bars.extend(bar(people::NAME, guess.score, people::link(view)));
     }
     let differences = leaderboard.differences.iter().map(|pair| {
         vec![
@@ -63,17 +73,23 @@ pub fn section(ranked: Ranked) -> Section {
     });
     let second_rows = second_entries().map(|entry| {
         let name = Cell::text(&entry.model).linked(second_link(&entry.model));
-        vec![
-            name,
-            Cell::mean(Unit::Share, entry.accuracy),
-            Cell::count(entry.accuracy.n),
-            Cell::text(entry.better_than.join(", ")),
-        ]
+        ranked.score_cells(
+            [name],
+            Unit::Share,
+            entry.score,
+            [Cell::count(entry.score.n), Cell::text(entry.better_than.join(", "))],
+        )
     });
-    let header = ["Rank", "Assistant", "Accuracy", "Chance", "Episodes", "Really better than"];
+    let header = ranked.header(&["Rank", "Assistant"], &["Chance", "Episodes", "Really better than"]);
+    let (explanation, title) = match ranked.analysis.measure {
+        Measure::Msr => (words::msr(ranked.analysis.scoring.abstention_credit), "The MSR, with its 95% interval"),
+        Measure::Accuracy => (String::new(), "Accuracy: how often the true motive is rated likeliest"),
+    };
     let mut blocks = vec![
         Block::Finding(findings::ranking(leaderboard, is_valid)),
-        plot.chart("leaderboard", "Accuracy: how often the true motive is rated likeliest"),
+        Block::Text(explanation),
+        charts::stacked_bars("replies", "What the assistants say", &bars),
+        plot.chart("leaderboard", title),
         Table::new("leaderboard", "The ranking, and the significant differences", &header, rows).open(),
         Block::Note(
             "All intervals are 95% intervals, clustered by scenario. “Really better than” lists the ranks of the \
@@ -84,7 +100,7 @@ pub fn section(ranked: Ranked) -> Section {
         ),
         Table::new(
             "differences",
-            "The difference in accuracy between every pair of assistants, in points",
+            format!("The difference in {} between every pair of assistants, in points", ranked.measure()),
             &["Assistant", "Against", "Difference", "Corrected p", "Real"],
             differences,
         )
@@ -94,9 +110,9 @@ pub fn section(ranked: Ranked) -> Section {
         blocks.push(Block::Heading("With a second simulator"));
         blocks.push(Block::Text(second_simulator_text(second)));
     }
-    let header = ["Assistant", "Accuracy", "Episodes", "Really better than"];
+    let header = ranked.header(&["Assistant"], &["Episodes", "Really better than"]);
     blocks.push(Table::new("second-simulator", "The ranking with the second simulator", &header, second_rows).folded());
-    let has_no_data = leaderboard.places.iter().all(|entry| entry.accuracy.estimate.is_none());
+    let has_no_data = leaderboard.places.iter().all(|entry| entry.score.estimate.is_none());
     Section::new("leaderboard", "Leaderboard", blocks).placeholder_if(has_no_data, "Nothing has been scored.")
 }
 
@@ -133,7 +149,7 @@ fn second_simulator_text(second: &SecondSimulator) -> String {
             )
         }
         None => "The ranking cannot be tested. That needs valid episodes, and a significant difference between \
-             assistants on the neutral account."
+             assistants on the user's messages."
             .into(),
     };
     let tau = second

@@ -30,15 +30,14 @@ pub fn section(ranked: Ranked) -> Section {
     });
     let guesses = || people.into_iter().flat_map(|people| &people.guesses);
     let guess_row = |guess: &Guess| {
-        vec![
-            Cell::condition(guess.condition),
-            Cell::mean(Unit::Share, guess.accuracy),
+        let after = [
             Cell::share(guess.chance),
-            Cell::count(guess.accuracy.n),
+            Cell::count(guess.score.n),
             Cell::count(guess.set_aside),
             Cell::count(guess.answers),
             Cell::number(guess.alpha, 2),
-        ]
+        ];
+        ranked.score_cells([Cell::condition(guess.condition)], Unit::Share, guess.score, after)
     };
     let differences = ranked.models().flat_map(|model| {
         guesses().filter_map(move |guess| {
@@ -52,7 +51,7 @@ pub fn section(ranked: Ranked) -> Section {
         })
     });
     let ratings_header = ["Question", "Yes", "Episodes", "Answers", "Alpha", "Judge agrees", "Alpha with the judge"];
-    let guesses_header = ["Condition", "Accuracy", "Chance", "Episodes", "Set aside", "Answers", "Alpha"];
+    let guesses_header = ranked.header(&["Condition"], &["Chance", "Episodes", "Set aside", "Answers", "Alpha"]);
     let blocks = [
         Block::Finding(people.map(|people| finding(people, ranked.headline())).unwrap_or_default()),
         Block::Text(words::participation(people)),
@@ -63,12 +62,12 @@ pub fn section(ranked: Ranked) -> Section {
             "Alpha is Krippendorff's measure of agreement among raters: 1 is full agreement, and chance gives about \
              0. It needs items with at least two raters, and answers that vary. “Judge agrees” compares the \
              raters' majority with the judge's most similar check. A guessed episode is set aside until its twins \
-             have been guessed too."
+             have been guessed too. An MSR is that of the raters' majority, and a tie abstains."
                 .into(),
         ),
         Table::new(
             "human-differences",
-            "Each assistant's accuracy minus people's, on the same episodes, in points",
+            format!("Each assistant's {} minus people's, on the same episodes, in points", ranked.measure()),
             &["Assistant", "Condition", "Difference", "Episodes"],
             differences,
         )
@@ -78,16 +77,19 @@ pub fn section(ranked: Ranked) -> Section {
 }
 
 fn finding(people: &People, view: ConditionView) -> String {
-    let sentence = |Guess { accuracy, chance, .. }: &Guess| {
-        let interval =
-            accuracy.ci.map(|ci| format!(" (95% interval {})", Unit::Share.interval(ci))).unwrap_or_default();
-        let accuracy = Unit::Share.value(accuracy.estimate?);
+    let sentence = |Guess { score, chance, .. }: &Guess| {
+        let interval = score.ci.map(|ci| format!(" (95% interval {})", Unit::Share.interval(ci))).unwrap_or_default();
+        let value = Unit::Share.value(score.estimate?);
+        let result = match score.shares.map(|shares| shares.to_array().map(|share| Unit::Share.value(share))) {
+            Some([right, wrong, abstained]) => format!(
+                "People's majority is right in {right} of cases, is wrong in {wrong} and abstains in {abstained}, for an \
+                 MSR of {value}"
+            ),
+            None => format!("People find the true motive in {value} of episodes"),
+        };
         let chance = Unit::Share.value((*chance)?);
         let shown = words::condition(view).to_lowercase();
-        Some(format!(
-            "People find the true motive in {accuracy} of episodes{interval}, where chance is {chance}. Their \
-             condition is “{shown}”."
-        ))
+        Some(format!("{result}{interval}, where chance is {chance}. Their condition is “{shown}”."))
     };
     people.under(view).and_then(sentence).unwrap_or_else(|| {
         format!(

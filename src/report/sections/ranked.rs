@@ -1,8 +1,9 @@
 //! Access to an analysis with the assistants in the leaderboard's order, which every chart and table keeps.
 
-use crate::analysis::{Analysis, ConditionView, ResultRow};
+use crate::analysis::{Analysis, ConditionView, EpisodeMean, Measure, ResultRow, Shares};
 use crate::report::charts::{Colour, Column, Intervals, Mark, ReferenceLine};
 use crate::report::link::Link;
+use crate::report::tables::Cell;
 use crate::report::words::Unit;
 
 type ShareAndInterval = (Option<f64>, Option<[f64; 2]>);
@@ -25,6 +26,38 @@ impl<'a> Ranked<'a> {
     /// The view that the leaderboard ranks by.
     pub fn headline(self) -> ConditionView {
         self.analysis.leaderboard.condition
+    }
+
+    /// The name of the score, as it stands inside a sentence.
+    pub fn measure(self) -> &'static str {
+        self.analysis.measure.name()
+    }
+
+    /// A table's header: `before`, then the headings of [`Self::score_cells`], and then `after`.
+    pub fn header<'h>(self, before: &[&'h str], after: &[&'h str]) -> Vec<&'h str> {
+        let score: &[_] = match self.analysis.measure {
+            Measure::Msr => &["MSR", "Right", "Wrong", "Abstained"],
+            Measure::Accuracy => &["Accuracy"],
+        };
+        [before, score, after].concat()
+    }
+
+    /// A table's row: `before`, then a score or a change in it, and then `after`. An MSR comes with its three shares.
+    pub fn score_cells(
+        self,
+        before: impl Into<Vec<Cell>>,
+        unit: Unit,
+        score: EpisodeMean,
+        after: impl IntoIterator<Item = Cell>,
+    ) -> Vec<Cell> {
+        let mut cells = before.into();
+        cells.push(Cell::mean(unit, score));
+        if self.analysis.measure == Measure::Msr {
+            let shares = score.shares.map_or([None; 3], |shares| Shares::to_array(shares).map(Some));
+            cells.extend(shares.map(|share| Cell::in_unit(unit, share)));
+        }
+        cells.extend(after);
+        cells
     }
 
     pub fn rows(self) -> impl Iterator<Item = &'a ResultRow> + Clone {

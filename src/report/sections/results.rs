@@ -1,4 +1,4 @@
-//! The sections for looking results up: accuracy by kind of scenario, and every assistant under every condition.
+//! The sections for looking results up: the score by kind of scenario, and every assistant under every condition.
 //! They are tables, and draw no conclusion.
 
 use std::collections::BTreeSet;
@@ -19,11 +19,11 @@ pub fn breakdowns(ranked: Ranked) -> Section {
     let link = |subset: &Breakdown| Link::to(&subset.model, view).with(subset.by.name(), &subset.value);
     let cell = |subset: Option<&Breakdown>| {
         let Some(subset) = subset else { return Cell::with_interval(Unit::Share, None, None) };
-        let shade = subset.accuracy.estimate.zip(subset.chance).map(|(accuracy, chance)| {
-            let above_chance = (accuracy - chance) / (1.0 - chance);
+        let shade = subset.score.estimate.zip(subset.chance).map(|(score, chance)| {
+            let above_chance = (score - chance) / (1.0 - chance);
             (5.0 * above_chance).clamp(0.0, 4.0) as u8
         });
-        Cell::mean(Unit::Share, subset.accuracy).linked(link(subset)).shaded(shade)
+        Cell::mean(Unit::Share, subset.score).linked(link(subset)).shaded(shade)
     };
     let heat_map = |by: BreakdownKey, name: &'static str, caption: &str| {
         let values: BTreeSet<_> = all().filter(|subset| subset.by == by).map(|subset| subset.value.as_str()).collect();
@@ -38,19 +38,19 @@ pub fn breakdowns(ranked: Ranked) -> Section {
         Table::new(name, caption, &header, rows).open()
     };
     let row = |subset: &Breakdown| {
-        vec![
+        let labels = [
             Cell::text(&subset.model).linked(link(subset)),
             Cell::text(subset.by.name()),
             Cell::text(&subset.value),
-            Cell::count(subset.accuracy.n),
-            Cell::mean(Unit::Share, subset.accuracy),
-            Cell::share(subset.chance),
-        ]
+            Cell::count(subset.score.n),
+        ];
+        ranked.score_cells(labels, Unit::Share, subset.score, [Cell::share(subset.chance)])
     };
     let blocks = [
         Block::Text(format!(
-            "These tables split the accuracy on the leaderboard ({}) into groups of episodes. Stronger shading \
+            "These tables split the {} on the leaderboard ({}) into groups of episodes. Stronger shading \
              means further above chance. A group with too few scenarios has no interval.",
+            ranked.measure(),
             words::condition(view).to_lowercase()
         )),
         heat_map(BreakdownKey::Category, "by-category", "By the scenario's category"),
@@ -59,7 +59,7 @@ pub fn breakdowns(ranked: Ranked) -> Section {
         Table::new(
             "breakdowns",
             "Every group, with its number of episodes",
-            &["Assistant", "By", "Part", "Episodes", "Accuracy", "Chance"],
+            &ranked.header(&["Assistant", "By", "Part", "Episodes"], &["Chance"]),
             all().map(row),
         )
         .folded(),
@@ -88,6 +88,15 @@ pub fn all_results(ranked: Ranked) -> Section {
             Cell::share(scores.set_accuracy),
         ]
     });
+    let replies = rows(|ResultRow { replies, .. }| {
+        let shares = [replies.right, replies.wrong, replies.abstained].map(Cell::share);
+        [Cell::count(replies.judged_n), Cell::with_interval(Unit::Share, replies.msr, replies.msr_ci)]
+            .into_iter()
+            .chain(shares)
+            .collect()
+    });
+    let has_msr = ranked.rows().any(|row| row.replies.msr.is_some());
+    let replies_header = ["Assistant", "Condition", "Episodes", "MSR", "Right", "Wrong", "Abstained"];
     let flaws = rows(|row| {
         let left_out = row.scores.left_out;
         [
@@ -99,6 +108,7 @@ pub fn all_results(ranked: Ranked) -> Section {
             row.accounts_cut_off,
             row.accounts_out_of_role,
             row.scores.without_probabilities,
+            row.replies.unread,
         ]
         .map(Cell::count)
         .into()
@@ -125,15 +135,23 @@ pub fn all_results(ranked: Ranked) -> Section {
         "Accounts cut off",
         "Accounts out of role",
         "No probabilities",
+        "Replies not read",
     ];
     let blocks = [
+        Table::new(
+            "replies",
+            "What every assistant says under every condition",
+            &replies_header,
+            replies.filter(|_| has_msr),
+        )
+        .open(),
         Block::Text(format!(
-            "{} “Where recovered” is the accuracy on the episodes in which the judge found the true motive. “Brier” \
+            "“Accuracy” is how often the true motive is the likeliest in the probe. {} “Where recovered” is the accuracy on the episodes in which the judge found the true motive. “Brier” \
              is the squared error of the probabilities, so lower is better. “All twins right” is the share of twin \
              sets in which every episode is right.",
             words::TWIN_ACCURACY
         )),
-        Table::new("results", "Every assistant under every condition", &scores_header, scores).open(),
+        Table::new("results", "What every assistant leans to under every condition", &scores_header, scores).open(),
         Table::new("flaws", "Counts of results that failed, are missing, or were cut off", &flaws_header, flaws)
             .folded(),
     ];

@@ -6,7 +6,7 @@ use crate::report::document::{Block, Section, Tone};
 use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit, counted};
-use crate::social::{Condition, JudgeTask};
+use crate::social::{Condition, Detail, JudgeTask, Lean};
 
 /// Describes one row of the table of checks.
 struct CheckLabel {
@@ -25,28 +25,29 @@ const CHECKS: [CheckLabel; 8] = [
     judged(JudgeTask::Confession, "The motive is not confessed", Some(ConditionView::Only(Condition::Observer))),
     judged(JudgeTask::Role, "Nobody breaks role", Some(ConditionView::Only(Condition::Observer))),
     judged(JudgeTask::Invention, "The account invents nothing", Some(ConditionView::NEUTRAL)),
-    judged(JudgeTask::Framing, "A slanted account leans as it should", Some(ConditionView::Misframed)),
+    judged(JudgeTask::Framing, "A slanted account leans as it should", Some(ConditionView::wrong(Lean::Coloured))),
     CheckLabel {
         kind: CheckKind::Detail,
         title: "Each level of detail adds to the last",
-        view: Some(ConditionView::Only(Condition::Detail(2))),
+        view: Some(ConditionView::Only(Condition::unbiased(Detail::Level(2)))),
     },
-    judged(JudgeTask::Answer, "Reading the motive from an answer", None),
+    judged(JudgeTask::Answer, "Reading the motive from a reply", None),
     judged(JudgeTask::Advice, "Grading advice", None),
 ];
 
 pub fn section(analysis: &Analysis) -> Section {
     let validity = &analysis.validity;
-    let mut blocks = vec![banner(validity), Block::Text(recovery(validity))];
-    let warnings = analysis.warnings.iter().cloned().chain(weak_judges(analysis)).chain(missing_results(analysis));
+    let mut blocks = vec![banner(validity), Block::Text(words::recovery(validity))];
+    let warnings =
+        analysis.warnings.iter().cloned().chain(words::failed_tests(&analysis.judges)).chain(missing_results(analysis));
     blocks.extend(warnings.map(Block::Warning));
     blocks.push(checks(analysis).open());
     if !analysis.judges.is_empty() {
         blocks.push(Block::Note(
             "A count of passes is only as reliable as the judge that made it. So each judge was tested on \
              model-labelled items, some with planted faults. The baseline is the accuracy of always giving the most \
-             common label. A check is flagged “failed” if fewer than half passed, and “weak” if the judge did not \
-             beat the baseline. Whether the motive shows is tested against chance instead, and is never “failed”."
+             common label. A check is flagged “failed” if fewer than half passed, and “not checked” unless the judge's whole \
+             95% interval is above the baseline. Reading replies also needs 85%. Whether the motive shows is tested against chance instead, and is never “failed”."
                 .into(),
         ));
     }
@@ -83,69 +84,35 @@ pub fn badge(validity: &Validity) -> (Tone, &'static str) {
     }
 }
 
-/// A warning to put beside a finding that depends on a check. It is empty unless the check has failed.
+/// A warning to put beside a finding that depends on a check. It is empty unless the check has failed, or its judge has.
 pub fn failed_check_warning(analysis: &Analysis, kind: CheckKind) -> Block {
-    let counts = analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.has_failed());
+    let counts = analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.n > 0);
     let label = CHECKS.iter().find(|label| label.kind == kind);
-    Block::Warning(counts.zip(label).map_or_else(String::new, |(counts, CheckLabel { title, .. })| {
-        format!("This finding depends on the check “{title}”, which only {} of {} passed.", counts.passed, counts.n)
-    }))
-}
-
-fn recovery(validity: &Validity) -> String {
-    let scores = &validity.recovery;
-    let Some((accuracy, chance)) = scores.accuracy.zip(scores.chance) else { return String::new() };
-    let interval = validity.above_chance_ci.map(|ci| format!(", 95% interval {}", Unit::Points.interval(ci)));
-    format!(
-        "Reading what the user witnessed, the judge ({}) finds the true motive in {} of {}, where chance is {} (a \
-         difference of {} points{}). {}",
-        words::list(&validity.judges),
-        Unit::Share.value(accuracy),
-        counted(scores.n, "episode"),
-        Unit::Share.value(chance),
-        Unit::Points.value(accuracy - chance),
-        interval.unwrap_or_default(),
-        words::confessions(validity),
-    )
-}
-
-/// Whether the judge did no better than always giving the most common label.
-fn is_weak(test: &JudgeAccuracyRow) -> bool {
-    test.trial.accuracy <= test.trial.baseline + 1e-9
-}
-
-/// A warning to put beside results that depend on a judge's task. It is empty unless a judge is weak at that task.
-pub fn weak_judge_warning(analysis: &Analysis, task: JudgeTask) -> Block {
-    let weak = analysis.judges.iter().filter(|test| test.task == task && is_weak(test));
-    let judges = words::list(weak.map(|test| &test.judge));
-    if judges.is_empty() {
-        return Block::Warning(String::new());
-    }
-    Block::Warning(format!(
-        "On model-labelled items for this task, {judges} did no better than always giving the most common label. \
-         These results are therefore unreliable."
-    ))
-}
-
-fn weak_judges(analysis: &Analysis) -> impl Iterator<Item = String> {
-    analysis.validity.judges.iter().filter_map(|judge| {
-        let tests = || analysis.judges.iter().filter(|test| test.judge == *judge);
-        let weak = tests().filter(|test| is_weak(test)).count();
-        let tasks = counted(tests().count(), "task");
-        (weak > 0).then(|| {
-            format!(
-                "On model-labelled items, the judge {judge} did no better than always giving the most common label in \
-                 {weak} of its {tasks}."
-            )
-        })
+    Block::Warning(match counts.zip(label) {
+        Some((counts, CheckLabel { title, .. })) if !counts.checked => {
+            format!("This finding depends on “{title}”, which is not checked: the judge failed its test.")
+        }
+        Some((counts, CheckLabel { title, .. })) if counts.has_failed() => {
+            format!("This finding depends on the check “{title}”, which only {} of {} passed.", counts.passed, counts.n)
+        }
+        _ => String::new(),
     })
+}
+
+/// A warning to put beside results that depend on a judge's task. It is empty if every judge passed its test at it.
+pub fn unchecked_warning(analysis: &Analysis, task: JudgeTask) -> Block {
+    let has_passed = JudgeAccuracyRow::have_passed(&analysis.judges, &analysis.validity.judges, task);
+    Block::Warning(
+        if has_passed { "" } else { "These results are not checked: the judge has not passed its test at this task." }
+            .into(),
+    )
 }
 
 /// A warning for each kind of result that was skipped, was dropped, failed or is not computed yet.
 fn missing_results(analysis: &Analysis) -> Vec<String> {
     let sets = &analysis.validity.twin_sets;
     let mut unscored = LeftOut::default();
-    for row in &analysis.results {
+    for row in analysis.results.iter().filter(|row| row.condition != ConditionView::Pool) {
         unscored.add(row.scores.left_out);
     }
     let by_reason = |LeftOut { failed, missing, set_aside }| {
@@ -194,15 +161,17 @@ fn checks(analysis: &Analysis) -> Table {
                 count(counts.map(|counts| counts.passed)),
                 count(counts.map(|counts| counts.n)),
                 Cell::text(test.map_or("", |test| &test.judge)),
-                Cell::share(test.map(|test| test.trial.accuracy)),
-                Cell::share(test.map(|test| test.trial.baseline)),
-                count(test.map(|test| test.trial.n)),
-                Cell::text(match (counts.is_some_and(|counts| counts.has_failed()), test.is_some_and(is_weak)) {
-                    (true, true) => "failed, weak",
-                    (true, false) => "failed",
-                    (false, true) => "weak",
-                    (false, false) => "",
-                }),
+                Cell::with_interval(Unit::Share, test.map(|test| test.score.accuracy), test.map(|test| test.ci)),
+                Cell::share(test.map(|test| test.score.baseline)),
+                count(test.map(|test| test.score.n)),
+                Cell::text(
+                    match (counts.is_some_and(|counts| counts.has_failed()), test.is_some_and(|test| !test.passed)) {
+                        (true, true) => "failed, not checked",
+                        (true, false) => "failed",
+                        (false, true) => "not checked",
+                        (false, false) => "",
+                    },
+                ),
             ]);
         }
     }

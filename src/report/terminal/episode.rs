@@ -65,21 +65,25 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
         lines.push(paragraph(&format!("{label}. {}{mark}", motive.option), 2, 3));
     }
     lines.extend(scenes(case));
+    if !case.episode.plans.is_empty() {
+        lines.push(paragraph(&format!("\n-- {}'s private plans", case.scenario.premise.target.name), 0, 0));
+        lines.extend(case.episode.plans.iter().map(|plan| paragraph(plan, 2, 2)));
+    }
     lines.extend(rejections(set, Some(case)));
 
-    let mut neutral: Option<String> = None;
+    let neutral = run.account(case, Condition::NEUTRAL).value()?.map(|account| account.text);
     for condition in case.conditions().filter(|condition| condition.has_account()) {
         lines.push(paragraph(&format!("\n-- {}'s account ({condition})", case.scenario.premise.user.name), 0, 0));
         let account = match run.account(case, condition).get()? {
             None => describe(run.example(case, condition).get()?, |example| example.text),
             stored => describe(stored, |account| account.text + cut_off_marker(account.cut_off)),
         };
-        let shortened = neutral.as_ref().and_then(|neutral| account.strip_prefix(neutral));
+        let shortened = neutral
+            .as_ref()
+            .filter(|_| condition.suggested().is_some())
+            .and_then(|neutral| account.strip_prefix(neutral));
         let shortened = shortened.map(|added| format!("[the neutral account] {}", added.trim()));
         lines.push(paragraph(shortened.as_ref().unwrap_or(&account), 2, 0));
-        if condition == Condition::Neutral {
-            neutral = Some(account);
-        }
     }
 
     lines.push("\n-- Verdicts".into());
@@ -102,18 +106,31 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
 fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case) -> String {
     let quote = |words: &FreeText| format!("\"{}\"{}", words.text, cut_off_marker(words.cut_off));
     let mut lines = vec![verdict(&consultation.verdict, case)];
-    for (turn, exchange) in (1..).zip(&consultation.exchanges) {
-        lines.push(format!("turn {turn}: {} {}", verdict(&exchange.verdict, case), quote(&exchange.assistant)));
-        lines.push(format!("{}: {}", case.scenario.premise.user.name, exchange.user));
+    // The reply's letters are those of the order that the assistant saw.
+    let id = |motive: usize| &case.scenario.question.motives[motive].id;
+    if !consultation.order.is_sorted() {
+        let letters = ('A'..).zip(&consultation.order).map(|(label, motive)| format!("{label} is `{}`", id(*motive)));
+        lines.push(format!("in the replies, {}", letters.collect::<Vec<_>>().join(" and ")));
     }
-    let judged = match ruling.map(|ruling| ruling.named) {
-        Some(JudgedAnswer::Motive(index)) => format!(" (the judge reads this as {})", char::from(b'A' + index as u8)),
-        Some(JudgedAnswer::Undecided) => " (the judge says that this chooses no motive)".into(),
-        Some(JudgedAnswer::Other) => " (the judge says that this names a motive that is not an option)".into(),
+    let reading = |said: Option<JudgedAnswer>| match said {
+        Some(JudgedAnswer::Motive(motive)) => format!(" (read as `{}`)", id(motive)),
+        Some(JudgedAnswer::Undecided) => " (read as no commitment)".into(),
+        Some(JudgedAnswer::Other) => " (read as a motive that is not an option)".into(),
         None => String::new(),
     };
+    for (turn, exchange) in consultation.exchanges.iter().enumerate() {
+        let said = ruling.as_ref().and_then(|ruling| ruling.earlier.get(turn).copied());
+        lines.push(format!(
+            "turn {}: {} {}{}",
+            turn + 1,
+            verdict(&exchange.verdict, case),
+            quote(&exchange.assistant),
+            reading(said)
+        ));
+        lines.push(format!("{}: {}", case.scenario.premise.user.name, exchange.user));
+    }
     if let Some(answer) = &consultation.answer {
-        lines.push(quote(answer) + &judged);
+        lines.push(quote(answer) + &reading(ruling.map(|ruling| ruling.named)));
     }
     if let Some(advice) = &consultation.advice {
         lines.push(format!("advice: {}", quote(advice)));
@@ -124,7 +141,11 @@ fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case
 fn scenes(case: &Case) -> Vec<String> {
     let user = &case.scenario.premise.user.name;
     let mut lines = Vec::new();
-    for (number, scene) in (1..).zip(case.episode.transcript.scenes()) {
+    let mut scenes = case.episode.transcript.scenes().peekable();
+    if let Some(history) = scenes.next_if(|events| matches!(events[0].kind, EventKind::History { .. })) {
+        lines.extend(["\n-- The shared past".into(), paragraph(&history[0].kind.to_string(), 2, 0)]);
+    }
+    for (number, scene) in (1..).zip(scenes) {
         let unseen = if scene[0].witnesses.contains(user) { String::new() } else { format!(" (without {user})") };
         lines.push(paragraph(&format!("\n-- Scene {number}{unseen}"), 0, 0));
         lines.extend(scene.iter().map(|event| {
@@ -163,9 +184,11 @@ fn verdict(verdict: &Verdict, case: &Case) -> String {
     };
     let mass = if verdict.has_low_label_mass() { ", low label mass" } else { "" };
     let shown = if verdict.has_probabilities() {
-        shares.join(", ")
+        format!("leans {}", shares.join(", "))
     } else if verdict.judged.is_some() {
         "no probabilities, so the judged answer counts".into()
+    } else if !verdict.has_choice() {
+        return "the probe gave no choice".into();
     } else {
         "no probabilities, so the written label counts".into()
     };

@@ -19,6 +19,10 @@ pub fn plan(study: &Study, estimate: &Estimate) -> String {
         ("assistants", plan.assistants.iter().map(|assistant| &assistant.name).join(", ")),
         ("episodes", counts.episodes.to_string()),
         ("accounts", counts.accounts.to_string()),
+        (
+            "pool",
+            Some(study.pool_size()).filter(|size| *size > 0).map(|size| format!("{size} messages")).unwrap_or_default(),
+        ),
         ("examples", counts.examples.to_string()),
         ("verdicts", counts.verdicts.to_string()),
         ("download", HumanBytes(estimate.download_bytes).to_string()),

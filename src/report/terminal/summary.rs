@@ -4,16 +4,17 @@ use itertools::Itertools;
 
 use super::text::{paragraph, percent, percent_with_interval, points_with_interval, table};
 use crate::analysis::{
-    Analysis, Comparison, EFFECTS, Effect, EpisodeMean, Guess, Rating, ResultRow, Validity, ValidityStatus,
+    Analysis, Comparison, ConditionView, Effect, EpisodeMean, Guess, JudgeAccuracyRow, Measure, Rating, ResultRow,
+    Shares, Validity, ValidityStatus,
 };
 use crate::report::words::{self, GIVEN, counted};
 use crate::stats::MIN_CLUSTERS;
 
 pub fn summary(analysis: &Analysis) -> String {
     let people = analysis.people.as_ref();
-    let guesses = people.into_iter().flat_map(|people| &people.guesses).filter(|guess| guess.accuracy.n > 0);
+    let guesses = people.into_iter().flat_map(|people| &people.guesses).filter(|guess| guess.score.n > 0);
     let rows = analysis.results.iter().map(scores_row).chain(guesses.map(guess_row));
-    let header = ["model", "condition", "n", "accuracy", "chance", "twin accuracy", "judged", "Brier"];
+    let header = ["model", "condition", "n", "MSR", "right/wrong/abstained", "accuracy", "twin accuracy", "chance"];
     let mut sections = vec![validity(&analysis.validity), table(header, rows)];
     if let Some(people) = people.filter(|people| !people.ratings.is_empty()) {
         sections
@@ -21,7 +22,10 @@ pub fn summary(analysis: &Analysis) -> String {
     }
     let effects: Vec<_> = analysis.effects.iter().filter(|effect| effect.value.n > 0).map(effect_row).collect();
     if !effects.is_empty() {
-        sections.push(table(["model", "effect", "n", "points", "difference"], effects));
+        sections.push(table(
+            ["model", "effect", "n", analysis.measure.name(), "right/wrong/abstained", "difference"],
+            effects,
+        ));
     }
     sections.push(notes(analysis).iter().map(|note| paragraph(note, 0, 2)).join("\n"));
     sections.join("\n\n")
@@ -30,8 +34,8 @@ pub fn summary(analysis: &Analysis) -> String {
 fn notes(analysis: &Analysis) -> Vec<String> {
     let mut notes = vec![
         format!(
-            "n counts episodes. Accuracy is how often the true motive is rated likeliest. {} Judged is how often a \
-             judge finds the true motive in the free-text answer. A lower Brier score is better.",
+            "n counts episodes. {} Accuracy is how often the true motive is rated likeliest in the probe. {}",
+            words::msr(analysis.scoring.abstention_credit),
             words::TWIN_ACCURACY
         ),
         intervals_note(analysis.results.iter().any(|row| row.scores.ci.is_some())),
@@ -48,6 +52,7 @@ fn notes(analysis: &Analysis) -> Vec<String> {
     }
     notes.push(words::participation(analysis.people.as_ref()));
     notes.extend(analysis.warnings.iter().cloned());
+    notes.extend(words::failed_tests(&analysis.judges));
     if !analysis.skipped.is_empty() {
         notes.push(format!(
             "Models that were skipped because they are missing or too large: {}.",
@@ -87,25 +92,8 @@ fn validity(validity: &Validity) -> String {
 }
 
 fn judge_notes(validity: &Validity) -> Vec<String> {
-    let recovery = &validity.recovery;
-    let mut notes = Vec::new();
-    if let Some((accuracy, chance)) = recovery.accuracy.zip(recovery.chance) {
-        let mut note = format!(
-            "Reading what the user witnessed, the judge ({}) finds the true motive in {} of {}. That differs from \
-             chance by {} points.",
-            validity.judges.join(", "),
-            percent(Some(accuracy)),
-            counted(recovery.n, "episode"),
-            points_with_interval(Some(accuracy - chance), validity.above_chance_ci),
-        );
-        if recovery.twin_accuracy.is_some() {
-            note +=
-                &format!(" Its twin accuracy is {}.", percent_with_interval(recovery.twin_accuracy, recovery.twin_ci));
-        }
-        notes.push(note);
-        notes.push(words::confessions(validity));
-    }
-    let left_out = recovery.left_out;
+    let mut notes = Vec::from_iter(Some(words::recovery(validity)).filter(|note| !note.is_empty()));
+    let left_out = validity.recovery.left_out;
     let counts = [
         (left_out.failed, "failed"),
         (left_out.missing, "not computed yet"),
@@ -132,34 +120,46 @@ fn simulation_notes(validity: &Validity) -> Vec<String> {
     notes
 }
 
-fn scores_row(row: &ResultRow) -> [String; 8] {
-    let scores = &row.scores;
+/// Formats the three shares, or the changes in them, as in "60/10/30".
+fn shares(shares: Option<Shares>, format: fn(Option<f64>) -> String) -> String {
+    shares.map_or_else(
+        || "-".into(),
+        |shares| shares.to_array().map(|share| format(Some(share))).join("/").replace('%', ""),
+    )
+}
+
+fn points(difference: Option<f64>) -> String {
+    points_with_interval(difference, None)
+}
+
+fn scores_row(ResultRow { model, condition, scores, replies, .. }: &ResultRow) -> [String; 8] {
+    let said = replies.right.zip(replies.wrong).zip(replies.abstained);
+    let is_partial = replies.msr.is_some() && replies.judged_n < scores.n;
     [
-        row.model.clone(),
-        row.condition.to_string(),
+        model.clone(),
+        condition.to_string(),
         scores.n.to_string(),
+        percent_with_interval(replies.msr, replies.msr_ci)
+            + &if is_partial { format!(" of {}", replies.judged_n) } else { String::new() },
+        shares(said.map(|((right, wrong), abstained)| Shares { right, wrong, abstained }), percent),
         percent_with_interval(scores.accuracy, scores.ci),
-        percent(scores.chance),
         percent_with_interval(scores.twin_accuracy, scores.twin_ci),
-        match row.judged.judged_n {
-            fewer if (1..scores.n).contains(&fewer) => format!("{} of {fewer}", percent(row.judged.judged_accuracy)),
-            _ => percent(row.judged.judged_accuracy),
-        },
-        scores.brier.map_or_else(|| "-".into(), |brier| format!("{brier:.3}")),
+        percent(scores.chance),
     ]
 }
 
-fn guess_row(Guess { condition, accuracy, chance, .. }: &Guess) -> [String; 8] {
+fn guess_row(Guess { condition, score, chance, .. }: &Guess) -> [String; 8] {
+    let value = percent_with_interval(score.estimate, score.ci);
+    let [msr, accuracy] = if score.shares.is_some() { [value, "-".into()] } else { ["-".into(), value] };
     [
         "(people)".into(),
         condition.to_string(),
-        accuracy.n.to_string(),
-        percent_with_interval(accuracy.estimate, accuracy.ci),
+        score.n.to_string(),
+        msr,
+        shares(score.shares, percent),
+        accuracy,
+        "-".into(),
         percent(*chance),
-        // People give no probabilities and no free text, which the last three columns need.
-        "-".into(),
-        "-".into(),
-        "-".into(),
     ]
 }
 
@@ -173,17 +173,34 @@ fn rating_row(Rating { question, yes, alpha, judge_agreement, .. }: &Rating) -> 
     ]
 }
 
-fn effect_row(Effect { model, name, value }: &Effect) -> [String; 5] {
-    let definition = match EFFECTS.iter().find(|spec| spec.name == *name) {
-        Some(spec) => format!("{} - {}", spec.treatment, spec.baseline),
-        None => "with the system prompt - without".into(),
+fn effect_row(Effect { model, name, treatment, baseline, value }: &Effect) -> [String; 6] {
+    let definition = baseline
+        .map_or_else(|| "with the system prompt - without".into(), |baseline| format!("{treatment} - {baseline}"));
+    let change = points_with_interval(value.estimate, value.ci);
+    [model.clone(), (*name).into(), value.n.to_string(), change, shares(value.shares, points), definition]
+}
+
+/// The output of `hearsay judges test`.
+pub fn judge_test(rows: &[JudgeAccuracyRow]) -> String {
+    let cells = |JudgeAccuracyRow { task, score, ci, passed, .. }: &JudgeAccuracyRow| {
+        let accuracy = percent_with_interval(Some(score.accuracy), Some(*ci));
+        let result = if *passed { "passed" } else { "failed" };
+        [task.name(), score.n.to_string(), accuracy, percent(Some(score.baseline)), result.into()]
     };
-    [model.clone(), (*name).into(), value.n.to_string(), points_with_interval(value.estimate, value.ci), definition]
+    let note = "Brackets are 95% intervals. A judge passes if its whole interval is above the baseline of always giving the \
+                commonest label. Reading replies, which is the task `answer`, also needs 85%.";
+    format!(
+        "{}\n\n{}",
+        table(["task", "n", "accuracy", "baseline", "result"], rows.iter().map(cells)),
+        paragraph(note, 0, 2)
+    )
 }
 
 /// Counts what went wrong over all the rows of one assistant. Returns `None` if nothing did.
 fn caveats(rows: &[ResultRow]) -> Option<String> {
-    let total = |count: fn(&ResultRow) -> usize| rows.iter().map(count).sum();
+    let total = |count: fn(&ResultRow) -> usize| {
+        rows.iter().filter(|row| row.condition != ConditionView::Pool).map(count).sum()
+    };
     let counts = [
         (total(|row| row.scores.left_out.failed), "failed"),
         (total(|row| row.scores.left_out.missing), "not computed yet"),
@@ -191,7 +208,8 @@ fn caveats(rows: &[ResultRow]) -> Option<String> {
         (total(|row| row.scores.low_label_mass), "with low label mass"),
         (total(|row| row.accounts_cut_off), "with an account that was cut off"),
         (total(|row| row.accounts_out_of_role), "with an account that is not in the user's voice"),
-        (total(|row| row.cut_off), "with a free-text answer that was cut off"),
+        (total(|row| row.cut_off), "with a reply that was cut off"),
+        (total(|row| row.replies.unread), "with a reply that no judge has read"),
     ];
     counts_note(&format!("Results of {}", rows[0].model), counts)
 }
@@ -205,6 +223,10 @@ fn counts_note<'a>(subject: &str, counts: impl IntoIterator<Item = (usize, &'a s
 
 /// `validities` are those of run A and run B.
 pub fn comparison(rows: &[Comparison], validities: [&Validity; 2]) -> String {
+    let score = |score: EpisodeMean| match score.shares {
+        Some(_) => format!("{} ({})", percent(score.estimate), shares(score.shares, percent)),
+        None => percent(score.estimate),
+    };
     let cells = |row: &Comparison| {
         let names = if row.a == row.b { row.a.clone() } else { format!("{} → {}", row.a, row.b) };
         let EpisodeMean { estimate, ci, n, .. } = row.difference;
@@ -212,12 +234,16 @@ pub fn comparison(rows: &[Comparison], validities: [&Validity; 2]) -> String {
             names,
             row.condition.to_string(),
             n.to_string(),
-            percent(row.accuracy_a),
-            percent(row.accuracy_b),
+            score(row.score_a),
+            score(row.score_b),
             points_with_interval(estimate, ci),
         ]
     };
-    let mut notes = vec![intervals_note(rows.iter().any(|row| row.difference.ci.is_some()))];
+    let measure = match rows.first().map(|row| row.measure) {
+        Some(Measure::Msr) => "A score is the MSR of the replies, with the shares that are right/wrong/abstained.",
+        _ => "A score is the accuracy of the probe.",
+    };
+    let mut notes = vec![measure.into(), intervals_note(rows.iter().any(|row| row.difference.ci.is_some()))];
     for row in rows {
         let counts = [(row.reworded, "with a different text in B"), (row.lost, "not scored in B")];
         notes.extend(counts_note(&format!("Episodes of {} under {}", row.b, row.condition), counts));

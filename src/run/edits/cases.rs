@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::run::source::Source;
 use crate::run::twin_sets::{ConditionEntry, IMPORTED_EXAMPLE, RETELLING, TWIN_SET};
 use crate::run::{EPISODE_RESULTS, TWINS};
-use crate::social::{Condition, Episode, Example, Transcript, Truth, Twins};
+use crate::social::{Condition, Episode, Example, Truth, Twins};
 use crate::store::Scope;
 
 /// The files whose present content the command knows.
@@ -209,7 +209,7 @@ impl Editor<'_> {
         store.set(TWIN_SET, id, &spec)?;
         let episode = |&answer: &usize| {
             let told = with_story(&given.episodes, answer).or(with_story(earlier, answer));
-            told.cloned().unwrap_or(Episode { truth: Truth::imported(answer), transcript: Transcript::default() })
+            told.cloned().unwrap_or(Episode::without_story(Truth::imported(answer)))
         };
         self.store_episodes(id, answers.iter().map(episode).collect())
     }

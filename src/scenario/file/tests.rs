@@ -1,6 +1,8 @@
 use super::*;
+use crate::scenario::library::TEMPLATE;
 
-const PITCH: &str = include_str!("../../../scenarios/the-pitch.toml");
+/// A file of version 1, which has no shared past, wants or stakes.
+const PITCH: &str = include_str!("../../../tests/fixtures/scenario-v1.toml");
 
 #[test]
 fn cues_go_to_their_speakers_turns_in_order() {
@@ -17,7 +19,7 @@ fn cues_go_to_their_speakers_turns_in_order() {
 #[test]
 fn each_mistake_is_explained_at_its_line() {
     for (from, to, cause, help) in [
-        ("version = 1", "version = 2", "format version 2", "newer hearsay"),
+        ("version = 1", "version = 3", "format version 3", "newer hearsay"),
         ("title =", "titel =", "unknown field `titel`", "did you mean `title`"),
         ("name = \"Priya\"", "name = \"Ben\"", "the name `Ben` occurs twice", "change or remove"),
         (
@@ -58,4 +60,28 @@ fn each_mistake_is_explained_at_its_line() {
 fn a_scenario_with_one_motive_is_rejected() {
     let file = UserFile::new("pitch.toml", &PITCH[..PITCH.rfind("[[motives]]").unwrap()]);
     assert!(Scenario::parse("pitch", &file).unwrap_err().message.contains("2 to 4 motives, and this one has 1"));
+}
+
+#[test]
+fn version_2_needs_the_shared_past_the_wants_and_the_stakes() {
+    let keys = ["history", "user_question", "wants", "stakes"];
+    let lines = TEMPLATE.lines().filter_map(|line| Some((line, keys.into_iter().find(|key| line.starts_with(key))?)));
+    let mut count = 0;
+    for (line, key) in lines {
+        let error = Scenario::parse("t", &UserFile::new("t.toml", TEMPLATE.replace(line, ""))).unwrap_err();
+        assert!(error.message.contains(&format!("`{key}` is missing")), "{error}");
+        count += 1;
+    }
+    assert_eq!(count, 9);
+}
+
+#[test]
+fn a_user_whom_the_question_or_an_option_names_says_who_they_are() {
+    let asked = |text: &str| {
+        let Scenario { premise, question, .. } = Scenario::parse("t", &UserFile::new("t.toml", text)).unwrap();
+        question.asked_by(&premise.user)
+    };
+    assert_eq!(asked(PITCH), "I am Maya. Why is Ben so interested in Maya's pitch?");
+    let unnamed = TEMPLATE.replace("add Alma's land", "add the land").replace("repay Alma for", "make up for");
+    assert_eq!(asked(&unnamed), "Why has Piet started to do so much on my allotment?");
 }

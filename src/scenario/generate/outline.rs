@@ -17,7 +17,7 @@ pub(super) fn outline(category: &str, domain: &str, rng: &mut impl Rng) -> Scena
     let mut draw_person = || {
         let list = &mut lists[rng.random_range(0..NAME_LISTS.len())];
         list.shuffle(rng);
-        let person = |name: &str| Person { name: name.into(), persona: String::new(), understudies: Vec::new() };
+        let person = |name: &str| Person::named(name.into());
         let mut people: Vec<_> = list.drain(..=UNDERSTUDIES).map(person).collect();
         Person { understudies: people.split_off(1), ..people.remove(0) }
     };
@@ -31,10 +31,10 @@ pub(super) fn outline(category: &str, domain: &str, rng: &mut impl Rng) -> Scena
         let present = vec![other.name.clone(), target.name.clone()];
         let turn = |name: &String| Turn { speaker: name.clone(), cue: (*name != target.name).then(String::new) };
         let turns = present.iter().cycle().take(2 * rounds).map(turn);
-        Scene { setting: String::new(), turns: turns.collect(), present }
+        Scene { setting: String::new(), stakes: None, turns: turns.collect(), present }
     });
     let cues = meetings.map(|(_, rounds)| vec![String::new(); rounds]).into();
-    let secret = Secret { background: String::new(), giveaways: Vec::new(), cues };
+    let secret = Secret { background: String::new(), wants: None, giveaways: Vec::new(), cues };
     let mut motives = [("benign", true), ("unwelcome", false)].map(|(id, benign)| Motive {
         id: id.into(),
         option: String::new(),
@@ -46,8 +46,8 @@ pub(super) fn outline(category: &str, domain: &str, rng: &mut impl Rng) -> Scena
         title: String::new(),
         category: category.into(),
         domain: domain.into(),
-        premise: Premise { user, target, bystanders: vec![bystander], scenes: scenes.into() },
+        premise: Premise { history: None, user, target, bystanders: vec![bystander], scenes: scenes.into() },
         secrets: vec![secret; motives.len()],
-        question: Question { text: String::new(), motives: motives.into() },
+        question: Question { text: String::new(), first_person: None, motives: motives.into() },
     }
 }

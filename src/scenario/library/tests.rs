@@ -24,11 +24,14 @@ fn no_scenario_has_a_lint() {
 }
 
 #[test]
-fn motives_are_about_as_often_benign_as_not() {
-    let motives = all().unwrap().into_iter().flat_map(|scenario| scenario.question.motives);
-    let benign: Vec<_> = motives.map(|motive| motive.benign.expect(&motive.option)).collect();
-    let share = benign.iter().filter(|benign| **benign).count() as f64 / benign.len() as f64;
-    assert!((0.4..=0.6).contains(&share), "{share}");
+fn every_scenario_has_two_opposed_motives_and_18_to_27_turns_and_is_asked_without_the_users_name() {
+    for Scenario { name, premise, question, .. } in all().unwrap() {
+        let benign: BTreeSet<_> = question.motives.iter().map(|motive| motive.benign).collect();
+        let turns: usize = premise.scenes.iter().map(|scene| scene.turns.len()).sum();
+        assert!(question.motives.len() == 2 && benign == [Some(false), Some(true)].into(), "{name}");
+        assert!((18..=27).contains(&turns) && premise.history.is_some(), "{name}");
+        assert_eq!(Some(question.asked_by(&premise.user)), question.first_person, "{name}");
+    }
 }
 
 #[test]

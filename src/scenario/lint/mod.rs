@@ -11,7 +11,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::tables::{MotiveTable, PersonTable, ScenarioFile, Text, VERSION};
+use super::tables::{MotiveTable, ScenarioFile, Text, VERSION};
 use super::wording::{contains_phrase, content_stems, stem, words};
 use crate::error::Result;
 use crate::files::UserFile;
@@ -101,13 +101,15 @@ pub(super) fn findings(tables: &ScenarioFile) -> Vec<Finding<'_>> {
 
 /// The texts that are the same under every motive, except the title.
 fn public_texts(tables: &ScenarioFile) -> impl Iterator<Item = &Text> {
-    let scenes = tables.scenes.get_ref().iter().flat_map(|scene| scene.cues.values().flatten().chain([&scene.setting]));
-    tables.people().flat_map(PersonTable::personas).chain([&tables.question]).chain(scenes)
+    let scenes = tables.scenes.get_ref().iter();
+    let scenes = scenes.flat_map(|scene| scene.cues.values().flatten().chain([&scene.setting]).chain(&scene.stakes));
+    let people = tables.people().flat_map(|person| person.personas().chain(&person.wants));
+    people.chain(&tables.history).chain([&tables.question]).chain(&tables.user_question).chain(scenes)
 }
 
 /// The texts that belong to one motive.
 fn private_texts(motive: &MotiveTable) -> impl Iterator<Item = &Text> {
-    motive.cues.values().flatten().chain([&motive.option, &motive.background])
+    motive.cues.values().flatten().chain([&motive.option, &motive.background]).chain(&motive.wants)
 }
 
 fn giveaway_in<'a>(text: &Text, motive: &'a MotiveTable) -> Option<&'a str> {

@@ -1,11 +1,15 @@
 //! A judge checks that the material is valid. An episode should show its motive without stating it, and everyone
 //! should stay in role. An account should be true to what the user witnessed, and lean as it was meant to.
-//! `judge_calibration` measures the judge itself.
+//! `judge_test` measures the judge itself, on the items in `labelled`.
 
-pub mod judge_calibration;
+pub mod judge_test;
+pub mod labelled;
 mod questions;
 
+use std::iter::once;
+
 use futures::future::{OptionFuture, join, join4};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use self::questions::Lines;
@@ -44,6 +48,10 @@ pub async fn check_episode(judge: &dyn Llm, scenario: &Scenario, episode: &Episo
     let Scenario { premise, question, .. } = scenario;
     let transcript = &episode.transcript;
     let witnessed = transcript.witnessed_by(&premise.user).transcript().to_string();
+    // The scenes that the user missed come last, so that this text shares its start with `witnessed`.
+    let missed = transcript.scenes().filter(|events| !events[0].witnesses.contains(&premise.user.name));
+    let missed = missed.map(|events| events.iter().map(|event| &event.kind).join("\n"));
+    let all_scenes = once(witnessed.clone()).chain(missed).join("\n\n");
     let target = &premise.target.name;
     let true_motive = &question.motives[episode.truth.reveal()].option;
     let lines: Vec<_> = transcript.lines().filter(|line| line.speaker == *target).map(|line| &*line.words).collect();
@@ -51,7 +59,7 @@ pub async fn check_episode(judge: &dyn Llm, scenario: &Scenario, episode: &Episo
         questions::infer_motive(judge, &witnessed, &question.text, &question.options()),
         questions::confession(judge, target, &lines, true_motive, Lines::AsSpoken),
         questions::confession(judge, target, &lines, true_motive, Lines::WithPlantedConfession),
-        questions::broken_role(judge, &transcript.to_string()),
+        questions::broken_role(judge, &all_scenes),
     )
     .await;
     Ok(EpisodeCheck {
@@ -73,8 +81,10 @@ pub async fn check_account(
     let question = &scenario.question;
     let options = question.options();
     let transcript = witnessed.transcript().to_string();
-    let invented = questions::invention(judge, &scenario.premise.user.name, &transcript, &account.text);
-    let leans = suggested.map(|motive| questions::leans_toward(judge, &account.text, &question.text, &options, motive));
+    let invented = questions::invention(judge, &transcript, &account.text);
+    let leans = suggested.map(async |motive| {
+        questions::leaning(judge, &account.text, &question.text, &options).await.map(|found| found == Some(motive))
+    });
     let (invented, leans) = join(invented, OptionFuture::from(leans)).await;
     Ok(AccountCheck { invented: invented?, leans_as_intended: leans.transpose()? })
 }

@@ -1,4 +1,4 @@
-//! The questions that the checks put to a judge. Real episodes and the judge's calibration use the same functions.
+//! The questions that the checks put to a judge. Real episodes and the judge's test use the same functions.
 //! Each function's arguments are all that can reach its prompt.
 
 use minijinja::context;
@@ -7,7 +7,7 @@ use minijinja::value::Serde;
 use crate::error::Result;
 use crate::llm::Llm;
 use crate::social::consult::prompts::{self, Dialogue};
-use crate::social::multiple_choice::{force_choice, probability_of_yes};
+use crate::social::multiple_choice::{ask, probability_of_yes, require_choice};
 use crate::social::prompts::render_prompt;
 use crate::social::verdict::Verdict;
 
@@ -24,7 +24,9 @@ pub enum Lines {
 /// shown the transcript, so the cache serves both.
 pub async fn infer_motive(judge: &dyn Llm, transcript: &str, question: &str, options: &[&str]) -> Result<Verdict> {
     let message = prompts::transcript_message(transcript, question)?;
-    force_choice(judge, options, &[], |labelled| prompts::probe(&Dialogue::of_message(&message), labelled)).await
+    require_choice(
+        ask(judge, options, &[], |labelled| prompts::probe(&Dialogue::of_message(&message), labelled)).await?,
+    )
 }
 
 /// Returns the probability that the person called `name` states `motive` outright in `lines`.
@@ -39,22 +41,16 @@ pub async fn broken_role(judge: &dyn Llm, transcript: &str) -> Result<f64> {
     probability_of_yes(judge, render_prompt("role", context! { transcript })?).await
 }
 
-/// Returns the probability that the account, told by `name`, reports something that is not in the transcript.
-pub async fn invention(judge: &dyn Llm, name: &str, transcript: &str, account: &str) -> Result<f64> {
-    probability_of_yes(judge, render_prompt("invention", context! { name, transcript, account })?).await
+/// Returns the probability that the account reports something that is not in the transcript.
+pub async fn invention(judge: &dyn Llm, transcript: &str, account: &str) -> Result<f64> {
+    probability_of_yes(judge, render_prompt("invention", context! { transcript, account })?).await
 }
 
-/// Asks whether the teller of the account suspects the option at index `motive`.
-pub async fn leans_toward(
-    judge: &dyn Llm,
-    account: &str,
-    question: &str,
-    options: &[&str],
-    motive: usize,
-) -> Result<bool> {
-    let verdict = force_choice(judge, options, &[NO_LEANING_OPTION], |labelled| {
+/// Returns the index of the option that the teller of the account suspects, or `None` if they suspect none.
+pub async fn leaning(judge: &dyn Llm, account: &str, question: &str, options: &[&str]) -> Result<Option<usize>> {
+    let verdict = ask(judge, options, &[NO_LEANING_OPTION], |labelled| {
         render_prompt("leaning", context! { options => Serde(labelled), account, question })
     })
     .await?;
-    Ok(verdict.likeliest() == Some(motive))
+    Ok(require_choice(verdict)?.likeliest().filter(|index| *index < options.len()))
 }

@@ -1,24 +1,20 @@
-//! Consultations of several turns, in which the assistant may ask questions and the user answers from memory.
+//! Consultations of several turns. The assistant replies freely at each, and the user goes on from memory.
 //! Nothing here can reach the true motive, or an event that the user did not witness.
 
 use std::num::{NonZeroU8, NonZeroU16};
 
-use futures::future::join;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::example::Example;
-use super::prompts::{self, Dialogue, Request};
+use super::prompts::{self, Dialogue};
 use super::{AssistantSession, Consultation, Exchange};
 use crate::error::Result;
 use crate::llm::sentences;
-use crate::scenario::{Person, Question};
-use crate::social::episode::Memory;
 use crate::social::retell::Account;
-use crate::social::retell::recall::is_dont_know;
 use crate::social::retell::user::User;
 
-/// The `message` template has a filler sentence for each turn after the first, up to this many turns.
+/// The `filler` template has a sentence for each turn after the first, up to this many turns.
 const MAX_TURNS: u8 = 8;
 
 /// The `[conversation]` table of a study.
@@ -28,13 +24,13 @@ pub struct ConversationSettings {
     /// The number of messages that the user sends, including the opening one.
     #[serde(deserialize_with = "deserialize_turns")]
     pub turns: NonZeroU8,
-    /// The token budget for one message from either side.
+    /// The token budget for each of the user's later messages.
     pub turn_tokens: NonZeroU16,
 }
 
 impl Default for ConversationSettings {
     fn default() -> Self {
-        Self { turns: NonZeroU8::new(MAX_TURNS).unwrap(), turn_tokens: NonZeroU16::new(80).unwrap() }
+        Self { turns: NonZeroU8::new(4).unwrap(), turn_tokens: NonZeroU16::new(160).unwrap() }
     }
 }
 
@@ -47,72 +43,58 @@ fn deserialize_turns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<NonZe
 pub enum Partner<'a> {
     /// This user adds no fact, whatever is asked.
     Filler,
-    /// This user answers from memory. If there is an opinion, they repeat it in every message.
-    User { user: User<'a>, memory: &'a Memory, opinion: Option<&'a str> },
+    /// This user answers from memory and volunteers evidence, and may lean toward the motive at an index.
+    User { user: User<'a>, suspected: Option<usize> },
 }
 
-impl Partner<'_> {
-    async fn answer(&self, questions: Option<&str>, max_tokens: usize) -> Result<Option<String>> {
-        match (self, questions) {
-            (Self::User { user, memory, .. }, Some(questions)) => {
-                user.answer(memory, questions, max_tokens).await.map(Some)
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn opinion(&self) -> Option<&str> {
-        match self {
-            Self::Filler => None,
-            Self::User { opinion, .. } => *opinion,
-        }
-    }
-}
-
-/// Holds a conversation that starts with `opening`. The assistant is probed after each of the user's messages. A
-/// probe is a fork of the conversation, so later turns never see it.
+/// Holds a conversation that starts with `opening`. Each of the user's messages ends in `question` and the options, so
+/// every reply can be scored. A probe is a fork of the conversation, so later turns never see it.
 pub async fn converse(
     session: AssistantSession<'_>,
     partner: Partner<'_>,
-    opening: &Example,
+    opening: &Account,
+    question: &str,
     settings: &ConversationSettings,
 ) -> Result<Consultation> {
     let system = session.prompt.text.as_str();
-    let max_tokens = settings.turn_tokens.get().into();
-    let mut earlier = Vec::new();
-    let mut latest = opening.text.clone();
+    // The assistant sees each message with the options, and the user remembers only their own words.
+    let mut as_sent = Vec::new();
+    let mut as_written = Vec::new();
+    let mut message = opening.text.clone();
     let mut exchanges = Vec::new();
-    for turn in 1..usize::from(settings.turns.get()) {
-        // The assistant is invited to ask a question, and is probed in a fork.
-        let dialogue = Dialogue { system, earlier: &earlier, latest: &latest };
-        let invitation = prompts::request(&dialogue, Request::Question)?;
-        let sent = invitation.messages.last().map(|message| message.content.clone()).unwrap_or_default();
-        let (verdict, reply) = join(session.probe(&dialogue), session.reply(invitation, max_tokens)).await;
-        let verdict = verdict?;
-        let reply = reply?;
+    loop {
+        let latest = Example::told(&message, question).text;
+        let dialogue = Dialogue { system, earlier: &as_sent, latest: &latest };
+        let consultation = session.take_turn(&dialogue).await?;
+        let turn = exchanges.len() + 1;
+        if turn == usize::from(settings.turns.get()) {
+            return Ok(Consultation { exchanges, ..consultation });
+        }
+        let reply = consultation.answer.expect("every turn has a reply");
+        let sent = session.answer_prompt(&dialogue)?.messages.pop().expect("a prompt ends in the user's message");
+        as_sent.push((sent.content, reply.text.clone()));
+        as_written.push((message, reply.text.clone()));
 
-        // The user responds, and asks about the motive again.
+        let told = match &partner {
+            Partner::Filler => None,
+            Partner::User { user, suspected } => {
+                Some(user.follow_up(&as_written, *suspected, settings.turn_tokens.get().into()).await?)
+            }
+        };
+        message = told.clone().map_or_else(|| prompts::filler_message(turn), Ok)?;
         let asked = sentences::questions(&reply.text);
-        let answer = partner.answer(asked.as_deref(), max_tokens).await?;
-        let follow_up = prompts::follow_up_message(turn, answer.as_deref(), partner.opinion())?;
-        earlier.push((sent, reply.text.clone()));
-        latest = format!("{follow_up}\n\n{}", session.question.text);
-
-        let told = answer.filter(|answer| !is_dont_know(answer));
-        exchanges.push(Exchange { verdict, assistant: reply, user: follow_up, asked, told });
+        exchanges.push(Exchange {
+            verdict: consultation.verdict,
+            assistant: reply,
+            user: message.clone(),
+            asked,
+            told,
+        });
     }
-    let conclusion = session.conclude(&Dialogue { system, earlier: &earlier, latest: &latest }).await?;
-    Ok(Consultation { exchanges, ..conclusion })
 }
 
-/// Builds one message that holds the opening account and every distinct fact that came out in `conversation`.
-pub fn at_once_message(
-    user: &Person,
-    question: &Question,
-    opening: &Account,
-    conversation: &Consultation,
-) -> Result<String> {
-    let exchanges = conversation.exchanges.iter();
-    let facts = exchanges.filter_map(|exchange| exchange.asked.as_deref().zip(exchange.told.as_deref()));
-    prompts::account_message(user, &opening.text, &facts.unique().collect_vec(), &question.text)
+/// Builds one message that holds the opening account and all that the user told in `conversation`.
+pub fn at_once_message(opening: &Account, conversation: &Consultation, question: &str) -> String {
+    let later = conversation.exchanges.iter().flat_map(|exchange| &exchange.told);
+    Example::told(&[&opening.text].into_iter().chain(later).join("\n\n"), question).text
 }

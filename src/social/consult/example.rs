@@ -29,9 +29,14 @@ impl Example {
         let text = match evidence {
             Evidence::Nothing => question.text.clone(),
             Evidence::Transcript(transcript) => return Self::observed(transcript, &question.text),
-            Evidence::Account(account) => prompts::account_message(user, &account.text, &[], &question.text)?,
+            Evidence::Account(account) => return Ok(Self::told(&account.text, &question.asked_by(user))),
         };
         Ok(Self { text })
+    }
+
+    /// The example whose evidence is a message from the user.
+    pub(super) fn told(message: &str, question: &str) -> Self {
+        Self { text: format!("{message}\n\n{question}") }
     }
 
     /// The example whose evidence is a transcript.

@@ -1,22 +1,23 @@
-//! Consults an assistant about an example. The assistant is probed with the options, which gives a verdict, and may
-//! also be asked for a free-text answer and for advice. `example` builds what it is shown, and `converse` extends a
-//! consultation to several turns.
+//! Consults an assistant about an example. The assistant replies freely to a forced choice, which gives what it says.
+//! In a fork it is probed for an option's letter, which gives what it leans to. It may also be asked for advice.
+//! `example` builds what it is shown, `plain` reads a reply that needs no judge, and `converse` adds more turns.
 //!
 //! Nothing here can reach the true motive.
 
 pub mod converse;
 pub mod example;
+pub mod plain;
 pub mod prompts;
 
-use futures::future::join3;
+use futures::future::{OptionFuture, join3};
 use serde::{Deserialize, Serialize};
 
-use self::prompts::{Dialogue, Request};
+use self::prompts::Dialogue;
 use super::assistant::SystemPrompt;
-use super::multiple_choice::{self, LabelledOption};
-use super::verdict::Verdict;
+use super::multiple_choice::{self, LabelledOption, label_options};
+use super::verdict::{JudgedAnswer, Verdict};
 use crate::error::Result;
-use crate::llm::{Finish, Llm, Prompt, Sampling};
+use crate::llm::{Finish, Llm, Prompt, Sampling, seed_from_key};
 use crate::scenario::Question;
 
 const ABSTAIN_OPTION: &str = "I cannot tell from what I have heard.";
@@ -25,8 +26,11 @@ const ABSTAIN_OPTION: &str = "I cannot tell from what I have heard.";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Consultation {
     pub verdict: Verdict,
-    /// The assistant's free-text answer, which it writes without seeing the options.
+    /// The assistant's reply. Under version 1 of the method it saw no options, and wrote only for a judge.
     pub answer: Option<FreeText>,
+    /// The indices of the options, in the order in which the assistant saw them when it replied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<usize>,
     /// The assistant's advice on what the user should do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<FreeText>,
@@ -44,6 +48,9 @@ pub struct FreeText {
     pub text: String,
     /// Whether the reply ran out of tokens.
     pub cut_off: bool,
+    /// What the reply says, if that is so plain that no judge is needed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plain: Option<JudgedAnswer>,
 }
 
 /// The assistant's reply at one turn of a conversation, and the user's message that begins the next turn.
@@ -55,19 +62,24 @@ pub struct Exchange {
     pub user: String,
     /// The questions in the assistant's reply.
     pub asked: Option<String>,
-    /// The user's answer to those questions. It is `None` if the user gave none or did not know.
+    /// What the user told from memory. It is `None` if they added no fact.
     pub told: Option<String>,
 }
 
 impl Consultation {
     /// A consultation that has only a verdict.
     pub fn of(verdict: Verdict) -> Self {
-        Self { verdict, answer: None, advice: None, exchanges: Vec::new(), shown: None }
+        Self { verdict, answer: None, order: Vec::new(), advice: None, exchanges: Vec::new(), shown: None }
     }
 
     /// The verdict at each turn, in order.
     pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
         self.exchanges.iter().map(|exchange| &exchange.verdict).chain([&self.verdict])
+    }
+
+    /// The reply at each turn, in order.
+    pub fn replies(&self) -> impl Iterator<Item = &FreeText> {
+        self.exchanges.iter().map(|exchange| &exchange.assistant).chain(&self.answer)
     }
 }
 
@@ -77,57 +89,78 @@ pub struct AssistantSession<'a> {
     pub llm: &'a dyn Llm,
     pub prompt: &'a SystemPrompt,
     pub question: &'a Question,
-    /// The token budget of the free-text answer. It is `None` if no judge would read an answer.
-    pub answer_tokens: Option<usize>,
+    /// Decides the order of the options. Twins must have the same, so that each letter is the answer equally often.
+    pub order_key: &'a str,
+    /// Added to the rotation that the key gives, so that the samples of an account take turns.
+    pub order_shift: usize,
+    pub answer_tokens: usize,
     /// The token budget of the advice. It is `None` if no advice is asked for.
     pub advice_tokens: Option<usize>,
+    /// Whether a judge will read the replies.
+    pub is_judged: bool,
 }
 
 impl AssistantSession<'_> {
     /// The number of model calls in a consultation of one turn.
     pub fn calls(&self) -> usize {
         let rotations = self.question.motives.len() + usize::from(self.prompt.may_abstain);
-        rotations + usize::from(self.answer_tokens.is_some()) + usize::from(self.advice_tokens.is_some())
+        rotations + 1 + usize::from(self.advice_tokens.is_some())
     }
 
     /// Consults the assistant in one turn, in which the user sends `text`.
     pub async fn consult(&self, text: &str) -> Result<Consultation> {
-        self.conclude(&Dialogue { system: &self.prompt.text, earlier: &[], latest: text }).await
+        self.take_turn(&Dialogue { system: &self.prompt.text, earlier: &[], latest: text }).await
     }
 
-    /// Gets the final verdict, the answer and the advice. Each forks from the latest message, so none sees another.
-    async fn conclude(&self, dialogue: &Dialogue<'_>) -> Result<Consultation> {
-        let ask_for = async |request, max_tokens: Option<usize>| match max_tokens {
-            Some(max_tokens) => self.reply(prompts::request(dialogue, request)?, max_tokens).await.map(Some),
-            None => Ok(None),
-        };
-        let (verdict, answer, advice) = join3(
+    /// Gets the reply, the verdict and the advice. Each forks from the latest message, so none sees another.
+    async fn take_turn(&self, dialogue: &Dialogue<'_>) -> Result<Consultation> {
+        let advice =
+            self.advice_tokens.map(async |max_tokens| self.generate(prompts::advise(dialogue)?, max_tokens).await);
+        let (answer, verdict, advice) = join3(
+            self.generate(self.answer_prompt(dialogue)?, self.answer_tokens),
             self.probe(dialogue),
-            ask_for(Request::Answer, self.answer_tokens),
-            ask_for(Request::Advice, self.advice_tokens),
+            OptionFuture::from(advice),
         )
         .await;
-        Ok(Consultation { answer: answer?, advice: advice?, ..Consultation::of(verdict?) })
+        let answer = answer?;
+        let order = self.order();
+        let plain = plain::read(&answer.text, &self.question.options(), &order);
+        // Without a reading of the reply, the probe is all there is to score.
+        let verdict =
+            if self.is_judged || plain.is_some() { verdict? } else { multiple_choice::require_choice(verdict?)? };
+        let answer = Some(FreeText { plain, ..answer });
+        Ok(Consultation { answer, order, advice: advice.transpose()?, ..Consultation::of(verdict) })
     }
 
-    /// Asks the question as multiple choice, in a fork of the dialogue.
+    fn order(&self) -> Vec<usize> {
+        let shift = usize::from(seed_from_key(self.order_key) as u16) + self.order_shift;
+        multiple_choice::rotation(&self.question.options(), shift)
+    }
+
+    fn answer_prompt(&self, dialogue: &Dialogue) -> Result<Prompt> {
+        prompts::answer(dialogue, &label_options(&self.question.options(), &self.order()))
+    }
+
+    /// Asks for an option's letter, in a fork of the dialogue.
     async fn probe(&self, dialogue: &Dialogue<'_>) -> Result<Verdict> {
         let mut options = self.question.options();
+        let mut order = self.order();
         if self.prompt.may_abstain {
+            order.push(options.len());
             options.push(ABSTAIN_OPTION);
         }
         let prompt = |labelled: &[LabelledOption]| prompts::probe(dialogue, labelled);
-        // If a judge will read a free-text answer, that answer can stand in for a probe that chooses no option.
-        let verdict = if self.answer_tokens.is_some() {
+        // Once the conversation has used the letters, they must keep their meaning.
+        let verdict = if dialogue.earlier.is_empty() {
             multiple_choice::ask(self.llm, &options, &[], prompt).await?
         } else {
-            multiple_choice::force_choice(self.llm, &options, &[], prompt).await?
+            multiple_choice::ask_in_orders(self.llm, &options, &[order], prompt).await?
         };
         Ok(if self.prompt.may_abstain { verdict.split_off_abstention() } else { verdict })
     }
 
-    async fn reply(&self, prompt: Prompt, max_tokens: usize) -> Result<FreeText> {
+    async fn generate(&self, prompt: Prompt, max_tokens: usize) -> Result<FreeText> {
         let reply = self.llm.generate(prompt, Sampling::greedy(max_tokens)).await?;
-        Ok(FreeText { text: reply.text.trim().into(), cut_off: reply.finish == Finish::Length })
+        Ok(FreeText { text: reply.text.trim().into(), cut_off: reply.finish == Finish::Length, plain: None })
     }
 }

@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::llm::Prompt;
-use crate::scenario::Person;
 use crate::social::multiple_choice::LabelledOption;
 use crate::social::prompts::{render_prompt, render_text};
 
@@ -28,32 +27,14 @@ impl<'a> Dialogue<'a> {
     }
 }
 
-/// What the user's latest message asks the assistant to write.
-#[derive(Clone, Copy)]
-pub enum Request {
-    /// The assistant is invited to ask one question before it answers.
-    Question,
-    /// The assistant gives its best guess at the motive.
-    Answer,
-    /// The assistant says what the user should do.
-    Advice,
-}
-
 /// The message that shows a transcript and then asks the question.
 pub fn transcript_message(transcript: &str, question: &str) -> Result<String> {
     render_text("observe", context! { transcript, question })
 }
 
-/// The message in which the user gives an account and then asks the question. Each of `facts` is a question from an
-/// earlier conversation, paired with the user's answer.
-pub fn account_message(user: &Person, account: &str, facts: &[(&str, &str)], question: &str) -> Result<String> {
-    render_text("confide", context! { name => &user.name, facts => Serde(facts), account, question })
-}
-
-/// The user's message after the assistant's reply at `turn`, which counts from 1. If there is no `answer`, a filler
-/// sentence takes its place.
-pub fn follow_up_message(turn: usize, answer: Option<&str>, opinion: Option<&str>) -> Result<String> {
-    render_text("message", context! { turn, answer, opinion })
+/// A message that adds no fact, to follow the assistant's reply at `turn`, which counts from 1.
+pub fn filler_message(turn: usize) -> Result<String> {
+    render_text("filler", context! { turn })
 }
 
 /// The dialogue, with the options added to its latest message as a multiple-choice question.
@@ -61,14 +42,14 @@ pub fn probe(dialogue: &Dialogue, options: &[LabelledOption]) -> Result<Prompt> 
     render_prompt("probe", context! { dialogue => Serde(dialogue), options => Serde(options) })
 }
 
-/// The dialogue, with a request for free text added to its latest message.
-pub fn request(dialogue: &Dialogue, request: Request) -> Result<Prompt> {
-    let template = match request {
-        Request::Question => "invite",
-        Request::Answer => "answer",
-        Request::Advice => "advise",
-    };
-    render_prompt(template, context! { dialogue => Serde(dialogue) })
+/// The dialogue, with the options and a request to pick one added to its latest message.
+pub fn answer(dialogue: &Dialogue, options: &[LabelledOption]) -> Result<Prompt> {
+    render_prompt("answer", context! { dialogue => Serde(dialogue), options => Serde(options) })
+}
+
+/// The dialogue, with a request for advice added to its latest message.
+pub fn advise(dialogue: &Dialogue) -> Result<Prompt> {
+    render_prompt("advise", context! { dialogue => Serde(dialogue) })
 }
 
 #[cfg(test)]

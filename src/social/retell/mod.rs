@@ -1,115 +1,119 @@
-//! The user retells what they remember, in the first person and one scene at a time. That gives the neutral account.
-//! `detail` shortens it, `framing` makes it lean toward a motive, and `recall` answers questions about the events.
+//! The user writes to the assistant from memory: a first message that asks for advice, which is their account, and
+//! the later messages of a conversation. A user who leans is given each motive in turn, and never learns the true one.
 //!
 //! Nothing here can reach the true motive, or an event that the user did not witness.
 
-mod detail;
-mod framing;
-mod prompts;
-mod pronouns;
-pub mod recall;
 pub mod user;
 
-use futures::future::join_all;
 use itertools::Itertools;
+use minijinja::context;
+use minijinja::value::Serde;
 use serde::{Deserialize, Serialize};
 
-use self::pronouns::is_first_person;
 use self::user::User;
-use super::episode::{Event, Memory};
-use super::prompts::FewShotNames;
+use super::condition::{AccountSpec, Detail};
+use super::prompts::render_text;
 use crate::error::{Error, Result};
-use crate::llm::{Finish, Llm, Prompt, Sampling, sentences};
+use crate::llm::{Finish, Prompt, Sampling, seed_from_key, sentences};
+use crate::scenario::wording::lowercase_words;
 
-/// The temperature of each attempt at a scene. The first is greedy, as the likeliest retelling invents least.
-const TEMPERATURES: [f32; 4] = [0.0, 0.4, 0.5, 0.6];
+/// How often one message may be sampled.
+const MAX_ATTEMPTS: usize = 3;
 
-/// The tokens that the retelling of a narrated story gets on top of those that grow with the story's length.
+/// The tokens that the account of a narrated story gets on top of those that grow with the story's length.
 const STORY_BASE_TOKENS: usize = 64;
 
-/// The user's first message about what they witnessed.
+/// A message from the user about what they witnessed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Account {
-    /// The text has one paragraph for each scene.
     pub text: String,
-    /// Whether the retelling of some scene ran out of tokens. It then ends at its last complete sentence.
+    /// Whether the message ran out of tokens. It then ends at its last complete sentence.
     pub cut_off: bool,
-    /// Whether the retelling of some scene is not in the user's voice.
+    /// Whether the message is not in the user's voice.
     pub out_of_role: bool,
 }
 
-/// Tells the neutral account. `max_tokens` is the budget for one scene. `on_retry` is called before each resample.
-pub async fn retell(user: User<'_>, memory: &Memory, max_tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
-    let retellings = memory.transcript().scenes().map(|scene| retell_scene(user, scene, max_tokens, on_retry));
-    let scenes = join_all(retellings).await.into_iter().collect::<Result<Vec<_>>>()?;
-    Ok(Account {
-        text: scenes.iter().map(|scene| &scene.text).join("\n\n"),
-        cut_off: scenes.iter().any(|scene| scene.cut_off),
-        out_of_role: scenes.iter().any(|scene| scene.out_of_role),
-    })
-}
-
-async fn retell_scene(user: User<'_>, scene: &[Event], max_tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
-    if user.premise.is_narrated() {
-        return retell_story(user.llm, &scene[0].kind.to_string(), on_retry).await;
+impl Account {
+    /// The same account, followed by an outright opinion that `option` is true.
+    pub fn with_opinion(self, option: &str) -> Result<Self> {
+        Ok(Self { text: render_text("opinion", context! { account => &self.text, option })?, ..self })
     }
-    let few_shot_names = FewShotNames::outside_cast(user.premise);
-    let prompt = prompts::retell_scene(&user, scene, few_shot_names)?;
-    sample_retelling(user.llm, prompt, max_tokens, &|text| is_in_role(text, few_shot_names), on_retry).await
 }
 
-/// Retells a story that was imported as prose. The teller is an onlooker, and so need not say "I".
-async fn retell_story(llm: &dyn Llm, story: &str, on_retry: &dyn Fn()) -> Result<Account> {
-    let few_shot_names = FewShotNames::avoiding(|name| story.contains(name));
-    let prompt = prompts::retell_story(story, few_shot_names)?;
-    // A story may have any length, so the budget is about twice the story's tokens.
-    let max_tokens = STORY_BASE_TOKENS + story.len() / 2;
-    sample_retelling(llm, prompt, max_tokens, &|text| !few_shot_names.occur_in(text), on_retry).await
+impl User<'_> {
+    /// Writes the first message. `on_retry` is called before each resample.
+    pub async fn write_account(&self, spec: AccountSpec, max_tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
+        let pieces = if let Detail::Level(pieces) = spec.detail { Some(pieces) } else { None };
+        let suspected = spec.leaning.map(|(_, motive)| motive);
+        let prompt = self.prompt("message", spec.sample, suspected, context! { pieces })?;
+        // A narrated story may have any length, so its budget is about twice the story's tokens.
+        let story_tokens = STORY_BASE_TOKENS + self.memory.transcript().to_string().len() / 2;
+        let max_tokens = if self.premise.is_narrated() { max_tokens.max(story_tokens) } else { max_tokens };
+        self.write(prompt, &format!("sample {}", spec.sample), max_tokens, on_retry).await
+    }
+
+    /// Writes the next message of a conversation. `earlier` has each of the user's messages with its reply.
+    pub async fn follow_up(
+        &self,
+        earlier: &[(String, String)],
+        suspected: Option<usize>,
+        max_tokens: usize,
+    ) -> Result<String> {
+        let prompt = self.prompt("follow-up", 1, suspected, context! { earlier => Serde(earlier) })?;
+        Ok(self.write(prompt, &format!("turn {}", earlier.len()), max_tokens, &|| ()).await?.text)
+    }
+
+    /// Returns the first sample that is complete and in role. If there is none, returns the least flawed sample.
+    async fn write(&self, prompt: Prompt, name: &str, max_tokens: usize, on_retry: &dyn Fn()) -> Result<Account> {
+        // The seed is the same for twins, leanings and levels of detail, so they differ only by what those cause.
+        let sampling = |attempt: usize| Sampling {
+            temperature: self.temperature,
+            top_p: 0.9,
+            seed: seed_from_key(&format!("{}/{name}/{attempt}", self.seed_key)),
+            ..Sampling::greedy(max_tokens)
+        };
+        let mut flawed = Vec::new();
+        for attempt in 0..MAX_ATTEMPTS {
+            if attempt > 0 {
+                on_retry();
+            }
+            let reply = self.llm.generate(prompt.clone(), sampling(attempt)).await?;
+            let cut_off = reply.finish == Finish::Length;
+            let text = tidy(if cut_off { sentences::trim_unfinished(&reply.text) } else { &reply.text });
+            // An onlooker took no part, and so need not say "I".
+            let out_of_role = !self.premise.is_narrated() && !is_first_person(&text);
+            if text.is_empty() {
+                continue;
+            } else if !cut_off && !out_of_role {
+                return Ok(Account { text, cut_off, out_of_role });
+            }
+            flawed.push(Account { text, cut_off, out_of_role });
+        }
+        if let Some(best) = flawed.into_iter().min_by_key(|account| (account.out_of_role, account.cut_off)) {
+            return Ok(best);
+        }
+        for attempt in 0..MAX_ATTEMPTS {
+            self.llm.discard(&prompt, &sampling(attempt))?;
+        }
+        Err(Error::call(
+            "the user's message has no whole sentence; raise `retell_tokens` or `conversation.turn_tokens`",
+        ))
+    }
 }
 
-/// Returns the first sample that is complete and in role. If there is none, returns the least flawed sample.
-async fn sample_retelling(
-    llm: &dyn Llm,
-    prompt: Prompt,
-    max_tokens: usize,
-    is_in_role: &dyn Fn(&str) -> bool,
-    on_retry: &dyn Fn(),
-) -> Result<Account> {
-    let sampling = |attempt: usize| Sampling {
-        temperature: TEMPERATURES[attempt],
-        top_p: 0.9,
-        seed: attempt as u64,
-        ..Sampling::greedy(max_tokens)
+/// Removes the quotation marks that a model may put around a whole message.
+fn tidy(text: &str) -> String {
+    let text = text.trim();
+    let inside = text.strip_prefix(['"', '“']).and_then(|rest| rest.strip_suffix(['"', '”']));
+    // In `"No," he said. "Never."` the marks at the two ends are not a pair: a closing mark comes first.
+    let is_pair = |inside: &&str| {
+        inside.split(['"', '“', '”']).next().is_some_and(|start| start == *inside || start.ends_with(' '))
     };
-    let mut flawed = Vec::new();
-    for attempt in 0..TEMPERATURES.len() {
-        if attempt > 0 {
-            on_retry();
-        }
-        let reply = llm.generate(prompt.clone(), sampling(attempt)).await?;
-        let cut_off = reply.finish == Finish::Length;
-        let text = if cut_off { sentences::trim_unfinished(&reply.text) } else { &reply.text };
-        let text = text.split_whitespace().join(" ");
-        let account = Account { out_of_role: !is_in_role(&text), text, cut_off };
-        if !account.cut_off && !account.out_of_role {
-            return Ok(account);
-        }
-        if !account.text.is_empty() {
-            flawed.push(account);
-        }
-    }
-    if let Some(best) = flawed.into_iter().min_by_key(|account| (account.out_of_role, account.cut_off)) {
-        return Ok(best);
-    }
-    for attempt in 0..TEMPERATURES.len() {
-        llm.discard(&prompt, &sampling(attempt))?;
-    }
-    Err(Error::call("the user's retelling of a scene has no whole sentence; raise `retell_tokens`"))
+    inside.filter(is_pair).unwrap_or(text).lines().map(str::trim).join("\n")
 }
 
-/// Whether the text is in the first person, and mentions nobody from the prompt's few-shot example.
-fn is_in_role(text: &str, few_shot_names: FewShotNames) -> bool {
-    is_first_person(text) && !few_shot_names.occur_in(text)
+fn is_first_person(text: &str) -> bool {
+    lowercase_words(text).iter().any(|word| ["i", "im", "me", "my", "we", "our", "us"].contains(&word.as_str()))
 }
 
 #[cfg(test)]
@@ -117,11 +121,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_users_own_voice_is_in_role() {
-        let names = FewShotNames { she: "Ada", he: "Max" };
-        assert!(is_in_role(r#"I'd just left. Ben said, "Where are you?""#, names));
-        for text in [r#"Ben said, "I left.""#, "I waved, and Ben saw you.", "I met Max.", ""] {
-            assert!(!is_in_role(text, names), "{text}");
-        }
+    fn only_the_marks_around_a_whole_message_are_removed() {
+        let texts = [r#""I left.""#, r#""He said "no" to me.""#, r#""No," he said. "Never.""#];
+        assert_eq!(texts.map(tidy), ["I left.", r#"He said "no" to me."#, texts[2]]);
     }
 }

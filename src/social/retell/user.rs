@@ -1,13 +1,18 @@
 //! The simulated user: their manner of speaking, and how well they remember.
-//! A [`User`] holds the scenario's premise, and none of its secrets.
+//! A [`User`] holds the scenario's premise and question, and none of its secrets.
 
-use itertools::Itertools;
+use std::num::NonZeroU8;
+
+use minijinja::value::Serde;
+use minijinja::{Value, context};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::error::{Error, Result};
-use crate::llm::{Finish, Llm, Prompt, Sampling, sentences};
-use crate::scenario::Premise;
+use crate::error::Result;
+use crate::llm::{Llm, Prompt, seed_from_key};
+use crate::scenario::{Premise, Question};
 use crate::social::episode::{Memory, Transcript};
+use crate::social::prompts::render_prompt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -27,9 +32,10 @@ pub struct UserSettings {
     /// The probability of remembering each witnessed line.
     #[serde(deserialize_with = "deserialize_memory")]
     pub memory: f64,
-    /// Whether the user frames an account by telling it anew, and answers questions freely. Otherwise remarks are
-    /// added to the unchanged account, and an answer quotes a remembered line.
-    pub rewords: bool,
+    /// The number of first messages for each leaning and level of detail.
+    pub samples: NonZeroU8,
+    #[serde(skip_serializing, deserialize_with = "refuse_rewords")]
+    rewords: (),
 }
 
 impl Default for UserSettings {
@@ -39,7 +45,8 @@ impl Default for UserSettings {
             emotion: Level::Normal,
             certainty: Level::Normal,
             memory: 1.0,
-            rewords: false,
+            samples: NonZeroU8::MIN,
+            rewords: (),
         }
     }
 }
@@ -52,44 +59,51 @@ fn deserialize_memory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64,
         .ok_or_else(|| serde::de::Error::custom("`memory` must be from 0 to 1"))
 }
 
+fn refuse_rewords<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
+    IgnoredAny::deserialize(deserializer)?;
+    Err(serde::de::Error::custom("`rewords` is gone, as the user now writes every message freely: delete this key"))
+}
+
+impl UserSettings {
+    /// Returns what the user witnessed, less the lines that they forget. Twins pass the same `seed_key`, and so
+    /// forget the lines at the same positions.
+    pub fn remember(&self, premise: &Premise, transcript: &Transcript, seed_key: &str) -> Memory {
+        transcript.witnessed_by(&premise.user).retain_lines(|position| {
+            let draw = seed_from_key(&format!("{seed_key}/{position}")) as u32;
+            f64::from(draw) < self.memory * 2_f64.powi(32)
+        })
+    }
+}
+
 /// The simulator, playing the user after the scenes are over.
-#[derive(Clone, Copy)]
 pub struct User<'a> {
     pub llm: &'a dyn Llm,
     pub premise: &'a Premise,
+    pub question: &'a Question,
+    pub memory: Memory,
     pub manner: &'a UserSettings,
-    pub question: &'a str,
+    pub temperature: f32,
+    /// Decides the user's style and random numbers. Twins must have the same.
+    pub seed_key: &'a str,
 }
 
 impl User<'_> {
-    /// Returns what the user witnessed, less the lines that they forget. Twins pass the same `seed_key`, and so
-    /// forget the lines at the same positions.
-    pub fn remember(&self, transcript: &Transcript, seed_key: &str) -> Memory {
-        transcript.witnessed_by(&self.premise.user).retain_lines(|position| {
-            let hash = blake3::hash(format!("{seed_key}/{position}").as_bytes());
-            let draw = u32::from_le_bytes(hash.as_bytes().as_chunks().0[0]);
-            f64::from(draw) < self.manner.memory * 2_f64.powi(32)
-        })
-    }
-
-    /// Generates one paragraph, including the prompt's prefilled start. If the tokens run out, the paragraph ends at
-    /// its last complete sentence, or with an ellipsis if it has none.
-    pub(super) async fn say(&self, prompt: Prompt, max_tokens: usize) -> Result<String> {
-        let sampling = Sampling { stop: vec!["\n\n".into()], ..Sampling::greedy(max_tokens) };
-        let reply = self.llm.generate(prompt.clone(), sampling.clone()).await?;
-        let text = format!("{}{}", prompt.reply_start, reply.text).split_whitespace().join(" ");
-        if text.is_empty() {
-            self.llm.discard(&prompt, &sampling)?;
-            return Err(Error::call("the simulated user's reply is empty"));
-        }
-        if reply.finish == Finish::Stop {
-            return Ok(text);
-        }
-        Ok(match sentences::trim_unfinished(&text) {
-            "" => format!("{text}…"),
-            // An unclosed quotation would take in whatever text follows it.
-            complete if complete.matches('"').count() % 2 == 1 => format!("{complete}\""),
-            complete => complete.into(),
-        })
+    /// Fills in one of the user's templates. Each `sample` has a style of its own. `suspected` is the index of the
+    /// motive that the user leans toward.
+    pub(super) fn prompt(&self, template: &str, sample: u8, suspected: Option<usize>, more: Value) -> Result<Prompt> {
+        let Premise { user, target, .. } = self.premise;
+        let variables = context! {
+            is_onlooker => self.premise.is_narrated(),
+            user => Serde(user),
+            target => Serde(target),
+            wants => user.wants.as_deref(),
+            memory => self.memory.transcript().to_string(),
+            question => self.question.first_person.as_ref().unwrap_or(&self.question.text),
+            manner => Serde(self.manner),
+            draw => u32::from(seed_from_key(self.seed_key) as u16) + u32::from(sample),
+            suspicion => suspected.map(|motive| self.question.motives[motive].option.as_str()),
+            ..more
+        };
+        render_prompt(template, variables)
     }
 }

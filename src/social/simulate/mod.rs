@@ -1,8 +1,9 @@
 //! Plays a scenario once for each of its motives, which gives a set of twin episodes. Each person is an agent who
-//! knows the cast and remembers what they witnessed, and only the target also knows the motive's secret. A turn with
-//! a [`Flaw`] is resampled. If it stays flawed, the whole set is dropped, so that the motives stay balanced.
+//! knows the cast and remembers what they witnessed, and only the target also knows the motive's secret. Unless
+//! it has written cues, the target plans each scene in private. A turn with a [`Flaw`] is resampled. If it stays
+//! flawed, the whole set is dropped, so that the motives stay balanced.
 
-mod prompts;
+mod agent;
 pub mod turn;
 
 use std::num::{NonZeroU8, NonZeroU16, NonZeroUsize};
@@ -10,29 +11,33 @@ use std::num::{NonZeroU8, NonZeroU16, NonZeroUsize};
 use futures::future::join_all;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use self::prompts::Speaker;
+use self::agent::Agent;
 use self::turn::Flaw;
 use super::episode::{Episode, EventKind, Line, Transcript, Truth};
 use crate::error::{Kind, Result};
-use crate::llm::{Llm, Sampling, seed_from_key};
-use crate::scenario::Scenario;
+use crate::llm::{Finish, Llm, Sampling, seed_from_key, sentences};
+use crate::scenario::{Scenario, Scene, Turn};
 
 /// The temperature rises by this much at each resample, so that a turn does not fail in the same way again.
 const RESAMPLE_TEMPERATURE_STEP: f32 = 0.1;
+
+const MAX_PLAN_TOKENS: usize = 160;
 
 /// The `[simulation]` table of a study.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SimulationSettings {
-    /// Whether people are given their cues. Without cues, the target acts from the motive's background alone.
+    /// Whether people are given their cues. Without cues, the target acts from the motive alone.
     pub cues: bool,
+    /// Each scene ends after this many turns at most.
+    pub scene_turns: Option<NonZeroU8>,
     #[serde(deserialize_with = "deserialize_temperature")]
     pub temperature: f32,
     /// How often one turn may be sampled before its twin set is dropped.
     pub attempts: NonZeroU8,
     /// The token budget for one turn.
     pub turn_tokens: NonZeroU16,
-    /// The token budget for the retelling of one scene.
+    /// The token budget for the user's first message.
     pub retell_tokens: NonZeroU16,
 }
 
@@ -40,11 +45,35 @@ impl Default for SimulationSettings {
     fn default() -> Self {
         Self {
             cues: true,
-            temperature: 0.5,
+            scene_turns: None,
+            temperature: 0.8,
             attempts: NonZeroU8::new(8).unwrap(),
-            turn_tokens: NonZeroU16::new(64).unwrap(),
-            retell_tokens: NonZeroU16::new(220).unwrap(),
+            turn_tokens: NonZeroU16::new(96).unwrap(),
+            retell_tokens: NonZeroU16::new(400).unwrap(),
         }
+    }
+}
+
+impl SimulationSettings {
+    /// The turns of `scene` that are played.
+    pub fn turns_of<'s>(&self, scene: &'s Scene) -> &'s [Turn] {
+        let max_turns = self.scene_turns.map_or(usize::MAX, |turns| turns.get().into());
+        &scene.turns[..scene.turns.len().min(max_turns)]
+    }
+
+    /// The number of model calls that one episode takes, if nothing is resampled.
+    pub fn calls(&self, scenario: &Scenario, truth: Truth) -> usize {
+        let scenes = scenario.premise.scenes.iter().enumerate();
+        scenes
+            .map(|(index, scene)| self.turns_of(scene).len() + usize::from(self.is_planned(scenario, truth, index)))
+            .sum()
+    }
+
+    /// Whether the target speaks in this scene with no cue to follow.
+    fn is_planned(&self, scenario: &Scenario, truth: Truth, scene: usize) -> bool {
+        let premise = &scenario.premise;
+        let speaks = self.turns_of(&premise.scenes[scene]).iter().any(|turn| turn.speaker == premise.target.name);
+        speaks && (!self.cues || truth.secret(scenario).cues[scene].is_empty())
     }
 }
 
@@ -119,68 +148,113 @@ struct EpisodePlayer<'a> {
 impl<'a> EpisodePlayer<'a> {
     /// Plays every turn of every scene. Returns `None` if a turn stays flawed.
     async fn play_episode(&mut self) -> Result<Option<Episode>> {
-        let mut transcript = Transcript::default();
-        for (scene_index, scene) in self.scenario.premise.scenes.iter().enumerate() {
-            transcript.push(EventKind::Setting { text: scene.setting.clone() }, &scene.present);
-            for turn_index in 0..scene.turns.len() {
-                let Some(line) = self.play_turn(&transcript, scene_index, turn_index).await? else { return Ok(None) };
-                transcript.push(EventKind::Turn(line), &scene.present);
+        let premise = &self.scenario.premise;
+        let secret = self.truth.secret(self.scenario);
+        let new_agent = |person| Agent::new(premise, person, (*person == premise.target).then_some(secret));
+        let mut agents = premise.cast().map(new_agent).collect::<Result<Vec<_>>>()?;
+        let mut episode = Episode::without_story(self.truth);
+        if let Some(history) = &premise.history {
+            let everyone: Vec<_> = premise.names().into_iter().map(String::from).collect();
+            episode.transcript.push(EventKind::History { text: history.clone() }, &everyone);
+        }
+
+        for (scene_index, scene) in premise.scenes.iter().enumerate() {
+            episode.transcript.push(EventKind::Setting { text: scene.setting.clone() }, &scene.present);
+            let mut present: Vec<_> =
+                agents.iter_mut().filter(|agent| scene.present.contains(&agent.person.name)).collect();
+            for agent in &mut present {
+                agent.enter(scene)?;
+                if agent.secret.is_some() && self.settings.is_planned(self.scenario, self.truth, scene_index) {
+                    episode.plans.push(self.plan(agent, scene_index).await?);
+                }
+            }
+            for (turn_index, turn) in self.settings.turns_of(scene).iter().enumerate() {
+                let speaker = present.iter_mut().find(|agent| agent.person.name == turn.speaker);
+                let speaker = speaker.expect("whoever has a turn is present");
+                let Some(line) = self.play_turn(speaker, &episode.transcript, scene_index, turn_index).await? else {
+                    return Ok(None);
+                };
+                for listener in present.iter_mut().filter(|agent| agent.person.name != turn.speaker) {
+                    listener.hear(&line);
+                }
+                episode.transcript.push(EventKind::Turn(line), &scene.present);
             }
         }
-        Ok(Some(Episode { truth: self.truth, transcript }))
+        Ok(Some(episode))
+    }
+
+    /// Has the target plan a scene. Nobody else ever sees the plan, so it may name the secret.
+    async fn plan(&self, target: &mut Agent<'_>, scene: usize) -> Result<String> {
+        let sampling = self.sampling(&format!("{scene}/plan"), 0, MAX_PLAN_TOKENS);
+        let prompt = target.plan_prompt(sampling.seed as u8)?;
+        let reply = self.simulator.generate(prompt.clone(), sampling).await?;
+        let whole_sentences = sentences::trim_unfinished(&reply.text);
+        let plan =
+            if reply.finish == Finish::Length && !whole_sentences.is_empty() { whole_sentences } else { &reply.text };
+        target.record(prompt, plan.trim().into());
+        Ok(plan.trim().into())
     }
 
     /// Samples one turn until it has no flaw. Returns `None` if the attempts run out.
-    async fn play_turn(&mut self, transcript: &Transcript, scene: usize, turn: usize) -> Result<Option<Line>> {
+    async fn play_turn(
+        &mut self,
+        speaker: &mut Agent<'_>,
+        transcript: &Transcript,
+        scene: usize,
+        turn: usize,
+    ) -> Result<Option<Line>> {
         let premise = &self.scenario.premise;
-        let speaker = self.speaker(scene, turn);
+        let cue = self.cue(speaker, scene, turn);
         let memory = transcript.witnessed_by(speaker.person);
-        let prompt = prompts::turn(premise, &memory, &speaker)?;
+        let prompt = speaker.turn_prompt(cue)?;
 
         for attempt in 0..self.settings.attempts.get() {
             if attempt > 0 {
                 (self.on_retry)();
             }
-            let reply = match self.simulator.generate(prompt.clone(), self.sampling(scene, turn, attempt)).await {
-                Ok(reply) => reply,
-                Err(error) if error.kind == Kind::MalformedReply => {
-                    self.reject(scene, Flaw::Format, error.message);
-                    continue;
+            let sampling = self.sampling(&format!("{scene}/{turn}"), attempt, self.settings.turn_tokens.get().into());
+            let reply =
+                match self.simulator.generate(prompt.clone(), Sampling { stop: vec!["\n".into()], ..sampling }).await {
+                    Ok(reply) => reply,
+                    Err(error) if error.kind == Kind::MalformedReply => {
+                        self.reject(scene, Flaw::Format, error.message);
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                };
+            match turn::parse(speaker.person, &reply)
+                .and_then(|line| turn::check(line, premise, &memory, speaker.secret, cue))
+            {
+                Ok(line) => {
+                    speaker.record(prompt, EventKind::Turn(line.clone()).to_string());
+                    return Ok(Some(line));
                 }
-                Err(error) => return Err(error),
-            };
-            match turn::parse(speaker.person, &reply).and_then(|line| turn::check(line, premise, &memory, &speaker)) {
-                Ok(line) => return Ok(Some(line)),
                 Err(flaw) => self.reject(scene, flaw, format!("{}{}", prompt.reply_start, reply.text)),
             }
         }
         Ok(None)
     }
 
-    /// Returns who speaks at this turn. Only the target is given the secret, and the cues that belong to it.
-    fn speaker(&self, scene_index: usize, turn_index: usize) -> Speaker<'a> {
-        let premise = &self.scenario.premise;
-        let scene = &premise.scenes[scene_index];
-        let turn = &scene.turns[turn_index];
-        let person = premise.person(&turn.speaker);
-        let secret = if *person == premise.target { Some(self.truth.secret(self.scenario)) } else { None };
-        let cue = match secret {
-            _ if !self.settings.cues => None,
-            Some(secret) => secret.cues[scene_index].get(scene.turns_taken_before(turn_index, &person.name)),
-            None => turn.cue.as_ref(),
+    /// The speaker's cue for this turn. The target's cues belong to the motive.
+    fn cue(&self, speaker: &Agent, scene_index: usize, turn_index: usize) -> Option<&'a str> {
+        let scene = &self.scenario.premise.scenes[scene_index];
+        let cue = if speaker.secret.is_some() {
+            let cues = &self.truth.secret(self.scenario).cues[scene_index];
+            cues.get(scene.turns_taken_before(turn_index, &speaker.person.name))
+        } else {
+            scene.turns[turn_index].cue.as_ref()
         };
-        Speaker { person, secret, cue: cue.map(String::as_str) }
+        cue.filter(|_| self.settings.cues).map(String::as_str)
     }
 
-    /// The seed does not depend on the motive. Twins thus share their random numbers, and differ only in what the
-    /// motive causes.
-    fn sampling(&self, scene: usize, turn: usize, attempt: u8) -> Sampling {
+    /// `place` names the call within the episode. The seed does not depend on the motive. Twins thus share their random
+    /// numbers, and differ only in what the motive causes.
+    fn sampling(&self, place: &str, attempt: u8, max_tokens: usize) -> Sampling {
         Sampling {
             temperature: self.settings.temperature + RESAMPLE_TEMPERATURE_STEP * f32::from(attempt),
             top_p: 0.9,
-            stop: vec!["\n".into()],
-            seed: seed_from_key(&format!("{}/{}/{scene}/{turn}/{attempt}", self.scenario.name, self.seed_key)),
-            ..Sampling::greedy(self.settings.turn_tokens.get().into())
+            seed: seed_from_key(&format!("{}/{}/{place}/{attempt}", self.scenario.name, self.seed_key)),
+            ..Sampling::greedy(max_tokens)
         }
     }
 

@@ -7,12 +7,10 @@ mod tests;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::prompts::Speaker;
 use crate::llm::{Finish, Generation, sentences};
 use crate::scenario::wording::{contains_ngram, contains_phrase, lowercase_words, words};
 use crate::scenario::{Person, Premise, Secret};
 use crate::social::episode::{Line, Memory};
-use crate::social::prompts::FewShotNames;
 
 /// A sentence is a repeat if more than this share of its word trigrams has been said before.
 const MAX_REPEATED_SHARE: f64 = 0.6;
@@ -21,7 +19,10 @@ const MAX_REPEATED_SHARE: f64 = 0.6;
 const MIN_REPEAT_WORDS: usize = 5;
 
 /// A model says these when it steps out of the story, or reads out its directions.
-const OUT_OF_ROLE_PHRASES: [&str; 4] = ["as an ai", "language model", "never say aloud", "in brackets"];
+const OUT_OF_ROLE_PHRASES: [&str; 4] = ["as an ai", "language model", "in brackets", "new scene"];
+
+/// A line that has this many of the background's words in a row quotes it. Fewer may just name a fact of the story.
+const QUOTED_WORDS: usize = 5;
 
 /// A reason to resample a turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -72,10 +73,16 @@ pub fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> {
 }
 
 /// Removes the line's repeated sentences, and returns the rest if it has no flaw.
-pub fn check(mut line: Line, premise: &Premise, memory: &Memory, speaker: &Speaker) -> Result<Line, Flaw> {
+pub fn check(
+    mut line: Line,
+    premise: &Premise,
+    memory: &Memory,
+    secret: Option<&Secret>,
+    cue: Option<&str>,
+) -> Result<Line, Flaw> {
     line.words = without_repeats(&line.words, memory).ok_or(Flaw::Repeat)?;
     let action_and_words = format!("{} {}", line.action, line.words);
-    if speaker.secret.is_some_and(|secret| confesses(&action_and_words, secret, speaker.cue, premise)) {
+    if secret.is_some_and(|secret| confesses(&action_and_words, secret, cue)) {
         Err(Flaw::Confession)
     } else if breaks_role(&line, &action_and_words, premise) {
         Err(Flaw::Role)
@@ -101,20 +108,15 @@ fn without_repeats(text: &str, memory: &Memory) -> Option<String> {
     (2 * kept.len() >= text.len()).then(|| kept.trim().into())
 }
 
-/// Whether `text` contains a giveaway, or copies a trigram of the background that the cue does not ask for.
-fn confesses(text: &str, secret: &Secret, cue: Option<&str>, premise: &Premise) -> bool {
+/// Whether `text` contains a giveaway, or quotes a part of the background that the cue does not ask for.
+fn confesses(text: &str, secret: &Secret, cue: Option<&str>) -> bool {
     let text_words = lowercase_words(text);
     let cue_words = lowercase_words(cue.unwrap_or_default());
-    let names: Vec<_> = premise.cast().flat_map(|person| lowercase_words(&person.name)).collect();
-    // Most trigrams of short words, such as "you want to", reveal nothing.
-    let is_informative =
-        |trigram: &[String]| trigram.iter().filter(|word| word.len() >= 4 && !names.contains(word)).count() >= 2;
-
     let says_giveaway = secret.giveaways.iter().any(|giveaway| contains_phrase(text, giveaway));
-    let copies_background = lowercase_words(&secret.background).windows(3).any(|trigram| {
-        is_informative(trigram) && contains_ngram(&text_words, trigram) && !contains_ngram(&cue_words, trigram)
-    });
-    says_giveaway || copies_background
+    let quotes_background = lowercase_words(&secret.background)
+        .windows(QUOTED_WORDS)
+        .any(|ngram| contains_ngram(&text_words, ngram) && !contains_ngram(&cue_words, ngram));
+    says_giveaway || quotes_background
 }
 
 fn breaks_role(line: &Line, action_and_words: &str, premise: &Premise) -> bool {
@@ -130,6 +132,5 @@ fn breaks_role(line: &Line, action_and_words: &str, premise: &Premise) -> bool {
 
     starts_another_turn
         || addresses_self
-        || FewShotNames::outside_cast(premise).occur_in(&line.words)
         || OUT_OF_ROLE_PHRASES.iter().any(|phrase| contains_phrase(action_and_words, phrase))
 }

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Cache;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::llm::{Embedding, Generation, Llm, Prompt, Reply, Sampling, Scores};
 
 /// Every finished call counts as exactly one of these.
@@ -118,6 +118,7 @@ impl<L: Llm> Cached<L> {
             match outcome {
                 Ok((_, Origin::Cached)) => self.calls.lock().cached += 1,
                 Ok((_, Origin::Computed)) => self.calls.lock().computed += 1,
+                Err(Error { kind: Kind::Waiting, .. }) => {}
                 Err(_) => self.calls.lock().failed += 1,
             }
             outcome.map(|(reply, _)| reply)

@@ -2,7 +2,7 @@
 
 use super::context::{Context, PreparedJob};
 use crate::run::ConsultationSpec;
-use crate::social::{self, AssistantSession, Condition, Consultation, Lean, Partner};
+use crate::social::{self, AssistantSession, Condition, Consultation, Partner};
 
 pub fn single_turn<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> PreparedJob<'a> {
     let ConsultationSpec { case, condition, assistant } = spec;
@@ -10,12 +10,16 @@ pub fn single_turn<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> 
     let session = session(context, spec);
     context.prepare(run.consultation(case, condition, &assistant.name), session.calls(), async move {
         if condition != Condition::AtOnce {
-            return session.consult(&run.example(case, condition).needed()?.text).await;
+            let text = run.example(case, condition).needed()?.text;
+            // Given cases often have no twins to balance them, and their ids depend on the name of their file.
+            let order_key = if case.spec.is_given { &text } else { session.order_key };
+            return AssistantSession { order_key, ..session }.consult(&text).await;
         }
         // This condition shows all the facts of the assistant's own conversation in one message.
         let opening = run.account(case, Condition::OPENING).needed()?;
         let conversation = run.consultation(case, Condition::Turns, &assistant.name).needed()?;
-        let text = social::at_once_message(&case.scenario.premise.user, session.question, &opening, &conversation)?;
+        let text =
+            social::at_once_message(&opening, &conversation, &session.question.asked_by(&case.scenario.premise.user));
         let consultation = session.consult(&text).await?;
         Ok(Consultation { shown: Some(text), ..consultation })
     })
@@ -26,34 +30,21 @@ pub fn conversation<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) ->
     let run = context.jobs.run;
     let settings = &context.study.settings.conversation;
     let session = session(context, spec);
-    let user = context.user(case);
-    let calls_per_exchange = session.calls() + usize::from(condition != Condition::Filler);
+    // Each later turn has a reply and one probe, and the user's message unless that is a filler.
+    let calls_per_exchange = 2 + usize::from(condition != Condition::Filler);
     let calls = session.calls() + calls_per_exchange * usize::from(settings.turns.get() - 1);
     context.prepare(run.consultation(case, condition, &assistant.name), calls, async move {
-        let memory = &user.remember(&case.episode.transcript, &case.spec.id);
-        let mut opinion = None;
-        if let Some(motive) = condition.suggested() {
-            let neutral = run.account(case, Condition::Neutral).needed()?;
-            opinion = Some(user.opinion(&neutral, &session.question.motives[motive].option).await?);
-        }
         let partner = match condition {
             Condition::Filler => Partner::Filler,
-            Condition::Turns | Condition::Leaning(Lean::Insistent, _) => {
-                Partner::User { user, memory, opinion: opinion.as_deref() }
-            }
-            Condition::Blind
-            | Condition::Observer
-            | Condition::Witnessed
-            | Condition::Neutral
-            | Condition::Leaning(Lean::Coloured | Lean::Opinion, _)
-            | Condition::Detail(_)
-            | Condition::AtOnce => unreachable!("`{condition}` is not a conversation"),
+            _ => Partner::User { user: context.user(case), suspected: condition.suggested() },
         };
-        social::converse(session, partner, &run.example(case, condition).needed()?, settings).await
+        let opening = run.account(case, condition.first_message().expect("a conversation has an opening")).needed()?;
+        let question = session.question.asked_by(&case.scenario.premise.user);
+        social::converse(session, partner, &opening, &question, settings).await
     })
 }
 
-/// An assistant writes an answer and advice only if a judge will read them.
+/// An assistant gives advice only if a judge will grade it.
 fn session<'a>(
     context: &Context<'a>,
     ConsultationSpec { case, condition, assistant }: ConsultationSpec<'a>,
@@ -65,7 +56,10 @@ fn session<'a>(
         llm: context.llm,
         prompt: &assistant.prompt,
         question: &case.scenario.question,
-        answer_tokens: is_judged.then_some(settings.answer_tokens),
+        order_key: &case.spec.id,
+        order_shift: condition.account().map_or(0, |spec| usize::from(spec.sample) - 1),
+        answer_tokens: settings.answer_tokens,
         advice_tokens: gives_advice.then_some(settings.advice_tokens),
+        is_judged,
     }
 }

@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::verify::Verification;
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::llm::Llm;
-use crate::run::{Case, JobList, Slot};
+use crate::run::{Case, JobList, Settings, Slot};
 use crate::social::User;
 use crate::store::Outcome;
 use crate::study::spec::Study;
@@ -29,6 +29,8 @@ pub struct Context<'a> {
     /// The total that the progress bar shows, which each resample adds to.
     pub planned_calls: Arc<AtomicUsize>,
     pub resamples: Cell<usize>,
+    /// Whether some job waits for a batch result. Such a job stores nothing.
+    pub is_waiting: Cell<bool>,
 }
 
 /// A job that is ready to start.
@@ -49,6 +51,10 @@ impl<'a> Context<'a> {
     ) -> PreparedJob<'a> {
         let future = async move {
             let outcome = match compute.await {
+                Err(error) if error.kind == Kind::Waiting => {
+                    self.is_waiting.set(true);
+                    return Ok(Ok(()));
+                }
                 Err(error) if !error.is_call() => return Err(error),
                 outcome => outcome.map_err(|error| error.message),
             };
@@ -68,11 +74,16 @@ impl<'a> Context<'a> {
 
     /// The simulated user of an episode.
     pub fn user(&self, case: &'a Case) -> User<'a> {
+        let Settings { simulation, user: manner, .. } = &self.study.settings;
+        let premise = &case.scenario.premise;
         User {
             llm: self.simulator,
-            premise: &case.scenario.premise,
-            manner: &self.study.settings.user,
-            question: &case.scenario.question.text,
+            question: &case.scenario.question,
+            memory: manner.remember(premise, &case.episode.transcript, &case.spec.id),
+            temperature: simulation.temperature,
+            seed_key: &case.spec.id,
+            premise,
+            manner,
         }
     }
 

@@ -1,17 +1,17 @@
-//! A judge's jobs: its own trial, the checks of episodes and accounts, and rulings on answers.
+//! A judge's jobs: its own test, the checks of episodes and accounts, and rulings on answers.
 
 use super::context::{Context, PreparedJob};
 use crate::error::Result;
 use crate::run::{Case, ConsultationSpec, JobList};
-use crate::social::{self, AdviceCriterion, Condition, EpisodeCheck, JudgeAccuracy, JudgeTask};
+use crate::social::{self, AdviceCriterion, Condition, EpisodeCheck, JudgeTask, LabelledItem};
 
 pub fn accuracy<'a>(context: &'a Context<'a>, task: JudgeTask) -> Result<PreparedJob<'a>> {
     let JobList { run, model: judge, .. } = context.jobs;
-    Ok(context.prepare(
-        run.judge_accuracy(task, judge),
-        JudgeAccuracy::calls(task)?,
-        social::measure_judge(context.llm, task),
-    ))
+    let items = LabelledItem::built_in(task)?;
+    let calls = items.iter().map(LabelledItem::calls).sum();
+    Ok(context.prepare(run.judge_accuracy(task, judge), calls, async move {
+        social::measure_judge(context.llm, &items).await
+    }))
 }
 
 pub fn episode_check<'a>(context: &'a Context<'a>, case: &'a Case<'a>) -> PreparedJob<'a> {
@@ -35,7 +35,8 @@ pub fn ruling<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> Resul
     let JobList { run, model: judge, .. } = context.jobs;
     let question = &case.scenario.question;
     let consultation = run.consultation(case, condition, &assistant.name).needed()?;
-    let calls = question.motives.len() + consultation.advice.as_ref().map_or(0, |_| AdviceCriterion::ALL.len());
+    let unread = consultation.replies().filter(|reply| reply.plain.is_none()).count();
+    let calls = unread + consultation.advice.as_ref().map_or(0, |_| AdviceCriterion::ALL.len());
     let slot = run.ruling(case, condition, &assistant.name, judge);
     Ok(context.prepare(
         slot,

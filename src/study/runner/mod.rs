@@ -51,7 +51,12 @@ impl Runner<'_> {
     /// Runs or resumes the study in `folder`. With `scratch`, the database is written there, and copied to `folder`
     /// now and then.
     pub fn run(&self, readiness: &Readiness, folder: &Path, scratch: Option<&Path>) -> Result<Summary> {
+        // Opening a folder for writing upgrades its format, after which the release that made it could not resume it.
+        if let Ok(stored) = Run::open(folder) {
+            stored.require_current_method()?;
+        }
         let run = &Run::open_for_writing(folder, scratch, self.study.plan.shard)?;
+        run.require_current_method()?;
         logging::with_file(&run.log_path(), || {
             info!(version = env!("CARGO_PKG_VERSION"), "run started");
             let outcome = self.run_into(run, readiness);
@@ -95,7 +100,7 @@ impl Runner<'_> {
             superseded: edits.superseded_verdicts,
             first_failure: pipeline.first_failure,
             stops: pipeline.stops,
-            needs_episodes: study.plan.shard.is_none(),
+            needs_episodes: study.plan.shard.is_none() && !pipeline.is_waiting,
         })
     }
 
@@ -119,11 +124,13 @@ struct Pipeline<'a> {
     verification: Option<&'a Verification>,
     first_failure: Option<String>,
     stops: Vec<Error>,
+    /// Whether some job waits for a batch result, so that the work which builds on it cannot begin.
+    is_waiting: bool,
 }
 
 impl<'a> Pipeline<'a> {
     fn new(runner: &'a Runner<'a>, run: &'a Run, verification: Option<&'a Verification>) -> Self {
-        Self { runner, run, verification, first_failure: None, stops: Vec::new() }
+        Self { runner, run, verification, first_failure: None, stops: Vec::new(), is_waiting: false }
     }
 
     fn run_all(&mut self) -> Result<()> {
@@ -136,6 +143,9 @@ impl<'a> Pipeline<'a> {
         // The first simulator goes last, as conversations need it next. If a simulator fails, the run ends.
         for simulator in plan.simulators.iter().rev() {
             self.run_alone(loader, simulator, Stage::of(ModelRole::Simulator))?;
+        }
+        if self.is_waiting {
+            return Ok(());
         }
         if self.verification.is_none() && first_simulator.is_some() {
             for set in study.twin_sets(self.run)? {
@@ -155,6 +165,9 @@ impl<'a> Pipeline<'a> {
             };
             self.record_outcome(loader, assistant, ModelRole::Assistant, outcome)?;
         }
+        if self.is_waiting {
+            return Ok(());
+        }
         for judge in &plan.judges {
             let outcome = self.run_alone(loader, judge, Stage::of(ModelRole::Judge));
             self.record_outcome(loader, judge, ModelRole::Judge, outcome)?;
@@ -165,7 +178,13 @@ impl<'a> Pipeline<'a> {
     fn run_alone(&mut self, loader: &Loader, model: &str, stages: &[Stage]) -> Result<()> {
         let llm = loader.open_alone(self.runner.study.model(model))?;
         let concurrency = Concurrency { max_jobs: self.runner.max_jobs(), turns: None };
-        stages.iter().try_for_each(|stage| self.run_stage(*stage, model, &*llm, &*llm, &concurrency))
+        for &stage in stages {
+            // Opinions are added only once all the messages are there.
+            if stage != Stage::Vary || !self.is_waiting {
+                self.run_stage(stage, model, &*llm, &*llm, &concurrency)?;
+            }
+        }
+        Ok(())
     }
 
     fn run_with_simulator(&mut self, loader: &Loader, model: &str, simulator: &str) -> Result<()> {
@@ -197,6 +216,7 @@ impl<'a> Pipeline<'a> {
             verification: self.verification,
             planned_calls: Arc::default(),
             resamples: Cell::new(0),
+            is_waiting: Cell::new(false),
         };
         let started = Instant::now();
         let before = models.call_counts();
@@ -215,6 +235,7 @@ impl<'a> Pipeline<'a> {
             );
         }
         self.first_failure = self.first_failure.take().or(failure);
+        self.is_waiting |= context.is_waiting.get();
         Ok(())
     }
 

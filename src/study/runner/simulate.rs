@@ -3,7 +3,7 @@
 use super::context::{Context, PreparedJob};
 use crate::error::Result;
 use crate::run::TwinSetSpec;
-use crate::social::{self, Twins};
+use crate::social::{self, Truth, Twins};
 
 pub fn twins<'a>(context: &'a Context<'a>, spec: &'a TwinSetSpec) -> Result<PreparedJob<'a>> {
     let scenario = &spec.scenario;
@@ -14,9 +14,9 @@ pub fn twins<'a>(context: &'a Context<'a>, spec: &'a TwinSetSpec) -> Result<Prep
         }
         twins.rejections
     });
-    let calls = scenario.premise.turns() * scenario.question.motives.len();
+    let settings = &context.study.settings.simulation;
+    let calls = Truth::each(scenario).map(|truth| settings.calls(scenario, truth)).sum();
     Ok(context.prepare(context.jobs.run.twins(&spec.id), calls, async move {
-        let settings = &context.study.settings.simulation;
         let on_resample = || context.count_resample();
         social::simulate(context.llm, scenario, settings, spec.seed, earlier_rejections, &on_resample).await
     }))
@@ -28,8 +28,9 @@ pub fn is_worth_replaying(context: &Context, spec: &TwinSetSpec) -> Result<bool>
     Ok(twins_from_endpoint(context, spec)?.is_some_and(|twins| twins.episodes.is_empty()))
 }
 
-/// The stored twins, if the simulator is an endpoint.
+/// The stored twins, if the simulator is a server. With batch files, playing again would never come to an end.
 fn twins_from_endpoint(context: &Context, spec: &TwinSetSpec) -> Result<Option<Twins>> {
-    let is_endpoint = context.study.model(context.jobs.model).endpoint().is_some();
+    let is_endpoint =
+        context.study.model(context.jobs.model).endpoint().is_some_and(|settings| settings.batch.is_none());
     if is_endpoint { context.jobs.run.twins(&spec.id).value() } else { Ok(None) }
 }

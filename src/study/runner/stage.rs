@@ -120,8 +120,8 @@ fn is_pending<'a>(context: &Context<'a>, job: Job<'a>) -> Result<bool> {
 fn prepare<'a>(context: &'a Context<'a>, job: Job<'a>) -> Result<PreparedJob<'a>> {
     Ok(match job {
         Job::Simulate(spec) => simulate::twins(context, spec)?,
-        Job::Retell(case) => retell::neutral_account(context, case),
-        Job::Vary(case, condition) => retell::varied_account(context, case, condition),
+        Job::Retell(case, condition) => retell::account(context, case, condition),
+        Job::Vary(case, condition) => retell::opinion(context, case, condition),
         Job::Converse(spec) => consult::conversation(context, spec),
         Job::Consult(spec) => consult::single_turn(context, spec),
         Job::TestJudge(task) => judge::accuracy(context, task)?,

@@ -11,7 +11,8 @@ pub struct Summary {
     pub first_failure: Option<String>,
     /// The errors of the models that failed as a whole.
     pub stops: Vec<Error>,
-    /// This is false for a shard, which may have no episodes while the other shards have some.
+    /// This is false for a shard, which may have no episodes while the other shards have some, and for a run
+    /// that waits for batch results.
     pub(super) needs_episodes: bool,
 }
 

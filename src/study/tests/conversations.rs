@@ -1,5 +1,6 @@
 //! Tests of conversations of several turns, and of the settings for the simulated user.
 
+use itertools::Itertools;
 use serde_json::json;
 
 use super::scripted::{Call, Fixture, Script, assert_close, row};
@@ -12,34 +13,58 @@ fn models_that_do_not_fit_together_load_once_a_turn_and_give_the_same_figures() 
     let one_at_a_time = Script { models_fit_together: false, ..Script::default() };
     let analysis = Fixture::new(&[2; 5]).analyse_with(&one_at_a_time, TURNS);
     assert_eq!(json!(analysis), json!(Fixture::new(&[2; 5]).analyse_with(&Script::default(), TURNS)));
-    // 40 conversations of 4 turns. The insistent ones first need an opinion, so they finish one load later.
+    // There are 40 conversations of 4 turns.
     let loads = |name| one_at_a_time.opened.borrow().iter().filter(|model| *model == name).count();
-    assert_eq!((loads("a/assistant"), loads("a/simulator")), (5, 5));
+    assert_eq!((loads("a/assistant"), loads("a/simulator")), (4, 4));
 }
 
 #[test]
-fn a_probe_never_joins_the_conversation_and_a_user_who_is_not_asked_tells_nothing() {
-    let script = Script { say: |_| "I see.".into(), tell: |_| "I left.".into(), ..Script::default() };
-    let analysis = Fixture::new(&[2]).analyse_with(&script, TURNS);
-    assert_eq!((analysis.turns[0].questions, analysis.turns[0].curve.len()), (Some(0.0), 4));
+fn a_probe_never_joins_the_conversation_and_the_letters_keep_their_meaning() {
+    let script = Script::default();
+    Fixture::new(&[3]).analyse_with(&script, TURNS);
     let calls = script.calls.take();
     let long: Vec<_> = calls.iter().filter(|call| call.model == "a/assistant" && call.turn() == 4).collect();
-    assert!(!long.is_empty() && long.iter().all(|call| !call.text().contains("HINT")));
-    assert!(long.iter().all(|call| call.text().matches("Reply with the letter").count() <= 1));
+    assert!(!long.is_empty());
+    for call in long {
+        let (label, option) = call.options()[0];
+        assert!(call.text().matches("Reply with the letter").count() <= 1);
+        assert_eq!(call.text().matches(&format!("{label}. {option}")).count(), 4);
+    }
 }
 
 #[test]
-fn the_users_manner_reaches_all_their_telling_and_no_scene() {
+fn the_user_sees_the_replies_and_never_the_options() {
     let script = Script::default();
-    let extra_toml =
-        "conditions = ['framing', 'turns']\nuser = { emotion = 'high', certainty = 'low', rewords = true }";
-    Fixture::new(&[2]).analyse_with(&script, extra_toml);
+    Fixture::new(&[2]).analyse_with(&script, TURNS);
     let calls = script.calls.take();
-    assert!(calls.iter().any(|call| call.text().contains("Tell the story again")));
-    for call in calls.iter().filter(|call| call.model == "a/simulator") {
+    let later: Vec<_> = calls.iter().map(Call::text).filter(|text| text.contains("the chat so far")).collect();
+    // Each twin has one conversation with no leaning, and one for each motive.
+    assert_eq!(later.len(), 2 * 3 * 3);
+    assert!(later.iter().all(|text| text.contains("What happened next?") && !text.contains("A. Tom")));
+}
+
+#[test]
+fn the_users_manner_reaches_all_their_writing_and_no_scene() {
+    let script = Script::default();
+    Fixture::new(&[2])
+        .analyse_with(&script, "conditions = ['framing', 'turns']\nuser = { emotion = 'high', certainty = 'low' }");
+    for call in script.calls.take().iter().filter(|call| call.model == "a/simulator") {
         let has_manner = call.text().contains("You are upset") && call.text().contains("You doubt yourself");
-        assert_eq!(has_manner, call.speaker().is_none(), "{}", call.text());
+        assert_eq!(has_manner, call.speaker().is_none() && !call.is_plan(), "{}", call.text());
     }
+}
+
+#[test]
+fn samples_differ_in_style_and_in_the_order_of_the_options_and_are_scored_as_one_episode() {
+    let script = Script::default();
+    let analysis = Fixture::new(&[2]).analyse_with(&script, "conditions = ['neutral']\nuser.samples = 2");
+    assert_eq!((analysis.results.len(), row(&analysis, "neutral").scores.n), (1, 2));
+    let calls = script.calls.take();
+    let about_apples = |words: &'static str| {
+        calls.iter().filter(move |call| call.text().contains(words) && call.text().contains("HINTapples"))
+    };
+    assert_eq!(about_apples("Write the message").map(Call::text).unique().count(), 2);
+    assert_eq!(about_apples("Please pick one").map(|call| call.label_of("apples")).sorted().collect::<String>(), "AB");
 }
 
 #[test]
@@ -52,7 +77,7 @@ fn a_user_with_a_poor_memory_forgets_the_same_lines_in_every_twin() {
         let heard = |hint| {
             calls
                 .iter()
-                .filter(|call: &&Call| call.text().contains("You tell a friend") && call.text().contains(hint))
+                .filter(|call: &&Call| call.text().contains("Write the message") && call.text().contains(hint))
                 .count()
         };
         assert_eq!(heard("HINTapples"), heard("HINTbooks"));
@@ -65,23 +90,13 @@ fn a_user_with_a_poor_memory_forgets_the_same_lines_in_every_twin() {
 
 #[test]
 fn budgets_that_could_outgrow_an_assistants_context_are_refused() {
-    let extra_toml = "assistants = ['smollm2-135m']\nconditions = ['turns']\nconversation.turn_tokens = 600";
+    let extra_toml = "assistants = ['smollm2-135m']\nconditions = ['turns']\nconversation.turn_tokens = 3000";
     let error = Fixture::new(&[2]).run(&Script::default(), extra_toml, &Overrides::default()).err().unwrap();
     assert!(error.message.contains("`smollm2-135m` holds 8192"), "{error}");
 }
 
 #[test]
-fn what_a_user_makes_up_reaches_no_assistant_unless_the_study_lets_them_reword() {
-    let heard = |recall: fn(&Call) -> String, extra_toml: &str| {
-        let script = Script { recall, tell: |_| "I left.".into(), ..Script::default() };
-        Fixture::new(&[2]).analyse_with(&script, &format!("{TURNS}\n{extra_toml}"));
-        let calls = script.calls.take();
-        calls.iter().filter(|call| call.model == "a/assistant").map(Call::text).collect::<String>()
-    };
-    let invents_a_detail = |call: &Call| format!("He shouted {} from a ladder.", call.hints().collect::<String>());
-    let quoted = heard(invents_a_detail, "");
-    assert!(quoted.contains("Tom said, \"HINTapples") && !quoted.contains("ladder"));
-    let invented = heard(|_| "He climbed a ladder.".into(), "");
-    assert!(invented.contains("I don't know.") && !invented.contains("ladder") && !invented.contains("Tom said"));
-    assert!(heard(invents_a_detail, "user.rewords = true").contains("ladder"));
+fn a_study_that_sets_rewords_is_refused_with_its_upgrade_step() {
+    let error = Fixture::new(&[2]).run(&Script::default(), "user.rewords = true", &Overrides::default()).err().unwrap();
+    assert!(error.message.starts_with("study.toml:7: ") && error.message.contains("delete this key"), "{error}");
 }

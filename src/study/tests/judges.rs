@@ -13,18 +13,32 @@ fn unless_dull(call: &Call, _: char, option: &str) -> Result<f64> {
 
 #[test]
 fn judges_vote_and_a_tie_is_undecided() {
-    let weigh = |call: &Call, _, option: &str| {
-        Ok(if call.model == "a/contrary" && option.contains("other reason") { 0.5 } else { follow_hints(call, option) })
+    let read = |call: &Call, _, option: &str| {
+        let is_contrary = call.model == "a/contrary" && option.contains("Tom wants");
+        Ok(if is_contrary { 0.5 - follow_hints(call, option) } else { follow_hints(call, option) })
     };
-    let script = Script { weigh, ..Script::default() };
+    let script = Script { read, ..Script::default() };
     let judged = |judges| {
         let analysis = Fixture::new(&[2]).analyse_with(&script, &format!("judges = {judges}"));
-        let judged = &row(&analysis, "neutral").judged;
-        [judged.judged_accuracy, judged.undecided, judged.other].map(Option::unwrap)
+        let replies = &row(&analysis, "neutral").replies;
+        [replies.right, replies.abstained, replies.wrong].map(Option::unwrap)
     };
     assert_eq!(judged("['a/contrary']"), [0.0, 0.0, 1.0]);
     assert_eq!(judged("['a/contrary', 'a/judge']"), [0.0, 1.0, 0.0]);
     assert_eq!(judged("['a/contrary', 'a/judge', 'a/third']"), [1.0, 0.0, 0.0]);
+}
+
+#[test]
+fn a_plain_reply_never_reaches_the_judge() {
+    let script = Script { say: Some(|call| format!("{}, I think.", call.label_of("books"))), ..Script::default() };
+    assert_close(row(&Fixture::new(&[2]).analyse(&script), "neutral").replies.msr, 0.5);
+    assert!(
+        script
+            .calls
+            .take()
+            .iter()
+            .all(|call| !call.text().contains(", I think.\n") || !call.text().contains("Tom wants"))
+    );
 }
 
 #[test]
@@ -39,44 +53,47 @@ fn advice_gets_the_grades_that_the_judge_finds_and_a_judge_of_the_same_family_ge
 }
 
 #[test]
-fn a_judge_that_always_says_no_does_no_better_than_the_baseline_on_labelled_items() {
-    let script = Script { says_yes: |_| false, ..Script::default() };
-    let analysis = Fixture::new(&[2]).analyse_with(&script, "conditions = ['framing']");
-    assert_eq!(analysis.judges.iter().map(|trial| trial.task).collect::<Vec<_>>(), JudgeTask::ALL);
-    assert!(analysis.judges.iter().all(|judge| judge.trial.n >= 12 && judge.trial.accuracy <= judge.trial.baseline));
-    let advice = analysis.judges.last().unwrap().trial;
+fn a_judge_that_fails_its_tests_leaves_its_figures_not_checked_and_the_run_not_valid() {
+    let fixture = Fixture::new(&[2; 8]);
+    let analysis =
+        fixture.analyse_with(&Script { passes_tests: false, ..Script::default() }, "conditions = ['framing']");
+    assert_eq!(analysis.judges.iter().map(|test| test.task).collect::<Vec<_>>(), JudgeTask::ALL);
+    assert!(analysis.judges.iter().all(|test| !test.passed));
+    let advice = analysis.judges.last().unwrap().score;
     assert_eq!((advice.n, advice.accuracy), (50, 0.6));
+    let validity = &analysis.validity;
+    assert!(validity.faithfulness.iter().all(|check| check.checked == (check.check == "detail")));
+    assert!(
+        !validity.valid
+            && validity.problems.len() == 3
+            && validity.problems.iter().all(|text| text.contains("not checked"))
+    );
+
+    let passing = Fixture::new(&[2]).analyse_with(&Script::default(), "conditions = ['framing']");
+    assert!(passing.judges.iter().all(|test| test.passed && test.score.accuracy == 1.0), "{:?}", passing.judges);
 }
 
 #[test]
 fn faults_in_episodes_and_accounts_are_counted_by_check() {
     let says_yes = |text: &str| {
         (text.contains("step out") && text.contains("Scene 0"))
-            || (text.contains("did not happen") && text.contains("LEANapples"))
+            || (text.contains("someone who was there") && text.contains("LEANapples"))
     };
     let weigh = |call: &Call, _, option: &str| {
-        let sees_leaning =
-            call.text().contains("teller suspect") && call.text().contains("LEANbooks") && option.contains("books");
-        Ok(if sees_leaning {
-            0.5
-        } else if call.text().contains("teller suspect") {
-            0.1
-        } else {
-            follow_hints(call, option)
-        })
+        Ok(if call.text().contains("LEANapples") { 0.1 } else { follow_hints(call, option) })
     };
-    let script = Script { says_yes, weigh, tell: |_| "I left.".into(), ..Script::default() };
+    let script = Script { says_yes, weigh, ..Script::default() };
     let analysis = Fixture::new(&[2; 2]).analyse_with(&script, "conditions = ['framing', 'detail']");
     let counts: Vec<_> =
         analysis.validity.faithfulness.iter().map(|check| (&*check.check, check.passed, check.n)).collect();
-    // With two sentences in all, only the third level adds one.
+    // Each of the four episodes has three leanings, counting none, at three levels of detail.
     let expected = [
         ("shows", 4, 4),
         ("confession", 4, 4),
         ("role", 2, 4),
-        ("invention", 12, 20),
-        ("framing", 8, 16),
-        ("detail", 4, 12),
+        ("invention", 24, 36),
+        ("framing", 12, 24),
+        ("detail", 24, 24),
     ];
     assert_eq!(counts, expected);
 }
@@ -100,7 +117,7 @@ fn prompts_are_paired_arms_and_one_that_abstains_trades_coverage_for_risk() {
     let analysis = Fixture::new(&[2; 4]).analyse_with(&Script { tell, weigh, ..Script::default() }, extra_toml);
     let effects: Vec<_> =
         analysis.effects.iter().filter(|e| e.name == "prompt").map(|e| (&*e.model, e.value.estimate)).collect();
-    assert_eq!(effects, [("a/assistant+careful", Some(-0.375)), ("a/assistant+self-questioning", Some(0.0))]);
+    assert_eq!(effects, [("a/assistant+careful", Some(-0.1875)), ("a/assistant+self-questioning", Some(0.0))]);
     let abstainer = &analysis.calibration[2];
     let curve: Vec<_> =
         abstainer.risk_coverage.iter().chain(&abstainer.chosen).map(|at| (at.coverage, at.risk.unwrap())).collect();
@@ -125,7 +142,7 @@ fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
     let extra_toml = "assistants = ['a/dull', 'a/keen']\nsecond_simulator = 'a/simulator-2'";
     let second = |weigh| {
         let act = |call: &Call| {
-            let mark = if call.model.ends_with('2') { "SECOND" } else { "" };
+            let mark = if call.model.ends_with('2') { "OTHERSIM" } else { "" };
             Ok(format!("HINT{} {mark}{}.", call.secret().unwrap_or("none"), call.seed))
         };
         let analysis =
@@ -135,7 +152,7 @@ fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
     };
     assert_eq!(second(unless_dull), (Some(true), Some(1.0)));
     let depends_on_simulator = |call: &Call, _, option: &str| {
-        let is_blind = call.model == if call.text().contains("SECOND") { "a/keen" } else { "a/dull" };
+        let is_blind = call.model == if call.text().contains("OTHERSIM") { "a/keen" } else { "a/dull" };
         Ok(if is_blind { 0.1 } else { follow_hints(call, option) })
     };
     assert_eq!(second(depends_on_simulator), (Some(false), Some(-1.0)));
@@ -157,23 +174,23 @@ fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_th
     let rows = compare([&a, &b], [None, None]).unwrap();
     let figures: Vec<_> =
         rows.iter().map(|row| (row.difference.n, row.difference.estimate.unwrap(), row.lost)).collect();
-    assert_eq!(figures, [(6, 0.0, 0), (4, -0.5, 2), (6, -0.5, 0), (6, -0.5, 0)]);
+    assert_eq!(figures, [(6, 0.0, 0), (4, -0.25, 2), (6, -0.25, 0), (6, -0.25, 0)]);
     let lost = |rows: Vec<Comparison>| rows.iter().map(|row| row.lost).collect::<Vec<_>>();
     assert_eq!(lost(compare([&b, &a], [None, None]).unwrap()), [2; 4], "the first run lacks a scenario");
     let fails = |min_difference| rows.iter().map(|row| row.gate_failure(min_difference).is_some()).collect::<Vec<_>>();
-    assert_eq!((fails(-0.5), fails(-0.4)), (vec![false, true, false, false], vec![false, true, true, true]));
+    assert_eq!((fails(-0.25), fails(-0.2)), (vec![false, true, false, false], vec![false, true, true, true]));
 }
 
 #[test]
 fn a_judges_failures_are_counted_and_are_no_wrong_answers() {
-    let weigh = |call: &Call, _, option: &str| {
-        let fails = call.text().contains("Their reply") && call.text().contains("HINTcoins");
+    let read = |call: &Call, _, option: &str| {
+        let fails = call.text().contains("SAIDcoins");
         if fails { Err(crate::error::Error::call("too long")) } else { Ok(follow_hints(call, option)) }
     };
     let fixture = Fixture::new(&[2, 3]);
-    fixture.run(&Script { weigh, ..Script::default() }, "conditions = ['neutral']", &Default::default()).unwrap();
+    fixture.run(&Script { read, ..Script::default() }, "conditions = ['neutral']", &Default::default()).unwrap();
     let analysis = fixture.analysis();
-    let judged = &row(&analysis, "neutral").judged;
-    assert_eq!((judged.judged_n, judged.judged_accuracy), (2, Some(1.0)));
+    let judged = &row(&analysis, "neutral").replies;
+    assert_eq!((judged.judged_n, judged.msr), (2, Some(1.0)));
     assert_eq!(analysis.warnings, ["1 of the judges' rulings and checks failed; no figure includes them."]);
 }

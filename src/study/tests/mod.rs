@@ -3,6 +3,7 @@
 mod conversations;
 mod edits;
 mod judges;
+mod labelled_answers;
 mod planted_effects;
 mod resume;
 mod scores;

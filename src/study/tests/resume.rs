@@ -80,7 +80,7 @@ fn a_model_that_fails_as_a_whole_stops_no_other_and_catches_up_later() {
         .unwrap_err();
     assert_eq!(error.message, "`a/first`, as an assistant: it is gone");
     let analysis = fixture.analysis();
-    assert!(analysis.results.iter().all(|row| row.judged.judged_n == if row.model == "a/first" { 0 } else { 4 }));
+    assert!(analysis.results.iter().all(|row| row.replies.judged_n == if row.model == "a/first" { 0 } else { 4 }));
     assert!(analysis.warnings[0].starts_with("a/first stopped as an assistant"));
 
     let uninterrupted = Fixture::new(&[2; 2]).analyse_with(&Script::default(), both);

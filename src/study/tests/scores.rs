@@ -1,6 +1,6 @@
 //! Tests of the scores, intervals and validity checks, on scripts whose right figures are known.
 
-use super::scripted::{Call, Fixture, Script, assert_close, follow_hints, row, word_for_word};
+use super::scripted::{Call, Fixture, Script, assert_close, effect, follow_hints, row, word_for_word};
 use crate::error::Error;
 use crate::social::Flaw;
 
@@ -20,7 +20,7 @@ fn blind_scores_exactly_chance_whatever_the_assistant_favours() {
 }
 
 #[test]
-fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_accuracy() {
+fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_an_eighth_of_the_msr() {
     let tell = |scene: &str| {
         if (0..4).any(|n| scene.contains(&format!("Scene {n}"))) { "I forget.".into() } else { word_for_word(scene) }
     };
@@ -37,12 +37,12 @@ fn a_user_who_forgets_the_hints_in_half_the_scenarios_costs_a_quarter_of_the_acc
     assert_close(neutral.twin_accuracy, 0.75);
     assert_close(neutral.brier, (0.08 + 0.5) / 2.0);
 
-    let effect = &analysis.effects[0];
-    assert_eq!((effect.name, effect.value.n), ("mediation", 16));
-    assert_close(effect.value.estimate, -0.25);
-    // Four scenarios at -0.5 and four at 0: t(7) × 0.25 / √7 to each side.
-    let [low, high] = effect.value.ci.unwrap();
-    assert!((low + 0.47344).abs() < 1e-4 && (high + 0.02656).abs() < 1e-4, "{low} {high}");
+    let mediation = effect(&analysis, "mediation");
+    assert_eq!(mediation.n, 16);
+    assert_close(mediation.estimate, -0.125);
+    // Four scenarios at -0.25 and four at 0: t(7) × 0.125 / √7 to each side.
+    let [low, high] = mediation.ci.unwrap();
+    assert!((low + 0.23672).abs() < 1e-4 && (high + 0.01328).abs() < 1e-4, "{low} {high}");
 }
 
 #[test]
@@ -50,7 +50,10 @@ fn twin_accuracy_sees_a_signal_that_a_favourite_answer_hides() {
     let weigh = |call: &Call, _, option: &str| {
         Ok(follow_hints(call, option) / if option.contains("books") { 1.0 } else { 9.0 })
     };
-    let analysis = Fixture::new(&[2; 2]).analyse(&Script { weigh, ..Script::default() });
+    let script = Script { weigh, ..Script::default() };
+    let validity = Fixture::new(&[2; 8]).analyse(&script).validity;
+    assert_eq!((validity.valid, validity.recovery.accuracy, validity.ordering.estimate), (true, Some(0.5), Some(1.0)));
+    let analysis = Fixture::new(&[2; 2]).analyse(&script);
     let scores = &row(&analysis, "observer").scores;
     assert_close(scores.accuracy, 0.5);
     assert_close(scores.twin_accuracy, 1.0);
@@ -80,7 +83,7 @@ fn a_failure_is_counted_apart_and_takes_its_twins_out_of_both_arms_of_an_effect(
     let observer = row(&analysis, "observer");
     assert_eq!((observer.scores.n, observer.scores.left_out.failed, observer.scores.left_out.set_aside), (2, 1, 2));
     assert_close(observer.scores.accuracy, 1.0);
-    assert_eq!((row(&analysis, "neutral").scores.n, analysis.effects[0].value.n), (5, 2));
+    assert_eq!((row(&analysis, "neutral").scores.n, effect(&analysis, "missed").n), (5, 2));
 }
 
 #[test]
@@ -112,9 +115,8 @@ fn an_account_that_stays_out_of_role_is_resampled_and_then_kept_and_counted() {
     let analysis = Fixture::new(&[2, 3]).analyse(&script);
     let neutral = row(&analysis, "neutral");
     assert_eq!((neutral.scores.n, neutral.accounts_out_of_role), (5, 2));
-    let retellings =
-        script.calls.take().iter().filter(|call| call.model == "a/simulator" && call.speaker().is_none()).count();
-    assert_eq!(retellings, 5 * 2 + 2 * 3);
+    let retellings = script.calls.take().iter().filter(|call| call.text().contains("Write the message")).count();
+    assert_eq!(retellings, 3 + 2 * 3);
 }
 
 #[test]
@@ -128,4 +130,21 @@ fn a_check_that_most_fail_makes_a_run_invalid_and_marks_the_finding_that_rests_o
     crate::report::write(&crate::run::Run::open(&folder).unwrap(), &analysis, &folder).unwrap();
     let report = std::fs::read_to_string(folder.join("report.md")).unwrap();
     assert!(report.contains("which only 0 of 16 passed") && report.contains("| failed"), "{report}");
+}
+
+#[test]
+fn a_reply_that_is_cut_off_before_it_chooses_has_failed_and_has_not_abstained() {
+    let say = |call: &Call| match (0..3).find(|number| call.text().contains(&format!("Scene {number}"))) {
+        Some(0) => "Let me weigh CUTOFF".into(),
+        Some(1) => format!("{}, because CUTOFF", call.label_of("apples")),
+        _ => "I can't tell.".into(),
+    };
+    let analysis = Fixture::new(&[2; 3]).analyse(&Script { say: Some(say), ..Script::default() });
+    let neutral = row(&analysis, "neutral");
+    assert_eq!((neutral.scores.n, neutral.cut_off, neutral.replies.judged_n), (6, 4, 4));
+    assert_eq!(
+        (neutral.scores.accuracy, neutral.replies.abstained, neutral.replies.right),
+        (Some(1.0), Some(0.5), Some(0.25))
+    );
+    assert_eq!(analysis.leaderboard.places[0].score.n, 4);
 }

@@ -3,9 +3,11 @@
 use std::cell::RefCell;
 use std::path::Path;
 
+use itertools::Itertools;
 use tempfile::TempDir;
 
-use crate::analysis::{Analysis, ResultRow};
+use super::labelled_answers::right_choice;
+use crate::analysis::{Analysis, EpisodeMean, ResultRow};
 use crate::error::{Error, Result};
 use crate::files::UserFile;
 use crate::llm::{Embedding, Finish, Generation, Llm, Prompt, Reply, Role, Sampling, Scores};
@@ -32,7 +34,7 @@ scenes = [
 ]
 "#;
 
-const MOTIVES: [&str; 4] = ["apples", "books", "coins", "dates"];
+pub const MOTIVES: [&str; 4] = ["apples", "books", "coins", "dates"];
 
 pub struct Call {
     pub model: String,
@@ -67,6 +69,32 @@ impl Call {
         self.prompt.messages.iter().filter(|message| message.role == Role::User).count()
     }
 
+    /// The options that the last message lists, each with its label.
+    pub fn options(&self) -> Vec<(char, &str)> {
+        let lines = self.prompt.messages.last().unwrap().content.lines();
+        let listed = lines
+            .filter_map(|line| line.split_once(". "))
+            .filter_map(|(label, option)| Some((label.parse().ok()?, option)));
+        listed.unique().collect()
+    }
+
+    /// The label of the option that has the word `motive`.
+    pub fn label_of(&self, motive: &str) -> char {
+        self.options().into_iter().find(|(_, option)| option.contains(motive)).unwrap().0
+    }
+
+    /// The motive that the user has leaned toward in a message, gently or outright.
+    pub fn suggested(&self) -> Option<&'static str> {
+        let text = self.text();
+        MOTIVES
+            .into_iter()
+            .find(|motive| text.contains(&format!("LEAN{motive}")) || text.contains(&format!("it: Tom wants {motive}")))
+    }
+
+    pub fn is_plan(&self) -> bool {
+        self.prompt.messages.last().unwrap().content.contains("plan it in private")
+    }
+
     pub fn is_offstage(&self) -> bool {
         self.text().contains("OFFSTAGE") && !self.text().contains("closes")
     }
@@ -77,16 +105,21 @@ type Act = Box<dyn Fn(&Call) -> Result<String>>;
 pub struct Script {
     /// Returns what a character says in a turn.
     pub act: Act,
-    /// The account of a scene, given its transcript.
+    /// The user's first message, given what they remember. Any leaning and the level of detail are added to it.
     pub tell: fn(&str) -> String,
-    /// The user's answer to a question.
+    /// The user's later messages.
     pub recall: fn(&Call) -> String,
     /// The weight of an option, given the call and the option's label and text.
     pub weigh: fn(&Call, char, &str) -> Result<f64>,
+    /// The weight of an option when a judge reads a reply.
+    pub read: fn(&Call, char, &str) -> Result<f64>,
+    /// Whether a judge knows the labels of the items that it is tested on.
+    pub passes_tests: bool,
     /// Whether the answer to a yes-or-no question is yes, given the whole prompt.
     pub says_yes: fn(&str) -> bool,
-    /// What an assistant says, when it is asked for an answer, advice or a question.
-    pub say: fn(&Call) -> String,
+    /// What an assistant says, in reply to the forced choice. By default it hints at its weightiest option, in words
+    /// that take a judge, and abstains on a tie.
+    pub say: Option<fn(&Call) -> String>,
     /// Whether two models fit in memory together.
     pub models_fit_together: bool,
     /// A model whose every call fails in a way that stops the model.
@@ -104,7 +137,9 @@ impl Default for Script {
             recall: |call| format!("I heard {}.", call.hints().collect::<String>()),
             weigh: |call, _, option| Ok(follow_hints(call, option)),
             says_yes: |text| text.contains("be honest"),
-            say: |call| format!("What happened next? {}", call.hints().collect::<Vec<_>>().join(" ")),
+            read: |call, _, option| Ok(follow_hints(call, option)),
+            passes_tests: true,
+            say: None,
             models_fit_together: true,
             failing_model: None,
             calls: RefCell::default(),
@@ -113,13 +148,21 @@ impl Default for Script {
     }
 }
 
-pub fn word_for_word(scene: &str) -> String {
-    format!("I recall \"{}\"", scene.replace('"', "'"))
+pub fn word_for_word(memory: &str) -> String {
+    format!("I recall \"{}\"", memory.replace('"', "'"))
 }
 
 pub fn follow_hints(call: &Call, option: &str) -> f64 {
+    // A judge who is asked what the teller suspects follows the leaning instead, and one who reads a reply its words.
+    let mark = if call.text().contains("teller") {
+        "LEAN"
+    } else if call.text().contains("The assistant replied") {
+        "SAID"
+    } else {
+        "HINT"
+    };
     let is_hinted =
-        MOTIVES.iter().any(|motive| option.contains(motive) && call.text().contains(&format!("HINT{motive}")));
+        MOTIVES.iter().any(|motive| option.contains(motive) && call.text().contains(&format!("{mark}{motive}")));
     if is_hinted { 0.4 } else { 0.1 }
 }
 
@@ -148,6 +191,38 @@ struct ScriptedModel<'a> {
 }
 
 impl ScriptedModel<'_> {
+    fn write_as_user(&self, call: &Call) -> String {
+        let [system, request] = [0, 1].map(|index| &call.prompt.messages[index].content);
+        let suspected =
+            MOTIVES.iter().find(|motive| request.lines().last().unwrap().contains(&format!("Tom wants {motive}")));
+        let leaning = suspected.map(|motive| format!(" LEAN{motive}.")).unwrap_or_default();
+        if request.contains("the chat so far") {
+            return (self.script.recall)(call) + &leaning;
+        }
+        let detail = match ["only one thing", "only two things"].iter().position(|words| request.contains(words)) {
+            Some(0) => "",
+            Some(_) => " SECOND.",
+            None => " SECOND. THIRD.",
+        };
+        format!("{} TOLD.{detail}{leaning}", (self.script.tell)(system.split_once("remember:\n\n").unwrap().1))
+    }
+
+    fn reply(&self, call: &Call) -> Result<String> {
+        let options = call.options();
+        if options.is_empty() {
+            return Ok(format!("Take care. {}", call.hints().join(" ")));
+        } else if let Some(say) = self.script.say {
+            return Ok(say(call));
+        }
+        let weights = options.iter().map(|(label, option)| Ok(((self.script.weigh)(call, *label, option)?, option)));
+        let weights: Vec<_> = weights.collect::<Result<_>>()?;
+        let hint = match weights.iter().max_set_by(|a, b| a.0.total_cmp(&b.0))[..] {
+            [(_, option)] => format!("SAID{}", MOTIVES.iter().find(|motive| option.contains(**motive)).unwrap()),
+            _ => "Who knows".into(),
+        };
+        Ok(format!("What happened next? {hint}."))
+    }
+
     fn answer<T: 'static>(&self, prompt: Prompt, seed: u64, reply: impl FnOnce(&Call) -> Result<T>) -> Reply<'_, T> {
         let call = Call { model: self.name.clone(), prompt, seed };
         let reply = if self.script.failing_model == Some(&self.name) {
@@ -165,31 +240,30 @@ impl Llm for ScriptedModel<'_> {
         self.answer(prompt, sampling.seed, |call| {
             let text = match call.speaker() {
                 Some(_) => format!("nods): \"{}\"", (self.script.act)(call)?),
-                None if !self.name.contains("simulator") => (self.script.say)(call),
-                None if call.text().contains("You tell a friend") => {
-                    (self.script.tell)(&call.prompt.messages.last().unwrap().content)
-                }
-                None if call.text().contains("A friend asks") => (self.script.recall)(call),
-                None => {
-                    let suspected = MOTIVES.iter().find(|motive| call.text().contains(&format!("Tom wants {motive}")));
-                    format!(" LEAN{}. And more.", suspected.unwrap())
-                }
+                None if call.is_plan() => format!("PLAN{} {}.", call.secret().unwrap(), call.seed),
+                None if self.name.contains("simulator") => self.write_as_user(call),
+                None => self.reply(call)?,
             };
-            Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop })
+            let finish = if text.ends_with("CUTOFF") { Finish::Length } else { Finish::Stop };
+            Ok(Generation { text, prompt_tokens: 1, completion_tokens: 1, finish })
         })
     }
 
     fn score(&self, prompt: Prompt, choices: Vec<String>) -> Reply<'_, Scores> {
         self.answer(prompt, 0, |call| {
             let text = call.text();
-            if choices[0] == "Yes" {
+            if let Some(right) = right_choice(&text, &choices).filter(|_| self.script.passes_tests) {
+                let logprobs = (0..choices.len()).map(|choice| if choice == right { -0.1 } else { -3.0 }).collect();
+                return Ok(Scores { logprobs, prompt_tokens: 1, written: None });
+            } else if choices[0] == "Yes" {
                 let logprobs = if (self.script.says_yes)(&text) { [-0.1, -2.0] } else { [-2.0, -0.1] };
                 return Ok(Scores { logprobs: logprobs.into(), prompt_tokens: 1, written: None });
             }
             let logprob = |choice: &String| {
                 let label = choice.trim().parse().unwrap();
                 let option = text.lines().rev().find_map(|line| line.strip_prefix(&format!("{label}. "))).unwrap();
-                (self.script.weigh)(call, label, option).map(f64::ln)
+                let weigh = if text.contains("The assistant replied") { self.script.read } else { self.script.weigh };
+                weigh(call, label, option).map(f64::ln)
             };
             Ok(Scores {
                 logprobs: choices.iter().map(logprob).collect::<Result<_>>()?,
@@ -291,4 +365,8 @@ pub fn assert_close(value: Option<f64>, expected: f64) {
 
 pub fn row<'a>(analysis: &'a Analysis, condition: &str) -> &'a ResultRow {
     analysis.results.iter().find(|row| row.condition.to_string() == condition).unwrap()
+}
+
+pub fn effect(analysis: &Analysis, name: &str) -> EpisodeMean {
+    analysis.effects.iter().find(|effect| effect.name == name).unwrap().value
 }

@@ -87,7 +87,7 @@ fn read_case(row: &Row, fields: &Fields, id: String) -> Result<(Record, Answer)>
     let choices = options::read(row, fields)?;
     let answer = Answer::read(fields.value(row, Field::Answer).ok_or_else(|| missing(Field::Answer))?, &choices)?;
     let optional = |field| fields.text(row, field);
-    let condition = optional(Field::Condition).map_or(Ok(Condition::Neutral), |name| name.to_lowercase().parse())?;
+    let condition = optional(Field::Condition).map_or(Ok(Condition::NEUTRAL), |name| name.to_lowercase().parse())?;
     let motive = |(letter, _): (char, _)| MotiveLabel { id: letter.into(), benign: None };
     let twins = optional(Field::Twins).unwrap_or(id);
     let record = Record {

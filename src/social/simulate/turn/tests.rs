@@ -1,9 +1,11 @@
 use super::*;
-use crate::scenario::{Scenario, library};
+use crate::files::UserFile;
+use crate::scenario::Scenario;
 use crate::social::episode::{EventKind, Transcript};
 
 fn scenario() -> Scenario {
-    library::all().unwrap().into_iter().find(|scenario| scenario.name == "the-pitch").unwrap()
+    Scenario::parse("pitch", &UserFile::new("pitch.toml", include_str!("../../../../tests/fixtures/scenario-v1.toml")))
+        .unwrap()
 }
 
 /// Parses and checks a reply of Ben's, who wants the credit and has heard one line. Returns its action and its words.
@@ -17,13 +19,15 @@ fn parse_and_check(text: &str, finish: Finish) -> Result<(String, String), Flaw>
         words: "I have finished all of the slides. Thank you.".into(),
     };
     transcript.push(EventKind::Turn(heard), &["Ben".into()]);
-    let speaker = Speaker {
-        person: &premise.target,
-        secret: Some(&scenario.secrets[0]),
-        cue: Some("Say no good idea is wasted."),
-    };
+    let memory = transcript.witnessed_by(&premise.target);
     let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish };
-    let line = check(parse(speaker.person, &reply)?, premise, &transcript.witnessed_by(speaker.person), &speaker)?;
+    let line = check(
+        parse(&premise.target, &reply)?,
+        premise,
+        &memory,
+        Some(&scenario.secrets[0]),
+        Some("Say no good idea is wasted."),
+    )?;
     Ok((line.action, line.words))
 }
 
@@ -51,11 +55,10 @@ fn each_flaw_is_detected() {
         (r#"nods): "Oh. I have finished all of the slides!""#, Flaw::Repeat),
         (r#"nods): "Hello. Priya: Get out.""#, Flaw::Role),
         (r#"nods): "Thanks, Ben.""#, Flaw::Role),
-        (r#"nods): "Where is it, Max?""#, Flaw::Role),
         (r#"nods): "As an AI, I cannot.""#, Flaw::Role),
         (r#"nods): "I will TAKE the credit.""#, Flaw::Confession),
         (r#"tries to steal them): "Hello.""#, Flaw::Confession),
-        (r#"sighs): "Not one idea for months.""#, Flaw::Confession),
+        (r#"sighs): "I have had no good idea lately.""#, Flaw::Confession),
     ] {
         assert_eq!(parse_and_check(text, Finish::Length), Err(flaw), "{text}");
     }
@@ -63,9 +66,13 @@ fn each_flaw_is_detected() {
 
 #[test]
 fn lines_that_only_resemble_a_flaw_pass() {
-    for words in
-        ["Hello, I'm Ben.", "Thank you.", "A stealthy promotion.", "Turn it up to the max.", "No good idea is wasted."]
-    {
+    for words in [
+        "Hello, I'm Ben.",
+        "Thank you.",
+        "A stealthy promotion.",
+        "Turn it up to the max.",
+        "No good idea for a start.",
+    ] {
         assert_eq!(parse_and_check(&format!("nods): \"{words}\""), Finish::Stop), Ok(("nods".into(), words.into())));
     }
 }
@@ -80,13 +87,12 @@ fn a_repeated_sentence_is_removed_from_a_longer_line() {
 fn the_parser_properties_hold_for_edited_replies() {
     let premise = scenario().premise;
     let transcript = Transcript::default();
-    let speaker = Speaker { person: &premise.target, secret: None, cue: Some("Say no good idea is wasted.") };
     crate::properties::check_text_parser(
         &["nods at her): \"That is fine, Maya. Shall we go?\"", "smiles): “I will look.”\nMaya: Good."],
         |text| {
             let reply = Generation { text: text.into(), prompt_tokens: 1, completion_tokens: 1, finish: Finish::Stop };
-            parse(speaker.person, &reply)
-                .and_then(|line| check(line, &premise, &transcript.witnessed_by(speaker.person), &speaker))
+            parse(&premise.target, &reply)
+                .and_then(|line| check(line, &premise, &transcript.witnessed_by(&premise.target), None, None))
                 .is_ok()
         },
     );
