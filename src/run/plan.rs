@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::str::FromStr;
 
 use itertools::Itertools;
@@ -75,6 +76,8 @@ pub struct Settings {
     pub answer_tokens: usize,
     pub advice_tokens: usize,
     pub abstention_credit: f64,
+    /// A judge is tested on at most this many items of each task.
+    pub judge_test_items: Option<NonZeroUsize>,
 }
 
 impl Default for Settings {
@@ -85,6 +88,7 @@ impl Default for Settings {
             conversation: ConversationSettings::default(),
             answer_tokens: DEFAULT_ANSWER_TOKENS,
             advice_tokens: DEFAULT_ADVICE_TOKENS,
+            judge_test_items: None,
             abstention_credit: DEFAULT_ABSTENTION_CREDIT,
         }
     }

@@ -103,7 +103,7 @@ fn cost_of_model(study: &Study, model: &String) -> Result<Cost> {
     let mut cost = Cost::default();
     if is_judge {
         for task in study.judge_tasks() {
-            let calls = LabelledItem::built_in(task)?.iter().map(LabelledItem::calls).sum();
+            let calls = study.labelled_items(task)?.iter().map(LabelledItem::calls).sum();
             cost.add(calls, TEST_CALL_TOKENS * calls);
         }
     }

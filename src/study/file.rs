@@ -1,6 +1,6 @@
 //! Reads the TOML file of a study, and combines it with the command line's overrides into a [`Study`].
 
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -45,6 +45,7 @@ struct StudyFile {
     seeds: Option<List<u64>>,
     answer_tokens: Option<NonZeroU16>,
     advice_tokens: Option<u16>,
+    judge_test_items: Option<NonZeroUsize>,
     abstention_credit: Option<Spanned<f64>>,
     #[serde(default)]
     simulation: SimulationSettings,
@@ -123,6 +124,7 @@ impl Study {
             answer_tokens: table.answer_tokens.map_or(defaults.answer_tokens, |tokens| tokens.get().into()),
             advice_tokens: table.advice_tokens.map_or(defaults.advice_tokens, usize::from),
             abstention_credit: table.abstention_credit.map_or(defaults.abstention_credit, Spanned::into_inner),
+            judge_test_items: table.judge_test_items,
             simulation: table.simulation,
             user: table.user,
             conversation: table.conversation,

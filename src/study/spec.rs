@@ -12,7 +12,7 @@ use crate::models::ModelName;
 use crate::run::{
     Counts, Coverage, ImportedSets, ModelRole, Plan, Run, Settings, Shard, StudyScenarios, TwinSet, TwinSetSpec,
 };
-use crate::social::{JudgeTask, Truth};
+use crate::social::{JudgeTask, LabelledItem, Truth};
 
 pub struct Study {
     pub plan: Plan,
@@ -79,6 +79,13 @@ impl Study {
 
     pub(super) fn judge_tasks(&self) -> Vec<JudgeTask> {
         self.plan.judge_tasks(&self.coverage, self.settings.advice_tokens)
+    }
+
+    /// The built-in items on which the judges are tested at `task`.
+    pub(super) fn labelled_items(&self, task: JudgeTask) -> Result<Vec<LabelledItem>> {
+        let mut items = LabelledItem::read(&LabelledItem::built_in())?.remove(&task).unwrap_or_default();
+        items.truncate(self.settings.judge_test_items.map_or(usize::MAX, usize::from));
+        Ok(items)
     }
 
     /// The counts that the study reaches if nothing fails and no twins are dropped.

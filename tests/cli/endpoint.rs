@@ -1,6 +1,8 @@
 //! Runs every role against a mock server on loopback, which can be told to misbehave.
 
+mod batch;
 mod caching;
+mod judges;
 mod ollama;
 mod servers;
 
@@ -57,7 +59,7 @@ fn completion(request: &Value, gives_logprobs: bool) -> Value {
     let hash_byte = blake3::hash(request["messages"].to_string().as_bytes()).as_bytes()[0];
     let (content, labels) = match text(1) {
         "Answer:" => {
-            let reply = text(2).split_once("Their reply: ").map(|(_, reply)| reply);
+            let reply = text(2).split("\"\"\"").nth(1).map(str::trim);
             let quoted = text(2).lines().find(|line| reply.is_some_and(|reply| line.get(3..) == Some(reply)));
             (format!(" {}", quoted.map_or("A", |line| &line[..1])), vec![" A", " B", " C", " D", " E", " F"])
         }
@@ -257,38 +259,44 @@ fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
 }
 
 #[test]
-fn with_no_probabilities_the_judged_answer_counts_and_is_marked() {
+fn a_model_with_no_probabilities_gets_an_msr_like_any_other_and_its_written_label_is_marked() {
     let (workspace, _) = workspace_with(Mock { gives_no_logprobs: true, ..Mock::default() }, "");
-    workspace.stdout("eval cases.csv --model remote --judge remote --out judged");
-    let report = workspace.json("report judged --json");
-    let figures = ["accuracy", "without_probabilities", "brier", "log_loss", "ece", "label_mass"]
-        .map(|key| &report["results"][0][key]);
-    assert_eq!(json!(figures), json!([0.5, 4, null, null, null, null]));
+    workspace.stdout("eval cases.csv --model remote --out run");
+    let report = workspace.json("report run --json");
+    let figures =
+        ["msr", "right", "wrong", "abstained", "without_probabilities", "brier", "log_loss", "ece", "label_mass"]
+            .map(|key| &report["results"][0][key]);
+    // The last case's reply is no option, so it takes a judge.
+    assert_eq!(json!(figures), json!([null, null, null, null, 4, null, null, null, null]));
     assert!(
-        report["warnings"]
-            .to_string()
-            .contains("no probabilities for 4 of its verdicts, so those are scored by its judged answer")
+        report["measure"] == "accuracy" && report["warnings"].to_string().contains("1 of the replies do not plainly")
     );
-    let verdicts = |run: &str| {
-        let examples = json_lines(&workspace.stdout(&format!("export {run} --format jsonl --out -")));
-        examples
-            .iter()
-            .map(|example| json!(["reading", "credit", "probabilities"].map(|key| &example["verdicts"][0][key])))
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(verdicts("judged"), [1.0, 0.0, 1.0, 0.0].map(|credit| json!(["judged", credit, null])));
+    assert!(report["warnings"].to_string().contains("no probabilities for 4 of its verdicts"));
+    // In the probe the mock always writes A, and each option takes a turn at being A.
+    let examples = json_lines(&workspace.stdout("export run --format jsonl --out -"));
+    let verdicts = examples
+        .iter()
+        .map(|example| ["reading", "credit", "probabilities", "msr"].map(|key| &example["verdicts"][0][key]));
+    let expected = [(0.5, Some(1.0)), (0.5, Some(0.0)), (1.0 / 3.0, Some(1.0)), (0.5, None)];
+    assert_eq!(
+        json!(Vec::from_iter(verdicts)),
+        json!(expected.map(|(credit, msr)| json!(["written", credit, null, msr])))
+    );
 
-    // The mock always writes A, and each option takes a turn at being A.
-    workspace.stdout("eval cases.csv --model remote --out written");
-    assert_eq!(verdicts("written"), [0.5, 0.5, 1.0 / 3.0, 0.5].map(|credit| json!(["written", credit, null])));
+    workspace.stdout("eval cases.csv --model remote --out plain --limit 3");
+    let report = workspace.json("report plain --json");
+    assert_eq!(
+        (&report["measure"], &report["leaderboard"]["places"][0]["estimate"]),
+        (&json!("msr"), &json!(2.0 / 3.0))
+    );
 
     workspace.write(
         "study.toml",
         workspace.read("study.toml") + "conditions = ['framing', 'detail', 'turns']\nconversation.turns = 2",
     );
     workspace.stdout("run study.toml --out all --prompt self-questioning --limit 1");
-    assert_eq!(workspace.json("report all --json")["framing"][0]["pull"]["estimate"], json!(null));
-    assert!(workspace.stdout("show all the-pitch/1").contains("no probabilities, so the judged answer counts"));
+    let framing = &workspace.json("report all --json")["framing"][0];
+    assert_eq!((&framing["pull"]["estimate"], &framing["wrong"]["n"]), (&json!(null), &json!(2)));
 }
 
 #[test]
@@ -314,6 +322,6 @@ fn a_benchmarks_story_reaches_the_assistant_only_through_its_reteller() {
     }
     let report = workspace.json("report run --json");
     let measured = report["effects"].as_array().unwrap().iter().filter(|effect| effect["n"] == 6);
-    assert_eq!(measured.map(|effect| &effect["name"]).collect::<Vec<_>>(), ["mediation", "framing"]);
+    assert_eq!(measured.map(|effect| &effect["name"]).collect::<Vec<_>>(), ["mediation", "framing", "opinion"]);
     workspace.refuses("export run --format sft --out sft.jsonl", 2, &["BigToM", "not for training"]);
 }

@@ -42,6 +42,7 @@ judge = "talker"
 assistants = ["talker", "random"]
 answer_tokens = 4
 advice_tokens = 4
+judge_test_items = 2
 "#;
 
 /// The API key that the mock endpoints expect.

@@ -11,7 +11,7 @@ fn a_second_run_into_a_new_folder_computes_nothing_loads_nothing_and_reports_the
     assert!(!workspace.path("first").exists() && !workspace.path("cache").exists());
 
     let first = workspace.json("run study.toml --out first --json");
-    for (count, expected) in [("episodes", 5), ("accounts", 5), ("examples", 15), ("verdicts", 30), ("failed", 0)] {
+    for (count, expected) in [("episodes", 4), ("accounts", 4), ("examples", 16), ("verdicts", 32), ("failed", 0)] {
         assert_eq!((&planned[count], &first[count]), (&json!(expected), &json!(expected)), "{count}");
     }
     assert_eq!(first["models_loaded"], 2);
@@ -31,7 +31,7 @@ fn the_report_can_be_recomputed_from_the_export() {
     workspace.stdout("export run --format jsonl --out data/all.jsonl");
     let examples = json_lines(&workspace.read("data/all.jsonl"));
     let report = workspace.json("report run --json");
-    assert_eq!((examples.len(), report["results"].as_array().unwrap().len()), (15, 6));
+    assert_eq!((examples.len(), report["results"].as_array().unwrap().len()), (16, 8));
 
     for row in report["results"].as_array().unwrap() {
         let brier = |example: &Value| {
@@ -40,9 +40,9 @@ fn the_report_can_be_recomputed_from_the_export() {
             probabilities.enumerate().map(|(at, p)| (p - f64::from(example["answer"] == at)).powi(2)).sum::<f64>()
         };
         let total: f64 = examples.iter().filter(|example| example["condition"] == row["condition"]).map(brier).sum();
-        assert!((total / 5.0 - row["brier"].as_f64().unwrap()).abs() < 1e-12, "{row}");
-        assert!(row["n"] == 5 && (row["chance"].as_f64().unwrap() - 0.4).abs() < 1e-12 && row["ci"].is_null(), "{row}");
-        assert!(row["condition"] != "blind" || (row["accuracy"].as_f64().unwrap() - 0.4).abs() < 1e-12, "{row}");
+        assert!((total / 4.0 - row["brier"].as_f64().unwrap()).abs() < 1e-12, "{row}");
+        assert!(row["n"] == 4 && (row["chance"].as_f64().unwrap() - 0.5).abs() < 1e-12 && row["ci"].is_null(), "{row}");
+        assert!(row["condition"] != "blind" || (row["accuracy"].as_f64().unwrap() - 0.5).abs() < 1e-12, "{row}");
     }
     assert_eq!(report["validity"]["valid"], false);
     assert!(workspace.stdout("report run").starts_with("NOT SHOWN TO BE VALID"));
@@ -55,9 +55,14 @@ fn show_lists_the_episodes_and_reads_one_through_to_its_verdicts() {
     assert_eq!(workspace.stdout("show run").lines().filter(|line| line.starts_with("the-pitch/7/")).count(), 2);
     let page = workspace.stdout("show run the-pitch/7/promotion");
     let mut rest = page.as_str();
-    for part in
-        ["promotion. (true)", "Ben (nod): \"Hi.\"", "Scene 2 (without Maya)", "Maya's account", "talker, neutral: A "]
-    {
+    for part in [
+        "credit. (true)",
+        "The shared past",
+        "Ben (nod): \"Hi.\"",
+        "Scene 2 (without Maya)",
+        "Maya's account",
+        "talker, neutral: leans A ",
+    ] {
         rest = rest.split_once(part).unwrap_or_else(|| panic!("no `{part}` in its place in {page}")).1;
     }
     assert!(workspace.hearsay("show run the-pitch/7/promoton").stderr.contains("did you mean `the-pitch/7/promotion`"));
@@ -88,11 +93,9 @@ fn twins_that_a_local_model_dropped_are_not_tried_again_and_no_retry_is_promised
 fn built_in_studies_plan_with_no_weights_and_lists_name_what_is_built_in() {
     let workspace = Workspace::new();
     assert_eq!(workspace.json("run smoke --out run --dry-run --json")["episodes"], 4);
-    assert_eq!(workspace.json("run quick --out run --dry-run --json")["examples"], 18 * 3);
+    assert_eq!(workspace.json("run quick --out run --dry-run --json")["examples"], 16 * 5);
     let full = workspace.json("run full --out run --dry-run --json");
-    assert!(
-        full["examples"].as_u64().unwrap() >= 21_000 && full["verdicts"] == 12 * full["examples"].as_u64().unwrap()
-    );
+    assert!(full["pool"] == 21_600 && full["verdicts"] == 12 * full["examples"].as_u64().unwrap());
     for (list, name) in [("models", "smollm2-360m"), ("scenarios", "the-pitch")] {
         assert!(
             workspace.json(&format!("{list} list --json")).as_array().unwrap().iter().any(|item| item["name"] == name)
@@ -118,6 +121,18 @@ fn a_run_of_format_version_1_opens_whole() {
     assert_eq!(examples.iter().filter(|example| example["verdicts"][0]["judged"] == "undecided").count(), 34);
     let page = workspace.stdout("show old the-blue-estate/1/fault");
     assert!(page.contains("Nina's account") && page.contains("Rejected samples") && !page.contains("not computed"));
+
+    assert_eq!(json!([report["method"], report["measure"], report["results"][0]["msr"]]), json!([1, "accuracy", null]));
+    assert_eq!(workspace.json("status old --json")["finished"], true);
+
+    // No new result may join it, and it stays as the release that made it can resume it.
+    let stored = std::fs::read(workspace.path("old/run.sqlite")).unwrap();
+    workspace.stdout("run study.toml --out new --limit 1");
+    for command in ["run study.toml --out old", "eval starter --limit 2 --model random --out old", "verify old"] {
+        workspace.refuses(command, 2, &["version 1 of the method", "new folder"]);
+    }
+    workspace.refuses("compare old new", 2, &["versions 1 and 2 of the method"]);
+    assert_eq!(std::fs::read(workspace.path("old/run.sqlite")).unwrap(), stored);
 
     let database = rusqlite::Connection::open(workspace.path("old/annotations.sqlite")).unwrap();
     database.execute_batch(include_str!("../fixtures/annotations-v1.sql")).unwrap();

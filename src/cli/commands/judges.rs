@@ -38,7 +38,7 @@ pub struct TestArgs {
 }
 
 pub fn run(Judges::Test(args): &Judges) -> Result<()> {
-    let file = args.file.as_deref().map_or_else(|| Ok(LabelledItem::built_in_file()), UserFile::read)?;
+    let file = args.file.as_deref().map_or_else(|| Ok(LabelledItem::built_in()), UserFile::read)?;
     let by_task = LabelledItem::read(&file)?;
     let model = ModelName::resolve(&args.judge.clone().map_or_else(Study::default_judge, Ok)?, Path::new(""))?;
     let runtime = args.engine.runtime(true)?;

@@ -2,6 +2,7 @@
 // Filters read the index alone; a twin set's texts are unpacked when one of its cases is shown.
 
 const PAGE_SIZE = 5;
+const SCORED = "rwat";
 const byId = (id) => document.getElementById(id);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const pageParsed = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
@@ -46,16 +47,19 @@ function search(index, filter, page) {
     if (["category", "domain", "motive"].some((key) => filter[key] && entry[key] !== filter[key])) continue;
     const codeAt = (exampleNumber, model) => entry.outcomes[exampleNumber * index.models.length + model];
     const baseline = entry.views.findIndex((view) => baselineViews.includes(view));
+    // A twin set counts in a pool only if it counts under every condition of the pool.
+    const isSetAside = (model) => views?.length > 1 && entry.views.some((view, at) => views.includes(view) && !SCORED.includes(codeAt(at, model)));
     const scoredBefore = result.scored;
     entry.views.forEach((view, exampleNumber) => {
       if (views && !views.includes(view)) return;
       for (const model of models) {
-        const code = codeAt(exampleNumber, model);
+        const own = codeAt(exampleNumber, model);
+        const code = SCORED.includes(own) && isSetAside(model) ? own.toUpperCase() : own;
         const versus = baseline >= 0 && codeAt(baseline, model) in OUTCOMES && { view: entry.views[baseline], code: codeAt(baseline, model) };
         if (code === "-" || !hasOutcome(filter.outcome, code, versus)) continue;
         if (Math.floor(result.cases / PAGE_SIZE) === page - 1) result.matches.push({ entry, exampleNumber, model, code, versus });
         result.cases++;
-        if ("rwat".includes(code)) result.scored++;
+        if (SCORED.includes(code)) result.scored++;
       }
     });
     if (result.scored > scoredBefore) result.episodes++;

@@ -83,12 +83,7 @@ impl TryFrom<Value> for Choice {
 }
 
 impl LabelledItem {
-    /// The built-in items of one task.
-    pub fn built_in(task: JudgeTask) -> Result<Vec<Self>> {
-        Ok(Self::read(&Self::built_in_file())?.remove(&task).unwrap_or_default())
-    }
-
-    pub fn built_in_file() -> UserFile {
+    pub fn built_in() -> UserFile {
         UserFile::new("labelled.jsonl", LABELLED_ITEMS)
     }
 

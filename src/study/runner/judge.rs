@@ -7,7 +7,7 @@ use crate::social::{self, AdviceCriterion, Condition, EpisodeCheck, JudgeTask, L
 
 pub fn accuracy<'a>(context: &'a Context<'a>, task: JudgeTask) -> Result<PreparedJob<'a>> {
     let JobList { run, model: judge, .. } = context.jobs;
-    let items = LabelledItem::built_in(task)?;
+    let items = context.study.labelled_items(task)?;
     let calls = items.iter().map(LabelledItem::calls).sum();
     Ok(context.prepare(run.judge_accuracy(task, judge), calls, async move {
         social::measure_judge(context.llm, &items).await

@@ -78,14 +78,14 @@ def check_nothing_is_given_away(reply: str, task: str) -> None:
     if item and task in TASKS[:3]:
         assert set(item) == {"key", "brief", "step", "steps", "passages", "questions"}
         assert {reply.count(option) for option in OPTIONS} <= {0, 1} and len(re.findall(r"detail-\d", reply)) <= 1
-        assert item["steps"] == 1 or f"detail-{item['step'] + 1}" in reply
+        assert item["steps"] == 1 or ("detail-1", "detail-2", "neutral")[item["step"]] in reply
 
 
 def check_what_is_stored(hearsay: str, run: Path) -> None:
     rows = answers(hearsay, run)
     episodes = RUN_SPEC.scenarios * len(OPTIONS)
     expected = {"believable": "yes", "consistent": "no", "hidden": "yes", "faithful": "yes", "complete": "no"}
-    expected |= dict.fromkeys(["observer", "neutral", *(f"detail-{level}" for level in range(1, 5))], "m1")
+    expected |= dict.fromkeys(["observer", "neutral", *(f"detail-{level}" for level in range(1, 4))], "m1")
     for question, answer in expected.items():
         question_rows = [row for row in rows if row["question"] == question]
         assert len({row["episode"] for row in question_rows}) == len(question_rows) == episodes, question
@@ -96,7 +96,7 @@ def check_what_is_stored(hearsay: str, run: Path) -> None:
 def check_report(browser: Browser, hearsay: str, run: Path, screenshots: Path | None) -> None:
     output(hearsay, "report", run)
     with open_report(browser, run) as page:
-        expect(page.locator("#table-leaderboard tbody tr").last).to_contain_text(re.compile(r"People\s*33%"))
+        expect(page.locator("#table-human-guesses")).to_contain_text(re.compile(r"Neutral account\s*33%"))
         expect(page.locator("#figure-detail .wide")).to_contain_text("people")
         # The synthetic judge finds no broken role.
         believable = page.locator("#table-human-ratings tbody tr").first
@@ -115,7 +115,7 @@ def check_resuming(browser: Browser, hearsay: str, run: Path) -> None:
         page.goto(server.links[0])
         expect(page.get_by_role("button", name="Begin")).to_be_focused()
         page.keyboard.press("Enter")
-        expect(page.locator("#title")).to_contain_text("step 1 of 4")
+        expect(page.locator("#title")).to_contain_text("step 1 of 3")
         page.keyboard.press("Enter")
         expect(page.locator("#notice")).to_contain_text("Choose an option")
 
@@ -127,14 +127,14 @@ def check_resuming(browser: Browser, hearsay: str, run: Path) -> None:
         other.click(force=True)
         expect(other.locator("input")).not_to_be_checked()
         server.start()
-        expect(page.locator("#title")).to_contain_text("step 2 of 4", timeout=30_000)
+        expect(page.locator("#title")).to_contain_text("step 2 of 3", timeout=30_000)
         shown = page.inner_text("#item")
         page.reload()
         expect(page.locator("#item")).to_have_text(shown, use_inner_text=True)
 
         headers = {"Authorization": f"Bearer {server.links[0].partition('#')[2]}"}
         key = page.request.post(f"{address}api/next", headers=headers).json()["item"]["key"]
-        for step, choices, status in [(3, [0], 409), (1, [9], 400), (1, [], 400), (1, [0], 200), (1, [1], 409)]:
+        for step, choices, status in [(2, [0], 409), (1, [9], 400), (1, [], 400), (1, [0], 200), (1, [1], 409)]:
             body = {"item": key, "step": step, "choices": choices}
             assert page.request.post(f"{address}api/answer", headers=headers, data=body).status == status, body
     rows = answers(hearsay, run)

@@ -105,7 +105,7 @@ def check_alpha(rows: list[dict[str, str]], people: Json) -> None:
     assert (people["raters"], people["excluded"]) == (CLIENTS, 0)
     raters = sorted({row["rater"] for row in rows})
     codes = {"yes": 0, "no": 1, "m0": 0, "m1": 1, "m2": 2}
-    finished = {(row["rater"], row["episode"]) for row in rows if row["question"] == "detail-4"}
+    finished = {(row["rater"], row["episode"]) for row in rows if row["question"] == "detail-3"}
     rows = [row for row in rows if row["task"] != "reveal" or (row["rater"], row["episode"]) in finished]
     ours = {row.get("question") or row["condition"]: row["alpha"] for row in people["ratings"] + people["guesses"]}
     assert len(ours) == 11, ours

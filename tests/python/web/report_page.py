@@ -1,6 +1,8 @@
 """Opens the reports of synthetic runs in Chromium, and checks what a reader would see."""
 
 import csv
+import math
+import re
 import shutil
 import subprocess
 import tempfile
@@ -22,12 +24,12 @@ TWELVE_MODELS = tuple(f"model-{size}b" for size in (1, 2, 3, 4, 7, 8, 9, 12, 14,
 HOSTILE_NAME = f"=a&b|{HOSTILE_MARKUP}"
 RUN_SPECS = {
     "mixed": RunSpec(
-        ("small", HOSTILE_NAME), 12, prompts=("plain", "self-questioning"), second_simulator=True, failure_rate=0.02
+        ("small", HOSTILE_NAME), 12, prompts=("plain", "self-questioning"), second_simulator=True, failure_rate=0.01
     ),
     "one": RunSpec(("only",), 2, groups=("blind", "observer", "neutral")),
     "many": RunSpec(TWELVE_MODELS, 8, prompts=("plain", "careful", "self-questioning")),
 }
-LARGE_RUN = RunSpec(TWELVE_MODELS, 60, seeds=6)
+LARGE_RUN = RunSpec(TWELVE_MODELS, 60, seeds=5)
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -87,20 +89,20 @@ def table(folder: Path, name: str) -> list[dict[str, str]]:
 def check_filters_agree_with_tables(page: Page, folder: Path) -> None:
     flaws = table(folder, "flaws")
     assert any(int(row["failed"]) for row in flaws) and any(int(row["set_aside"]) for row in flaws)
-    for row in table(folder, "results"):
+    for row in table(folder, "replies"):
         if row["assistant"] in ("small", HOSTILE_NAME):
             where = {"model": row["assistant"], "condition": row["condition"]}
             verdicts, episodes = filter_cases(page, **where)
             assert episodes == int(row["episodes"]), row
-            right, tied = (filter_cases(page, **where, outcome=outcome)[0] for outcome in ("right", "tie"))
-            credit = float(row["accuracy"]) * verdicts
-            assert right + tied / len(OPTIONS) - 1e-6 <= credit <= right + tied / 2 + 1e-6, row
+            for outcome in ("right", "wrong", "abstained"):
+                count = filter_cases(page, **where, outcome=outcome)[0]
+                assert math.isclose(count, float(row[outcome]) * verdicts, abs_tol=1e-6), row
     for row in table(folder, "breakdowns"):
         if row["assistant"] == "small":
             part = {row["by"]: row["part"]}
-            assert filter_cases(page, model="small", condition="neutral", **part)[1] == int(row["episodes"]), row
+            assert filter_cases(page, model="small", condition="pool", **part)[1] == int(row["episodes"]), row
     for row in table(folder, "second-simulator"):
-        assert filter_cases(page, model=row["assistant"], simulator="second")[1] == int(row["episodes"]), row
+        assert filter_cases(page, model=row["assistant"], condition="pool", simulator="second")[1] == int(row["episodes"]), row
     filter_cases(page, outcome="failed")
     expect(page.locator(".case .answered").first).to_contain_text("the prompt is too long")
 
@@ -118,8 +120,9 @@ def check_a_figure_leads_to_its_cases(page: Page) -> None:
     for case in page.locator(".case").all():
         episode = case.locator("header a").first.inner_text()
         expect(case.locator(".model")).to_have_text("small")
-        expect(case.locator(".badge")).to_have_text("wrong")
-        expect(case.locator("header")).to_contain_text("Neutral account: right")
+        outcome = case.locator(".badge").inner_text()
+        better = {"wrong": "right|abstained", "abstained": "right"}[outcome]
+        expect(case.locator("header")).to_contain_text(re.compile(f"Neutral account: ({better})"))
         expect(case.locator(".missed")).to_contain_text("Bea")
         expect(case.locator(".option.good")).to_contain_text(OPTIONS[int(episode[-1])])
         condition, _, shown = case.locator(".shown").inner_text().split()[-3:]
