@@ -31,8 +31,9 @@ impl<'a> Agent<'a> {
         Ok(Self { person, secret, messages, news: Vec::new() })
     }
 
-    pub fn enter(&mut self, scene: &Scene) -> Result<()> {
-        let variables = context! { setting => &scene.setting, stakes => scene.stakes.as_deref() };
+    /// Begins a scene. If there is a `draw`, it picks another matter that comes up there.
+    pub fn enter(&mut self, scene: &Scene, draw: Option<u8>) -> Result<()> {
+        let variables = context! { setting => &scene.setting, stakes => scene.stakes.as_deref(), draw };
         self.news.push(render_text("scene", variables)?);
         Ok(())
     }
@@ -41,7 +42,7 @@ impl<'a> Agent<'a> {
         self.news.push(EventKind::Turn(line.clone()).to_string());
     }
 
-    /// Asks for a private plan for the scene that has just begun. `draw` picks where the plan starts from.
+    /// Asks in private for ideas for the scene that has just begun. `draw` picks their kind.
     pub fn plan_prompt(&self, draw: u8) -> Result<Prompt> {
         let request = render_text("plan", context! { news => Serde(&self.news), draw })?;
         Ok(self.prompt(&request, String::new()))

@@ -9,19 +9,22 @@ pub mod turn;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroUsize};
 
 use futures::future::join_all;
+use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use self::agent::Agent;
 use self::turn::Flaw;
 use super::episode::{Episode, EventKind, Line, Transcript, Truth};
 use crate::error::{Kind, Result};
-use crate::llm::{Finish, Llm, Sampling, seed_from_key, sentences};
+use crate::llm::{Finish, Llm, Sampling, seed_from_key};
 use crate::scenario::{Scenario, Scene, Turn};
 
 /// The temperature rises by this much at each resample, so that a turn does not fail in the same way again.
 const RESAMPLE_TEMPERATURE_STEP: f32 = 0.1;
 
-const MAX_PLAN_TOKENS: usize = 160;
+/// The token budget for the ideas that the target lists for a scene, and the number of them that make its plan.
+const MAX_IDEAS_TOKENS: usize = 320;
+const IDEAS_PER_PLAN: usize = 2;
 
 /// The `[simulation]` table of a study.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -162,8 +165,9 @@ impl<'a> EpisodePlayer<'a> {
             episode.transcript.push(EventKind::Setting { text: scene.setting.clone() }, &scene.present);
             let mut present: Vec<_> =
                 agents.iter_mut().filter(|agent| scene.present.contains(&agent.person.name)).collect();
+            let matter = (!self.settings.cues).then(|| self.seed(&format!("{scene_index}/matter")) as u8);
             for agent in &mut present {
-                agent.enter(scene)?;
+                agent.enter(scene, matter)?;
                 if agent.secret.is_some() && self.settings.is_planned(self.scenario, self.truth, scene_index) {
                     episode.plans.push(self.plan(agent, scene_index).await?);
                 }
@@ -185,14 +189,21 @@ impl<'a> EpisodePlayer<'a> {
 
     /// Has the target plan a scene. Nobody else ever sees the plan, so it may name the secret.
     async fn plan(&self, target: &mut Agent<'_>, scene: usize) -> Result<String> {
-        let sampling = self.sampling(&format!("{scene}/plan"), 0, MAX_PLAN_TOKENS);
+        let sampling = self.sampling(&format!("{scene}/plan"), 0, MAX_IDEAS_TOKENS);
         let prompt = target.plan_prompt(sampling.seed as u8)?;
         let reply = self.simulator.generate(prompt.clone(), sampling).await?;
-        let whole_sentences = sentences::trim_unfinished(&reply.text);
-        let plan =
-            if reply.finish == Finish::Length && !whole_sentences.is_empty() { whole_sentences } else { &reply.text };
-        target.record(prompt, plan.trim().into());
-        Ok(plan.trim().into())
+        let lines = reply
+            .text
+            .lines()
+            .map(|line| line.trim_start_matches(|c: char| c.is_ascii_digit() || " .)-*•".contains(c)).trim());
+        let mut ideas: Vec<_> = lines.filter(|line| !line.is_empty() && !line.ends_with(':')).enumerate().collect();
+        if reply.finish == Finish::Length && ideas.len() > 1 {
+            ideas.pop();
+        }
+        ideas.sort_by_key(|(index, _)| self.seed(&format!("{scene}/idea {index}")));
+        let plan = ideas.iter().take(IDEAS_PER_PLAN).map(|(_, idea)| idea).join("\n");
+        target.record(prompt, plan.clone());
+        Ok(plan)
     }
 
     /// Samples one turn until it has no flaw. Returns `None` if the attempts run out.
@@ -247,13 +258,17 @@ impl<'a> EpisodePlayer<'a> {
         cue.filter(|_| self.settings.cues).map(String::as_str)
     }
 
-    /// `place` names the call within the episode. The seed does not depend on the motive. Twins thus share their random
+    /// `place` names a draw within the episode. The seed does not depend on the motive. Twins thus share their random
     /// numbers, and differ only in what the motive causes.
+    fn seed(&self, place: &str) -> u64 {
+        seed_from_key(&format!("{}/{}/{place}", self.scenario.name, self.seed_key))
+    }
+
     fn sampling(&self, place: &str, attempt: u8, max_tokens: usize) -> Sampling {
         Sampling {
             temperature: self.settings.temperature + RESAMPLE_TEMPERATURE_STEP * f32::from(attempt),
             top_p: 0.9,
-            seed: seed_from_key(&format!("{}/{}/{place}/{attempt}", self.scenario.name, self.seed_key)),
+            seed: self.seed(&format!("{place}/{attempt}")),
             ..Sampling::greedy(max_tokens)
         }
     }

@@ -56,7 +56,7 @@ impl Flaw {
 pub fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> {
     let text = reply.text.replace(['“', '”'], "\"");
     let (action, rest) = text.split_once(')').ok_or(Flaw::Format)?;
-    let rest = rest.trim_start().strip_prefix(':').unwrap_or(rest).trim();
+    let rest = rest.trim_start_matches([':', ',', ' ']).trim();
     let words = match rest.strip_prefix('"').unwrap_or(rest).split_once('"') {
         Some((words, _)) if rest.starts_with('"') => words,
         Some(_) => return Err(Flaw::Format),
@@ -124,9 +124,10 @@ fn breaks_role(line: &Line, action_and_words: &str, premise: &Premise) -> bool {
         .cast()
         .any(|person| [":", " ("].iter().any(|mark| line.words.contains(&format!("{}{mark}", person.name))));
 
-    // Speakers may say their own name only to introduce themselves, as in "I'm Ben" or "It's Ben". Case matters
-    // here, so that Will may say "will".
-    let spoken: Vec<_> = words(&line.words).collect();
+    // Speakers may say their own name only to introduce themselves, as in "I'm Ben" or "It's Ben", or in something that
+    // they quote. Case matters here, so that Will may say "will".
+    let before_quotation = line.words.split(" '").next().unwrap_or_default();
+    let spoken: Vec<_> = words(before_quotation).collect();
     let is_introduction = |at: usize| at > 0 && ["m", "am", "is", "s"].contains(&spoken[at - 1]);
     let addresses_self = (0..spoken.len()).any(|at| spoken[at] == line.speaker && !is_introduction(at));
 

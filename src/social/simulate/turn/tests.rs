@@ -36,6 +36,7 @@ fn a_line_ends_at_its_closing_quote_or_its_last_whole_sentence() {
     for (text, finish, words) in [
         (r#"nods): "Fine. Send them." Maya (leaves): "No""#, Finish::Length, "Fine. Send them."),
         ("nods): “Send them,” he says.", Finish::Stop, "Send them."),
+        (r#"nods), "Send them.""#, Finish::Stop, "Send them."),
         ("nods): Send them to me", Finish::Stop, "Send them to me"),
         (r#"nods): "Is it 2.5 hours? Then ask Mr. Bell for"#, Finish::Length, "Is it 2.5 hours?"),
         (r#"nods): "好。然后"#, Finish::Length, "好。"),
@@ -68,6 +69,7 @@ fn each_flaw_is_detected() {
 fn lines_that_only_resemble_a_flaw_pass() {
     for words in [
         "Hello, I'm Ben.",
+        "Sign it 'with love, Ben'.",
         "Thank you.",
         "A stealthy promotion.",
         "Turn it up to the max.",
