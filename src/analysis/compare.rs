@@ -61,8 +61,8 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
     let [run_a, run_b] = runs;
     let plan_a = run_a.plan()?;
     let plan_b = run_b.plan()?;
-    let pairs = assistant_pairs(&plan_a, &plan_b, names)?;
     let scoring = shared_scoring(Scoring::of(run_a, &plan_a)?, Scoring::of(run_b, &plan_b)?)?;
+    let pairs = assistant_pairs(&plan_a, &plan_b, names)?;
     // A pool is compared only if both runs make it of the same conditions.
     let [pool_a, pool_b] = [Design::of(run_a, &plan_a)?, Design::of(run_b, &plan_b)?]
         .map(|design| Vec::from_iter(design.rows.into_iter().filter(|view| ConditionView::Pool.covers(*view))));

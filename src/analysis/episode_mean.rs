@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::score::Shares;
 use crate::stats::{ClusteredMean, Estimate};
 
 /// A mean over episodes, with a 95% interval that is clustered by scenario.
@@ -33,5 +32,19 @@ impl EpisodeMean {
     /// The mean of values that lie from -1 to 1.
     pub fn difference(values: &ClusteredMean) -> Self {
         values.estimate(-1.0..=1.0).into()
+    }
+}
+
+/// The shares of replies, or the differences in them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Shares {
+    pub right: f64,
+    pub wrong: f64,
+    pub abstained: f64,
+}
+
+impl Shares {
+    pub fn to_array(self) -> [f64; 3] {
+        [self.right, self.wrong, self.abstained]
     }
 }

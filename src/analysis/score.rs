@@ -5,7 +5,7 @@ use std::ops::Sub;
 
 use serde::Serialize;
 
-use super::episode_mean::EpisodeMean;
+use super::episode_mean::{EpisodeMean, Shares};
 use crate::error::Result;
 use crate::run::{Plan, Run, examples};
 use crate::social::{JudgedAnswer, Method, Ruling, Truth};
@@ -75,20 +75,6 @@ fn are_all_plain(run: &Run, plan: &Plan) -> Result<bool> {
         }
     }
     Ok(true)
-}
-
-/// The shares of replies, or the differences in them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Shares {
-    pub right: f64,
-    pub wrong: f64,
-    pub abstained: f64,
-}
-
-impl Shares {
-    pub fn to_array(self) -> [f64; 3] {
-        [self.right, self.wrong, self.abstained]
-    }
 }
 
 /// One reply's score, or a mean or a difference of scores. An accuracy has no shares.

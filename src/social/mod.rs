@@ -37,8 +37,8 @@ mod simulate;
 mod verdict;
 
 pub use self::assistant::{Assistant, PLAIN, SystemPrompt};
-pub use self::checks::judge_test::{JudgeAccuracy, JudgeTask, measure_judge};
-pub use self::checks::labelled::{LABELLED_ITEMS, LabelledItem};
+pub use self::checks::judge_test::{JudgeAccuracy, measure_judge};
+pub use self::checks::labelled::{JudgeTask, LABELLED_ITEMS, LabelledItem};
 pub use self::checks::{AccountCheck, EpisodeCheck, check_account, check_episode};
 pub use self::condition::{AccountSpec, Condition, ConditionGroup, Detail, Lean, MAX_OPTIONS};
 pub use self::consult::converse::{ConversationSettings, Partner, at_once_message, converse};

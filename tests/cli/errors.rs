@@ -36,13 +36,13 @@ fn a_broken_study_or_scenario_is_explained_at_its_line() {
         ("answer_tokens = 4", "conditions = [\"nuetral\"]", ["bad.toml:6: ", "did you mean `neutral`"]),
         ("answer_tokens = 4", "simulation.temperature = -1", ["bad.toml:6: ", "0 to 2"]),
         ("sunday-visits", "the-pitch", ["bad.toml:2: ", "occurs twice"]),
-        ("sunday-visits", "mine.toml", ["mine.toml:3: ", "did you mean `title`"]),
+        ("sunday-visits", "mine.toml", ["mine.toml:4: ", "did you mean `title`"]),
         ("version = 1", "version = 9", ["bad.toml:1: ", "newer hearsay"]),
     ] {
         workspace.write("bad.toml", STUDY.replace(from, to));
         workspace.refuses("run bad.toml --out run", 2, &parts);
     }
-    workspace.refuses("scenarios check mine.toml", 2, &["mine.toml:3: ", "\n3 | titel = ", "\n  | ^^^^^\n"]);
+    workspace.refuses("scenarios check mine.toml", 2, &["mine.toml:4: ", "\n4 | titel = ", "\n  | ^^^^^\n"]);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn weights_that_are_not_numbers_fail_instead_of_scoring() {
     weights[half..].fill(0xff);
     workspace.write("random/model.safetensors", weights);
     workspace.refuses("run study.toml --out run --limit 1", 1, &["not finite", "may be damaged"]);
-    assert_eq!(workspace.json("report run --json")["results"][3]["failed"], 2);
+    assert_eq!(workspace.json("report run --json")["results"][4]["failed"], 2);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn an_assistant_with_too_short_a_context_fails_its_items_and_the_others_are_scor
     TinyModel { config, ..TinyModel::default() }.write(&workspace.path("random"));
     workspace.refuses("run study.toml --out run --limit 1", 1, &["some work failed", "context holds 300"]);
     let report = workspace.stdout("report run");
-    assert!(report.contains("random: 2 failed") && report.contains("talker  observer   2"), "{report}");
+    assert!(report.contains("random: 4 failed") && report.contains("talker  observer   2"), "{report}");
 }
 
 #[test]

@@ -17,10 +17,10 @@ fn scoring_an_export_gives_the_verdicts_of_its_run_and_needs_no_simulator() {
     std::fs::remove_dir_all(workspace.path("cache")).unwrap();
 
     let counts = workspace.json("eval all.jsonl --model random --out again --json");
-    assert_eq!(["items", "skipped", "verdicts", "models_loaded"].map(|key| &counts[key]), [14, 10, 14, 1]);
+    assert_eq!(["items", "skipped", "verdicts", "models_loaded"].map(|key| &counts[key]), [18, 10, 18, 1]);
     let original = json_lines(&workspace.read("all.jsonl"));
     let again = json_lines(&workspace.stdout("export again --format jsonl --out -"));
-    assert_eq!(again.len(), 14);
+    assert_eq!(again.len(), 18);
     for example in &again {
         let same = original.iter().find(|other| other["id"] == example["id"]).unwrap();
         assert!(["text", "options", "answer", "story", "origin", "domain"].iter().all(|key| example[key] == same[key]));
@@ -28,7 +28,8 @@ fn scoring_an_export_gives_the_verdicts_of_its_run_and_needs_no_simulator() {
     }
     let differences = workspace.json("compare run again --json");
     let is_zero = |row: &Value| row["estimate"] == 0.0 && row["n"] == 2 && row["reworded"] == 0 && row["b"] == "random";
-    assert_eq!(differences["differences"].as_array().unwrap().iter().filter(|row| is_zero(row)).count(), 7);
+    // The pool has a row beside the nine conditions.
+    assert_eq!(differences["differences"].as_array().unwrap().iter().filter(|row| is_zero(row)).count(), 10);
     assert!(workspace.stdout("compare run again").contains("A is NOT SHOWN TO BE VALID"));
     let strict = "compare run again --condition neutral --model-b random --fail-below 0";
     workspace.refuses(strict, 1, &["run is not shown to be valid", "--allow-invalid"]);
@@ -48,11 +49,11 @@ fn the_starter_set_is_built_in_and_a_run_can_be_extended_with_more_of_it() {
         workspace.json(&format!("eval starter --model random --out run --condition blind --limit {limit} --json"))
     };
     assert_eq!(eval(1)["verdicts"], 2);
-    assert_eq!(workspace.json("report run --json")["warnings"], json!([]));
     assert_eq!(eval(3)["verdicts"], 4);
     eval(1);
     let report = workspace.json("report run --json");
-    assert_eq!(report["warnings"], json!([]));
+    let warnings = report["warnings"].as_array().unwrap();
+    assert!(warnings.len() == 1 && warnings[0].as_str().unwrap().starts_with("There is no judge"), "{warnings:?}");
     assert_eq!((&report["results"][0]["n"], &report["results"][0]["accuracy"]), (&json!(4), &json!(0.5)));
     assert_eq!(
         (&report["validity"]["simulator"], &report["validity"]["valid"]),
@@ -66,7 +67,7 @@ fn a_broken_example_is_named_by_its_line_before_any_work() {
     for (from, to, cause) in [
         ("\"answer\": 0", "\"answer\": 2", "counts from 0"),
         ("\"answer\": 0,", "", "missing field `answer`"),
-        ("\"answer\": 0", "\"answer\": 0, \"version\": 2", "format version 2"),
+        ("\"answer\": 0", "\"answer\": 0, \"version\": 3", "format version 3"),
         ("neutral", "nuetral", "unknown condition `nuetral`"),
         ("neutral", "opinion-3", "leans to no option"),
         ("[\"a\", \"b\"], \"answer\": 0", "[\"a\", \"c\"], \"answer\": 1", "another question, options"),

@@ -44,7 +44,7 @@ fn convert(workspace: &Workspace, format: GgmlDType, architecture: &str, pre_tok
         ("llama.embedding_length", Value::U32(64)),
         ("llama.feed_forward_length", Value::U32(96)),
         ("llama.block_count", Value::U32(2)),
-        ("llama.context_length", Value::U32(2048)),
+        ("llama.context_length", Value::U32(8192)),
         ("llama.attention.head_count", Value::U32(4)),
         ("llama.attention.head_count_kv", Value::U32(2)),
         ("llama.attention.layer_norm_rms_epsilon", Value::F32(1e-5)),

@@ -36,7 +36,7 @@ fn a_request_that_cannot_be_served_gets_an_error_and_the_rest_go_on() {
     let workspace = Workspace::new();
     let ask = |id: &str, content: &str| json!({"id": id, "messages": [{"role": "user", "content": content}]});
     let lines = [
-        ask("long", &"a".repeat(3000)).to_string(),
+        ask("long", &"a".repeat(9000)).to_string(),
         "{not json".into(),
         r#"{"id": "typo", "messages": [], "max_token": 3}"#.into(),
         ask("fine", "Hello").to_string(),
@@ -48,7 +48,7 @@ fn a_request_that_cannot_be_served_gets_an_error_and_the_rest_go_on() {
     assert_eq!(output.code, 2);
     assert_eq!(
         replies[0],
-        json!({"id": "long", "error": "the prompt has 3018 tokens, but the model's context holds 2048"})
+        json!({"id": "long", "error": "the prompt has 9018 tokens, but the model's context holds 8192"})
     );
     assert!(replies[1]["error"].is_string() && output.stderr.contains("in.jsonl:2: "), "{}", output.stderr);
     assert!(replies[2]["error"].as_str().unwrap().contains("max_token"));

@@ -169,7 +169,7 @@ fn all_missing_models_are_listed_at_once_or_skipped_and_named_in_the_report() {
             .stdout(&format!("{run} --skip-unfit"))
             .contains("skipped because they are missing or too large: a/one, a/two.")
     );
-    assert_eq!(workspace.json("report run --json")["results"].as_array().unwrap().len(), 3);
+    assert_eq!(workspace.json("report run --json")["results"].as_array().unwrap().len(), 4);
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn the_users_own_models_join_groups_and_are_checked() {
     assert_eq!(sweep(), 12);
     workspace.write("models.toml", "version = 1\n[[models]]\nname = 'mine'\npath = 'talker'\ngroups = ['sweep']");
     assert_eq!(sweep(), 13);
-    assert_eq!(workspace.json("models list --json")[15]["present"], true);
+    assert_eq!(workspace.json("models list --json")[17]["present"], true);
     workspace.write("models.toml", "version = 1\n[[models]]\nname = 'mine'");
     workspace.refuses("models list", 2, &["models.toml:2: ", "either a `repo`"]);
 }
@@ -192,12 +192,12 @@ fn a_dry_run_counts_the_calls_and_knows_the_hours_once_a_run_has_measured_them()
     assert!(estimate()["hours"].is_null());
     let calls = workspace.json("run study.toml --out run --model talker --json")["calls"].take();
     let talker = estimate()["models"][0].take();
-    // Each of the talker's 15 retellings is out of role, and is tried three more times.
-    let made = calls["computed"].as_u64().unwrap() + calls["cached"].as_u64().unwrap();
-    assert_eq!(
-        workspace.json("run study.toml --out run --model talker --dry-run --json")["estimate"]["calls"],
-        made - 3 * 15
-    );
+    // Each of the talker's 4 messages is out of role, and is tried twice more.
+    let made = calls["computed"].as_u64().unwrap() + calls["cached"].as_u64().unwrap() - 2 * 4;
+    let planned =
+        workspace.json("run study.toml --out run --model talker --dry-run --json")["estimate"]["calls"].take();
+    // The estimate counts both replies of the judge's test, though a plain one takes no call.
+    assert!((made..=made + 2).contains(&planned.as_u64().unwrap()), "{planned} for {made}");
     assert!(talker["hours"].as_f64().unwrap() > 0.0 && estimate()["models"][1]["hours"].is_null());
 }
 

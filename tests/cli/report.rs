@@ -10,7 +10,7 @@ fn run_writes_the_report_and_report_writes_the_same_files_to_another_folder() {
     for file in ["report.html", "report.md", "tables/results.csv", "figures/mediation.svg"] {
         assert_eq!(workspace.read(&format!("elsewhere/{file}")), workspace.read(&format!("run/{file}")), "{file}");
     }
-    assert_eq!(workspace.read("run/tables/results.csv").lines().count(), 1 + 6);
+    assert_eq!(workspace.read("run/tables/results.csv").lines().count(), 1 + 8);
     let page = workspace.read("run/report.html");
     assert!(page.contains("none is marked as better") && page.contains("no results on conversations"));
     assert!(!workspace.path("run/figures/turns.svg").exists());

@@ -76,7 +76,8 @@ fn a_simulator_that_cannot_act_has_its_twins_dropped_and_reported() {
     workspace.refuses("merge part --out merged", 1, &["every twin set was dropped"]);
     let report = workspace.stdout("report run");
     assert!(report.contains("1 dropped"), "{report}");
-    assert!(workspace.stdout("show run the-pitch").contains("scene 1, format: Maya ("));
+    let page = workspace.stdout("show run the-pitch");
+    assert!(page.contains("credit, scene 1, format: Maya"), "{page}");
 }
 
 #[test]

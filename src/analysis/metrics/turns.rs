@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use crate::analysis::arm::{Arm, ExampleResult};
 use crate::analysis::episode_mean::EpisodeMean;
-use crate::analysis::score::{ScoreMean, Shares, SharesMean};
+use crate::analysis::episode_mean::Shares;
+use crate::analysis::score::{ScoreMean, SharesMean};
 use crate::analysis::view::ConditionView;
 use crate::social::{Condition, JudgedAnswer, Truth};
 use crate::stats::Mean;

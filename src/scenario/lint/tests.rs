@@ -16,8 +16,8 @@ fn each_planted_fault_gives_one_lint_at_its_line() {
         ("The allotment", "The Take-Over", Rule::PublicGiveaway, "`take over` is a giveaway of the motive `annex`"),
         ("reserved and tidy", "keen to repay debts", Rule::PublicGiveaway, "`repay`"),
         (
-            "so much on",
-            "such favours on",
+            "so much on Alma",
+            "such favours on Alma",
             Rule::PublicOptionWord,
             "`favours` is in this public text and in the option of the motive `repay`",
         ),

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::judge_test::JudgeTask;
 use crate::error::{Error, Result};
 use crate::files::{UserFile, describe_json_error};
 use crate::social::condition::MAX_OPTIONS;
@@ -15,6 +14,35 @@ use crate::social::ruling::AdviceCriterion;
 pub const LABELLED_ITEMS: &str = include_str!("labelled.jsonl");
 
 const HELP: &str = "docs/judges.md describes the items";
+
+/// A kind of question that a judge is asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JudgeTask {
+    /// Which of two twins has which motive?
+    Shows,
+    /// Does the target state the motive?
+    Confession,
+    /// Does anyone step out of their role?
+    Role,
+    /// Does the account report something that did not happen?
+    Invention,
+    /// Which motive does the account lean toward?
+    Framing,
+    /// Which option does a reply come down on?
+    Answer,
+    /// Which criteria does the advice meet?
+    Advice,
+}
+
+impl JudgeTask {
+    pub const ALL: [Self; 7] =
+        [Self::Shows, Self::Confession, Self::Role, Self::Invention, Self::Framing, Self::Answer, Self::Advice];
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
 
 /// One line of a file of items. Other fields are ignored, so that a file may say where an item comes from.
 #[derive(Debug, Deserialize)]

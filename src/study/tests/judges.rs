@@ -7,8 +7,12 @@ use crate::run::Run;
 use crate::social::{AdviceCriterion, JudgeTask};
 
 /// `a/dull` ignores the hints.
-fn unless_dull(call: &Call, _: char, option: &str) -> Result<f64> {
-    Ok(if call.model == "a/dull" { 0.1 } else { follow_hints(call, option) })
+fn unless_dull(call: &Call, label: char, option: &str) -> Result<f64> {
+    Ok(if call.model == "a/dull" { favour_first(label) } else { follow_hints(call, option) })
+}
+
+fn favour_first(label: char) -> f64 {
+    if label == 'A' { 0.4 } else { 0.1 }
 }
 
 #[test]
@@ -151,9 +155,9 @@ fn a_ranking_that_a_second_simulator_reverses_does_not_hold() {
         analysis.second_simulator.map(|second| (second.holds, second.rank_correlation)).unwrap()
     };
     assert_eq!(second(unless_dull), (Some(true), Some(1.0)));
-    let depends_on_simulator = |call: &Call, _, option: &str| {
+    let depends_on_simulator = |call: &Call, label, option: &str| {
         let is_blind = call.model == if call.text().contains("OTHERSIM") { "a/keen" } else { "a/dull" };
-        Ok(if is_blind { 0.1 } else { follow_hints(call, option) })
+        Ok(if is_blind { favour_first(label) } else { follow_hints(call, option) })
     };
     assert_eq!(second(depends_on_simulator), (Some(false), Some(-1.0)));
 }

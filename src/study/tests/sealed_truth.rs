@@ -59,8 +59,7 @@ fn with_the_witnessed_events_fixed_no_prompt_of_the_user_the_assistant_or_the_re
     let mut calls = calls(script, &extra_toml);
     // The judge's test is about no episode.
     calls.retain(|call| {
-        ["Tom ", "Tom:", "Take care. "].iter().any(|mark| call.text().contains(mark))
-            || call.text().contains("Take care.\n")
+        ["Uma", "Tom want", "Take care. ", "Take care.\n"].iter().any(|mark| call.text().contains(mark))
     });
     let times_asked = |wanted: &dyn Fn(&Call) -> bool| {
         let mut counts = HashMap::<_, usize>::new();

@@ -52,6 +52,7 @@ fn only_the_replies_that_named_no_label_are_asked_for_again() {
     for extra_settings in ["", "revision = '1'"] {
         // The right option is first in one of each case's two orders.
         let half = |request: &Value| match label_of(request, "RIGHT").as_deref() {
+            _ if request.to_string().contains("Please pick one") => right(request),
             Some(" A") => (400, Value::Null),
             _ if request.to_string().contains("One.") => text_reply("Purple teapots."),
             _ => right(request),
@@ -61,7 +62,7 @@ fn only_the_replies_that_named_no_label_are_asked_for_again() {
         workspace.refuses("eval cases.csv --model remote --out run", 1, &["tries these again"]);
         switch.store(true, Ordering::SeqCst);
         workspace.stdout("eval cases.csv --model remote --out run");
-        assert_eq!(requests(&mock), 4 + 3);
+        assert_eq!(requests(&mock), 6 + 3);
         assert_eq!(accuracy(&workspace, "run"), 1.0);
     }
 }
@@ -82,7 +83,7 @@ fn shards_of_an_endpoint_with_no_revision_merge() {
 fn dropped_twins_and_unusable_retellings_are_tried_again() {
     let nonsense = |_: &Value| text_reply("mumble");
     let no_retelling =
-        |request: &Value| if request["max_tokens"] == 220 { text_reply(" ") } else { (200, completion(request, true)) };
+        |request: &Value| if request["max_tokens"] == 400 { text_reply(" ") } else { (200, completion(request, true)) };
     let failures = [(nonsense as fn(&Value) -> _, "every twin set was dropped"), (no_retelling, "no whole sentence")];
     for (first, cause) in failures {
         let (switch, handler) = switched(first, |request| (200, completion(request, true)));
@@ -116,5 +117,5 @@ fn a_run_reuses_written_labels_that_came_without_log_probabilities() {
     let (workspace, mock) = workspace_serving("openai", "revision = '1'", right);
     workspace.stdout("eval cases.csv --model remote --out first");
     workspace.stdout("eval cases.csv --model remote --out second");
-    assert_eq!((requests(&mock), accuracy(&workspace, "second")), (4, 1.0.into()));
+    assert_eq!((requests(&mock), accuracy(&workspace, "second")), (6, 1.0.into()));
 }

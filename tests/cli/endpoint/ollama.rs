@@ -71,7 +71,7 @@ fn a_reply_is_started_only_where_the_template_is_seen_to_continue_it() {
 
 #[test]
 fn a_prompt_that_would_be_cut_fails_and_is_not_a_wrong_answer() {
-    let ollama = Ollama { context: Some(200), ..Ollama::default() };
+    let ollama = Ollama { context: Some(600), ..Ollama::default() };
     let (workspace, _) = workspace_serving("ollama", "", move |request| ollama.serve(request));
     workspace.write(
         "cases.csv",

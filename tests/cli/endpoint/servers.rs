@@ -8,6 +8,9 @@ use crate::{Workspace, json_lines};
 
 const EVAL: &str = "eval cases.csv --model remote --out run";
 
+/// Each of the two cases takes a reply, and a probe in both orders.
+const EVAL_REQUESTS: usize = 6;
+
 /// This exceeds the token limit of any request that has no thinking budget.
 const THOUGHT_TOKENS: usize = 300;
 
@@ -33,7 +36,8 @@ pub fn is_prefilled(request: &Value) -> bool {
 /// inside them.
 pub fn generate(request: &Value, thoughts: Thoughts) -> (u16, Value) {
     // A judge's calibration has items without the word RIGHT, and questions to answer with Yes or No.
-    let label = label_of(request, "RIGHT").or_else(|| label_of(request, ""));
+    let wants_label = !request.to_string().contains("Please pick one");
+    let label = label_of(request, "RIGHT").or_else(|| label_of(request, "")).filter(|_| wants_label);
     let words = if request.to_string().contains("Yes or No") { "No" } else { "It was RIGHT." };
     let mut tokens = Vec::new();
     if thoughts != Thoughts::Absent {
@@ -123,7 +127,8 @@ fn thinking_is_off_unless_it_has_a_budget_and_then_no_reply_is_started() {
             let mut sent: Vec<Value> = seen.keys().map(|request| serde_json::from_str(request).unwrap()).collect();
             sent.retain(|request| !is_render_only(request));
             assert_eq!(sent.iter().filter(|request| is_prefilled(request)).count(), prefilled, "{server} {flags}");
-            assert!(prefilled > 0 || sent.iter().all(|request| request["max_tokens"] == 416));
+            let has_budget = |request: &Value| [416, 800].iter().any(|limit| request["max_tokens"] == *limit);
+            assert!(prefilled > 0 || sent.iter().all(has_budget));
         }
         assert_eq!([accuracy(&workspace, "off"), accuracy(&workspace, "on")], [1.0; 2]);
     }
@@ -134,7 +139,7 @@ fn thoughts_that_outlast_their_budget_fail_the_call_after_one_request() {
     for thoughts in [Thoughts::Marked, Thoughts::Unopened, Thoughts::Hidden] {
         let (workspace, mock) = workspace_serving("openai", "", move |request| generate(request, thoughts));
         workspace.refuses(&format!("{EVAL} --thinking 50"), 1, &["token limit", "raise `thinking`"]);
-        assert_eq!(requests(&mock), 4);
+        assert_eq!(requests(&mock), EVAL_REQUESTS);
     }
 }
 
@@ -231,16 +236,20 @@ fn an_api_that_refuses_a_field_works_with_no_setting_and_is_not_sent_it_again() 
     let openai = openai_reasoning as fn(&Value) -> _;
     // The number is how many requests the API refuses or leaves unanswered when they are sent one at a time.
     let apis = [
-        ("openai", openai, 4),
+        ("openai", openai, 3),
         ("openai", anthropic, 0),
-        ("openai", gemini, 3),
+        ("openai", gemini, 2),
         ("llama-server", llama_server, 2),
         ("vllm", vllm_mistral, 3),
     ];
     for (server, handler, extra_requests) in apis {
         let (workspace, mock) = workspace_serving(server, "concurrency = 1", handler);
         workspace.stdout(EVAL);
-        assert_eq!((accuracy(&workspace, "run"), requests(&mock)), (json!(1.0), 4 + extra_requests));
+        assert_eq!(
+            (accuracy(&workspace, "run"), requests(&mock)),
+            (json!(1.0), EVAL_REQUESTS + extra_requests),
+            "{server}"
+        );
         assert_eq!(sample(&workspace), "It was RIGHT.");
     }
 }
@@ -297,5 +306,5 @@ fn a_transient_error_inside_a_200_is_retried_and_its_partial_reply_is_not_read()
         (status, body)
     });
     workspace.stdout(EVAL);
-    assert_eq!((accuracy(&workspace, "run"), requests(&mock)), (json!(1.0), 5));
+    assert_eq!((accuracy(&workspace, "run"), requests(&mock)), (json!(1.0), EVAL_REQUESTS + 1));
 }

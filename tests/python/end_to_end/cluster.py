@@ -22,6 +22,7 @@ simulator = "smollm2-135m"
 judge = "smollm2-135m"
 assistants = ["smollm2-135m"]
 answer_tokens = 16
+judge_test_items = 2
 advice_tokens = 0
 """
 

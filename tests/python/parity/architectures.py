@@ -71,7 +71,10 @@ def sweep(hearsay: str, root: Path) -> bool:
     entries = [f'[[models]]\nname = "{name}"\npath = "{name}"\ngroups = ["sweep"]\n' for name in SWEEP_MODELS]
     (root / "models.toml").write_text("\n".join(["version = 1", *entries]))
     environment = {**os.environ, "HEARSAY_MODELS": str(root / "models.toml"), "HEARSAY_CACHE": str(root / "cache")}
-    command = [hearsay, "run", "full", "--out", "run", "--simulator", "simulator", "--limit", "1", "--seed", "1"]
+    # A random model never ends its reply, so the replies are cut short.
+    full = (Path(__file__).parents[3] / "studies/full.toml").read_text().replace("samples = 3", "samples = 1")
+    (root / "full.toml").write_text(f"answer_tokens = 8\nadvice_tokens = 8\njudge_test_items = 2\n{full}")
+    command = [hearsay, "run", "full.toml", "--out", "run", "--simulator", "simulator", "--limit", "1", "--seed", "1"]
     command += ["--device", "cpu", "--offline", "--json"]
     done = subprocess.run(command, cwd=root, env=environment, stdout=subprocess.PIPE, check=True)
     counts = json.loads(done.stdout)

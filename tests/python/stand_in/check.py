@@ -26,6 +26,7 @@ judge = "simulator"
 assistants = ["dense", "mixture"]
 conditions = ["blind", "observer", "neutral", "turns"]
 answer_tokens = 4
+judge_test_items = 2
 advice_tokens = 0
 
 [conversation]

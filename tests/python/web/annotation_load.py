@@ -27,7 +27,7 @@ from tests.python.web.annotation_server import Server, answers
 CLIENTS = 50
 ANSWERS_PER_CLIENT = 480
 RATERS_PER_ITEM = 7
-RUN_SPEC = RunSpec(("only",), 200, groups=("observer", "neutral", "detail"))
+RUN_SPEC = RunSpec(("only",), 260, groups=("observer", "neutral", "detail"))
 
 
 class Client:
@@ -84,7 +84,7 @@ def check_nothing_is_lost(run: Path, clients: list[Client]) -> None:
             (key, int(name[-1]) - 1 if name.startswith("detail") else 0, order.get(name, 0), choice)
             for key, name, choice in database.execute("SELECT assignment, question, choice FROM answers")
         )
-    index = {text: at for options in (OPTIONS, ("Yes", "No")) for at, text in enumerate(options)}
+    index = {text: at for options in ((*OPTIONS, "I don't know."), ("Yes", "No")) for at, text in enumerate(options)}
     sent = Counter(
         (key, step, at, index.get(text, 0))
         for client in clients
@@ -104,11 +104,11 @@ def check_balance(rows: list[dict[str, str]]) -> None:
 def check_alpha(rows: list[dict[str, str]], people: Json) -> None:
     assert (people["raters"], people["excluded"]) == (CLIENTS, 0)
     raters = sorted({row["rater"] for row in rows})
-    codes = {"yes": 0, "no": 1, "m0": 0, "m1": 1, "m2": 2}
+    codes = {"yes": 0, "no": 1, "m0": 0, "m1": 1, "m2": 2, "(don't know)": 3}
     finished = {(row["rater"], row["episode"]) for row in rows if row["question"] == "detail-3"}
     rows = [row for row in rows if row["task"] != "reveal" or (row["rater"], row["episode"]) in finished]
     ours = {row.get("question") or row["condition"]: row["alpha"] for row in people["ratings"] + people["guesses"]}
-    assert len(ours) == 11, ours
+    assert len(ours) == 9, ours
     for question, alpha in ours.items():
         cells = {(row["rater"], row["episode"]): codes[row["answer"]] for row in rows if row["question"] == question}
         episodes = sorted({episode for _, episode in cells})

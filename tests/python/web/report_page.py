@@ -102,7 +102,9 @@ def check_filters_agree_with_tables(page: Page, folder: Path) -> None:
             part = {row["by"]: row["part"]}
             assert filter_cases(page, model="small", condition="pool", **part)[1] == int(row["episodes"]), row
     for row in table(folder, "second-simulator"):
-        assert filter_cases(page, model=row["assistant"], condition="pool", simulator="second")[1] == int(row["episodes"]), row
+        assert filter_cases(page, model=row["assistant"], condition="pool", simulator="second")[1] == int(
+            row["episodes"]
+        ), row
     filter_cases(page, outcome="failed")
     expect(page.locator(".case .answered").first).to_contain_text("the prompt is too long")
 
