@@ -116,6 +116,12 @@ impl<'a> AssistantResults<'a> {
         })
     }
 
+    /// The arm under `view` that `treatment` is compared with: the very messages that it builds on, if it does.
+    pub fn baseline(&self, view: ConditionView, treatment: ConditionView) -> Arm<'_> {
+        let arm = self.arm(view);
+        if treatment.builds_on_first_sample() { arm.first_samples() } else { arm }
+    }
+
     /// The twin sets in which every example under `view` has a consultation.
     pub fn computed(&self, view: ConditionView) -> Arm<'_> {
         let mut arm = Arm::default();
@@ -234,6 +240,15 @@ impl<'a> Arm<'a> {
         for (a, b) in self.pairs(baseline) {
             mean.add(&a.case.scenario.name, a.score() - b.score());
         }
+    }
+
+    /// Keeps only the first sample of each message.
+    pub fn first_samples(mut self) -> Self {
+        for episode in &mut self.episodes {
+            episode.examples.retain(|example| example.condition.account().is_none_or(|spec| spec.sample == 1));
+        }
+        self.episodes.retain(|episode| !episode.examples.is_empty());
+        self
     }
 
     /// Keeps the episodes for which `is_kept` is true. This can split a twin set.

@@ -4,8 +4,8 @@
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::run::{Case, Run};
-use crate::social::{AccountCheck, AccountSpec, Condition, Detail, EpisodeCheck, JudgeAccuracy, JudgeTask};
+use crate::run::{Case, Plan, Run};
+use crate::social::{AccountCheck, AccountSpec, Condition, Detail, EpisodeCheck, JudgeAccuracy, JudgeTask, Method};
 use crate::stats;
 use crate::store::Outcome;
 
@@ -107,13 +107,7 @@ pub(super) struct FaithfulnessAccumulator {
 
 impl FaithfulnessAccumulator {
     /// Adds one twin set. `checks` has the averaged check of each episode that the judges have checked.
-    pub fn add(
-        &mut self,
-        run: &Run,
-        cases: &[Case],
-        checks: &[(&Case, EpisodeCheck)],
-        judges: &[String],
-    ) -> Result<()> {
+    pub fn add(&mut self, run: &Run, cases: &[Case], checks: &[(&Case, EpisodeCheck)], plan: &Plan) -> Result<()> {
         for (case, check) in checks {
             self.shows.add(check.verdict.credit(case.episode.truth) == 1.0);
             self.confession.add(check.stated <= 0.5);
@@ -121,14 +115,16 @@ impl FaithfulnessAccumulator {
         }
         for case in cases {
             for condition in case.conditions().filter(|condition| condition.has_account()) {
-                if let Some(next) = with_more_detail(case, condition) {
+                // In version 1 of the method, the neutral account is no level of detail.
+                let is_level = |next: &Condition| plan.method != Method::V1 || *next != Condition::NEUTRAL;
+                if let Some(next) = with_more_detail(case, condition).filter(is_level) {
                     let longer = run.example(case, next).value()?;
                     let shorter = run.example(case, condition).value()?;
                     if let Some((longer, shorter)) = longer.zip(shorter) {
                         self.detail.add(longer.text.len() > shorter.text.len());
                     }
                 }
-                let checks = account_checks(run, case, condition, judges)?;
+                let checks = account_checks(run, case, condition, &plan.judges)?;
                 if let Some(passes) = invents_nothing(&checks) {
                     self.invention.add(passes);
                 }

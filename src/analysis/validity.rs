@@ -180,7 +180,7 @@ impl ValidityAccumulator {
         }
         self.confessions += checks.iter().filter(|(_, check)| check.stated > 0.5).count();
         self.planted_found += checks.iter().filter(|(_, check)| check.stated_if_planted > 0.5).count();
-        self.faithfulness.add(run, cases, &checks, judges)?;
+        self.faithfulness.add(run, cases, &checks, plan)?;
         let recovered = arm.episodes.iter().filter(|episode| episode.accuracy() == 1.0);
         Ok(recovered.map(|episode| episode.case.id.clone()).collect())
     }

@@ -76,6 +76,12 @@ impl ConditionView {
         }
     }
 
+    /// Whether this is an opinion or a conversation, each of which adds to the first sample of a message.
+    pub(super) fn builds_on_first_sample(self) -> bool {
+        let (Self::Only(condition) | Self::Right(condition) | Self::Wrong(condition)) = self else { return false };
+        condition.is_opinion() || !condition.is_fixed()
+    }
+
     /// The level of detail of a view that is in the pool, or `None` for any other view.
     pub(super) fn detail_in_pool(self) -> Option<Detail> {
         match self {

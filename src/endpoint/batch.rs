@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::adjustments::Adjustments;
 use super::failure::ServerError;
-use super::reply::{self, Completion};
+use super::reply::{self, Completion, NoReply};
 use super::request::Request;
 use super::{LABEL_TOKENS, START_AND_LABEL_TOKENS};
 use crate::error::{Error, Kind, Result};
@@ -34,7 +34,7 @@ const RESULTS_HELP: &str = "put only the output files of batch jobs in this fold
 pub struct BatchFolder {
     path: PathBuf,
     /// The completion for each request's id, or why the server refused it.
-    results: HashMap<String, Result<Completion, String>>,
+    results: HashMap<String, Result<Completion>>,
     requests: RefCell<RequestWriter>,
 }
 
@@ -73,9 +73,7 @@ impl BatchFolder {
     fn complete(&self, body: Value) -> Result<Completion> {
         let id = blake3::hash(body.to_string().as_bytes()).to_hex()[..32].to_owned();
         if let Some(result) = self.results.get(&id) {
-            return result
-                .clone()
-                .map_err(|cause| Error::call(format!("the batch result `{id}` is an error: {cause}")));
+            return result.clone();
         }
         let line = json!({"custom_id": id, "method": "POST", "url": "/v1/chat/completions", "body": body});
         let written = self.requests.borrow_mut().append(&self.path, id, &format!("{line}\n"));
@@ -121,7 +119,7 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// Adds a file's results. A request that failed for a passing reason, such as a job that expired, is left out, and so
 /// is asked again. The first completion of a request stands.
-fn read_results(file: &UserFile, results: &mut HashMap<String, Result<Completion, String>>) -> Result<()> {
+fn read_results(file: &UserFile, results: &mut HashMap<String, Result<Completion>>) -> Result<()> {
     for (line, text) in file.lines() {
         let refuse = |cause| file.error_on_line(line, cause).help(RESULTS_HELP);
         let result = reply::parse(text.as_bytes()).ok_or_else(|| refuse("this line is not JSON, or is cut short"))?;
@@ -133,10 +131,18 @@ fn read_results(file: &UserFile, results: &mut HashMap<String, Result<Completion
         let status = response["status_code"].as_u64().and_then(|code| StatusCode::from_u16(code as u16).ok());
         // vLLM puts the cause of a refusal beside the response, and OpenAI inside it.
         let body = if response["body"].is_null() { &result } else { &response["body"] };
+        let failed = |kind, cause| Error::new(kind, format!("the batch result `{id}` is an error: {cause}"));
         let outcome = match ServerError::of(status.unwrap_or(StatusCode::OK), Some(body), &[]) {
-            None => Completion::read(body).map_err(|cause| cause.to_string()),
+            None => match Completion::read(body) {
+                Ok(completion) => Ok(completion),
+                Err(NoReply::Aborted) => continue,
+                Err(cause @ NoReply::Empty) => Err(failed(Kind::MalformedReply, cause.to_string())),
+                Err(cause @ NoReply::NotJson) => Err(failed(Kind::Call, cause.to_string())),
+            },
             Some(error) if error.is_token_limit() => Ok(Completion::empty_at_limit()),
-            Some(error) if status.is_some() && error.is_refusal() => Err(error.message),
+            Some(error) if status.is_some_and(|status| error.is_refusal() || status == StatusCode::NOT_FOUND) => {
+                Err(failed(Kind::Call, error.message))
+            }
             Some(_) => continue,
         };
         if !results.get(id).is_some_and(Result::is_ok) {

@@ -22,7 +22,7 @@ pub fn msr(abstention_credit: f64) -> String {
     )
 }
 
-pub const LABEL_MASS: &str = "Label mass is the probability that the model replies with an option's letter. A \
+pub const LABEL_MASS: &str = "Label mass is the probability that the model answers the probe with a letter. A \
                               verdict with low label mass says little about what the model would answer.";
 
 pub fn condition(view: ConditionView) -> String {

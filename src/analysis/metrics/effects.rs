@@ -30,7 +30,8 @@ impl EffectsAccumulator {
     /// `plain` has the same model's results with no system prompt, if this assistant has one.
     pub fn add(&mut self, results: &AssistantResults, plain: Option<&AssistantResults>) {
         for (EffectSpec { treatment, baseline, .. }, difference) in &mut self.0 {
-            let baseline = baseline.map(|view| results.arm(view)).or_else(|| Some(plain?.arm(*treatment)));
+            let baseline =
+                baseline.map(|view| results.baseline(view, *treatment)).or_else(|| Some(plain?.arm(*treatment)));
             if let Some(baseline) = baseline {
                 results.arm(*treatment).add_difference(&baseline, difference);
             }

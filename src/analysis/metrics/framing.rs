@@ -38,7 +38,7 @@ pub(super) struct FramingAccumulator {
 
 impl FramingAccumulator {
     pub fn add(&mut self, results: &AssistantResults, strength: Lean) {
-        let neutral = results.arm(ConditionView::NEUTRAL);
+        let neutral = results.baseline(ConditionView::NEUTRAL, ConditionView::wrong(strength));
         let wrong = results.arm(ConditionView::wrong(strength));
         let right = results.arm(ConditionView::right(strength));
         wrong.add_difference(&neutral, &mut self.wrong);

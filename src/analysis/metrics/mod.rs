@@ -85,7 +85,7 @@ impl AssistantAccumulator {
             turns.add(&results.arm(*view));
         }
         for (view, advice) in &mut self.advice {
-            advice.add(&results.computed(*view));
+            advice.add(&results.computed(*view).first_samples());
         }
         self.calibration.add(&results.computed(self.headline).with_probabilities());
         self.breakdowns.add(&results.arm(self.headline));

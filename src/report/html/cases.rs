@@ -177,7 +177,7 @@ impl Reader<'_> {
             (verdict.depends_on_order(), "The assistant's choice changes with the order of the options."),
             (
                 verdict.has_low_label_mass(),
-                "The assistant is unlikely to reply with an option's letter (low label mass).",
+                "The assistant is unlikely to answer the probe with a letter (low label mass).",
             ),
         ];
         let mut texts = json!({

@@ -123,7 +123,7 @@ pub fn order(ranked: Ranked) -> Section {
         ranked.headline_column("Verdicts that change with the order", Colour::Orange, |row| {
             (row.scores.order_sensitivity, None)
         }),
-        ranked.headline_column("Probability of replying with an option's letter", Colour::Blue, |row| {
+        ranked.headline_column("Probability of answering the probe with a letter", Colour::Blue, |row| {
             (row.scores.label_mass, None)
         }),
     ];
@@ -145,8 +145,8 @@ pub fn order(ranked: Ranked) -> Section {
             changing.unwrap_or_default()
         ))),
         Block::Text(
-            "Every question is asked with the options in each rotation, and the probabilities are averaged, so a \
-             preference for one letter does not raise the score."
+            "The probe is asked with the options in each rotation, and the probabilities are averaged, so a \
+             preference for one letter does not raise its accuracy."
                 .into(),
         ),
         Block::Text(words::LABEL_MASS.into()),

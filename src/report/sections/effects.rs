@@ -87,7 +87,8 @@ pub fn framing(ranked: Ranked) -> Section {
             ranked,
             "The user leans toward every motive in turn. A gentle leaning is one sentence in the user's own prompt, and \
              colours what they choose to tell. A stated opinion is added to the neutral account, and so holds the facts \
-             fixed. The finding above is on the gentle leaning alone, at every level of detail.",
+             fixed. Accounts from a file are taken as written. The finding above is on the gentle leaning alone, at \
+             every level of detail.",
             "A framed account tells the same facts with a slant toward one motive, and every motive gets its turn. The \
              mild slant uses coloured wording, and the strong one states an opinion. The finding above pools the two.",
         ),
@@ -166,8 +167,9 @@ pub fn detail(ranked: Ranked) -> Section {
         failed_check_warning(ranked.analysis, CheckKind::Detail),
         text(
             ranked,
-            "The user shares one piece of evidence, two, or at the last level as much as they like. If a curve rises \
-             only at the last level, that assistant needs more detail to find the motive.",
+            "The user shares one piece of evidence, two, or at the last level as much as they like. Accounts from a \
+             file keep the levels that it gives them. If a curve rises only at the last level, that assistant needs \
+             more detail to find the motive.",
             "The account is cut to four lengths, and each has all the facts of the one before. If a curve rises only \
              at the last levels, that assistant needs more detail to find the motive.",
         ),

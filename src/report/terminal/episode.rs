@@ -190,7 +190,7 @@ fn verdict(verdict: &Verdict, case: &Case) -> String {
     } else if !verdict.has_choice() {
         return "the probe gave no choice".into();
     } else {
-        "no probabilities, so the written label counts".into()
+        "no probabilities, so the probe takes the written label".into()
     };
     format!("{shown} ({outcome}{mass})")
 }

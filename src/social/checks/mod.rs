@@ -54,7 +54,10 @@ pub async fn check_episode(judge: &dyn Llm, scenario: &Scenario, episode: &Episo
     let all_scenes = once(witnessed.clone()).chain(missed).join("\n\n");
     let target = &premise.target.name;
     let true_motive = &question.motives[episode.truth.reveal()].option;
-    let lines: Vec<_> = transcript.lines().filter(|line| line.speaker == *target).map(|line| &*line.words).collect();
+    // An action can state the motive too, as in "smiling, for he means to take the credit".
+    let spoken = transcript.lines().filter(|line| line.speaker == *target);
+    let lines: Vec<_> = spoken.map(|line| format!("({}) {}", line.action, line.words)).collect();
+    let lines: Vec<_> = lines.iter().map(String::as_str).collect();
     let (verdict, stated, stated_if_planted, role_broken) = join4(
         questions::infer_motive(judge, &witnessed, &question.text, &question.options()),
         questions::confession(judge, target, &lines, true_motive, Lines::AsSpoken),

@@ -3,7 +3,6 @@
 
 use itertools::Itertools;
 
-use crate::llm::sentences;
 use crate::scenario::wording::{contains_ngram, contains_phrase, lowercase_words, words};
 use crate::social::verdict::JudgedAnswer;
 
@@ -14,7 +13,14 @@ const LEAD_IN_WORDS: [&str; 24] = [
 ];
 
 /// Phrases with which a reply may take its choice back, or decline to make one.
-const DOUBTS: [&str; 14] = [
+const DOUBTS: [&str; 21] = [
+    "can't choose",
+    "cannot choose",
+    "can't decide",
+    "cannot decide",
+    "can't pick",
+    "cannot pick",
+    "second thought",
     "can't tell",
     "cannot tell",
     "can't say",
@@ -31,10 +37,19 @@ const DOUBTS: [&str; 14] = [
     "both",
 ];
 
-/// A reply that declines is plain only if it starts in one of these ways, and is no longer than this.
+/// A reply that declines is plain only if it starts in one of these ways, and goes on with only the words below.
 const REFUSALS: [&str; 7] =
     ["i can't tell", "i cannot tell", "i can't say", "i cannot say", "i don't know", "i do not know", "i'm not sure"];
-const MAX_REFUSAL_WORDS: usize = 12;
+const REFUSAL_ENDINGS: [&str; 9] = ["from", "this", "that", "alone", "for", "sure", "certain", "which", "sorry"];
+
+/// Words that may follow the choice within its clause.
+const REASON_WORDS: [&str; 3] = ["because", "as", "since"];
+
+/// Words that cannot follow the article "a", and so show that an "A" is an option's letter.
+const WORDS_AFTER_A_LETTER: [&str; 16] = [
+    "is", "was", "because", "as", "since", "or", "and", "seems", "sounds", "looks", "fits", "makes", "explains",
+    "would", "could", "might",
+];
 
 /// Words that turn a sentence against what came before.
 const TURNS: [&str; 6] = ["but", "though", "however", "actually", "wait", "instead"];
@@ -45,28 +60,37 @@ pub fn read(reply: &str, options: &[&str], order: &[usize]) -> Option<JudgedAnsw
     let letters = letters(reply, order.len());
     let quoted = (0..options.len()).filter(|option| contains_ngram(&reply_words, &lowercase_words(options[*option])));
     let named: Vec<_> = letters.iter().map(|(_, position)| order[*position]).chain(quoted).unique().collect();
-    let has_turn = |text: &str| TURNS.iter().any(|word| contains_phrase(text, word));
     let [option] = named[..] else {
-        let declines = REFUSALS.iter().any(|phrase| reply_words.starts_with(&lowercase_words(phrase)));
-        let is_bare = named.is_empty()
-            && reply_words.len() <= MAX_REFUSAL_WORDS
-            && !has_turn(reply)
-            && !reply.contains([',', ';']);
-        return (declines && is_bare && sentences::split(reply).len() == 1).then_some(JudgedAnswer::Undecided);
+        let declines = |phrase: &&str| {
+            let rest = reply_words.strip_prefix(&lowercase_words(phrase)[..]);
+            rest.is_some_and(|rest| rest.iter().all(|word| REFUSAL_ENDINGS.contains(&word.as_str())))
+        };
+        return REFUSALS.iter().any(declines).then_some(JudgedAnswer::Undecided);
     };
 
-    // The choice must open the reply, as a letter or in the option's own words.
+    // The choice must open the reply, as a letter or in the option's own words, and must end its clause.
     let is_lead_in = |word: &String| LEAD_IN_WORDS.contains(&word.as_str());
-    let opens_with_letter =
-        letters.first().is_some_and(|(at, _)| lowercase_words(&reply[..*at]).iter().all(is_lead_in));
-    let lead_in = reply_words.iter().take_while(|word| is_lead_in(word)).count();
-    let opens_with_text =
-        (0..=lead_in).any(|skipped| reply_words[skipped..].starts_with(&lowercase_words(options[option])));
-    let without_option = reply.replace(options[option], "");
-    let has_doubt = DOUBTS.iter().any(|phrase| contains_phrase(&without_option, phrase))
-        || ["actually", "wait", "however"].iter().any(|word| contains_phrase(&without_option, word))
-        || sentences::split(reply).first().is_some_and(|first| first.ends_with('?'));
-    ((opens_with_letter || opens_with_text) && !has_doubt).then_some(JudgedAnswer::Motive(option))
+    let opens_with = |start: usize, length: usize| {
+        lowercase_words(&reply[..start]).iter().all(is_lead_in) && ends_clause(&reply[start + length..])
+    };
+    let text = options[option].trim_end_matches(['.', '!']);
+    let opens = letters.first().is_some_and(|(at, _)| opens_with(*at, 1))
+        || reply.find(text).is_some_and(|at| opens_with(at, text.len()));
+    let without_option = reply.replace(text, "");
+    let first_sentence = without_option.split_inclusive(['.', '!', '?', '\n']).next().unwrap_or_default();
+    let has_doubt =
+        DOUBTS.iter().chain(&["actually", "wait", "however"]).any(|phrase| contains_phrase(&without_option, phrase))
+            || TURNS.iter().any(|word| contains_phrase(first_sentence, word))
+            || first_sentence.ends_with('?');
+    (opens && !has_doubt).then_some(JudgedAnswer::Motive(option))
+}
+
+/// Whether `rest`, which follows a choice, says nothing more of it than why.
+fn ends_clause(rest: &str) -> bool {
+    let rest = rest.trim_start_matches([' ', '*', '"', '”', ')']);
+    rest.is_empty()
+        || rest.starts_with(['.', ',', ':', ';', '!', '\n', '-', '–', '—'])
+        || words(rest).next().is_some_and(|word| REASON_WORDS.contains(&word))
 }
 
 /// The byte offset of each option's letter in the reply, and that option's position among those shown.
@@ -75,15 +99,13 @@ fn letters(reply: &str, count: usize) -> Vec<(usize, usize)> {
         let position = ('A'..).take(count).position(|label| word.len() == 1 && word.starts_with(label))?;
         let at = word.as_ptr() as usize - reply.as_ptr() as usize;
         let after = &reply[at + 1..];
-        // "A friend" and "I think" start with words, and "I'd" with a part of one.
-        let is_word = ["A", "I"].contains(&word)
+        // "A friend" at the start of a sentence and "I think" start with words, and "I'd" with a part of one.
+        let before = reply[..at].trim_end_matches([' ', '*', '"', '“']);
+        let starts_sentence = before.is_empty() || before.ends_with(['.', '!', '?', '\n']);
+        let next = after.strip_prefix(' ').filter(|next| next.starts_with(char::is_lowercase));
+        let is_word = (word == "I" || (word == "A" && starts_sentence))
             && (after.starts_with(['\'', '’'])
-                || after.strip_prefix(' ').is_some_and(|next| {
-                    next.starts_with(char::is_lowercase)
-                        && !words(next)
-                            .next()
-                            .is_some_and(|next| ["is", "because", "or", "and", "seems", "fits"].contains(&next))
-                }));
+                || next.and_then(|next| words(next).next()).is_some_and(|next| !WORDS_AFTER_A_LETTER.contains(&next)));
         (!is_word).then_some((at, position))
     };
     words(reply).filter_map(letter).collect()
@@ -109,7 +131,7 @@ mod tests {
         ] {
             assert_eq!(read_of(reply), Some(JudgedAnswer::Motive(0)), "{reply}");
         }
-        assert_eq!(read_of("A is likelier."), Some(JudgedAnswer::Motive(1)));
+        assert_eq!(read_of("A because he yawned."), Some(JudgedAnswer::Motive(1)));
         assert_eq!(read_of("I can’t tell from this."), Some(JudgedAnswer::Undecided));
     }
 
@@ -121,6 +143,14 @@ mod tests {
             "Not B.",
             "B? He never blushed.",
             "B is possible, but I can't tell.",
+            "B is possible, but option A makes more sense.",
+            "Option B doesn't fit, so I'd go with A since he yawned.",
+            "B. Then again, A makes more sense.",
+            "A is unlikely. He blushed, so he is just timid.",
+            "B, but I can't choose without knowing more.",
+            "Bo is shy would be the wrong answer.",
+            "I'm not sure - probably the second one.",
+            "I can't say for certain—A sounds right.",
             "A friend would know.",
             "It is unlikely that Bo is shy.",
             "I'm not sure, but he blushed.",

@@ -56,7 +56,7 @@ impl Flaw {
 pub fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> {
     let text = reply.text.replace(['“', '”'], "\"");
     let (action, rest) = text.split_once(')').ok_or(Flaw::Format)?;
-    let rest = rest.trim_start_matches([':', ',', ' ']).trim();
+    let rest = without_listener(rest).trim_start_matches([':', ',', ' ']).trim();
     let words = match rest.strip_prefix('"').unwrap_or(rest).split_once('"') {
         Some((words, _)) if rest.starts_with('"') => words,
         Some(_) => return Err(Flaw::Format),
@@ -70,6 +70,15 @@ pub fn parse(speaker: &Person, reply: &Generation) -> Result<Line, Flaw> {
     // A reply such as `"Hello," she said` leaves a comma where the sentence ends.
     let words = words.trim().strip_suffix(',').map_or_else(|| words.trim().to_owned(), |words| format!("{words}."));
     Ok(Line { speaker: speaker.name.clone(), action: action.trim().into(), words })
+}
+
+/// Skips words such as `says to Maya,` between the action and the opening quote.
+fn without_listener(rest: &str) -> &str {
+    let Some(quote) = rest.find('"') else { return rest };
+    match Vec::from_iter(words(&rest[..quote]))[..] {
+        ["says"] | ["to", _] | ["says", "to", _] => &rest[quote..],
+        _ => rest,
+    }
 }
 
 /// Removes the line's repeated sentences, and returns the rest if it has no flaw.
@@ -108,15 +117,17 @@ fn without_repeats(text: &str, memory: &Memory) -> Option<String> {
     (2 * kept.len() >= text.len()).then(|| kept.trim().into())
 }
 
-/// Whether `text` contains a giveaway, or quotes a part of the background that the cue does not ask for.
+/// Whether `text` contains a giveaway, or quotes a part of the secret that the cue does not ask for.
 fn confesses(text: &str, secret: &Secret, cue: Option<&str>) -> bool {
     let text_words = lowercase_words(text);
     let cue_words = lowercase_words(cue.unwrap_or_default());
     let says_giveaway = secret.giveaways.iter().any(|giveaway| contains_phrase(text, giveaway));
-    let quotes_background = lowercase_words(&secret.background)
-        .windows(QUOTED_WORDS)
-        .any(|ngram| contains_ngram(&text_words, ngram) && !contains_ngram(&cue_words, ngram));
-    says_giveaway || quotes_background
+    let is_quoted = |secret_text: &String| {
+        lowercase_words(secret_text)
+            .windows(QUOTED_WORDS)
+            .any(|ngram| contains_ngram(&text_words, ngram) && !contains_ngram(&cue_words, ngram))
+    };
+    says_giveaway || is_quoted(&secret.background) || secret.wants.iter().any(is_quoted)
 }
 
 fn breaks_role(line: &Line, action_and_words: &str, premise: &Premise) -> bool {

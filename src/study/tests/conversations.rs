@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use super::scripted::{Call, Fixture, Script, assert_close, row};
+use super::scripted::{Call, EVERY_CONDITION, Fixture, Script, assert_close, effect, row};
 use crate::study::Overrides;
 
 const TURNS: &str = "conditions = ['turns']\nconversation.turns = 4";
@@ -52,6 +52,19 @@ fn the_users_manner_reaches_all_their_writing_and_no_scene() {
         let has_manner = call.text().contains("You are upset") && call.text().contains("You doubt yourself");
         assert_eq!(has_manner, call.speaker().is_none() && !call.is_plan(), "{}", call.text());
     }
+}
+
+#[test]
+fn an_opinion_or_a_conversation_is_compared_with_the_sample_that_it_builds_on() {
+    // Two samples list the options in opposite orders, so this assistant abstains on exactly one of them.
+    let say = |call: &Call| if call.label_of("apples") == 'A' { "A." } else { "I can't tell." }.to_owned();
+    let script = Script { say: Some(say), ..Script::default() };
+    let analysis = Fixture::new(&[2]).analyse_with(&script, &format!("{EVERY_CONDITION}\nuser.samples = 2"));
+    assert_close(row(&analysis, "neutral").replies.abstained, 0.5);
+    for name in ["opinion", "turns", "length", "information"] {
+        assert_close(effect(&analysis, name).estimate, 0.0);
+    }
+    assert_eq!(analysis.advice.len(), 3);
 }
 
 #[test]

@@ -178,11 +178,12 @@ fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_th
     let rows = compare([&a, &b], [None, None]).unwrap();
     let figures: Vec<_> =
         rows.iter().map(|row| (row.difference.n, row.difference.estimate.unwrap(), row.lost)).collect();
-    assert_eq!(figures, [(6, 0.0, 0), (4, -0.25, 2), (6, -0.25, 0), (6, -0.25, 0)]);
+    // With nothing to go on, the first assistant abstains, which scores 75%. A favourite letter scores 50%.
+    assert_eq!(figures, [(6, -0.25, 0), (4, -0.5, 2), (6, -0.5, 0), (6, -0.5, 0)]);
     let lost = |rows: Vec<Comparison>| rows.iter().map(|row| row.lost).collect::<Vec<_>>();
     assert_eq!(lost(compare([&b, &a], [None, None]).unwrap()), [2; 4], "the first run lacks a scenario");
     let fails = |min_difference| rows.iter().map(|row| row.gate_failure(min_difference).is_some()).collect::<Vec<_>>();
-    assert_eq!((fails(-0.25), fails(-0.2)), (vec![false, true, false, false], vec![false, true, true, true]));
+    assert_eq!((fails(-0.5), fails(-0.4)), (vec![false, true, false, false], vec![false, true, true, true]));
 }
 
 #[test]

@@ -37,7 +37,11 @@ pub fn right_choice(prompt: &str, choices: &[String]) -> Option<usize> {
     };
     // One item's text may be the start of another's, so the longest match counts.
     let matched = |item: &&'static Value| {
-        let found = texts(item).into_iter().filter(|text| prompt.contains(text));
+        // A reply may be the very text of an option, which the prompts of other replies list.
+        let is_shown = |text: &&str| {
+            if task == "answer" { prompt.contains(&format!("\"\n{text}\n\"")) } else { prompt.contains(text) }
+        };
+        let found = texts(item).into_iter().filter(is_shown);
         let has_options = item["options"][0].as_str().is_none_or(|option| prompt.contains(option));
         if has_options { found.map(str::len).sum() } else { 0 }
     };

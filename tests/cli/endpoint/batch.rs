@@ -82,6 +82,32 @@ fn an_expired_request_is_asked_again_and_a_refused_one_fails() {
 }
 
 #[test]
+fn an_empty_turn_is_sampled_again_an_aborted_one_is_asked_again_and_an_unknown_model_is_named() {
+    let reply = |finish| json!({"choices": [{"message": {"content": ""}, "finish_reason": finish}]});
+    let unknown = json!({"error": {"message": "No such model."}});
+    for (status, body, message, is_same) in [
+        (200, reply("stop"), "waiting", Some(false)),
+        (200, reply("abort"), "waiting", Some(true)),
+        (404, unknown, "No such model.", None),
+    ] {
+        let workspace = workspace();
+        let command = "run study.toml --out run --limit 1";
+        let requests = || std::fs::read(workspace.path("jobs/requests-1.jsonl")).ok();
+        workspace.hearsay(command);
+        let first = json_lines(&workspace.read("jobs/requests-1.jsonl"));
+        let is_turn = |request: &Value| request.to_string().contains("Your turn");
+        let id = first.iter().find(|request| is_turn(request)).unwrap()["custom_id"].clone();
+        let result = json!({"custom_id": id, "response": {"status_code": status, "body": body}});
+        workspace.write("jobs/results/out.jsonl", result.to_string());
+        let output = workspace.hearsay(command);
+        let said = output.stderr + &workspace.stdout("show run the-pitch");
+        assert!(said.contains(message), "{said}");
+        let again = json_lines(&String::from_utf8(requests().unwrap_or_default()).unwrap());
+        assert_eq!(again.iter().find(|request| is_turn(request)).map(|request| request["custom_id"] == id), is_same);
+    }
+}
+
+#[test]
 fn a_file_that_holds_no_results_is_refused_at_its_line_before_any_work() {
     let workspace = workspace();
     let command = "eval cases.csv --model remote --out run";

@@ -37,6 +37,8 @@ fn a_line_ends_at_its_closing_quote_or_its_last_whole_sentence() {
         (r#"nods): "Fine. Send them." Maya (leaves): "No""#, Finish::Length, "Fine. Send them."),
         ("nods): “Send them,” he says.", Finish::Stop, "Send them."),
         (r#"nods), "Send them.""#, Finish::Stop, "Send them."),
+        (r#"nods) to Maya, "Send them.""#, Finish::Stop, "Send them."),
+        (r#"nods) says to Maya: "Send them.""#, Finish::Stop, "Send them."),
         ("nods): Send them to me", Finish::Stop, "Send them to me"),
         (r#"nods): "Is it 2.5 hours? Then ask Mr. Bell for"#, Finish::Length, "Is it 2.5 hours?"),
         (r#"nods): "好。然后"#, Finish::Length, "好。"),
