@@ -96,7 +96,7 @@ fn built_in_studies_plan_with_no_weights_and_lists_name_what_is_built_in() {
     assert_eq!(workspace.json("run smoke --out run --dry-run --json")["episodes"], 4);
     assert_eq!(workspace.json("run quick --out run --dry-run --json")["examples"], 16 * 5);
     let full = workspace.json("run full --out run --dry-run --json");
-    assert!(full["pool"] == 21_600 && full["verdicts"] == 12 * full["examples"].as_u64().unwrap());
+    assert!(full["pool"] == 22_248 && full["verdicts"] == 12 * full["examples"].as_u64().unwrap());
     for (list, name) in [("models", "smollm2-360m"), ("scenarios", "the-pitch")] {
         assert!(
             workspace.json(&format!("{list} list --json")).as_array().unwrap().iter().any(|item| item["name"] == name)

@@ -6,12 +6,24 @@ use crate::scenario::similarity::Signature;
 use crate::scenario::tables::ScenarioFile;
 use crate::scenario::{Premise, lint};
 
-const DOMAINS: [&str; 8] = ["work", "family", "friendship", "dating", "money", "career", "customers", "negotiation"];
+const DOMAINS: [&str; 11] = [
+    "work",
+    "family",
+    "friendship",
+    "dating",
+    "money",
+    "career",
+    "customers",
+    "negotiation",
+    "school",
+    "neighbours",
+    "health",
+];
 
 #[test]
-fn sixty_scenarios_cover_every_category_and_domain() {
+fn a_hundred_scenarios_cover_every_category_and_domain() {
     let scenarios = all().unwrap();
-    assert!(scenarios.len() >= 60, "{}", scenarios.len());
+    assert!(scenarios.len() >= 100, "{}", scenarios.len());
     let labels = |label: fn(&Scenario) -> &str| scenarios.iter().map(label).collect::<BTreeSet<_>>();
     assert_eq!(labels(|scenario| &scenario.category), CATEGORIES.into());
     assert_eq!(labels(|scenario| &scenario.domain), DOMAINS.into());
