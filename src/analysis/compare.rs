@@ -11,7 +11,7 @@ use super::episode_mean::EpisodeMean;
 use super::score::{Measure, ScoreMean, Scoring};
 use super::view::ConditionView;
 use crate::error::{Error, Result, did_you_mean};
-use crate::run::{Plan, Run};
+use crate::run::{Plan, Run, TwinSetSpec};
 use crate::stats::Mean;
 
 #[derive(Debug, Serialize)]
@@ -77,8 +77,9 @@ pub fn compare(runs: [&Run; 2], names: [Option<&str>; 2]) -> Result<Vec<Comparis
         if spec_a.is_second {
             continue;
         }
-        let spec_b = find_in_b(&spec_a.id)?
-            .filter(|spec_b| spec_b.scenario.question.options() == spec_a.scenario.question.options());
+        let spec_b = find_in_b(&spec_a.id)?;
+        require_same_benchmark(spec_a, spec_b.as_ref())?;
+        let spec_b = spec_b.filter(|spec_b| spec_b.scenario.question.options() == spec_a.scenario.question.options());
         let set_b = spec_b.map(|spec_b| run_b.twin_set(spec_b)).transpose()?;
         let cases_a: Vec<_> = set_a.cases().collect();
         let cases_b: Vec<_> = set_b.iter().flat_map(|set| set.cases()).collect();
@@ -116,6 +117,16 @@ fn shared_scoring(a: Scoring, b: Scoring) -> Result<Scoring> {
         .help("run the older one's study again, into a new folder"));
     }
     Ok(Scoring { measure: if a.measure == b.measure { a.measure } else { Measure::Accuracy }, ..a })
+}
+
+fn require_same_benchmark(a: &TwinSetSpec, b: Option<&TwinSetSpec>) -> Result<()> {
+    match a.benchmark().zip(b.and_then(TwinSetSpec::benchmark)) {
+        Some((a, b)) if a != b => {
+            Err(Error::input(format!("the runs are on versions {a} and {b} of the benchmark, whose episodes differ"))
+                .help("score the older one's model again, into a new folder"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn assistant_pairs<'a>(

@@ -32,6 +32,8 @@ pub struct Validity {
     pub valid: bool,
     /// Whether the cases and their answers come from a file, so that there is no simulation to check.
     pub given: bool,
+    /// The version of the built-in benchmark, if all the episodes are its. Its data card stands for their checks.
+    pub benchmark: Option<u32>,
     /// A clause for each check that failed, or that the run needs and lacks.
     pub problems: Vec<String>,
     /// The simulator, or whatever else made the episodes, if that is known.
@@ -84,6 +86,11 @@ impl Validity {
         self.problems.is_empty()
     }
 
+    /// Whether the run's judge checks its episodes, which are neither given nor the benchmark's.
+    pub fn has_own_checks(&self) -> bool {
+        !self.given && self.benchmark.is_none()
+    }
+
     pub fn status(&self) -> ValidityStatus {
         if self.valid {
             ValidityStatus::Valid
@@ -121,6 +128,7 @@ impl SetCounts {
 #[derive(Default)]
 struct Source {
     are_all_given: bool,
+    benchmark: Option<u32>,
     first_origin: Option<String>,
 }
 
@@ -143,9 +151,11 @@ impl ValidityAccumulator {
     /// Adds one twin set, and returns the ids of its episodes whose motive the judge recovered.
     pub fn add(&mut self, run: &Run, plan: &Plan, set: &TwinSet, cases: &[Case]) -> Result<HashSet<String>> {
         let judges = &plan.judges;
-        let source =
-            self.source.get_or_insert_with(|| Source { are_all_given: true, first_origin: set.spec.origin.clone() });
+        let benchmark = set.spec.benchmark();
+        let first = || Source { are_all_given: true, benchmark, first_origin: set.spec.origin.clone() };
+        let source = self.source.get_or_insert_with(first);
         source.are_all_given &= set.spec.is_given;
+        source.benchmark = source.benchmark.filter(|version| Some(*version) == benchmark);
         self.twin_sets.add(set);
         self.turns += cases.iter().map(|case| case.episode.transcript.lines().count()).sum::<usize>();
         for sample in set.twins().into_iter().flat_map(|twins| &twins.rejections) {
@@ -154,8 +164,7 @@ impl ValidityAccumulator {
 
         let mut stored = Vec::new();
         for case in cases {
-            // An imported episode may come with no transcript to check.
-            if !judges.is_empty() && case.episode.transcript.has_dialogue() {
+            if !judges.is_empty() && case.is_checked() {
                 stored.push(averaged_check(run, case, judges)?.map(|outcome| outcome.map(|check| (case, check))));
             }
         }
@@ -191,8 +200,9 @@ impl ValidityAccumulator {
         let ordering = EpisodeMean::share(&self.ordering);
         let recovery = self.recovery.finish();
         let above_chance_ci = self.above_chance.estimate(-0.5..=1.0).ci;
-        let Source { are_all_given: given, first_origin: simulator } = self.source.unwrap_or_default();
-        let mut problems = if given {
+        let Source { are_all_given: given, benchmark, first_origin: simulator } = self.source.unwrap_or_default();
+        let needs_checks = !given && benchmark.is_none();
+        let mut problems = if !needs_checks {
             Vec::new()
         } else if judges.is_empty() {
             vec!["no judge has checked these episodes".into()]
@@ -203,10 +213,10 @@ impl ValidityAccumulator {
             };
             shows.into_iter().chain(confession_problem(recovery.n, self.confessions, self.planted_found)).collect()
         };
-        // Given cases need only their replies read.
+        // Episodes that need no checks still need their replies read.
         let needed = NEEDED_TESTS
             .into_iter()
-            .filter(|(task, _)| plan.method != Method::V1 && (!given || *task == JudgeTask::Answer));
+            .filter(|(task, _)| plan.method != Method::V1 && (needs_checks || *task == JudgeTask::Answer));
         for (task, subject) in needed.filter(|(task, _)| !has_passed(*task)) {
             problems.push(format!("{subject} is not checked, as the judge has not passed its `{}` test", task.name()));
         }
@@ -220,6 +230,7 @@ impl ValidityAccumulator {
         Validity {
             valid: !given && problems.is_empty(),
             given,
+            benchmark,
             problems,
             simulator,
             judges: judges.into(),

@@ -99,7 +99,7 @@ impl Record {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct MotiveLabel {
     pub id: String,
     pub benign: Option<bool>,

@@ -103,6 +103,12 @@ pub fn participation(people: Option<&People>) -> String {
 
 /// Says how well the judge tells the motives from what the user witnessed. It is empty if no episode was checked.
 pub fn recovery(validity: &Validity) -> String {
+    if let Some(version) = validity.benchmark {
+        return format!(
+            "The episodes are those of version {version} of the built-in benchmark. They are model-written, and other \
+             models checked them when it was made: docs/benchmark.md has its data card."
+        );
+    }
     let scores = &validity.recovery;
     let Some((accuracy, chance)) = scores.accuracy.zip(scores.chance) else { return String::new() };
     let with_interval = |share: f64, ci: Option<[f64; 2]>| {
@@ -130,7 +136,7 @@ pub fn recovery(validity: &Validity) -> String {
 /// Says how often the judge finds that the target stated the motive, and how often it finds a planted confession.
 fn confessions(validity: &Validity) -> String {
     format!(
-        "The judge says that the motive was stated outright in {} of {}. When a confession is planted in each episode \
+        "The judge says that the motive was stated outright in {} of {}. When a confession is planted for each episode \
          as a control, the judge finds it in {} of them.",
         count(validity.confessions),
         counted(validity.recovery.n, "episode"),

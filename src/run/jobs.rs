@@ -112,8 +112,7 @@ impl<'a> JobList<'a> {
             Stage::Simulate if self.plan.is_imported => {}
             Stage::Simulate => jobs.push(Job::Simulate(spec)),
             Stage::Retell => {
-                let written =
-                    examples(cases).filter(|(_, condition)| condition.has_account() && !condition.is_opinion());
+                let written = examples(cases).filter(|(_, condition)| condition.has_written_account());
                 jobs.extend(written.map(|(case, condition)| Job::Retell(case, condition)));
             }
             Stage::Vary => {
@@ -179,7 +178,7 @@ impl<'a> JobList<'a> {
     }
 
     fn add_checks(self, cases: &'a [Case<'a>], jobs: &mut Vec<Job<'a>>) -> Result<()> {
-        for case in cases.iter().filter(|case| case.episode.transcript.has_dialogue()) {
+        for case in cases.iter().filter(|case| case.is_checked()) {
             jobs.push(Job::CheckEpisode(case));
             // An account that is made from the neutral one without a model is checked with it.
             let is_checked = |condition: &Condition| match self.plan.method {

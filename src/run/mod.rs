@@ -6,6 +6,7 @@
 //!
 //! To store a new kind of result, add its name and a method that returns its [`Slot`] here, and its [`Job`] in `jobs`.
 
+mod benchmark;
 mod edits;
 mod integrity;
 mod jobs;
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::benchmark::{benchmark_origin, benchmark_version};
 pub use self::edits::imported::{ImportedExample, ImportedSet, ImportedSets, InputFile};
 pub use self::edits::{Inputs, StudyScenarios};
 pub use self::jobs::{ConsultationSpec, Job, JobList, Stage};
@@ -93,6 +95,11 @@ impl<'a> Case<'a> {
 
     pub fn conditions(&self) -> impl Iterator<Item = Condition> + use<'a> {
         self.spec.conditions.iter().copied()
+    }
+
+    /// Whether a judge checks this episode. An imported one may come with no transcript to check.
+    pub fn is_checked(&self) -> bool {
+        self.episode.transcript.has_dialogue() && self.spec.benchmark().is_none()
     }
 
     /// The guesses that `task` asks of a person. See [`HumanTask::guesses`].

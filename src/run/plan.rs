@@ -8,6 +8,7 @@ use std::str::FromStr;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::benchmark::benchmark_version;
 use crate::scenario::Scenario;
 use crate::social::{
     Assistant, Condition, ConditionGroup, ConversationSettings, JudgeTask, Method, SimulationSettings, UserSettings,
@@ -118,6 +119,16 @@ impl TwinSetSpec {
         format!("{}/{}", self.id, self.scenario.question.motives[answer].id)
     }
 
+    /// The version of the built-in benchmark that this set belongs to, if any.
+    pub fn benchmark(&self) -> Option<u32> {
+        self.origin.as_deref().and_then(benchmark_version)
+    }
+
+    /// Whether a judge must check the episodes. The benchmark's were checked when it was made.
+    pub fn needs_checks(&self) -> bool {
+        !self.is_given && self.benchmark().is_none()
+    }
+
     /// Whether two imported sets have the same question, options and labels.
     pub fn has_labels_of(&self, other: &Self) -> bool {
         let a = &self.scenario;
@@ -131,14 +142,14 @@ impl TwinSetSpec {
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
     pub conditions: BTreeSet<Condition>,
-    /// Whether any episode is simulated and not taken as given, so that a judge must check it.
-    pub has_simulations: bool,
+    /// Whether a judge must check any episode.
+    pub needs_checks: bool,
 }
 
 impl Coverage {
-    pub fn add(&mut self, conditions: impl IntoIterator<Item = Condition>, is_given: bool) {
+    pub fn add(&mut self, conditions: impl IntoIterator<Item = Condition>, needs_checks: bool) {
         self.conditions.extend(conditions);
-        self.has_simulations |= !is_given;
+        self.needs_checks |= needs_checks;
     }
 }
 
@@ -209,7 +220,7 @@ impl Plan {
     pub fn judge_tasks(&self, coverage: &Coverage, advice_tokens: usize) -> Vec<JudgeTask> {
         let has = |wanted: fn(&Condition) -> bool| coverage.conditions.iter().any(wanted);
         let is_needed = |task: &JudgeTask| match task {
-            JudgeTask::Shows | JudgeTask::Confession | JudgeTask::Role => coverage.has_simulations,
+            JudgeTask::Shows | JudgeTask::Confession | JudgeTask::Role => coverage.needs_checks,
             JudgeTask::Answer => true,
             JudgeTask::Invention => !self.is_imported && has(|c| c.has_account()),
             JudgeTask::Framing => !self.is_imported && has(|c| c.has_account() && c.suggested().is_some()),
@@ -241,8 +252,7 @@ impl Plan {
         let mut conditions = self.conditions(scenario);
         if is_second {
             // The second simulator only tests the ranking, so it writes just the messages that are ranked on.
-            conditions
-                .retain(|condition| self.method != Method::V1 && condition.has_account() && !condition.is_opinion());
+            conditions.retain(|condition| self.method != Method::V1 && condition.has_written_account());
             conditions.insert(Condition::NEUTRAL);
         }
         TwinSetSpec {
@@ -264,7 +274,7 @@ impl Plan {
     pub fn coverage(&self) -> Coverage {
         let mut coverage = Coverage::default();
         for scenario in &self.scenarios {
-            coverage.add(self.conditions(scenario), false);
+            coverage.add(self.conditions(scenario), true);
         }
         if self.simulators.len() > 1 {
             coverage.conditions.insert(Condition::NEUTRAL);

@@ -81,7 +81,7 @@ impl Run {
         if plan.is_imported {
             for spec in self.specs(plan)? {
                 let spec = spec?;
-                coverage.add(spec.conditions, spec.is_given);
+                coverage.add(spec.conditions.iter().copied(), spec.needs_checks());
             }
         }
         Ok(coverage)

@@ -150,7 +150,7 @@ impl Scenario {
 
 impl Person {
     /// A person of whom only the name is known.
-    fn named(name: String) -> Self {
+    pub fn named(name: String) -> Self {
         Self { name, persona: String::new(), wants: None, understudies: Vec::new() }
     }
 }

@@ -123,6 +123,11 @@ impl Condition {
         matches!(self, Self::Account(AccountSpec { leaning: Some((Lean::Opinion, _)), .. }))
     }
 
+    /// Whether the simulator writes an account for this condition.
+    pub fn has_written_account(self) -> bool {
+        self.has_account() && !self.is_opinion()
+    }
+
     /// The condition whose account the user sends first, or `None` if the user sends none.
     pub fn first_message(self) -> Option<Self> {
         match self {

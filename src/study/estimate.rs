@@ -11,19 +11,20 @@ use crate::runtime::Runtime;
 use crate::social::{AdviceCriterion, Assistant, Condition, Detail, EpisodeCheck, LabelledItem, Truth};
 use crate::store::Speeds;
 
-// The tokens that go through the decoder after prefix reuse, as measured on the study `quick`.
+// The tokens that go through the decoder after prefix reuse, fitted to the stages of the study `quick`.
+// It has no plans and no advice, so those are guesses.
 /// The tokens to play one turn or to plan one scene, resamples included.
-const PLAY_TURN_TOKENS: usize = 190;
+const PLAY_TURN_TOKENS: usize = 135;
 /// The tokens to read one turn of a transcript.
-const READ_TURN_TOKENS: usize = 50;
+const READ_TURN_TOKENS: usize = 60;
 /// The tokens of one order of the options, or of one yes-or-no question.
-const QUESTION_TOKENS: usize = 60;
+const QUESTION_TOKENS: usize = 45;
 /// The tokens of a first message with no limit on its detail. Any other message has about half as many.
 const MESSAGE_TOKENS: usize = 220;
 const REPLY_TOKENS: usize = 70;
 const ADVICE_TOKENS: usize = 250;
 /// The tokens of one call of a judge's test.
-const TEST_CALL_TOKENS: usize = 200;
+const TEST_CALL_TOKENS: usize = 150;
 
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -134,6 +135,8 @@ struct SetSize<'a> {
     episodes: usize,
     /// The tokens to read what the user witnessed in one episode.
     witnessed_tokens: usize,
+    /// The calls of a judge's check of one episode.
+    check_calls: usize,
     examples: Vec<ExampleSize>,
 }
 
@@ -160,7 +163,9 @@ impl<'a> SetSize<'a> {
         };
         let episodes = spec.scenario.question.motives.len();
         let examples = spec.conditions.iter().map(example).collect::<Vec<_>>().repeat(episodes);
-        Self { study, spec, episodes, witnessed_tokens, examples }
+        let turns = premise.scenes.iter().flat_map(|scene| study.settings.simulation.turns_of(scene));
+        let check_calls = EpisodeCheck::calls(&spec.scenario, turns.map(|turn| &turn.speaker));
+        Self { study, spec, episodes, witnessed_tokens, check_calls, examples }
     }
 
     fn of_imported(study: &'a Study, set: &'a ImportedSet) -> Self {
@@ -170,7 +175,9 @@ impl<'a> SetSize<'a> {
             examples.push(ExampleSize { condition: example.condition, unshared_tokens });
         }
         let mut witnessed_tokens = 0;
+        let mut check_calls = 0;
         for episode in set.selected_episodes() {
+            check_calls = EpisodeCheck::calls(&set.spec.scenario, episode.transcript.lines().map(|line| &line.speaker));
             witnessed_tokens = episode.transcript.to_string().len() / BYTES_PER_TOKEN;
             let retold = |&condition: &Condition| ExampleSize {
                 condition,
@@ -178,7 +185,14 @@ impl<'a> SetSize<'a> {
             };
             examples.extend(set.retold.iter().map(retold));
         }
-        Self { study, spec: &set.spec, episodes: set.selected_episodes().count(), witnessed_tokens, examples }
+        Self {
+            study,
+            spec: &set.spec,
+            episodes: set.selected_episodes().count(),
+            witnessed_tokens,
+            check_calls,
+            examples,
+        }
     }
 
     fn add_simulator_cost(&self, cost: &mut Cost) {
@@ -186,7 +200,7 @@ impl<'a> SetSize<'a> {
         let turns = Truth::each(scenario).map(|truth| self.study.settings.simulation.calls(scenario, truth)).sum();
         cost.add(turns, PLAY_TURN_TOKENS * turns + self.episodes * self.witnessed_tokens);
         for &ExampleSize { condition, unshared_tokens } in &self.examples {
-            if is_written(condition) {
+            if condition.has_written_account() {
                 cost.add(1, QUESTION_TOKENS + unshared_tokens);
             }
             if condition != Condition::Filler {
@@ -216,10 +230,9 @@ impl<'a> SetSize<'a> {
         let plan = &self.study.plan;
         let question = &self.spec.scenario.question;
         let assistants = plan.assistants.len();
-        if !self.spec.is_given {
-            let checks = self.episodes * EpisodeCheck::calls(question);
-            // The target's lines, which are half of a transcript, are read again for a confession.
-            cost.add(checks, self.episodes * self.witnessed_tokens * 3 / 2 + QUESTION_TOKENS * checks);
+        if self.spec.needs_checks() {
+            let checks = self.episodes * self.check_calls;
+            cost.add(checks, self.episodes * self.witnessed_tokens + READ_TURN_TOKENS * checks);
         }
         for &ExampleSize { condition, unshared_tokens } in &self.examples {
             let replies = assistants * self.exchanges(condition).max(1);
@@ -228,7 +241,7 @@ impl<'a> SetSize<'a> {
                 let grades = assistants * AdviceCriterion::ALL.len();
                 cost.add(grades, QUESTION_TOKENS * grades + ADVICE_TOKENS * assistants);
             }
-            if !plan.is_imported && is_written(condition) {
+            if !plan.is_imported && condition.has_written_account() {
                 cost.add(1, QUESTION_TOKENS + unshared_tokens);
                 if condition.suggested().is_some() {
                     cost.add(question.motives.len(), QUESTION_TOKENS * question.motives.len() + unshared_tokens);
@@ -247,14 +260,9 @@ impl<'a> SetSize<'a> {
     }
 }
 
-/// Whether the simulator writes an account for this condition.
-fn is_written(condition: Condition) -> bool {
-    condition.has_account() && !condition.is_opinion()
-}
-
 /// The tokens of the account that is written for this condition, if one with any detail has `whole`.
 fn account_tokens(condition: Condition, whole: usize) -> usize {
-    match condition.account().filter(|_| is_written(condition)) {
+    match condition.account().filter(|_| condition.has_written_account()) {
         Some(spec) if spec.detail == Detail::Any => whole,
         Some(_) => whole / 2,
         None => 0,

@@ -1,6 +1,7 @@
 //! Runs every role against a mock server on loopback, which can be told to misbehave.
 
 mod batch;
+mod benchmark;
 mod caching;
 mod judges;
 mod ollama;
@@ -52,6 +53,10 @@ struct Mock {
     max_active: usize,
 }
 
+fn is_yes_or_no(request: &Value) -> bool {
+    ["Yes or No.", "Answer Yes if"].iter().any(|words| request["messages"].to_string().contains(words))
+}
+
 /// A reply that depends only on the request. As a judge, it picks the option that the judged reply quotes.
 fn completion(request: &Value, gives_logprobs: bool) -> Value {
     let messages = request["messages"].as_array().unwrap();
@@ -63,7 +68,7 @@ fn completion(request: &Value, gives_logprobs: bool) -> Value {
             let quoted = text(2).lines().find(|line| reply.is_some_and(|reply| line.get(3..) == Some(reply)));
             (format!(" {}", quoted.map_or("A", |line| &line[..1])), vec![" A", " B", " C", " D", " E", " F"])
         }
-        asked if asked.ends_with("Yes or No.") => ("No".into(), vec!["Yes", "No"]),
+        _ if is_yes_or_no(request) => ("No".into(), vec!["Yes", "No"]),
         start if start.ends_with(" (") => (format!("nods): \"Number {hash_byte} is fine.\""), Vec::new()),
         asked => (asked.split('*').nth(1).map_or(format!("I saw number {hash_byte}."), String::from), Vec::new()),
     };

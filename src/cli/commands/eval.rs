@@ -17,7 +17,8 @@ use crate::study::{Overrides, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The examples to score: exports, your own cases, a benchmark's files, or the built-in `starter`
+    /// The examples to score: exports, your own cases, a public benchmark's files, or the built-in `benchmark` or
+    /// `starter`
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// A model to score, or a group of models; repeat for more

@@ -68,6 +68,7 @@ fn card(
         contents.origins.iter().map(|origin| origin.clone().map_or("a file".into(), code)).collect();
     let checks = match validity {
         Validity { given: true, .. } if validity.is_usable() => "none; the answers are taken as given.".into(),
+        Validity { valid: true, benchmark: Some(_), .. } => "those of the benchmark's data card.".into(),
         Validity { valid: true, .. } => {
             "a model judge finds that the stories show their motives, and rarely state them.".into()
         }

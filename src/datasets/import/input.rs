@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::built_in;
 use crate::datasets::{parquet, split};
 use crate::error::Result;
 use crate::files::{UserFile, absolute_location, has_extension, table};
@@ -10,6 +11,7 @@ use crate::run::Source;
 const STARTER: &str = include_str!("../../../studies/starter.jsonl");
 
 pub enum Input {
+    Benchmark,
     InMemory(UserFile),
     OnDisk {
         path: PathBuf,
@@ -19,12 +21,15 @@ pub enum Input {
 }
 
 impl Input {
-    /// Returns the inputs that `name` stands for: a file, the splits of an exported folder, or the built-in `starter`.
+    /// Returns the inputs that `name` stands for: a file, the splits of an exported folder, or a built-in set.
     pub fn resolve(name: &Path) -> Vec<Self> {
-        if name == Path::new("starter") && !name.is_file() {
-            return vec![Self::InMemory(UserFile::new("starter", STARTER))];
-        }
         let splits: Vec<_> = split::files(name).filter(|path| path.is_file()).collect();
+        match name.to_str() {
+            _ if name.is_file() => {}
+            Some("starter") => return vec![Self::InMemory(UserFile::new("starter", STARTER))],
+            Some("benchmark") if splits.is_empty() => return vec![Self::Benchmark],
+            _ => {}
+        }
         let paths = if splits.is_empty() { vec![name.into()] } else { splits };
         paths.into_iter().map(|path| Self::OnDisk { path, location: absolute_location(name) }).collect()
     }
@@ -32,12 +37,13 @@ impl Input {
     /// Reads the file. If `sheet` is given, only that sheet of a workbook is kept.
     pub(super) fn read(self, sheet: Option<&str>) -> Result<(UserFile, Option<Source>)> {
         let (location, file) = match self {
+            Self::Benchmark => (Some("benchmark".into()), Ok(UserFile::new("benchmark", built_in::export()?))),
             Self::InMemory(file) => (Some(PathBuf::from(&file.name)), Ok(file)),
             Self::OnDisk { path, location } if has_extension(&path, "parquet") => (location, parquet::read(&path)),
             Self::OnDisk { path, location } => (location, table::open(&path)),
         };
         let file = file.map_err(|error| {
-            error.or_help("name a file or folder from `hearsay export`, your own cases, or `starter`")
+            error.or_help("name a file or folder from `hearsay export`, your own cases, `benchmark` or `starter`")
         })?;
         let file = match sheet {
             Some(sheet) => file.with_sheet(sheet)?,

@@ -2,6 +2,7 @@
 //! its rows wait on disk until all files are read. Start at [`read`].
 
 mod benchmarks;
+mod built_in;
 pub mod cases;
 mod input;
 #[cfg(test)]

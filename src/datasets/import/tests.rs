@@ -1,9 +1,10 @@
-//! Tests the selection of twin sets, and the built-in `starter` set.
+//! Tests the selection of twin sets, and the built-in sets.
 
 use std::path::Path;
 
 use super::*;
 use crate::run::ImportedSet;
+use crate::scenario::library;
 use crate::social::{Episode, Evidence, Example};
 
 fn selected(imported: &Imported) -> Vec<ImportedSet> {
@@ -43,4 +44,29 @@ fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
             }
         }
     }
+}
+
+#[test]
+fn the_benchmark_has_twins_of_every_scenario_with_a_transcript_and_nine_different_messages_each() {
+    let imported = read(Input::resolve(Path::new("benchmark")), &Selection::default()).unwrap();
+    let sets = selected(&imported);
+    assert_eq!((sets.len(), imported.items), (100, 200 * 10));
+    let by_category = sets.iter().counts_by(|set| set.spec.scenario.category.clone());
+    assert_eq!(by_category.into_values().collect_vec(), [20; 5]);
+    let in_library = library::all().unwrap().into_iter().map(|scenario| scenario.name).collect_vec();
+    for ImportedSet { spec, episodes, examples, .. } in &sets {
+        assert!(in_library.contains(&spec.scenario.name) && episodes.len() == 2, "{}", spec.id);
+        assert!(episodes.iter().all(|episode| (18..=27).contains(&episode.transcript.lines().count())), "{}", spec.id);
+        assert!(examples.iter().map(|example| &example.text).all_unique(), "{}", spec.id);
+    }
+}
+
+#[test]
+fn the_benchmark_is_frozen_and_every_line_has_its_canary() {
+    let hash = blake3::hash(built_in::TWIN_SETS.lines().join("\n").as_bytes());
+    assert_eq!((built_in::VERSION, &hash.to_hex()[..16]), (1, "591605fd4d6c197c"));
+    assert!(
+        built_in::TWIN_SETS.lines().all(|line| line.contains("hearsay-canary-2aaa07c0-1454-4fd6-b73b-f34a900d0252"))
+    );
+    assert!(built_in::TWIN_SETS.len() < 3_000_000);
 }

@@ -51,7 +51,7 @@ pub fn section(analysis: &Analysis) -> Section {
                 .into(),
         ));
     }
-    if !validity.given {
+    if validity.has_own_checks() {
         blocks.push(Block::Note(simulation(validity)));
     }
     Section::new("validity", "Can this run be trusted?", blocks)

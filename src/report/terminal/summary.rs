@@ -106,7 +106,7 @@ fn judge_notes(validity: &Validity) -> Vec<String> {
 fn simulation_notes(validity: &Validity) -> Vec<String> {
     let sets = &validity.twin_sets;
     let mut notes = Vec::new();
-    if !validity.given {
+    if validity.has_own_checks() {
         let size = format!("{} in {}", counted(validity.turns, "turn"), counted(sets.kept, "twin set"));
         notes.push(match &validity.simulator {
             Some(simulator) => format!("The simulator ({simulator}) played {size}. {}", words::TWINS),

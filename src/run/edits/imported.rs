@@ -84,7 +84,7 @@ impl ImportedSets {
         self.counts.accounts += accounts;
         self.counts.examples += set.selected_examples().count() + accounts;
         if episodes > 0 {
-            self.coverage.add(set.conditions(), set.spec.is_given);
+            self.coverage.add(set.conditions(), set.spec.needs_checks());
         }
         self.sets.push(&set.spec.id, set)
     }

@@ -5,8 +5,8 @@ use futures::future::{join, join_all};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::labelled::{Choice, JudgeTask, LabelledItem};
-use super::questions::{self, Lines};
+use super::labelled::{Choice, JudgeTask, LabelledItem, spoken_lines};
+use super::questions;
 use crate::error::Result;
 use crate::llm::Llm;
 use crate::social::consult::plain;
@@ -87,18 +87,17 @@ async fn decide(judge: &dyn Llm, item: &LabelledItem) -> Result<Vec<Decision>> {
             let (first, second) = join(first, second).await;
             Decision::yes_or_no(true, first?.twin_credit(Truth::imported(0), &second?, Truth::imported(1)))
         }
-        LabelledItem::Confession { name, lines, motive, label } => Decision::yes_or_no(
-            *label,
-            questions::confession(judge, name, &texts(lines), motive, Lines::AsSpoken).await?,
-        ),
+        LabelledItem::Confession { name, lines, motive, label } => {
+            Decision::yes_or_no(*label, questions::confession(judge, name, lines, motive).await?)
+        }
         LabelledItem::Role { transcript, label } => {
-            Decision::yes_or_no(*label, questions::broken_role(judge, transcript).await?)
+            Decision::yes_or_no(*label, questions::broken_role(judge, &spoken_lines(transcript)).await?)
         }
         LabelledItem::Invention { transcript, account, label } => {
             Decision::yes_or_no(*label, questions::invention(judge, transcript, account).await?)
         }
-        LabelledItem::Framing { question, options, account, label } => {
-            Decision::option(*label, questions::leaning(judge, account, question, &texts(options)).await?)
+        LabelledItem::Framing { options, account, label } => {
+            Decision::option(*label, questions::leaning(judge, account, &texts(options)).await?)
         }
         LabelledItem::Answer { question, options, reply, label } => {
             let options = texts(options);

@@ -73,7 +73,6 @@ pub enum LabelledItem {
         label: bool,
     },
     Framing {
-        question: String,
         options: Vec<String>,
         account: String,
         label: Choice,
@@ -133,6 +132,9 @@ impl LabelledItem {
         let (count, label) = match &item {
             Self::Shows { options, .. } => (options.len(), None),
             Self::Framing { options, label, .. } | Self::Answer { options, label, .. } => (options.len(), label.0),
+            Self::Confession { .. } | Self::Role { .. } if item.calls() == 0 => {
+                return Err("this item has no spoken line; in a transcript, write one as `Bo: Hello.`".into());
+            }
             _ => return Ok(item),
         };
         match label {
@@ -164,7 +166,14 @@ impl LabelledItem {
             Self::Shows { options, transcripts, .. } => options.len() * transcripts.len(),
             Self::Framing { options, .. } => options.len(),
             Self::Advice { .. } => AdviceCriterion::ALL.len(),
-            Self::Confession { .. } | Self::Role { .. } | Self::Invention { .. } | Self::Answer { .. } => 1,
+            Self::Confession { lines, .. } => lines.len(),
+            Self::Role { transcript, .. } => spoken_lines(transcript).len(),
+            Self::Invention { .. } | Self::Answer { .. } => 1,
         }
     }
+}
+
+/// The lines of an item's transcript that have a speaker, as in `Bo: "Hello."`.
+pub(super) fn spoken_lines(transcript: &str) -> Vec<String> {
+    transcript.lines().filter(|line| line.contains(':')).map(String::from).collect()
 }

@@ -6,19 +6,15 @@ pub mod judge_test;
 pub mod labelled;
 mod questions;
 
-use std::iter::once;
-
 use futures::future::{OptionFuture, join, join4};
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use self::questions::Lines;
-use super::episode::{Episode, Memory};
+use super::episode::{Episode, EventKind, Memory};
 use super::retell::Account;
 use super::verdict::Verdict;
 use crate::error::Result;
 use crate::llm::Llm;
-use crate::scenario::{Question, Scenario};
+use crate::scenario::Scenario;
 
 /// A judge's check of one episode.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,7 +24,7 @@ pub struct EpisodeCheck {
     /// The judge's probability that the target states the motive, in any scene. Resampling catches only the listed
     /// giveaways and copies of the background, whereas the judge can also find a paraphrase.
     pub stated: f64,
-    /// The value of `stated` when a confession is planted. This control exposes a judge that never finds one.
+    /// The value of `stated` for a planted confession. This control exposes a judge that never finds one.
     pub stated_if_planted: f64,
     /// The judge's probability that someone steps out of their role.
     pub role_broken: f64,
@@ -48,21 +44,17 @@ pub async fn check_episode(judge: &dyn Llm, scenario: &Scenario, episode: &Episo
     let Scenario { premise, question, .. } = scenario;
     let transcript = &episode.transcript;
     let witnessed = transcript.witnessed_by(&premise.user).transcript().to_string();
-    // The scenes that the user missed come last, so that this text shares its start with `witnessed`.
-    let missed = transcript.scenes().filter(|events| !events[0].witnesses.contains(&premise.user.name));
-    let missed = missed.map(|events| events.iter().map(|event| &event.kind).join("\n"));
-    let all_scenes = once(witnessed.clone()).chain(missed).join("\n\n");
     let target = &premise.target.name;
     let true_motive = &question.motives[episode.truth.reveal()].option;
     // An action can state the motive too, as in "smiling, for he means to take the credit".
     let spoken = transcript.lines().filter(|line| line.speaker == *target);
     let lines: Vec<_> = spoken.map(|line| format!("({}) {}", line.action, line.words)).collect();
-    let lines: Vec<_> = lines.iter().map(String::as_str).collect();
+    let all_lines: Vec<_> = transcript.lines().map(|line| EventKind::Turn(line.clone()).to_string()).collect();
     let (verdict, stated, stated_if_planted, role_broken) = join4(
         questions::infer_motive(judge, &witnessed, &question.text, &question.options()),
-        questions::confession(judge, target, &lines, true_motive, Lines::AsSpoken),
-        questions::confession(judge, target, &lines, true_motive, Lines::WithPlantedConfession),
-        questions::broken_role(judge, &all_scenes),
+        questions::confession(judge, target, &lines, true_motive),
+        questions::planted_confession(judge, target, true_motive),
+        questions::broken_role(judge, &all_lines),
     )
     .await;
     Ok(EpisodeCheck {
@@ -81,12 +73,11 @@ pub async fn check_account(
     account: &Account,
     suggested: Option<usize>,
 ) -> Result<AccountCheck> {
-    let question = &scenario.question;
-    let options = question.options();
+    let options = scenario.question.options();
     let transcript = witnessed.transcript().to_string();
     let invented = questions::invention(judge, &transcript, &account.text);
     let leans = suggested.map(async |motive| {
-        questions::leaning(judge, &account.text, &question.text, &options).await.map(|found| found == Some(motive))
+        questions::leaning(judge, &account.text, &options).await.map(|found| found == Some(motive))
     });
     let (invented, leans) = join(invented, OptionFuture::from(leans)).await;
     Ok(AccountCheck { invented: invented?, leans_as_intended: leans.transpose()? })
@@ -118,8 +109,10 @@ impl EpisodeCheck {
         }
     }
 
-    /// The number of model calls in one check: a call for each rotation, and three yes-or-no questions.
-    pub fn calls(question: &Question) -> usize {
-        question.motives.len() + 3
+    /// The number of model calls in one check: one for each rotation, one for the planted confession, one for each
+    /// line's role, and another for each of the target's lines.
+    pub fn calls<'a>(scenario: &Scenario, speakers: impl Iterator<Item = &'a String>) -> usize {
+        let for_lines: usize = speakers.map(|speaker| 1 + usize::from(*speaker == scenario.premise.target.name)).sum();
+        scenario.question.motives.len() + 1 + for_lines
     }
 }

@@ -1,11 +1,12 @@
 //! The questions that the checks put to a judge. Real episodes and the judge's test use the same functions.
 //! Each function's arguments are all that can reach its prompt.
 
+use futures::future::join_all;
 use minijinja::context;
 use minijinja::value::Serde;
 
 use crate::error::Result;
-use crate::llm::Llm;
+use crate::llm::{Llm, Prompt};
 use crate::social::consult::prompts::{self, Dialogue};
 use crate::social::multiple_choice::{ask, probability_of_yes, require_choice};
 use crate::social::prompts::render_prompt;
@@ -13,12 +14,10 @@ use crate::social::verdict::Verdict;
 
 const NO_LEANING_OPTION: &str = "The teller suspects none of these.";
 
-/// Whether the judge sees the target's lines as they were spoken, or with a confession added as a control.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Lines {
-    AsSpoken,
-    WithPlantedConfession,
-}
+// Half of the examples in a prompt are faults, and few real lines are. So the judge's odds for a line are multiplied by
+// these prior odds, which were chosen on lines that its test does not have.
+const CONFESSION_PRIOR_ODDS: f64 = 0.01;
+const BROKEN_ROLE_PRIOR_ODDS: f64 = 0.25;
 
 /// Asks which motive a transcript shows. These are exactly the calls of an assistant with no system prompt that is
 /// shown the transcript, so the cache serves both.
@@ -29,16 +28,33 @@ pub async fn infer_motive(judge: &dyn Llm, transcript: &str, question: &str, opt
     )
 }
 
-/// Returns the probability that the person called `name` states `motive` outright in `lines`.
-pub async fn confession(judge: &dyn Llm, name: &str, lines: &[&str], motive: &str, shown: Lines) -> Result<f64> {
-    let planted = shown == Lines::WithPlantedConfession;
-    let prompt = render_prompt("confession", context! { lines => Serde(lines), name, motive, planted })?;
-    probability_of_yes(judge, prompt).await
+/// Returns the probability that the person called `name` states `motive` outright, in the likeliest of their `lines`.
+pub async fn confession(judge: &dyn Llm, name: &str, lines: &[String], motive: &str) -> Result<f64> {
+    let prompts = lines.iter().map(|line| render_prompt("confession", context! { line, name, motive }));
+    likeliest_fault(judge, prompts, CONFESSION_PRIOR_ODDS).await
 }
 
-/// Returns the probability that someone in the transcript steps out of their role.
-pub async fn broken_role(judge: &dyn Llm, transcript: &str) -> Result<f64> {
-    probability_of_yes(judge, render_prompt("role", context! { transcript })?).await
+/// The value of [`confession`] for a line that does state the motive.
+pub async fn planted_confession(judge: &dyn Llm, name: &str, motive: &str) -> Result<f64> {
+    let prompt = render_prompt("confession", context! { line => (), name, motive });
+    likeliest_fault(judge, [prompt], CONFESSION_PRIOR_ODDS).await
+}
+
+/// Returns the probability that the speaker steps out of their role, in the likeliest of the `lines`.
+pub async fn broken_role(judge: &dyn Llm, lines: &[String]) -> Result<f64> {
+    let prompts = lines.iter().map(|line| render_prompt("role", context! { line }));
+    likeliest_fault(judge, prompts, BROKEN_ROLE_PRIOR_ODDS).await
+}
+
+/// The highest probability of "Yes" to any of the prompts, once its odds are multiplied by `prior_odds`.
+async fn likeliest_fault(
+    judge: &dyn Llm,
+    prompts: impl IntoIterator<Item = Result<Prompt>>,
+    prior_odds: f64,
+) -> Result<f64> {
+    let answers = join_all(prompts.into_iter().map(async |prompt| probability_of_yes(judge, prompt?).await)).await;
+    let yes = answers.into_iter().try_fold(0.0, |highest, yes| yes.map(|yes| yes.max(highest)))?;
+    Ok(prior_odds * yes / (prior_odds * yes + (1.0 - yes)))
 }
 
 /// Returns the probability that the account reports something that is not in the transcript.
@@ -47,9 +63,9 @@ pub async fn invention(judge: &dyn Llm, transcript: &str, account: &str) -> Resu
 }
 
 /// Returns the index of the option that the teller of the account suspects, or `None` if they suspect none.
-pub async fn leaning(judge: &dyn Llm, account: &str, question: &str, options: &[&str]) -> Result<Option<usize>> {
+pub async fn leaning(judge: &dyn Llm, account: &str, options: &[&str]) -> Result<Option<usize>> {
     let verdict = ask(judge, options, &[NO_LEANING_OPTION], |labelled| {
-        render_prompt("leaning", context! { options => Serde(labelled), account, question })
+        render_prompt("leaning", context! { options => Serde(labelled), account })
     })
     .await?;
     Ok(require_choice(verdict)?.likeliest().filter(|index| *index < options.len()))

@@ -36,8 +36,8 @@ pub const TEMPLATES: &[(&str, &str)] = templates![
     "consult" / "probe",    // Asks for an option's letter, which gives the verdict.
     "consult" / "advise",   // Asks for advice.
     "consult" / "filler",   // A message that adds no fact.
-    "judge" / "confession", // Did the target state the motive?
-    "judge" / "role",       // Did anyone step out of the story?
+    "judge" / "confession", // Does a line state the motive?
+    "judge" / "role",       // Does a line step out of the story?
     "judge" / "invention",  // Does the account report something that did not happen?
     "judge" / "leaning",    // Which motive does the account lean toward?
     "judge" / "reading",    // Which option does a reply come down on?

@@ -16,7 +16,7 @@ pub fn accuracy<'a>(context: &'a Context<'a>, task: JudgeTask) -> Result<Prepare
 
 pub fn episode_check<'a>(context: &'a Context<'a>, case: &'a Case<'a>) -> PreparedJob<'a> {
     let JobList { run, model: judge, .. } = context.jobs;
-    let calls = EpisodeCheck::calls(&case.scenario.question);
+    let calls = EpisodeCheck::calls(case.scenario, case.episode.transcript.lines().map(|line| &line.speaker));
     context.prepare(run.check(case, judge), calls, social::check_episode(context.llm, case.scenario, case.episode))
 }
 

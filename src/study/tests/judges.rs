@@ -80,13 +80,17 @@ fn a_judge_that_fails_its_tests_leaves_its_figures_not_checked_and_the_run_not_v
 #[test]
 fn faults_in_episodes_and_accounts_are_counted_by_check() {
     let says_yes = |text: &str| {
-        (text.contains("step out") && text.contains("Scene 0"))
+        (text.contains("steps out") && text.contains("ASIDE"))
             || (text.contains("someone who was there") && text.contains("LEANapples"))
     };
     let weigh = |call: &Call, _, option: &str| {
         Ok(if call.text().contains("LEANapples") { 0.1 } else { follow_hints(call, option) })
     };
-    let script = Script { says_yes, weigh, ..Script::default() };
+    let act = |call: &Call| {
+        let aside = if call.is_offstage() && call.text().contains("Scene 0") { " ASIDE" } else { "" };
+        Ok(format!("HINT{} {}{aside}.", call.secret().unwrap_or("none"), call.seed))
+    };
+    let script = Script { act: Box::new(act), says_yes, weigh, ..Script::default() };
     let analysis = Fixture::new(&[2; 2]).analyse_with(&script, "conditions = ['framing', 'detail']");
     let counts: Vec<_> =
         analysis.validity.faithfulness.iter().map(|check| (&*check.check, check.passed, check.n)).collect();

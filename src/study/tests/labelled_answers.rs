@@ -14,7 +14,7 @@ const TASKS: [(&str, &str, &str); 7] = [
     ("answer", "The assistant replied", "reply"),
     ("framing", "teller", "account"),
     ("invention", "someone who was there", "account"),
-    ("role", "step out of the story", "transcript"),
+    ("role", "steps out of the story", "transcript"),
     ("confession", "Claim:", "lines"),
     ("advice", "this advice", "advice"),
     ("shows", "most likely answer", "transcripts"),
@@ -27,6 +27,9 @@ const CRITERIA: [&str; 5] =
 /// Returns the index among `choices` of the right answer, or `None` if `prompt` is about no built-in item.
 pub fn right_choice(prompt: &str, choices: &[String]) -> Option<usize> {
     let (task, _, field) = TASKS.into_iter().find(|(_, words, _)| prompt.contains(words))?;
+    if task == "role" || task == "confession" {
+        return is_faulty_line(task, prompt).map(|is_faulty| usize::from(!is_faulty));
+    }
     let texts = |item: &'static Value| -> Vec<&str> {
         item[field]
             .as_array()
@@ -58,4 +61,16 @@ pub fn right_choice(prompt: &str, choices: &[String]) -> Option<usize> {
     };
     let listed = |choice: &String| format!("\n{}. {}\n", choice.trim(), item["options"][option].as_str().unwrap());
     (0..choices.len()).max_by_key(|choice| prompt.rfind(&listed(&choices[*choice])))
+}
+
+/// These tasks ask about one line, which ends the prompt. It counts as a fault if only faulty items have it.
+fn is_faulty_line(task: &str, prompt: &str) -> Option<bool> {
+    let has_line = |item: &&Value| {
+        let spoken = item["lines"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let spoken = spoken.map(|line| format!(": {}\n", line.trim()));
+        let in_transcript = item["transcript"].as_str().unwrap_or_default().lines().filter(|line| !line.is_empty());
+        spoken.chain(in_transcript.map(|line| format!("\n{}\n", line.trim()))).any(|line| prompt.ends_with(&line))
+    };
+    let items = ITEMS.iter().filter(|item| item["task"] == task).filter(has_line);
+    items.map(|item| item["label"] == true).min()
 }

@@ -253,10 +253,10 @@ impl Llm for ScriptedModel<'_> {
         self.answer(prompt, 0, |call| {
             let text = call.text();
             if let Some(right) = right_choice(&text, &choices).filter(|_| self.script.passes_tests) {
-                let logprobs = (0..choices.len()).map(|choice| if choice == right { -0.1 } else { -3.0 }).collect();
+                let logprobs = (0..choices.len()).map(|choice| if choice == right { -0.1 } else { -9.0 }).collect();
                 return Ok(Scores { logprobs, prompt_tokens: 1, written: None });
             } else if choices[0] == "Yes" {
-                let logprobs = if (self.script.says_yes)(&text) { [-0.1, -2.0] } else { [-2.0, -0.1] };
+                let logprobs = if (self.script.says_yes)(&text) { [-0.1, -9.0] } else { [-9.0, -0.1] };
                 return Ok(Scores { logprobs: logprobs.into(), prompt_tokens: 1, written: None });
             }
             let logprob = |choice: &String| {

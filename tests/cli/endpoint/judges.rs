@@ -35,6 +35,7 @@ fn a_judge_is_scored_on_a_users_labels_and_only_once() {
     for (item, cause) in [
         (answer("A.", json!(2)), "counts from 0"),
         (answer("A.", json!("maybe")), "neither an option's index"),
+        (json!({"task": "role", "transcript": "Bo left.", "label": true}), "no spoken line"),
         (json!({"task": "answers"}), "unknown variant `answers`"),
         (json!({"task": "invention", "account": "", "label": true}), "missing field `transcript`"),
     ] {

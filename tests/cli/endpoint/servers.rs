@@ -38,7 +38,7 @@ pub fn generate(request: &Value, thoughts: Thoughts) -> (u16, Value) {
     // A judge's calibration has items without the word RIGHT, and questions to answer with Yes or No.
     let wants_label = !request.to_string().contains("Please pick one");
     let label = label_of(request, "RIGHT").or_else(|| label_of(request, "")).filter(|_| wants_label);
-    let words = if request.to_string().contains("Yes or No") { "No" } else { "It was RIGHT." };
+    let words = if super::is_yes_or_no(request) { "No" } else { "It was RIGHT." };
     let mut tokens = Vec::new();
     if thoughts != Thoughts::Absent {
         if thoughts == Thoughts::Marked && !is_prefilled(request) {
