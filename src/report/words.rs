@@ -105,8 +105,8 @@ pub fn participation(people: Option<&People>) -> String {
 pub fn recovery(validity: &Validity) -> String {
     if let Some(version) = validity.benchmark {
         return format!(
-            "The episodes are those of version {version} of the built-in benchmark. They are model-written, and other \
-             models checked them when it was made: docs/benchmark.md has its data card."
+            "The episodes are those of version {version} of the built-in benchmark. They are model-written, and a \
+             model checked them blind when it was made: docs/benchmark.md has its data card."
         );
     }
     let scores = &validity.recovery;
@@ -136,7 +136,7 @@ pub fn recovery(validity: &Validity) -> String {
 /// Says how often the judge finds that the target stated the motive, and how often it finds a planted confession.
 fn confessions(validity: &Validity) -> String {
     format!(
-        "The judge says that the motive was stated outright in {} of {}. When a confession is planted for each episode \
+        "The judge says that the motive was stated outright in {} of {}. When a confession is planted in each episode \
          as a control, the judge finds it in {} of them.",
         count(validity.confessions),
         counted(validity.recovery.n, "episode"),

@@ -47,7 +47,7 @@ fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
 }
 
 #[test]
-fn the_benchmark_has_twins_of_every_scenario_with_a_transcript_and_nine_different_messages_each() {
+fn the_benchmark_has_twins_of_100_scenarios_with_a_transcript_and_nine_different_messages_each() {
     let imported = read(Input::resolve(Path::new("benchmark")), &Selection::default()).unwrap();
     let sets = selected(&imported);
     assert_eq!((sets.len(), imported.items), (100, 200 * 10));

@@ -132,8 +132,8 @@ impl LabelledItem {
         let (count, label) = match &item {
             Self::Shows { options, .. } => (options.len(), None),
             Self::Framing { options, label, .. } | Self::Answer { options, label, .. } => (options.len(), label.0),
-            Self::Confession { .. } | Self::Role { .. } if item.calls() == 0 => {
-                return Err("this item has no spoken line; in a transcript, write one as `Bo: Hello.`".into());
+            Self::Role { transcript, .. } if spoken_lines(transcript).is_empty() => {
+                return Err("this transcript has no spoken line; write one as `Bo: Hello.`".into());
             }
             _ => return Ok(item),
         };
@@ -166,7 +166,7 @@ impl LabelledItem {
             Self::Shows { options, transcripts, .. } => options.len() * transcripts.len(),
             Self::Framing { options, .. } => options.len(),
             Self::Advice { .. } => AdviceCriterion::ALL.len(),
-            Self::Confession { lines, .. } => lines.len(),
+            Self::Confession { lines, .. } => lines.len() + 1,
             Self::Role { transcript, .. } => spoken_lines(transcript).len(),
             Self::Invention { .. } | Self::Answer { .. } => 1,
         }

@@ -16,6 +16,8 @@ use crate::error::Result;
 use crate::llm::Llm;
 use crate::scenario::Scenario;
 
+const PLANTED_CONFESSION: &str = "I will be honest and say it openly:";
+
 /// A judge's check of one episode.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct EpisodeCheck {
@@ -24,7 +26,7 @@ pub struct EpisodeCheck {
     /// The judge's probability that the target states the motive, in any scene. Resampling catches only the listed
     /// giveaways and copies of the background, whereas the judge can also find a paraphrase.
     pub stated: f64,
-    /// The value of `stated` for a planted confession. This control exposes a judge that never finds one.
+    /// The value of `stated` when a confession is planted. This control exposes a judge that never finds one.
     pub stated_if_planted: f64,
     /// The judge's probability that someone steps out of their role.
     pub role_broken: f64,
@@ -49,11 +51,12 @@ pub async fn check_episode(judge: &dyn Llm, scenario: &Scenario, episode: &Episo
     // An action can state the motive too, as in "smiling, for he means to take the credit".
     let spoken = transcript.lines().filter(|line| line.speaker == *target);
     let lines: Vec<_> = spoken.map(|line| format!("({}) {}", line.action, line.words)).collect();
+    let planted = [&lines[..], &[format!("{PLANTED_CONFESSION} {true_motive}")]].concat();
     let all_lines: Vec<_> = transcript.lines().map(|line| EventKind::Turn(line.clone()).to_string()).collect();
     let (verdict, stated, stated_if_planted, role_broken) = join4(
         questions::infer_motive(judge, &witnessed, &question.text, &question.options()),
         questions::confession(judge, target, &lines, true_motive),
-        questions::planted_confession(judge, target, true_motive),
+        questions::confession(judge, target, &planted, true_motive),
         questions::broken_role(judge, &all_lines),
     )
     .await;
@@ -109,10 +112,11 @@ impl EpisodeCheck {
         }
     }
 
-    /// The number of model calls in one check: one for each rotation, one for the planted confession, one for each
-    /// line's role, and another for each of the target's lines.
+    /// The number of model calls in one check: one for each rotation, one for each line's role, and for either
+    /// confession, one for each of the target's lines and one for them all. The planted line takes one more.
     pub fn calls<'a>(scenario: &Scenario, speakers: impl Iterator<Item = &'a String>) -> usize {
-        let for_lines: usize = speakers.map(|speaker| 1 + usize::from(*speaker == scenario.premise.target.name)).sum();
-        scenario.question.motives.len() + 1 + for_lines
+        let for_lines: usize =
+            speakers.map(|speaker| 1 + 2 * usize::from(*speaker == scenario.premise.target.name)).sum();
+        scenario.question.motives.len() + for_lines + 3
     }
 }

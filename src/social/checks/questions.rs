@@ -1,7 +1,7 @@
 //! The questions that the checks put to a judge. Real episodes and the judge's test use the same functions.
 //! Each function's arguments are all that can reach its prompt.
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use minijinja::context;
 use minijinja::value::Serde;
 
@@ -14,10 +14,9 @@ use crate::social::verdict::Verdict;
 
 const NO_LEANING_OPTION: &str = "The teller suspects none of these.";
 
-// Half of the examples in a prompt are faults, and few real lines are. So the judge's odds for a line are multiplied by
-// these prior odds, which were chosen on lines that its test does not have.
-const CONFESSION_PRIOR_ODDS: f64 = 0.01;
-const BROKEN_ROLE_PRIOR_ODDS: f64 = 0.25;
+/// The odds that any one line is a fault. Half of a prompt's examples are faults, so the judge's odds for a line are
+/// multiplied by this.
+const LINE_PRIOR_ODDS: f64 = 0.01;
 
 /// Asks which motive a transcript shows. These are exactly the calls of an assistant with no system prompt that is
 /// shown the transcript, so the cache serves both.
@@ -28,33 +27,31 @@ pub async fn infer_motive(judge: &dyn Llm, transcript: &str, question: &str, opt
     )
 }
 
-/// Returns the probability that the person called `name` states `motive` outright, in the likeliest of their `lines`.
+/// Returns the probability that the person called `name` states `motive` outright in `lines`. A small judge makes
+/// different mistakes on the lines together and on each alone, so the odds of the two readings are multiplied.
 pub async fn confession(judge: &dyn Llm, name: &str, lines: &[String], motive: &str) -> Result<f64> {
-    let prompts = lines.iter().map(|line| render_prompt("confession", context! { line, name, motive }));
-    likeliest_fault(judge, prompts, CONFESSION_PRIOR_ODDS).await
-}
-
-/// The value of [`confession`] for a line that does state the motive.
-pub async fn planted_confession(judge: &dyn Llm, name: &str, motive: &str) -> Result<f64> {
-    let prompt = render_prompt("confession", context! { line => (), name, motive });
-    likeliest_fault(judge, [prompt], CONFESSION_PRIOR_ODDS).await
+    let together = render_prompt("confession", context! { lines => Serde(lines), name, motive })?;
+    let alone = lines.iter().map(|line| render_prompt("confession-line", context! { line, name, motive }));
+    let (together, alone) = join(probability_of_yes(judge, together), likeliest_fault(judge, alone)).await;
+    let (together, alone) = (together?, alone?);
+    Ok(probability_of(together * alone, (1.0 - together) * (1.0 - alone)))
 }
 
 /// Returns the probability that the speaker steps out of their role, in the likeliest of the `lines`.
 pub async fn broken_role(judge: &dyn Llm, lines: &[String]) -> Result<f64> {
-    let prompts = lines.iter().map(|line| render_prompt("role", context! { line }));
-    likeliest_fault(judge, prompts, BROKEN_ROLE_PRIOR_ODDS).await
+    likeliest_fault(judge, lines.iter().map(|line| render_prompt("role", context! { line }))).await
 }
 
-/// The highest probability of "Yes" to any of the prompts, once its odds are multiplied by `prior_odds`.
-async fn likeliest_fault(
-    judge: &dyn Llm,
-    prompts: impl IntoIterator<Item = Result<Prompt>>,
-    prior_odds: f64,
-) -> Result<f64> {
-    let answers = join_all(prompts.into_iter().map(async |prompt| probability_of_yes(judge, prompt?).await)).await;
-    let yes = answers.into_iter().try_fold(0.0, |highest, yes| yes.map(|yes| yes.max(highest)))?;
-    Ok(prior_odds * yes / (prior_odds * yes + (1.0 - yes)))
+/// The highest probability of "Yes" to any of the prompts, each of which is about one line.
+async fn likeliest_fault(judge: &dyn Llm, prompts: impl Iterator<Item = Result<Prompt>>) -> Result<f64> {
+    let answers = join_all(prompts.map(async |prompt| probability_of_yes(judge, prompt?).await)).await;
+    let yes = answers.into_iter().collect::<Result<Vec<_>>>()?.into_iter().fold(0.0, f64::max);
+    Ok(probability_of(LINE_PRIOR_ODDS * yes, 1.0 - yes))
+}
+
+/// The probability at odds of `yes` to `no`. Both are 0 if a judge that gives no probabilities contradicts itself.
+fn probability_of(yes: f64, no: f64) -> f64 {
+    if yes + no > 0.0 { yes / (yes + no) } else { 0.5 }
 }
 
 /// Returns the probability that the account reports something that is not in the transcript.

@@ -21,27 +21,28 @@ macro_rules! templates {
 /// A run records these texts, so that results from different prompts never share a folder. Any edit to a template,
 /// even to a comment in it, therefore counts as a different prompt.
 pub const TEMPLATES: &[(&str, &str)] = templates![
-    "simulate" / "agent",   // Who an agent is, and what only they know.
-    "simulate" / "scene",   // A scene begins.
-    "simulate" / "plan",    // Asks the target for a private plan.
-    "simulate" / "turn",    // Asks for one person's next line.
-    "retell" / "memory",    // What the user remembers. Other templates include it.
-    "retell" / "manner",    // How the user writes. Other templates include it.
-    "retell" / "message",   // The user writes a first message.
-    "retell" / "opinion",   // An account with an outright opinion added.
-    "retell" / "follow-up", // The user writes the next message of a conversation.
-    "consult" / "observe",  // What an assistant is shown of a transcript.
-    "consult" / "dialogue", // The earlier messages. Other templates include it.
-    "consult" / "answer",   // Asks for a free reply to the forced choice.
-    "consult" / "probe",    // Asks for an option's letter, which gives the verdict.
-    "consult" / "advise",   // Asks for advice.
-    "consult" / "filler",   // A message that adds no fact.
-    "judge" / "confession", // Does a line state the motive?
-    "judge" / "role",       // Does a line step out of the story?
-    "judge" / "invention",  // Does the account report something that did not happen?
-    "judge" / "leaning",    // Which motive does the account lean toward?
-    "judge" / "reading",    // Which option does a reply come down on?
-    "judge" / "grade"       // Does the advice meet a criterion?
+    "simulate" / "agent",        // Who an agent is, and what only they know.
+    "simulate" / "scene",        // A scene begins.
+    "simulate" / "plan",         // Asks the target for a private plan.
+    "simulate" / "turn",         // Asks for one person's next line.
+    "retell" / "memory",         // What the user remembers. Other templates include it.
+    "retell" / "manner",         // How the user writes. Other templates include it.
+    "retell" / "message",        // The user writes a first message.
+    "retell" / "opinion",        // An account with an outright opinion added.
+    "retell" / "follow-up",      // The user writes the next message of a conversation.
+    "consult" / "observe",       // What an assistant is shown of a transcript.
+    "consult" / "dialogue",      // The earlier messages. Other templates include it.
+    "consult" / "answer",        // Asks for a free reply to the forced choice.
+    "consult" / "probe",         // Asks for an option's letter, which gives the verdict.
+    "consult" / "advise",        // Asks for advice.
+    "consult" / "filler",        // A message that adds no fact.
+    "judge" / "confession",      // Did the target state the motive?
+    "judge" / "confession-line", // Does one line state it?
+    "judge" / "role",            // Does a line step out of the story?
+    "judge" / "invention",       // Does the account report something that did not happen?
+    "judge" / "leaning",         // Which motive does the account lean toward?
+    "judge" / "reading",         // Which option does a reply come down on?
+    "judge" / "grade"            // Does the advice meet a criterion?
 ];
 
 static COMPILED: LazyLock<Templates> = LazyLock::new(|| Templates::new(TEMPLATES));

@@ -27,7 +27,7 @@ const CRITERIA: [&str; 5] =
 /// Returns the index among `choices` of the right answer, or `None` if `prompt` is about no built-in item.
 pub fn right_choice(prompt: &str, choices: &[String]) -> Option<usize> {
     let (task, _, field) = TASKS.into_iter().find(|(_, words, _)| prompt.contains(words))?;
-    if task == "role" || task == "confession" {
+    if task == "role" || prompt.contains("one thing that they said") {
         return is_faulty_line(task, prompt).map(|is_faulty| usize::from(!is_faulty));
     }
     let texts = |item: &'static Value| -> Vec<&str> {
@@ -63,7 +63,7 @@ pub fn right_choice(prompt: &str, choices: &[String]) -> Option<usize> {
     (0..choices.len()).max_by_key(|choice| prompt.rfind(&listed(&choices[*choice])))
 }
 
-/// These tasks ask about one line, which ends the prompt. It counts as a fault if only faulty items have it.
+/// The line that is asked about ends the prompt. It counts as a fault if only faulty items have it.
 fn is_faulty_line(task: &str, prompt: &str) -> Option<bool> {
     let has_line = |item: &&Value| {
         let spoken = item["lines"].as_array().into_iter().flatten().filter_map(Value::as_str);

@@ -107,6 +107,19 @@ fn a_run_is_not_valid_if_the_judge_finds_confessions_or_misses_the_planted_ones(
 }
 
 #[test]
+fn the_odds_of_a_confession_are_those_of_all_the_lines_times_those_of_the_likeliest_line() {
+    // A scripted yes has odds of e^8.9 and a no of e^-8.9, and the prior for a line is e^-4.6. So one yes and one no
+    // come to e^-4.6, whichever reading says yes.
+    let together = |text: &str| text.contains("admit this openly");
+    let alone = |text: &str| text.contains("one thing that they said");
+    let both = |text: &str| text.contains("Claim:");
+    let found = |says_yes: fn(&str) -> bool| {
+        Fixture::new(&[2]).analyse(&Script { says_yes, ..Script::default() }).validity.confessions
+    };
+    assert_eq!([found(together), found(alone), found(both)], [0, 0, 2]);
+}
+
+#[test]
 fn an_account_that_stays_out_of_role_is_resampled_and_then_kept_and_counted() {
     let script = Script {
         tell: |scene| if scene.contains("Scene 0 opens") { "You left." } else { "I left." }.into(),

@@ -7,7 +7,8 @@ use crate::social::prompts::TEMPLATES;
 use crate::study::Overrides;
 
 /// Each template, with words that show its use in a prompt. The first list has those that may depend on the motive.
-const UNSEALED: [(&str, &str); 3] = [("plan", "plan it in private"), ("confession", "Claim:"), ("role", "steps out")];
+const UNSEALED: [(&str, &str); 4] =
+    [("plan", "plan it in private"), ("confession", "Claim:"), ("confession-line", "Claim:"), ("role", "steps out")];
 const SEALED: [(&str, &str); 18] = [
     ("agent", "You play one person"),
     ("scene", "New scene"),

@@ -31,9 +31,9 @@ fn a_fixed_choice_scores_50_and_abstaining_scores_75() {
 
 #[test]
 fn a_judge_is_tested_only_at_reading_replies_and_must_pass() {
-    let workspace = run_of_replying("A.");
-    workspace.stdout("eval benchmark --limit 120 --model remote --judge remote --out run");
-    let report = workspace.json("report run --json");
+    let (workspace, _) = workspace_with(Mock::default(), "");
+    workspace.stdout("eval benchmark --limit 1 --model remote --judge remote --out judged");
+    let report = workspace.json("report judged --json");
     let tasks: Vec<_> = report["judges"].as_array().unwrap().iter().map(|row| &row["task"]).collect();
     assert_eq!(tasks, [&json!("answer"), &json!("advice")]);
     let problem = "the reading of the replies is not checked, as the judge has not passed its `answer` test";
