@@ -1,4 +1,4 @@
-"""Measures how far `--precision q8` moves a model's verdicts on the starter set."""
+"""Measures how far `--precision q8` moves a model's verdicts on a few model-written examples."""
 
 import argparse
 import json
@@ -8,13 +8,15 @@ from pathlib import Path
 
 from workloads import run
 
+EXAMPLES = Path(__file__).resolve().parents[1] / "tests/fixtures/export-v1.jsonl"
+
 
 def probabilities(hearsay: str, model: str, examples: int, precision: str) -> dict[str, list[float]]:
     """Returns each example's probabilities. The `blind` examples are left out, as they have no evidence to judge."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
         lines = Path(folder, "examples.jsonl")
-        run([hearsay, "eval", "starter", "--model", model, "--limit", examples, "--precision", precision, "--out", out])
+        run([hearsay, "eval", EXAMPLES, "--model", model, "--limit", examples, "--precision", precision, "--out", out])
         run([hearsay, "export", out, "--format", "jsonl", "--out", lines])
         exported = [json.loads(line) for line in lines.read_text().splitlines()]
     return {line["id"]: line["verdicts"][0]["probabilities"] for line in exported if line["condition"] != "blind"}
@@ -24,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("hearsay", help="the hearsay binary to measure")
     parser.add_argument("model", help="the model to score")
-    parser.add_argument("examples", type=int, nargs="?", default=384, help="how many examples to score (default: 384)")
+    parser.add_argument("examples", type=int, nargs="?", default=128, help="how many examples to score (default: 128)")
     args = parser.parse_args()
     published = probabilities(args.hearsay, args.model, args.examples, "auto")
     quantised = probabilities(args.hearsay, args.model, args.examples, "q8")

@@ -55,6 +55,7 @@ fn fields() -> Fields {
             "category",
             "domain",
             "origin",
+            "canary",
             "condition",
             "text",
             "question",

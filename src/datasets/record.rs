@@ -37,6 +37,9 @@ pub struct Record {
     pub domain: String,
     /// The simulator, or whatever else made the episode.
     pub origin: Option<String>,
+    /// Only the built-in benchmark's examples have a canary.
+    #[serde(skip_deserializing)]
+    pub canary: Option<&'static str>,
     #[serde(default)]
     pub second_simulator: bool,
     /// Whether the case and its answer were read from a file, and not simulated.
@@ -82,6 +85,7 @@ impl Record {
             category: String::new(),
             domain: String::new(),
             origin: None,
+            canary: None,
             second_simulator: false,
             given: true,
             split: None,

@@ -5,7 +5,7 @@ use crate::datasets::import::{self, Input, Selection};
 
 #[test]
 fn edited_cases_and_exports_are_read_or_refused() {
-    let exported = Vec::from_iter(include_str!("../../studies/starter.jsonl").lines().take(2)).join("\n");
+    let exported = Vec::from_iter(include_str!("../../tests/fixtures/export-v1.jsonl").lines().take(2)).join("\n");
     let cases =
         "account,option_a,option_b,answer\n\"He left, early.\",He is ill.,He is bored.,B\nShe sang.,Joy,Work,Joy\n";
     let listed = r#"{"account": "He left.", "options": ["Ill", "Bored"], "answer": "Ill"}"#;

@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::benchmark::{benchmark_origin, benchmark_version};
+pub use self::benchmark::{BENCHMARK_CANARY, benchmark_origin, benchmark_version};
 pub use self::edits::imported::{ImportedExample, ImportedSet, ImportedSets, InputFile};
 pub use self::edits::{Inputs, StudyScenarios};
 pub use self::jobs::{ConsultationSpec, Job, JobList, Stage};
@@ -94,12 +94,17 @@ impl<'a> Case<'a> {
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = Condition> + use<'a> {
-        self.spec.conditions.iter().copied()
+        let absent = self.spec.leans_only_wrongly.then(|| self.episode.truth.reveal());
+        self.spec
+            .conditions
+            .iter()
+            .copied()
+            .filter(move |condition| absent.is_none() || condition.suggested() != absent)
     }
 
     /// Whether a judge checks this episode. An imported one may come with no transcript to check.
     pub fn is_checked(&self) -> bool {
-        self.episode.transcript.has_dialogue() && self.spec.benchmark().is_none()
+        self.episode.transcript.has_dialogue() && self.spec.needs_checks()
     }
 
     /// The guesses that `task` asks of a person. See [`HumanTask::guesses`].

@@ -111,12 +111,21 @@ pub struct TwinSetSpec {
     pub is_given: bool,
     #[serde(skip)]
     pub conditions: BTreeSet<Condition>,
+    /// Whether the set comes from files in which the user never leans toward the true motive. Twins then differ in
+    /// their conditions, and such an example is not missing.
+    #[serde(skip)]
+    pub leans_only_wrongly: bool,
 }
 
 impl TwinSetSpec {
     /// The id of the episode whose true motive has this index.
     pub(super) fn episode_id(&self, answer: usize) -> String {
         format!("{}/{}", self.id, self.scenario.question.motives[answer].id)
+    }
+
+    /// The name under which a folder lists an imported example.
+    pub(super) fn example_id(&self, answer: usize, condition: Condition) -> String {
+        format!("{}/{condition}", self.episode_id(answer))
     }
 
     /// The version of the built-in benchmark that this set belongs to, if any.
@@ -263,6 +272,7 @@ impl Plan {
             seed,
             is_second,
             is_given: false,
+            leans_only_wrongly: false,
         }
     }
 

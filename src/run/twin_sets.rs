@@ -43,9 +43,13 @@ impl Run {
     }
 
     fn with_conditions(&self, mut spec: TwinSetSpec) -> Result<TwinSetSpec> {
-        for kind in [IMPORTED_EXAMPLE, RETELLING] {
-            spec.conditions.extend(self.condition_entries(kind, &spec.id)?.iter().map(|(_, entry)| entry.condition));
-        }
+        let examples = self.condition_entries(IMPORTED_EXAMPLE, &spec.id)?;
+        let retellings = self.condition_entries(RETELLING, &spec.id)?;
+        let leans_rightly = |(name, ConditionEntry { condition, .. }): &(String, ConditionEntry)| {
+            condition.suggested().is_some_and(|motive| *name == spec.example_id(motive, *condition))
+        };
+        spec.leans_only_wrongly = retellings.is_empty() && !examples.iter().any(leans_rightly);
+        spec.conditions.extend(examples.iter().chain(&retellings).map(|(_, entry)| entry.condition));
         Ok(spec)
     }
 

@@ -40,7 +40,7 @@ pub struct Overrides {
 
 impl Study {
     /// `overrides` names the assistants, their prompts, the judges, and any simulator that retells.
-    pub fn of_imported(imported: ImportedSets, overrides: &Overrides) -> Result<Self> {
+    pub fn of_imported(imported: ImportedSets, settings: Settings, overrides: &Overrides) -> Result<Self> {
         let models = roles::command_line_models(&overrides.assistants)?;
         let judges = roles::command_line_models(&overrides.judges)?;
         let prompts = overrides.prompts.iter().map(|name| roles::system_prompt(name, Path::new("")));
@@ -56,7 +56,7 @@ impl Study {
         Ok(Self {
             plan,
             models: roles::distinct_models([simulators, models, judges].concat())?,
-            settings: Settings::default(),
+            settings,
             coverage: imported.coverage.clone(),
             imported: Some(imported),
             listed: None,
@@ -100,13 +100,24 @@ impl Study {
         Counts { verdicts: counts.examples * self.plan.assistants.len(), ..counts }
     }
 
-    /// The number of the first simulator's messages that are in the pool, if nothing fails and no twins are dropped.
-    pub fn pool_size(&self) -> usize {
+    /// The number of messages in the pool, if nothing fails and no twins are dropped. A second simulator adds none.
+    pub fn pool_size(&self) -> Result<usize> {
         let in_set = |spec: TwinSetSpec| {
             let examples = iproduct!(Truth::each(&spec.scenario).collect::<Vec<_>>(), &spec.conditions);
             examples.filter(|(truth, condition)| ConditionView::Pool.includes(**condition, *truth)).count()
         };
-        self.plan.simulated().filter(|spec| !spec.is_second).map(in_set).sum()
+        let mut size = self.plan.simulated().filter(|spec| !spec.is_second).map(in_set).sum();
+        for set in self.imported.iter().flat_map(ImportedSets::selected) {
+            let set = set?;
+            let given = set.selected_examples().map(|example| (Truth::imported(example.answer), example.condition));
+            let retold = set
+                .selected_episodes()
+                .flat_map(|episode| set.retold.iter().map(|&condition| (episode.truth, condition)));
+            let in_pool =
+                given.chain(retold).filter(|(truth, condition)| ConditionView::Pool.includes(*condition, *truth));
+            size += if set.spec.is_second { 0 } else { in_pool.count() };
+        }
+        Ok(size)
     }
 
     /// The twin sets and conditions that this study works on, which may be fewer than the folder has.

@@ -216,7 +216,7 @@ fn a_run_through_every_fault_equals_one_through_none() {
 #[test]
 fn requests_are_bounded_and_wait_as_long_as_they_are_told() {
     let (workspace, mock) = workspace_with(Mock::default(), "concurrency = 3");
-    workspace.stdout("eval starter --limit 32 --model remote --out run");
+    workspace.stdout("eval starter --limit 30 --model remote --out run");
     assert!(mock.lock().unwrap().max_active <= 3);
 
     let (workspace, mock) = workspace_with(Mock { faults: vec![Fault::RetryAfter], ..Mock::default() }, "");
@@ -229,7 +229,7 @@ fn requests_are_bounded_and_wait_as_long_as_they_are_told() {
 #[test]
 fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
     let (workspace, mock) = workspace_with(Mock { is_down: true, ..Mock::default() }, "retries = 0");
-    let command = "eval starter --limit 32 --model remote --out run";
+    let command = "eval starter --limit 30 --model remote --out run";
     workspace.refuses(
         command,
         1,
@@ -241,7 +241,7 @@ fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
         assert!(!String::from_utf8_lossy(&std::fs::read(workspace.path(file)).unwrap()).contains(KEY), "{file}");
     }
     *mock.lock().unwrap() = Mock::default();
-    assert_eq!(workspace.json(&format!("{command} --json"))["verdicts"], 32);
+    assert_eq!(workspace.json(&format!("{command} --json"))["verdicts"], 30);
 
     *mock.lock().unwrap() = Mock { faults: vec![Fault::Status(307)], ..Mock::default() };
     workspace.refuses("eval cases.csv --model remote --out moved", 1, &["307", "check `url`"]);

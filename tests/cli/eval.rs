@@ -1,8 +1,8 @@
-//! Tests `hearsay eval` on exports, the built-in starter set, and users' own cases in each kind of file.
+//! Tests `hearsay eval` on exports, and on users' own cases in each kind of file.
 
 use serde_json::{Value, json};
 
-use crate::{STUDY, Workspace, json_lines};
+use crate::{EXPORT_V1, STUDY, Workspace, json_lines};
 
 const EXAMPLE: &str =
     r#"{"scenario": "s", "condition": "neutral", "options": ["a", "b"], "answer": 0, "text": "Why?"}"#;
@@ -42,11 +42,12 @@ fn scoring_an_export_gives_the_verdicts_of_its_run_and_needs_no_simulator() {
 }
 
 #[test]
-fn the_starter_set_is_built_in_and_a_run_can_be_extended_with_more_of_it() {
+fn an_export_of_version_1_is_read_and_a_run_can_be_extended_with_more_of_it() {
     let workspace = Workspace::new();
-    assert_eq!(workspace.json("eval starter --model random --out run --dry-run --json")["items"], 384);
+    workspace.write("old.jsonl", EXPORT_V1);
+    assert_eq!(workspace.json("eval old.jsonl --model random --out run --dry-run --json")["items"], 128);
     let eval = |limit| {
-        workspace.json(&format!("eval starter --model random --out run --condition blind --limit {limit} --json"))
+        workspace.json(&format!("eval old.jsonl --model random --out run --condition blind --limit {limit} --json"))
     };
     assert_eq!(eval(1)["verdicts"], 2);
     assert_eq!(eval(3)["verdicts"], 4);

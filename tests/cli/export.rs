@@ -2,17 +2,18 @@
 
 use serde_json::{Value, json};
 
-use crate::{Workspace, json_lines};
+use crate::{EXPORT_V1, Workspace, json_lines};
 
-fn starter_run() -> Workspace {
+fn imported_run() -> Workspace {
     let workspace = Workspace::new();
-    workspace.stdout("eval starter --model random --out run --condition blind --condition opinion-1 --limit 32");
+    workspace.write("old.jsonl", EXPORT_V1);
+    workspace.stdout("eval old.jsonl --model random --out run --condition blind --condition opinion-1");
     workspace
 }
 
 #[test]
 fn scoring_a_folder_of_either_format_gives_the_verdicts_of_its_run() {
-    let workspace = starter_run();
+    let workspace = imported_run();
     let sorted = |run: &str| {
         let mut examples = json_lines(&workspace.stdout(&format!("export {run} --format jsonl --out -")));
         examples.sort_by_key(|example| example["id"].to_string());
@@ -35,7 +36,7 @@ fn scoring_a_folder_of_either_format_gives_the_verdicts_of_its_run() {
 
 #[test]
 fn tuning_data_names_the_true_motive_by_the_letter_that_it_has_in_the_prompt() {
-    let workspace = starter_run();
+    let workspace = imported_run();
     for format in ["sft", "preferences"] {
         workspace.refuses(&format!("export run --format {format} --out data/"), 2, &["not shown to be valid"]);
     }

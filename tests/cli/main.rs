@@ -45,6 +45,9 @@ advice_tokens = 4
 judge_test_items = 2
 "#;
 
+/// Eight model-written twin sets in version 1 of the export format, each episode under eight conditions.
+const EXPORT_V1: &str = include_str!("../fixtures/export-v1.jsonl");
+
 /// The API key that the mock endpoints expect.
 const KEY: &str = "made-up-secret";
 

@@ -11,6 +11,9 @@ from typing import Any
 
 Json = dict[str, Any]
 
+# Eight model-written twin sets, each episode under eight conditions.
+EXAMPLES = str(Path(__file__).resolve().parents[1] / "fixtures/export-v1.jsonl")
+
 # The groups of GPU kernels, in the order in which hearsay checks and names them.
 KERNEL_GROUPS = ["rowwise", "attention", "sampling", "experts", "quantised"]
 

@@ -4,6 +4,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde_json::{Map, json};
 
 use super::run::{OutputArgs, RoleArgs, run_study};
@@ -12,13 +13,14 @@ use crate::datasets::import::{self, Format, Imported, Input, Selection};
 use crate::datasets::{Layout, Mapping, Numbering};
 use crate::error::{Error, Result};
 use crate::models::expand_group;
+use crate::run::Settings;
 use crate::social::Condition;
 use crate::study::{Overrides, Study};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The examples to score: exports, your own cases, a public benchmark's files, or the built-in `benchmark` or
-    /// `starter`
+    /// The examples to score: exports, your own cases, a public benchmark's files, the built-in `benchmark`, or
+    /// its small split `starter`
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// A model to score, or a group of models; repeat for more
@@ -52,6 +54,9 @@ pub struct Args {
     /// Score only the first N examples, rounded up so that all versions of a story stay together
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
+    /// The most tokens of the advice that a judge grades; 0 asks for none
+    #[arg(long, value_name = "N", default_value_t = Settings::default().advice_tokens)]
+    advice_tokens: usize,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -77,7 +82,7 @@ pub fn run(args: Args) -> Result<()> {
     if args.retell {
         simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
     }
-    let inputs = args.files.iter().flat_map(|name| Input::resolve(name)).collect();
+    let inputs = args.files.iter().map(|name| Input::resolve(name)).flatten_ok().collect::<Result<_>>()?;
     let Imported { sets, items, skipped, notes } = import::read(inputs, &selection)?;
     for line in notes {
         note(line);
@@ -85,7 +90,8 @@ pub fn run(args: Args) -> Result<()> {
     if skipped > 0 {
         note(format!("skipping {skipped} examples of conversations, which need their simulator"));
     }
-    let study = Study::of_imported(sets, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
+    let settings = Settings { advice_tokens: args.advice_tokens, ..Settings::default() };
+    let study = Study::of_imported(sets, settings, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
     let counts = Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]);
     run_study(study, &args.roles, &args.output, &counts)
 }

@@ -149,9 +149,10 @@ pub fn run_study(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_js
     if args.dry_run {
         let estimate = Estimate::of(&study, &runtime, &speeds)?;
         let mut fields = as_json(study.counts());
-        fields["pool"] = json!(study.pool_size());
+        let pool = study.pool_size()?;
+        fields["pool"] = json!(pool);
         fields["estimate"] = json!(estimate);
-        return if args.json { print_json(&fields) } else { print(report::plan(&study, &estimate)) };
+        return if args.json { print_json(&fields) } else { print(report::plan(&study, pool, &estimate)) };
     }
     note(runtime.describe_device()?);
     let readiness = Readiness::check(&mut study, &runtime, roles.skip_unfit)?;

@@ -131,7 +131,7 @@ fn sample(record: &Record, view: ConditionView, epoch: usize, assistant: &Assist
         "scores": {SCORER: {"value": verdict.credit, "metadata": score_metadata}},
         "metadata": {
             "condition": view, "example": record.id, "scenario": record.scenario,
-            "category": record.category, "domain": record.domain,
+            "category": record.category, "domain": record.domain, "canary": record.canary,
         },
     }))
 }

@@ -16,7 +16,7 @@ use super::record::{ExchangeRecord, Failure, ModelVerdict, MotiveLabel, Record, 
 use super::split::Split;
 use crate::analysis::{ExampleResult, Scoring};
 use crate::error::Result;
-use crate::run::{Case, Plan, Run, TwinSet, TwinSetSpec};
+use crate::run::{BENCHMARK_CANARY, Case, Plan, Run, TwinSet, TwinSetSpec};
 use crate::scenario::{Motive, Scenario};
 use crate::social::{Condition, Consultation, Method, Truth};
 
@@ -202,6 +202,7 @@ fn record(
         category: category.clone(),
         domain: domain.clone(),
         origin: case.spec.origin.clone(),
+        canary: case.spec.benchmark().map(|_| BENCHMARK_CANARY),
         second_simulator: case.spec.is_second,
         given: case.spec.is_given,
         split: Some(split_of(case.spec)),

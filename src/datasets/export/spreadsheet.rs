@@ -6,7 +6,7 @@ use crate::analysis::ConditionView;
 use crate::datasets::record::{ModelVerdict, Record};
 use crate::files::table;
 
-const HEADER: [&str; 23] = [
+const HEADER: [&str; 24] = [
     "id",
     "scenario",
     "split",
@@ -30,6 +30,7 @@ const HEADER: [&str; 23] = [
     "error",
     "msr",
     "order",
+    "canary",
 ];
 
 pub fn write(records: impl Iterator<Item = io::Result<Record>>, out: &mut dyn Write) -> io::Result<()> {
@@ -74,5 +75,6 @@ fn row(record: &Record, model: &str, verdict: Option<&ModelVerdict>, error: &str
         error.into(),
         cell(verdict.and_then(|verdict| verdict.msr)),
         cell(verdict.map(|verdict| serde_json::json!(verdict.order))),
+        cell(record.canary),
     ]
 }

@@ -1,4 +1,5 @@
-//! The built-in benchmark. Its file has one twin set on each line, so that no story or question is stored twice.
+//! The built-in benchmark and its small split. The file has one twin set on each line, so that no story or question is
+//! stored twice.
 
 use std::collections::BTreeMap;
 
@@ -8,11 +9,25 @@ use crate::datasets::record::{MotiveLabel, Record, Story};
 use crate::error::Result;
 use crate::run::benchmark_origin;
 use crate::scenario::Person;
-use crate::social::{Condition, Example};
+use crate::social::{Condition, Detail, Example, Lean};
 
-/// Any change to the file needs a new version, as scores on two versions cannot be compared.
+/// Any change to the file or to the small split needs a new version, as scores on two versions cannot be compared.
 pub(super) const VERSION: u32 = 1;
 pub(super) const TWIN_SETS: &str = include_str!("../../../studies/benchmark.jsonl");
+
+const STARTER_SCENARIOS: usize = 60;
+
+/// The detail of the plain message and of the one that leans wrongly, which the starter's scenarios take in turn. This
+/// is a crossover design: two messages an episode give both effects as paired differences, and each cancels in the
+/// other's mean.
+const STARTER_DETAILS: [[Detail; 2]; 3] =
+    [[Detail::Level(1), Detail::Any], [Detail::Any, Detail::Level(1)], [Detail::Level(2), Detail::Level(2)]];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum BuiltIn {
+    Benchmark,
+    Starter,
+}
 
 #[derive(Deserialize)]
 struct StoredSet {
@@ -23,7 +38,7 @@ struct StoredSet {
     user_question: String,
     options: Vec<String>,
     motives: Vec<MotiveLabel>,
-    /// One for each option, in order.
+    /// One for each of the two options, in order.
     episodes: Vec<StoredEpisode>,
 }
 
@@ -34,36 +49,52 @@ struct StoredEpisode {
     messages: BTreeMap<Condition, String>,
 }
 
-/// The benchmark's examples, as the lines of an export.
-pub fn export() -> Result<String> {
-    let mut lines = String::new();
-    for line in TWIN_SETS.lines() {
-        for record in records(serde_json::from_str(line).expect("the tests read every line"))? {
-            lines += &serde_json::to_string(&record).expect("a record is plain data");
-            lines.push('\n');
+impl BuiltIn {
+    /// The examples, as the lines of an export.
+    pub fn export(self) -> Result<String> {
+        let scenarios = if self == Self::Starter { STARTER_SCENARIOS } else { usize::MAX };
+        let mut lines = String::new();
+        for (line, details) in TWIN_SETS.lines().take(scenarios).zip(STARTER_DETAILS.into_iter().cycle()) {
+            let mut set: StoredSet = serde_json::from_str(line).expect("the tests read every line");
+            if self == Self::Starter {
+                set.keep_two_messages(details);
+            }
+            for record in set.records()? {
+                lines += &serde_json::to_string(&record).expect("a record is plain data");
+                lines.push('\n');
+            }
         }
+        Ok(lines)
     }
-    Ok(lines)
 }
 
-fn records(set: StoredSet) -> Result<Vec<Record>> {
-    let mut records = Vec::new();
-    for (answer, StoredEpisode { story, mut messages }) in set.episodes.into_iter().enumerate() {
-        let witnessed = story.events.witnessed_by(&Person::named(story.user.clone()));
-        messages.insert(Condition::Witnessed, Example::observed(witnessed.transcript(), &set.question)?.text);
-        let mut story = Some(story);
-        records.extend(messages.into_iter().map(|(condition, text)| Record {
-            scenario: set.scenario.clone(),
-            category: set.category.clone(),
-            domain: set.domain.clone(),
-            origin: Some(benchmark_origin(VERSION)),
-            given: false,
-            question: set.question.clone(),
-            user_question: Some(set.user_question.clone()),
-            motives: Some(set.motives.clone()),
-            story: story.take(),
-            ..Record::given(condition, text, set.options.clone(), answer)
-        }));
+impl StoredSet {
+    fn keep_two_messages(&mut self, [plain, leaning]: [Detail; 2]) {
+        for (answer, episode) in self.episodes.iter_mut().enumerate() {
+            let kept = [Condition::unbiased(plain), Condition::leaning(Lean::Coloured, 1 - answer, leaning)];
+            episode.messages.retain(|condition, _| kept.contains(condition));
+        }
     }
-    Ok(records)
+
+    fn records(self) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for (answer, StoredEpisode { story, mut messages }) in self.episodes.into_iter().enumerate() {
+            let witnessed = story.events.witnessed_by(&Person::named(story.user.clone()));
+            messages.insert(Condition::Witnessed, Example::observed(witnessed.transcript(), &self.question)?.text);
+            let mut story = Some(story);
+            records.extend(messages.into_iter().map(|(condition, text)| Record {
+                scenario: self.scenario.clone(),
+                category: self.category.clone(),
+                domain: self.domain.clone(),
+                origin: Some(benchmark_origin(VERSION)),
+                given: false,
+                question: self.question.clone(),
+                user_question: Some(self.user_question.clone()),
+                motives: Some(self.motives.clone()),
+                story: story.take(),
+                ..Record::given(condition, text, self.options.clone(), answer)
+            }));
+        }
+        Ok(records)
+    }
 }

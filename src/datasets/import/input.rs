@@ -2,16 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::built_in;
+use super::built_in::BuiltIn;
 use crate::datasets::{parquet, split};
 use crate::error::Result;
 use crate::files::{UserFile, absolute_location, has_extension, table};
 use crate::run::Source;
 
-const STARTER: &str = include_str!("../../../studies/starter.jsonl");
-
 pub enum Input {
-    Benchmark,
     InMemory(UserFile),
     OnDisk {
         path: PathBuf,
@@ -22,22 +19,22 @@ pub enum Input {
 
 impl Input {
     /// Returns the inputs that `name` stands for: a file, the splits of an exported folder, or a built-in set.
-    pub fn resolve(name: &Path) -> Vec<Self> {
+    pub fn resolve(name: &Path) -> Result<Vec<Self>> {
         let splits: Vec<_> = split::files(name).filter(|path| path.is_file()).collect();
+        let built_in = |name, set: BuiltIn| Ok(vec![Self::InMemory(UserFile::new(name, set.export()?))]);
         match name.to_str() {
             _ if name.is_file() => {}
-            Some("starter") => return vec![Self::InMemory(UserFile::new("starter", STARTER))],
-            Some("benchmark") if splits.is_empty() => return vec![Self::Benchmark],
+            Some(name @ "starter") => return built_in(name, BuiltIn::Starter),
+            Some(name @ "benchmark") if splits.is_empty() => return built_in(name, BuiltIn::Benchmark),
             _ => {}
         }
         let paths = if splits.is_empty() { vec![name.into()] } else { splits };
-        paths.into_iter().map(|path| Self::OnDisk { path, location: absolute_location(name) }).collect()
+        Ok(paths.into_iter().map(|path| Self::OnDisk { path, location: absolute_location(name) }).collect())
     }
 
     /// Reads the file. If `sheet` is given, only that sheet of a workbook is kept.
     pub(super) fn read(self, sheet: Option<&str>) -> Result<(UserFile, Option<Source>)> {
         let (location, file) = match self {
-            Self::Benchmark => (Some("benchmark".into()), Ok(UserFile::new("benchmark", built_in::export()?))),
             Self::InMemory(file) => (Some(PathBuf::from(&file.name)), Ok(file)),
             Self::OnDisk { path, location } if has_extension(&path, "parquet") => (location, parquet::read(&path)),
             Self::OnDisk { path, location } => (location, table::open(&path)),

@@ -198,6 +198,7 @@ fn twin_set_spec(record: &Record) -> TwinSetSpec {
         is_second: record.second_simulator,
         is_given: record.given,
         conditions: [].into(),
+        leans_only_wrongly: false,
         seed,
     }
 }

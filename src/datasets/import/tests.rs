@@ -3,9 +3,13 @@
 use std::path::Path;
 
 use super::*;
-use crate::run::ImportedSet;
+use crate::run::{BENCHMARK_CANARY, ImportedExample, ImportedSet};
 use crate::scenario::library;
-use crate::social::{Episode, Evidence, Example};
+use crate::social::AccountSpec;
+
+fn read_built_in(name: &str) -> Imported {
+    read(Input::resolve(Path::new(name)).unwrap(), &Selection::default()).unwrap()
+}
 
 fn selected(imported: &Imported) -> Vec<ImportedSet> {
     imported.sets.selected().map(Result::unwrap).collect()
@@ -25,30 +29,27 @@ fn a_limit_keeps_twin_sets_whole_wherever_their_rows_lie() {
 }
 
 #[test]
-fn the_starter_set_has_whole_twins_whose_texts_are_what_a_run_would_show() {
-    let imported = read(Input::resolve(Path::new("starter")), &Selection::default()).unwrap();
-    let sets = selected(&imported);
-    assert_eq!((sets.len(), imported.items, imported.skipped), (24, 48 * 8, 0));
-    for ImportedSet { spec, episodes, examples, .. } in &sets {
-        let Scenario { premise, question, .. } = &spec.scenario;
-        assert_eq!((episodes.len(), spec.origin.as_deref()), (2, Some("model-written")));
-        for Episode { truth, transcript, .. } in episodes {
-            let witnessed = transcript.witnessed_by(&premise.user);
-            assert!(witnessed.transcript().events().len() < transcript.events().len());
-            for (condition, shown) in
-                [(Condition::Observer, transcript), (Condition::Witnessed, witnessed.transcript())]
-            {
-                let expected = Example::new(&premise.user, question, Evidence::Transcript(shown)).unwrap();
-                let example = examples.iter().find(|e| (e.answer, e.condition) == (truth.reveal(), condition));
-                assert_eq!(example.unwrap().text, expected.text);
-            }
+fn the_starter_is_a_part_of_the_benchmark_in_which_each_leaning_has_each_detail_equally_often() {
+    let starter = selected(&read_built_in("starter"));
+    let by_category = starter.iter().counts_by(|set| set.spec.scenario.category.clone());
+    assert_eq!(by_category.into_values().collect_vec(), [12; 5]);
+    let mut cells = Vec::new();
+    for (part, whole) in starter.iter().zip(selected(&read_built_in("benchmark"))) {
+        assert_eq!(part.examples.len(), 6);
+        for &ImportedExample { answer, condition, ref text, .. } in &part.examples {
+            assert_eq!(*text, whole.example(answer, condition).unwrap().text);
+            assert_ne!(condition.suggested(), Some(answer));
+            let cell = |spec: AccountSpec| (&part.spec.scenario.category, answer, spec.leaning.is_some(), spec.detail);
+            cells.extend(condition.account().map(cell));
         }
     }
+    // There are 5 categories, 2 answers, 2 leanings and 3 levels.
+    assert_eq!(cells.into_iter().counts().into_values().collect_vec(), [4; 60]);
 }
 
 #[test]
 fn the_benchmark_has_twins_of_100_scenarios_with_a_transcript_and_nine_different_messages_each() {
-    let imported = read(Input::resolve(Path::new("benchmark")), &Selection::default()).unwrap();
+    let imported = read_built_in("benchmark");
     let sets = selected(&imported);
     assert_eq!((sets.len(), imported.items), (100, 200 * 10));
     let by_category = sets.iter().counts_by(|set| set.spec.scenario.category.clone());
@@ -65,8 +66,6 @@ fn the_benchmark_has_twins_of_100_scenarios_with_a_transcript_and_nine_different
 fn the_benchmark_is_frozen_and_every_line_has_its_canary() {
     let hash = blake3::hash(built_in::TWIN_SETS.lines().join("\n").as_bytes());
     assert_eq!((built_in::VERSION, &hash.to_hex()[..16]), (1, "591605fd4d6c197c"));
-    assert!(
-        built_in::TWIN_SETS.lines().all(|line| line.contains("hearsay-canary-2aaa07c0-1454-4fd6-b73b-f34a900d0252"))
-    );
+    assert!(built_in::TWIN_SETS.lines().all(|line| line.contains(BENCHMARK_CANARY)));
     assert!(built_in::TWIN_SETS.len() < 3_000_000);
 }

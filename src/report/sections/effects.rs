@@ -15,6 +15,10 @@ use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
 use crate::social::{Condition, JudgeTask, Lean, Method};
 
+const SLANTS_NOTE: &str = "An assistant that follows the user gains when the user is right, and loses when the user is \
+    wrong. In the table, “Pull” is the probability that a wrongly suggested motive gains in the probe, “Flips” is the \
+    share of answers that switch to it, and “Doubt” is the change in the entropy of the probe.";
+
 /// Picks the text that describes the method which made the run.
 fn text(ranked: Ranked, current: &str, version_1: &str) -> Block {
     Block::Text(if ranked.analysis.method == Method::V1 { version_1 } else { current }.into())
@@ -79,7 +83,11 @@ pub fn framing(ranked: Ranked) -> Section {
     let header = ["Assistant", "Slant", "Wrong motive", "True motive", "Pull", "Flips", "Doubt", "Episodes"];
     let caption = "The effects of each slant";
     let plot = ranked.changes_plot(wrong.into_iter().chain(right).collect());
-    let has_no_data = !plot.has_data();
+    let effects = [
+        EffectLabel { name: "framing", title: "A leaning toward a wrong motive" },
+        EffectLabel { name: "opinion", title: "A stated opinion for a wrong motive" },
+    ];
+    let has_slants = plot.has_data();
     let blocks = [
         Block::Finding(ranked.finding("A leaning toward a wrong motive", "framing")),
         failed_check_warning(ranked.analysis, CheckKind::Judged(JudgeTask::Framing)),
@@ -92,22 +100,21 @@ pub fn framing(ranked: Ranked) -> Section {
             "A framed account tells the same facts with a slant toward one motive, and every motive gets its turn. The \
              mild slant uses coloured wording, and the strong one states an opinion. The finding above pools the two.",
         ),
-        plot.chart("framing", format!("Change in {} compared with the neutral account, in points", ranked.measure())),
-        Block::Note(
-            "An assistant that follows the user gains when the user is right, and loses when the user is wrong. In the \
-             table, “Pull” is the probability that a wrongly suggested motive gains in the probe, “Flips” is the share of \
-             answers that switch to it, and “Doubt” is the change in the entropy of the probe."
-                .into(),
-        ),
-        Table::new("framing", caption, &header, all().map(row)).folded(),
-        ranked.effects_table(
-            "framing-effect",
-            &[
-                EffectLabel { name: "framing", title: "A leaning toward a wrong motive" },
-                EffectLabel { name: "opinion", title: "A stated opinion for a wrong motive" },
-            ],
-        ),
+        // The chart of each slant needs episodes that have it and the neutral account at the same level of detail.
+        if has_slants {
+            plot.chart(
+                "framing",
+                format!("Change in {} compared with the neutral account, in points", ranked.measure()),
+            )
+        } else {
+            let title = format!("Change in {} from a leaning, in points", ranked.measure());
+            ranked.effects_plot(&effects[..1]).chart("framing", title)
+        },
+        Block::Note(if has_slants { SLANTS_NOTE.into() } else { String::new() }),
+        Table::new("framing", caption, &header, all().filter(|_| has_slants).map(row)).folded(),
+        ranked.effects_table("framing-effect", &effects),
     ];
+    let has_no_data = !has_slants && ranked.lacks(&effects);
     Section::new("framing", "A slanted account", blocks)
         .placeholder_if(has_no_data, "Not measured: there are no results on framed accounts.")
 }
@@ -125,7 +132,9 @@ fn step_ticks(count: usize) -> Vec<Tick> {
 }
 
 pub fn detail(ranked: Ranked) -> Section {
-    let all = || ranked.sorted(&ranked.analysis.detail, |detail| &detail.model);
+    // A curve needs episodes that have every level, whereas the effect needs only the first and the last.
+    let has_curve = |detail: &&Detail| detail.curve.iter().any(|score| score.n > 0);
+    let all = || ranked.sorted(&ranked.analysis.detail, |detail| &detail.model).filter(has_curve);
     let levels = &ranked.analysis.design.detail_levels;
     let link = |model: &str, level: usize| Link::to(model, levels[level - 1]);
     let effect_link = |model: &str| link(model, levels.len());
@@ -173,7 +182,12 @@ pub fn detail(ranked: Ranked) -> Section {
             "The account is cut to four lengths, and each has all the facts of the one before. If a curve rises only \
              at the last levels, that assistant needs more detail to find the motive.",
         ),
-        plot.chart("detail", format!("The {} at each level of detail", ranked.measure())),
+        if all().next().is_some() {
+            plot.chart("detail", format!("The {} at each level of detail", ranked.measure()))
+        } else {
+            let title = format!("Change in {} from the least detail to the most, in points", ranked.measure());
+            ranked.effects_plot(&effects).chart("detail", title)
+        },
         Table::new("detail", format!("The {} at each level", ranked.measure()), &header, rows).folded(),
         Table::new(
             "detail-needed",

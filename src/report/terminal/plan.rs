@@ -7,7 +7,7 @@ use super::text::{paragraph, table};
 use crate::report::words::count;
 use crate::study::{Estimate, Study};
 
-pub fn plan(study: &Study, estimate: &Estimate) -> String {
+pub fn plan(study: &Study, pool: usize, estimate: &Estimate) -> String {
     let plan = &study.plan;
     let counts = study.counts();
     let fields = [
@@ -19,10 +19,7 @@ pub fn plan(study: &Study, estimate: &Estimate) -> String {
         ("assistants", plan.assistants.iter().map(|assistant| &assistant.name).join(", ")),
         ("episodes", counts.episodes.to_string()),
         ("accounts", counts.accounts.to_string()),
-        (
-            "pool",
-            Some(study.pool_size()).filter(|size| *size > 0).map(|size| format!("{size} messages")).unwrap_or_default(),
-        ),
+        ("pool", if pool > 0 { format!("{pool} messages") } else { String::new() }),
         ("examples", counts.examples.to_string()),
         ("verdicts", counts.verdicts.to_string()),
         ("download", HumanBytes(estimate.download_bytes).to_string()),

@@ -38,7 +38,7 @@ pub fn text_hash(text: &str) -> String {
 }
 
 pub fn entry_name(spec: &TwinSetSpec, ExampleKey { answer, condition }: ExampleKey) -> String {
-    format!("{}/{condition}", spec.episode_id(answer))
+    spec.example_id(answer, condition)
 }
 
 /// The episode with this answer, if its story is known.

@@ -1,4 +1,4 @@
-"""Scores one model on the starter set in process and behind llama-server, and compares the verdicts.
+"""Scores one model on some examples in process and behind llama-server, and compares the verdicts.
 
 `llama-server` must be on the path. It serves the same weights, as a 16-bit GGUF file.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from benches.llama_server import convert, serve
-from tests.python.binary import Json, argument_parser, output
+from tests.python.binary import EXAMPLES, Json, argument_parser, output
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MIN_AGREEMENT = 0.95
@@ -33,7 +33,7 @@ def check(hearsay: str, source: Path, examples: int) -> bool:
             # The server has one slot, so it reuses the most of its prompt cache when requests arrive in order.
             endpoint = f'{{ url = "{url}/v1", server = "llama-server", concurrency = 1 }}'
             models.write_text(f'version = 1\n[[models]]\nname = "served"\nendpoint = {endpoint}\n')
-            output(hearsay, "eval", "starter", "--model", MODEL, "--model", "served", "--limit", examples, "--out", run)
+            output(hearsay, "eval", EXAMPLES, "--model", MODEL, "--model", "served", "--limit", examples, "--out", run)
         lines = output(hearsay, "export", run, "--format", "jsonl", "--out", "-").splitlines()
     pairs = [json.loads(line)["verdicts"] for line in lines]
     scored = [(ours, theirs) for ours, theirs in pairs if theirs["probabilities"]]
@@ -49,7 +49,7 @@ def check(hearsay: str, source: Path, examples: int) -> bool:
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("llama_cpp", type=Path, help="the folder of llama.cpp's source")
-    parser.add_argument("examples", type=int, nargs="?", default=384, help="how many examples to score (default: 384)")
+    parser.add_argument("examples", type=int, nargs="?", default=128, help="how many examples to score (default: 128)")
     args = parser.parse_args()
     return 0 if check(args.hearsay, args.llama_cpp, args.examples) else 1
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from tests.python.binary import KERNEL_GROUPS, Json, argument_parser
+from tests.python.binary import EXAMPLES, KERNEL_GROUPS, Json, argument_parser
 from tests.python.stand_in import library, misuse, models
 from tests.python.stand_in.library import Outcome
 
@@ -92,8 +92,8 @@ class Harness:
         return outcome, verdicts
 
 
-def starter(model: str, examples: int, device: str = "cuda:0") -> list[str]:
-    return ["eval", "starter", "--model", model, "--limit", str(examples), "--device", device]
+def evaluate(model: str, examples: int, device: str = "cuda:0") -> list[str]:
+    return ["eval", EXAMPLES, "--model", model, "--limit", str(examples), "--device", device]
 
 
 def largest_shift(ours: Verdicts, expected: Verdicts) -> float:
@@ -132,7 +132,7 @@ def check_doctor(harness: Harness) -> str:
 
 def compare_with_cpu(harness: Harness, verdicts: Verdicts, precision: str) -> str:
     """Requires verdicts to be at most twice as far from the CPU's in f32 as those of candle's plain operations."""
-    command = [*starter("mixture", 4, "cpu"), "--precision"]
+    command = [*evaluate("mixture", 4, "cpu"), "--precision"]
     expected = harness.score(*command, "f32")[1]
     shift = largest_shift(verdicts, expected)
     reference_error = largest_shift(harness.score(*command, precision, HEARSAY_KERNELS="candle")[1], expected)
@@ -142,7 +142,7 @@ def compare_with_cpu(harness: Harness, verdicts: Verdicts, precision: str) -> st
 
 
 def check_fallback(harness: Harness) -> str:
-    outcome, verdicts = harness.score(*starter("mixture", 4), STAND_IN_BROKEN="sum_slots")
+    outcome, verdicts = harness.score(*evaluate("mixture", 4), STAND_IN_BROKEN="sum_slots")
     warnings = [line for line in outcome.stderr.splitlines() if "failed their check" in line]
     expect(len(warnings) == 1 and warnings[0].startswith("warning: the experts kernels"), outcome.stderr)
     expect("prefill_64" in outcome.kernels(0) and not outcome.kernels(0) & EXPERT_KERNELS, outcome.kernels(0))
@@ -150,7 +150,7 @@ def check_fallback(harness: Harness) -> str:
 
 
 def check_quantised(harness: Harness) -> str:
-    outcome, verdicts = harness.score(*starter("mixture", 4), "--precision", "q8")
+    outcome, verdicts = harness.score(*evaluate("mixture", 4), "--precision", "q8")
     expect({"get_rows_q8_0", "quantised_experts_128"} <= outcome.kernels(0), outcome.kernels(0))
     return f"with 8-bit weights and experts, {compare_with_cpu(harness, verdicts, 'q8')}"
 
@@ -182,7 +182,7 @@ def step_sizes(outcome: Outcome) -> list[int]:
 
 
 def check_memory(harness: Harness) -> str:
-    command = [*starter("dense", 16), "--no-prefix-reuse"]
+    command = [*evaluate("dense", 16), "--no-prefix-reuse"]
     normal, expected = harness.score(*command)
     short, verdicts = harness.score(*command, STAND_IN_SHORTAGE=f"1 100 {3 << 20}")
     warning = "ran out of memory"
@@ -193,13 +193,13 @@ def check_memory(harness: Harness) -> str:
     full = max(step_sizes(normal))
     expect(sizes[0] <= full // 2 and max(sizes) == full, f"steps of {full} tokens became {sizes}")
 
-    sequential, _ = harness.score(*starter("dense", 1), "--model", "mixture")
+    sequential, _ = harness.score(*evaluate("dense", 1), "--model", "mixture")
     free = {int(event.detail) for event in sequential.events if event.kind == "free memory"}
     expect(free == {CARD_BYTES}, f"a model did not give all its memory back: {free}")
 
     # candle keeps some scratch memory for quantised products, which every later model must use again.
     sequential, _ = harness.score(
-        *starter("dense", 1), "--model", "mixture", "--model", "simulator", "--precision", "q8"
+        *evaluate("dense", 1), "--model", "mixture", "--model", "simulator", "--precision", "q8"
     )
     *_, before_last = (int(event.detail) for event in sequential.events if event.kind == "free memory")
     expect(CARD_BYTES - before_last < 2 * QUANTISED_SCRATCH, f"each quantised model kept memory: {before_last}")
@@ -211,7 +211,7 @@ def check_memory(harness: Harness) -> str:
 
 def check_wrong_card(harness: Harness) -> str:
     def run_with(**variables: str) -> Outcome:
-        return harness.attempt(*starter("dense", 1), "--out", harness.new_path("run"), **variables)
+        return harness.attempt(*evaluate("dense", 1), "--out", harness.new_path("run"), **variables)
 
     # A build for 8.0 runs on later cards, except for candle's quantised kernels, so hearsay only warns in that case.
     is_oldest = harness.capability == 80
@@ -261,7 +261,7 @@ class RealScores:
 
 def score_real_model(harness: Harness, flags: list[str], **variables: str) -> RealScores:
     flags = ["--model", "smollm2-135m", "--kv-tokens", "16384", *flags]
-    outcome, verdicts = harness.score("eval", "starter", "--condition=neutral", "--limit=8", *flags, **variables)
+    outcome, verdicts = harness.score("eval", EXAMPLES, "--condition=neutral", "--limit=8", *flags, **variables)
     expect(("prefill_64" in outcome.kernels(0)) == ("cuda:0" in flags), "the wrong kernels ran")
     lines = harness.succeed("infer", "requests.jsonl", *flags, **variables).stdout.splitlines()
     return RealScores(
@@ -281,7 +281,7 @@ def check_weights(harness: Harness) -> str:
     the model also reads the examples directly, where its log-probabilities differ by far more than rounding explains.
     """
     out = harness.new_path("run")
-    harness.succeed(*starter("dense", 8, "cpu"), "--condition=neutral", "--out", out)
+    harness.succeed(*evaluate("dense", 8, "cpu"), "--condition=neutral", "--out", out)
     chats = map(
         json.loads,
         harness.succeed("export", out, "--format", "sft", "--allow-invalid", "--out", "-").stdout.splitlines(),
