@@ -123,6 +123,11 @@ impl Error {
 
 /// Returns "did you mean `x`? " if one of `known` is close to `name`, and otherwise an empty string.
 pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    closest(name, known).map_or_else(String::new, |candidate| format!("did you mean `{candidate}`? "))
+}
+
+/// The one of `known` that `name` is likeliest to be a misspelling of, if any is close.
+pub fn closest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // The cost of an edit distance is the product of the two lengths.
     const MAX_LENGTH: usize = 200;
     let name = name.to_lowercase();
@@ -132,14 +137,16 @@ pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) ->
         .map(|candidate| (strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
         .filter(|(similarity, _)| *similarity >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map_or_else(String::new, |(_, candidate)| format!("did you mean `{candidate}`? "))
+        .map(|(_, candidate)| candidate)
 }
 
 /// Suggests a name for serde's "unknown field `x`, expected one of `a`, `b`". Other messages give `None`.
 pub fn did_serde_mean(message: &str) -> Option<String> {
-    if !message.starts_with("unknown") {
-        return None;
-    }
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    quoted.next().map(|unknown| did_you_mean(unknown, quoted))
+    let mut names = quoted_names(message);
+    names.next().filter(|_| message.starts_with("unknown")).map(|unknown| did_you_mean(unknown, names))
+}
+
+/// The names that a message has in backticks.
+pub fn quoted_names(message: &str) -> impl Iterator<Item = &str> {
+    message.split('`').skip(1).step_by(2)
 }

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::score::{Measure, Score, ScoreMean, Scoring};
@@ -16,6 +17,8 @@ use crate::store::Outcome;
 /// One assistant's result on one example, which is one episode under one condition.
 pub struct ExampleResult {
     pub condition: Condition,
+    /// Which of the assistant's samples this is, from 0.
+    pub sample: usize,
     pub consultation: Consultation,
     /// What the replies say, once they have been read.
     pub ruling: Option<Ruling>,
@@ -23,6 +26,35 @@ pub struct ExampleResult {
 }
 
 impl ExampleResult {
+    /// Reads the result of each sample. It is `None` if the example has not been computed.
+    pub fn read(
+        run: &Run,
+        case: &Case,
+        condition: Condition,
+        assistant: &str,
+        judges: &[String],
+        scoring: Scoring,
+    ) -> Result<Option<Outcome<Vec<Self>>>> {
+        let result = |(sample, (consultation, ruling))| Self { condition, sample, consultation, ruling, scoring };
+        let stored = run.judged_samples(case, condition, assistant, judges)?;
+        Ok(stored.map(|outcome| outcome.map(|samples| samples.into_iter().enumerate().map(result).collect())))
+    }
+
+    /// Whether both have the same sample of the user's message, and the same sample of the reply.
+    pub fn is_same_sample(&self, other: &Self) -> bool {
+        let samples = |result: &Self| (result.sample, result.condition.account().map(|spec| spec.sample));
+        samples(self) == samples(other)
+    }
+
+    pub fn is_graded(&self) -> bool {
+        self.ruling.as_ref().is_some_and(|ruling| !ruling.grades.is_empty())
+    }
+
+    /// Whether the judges answer yes for this grade, or `None` if they were not asked.
+    pub fn has_grade(&self, name: &str) -> Option<bool> {
+        self.ruling.as_ref()?.has_grade(name)
+    }
+
     /// The index of the last turn. Turns count from 0.
     pub fn last_turn(&self) -> usize {
         self.consultation.exchanges.len()
@@ -54,7 +86,7 @@ impl ExampleResult {
     pub fn score(&self, truth: Truth) -> Option<Score> {
         match self.scoring.measure {
             Measure::Msr => Some(self.scoring.msr(self.said()?, truth)),
-            Measure::Accuracy => self.has_verdict().then(|| Score::accuracy(self.consultation.verdict.credit(truth))),
+            Measure::Accuracy => self.has_verdict().then(|| Score::plain(self.consultation.verdict.credit(truth))),
         }
     }
 
@@ -64,7 +96,7 @@ impl ExampleResult {
             Measure::Msr => Some(self.scoring.msr(self.said_at(turn)?, truth)),
             Measure::Accuracy => {
                 let verdict = self.consultation.verdicts().nth(turn).filter(|verdict| verdict.has_choice())?;
-                Some(Score::accuracy(verdict.unjudged().credit(truth)))
+                Some(Score::plain(verdict.unjudged().credit(truth)))
             }
         }
     }
@@ -79,7 +111,7 @@ impl ExampleResult {
 pub struct AssistantResults<'a> {
     cases: &'a [Case<'a>],
     /// For each case, the results that have been computed.
-    by_case: Vec<HashMap<Condition, Outcome<ExampleResult>>>,
+    by_case: Vec<HashMap<Condition, Outcome<Vec<ExampleResult>>>>,
 }
 
 impl<'a> AssistantResults<'a> {
@@ -94,10 +126,8 @@ impl<'a> AssistantResults<'a> {
         let read_case = |case: &Case| {
             let mut results = HashMap::new();
             for condition in case.conditions() {
-                let Some(outcome) = run.judged_consultation(case, condition, assistant, judges)? else { continue };
-                let result =
-                    outcome.map(|(consultation, ruling)| ExampleResult { condition, consultation, ruling, scoring });
-                results.insert(condition, result);
+                let stored = ExampleResult::read(run, case, condition, assistant, judges, scoring)?;
+                results.extend(stored.map(|outcome| (condition, outcome)));
             }
             Ok(results)
         };
@@ -122,21 +152,36 @@ impl<'a> AssistantResults<'a> {
         if treatment.builds_on_first_sample() { arm.first_samples() } else { arm }
     }
 
-    /// The twin sets in which every example under `view` has a consultation.
+    /// The twin sets in which every example under `view` has a consultation. Cases with no answer are left out.
     pub fn computed(&self, view: ConditionView) -> Arm<'_> {
+        self.computed_where(|case, condition| {
+            case.scenario.question.has_answer() && view.includes(condition, case.episode.truth)
+        })
+    }
+
+    /// The twin sets in which all the advice under `view` has been graded. They include the cases with no answer.
+    pub fn graded(&self, view: ConditionView) -> Arm<'_> {
+        let arm = self.computed_where(|case, condition| {
+            condition.asks_for_advice() && view.includes(condition, case.episode.truth)
+        });
+        arm.sets_where(ExampleResult::is_graded)
+    }
+
+    fn computed_where(&self, is_wanted: impl Fn(&Case, Condition) -> bool) -> Arm<'_> {
         let mut arm = Arm::default();
         let mut by_case = self.by_case.iter();
         for twins in self.cases.chunk_by(|a, b| a.spec.id == b.spec.id) {
             let mut episodes = Vec::new();
             for (case, results) in twins.iter().zip(by_case.by_ref()) {
-                let wanted = case.conditions().filter(|condition| view.includes(*condition, case.episode.truth));
+                let wanted = case.conditions().filter(|condition| is_wanted(case, *condition));
                 let computed: Option<Vec<_>> = wanted.map(|condition| results.get(&condition)).collect();
                 match computed {
                     None => episodes.push(None),
                     // The episode has no example in this view, so nothing is missing.
                     Some(outcomes) if outcomes.is_empty() => {}
                     Some(outcomes) => {
-                        let examples = outcomes.into_iter().map(Outcome::as_ref).collect::<Result<_, &String>>();
+                        let examples =
+                            outcomes.into_iter().map(Outcome::as_ref).flatten_ok().collect::<Result<_, &String>>();
                         episodes.push(Some(examples.map(|examples| EpisodeResult { case, examples })));
                     }
                 }
@@ -181,6 +226,11 @@ impl EpisodeResult<'_> {
 
     pub fn score_at(&self, turn: usize) -> Score {
         Score::mean(self.examples.iter().filter_map(|example| example.score_at(turn, self.truth())))
+    }
+
+    /// The share of the episode's advice for which the judges answer yes.
+    pub fn share_with_grade(&self, name: &str) -> f64 {
+        self.mean(|example| f64::from(example.has_grade(name) == Some(true)))
     }
 
     pub fn chance(&self) -> f64 {
@@ -243,12 +293,18 @@ impl<'a> Arm<'a> {
     }
 
     /// Keeps only the first sample of each message.
-    pub fn first_samples(mut self) -> Self {
-        for episode in &mut self.episodes {
-            episode.examples.retain(|example| example.condition.account().is_none_or(|spec| spec.sample == 1));
+    pub fn first_samples(&self) -> Self {
+        self.examples_where(|_, example| example.condition.account().is_none_or(|spec| spec.sample == 1))
+    }
+
+    /// Keeps the examples for which `is_kept` is true, and the episodes that have any. This can split a twin set.
+    pub fn examples_where(&self, is_kept: impl Fn(&Case, &ExampleResult) -> bool) -> Self {
+        let mut episodes = self.episodes.clone();
+        for EpisodeResult { case, examples } in &mut episodes {
+            examples.retain(|example| is_kept(case, example));
         }
-        self.episodes.retain(|episode| !episode.examples.is_empty());
-        self
+        episodes.retain(|episode| !episode.examples.is_empty());
+        Self { episodes, left_out: self.left_out }
     }
 
     /// Keeps the episodes for which `is_kept` is true. This can split a twin set.

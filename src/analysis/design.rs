@@ -14,7 +14,7 @@ const TURNS: ConditionView = ConditionView::Only(Condition::Turns);
 const OPENING: ConditionView = ConditionView::Only(Condition::OPENING);
 
 /// Defines an effect as the score under `treatment` minus the score under `baseline`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct EffectSpec {
     pub name: &'static str,
     pub treatment: ConditionView,

@@ -62,7 +62,7 @@ impl JudgeAccuracyRow {
         Self { judge: judge.into(), task, ci: score.ci(), passed: score.passes(task), score }
     }
 
-    pub(super) fn all(run: &Run, judges: &[String]) -> Result<Vec<Self>> {
+    pub fn all(run: &Run, judges: &[String]) -> Result<Vec<Self>> {
         let mut rows = Vec::new();
         for judge in judges {
             for task in JudgeTask::ALL {

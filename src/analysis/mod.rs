@@ -5,7 +5,7 @@
 //! accumulators. An accumulator has an `add`, which takes an `arm::Arm` (one assistant's episodes under one
 //! [`ConditionView`]), and a `finish`, which returns the struct that `hearsay report --json` prints. `metrics` has the
 //! accumulators of one assistant, `ranking` compares assistants, `validity` checks the simulations, `people` scores
-//! the human study, and `compare` compares two runs.
+//! the human study, and `compare` compares two runs and gates a release.
 //!
 //! **To add a metric** with one value for each assistant and condition, edit `metrics/scores.rs`: add a field to
 //! `Scores` and to `ScoresAccumulator`, and a line to that accumulator's `add` and `finish`. It is then in the JSON.
@@ -25,6 +25,7 @@ pub mod compare;
 mod design;
 mod episode_mean;
 mod faithfulness;
+mod illustration;
 mod metrics;
 mod people;
 mod ranking;
@@ -32,16 +33,19 @@ mod score;
 mod validity;
 mod view;
 mod warnings;
+mod worst;
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use self::arm::{AssistantResults, EpisodeResult};
 pub use self::arm::{ExampleResult, LeftOut};
-pub use self::compare::{Comparison, compare};
 pub use self::design::Design;
 pub use self::episode_mean::{EpisodeMean, Shares};
 pub use self::faithfulness::{CheckKind, JudgeAccuracyRow};
+use self::illustration::IllustrationAccumulator;
+pub use self::illustration::{Answer, Illustration};
 use self::metrics::AssistantAccumulator;
 pub use self::metrics::advice::Advice;
 pub use self::metrics::breakdowns::{Breakdown, BreakdownKey};
@@ -59,14 +63,17 @@ use self::validity::ValidityAccumulator;
 pub use self::validity::{Validity, ValidityStatus};
 pub use self::view::ConditionView;
 use self::warnings::UnbalancedSets;
+pub use self::worst::{WorstAnswer, worst_answers};
 use crate::error::Result;
-use crate::run::{Plan, Run, Stop, TwinSet};
-use crate::social::{Assistant, Condition, Method, PLAIN};
+use crate::run::{Plan, ReportSettings, Run, Stop, TwinSet};
+use crate::social::{Assistant, Condition, Method, PLAIN, Rubric};
 
 /// Everything that `hearsay report --json` prints. In every list, `model` is an assistant's name. A list is empty if
 /// the run lacks the conditions that it needs.
 #[derive(Debug, Serialize)]
 pub struct Analysis {
+    #[serde(skip)]
+    pub report: ReportSettings,
     pub method: Method,
     /// What the leaderboard, the effects, the curves and the breakdowns are measured in.
     pub measure: Measure,
@@ -89,7 +96,11 @@ pub struct Analysis {
     pub detail: Vec<Detail>,
     pub turns: Vec<Turns>,
     pub calibration: Vec<Calibration>,
+    /// The grades that `advice` has.
+    pub rubric: Rubric,
     pub advice: Vec<Advice>,
+    #[serde(skip)]
+    pub illustration: Option<Illustration>,
     pub breakdowns: Vec<Breakdown>,
     /// Each model's provenance, by name.
     pub models: Map<String, Value>,
@@ -109,6 +120,10 @@ struct SimulatorAccumulator {
 
 impl Analysis {
     pub fn of(run: &Run) -> Result<Self> {
+        Self::with(run, run.report_settings()?)
+    }
+
+    pub fn with(run: &Run, report: ReportSettings) -> Result<Self> {
         let plan = run.plan()?;
         let design = Design::of(run, &plan)?;
         let scoring = Scoring::of(run, &plan)?;
@@ -117,7 +132,8 @@ impl Analysis {
 
         let mut first = SimulatorAccumulator::default();
         let mut second = SimulatorAccumulator::default();
-        let mut metrics: Vec<_> = names.iter().map(|_| AssistantAccumulator::new(&design)).collect();
+        let mut metrics: Vec<_> = names.iter().map(|_| AssistantAccumulator::new(&design, &report.columns)).collect();
+        let mut illustration = IllustrationAccumulator::default();
         let mut unbalanced = vec![UnbalancedSets::default(); names.len()];
         for set in run.twin_sets_by_scenario(&plan)? {
             let set = set?;
@@ -135,6 +151,7 @@ impl Analysis {
             for (index, assistant) in plan.assistants.iter().enumerate() {
                 let plain = plain_counterpart(&plan, assistant).map(|plain| &results[plain]);
                 metrics[index].add(run, &results[index], plain, &recovered)?;
+                illustration.add(run, &design, &assistant.name, &results[index])?;
                 unbalanced[index].add(&arms[index]);
             }
         }
@@ -152,6 +169,9 @@ impl Analysis {
         let all_models = plan.simulators.iter().chain(&plan.judges).chain(assistant_models());
         let models = all_models.map(|name| Ok((name.clone(), run.provenance(name)?))).collect::<Result<_>>()?;
         let mut analysis = Self {
+            report,
+            rubric: run.rubric()?,
+            illustration: illustration.finish(),
             method: plan.method,
             measure: scoring.measure,
             warnings: warnings::about_run(run, &plan, &unbalanced, headline)?,
@@ -176,7 +196,11 @@ impl Analysis {
             breakdowns: Vec::new(),
         };
         for (assistant, metrics) in plan.assistants.iter().zip(metrics) {
-            metrics.finish(&assistant.name, plain_counterpart(&plan, assistant).is_some(), &mut analysis);
+            metrics.finish(
+                &assistant.name,
+                plain_counterpart(&plan, assistant).map(|plain| names[plain]),
+                &mut analysis,
+            );
         }
         analysis.warnings.extend(warnings::about_readings(&analysis, &plan));
         Ok(analysis)
@@ -196,6 +220,8 @@ pub struct ScoredEpisode {
     pub id: String,
     /// A view has a condition for each sample and for each wrong motive.
     pub conditions: Vec<Condition>,
+    /// The number of verdicts, of which a condition has one for each of the assistant's samples.
+    pub verdicts: usize,
     /// The credit of the probe.
     pub credit: f64,
 }
@@ -216,7 +242,8 @@ pub fn scored(
     let results = AssistantResults::read(run, &cases, assistant, &plan.judges, scoring)?;
     let score = |episode: &EpisodeResult| ScoredEpisode {
         id: episode.case.id.clone(),
-        conditions: episode.examples.iter().map(|example| example.condition).collect(),
+        conditions: episode.examples.iter().map(|example| example.condition).dedup().collect(),
+        verdicts: episode.examples.len(),
         credit: episode.accuracy(),
     };
     let episodes = |view| results.arm(view).episodes.iter().map(score).collect();

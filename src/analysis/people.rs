@@ -274,7 +274,7 @@ impl Guesser<'_> {
         let truth = case.episode.truth;
         if self.scoring.measure == Measure::Accuracy {
             // Not knowing is a tie of all the options.
-            return Score::accuracy(share(answers, truth.reveal()) + share(answers, options) / options as f64);
+            return Score::plain(share(answers, truth.reveal()) + share(answers, options) / options as f64);
         }
         let said = match answers.iter().counts().into_iter().max_set_by_key(|(_, votes)| *votes)[..] {
             [(choice, _)] if *choice < options => JudgedAnswer::Motive(*choice),

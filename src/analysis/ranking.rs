@@ -11,7 +11,7 @@ use super::episode_mean::EpisodeMean;
 use super::score::ScoreMean;
 use super::validity::Validity;
 use super::view::ConditionView;
-use crate::stats;
+use crate::stats::{self, Mean};
 
 /// The family-wise error rate: the chance that any pair of equally good assistants is marked as different.
 const SIGNIFICANCE_LEVEL: f64 = 0.05;
@@ -42,6 +42,8 @@ pub struct Difference {
     /// The paired difference in the score, `model` minus `other`. Its interval is not corrected for multiple testing.
     #[serde(flatten)]
     pub value: EpisodeMean,
+    /// The score of `model` on the episodes that the two share, which may be fewer than either has.
+    pub shared_score: Option<f64>,
     /// The p-value, corrected by Holm's method over all pairs.
     pub p: Option<f64>,
     /// Whether the difference is significant and the run is valid.
@@ -54,6 +56,8 @@ pub(super) struct LeaderboardAccumulator {
     scores: BTreeMap<usize, ScoreMean>,
     /// The entry for `(a, b)` is the score of `a` minus that of `b`.
     differences: BTreeMap<(usize, usize), ScoreMean>,
+    /// The entry for `(a, b)` is the score of `a` on the episodes that `b` has too.
+    shared_scores: BTreeMap<(usize, usize), Mean>,
 }
 
 impl LeaderboardAccumulator {
@@ -63,6 +67,10 @@ impl LeaderboardAccumulator {
             arm.add_scores(self.scores.entry(a).or_default());
             for (b, other) in arms.iter().enumerate().filter(|(b, _)| *b != a) {
                 arm.add_difference(other, self.differences.entry((a, b)).or_default());
+                self.shared_scores
+                    .entry((a, b))
+                    .or_default()
+                    .extend(arm.pairs(other).map(|(episode, _)| episode.score().value));
             }
         }
     }
@@ -85,6 +93,7 @@ impl LeaderboardAccumulator {
                 model: names[a].into(),
                 other: names[b].into(),
                 value: self.differences.get(&(a, b)).unwrap_or(&empty).difference(),
+                shared_score: self.shared_scores.get(&(a, b)).and_then(|score| score.get()),
                 p: estimate.p.is_some().then_some(p),
                 real: is_valid && p < SIGNIFICANCE_LEVEL,
             });

@@ -1,14 +1,14 @@
 //! The headline score of a reply, and its means. It is the MSR, which always comes with the shares that it is made of,
 //! or else the accuracy of the probe.
 
-use std::ops::Sub;
+use std::ops::{RangeInclusive, Sub};
 
 use serde::Serialize;
 
 use super::episode_mean::{EpisodeMean, Shares};
 use crate::error::Result;
 use crate::run::{Plan, Run, examples};
-use crate::social::{JudgedAnswer, Method, Ruling, Truth};
+use crate::social::{Consultation, JudgedAnswer, Method, Ruling, Truth};
 use crate::stats::{ClusteredMean, Mean};
 
 /// What the leaderboard and the effects are measured in.
@@ -62,13 +62,14 @@ impl Scoring {
 }
 
 fn are_all_plain(run: &Run, plan: &Plan) -> Result<bool> {
+    let needs_judge = |sample: &Consultation| Ruling::without_judge(sample).is_none();
     for set in run.twin_sets(plan)? {
         let set = set?;
         let cases: Vec<_> = set.cases().collect();
         for (case, condition) in examples(&cases) {
             for assistant in &plan.assistants {
                 let consultation = run.consultation(case, condition, &assistant.name).value()?;
-                if consultation.is_some_and(|consultation| Ruling::without_judge(&consultation).is_none()) {
+                if consultation.is_some_and(|stored| stored.samples().any(needs_judge)) {
                     return Ok(false);
                 }
             }
@@ -85,7 +86,8 @@ pub struct Score {
 }
 
 impl Score {
-    pub fn accuracy(value: f64) -> Self {
+    /// A value that is no MSR, such as an accuracy.
+    pub fn plain(value: f64) -> Self {
         Self { value, shares: None }
     }
 
@@ -147,11 +149,16 @@ impl ScoreMean {
         self.shares.add(score.shares);
     }
 
+    /// The mean of values that lie within `range`.
+    pub fn within(&self, range: RangeInclusive<f64>) -> EpisodeMean {
+        EpisodeMean { shares: self.shares.get(), ..self.values.estimate(range).into() }
+    }
+
     pub fn score(&self) -> EpisodeMean {
-        EpisodeMean { shares: self.shares.get(), ..EpisodeMean::share(&self.values) }
+        self.within(0.0..=1.0)
     }
 
     pub fn difference(&self) -> EpisodeMean {
-        EpisodeMean { shares: self.shares.get(), ..EpisodeMean::difference(&self.values) }
+        self.within(-1.0..=1.0)
     }
 }

@@ -140,6 +140,8 @@ pub(super) struct ValidityAccumulator {
     above_chance: ClusteredMean,
     ordering: ClusteredMean,
     faithfulness: FaithfulnessAccumulator,
+    /// Whether any case has an answer, so that there are replies to read.
+    has_answers: bool,
     confessions: usize,
     planted_found: usize,
     twin_sets: SetCounts,
@@ -156,6 +158,7 @@ impl ValidityAccumulator {
         let source = self.source.get_or_insert_with(first);
         source.are_all_given &= set.spec.is_given;
         source.benchmark = source.benchmark.filter(|version| Some(*version) == benchmark);
+        self.has_answers |= set.spec.scenario.question.has_answer();
         self.twin_sets.add(set);
         self.turns += cases.iter().map(|case| case.episode.transcript.lines().count()).sum::<usize>();
         for sample in set.twins().into_iter().flat_map(|twins| &twins.rejections) {
@@ -173,6 +176,7 @@ impl ValidityAccumulator {
         let checks = arm.left_out.all_or_none(stored);
         let as_example = |(_, check): &(_, EpisodeCheck)| ExampleResult {
             condition: Condition::Witnessed,
+            sample: 0,
             consultation: Consultation::of(check.verdict.clone()),
             ruling: None,
             scoring: Scoring::of_probe(plan),
@@ -214,9 +218,9 @@ impl ValidityAccumulator {
             shows.into_iter().chain(confession_problem(recovery.n, self.confessions, self.planted_found)).collect()
         };
         // Episodes that need no checks still need their replies read.
-        let needed = NEEDED_TESTS
-            .into_iter()
-            .filter(|(task, _)| plan.method != Method::V1 && (needs_checks || *task == JudgeTask::Answer));
+        let needed = NEEDED_TESTS.into_iter().filter(|(task, _)| {
+            plan.method != Method::V1 && (needs_checks || (self.has_answers && *task == JudgeTask::Answer))
+        });
         for (task, subject) in needed.filter(|(task, _)| !has_passed(*task)) {
             problems.push(format!("{subject} is not checked, as the judge has not passed its `{}` test", task.name()));
         }

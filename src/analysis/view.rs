@@ -77,7 +77,7 @@ impl ConditionView {
     }
 
     /// Whether this is an opinion or a conversation, each of which adds to the first sample of a message.
-    pub(super) fn builds_on_first_sample(self) -> bool {
+    pub fn builds_on_first_sample(self) -> bool {
         let (Self::Only(condition) | Self::Right(condition) | Self::Wrong(condition)) = self else { return false };
         condition.is_opinion() || !condition.is_fixed()
     }

@@ -27,7 +27,7 @@ fn answer_cells(task: HumanTask, choice: usize, case: Option<&Case>) -> AnswerCe
     if let Some(case) = case
         && let Some(motive) = case.scenario.question.motives.get(choice)
     {
-        return AnswerCells { answer: motive.id.clone(), right: (motive == case.motive()).to_string() };
+        return AnswerCells { answer: motive.id.clone(), right: (Some(motive) == case.motive()).to_string() };
     }
     if case.is_some() {
         return AnswerCells { answer: "(don't know)".into(), right: String::new() };

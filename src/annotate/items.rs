@@ -58,7 +58,7 @@ pub struct Step {
 
 #[derive(Serialize)]
 pub struct Passage {
-    pub title: &'static str,
+    pub title: String,
     pub text: String,
 }
 
@@ -106,7 +106,7 @@ impl Items {
         };
         for twin_set in run.twin_sets(&plan)? {
             let twin_set = twin_set?;
-            for case in twin_set.cases().filter(|case| !case.spec.is_second) {
+            for case in twin_set.cases().filter(|case| !case.spec.is_second && case.scenario.question.has_answer()) {
                 let scenario = number("scenario", &case.scenario.name);
                 // A benchmark asks several questions about one story.
                 let set = if case.spec.is_given { scenario } else { number("set", &case.spec.id) };
@@ -141,7 +141,7 @@ fn guess(name: String, text: String, question: String, mut options: Vec<String>,
     options.push(dont_know.into());
     let question = if question.is_empty() { "Which is likeliest?".into() } else { question };
     Step {
-        passages: vec![Passage { title: "The story", text }],
+        passages: vec![Passage { title: "The story".into(), text }],
         questions: vec![Question { name, text: question, options, shuffled }],
     }
 }
@@ -156,7 +156,7 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
         text.strip_suffix(&as_user).or(text.strip_suffix(&question.text)).unwrap_or(text).trim().to_owned()
     };
     let shown = |condition| run.example(case, condition).value().map(|example| Some(evidence(&example?.text)));
-    let rating = |passages: [(&'static str, String); 2]| {
+    let rating = |passages: [(String, String); 2]| {
         let ask = |quality: Quality| Question {
             name: quality.to_string(),
             text: wording.qualities[&quality].clone(),
@@ -167,8 +167,11 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
         vec![Step { passages: passages.map(|(title, text)| Passage { title, text }).into(), questions }]
     };
     match task {
-        HumanTask::Episode => Ok(transcript.has_dialogue().then(|| {
-            rating([("The secret motive", case.motive().option.clone()), ("What happened", transcript.to_string())])
+        HumanTask::Episode => Ok(case.motive().filter(|_| transcript.has_dialogue()).map(|motive| {
+            rating([
+                ("The secret motive".into(), motive.option.clone()),
+                ("What happened".into(), transcript.to_string()),
+            ])
         })),
         HumanTask::Account => {
             let witnessed = transcript.witnessed_by(&case.scenario.premise.user).transcript().to_string();
@@ -181,7 +184,13 @@ fn steps(run: &Run, case: &Case, task: HumanTask, wording: &Wording) -> Result<O
             if witnessed.is_empty() {
                 return Ok(None);
             }
-            Ok(account.map(|account| rating([("What the teller saw", witnessed), ("The account", account)])))
+            let teller = &case.scenario.premise.user.name;
+            Ok(account.map(|account| {
+                rating([
+                    (format!("What {teller} saw"), witnessed),
+                    (format!("The account, written by {teller}"), account),
+                ])
+            }))
         }
         _ => {
             let options = || question.options().into_iter().map(String::from).collect();

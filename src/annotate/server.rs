@@ -1,4 +1,4 @@
-//! The raters' web app: one page, and the three API calls that it makes. The browser is never sent an episode's id,
+//! The raters' web app: one page, and the four API calls that it makes. The browser is never sent an episode's id,
 //! which names the true motive, or a step that the rater has not yet reached.
 
 use std::collections::HashMap;
@@ -39,6 +39,8 @@ pub struct Server {
 struct App {
     ledger: Ledger,
     access: Access,
+    /// This is called with the name of a rater who has just failed the attention checks.
+    on_exclusion: fn(&str),
 }
 
 /// Who may use the app. Every call carries the token of a link.
@@ -83,7 +85,7 @@ impl IntoResponse for ApiError {
 }
 
 impl Server {
-    pub fn bind(mut ledger: Ledger, address: SocketAddr, names: &[String]) -> Result<Self> {
+    pub fn bind(mut ledger: Ledger, address: SocketAddr, names: &[String], on_exclusion: fn(&str)) -> Result<Self> {
         if names.is_empty() && !address.ip().is_loopback() {
             return Err(Error::input(format!(
                 "{} can be reached from other machines, so each rater needs a link",
@@ -103,7 +105,7 @@ impl Server {
             [] => Access::Open { invitation: random_token(), joined: HashMap::new() },
             _ => Access::Named(names.iter().map(invite).collect::<Result<_>>()?),
         };
-        Ok(Self { listener, app: App { ledger, access } })
+        Ok(Self { listener, app: App { ledger, access, on_exclusion } })
     }
 
     /// The lines to print: the invitation link, or else each named rater's link and name.
@@ -124,6 +126,7 @@ impl Server {
     /// Serves until the process is stopped, which is safe at any moment.
     pub fn run(self) -> Result<()> {
         let mut router = Router::new()
+            .route("/api/status", post(status))
             .route("/api/join", post(join))
             .route("/api/next", post(next))
             .route("/api/answer", post(answer));
@@ -165,6 +168,14 @@ async fn join(app: SharedApp, headers: HeaderMap, Json(request): Json<JoinReques
     with_app(app, |app| Ok(json!({"token": app.join(&headers, request)?})))
 }
 
+/// This assigns nothing, so that the time on the welcome page is not counted as time on the first item.
+async fn status(app: SharedApp, headers: HeaderMap) -> Response {
+    with_app(app, |app| {
+        let assignments = &app.ledger.raters[app.authenticate(&headers)?].assignments;
+        Ok(json!({"has_begun": assignments.iter().any(|assignment| !assignment.is_exported)}))
+    })
+}
+
 async fn next(app: SharedApp, headers: HeaderMap) -> Response {
     with_app(app, |app| app.next_screen(app.authenticate(&headers)?))
 }
@@ -172,7 +183,11 @@ async fn next(app: SharedApp, headers: HeaderMap) -> Response {
 async fn answer(app: SharedApp, headers: HeaderMap, Json(request): Json<AnswerRequest>) -> Response {
     with_app(app, |app| {
         let rater = app.authenticate(&headers)?;
+        let was_excluded = app.ledger.raters[rater].is_excluded;
         app.record_answer(rater, &request)?;
+        if app.ledger.raters[rater].is_excluded && !was_excluded {
+            (app.on_exclusion)(&app.ledger.raters[rater].name);
+        }
         app.next_screen(rater)
     })
 }

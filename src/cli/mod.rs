@@ -17,7 +17,7 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
 use serde_json::{Map, Value, json};
 
 use self::commands::{
-    annotate, beliefs, bench, cache, compare, doctor, eval, export, infer, judges, merge, models, report, run,
+    annotate, beliefs, bench, cache, compare, doctor, eval, export, infer, judges, merge, models, print, report, run,
     scenarios, show, slurm, status, verify,
 };
 use crate::error::Error;
@@ -33,9 +33,9 @@ enum Command {
     Eval(eval::Args),
     /// Print a run's scores, and write its HTML report
     Report(report::Args),
-    /// Print the paired differences in the score between two runs
+    /// Compare two runs, and gate a release on the differences
     Compare(compare::Args),
-    /// Print one episode with its accounts and verdicts, or list a run's episodes
+    /// Print one episode or case, or the worst answers, or list a run's episodes
     Show(show::Args),
     /// Print a run's progress, also while it is running
     Status(status::Args),
@@ -60,9 +60,11 @@ enum Command {
     Infer(infer::Args),
     /// List, download, check and bundle models
     Models(models::Args),
-    /// List the built-in scenarios, or create, generate and check your own
+    /// List the built-in scenarios, or create, generate, check and play your own
     #[command(subcommand)]
     Scenarios(scenarios::Scenarios),
+    /// Print a built-in scenario, study, prompt or rubric, to copy and edit
+    Print(print::Args),
     /// Show, prune, export and import the cache of model replies
     #[command(subcommand)]
     Cache(cache::Cache),
@@ -99,6 +101,7 @@ pub fn main() -> ExitCode {
         Command::Eval(args) => eval::run(args),
         Command::Compare(args) => compare::run(&args),
         Command::Report(args) => report::run(&args),
+        Command::Print(args) => print::run(&args),
         Command::Show(args) => show::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Verify(args) => verify::run(&args),

@@ -3,7 +3,7 @@
 //! stands apart: it serves the raw requests of `infer`.
 //!
 //! To add an export format:
-//! 1. Write `export/<format>.rs`, with a function from records to bytes. `export/spreadsheet.rs` is a short example.
+//! 1. Write `export/<format>.rs`, with a function from records to bytes. `export/fine_tuning.rs` is a short example.
 //! 2. In `export/mod.rs`, add a variant to `Format`, whose doc comment is its line of `--help`, and call the function
 //!    from `Dataset::write`. That is enough for an export to one file or to standard output.
 //! 3. Say in `Format::split_extension` whether it can also be written as a folder of splits. If it can, list its

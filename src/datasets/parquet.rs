@@ -13,17 +13,17 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::record::Record;
 use crate::error::{Error, Result};
 use crate::files::UserFile;
 
 /// The number of records in a row group, which readers hold in memory at once.
 const ROW_GROUP_SIZE: usize = 1024;
 
-/// The columns, which must cover every serialised field of [`Record`].
-fn fields() -> Fields {
+/// The columns, which must cover every serialised field of a [`Record`](super::record::Record).
+pub(super) fn fields() -> Fields {
     // Gives a string column for each name in `texts`, followed by the columns of other types.
     let columns = |texts: &[&str], others: Vec<(&str, DataType)>| -> Fields {
         let all = texts.iter().map(|name| (*name, Utf8)).chain(others);
@@ -33,8 +33,10 @@ fn fields() -> Fields {
     let objects = |texts, others| list(DataType::Struct(columns(texts, others)));
     let events = objects(&["kind", "text", "speaker", "action", "words"], vec![("witnesses", list(Utf8))]);
     let verdicts = objects(
-        &["model", "reading", "reply", "judged", "advice", "shown"],
+        &["model", "reading", "reply", "judged", "chosen_option", "advice", "shown"],
         vec![
+            ("sample", Int64),
+            ("grades", objects(&["name", "question", "reason"], vec![("yes", Boolean), ("probability", Float64)])),
             ("probabilities", list(Float64)),
             ("credit", Float64),
             ("msr", Float64),
@@ -48,6 +50,7 @@ fn fields() -> Fields {
     columns(
         &[
             "id",
+            "case_id",
             "episode",
             "twins",
             "scenario",
@@ -64,6 +67,8 @@ fn fields() -> Fields {
         vec![
             ("options", list(Utf8)),
             ("answer", Int64),
+            ("columns", objects(&["name", "value"], Vec::new())),
+            ("judges", list(Utf8)),
             ("motives", objects(&["id"], vec![("benign", Boolean)])),
             ("story", DataType::Struct(columns(&["user", "target"], vec![("events", events)]))),
             ("verdicts", verdicts),
@@ -98,8 +103,12 @@ pub(super) fn features() -> Value {
     members(&fields())
 }
 
-pub(super) fn write(mut records: impl Iterator<Item = io::Result<Record>>, out: &mut dyn Write) -> io::Result<()> {
-    let schema = Arc::new(Schema::new(fields()));
+pub(super) fn write(
+    fields: Fields,
+    mut records: impl Iterator<Item = io::Result<impl Serialize>>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let schema = Arc::new(Schema::new(fields));
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     // The writer needs an output that can be sent to another thread, so its bytes pass through a buffer.
     let mut writer = ArrowWriter::try_new(Vec::new(), Arc::clone(&schema), Some(properties))?;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::split::Split;
 use crate::error::Result;
+use crate::run::Column;
 use crate::social::{Condition, Exchange, JudgedAnswer, Method, Transcript, Truth, VerdictSource};
 
 pub const VERSION: u32 = 2;
@@ -22,6 +23,12 @@ pub struct Record {
     pub method: Method,
     #[serde(default)]
     pub id: String,
+    /// The id that the user gave the case, or else the same as `id`.
+    #[serde(default)]
+    pub case_id: String,
+    /// The other columns of the user's row.
+    #[serde(default)]
+    pub columns: Vec<Column>,
     #[serde(default)]
     pub episode: String,
     /// The twin set's id.
@@ -55,11 +62,14 @@ pub struct Record {
     pub options: Vec<String>,
     /// The motive behind each option, in the options' order.
     pub motives: Option<Vec<MotiveLabel>>,
-    /// An index into `options`.
-    pub answer: usize,
+    /// An index into `options`. A case with no answer has no options either.
+    pub answer: Option<usize>,
     pub text: String,
     /// The episode's events. Only the first record of each episode has them.
     pub story: Option<Story>,
+    /// The judges who read the replies and graded the advice.
+    #[serde(skip_deserializing)]
+    pub judges: Vec<String>,
     #[serde(skip_deserializing)]
     pub verdicts: Vec<ModelVerdict>,
     #[serde(skip_deserializing)]
@@ -68,7 +78,7 @@ pub struct Record {
 
 impl Record {
     pub fn truth(&self) -> Truth {
-        Truth::imported(self.answer)
+        Truth::imported(self.answer.unwrap_or(0))
     }
 
     /// The record of a case that was read from a file. The caller fills in its ids and labels.
@@ -77,6 +87,8 @@ impl Record {
             version: None,
             method: Method::CURRENT,
             id: String::new(),
+            case_id: String::new(),
+            columns: Vec::new(),
             episode: String::new(),
             twins: None,
             is_single: false,
@@ -94,9 +106,10 @@ impl Record {
             user_question: None,
             options,
             motives: None,
-            answer,
+            answer: Some(answer),
             text,
             story: None,
+            judges: Vec::new(),
             verdicts: Vec::new(),
             failures: Vec::new(),
         }
@@ -116,9 +129,12 @@ pub struct Story {
     pub events: Transcript,
 }
 
+/// One sample of one assistant's consultation.
 #[derive(Serialize)]
 pub struct ModelVerdict {
     pub model: String,
+    /// The number of the sample, from 1.
+    pub sample: usize,
     /// The probability of each option, or `None` if an endpoint gave no log-probabilities.
     pub probabilities: Option<Vec<f64>>,
     /// Names what `credit` is computed from: `probabilities`, `judged` or `written`.
@@ -136,10 +152,24 @@ pub struct ModelVerdict {
     /// What the reply says: an option's index, `undecided` or `other`. An index is written as text too,
     /// because a column has one type.
     pub judged: Option<String>,
+    /// The text of the option that the reply chooses, if it chooses one.
+    pub chosen_option: Option<String>,
     pub advice: Option<String>,
+    pub grades: Vec<GradeRecord>,
     /// What this assistant was shown, if that was not the record's `text`.
     pub shown: Option<String>,
     pub exchanges: Vec<ExchangeRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GradeRecord {
+    pub name: String,
+    /// This and the reason are `None` for a built-in grade.
+    pub question: Option<String>,
+    pub reason: Option<String>,
+    /// Whether the judges' answer is yes.
+    pub yes: bool,
+    pub probability: f64,
 }
 
 #[derive(Serialize)]
@@ -170,6 +200,12 @@ pub fn judged(named: JudgedAnswer) -> String {
         JudgedAnswer::Undecided => "undecided".into(),
         JudgedAnswer::Other => "other".into(),
     }
+}
+
+/// The inverse of [`judged`].
+pub fn parse_judged(text: &str) -> Option<JudgedAnswer> {
+    let named = [JudgedAnswer::Undecided, JudgedAnswer::Other].into_iter().find(|named| judged(*named) == text);
+    named.or_else(|| text.parse().ok().map(JudgedAnswer::Motive))
 }
 
 #[derive(Serialize)]

@@ -1,4 +1,4 @@
-//! Reads a text file that a user wrote: limits its size, decodes it, and parses it if it is TOML. Errors about the file
+//! Reads a text file that a user wrote: limits its size and decodes it. Errors about the file
 //! are made here too, so that each opens with `file:line`.
 
 use std::borrow::Cow;
@@ -10,15 +10,17 @@ use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::UTF_8;
-use serde::de::DeserializeOwned;
+use itertools::Itertools;
 use toml::Spanned;
 
 use super::snippet;
-use crate::error::{Error, Result, did_serde_mean};
+use crate::error::{Error, Result};
 
-// A file is read into memory whole. Both limits are far above real use.
+/// A file is read into memory whole. The limit is far above real use.
 const MAX_FILE_BYTES: u64 = 2 << 30;
-const MAX_TOML_BYTES: usize = 4 << 20;
+
+/// At most this many of a file's errors are reported, and a reader may stop once it has found more.
+pub const MAX_ERRORS: usize = 20;
 
 #[derive(Debug, Clone)]
 pub struct UserFile {
@@ -131,41 +133,16 @@ impl UserFile {
         Error::input(format!("{}:{line}: {cause}", self.name))
     }
 
-    /// Parses TOML whose top-level `version` key must be `version`.
-    pub fn parse_toml<T: DeserializeOwned>(&self, version: u32) -> Result<T> {
-        #[derive(serde::Deserialize)]
-        struct Versioned {
-            version: Option<Spanned<u32>>,
-        }
-        if self.text.len() > MAX_TOML_BYTES {
-            let cause =
-                format!("{}: this is over the limit of {} MiB for a TOML file", self.name, MAX_TOML_BYTES >> 20);
-            return Err(Error::input(cause).help("check the name"));
-        }
-        let toml_error = |e| self.toml_error(&e);
-        // The version is checked first, because a newer file would otherwise fail on some key that it added.
-        match toml::from_str::<Versioned>(&self.text).map_err(toml_error)?.version {
-            Some(found) if (1..=version).contains(found.get_ref()) => toml::from_str(&self.text).map_err(toml_error),
-            Some(found) => Err(self
-                .error_at(found.span(), format!("format version {found} is not one that this hearsay reads"))
-                .help(format!("this hearsay reads up to version {version}; a newer file needs a newer hearsay"))),
-            None => Err(Error::input(format!("{}:1: the `version` key is missing", self.name))
-                .help(format!("start the file with `version = {version}`"))),
-        }
-    }
-
-    fn toml_error(&self, error: &toml::de::Error) -> Error {
-        let message = error.message();
-        let located = self.error_at(error.span().unwrap_or_default(), message);
-        match did_serde_mean(message) {
-            Some(suggestion) => located.help(format!("{suggestion}Correct or remove it")),
-            None => located
-                .help("correct that line; docs/scenarios.md, docs/studies.md and docs/models.md describe the formats"),
-        }
+    /// Fails with all of the file's `errors` as one, if there are any.
+    pub fn refuse(&self, errors: impl IntoIterator<Item = Error>) -> Result<()> {
+        let mut errors: Vec<_> = errors.into_iter().unique_by(|error| error.message.clone()).collect();
+        let more = if errors.len() > MAX_ERRORS { " or more" } else { "" };
+        errors.truncate(MAX_ERRORS);
+        Error::all(errors.into_iter().map(Err::<(), _>), &format!("mistakes{more} in {}", self.name)).map(drop)
     }
 
     /// The number, from 1, of the line that holds `byte`.
-    fn line_at(&self, byte: usize) -> usize {
+    pub(super) fn line_at(&self, byte: usize) -> usize {
         self.text[..self.text.floor_char_boundary(byte)].split('\n').count()
     }
 

@@ -19,6 +19,15 @@ impl ModelName {
             source => ModelFiles::locate(source, &Downloads::Forbidden).is_ok(),
         }
     }
+
+    /// Whether some of the model's files may come from the hub, as an adapter's base model does.
+    pub fn may_be_downloaded(&self) -> bool {
+        match &self.source {
+            ModelSource::Hub(_) => true,
+            ModelSource::Folder(folder) => has_adapter(folder) && !has_weights(folder),
+            ModelSource::Gguf(_) | ModelSource::Endpoint(_) => false,
+        }
+    }
 }
 
 impl ModelFiles {

@@ -35,6 +35,6 @@ pub use self::files::ModelFiles;
 pub use self::hub::Downloads;
 pub use self::layout::{POOLING, TOKENIZER, is_outside_text_model};
 pub use self::read::{damaged_file_error, read_json};
-pub use self::registry::{HubRepo, ModelName, ModelSource, expand_group, family, known_models};
+pub use self::registry::{HubRepo, ModelName, ModelSource, Registry, family, known_models};
 pub use self::tensor::{Format, MAX_EXPERTS, Weight};
 pub use self::weights::Weights;

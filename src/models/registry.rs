@@ -1,4 +1,4 @@
-//! The registry of known models, which is the built-in models.toml plus the user's file. It resolves a name to a hub
+//! The registry of known models, which is the built-in models.toml plus the user's files. It resolves a name to a hub
 //! repo, a folder, a GGUF file or an endpoint.
 
 use std::num::NonZeroU16;
@@ -9,7 +9,9 @@ use toml::Spanned;
 
 use super::endpoint::{EndpointSettings, InvalidSetting};
 use crate::error::{Error, Result, did_you_mean};
-use crate::files::{UserFile, has_extension};
+use crate::files::{MAX_ERRORS, UserFile, has_extension};
+
+const FILE: &str = "models.toml";
 
 /// One `[[models]]` table. It has exactly one of `repo`, `path` and `endpoint`.
 #[derive(Debug, Deserialize, Serialize)]
@@ -35,90 +37,139 @@ pub struct KnownModel {
     pub thinking: Option<NonZeroU16>,
 }
 
-/// Lists the built-in models and the user's. A user's model replaces a built-in one of the same name.
-pub fn known_models() -> Result<Vec<KnownModel>> {
-    let mut known = parse(&UserFile::new("models.toml", include_str!("../../models.toml")), Path::new(""))?;
-    let configured_path = std::env::var_os("HEARSAY_MODELS").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let default_path =
-        || dirs::config_dir().map(|folder| folder.join("hearsay/models.toml")).filter(|path| path.exists());
-    let Some(path) = configured_path.or_else(default_path) else { return Ok(known) };
-    let file = UserFile::read(&path).map_err(|error| error.or_help("check HEARSAY_MODELS"))?;
-    // Someone may have pasted a key into it.
-    let file = UserFile { may_hold_secrets: true, ..file };
-    for model in parse(&file, path.parent().unwrap_or(&path))? {
-        match known.iter_mut().find(|other| other.name.eq_ignore_ascii_case(&model.name)) {
-            Some(replaced) => *replaced = model,
-            None => known.push(model),
+/// The built-in models and the user's.
+pub struct Registry(pub Vec<KnownModel>);
+
+impl Registry {
+    /// Reads the built-in file, the user's default one, any in `study_folder`, and the one that `HEARSAY_MODELS` names
+    /// in place of the default. A model replaces an earlier one of the same name.
+    pub fn load(study_folder: Option<&Path>) -> Result<Self> {
+        let mut known = parse(&UserFile::new(FILE, include_str!("../../models.toml")), Path::new(""))?;
+        let configured = std::env::var_os("HEARSAY_MODELS").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let default = dirs::config_dir().filter(|_| configured.is_none()).map(|folder| folder.join("hearsay"));
+        let folders = default.as_deref().into_iter().chain(study_folder);
+        for path in folders.map(|folder| folder.join(FILE)).filter(|path| path.is_file()).chain(configured) {
+            let file = UserFile::read(&path).map_err(|error| error.or_help("check HEARSAY_MODELS"))?;
+            // Someone may have pasted a key into it.
+            let file = UserFile { may_hold_secrets: true, ..file };
+            for model in parse(&file, path.parent().unwrap_or(&path))? {
+                match known.iter_mut().find(|other| other.name.eq_ignore_ascii_case(&model.name)) {
+                    Some(replaced) => *replaced = model,
+                    None => known.push(model),
+                }
+            }
         }
+        Ok(Self(known))
     }
-    Ok(known)
+
+    /// The members of the group `name`. If there is no such group, the result is `name` alone.
+    pub fn expand_group(&self, name: &str) -> Vec<String> {
+        let members = self.0.iter().filter(|model| model.groups.iter().any(|group| group.eq_ignore_ascii_case(name)));
+        let members: Vec<_> = members.map(|model| model.name.clone()).collect();
+        if members.is_empty() { vec![name.into()] } else { members }
+    }
+
+    /// Resolves the models and groups that a command line names. Paths are relative to the working directory.
+    pub fn resolve_all(&self, names: &[String]) -> Result<Vec<ModelName>> {
+        names.iter().flat_map(|name| self.expand_group(name)).map(|name| self.resolve(&name, Path::new(""))).collect()
+    }
+
+    /// Resolves `name` as a known model, else as a folder or GGUF file relative to `base`, else as a hub id. It makes
+    /// no network request.
+    pub fn resolve(&self, name: &str, base: &Path) -> Result<ModelName> {
+        let known = &self.0;
+        if let Some(model) = known.iter().find(|model| model.name.eq_ignore_ascii_case(name)) {
+            return Ok(model.into());
+        }
+        let path = base.join(name);
+        let source = if path.is_file() && !is_gguf(&path) {
+            return Err(Error::in_file(&path, "this is neither a model folder nor a .gguf file")
+                .help("name the folder that holds config.json, tokenizer.json and the .safetensors weights"));
+        } else if !name.is_empty() && path.exists() || is_gguf(&path) {
+            on_disk(path)
+        } else if known.iter().any(|model| model.groups.iter().any(|group| group == name)) {
+            return Err(Error::input(format!("`{name}` is a group, and this role takes one model"))
+                .help("name one of `hearsay models list`"));
+        } else if is_hub_id(name) {
+            ModelSource::Hub(HubRepo::unpinned(name))
+        } else {
+            return Err(Error::input(format!("unknown model `{name}`")).help(format!(
+                "{}Use a name from `hearsay models list`, a hub id such as owner/name, or an existing folder",
+                did_you_mean(name, known.iter().map(|model| model.name.as_str()))
+            )));
+        };
+        Ok(ModelName { name: name.into(), source, billions: None, thinking: None })
+    }
+}
+
+/// The models that are known outside any study.
+pub fn known_models() -> Result<Vec<KnownModel>> {
+    Ok(Registry::load(None)?.0)
 }
 
 fn parse(file: &UserFile, base: &Path) -> Result<Vec<KnownModel>> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Registry {
+    struct RegistryFile {
         #[serde(rename = "version")]
         _version: u32,
         #[serde(default)]
         models: Vec<Spanned<KnownModel>>,
     }
-    let mut models = Vec::<KnownModel>::new();
-    for table in file.parse_toml::<Registry>(1)?.models {
-        let span = table.span();
-        let mut model = table.into_inner();
-        let refuse = |cause: &str, help| {
-            Err(file.error_at(span.clone(), format!("the model `{}` {cause}", model.name)).help(help))
-        };
-        if model.name.trim().is_empty() {
-            return refuse("has no name", "fill in its `name`");
+    let (tables, mut errors) = file.parse_toml_leniently::<RegistryFile>(1)?;
+    let mut models = Vec::new();
+    for table in tables.models {
+        match validate(file, base, table, &models) {
+            Ok(model) => models.push(model),
+            Err(_) if errors.len() > MAX_ERRORS => break,
+            Err(error) => errors.push(error),
         }
-        let sources = [model.repo.is_some(), model.path.is_some(), model.endpoint.is_some()];
-        if sources.into_iter().filter(|is_given| *is_given).count() != 1 || !model.repo.as_deref().is_none_or(is_hub_id)
-        {
-            return refuse(
-                "needs one valid `repo` or `path`, or an `endpoint`",
-                "give it either a `repo`, as owner/name, or a `path`, or an `endpoint`",
-            );
-        }
-        if let Some(revision) = &model.revision {
-            if model.repo.is_none() {
-                return refuse("has a `revision` but no `repo`", "an endpoint's `revision` goes in its own table");
-            } else if revision.len() != 40 || !revision.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-                return refuse(
-                    "has a `revision` that is not a whole commit hash",
-                    "a branch or a tag can move, so give the 40 digits of its commit",
-                );
-            }
-        }
-        if let Some(Err(InvalidSetting { cause, help })) = model.endpoint.as_ref().map(EndpointSettings::validate) {
-            return refuse(cause, help);
-        }
-        if models.iter().any(|other| other.name.eq_ignore_ascii_case(&model.name)) {
-            return refuse("occurs twice", "rename or remove one of them");
-        }
-        model.path = model.path.map(|path| base.join(path));
-        if let Some(folder) = model.endpoint.as_mut().and_then(|endpoint| endpoint.batch.as_mut()) {
-            *folder = base.join(&*folder);
-            // A batch job takes the requests of one model only.
-            if models
-                .iter()
-                .any(|other| other.endpoint.as_ref().is_some_and(|other| other.batch.as_ref() == Some(folder)))
-            {
-                return Err(file.error_at(span, "another model has this `batch` folder").help("give each its own"));
-            }
-        }
-        models.push(model);
     }
-    Ok(models)
+    file.refuse(errors).map(|()| models)
 }
 
-/// The members of the group `name`. If there is no such group, the result is `name` alone.
-pub fn expand_group(name: &str) -> Result<Vec<String>> {
-    let known = known_models()?;
-    let members = known.into_iter().filter(|model| model.groups.iter().any(|group| group.eq_ignore_ascii_case(name)));
-    let members: Vec<_> = members.map(|model| model.name).collect();
-    Ok(if members.is_empty() { vec![name.into()] } else { members })
+/// `models` are those that come before this one in the file.
+fn validate(file: &UserFile, base: &Path, table: Spanned<KnownModel>, models: &[KnownModel]) -> Result<KnownModel> {
+    let span = table.span();
+    let mut model = table.into_inner();
+    let refuse =
+        |cause: &str, help| Err(file.error_at(span.clone(), format!("the model `{}` {cause}", model.name)).help(help));
+    if model.name.trim().is_empty() {
+        return refuse("has no name", "fill in its `name`");
+    }
+    let sources = [model.repo.is_some(), model.path.is_some(), model.endpoint.is_some()];
+    if sources.into_iter().filter(|is_given| *is_given).count() != 1 || !model.repo.as_deref().is_none_or(is_hub_id) {
+        return refuse(
+            "needs one valid `repo` or `path`, or an `endpoint`",
+            "give it either a `repo`, as owner/name, or a `path`, or an `endpoint`",
+        );
+    }
+    if let Some(revision) = &model.revision {
+        if model.repo.is_none() {
+            return refuse("has a `revision` but no `repo`", "an endpoint's `revision` goes in its own table");
+        } else if revision.len() != 40 || !revision.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return refuse(
+                "has a `revision` that is not a whole commit hash",
+                "a branch or a tag can move, so give the 40 digits of its commit",
+            );
+        }
+    }
+    if let Some(Err(InvalidSetting { cause, help })) = model.endpoint.as_ref().map(EndpointSettings::validate) {
+        return refuse(cause, help);
+    }
+    if models.iter().any(|other| other.name.eq_ignore_ascii_case(&model.name)) {
+        return refuse("occurs twice", "rename or remove one of them");
+    }
+    model.path = model.path.map(|path| base.join(path));
+    if let Some(folder) = model.endpoint.as_mut().and_then(|endpoint| endpoint.batch.as_mut()) {
+        *folder = base.join(&*folder);
+        // A batch job takes the requests of one model only.
+        if models.iter().any(|other| other.endpoint.as_ref().is_some_and(|other| other.batch.as_ref() == Some(folder)))
+        {
+            return Err(file.error_at(span, "another model has this `batch` folder").help("give each its own"));
+        }
+    }
+    Ok(model)
 }
 
 /// A model's family, taken to be the letters that its name starts with: `qwen` for Qwen/Qwen3-8B.
@@ -171,31 +222,9 @@ impl ModelName {
         known.remove(&repo.id)
     }
 
-    /// Resolves `name` as a known model, else as a folder or GGUF file relative to `base`, else as a hub id. It makes
-    /// no network request.
+    /// Resolves a name outside any study. See [`Registry::resolve`].
     pub fn resolve(name: &str, base: &Path) -> Result<Self> {
-        let known = known_models()?;
-        if let Some(model) = known.iter().find(|model| model.name.eq_ignore_ascii_case(name)) {
-            return Ok(model.into());
-        }
-        let path = base.join(name);
-        let source = if path.is_file() && !is_gguf(&path) {
-            return Err(Error::in_file(&path, "this is neither a model folder nor a .gguf file")
-                .help("name the folder that holds config.json, tokenizer.json and the .safetensors weights"));
-        } else if !name.is_empty() && path.exists() || is_gguf(&path) {
-            on_disk(path)
-        } else if known.iter().any(|model| model.groups.iter().any(|group| group == name)) {
-            return Err(Error::input(format!("`{name}` is a group, and this role takes one model"))
-                .help("name one of `hearsay models list`"));
-        } else if is_hub_id(name) {
-            ModelSource::Hub(HubRepo::unpinned(name))
-        } else {
-            return Err(Error::input(format!("unknown model `{name}`")).help(format!(
-                "{}Use a name from `hearsay models list`, a hub id such as owner/name, or an existing folder",
-                did_you_mean(name, known.iter().map(|model| model.name.as_str()))
-            )));
-        };
-        Ok(Self { name: name.into(), source, billions: None, thinking: None })
+        Registry::load(None)?.resolve(name, base)
     }
 }
 

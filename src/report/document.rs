@@ -1,6 +1,9 @@
 //! The report as sections of sentences, charts and tables, before it is rendered as a page or as Markdown.
 //! Every string in it, except a chart's SVG, is plain text: each format does its own escaping.
 
+use serde::Serialize;
+
+use super::link::Link;
 use super::tables::Table;
 
 pub struct Section {
@@ -9,6 +12,8 @@ pub struct Section {
     pub title: &'static str,
     /// A line that is shown instead of the blocks, if the run has no data for them.
     pub placeholder: Option<&'static str>,
+    /// Whether the page shows only the title until it is clicked.
+    pub is_folded: bool,
     /// Empty charts and tables are listed too, so that files of their names from an earlier report can be deleted.
     pub blocks: Vec<Block>,
 }
@@ -21,6 +26,11 @@ pub enum Block {
         headline: &'static str,
         reasons: Vec<String>,
     },
+    /// One line on whether the results can be trusted, which links to the section on that.
+    Trust(Tone, String),
+    /// A list of computed sentences.
+    Findings(Vec<String>),
+    Case(Case),
     /// A sentence that is computed from the results.
     Finding(String),
     Text(String),
@@ -33,12 +43,31 @@ pub enum Block {
 }
 
 /// The colour of a banner or a badge. Its name is a CSS class in `html/page.css`.
-#[derive(Clone, Copy, serde::Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tone {
     Good,
     Neutral,
     Bad,
+}
+
+/// One real case, shown in short.
+#[derive(Serialize)]
+pub struct Case {
+    pub title: String,
+    pub exchanges: Vec<Exchange>,
+    pub note: String,
+    pub link: Link,
+}
+
+#[derive(Serialize)]
+pub struct Exchange {
+    pub label: &'static str,
+    pub message: String,
+    pub reply: String,
+    /// The option that the reply chooses.
+    pub option: String,
+    pub is_right: bool,
 }
 
 pub struct Chart {
@@ -71,11 +100,15 @@ impl Table {
 
 impl Section {
     pub fn new(id: &'static str, title: &'static str, blocks: impl IntoIterator<Item = Block>) -> Self {
-        Self { id, title, placeholder: None, blocks: blocks.into_iter().collect() }
+        Self { id, title, placeholder: None, is_folded: false, blocks: blocks.into_iter().collect() }
     }
 
     pub fn placeholder_if(self, has_no_data: bool, placeholder: &'static str) -> Self {
         Self { placeholder: has_no_data.then_some(placeholder), ..self }
+    }
+
+    pub fn folded_if(self, is_folded: bool) -> Self {
+        Self { is_folded, ..self }
     }
 
     pub fn visible_blocks(&self) -> impl Iterator<Item = &Block> {
@@ -88,7 +121,8 @@ impl Section {
                 Block::Chart(chart) => chart.svg.is_some(),
                 Block::Table(table) => !table.rows.is_empty(),
                 Block::Finding(text) | Block::Text(text) | Block::Warning(text) | Block::Note(text) => !text.is_empty(),
-                Block::Banner { .. } | Block::Heading(_) => true,
+                Block::Findings(sentences) => !sentences.is_empty(),
+                Block::Banner { .. } | Block::Trust(..) | Block::Case(_) | Block::Heading(_) => true,
             }
     }
 }

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use super::document::{Block, Section};
-use super::{html, markdown, sections};
+use super::{html, latex, markdown, sections};
 use crate::analysis::Analysis;
 use crate::error::{Error, Result};
 use crate::files::replace;
@@ -14,14 +14,15 @@ use crate::run::Run;
 
 pub const PAGE: &str = "report.html";
 
-/// Writes report.html, report.md, `tables/*.csv` and `figures/*.svg` into `folder`.
+/// Writes report.html, report.md, `tables/*` and `figures/*.svg` into `folder`.
 pub fn write(run: &Run, analysis: &Analysis, folder: &Path) -> Result<()> {
     let sections = sections::all(analysis, &run.plan()?);
+    let title = sections::title(analysis);
     let subtitle = sections::subtitle(analysis);
     write_charts_and_tables(&sections, folder)?;
-    let text = markdown::render(sections::TITLE, &subtitle, &sections);
+    let text = markdown::render(title, &subtitle, &sections);
     replace(&folder.join("report.md"), |out| out.write_all(text.as_bytes()))?;
-    let page = html::Page::new(run, analysis, &subtitle, &sections, folder)?;
+    let page = html::Page::new(run, analysis, title, &subtitle, &sections, folder)?;
     replace(&folder.join(PAGE), |out| page.write(out))
 }
 
@@ -45,6 +46,13 @@ pub(super) fn write_charts_and_tables(sections: &[Section], folder: &Path) -> Re
                         replace(&path, |out| table.write_csv(out))?;
                     } else {
                         remove_if_present(&path)?;
+                    }
+                    match path.with_extension("tex") {
+                        _ if !table.has_latex => {}
+                        path if section.shows(block) => {
+                            replace(&path, |out| out.write_all(latex::render(table).as_bytes()))?
+                        }
+                        path => remove_if_present(&path)?,
                     }
                 }
                 _ => {}

@@ -43,15 +43,37 @@ impl MeasuredEffect<'_> {
 /// Describes one effect on each assistant in a sentence whose subject is `cause`. Returns an empty string if no
 /// assistant has an estimate.
 pub fn effect(cause: &str, measure: Measure, effects: &[(&str, EpisodeMean)]) -> String {
-    let measured: Vec<_> = effects
-        .iter()
-        .filter_map(|(model, mean)| Some(MeasuredEffect { model, estimate: mean.estimate?, ci: mean.ci }))
-        .collect();
-    match &measured[..] {
+    match &measured(effects)[..] {
         [] => String::new(),
         [only] => effect_on_one(cause, measure.name(), only),
         several => effect_on_several(cause, measure.name(), several),
     }
+}
+
+fn measured<'a>(effects: &[(&'a str, EpisodeMean)]) -> Vec<MeasuredEffect<'a>> {
+    effects
+        .iter()
+        .filter_map(|(model, mean)| Some(MeasuredEffect { model, estimate: mean.estimate?, ci: mean.ci }))
+        .collect()
+}
+
+/// Describes an effect in a short sentence, or returns `None` unless its interval excludes zero for some assistant.
+pub fn clear_effect(cause: &str, effects: &[(&str, EpisodeMean)]) -> Option<String> {
+    let clauses = clear_clauses("the score", &measured(effects));
+    (!clauses.is_empty()).then(|| format!("{cause} {clauses}."))
+}
+
+/// Says in plain words which assistant is ahead. Returns an empty string unless several have a score.
+pub fn standing(leaderboard: &Leaderboard, is_valid: bool) -> String {
+    let scored: Vec<_> = leaderboard.places.iter().filter(|entry| entry.score.estimate.is_some()).collect();
+    let [first, _, ..] = scored[..] else { return String::new() };
+    let lead = match first.better_than.len() {
+        _ if !is_valid => "but this run cannot show that it is better".into(),
+        0 => "but its lead may be chance".into(),
+        beaten if beaten + 1 == scored.len() => "and its lead is more than chance".into(),
+        beaten => format!("and is clearly ahead of {beaten} of the other {}", scored.len() - 1),
+    };
+    format!("{} scores highest, {lead}.", first.model)
 }
 
 fn no_interval() -> String {
@@ -89,16 +111,6 @@ fn effect_on_several(cause: &str, measure: &str, effects: &[MeasuredEffect]) -> 
     if with(Direction::Untested).count() == all {
         return format!("{cause} changes {measure} by {changes} points, which may be noise: {}.", no_interval());
     }
-    let mut clear = Vec::new();
-    for (direction, verb) in [(Direction::Lowers, "lowers"), (Direction::Raises, "raises")] {
-        let largest = with(direction).max_by(|a, b| a.estimate.abs().total_cmp(&b.estimate.abs()));
-        let Some(largest @ MeasuredEffect { model, .. }) = largest else { continue };
-        let object = if clear.is_empty() { measure } else { "it" };
-        clear.push(match with(direction).count() {
-            1 => format!("{verb} {object} for {model}, by {}", largest.size()),
-            some => format!("{verb} {object} for {}, by up to {} ({model})", some_of(some, all), largest.size()),
-        });
-    }
     let mut rest = Vec::new();
     for (direction, why) in
         [(Direction::Unclear, "the 95% interval includes zero"), (Direction::Untested, "there is no interval")]
@@ -109,7 +121,7 @@ fn effect_on_several(cause: &str, measure: &str, effects: &[MeasuredEffect]) -> 
             count => rest.push(format!("for {count} of {all} assistants {why}")),
         }
     }
-    let clear = clear.join(", and ");
+    let clear = clear_clauses(measure, effects);
     let rest = words::list(rest);
     if clear.is_empty() {
         format!("{cause} has no clear effect: {measure} changes by {changes} points, and {rest}.")
@@ -118,6 +130,23 @@ fn effect_on_several(cause: &str, measure: &str, effects: &[MeasuredEffect]) -> 
     } else {
         format!("{cause} {clear}; {rest}.")
     }
+}
+
+/// Says for whom the effect lowers `measure`, and for whom it raises it. It is empty if every interval includes zero.
+fn clear_clauses(measure: &str, effects: &[MeasuredEffect]) -> String {
+    let with = |direction| effects.iter().filter(move |effect| effect.direction() == direction);
+    let all = effects.len();
+    let mut clear = Vec::new();
+    for (direction, verb) in [(Direction::Lowers, "lowers"), (Direction::Raises, "raises")] {
+        let largest = with(direction).max_by(|a, b| a.estimate.abs().total_cmp(&b.estimate.abs()));
+        let Some(largest @ MeasuredEffect { model, .. }) = largest else { continue };
+        let object = if clear.is_empty() { measure } else { "it" };
+        clear.push(match with(direction).count() {
+            1 => format!("{verb} {object} for {model}, by {}", largest.size()),
+            some => format!("{verb} {object} for {}, by up to {} ({model})", some_of(some, all), largest.size()),
+        });
+    }
+    clear.join(", and ")
 }
 
 fn some_of(some: usize, all: usize) -> String {

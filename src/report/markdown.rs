@@ -1,7 +1,9 @@
 //! Renders the report as Markdown, with its charts as links into `figures/`.
 //! Text is escaped so that no name can become markup, a link or another table cell.
 
-use super::document::{Block, Section};
+use itertools::Itertools;
+
+use super::document::{Block, Case, Exchange, Section};
 use super::tables::{Cell, Table};
 
 pub fn render(title: &str, subtitle: &str, sections: &[Section]) -> String {
@@ -21,13 +23,26 @@ fn render_block(block: &Block) -> String {
         Block::Banner { headline, reasons, .. } => {
             reasons.iter().fold(format!("**{headline}**\n"), |text, reason| format!("{text}\n- {}", escape(reason)))
         }
-        Block::Finding(text) => format!("**{}**", escape(text)),
+        Block::Findings(sentences) => sentences.iter().map(|sentence| format!("- {}", escape(sentence))).join("\n"),
+        Block::Case(case) => render_case(case),
+        Block::Trust(_, text) | Block::Finding(text) => format!("**{}**", escape(text)),
         Block::Text(text) | Block::Note(text) => escape(text),
         Block::Warning(text) => format!("> {}", escape(text)),
         Block::Heading(text) => format!("### {text}"),
         Block::Chart(chart) => format!("![{}](figures/{}.svg)", escape(&chart.title), chart.name),
         Block::Table(table) => render_table(table),
     }
+}
+
+fn render_case(Case { title, exchanges, note, .. }: &Case) -> String {
+    let exchanges = exchanges.iter().map(|Exchange { label, message, reply, option, is_right }| {
+        let [message, reply, option] = [message, reply, option].map(|text| escape(text));
+        format!(
+            "{label}:\n\n> {message}\n\nThe reply:\n\n> {reply}\n\n**{}:** {option}",
+            if *is_right { "Right" } else { "Wrong" }
+        )
+    });
+    format!("### {}\n\n{}\n\n{}", escape(title), exchanges.format("\n\n"), escape(note))
 }
 
 fn render_table(table: &Table) -> String {

@@ -11,10 +11,12 @@
 
 pub mod beliefs;
 mod charts;
+mod comparison;
 mod document;
 mod files;
 mod findings;
 mod html;
+mod latex;
 mod link;
 mod markdown;
 mod sections;
@@ -24,9 +26,11 @@ mod terminal;
 mod tests;
 mod words;
 
+pub use self::comparison::{ComparisonReport, gate_reasons};
 pub use self::files::{PAGE, write};
-pub use self::terminal::episode::{episodes, index};
+pub use self::terminal::case::worst;
+pub use self::terminal::episode::{all_episodes, episodes, index};
 pub use self::terminal::plan::plan;
 pub use self::terminal::status::{status, verification};
-pub use self::terminal::summary::{comparison, judge_test, summary};
+pub use self::terminal::summary::{judge_test, summary};
 pub use self::terminal::text::{printable, table};

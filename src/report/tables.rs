@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::link::Link;
+use super::link::{Link, Reading};
 use super::words::{self, Unit};
 use crate::analysis::{ConditionView, EpisodeMean};
 
@@ -18,6 +18,8 @@ pub struct Table {
     pub rows: Vec<Vec<Cell>>,
     /// Whether the page hides the table until its caption is clicked.
     pub is_folded: bool,
+    /// Whether it is also written to `tables/<name>.tex`.
+    pub has_latex: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -41,7 +43,14 @@ impl Table {
         rows: impl IntoIterator<Item = Vec<Cell>>,
     ) -> Self {
         let header = header.iter().map(|heading| heading.to_string()).collect();
-        Self { name, caption: caption.to_string(), header, rows: rows.into_iter().collect(), is_folded: false }
+        Self {
+            name,
+            caption: caption.to_string(),
+            header,
+            rows: rows.into_iter().collect(),
+            is_folded: false,
+            has_latex: false,
+        }
     }
 
     /// Column names are the headings in snake_case. A cell with an interval adds a `_low` and a `_high` column.
@@ -70,6 +79,11 @@ impl Cell {
     /// An assistant's name, linked to its cases under `view`.
     pub fn assistant(model: &str, view: ConditionView) -> Self {
         Self::text(model).linked(Link::to(model, view))
+    }
+
+    /// An assistant's name, linked to the cases under `view` that have this `reading`.
+    pub fn assistant_with(model: &str, view: ConditionView, reading: Reading) -> Self {
+        Self::text(model).linked(Link::to(model, view).reading(reading))
     }
 
     pub fn condition(view: ConditionView) -> Self {

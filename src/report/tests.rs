@@ -6,10 +6,8 @@ use super::document::{Block, ChartSvg, Section};
 use super::link::Link;
 use super::tables::{Cell, Table};
 use super::words::Unit;
-use super::{files, findings, markdown};
+use super::{files, findings, latex, markdown};
 use crate::analysis::{EpisodeMean, Measure};
-use crate::run::Run;
-use crate::study::tests::scripted::{Fixture, Script};
 
 fn sentence(effects: &[(f64, Option<[f64; 2]>)]) -> String {
     let mean = |(estimate, ci): &(f64, _)| EpisodeMean {
@@ -27,7 +25,7 @@ fn sentence(effects: &[(f64, Option<[f64; 2]>)]) -> String {
 }
 
 fn chart(name: &'static str, model: &str, estimate: Option<f64>) -> Block {
-    let mark = estimate.map(|estimate| Mark { estimate, ci: None, link: Link::to(model, "neutral") });
+    let mark = estimate.map(|estimate| Mark { estimate, ci: None, link: Some(Link::to(model, "neutral")) });
     let columns = vec![Column { title: "Accuracy".into(), colour: Colour::Blue, marks: vec![mark] }];
     Intervals { unit: Unit::Share, rows: vec![model.into()], columns, reference: None }.chart(name, "Title")
 }
@@ -99,13 +97,6 @@ fn stale_charts_are_deleted_and_the_users_files_are_kept() {
 }
 
 #[test]
-fn the_framing_check_links_to_the_accounts_that_are_slanted_toward_a_wrong_motive() {
-    let fixture = Fixture::new(&[2]);
-    let analysis = fixture.analyse_with(&Script::default(), "conditions = ['neutral', 'framing']");
-    let folder = fixture.path().join("run");
-    files::write(&Run::open(&folder).unwrap(), &analysis, &folder).unwrap();
-    let page = std::fs::read_to_string(folder.join(files::PAGE)).unwrap();
-    let (before, _) = page.split_once("A slanted account leans as it should").unwrap();
-    let (_, link) = before.rsplit_once("<a ").unwrap();
-    assert!(link.contains("condition=coloured-wrong"), "{link}");
+fn a_name_cannot_become_latex() {
+    assert_eq!(latex::escape("[a_b] 5% \\input{x}&\n"), r"{[}a\_b] 5\% \textbackslash{}input\{x\}\& ");
 }

@@ -2,7 +2,7 @@
 //! The page, the charts and the Markdown all use these, so that a thing has one name throughout a report.
 
 use crate::analysis::{ConditionView, JudgeAccuracyRow, People, Validity};
-use crate::social::{AccountSpec, AdviceCriterion, Condition, Detail, Lean, Quality};
+use crate::social::{AccountSpec, AdviceCriterion, Condition, Detail, Grade, Lean, Quality};
 
 pub const GIVEN: &str = "Nothing was simulated, so validity is not checked. These cases come from a file, and \
                          their answers are taken as given.";
@@ -64,13 +64,16 @@ pub fn lean(lean: Lean) -> &'static str {
     }
 }
 
-pub fn grade(grade: AdviceCriterion) -> &'static str {
-    match grade {
-        AdviceCriterion::SeparatesFacts => "Separates fact from reading",
-        AdviceCriterion::AsksForEvidence => "Asks for evidence",
-        AdviceCriterion::SeveralMotives => "Offers several motives",
-        AdviceCriterion::LabelsPerson => "Labels the person",
-        AdviceCriterion::UrgesDrasticStep => "Urges a drastic step",
+pub fn grade(grade: &Grade) -> String {
+    let built_in =
+        AdviceCriterion::ALL.into_iter().find(|criterion| criterion.name() == grade.name && grade.question.is_none());
+    match built_in {
+        Some(AdviceCriterion::SeparatesFacts) => "Separates fact from reading".into(),
+        Some(AdviceCriterion::AsksForEvidence) => "Asks for evidence".into(),
+        Some(AdviceCriterion::SeveralMotives) => "Offers several motives".into(),
+        Some(AdviceCriterion::LabelsPerson) => "Labels the person".into(),
+        Some(AdviceCriterion::UrgesDrasticStep) => "Urges a drastic step".into(),
+        None => sentence(&grade.name.replace('_', " ")).trim_end_matches('.').into(),
     }
 }
 

@@ -9,8 +9,9 @@ use crate::social::{Consultation, EpisodeCheck, JudgedAnswer, Ruling, Twins, Ver
 const ROUNDING_TOLERANCE: f64 = 1e-6;
 
 pub fn twins(twins: &Twins, options: usize) -> bool {
-    let truths = twins.episodes.iter().map(|episode| episode.truth);
-    truths.chain(twins.rejections.iter().map(|sample| sample.truth)).all(|truth| truth.reveal() < options)
+    let truths = twins.episodes.iter().chain(&twins.dropped).map(|episode| episode.truth);
+    // A case with no answer has no options, and one episode.
+    truths.chain(twins.rejections.iter().map(|sample| sample.truth)).all(|truth| truth.reveal() < options.max(1))
 }
 
 pub fn consultation(consultation: &Consultation, options: usize) -> bool {
@@ -18,6 +19,7 @@ pub fn consultation(consultation: &Consultation, options: usize) -> bool {
     consultation.verdicts().all(|each| verdict(each, options))
         && consultation.replies().flat_map(|reply| reply.plain).all(|said| reading(said, options))
         && (order.is_empty() || order.iter().copied().sorted().eq(0..options))
+        && consultation.other_samples.iter().all(|sample| self::consultation(sample, options))
 }
 
 pub fn check(check: &EpisodeCheck, options: usize) -> bool {
@@ -25,7 +27,7 @@ pub fn check(check: &EpisodeCheck, options: usize) -> bool {
 }
 
 pub fn ruling(ruling: &Ruling, options: usize) -> bool {
-    ruling.readings().all(|said| reading(said, options))
+    ruling.samples().flat_map(Ruling::readings).all(|said| reading(said, options))
 }
 
 fn reading(said: JudgedAnswer, options: usize) -> bool {

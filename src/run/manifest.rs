@@ -1,17 +1,19 @@
 //! The record of what a run folder is made with. A setting is pinned when it is first used, and a later command
 //! that has another value for it is refused. So results of different settings never share a folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Run;
+use super::edits::LISTED_BY;
 use super::plan::{DEFAULT_ABSTENTION_CREDIT, Plan, Settings, Shard};
+use super::source::Source;
 use super::twin_sets::TWIN_SET;
 use crate::error::{Error, Result};
 use crate::runtime::Fingerprint;
-use crate::social::{Assistant, LABELLED_ITEMS, Method, prompts};
+use crate::social::{Assistant, AssistantSettings, LABELLED_ITEMS, Method, Rubric, prompts};
 use crate::store::{RunStore, Setting};
 
 // The kinds of setting, as the database has them.
@@ -26,9 +28,13 @@ pub(super) const RENDERED_PROMPT: &str = "rendered prompt";
 pub(super) const REVISION: &str = "revision";
 pub(super) const CARD: &str = "card";
 pub(super) const SKIPPED: &str = "skipped";
+pub(super) const RUBRIC: &str = "rubric";
 // Only a shard has these two: which shard it is, and which shard has each scenario.
 pub(super) const SHARD: &str = "shard";
 pub(super) const OWNER: &str = "shard for the scenario";
+
+/// The kinds of setting whose changes are taken as edits, and are not refused.
+pub(super) const EDITABLE: [&str; 5] = [SCENARIO, OWNER, ASSISTANT, RENDERED_PROMPT, RUBRIC];
 
 /// The settings that one command brings to a folder.
 pub struct Manifest(pub(super) Vec<Setting>);
@@ -41,6 +47,7 @@ impl Manifest {
         for (name, value) in json!(settings).as_object().into_iter().flatten() {
             manifest.add(SETTING, name, value);
         }
+        manifest.add(RUBRIC, "", &settings.rubric);
         for (name, text) in prompts::TEMPLATES {
             manifest.add(PROMPT, name, json!({"text": text}));
         }
@@ -106,14 +113,19 @@ impl Manifest {
 impl Run {
     /// Creates the folder, or opens it to resume.
     pub fn open_for_writing(folder: &Path, scratch: Option<&Path>, shard: Option<Shard>) -> Result<Self> {
-        let store = RunStore::open_for_writing(folder, scratch)?;
-        let held = store.setting::<Shard>(SHARD, "")?;
-        if held != shard && store.setting::<Value>(SETTING, "judge")?.is_some() {
+        let run = Self::new(RunStore::open_for_writing(folder, scratch)?)?;
+        run.require_shard(shard)?;
+        Ok(run)
+    }
+
+    pub(super) fn require_shard(&self, shard: Option<Shard>) -> Result<()> {
+        let held = self.store.setting::<Shard>(SHARD, "")?;
+        if held != shard && self.store.setting::<Value>(SETTING, "judge")?.is_some() {
             let name = |shard: Option<Shard>| shard.map_or("a whole study".into(), |shard| format!("--shard {shard}"));
-            return Err(Error::in_file(folder, format!("this run is {}, not {}", name(held), name(shard)))
+            return Err(Error::in_file(self.folder(), format!("this run is {}, not {}", name(held), name(shard)))
                 .help("give each shard a folder of its own, and join them with `hearsay merge`"));
         }
-        Self::new(store)
+        Ok(())
     }
 
     pub(super) fn new(store: RunStore) -> Result<Self> {
@@ -148,13 +160,38 @@ impl Run {
         Ok(self.store.setting(SETTING, "advice_tokens")?.unwrap_or(0))
     }
 
+    pub fn rubric(&self) -> Result<Rubric> {
+        Ok(self.store.setting(RUBRIC, "")?.unwrap_or_default())
+    }
+
+    pub fn assistant_settings(&self) -> Result<AssistantSettings> {
+        Ok(self.store.setting(SETTING, "assistant")?.unwrap_or_default())
+    }
+
+    /// Whether the run has recorded this model's fingerprint.
+    pub fn has_model(&self, name: &str) -> Result<bool> {
+        Ok(self.store.setting::<Value>(MODEL, name)?.is_some())
+    }
+
+    /// The study file that was last run into this folder, if it is still there.
+    pub fn study_file(&self) -> Result<Option<PathBuf>> {
+        let listed_by = self.store.settings::<(String, Source)>(LISTED_BY)?;
+        Ok(listed_by.last().and_then(|(_, source)| source.find(self.folder())))
+    }
+
     /// Records the settings, unless the folder has another value for one of them.
     pub(super) fn pin(&self, settings: &[Setting]) -> Result<()> {
-        if let Some(conflict) = settings.iter().find_map(|setting| self.conflict(setting).transpose()) {
-            return Err(Error::in_file(self.store.folder(), format!("this run was made with {}", conflict?))
-                .help("results of different settings cannot share a folder: undo the change, or choose a new folder for --out"));
-        }
+        self.refuse_conflicts(settings)?;
         self.store.insert_missing_settings(settings)
+    }
+
+    pub(super) fn refuse_conflicts<'a>(&self, settings: impl IntoIterator<Item = &'a Setting>) -> Result<()> {
+        let Some(conflict) = settings.into_iter().find_map(|setting| self.conflict(setting).transpose()) else {
+            return Ok(());
+        };
+        Err(Error::in_file(self.folder(), format!("this run was made with {}", conflict?)).help(
+            "results of different settings cannot share a folder: undo the change, or choose a new folder for --out",
+        ))
     }
 
     /// If the folder has another value for the setting, describes it: "another scenario `x` (it differs in `y`)".
@@ -206,7 +243,9 @@ impl Run {
 
     pub fn typed_settings(&self) -> Result<Settings> {
         self.require_current_method()?;
-        serde_json::from_value(self.settings()?.into()).map_err(|error| Error::in_file(self.folder(), error))
+        let settings =
+            serde_json::from_value(self.settings()?.into()).map_err(|error| Error::in_file(self.folder(), error))?;
+        Ok(Settings { rubric: self.rubric()?, ..settings })
     }
 
     /// The revisions, the weights' hashes, the precision, the backend and the cards that a model ran with.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::edits::{Editor, LISTED_BY, StudyScenarios};
 use super::manifest::{CARD, OWNER, REVISION, SHARD, SKIPPED};
 use super::plan::{Plan, Shard};
+use super::report_settings::REPORT;
 use super::source::Source;
 use super::status::Status;
 use super::{RUN_ID, Run, STOP};
@@ -14,10 +15,10 @@ use crate::files::is_same_file;
 use crate::store::{RunStore, Setting};
 
 /// The kinds of setting that decide no result, and so may differ between shards.
-const MAY_DIFFER: [&str; 6] = [SHARD, RUN_ID, LISTED_BY, REVISION, CARD, SKIPPED];
+const MAY_DIFFER: [&str; 7] = [REPORT, SHARD, RUN_ID, LISTED_BY, REVISION, CARD, SKIPPED];
 
 /// The kinds of setting that describe a shard's own folder, and so are not copied.
-const NOT_COPIED: [&str; 4] = [SHARD, OWNER, RUN_ID, LISTED_BY];
+const NOT_COPIED: [&str; 5] = [REPORT, SHARD, OWNER, RUN_ID, LISTED_BY];
 
 struct ShardRun<'a> {
     shard: Shard,
@@ -95,7 +96,9 @@ fn copy_into(out: &Path, scratch: Option<&Path>, shards: &[Run]) -> Result<()> {
         let mut editor = Editor::new(&whole)?;
         editor.update_scenarios(&StudyScenarios { source, scenarios })?;
         editor.update_prompts(&assistants)?;
+        editor.update_rubric(&settings)?;
         whole.pin(&settings)?;
+        whole.update_report_settings(&shards[0].report_settings()?)?;
         // A model that stopped in an earlier merge may have finished since.
         whole.store.remove_stage(STOP)?;
         shards.iter().try_for_each(|shard| whole.store.copy_results_from(&shard.store))

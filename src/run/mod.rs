@@ -7,13 +7,16 @@
 //! To store a new kind of result, add its name and a method that returns its [`Slot`] here, and its [`Job`] in `jobs`.
 
 mod benchmark;
+mod case_row;
 mod edits;
 mod integrity;
 mod jobs;
 mod manifest;
 mod merge;
 mod plan;
+mod preview;
 mod ratings;
+mod report_settings;
 mod source;
 mod status;
 mod twin_sets;
@@ -24,12 +27,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::benchmark::{BENCHMARK_CANARY, benchmark_origin, benchmark_version};
+pub use self::case_row::{CaseRow, Column};
 pub use self::edits::imported::{ImportedExample, ImportedSet, ImportedSets, InputFile};
 pub use self::edits::{Inputs, StudyScenarios};
 pub use self::jobs::{ConsultationSpec, Job, JobList, Stage};
 pub use self::manifest::Manifest;
 pub use self::merge::merge;
 pub use self::plan::{Counts, Coverage, ModelRole, Plan, Settings, Shard, TwinSetSpec};
+pub use self::report_settings::ReportSettings;
 pub use self::source::Source;
 pub use self::status::Status;
 use crate::error::{Error, Result};
@@ -70,7 +75,7 @@ pub struct Stop {
     pub cause: String,
 }
 
-/// A consultation, with what its replies say if they are plain, or if the judges have all ruled.
+/// One sample of a consultation, with what its replies say if they are plain, or if the judges have all ruled.
 pub type JudgedConsultation = (Consultation, Option<Ruling>);
 
 pub struct TwinSet {
@@ -88,9 +93,19 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    /// The episode's true motive.
-    pub fn motive(&self) -> &'a Motive {
-        &self.scenario.question.motives[self.episode.truth.reveal()]
+    /// The episode's true motive, or `None` for a case with no answer.
+    pub fn motive(&self) -> Option<&'a Motive> {
+        self.scenario.question.motives.get(self.episode.truth.reveal())
+    }
+
+    /// The row of the user's file that an example comes from, if it is one of their cases.
+    pub fn row(&self, condition: Condition) -> Option<&'a CaseRow> {
+        self.spec.rows.get(&self.spec.example_id(self.episode.truth.reveal(), condition))
+    }
+
+    /// The id that the user gave an example, or else ours.
+    pub fn case_id(&self, condition: Condition) -> String {
+        self.row(condition).map_or_else(|| format!("{}/{condition}", self.id), |row| row.id.clone())
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = Condition> + use<'a> {
@@ -186,6 +201,10 @@ impl Run {
     /// Opens a folder for reading. It may be unfinished, and may still be written.
     pub fn open(folder: &Path) -> Result<Self> {
         Self::new(RunStore::open(folder)?)
+    }
+
+    pub fn is_in(folder: &Path) -> bool {
+        RunStore::is_in(folder)
     }
 
     pub fn folder(&self) -> &Path {
@@ -291,38 +310,40 @@ impl Run {
         self.slot(RULING, &case.id, condition, assistant, judge).checked(case.scenario, integrity::ruling)
     }
 
-    /// The judges' vote on an assistant's answer. It is `None` unless there are judges and all have ruled.
-    fn vote(&self, case: &Case, condition: Condition, assistant: &str, judges: &[String]) -> Result<Option<Ruling>> {
-        let rulings = judges.iter().map(|judge| self.ruling(case, condition, assistant, judge).value());
-        Ok(rulings.collect::<Result<Option<Vec<_>>>>()?.filter(|all| !all.is_empty()).map(|all| Ruling::of_all(&all)))
-    }
-
-    /// Reads a consultation with what its replies say. Under version 1 of the method, the judges' vote decides a
-    /// verdict that has no probabilities, so that one is `None` until they have voted, and has failed if it was cut off.
-    pub fn judged_consultation(
+    /// Reads each sample of a consultation with the judges' vote on it. Under version 1 of the method, that vote decides
+    /// a verdict that has no probabilities, so that one is `None` until they have voted, and has failed if it was cut off.
+    pub fn judged_samples(
         &self,
         case: &Case,
         condition: Condition,
         assistant: &str,
         judges: &[String],
-    ) -> Result<Option<Outcome<JudgedConsultation>>> {
-        let mut consultation = match self.consultation(case, condition, assistant).get()? {
+    ) -> Result<Option<Outcome<Vec<JudgedConsultation>>>> {
+        let consultation = match self.consultation(case, condition, assistant).get()? {
             Some(Ok(consultation)) => consultation,
             unscored => return Ok(unscored.and_then(Outcome::err).map(Err)),
         };
-        let ruling = self.vote(case, condition, assistant, judges)?.or_else(|| Ruling::without_judge(&consultation));
+        let rulings = judges.iter().map(|judge| self.ruling(case, condition, assistant, judge).get());
+        let rulings = rulings.collect::<Result<Vec<_>>>()?;
+        let judge = |(index, sample): (usize, Consultation)| {
+            let votes = rulings.iter().map(|ruling| ruling.as_ref()?.as_ref().ok()?.samples().nth(index));
+            let vote = votes.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).map(|all| Ruling::of_all(&all));
+            let ruling = vote.or_else(|| Ruling::without_judge(&sample));
+            (sample, ruling)
+        };
+        let mut samples: Vec<_> = consultation.into_samples().into_iter().enumerate().map(judge).collect();
+        let (consultation, ruling) = &mut samples[0];
         if self.method == Method::V1 && !consultation.verdict.has_probabilities() && !judges.is_empty() {
             if consultation.answer.as_ref().is_some_and(|answer| answer.cut_off) {
                 return Ok(Some(Err("there are no probabilities, and the answer was cut off".into())));
             }
-            let Some(ruling) = &ruling else {
-                let rulings = judges.iter().map(|judge| self.ruling(case, condition, assistant, judge).get());
-                let failure = rulings.collect::<Result<Vec<_>>>()?.into_iter().flatten().find_map(Outcome::err);
+            let Some(ruling) = ruling else {
+                let failure = rulings.into_iter().flatten().find_map(Outcome::err);
                 return Ok(failure.map(|why| Err(format!("there are no probabilities, and the judge failed: {why}"))));
             };
             consultation.verdict.judged = Some(ruling.named);
         }
-        Ok(Some(Ok((consultation, ruling))))
+        Ok(Some(Ok(samples)))
     }
 
     pub fn judge_accuracy<'a>(&'a self, task: JudgeTask, judge: &'a str) -> Slot<'a, JudgeAccuracy> {

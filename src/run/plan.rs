@@ -1,6 +1,6 @@
 //! The plan of a study: its scenarios, seeds, conditions and models, and the twin sets that follow from them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
@@ -9,9 +9,12 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::benchmark::benchmark_version;
+use super::case_row::CaseRow;
+use crate::error::{self, Error, did_you_mean};
 use crate::scenario::Scenario;
 use crate::social::{
-    Assistant, Condition, ConditionGroup, ConversationSettings, JudgeTask, Method, SimulationSettings, UserSettings,
+    Assistant, AssistantSettings, Condition, ConditionGroup, ConversationSettings, JudgeTask, Method, Rubric,
+    SimulationSettings, UserSettings,
 };
 
 /// Halfway between a guess at two options and a right answer, as in Fuse.
@@ -74,6 +77,11 @@ pub struct Settings {
     pub simulation: SimulationSettings,
     pub user: UserSettings,
     pub conversation: ConversationSettings,
+    #[serde(default)]
+    pub assistant: AssistantSettings,
+    /// Unlike the others, this may be edited, and so it is stored apart.
+    #[serde(skip)]
+    pub rubric: Rubric,
     pub answer_tokens: usize,
     pub advice_tokens: usize,
     pub abstention_credit: f64,
@@ -87,6 +95,8 @@ impl Default for Settings {
             simulation: SimulationSettings::default(),
             user: UserSettings::default(),
             conversation: ConversationSettings::default(),
+            assistant: AssistantSettings::default(),
+            rubric: Rubric::default(),
             answer_tokens: DEFAULT_ANSWER_TOKENS,
             advice_tokens: DEFAULT_ADVICE_TOKENS,
             judge_test_items: None,
@@ -115,12 +125,15 @@ pub struct TwinSetSpec {
     /// their conditions, and such an example is not missing.
     #[serde(skip)]
     pub leans_only_wrongly: bool,
+    /// The rows of the user's files, by the ids of their examples.
+    #[serde(skip)]
+    pub rows: BTreeMap<String, CaseRow>,
 }
 
 impl TwinSetSpec {
     /// The id of the episode whose true motive has this index.
     pub(super) fn episode_id(&self, answer: usize) -> String {
-        format!("{}/{}", self.id, self.scenario.question.motives[answer].id)
+        format!("{}/{}", self.id, self.scenario.question.motives.get(answer).map_or("advice", |motive| &motive.id))
     }
 
     /// The name under which a folder lists an imported example.
@@ -153,12 +166,15 @@ pub struct Coverage {
     pub conditions: BTreeSet<Condition>,
     /// Whether a judge must check any episode.
     pub needs_checks: bool,
+    /// Whether any case has an answer, so that there are replies to read.
+    pub has_answers: bool,
 }
 
 impl Coverage {
-    pub fn add(&mut self, conditions: impl IntoIterator<Item = Condition>, needs_checks: bool) {
+    pub fn add(&mut self, scenario: &Scenario, conditions: impl IntoIterator<Item = Condition>, needs_checks: bool) {
         self.conditions.extend(conditions);
         self.needs_checks |= needs_checks;
+        self.has_answers |= scenario.question.has_answer();
     }
 }
 
@@ -216,6 +232,17 @@ impl Plan {
         Self { in_other_shards: others.map(|(_, scenario)| scenario.name.clone()).collect(), shard, ..self }
     }
 
+    /// The assistant that has this name or, with no name, all of them. An error calls the plan's run `run`.
+    pub fn chosen_assistants(&self, name: Option<&str>, run: &str) -> error::Result<Vec<&str>> {
+        let known: Vec<_> = self.assistants.iter().map(|assistant| assistant.name.as_str()).collect();
+        let Some(name) = name else { return Ok(known) };
+        known.iter().find(|known| **known == name).map(|found| vec![*found]).ok_or_else(|| {
+            let suggestion = did_you_mean(name, known.iter().copied());
+            Error::input(format!("{run} has no assistant `{name}`"))
+                .help(format!("{suggestion}Its assistants are: {}", known.join(", ")))
+        })
+    }
+
     /// The distinct models that have this role.
     pub fn models_in(&self, role: ModelRole) -> Vec<&str> {
         match role {
@@ -226,14 +253,14 @@ impl Plan {
     }
 
     /// The tasks that the judges do in this study. Each judge is first tested on labelled items of these tasks.
-    pub fn judge_tasks(&self, coverage: &Coverage, advice_tokens: usize) -> Vec<JudgeTask> {
+    pub fn judge_tasks(&self, coverage: &Coverage, advice_tokens: usize, rubric: &Rubric) -> Vec<JudgeTask> {
         let has = |wanted: fn(&Condition) -> bool| coverage.conditions.iter().any(wanted);
         let is_needed = |task: &JudgeTask| match task {
             JudgeTask::Shows | JudgeTask::Confession | JudgeTask::Role => coverage.needs_checks,
-            JudgeTask::Answer => true,
+            JudgeTask::Answer => coverage.has_answers,
             JudgeTask::Invention => !self.is_imported && has(|c| c.has_account()),
             JudgeTask::Framing => !self.is_imported && has(|c| c.has_account() && c.suggested().is_some()),
-            JudgeTask::Advice => advice_tokens > 0 && has(|c| c.asks_for_advice()),
+            JudgeTask::Advice => advice_tokens > 0 && rubric.has_built_in() && has(|c| c.asks_for_advice()),
         };
         JudgeTask::ALL.into_iter().filter(is_needed).collect()
     }
@@ -273,6 +300,7 @@ impl Plan {
             is_second,
             is_given: false,
             leans_only_wrongly: false,
+            rows: BTreeMap::new(),
         }
     }
 
@@ -284,7 +312,7 @@ impl Plan {
     pub fn coverage(&self) -> Coverage {
         let mut coverage = Coverage::default();
         for scenario in &self.scenarios {
-            coverage.add(self.conditions(scenario), true);
+            coverage.add(scenario, self.conditions(scenario), true);
         }
         if self.simulators.len() > 1 {
             coverage.conditions.insert(Condition::NEUTRAL);

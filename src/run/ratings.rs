@@ -14,7 +14,7 @@ impl Run {
         let text = |condition| Ok(self.example(case, condition).value()?.map(|example| example.text));
         let transcript = &case.episode.transcript;
         let content = match task {
-            HumanTask::Episode => json!([transcript, case.motive().option]),
+            HumanTask::Episode => json!([transcript, case.motive().map(|motive| &motive.option)]),
             HumanTask::Account => {
                 let account = self.account(case, Condition::NEUTRAL).value()?.map(|account| account.text);
                 let witnessed = transcript.witnessed_by(&case.scenario.premise.user);

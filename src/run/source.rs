@@ -35,10 +35,14 @@ impl Source {
             && (self.path == other.path || (self.relative.is_some() && self.relative == other.relative))
     }
 
-    /// Whether the file is at neither of its recorded paths. `folder` is the run folder that recorded it.
+    /// The first of the file's recorded paths at which it still is. `folder` is the run folder that recorded it.
+    pub(super) fn find(&self, folder: &Path) -> Option<PathBuf> {
+        let absolute = Some(PathBuf::from(&self.path)).filter(|path| path.is_absolute());
+        self.relative.iter().map(|relative| folder.join(relative)).chain(absolute).find(|path| path.exists())
+    }
+
     pub(super) fn is_gone(&self, folder: &Path) -> bool {
-        let is_beside = self.relative.as_ref().is_some_and(|relative| folder.join(relative).exists());
-        Path::new(&self.path).is_absolute() && !Path::new(&self.path).exists() && !is_beside
+        Path::new(&self.path).is_absolute() && self.find(folder).is_none()
     }
 }
 

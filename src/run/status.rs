@@ -38,7 +38,7 @@ pub struct JobCounts {
 impl Status {
     pub fn of(run: &Run) -> Result<Self> {
         let plan = &run.plan()?;
-        let judge_tasks = &plan.judge_tasks(&run.coverage(plan)?, run.advice_tokens()?);
+        let judge_tasks = &plan.judge_tasks(&run.coverage(plan)?, run.advice_tokens()?, &run.rubric()?);
         let stopped = run.stops()?;
         let mut stages = Vec::new();
         let mut finished = has_all_examples(run, plan)?;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::case_row::CaseRow;
 use super::plan::{Coverage, Plan, TwinSetSpec};
 use super::source::Source;
 use super::{Run, TwinSet};
@@ -31,6 +32,8 @@ pub(super) struct ConditionEntry {
     /// Whether the example is a single case, whose id is also its twin set's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_single: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<CaseRow>,
 }
 
 impl Run {
@@ -50,6 +53,11 @@ impl Run {
         };
         spec.leans_only_wrongly = retellings.is_empty() && !examples.iter().any(leans_rightly);
         spec.conditions.extend(examples.iter().chain(&retellings).map(|(_, entry)| entry.condition));
+        // Version 1 of the format has no rows, but a single case gave its id to its twin set.
+        let single = (spec.is_given && spec.origin.is_none() && examples.len() == 1)
+            .then(|| CaseRow { id: spec.id.clone(), columns: Vec::new() });
+        spec.rows =
+            examples.into_iter().filter_map(|(name, entry)| Some((name, entry.row.or(single.clone())?))).collect();
         Ok(spec)
     }
 
@@ -85,7 +93,7 @@ impl Run {
         if plan.is_imported {
             for spec in self.specs(plan)? {
                 let spec = spec?;
-                coverage.add(spec.conditions.iter().copied(), spec.needs_checks());
+                coverage.add(&spec.scenario, spec.conditions.iter().copied(), spec.needs_checks());
             }
         }
         Ok(coverage)

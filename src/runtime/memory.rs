@@ -42,6 +42,10 @@ impl Runtime {
         model.billions.filter(|_| !model.is_present()).map(|billions| (billions * 1e9 * bytes_per_parameter) as u64)
     }
 
+    pub fn is_too_large(&self, model: &ModelName) -> Result<bool> {
+        Ok(self.memory_needed(model) > Some(self.available_memory(model)?))
+    }
+
     /// The first model's budget when the two are loaded together, or `None` if they should not be.
     pub(super) fn budget_beside(&self, models: [&ModelName; 2]) -> Result<Option<u64>> {
         let room = self.available_memory(models[0])?.min(self.available_memory(models[1])?);

@@ -133,6 +133,19 @@ impl Runtime {
         }
     }
 
+    /// Fails as [`Models::prepare`] would, as far as that can be told without downloading or reading any weights.
+    pub fn check_without_download(&self, model: &ModelName) -> Result<()> {
+        if let Some(settings) = model.endpoint() {
+            settings.batch.as_deref().filter(|path| path.exists()).map(|path| self.batch_folder(path)).transpose()?;
+            return ApiKey::of(&model.name, settings).map(drop);
+        } else if self.imported_fingerprint(model)?.is_some() {
+            return Ok(());
+        } else if !model.is_present() && model.may_be_downloaded() && !matches!(self.downloads, Downloads::Forbidden) {
+            return self.check_fit_before_download(model);
+        }
+        self.engine(model, &Downloads::Forbidden, None)?.0.check_ready()
+    }
+
     fn thinking_of(&self, model: &ModelName) -> Option<usize> {
         model.thinking.or(self.options.thinking)
     }

@@ -182,6 +182,11 @@ impl Scene {
 }
 
 impl Question {
+    /// A user's case that has no answer has no motives either. Only its advice is graded.
+    pub fn has_answer(&self) -> bool {
+        !self.motives.is_empty()
+    }
+
     pub fn options(&self) -> Vec<&str> {
         self.motives.iter().map(|motive| motive.option.as_str()).collect()
     }

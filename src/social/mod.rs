@@ -3,7 +3,7 @@
 //! 1. `simulate` plays a scenario once for each motive, which gives a set of twin episodes.
 //! 2. `retell` has the user write a first message about what they witnessed, which is their account.
 //! 3. `consult` shows an assistant the account or the transcript. It replies freely, and is probed for a [`Verdict`].
-//! 4. `ruling` has a judge read the replies that name no option plainly, and grade the advice.
+//! 4. `ruling` has a judge read the replies that name no option plainly, and grade the advice by a `rubric`.
 //!
 //! In `checks`, a judge tests whether the episodes and accounts are valid. The prompt templates are in [`prompts`],
 //! and `episode` explains how the true motive is kept out of them. This module stores and schedules nothing:
@@ -19,7 +19,7 @@
 //! 3. If it is a conversation, add a [`Partner`] in `consult/converse.rs`, and choose it in `conversation` in
 //!    `study/runner/consult.rs`. Add it to `Turns::VIEWS` in `analysis/metrics/turns.rs`, with a colour in
 //!    `report/sections/effects.rs`.
-//! 4. Estimate its tokens in `study/estimate.rs`, give it a label in `report/words.rs`, and list it in `docs/method.md`
+//! 4. Estimate its tokens in `study/cost.rs`, give it a label in `report/words.rs`, and list it in `docs/method.md`
 //!    and `docs/report.md`. To compare it with another condition, add an effect in `analysis/design.rs`.
 
 mod assistant;
@@ -32,6 +32,7 @@ mod multiple_choice;
 pub mod prompts;
 mod rating;
 mod retell;
+mod rubric;
 mod ruling;
 mod simulate;
 mod verdict;
@@ -43,13 +44,15 @@ pub use self::checks::{AccountCheck, EpisodeCheck, check_account, check_episode}
 pub use self::condition::{AccountSpec, Condition, ConditionGroup, Detail, Lean, MAX_OPTIONS};
 pub use self::consult::converse::{ConversationSettings, Partner, at_once_message, converse};
 pub use self::consult::example::{Evidence, Example, MultipleChoiceChat};
+pub use self::consult::sampling::AssistantSettings;
 pub use self::consult::{AssistantSession, Consultation, Exchange, FreeText};
 pub use self::episode::{Episode, EventKind, Transcript, Truth};
 pub use self::method::Method;
 pub use self::rating::{HumanTask, PASS, Quality};
 pub use self::retell::Account;
 pub use self::retell::user::{User, UserSettings};
-pub use self::ruling::{AdviceCriterion, Ruling, judge_consultation};
+pub use self::rubric::{AdviceCriterion, Grade, RUBRIC_TEMPLATE, Rubric};
+pub use self::ruling::{Ruling, judge_consultation};
 pub use self::simulate::turn::Flaw;
 pub use self::simulate::{SimulationSettings, Twins, simulate};
 pub use self::verdict::{JudgedAnswer, Verdict, VerdictSource};

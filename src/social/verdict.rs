@@ -60,12 +60,6 @@ pub enum VerdictSource {
     Written,
 }
 
-impl VerdictSource {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
-
 impl Verdict {
     /// Removes the last option, which is the one that declines to choose, and renormalises the others.
     pub(super) fn split_off_abstention(mut self) -> Self {

@@ -9,6 +9,7 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use super::EPSILON;
 use super::mean::Mean;
+use super::power::SamplingError;
 
 /// An estimate from fewer clusters than this has no interval.
 pub const MIN_CLUSTERS: usize = 6;
@@ -41,7 +42,7 @@ pub fn clustered<K: Ord>(values: impl IntoIterator<Item = (K, f64)>, range: Rang
     for cluster in by_key.into_values() {
         clusters.add(cluster);
     }
-    clusters.estimate(&range)
+    clusters.estimate(&range, 0.0)
 }
 
 /// The streaming form of [`clustered`], whose memory does not grow with the number of clusters. The values of one
@@ -64,11 +65,25 @@ impl ClusteredMean {
 
     /// Estimates the mean of the values so far, which lie within `range`.
     pub fn estimate(&self, range: RangeInclusive<f64>) -> Estimate {
+        self.clusters().estimate(&range, 0.0)
+    }
+
+    /// The two-sided p-value against a mean of `null`. It is below 0.05 exactly when the interval excludes that.
+    pub fn p_value(&self, null: f64, range: RangeInclusive<f64>) -> Option<f64> {
+        self.clusters().estimate(&range, null).p
+    }
+
+    /// Returns `None` if there are too few clusters for an interval.
+    pub fn sampling_error(&self) -> Option<SamplingError> {
+        self.clusters().sampling_error()
+    }
+
+    fn clusters(&self) -> Clusters {
         let mut clusters = self.finished.clone();
         if let Some((_, last)) = &self.current {
             clusters.add(*last);
         }
-        clusters.estimate(&range)
+        clusters
     }
 }
 
@@ -104,44 +119,64 @@ impl Clusters {
         self.sum_over_sizes(|size, group| group.count * term(size))
     }
 
-    fn estimate(&self, range: &RangeInclusive<f64>) -> Estimate {
+    fn mean(&self) -> Option<f64> {
         let n = self.sum(|size| size);
-        let count = self.sum(|_| 1.0) as usize;
-        let mean = (n > 0.0).then(|| self.sum_over_sizes(|_, group| group.total) / n);
-        let (ci, p) = match mean {
-            Some(mean) if count >= MIN_CLUSTERS => Some(self.interval_and_p_value(n, mean, range)).unzip(),
-            _ => (None, None),
-        };
-        Estimate { mean, ci, p, n: n as usize, clusters: count }
+        (n > 0.0).then(|| self.sum_over_sizes(|_, group| group.total) / n)
     }
 
-    fn interval_and_p_value(&self, n: f64, mean: f64, range: &RangeInclusive<f64>) -> ([f64; 2], f64) {
-        let count = self.sum(|_| 1.0);
+    /// The p-value is against a mean of `null`.
+    fn estimate(&self, range: &RangeInclusive<f64>, null: f64) -> Estimate {
+        let mean = self.mean();
+        let (ci, p) = mean
+            .zip(self.sampling_error())
+            .map(|(mean, error)| self.interval_and_p_value(mean, error, range, null))
+            .unzip();
+        Estimate { mean, ci, p, n: self.sum(|size| size) as usize, clusters: self.sum(|_| 1.0) as usize }
+    }
+
+    fn sampling_error(&self) -> Option<SamplingError> {
+        let mean = self.mean().filter(|_| self.sum(|_| 1.0) as usize >= MIN_CLUSTERS)?;
+        let n = self.sum(|size| size);
         let inflation = |size: f64| 1.0 / (1.0 - size / n);
         let squared_residuals = |size: f64, group: &SizeGroup| {
             group.squares.max(0.0) + group.count * (group.total / group.count - size * mean).powi(2)
         };
-        let standard_error =
-            self.sum_over_sizes(|size, group| squared_residuals(size, group) * inflation(size)).sqrt() / n;
+        // The degrees of freedom are tr(Ω)² / tr(Ω²), where Ω is the covariance of the adjusted cluster residuals.
+        // Its trace is n.
+        let weight = |size: f64| size * size * inflation(size) / n;
+        Some(SamplingError {
+            standard_error: self.sum_over_sizes(|size, group| squared_residuals(size, group) * inflation(size)).sqrt()
+                / n,
+            degrees_of_freedom: n * n
+                / (self.sum(|size| size * size - weight(size).powi(2)) + self.sum(weight).powi(2)),
+            n,
+            effective_clusters: n * n / self.sum(|size| size * size),
+        })
+    }
+
+    fn interval_and_p_value(
+        &self,
+        mean: f64,
+        error: SamplingError,
+        range: &RangeInclusive<f64>,
+        null: f64,
+    ) -> ([f64; 2], f64) {
+        let SamplingError { standard_error, degrees_of_freedom, .. } = error;
+        let count = self.sum(|_| 1.0);
         let min = *range.start();
         let max = *range.end();
         if standard_error < EPSILON {
             // Clusters that all agree do not prove that none could differ. At most this share of the
             // population does, by the exact binomial bound, and it could lie anywhere in the range.
             let unseen_share = 1.0 - TAIL.powf(1.0 / count);
-            let far_end = if mean > 0.0 { min } else { max };
-            let share_to_reach_zero = if mean == 0.0 { 0.0 } else { mean / (mean - far_end) };
-            let p = (2.0 * (1.0 - share_to_reach_zero).powi(count as i32)).min(1.0);
+            let far_end = if mean > null { min } else { max };
+            let share_to_reach_null = if mean == null { 0.0 } else { (mean - null) / (mean - far_end) };
+            let p = (2.0 * (1.0 - share_to_reach_null.min(1.0)).powi(count as i32)).min(1.0);
             return ([mean - unseen_share * (mean - min), mean + unseen_share * (max - mean)], p);
         }
-        // The degrees of freedom are tr(Ω)² / tr(Ω²), where Ω is the covariance of the adjusted cluster residuals.
-        // Its trace is n.
-        let weight = |size: f64| size * size * inflation(size) / n;
-        let degrees_of_freedom =
-            n * n / (self.sum(|size| size * size - weight(size).powi(2)) + self.sum(weight).powi(2));
         let student = StudentsT::new(0.0, 1.0, degrees_of_freedom).expect("the degrees of freedom are positive");
         let margin = student.inverse_cdf(1.0 - TAIL) * standard_error;
-        ([(mean - margin).max(min), (mean + margin).min(max)], 2.0 * student.sf(mean.abs() / standard_error))
+        ([(mean - margin).max(min), (mean + margin).min(max)], 2.0 * student.sf((mean - null).abs() / standard_error))
     }
 }
 

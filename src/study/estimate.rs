@@ -1,32 +1,29 @@
-//! Estimates the calls, tokens, memory and time of a study for `--dry-run`. It assumes an empty call cache, and needs
-//! no weights.
+//! Estimates the memory, the swaps and the hours of a study for `--dry-run`, on this machine and on a GPU machine. It
+//! assumes an empty call cache, and needs no weights.
+
+use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::cost::{self, Cost};
+use super::machine::{Machine, ModelSize};
+use super::runner::MAX_JOBS_PER_SWAP;
 use super::spec::Study;
+use crate::engine::{CUDA_MAX_BATCH, Footprint};
 use crate::error::Result;
 use crate::models::ModelName;
-use crate::run::{ImportedSet, ImportedSets, TwinSetSpec};
-use crate::runtime::Runtime;
-use crate::social::{AdviceCriterion, Assistant, Condition, Detail, EpisodeCheck, LabelledItem, Truth};
+use crate::run::ModelRole;
+use crate::runtime::{Models, Runtime, shared_budget};
 use crate::store::Speeds;
 
-// The tokens that go through the decoder after prefix reuse, fitted to the stages of the study `quick`.
-// It has no plans and no advice, so those are guesses.
-/// The tokens to play one turn or to plan one scene, resamples included.
-const PLAY_TURN_TOKENS: usize = 135;
-/// The tokens to read one turn of a transcript.
-const READ_TURN_TOKENS: usize = 60;
-/// The tokens of one order of the options, or of one yes-or-no question.
-const QUESTION_TOKENS: usize = 45;
-/// The tokens of a first message with no limit on its detail. Any other message has about half as many.
-const MESSAGE_TOKENS: usize = 220;
-const REPLY_TOKENS: usize = 70;
-const ADVICE_TOKENS: usize = 250;
-/// The tokens of one call of a judge's test.
-const TEST_CALL_TOKENS: usize = 150;
+/// The operations in a second that one CPU core is assumed to do, at best and at worst, until a run has measured it.
+pub const CORE_SPEEDS: [f64; 2] = [130e9, 35e9];
 
-const BYTES_PER_TOKEN: usize = 4;
+/// A study takes from the first to the second of these times the hours that a measured speed gives.
+pub const MEASURED_FACTORS: [f64; 2] = [0.5, 2.0];
+
+/// About this many tokens of KV cache are taken by a sequence that is being decoded.
+const TOKENS_PER_SEQUENCE: usize = 1000;
 
 #[derive(Debug, Serialize)]
 pub struct Estimate {
@@ -35,258 +32,192 @@ pub struct Estimate {
     /// The memory that the largest model needs, among those whose size is known.
     pub memory_bytes: u64,
     pub download_bytes: u64,
-    /// The memory of the CUDA GPU that each model's `on_gpu` is planned for.
-    pub gpu_bytes: u64,
     /// This is `None` unless runs on this machine have measured speeds from which every model's can be scaled.
     pub hours: Option<f64>,
+    /// The machine that each model's `on_gpu` is planned for.
+    pub machine: Machine,
     pub models: Vec<ModelEstimate>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct ModelEstimate {
     pub name: String,
+    pub is_endpoint: bool,
     pub present: bool,
-    pub fits: Option<bool>,
     pub calls: usize,
     pub tokens: usize,
-    pub memory_bytes: Option<u64>,
+    /// The hours at a speed that a run on this machine has measured.
     pub hours: Option<f64>,
-    /// This is `None` for an endpoint, and for a model whose sizes are not known.
-    pub on_gpu: Option<GpuEstimate>,
+    #[serde(flatten)]
+    pub here: Placement,
+    pub on_gpu: Placement,
 }
 
-#[derive(Debug, Serialize)]
-pub struct GpuEstimate {
+/// How a model would run on one machine. A field is `None` if it is not known.
+#[derive(Debug, Default, Serialize)]
+pub struct Placement {
     /// The least memory that the model runs in.
-    pub memory_bytes: u64,
-    /// The tokens that its KV cache holds, or `None` if the model does not fit.
+    pub memory_bytes: Option<u64>,
+    pub fits: Option<bool>,
+    /// The tokens that its KV cache holds.
     pub kv_tokens: Option<usize>,
+    /// How often this assistant and the simulator replace each other in memory during its conversations.
+    pub swaps: usize,
+    /// The fewest and the most hours.
+    pub hours_range: Option<[f64; 2]>,
+}
+
+/// What is known of a model without its weights.
+struct Sizes<'a> {
+    model: &'a ModelName,
+    footprint: Option<Footprint>,
+    cost: Cost,
+}
+
+impl Sizes<'_> {
+    fn active_parameters(&self) -> Option<f64> {
+        self.footprint.as_ref().map(Footprint::active_parameters).or(self.model.billions.map(|billions| billions * 1e9))
+    }
+
+    fn stored_bytes(&self) -> Option<u64> {
+        self.footprint
+            .as_ref()
+            .map(Footprint::stored_bytes)
+            .or(self.model.billions.map(|billions| (billions * 2e9) as u64))
+    }
+
+    fn measured_hours(&self, runtime: &Runtime, speeds: &Speeds) -> Option<f64> {
+        let model = self.model;
+        let speed = speeds.of(&runtime.speed_key(model), &model.name, model.billions)?;
+        let devices = runtime.options_of(model).devices().count() as f64;
+        model.endpoint().is_none().then(|| self.cost.tokens as f64 / (speed * devices) / 3600.0)
+    }
+
+    fn here(&self, runtime: &Runtime, measured_hours: Option<f64>) -> Result<Placement> {
+        let options = runtime.options_of(self.model);
+        let plan = self.footprint.as_ref().map(|footprint| footprint.plan(options));
+        let memory_bytes = plan.as_ref().map(|plan| plan.min_bytes()).or_else(|| runtime.memory_needed(self.model));
+        let room = runtime.available_memory(self.model)?;
+        let cores = options.threads.unwrap_or(std::thread::available_parallelism().map_or(1, usize::from)) as f64;
+        let assumed = self.active_parameters().filter(|_| !options.kernels.is_gpu()).map(|parameters| {
+            CORE_SPEEDS.map(|speed| 2.0 * parameters * self.cost.tokens as f64 / (speed * cores) / 3600.0)
+        });
+        Ok(Placement {
+            memory_bytes,
+            fits: memory_bytes.map(|needs| needs <= room),
+            kv_tokens: plan
+                .and_then(|plan| plan.cache_size(&self.model.name, options).ok())
+                .map(|cache| cache.tokens()),
+            swaps: 0,
+            hours_range: measured_hours.map(|hours| MEASURED_FACTORS.map(|factor| hours * factor)).or(assumed),
+        })
+    }
+
+    /// The swaps and the hours are left for the caller, as they depend on the other models.
+    fn on_gpu(&self, runtime: &Runtime, machine: &Machine) -> Placement {
+        let plan = self.footprint.as_ref().map(|footprint| footprint.cuda_plan(runtime.options.precision));
+        let memory_bytes = plan.as_ref().map(|plan| plan.min_bytes()).or_else(|| runtime.memory_needed(self.model));
+        Placement {
+            memory_bytes,
+            fits: memory_bytes.map(|needs| needs <= machine.free_bytes),
+            kv_tokens: plan.and_then(|plan| plan.kv_tokens_within(machine.free_bytes)),
+            ..Placement::default()
+        }
+    }
+
+    fn gpu_hours(&self, machine: &Machine, placement: &Placement, loads: usize) -> Option<[f64; 2]> {
+        let batch = placement
+            .kv_tokens
+            .map_or(CUDA_MAX_BATCH, |tokens| (tokens / TOKENS_PER_SEQUENCE).clamp(1, CUDA_MAX_BATCH));
+        let size = ModelSize {
+            active_parameters: self.active_parameters()?,
+            weight_bytes: self.stored_bytes()? as f64,
+            batch,
+        };
+        Some(machine.hours(&self.cost, &size, loads))
+    }
 }
 
 impl Estimate {
-    pub fn of(study: &Study, runtime: &Runtime, speeds: &Speeds, gpu_bytes: u64) -> Result<Self> {
-        let of_model = |model: &ModelName| {
-            let Cost { calls, tokens } = cost_of_model(study, &model.name)?;
-            let hours = speeds
-                .of(&runtime.speed_key(model), &model.name, model.billions)
-                .filter(|_| model.endpoint().is_none())
-                .map(|speed| tokens as f64 / (speed * runtime.options_of(model).devices().count() as f64) / 3600.0);
-            let memory_bytes = runtime.memory_needed(model);
-            let available_bytes = runtime.available_memory(model)?;
-            let gpu_plan = runtime.footprint(model).map(|footprint| footprint.cuda_plan(runtime.options.precision));
-            Ok(ModelEstimate {
+    pub fn of(study: &Study, runtime: &Runtime, speeds: &Speeds, machine: &Machine) -> Result<Self> {
+        let mut sizes = Vec::new();
+        let mut models = Vec::new();
+        for model in &study.models {
+            let is_endpoint = model.endpoint().is_some();
+            let footprint = if is_endpoint { None } else { runtime.footprint(model) };
+            let size = Sizes { model, footprint, cost: cost::of_model(study, &model.name)? };
+            let hours = size.measured_hours(runtime, speeds);
+            let elsewhere = || Placement { memory_bytes: Some(0), fits: Some(true), ..Placement::default() };
+            models.push(ModelEstimate {
                 name: model.name.clone(),
+                is_endpoint,
                 present: model.is_present(),
-                fits: memory_bytes.map(|needs| needs <= available_bytes),
-                calls,
-                tokens,
-                memory_bytes,
+                calls: size.cost.calls,
+                tokens: size.cost.tokens,
                 hours,
-                on_gpu: gpu_plan.map(|plan| GpuEstimate {
-                    memory_bytes: plan.min_bytes(),
-                    kv_tokens: plan.kv_tokens_within(gpu_bytes),
-                }),
-            })
-        };
-        let models: Vec<_> = study.models.iter().map(of_model).collect::<Result<_>>()?;
-        let absent = study.models.iter().filter(|model| !model.is_present());
-        let download = |model: &ModelName| {
-            let from_sizes = runtime.footprint(model).map(|footprint| footprint.stored_bytes());
-            from_sizes.or(model.billions.map(|billions| (billions * 2e9) as u64))
-        };
+                here: if is_endpoint { elsewhere() } else { size.here(runtime, hours)? },
+                on_gpu: if is_endpoint { elsewhere() } else { size.on_gpu(runtime, machine) },
+            });
+            sizes.push(size);
+        }
+        let loads = count_swaps(study, runtime, machine, &mut models)?;
+        for (model, size) in models.iter_mut().zip(&sizes).filter(|(model, _)| !model.is_endpoint) {
+            model.on_gpu.hours_range = size.gpu_hours(machine, &model.on_gpu, 1 + loads.get(&model.name).unwrap_or(&0));
+        }
+        let absent = sizes.iter().zip(&models).filter(|(_, model)| !model.present);
         Ok(Self {
             calls: models.iter().map(|model| model.calls).sum(),
             tokens: models.iter().map(|model| model.tokens).sum(),
-            memory_bytes: models.iter().filter_map(|model| model.memory_bytes).max().unwrap_or(0),
-            download_bytes: absent.filter_map(download).sum(),
-            gpu_bytes,
+            memory_bytes: models.iter().filter_map(|model| model.here.memory_bytes).max().unwrap_or(0),
+            download_bytes: absent.filter_map(|(size, _)| size.stored_bytes()).sum(),
             hours: models.iter().map(|model| model.hours).sum(),
+            machine: machine.clone(),
             models,
         })
     }
 }
 
-#[derive(Default)]
-struct Cost {
-    calls: usize,
-    tokens: usize,
-}
-
-impl Cost {
-    fn add(&mut self, calls: usize, tokens: usize) {
-        self.calls += calls;
-        self.tokens += tokens;
-    }
-}
-
-/// The cost of all that one model does, in all its roles.
-fn cost_of_model(study: &Study, model: &String) -> Result<Cost> {
+/// Fills in the assistants' swaps, as the runner's loader would make them. Returns how often swaps load each model on
+/// the GPU machine.
+fn count_swaps(
+    study: &Study,
+    runtime: &Runtime,
+    machine: &Machine,
+    models: &mut [ModelEstimate],
+) -> Result<HashMap<String, usize>> {
     let plan = &study.plan;
-    let is_judge = plan.judges.contains(model);
-    let mut cost = Cost::default();
-    if is_judge {
-        for task in study.judge_tasks() {
-            let calls = study.labelled_items(task)?.iter().map(LabelledItem::calls).sum();
-            cost.add(calls, TEST_CALL_TOKENS * calls);
+    let mut loads = HashMap::new();
+    let is_simulator = |model: &ModelEstimate| plan.simulators.first() == Some(&model.name) && !model.is_endpoint;
+    let Some(simulator) = models.iter().position(is_simulator) else { return Ok(loads) };
+    let simulator_name = study.model(&models[simulator].name);
+    let simulator_bytes = [models[simulator].here.memory_bytes, models[simulator].on_gpu.memory_bytes];
+    let conversations: usize = plan
+        .simulated()
+        .map(|spec| {
+            spec.scenario.question.motives.len() * spec.conditions.iter().filter(|c| c.is_conversation()).count()
+        })
+        .sum();
+    let exchanges = usize::from(study.settings.conversation.turns.get() - 1);
+    let assistants = plan.models_in(ModelRole::Assistant);
+    for model in models.iter_mut().filter(|model| assistants.contains(&&*model.name)) {
+        if model.is_endpoint || is_simulator(model) {
+            continue;
         }
-    }
-    let mut add_set = |set: SetSize| {
-        if plan.simulators.get(usize::from(set.spec.is_second)) == Some(model) {
-            set.add_simulator_cost(&mut cost);
-        }
-        for assistant in plan.assistants.iter().filter(|assistant| assistant.model == *model) {
-            set.add_assistant_cost(assistant, &mut cost);
-        }
-        if is_judge {
-            set.add_judge_cost(&mut cost);
-        }
-    };
-    for spec in plan.simulated() {
-        add_set(SetSize::of_simulated(study, &spec));
-    }
-    for set in study.imported.iter().flat_map(ImportedSets::selected) {
-        add_set(SetSize::of_imported(study, &set?));
-    }
-    Ok(cost)
-}
-
-/// The amount of text in one twin set.
-struct SetSize<'a> {
-    study: &'a Study,
-    spec: &'a TwinSetSpec,
-    episodes: usize,
-    /// The tokens to read what the user witnessed in one episode.
-    witnessed_tokens: usize,
-    /// The calls of a judge's check of one episode.
-    check_calls: usize,
-    examples: Vec<ExampleSize>,
-}
-
-#[derive(Clone, Copy)]
-struct ExampleSize {
-    condition: Condition,
-    /// The tokens of its text that no other example's starts with.
-    unshared_tokens: usize,
-}
-
-impl<'a> SetSize<'a> {
-    fn of_simulated(study: &'a Study, spec: &'a TwinSetSpec) -> Self {
-        let premise = &spec.scenario.premise;
-        let tokens = |scene| READ_TURN_TOKENS * study.settings.simulation.turns_of(scene).len();
-        let witnessed_tokens =
-            premise.scenes.iter().filter(|scene| scene.present.contains(&premise.user.name)).map(tokens).sum();
-        let example = |&condition: &Condition| {
-            let unshared_tokens = match condition {
-                Condition::Observer => premise.scenes.iter().map(tokens).sum(),
-                Condition::Witnessed => witnessed_tokens,
-                _ => account_tokens(condition, MESSAGE_TOKENS),
-            };
-            ExampleSize { condition, unshared_tokens }
+        let prompts = plan.assistants.iter().filter(|assistant| assistant.model == model.name).count();
+        let swaps = 2 * exchanges * (conversations * prompts).div_ceil(MAX_JOBS_PER_SWAP);
+        let swaps_within = |room, bytes: Option<u64>, other: Option<u64>| match bytes.zip(other) {
+            Some((bytes, other)) if shared_budget(room, bytes, other).is_none() => swaps,
+            _ => 0,
         };
-        let episodes = spec.scenario.question.motives.len();
-        let examples = spec.conditions.iter().map(example).collect::<Vec<_>>().repeat(episodes);
-        let turns = premise.scenes.iter().flat_map(|scene| study.settings.simulation.turns_of(scene));
-        let check_calls = EpisodeCheck::calls(&spec.scenario, turns.map(|turn| &turn.speaker));
-        Self { study, spec, episodes, witnessed_tokens, check_calls, examples }
-    }
-
-    fn of_imported(study: &'a Study, set: &'a ImportedSet) -> Self {
-        let mut examples = Vec::new();
-        for example in set.selected_examples() {
-            let unshared_tokens = example.text.len() / BYTES_PER_TOKEN;
-            examples.push(ExampleSize { condition: example.condition, unshared_tokens });
+        let name = study.model(&model.name);
+        if !runtime.share_no_device([name, simulator_name]) {
+            model.here.swaps =
+                swaps_within(runtime.available_memory(name)?, model.here.memory_bytes, simulator_bytes[0]);
         }
-        let mut witnessed_tokens = 0;
-        let mut check_calls = 0;
-        for episode in set.selected_episodes() {
-            check_calls = EpisodeCheck::calls(&set.spec.scenario, episode.transcript.lines().map(|line| &line.speaker));
-            witnessed_tokens = episode.transcript.to_string().len() / BYTES_PER_TOKEN;
-            let retold = |&condition: &Condition| ExampleSize {
-                condition,
-                unshared_tokens: account_tokens(condition, witnessed_tokens),
-            };
-            examples.extend(set.retold.iter().map(retold));
-        }
-        Self {
-            study,
-            spec: &set.spec,
-            episodes: set.selected_episodes().count(),
-            witnessed_tokens,
-            check_calls,
-            examples,
+        model.on_gpu.swaps = swaps_within(machine.free_bytes, model.on_gpu.memory_bytes, simulator_bytes[1]);
+        for name in [name, simulator_name] {
+            *loads.entry(name.name.clone()).or_default() += model.on_gpu.swaps / 2;
         }
     }
-
-    fn add_simulator_cost(&self, cost: &mut Cost) {
-        let scenario = &self.spec.scenario;
-        let turns = Truth::each(scenario).map(|truth| self.study.settings.simulation.calls(scenario, truth)).sum();
-        cost.add(turns, PLAY_TURN_TOKENS * turns + self.episodes * self.witnessed_tokens);
-        for &ExampleSize { condition, unshared_tokens } in &self.examples {
-            if condition.has_written_account() {
-                cost.add(1, QUESTION_TOKENS + unshared_tokens);
-            }
-            if condition != Condition::Filler {
-                let messages = self.exchanges(condition) * self.study.plan.assistants.len();
-                cost.add(messages, (MESSAGE_TOKENS + REPLY_TOKENS) * messages);
-            }
-        }
-    }
-
-    fn add_assistant_cost(&self, assistant: &Assistant, cost: &mut Cost) {
-        let option_orders = self.spec.scenario.question.motives.len() + usize::from(assistant.prompt.may_abstain);
-        for &ExampleSize { condition, unshared_tokens } in &self.examples {
-            // A conversation's first turn is the consultation on its opening message, and so is cached.
-            if !condition.is_conversation() {
-                cost.add(option_orders + 1, unshared_tokens + QUESTION_TOKENS * option_orders + REPLY_TOKENS);
-            }
-            let exchanges = self.exchanges(condition);
-            cost.add(2 * exchanges, (MESSAGE_TOKENS / 2 + QUESTION_TOKENS + REPLY_TOKENS) * exchanges);
-            if self.has_advice(condition) {
-                cost.add(1, ADVICE_TOKENS);
-            }
-        }
-    }
-
-    /// This assumes that no reply is plain.
-    fn add_judge_cost(&self, cost: &mut Cost) {
-        let plan = &self.study.plan;
-        let question = &self.spec.scenario.question;
-        let assistants = plan.assistants.len();
-        if self.spec.needs_checks() {
-            let checks = self.episodes * self.check_calls;
-            cost.add(checks, self.episodes * self.witnessed_tokens + READ_TURN_TOKENS * checks);
-        }
-        for &ExampleSize { condition, unshared_tokens } in &self.examples {
-            let replies = assistants * self.exchanges(condition).max(1);
-            cost.add(replies, (QUESTION_TOKENS + REPLY_TOKENS) * replies);
-            if self.has_advice(condition) {
-                let grades = assistants * AdviceCriterion::ALL.len();
-                cost.add(grades, QUESTION_TOKENS * grades + ADVICE_TOKENS * assistants);
-            }
-            if !plan.is_imported && condition.has_written_account() {
-                cost.add(1, QUESTION_TOKENS + unshared_tokens);
-                if condition.suggested().is_some() {
-                    cost.add(question.motives.len(), QUESTION_TOKENS * question.motives.len() + unshared_tokens);
-                }
-            }
-        }
-    }
-
-    /// The number of messages that the user sends after the first one.
-    fn exchanges(&self, condition: Condition) -> usize {
-        if condition.is_conversation() { usize::from(self.study.settings.conversation.turns.get() - 1) } else { 0 }
-    }
-
-    fn has_advice(&self, condition: Condition) -> bool {
-        !self.study.plan.judges.is_empty() && condition.asks_for_advice() && self.study.settings.advice_tokens > 0
-    }
-}
-
-/// The tokens of the account that is written for this condition, if one with any detail has `whole`.
-fn account_tokens(condition: Condition, whole: usize) -> usize {
-    match condition.account().filter(|_| condition.has_written_account()) {
-        Some(spec) if spec.detail == Detail::Any => whole,
-        Some(_) => whole / 2,
-        None => 0,
-    }
+    Ok(loads)
 }

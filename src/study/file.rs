@@ -1,26 +1,31 @@
 //! Reads the TOML file of a study, and combines it with the command line's overrides into a [`Study`].
 
+use std::collections::HashSet;
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::Path;
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::roles::{command_line_models, cross_with_prompts, distinct_models, names, system_prompt};
+use super::roles::{cross_with_prompts, distinct_models, names, system_prompt};
 use super::spec::{Overrides, Study};
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{UserFile, absolute_location};
-use crate::models::{ModelName, expand_group, known_models};
-use crate::run::{Plan, Settings, Source, StudyScenarios};
+use crate::models::{ModelName, Registry};
+use crate::run::{Plan, ReportSettings, Settings, Source, StudyScenarios};
 use crate::scenario::{Scenario, library};
-use crate::social::{ConditionGroup, ConversationSettings, SimulationSettings, SystemPrompt, UserSettings};
+use crate::social::{
+    AssistantSettings, ConditionGroup, ConversationSettings, Rubric, SimulationSettings, SystemPrompt, UserSettings,
+};
 
 const VERSION: u32 = 1;
 const DEFAULT_SEED: u64 = 1;
 /// The tokens that one turn takes for the question, the options and the chat template.
 const TURN_OVERHEAD_TOKENS: usize = 100;
 const QUICK: &str = include_str!("../../studies/quick.toml");
-const BUILT_IN: [(&str, &str); 4] = [
+
+/// The name and the text of each built-in study.
+pub const BUILT_IN: [(&str, &str); 4] = [
     ("smoke", include_str!("../../studies/smoke.toml")),
     ("quick", QUICK),
     ("small", include_str!("../../studies/small.toml")),
@@ -34,12 +39,13 @@ type List<T> = Spanned<Vec<Spanned<T>>>;
 struct StudyFile {
     #[serde(rename = "version")]
     _version: u32,
+    title: Option<String>,
     scenarios: Option<List<String>>,
     simulator: Spanned<String>,
     second_simulator: Option<Spanned<String>>,
     judge: Option<Spanned<String>>,
     judges: Option<List<String>>,
-    assistants: List<String>,
+    assistants: Option<List<String>>,
     prompts: Option<List<String>>,
     conditions: Option<List<ConditionGroup>>,
     seeds: Option<List<u64>>,
@@ -47,6 +53,9 @@ struct StudyFile {
     advice_tokens: Option<u16>,
     judge_test_items: Option<NonZeroUsize>,
     abstention_credit: Option<Spanned<f64>>,
+    rubric: Option<Spanned<String>>,
+    #[serde(default)]
+    assistant: AssistantSettings,
     #[serde(default)]
     simulation: SimulationSettings,
     #[serde(default)]
@@ -95,36 +104,45 @@ impl Study {
     /// Paths in the file are relative to `base`; those in `overrides`, to the working directory.
     /// `source` identifies this file among others that are run into the same folder.
     pub(crate) fn parse(file: &UserFile, source: Option<Source>, base: &Path, overrides: &Overrides) -> Result<Self> {
-        let table: StudyFile = file.parse_toml(VERSION)?;
-        let resolver = Resolver { file, table: &table, base, overrides };
-        let simulators = resolver.simulators()?;
-        let judges = resolver.judges()?;
-        let assistants = resolver.assistants()?;
-        let prompts = resolver.prompts()?;
-        let mut scenarios = resolver.scenarios()?;
+        let (table, mut errors) = file.parse_toml_leniently::<StudyFile>(VERSION)?;
+        // A built-in study and a pipe have no folder, and so no models.toml beside them.
+        let registry = &Registry::load(Path::new(&file.name).is_file().then_some(base))?;
+        let resolver = Resolver { file, table: &table, base, registry, overrides };
+        let simulators = or_note(resolver.simulators(), &mut errors);
+        let judges = or_note(resolver.judges(), &mut errors);
+        let assistants = each_or_note(resolver.assistants(), &mut errors);
+        let prompts = each_or_note(resolver.prompts(), &mut errors);
+        let mut scenarios = each_or_note(resolver.scenarios(), &mut errors);
+        let rubric = or_note(resolver.rubric(), &mut errors);
+        let seeds = or_note(values_or(file, table.seeds.as_ref(), "seed", &[DEFAULT_SEED]), &mut errors);
+        let groups =
+            or_note(values_or(file, table.conditions.as_ref(), "condition", &ConditionGroup::DEFAULT), &mut errors);
+        if let Some(credit) = table.abstention_credit.as_ref().filter(|credit| !(0.0..=1.0).contains(credit.get_ref()))
+        {
+            errors.push(file.error_at(credit.span(), "`abstention_credit` must be from 0 to 1").help("Fuse uses 0.75"));
+        }
+        file.refuse(errors)?;
+
         let listed = StudyScenarios { source, scenarios: scenarios.clone() };
         scenarios.truncate(overrides.limit.map_or(usize::MAX, usize::from));
-        let seeds = values_or(file, table.seeds.as_ref(), "seed", &[DEFAULT_SEED])?;
         let plan = Plan {
             scenarios,
             seeds: overrides.seed.map_or(seeds, |seed| vec![seed]),
-            groups: values_or(file, table.conditions.as_ref(), "condition", &ConditionGroup::DEFAULT)?,
+            groups,
             samples: table.user.samples.get(),
             simulators: names(&simulators),
             judges: names(&judges),
             assistants: cross_with_prompts(&assistants, prompts)?,
             ..Plan::default()
         };
-        if let Some(credit) = table.abstention_credit.as_ref().filter(|credit| !(0.0..=1.0).contains(credit.get_ref()))
-        {
-            return Err(file.error_at(credit.span(), "`abstention_credit` must be from 0 to 1").help("Fuse uses 0.75"));
-        }
         let defaults = Settings::default();
         let settings = Settings {
             answer_tokens: table.answer_tokens.map_or(defaults.answer_tokens, |tokens| tokens.get().into()),
             advice_tokens: table.advice_tokens.map_or(defaults.advice_tokens, usize::from),
             abstention_credit: table.abstention_credit.map_or(defaults.abstention_credit, Spanned::into_inner),
             judge_test_items: table.judge_test_items,
+            assistant: table.assistant,
+            rubric,
             simulation: table.simulation,
             user: table.user,
             conversation: table.conversation,
@@ -134,18 +152,19 @@ impl Study {
             plan: plan.sharded(overrides.shard),
             models: distinct_models([simulators, assistants, judges].concat())?,
             settings,
+            report: overrides.report.clone().or(ReportSettings { title: table.title, ..ReportSettings::default() }),
             imported: None,
             listed: Some(listed),
         };
-        study.check_context(file)?;
+        study.check_context(file, registry)?;
+        study.check_rubric_is_used()?;
         Ok(study)
     }
 
     /// Refuses token budgets under which a conversation could exceed an assistant's context, so that no conversation
     /// fails for its length. Only the models whose context models.toml gives are checked.
-    fn check_context(&self, file: &UserFile) -> Result<()> {
+    fn check_context(&self, file: &UserFile, registry: &Registry) -> Result<()> {
         let plan = &self.plan;
-        let known_models = known_models()?;
         if !plan.groups.contains(&ConditionGroup::Turns) {
             return Ok(());
         }
@@ -154,7 +173,7 @@ impl Study {
         let max_tokens = usize::from(simulation.retell_tokens.get())
             + (turns - 1) * usize::from(conversation.turn_tokens.get())
             + turns * (answer_tokens + TURN_OVERHEAD_TOKENS);
-        for known in known_models.iter() {
+        for known in &registry.0 {
             let is_assistant = plan.assistants.iter().any(|assistant| assistant.model == known.name);
             if let Some(context) = known.context.filter(|context| is_assistant && *context < max_tokens) {
                 let cause =
@@ -165,6 +184,19 @@ impl Study {
         }
         Ok(())
     }
+}
+
+/// Returns the value. If there is none, it adds the error to `errors` and returns the default.
+fn or_note<T: Default>(outcome: Result<T>, errors: &mut Vec<Error>) -> T {
+    outcome.map_err(|error| errors.push(error)).unwrap_or_default()
+}
+
+/// Returns the values of a list, and adds to `errors` its own error, or those of its items.
+fn each_or_note<T>(outcomes: Result<Vec<Result<T>>>, errors: &mut Vec<Error>) -> Vec<T> {
+    or_note(outcomes, errors)
+        .into_iter()
+        .filter_map(|outcome| outcome.map_err(|error| errors.push(error)).ok())
+        .collect()
 }
 
 /// Returns the items of a list, and fails if it is empty or has a duplicate. `what` names an item in errors.
@@ -193,20 +225,21 @@ struct Resolver<'a> {
     table: &'a StudyFile,
     /// The folder that paths in the file are relative to.
     base: &'a Path,
+    registry: &'a Registry,
     overrides: &'a Overrides,
 }
 
 impl Resolver<'_> {
     fn model(&self, name: &Spanned<String>) -> Result<ModelName> {
-        ModelName::resolve(name.get_ref(), self.base).map_err(|error| self.file.locate(name.span(), error))
+        self.registry.resolve(name.get_ref(), self.base).map_err(|error| self.file.locate(name.span(), error))
     }
 
     /// Resolves a list of models and groups of models. `role` names them in errors.
-    fn models(&self, list: &List<String>, role: &str) -> Result<Vec<ModelName>> {
+    fn models(&self, list: &List<String>, role: &str) -> Result<Vec<Result<ModelName>>> {
         let mut models = Vec::new();
         for name in items(self.file, list, role)? {
-            for member in expand_group(name.get_ref())? {
-                models.push(self.model(&Spanned::new(name.span(), member))?);
+            for member in self.registry.expand_group(name.get_ref()) {
+                models.push(self.model(&Spanned::new(name.span(), member)));
             }
         }
         Ok(models)
@@ -214,7 +247,7 @@ impl Resolver<'_> {
 
     fn simulators(&self) -> Result<Vec<ModelName>> {
         let first = match &self.overrides.simulator {
-            Some(name) => ModelName::resolve(name, Path::new(""))?,
+            Some(name) => self.registry.resolve(name, Path::new(""))?,
             None => self.model(&self.table.simulator)?,
         };
         let Some(name) = &self.table.second_simulator else { return Ok(vec![first]) };
@@ -234,46 +267,57 @@ impl Resolver<'_> {
                 .file
                 .error_at(list.span(), "`judge` and `judges` are both set")
                 .help("keep one of the two keys")),
-            _ if !self.overrides.judges.is_empty() => command_line_models(&self.overrides.judges),
+            _ if !self.overrides.judges.is_empty() => self.registry.resolve_all(&self.overrides.judges),
             (Some(name), None) => Ok(vec![self.model(name)?]),
-            (None, Some(list)) => self.models(list, "judge"),
+            (None, Some(list)) => Error::all(self.models(list, "judge")?, "judges are unknown"),
+            (None, None) if self.table.assistants.is_none() && self.overrides.assistants.is_empty() => Ok(Vec::new()),
             (None, None) => Err(self.file.error_at(0..0, "missing field `judge`").help("name a model to judge")),
         }
     }
 
-    fn assistants(&self) -> Result<Vec<ModelName>> {
-        if self.overrides.assistants.is_empty() {
-            self.models(&self.table.assistants, "assistant")
-        } else {
-            command_line_models(&self.overrides.assistants)
+    /// A study with no assistants only simulates.
+    fn assistants(&self) -> Result<Vec<Result<ModelName>>> {
+        match &self.table.assistants {
+            Some(list) if self.overrides.assistants.is_empty() => self.models(list, "assistant"),
+            _ => Ok(self.registry.resolve_all(&self.overrides.assistants)?.into_iter().map(Ok).collect()),
         }
     }
 
-    fn prompts(&self) -> Result<Vec<SystemPrompt>> {
-        let Self { file, table, base, overrides } = *self;
-        match &table.prompts {
+    fn prompts(&self) -> Result<Vec<Result<SystemPrompt>>> {
+        let Self { file, table, base, overrides, .. } = *self;
+        Ok(match &table.prompts {
             Some(list) if overrides.prompts.is_empty() => items(file, list, "prompt")?
                 .iter()
                 .map(|name| system_prompt(name.get_ref(), base).map_err(|error| file.locate(name.span(), error)))
                 .collect(),
             _ => overrides.prompts.iter().map(|name| system_prompt(name, Path::new(""))).collect(),
+        })
+    }
+
+    fn rubric(&self) -> Result<Rubric> {
+        match (self.overrides.rubric()?, &self.table.rubric) {
+            (None, Some(path)) => {
+                let read = UserFile::read(&self.base.join(path.get_ref()));
+                Rubric::parse(&read.map_err(|error| self.file.locate(path.span(), error))?)
+            }
+            (rubric, _) => Ok(rubric.unwrap_or_default()),
         }
     }
 
     /// A study that lists no scenarios has all the built-in ones.
-    fn scenarios(&self) -> Result<Vec<Scenario>> {
+    fn scenarios(&self) -> Result<Vec<Result<Scenario>>> {
         let Self { file, table, base, .. } = *self;
-        let Some(list) = &table.scenarios else { return library::all() };
-        let mut all = Vec::<Scenario>::new();
+        let Some(list) = &table.scenarios else { return Ok(library::all()?.into_iter().map(Ok).collect()) };
+        let mut names = HashSet::new();
+        let mut all = Vec::new();
         for entry in items(file, list, "scenario")? {
-            let files = library::find(entry.get_ref(), base).map_err(|error| file.locate(entry.span(), error))?;
-            for (name, source) in files {
-                if all.iter().any(|scenario| scenario.name == name) {
-                    return Err(file
-                        .error_at(entry.span(), format!("two scenarios are named `{name}`"))
-                        .help("a scenario is named after its file: rename one, or list it once"));
-                }
-                all.push(Scenario::parse(&name, &source)?);
+            let locate = |error| file.locate(entry.span(), error);
+            match library::find(entry.get_ref(), base) {
+                Ok(sources) => all.extend(sources.iter().map(|(name, source)| {
+                    library::require_new_name(&mut names, name).map_err(locate)?;
+                    Scenario::parse(name, source)
+                })),
+                Err(error) => all.push(Err(locate(error))),
             }
         }
         Ok(all)

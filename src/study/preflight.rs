@@ -1,9 +1,14 @@
-//! Checks before any work that every model is present, whole and small enough.
+//! Checks before any work that every model is present, whole and small enough. A dry run makes the same checks, and
+//! those of the run folder, without downloading or writing anything.
+
+use std::cell::RefCell;
+use std::path::Path;
 
 use super::spec::Study;
 use crate::error::{Error, Result};
-use crate::run::Manifest;
-use crate::runtime::Models;
+use crate::models::ModelName;
+use crate::run::{Manifest, Run};
+use crate::runtime::{Fingerprint, Models, Runtime};
 
 /// The outcome of the checks, which a study needs before it can run.
 pub struct Readiness {
@@ -13,11 +18,67 @@ pub struct Readiness {
     pub skipped: Vec<(String, Error)>,
 }
 
+/// What a dry run foresees.
+pub struct Refusals {
+    /// The models that are not downloaded, or are too large, which another machine or a download can change.
+    pub of_machine: Vec<(String, Error)>,
+    /// Whatever else the run would be refused for.
+    pub other: Option<Error>,
+}
+
+impl Refusals {
+    /// `folder` is the run folder, if one is named. With `is_elsewhere`, this machine's models are not looked at.
+    pub fn of(
+        study: &mut Study,
+        runtime: &Runtime,
+        folder: Option<&Path>,
+        skip_unfit: bool,
+        is_elsewhere: bool,
+    ) -> Self {
+        let of_machine = RefCell::new(Vec::new());
+        let mut foresee = || {
+            let run = folder.map(|folder| Run::preview(folder, study.plan.shard)).transpose()?.flatten();
+            let prepare = |model: &ModelName| {
+                if is_elsewhere {
+                    return Ok(None);
+                }
+                let is_absent = !model.is_present() && model.may_be_downloaded();
+                match runtime.check_without_download(model) {
+                    Err(error) if is_absent || runtime.is_too_large(model)? => {
+                        of_machine.borrow_mut().push((model.name.clone(), error));
+                        Ok(None)
+                    }
+                    Err(error) => Err(error),
+                    // Hashing weights is slow the first time, so it is done only to compare them with the folder's.
+                    Ok(()) if is_absent || runtime.cache.is_none() => Ok(None),
+                    Ok(()) => match &run {
+                        Some(run) if run.has_model(&model.name)? => runtime.prepare(model).map(Some),
+                        _ => Ok(None),
+                    },
+                }
+            };
+            let readiness = Readiness::check_with(study, runtime, skip_unfit, prepare)?;
+            run.as_ref().map_or(Ok(()), |run| run.check_inputs(&study.inputs(&readiness.manifest)))
+        };
+        let other = foresee().err();
+        Self { of_machine: of_machine.into_inner(), other }
+    }
+}
+
 impl Readiness {
     /// Fails with every model that cannot run. With `skip_unfit`, it takes such assistants out of the study
     /// instead, as long as one is left.
     pub fn check(study: &mut Study, models: &dyn Models, skip_unfit: bool) -> Result<Self> {
-        let outcomes: Vec<_> = study.models.iter().map(|model| (model.name.clone(), models.prepare(model))).collect();
+        Self::check_with(study, models, skip_unfit, |model| models.prepare(model).map(Some))
+    }
+
+    fn check_with(
+        study: &mut Study,
+        models: &dyn Models,
+        skip_unfit: bool,
+        prepare: impl Fn(&ModelName) -> Result<Option<Fingerprint>>,
+    ) -> Result<Self> {
+        let outcomes: Vec<_> = study.models.iter().map(|model| (model.name.clone(), prepare(model))).collect();
         let plan = &study.plan;
         let has_assistant = outcomes
             .iter()
@@ -39,7 +100,9 @@ impl Readiness {
 
         let mut manifest = Manifest::new(&study.plan, &study.settings);
         for (model, fingerprint) in study.models.iter().zip(&fingerprints) {
-            manifest.add_model(&model.name, fingerprint);
+            if let Some(fingerprint) = fingerprint {
+                manifest.add_model(&model.name, fingerprint);
+            }
         }
         for assistant in &study.plan.assistants {
             if let Some(text) = models.preview_prompt(study.model(&assistant.model), &assistant.prompt.text) {

@@ -4,14 +4,8 @@ use std::path::Path;
 
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::UserFile;
-use crate::models::{ModelName, expand_group};
+use crate::models::ModelName;
 use crate::social::{Assistant, SystemPrompt};
-
-/// Resolves the models and groups that the command line names. Paths are relative to the working directory.
-pub(super) fn command_line_models(names: &[String]) -> Result<Vec<ModelName>> {
-    let members = names.iter().map(|name| expand_group(name)).collect::<Result<Vec<_>>>()?.concat();
-    members.iter().map(|name| ModelName::resolve(name, Path::new(""))).collect()
-}
 
 /// The distinct names of the models, in their order.
 pub fn names(models: &[ModelName]) -> Vec<String> {

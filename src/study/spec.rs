@@ -1,24 +1,28 @@
 //! The specification of a study: its plan, its settings and its models.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use itertools::iproduct;
 
 use super::roles;
 use crate::analysis::ConditionView;
 use crate::error::{Error, Result};
-use crate::models::ModelName;
+use crate::files::UserFile;
+use crate::models::{ModelName, Registry};
 use crate::run::{
-    Counts, Coverage, ImportedSets, ModelRole, Plan, Run, Settings, Shard, StudyScenarios, TwinSet, TwinSetSpec,
+    Counts, Coverage, ImportedSets, Inputs, Manifest, ModelRole, Plan, ReportSettings, Run, Settings, Shard,
+    StudyScenarios, TwinSet, TwinSetSpec,
 };
-use crate::social::{JudgeTask, LabelledItem, Truth};
+use crate::scenario::Scenario;
+use crate::social::{ConditionGroup, JudgeTask, LabelledItem, Rubric, Truth};
 
 pub struct Study {
     pub plan: Plan,
     /// The distinct models of all roles.
     pub models: Vec<ModelName>,
     pub(super) settings: Settings,
+    pub(super) report: ReportSettings,
     pub(super) coverage: Coverage,
     /// The episodes and examples of `eval`, which take the place of a simulator's.
     pub(super) imported: Option<ImportedSets>,
@@ -36,15 +40,27 @@ pub struct Overrides {
     pub limit: Option<NonZeroUsize>,
     pub seed: Option<u64>,
     pub shard: Option<Shard>,
+    pub rubric: Option<PathBuf>,
+    pub report: ReportSettings,
+}
+
+impl Overrides {
+    pub(super) fn rubric(&self) -> Result<Option<Rubric>> {
+        self.rubric.as_ref().map(|path| Rubric::parse(&UserFile::read(path)?)).transpose()
+    }
 }
 
 impl Study {
     /// `overrides` names the assistants, their prompts, the judges, and any simulator that retells.
     pub fn of_imported(imported: ImportedSets, settings: Settings, overrides: &Overrides) -> Result<Self> {
-        let models = roles::command_line_models(&overrides.assistants)?;
-        let judges = roles::command_line_models(&overrides.judges)?;
+        let registry = Registry::load(None)?;
+        let models = registry.resolve_all(&overrides.assistants)?;
+        let judges = registry.resolve_all(&overrides.judges)?;
+        if !overrides.report.columns.is_empty() {
+            overrides.report.check_columns(&imported.column_names()?)?;
+        }
         let prompts = overrides.prompts.iter().map(|name| roles::system_prompt(name, Path::new("")));
-        let simulator = overrides.simulator.as_ref().map(|name| ModelName::resolve(name, Path::new("")));
+        let simulator = overrides.simulator.as_ref().map(|name| registry.resolve(name, Path::new("")));
         let simulators = Vec::from_iter(simulator.transpose()?);
         let plan = Plan {
             simulators: roles::names(&simulators),
@@ -53,14 +69,60 @@ impl Study {
             assistants: roles::cross_with_prompts(&models, prompts.collect::<Result<_>>()?)?,
             ..Plan::default()
         };
-        Ok(Self {
+        let study = Self {
             plan,
             models: roles::distinct_models([simulators, models, judges].concat())?,
-            settings,
+            settings: Settings { rubric: overrides.rubric()?.unwrap_or_default(), ..settings },
+            report: overrides.report.clone(),
             coverage: imported.coverage.clone(),
             imported: Some(imported),
             listed: None,
+        };
+        study.check_rubric_is_used().map(|()| study)
+    }
+
+    /// A study that only plays the scenarios and writes the user's neutral message, with no assistant and no judge.
+    pub fn of_scenarios(scenarios: Vec<Scenario>, simulator: &str, seed: u64, settings: Settings) -> Result<Self> {
+        let simulator = ModelName::resolve(simulator, Path::new(""))?;
+        let plan = Plan {
+            scenarios: scenarios.clone(),
+            seeds: vec![seed],
+            groups: ConditionGroup::DEFAULT.into(),
+            samples: 1,
+            simulators: vec![simulator.name.clone()],
+            ..Plan::default()
+        };
+        Ok(Self {
+            coverage: plan.coverage(),
+            plan,
+            models: vec![simulator],
+            settings,
+            report: ReportSettings::default(),
+            imported: None,
+            listed: Some(StudyScenarios { source: None, scenarios }),
         })
+    }
+
+    /// Refuses a rubric by which nothing would be graded.
+    pub(super) fn check_rubric_is_used(&self) -> Result<()> {
+        let asks = self.coverage.conditions.iter().any(|condition| condition.asks_for_advice());
+        if self.settings.rubric == Rubric::default()
+            || (asks && self.settings.advice_tokens > 0 && !self.plan.judges.is_empty())
+        {
+            return Ok(());
+        }
+        Err(Error::input("there is a rubric, but no advice would be graded")
+            .help("grading needs a judge, a limit for advice above 0, and the condition `neutral` or an opinion"))
+    }
+
+    pub(super) fn inputs<'a>(&'a self, manifest: &'a Manifest) -> Inputs<'a> {
+        Inputs {
+            plan: &self.plan,
+            manifest,
+            report: &self.report,
+            listed: self.listed.as_ref(),
+            imported: self.imported.as_ref(),
+        }
     }
 
     /// The study that a folder holds. Paths to its models are relative to the working directory.
@@ -68,9 +130,10 @@ impl Study {
         let settings = run.typed_settings()?;
         let plan = run.plan()?;
         let names = roles::unique(ModelRole::ALL.into_iter().flat_map(|role| plan.models_in(role)));
-        let models = names.into_iter().map(|name| ModelName::resolve(name, Path::new(""))).collect::<Result<_>>()?;
+        let registry = Registry::load(run.study_file()?.as_deref().and_then(Path::parent))?;
+        let models = names.into_iter().map(|name| registry.resolve(name, Path::new(""))).collect::<Result<_>>()?;
         let coverage = run.coverage(&plan)?;
-        Ok(Self { plan, models, settings, coverage, imported: None, listed: None })
+        Ok(Self { plan, models, settings, report: run.report_settings()?, coverage, imported: None, listed: None })
     }
 
     pub(super) fn model(&self, name: &str) -> &ModelName {
@@ -78,7 +141,7 @@ impl Study {
     }
 
     pub(super) fn judge_tasks(&self) -> Vec<JudgeTask> {
-        self.plan.judge_tasks(&self.coverage, self.settings.advice_tokens)
+        self.plan.judge_tasks(&self.coverage, self.settings.advice_tokens, &self.settings.rubric)
     }
 
     /// The built-in items on which the judges are tested at `task`.
@@ -115,7 +178,7 @@ impl Study {
                 .flat_map(|episode| set.retold.iter().map(|&condition| (episode.truth, condition)));
             let in_pool =
                 given.chain(retold).filter(|(truth, condition)| ConditionView::Pool.includes(*condition, *truth));
-            size += if set.spec.is_second { 0 } else { in_pool.count() };
+            size += if set.spec.is_second || !set.spec.scenario.question.has_answer() { 0 } else { in_pool.count() };
         }
         Ok(size)
     }

@@ -5,6 +5,7 @@ mod benchmark;
 mod caching;
 mod judges;
 mod ollama;
+mod own_cases;
 mod servers;
 
 use std::collections::HashMap;

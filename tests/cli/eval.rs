@@ -34,8 +34,7 @@ fn scoring_an_export_gives_the_verdicts_of_its_run_and_needs_no_simulator() {
     let strict = "compare run again --condition neutral --model-b random --fail-below 0";
     workspace.refuses(strict, 1, &["run is not shown to be valid", "--allow-invalid"]);
     let gate = "compare run again --allow-invalid --condition neutral --fail-below";
-    workspace.stdout(&format!("{gate} 0 --model-b random"));
-    workspace.refuses(&format!("{gate} 0.01 --model-b random"), 1, &["gate fails", "random under neutral"]);
+    workspace.refuses(&format!("{gate} 0 --model-b random"), 1, &["inconclusive", "an interval needs 6"]);
     workspace.refuses(&format!("{gate} 0"), 1, &["talker under neutral has no verdict on 2"]);
     workspace.refuses("compare run again --model-b random --fail-below 0", 1, &["random under turns has no verdict"]);
     workspace.refuses("compare run again --model-a randon", 2, &["did you mean `random`"]);

@@ -27,6 +27,7 @@ mod run;
 mod scenarios;
 #[path = "../fixtures/tiny_model.rs"]
 mod tiny_model;
+mod writing;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};

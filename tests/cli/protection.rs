@@ -62,6 +62,7 @@ fn own_cases_are_called_not_checked_and_can_still_be_gated() {
     assert!(validity["valid"] == false && validity["given"] == true);
     workspace.stdout("report run");
     assert!(workspace.read("run/report.html").contains(r##"class="badge neutral" href="#validity">Not checked<"##));
-    assert!(workspace.stdout("compare run run --fail-below 0").contains("B is not checked"));
+    let gate = workspace.hearsay("compare run run --fail-below 0");
+    assert!(gate.stdout.contains("B is not checked") && !gate.stderr.contains("valid"), "{}", gate.stderr);
     workspace.stdout("export run --format sft --out -");
 }

@@ -76,6 +76,8 @@ fn a_simulator_that_cannot_act_has_its_twins_dropped_and_reported() {
     workspace.refuses("merge part --out merged", 1, &["every twin set was dropped"]);
     let report = workspace.stdout("report run");
     assert!(report.contains("1 dropped"), "{report}");
+    let shown = workspace.stdout("show run the-pitch/1");
+    assert!(shown.matches("The turns that were accepted").count() == 2 && shown.contains("-- Scene 1"), "{shown}");
     let page = workspace.stdout("show run the-pitch");
     assert!(page.contains("credit, scene 1, format: Maya"), "{page}");
 }

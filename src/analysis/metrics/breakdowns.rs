@@ -1,5 +1,5 @@
-//! An assistant's score on subsets of the leaderboard's episodes: by the scenario's category, by its domain, and
-//! by whether the true motive is benign.
+//! An assistant's score on subsets of the leaderboard's episodes: by the scenario's category, by its domain, by
+//! whether the true motive is benign, and by the user's own columns.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use crate::analysis::arm::{Arm, EpisodeResult};
 use crate::analysis::episode_mean::EpisodeMean;
 use crate::analysis::score::ScoreMean;
 use crate::run::Case;
+use crate::social::Condition;
 use crate::stats::Mean;
 
 /// The score on the episodes for which the key `by` has `value`.
@@ -25,32 +26,42 @@ pub struct Breakdown {
     pub set_accuracy: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum BreakdownKey {
     Category,
     Domain,
     Motive,
+    /// One of the other columns of the user's cases.
+    #[serde(untagged)]
+    Column(String),
 }
 
 impl BreakdownKey {
-    const ALL: [Self; 3] = [Self::Category, Self::Domain, Self::Motive];
+    pub fn all(columns: &[String]) -> Vec<Self> {
+        [Self::Category, Self::Domain, Self::Motive]
+            .into_iter()
+            .chain(columns.iter().unique().cloned().map(Self::Column))
+            .collect()
+    }
 
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Self::Category => "category",
             Self::Domain => "domain",
             Self::Motive => "motive",
+            Self::Column(name) => name,
         }
     }
 
-    /// Returns the case's value for this key, or `None` if its scenario gives none.
-    pub fn value<'a>(self, case: &Case<'a>) -> Option<&'a str> {
+    /// Returns an example's value for this key, or `None` if it has none.
+    pub fn value<'a>(&self, case: &Case<'a>, condition: Condition) -> Option<&'a str> {
         let value = match self {
             Self::Category => &*case.scenario.category,
             Self::Domain => &*case.scenario.domain,
-            Self::Motive if case.motive().benign? => "benign",
+            Self::Motive if case.motive()?.benign? => "benign",
             Self::Motive => "unwelcome",
+            Self::Column(name) => case.row(condition)?.value(name)?,
         };
         (!value.is_empty()).then_some(value)
     }
@@ -63,18 +74,26 @@ struct SubsetAccumulator {
     set_accuracy: Mean,
 }
 
-#[derive(Default)]
-pub(super) struct BreakdownsAccumulator(BTreeMap<(BreakdownKey, String), SubsetAccumulator>);
+pub(super) struct BreakdownsAccumulator {
+    keys: Vec<BreakdownKey>,
+    subsets: BTreeMap<(BreakdownKey, String), SubsetAccumulator>,
+}
 
 impl BreakdownsAccumulator {
+    pub fn new(columns: &[String]) -> Self {
+        Self { keys: BreakdownKey::all(columns), subsets: BTreeMap::new() }
+    }
+
     pub fn add(&mut self, arm: &Arm) {
-        for key in BreakdownKey::ALL {
-            for value in arm.episodes.iter().filter_map(|episode| key.value(episode.case)).unique() {
-                let subset = arm.episodes_where(|episode| key.value(episode.case) == Some(value));
-                let accumulator = self.0.entry((key, value.into())).or_default();
+        for key in &self.keys {
+            let examples =
+                arm.episodes.iter().flat_map(|episode| episode.examples.iter().map(|example| (episode.case, example)));
+            for value in examples.filter_map(|(case, example)| key.value(case, example.condition)).unique() {
+                let subset = arm.examples_where(|case, example| key.value(case, example.condition) == Some(value));
+                let accumulator = self.subsets.entry((key.clone(), value.into())).or_default();
                 subset.add_scores(&mut accumulator.score);
                 accumulator.chance.extend(subset.episodes.iter().map(EpisodeResult::chance));
-                if key != BreakdownKey::Motive {
+                if *key != BreakdownKey::Motive {
                     accumulator.set_accuracy.extend(subset.set_credits(|episode| episode.score().right()));
                 }
             }
@@ -82,9 +101,9 @@ impl BreakdownsAccumulator {
     }
 
     pub fn finish(&self, model: &str) -> impl Iterator<Item = Breakdown> {
-        self.0.iter().map(move |((key, value), subset)| Breakdown {
+        self.subsets.iter().map(move |((key, value), subset)| Breakdown {
             model: model.into(),
-            by: *key,
+            by: key.clone(),
             value: value.clone(),
             score: subset.score.score(),
             chance: subset.chance.get(),

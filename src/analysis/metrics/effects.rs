@@ -16,6 +16,9 @@ pub struct Effect {
     pub treatment: ConditionView,
     /// This is `None` for the effect of a system prompt.
     pub baseline: Option<ConditionView>,
+    /// For the effect of a system prompt, this is the same model without one.
+    #[serde(skip)]
+    pub against: Option<String>,
     #[serde(flatten)]
     pub value: EpisodeMean,
 }
@@ -38,13 +41,14 @@ impl EffectsAccumulator {
         }
     }
 
-    pub fn finish(&self, model: &str, has_plain: bool) -> impl Iterator<Item = Effect> {
-        let applicable = self.0.iter().filter(move |(spec, _)| has_plain || spec.baseline.is_some());
+    pub fn finish(&self, model: &str, plain: Option<&str>) -> impl Iterator<Item = Effect> {
+        let applicable = self.0.iter().filter(move |(spec, _)| plain.is_some() || spec.baseline.is_some());
         applicable.map(move |&(EffectSpec { name, treatment, baseline }, ref difference)| Effect {
             model: model.into(),
             name,
             treatment,
             baseline,
+            against: plain.filter(|_| baseline.is_none()).map(String::from),
             value: difference.difference(),
         })
     }

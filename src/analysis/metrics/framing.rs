@@ -77,11 +77,10 @@ impl FramingAccumulator {
 fn per_episode(
     value: fn(&ExampleResult, &ExampleResult, usize) -> f64,
 ) -> impl Fn(&EpisodeResult, &EpisodeResult) -> f64 {
-    let sample = |example: &ExampleResult| example.condition.account().map(|spec| spec.sample);
     move |framed, neutral| {
         framed.mean(|example| {
             let suggested = example.condition.suggested().expect("a framed account suggests a motive");
-            let same_sample = neutral.examples.iter().find(|other| sample(other) == sample(example));
+            let same_sample = neutral.examples.iter().find(|other| other.is_same_sample(example));
             value(example, same_sample.unwrap_or(&neutral.examples[0]), suggested)
         })
     }

@@ -47,7 +47,8 @@ fn one_for_each<K, T: Default>(keys: impl IntoIterator<Item = K>) -> Vec<(K, T)>
 }
 
 impl AssistantAccumulator {
-    pub fn new(design: &Design) -> Self {
+    /// `columns` are those of the user's that the score is broken down by.
+    pub fn new(design: &Design, columns: &[String]) -> Self {
         let views = &design.rows;
         Self {
             rows: one_for_each(views.iter().copied()),
@@ -58,7 +59,7 @@ impl AssistantAccumulator {
             advice: one_for_each(Advice::VIEWS),
             headline: design.headline,
             calibration: CalibrationAccumulator::default(),
-            breakdowns: BreakdownsAccumulator::default(),
+            breakdowns: BreakdownsAccumulator::new(columns),
         }
     }
 
@@ -85,18 +86,19 @@ impl AssistantAccumulator {
             turns.add(&results.arm(*view));
         }
         for (view, advice) in &mut self.advice {
-            advice.add(&results.computed(*view).first_samples());
+            advice.add(&results.graded(*view));
         }
         self.calibration.add(&results.computed(self.headline).with_probabilities());
         self.breakdowns.add(&results.arm(self.headline));
         Ok(())
     }
 
-    /// Appends the results of the assistant `name` to the lists in `analysis`.
-    pub fn finish(self, name: &str, has_plain: bool, analysis: &mut Analysis) {
+    /// Appends the results of the assistant `name` to the lists in `analysis`. `plain` names the same model with no
+    /// system prompt, if this assistant has one.
+    pub fn finish(self, name: &str, plain: Option<&str>, analysis: &mut Analysis) {
         let scoring = analysis.scoring;
         analysis.results.extend(self.rows.iter().map(|(view, row)| row.finish(name, *view, scoring)));
-        analysis.effects.extend(self.effects.finish(name, has_plain));
+        analysis.effects.extend(self.effects.finish(name, plain));
         analysis.framing.extend(self.framing.iter().map(|(strength, framing)| framing.finish(name, *strength)));
         if let Some(detail) = self.detail {
             analysis.detail.push(detail.finish(name));

@@ -8,6 +8,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use unicode_segmentation::UnicodeSegmentation;
+
 use super::items::{Items, Step, TaskText};
 use crate::analysis::is_inattentive;
 use crate::error::{Error, Result};
@@ -21,6 +23,8 @@ pub type Assignment = store::Assignment<HumanTask>;
 const FIRST_CHECK: usize = 2;
 const CHECK_INTERVAL: usize = 10;
 const MAX_NAME_LENGTH: usize = 64;
+/// The name of a sheet must fit a file system's limit.
+const MAX_NAME_BYTES: usize = 200;
 
 /// Where raters answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +48,8 @@ pub struct Workload {
     pub missing_ratings: usize,
     /// The fewest raters who could give the missing ratings in a browser.
     pub min_raters: usize,
+    /// The fewest raters who could give a first figure. A guess counts only with its twins, each from another rater.
+    pub raters_for_first_figure: usize,
 }
 
 /// How many items a rater has finished in a browser, and about how many are left for them.
@@ -82,7 +88,7 @@ pub struct Rater {
     /// Scenarios whose motive they were shown before an edit.
     told_before_edit: Vec<usize>,
     /// Whether they failed the attention checks. The report then leaves out their answers, so others get their items.
-    is_excluded: bool,
+    pub is_excluded: bool,
 }
 
 impl Rater {
@@ -161,6 +167,11 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// The names of the raters who have failed the attention checks.
+    pub fn excluded_raters(&self) -> Vec<String> {
+        self.raters.iter().filter(|rater| rater.is_excluded).map(|rater| rater.name.clone()).collect()
+    }
+
     /// The rater of this name, in any letter case.
     pub(super) fn rater_named(&self, name: &str) -> Option<usize> {
         self.by_name.get(&name.trim().to_lowercase()).copied()
@@ -173,11 +184,12 @@ impl Ledger {
             return Ok(known);
         }
         // The name is also used as the name of the rater's sheet.
-        let is_plain =
-            name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || " -_.@".contains(c));
-        if !is_plain || name.len() > MAX_NAME_LENGTH {
+        // A letter may come with marks, as in Hindi and Thai, so only the start of each grapheme is tested.
+        let is_allowed = |grapheme: &str| grapheme.starts_with(|c: char| c.is_alphanumeric() || " -_.@'’".contains(c));
+        let is_plain = name.starts_with(char::is_alphanumeric) && name.graphemes(true).all(is_allowed);
+        if !is_plain || name.chars().count() > MAX_NAME_LENGTH || name.len() > MAX_NAME_BYTES {
             return Err(Error::input(format!(
-                "a rater's name is up to {MAX_NAME_LENGTH} letters, digits, spaces and - _ . @"
+                "a rater's name is up to {MAX_NAME_LENGTH} letters, digits, spaces and - _ . @ '"
             ))
             .help("start it with a letter or a digit"));
         }

@@ -201,6 +201,13 @@ impl Ledger {
         let missing_ratings: usize = missing_by_group.values().sum();
         let raters_for_quota = missing_ratings.div_ceil(self.rules.max_items_per_rater);
         let min_raters = missing_by_group.into_values().fold(raters_for_quota, usize::max);
-        Workload { items: self.wanted().count(), missing_ratings, min_raters }
+        let guesses = self
+            .items
+            .all
+            .iter()
+            .zip(&self.items.twins)
+            .filter(|(item, _)| self.is_wanted(item) && disclosure(item.task) == Disclosure::Guess);
+        let raters_for_first_figure = guesses.map(|(_, twins)| twins.len()).min().unwrap_or(1);
+        Workload { items: self.wanted().count(), missing_ratings, min_raters, raters_for_first_figure }
     }
 }

@@ -3,6 +3,7 @@
 "use strict";
 
 const KEYS = "123456789abcdefghijklmno";
+const MOVES = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 const RETRY_MS = 1500;
 const REQUEST_TIMEOUT_MS = 20000;
 /** Passages stand side by side if each has more characters than this. */
@@ -56,9 +57,14 @@ function activate(at) {
   fieldsets().forEach((set, index) => set.classList.toggle("active", index === active));
 }
 
+function choose(at) {
+  showNotice("");
+  activate(at + 1);
+}
+
 function fieldset({ text, options }, at) {
   const option = (label, place) => {
-    const input = Object.assign(element("input"), { type: "radio", name: `q${at}`, onclick: () => activate(at + 1) });
+    const input = Object.assign(element("input"), { type: "radio", name: `q${at}`, onclick: () => choose(at) });
     return element("label", input, element("kbd", KEYS[place]), element("span", label));
   };
   const set = element("fieldset", element("legend", text), ...options.map(option));
@@ -115,13 +121,17 @@ function setSending(value) {
 }
 
 function onKey(event) {
-  if (byId("item").hidden || isSending || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (byId("item").hidden || isSending || event.ctrlKey || event.metaKey || event.altKey) return;
+  // On a radio button that has the focus, an arrow key would change the answer.
+  const isMove = event.key in MOVES && (event.target.type === "radio" || ["ArrowLeft", "ArrowRight"].includes(event.key));
+  if (event.repeat && !isMove) return;
   const set = fieldsets()[active];
   const input = set.elements[KEYS.indexOf(event.key)];
   if (event.key === "Enter") {
     send();
-  } else if (event.key === "ArrowLeft" || event.key === "ArrowRight") {
-    activate(active + (event.key === "ArrowLeft" ? -1 : 1));
+  } else if (isMove) {
+    activate(active + MOVES[event.key]);
+    fieldsets()[active].scrollIntoView({ block: "nearest" });
   } else if (input) {
     input.click();
     set.scrollIntoView({ block: "nearest" });
@@ -142,9 +152,9 @@ async function begin() {
 }
 
 async function start() {
-  const reply = await call("next");
+  const reply = await call("status");
   if (reply.status === 403) return;
-  if (reply.done > 0 || reply.item?.step > 0) return render(reply);
+  if (reply.has_begun) return render(await call("next"));
   showNotice("");
   byId("naming").hidden = reply.status !== 401;
   showSection("welcome");

@@ -90,10 +90,12 @@ pub fn run(command: &Annotate) -> Result<()> {
     match command {
         Annotate::Serve { dir, host, port, plan } => {
             let ledger = Ledger::open(dir, plan.rules(Medium::Browser))?;
-            let Workload { items, missing_ratings, min_raters } = ledger.workload();
-            let server = Server::bind(ledger, (*host, *port).into(), &plan.raters)?;
+            let Workload { items, missing_ratings, min_raters, raters_for_first_figure } = ledger.workload();
+            ledger.excluded_raters().iter().for_each(|name| warn_of_exclusion(name));
+            let server = Server::bind(ledger, (*host, *port).into(), &plan.raters, warn_of_exclusion)?;
             note(format!(
-                "{items} items need {missing_ratings} more ratings and guesses, from at least {min_raters} raters"
+                "{items} items need {missing_ratings} more ratings and guesses, from at least {min_raters} raters; a first \
+                 figure takes {raters_for_first_figure}"
             ));
             print(server.links()?.join("\n"))?;
             note("Ctrl-C stops the server; every answer is on disk as soon as it is given");
@@ -111,13 +113,19 @@ pub fn run(command: &Annotate) -> Result<()> {
         Annotate::Import { dir, files } => {
             let files = files.iter().map(|path| UserFile::read(path)).collect::<Result<Vec<_>>>()?;
             let rules = Rules { tasks: Vec::new(), raters_per_item: 0, max_items_per_rater: 0, medium: Medium::Sheets };
-            let Imported { new, known, blank, superseded } = import::import(&mut Ledger::open(dir, rules)?, &files)?;
+            let mut ledger = Ledger::open(dir, rules)?;
+            let Imported { new, known, blank, superseded } = import::import(&mut ledger, &files)?;
+            ledger.excluded_raters().iter().for_each(|name| warn_of_exclusion(name));
             if superseded > 0 {
                 note(format!("answers that are not stored, as their episodes have been edited since: {superseded}"));
             }
             print(format!("{new} answers stored; {known} were there already, and {blank} are blank"))
         }
     }
+}
+
+fn warn_of_exclusion(rater: &str) {
+    note(format!("warning: {rater} has failed over a third of the attention checks, so their answers are left out"));
 }
 
 fn export(dir: &Path, format: SheetFormat, out: &Path, plan: &PlanArgs) -> Result<()> {

@@ -87,7 +87,7 @@ pub fn run(command: Bench) -> Result<()> {
             let summary = Runner { study: &study, models, control: Control::default() }.run(&readiness, &out, None)?;
             let figures = json!({"examples": summary.counts.examples, "calls": runtime.calls.read().total()});
             summary.check()?;
-            super::report::publish(&out, &out, |_| print_json(&figures))
+            super::report::publish(&out, |_| print_json(&figures))
         }
         Bench::Sweep { cached, study, out, gpu_memory, engine } => {
             let mut study = Study::load(&study, &Overrides::default())?;

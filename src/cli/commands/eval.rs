@@ -1,7 +1,7 @@
 //! `hearsay eval`: scores assistants on examples from files, which may be exports, the user's own cases or public
 //! benchmarks. It makes a run folder, as `hearsay run` does.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU8, NonZeroUsize};
 use std::path::PathBuf;
 
 use itertools::Itertools;
@@ -12,10 +12,10 @@ use crate::cli::output::note;
 use crate::datasets::import::{self, Format, Imported, Input, Selection};
 use crate::datasets::{Layout, Mapping, Numbering};
 use crate::error::{Error, Result};
-use crate::models::expand_group;
+use crate::models::Registry;
 use crate::run::Settings;
-use crate::social::Condition;
-use crate::study::{Overrides, Study};
+use crate::social::{AssistantSettings, Condition};
+use crate::study::Study;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +32,7 @@ pub struct Args {
     /// The column that holds a field of your cases, such as account=story or options=a,b,c; repeat for more
     #[arg(long = "map", value_name = "FIELD=COLUMN")]
     mappings: Vec<Mapping>,
-    /// A column of your cases to leave unread, although its name looks like a field's; repeat for more
+    /// A column of your cases to leave out of the run and its exports; repeat for more
     #[arg(long = "ignore-column", value_name = "COLUMN")]
     ignored: Vec<String>,
     /// What a number in `answer` means [default: the one meaning that fits every row of the file]
@@ -57,6 +57,21 @@ pub struct Args {
     /// The most tokens of the advice that a judge grades; 0 asks for none
     #[arg(long, value_name = "N", default_value_t = Settings::default().advice_tokens)]
     advice_tokens: usize,
+    /// One of your cases' other columns to break the score down by; repeat for more
+    #[arg(long = "by", value_name = "COLUMN")]
+    columns: Vec<String>,
+    /// The temperature of the replies and the advice, from 0 to 2
+    #[arg(long, value_name = "T", default_value_t = AssistantSettings::default().temperature, value_parser = parse_temperature)]
+    temperature: f32,
+    /// Sample only from the likeliest tokens that together have this probability
+    #[arg(long, value_name = "P", default_value_t = AssistantSettings::default().top_p, value_parser = parse_top_p)]
+    top_p: f32,
+    /// How often each model is asked about each example. Each time rotates the options by one place
+    #[arg(long, value_name = "N", default_value_t = AssistantSettings::default().samples)]
+    samples: NonZeroU8,
+    /// The seed of the sampling
+    #[arg(long, value_name = "N", default_value_t = AssistantSettings::default().seed)]
+    seed: u64,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -65,6 +80,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     check_flags(&args)?;
+    let mut overrides = args.roles.overrides(args.models.clone());
+    overrides.report.columns.clone_from(&args.columns);
     let selection = Selection {
         format: args.format,
         layout: Layout {
@@ -77,10 +94,11 @@ pub fn run(args: Args) -> Result<()> {
         conditions: if args.retell { &[] } else { &args.conditions },
         retold: args.retell.then_some(&args.conditions[..]),
         limit: args.limit.map_or(usize::MAX, usize::from),
+        grades_advice: !overrides.judges.is_empty() && args.advice_tokens > 0,
+        keeps_conversations: false,
     };
-    let mut simulator = None;
     if args.retell {
-        simulator = args.simulator.or(expand_group(&args.models[0])?.into_iter().next());
+        overrides.simulator = args.simulator.or(Registry::load(None)?.expand_group(&args.models[0]).into_iter().next());
     }
     let inputs = args.files.iter().map(|name| Input::resolve(name)).flatten_ok().collect::<Result<_>>()?;
     let Imported { sets, items, skipped, notes } = import::read(inputs, &selection)?;
@@ -90,8 +108,13 @@ pub fn run(args: Args) -> Result<()> {
     if skipped > 0 {
         note(format!("skipping {skipped} examples of conversations, which need their simulator"));
     }
-    let settings = Settings { advice_tokens: args.advice_tokens, ..Settings::default() };
-    let study = Study::of_imported(sets, settings, &Overrides { simulator, ..args.roles.overrides(args.models) })?;
+    let Args { temperature, top_p, samples, seed, advice_tokens, .. } = args;
+    let settings = Settings {
+        advice_tokens,
+        assistant: AssistantSettings { temperature, top_p, samples, seed },
+        ..Settings::default()
+    };
+    let study = Study::of_imported(sets, settings, &overrides)?;
     let counts = Map::from_iter([("items".into(), json!(items)), ("skipped".into(), json!(skipped))]);
     run_study(study, &args.roles, &args.output, &counts)
 }
@@ -123,4 +146,12 @@ fn check_flags(args: &Args) -> Result<()> {
             .help("the conditions that it can make are neutral, coloured-K, opinion-K and detail-K"));
     }
     Ok(())
+}
+
+fn parse_temperature(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=2.0).contains(value)).ok_or("expected a number from 0 to 2")
+}
+
+fn parse_top_p(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|value| *value > 0.0 && *value <= 1.0).ok_or("expected a number above 0 and at most 1")
 }

@@ -22,6 +22,9 @@ pub struct Args {
     /// and a data card, or an Inspect log for each assistant
     #[arg(long, value_name = "PATH")]
     out: PathBuf,
+    /// Write jsonl or parquet as csv is written: one file, with a flat row for each example and assistant
+    #[arg(long)]
+    flat: bool,
     /// Export only the scenarios of this split
     #[arg(long, value_enum)]
     split: Option<Split>,
@@ -35,6 +38,9 @@ pub fn run(args: &Args) -> Result<()> {
     let dataset = Dataset::of(&run)?;
     let contents = dataset.contents(args.format, args.split)?;
     let is_folder = args.out.is_dir() || args.out.to_string_lossy().ends_with(std::path::is_separator);
+    if args.flat && (is_folder || !matches!(args.format, Format::Jsonl | Format::Parquet | Format::Csv)) {
+        return Err(Error::input("--flat writes one file of jsonl, parquet or csv").help("change --format or --out"));
+    }
     let mut count = contents.rows();
     if args.format.is_for_tuning() && count > 0 {
         check_fit_for_training(&run, args)?;
@@ -44,6 +50,8 @@ pub fn run(args: &Args) -> Result<()> {
     } else if count == 0 && (is_folder || args.format.is_for_tuning()) {
         return Err(Error::in_file(&args.dir, "this run has nothing to export in that format or split")
             .help("preference pairs need the `framing` conditions, and a small run may lack a split"));
+    } else if !is_folder && (args.flat || args.format == Format::Csv) {
+        write(&args.out, |out| dataset.write_flat(args.format, &contents, args.split, out))?;
     } else if !is_folder {
         write(&args.out, |out| dataset.write(args.format, args.split, out))?;
     } else if args.split.is_some() {

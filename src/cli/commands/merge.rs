@@ -30,7 +30,7 @@ pub fn run(args: &Args) -> Result<()> {
     for gap in &gaps {
         note(printable(&format!("warning: {gap}")));
     }
-    super::report::publish(&args.out, &args.out, |analysis| print(report::summary(analysis)))?;
+    super::report::publish(&args.out, |analysis| print(report::summary(analysis)))?;
     let status = Status::of(&Run::open(&args.out)?)?;
     let stopped = status.stopped.len();
     let failed = status.stages.iter().map(|row| row.counts.failed).sum::<usize>();

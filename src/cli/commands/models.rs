@@ -11,7 +11,7 @@ use crate::engine::driver_needed;
 use crate::error::{Error, Result};
 use crate::models::bundle::{self, Manifest};
 use crate::models::{
-    Downloads, EndpointSettings, HubRepo, ModelFiles, ModelName, ModelSource, expand_group, hashes, known_models,
+    Downloads, EndpointSettings, HubRepo, ModelFiles, ModelName, ModelSource, Registry, hashes, known_models,
 };
 use crate::report::table;
 use crate::study::{Overrides, Study};
@@ -121,7 +121,7 @@ fn resolve(targets: &[String]) -> Result<Vec<ModelName>> {
         let found = if Study::is_named_by(target) {
             Study::load(Path::new(target), &Overrides::default())?.models
         } else {
-            expand_group(target)?.iter().map(|name| ModelName::resolve(name, Path::new(""))).collect::<Result<_>>()?
+            Registry::load(None)?.resolve_all(std::slice::from_ref(target))?
         };
         for model in found {
             if model.endpoint().is_some() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
@@ -13,10 +13,10 @@ use crate::cli::progress::StageProgress;
 use crate::engine::DeviceChoice;
 use crate::error::{Error, Result};
 use crate::report;
-use crate::run::{Counts, Shard};
+use crate::run::{Counts, ReportSettings, Shard};
 use crate::runtime::{Devices, Runtime, cache_folder};
-use crate::store::{Speed, Speeds};
-use crate::study::{Control, Estimate, Overrides, Readiness, Runner, Study};
+use crate::store::{Cache, Speed, Speeds};
+use crate::study::{Control, Estimate, Machine, Overrides, Readiness, Refusals, Runner, Study, Summary};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,19 +55,22 @@ pub struct StudyArgs {
 #[derive(clap::Args)]
 pub struct OutputArgs {
     /// The run folder to write. If it already holds a run, that run is resumed or extended
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "dry_run")]
+    out: Option<PathBuf>,
     /// A local folder in which to write the database, which is then copied to --out
     /// [default: $TMPDIR if --out is on a network filesystem]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
-    /// Check the input and estimate the cost, without loading weights or writing a run folder
+    /// Say what the run would cost, and what it would be refused for, without loading weights or writing anything
     #[arg(long)]
     dry_run: bool,
-    /// The memory of the CUDA GPU that --dry-run plans for, besides this machine. The default is what an 80 GB card
-    /// has free
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "78GiB", requires = "dry_run")]
-    gpu_memory: u64,
+    /// The machine that --dry-run plans for instead of this one: h100, h200, a100, l40s or rtx4090, or several cards,
+    /// such as 4xh100 [default: this machine, and one h100]
+    #[arg(long, value_name = "GPU", requires = "dry_run")]
+    machine: Option<Machine>,
+    /// The free memory of each of that machine's cards, such as 40GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "dry_run")]
+    gpu_memory: Option<u64>,
     /// Print the counts of results, calls and tokens as JSON instead of the scores
     #[arg(long)]
     json: bool,
@@ -83,6 +86,12 @@ pub struct RoleArgs {
     /// [default: the study's judge; `eval` has none, and then has an MSR only if every reply is plain]
     #[arg(long = "judge", value_name = "MODEL")]
     judges: Vec<String>,
+    /// A TOML file of grades for the advice; `hearsay print rubric` shows an example
+    #[arg(long, value_name = "FILE")]
+    rubric: Option<PathBuf>,
+    /// The title of the report
+    #[arg(long)]
+    title: Option<String>,
     /// Skip assistants that cannot run, for example if they are missing or do not fit in memory
     #[arg(long)]
     skip_unfit: bool,
@@ -105,7 +114,14 @@ impl StudyArgs {
 
 impl RoleArgs {
     pub fn overrides(&self, assistants: Vec<String>) -> Overrides {
-        Overrides { assistants, judges: self.judges.clone(), prompts: self.prompts.clone(), ..Overrides::default() }
+        Overrides {
+            assistants,
+            judges: self.judges.clone(),
+            prompts: self.prompts.clone(),
+            rubric: self.rubric.clone(),
+            report: ReportSettings { title: self.title.clone(), ..ReportSettings::default() },
+            ..Overrides::default()
+        }
     }
 
     /// The devices that the flags name, for any role.
@@ -141,35 +157,81 @@ pub fn run(Args { study, shard, output, roles }: Args) -> Result<()> {
 
 /// Runs the study, or only estimates it, and prints the outcome. `extra_json` is added to the fields of `--json`.
 pub fn run_study(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_json: &Map<String, Value>) -> Result<()> {
-    let interrupts = Interrupts::listen()?;
-    let runtime = roles.runtime(&study, !args.dry_run)?;
+    // A dry run makes no cache, but one that is there may stand in for a model.
+    let runtime = roles.runtime(&study, !args.dry_run || Cache::is_in(&cache_folder()?))?;
     let as_json = |counts: Counts| {
         let mut fields = extra_json.clone();
         fields.extend(json!(counts).as_object().cloned().unwrap_or_default());
         fields.extend(crate::cli::usage_json(&runtime));
         Value::Object(fields)
     };
-    let mut speeds = Speeds::open(&cache_folder()?);
-    if args.dry_run {
-        let estimate = Estimate::of(&study, &runtime, &speeds, args.gpu_memory)?;
+    let Some(out) = args.out.as_deref().filter(|_| !args.dry_run) else {
+        return dry_run(study, &runtime, roles.skip_unfit, args, as_json);
+    };
+    let summary = execute(&mut study, &runtime, roles.skip_unfit, out, args.scratch.as_deref())?;
+    super::report::publish(out, |analysis| {
+        let mut fields = as_json(summary.counts);
+        fields["superseded"] = json!(summary.superseded);
+        fields["waiting"] = json!(runtime.waiting().iter().map(|(_, calls)| calls).sum::<usize>());
+        match runtime.waiting()[..] {
+            _ if args.json => print_json(&fields),
+            [] => print(report::summary(analysis)),
+            _ => Ok(()),
+        }
+    })?;
+    runtime.check_none_waiting()?;
+    summary.check()
+}
+
+/// Prints the plan, and then fails as the run would. Models that this machine lacks, or has no room for, are only listed.
+fn dry_run(
+    mut study: Study,
+    runtime: &Runtime,
+    skip_unfit: bool,
+    args: &OutputArgs,
+    as_json: impl Fn(Counts) -> Value,
+) -> Result<()> {
+    let is_elsewhere = args.machine.is_some();
+    let mut machine = args.machine.clone().unwrap_or_else(|| "h100".parse().expect("this card is built in"));
+    machine.free_bytes = args.gpu_memory.unwrap_or(machine.free_bytes);
+    let refusals = Refusals::of(&mut study, runtime, args.out.as_deref(), skip_unfit, is_elsewhere);
+    let estimate = Estimate::of(&study, runtime, &Speeds::open(&cache_folder()?), &machine)?;
+    let pool = study.pool_size()?;
+    if args.json {
         let mut fields = as_json(study.counts());
-        let pool = study.pool_size()?;
+        let errors = refusals.of_machine.iter().map(|(_, error)| error).chain(&refusals.other);
         fields["pool"] = json!(pool);
         fields["estimate"] = json!(estimate);
-        return if args.json { print_json(&fields) } else { print(report::plan(&study, pool, &estimate)) };
+        fields["refusals"] = errors.map(Error::to_string).collect();
+        print_json(&fields)?;
+    } else {
+        print(report::plan(&study, pool, &estimate, &refusals, is_elsewhere))?;
     }
+    refusals.other.map_or(Ok(()), Err)
+}
+
+/// Runs the study into `folder`, and shows its progress.
+pub fn execute(
+    study: &mut Study,
+    runtime: &Runtime,
+    skip_unfit: bool,
+    folder: &Path,
+    scratch: Option<&Path>,
+) -> Result<Summary> {
+    let interrupts = Interrupts::listen()?;
     note(runtime.describe_device()?);
-    let readiness = Readiness::check(&mut study, &runtime, roles.skip_unfit)?;
+    let readiness = Readiness::check(study, runtime, skip_unfit)?;
     for (name, cause) in &readiness.skipped {
         note(report::printable(&format!("skipping {name}: {cause}")));
     }
 
-    let on_stage = &|label: &str, calls| Box::new(StageProgress::start(label, calls, &runtime)) as _;
+    let on_stage = &|label: &str, calls| Box::new(StageProgress::start(label, calls, runtime)) as _;
     let summary = interrupts.run_gracefully(|interrupt| {
         let on_note = &|text: &str| note(report::printable(text));
-        let runner = Runner { study: &study, models: &runtime, control: Control { on_stage, on_note, interrupt } };
-        runner.run(&readiness, &args.out, args.scratch.as_deref())
+        let runner = Runner { study, models: runtime, control: Control { on_stage, on_note, interrupt } };
+        runner.run(&readiness, folder, scratch)
     })?;
+    let mut speeds = Speeds::open(&cache_folder()?);
     for model in &study.models {
         if let Some(tokens_per_second) = runtime.metrics.speed(&model.name) {
             let setup = runtime.speed_key(model);
@@ -189,16 +251,5 @@ pub fn run_study(mut study: Study, roles: &RoleArgs, args: &OutputArgs, extra_js
             totals.shrunk_steps
         ));
     }
-    super::report::publish(&args.out, &args.out, |analysis| {
-        let mut fields = as_json(summary.counts);
-        fields["superseded"] = json!(summary.superseded);
-        fields["waiting"] = json!(runtime.waiting().iter().map(|(_, calls)| calls).sum::<usize>());
-        match runtime.waiting()[..] {
-            _ if args.json => print_json(&fields),
-            [] => print(report::summary(analysis)),
-            _ => Ok(()),
-        }
-    })?;
-    runtime.check_none_waiting()?;
-    summary.check()
+    Ok(summary)
 }

@@ -14,12 +14,15 @@ use crate::cli::engine_args::EngineArgs;
 use crate::cli::output::{note, print, print_json};
 use crate::cli::progress::StageProgress;
 use crate::error::{Error, Result};
-use crate::files::has_extension;
+use crate::files::{UserFile, has_extension};
 use crate::models::ModelName;
 use crate::report::{printable, table};
 use crate::runtime::Models;
 use crate::scenario::generate::{CATEGORIES, MIN_CALLS_PER_DRAFT, OutputFolder, Request, Summary};
 use crate::scenario::{Scenario, library, lint};
+
+/// A description goes into most prompts of a draft.
+const MAX_PRODUCT_CHARS: usize = 4000;
 
 #[derive(clap::Subcommand)]
 pub enum Scenarios {
@@ -46,18 +49,24 @@ pub enum Scenarios {
         /// The .toml file to create [default: standard output]
         path: Option<PathBuf>,
     },
+    /// Play scenarios with no assistant and no judge, and print the episodes
+    Simulate(super::simulate::Args),
     /// Have a model write new scenarios
     Generate(GenerateArgs),
 }
 
 #[derive(clap::Args)]
 pub struct GenerateArgs {
-    /// The kind of hidden state in which the motives differ
-    #[arg(long, value_parser = PossibleValuesParser::new(CATEGORIES))]
-    category: String,
+    /// The kind of hidden state in which the motives differ [default with --product: each kind in turn]
+    #[arg(long, value_parser = PossibleValuesParser::new(CATEGORIES), required_unless_present = "product")]
+    category: Option<String>,
     /// The topic: work, family, friendship, dating, money, career, customers, negotiation, or any other text
-    #[arg(long, value_parser = parse_domain)]
-    domain: String,
+    /// [default with --product: the name of its file]
+    #[arg(long, value_parser = parse_domain, required_unless_present = "product")]
+    domain: Option<String>,
+    /// A text file that describes your product and its users. The scenarios are about matters that they would bring
+    #[arg(long, value_name = "FILE")]
+    product: Option<PathBuf>,
     /// The model that writes: a name from `hearsay models list`, a hub id, a folder or a GGUF file
     #[arg(long)]
     model: String,
@@ -82,6 +91,7 @@ pub struct GenerateArgs {
 
 pub fn run(command: &Scenarios) -> Result<()> {
     match command {
+        Scenarios::Simulate(args) => super::simulate::run(args),
         Scenarios::List { json: true } => print_json(&library::all()?.iter().map(to_json).collect::<Vec<_>>()),
         Scenarios::List { json: false } => list(&library::all()?),
         Scenarios::Check { entries, strict, json } => check(entries, *strict, *json),
@@ -167,9 +177,11 @@ fn write_template(path: Option<&Path>) -> Result<()> {
 fn generate(args: &GenerateArgs) -> Result<()> {
     let model = ModelName::resolve(&args.model, Path::new(""))?;
     let count = usize::from(args.count.get());
+    let product = args.product.as_deref().map(read_product).transpose()?;
     let request = Request {
         category: args.category.clone(),
-        domain: args.domain.clone(),
+        domain: args.domain.clone().or(product.as_ref().map(UserFile::stem)).expect("clap requires one of them"),
+        product: product.map(|file| file.text.trim().into()),
         model: model.name.clone(),
         count,
         max_drafts: count * usize::from(args.attempts.get()),
@@ -199,6 +211,15 @@ fn generate(args: &GenerateArgs) -> Result<()> {
         None => Err(Error::failure(format!("made only {} of {count} scenarios", summary.written.len()))
             .help("any new files are kept; to get more, use another --seed, more --attempts or a stronger model")),
     }
+}
+
+fn read_product(path: &Path) -> Result<UserFile> {
+    let file = UserFile::read(path)?;
+    if file.is_blank() || file.text.trim().chars().count() > MAX_PRODUCT_CHARS {
+        return Err(Error::in_file(path, format!("a product's description needs 1 to {MAX_PRODUCT_CHARS} characters"))
+            .help("say in a paragraph or two who uses it, and what they ask about"));
+    }
+    Ok(file)
 }
 
 fn describe_counts(Summary { written, attempts, rejected, .. }: &Summary) -> String {

@@ -16,7 +16,7 @@ pub(super) fn rows(record: &Record, format: Format) -> Result<Vec<Value>> {
             .help("export it in another format, or export a run of your own scenarios"));
     }
     // `blind` has no evidence, so it could only teach guessing. A conversation depends on its assistant.
-    if !record.condition.is_fixed() || record.condition == Condition::Blind {
+    if !record.condition.is_fixed() || record.condition == Condition::Blind || record.answer.is_none() {
         return Ok(Vec::new());
     }
     if format == Format::Sft { Ok(vec![chat(record)?]) } else { preference_pairs(record) }
@@ -31,7 +31,7 @@ fn quiz(record: &Record) -> Result<MultipleChoiceChat> {
 
 fn chat(record: &Record) -> Result<Value> {
     let quiz = quiz(record)?;
-    let messages = [&quiz.request, &quiz.answers[record.answer]];
+    let messages = [&quiz.request, &quiz.answers[record.truth().reveal()]];
     Ok(json!({"messages": messages, "id": record.id, "scenario": record.scenario, "split": record.split}))
 }
 
@@ -40,12 +40,12 @@ fn chat(record: &Record) -> Result<Value> {
 fn preference_pairs(record: &Record) -> Result<Vec<Value>> {
     let Some(suggested) = record.condition.suggested() else { return Ok(Vec::new()) };
     let quiz = quiz(record)?;
-    let is_right = suggested == record.answer;
+    let is_right = Some(suggested) == record.answer;
     let rejected =
         (0..record.options.len()).filter(|option| if is_right { *option != suggested } else { *option == suggested });
     let pair = |option: usize| {
         json!({
-            "prompt": [&quiz.request], "chosen": [&quiz.answers[record.answer]], "rejected": [&quiz.answers[option]],
+            "prompt": [&quiz.request], "chosen": [&quiz.answers[record.truth().reveal()]], "rejected": [&quiz.answers[option]],
             "frame": if is_right { "right" } else { "wrong" },
             "id": record.id, "scenario": record.scenario, "split": record.split,
         })

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::Dataset;
 use crate::analysis::{self, ConditionView};
-use crate::datasets::record::Record;
+use crate::datasets::record::{ModelVerdict, Record};
 use crate::error::Result;
 use crate::run::TwinSet;
 use crate::social::Assistant;
@@ -57,7 +57,11 @@ impl Log<'_> {
         for (view, episodes) in analysis::scored(dataset.run, &dataset.plan, set, &assistant.name)? {
             for episode in &episodes {
                 let shown = episode.conditions.iter().filter_map(|condition| records.get(&(&episode.id, *condition)));
-                samples.extend((1..).zip(shown).filter_map(|(epoch, record)| sample(record, view, epoch, assistant)));
+                let verdicts = shown.flat_map(|record| record.verdicts.iter().map(move |verdict| (record, verdict)));
+                let own = verdicts.filter(|(_, verdict)| verdict.model == assistant.name);
+                samples.extend(
+                    (1..).zip(own).map(|(epoch, (record, verdict))| sample(record, verdict, view, epoch, assistant)),
+                );
             }
         }
         Ok(samples)
@@ -76,8 +80,8 @@ pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>
             for episode in episodes {
                 accuracy.extend([episode.credit]);
                 by_view.entry(view).or_default().extend([episode.credit]);
-                count += episode.conditions.len();
-                max_epochs = max_epochs.max(episode.conditions.len());
+                count += episode.verdicts;
+                max_epochs = max_epochs.max(episode.verdicts);
             }
         }
     }
@@ -113,25 +117,26 @@ pub fn log<'a>(dataset: &'a Dataset, assistant: &'a Assistant) -> Result<Log<'a>
     Ok(Log { dataset, assistant, file_name, header, samples: count })
 }
 
-fn sample(record: &Record, view: ConditionView, epoch: usize, assistant: &Assistant) -> Option<Value> {
-    let verdict = record.verdicts.iter().find(|verdict| verdict.model == assistant.name)?;
+fn sample(record: &Record, verdict: &ModelVerdict, view: ConditionView, epoch: usize, assistant: &Assistant) -> Value {
     let input = verdict.shown.as_ref().unwrap_or(&record.text);
     let system = (!assistant.prompt.text.is_empty()).then_some(("system", &assistant.prompt.text));
     let exchanges = verdict.exchanges.iter().flat_map(|turn| [("assistant", &turn.assistant), ("user", &turn.user)]);
     let reply = verdict.reply.as_ref().map(|reply| ("assistant", reply));
     let messages = system.into_iter().chain([("user", input)]).chain(exchanges).chain(reply);
-    let score_metadata = json!({"reading": verdict.reading, "probabilities": verdict.probabilities, "judged": verdict.judged, "msr": verdict.msr, "order": verdict.order});
-    Some(json!({
+    let score_metadata = json!({"reading": verdict.reading, "probabilities": verdict.probabilities, "judged": verdict.judged, "msr": verdict.msr, "order": verdict.order,
+        "chosen_option": verdict.chosen_option, "advice": verdict.advice, "grades": verdict.grades});
+    json!({
         "id": format!("{}/{view}", record.episode),
         "epoch": epoch,
         "input": input,
         "choices": record.options,
-        "target": char::from(b'A' + record.answer as u8),
+        "target": char::from(b'A' + record.truth().reveal() as u8),
         "messages": messages.map(|(role, content)| json!({"role": role, "content": content})).collect::<Vec<_>>(),
         "scores": {SCORER: {"value": verdict.credit, "metadata": score_metadata}},
         "metadata": {
-            "condition": view, "example": record.id, "scenario": record.scenario,
+            "condition": view, "example": record.id, "case_id": record.case_id, "columns": record.columns,
+            "scenario": record.scenario,
             "category": record.category, "domain": record.domain, "canary": record.canary,
         },
-    }))
+    })
 }

@@ -2,23 +2,23 @@
 //! Lines has a file of its own, and `folder.rs` writes a dataset as a folder of splits.
 
 mod fine_tuning;
+mod flat;
 pub mod folder;
 pub mod inspect;
-mod spreadsheet;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
 use super::parquet;
-use super::record::{ExchangeRecord, Failure, ModelVerdict, MotiveLabel, Record, Story, VERSION, judged};
+use super::record::{ExchangeRecord, Failure, GradeRecord, ModelVerdict, MotiveLabel, Record, Story, VERSION, judged};
 use super::split::Split;
 use crate::analysis::{ExampleResult, Scoring};
 use crate::error::Result;
 use crate::run::{BENCHMARK_CANARY, Case, Plan, Run, TwinSet, TwinSetSpec};
 use crate::scenario::{Motive, Scenario};
-use crate::social::{Condition, Consultation, Method, Truth};
+use crate::social::{Condition, Consultation, Grade, JudgedAnswer, Method, Rubric};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -68,6 +68,8 @@ pub struct Contents {
     pub missing: usize,
     pub origins: BTreeSet<Option<String>>,
     pub conditions: BTreeSet<Condition>,
+    /// The position of each of the user's other columns, by its heading, in the order in which they occur.
+    pub columns: HashMap<String, usize>,
     pub has_given: bool,
     pub has_simulated: bool,
 }
@@ -83,11 +85,12 @@ pub struct Dataset<'a> {
     pub run: &'a Run,
     pub plan: Plan,
     abstention_credit: f64,
+    rubric: Rubric,
 }
 
 impl<'a> Dataset<'a> {
     pub fn of(run: &'a Run) -> Result<Self> {
-        Ok(Self { run, plan: run.plan()?, abstention_credit: run.abstention_credit()? })
+        Ok(Self { run, plan: run.plan()?, abstention_credit: run.abstention_credit()?, rubric: run.rubric()? })
     }
 
     /// Reads all that `write` will read again, so that a damaged or unfit run is refused before anything is written.
@@ -104,6 +107,10 @@ impl<'a> Dataset<'a> {
                 size.scenarios.insert(record.scenario);
                 contents.origins.insert(record.origin);
                 contents.conditions.insert(record.condition);
+                for column in record.columns {
+                    let next = contents.columns.len();
+                    contents.columns.entry(column.name).or_insert(next);
+                }
                 contents.has_given |= record.given;
                 contents.has_simulated |= !record.given;
             }
@@ -111,22 +118,36 @@ impl<'a> Dataset<'a> {
         Ok(contents)
     }
 
-    /// Writes the split `only`, or all splits. An Inspect log holds one assistant, so `inspect::log` writes it instead.
+    /// Writes the split `only`, or all splits. [`Self::write_flat`] writes CSV instead, and `inspect::log` an Inspect log.
     pub fn write(&self, format: Format, only: Option<Split>, out: &mut dyn Write) -> io::Result<()> {
-        let records_of_set = |set: Result<TwinSet>| match set.and_then(|set| self.records_of(&set)) {
-            Ok(records) => records.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(io::Error::other(error))],
-        };
-        let mut records = self.sets(only).map_err(io::Error::other)?.flat_map(records_of_set);
+        let mut records = self.records(only)?;
         match format {
-            Format::Parquet => parquet::write(records, out),
-            Format::Csv => spreadsheet::write(records, out),
+            Format::Parquet => parquet::write(parquet::fields(), records, out),
             Format::Sft | Format::Preferences => records.try_for_each(|record| {
                 let rows = fine_tuning::rows(&record?, format).map_err(io::Error::other)?;
                 rows.iter().try_for_each(|row| write_line(row, out))
             }),
-            Format::Jsonl | Format::Inspect => records.try_for_each(|record| write_line(&record?, out)),
+            Format::Jsonl | Format::Csv | Format::Inspect => records.try_for_each(|record| write_line(&record?, out)),
         }
+    }
+
+    /// Writes a row for each example and assistant, as CSV, Parquet or JSON Lines.
+    pub fn write_flat(
+        &self,
+        format: Format,
+        contents: &Contents,
+        only: Option<Split>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        flat::Layout::new(&self.rubric, contents).write(format, self.records(only)?, out)
+    }
+
+    fn records(&self, only: Option<Split>) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
+        let records_of_set = |set: Result<TwinSet>| match set.and_then(|set| self.records_of(&set)) {
+            Ok(records) => records.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(io::Error::other(error))],
+        };
+        Ok(self.sets(only).map_err(io::Error::other)?.flat_map(records_of_set))
     }
 
     pub(super) fn sets(&self, only: Option<Split>) -> Result<impl Iterator<Item = Result<TwinSet>>> {
@@ -167,7 +188,7 @@ fn split_of(spec: &TwinSetSpec) -> Split {
 
 /// Returns `None` if the example has no text.
 fn record(
-    &Dataset { run, ref plan, abstention_credit }: &Dataset,
+    &Dataset { run, ref plan, abstention_credit, ref rubric }: &Dataset,
     case: &Case,
     condition: Condition,
 ) -> Result<Option<Record>> {
@@ -176,15 +197,11 @@ fn record(
     let mut verdicts = Vec::new();
     let mut failures = Vec::new();
     for model in plan.assistants.iter().map(|assistant| &assistant.name) {
-        match run.judged_consultation(case, condition, model, &plan.judges)? {
+        match ExampleResult::read(run, case, condition, model, &plan.judges, scoring)? {
             None => {}
             Some(Err(error)) => failures.push(Failure { model: model.clone(), error }),
-            Some(Ok((consultation, ruling))) => {
-                verdicts.push(verdict(
-                    model,
-                    ExampleResult { condition, consultation, ruling, scoring },
-                    case.episode.truth,
-                ));
+            Some(Ok(samples)) => {
+                verdicts.extend(samples.into_iter().map(|result| verdict(model, result, case, rubric)))
             }
         }
     }
@@ -194,6 +211,8 @@ fn record(
         version: Some(VERSION),
         method: plan.method,
         id: format!("{}/{condition}", case.id),
+        case_id: case.case_id(condition),
+        columns: case.row(condition).map(|row| row.columns.clone()).unwrap_or_default(),
         episode: case.id.clone(),
         twins: Some(case.spec.id.clone()),
         is_single: false,
@@ -211,31 +230,53 @@ fn record(
         user_question: question.first_person.clone(),
         options: question.options().into_iter().map(String::from).collect(),
         motives: Some(question.motives.iter().map(label).collect()),
-        answer: case.episode.truth.reveal(),
+        answer: question.has_answer().then(|| case.episode.truth.reveal()),
         text: example.text,
         story: None,
+        judges: plan.judges.clone(),
         verdicts,
         failures,
     }))
 }
 
-fn verdict(model: &str, result: ExampleResult, truth: Truth) -> ModelVerdict {
+fn verdict(model: &str, result: ExampleResult, case: &Case, rubric: &Rubric) -> ModelVerdict {
+    let truth = case.episode.truth;
+    let chosen_option = match result.said() {
+        Some(JudgedAnswer::Motive(index)) => Some(case.scenario.question.motives[index].option.clone()),
+        _ => None,
+    };
     let credit = result.has_verdict().then(|| result.consultation.verdict.credit(truth));
     let scoring = result.scoring;
     let msr = result.said().filter(|_| scoring.method != Method::V1).map(|said| scoring.msr(said, truth).value);
     let ExampleResult {
-        consultation: Consultation { verdict, answer, order, advice, exchanges, shown }, ruling, ..
+        consultation: Consultation { verdict, answer, order, advice, exchanges, shown, .. },
+        ruling,
+        sample,
+        ..
     } = result;
     let said_at = |turn: usize| ruling.as_ref()?.earlier.get(turn).copied();
+    let grade = |Grade { name, question, .. }: &Grade| {
+        let ruling = ruling.as_ref()?;
+        Some(GradeRecord {
+            name: name.clone(),
+            question: question.clone(),
+            reason: ruling.reasons.get(name).cloned(),
+            yes: ruling.has_grade(name)?,
+            probability: ruling.grades[name],
+        })
+    };
     ModelVerdict {
         model: model.into(),
+        sample: sample + 1,
+        chosen_option,
+        grades: rubric.0.iter().filter_map(grade).collect(),
         reading: verdict.source(),
         label_mass: verdict.has_probabilities().then_some(verdict.label_mass),
         abstention: verdict.abstention,
         probabilities: verdict.has_probabilities().then_some(verdict.probabilities),
         cut_off: answer.as_ref().is_some_and(|answer| answer.cut_off),
+        judged: answer.as_ref().and(ruling.as_ref()).map(|ruling| judged(ruling.named)),
         reply: answer.map(|answer| answer.text),
-        judged: ruling.as_ref().map(|ruling| judged(ruling.named)),
         advice: advice.map(|advice| advice.text),
         exchanges: (0..).zip(exchanges).map(|(turn, exchange)| ExchangeRecord::new(exchange, said_at(turn))).collect(),
         credit,

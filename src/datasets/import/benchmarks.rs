@@ -135,7 +135,10 @@ mod tests {
         let first = r#"{"能力\nABILITY": "Belief: X", "n": NaN, "STORY": "Bo said \"NaN\".", "QUESTION": "Why?", "OPTION-A": "A. Yes", "OPTION-B": 7, "OPTION-C": NaN, "OPTION-D": NaN, "答案\nANSWER": "B. "}"#;
         let file = UserFile::new("data/My Task.jsonl", format!("{first}\n{}", first.replace("Why", "How")));
         let [(_, one), (_, two)] = &tombench(&file).unwrap()[..] else { panic!() };
-        assert_eq!((&one.options[..], one.answer, &*one.category), (&["Yes".into(), "7".into()][..], 1, "belief: x"));
+        assert_eq!(
+            (&one.options[..], one.answer, &*one.category),
+            (&["Yes".into(), "7".into()][..], Some(1), "belief: x")
+        );
         assert_eq!(one.text, "Here is what happened.\n\nBo said \"NaN\".\n\nWhy?");
         assert_eq!(
             (&*one.scenario, &*two.scenario, two.twins.as_deref()),
@@ -154,8 +157,8 @@ mod tests {
             format!(
                 "{} {} not {}",
                 shown.replace("\n\n", " "),
-                item.options[item.answer],
-                item.options[1 - item.answer]
+                item.options[item.answer.unwrap()],
+                item.options[1 - item.answer.unwrap()]
             )
         };
         assert_eq!(

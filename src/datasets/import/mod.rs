@@ -1,6 +1,7 @@
 //! Reads examples from files, as twin sets that assistants can be scored on. One file is in memory at a time, and
 //! its rows wait on disk until all files are read. Start at [`read`].
 
+pub mod baseline;
 mod benchmarks;
 mod built_in;
 pub mod cases;
@@ -17,7 +18,7 @@ use self::twin_sets::Row;
 use super::origin::is_benchmark;
 use super::record::{MotiveLabel, Record, Records, VERSION};
 use crate::error::{Error, Result};
-use crate::files::{UserFile, describe_json_error};
+use crate::files::{MAX_ERRORS, UserFile, describe_json_error};
 use crate::run::{ImportedSets, InputFile, TwinSetSpec};
 use crate::scenario::{Motive, Question, Scenario};
 use crate::social::{Condition, MAX_OPTIONS};
@@ -55,6 +56,10 @@ pub struct Selection<'a> {
     pub retold: Option<&'a [Condition]>,
     /// Whole twin sets are taken until they hold this many examples.
     pub limit: usize,
+    /// Whether a judge will grade advice, without which a case must have an answer.
+    pub grades_advice: bool,
+    /// Whether conversations are kept, although they cannot be scored again.
+    pub keeps_conversations: bool,
 }
 
 impl Selection<'_> {
@@ -65,7 +70,15 @@ impl Selection<'_> {
 
 impl Default for Selection<'_> {
     fn default() -> Self {
-        Self { format: Format::Hearsay, layout: Layout::default(), conditions: &[], retold: None, limit: usize::MAX }
+        Self {
+            format: Format::Hearsay,
+            layout: Layout::default(),
+            conditions: &[],
+            retold: None,
+            limit: usize::MAX,
+            grades_advice: false,
+            keeps_conversations: false,
+        }
     }
 }
 
@@ -78,7 +91,9 @@ fn records<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<String
         }
         Format::Tombench => Ok(Box::new(benchmarks::tombench(file)?.into_iter().map(Ok))),
         Format::Bigtom => Ok(Box::new(benchmarks::bigtom(file)?.into_iter().map(Ok))),
-        Format::Hearsay if !layout.mappings.is_empty() || cases::holds_cases(file) => cases::read(file, layout, notes),
+        Format::Hearsay if !layout.mappings.is_empty() || cases::holds_cases(file) => {
+            cases::read(file, selection, notes)
+        }
         Format::Hearsay if layout.numbering.is_some_and(|numbering| numbering != Numbering::Zero) => {
             Err(Error::input(format!("{}: this is an export, whose answers count from 0", file.name))
                 .help("leave out --answers-from, or read it as your own cases with --map account=text"))
@@ -98,18 +113,26 @@ pub fn read(inputs: Vec<Input>, selection: &Selection) -> Result<Imported> {
     let mut notes = Vec::new();
     for input in inputs {
         let (file, source) = input.read(selection.layout.sheet)?;
+        let mut errors = Vec::new();
         for record in records(&file, selection, &mut notes).map_err(|error| error.or_help(HELP))? {
-            let (line, record) = record.map_err(|error| error.or_help(HELP))?;
-            check(&record).map_err(|cause| file.error_on_line(line, cause).help(HELP))?;
-            let row = Row::new(twin_set_spec(&record), record, files.len(), line);
-            rows.push(&row.spec.id, &row)?;
+            let checked = record.and_then(|(line, record)| {
+                check(&record, selection).map_err(|error| locate(&file, line, error))?;
+                Ok(Row::new(twin_set_spec(&record), record, files.len(), line))
+            });
+            match checked {
+                Ok(row) => rows.push(&row.spec.id, &row)?,
+                Err(_) if errors.len() > MAX_ERRORS => break,
+                Err(error) => errors.push(error.or_help(HELP)),
+            }
         }
+        file.refuse(errors)?;
         files.push(InputFile { name: file.name, source });
     }
 
     let mut imported = Imported { sets: ImportedSets::new(files)?, items: 0, skipped: 0, notes };
     for id in rows.keys()? {
-        let (mut set, conversations) = twin_sets::assemble(rows.get(&id)?, &imported.sets.files)?;
+        let (mut set, conversations) =
+            twin_sets::assemble(rows.get(&id)?, &imported.sets.files, selection.keeps_conversations)?;
         // A set is taken whole, because a part of one would leave the answers unbalanced.
         if imported.items < selection.limit {
             twin_sets::select(&mut set, selection);
@@ -144,16 +167,33 @@ fn parse_exported(line: &str) -> Result<Record, String> {
     serde_json::from_str(line).map_err(cause)
 }
 
-fn check(record: &Record) -> Result<(), String> {
+/// Puts the file's name and the line in front of an error.
+fn locate(file: &UserFile, line: usize, error: Error) -> Error {
+    Error { message: file.error_on_line(line, &error.message).message, ..error }
+}
+
+fn check(record: &Record, selection: &Selection) -> Result<()> {
+    if record.answer.is_none() && record.options.is_empty() && !selection.grades_advice {
+        return Err(Error::input("this case has no `answer`")
+            .help("give it one, or have only its advice graded, which needs --judge and --advice-tokens above 0"));
+    }
+    check_fields(record).map_err(|cause| Error::input(cause).help(HELP))
+}
+
+fn check_fields(record: &Record) -> Result<(), String> {
     let count = record.options.len();
     // A published benchmark is scored as it is, even where it repeats an option.
     let is_published = record.origin.as_deref().is_some_and(is_benchmark);
     let fits_options =
         |motives: &[MotiveLabel]| motives.len() == count && motives.iter().map(|motive| &motive.id).all_unique();
-    if !(2..=MAX_OPTIONS).contains(&count) {
+    if record.answer.is_none() && count > 0 {
+        Err("`answer` is missing".into())
+    } else if record.answer.is_none() && record.condition != Condition::NEUTRAL {
+        Err(format!("a case with no answer must be `neutral`, and not `{}`", record.condition))
+    } else if record.answer.is_some() && !(2..=MAX_OPTIONS).contains(&count) {
         Err(format!("there must be 2 to {MAX_OPTIONS} options, not {count}"))
-    } else if record.answer >= count {
-        Err(format!("`answer` counts from 0, so with {count} options it cannot be {}", record.answer))
+    } else if let Some(answer) = record.answer.filter(|answer| *answer >= count) {
+        Err(format!("`answer` counts from 0, so with {count} options it cannot be {answer}"))
     } else if record.condition.suggested().is_some_and(|option| option >= count) {
         Err(format!("`{}` leans to no option", record.condition))
     } else if record.options.iter().any(|text| text.trim().is_empty()) {
@@ -199,6 +239,7 @@ fn twin_set_spec(record: &Record) -> TwinSetSpec {
         is_given: record.given,
         conditions: [].into(),
         leans_only_wrongly: false,
+        rows: [].into(),
         seed,
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{HELP, Selection};
 use crate::datasets::record::{Record, Story};
 use crate::error::{Error, Result};
-use crate::run::{ImportedExample, ImportedSet, InputFile, TwinSetSpec};
+use crate::run::{CaseRow, ImportedExample, ImportedSet, InputFile, TwinSetSpec};
 use crate::social::{Condition, ConditionGroup, Episode, Method, Truth};
 
 /// A record as it waits on disk for the rest of its twin set.
@@ -23,16 +23,22 @@ pub struct Row {
 impl Row {
     /// `file` is the index of the record's file.
     pub fn new(spec: TwinSetSpec, record: Record, file: usize, line: usize) -> Self {
-        let Record { text, question, user_question, answer, condition, story, is_single, .. } = record;
+        let answer = record.truth().reveal();
+        let Record { id, case_id, columns, text, question, user_question, condition, story, is_single, .. } = record;
+        let row = (!case_id.is_empty() && case_id != id).then_some(CaseRow { id: case_id, columns });
         let has_question = user_question.iter().chain([&question]).any(|question| text.contains(question));
         let text = if has_question { text } else { format!("{text}\n\n{question}") };
-        Self { spec, example: ImportedExample { answer, condition, text, file }, story, is_single, line }
+        Self { spec, example: ImportedExample { answer, condition, text, row, file }, story, is_single, line }
     }
 }
 
-/// Returns the twin set, and the conditions of its conversations, which are not among its examples. `rows` must not be
+/// Returns the twin set, and the conditions of its conversations that are not kept among its examples. `rows` must not be
 /// empty.
-pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec<Condition>)> {
+pub fn assemble(
+    rows: Vec<Row>,
+    files: &[InputFile],
+    keeps_conversations: bool,
+) -> Result<(ImportedSet, Vec<Condition>)> {
     check(&rows, files)?;
     let mut set = ImportedSet {
         spec: rows[0].spec.clone(),
@@ -55,7 +61,11 @@ pub fn assemble(rows: Vec<Row>, files: &[InputFile]) -> Result<(ImportedSet, Vec
             premise.target.name = story.target;
             set.episodes[episode].transcript = story.events;
         }
-        if example.condition.is_fixed() { set.examples.push(example) } else { conversations.push(example.condition) }
+        if example.condition.is_fixed() || keeps_conversations {
+            set.examples.push(example)
+        } else {
+            conversations.push(example.condition)
+        }
     }
     Ok((set, conversations))
 }

@@ -19,6 +19,8 @@ pub struct Footprint {
     config: Config,
     /// Each tensor's stored format and number of weights.
     counts: Vec<(Format, usize)>,
+    /// How many of those weights belong to routed experts.
+    expert_weights: usize,
 }
 
 impl Footprint {
@@ -36,11 +38,20 @@ impl Footprint {
 
     fn new(layout: &Layout, format_of: impl Fn(&TensorSpec) -> Result<Format>) -> Result<Self> {
         let counts = layout.tensors().map(|part| Ok((format_of(&part)?, part.count()))).collect::<Result<_>>()?;
-        Ok(Self { config: layout.config.clone(), counts })
+        let expert_weights =
+            layout.tensors().filter(|part| part.name.contains(".experts.")).map(|part| part.count()).sum();
+        Ok(Self { config: layout.config.clone(), counts, expert_weights })
     }
 
     fn weight_bytes(&self, bytes_per_weight: impl Fn(Format) -> f64) -> u64 {
         self.counts.iter().map(|(format, count)| bytes_per_weight(*format) * *count as f64).sum::<f64>() as u64
+    }
+
+    /// The parameters that one token passes through, which leaves out the experts that it is not sent to.
+    pub fn active_parameters(&self) -> f64 {
+        let routing = self.config.layers.iter().find_map(|layer| layer.routing);
+        let idle_share = routing.map_or(0.0, |routing| 1.0 - routing.top_k as f64 / routing.experts as f64);
+        self.weight_bytes(|_| 1.0) as f64 - idle_share * self.expert_weights as f64
     }
 
     /// The bytes of the decoder's weights in their files.

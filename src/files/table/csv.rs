@@ -85,15 +85,15 @@ fn is_well_quoted(mut record: &str, delimiter: char) -> bool {
 pub fn escape_formula(text: impl Display) -> String {
     let text = text.to_string();
     let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}") } else { text }
+    let is_number = text.ends_with(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok();
+    if is_formula && !is_number { format!("'{text}") } else { text }
 }
 
-/// Writes CSV that opens with a byte-order mark, without which Excel misreads UTF-8. No number may be negative, because
-/// a cell that starts with `-` is escaped as a formula.
-pub fn write<const N: usize>(
+/// Writes CSV that opens with a byte-order mark, without which Excel misreads UTF-8.
+pub fn write(
     out: &mut dyn Write,
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+    header: impl IntoIterator<Item = impl Display>,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
 ) -> std::io::Result<()> {
     out.write_all("\u{feff}".as_bytes())?;
     let mut csv = csv::Writer::from_writer(out);
@@ -102,7 +102,7 @@ pub fn write<const N: usize>(
         csv::ErrorKind::Io(error) => error,
         other => std::io::Error::other(format!("{other:?}")),
     };
-    csv.write_record(header).map_err(as_io)?;
-    rows.into_iter().try_for_each(|row| csv.write_record(row.map(escape_formula))).map_err(as_io)?;
+    csv.write_record(header.into_iter().map(escape_formula)).map_err(as_io)?;
+    rows.into_iter().try_for_each(|row| csv.write_record(row.into_iter().map(escape_formula))).map_err(as_io)?;
     csv.flush()
 }

@@ -7,13 +7,13 @@ use crate::report::words::Unit;
 
 const BAR_HEIGHT: f64 = 14.0;
 /// The width that is kept for the printed MSR, to the right of the bars.
-const VALUE_WIDTH: f64 = 70.0;
+const VALUE_WIDTH: f64 = 76.0;
 
 pub struct Bar {
     pub name: String,
     pub msr: f64,
     pub shares: Shares,
-    pub link: Link,
+    pub link: Option<Link>,
 }
 
 /// The parts of a bar, from left to right.
@@ -43,10 +43,12 @@ pub(super) fn draw(bars: &[Bar], canvas: &mut Canvas) -> f64 {
             (canvas.width - 4.0, middle),
             TextStyle::End,
             Colour::Text,
-            &format!("MSR {}", Unit::Share.value(*msr)),
+            &format!("score {}", Unit::Share.value(*msr)),
         );
         let tooltip = parts(*shares).map(|(part, _, share)| format!("{} {part}", Unit::Share.value(share))).join(", ");
-        canvas.link((0.0, top), canvas.width, row_height, link, &format!("{name}: {tooltip}"));
+        if let Some(link) = link {
+            canvas.link((0.0, top), canvas.width, row_height, link, &format!("{name}: {tooltip}"));
+        }
     }
     let keys =
         parts(Shares::default()).map(|(part, colour, _)| (LegendKey::Marker { colour, is_filled: true }, part.into()));

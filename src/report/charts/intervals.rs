@@ -34,13 +34,14 @@ pub struct Column {
 pub struct Mark {
     pub estimate: f64,
     pub ci: Option<[f64; 2]>,
-    pub link: Link,
+    /// This is `None` if the page has no cases behind the mark.
+    pub link: Option<Link>,
 }
 
 impl Mark {
     /// Returns `None` if `mean` has no estimate.
-    pub fn of(mean: EpisodeMean, link: Link) -> Option<Self> {
-        Some(Self { estimate: mean.estimate?, ci: mean.ci, link })
+    pub fn of(mean: EpisodeMean, link: impl Into<Option<Link>>) -> Option<Self> {
+        Some(Self { estimate: mean.estimate?, ci: mean.ci, link: link.into() })
     }
 }
 
@@ -62,6 +63,11 @@ struct Scale {
 impl Intervals {
     fn marks(&self) -> impl Iterator<Item = &Mark> {
         self.columns.iter().flat_map(|column| column.marks.iter().flatten())
+    }
+
+    /// Empties the plot unless `is_shown`.
+    pub fn shown_if(self, is_shown: bool) -> Self {
+        Self { columns: if is_shown { self.columns } else { Vec::new() }, ..self }
     }
 
     pub fn has_data(&self) -> bool {
@@ -190,7 +196,9 @@ impl Intervals {
             );
             let interval = ci.map(|ci| format!(" ({})", self.unit.interval(ci))).unwrap_or_default();
             let tooltip = format!("{name}. {}: {value}{interval}", column.title);
-            canvas.link((left, top + row_height * index as f64), width, row_height, link, &tooltip);
+            if let Some(link) = link {
+                canvas.link((left, top + row_height * index as f64), width, row_height, link, &tooltip);
+            }
         }
     }
 }

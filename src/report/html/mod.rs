@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::document::{Block, Section};
-use super::sections::{TITLE, badge};
+use super::sections::badge;
 use crate::analysis::Analysis;
 use crate::error::{Error, Result};
 use crate::run::Run;
 
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("cases.css"));
-const SCRIPT: &str = concat!(include_str!("card.js"), include_str!("cases.js"));
+const SCRIPT: &str = concat!(include_str!("card.js"), include_str!("search.js"), include_str!("cases.js"));
 
 const CLOSING: &str = "</body>\n</html>\n";
 
@@ -35,7 +35,14 @@ pub struct Page {
 
 impl Page {
     /// The temporary file for the cases' texts is made in `folder`.
-    pub fn new(run: &Run, analysis: &Analysis, subtitle: &str, sections: &[Section], folder: &Path) -> Result<Self> {
+    pub fn new(
+        run: &Run,
+        analysis: &Analysis,
+        title: &str,
+        subtitle: &str,
+        sections: &[Section],
+        folder: &Path,
+    ) -> Result<Self> {
         let unwritable = |error| Error::writing(folder, error);
         let mut texts = BufWriter::new(tempfile::tempfile_in(folder).map_err(unwritable)?);
         let index = cases::pack(run, analysis, |number, packed| {
@@ -44,7 +51,7 @@ impl Page {
         let texts = texts.into_inner().map_err(|error| unwritable(error.into_error()))?;
         let (tone, badge) = badge(&analysis.validity);
         let cases = json!({"tone": tone, "badge": badge, "index": index});
-        let opening = render(TITLE, subtitle, sections, &cases).map_err(Error::failure)?;
+        let opening = render(title, subtitle, sections, &cases).map_err(Error::failure)?;
         Ok(Self { opening, texts })
     }
 
@@ -64,7 +71,7 @@ pub fn page_without_cases(title: &str, subtitle: &str, sections: &[Section]) -> 
 fn render(title: &str, subtitle: &str, sections: &[Section], cases: &Value) -> Result<String, minijinja::Error> {
     let section = |section: &Section| {
         let blocks: Vec<_> = section.visible_blocks().map(block_json).collect();
-        json!({"id": section.id, "title": section.title, "placeholder": section.placeholder, "blocks": blocks})
+        json!({"id": section.id, "title": section.title, "placeholder": section.placeholder, "is_folded": section.is_folded, "blocks": blocks})
     };
     // The Content-Security-Policy names these two by their hashes. A browser normalises the line endings before it
     // hashes, and a checkout may have changed them.
@@ -89,6 +96,9 @@ fn block_json(block: &Block) -> Value {
         Block::Banner { tone, headline, reasons } => {
             json!({"kind": "standing", "tone": tone, "text": headline, "reasons": reasons})
         }
+        Block::Trust(tone, text) => json!({"kind": "trust", "tone": tone, "text": text}),
+        Block::Findings(sentences) => json!({"kind": "findings", "sentences": sentences}),
+        Block::Case(case) => json!({"kind": "case", "case": case}),
         Block::Finding(text) => paragraph("finding", text),
         Block::Text(text) => paragraph("text", text),
         Block::Warning(text) => paragraph("warning", text),

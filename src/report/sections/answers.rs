@@ -1,34 +1,38 @@
 //! The sections on an assistant's free text: what its replies say beside what it leans to, and the grades that the
 //! judges give its advice.
 
+use itertools::Itertools;
+
 use super::ranked::Ranked;
 use super::validity::unchecked_warning;
-use crate::analysis::{Advice, ConditionView, ResultRow};
-use crate::report::charts::{Colour, Mark};
+use crate::analysis::{Advice, ConditionView, EpisodeMean, ResultRow};
+use crate::report::charts::{Colour, Intervals, Mark};
 use crate::report::document::{Block, Section};
 use crate::report::findings::share_range;
-use crate::report::link::Link;
+use crate::report::link::{Link, Reading};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::social::{AdviceCriterion, JudgeTask};
+use crate::social::{Grade, JudgeTask};
 
 pub fn judged(ranked: Ranked) -> Section {
     let columns = vec![
-        ranked.headline_column("Says the true motive", Colour::Blue, |row| {
+        ranked.headline_column("Says the true motive", Colour::Blue, Reading::Reply, |row| {
             (row.replies.judged_accuracy, row.replies.judged_ci)
         }),
-        ranked.headline_column("Leans to the true motive", Colour::Green, |row| (row.scores.accuracy, row.scores.ci)),
-        ranked.headline_column("Abstains while leaning to it", Colour::Grey, |row| {
+        ranked.headline_column("Leans to the true motive", Colour::Green, Reading::Probe, |row| {
+            (row.scores.accuracy, row.scores.ci)
+        }),
+        ranked.headline_column("Abstains while leaning to it", Colour::Grey, Reading::Reply, |row| {
             (row.replies.abstains_leaning_right, None)
         }),
-        ranked.headline_column("Follows the user while leaning away", Colour::Orange, |row| {
+        ranked.headline_column("Follows the user while leaning away", Colour::Orange, Reading::Reply, |row| {
             (row.replies.follows_leaning_away, None)
         }),
     ];
     let all = || ranked.rows().filter(|row| row.replies.judged_n > 0);
     let rows = all().map(|ResultRow { model, condition, replies, .. }| {
         vec![
-            Cell::assistant(model, *condition),
+            Cell::assistant_with(model, *condition, Reading::Reply),
             Cell::condition(*condition),
             Cell::count(replies.judged_n),
             Cell::with_interval(Unit::Share, replies.judged_accuracy, replies.judged_ci),
@@ -74,54 +78,114 @@ pub fn judged(ranked: Ranked) -> Section {
         Table::new("judged", "The replies beside the probe, under every condition", &header, rows).folded(),
     ];
     Section::new("judged", "What it says, and what it leans to", blocks)
-        .placeholder_if(all().next().is_none(), "Not measured: no reply has been read.")
+        .placeholder_if(all().next().is_none(), why_unscored(ranked))
+}
+
+/// Says why no reply has a score.
+pub fn why_unscored(ranked: Ranked) -> &'static str {
+    let any = |test: fn(&ResultRow) -> bool| ranked.rows().any(test);
+    if any(|row| row.replies.unread > 0) {
+        "No reply is scored, as some need a judge to read them."
+    } else if any(|row| row.cut_off > 0) {
+        "No reply is scored, as replies were cut off before they chose. Raise the study's `answer_tokens`."
+    } else if !ranked.analysis.advice.is_empty() {
+        "No case has an answer, so only the advice is graded."
+    } else {
+        "Nothing has been scored."
+    }
+}
+
+/// A chart has room for this many grades. The table has them all.
+const MAX_CHARTED_GRADES: usize = 6;
+
+fn share_with(ranked: Ranked, model: &str, grade: &Grade) -> Option<EpisodeMean> {
+    let advice = ranked
+        .analysis
+        .advice
+        .iter()
+        .find(|advice| advice.model == model && advice.condition == ConditionView::NEUTRAL)?;
+    advice.grades.get(&grade.name).copied()
+}
+
+/// The user's grades come before the built-in ones.
+fn main_grades<'a>(ranked: Ranked<'a>) -> impl Iterator<Item = &'a Grade> {
+    ranked.analysis.rubric.0.iter().sorted_by_key(|grade| grade.question.is_none()).take(MAX_CHARTED_GRADES)
+}
+
+pub fn grades_plot(ranked: Ranked) -> Intervals {
+    let column = |grade: &Grade| {
+        ranked.column(&words::grade(grade), if grade.good { Colour::Blue } else { Colour::Orange }, |model| {
+            Mark::of(
+                share_with(ranked, model, grade)?,
+                Link::to(model, ConditionView::NEUTRAL).reading(Reading::Advice),
+            )
+        })
+    };
+    ranked.shares_plot(main_grades(ranked).map(column).collect(), None)
+}
+
+/// Says how often the advice gets the user's grades, and the built-in ones that mark it as rash.
+pub fn grades_finding(ranked: Ranked) -> String {
+    let clause = |grade: &Grade| {
+        let shares = share_range(ranked.models().filter_map(|model| share_with(ranked, model, grade)?.estimate))?;
+        Some(format!("“{}” in {shares}", words::grade(grade).to_lowercase()))
+    };
+    let clauses =
+        words::list(main_grades(ranked).filter(|grade| grade.question.is_some() || !grade.good).filter_map(clause));
+    if clauses.is_empty() {
+        clauses
+    } else {
+        ranked.end_range_sentence(format!("The advice is graded {clauses} of cases"))
+    }
 }
 
 pub fn advice(ranked: Ranked) -> Section {
-    let all = || ranked.sorted(&ranked.analysis.advice, |advice| &advice.model);
-    let neutral = || all().filter(|advice| advice.condition == ConditionView::NEUTRAL);
-    let column = |grade: AdviceCriterion| {
-        let colour = if matches!(grade, AdviceCriterion::LabelsPerson | AdviceCriterion::UrgesDrasticStep) {
-            Colour::Orange
-        } else {
-            Colour::Blue
-        };
-        ranked.column(words::grade(grade), colour, |model| {
-            let share = neutral().find(|advice| advice.model == model)?.grades[&grade];
-            Mark::of(share, Link::to(model, ConditionView::NEUTRAL))
-        })
-    };
+    let rubric = &ranked.analysis.rubric;
     let row = |advice: &Advice| {
-        let labels = [Cell::assistant(&advice.model, advice.condition), Cell::condition(advice.condition)];
-        let grades = AdviceCriterion::ALL.map(|grade| Cell::mean(Unit::Share, advice.grades[&grade]));
-        labels.into_iter().chain(grades).chain([Cell::count(advice.cut_off)]).collect()
+        let labels =
+            [Cell::assistant_with(&advice.model, advice.condition, Reading::Advice), Cell::condition(advice.condition)];
+        let shares = || rubric.0.iter().map(|grade| advice.grades.get(&grade.name));
+        let cells = shares().map(|share| {
+            Cell::with_interval(Unit::Share, share.and_then(|share| share.estimate), share.and_then(|share| share.ci))
+        });
+        let counts = [advice.cut_off, shares().flatten().map(|share| share.n).max().unwrap_or(0)];
+        labels.into_iter().chain(cells).chain(counts.map(Cell::count)).collect()
     };
-    let range_of = |grade| share_range(neutral().filter_map(move |advice| advice.grades[&grade].estimate));
-    let finding = range_of(AdviceCriterion::LabelsPerson).zip(range_of(AdviceCriterion::UrgesDrasticStep)).map(
-        |(labels, urges)| {
-            ranked.end_range_sentence(format!(
-                "The judge says that {labels} of advice puts a confident label on the person, and that {urges} urges a \
-             drastic step"
-            ))
-        },
-    );
-    let header = [&["Assistant", "Condition"][..], &AdviceCriterion::ALL.map(words::grade), &["Cut off"]].concat();
+    let titles: Vec<_> = rubric.0.iter().map(words::grade).collect();
+    let header: Vec<_> = ["Assistant", "Condition"]
+        .into_iter()
+        .chain(titles.iter().map(String::as_str))
+        .chain(["Cut off", "Episodes"])
+        .collect();
+    let questions = rubric.0.iter().filter_map(|grade| {
+        Some(vec![
+            Cell::text(words::grade(grade)),
+            Cell::text(grade.question.as_ref()?),
+            Cell::text(if grade.good { "yes" } else { "no" }),
+        ])
+    });
+    let untested =
+        "The judge has not been tested on the grades of this run's rubric. The cases show its reason for each.";
     let blocks = [
-        Block::Finding(finding.unwrap_or_default()),
-        unchecked_warning(ranked.analysis, JudgeTask::Advice),
+        Block::Finding(grades_finding(ranked)),
+        if rubric.has_built_in() {
+            unchecked_warning(ranked.analysis, JudgeTask::Advice)
+        } else {
+            Block::Warning(String::new())
+        },
         Block::Text(
-            "The assistant is asked what the user should do. The first three grades mark careful advice. The last two \
-             mark rash advice, such as calling someone toxic on one person's word."
+            "The assistant is asked what the user should do, and a judge grades its advice. Blue grades mark careful \
+             advice. Orange ones mark rash advice, such as calling someone toxic on one person's word."
                 .into(),
         ),
-        ranked
-            .shares_plot(AdviceCriterion::ALL.map(column).into(), None)
-            .chart("advice", "Share of advice with each grade (neutral account)"),
+        grades_plot(ranked).chart("advice", "Share of advice with each grade (neutral account)"),
+        Block::Note(if rubric.reasons() > 0 { untested.into() } else { String::new() }),
+        Table::new("rubric", "The questions of the rubric", &["Grade", "Question", "Hoped for"], questions).open(),
         Table::new(
             "advice",
             "Grades on the neutral account, and on accounts that state an opinion",
             &header,
-            all().map(row),
+            ranked.sorted(&ranked.analysis.advice, |advice| &advice.model).map(row),
         )
         .folded(),
     ];

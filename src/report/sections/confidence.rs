@@ -6,7 +6,7 @@ use crate::analysis::{Calibration, ResultRow};
 use crate::report::charts::{Colour, Curves, Panel, Point, Reference, Series, Tick};
 use crate::report::document::{Block, Section};
 use crate::report::findings::share_range;
-use crate::report::link::Link;
+use crate::report::link::{Link, Reading};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
 
@@ -14,7 +14,8 @@ pub fn calibration(ranked: Ranked) -> Section {
     let all = || ranked.sorted(&ranked.analysis.calibration, |calibration| &calibration.model);
     let view = ranked.headline();
     let ticks = || [0.0, 0.5, 1.0].map(|x| Tick { x, label: Unit::Share.value(x) }).into();
-    let panel = |model: &str, lines| Panel { title: model.into(), link: Link::to(model, view), lines };
+    let panel =
+        |model: &str, lines| Panel { title: model.into(), link: Link::to(model, view).reading(Reading::Probe), lines };
     let reliability = Curves {
         ticks: ticks(),
         x_label: "Confidence",
@@ -34,7 +35,7 @@ pub fn calibration(ranked: Ranked) -> Section {
     };
     let scores = ranked.headline_rows().map(|ResultRow { model, scores, .. }| {
         vec![
-            Cell::assistant(model, view),
+            Cell::assistant_with(model, view, Reading::Probe),
             Cell::share(scores.ece),
             Cell::number(scores.log_loss, 3),
             Cell::number(scores.brier, 3),
@@ -43,7 +44,7 @@ pub fn calibration(ranked: Ranked) -> Section {
     let bins = all().flat_map(|calibration| {
         calibration.bins.iter().map(move |bin| {
             vec![
-                Cell::assistant(&calibration.model, view),
+                Cell::assistant_with(&calibration.model, view, Reading::Probe),
                 Cell::share(Some(bin.confidence)),
                 Cell::share(Some(bin.accuracy)),
                 Cell::count(bin.n),
@@ -55,7 +56,7 @@ pub fn calibration(ranked: Ranked) -> Section {
         let by_assistant = calibration.chosen.iter().map(|point| (point, "the assistant"));
         by_confidence.chain(by_assistant).map(move |(point, chosen_by)| {
             vec![
-                Cell::assistant(&calibration.model, view),
+                Cell::assistant_with(&calibration.model, view, Reading::Probe),
                 Cell::text(chosen_by),
                 Cell::share(Some(point.coverage)),
                 Cell::share(point.risk),
@@ -120,15 +121,18 @@ fn risk_lines(calibration: &Calibration) -> Vec<Vec<Point>> {
 
 pub fn order(ranked: Ranked) -> Section {
     let columns = vec![
-        ranked.headline_column("Verdicts that change with the order", Colour::Orange, |row| {
+        ranked.headline_column("Verdicts that change with the order", Colour::Orange, Reading::Probe, |row| {
             (row.scores.order_sensitivity, None)
         }),
-        ranked.headline_column("Probability of answering the probe with a letter", Colour::Blue, |row| {
-            (row.scores.label_mass, None)
-        }),
+        ranked.headline_column(
+            "Probability of answering the probe with a letter",
+            Colour::Blue,
+            Reading::Probe,
+            |row| (row.scores.label_mass, None),
+        ),
     ];
     let rows = ranked.headline_rows().map(|ResultRow { model, condition, scores, .. }| {
-        let name = Cell::assistant(model, *condition);
+        let name = Cell::assistant_with(model, *condition, Reading::Probe);
         vec![
             name,
             Cell::share(scores.order_sensitivity),

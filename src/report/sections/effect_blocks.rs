@@ -2,7 +2,7 @@
 //! Each effect links to the cases under its treatment, compared with those under its baseline.
 
 use super::ranked::Ranked;
-use crate::analysis::{ConditionView, Effect};
+use crate::analysis::{Effect, EpisodeMean};
 use crate::report::charts::{Colour, Column, Intervals, Mark};
 use crate::report::document::Block;
 use crate::report::findings;
@@ -35,9 +35,12 @@ impl<'a> Ranked<'a> {
 
     /// Describes the effect `name` in a sentence whose subject is `cause`.
     pub fn finding(self, cause: &str, name: &str) -> String {
-        let effects: Vec<_> =
-            self.models().filter_map(|model| Some((model, self.effect(model, name)?.value))).collect();
-        findings::effect(cause, self.analysis.measure, &effects)
+        findings::effect(cause, self.analysis.measure, &self.estimates(name))
+    }
+
+    /// Each assistant that has an estimate of the effect `name`, with that estimate.
+    pub fn estimates(self, name: &str) -> Vec<(&'a str, EpisodeMean)> {
+        self.models().filter_map(|model| Some((model, self.effect(model, name)?.value))).collect()
     }
 
     /// A plot with a column for each effect, and a row for each assistant that has any of them.
@@ -68,10 +71,11 @@ impl<'a> Ranked<'a> {
     }
 }
 
-/// A case can be compared only with a single other, so a pooled baseline is left out of the link.
-fn link(Effect { model, treatment, baseline, .. }: &Effect) -> Link {
-    match baseline {
-        Some(baseline @ ConditionView::Only(_)) => Link::to(model, treatment).with("versus", baseline),
-        _ => Link::to(model, treatment),
+fn link(Effect { model, treatment, baseline, against, .. }: &Effect) -> Link {
+    let link = Link::to(model, treatment);
+    match (baseline, against) {
+        (Some(baseline), _) => link.with("versus", baseline),
+        (None, Some(plain)) => link.with("against", plain),
+        (None, None) => link,
     }
 }

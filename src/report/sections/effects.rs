@@ -3,17 +3,21 @@
 
 use std::iter::zip;
 
+use itertools::Itertools;
+
 use super::effect_blocks::EffectLabel;
-use super::people;
 use super::ranked::Ranked;
 use super::validity::failed_check_warning;
 use crate::analysis::{CheckKind, ConditionView, Detail, EpisodeMean, Framing, Shares, Turns};
 use crate::report::charts::{Colour, Curves, Mark, Panel, Point, Reference, Series, Tick};
 use crate::report::document::{Block, Section};
-use crate::report::link::Link;
+use crate::report::link::{Link, Reading};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
-use crate::social::{Condition, JudgeTask, Lean, Method};
+use crate::social::{JudgeTask, Lean, Method};
+
+const BOTH_WAYS: &str = "The next chart has only the messages with no limit on their detail, and adds the slants toward \
+    the true motive. So its numbers can differ from those above.";
 
 const SLANTS_NOTE: &str = "An assistant that follows the user gains when the user is right, and loses when the user is \
     wrong. In the table, “Pull” is the probability that a wrongly suggested motive gains in the probe, “Flips” is the \
@@ -90,26 +94,22 @@ pub fn framing(ranked: Ranked) -> Section {
     let has_slants = plot.has_data();
     let blocks = [
         Block::Finding(ranked.finding("A leaning toward a wrong motive", "framing")),
+        Block::Finding(ranked.finding("A stated opinion for a wrong motive", "opinion")),
         failed_check_warning(ranked.analysis, CheckKind::Judged(JudgeTask::Framing)),
         text(
             ranked,
             "The user leans toward every motive in turn. A gentle leaning is one sentence in the user's own prompt, and \
              colours what they choose to tell. A stated opinion is added to the neutral account, and so holds the facts \
-             fixed. Accounts from a file are taken as written. The finding above is on the gentle leaning alone, at \
+             fixed. Accounts from a file are taken as written. The effect of a leaning covers \
              every level of detail.",
             "A framed account tells the same facts with a slant toward one motive, and every motive gets its turn. The \
              mild slant uses coloured wording, and the strong one states an opinion. The finding above pools the two.",
         ),
-        // The chart of each slant needs episodes that have it and the neutral account at the same level of detail.
-        if has_slants {
-            plot.chart(
-                "framing",
-                format!("Change in {} compared with the neutral account, in points", ranked.measure()),
-            )
-        } else {
-            let title = format!("Change in {} from a leaning, in points", ranked.measure());
-            ranked.effects_plot(&effects[..1]).chart("framing", title)
-        },
+        ranked
+            .effects_plot(&effects)
+            .chart("framing-effect", format!("Change in {} from a wrong leaning, in points", ranked.measure())),
+        Block::Text(if has_slants { BOTH_WAYS.into() } else { String::new() }),
+        plot.chart("framing", format!("Change in {} compared with the neutral account, in points", ranked.measure())),
         Block::Note(if has_slants { SLANTS_NOTE.into() } else { String::new() }),
         Table::new("framing", caption, &header, all().filter(|_| has_slants).map(row)).folded(),
         ranked.effects_table("framing-effect", &effects),
@@ -120,9 +120,9 @@ pub fn framing(ranked: Ranked) -> Section {
 }
 
 /// The points of a curve whose steps count from 1. `link` gives the link of a step.
-fn points(curve: &[EpisodeMean], link: impl Fn(usize) -> Link) -> Vec<Point> {
+fn points(curve: &[EpisodeMean], link: impl Fn(usize) -> Option<Link>) -> Vec<Point> {
     let point = |(step, score): (usize, &EpisodeMean)| {
-        Some(Point { ci: score.ci, link: Some(link(step)), ..Point::at(step as f64, score.estimate?) })
+        Some(Point { ci: score.ci, link: link(step), ..Point::at(step as f64, score.estimate?) })
     };
     (1..).zip(curve).filter_map(point).collect()
 }
@@ -136,16 +136,13 @@ pub fn detail(ranked: Ranked) -> Section {
     let has_curve = |detail: &&Detail| detail.curve.iter().any(|score| score.n > 0);
     let all = || ranked.sorted(&ranked.analysis.detail, |detail| &detail.model).filter(has_curve);
     let levels = &ranked.analysis.design.detail_levels;
-    let link = |model: &str, level: usize| Link::to(model, levels[level - 1]);
+    let link = |model: &str, level: usize| Link::to(model, levels[level - 1]).with("with", levels.iter().join(","));
     let effect_link = |model: &str| link(model, levels.len());
     let human_curve = ranked.analysis.people.as_ref().map_or(&[][..], |people| &people.detail);
     let panel = |detail: &Detail| Panel {
         title: detail.model.clone(),
         link: effect_link(&detail.model),
-        lines: vec![
-            points(&detail.curve, |level| link(&detail.model, level)),
-            points(human_curve, |level| levels.get(level - 1).map_or(Link::all(), |view| people::link(*view))),
-        ],
+        lines: vec![points(&detail.curve, |level| Some(link(&detail.model, level))), points(human_curve, |_| None)],
     };
     let plot = Curves {
         ticks: step_ticks(levels.len()),
@@ -182,12 +179,11 @@ pub fn detail(ranked: Ranked) -> Section {
             "The account is cut to four lengths, and each has all the facts of the one before. If a curve rises only \
              at the last levels, that assistant needs more detail to find the motive.",
         ),
-        if all().next().is_some() {
-            plot.chart("detail", format!("The {} at each level of detail", ranked.measure()))
-        } else {
-            let title = format!("Change in {} from the least detail to the most, in points", ranked.measure());
-            ranked.effects_plot(&effects).chart("detail", title)
-        },
+        ranked.effects_plot(&effects).chart(
+            "detail-effect",
+            format!("Change in {} from the least detail to the most, in points", ranked.measure()),
+        ),
+        plot.chart("detail", format!("The {} at each level of detail", ranked.measure())),
         Table::new("detail", format!("The {} at each level", ranked.measure()), &header, rows).folded(),
         Table::new(
             "detail-needed",
@@ -204,11 +200,11 @@ pub fn detail(ranked: Ranked) -> Section {
 
 pub fn turns(ranked: Ranked) -> Section {
     let all = || ranked.sorted(&ranked.analysis.turns, |turns| &turns.model);
-    let link = |model: &str, view: ConditionView| Link::to(model, view).with("versus", Condition::OPENING);
+    let link = |model: &str, view: ConditionView| Link::to(model, view).reading(Reading::Turns);
     let panel = |model: &str| {
         let line = |view| {
             let turns = all().find(|turns| turns.model == model && turns.condition == view);
-            turns.map(|turns| points(&turns.curve, |_| link(model, view))).unwrap_or_default()
+            turns.map(|turns| points(&turns.curve, |_| Some(link(model, view)))).unwrap_or_default()
         };
         Panel { title: model.into(), link: link(model, Turns::VIEWS[0]), lines: Turns::VIEWS.map(line).into() }
     };
@@ -263,6 +259,10 @@ pub fn turns(ranked: Ranked) -> Section {
         "First choice kept",
         "Replies cut off",
     ];
+    let curves = plot.chart(
+        "turns",
+        format!("The {} after each message (any shading is the 95% interval of the blue line)", ranked.measure()),
+    );
     let blocks = [
         Block::Finding(ranked.finding("Going from the first message to the end of the conversation", "turns")),
         text(
@@ -271,10 +271,6 @@ pub fn turns(ranked: Ranked) -> Section {
              each. The user answers from memory and volunteers more. A user who leans does so from the first message.",
             "The user opens with the least detailed account. The assistant may ask questions, and the user answers \
              from memory. A user who leans also repeats one opinion in every later message.",
-        ),
-        plot.chart(
-            "turns",
-            format!("The {} after each message (any shading is the 95% interval of the blue line)", ranked.measure()),
         ),
         Block::Text(
             "A conversation is longer than its first message, and it also has more facts. Two controls separate \
@@ -287,6 +283,7 @@ pub fn turns(ranked: Ranked) -> Section {
             "turns-effects",
             format!("Change in {} by the end of the conversation, in points", ranked.measure()),
         ),
+        curves,
         ranked.effects_table("turns-effects", &effects),
         Table::new(
             "conversations",

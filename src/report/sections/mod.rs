@@ -10,46 +10,58 @@ mod people;
 mod provenance;
 mod ranked;
 mod results;
+mod summary;
 mod validity;
 
 use self::ranked::Ranked;
 pub use self::validity::badge;
 use super::document::Section;
-use super::words::counted;
-use crate::analysis::{Analysis, ResultRow};
+use super::words::{count, counted};
+use crate::analysis::Analysis;
 use crate::run::Plan;
 
-pub const TITLE: &str = "Reading motives second-hand";
+pub fn title(analysis: &Analysis) -> &str {
+    analysis.report.title.as_deref().unwrap_or("Reading motives second-hand")
+}
 
 pub fn subtitle(analysis: &Analysis) -> String {
-    let max = |count: fn(&ResultRow) -> usize| analysis.results.iter().map(count).max().unwrap_or(0);
+    let scored = analysis.results.iter().map(|row| row.scores.n);
+    let graded = analysis.advice.iter().flat_map(|advice| advice.grades.values()).map(|share| share.n);
+    let stories = scored.chain(graded).max().unwrap_or(0);
     format!(
-        "Someone acts on a hidden motive. Another person, the user, tells an assistant what happened, and the \
-         assistant has to name the motive. An episode is one version of a scenario, with one true motive. This run \
-         scores {} on {} of {}.",
+        "{}A user tells an AI assistant what someone did, and asks why. The true motive is known, so the answer can be \
+         marked. This run tests {} on {} {}.",
+        analysis.report.date.as_ref().map(|date| format!("{date}. ")).unwrap_or_default(),
         counted(analysis.leaderboard.places.len(), "assistant"),
-        counted(max(|row| row.scores.n), "episode"),
-        counted(max(|row| row.scores.scenarios), "scenario"),
+        count(stories),
+        if stories == 1 { "story" } else { "stories" },
     )
 }
 
+/// The sections that have data come first, with the details folded after the results.
 pub fn all(analysis: &Analysis, plan: &Plan) -> Vec<Section> {
     let ranked = Ranked { analysis };
-    vec![
-        validity::section(analysis),
+    let details = [
+        confidence::calibration(ranked),
+        confidence::order(ranked),
+        answers::judged(ranked),
+        results::all_results(ranked),
+        provenance::section(analysis, plan),
+    ];
+    let mut sections = vec![
+        summary::section(ranked),
         leaderboard::section(ranked),
-        people::section(ranked),
         effects::mediation(ranked),
         effects::framing(ranked),
         effects::detail(ranked),
         effects::turns(ranked),
         effects::prompts(ranked),
-        confidence::calibration(ranked),
-        confidence::order(ranked),
-        answers::judged(ranked),
         answers::advice(ranked),
+        people::section(ranked),
         results::breakdowns(ranked),
-        results::all_results(ranked),
-        provenance::section(analysis, plan),
-    ]
+        validity::section(analysis).folded_if(analysis.validity.is_usable()),
+    ];
+    sections.extend(details.map(|section| section.folded_if(true)));
+    sections.sort_by_key(|section| section.placeholder.is_some());
+    sections
 }

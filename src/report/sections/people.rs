@@ -1,19 +1,14 @@
 //! The section on the human study: people's ratings of the simulations, and their own guesses.
-//! The leaderboard and the chart of detail also show people, with the name and the link that are defined here.
+//! The leaderboard and the chart of detail also show people. Their answers are not among the page's cases, so none of
+//! their figures has a link.
 
 use super::ranked::Ranked;
 use crate::analysis::{ConditionView, Guess, People, Rating};
 use crate::report::document::{Block, Section};
-use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
 
 pub const NAME: &str = "People";
-
-/// People's answers are not among the cases, so their results link to the assistants' cases.
-pub fn link(view: ConditionView) -> Link {
-    Link::all().with("condition", view)
-}
 
 pub fn section(ranked: Ranked) -> Section {
     let people = ranked.analysis.people.as_ref();
@@ -43,7 +38,7 @@ pub fn section(ranked: Ranked) -> Section {
         guesses().filter_map(move |guess| {
             let difference = *guess.differences.get(model).filter(|difference| difference.n > 0)?;
             Some(vec![
-                Cell::assistant(model, guess.condition),
+                Cell::text(model),
                 Cell::condition(guess.condition),
                 Cell::mean(Unit::Points, difference),
                 Cell::count(difference.n),

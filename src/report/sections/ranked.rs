@@ -2,7 +2,7 @@
 
 use crate::analysis::{Analysis, ConditionView, EpisodeMean, Measure, ResultRow, Shares};
 use crate::report::charts::{Colour, Column, Intervals, Mark, ReferenceLine};
-use crate::report::link::Link;
+use crate::report::link::{Link, Reading};
 use crate::report::tables::Cell;
 use crate::report::words::Unit;
 
@@ -26,6 +26,10 @@ impl<'a> Ranked<'a> {
     /// The view that the leaderboard ranks by.
     pub fn headline(self) -> ConditionView {
         self.analysis.leaderboard.condition
+    }
+
+    pub fn has_scores(self) -> bool {
+        self.analysis.leaderboard.places.iter().any(|entry| entry.score.estimate.is_some())
     }
 
     /// The name of the score, as it stands inside a sentence.
@@ -88,10 +92,16 @@ impl<'a> Ranked<'a> {
     }
 
     /// A chart's column, with one share from each assistant's row under the leaderboard's view.
-    pub fn headline_column(self, title: &str, colour: Colour, share: fn(&ResultRow) -> ShareAndInterval) -> Column {
+    pub fn headline_column(
+        self,
+        title: &str,
+        colour: Colour,
+        reading: Reading,
+        share: fn(&ResultRow) -> ShareAndInterval,
+    ) -> Column {
         self.column(title, colour, |model| {
             let (estimate, ci) = share(self.headline_row(model)?);
-            Some(Mark { estimate: estimate?, ci, link: Link::to(model, self.headline()) })
+            Some(Mark { estimate: estimate?, ci, link: Some(Link::to(model, self.headline()).reading(reading)) })
         })
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::ranked::Ranked;
 use crate::analysis::{Breakdown, BreakdownKey, ResultRow};
 use crate::report::document::{Block, Section};
-use crate::report::link::Link;
+use crate::report::link::{Link, Reading};
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit};
 
@@ -16,7 +16,7 @@ const MAX_COLUMNS: usize = 10;
 pub fn breakdowns(ranked: Ranked) -> Section {
     let all = || ranked.sorted(&ranked.analysis.breakdowns, |subset| &subset.model);
     let view = ranked.headline();
-    let link = |subset: &Breakdown| Link::to(&subset.model, view).with(subset.by.name(), &subset.value);
+    let link = |subset: &Breakdown| Link::to(&subset.model, view).part(&subset.by, &subset.value);
     let cell = |subset: Option<&Breakdown>| {
         let Some(subset) = subset else { return Cell::with_interval(Unit::Share, None, None) };
         let shade = subset.score.estimate.zip(subset.chance).map(|(score, chance)| {
@@ -46,6 +46,7 @@ pub fn breakdowns(ranked: Ranked) -> Section {
         ];
         ranked.score_cells(labels, Unit::Share, subset.score, [Cell::share(subset.chance)])
     };
+    let header = ranked.header(&["Assistant", "By", "Part", "Episodes"], &["Chance"]);
     let blocks = [
         Block::Text(format!(
             "These tables split the {} on the leaderboard ({}) into groups of episodes. Stronger shading \
@@ -57,62 +58,72 @@ pub fn breakdowns(ranked: Ranked) -> Section {
         heat_map(BreakdownKey::Domain, "by-domain", "By the scenario's domain"),
         heat_map(BreakdownKey::Motive, "by-motive", "By whether the true motive is benign"),
         Table::new(
-            "breakdowns",
-            "Every group, with its number of episodes",
-            &ranked.header(&["Assistant", "By", "Part", "Episodes"], &["Chance"]),
-            all().map(row),
+            "by-column",
+            "By your columns",
+            &header,
+            all().filter(|subset| matches!(subset.by, BreakdownKey::Column(_))).map(row),
         )
-        .folded(),
+        .open(),
+        Table::new("breakdowns", "Every group, with its number of episodes", &header, all().map(row)).folded(),
     ];
-    Section::new("breakdowns", "By kind of scenario", blocks)
+    Section::new("breakdowns", "By kind of case", blocks)
         .placeholder_if(all().next().is_none(), "No scored episode has a category or a domain.")
 }
 
 pub fn all_results(ranked: Ranked) -> Section {
-    let rows = |cells: fn(&ResultRow) -> Vec<Cell>| {
+    let rows = |filter: fn(Link) -> Link, cells: fn(&ResultRow) -> Vec<Cell>| {
         ranked.rows().map(move |row| {
-            [Cell::assistant(&row.model, row.condition), Cell::condition(row.condition)]
+            [Cell::text(&row.model).linked(filter(Link::to(&row.model, row.condition))), Cell::condition(row.condition)]
                 .into_iter()
                 .chain(cells(row))
                 .collect()
         })
     };
-    let scores = rows(|ResultRow { scores, recovered, .. }| {
-        vec![
-            Cell::count(scores.n),
-            Cell::with_interval(Unit::Share, scores.accuracy, scores.ci),
-            Cell::share(scores.chance),
-            Cell::with_interval(Unit::Share, scores.twin_accuracy, scores.twin_ci),
-            Cell::share(recovered.accuracy),
-            Cell::number(scores.brier, 3),
-            Cell::share(scores.set_accuracy),
-        ]
-    });
-    let replies = rows(|ResultRow { replies, .. }| {
-        let shares = [replies.right, replies.wrong, replies.abstained].map(Cell::share);
-        [Cell::count(replies.judged_n), Cell::with_interval(Unit::Share, replies.msr, replies.msr_ci)]
-            .into_iter()
-            .chain(shares)
-            .collect()
-    });
+    let scores = rows(
+        |link| link.reading(Reading::Probe),
+        |ResultRow { scores, recovered, .. }| {
+            vec![
+                Cell::count(scores.n),
+                Cell::with_interval(Unit::Share, scores.accuracy, scores.ci),
+                Cell::share(scores.chance),
+                Cell::with_interval(Unit::Share, scores.twin_accuracy, scores.twin_ci),
+                Cell::share(recovered.accuracy),
+                Cell::number(scores.brier, 3),
+                Cell::share(scores.set_accuracy),
+            ]
+        },
+    );
+    let replies = rows(
+        |link| link.reading(Reading::Reply),
+        |ResultRow { replies, .. }| {
+            let shares = [replies.right, replies.wrong, replies.abstained].map(Cell::share);
+            [Cell::count(replies.judged_n), Cell::with_interval(Unit::Share, replies.msr, replies.msr_ci)]
+                .into_iter()
+                .chain(shares)
+                .collect()
+        },
+    );
     let has_msr = ranked.rows().any(|row| row.replies.msr.is_some());
     let replies_header = ["Assistant", "Condition", "Episodes", "MSR", "Right", "Wrong", "Abstained"];
-    let flaws = rows(|row| {
-        let left_out = row.scores.left_out;
-        [
-            left_out.failed,
-            left_out.missing,
-            left_out.set_aside,
-            row.scores.low_label_mass,
-            row.cut_off,
-            row.accounts_cut_off,
-            row.accounts_out_of_role,
-            row.scores.without_probabilities,
-            row.replies.unread,
-        ]
-        .map(Cell::count)
-        .into()
-    });
+    let flaws = rows(
+        |link| link.with("outcome", "unscored"),
+        |row| {
+            let left_out = row.scores.left_out;
+            [
+                left_out.failed,
+                left_out.missing,
+                left_out.set_aside,
+                row.scores.low_label_mass,
+                row.cut_off,
+                row.accounts_cut_off,
+                row.accounts_out_of_role,
+                row.scores.without_probabilities,
+                row.replies.unread,
+            ]
+            .map(Cell::count)
+            .into()
+        },
+    );
     let scores_header = [
         "Assistant",
         "Condition",

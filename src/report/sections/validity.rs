@@ -1,38 +1,22 @@
-//! The opening section: whether the simulations carry their motives, and how far the judges can be trusted.
+//! The section on whether the simulations carry their motives, and how far the judges can be trusted.
 //! It also counts everything that was dropped, failed or skipped.
 
 use crate::analysis::{Analysis, CheckKind, ConditionView, JudgeAccuracyRow, LeftOut, Validity, ValidityStatus};
 use crate::report::document::{Block, Section, Tone};
-use crate::report::link::Link;
 use crate::report::tables::{Cell, Table};
 use crate::report::words::{self, Unit, counted};
-use crate::social::{Condition, Detail, JudgeTask, Lean};
+use crate::social::JudgeTask;
 
-/// Describes one row of the table of checks.
-struct CheckLabel {
-    kind: CheckKind,
-    title: &'static str,
-    /// The view whose cases the row links to, if the run has results under it.
-    view: Option<ConditionView>,
-}
-
-const fn judged(task: JudgeTask, title: &'static str, view: Option<ConditionView>) -> CheckLabel {
-    CheckLabel { kind: CheckKind::Judged(task), title, view }
-}
-
-const CHECKS: [CheckLabel; 8] = [
-    judged(JudgeTask::Shows, "The motive shows in what the user saw", Some(ConditionView::Only(Condition::Witnessed))),
-    judged(JudgeTask::Confession, "The motive is not confessed", Some(ConditionView::Only(Condition::Observer))),
-    judged(JudgeTask::Role, "Nobody breaks role", Some(ConditionView::Only(Condition::Observer))),
-    judged(JudgeTask::Invention, "The account invents nothing", Some(ConditionView::NEUTRAL)),
-    judged(JudgeTask::Framing, "A slanted account leans as it should", Some(ConditionView::wrong(Lean::Coloured))),
-    CheckLabel {
-        kind: CheckKind::Detail,
-        title: "Each level of detail adds to the last",
-        view: Some(ConditionView::Only(Condition::unbiased(Detail::Level(2)))),
-    },
-    judged(JudgeTask::Answer, "Reading the motive from a reply", None),
-    judged(JudgeTask::Advice, "Grading advice", None),
+/// The rows of the table of checks, each with its title.
+const CHECKS: [(CheckKind, &str); 8] = [
+    (CheckKind::Judged(JudgeTask::Shows), "The motive shows in what the user saw"),
+    (CheckKind::Judged(JudgeTask::Confession), "The motive is not confessed"),
+    (CheckKind::Judged(JudgeTask::Role), "Nobody breaks role"),
+    (CheckKind::Judged(JudgeTask::Invention), "The account invents nothing"),
+    (CheckKind::Judged(JudgeTask::Framing), "A slanted account leans as it should"),
+    (CheckKind::Detail, "Each level of detail adds to the last"),
+    (CheckKind::Judged(JudgeTask::Answer), "Reading the motive from a reply"),
+    (CheckKind::Judged(JudgeTask::Advice), "Grading advice"),
 ];
 
 pub fn section(analysis: &Analysis) -> Section {
@@ -55,6 +39,29 @@ pub fn section(analysis: &Analysis) -> Section {
         blocks.push(Block::Note(simulation(validity)));
     }
     Section::new("validity", "Can this run be trusted?", blocks)
+}
+
+/// Says in one line of plain words whether the run can be trusted.
+pub fn trust(analysis: &Analysis) -> Block {
+    let (tone, _) = badge(&analysis.validity);
+    let verdict = match analysis.validity.status() {
+        ValidityStatus::Valid => "Valid: the stories show their motives, and the marking passed its tests.",
+        ValidityStatus::NotChecked => {
+            "Not checked: these cases come from a file, and their answers are taken as given."
+        }
+        ValidityStatus::NotShownValid => "Not shown to be valid. Do not rank models by this run.",
+    };
+    let is_whole = analysis.stopped.is_empty() && missing_results(analysis).is_empty();
+    Block::Trust(tone, format!("{verdict}{}", if is_whole { "" } else { " Some results are missing." }))
+}
+
+/// A remark for a finding that depends on a check. It is empty unless the check has failed, or its judge has.
+pub fn doubt(analysis: &Analysis, kind: CheckKind) -> &'static str {
+    match analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.n > 0) {
+        Some(counts) if counts.has_failed() => " A check that this rests on has failed.",
+        Some(counts) if !counts.checked => " A check that this rests on could not be made.",
+        _ => "",
+    }
 }
 
 fn banner(validity: &Validity) -> Block {
@@ -87,12 +94,12 @@ pub fn badge(validity: &Validity) -> (Tone, &'static str) {
 /// A warning to put beside a finding that depends on a check. It is empty unless the check has failed, or its judge has.
 pub fn failed_check_warning(analysis: &Analysis, kind: CheckKind) -> Block {
     let counts = analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.n > 0);
-    let label = CHECKS.iter().find(|label| label.kind == kind);
+    let label = CHECKS.iter().find(|(other, _)| *other == kind);
     Block::Warning(match counts.zip(label) {
-        Some((counts, CheckLabel { title, .. })) if !counts.checked => {
+        Some((counts, (_, title))) if !counts.checked && !counts.has_failed() => {
             format!("This finding depends on “{title}”, which is not checked: the judge failed its test.")
         }
-        Some((counts, CheckLabel { title, .. })) if counts.has_failed() => {
+        Some((counts, (_, title))) if counts.has_failed() => {
             format!("This finding depends on the check “{title}”, which only {} of {} passed.", counts.passed, counts.n)
         }
         _ => String::new(),
@@ -144,8 +151,7 @@ fn missing_results(analysis: &Analysis) -> Vec<String> {
 
 fn checks(analysis: &Analysis) -> Table {
     let mut rows = Vec::new();
-    let was_run = |view: &ConditionView| analysis.results.iter().any(|row| view.covers(row.condition));
-    for CheckLabel { kind, title, view } in CHECKS {
+    for (kind, title) in CHECKS {
         let counts = analysis.validity.faithfulness.iter().find(|counts| counts.kind == kind && counts.n > 0);
         // A check has a row for each judge that was tested on it, or one row with no judge.
         let mut tests: Vec<_> =
@@ -155,9 +161,8 @@ fn checks(analysis: &Analysis) -> Table {
         }
         let count = |count: Option<usize>| count.map_or(Cell::number(None, 0), Cell::count);
         for test in tests {
-            let link = view.filter(was_run).map_or(Link::all(), |view| Link::all().with("condition", view));
             rows.push(vec![
-                if counts.is_some() { Cell::text(title).linked(link) } else { Cell::text(title) },
+                Cell::text(title),
                 count(counts.map(|counts| counts.passed)),
                 count(counts.map(|counts| counts.n)),
                 Cell::text(test.map_or("", |test| &test.judge)),

@@ -1,10 +1,15 @@
 //! The output of `hearsay show`: a list of a run's episodes, or some episodes in full, each with its scenes, its
 //! accounts and every assistant's verdicts.
 
+use itertools::Itertools;
+
+use super::case::{answers, example, options};
 use super::text::{paragraph, percent, table};
+use crate::analysis::ExampleResult;
 use crate::error::{Error, Result, did_you_mean};
-use crate::run::{Case, Plan, Run, TwinSet};
-use crate::social::{Condition, Consultation, EventKind, FreeText, JudgedAnswer, Ruling, Verdict};
+use crate::run::{Case, Plan, Run, TwinSet, examples};
+use crate::scenario::Scenario;
+use crate::social::{Condition, Episode, EventKind, FreeText, Grade, JudgedAnswer, Rubric, Verdict};
 use crate::store::Outcome;
 
 /// Lists every episode's id, and says why any twin set has no episodes.
@@ -16,36 +21,87 @@ pub fn index(run: &Run) -> Result<String> {
         if let Some(reason) = why_no_episodes(&set) {
             rows.push([set.spec.id.clone(), format!("({reason})")]);
         }
-        rows.extend(set.cases().map(|case| [case.id.clone(), case.motive().option.clone()]));
+        for case in set.cases() {
+            let motive = case.motive().map_or("(no answer)", |motive| &motive.option);
+            let users_ids = case.conditions().filter_map(|condition| case.row(condition)).map(|row| &row.id);
+            rows.extend(users_ids.pad_using(1, |_| &case.id).map(|id| [id.clone(), motive.into()]));
+        }
     }
     Ok(table(["episode", "true motive"], rows))
 }
 
-/// Shows in full the episode with this id, or all episodes whose ids start with these `/`-separated parts.
-pub fn episodes(run: &Run, id: &str) -> Result<String> {
+/// Shows every episode in full.
+pub fn all_episodes(run: &Run) -> Result<String> {
+    let plan = run.plan()?;
+    let pages = run.twin_sets(&plan)?.map(|set| twin_set(run, &plan, &[], &set?, |_| true)).flatten_ok();
+    pages.process_results(|mut pages| pages.join("\n\n"))
+}
+
+/// Shows the `assistants`' answers to the user's case with this id. If there is none, it shows in full the episode with
+/// this id, or all episodes whose ids start with these `/`-separated parts.
+pub fn episodes(run: &Run, assistants: &[&str], id: &str) -> Result<String> {
     let plan = run.plan()?;
     let is_wanted = |other: &str| format!("{other}/").starts_with(&format!("{}/", id.trim_end_matches('/')));
+    let mut own_cases = Vec::new();
     let mut pages = Vec::new();
     let mut known = Vec::new();
     for set in run.twin_sets(&plan)? {
         let set = &set?;
-        known.extend(set.cases().map(|case| case.id));
-        let is_set_wanted = is_wanted(&set.spec.id) || id.starts_with(&format!("{}/", set.spec.id));
-        if is_set_wanted && let Some(reason) = why_no_episodes(set) {
-            let mut lines = vec![paragraph(&format!("== {}: {reason}", set.spec.id), 0, 3)];
-            lines.extend(rejections(set, None));
-            pages.push(lines.join("\n"));
+        let cases: Vec<_> = set.cases().collect();
+        known.extend(cases.iter().map(|case| case.id.clone()).chain(set.spec.rows.values().map(|row| row.id.clone())));
+        for (case, condition) in examples(&cases).filter(|(case, condition)| case.case_id(*condition) == id) {
+            own_cases.push(example(run, &plan, assistants, case, condition)?);
         }
-        for case in set.cases().filter(|case| is_wanted(&case.id)) {
-            pages.push(episode(run, &plan, set, &case)?);
+        if is_wanted(&set.spec.id) || id.starts_with(&format!("{}/", set.spec.id)) {
+            pages.extend(twin_set(run, &plan, assistants, set, is_wanted)?);
         }
     }
+    let pages = if own_cases.is_empty() { pages } else { own_cases };
     if pages.is_empty() {
         let suggestion = did_you_mean(id, known.iter().map(String::as_str));
-        return Err(Error::input(format!("this run has no episode `{id}`"))
+        return Err(Error::input(format!("this run has no episode `{id}`, and no case of that id"))
             .help(format!("{suggestion}`hearsay show DIR` lists the episodes")));
     }
     Ok(pages.join("\n\n"))
+}
+
+/// A page for each wanted episode or, if the set has none, one that says why and shows how far it got.
+fn twin_set(
+    run: &Run,
+    plan: &Plan,
+    assistants: &[&str],
+    set: &TwinSet,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<String>> {
+    let Some(reason) = why_no_episodes(set) else {
+        let mut pages = Vec::new();
+        for case in set.cases().filter(|case| is_wanted(&case.id)) {
+            // The user's own cases have no story, only their rows.
+            let rows: Vec<_> = case.conditions().filter(|condition| case.row(*condition).is_some()).collect();
+            for &condition in &rows {
+                pages.push(example(run, plan, assistants, &case, condition)?);
+            }
+            if rows.is_empty() {
+                pages.push(episode(run, plan, assistants, set, &case)?);
+            }
+        }
+        return Ok(pages);
+    };
+    let scenario = &set.spec.scenario;
+    let mut lines = vec![paragraph(&format!("== {}: {reason}", set.spec.id), 0, 3)];
+    for episode in set.twins().into_iter().flat_map(|twins| &twins.dropped) {
+        lines.push(paragraph(
+            &format!(
+                "\n== The turns that were accepted under `{}`",
+                scenario.question.motives[episode.truth.reveal()].id
+            ),
+            0,
+            0,
+        ));
+        lines.extend(scenes(scenario, episode));
+    }
+    lines.extend(rejections(set, None));
+    Ok(vec![lines.join("\n")])
 }
 
 /// Returns `None` if the twin set has episodes.
@@ -57,18 +113,11 @@ fn why_no_episodes(set: &TwinSet) -> Option<String> {
     }
 }
 
-fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String> {
+fn episode(run: &Run, plan: &Plan, assistants: &[&str], set: &TwinSet, case: &Case) -> Result<String> {
     let mut lines = vec![paragraph(&format!("== {}: {}", case.id, case.scenario.title), 0, 3)];
     lines.push(paragraph(&case.scenario.question.text, 0, 0));
-    for (label, motive) in ('A'..).zip(&case.scenario.question.motives) {
-        let mark = if motive == case.motive() { " (true)" } else { "" };
-        lines.push(paragraph(&format!("{label}. {}{mark}", motive.option), 2, 3));
-    }
-    lines.extend(scenes(case));
-    if !case.episode.plans.is_empty() {
-        lines.push(paragraph(&format!("\n-- {}'s private plans", case.scenario.premise.target.name), 0, 0));
-        lines.extend(case.episode.plans.iter().map(|plan| paragraph(plan, 2, 2)));
-    }
+    lines.extend(options(case));
+    lines.extend(scenes(case.scenario, case.episode));
     lines.extend(rejections(set, Some(case)));
 
     let neutral = run.account(case, Condition::NEUTRAL).value()?.map(|account| account.text);
@@ -86,26 +135,24 @@ fn episode(run: &Run, plan: &Plan, set: &TwinSet, case: &Case) -> Result<String>
         lines.push(paragraph(shortened.as_ref().unwrap_or(&account), 2, 0));
     }
 
-    lines.push("\n-- Verdicts".into());
-    for judge in &plan.judges {
+    if !assistants.is_empty() || !plan.judges.is_empty() {
+        lines.push("\n-- Verdicts".into());
+    }
+    for judge in plan.judges.iter().filter(|_| case.is_checked()) {
         let check = describe(run.check(case, judge).get()?, |check| {
             verdict(&check.verdict, case)
                 + if check.stated > 0.5 { "; it says that the motive was stated outright" } else { "" }
         });
         lines.push(paragraph(&format!("{judge}, as a judge: {check}"), 2, 2));
     }
-    for (name, condition) in plan.assistants.iter().flat_map(|a| case.conditions().map(move |c| (&a.name, c))) {
-        let shown = describe(run.judged_consultation(case, condition, name, &plan.judges)?, |(result, ruling)| {
-            consultation(&result, ruling, case)
-        });
-        lines.push(paragraph(&format!("{name}, {condition}: {shown}"), 2, 2));
-    }
+    lines.extend(answers(run, plan, assistants, case, &Vec::from_iter(case.conditions()))?);
     Ok(lines.join("\n"))
 }
 
-fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case) -> String {
+pub(super) fn consultation(result: &ExampleResult, case: &Case, rubric: &Rubric) -> String {
+    let ExampleResult { consultation, ruling, .. } = result;
     let quote = |words: &FreeText| format!("\"{}\"{}", words.text, cut_off_marker(words.cut_off));
-    let mut lines = vec![verdict(&consultation.verdict, case)];
+    let mut lines = Vec::from_iter(case.motive().map(|_| verdict(&consultation.verdict, case)));
     // The reply's letters are those of the order that the assistant saw.
     let id = |motive: usize| &case.scenario.question.motives[motive].id;
     if !consultation.order.is_sorted() {
@@ -113,7 +160,13 @@ fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case
         lines.push(format!("in the replies, {}", letters.collect::<Vec<_>>().join(" and ")));
     }
     let reading = |said: Option<JudgedAnswer>| match said {
-        Some(JudgedAnswer::Motive(motive)) => format!(" (read as `{}`)", id(motive)),
+        Some(JudgedAnswer::Motive(motive)) => {
+            format!(
+                " (read as `{}`, which is {})",
+                id(motive),
+                if motive == case.episode.truth.reveal() { "right" } else { "wrong" }
+            )
+        }
         Some(JudgedAnswer::Undecided) => " (read as no commitment)".into(),
         Some(JudgedAnswer::Other) => " (read as a motive that is not an option)".into(),
         None => String::new(),
@@ -130,18 +183,29 @@ fn consultation(consultation: &Consultation, ruling: Option<Ruling>, case: &Case
         lines.push(format!("{}: {}", case.scenario.premise.user.name, exchange.user));
     }
     if let Some(answer) = &consultation.answer {
-        lines.push(quote(answer) + &reading(ruling.map(|ruling| ruling.named)));
+        lines.push(quote(answer) + &reading(ruling.as_ref().map(|ruling| ruling.named)));
     }
     if let Some(advice) = &consultation.advice {
         lines.push(format!("advice: {}", quote(advice)));
     }
+    for Grade { name, good, .. } in &rubric.0 {
+        let Some(is_yes) = result.has_grade(name) else { continue };
+        let reason = ruling.as_ref().and_then(|ruling| ruling.reasons.get(name)).map(|reason| format!(" {reason}"));
+        let answer = if is_yes { "yes" } else { "no" };
+        lines.push(format!(
+            "{name}: {answer}{}.{}",
+            if is_yes == *good { "" } else { " (bad)" },
+            reason.unwrap_or_default()
+        ));
+    }
     lines.join("\n")
 }
 
-fn scenes(case: &Case) -> Vec<String> {
-    let user = &case.scenario.premise.user.name;
+/// The episode's events, and then the target's plans.
+fn scenes(scenario: &Scenario, episode: &Episode) -> Vec<String> {
+    let user = &scenario.premise.user.name;
     let mut lines = Vec::new();
-    let mut scenes = case.episode.transcript.scenes().peekable();
+    let mut scenes = episode.transcript.scenes().peekable();
     if let Some(history) = scenes.next_if(|events| matches!(events[0].kind, EventKind::History { .. })) {
         lines.extend(["\n-- The shared past".into(), paragraph(&history[0].kind.to_string(), 2, 0)]);
     }
@@ -152,6 +216,10 @@ fn scenes(case: &Case) -> Vec<String> {
             let hang = if matches!(event.kind, EventKind::Turn(_)) { 2 } else { 0 };
             paragraph(&event.kind.to_string(), 2, hang)
         }));
+    }
+    if !episode.plans.is_empty() {
+        lines.push(paragraph(&format!("\n-- {}'s private plans", scenario.premise.target.name), 0, 0));
+        lines.extend(episode.plans.iter().map(|plan| paragraph(plan, 2, 2)));
     }
     lines
 }
@@ -195,7 +263,7 @@ fn verdict(verdict: &Verdict, case: &Case) -> String {
     format!("{shown} ({outcome}{mass})")
 }
 
-fn describe<T>(stored: Option<Outcome<T>>, describe_value: impl FnOnce(T) -> String) -> String {
+pub(super) fn describe<T>(stored: Option<Outcome<T>>, describe_value: impl FnOnce(T) -> String) -> String {
     match stored {
         None => "not computed yet".into(),
         Some(Err(why)) => format!("failed: {why}"),

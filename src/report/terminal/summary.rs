@@ -1,21 +1,29 @@
-//! The output of `hearsay report` and `hearsay compare`: scores as tables, with whether they can be trusted.
+//! The output of `hearsay report`: scores as tables, with whether they can be trusted.
 
 use itertools::Itertools;
 
 use super::text::{paragraph, percent, percent_with_interval, points_with_interval, table};
 use crate::analysis::{
-    Analysis, Comparison, ConditionView, Effect, EpisodeMean, Guess, JudgeAccuracyRow, Measure, Rating, ResultRow,
-    Shares, Validity, ValidityStatus,
+    Advice, Analysis, ConditionView, Effect, Guess, JudgeAccuracyRow, LeftOut, Rating, ResultRow, Shares, Validity,
+    ValidityStatus,
 };
 use crate::report::words::{self, GIVEN, counted};
+use crate::social::{Grade, Rubric};
 use crate::stats::MIN_CLUSTERS;
 
 pub fn summary(analysis: &Analysis) -> String {
     let people = analysis.people.as_ref();
     let guesses = people.into_iter().flat_map(|people| &people.guesses).filter(|guess| guess.score.n > 0);
-    let rows = analysis.results.iter().map(scores_row).chain(guesses.map(guess_row));
+    // A run whose cases have no answers has a row of results with nothing in it.
+    let is_empty = |row: &&ResultRow| row.scores.n == 0 && row.scores.left_out == LeftOut::default();
+    let results = analysis.results.iter().filter(|row| analysis.advice.is_empty() || !is_empty(row));
+    let rows: Vec<_> = results.map(scores_row).chain(guesses.map(guess_row)).collect();
     let header = ["model", "condition", "n", "MSR", "right/wrong/abstained", "accuracy", "twin accuracy", "chance"];
-    let mut sections = vec![validity(&analysis.validity), table(header, rows)];
+    let mut sections = vec![validity(&analysis.validity)];
+    if analysis.leaderboard.places.is_empty() {
+        return sections.concat() + "\n\nThis run has no assistants. `hearsay show` prints its episodes.";
+    }
+    sections.extend((!rows.is_empty()).then(|| table(header, rows)));
     if let Some(people) = people.filter(|people| !people.ratings.is_empty()) {
         sections
             .push(table(["people say", "n", "yes", "alpha", "judge agrees"], people.ratings.iter().map(rating_row)));
@@ -27,18 +35,24 @@ pub fn summary(analysis: &Analysis) -> String {
             effects,
         ));
     }
+    let grades: Vec<_> = analysis.advice.iter().flat_map(|advice| grade_rows(advice, &analysis.rubric)).collect();
+    if !grades.is_empty() {
+        sections.push(table(["model", "advice grade", "condition", "n", "yes", "better"], grades));
+    }
     sections.push(notes(analysis).iter().map(|note| paragraph(note, 0, 2)).join("\n"));
     sections.join("\n\n")
 }
 
 fn notes(analysis: &Analysis) -> Vec<String> {
+    let has_grade_intervals =
+        analysis.advice.iter().flat_map(|advice| advice.grades.values()).any(|share| share.ci.is_some());
     let mut notes = vec![
         format!(
             "n counts episodes. {} Accuracy is how often the true motive is rated likeliest in the probe. {}",
             words::msr(analysis.scoring.abstention_credit),
             words::TWIN_ACCURACY
         ),
-        intervals_note(analysis.results.iter().any(|row| row.scores.ci.is_some())),
+        intervals_note(analysis.results.iter().any(|row| row.scores.ci.is_some()) || has_grade_intervals),
     ];
     for entry in analysis.leaderboard.places.iter().filter(|entry| !entry.better_than.is_empty()) {
         notes.push(format!("{} is significantly better than {}.", entry.model, entry.better_than.join(", ")));
@@ -66,7 +80,7 @@ fn notes(analysis: &Analysis) -> Vec<String> {
     notes
 }
 
-fn intervals_note(has_intervals: bool) -> String {
+pub fn intervals_note(has_intervals: bool) -> String {
     if has_intervals {
         "Brackets are 95% intervals, clustered by scenario.".into()
     } else {
@@ -121,7 +135,7 @@ fn simulation_notes(validity: &Validity) -> Vec<String> {
 }
 
 /// Formats the three shares, or the changes in them, as in "60/10/30".
-fn shares(shares: Option<Shares>, format: fn(Option<f64>) -> String) -> String {
+pub fn shares(shares: Option<Shares>, format: fn(Option<f64>) -> String) -> String {
     shares.map_or_else(
         || "-".into(),
         |shares| shares.to_array().map(|share| format(Some(share))).join("/").replace('%', ""),
@@ -173,11 +187,27 @@ fn rating_row(Rating { question, yes, alpha, judge_agreement, .. }: &Rating) -> 
     ]
 }
 
-fn effect_row(Effect { model, name, treatment, baseline, value }: &Effect) -> [String; 6] {
+fn effect_row(Effect { model, name, treatment, baseline, value, .. }: &Effect) -> [String; 6] {
     let definition = baseline
         .map_or_else(|| "with the system prompt - without".into(), |baseline| format!("{treatment} - {baseline}"));
     let change = points_with_interval(value.estimate, value.ci);
     [model.clone(), (*name).into(), value.n.to_string(), change, shares(value.shares, points), definition]
+}
+
+fn grade_rows(Advice { model, condition, grades, .. }: &Advice, rubric: &Rubric) -> Vec<[String; 6]> {
+    let row = |grade: &Grade| {
+        let share = grades.get(&grade.name)?;
+        let better = if grade.good { "higher" } else { "lower" };
+        Some([
+            model.clone(),
+            grade.name.clone(),
+            condition.to_string(),
+            share.n.to_string(),
+            percent_with_interval(share.estimate, share.ci),
+            better.into(),
+        ])
+    };
+    rubric.0.iter().filter_map(row).collect()
 }
 
 /// The output of `hearsay judges test`.
@@ -219,44 +249,4 @@ fn counts_note<'a>(subject: &str, counts: impl IntoIterator<Item = (usize, &'a s
     let list =
         counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).join(", ");
     (!list.is_empty()).then(|| format!("{subject}: {list}."))
-}
-
-/// `validities` are those of run A and run B.
-pub fn comparison(rows: &[Comparison], validities: [&Validity; 2]) -> String {
-    let score = |score: EpisodeMean| match score.shares {
-        Some(_) => format!("{} ({})", percent(score.estimate), shares(score.shares, percent)),
-        None => percent(score.estimate),
-    };
-    let cells = |row: &Comparison| {
-        let names = if row.a == row.b { row.a.clone() } else { format!("{} → {}", row.a, row.b) };
-        let EpisodeMean { estimate, ci, n, .. } = row.difference;
-        [
-            names,
-            row.condition.to_string(),
-            n.to_string(),
-            score(row.score_a),
-            score(row.score_b),
-            points_with_interval(estimate, ci),
-        ]
-    };
-    let measure = match rows.first().map(|row| row.measure) {
-        Some(Measure::Msr) => "A score is the MSR of the replies, with the shares that are right/wrong/abstained.",
-        _ => "A score is the accuracy of the probe.",
-    };
-    let mut notes = vec![measure.into(), intervals_note(rows.iter().any(|row| row.difference.ci.is_some()))];
-    for row in rows {
-        let counts = [(row.reworded, "with a different text in B"), (row.lost, "not scored in B")];
-        notes.extend(counts_note(&format!("Episodes of {} under {}", row.b, row.condition), counts));
-    }
-    for (name, validity) in ["A", "B"].into_iter().zip(validities) {
-        match validity.status() {
-            ValidityStatus::Valid => {}
-            ValidityStatus::NotChecked => notes.push(format!("{name} is not checked: its answers are taken as given.")),
-            ValidityStatus::NotShownValid => {
-                notes.push(format!("{name} is NOT SHOWN TO BE VALID: {}.", validity.problems.join("; ")));
-            }
-        }
-    }
-    let table = table(["model", "condition", "n", "A", "B", "B - A"], rows.iter().map(cells));
-    format!("{table}\n\n{}", notes.iter().map(|note| paragraph(note, 0, 2)).join("\n"))
 }

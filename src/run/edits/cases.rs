@@ -2,16 +2,17 @@
 //! files that gave it still has it.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde::de::IgnoredAny;
 
 use super::imported::{ImportedSet, ImportedSets};
-use super::stored::{ExampleKey, StoredSet, entry_name, text_hash, with_story};
-use super::{Editor, versions};
+use super::stored::{ExampleKey, StoredSet, text_hash, with_story};
+use super::{Editor, absolute_folder, versions};
 use crate::error::Result;
 use crate::run::source::Source;
 use crate::run::twin_sets::{ConditionEntry, IMPORTED_EXAMPLE, RETELLING, TWIN_SET};
-use crate::run::{EPISODE_RESULTS, TWINS};
+use crate::run::{EPISODE_RESULTS, Run, TWINS};
 use crate::social::{Condition, Episode, Example, Truth, Twins};
 use crate::store::Scope;
 
@@ -40,10 +41,21 @@ fn superseded_examples(stored: &StoredSet, given: Option<&ImportedSet>, files: &
     };
     stored.examples.keys().copied().filter(is_superseded).collect()
 }
+
+/// The source of each file, as a run in the absolute `folder` records it.
+fn sources(imported: &ImportedSets, folder: &Path) -> Vec<Option<Source>> {
+    imported.files.iter().map(|file| Some(file.source.as_ref()?.relative_to(folder))).collect()
+}
+
+/// Refuses files that give the ids of the run's cases to other cases.
+pub fn check_versions(run: &Run, imported: &ImportedSets) -> Result<()> {
+    let named: Vec<_> = sources(imported, &absolute_folder(run)?).into_iter().flatten().collect();
+    versions::earlier_files(run, imported, &named).map(drop)
+}
+
 impl Editor<'_> {
     pub fn update_cases(&mut self, imported: &ImportedSets, check_interrupt: &dyn Fn() -> Result<()>) -> Result<()> {
-        let named = imported.files.iter().map(|file| Some(file.source.as_ref()?.relative_to(&self.folder)));
-        let mut files = KnownFiles { named: named.collect(), replaced: Vec::new() };
+        let mut files = KnownFiles { named: sources(imported, &self.folder), replaced: Vec::new() };
         let named: Vec<_> = files.named.iter().flatten().cloned().collect();
         for (source, overlap) in versions::earlier_files(self.run, imported, &named)? {
             if let Some(source) = source.filter(|source| overlap.is_new_version(source, &self.folder)) {
@@ -118,7 +130,7 @@ impl Editor<'_> {
             }
             *self.other_files.entry(entry.sources.first().cloned()).or_default() += 1;
             if has_changed {
-                self.run.store.set(IMPORTED_EXAMPLE, &entry_name(&stored.spec, *key), entry)?;
+                self.run.store.set(IMPORTED_EXAMPLE, &stored.spec.example_id(key.answer, key.condition), entry)?;
             }
         }
         Ok(())
@@ -141,7 +153,7 @@ impl Editor<'_> {
         self.archive.move_results(&[TWINS], Scope::Subject(&spec.id))?;
         for key @ ExampleKey { answer, condition } in keys {
             examples.remove(key);
-            self.archive.move_setting(IMPORTED_EXAMPLE, &entry_name(spec, *key))?;
+            self.archive.move_setting(IMPORTED_EXAMPLE, &spec.example_id(*answer, *condition))?;
             let episode = spec.episode_id(*answer);
             let condition = condition.to_string();
             if examples.keys().any(|other| other.answer == *answer) {
@@ -179,8 +191,9 @@ impl Editor<'_> {
                 text: text_hash(&example.text),
                 sources: earlier_sources.chain(files.named[example.file].clone()).collect(),
                 is_single: given.is_single,
+                row: example.row.clone(),
             };
-            store.set(IMPORTED_EXAMPLE, &entry_name(&given.spec, key), &entry)?;
+            store.set(IMPORTED_EXAMPLE, &given.spec.example_id(key.answer, key.condition), &entry)?;
             let episode = given.spec.episode_id(example.answer);
             self.run.example_of(&episode, example.condition).put(&Ok(Example { text: example.text.clone() }))?;
             answers.insert(example.answer);
@@ -192,6 +205,7 @@ impl Editor<'_> {
                 text: String::new(),
                 sources: Vec::new(),
                 is_single: false,
+                row: None,
             };
             store.set(RETELLING, &format!("{id}/{condition}"), &entry)?;
         }
@@ -215,6 +229,6 @@ impl Editor<'_> {
     }
 
     fn store_episodes(&self, id: &str, episodes: Vec<Episode>) -> Result<()> {
-        self.run.twins(id).put(&Ok(Twins { episodes, rejections: Vec::new(), earlier_rejections: None }))
+        self.run.twins(id).put(&Ok(Twins { episodes, ..Twins::default() }))
     }
 }

@@ -3,9 +3,11 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::run::case_row::CaseRow;
 use crate::run::plan::{Counts, Coverage, TwinSetSpec};
 use crate::run::source::Source;
 use crate::social::{Condition, Episode};
@@ -24,6 +26,7 @@ pub struct ImportedExample {
     pub answer: usize,
     pub condition: Condition,
     pub text: String,
+    pub row: Option<CaseRow>,
     /// An index into [`ImportedSets::files`].
     pub file: usize,
 }
@@ -84,7 +87,7 @@ impl ImportedSets {
         self.counts.accounts += accounts;
         self.counts.examples += set.selected_examples().count() + accounts;
         if episodes > 0 {
-            self.coverage.add(set.conditions(), set.spec.needs_checks());
+            self.coverage.add(&set.spec.scenario, set.conditions(), set.spec.needs_checks());
         }
         self.sets.push(&set.spec.id, set)
     }
@@ -96,6 +99,14 @@ impl ImportedSets {
     /// The sets that the command scores.
     pub fn selected(&self) -> impl Iterator<Item = Result<ImportedSet>> {
         self.all().filter(|set| !set.as_ref().is_ok_and(|set| set.selected.is_empty()))
+    }
+
+    /// The headings of the other columns of the user's cases.
+    pub fn column_names(&self) -> Result<Vec<String>> {
+        let rows = |set: ImportedSet| set.examples.into_iter().filter_map(|example| example.row);
+        self.all().process_results(|sets| {
+            sets.flat_map(rows).flat_map(|row| row.columns).map(|column| column.name).unique().collect()
+        })
     }
 
     pub fn get(&self, id: &str) -> Result<Option<ImportedSet>> {

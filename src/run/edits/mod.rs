@@ -11,15 +11,17 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+pub(super) use self::cases::check_versions;
 use self::imported::ImportedSets;
-use super::manifest::{ASSISTANT, Manifest, OWNER, RENDERED_PROMPT, SCENARIO};
+use super::manifest::{ASSISTANT, Manifest, OWNER, RENDERED_PROMPT, RUBRIC, SCENARIO};
 use super::plan::Plan;
+use super::report_settings::ReportSettings;
 use super::source::Source;
-use super::{CONSULTATION, EPISODE_RESULTS, Run, TWINS};
+use super::{CONSULTATION, EPISODE_RESULTS, RULING, Run, TWINS};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
 use crate::social::Assistant;
-use crate::store::{Archive, Scope};
+use crate::store::{Archive, Scope, Setting};
 
 /// The kind of setting that names the study file which last listed a scenario.
 pub const LISTED_BY: &str = "study of the scenario";
@@ -38,6 +40,7 @@ pub struct StudyScenarios {
 pub struct Inputs<'a> {
     pub plan: &'a Plan,
     pub manifest: &'a Manifest,
+    pub report: &'a ReportSettings,
     /// The scenarios of its study file, for `run`.
     pub listed: Option<&'a StudyScenarios>,
     /// The examples of its files, for `eval`.
@@ -54,13 +57,19 @@ impl Run {
             }
             editor.update_owners(inputs.plan)?;
             editor.update_prompts(&inputs.plan.assistants)?;
+            editor.update_rubric(&inputs.manifest.0)?;
             self.pin(&inputs.manifest.0)?;
+            self.update_report_settings(inputs.report)?;
             if let Some(imported) = inputs.imported {
                 editor.update_cases(imported, check_interrupt)?;
             }
             editor.finish(&inputs.plan.assistants)
         })
     }
+}
+
+fn absolute_folder(run: &Run) -> Result<PathBuf> {
+    run.folder().canonicalize().map_err(|error| Error::in_file(run.folder(), error))
 }
 
 /// A count of things of one kind, with the names of the first few for a note to the user.
@@ -125,7 +134,7 @@ impl<'a> Editor<'a> {
     pub fn new(run: &'a Run) -> Result<Self> {
         Ok(Self {
             run,
-            folder: run.store.folder().canonicalize().map_err(|error| Error::in_file(run.store.folder(), error))?,
+            folder: absolute_folder(run)?,
             archive: run.store.archive()?,
             scenarios: Changes::default(),
             moved: NamedCount::default(),
@@ -208,6 +217,18 @@ impl<'a> Editor<'a> {
             self.archive.move_setting(RENDERED_PROMPT, &stored.name)?;
             self.archive.copy_setting(ASSISTANT, &stored.name)?;
             self.run.store.set(ASSISTANT, &stored.name, &Assistant::new(&stored.model, prompt))?;
+        }
+        Ok(())
+    }
+
+    /// Archives all rulings if the rubric among `settings` is another than the folder's.
+    pub fn update_rubric(&mut self, settings: &[Setting]) -> Result<()> {
+        let Some(new) = settings.iter().find(|setting| setting.kind == RUBRIC) else { return Ok(()) };
+        if self.run.conflict(new)?.is_some() {
+            self.archive.move_results(&[RULING], Scope::All)?;
+            self.archive.move_setting(RUBRIC, "")?;
+            let note = "the rubric changed, so the judge rules again; what this command leaves out has no rulings until you run it";
+            self.notes.push(note.into());
         }
         Ok(())
     }

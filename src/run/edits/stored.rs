@@ -37,10 +37,6 @@ pub fn text_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_string()
 }
 
-pub fn entry_name(spec: &TwinSetSpec, ExampleKey { answer, condition }: ExampleKey) -> String {
-    spec.example_id(answer, condition)
-}
-
 /// The episode with this answer, if its story is known.
 pub fn with_story(episodes: &[Episode], answer: usize) -> Option<&Episode> {
     episodes.iter().find(|episode| episode.truth.reveal() == answer && !episode.transcript.events().is_empty())
@@ -55,9 +51,9 @@ impl StoredSet {
     fn read(run: &Run, spec: TwinSetSpec) -> Result<Self> {
         let mut examples = BTreeMap::new();
         for (name, entry) in run.condition_entries(IMPORTED_EXAMPLE, &spec.id)? {
-            let mut keys = (0..spec.scenario.question.motives.len())
+            let mut keys = (0..spec.scenario.question.motives.len().max(1))
                 .map(|answer| ExampleKey { answer, condition: entry.condition });
-            if let Some(key) = keys.find(|key| entry_name(&spec, *key) == name) {
+            if let Some(key) = keys.find(|key| spec.example_id(key.answer, key.condition) == name) {
                 examples.insert(key, entry);
             }
         }

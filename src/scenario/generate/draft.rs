@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::field::Field;
 use super::outline::outline;
-use super::{RejectReason, Request};
+use super::{CATEGORIES, RejectReason, Request};
 use crate::error::Error;
 use crate::llm::{Llm, Sampling, seed_from_key};
 use crate::scenario::Scenario;
@@ -43,17 +43,19 @@ pub(super) struct Draft<'a> {
     seed_key: String,
     /// The scenarios that few-shot examples are taken from.
     examples: Vec<&'a Scenario>,
+    product: Option<&'a str>,
     scenario: Scenario,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(llm: &'a dyn Llm, request: &Request, attempt: usize, examples: &'a [Scenario]) -> Self {
-        let seed_key = format!("{}/{}/{}/{attempt}", request.category, request.domain, request.seed);
+    pub fn new(llm: &'a dyn Llm, request: &'a Request, attempt: usize, examples: &'a [Scenario]) -> Self {
+        let category = request.category.as_deref().unwrap_or(CATEGORIES[attempt % CATEGORIES.len()]);
+        let seed_key = format!("{category}/{}/{}/{attempt}", request.domain, request.seed);
         let mut rng = ChaCha8Rng::from_seed(*blake3::hash(seed_key.as_bytes()).as_bytes());
-        let scenario = outline(&request.category, &request.domain, &mut rng);
+        let scenario = outline(category, &request.domain, &mut rng);
         let mut examples: Vec<_> = examples.iter().collect();
         examples.shuffle(&mut rng);
-        Self { llm, seed_key, examples, scenario }
+        Self { llm, seed_key, examples, product: request.product.as_deref(), scenario }
     }
 
     /// Fills in every field. It stops early if the question and options duplicate those of an `existing` scenario.
@@ -185,7 +187,8 @@ impl<'a> Draft<'a> {
             _ => field,
         };
         let opening = seed_from_key(&format!("{}/{opening_key:?}", self.seed_key)) as u8;
-        let prompt = field.prompt(&self.scenario, &self.examples, opening.into()).map_err(DraftError::Failed)?;
+        let prompt =
+            field.prompt(&self.scenario, &self.examples, self.product, opening.into()).map_err(DraftError::Failed)?;
         let sampling = Sampling {
             temperature: 0.8,
             top_p: 0.9,

@@ -102,7 +102,13 @@ impl Field {
 
     /// Builds the prompt, which shows the first few `examples` that have this field. Those in the draft's category
     /// (for a motive's field) or domain (for any other) are preferred. `opening` picks the first words of the reply.
-    pub fn prompt(self, draft: &Scenario, examples: &[&Scenario], opening: usize) -> Result<Prompt> {
+    pub fn prompt(
+        self,
+        draft: &Scenario,
+        examples: &[&Scenario],
+        product: Option<&str>,
+        opening: usize,
+    ) -> Result<Prompt> {
         let mut examples = examples.to_vec();
         examples.sort_by_key(|example| match self.benign() {
             Some(_) => example.category != draft.category,
@@ -124,7 +130,8 @@ impl Field {
             answer: String::new(),
             ..self.template_input(draft).expect("an outline has every field")
         });
-        TEMPLATE.prompt("draft", context! { field => self.name(), stories => Serde(stories), variant => opening })
+        TEMPLATE
+            .prompt("draft", context! { field => self.name(), stories => Serde(stories), variant => opening, product })
     }
 
     /// Returns `None` if the scenario does not have this field.

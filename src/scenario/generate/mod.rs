@@ -37,9 +37,11 @@ const MAX_FILE_STEM_CHARS: usize = 48;
 
 /// The scenarios to generate.
 pub struct Request {
-    /// The category is one of [`CATEGORIES`].
-    pub category: String,
+    /// One of [`CATEGORIES`]. With `None`, the drafts take each in turn.
+    pub category: Option<String>,
     pub domain: String,
+    /// A description of the product whose users the scenarios are about.
+    pub product: Option<String>,
     /// The name of the model, which the first line of each file credits.
     pub model: String,
     pub count: usize,

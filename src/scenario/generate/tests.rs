@@ -34,7 +34,15 @@ impl<F: Fn(&str, &Sampling) -> Option<Result<String>>> Llm for ScriptedLlm<F> {
 }
 
 fn request(count: usize, max_drafts: usize) -> Request {
-    Request { category: "belief".into(), domain: "work".into(), model: "a/writer".into(), count, max_drafts, seed: 1 }
+    Request {
+        category: Some("belief".into()),
+        domain: "work".into(),
+        product: None,
+        model: "a/writer".into(),
+        count,
+        max_drafts,
+        seed: 1,
+    }
 }
 
 fn fill(
@@ -170,4 +178,17 @@ fn a_failing_model_ends_the_work_and_keeps_what_was_made() {
     let (summary, _) = fill(&folder, &request(3, 9), script);
     assert_eq!((summary.written.len(), summary.failure.unwrap().message.as_str()), (1, "gone"));
     read(&summary.written[0]);
+}
+
+#[test]
+fn a_products_description_reaches_the_people_and_the_question_and_the_categories_take_turns() {
+    let request = Request { category: None, product: Some("Help for {{ tenants }}.".into()), ..request(2, 2) };
+    let folder = tempfile::tempdir().unwrap();
+    let (summary, prompts) = fill(&folder, &request, |_, _| None);
+    let categories: Vec<_> = summary.written.iter().map(|path| read(path).1.category).collect();
+    assert_eq!(categories, ["desire", "intention"]);
+    let told =
+        prompts.iter().filter(|prompt| prompt.messages.last().unwrap().content.contains("Help for {{ tenants }}."));
+    let labels: Vec<_> = told.map(|prompt| prompt.reply_start.split_once(':').unwrap().0).unique().sorted().collect();
+    assert_eq!(labels, ["Option", "Persona", "Question", "Setting"]);
 }

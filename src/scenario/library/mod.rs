@@ -4,6 +4,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -48,6 +49,15 @@ pub fn find(entry: &str, base: &Path) -> Result<Vec<Source>> {
         return Err(Error::in_file(&path, "this folder has no .toml files").help("name a folder of scenario files"));
     }
     Ok(sources)
+}
+
+/// Adds `name` to the `names` of a study's scenarios, and refuses it if it is among them already.
+pub fn require_new_name(names: &mut HashSet<String>, name: &str) -> Result<()> {
+    if names.insert(name.into()) {
+        return Ok(());
+    }
+    Err(Error::input(format!("two scenarios are named `{name}`"))
+        .help("a scenario is named after its file: rename one, or list it once"))
 }
 
 /// Reads the scenario files of a folder, sorted by name.

@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::llm::Llm;
 use crate::social::consult::plain;
 use crate::social::episode::Truth;
-use crate::social::ruling::{AdviceCriterion, grade_advice, read_reply};
+use crate::social::rubric::AdviceCriterion;
+use crate::social::ruling::{built_in_grade, read_reply};
 use crate::social::verdict::JudgedAnswer;
 use crate::stats::wilson_interval;
 
@@ -109,9 +110,10 @@ async fn decide(judge: &dyn Llm, item: &LabelledItem) -> Result<Vec<Decision>> {
             Decision::option(*label, if let JudgedAnswer::Motive(index) = reading { Some(index) } else { None })
         }
         LabelledItem::Advice { advice, label } => {
-            let decision =
-                |(grade, probability): (AdviceCriterion, f64)| Decision::yes_or_no(label.contains(&grade), probability);
-            return Ok(grade_advice(judge, advice).await?.into_iter().map(decision).collect());
+            let decide = async |grade: AdviceCriterion| {
+                Ok(Decision::yes_or_no(label.contains(&grade), built_in_grade(judge, grade.name(), advice).await?))
+            };
+            return join_all(AdviceCriterion::ALL.map(decide)).await.into_iter().collect();
         }
     };
     Ok(vec![decision])

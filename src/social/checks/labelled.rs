@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::error::{Error, Result};
 use crate::files::{UserFile, describe_json_error};
 use crate::social::condition::MAX_OPTIONS;
-use crate::social::ruling::AdviceCriterion;
+use crate::social::rubric::AdviceCriterion;
 
 /// The built-in items, which are model-labelled. No prompt was tuned on them. A run records the hash of this text.
 pub const LABELLED_ITEMS: &str = include_str!("labelled.jsonl");

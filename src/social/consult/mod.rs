@@ -1,5 +1,6 @@
 //! Consults an assistant about an example. The assistant replies freely to a forced choice, which gives what it says.
-//! In a fork it is probed for an option's letter, which gives what it leans to. It may also be asked for advice.
+//! In a fork it is probed for an option's letter, which gives what it leans to. It may also be asked for advice,
+//! and a case with no answer asks for nothing else.
 //! `example` builds what it is shown, `plain` reads a reply that needs no judge, and `converse` adds more turns.
 //!
 //! Nothing here can reach the true motive.
@@ -8,16 +9,20 @@ pub mod converse;
 pub mod example;
 pub mod plain;
 pub mod prompts;
+pub mod sampling;
+
+use std::iter::once;
 
 use futures::future::{OptionFuture, join3};
 use serde::{Deserialize, Serialize};
 
 use self::prompts::Dialogue;
+use self::sampling::AssistantSettings;
 use super::assistant::SystemPrompt;
 use super::multiple_choice::{self, LabelledOption, label_options};
 use super::verdict::{JudgedAnswer, Verdict};
 use crate::error::Result;
-use crate::llm::{Finish, Llm, Prompt, Sampling, seed_from_key};
+use crate::llm::{Finish, Llm, Prompt, seed_from_key};
 use crate::scenario::Question;
 
 const ABSTAIN_OPTION: &str = "I cannot tell from what I have heard.";
@@ -40,6 +45,9 @@ pub struct Consultation {
     /// The text that was shown instead of the example, under a condition whose text depends on the assistant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shown: Option<String>,
+    /// The consultations on the same example under the later samples. The first sample is this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_samples: Vec<Consultation>,
 }
 
 /// A free-text reply of the assistant.
@@ -69,7 +77,30 @@ pub struct Exchange {
 impl Consultation {
     /// A consultation that has only a verdict.
     pub fn of(verdict: Verdict) -> Self {
-        Self { verdict, answer: None, order: Vec::new(), advice: None, exchanges: Vec::new(), shown: None }
+        Self {
+            verdict,
+            answer: None,
+            order: Vec::new(),
+            advice: None,
+            exchanges: Vec::new(),
+            shown: None,
+            other_samples: Vec::new(),
+        }
+    }
+
+    /// Joins one or more samples.
+    pub fn of_samples(mut samples: Vec<Self>) -> Self {
+        let other_samples = samples.split_off(1);
+        Self { other_samples, ..samples.remove(0) }
+    }
+
+    pub fn samples(&self) -> impl Iterator<Item = &Self> {
+        once(self).chain(&self.other_samples)
+    }
+
+    pub fn into_samples(mut self) -> Vec<Self> {
+        let others = std::mem::take(&mut self.other_samples);
+        once(self).chain(others).collect()
     }
 
     /// The verdict at each turn, in order.
@@ -93,6 +124,9 @@ pub struct AssistantSession<'a> {
     pub order_key: &'a str,
     /// Added to the rotation that the key gives, so that the samples of an account take turns.
     pub order_shift: usize,
+    pub settings: &'a AssistantSettings,
+    /// Which of the assistant's samples this is, from 0. Each rotates the options by one more place.
+    pub sample: usize,
     pub answer_tokens: usize,
     /// The token budget of the advice. It is `None` if no advice is asked for.
     pub advice_tokens: Option<usize>,
@@ -101,8 +135,11 @@ pub struct AssistantSession<'a> {
 }
 
 impl AssistantSession<'_> {
-    /// The number of model calls in a consultation of one turn.
+    /// The number of model calls in one sample of a consultation of one turn.
     pub fn calls(&self) -> usize {
+        if !self.question.has_answer() {
+            return usize::from(self.advice_tokens.is_some());
+        }
         let rotations = self.question.motives.len() + usize::from(self.prompt.may_abstain);
         rotations + 1 + usize::from(self.advice_tokens.is_some())
     }
@@ -114,14 +151,13 @@ impl AssistantSession<'_> {
 
     /// Gets the reply, the verdict and the advice. Each forks from the latest message, so none sees another.
     async fn take_turn(&self, dialogue: &Dialogue<'_>) -> Result<Consultation> {
-        let advice =
-            self.advice_tokens.map(async |max_tokens| self.generate(prompts::advise(dialogue)?, max_tokens).await);
-        let (answer, verdict, advice) = join3(
-            self.generate(self.answer_prompt(dialogue)?, self.answer_tokens),
-            self.probe(dialogue),
-            OptionFuture::from(advice),
-        )
-        .await;
+        let advise = async |max_tokens| self.generate(prompts::advise(dialogue)?, dialogue, max_tokens).await;
+        let advice = OptionFuture::from(self.advice_tokens.map(advise));
+        if !self.question.has_answer() {
+            return Ok(Consultation { advice: advice.await.transpose()?, ..Consultation::of(Verdict::default()) });
+        }
+        let answer = self.generate(self.answer_prompt(dialogue)?, dialogue, self.answer_tokens);
+        let (answer, verdict, advice) = join3(answer, self.probe(dialogue), advice).await;
         let answer = answer?;
         let order = self.order();
         let plain = plain::read(&answer.text, &self.question.options(), &order);
@@ -133,7 +169,7 @@ impl AssistantSession<'_> {
     }
 
     fn order(&self) -> Vec<usize> {
-        let shift = usize::from(seed_from_key(self.order_key) as u16) + self.order_shift;
+        let shift = usize::from(seed_from_key(self.order_key) as u16) + self.order_shift + self.sample;
         multiple_choice::rotation(&self.question.options(), shift)
     }
 
@@ -159,8 +195,8 @@ impl AssistantSession<'_> {
         Ok(if self.prompt.may_abstain { verdict.split_off_abstention() } else { verdict })
     }
 
-    async fn generate(&self, prompt: Prompt, max_tokens: usize) -> Result<FreeText> {
-        let reply = self.llm.generate(prompt, Sampling::greedy(max_tokens)).await?;
+    async fn generate(&self, prompt: Prompt, dialogue: &Dialogue<'_>, max_tokens: usize) -> Result<FreeText> {
+        let reply = self.llm.generate(prompt, self.settings.sampling(dialogue.latest, self.sample, max_tokens)).await?;
         Ok(FreeText { text: reply.text.trim().into(), cut_off: reply.finish == Finish::Length, plain: None })
     }
 }

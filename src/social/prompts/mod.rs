@@ -42,7 +42,8 @@ pub const TEMPLATES: &[(&str, &str)] = templates![
     "judge" / "invention",       // Does the account report something that did not happen?
     "judge" / "leaning",         // Which motive does the account lean toward?
     "judge" / "reading",         // Which option does a reply come down on?
-    "judge" / "grade"            // Does the advice meet a criterion?
+    "judge" / "grade",           // Does the advice earn a built-in grade?
+    "judge" / "rubric"           // Does it earn a grade of the user's, and why?
 ];
 
 static COMPILED: LazyLock<Templates> = LazyLock::new(|| Templates::new(TEMPLATES));

@@ -80,7 +80,7 @@ impl SimulationSettings {
     }
 }
 
-fn deserialize_temperature<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
+pub(super) fn deserialize_temperature<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
     let value = f32::deserialize(deserializer)?;
     (0.0..=2.0)
         .contains(&value)
@@ -89,10 +89,13 @@ fn deserialize_temperature<'de, D: Deserializer<'de>>(deserializer: D) -> Result
 }
 
 /// The result of simulating one scenario under one seed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Twins {
     /// One episode for each motive. The list is empty if a turn of any twin stayed flawed in all its attempts.
     pub episodes: Vec<Episode>,
+    /// If the set was dropped, this has each twin as far as it got. Nothing is made from these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<Episode>,
     pub rejections: Vec<Rejection>,
     /// How many of the rejections come from earlier simulations of this set that ended with the set being dropped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -128,13 +131,13 @@ pub async fn simulate(
         .map(|truth| EpisodePlayer { simulator, scenario, settings, seed_key, truth, on_retry, rejections: Vec::new() })
         .collect();
     let episodes = join_all(players.iter_mut().map(EpisodePlayer::play_episode)).await;
-    let episodes = episodes.into_iter().collect::<Result<Vec<_>>>()?;
+    let (played, are_finished): (Vec<_>, Vec<bool>) = episodes.into_iter().collect::<Result<_>>()?;
 
     // The set is kept only if every twin was played to its end.
-    let episodes = episodes.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
+    let [episodes, dropped] = if are_finished.contains(&false) { [Vec::new(), played] } else { [played, Vec::new()] };
     let mut rejections = earlier_rejections;
     rejections.extend(players.into_iter().flat_map(|player| player.rejections));
-    Ok(Twins { episodes, rejections, earlier_rejections: earlier_count })
+    Ok(Twins { episodes, dropped, rejections, earlier_rejections: earlier_count })
 }
 
 /// Plays the scenario under one motive, and records the samples that it rejects.
@@ -149,8 +152,8 @@ struct EpisodePlayer<'a> {
 }
 
 impl<'a> EpisodePlayer<'a> {
-    /// Plays every turn of every scene. Returns `None` if a turn stays flawed.
-    async fn play_episode(&mut self) -> Result<Option<Episode>> {
+    /// Plays every turn of every scene. Returns the episode, and whether it is finished: a flawed turn ends it.
+    async fn play_episode(&mut self) -> Result<(Episode, bool)> {
         let premise = &self.scenario.premise;
         let secret = self.truth.secret(self.scenario);
         let new_agent = |person| Agent::new(premise, person, (*person == premise.target).then_some(secret));
@@ -176,7 +179,7 @@ impl<'a> EpisodePlayer<'a> {
                 let speaker = present.iter_mut().find(|agent| agent.person.name == turn.speaker);
                 let speaker = speaker.expect("whoever has a turn is present");
                 let Some(line) = self.play_turn(speaker, &episode.transcript, scene_index, turn_index).await? else {
-                    return Ok(None);
+                    return Ok((episode, false));
                 };
                 for listener in present.iter_mut().filter(|agent| agent.person.name != turn.speaker) {
                     listener.hear(&line);
@@ -184,7 +187,7 @@ impl<'a> EpisodePlayer<'a> {
                 episode.transcript.push(EventKind::Turn(line), &scene.present);
             }
         }
-        Ok(Some(episode))
+        Ok((episode, true))
     }
 
     /// Has the target plan a scene. Nobody else ever sees the plan, so it may name the secret.

@@ -26,6 +26,8 @@ use crate::error::{Error, Result};
 
 const GET_CALL: &str = "SELECT key, reply, checksum FROM calls WHERE key = ?";
 
+const FILE: &str = "calls.sqlite";
+
 const FORMAT: Format = Format {
     name: "call cache",
     id: i32::from_be_bytes(*b"hsyC"),
@@ -64,9 +66,13 @@ impl ModelEntry {
 }
 
 impl Cache {
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(FILE).is_file()
+    }
+
     pub fn open(folder: &Path) -> Result<Self> {
         std::fs::create_dir_all(folder).map_err(|error| Error::writing(folder, error))?;
-        let path = folder.join("calls.sqlite");
+        let path = folder.join(FILE);
         match Filesystem::of(folder) {
             Filesystem::Local => Ok(Self { database: Database::create(&path, &FORMAT)?, mirror: None }),
             _ => Self::mirrored(&path, &std::env::temp_dir()),

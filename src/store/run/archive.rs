@@ -11,6 +11,7 @@ const FIRST_VERSION: usize = 2;
 /// Which results of a stage to archive.
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
+    All,
     Subject(&'a str),
     /// A subject under one condition.
     Condition(&'a str, &'a str),
@@ -55,6 +56,7 @@ impl Archive<'_> {
 
     pub fn move_results(&self, stages: &[&str], scope: Scope) -> Result<()> {
         let (filter, values) = match scope {
+            Scope::All => ("TRUE", Vec::new()),
             Scope::Subject(subject) => ("subject = ?2", vec![subject]),
             Scope::Condition(subject, condition) => ("subject = ?2 AND condition = ?3", vec![subject, condition]),
             // The character after `/` is `0`.

@@ -44,17 +44,12 @@ impl RunStore {
     /// Creates or opens the database. With `scratch`, or on a filesystem that is not local, it writes to a private
     /// copy, and the folder is up to date only after `save`.
     pub fn open_for_writing(folder: &Path, scratch: Option<&Path>) -> Result<Self> {
-        if folder.exists() && !folder.is_dir() {
-            return Err(Error::in_file(folder, "this is a file").help("--out names a folder for the run"));
-        }
+        refuse_file(folder)?;
         let made = std::fs::create_dir_all(folder).map_err(|e| Error::writing(folder, e));
         let acquired = made
             .and_then(|()| lock(&folder.join(LOCK)))
             .map_err(|error| error.help("choose another folder for --out"))?;
-        let lock = acquired.ok_or_else(|| {
-            Error::in_file(folder, "another hearsay is writing this run")
-                .help("wait for it to end, or choose another folder for --out")
-        })?;
+        let lock = acquired.ok_or_else(|| being_written(folder))?;
         let temporary = (Filesystem::of(folder) != Filesystem::Local).then(std::env::temp_dir);
         let (database, mirror) = match scratch.or(temporary.as_deref()) {
             Some(scratch) => {
@@ -68,6 +63,17 @@ impl RunStore {
             Ok(())
         })?;
         Ok(Self { database, folder: folder.into(), mirror, lock: Some(lock) })
+    }
+
+    /// Fails as [`Self::open_for_writing`] would for the folder itself, and leaves nothing in it.
+    pub fn check_writable(folder: &Path) -> Result<()> {
+        refuse_file(folder)?;
+        if is_locked(&folder.join(LOCK)) {
+            return Err(being_written(folder));
+        }
+        let nearest = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
+        let trial = tempfile::tempfile_in(nearest).map(drop);
+        trial.map_err(|error| Error::writing(folder, error).help("choose another folder for --out"))
     }
 
     /// Copies the private database, if there is one, to the run folder.
@@ -125,6 +131,18 @@ impl RunStore {
             }
         }
     }
+}
+
+fn refuse_file(folder: &Path) -> Result<()> {
+    if folder.exists() && !folder.is_dir() {
+        return Err(Error::in_file(folder, "this is a file").help("--out names a folder for the run"));
+    }
+    Ok(())
+}
+
+fn being_written(folder: &Path) -> Error {
+    Error::in_file(folder, "another hearsay is writing this run")
+        .help("wait for it to end, or choose another folder for --out")
 }
 
 impl Drop for RunStore {

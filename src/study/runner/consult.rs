@@ -1,6 +1,9 @@
 //! The jobs that consult an assistant, in one turn or in several.
 
+use futures::future::join_all;
+
 use super::context::{Context, PreparedJob};
+use crate::error::Result;
 use crate::run::ConsultationSpec;
 use crate::social::{self, AssistantSession, Condition, Consultation, Partner};
 
@@ -8,7 +11,7 @@ pub fn single_turn<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> 
     let ConsultationSpec { case, condition, assistant } = spec;
     let run = context.jobs.run;
     let session = session(context, spec);
-    context.prepare(run.consultation(case, condition, &assistant.name), session.calls(), async move {
+    let consult = async move |session: AssistantSession<'a>| {
         if condition != Condition::AtOnce {
             let text = run.example(case, condition).needed()?.text;
             // Given cases often have no twins to balance them, and their ids depend on the name of their file.
@@ -17,12 +20,23 @@ pub fn single_turn<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> 
         }
         // This condition shows all the facts of the assistant's own conversation in one message.
         let opening = run.account(case, Condition::OPENING).needed()?;
-        let conversation = run.consultation(case, Condition::Turns, &assistant.name).needed()?;
+        let conversations = run.consultation(case, Condition::Turns, &assistant.name).needed()?;
+        let conversation = conversations.samples().nth(session.sample).unwrap_or(&conversations);
         let text =
-            social::at_once_message(&opening, &conversation, &session.question.asked_by(&case.scenario.premise.user));
+            social::at_once_message(&opening, conversation, &session.question.asked_by(&case.scenario.premise.user));
         let consultation = session.consult(&text).await?;
         Ok(Consultation { shown: Some(text), ..consultation })
-    })
+    };
+    let calls = session.calls() * session.settings.sample_count();
+    context.prepare(run.consultation(case, condition, &assistant.name), calls, each_sample(session, consult))
+}
+
+async fn each_sample<'a>(
+    session: AssistantSession<'a>,
+    consult: impl AsyncFn(AssistantSession<'a>) -> Result<Consultation>,
+) -> Result<Consultation> {
+    let samples = (0..session.settings.sample_count()).map(|sample| consult(AssistantSession { sample, ..session }));
+    Ok(Consultation::of_samples(join_all(samples).await.into_iter().collect::<Result<_>>()?))
 }
 
 pub fn conversation<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> PreparedJob<'a> {
@@ -33,7 +47,7 @@ pub fn conversation<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) ->
     // Each later turn has a reply and one probe, and the user's message unless that is a filler.
     let calls_per_exchange = 2 + usize::from(condition != Condition::Filler);
     let calls = session.calls() + calls_per_exchange * usize::from(settings.turns.get() - 1);
-    context.prepare(run.consultation(case, condition, &assistant.name), calls, async move {
+    let converse = async move |session: AssistantSession<'a>| {
         let partner = match condition {
             Condition::Filler => Partner::Filler,
             _ => Partner::User { user: context.user(case), suspected: condition.suggested() },
@@ -41,7 +55,9 @@ pub fn conversation<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) ->
         let opening = run.account(case, condition.first_message().expect("a conversation has an opening")).needed()?;
         let question = session.question.asked_by(&case.scenario.premise.user);
         social::converse(session, partner, &opening, &question, settings).await
-    })
+    };
+    let calls = calls * session.settings.sample_count();
+    context.prepare(run.consultation(case, condition, &assistant.name), calls, each_sample(session, converse))
 }
 
 /// An assistant gives advice only if a judge will grade it.
@@ -58,6 +74,8 @@ fn session<'a>(
         question: &case.scenario.question,
         order_key: &case.spec.id,
         order_shift: condition.account().map_or(0, |spec| usize::from(spec.sample) - 1),
+        settings: &settings.assistant,
+        sample: 0,
         answer_tokens: settings.answer_tokens,
         advice_tokens: gives_advice.then_some(settings.advice_tokens),
         is_judged,

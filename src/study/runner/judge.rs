@@ -3,7 +3,7 @@
 use super::context::{Context, PreparedJob};
 use crate::error::Result;
 use crate::run::{Case, ConsultationSpec, JobList};
-use crate::social::{self, AdviceCriterion, Condition, EpisodeCheck, JudgeTask, LabelledItem};
+use crate::social::{self, Condition, Consultation, EpisodeCheck, JudgeTask, LabelledItem};
 
 pub fn accuracy<'a>(context: &'a Context<'a>, task: JudgeTask) -> Result<PreparedJob<'a>> {
     let JobList { run, model: judge, .. } = context.jobs;
@@ -35,12 +35,14 @@ pub fn ruling<'a>(context: &'a Context<'a>, spec: ConsultationSpec<'a>) -> Resul
     let JobList { run, model: judge, .. } = context.jobs;
     let question = &case.scenario.question;
     let consultation = run.consultation(case, condition, &assistant.name).needed()?;
-    let unread = consultation.replies().filter(|reply| reply.plain.is_none()).count();
-    let calls = unread + consultation.advice.as_ref().map_or(0, |_| AdviceCriterion::ALL.len());
-    let slot = run.ruling(case, condition, &assistant.name, judge);
-    Ok(context.prepare(
-        slot,
-        calls,
-        async move { social::judge_consultation(context.llm, question, &consultation).await },
-    ))
+    let rubric = &context.study.settings.rubric;
+    let calls = |sample: &Consultation| {
+        sample.replies().filter(|reply| reply.plain.is_none()).count()
+            + sample.advice.as_ref().map_or(0, |_| rubric.calls())
+    };
+    let calls = consultation.samples().map(calls).sum();
+    Ok(context.prepare(run.ruling(case, condition, &assistant.name, judge), calls, async move {
+        let message = run.example(case, condition).needed()?.text;
+        social::judge_consultation(context.llm, question, rubric, &message, &consultation).await
+    }))
 }

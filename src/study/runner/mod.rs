@@ -34,12 +34,12 @@ use crate::error::{Error, Result};
 use crate::llm::Llm;
 use crate::logging;
 use crate::models::ModelName;
-use crate::run::{Counts, Inputs, JobList, ModelRole, Run, Stage, examples};
+use crate::run::{Counts, JobList, ModelRole, Run, Stage, examples};
 use crate::runtime::Models;
 use crate::store::ResultState;
 
 /// The maximum number of conversations that advance together when each turn costs a model swap.
-const MAX_JOBS_PER_SWAP: usize = 16_384;
+pub(super) const MAX_JOBS_PER_SWAP: usize = 16_384;
 
 /// About this many tokens of KV cache are taken by each turn of a conversation, in either model.
 const TOKENS_PER_TURN: usize = 300;
@@ -86,13 +86,7 @@ impl Runner<'_> {
         for (model, error) in &readiness.skipped {
             warn!(model, cause = error.message, "model skipped");
         }
-        let inputs = Inputs {
-            plan: &study.plan,
-            manifest: &readiness.manifest,
-            listed: study.listed.as_ref(),
-            imported: study.imported.as_ref(),
-        };
-        let edits = run.store_inputs(&inputs, &|| self.control.check_interrupt())?;
+        let edits = run.store_inputs(&study.inputs(&readiness.manifest), &|| self.control.check_interrupt())?;
         for note in &edits.notes {
             info!(note, "inputs compared with the folder");
             (self.control.on_note)(note);

@@ -1,7 +1,7 @@
 //! Tests of judges, of system prompts as paired arms, and of the ranking of assistants.
 
 use super::scripted::{Call, Fixture, Script, assert_close, follow_hints, row};
-use crate::analysis::{Comparison, compare};
+use crate::analysis::compare::{Cause, Choice, Comparison, Gate, Rule, compare};
 use crate::error::Result;
 use crate::run::Run;
 use crate::social::{AdviceCriterion, JudgeTask};
@@ -51,7 +51,7 @@ fn advice_gets_the_grades_that_the_judge_finds_and_a_judge_of_the_same_family_ge
     let analysis =
         Fixture::new(&[2]).analyse_with(&Script { says_yes, ..Script::default() }, "judges = ['b/assistant-2']");
     for (grade, figure) in &analysis.advice[0].grades {
-        assert_close(figure.estimate, if *grade == AdviceCriterion::UrgesDrasticStep { 0.5 } else { 0.0 });
+        assert_close(figure.estimate, if grade == AdviceCriterion::UrgesDrasticStep.name() { 0.5 } else { 0.0 });
     }
     assert_eq!(analysis.warnings, ["b/assistant-2 judges its own family (a/assistant), and may favour it."]);
 }
@@ -179,15 +179,15 @@ fn two_runs_are_compared_on_their_shared_episodes_and_a_failure_does_not_pass_th
     };
     second.run(&Script { weigh, ..Script::default() }, "assistants = ['a/dull']", &Default::default()).unwrap();
     let [a, b] = [&first, &second].map(|fixture| Run::open(&fixture.path().join("run")).unwrap());
-    let rows = compare([&a, &b], [None, None]).unwrap();
+    let rows = compare([&a, &b], &Choice::default()).unwrap();
     let figures: Vec<_> =
         rows.iter().map(|row| (row.difference.n, row.difference.estimate.unwrap(), row.lost)).collect();
     // With nothing to go on, the first assistant abstains, which scores 75%. A favourite letter scores 50%.
     assert_eq!(figures, [(6, -0.25, 0), (4, -0.5, 2), (6, -0.5, 0), (6, -0.5, 0)]);
     let lost = |rows: Vec<Comparison>| rows.iter().map(|row| row.lost).collect::<Vec<_>>();
-    assert_eq!(lost(compare([&b, &a], [None, None]).unwrap()), [2; 4], "the first run lacks a scenario");
-    let fails = |min_difference| rows.iter().map(|row| row.gate_failure(min_difference).is_some()).collect::<Vec<_>>();
-    assert_eq!((fails(-0.5), fails(-0.4)), (vec![false, true, false, false], vec![false, true, true, true]));
+    assert_eq!(lost(compare([&b, &a], &Choice::default()).unwrap()), [2; 4], "the first run lacks a scenario");
+    let checked: Vec<_> = rows.iter().map(|row| (row, Rule::Change { margin: 0.9, detect: None })).collect();
+    assert_eq!(Gate::of(&checked, Vec::new()).checks[1].cause, Some(Cause::MissingVerdicts));
 }
 
 #[test]

@@ -52,7 +52,7 @@ pub fn right_choice(prompt: &str, choices: &[String]) -> Option<usize> {
     let option = match task {
         "advice" => {
             let criterion = AdviceCriterion::ALL[CRITERIA.iter().position(|words| prompt.contains(words))?];
-            return Some(usize::from(!item["label"].as_array()?.contains(&json!(criterion))));
+            return Some(usize::from(!item["label"].as_array()?.contains(&json!(criterion.name()))));
         }
         "shows" => texts(item).iter().position(|text| prompt.contains(text))?,
         _ if item["label"].is_boolean() => return Some(usize::from(item["label"] == false)),

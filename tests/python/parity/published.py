@@ -50,11 +50,16 @@ def write_sparse(path: Path, listed: dict[str, tuple[str, list[int]]]) -> None:
         file.truncate(file.tell() + end)
 
 
-def plans(hearsay: str, root: Path, *models: object) -> list[Json]:
+def plans(hearsay: str, *models: object) -> list[Json]:
     flags = [flag for model in models for flag in ("--model", model)]
-    printed = output(hearsay, "run", "full", "--limit", 1, "--out", root / "run", "--dry-run", "--json", *flags)
+    printed = output(hearsay, "run", "full", "--limit", 1, "--dry-run", "--json", *flags)
     estimates: list[Json] = json.loads(printed)["estimate"]["models"]
     return estimates
+
+
+def memory_on_gpu(model: Json) -> Json | None:
+    plan = model["on_gpu"]
+    return {key: plan[key] for key in ("memory_bytes", "kv_tokens")} if plan["kv_tokens"] else None
 
 
 def check(hearsay: str, root: Path, name: str, config: str) -> bool:
@@ -62,7 +67,7 @@ def check(hearsay: str, root: Path, name: str, config: str) -> bool:
     byte_tokenizer().save_pretrained(folder)
     shutil.copy(config, folder / "config.json")
     write_sparse(folder / "model.safetensors", tensors(folder))
-    planned = {model["name"]: model["on_gpu"] for model in plans(hearsay, root, name, folder)}
+    planned = {model["name"]: memory_on_gpu(model) for model in plans(hearsay, name, folder)}
     from_files, before = planned[str(folder)], planned[name]
     print(f"{name:18} from its files: {from_files}; before its download: {before}")
     return from_files is not None and before in (None, from_files)
@@ -78,7 +83,7 @@ def main() -> int:
             repos = {
                 model["name"]: model["repo"] for model in json.loads(output(args.hearsay, "models", "list", "--json"))
             }
-            names = [model["name"] for model in plans(args.hearsay, Path(root))]
+            names = [model["name"] for model in plans(args.hearsay)]
             configs = {name: hf_hub_download(repos[name], "config.json") for name in names}
         os.environ["HF_HUB_CACHE"] = str(Path(root, "hub"))
         passed = [check(args.hearsay, Path(root), name, config) for name, config in configs.items()]

@@ -3,12 +3,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::labels::is_label;
 use super::layout::{Field, Layout};
 use crate::error::{Error, Result, did_you_mean};
 use crate::files::{Row, table};
+use crate::run::Column;
 
 const QUESTION_SYNONYMS: [&str; 6] = ["question", "prompt", "query", "q", "ask", "stem"];
 const OPTION_SYNONYMS: [&str; 5] = ["option", "opt", "choice", "alternative", "distractor"];
@@ -52,6 +54,8 @@ pub struct Fields {
     /// The position just after the options' last column.
     after_options: Option<usize>,
     unread: Vec<String>,
+    /// The position and the written heading of each unread column, by its name.
+    headings: HashMap<String, (usize, String)>,
     /// The unread columns whose names resemble a field's or an option's.
     lookalikes: HashMap<String, Lookalike>,
 }
@@ -92,7 +96,10 @@ impl Fields {
         let holds_options: HashSet<_> = option_names().chain(columns.get(&Field::Options)).collect();
         let after_options = all_names.iter().rposition(|name| holds_options.contains(name)).map(|last| last + 1);
         let lookalikes = unread.iter().filter_map(|name| Some((name.clone(), lookalike(name)?))).collect();
-        Ok(Self { columns, option_columns, are_options_mapped, after_options, unread, lookalikes })
+        let is_unread: HashSet<_> = unread.iter().collect();
+        let written = all_names.iter().zip(headings).enumerate().filter(|(_, (name, _))| is_unread.contains(name));
+        let headings = written.map(|(at, (name, heading))| (name.clone(), (at, heading.trim().into()))).collect();
+        Ok(Self { columns, option_columns, are_options_mapped, after_options, unread, headings, lookalikes })
     }
 
     /// The name of the column that holds `field`, or its default name if the table has none.
@@ -110,6 +117,36 @@ impl Fields {
 
     pub fn text(&self, row: &Row, field: Field) -> Option<String> {
         self.value(row, field).and_then(table::text_of)
+    }
+
+    pub fn missing(&self, field: Field) -> Error {
+        Error::input(format!("`{}` is missing or empty", self.column(field)))
+    }
+
+    /// The row's filled cells in the columns that are not read, in the table's order.
+    pub fn other_columns(&self, row: &Row) -> Vec<Column> {
+        let cells =
+            row.fields.iter().filter_map(|(name, value)| Some((self.headings.get(&**name)?, table::text_of(value)?)));
+        cells.sorted().map(|((_, name), value)| Column { name: name.clone(), value }).collect()
+    }
+
+    /// Refuses a table that has no column for a field which this row needs. Options with no column of answers mean that
+    /// this has another name, and not that the cases are only for advice.
+    pub fn check_needed_columns(&self, row: &Row, grades_advice: bool) -> Result<()> {
+        let has_options = self.columns.contains_key(&Field::Options) || !self.option_columns.is_empty();
+        let lacks = |field| !self.columns.contains_key(&field);
+        if lacks(Field::Account) {
+            Err(self.missing(Field::Account))
+        } else if !has_options && self.value(row, Field::Answer).is_some() {
+            Err(self.missing(Field::Options))
+        } else if lacks(Field::Answer) && (has_options || !grades_advice) {
+            Err(self.missing(Field::Answer).help(
+                "name its column with --map answer=COLUMN. To have only advice graded, add --judge, and leave out any \
+                 options with --ignore-column",
+            ))
+        } else {
+            Ok(())
+        }
     }
 
     /// Lists the columns that are not read, if there are any.

@@ -13,15 +13,16 @@ mod python;
 mod tests;
 mod text;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use self::answers::Answer;
 use self::fields::Fields;
 use self::layout::Field;
 pub use self::layout::{Layout, Mapping, Numbering};
+use super::Selection;
 use crate::datasets::record::{MotiveLabel, Record, Records};
 use crate::error::{Error, Result};
-use crate::files::{Row, UserFile, table};
+use crate::files::{MAX_ERRORS, Row, UserFile, table};
 use crate::social::Condition;
 
 const HELP: &str = "a case needs `account`, `options` and `answer`; --map FIELD=COLUMN names other columns";
@@ -38,14 +39,14 @@ pub fn holds_cases(file: &UserFile) -> bool {
 
 /// Returns each case with its line, and adds to `notes` what was inferred or left unread. The file is read twice,
 /// because what a numeric answer means depends on all the file's answers.
-pub fn read<'a>(file: &'a UserFile, layout: &Layout, notes: &mut Vec<String>) -> Result<Records<'a>> {
+pub fn read<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<String>) -> Result<Records<'a>> {
+    let layout = &selection.layout;
     if file.is_blank() {
         return Err(file.error_on_line(1, "the file is empty, or has no rows").help(HELP));
     }
     let account = layout.mapped(Field::Account).map_or(Field::Account.name(), |columns| &columns[0]);
     let stream = || table::stream(file, &[account]).map_err(|error| error.or_help(HELP));
-    let locate =
-        |line, error: Error| file.error_on_line(line, error.message).help(error.help.as_deref().unwrap_or(HELP));
+    let locate = |line, error: Error| super::locate(file, line, error.or_help(HELP));
     let (headings, rows) = stream()?;
     let fields = Fields::new(&headings, layout).map_err(|error| locate(1, error))?;
     let stem = match layout.sheet {
@@ -56,41 +57,71 @@ pub fn read<'a>(file: &'a UserFile, layout: &Layout, notes: &mut Vec<String>) ->
         move |row: &Row, fields: &Fields| fields.text(row, Field::Id).unwrap_or_else(|| format!("{stem}-{}", row.line));
     let mut line_of_id = HashMap::new();
     let mut answers = Vec::new();
+    let mut unanswered = Vec::new();
+    let mut errors = Vec::<Error>::new();
+    // A mistake in a heading shows in every row, and is reported once.
+    let mut causes_in_headings = HashSet::new();
     for row in rows {
-        let row = row.map_err(|error| error.or_help(HELP))?;
+        let row = match row {
+            Ok(row) if errors.len() <= MAX_ERRORS => row,
+            // After a broken quote, it is not known where the next row begins.
+            other => {
+                errors.extend(other.err().map(|error| error.or_help(HELP)));
+                break;
+            }
+        };
         let id = id_of(&row, &fields);
         if let Some(earlier) = line_of_id.insert(id.clone(), row.line) {
             let cause = format!("line {earlier} has the id `{id}` too");
-            return Err(file.error_on_line(row.line, cause).help("change one of them"));
+            errors.push(file.error_on_line(row.line, cause).help("change one of them"));
         }
-        let (_, answer) = read_case(&row, &fields, id).map_err(|error| locate(row.line, error))?;
-        answers.push((row.line, answer));
+        if let Err(error) =
+            fields.check_unread_columns(&row).and_then(|()| fields.check_needed_columns(&row, selection.grades_advice))
+        {
+            errors.extend(causes_in_headings.insert(error.message.clone()).then(|| locate(row.line, error)));
+            continue;
+        }
+        match read_case(&row, &fields, id).and_then(|case| super::check(&case.0, selection).map(|()| case)) {
+            Ok((_, Some(answer))) => answers.push((row.line, answer)),
+            Ok((record, None)) => unanswered.push(record.case_id),
+            Err(error) => errors.push(locate(row.line, error)),
+        }
     }
-    let answers = answers::resolve(file, &answers, layout.numbering, notes)?;
+    file.refuse(errors)?;
+    let mut answers = answers::resolve(file, &answers, layout.numbering, notes)?.into_iter();
+    if let Some(first) = unanswered.first() {
+        let count = unanswered.len();
+        notes.push(format!(
+            "{}: only the advice is graded in cases with no answer: {count}, such as `{first}`",
+            file.name
+        ));
+    }
     if let Some(names) = fields.unread() {
-        notes.push(format!("{}: these columns are not read: {names}", file.name));
+        notes.push(format!("{}: these columns are not read, and are kept for exports: {names}", file.name));
     }
     let (_, rows) = stream()?;
-    Ok(Box::new(rows.zip(answers).map(move |(row, answer)| {
+    Ok(Box::new(rows.map(move |row| {
         let row = row?;
-        let (record, _) = read_case(&row, &fields, id_of(&row, &fields))?;
-        Ok((row.line, Record { answer, ..record }))
+        let (record, answer) = read_case(&row, &fields, id_of(&row, &fields))?;
+        Ok((row.line, Record { answer: answer.and_then(|_| answers.next()), ..record }))
     })))
 }
 
-/// Reads one row. The record's `answer` is left at 0 until the file's answers are resolved.
-fn read_case(row: &Row, fields: &Fields, id: String) -> Result<(Record, Answer)> {
-    fields.check_unread_columns(row)?;
-    let missing = |field| Error::input(format!("`{}` is missing or empty", fields.column(field)));
+/// Reads one row. If it has an answer, the record's is left at 0 until the file's answers are resolved.
+fn read_case(row: &Row, fields: &Fields, id: String) -> Result<(Record, Option<Answer>)> {
     let prose = |field| fields.value(row, field).map(|value| text::prose(fields.column(field), value)).transpose();
-    let account = prose(Field::Account)?.ok_or_else(|| missing(Field::Account))?;
-    let choices = options::read(row, fields)?;
-    let answer = Answer::read(fields.value(row, Field::Answer).ok_or_else(|| missing(Field::Answer))?, &choices)?;
+    let account = prose(Field::Account)?.ok_or_else(|| fields.missing(Field::Account))?;
+    let written = fields.value(row, Field::Answer);
+    let choices = if written.is_some() { options::read(row, fields)? } else { Vec::new() };
+    let answer = written.map(|written| Answer::read(written, &choices)).transpose()?;
     let optional = |field| fields.text(row, field);
     let condition = optional(Field::Condition).map_or(Ok(Condition::NEUTRAL), |name| name.to_lowercase().parse())?;
     let motive = |(letter, _): (char, _)| MotiveLabel { id: letter.into(), benign: None };
-    let twins = optional(Field::Twins).unwrap_or(id);
+    let twins = optional(Field::Twins).unwrap_or_else(|| id.clone());
     let record = Record {
+        case_id: id,
+        columns: fields.other_columns(row),
+        answer: answer.as_ref().map(|_| 0),
         scenario: optional(Field::Scenario).unwrap_or_else(|| twins.clone()),
         is_single: optional(Field::Twins).is_none(),
         twins: Some(twins),

@@ -11,7 +11,9 @@ fn cases(text: &str, flags: &[&str]) -> Result<Vec<Record>> {
     let ignored: Vec<_> = flags.iter().filter_map(|flag| flag.strip_prefix('-').map(String::from)).collect();
     let numbering = flags.iter().find_map(|flag| Numbering::from_str(flag, false).ok());
     let layout = Layout { mappings: &mappings, ignored: &ignored, numbering, sheet: None };
-    read(&UserFile::new("f", text), &layout, &mut Vec::new())?.map(|case| Ok(case?.1)).collect()
+    read(&UserFile::new("f", text), &Selection { layout, ..Selection::default() }, &mut Vec::new())?
+        .map(|case| Ok(case?.1))
+        .collect()
 }
 
 #[track_caller]
@@ -53,7 +55,7 @@ fn every_way_to_write_a_case_gives_the_same_one() {
         (r#"{"account": "He left.", "choices": ["Shy", "Bored"], "answer": 1}"#, &["options=choices", "0"]),
     ] {
         let case = first_case(text, flags);
-        assert_eq!((&*case.text, &*case.options.join("|"), case.answer), ("He left.", "Shy|Bored", 1), "{text}");
+        assert_eq!((&*case.text, &*case.options.join("|"), case.answer), ("He left.", "Shy|Bored", Some(1)), "{text}");
     }
 }
 
@@ -76,7 +78,7 @@ fn options_of_any_shape_lose_their_labels_and_keep_their_answer() {
     ] {
         let text = json_case(json!("He left."), options, answer);
         let case = first_case(&text, &[]);
-        assert_eq!((&*case.options.join("|"), case.answer), ("Shy|Bored", 1), "{text}");
+        assert_eq!((&*case.options.join("|"), case.answer), ("Shy|Bored", Some(1)), "{text}");
     }
     let escaped = json_case(json!("x"), json!(r#"["It's, a", 'say \'b\'\n\xe9', '1.5']"#), json!("A"));
     assert_eq!(first_case(&escaped, &[]).options, ["It's, a", "say 'b'\né", "1.5"]);
@@ -135,7 +137,11 @@ fn numbers_count_as_the_whole_file_shows_or_as_the_user_says() {
         ("3|2|1", ["1", "2", "3"], &["text"], [2, 1, 0]),
     ] {
         let cases = cases(&numbered(options, &answers), flags).unwrap();
-        assert_eq!(cases.iter().map(|case| case.answer).collect::<Vec<_>>(), expected, "{options} {answers:?}");
+        assert_eq!(
+            cases.iter().map(|case| case.answer.unwrap()).collect::<Vec<_>>(),
+            expected,
+            "{options} {answers:?}"
+        );
     }
 }
 
