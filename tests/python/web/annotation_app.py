@@ -1,11 +1,11 @@
-"""Completes every task of `hearsay annotate serve` in Chromium, with the keyboard alone, on a synthetic run."""
+"""Completes every task of `hearsay annotate serve` in Chromium and Firefox, by keyboard, on a synthetic run."""
 
 import json
 import re
-import shutil
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from playwright.sync_api import APIResponse, Browser, Page, expect, sync_playwri
 from tests.python.binary import argument_parser, output
 from tests.python.fixtures.synthetic_run import HOSTILE_MARKUP, OPTIONS, RunSpec, write
 from tests.python.web.annotation_server import Server, answers
-from tests.python.web.report_page import CHROMIUM_FLAGS, open_report
+from tests.python.web.browsers import each_browser
+from tests.python.web.report_view import open_report
+from tests.python.web.tls_proxy import tls_proxy
 
 RUN_SPEC = RunSpec(("only",), 3, groups=("observer", "neutral", "detail"))
 TASKS = ("guess-transcript", "guess-account", "reveal", "account", "episode")
@@ -64,9 +66,10 @@ def complete_task(browser: Browser, server: Server, task: str, name: str, screen
             press_options(page)
             if screenshots:
                 page.screenshot(path=screenshots / f"{task}.png", full_page=True)
-            with page.expect_response("**/api/answer") as response:
-                send(page)
-            check_nothing_is_given_away(response.value.text(), task)
+            send(page)
+            token = page.evaluate("location.hash.slice(1)")
+            reply = page.request.post(f"{address}api/next", headers={"Authorization": f"Bearer {token}"})
+            check_nothing_is_given_away(reply.text(), task)
         expect(page.locator("#end")).to_be_visible()
         expect(page.locator("#count")).to_have_text(f"{RUN_SPEC.scenarios + 1} done")
         assert not problems and page.evaluate("window.injected") is None, problems
@@ -121,6 +124,7 @@ def check_resuming(browser: Browser, hearsay: str, run: Path) -> None:
 
         server.kill()
         press_options(page)
+        expect(page.locator("#notice")).to_be_hidden()
         page.keyboard.press("Enter")
         expect(page.locator("#notice")).to_contain_text("Not saved yet")
         other = page.locator("#questions label", has_text=OPTIONS[0])
@@ -163,27 +167,71 @@ def check_who_may_join(browser: Browser, hearsay: str, run: Path) -> None:
         assert not any(token.encode() in file.read_bytes() for file in run.iterdir() if file.is_file())
 
 
+def check_names_and_keys(browser: Browser, hearsay: str, run: Path) -> None:
+    for name in ("प्रिया", "สมศักดิ์", "O'Brien"):
+        with Server(hearsay, run, "--task", "account") as server, browser.new_page() as page:
+            join(page, server.links[0], name)
+            expect(page.locator("#rater")).to_have_text(name)
+            expect(page.locator("#passages")).to_contain_text("The account, written by Uma")
+            first = page.locator("fieldset input").first
+            first.click()
+            page.keyboard.press("ArrowDown")
+            expect(first).to_be_checked()
+            expect(page.locator("fieldset").last).to_have_class("active")
+
+
+def check_the_organiser_is_told(browser: Browser, hearsay: str, run: Path) -> None:
+    """A rater waits on the welcome page, and then fails the attention check, behind a TLS proxy."""
+    wait = 3
+    with (
+        Server(hearsay, run, "--task", "guess-account", "--rater", "careless") as server,
+        tls_proxy(server.port) as (address, access_log),
+        browser.new_page(ignore_https_errors=True) as page,
+    ):
+        token = server.links[0].partition("#")[2]
+        page.goto(f"{address}#{token}")
+        expect(page.get_by_role("button", name="Begin")).to_be_focused()
+        time.sleep(wait)
+        begun = time.time()
+        page.keyboard.press("Enter")
+        for number in range(3):
+            page.get_by_text("I don't know.", exact=True).click()
+            send(page)
+            if number == 0:
+                taken = time.time() - begun
+        assert f"a first figure takes {len(OPTIONS)}" in server.notes()
+        assert "careless has failed over a third of the attention checks" in server.notes()
+        assert "/rate/api/answer" in access_log.read_text() and token not in access_log.read_text()
+    first = next(row for row in answers(hearsay, run) if row["rater"] == "careless")
+    assert int(first["seconds"]) <= taken + 1, first
+
+
+def check(browser: Browser, hearsay: str, work: Path, screenshots: Path | None) -> None:
+    run = work / "run"
+    other = work / "other"
+    write_run(run)
+    write_run(other)
+    for task in TASKS:
+        with Server(hearsay, run, "--task", task, "-k", "1") as server:
+            for twin in range(len(OPTIONS)):
+                complete_task(browser, server, task, f"{task} {twin}", screenshots)
+    check_what_is_stored(hearsay, run)
+    check_report(browser, hearsay, run, screenshots)
+    check_resuming(browser, hearsay, other)
+    check_who_may_join(browser, hearsay, other)
+    check_names_and_keys(browser, hearsay, other)
+    check_the_organiser_is_told(browser, hearsay, other)
+
+
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("screenshots", type=Path, nargs="?", help="a folder to save a picture of each task in")
     args = parser.parse_args()
-    hearsay = args.hearsay
-    screenshots = args.screenshots
-    with tempfile.TemporaryDirectory() as work, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
-        run = Path(work, "run")
-        other = Path(work, "other")
-        write_run(run)
-        write_run(other)
-        for task in TASKS:
-            with Server(hearsay, run, "--task", task, "-k", "1") as server:
-                for twin in range(len(OPTIONS)):
-                    complete_task(browser, server, task, f"{task} {twin}", screenshots)
-        check_what_is_stored(hearsay, run)
-        check_report(browser, hearsay, run, screenshots)
-        check_resuming(browser, hearsay, other)
-        check_who_may_join(browser, hearsay, other)
-    print("every annotation task passes in Chromium")
+    with sync_playwright() as playwright:
+        for browser in each_browser(playwright):
+            with tempfile.TemporaryDirectory() as work:
+                check(browser, args.hearsay, Path(work), args.screenshots)
+            print(f"every annotation task passes in {browser.browser_type.name} {browser.version}")
 
 
 if __name__ == "__main__":
