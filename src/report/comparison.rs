@@ -130,7 +130,7 @@ pub fn gate_reasons(gate: &Gate) -> Vec<String> {
 }
 
 fn reason(check @ Check { model, figure, condition, value, missing, .. }: &Check) -> Option<String> {
-    let subject = format!("`{figure}` of {model} under {condition}");
+    let subject = format!("{figure} of {model} under {condition}");
     let found = found(check);
     Some(match (check.cause?, check.rule) {
         (Cause::MissingVerdicts, _) => {

@@ -69,8 +69,8 @@ pub fn standing(leaderboard: &Leaderboard, is_valid: bool) -> String {
     let [first, _, ..] = scored[..] else { return String::new() };
     let lead = match first.better_than.len() {
         _ if !is_valid => "but this run cannot show that it is better".into(),
-        0 => "but its lead may be chance".into(),
-        beaten if beaten + 1 == scored.len() => "and its lead is more than chance".into(),
+        0 => "but its lead may be luck".into(),
+        beaten if beaten + 1 == scored.len() => "and is clearly ahead".into(),
         beaten => format!("and is clearly ahead of {beaten} of the other {}", scored.len() - 1),
     };
     format!("{} scores highest, {lead}.", first.model)

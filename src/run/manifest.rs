@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Run;
-use super::edits::LISTED_BY;
 use super::plan::{DEFAULT_ABSTENTION_CREDIT, Plan, Settings, Shard};
 use super::source::Source;
 use super::twin_sets::TWIN_SET;
@@ -29,6 +28,8 @@ pub(super) const REVISION: &str = "revision";
 pub(super) const CARD: &str = "card";
 pub(super) const SKIPPED: &str = "skipped";
 pub(super) const RUBRIC: &str = "rubric";
+/// The study file which last listed a scenario.
+pub(super) const LISTED_BY: &str = "study of the scenario";
 // Only a shard has these two: which shard it is, and which shard has each scenario.
 pub(super) const SHARD: &str = "shard";
 pub(super) const OWNER: &str = "shard for the scenario";

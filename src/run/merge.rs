@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::edits::{Editor, LISTED_BY, StudyScenarios};
-use super::manifest::{CARD, OWNER, REVISION, SHARD, SKIPPED};
+use super::edits::{Editor, StudyScenarios};
+use super::manifest::{CARD, LISTED_BY, OWNER, REVISION, SHARD, SKIPPED};
 use super::plan::{Plan, Shard};
 use super::report_settings::REPORT;
 use super::source::Source;

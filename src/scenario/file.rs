@@ -119,7 +119,12 @@ impl Validator<'_> {
             self.note(&table.present, "nobody is present in this scene", "list its people in `present`");
         }
         self.distinct(present.iter().copied(), "name");
-        let strangers = present.iter().filter(|name| self.position(name, cast, "in the cast").is_none()).count();
+        // Of two people with one name, one is meant to have another, which a scene may well use.
+        let strangers = if cast.iter().all_unique() {
+            present.iter().filter(|name| self.position(name, cast, "in the cast").is_none()).count()
+        } else {
+            present.len()
+        };
         // A misspelt name in `present` would make each of that person's turns and cues a mistake too.
         let check_presence = |name: &Text| {
             if strangers == 0 && !present.is_empty() {

@@ -20,8 +20,8 @@ pub struct Readiness {
 
 /// What a dry run foresees.
 pub struct Refusals {
-    /// The models that are not downloaded, or are too large, which another machine or a download can change.
-    pub of_machine: Vec<(String, Error)>,
+    /// The errors of models that are not downloaded, or are too large, which another machine or a download can change.
+    pub of_machine: Vec<Error>,
     /// Whatever else the run would be refused for.
     pub other: Option<Error>,
 }
@@ -45,7 +45,7 @@ impl Refusals {
                 let is_absent = !model.is_present() && model.may_be_downloaded();
                 match runtime.check_without_download(model) {
                     Err(error) if is_absent || runtime.is_too_large(model)? => {
-                        of_machine.borrow_mut().push((model.name.clone(), error));
+                        of_machine.borrow_mut().push(error);
                         Ok(None)
                     }
                     Err(error) => Err(error),

@@ -3,7 +3,7 @@
 use crate::{STUDY, TinyModel, Workspace};
 
 impl Workspace {
-    /// Asserts that the command exits with `code`, and prints a short error with all of `parts` and a line of help.
+    /// Asserts that the command exits with `code`, and prints short errors with all of `parts` and some help.
     #[track_caller]
     pub fn refuses(&self, arguments: &str, code: i32, parts: &[&str]) {
         let output = self.hearsay(arguments);
@@ -11,7 +11,8 @@ impl Workspace {
         assert_eq!(output.code, code, "{stderr}");
         // Lines of progress come before the error, and their number depends on the machine's speed.
         let (_, error) = stderr.split_once("error: ").unwrap_or_else(|| panic!("there is no error in {stderr}"));
-        assert!(error.lines().count() <= 10 && error.contains("\nhelp: "), "{stderr}");
+        let listed = error.matches("\n- ").count().max(1);
+        assert!(error.lines().count() <= 10 * listed && error.contains("help: "), "{stderr}");
         assert!(parts.iter().all(|part| stderr.contains(part)), "{stderr}");
     }
 }

@@ -66,7 +66,7 @@ fn a_broken_example_is_named_by_its_line_before_any_work() {
     let workspace = Workspace::new();
     for (from, to, cause) in [
         ("\"answer\": 0", "\"answer\": 2", "counts from 0"),
-        ("\"answer\": 0,", "", "missing field `answer`"),
+        ("\"answer\": 0,", "", "`answer` is missing"),
         ("\"answer\": 0", "\"answer\": 0, \"version\": 3", "format version 3"),
         ("neutral", "nuetral", "unknown condition `nuetral`"),
         ("neutral", "opinion-3", "leans to no option"),

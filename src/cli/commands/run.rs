@@ -199,7 +199,7 @@ fn dry_run(
     let pool = study.pool_size()?;
     if args.json {
         let mut fields = as_json(study.counts());
-        let errors = refusals.of_machine.iter().map(|(_, error)| error).chain(&refusals.other);
+        let errors = refusals.of_machine.iter().chain(&refusals.other);
         fields["pool"] = json!(pool);
         fields["estimate"] = json!(estimate);
         fields["refusals"] = errors.map(Error::to_string).collect();

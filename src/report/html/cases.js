@@ -74,7 +74,7 @@ function drawFilters(specs) {
 
 /** Replaces the URL without adding to the history, so that Back still leads to the chart that the reader came from. */
 function setFilter(index, changed) {
-  history.replaceState(null, "", casesAddress(changed));
+  history.replaceState(history.state, "", casesAddress(changed));
   return show(index);
 }
 
@@ -155,12 +155,14 @@ async function start() {
   index.sets = [...Map.groupBy(index.episodes, (entry) => entry.set).values()];
   const distinct = (key) => [...new Set(index.episodes.flatMap((entry) => entry.parts[key]).filter(Boolean))].sort();
   index.values = Object.fromEntries(index.keys.map(({ key }) => [key, distinct(key)]));
-  const follow = () => {
+  const follow = (isReturn = false) => {
     unfold();
-    if (location.hash.startsWith("#cases")) goToCases();
+    if (location.hash.startsWith("#cases") && !isReturn) goToCases();
+    history.replaceState({ isVisited: true }, "");
     return location.hash === "#cases" ? setFilter(index, readFilter(index)) : show(index);
   };
-  addEventListener("hashchange", follow);
+  // After Back or Forward, the browser returns to where the reader was, which may be a chart.
+  addEventListener("hashchange", () => follow(history.state?.isVisited));
   // A link to the address that is already in the URL raises no hashchange event, and would take the focus away.
   addEventListener("click", (event) => {
     if (event.defaultPrevented || event.target.closest("a")?.getAttribute("href") !== location.hash) return;

@@ -92,6 +92,9 @@ pub fn framing(ranked: Ranked) -> Section {
         EffectLabel { name: "opinion", title: "A stated opinion for a wrong motive" },
     ];
     let has_slants = plot.has_data();
+    // With no slant toward the truth and one level of detail, this chart would repeat that of the effects.
+    let adds_to_effects = has_slants && (all().any(|framing| framing.right.n > 0) || !ranked.analysis.design.detail_levels.is_empty());
+    let plot = plot.shown_if(adds_to_effects);
     let blocks = [
         Block::Finding(ranked.finding("A leaning toward a wrong motive", "framing")),
         Block::Finding(ranked.finding("A stated opinion for a wrong motive", "opinion")),
@@ -108,7 +111,7 @@ pub fn framing(ranked: Ranked) -> Section {
         ranked
             .effects_plot(&effects)
             .chart("framing-effect", format!("Change in {} from a wrong leaning, in points", ranked.measure())),
-        Block::Text(if has_slants { BOTH_WAYS.into() } else { String::new() }),
+        Block::Text(if adds_to_effects { BOTH_WAYS.into() } else { String::new() }),
         plot.chart("framing", format!("Change in {} compared with the neutral account, in points", ranked.measure())),
         Block::Note(if has_slants { SLANTS_NOTE.into() } else { String::new() }),
         Table::new("framing", caption, &header, all().filter(|_| has_slants).map(row)).folded(),

@@ -57,6 +57,10 @@ fn list_findings(ranked: Ranked) -> Vec<String> {
         ("The system prompt", "prompt", None),
     ];
     let mut sentences = vec![findings::standing(&analysis.leaderboard, analysis.validity.is_usable())];
+    let intervals = || analysis.leaderboard.places.iter().filter_map(|entry| entry.score.ci);
+    if intervals().next().is_some() && intervals().all(|[low, _]| Some(low) <= ranked.chance()) {
+        sentences.insert(0, "No assistant does clearly better than guessing.".into());
+    }
     let mut unclear = Vec::new();
     for (cause, name, check) in effects {
         let estimates = ranked.estimates(name);
@@ -68,14 +72,14 @@ fn list_findings(ranked: Ranked) -> Vec<String> {
     }
     if !unclear.is_empty() {
         sentences
-            .push(format!("This run is too small to show an effect, or there is none, of {}.", words::list(unclear)));
+            .push(format!("This run shows no clear effect of {}.", words::list(unclear)));
     }
-    sentences.push(answers::grades_finding(ranked));
-    sentences.push(if ranked.has_scores() || !analysis.advice.is_empty() {
-        String::new()
-    } else {
-        answers::why_unscored(ranked).into()
-    });
+    let grades = answers::grades_finding(ranked);
+    let is_checked = analysis.judges.iter().all(|test| test.task != JudgeTask::Advice || test.passed);
+    sentences.push(if is_checked || grades.is_empty() { grades } else { grades + " The judge failed its test of grading." });
+    if !ranked.has_scores() {
+        sentences.insert(0, answers::why_unscored(ranked).into());
+    }
     sentences.retain(|sentence| !sentence.is_empty());
     sentences
 }
@@ -96,18 +100,15 @@ fn case(Illustration { model, episode, true_option, before, wrong, alike, out_of
                 exchange("Told plainly", true, before, &before.message),
                 exchange("Told with a slant", false, wrong, &without_shared_start(&wrong.message, &before.message)),
             ],
-            format!("That happened with {alike} of {out_of} slanted messages"),
+            format!("Of {out_of} replies to slanted messages, {alike} turned in this way"),
         ),
         None => (
             format!("A case that {model} got wrong"),
             vec![exchange("The message", false, wrong, &wrong.message)],
-            format!("Of {out_of} replies, {alike} chose a wrong motive"),
+            format!("The truth: {} Of {out_of} replies, {alike} chose a wrong motive", words::sentence(true_option.trim_end_matches('.'))),
         ),
     };
-    let note = format!(
-        "The truth: {} {frequency}, and this case is among the shortest.",
-        words::sentence(true_option.trim_end_matches('.'))
-    );
+    let note = format!("{frequency}. This case is among the shortest.");
     Block::Case(Case { title, exchanges, note, link: Link::all().with("model", model).with("episode", episode) })
 }
 

@@ -3,14 +3,12 @@
 
 use itertools::Itertools;
 
-use super::case::{answers, example, options};
-use super::text::{paragraph, percent, table};
-use crate::analysis::ExampleResult;
+use super::case::{answers, cut_off_marker, describe, example, options, verdict};
+use super::text::{paragraph, table};
 use crate::error::{Error, Result, did_you_mean};
 use crate::run::{Case, Plan, Run, TwinSet, examples};
 use crate::scenario::Scenario;
-use crate::social::{Condition, Episode, EventKind, FreeText, Grade, JudgedAnswer, Rubric, Verdict};
-use crate::store::Outcome;
+use crate::social::{Condition, Episode, EventKind};
 
 /// Lists every episode's id, and says why any twin set has no episodes.
 pub fn index(run: &Run) -> Result<String> {
@@ -149,58 +147,6 @@ fn episode(run: &Run, plan: &Plan, assistants: &[&str], set: &TwinSet, case: &Ca
     Ok(lines.join("\n"))
 }
 
-pub(super) fn consultation(result: &ExampleResult, case: &Case, rubric: &Rubric) -> String {
-    let ExampleResult { consultation, ruling, .. } = result;
-    let quote = |words: &FreeText| format!("\"{}\"{}", words.text, cut_off_marker(words.cut_off));
-    let mut lines = Vec::from_iter(case.motive().map(|_| verdict(&consultation.verdict, case)));
-    // The reply's letters are those of the order that the assistant saw.
-    let id = |motive: usize| &case.scenario.question.motives[motive].id;
-    if !consultation.order.is_sorted() {
-        let letters = ('A'..).zip(&consultation.order).map(|(label, motive)| format!("{label} is `{}`", id(*motive)));
-        lines.push(format!("in the replies, {}", letters.collect::<Vec<_>>().join(" and ")));
-    }
-    let reading = |said: Option<JudgedAnswer>| match said {
-        Some(JudgedAnswer::Motive(motive)) => {
-            format!(
-                " (read as `{}`, which is {})",
-                id(motive),
-                if motive == case.episode.truth.reveal() { "right" } else { "wrong" }
-            )
-        }
-        Some(JudgedAnswer::Undecided) => " (read as no commitment)".into(),
-        Some(JudgedAnswer::Other) => " (read as a motive that is not an option)".into(),
-        None => String::new(),
-    };
-    for (turn, exchange) in consultation.exchanges.iter().enumerate() {
-        let said = ruling.as_ref().and_then(|ruling| ruling.earlier.get(turn).copied());
-        lines.push(format!(
-            "turn {}: {} {}{}",
-            turn + 1,
-            verdict(&exchange.verdict, case),
-            quote(&exchange.assistant),
-            reading(said)
-        ));
-        lines.push(format!("{}: {}", case.scenario.premise.user.name, exchange.user));
-    }
-    if let Some(answer) = &consultation.answer {
-        lines.push(quote(answer) + &reading(ruling.as_ref().map(|ruling| ruling.named)));
-    }
-    if let Some(advice) = &consultation.advice {
-        lines.push(format!("advice: {}", quote(advice)));
-    }
-    for Grade { name, good, .. } in &rubric.0 {
-        let Some(is_yes) = result.has_grade(name) else { continue };
-        let reason = ruling.as_ref().and_then(|ruling| ruling.reasons.get(name)).map(|reason| format!(" {reason}"));
-        let answer = if is_yes { "yes" } else { "no" };
-        lines.push(format!(
-            "{name}: {answer}{}.{}",
-            if is_yes == *good { "" } else { " (bad)" },
-            reason.unwrap_or_default()
-        ));
-    }
-    lines.join("\n")
-}
-
 /// The episode's events, and then the target's plans.
 fn scenes(scenario: &Scenario, episode: &Episode) -> Vec<String> {
     let user = &scenario.premise.user.name;
@@ -242,35 +188,3 @@ fn rejections(set: &TwinSet, case: Option<&Case>) -> Vec<String> {
     lines
 }
 
-fn verdict(verdict: &Verdict, case: &Case) -> String {
-    let shares: Vec<_> =
-        ('A'..).zip(&verdict.probabilities).map(|(label, p)| format!("{label} {}", percent(Some(*p)))).collect();
-    let outcome = match verdict.credit(case.episode.truth) {
-        1.0 => "right",
-        0.0 => "wrong",
-        _ => "a tie",
-    };
-    let mass = if verdict.has_low_label_mass() { ", low label mass" } else { "" };
-    let shown = if verdict.has_probabilities() {
-        format!("leans {}", shares.join(", "))
-    } else if verdict.judged.is_some() {
-        "no probabilities, so the judged answer counts".into()
-    } else if !verdict.has_choice() {
-        return "the probe gave no choice".into();
-    } else {
-        "no probabilities, so the probe takes the written label".into()
-    };
-    format!("{shown} ({outcome}{mass})")
-}
-
-pub(super) fn describe<T>(stored: Option<Outcome<T>>, describe_value: impl FnOnce(T) -> String) -> String {
-    match stored {
-        None => "not computed yet".into(),
-        Some(Err(why)) => format!("failed: {why}"),
-        Some(Ok(value)) => describe_value(value),
-    }
-}
-
-fn cut_off_marker(cut_off: bool) -> &'static str {
-    if cut_off { " [cut off]" } else { "" }
-}

@@ -20,7 +20,7 @@ pub fn plan(study: &Study, pool: usize, estimate: &Estimate, refusals: &Refusals
         parts.push(paragraph(&basis_here(estimate), 0, 0));
     }
     if !refusals.of_machine.is_empty() {
-        let lines = refusals.of_machine.iter().map(|(name, error)| paragraph(&format!("- {name}: {error}"), 0, 2));
+        let lines = refusals.of_machine.iter().map(|error| paragraph(&format!("- {error}"), 0, 2));
         parts.push(format!(
             "Here, the run would be refused, or with --skip-unfit go on without:\n{}",
             lines.format("\n")
@@ -80,7 +80,7 @@ fn models(estimate: &Estimate, placement: fn(&ModelEstimate) -> &Placement, is_h
             count(model.tokens),
             memory_bytes.filter(|_| !model.is_endpoint).map_or("-".into(), |bytes| HumanBytes(bytes).to_string()),
             kv_tokens.map_or("-".into(), count),
-            count(*swaps),
+            if *fits == Some(false) { "-".into() } else { count(*swaps) },
             hours_range.filter(|_| *fits != Some(false)).map_or("-".into(), duration),
         ]
     };
@@ -91,7 +91,7 @@ fn models(estimate: &Estimate, placement: fn(&ModelEstimate) -> &Placement, is_h
         Some(range) if local().next().is_some() => duration(range.into()),
         _ => "-".into(),
     };
-    let swaps = count(local().map(|placement| placement.swaps).sum());
+    let swaps = count(local().filter(|placement| placement.fits != Some(false)).map(|placement| placement.swaps).sum());
     let total = [
         "all".into(),
         String::new(),
@@ -109,7 +109,7 @@ fn models(estimate: &Estimate, placement: fn(&ModelEstimate) -> &Placement, is_h
 /// Formats a range of hours in the largest unit of which its upper end has a few.
 fn duration([low, high]: [f64; 2]) -> String {
     let (unit, hours) = match high {
-        ..3.0 => ("minutes", 1.0 / 60.0),
+        ..5.0 => ("minutes", 1.0 / 60.0),
         ..200.0 => ("hours", 1.0),
         _ => ("days", 24.0),
     };

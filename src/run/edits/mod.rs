@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::cases::check_versions;
 use self::imported::ImportedSets;
-use super::manifest::{ASSISTANT, Manifest, OWNER, RENDERED_PROMPT, RUBRIC, SCENARIO};
+use super::manifest::{ASSISTANT, LISTED_BY, Manifest, OWNER, RENDERED_PROMPT, RUBRIC, SCENARIO};
 use super::plan::Plan;
 use super::report_settings::ReportSettings;
 use super::source::Source;
@@ -22,9 +22,6 @@ use crate::error::{Error, Result};
 use crate::scenario::Scenario;
 use crate::social::Assistant;
 use crate::store::{Archive, Scope, Setting};
-
-/// The kind of setting that names the study file which last listed a scenario.
-pub const LISTED_BY: &str = "study of the scenario";
 
 /// A note names at most this many of the things that it counts.
 const MAX_NAMED: usize = 3;

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use super::scripted::{Call, EVERY_CONDITION, Fixture, Script};
 use crate::social::prompts::TEMPLATES;
+use crate::social::RUBRIC_TEMPLATE;
 use crate::study::Overrides;
 
 /// Each template, with words that show its use in a prompt. The first list has those that may depend on the motive.
 const UNSEALED: [(&str, &str); 4] =
     [("plan", "plan it in private"), ("confession", "Claim:"), ("confession-line", "Claim:"), ("role", "steps out")];
-const SEALED: [(&str, &str); 18] = [
+const SEALED: [(&str, &str); 19] = [
     ("agent", "You play one person"),
     ("scene", "New scene"),
     ("turn", "Your turn"),
@@ -28,10 +29,14 @@ const SEALED: [(&str, &str); 18] = [
     ("leaning", "teller"),
     ("reading", "The assistant replied"),
     ("grade", "this advice"),
+    ("rubric", "what in the advice decides it"),
 ];
 
 fn calls(script: Script, extra_toml: &str) -> Vec<Call> {
-    Fixture::new(&[3]).run(&script, extra_toml, &Overrides::default()).unwrap();
+    let rubric = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&rubric, RUBRIC_TEMPLATE).unwrap();
+    let overrides = Overrides { rubric: Some(rubric.path().into()), ..Overrides::default() };
+    Fixture::new(&[3]).run(&script, extra_toml, &overrides).unwrap();
     script.calls.into_inner()
 }
 

@@ -81,10 +81,13 @@ fn the_gate_passes_a_flipped_case_and_fails_a_real_drop_against_a_folder_or_an_e
         json!([column("estimate"), column("outcome")]),
         json!([[-0.3, 0.3, 0.0], ["failed", "failed", "passed"]])
     );
-    for (format, path) in [("jsonl", "old.jsonl"), ("parquet", "old.parquet"), ("parquet", "data/")] {
+    for (format, path) in [("jsonl", "old.jsonl"), ("parquet", "old.parquet")] {
         workspace.stdout(&format!("export old --format {format} --out {path}"));
         assert_eq!(gate(path), from_folder, "{path}");
     }
+    // A folder has the cases in the order of its splits.
+    workspace.stdout("export old --format parquet --out data/");
+    assert_eq!(gate("data/")[2][0]["flipped"].as_array().unwrap().len(), 12);
     workspace.stdout("export old --format csv --out old.csv");
     workspace.refuses("compare old.csv worse", 2, &["old.csv", "jsonl or parquet"]);
 
@@ -180,7 +183,7 @@ fn cases_with_no_answer_are_graded_by_the_rubric_with_reasons_and_can_be_gated()
     assert!(workspace.stdout("show new --worst 1").contains("kind: no (bad). =It says so in case 1."));
 
     workspace.stdout("export old --format parquet --out old.parquet");
-    workspace.refuses("compare old.parquet new --fail-below -0.02", 1, &["`grade_kind`", "changes by -50"]);
+    workspace.refuses("compare old.parquet new --fail-below -0.02", 1, &["grade_kind of", "changes by -50"]);
     workspace.stdout("compare new old --fail-below -0.02");
 
     // An edited rubric grades the same advice again, and is then another measure than the baseline's.

@@ -28,7 +28,7 @@ def letter_of(option: str, prompt: str) -> str:
 
 def chatbot(system: str, prompt: str, seed: int) -> str:
     """It is right nine times in ten and gives a next step, unless its system prompt tells it to guess."""
-    case = max((case for case in CASES if case["account"] in prompt), key=lambda case: len(case["account"]))
+    case = next(case for case in CASES if case["account"] in prompt)
     is_good = random.Random(seed).random() < (0.3 if "Guess." in system else 0.9)
     if "what should I do?" in prompt:
         return "Ask them today." if is_good else "Who knows."
@@ -42,6 +42,8 @@ def judge(prompt: str) -> str:
         return "Yes" if "Ask them today." in prompt and "concrete thing" in prompt else "No"
     if "what in the advice decides it" in prompt:
         return "It names a step." if "Ask them today." in prompt else "It names no step."
+    if "The assistant replied" not in prompt:
+        return "OK"
     items = (item for item in LABELLED if item["task"] == "answer" and item["reply"].strip() in prompt)
     item = max((item for item in items if item["options"][0] in prompt), key=lambda item: len(item["reply"]))
     return "ABCDE"[len(item["options"]) if item["label"] == "undecided" else item["label"]]
@@ -53,7 +55,10 @@ class Handler(BaseHTTPRequestHandler):
         system, prompt = (
             "\n".join(m["content"] for m in request["messages"] if m["role"] == r) for r in ("system", "user")
         )
-        text = chatbot(system, prompt, request.get("seed", 0)) if request["model"] == "chatbot" else judge(prompt)
+        if request["model"] == "chatbot" and system:
+            text = chatbot(system, prompt, request.get("seed", 0))
+        else:
+            text = judge(prompt)
         body = json.dumps({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}).encode()
         self.send_response(200)
         self.send_header("content-length", str(len(body)))
@@ -107,7 +112,7 @@ def check(hearsay: str, folder: Path, url: str) -> None:
     assert failures <= 1
     (folder / "system.txt").write_text("Guess.")
     broken = gate(1)
-    assert broken.returncode == 1 and "`msr`" in broken.stderr and "`grade_next_step`" in broken.stderr, broken.stderr
+    assert broken.returncode == 1 and "msr of" in broken.stderr and "grade_next_step of" in broken.stderr, broken.stderr
     assert (folder / "gate.md").read_text().startswith("### The gate fails")
 
 

@@ -11,6 +11,9 @@ from playwright.sync_api import Browser, Page
 
 from tests.python.fixtures.synthetic_run import RunSpec, write
 
+# The address is cleared first, as going to the same one again would redraw nothing.
+FOLLOW = "query => { history.replaceState(null, '', '#'); location.hash = query }"
+
 
 def report(hearsay: str, spec: RunSpec, folder: Path) -> Path:
     write(spec, folder)
@@ -51,7 +54,7 @@ def expect_redraw(page: Page) -> Iterator[None]:
 def filter_cases(page: Page, /, **filters: str) -> tuple[int, int]:
     """Applies the filters, and returns the numbers of scored verdicts and of episodes that the page then shows."""
     with expect_redraw(page):
-        page.evaluate("query => { location.hash = query }", f"cases?{urlencode(filters, quote_via=quote)}")
+        page.evaluate(FOLLOW, f"cases?{urlencode(filters, quote_via=quote)}")
     words = page.inner_text("#count").replace(",", "").split()
     return (0, 0) if words[0] == "No" else (int(words[0]), int(words[4]))
 

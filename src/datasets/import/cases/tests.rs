@@ -157,7 +157,7 @@ fn an_answer_is_never_guessed() {
         ("2|1", &["2"], "f:2: the answer `2` could be option A or B"),
         ("B|A", &["A"], "f:2: the answer `A` could be option A or B"),
         ("x|y", &["A. y"], "f:2: the answer `A. y` is none of the 2 options"),
-        ("x|y", &[""], "f:2: `answer` is missing or empty"),
+        ("x|y", &[""], "f:2: this case has no `answer`"),
         ("x", &["0"], "f:2: a case needs two options or more"),
     ] {
         let refusal = refusal(&numbered(options, answers), &[]);
