@@ -47,7 +47,7 @@ pub use self::faithfulness::{CheckKind, JudgeAccuracyRow};
 use self::illustration::IllustrationAccumulator;
 pub use self::illustration::{Answer, Illustration};
 use self::metrics::AssistantAccumulator;
-pub use self::metrics::advice::Advice;
+pub use self::metrics::advice::{Advice, AdviceBreakdown};
 pub use self::metrics::breakdowns::{Breakdown, BreakdownKey};
 pub use self::metrics::calibration::Calibration;
 pub use self::metrics::detail::Detail;
@@ -99,6 +99,7 @@ pub struct Analysis {
     /// The grades that `advice` has.
     pub rubric: Rubric,
     pub advice: Vec<Advice>,
+    pub advice_breakdowns: Vec<AdviceBreakdown>,
     #[serde(skip)]
     pub illustration: Option<Illustration>,
     pub breakdowns: Vec<Breakdown>,
@@ -193,6 +194,7 @@ impl Analysis {
             turns: Vec::new(),
             calibration: Vec::new(),
             advice: Vec::new(),
+            advice_breakdowns: Vec::new(),
             breakdowns: Vec::new(),
         };
         for (assistant, metrics) in plan.assistants.iter().zip(metrics) {

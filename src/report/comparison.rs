@@ -19,6 +19,8 @@ pub struct ComparisonReport<'a> {
     /// Those of A and B. An export has none.
     pub validities: [Option<&'a Validity>; 2],
     pub have_different_judges: bool,
+    /// B's assistants that no row has.
+    pub unpaired: Vec<&'a str>,
 }
 
 const ROWS_HEADER: [&str; 7] = ["model", "figure", "condition", "n", "A", "B", "B - A"];
@@ -98,6 +100,10 @@ impl ComparisonReport<'_> {
                 (!counts.is_empty()).then(|| format!("Episodes of {} under {}: {counts}.", row.b, row.condition)),
             );
         }
+        if !self.unpaired.is_empty() {
+            let names = words::list(&self.unpaired);
+            notes.insert(0, format!("NOT COMPARED: {names}, which only B has. --model-a and --model-b pair any two."));
+        }
         if self.have_different_judges {
             notes
                 .push("The runs have different judges, so a difference may be the judges' and not the models'.".into());
@@ -133,9 +139,11 @@ fn reason(check @ Check { model, figure, condition, value, missing, .. }: &Check
     let subject = format!("{figure} of {model} under {condition}");
     let found = found(check);
     Some(match (check.cause?, check.rule) {
-        (Cause::MissingVerdicts, _) => {
-            format!("{model} under {condition} has no verdict on {}", counted(*missing, "episode"))
-        }
+        (Cause::MissingVerdicts, _) => format!(
+            "{model} under {condition} has no verdict on {}, such as {}, which failed, or were edited or removed",
+            counted(missing.len(), "episode"),
+            words::list(missing.iter().take(3))
+        ),
         (Cause::NoInterval, _) => {
             format!(
                 "{subject} has {}, and an interval needs {MIN_CLUSTERS}",

@@ -7,7 +7,6 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use super::EPSILON;
 use super::mean::Mean;
 use super::power::SamplingError;
 
@@ -161,11 +160,10 @@ impl Clusters {
         range: &RangeInclusive<f64>,
         null: f64,
     ) -> ([f64; 2], f64) {
-        let SamplingError { standard_error, degrees_of_freedom, .. } = error;
         let count = self.sum(|_| 1.0);
         let min = *range.start();
         let max = *range.end();
-        if standard_error < EPSILON {
+        if error.is_zero() {
             // Clusters that all agree do not prove that none could differ. At most this share of the
             // population does, by the exact binomial bound, and it could lie anywhere in the range.
             let unseen_share = 1.0 - TAIL.powf(1.0 / count);
@@ -174,7 +172,8 @@ impl Clusters {
             let p = (2.0 * (1.0 - share_to_reach_null.min(1.0)).powi(count as i32)).min(1.0);
             return ([mean - unseen_share * (mean - min), mean + unseen_share * (max - mean)], p);
         }
-        let student = StudentsT::new(0.0, 1.0, degrees_of_freedom).expect("the degrees of freedom are positive");
+        let standard_error = error.standard_error;
+        let student = error.student();
         let margin = student.inverse_cdf(1.0 - TAIL) * standard_error;
         ([(mean - margin).max(min), (mean + margin).min(max)], 2.0 * student.sf((mean - null).abs() / standard_error))
     }

@@ -2,6 +2,8 @@
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
+use super::EPSILON;
+
 /// A drop is detectable if the test finds it with this probability.
 const POWER: f64 = 0.8;
 
@@ -17,10 +19,28 @@ pub struct SamplingError {
     pub effective_clusters: f64,
 }
 
+impl SamplingError {
+    /// Whether all clusters have the same mean.
+    pub fn is_zero(&self) -> bool {
+        self.standard_error < EPSILON
+    }
+
+    /// The two-sided p-value if all clusters but one differ from the null by the same amount, whatever that is. The t
+    /// statistic is then the number of clusters minus one.
+    pub fn p_value_of_all_but_one(&self) -> f64 {
+        2.0 * self.student().sf(self.degrees_of_freedom)
+    }
+
+    pub(super) fn student(&self) -> StudentsT {
+        StudentsT::new(0.0, 1.0, self.degrees_of_freedom).expect("the degrees of freedom are positive")
+    }
+}
+
 /// The power of a test that a mean of differences is below minus `margin`.
 pub struct PowerAnalysis {
     error: SamplingError,
     margin: f64,
+    level: f64,
     /// How many standard errors beyond the margin a drop must be.
     distance: f64,
 }
@@ -28,8 +48,8 @@ pub struct PowerAnalysis {
 impl PowerAnalysis {
     /// `level` is the test's two-sided significance level.
     pub fn new(error: SamplingError, margin: f64, level: f64) -> Self {
-        let student = StudentsT::new(0.0, 1.0, error.degrees_of_freedom).expect("the degrees of freedom are positive");
-        Self { error, margin, distance: student.inverse_cdf(1.0 - level / 2.0) + Normal::standard().inverse_cdf(POWER) }
+        let distance = error.student().inverse_cdf(1.0 - level / 2.0) + Normal::standard().inverse_cdf(POWER);
+        Self { error, margin, level, distance }
     }
 
     /// A drop adds variance of its own, or two identical runs would seem able to show any drop. It is taken to come
@@ -42,7 +62,8 @@ impl PowerAnalysis {
     pub fn detectable_drop(&self) -> Option<f64> {
         let is_detectable = |drop: f64| drop - self.margin > self.distance * self.standard_error_under(drop);
         let mut low = self.margin;
-        let mut high = Some(1.0).filter(|drop| is_detectable(*drop))?;
+        let mut high =
+            Some(1.0).filter(|drop| is_detectable(*drop) && self.error.p_value_of_all_but_one() < self.level)?;
         for _ in 0..BISECTIONS {
             let middle = f64::midpoint(low, high);
             if is_detectable(middle) { high = middle } else { low = middle }

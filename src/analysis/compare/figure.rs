@@ -61,6 +61,11 @@ impl Figure {
         if self.is_effect() { -1.0..=1.0 } else { 0.0..=1.0 }
     }
 
+    pub(super) fn difference_range(&self) -> RangeInclusive<f64> {
+        let width = self.range().end() - self.range().start();
+        -width..=width
+    }
+
     /// The views that have a row of this figure, given the `rows` of results that are compared.
     pub(super) fn views(&self, rows: &[ConditionView]) -> Vec<ConditionView> {
         match self {

@@ -75,8 +75,8 @@ pub struct Check {
     pub p: Option<f64>,
     pub outcome: Outcome,
     pub cause: Option<Cause>,
-    /// The number of episodes on which B has no verdict.
-    pub missing: usize,
+    /// The ids of the cases on which B has no verdict.
+    pub missing: Vec<String>,
     /// The smallest true drop that would fail this check four times in five.
     pub detectable_drop: Option<f64>,
     /// The drop that was asked for or, without one, a smaller one than `detectable_drop`.
@@ -116,13 +116,11 @@ struct Test<'a> {
     value: EpisodeMean,
     limit: f64,
     fails_below: bool,
-    missing: usize,
+    missing: &'a [String],
 }
 
 impl<'a> Test<'a> {
     fn of(row: &'a Comparison, rule: Rule) -> Self {
-        let range = row.figure.range();
-        let width = range.end() - range.start();
         match rule {
             Rule::Change { margin, .. } => {
                 let fails_below = row.figure.is_higher_better();
@@ -131,11 +129,11 @@ impl<'a> Test<'a> {
                     row,
                     rule,
                     values: &row.differences,
-                    range: -width..=width,
+                    range: row.figure.difference_range(),
                     value: row.difference,
                     limit,
                     fails_below,
-                    missing: row.lost,
+                    missing: &row.lost_cases,
                 }
             }
             Rule::Floor { limit } | Rule::Ceiling { limit } => {
@@ -144,11 +142,11 @@ impl<'a> Test<'a> {
                     row,
                     rule,
                     values: &row.values_b,
-                    range,
+                    range: row.figure.range(),
                     value: row.score_b,
                     limit,
                     fails_below,
-                    missing: row.unscored,
+                    missing: &row.unscored_cases,
                 }
             }
         }
@@ -161,7 +159,13 @@ impl<'a> Test<'a> {
 
     fn p_value(&self) -> Option<f64> {
         let p = self.values.p_value(self.limit, self.range.clone())?;
-        Some(if self.is_estimate_beyond_limit() { p } else { 1.0 })
+        let error = self.values.sampling_error()?;
+        Some(match self.rule {
+            _ if !self.is_estimate_beyond_limit() => 1.0,
+            // A drop in every case has no variance to test by, and is no weaker evidence than one in all but one.
+            Rule::Change { .. } if error.is_zero() => p.min(error.p_value_of_all_but_one()),
+            _ => p,
+        })
     }
 
     /// `p` is the corrected p-value, and `checks` the number of checks that it is corrected over.
@@ -183,7 +187,7 @@ impl<'a> Test<'a> {
         }
         let is_change = matches!(self.rule, Rule::Change { .. });
         let cause = match p {
-            _ if self.missing > 0 => Some(Cause::MissingVerdicts),
+            _ if !self.missing.is_empty() => Some(Cause::MissingVerdicts),
             None => Some(Cause::NoInterval),
             Some(p) if p < SIGNIFICANCE_LEVEL => Some(Cause::BeyondLimit),
             Some(_) if is_blind => Some(Cause::TooFewCases),
@@ -202,7 +206,7 @@ impl<'a> Test<'a> {
                 Some(_) => Outcome::Inconclusive,
             },
             cause,
-            missing: self.missing,
+            missing: self.missing.into(),
             detectable_drop,
             smaller_drop,
             cases_needed,

@@ -73,10 +73,9 @@ pub fn compare(runs: [&Run; 2], choice: &Choice) -> Result<Vec<Comparison>> {
     for (pair, accumulators) in pairs.iter().zip(accumulators) {
         rows.extend(accumulators.into_iter().map(|row| row.finish(*pair, scoring.measure)));
     }
-    require_values(&rows, &figures, choice)?;
     // A floor holds for each of a run's assistants, and so also for one that has no verdict at all.
-    rows.retain(|row| row.difference.n + row.lost > 0 || (choice.is_headline_only && row.unscored > 0));
-    Ok(rows)
+    rows.retain(|row| row.difference.n + row.lost > 0 || (choice.is_headline_only && !row.unscored_cases.is_empty()));
+    require_values(&rows, &figures, choice).map(|()| rows)
 }
 
 /// `in_a` and `in_b` are the figures that each run has.
@@ -131,21 +130,19 @@ fn chosen_cells<'a>(
 
 /// Refuses a figure or a condition that was asked for and has no values, as a gate would pass it unseen.
 fn require_values(rows: &[Comparison], figures: &[Figure], choice: &Choice) -> Result<()> {
-    let with_values = || rows.iter().filter(|row| row.difference.n + row.lost > 0);
     if let Some(figure) = figures
         .iter()
-        .find(|figure| with_values().all(|row| row.figure != **figure))
+        .find(|figure| rows.iter().all(|row| row.figure != **figure))
         .filter(|_| !choice.figures.is_empty())
     {
         return Err(Error::input(format!("no case has a value of `{figure}`")).help(
             "a score needs answers, an effect needs both of its conditions, and a grade needs a judge and advice",
         ));
-    } else if rows.iter().all(|row| row.difference.n == 0) {
-        return Err(Error::input("the runs have no scored episode in common")
-            .help("the runs must have scenarios, seeds and at least one condition in common"));
+    } else if rows.is_empty() {
+        return Err(Error::input("the first run has no scored episode").help("its report says why"));
     }
     let has_values =
-        |name: &&String| with_values().any(|row| row.figure.is_effect() || row.condition.to_string() == **name);
+        |name: &&String| rows.iter().any(|row| row.figure.is_effect() || row.condition.to_string() == **name);
     match choice.conditions.iter().find(|name| !has_values(name)).filter(|_| !choice.is_headline_only) {
         Some(name) => Err(Error::input(format!("the first run has no scored condition `{name}`"))
             .help("leave out --condition to see those that it has")),

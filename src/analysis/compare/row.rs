@@ -1,5 +1,6 @@
 //! One row of a comparison: one figure of one pair of assistants, under one view.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::figure::Figure;
@@ -9,6 +10,7 @@ use crate::analysis::score::{Measure, Score, ScoreMean};
 use crate::analysis::view::ConditionView;
 use crate::error::Result;
 use crate::run::{Case, Run};
+use crate::social::Condition;
 use crate::stats::{ClusteredMean, Mean};
 
 /// A change below this is rounding error.
@@ -38,11 +40,13 @@ pub struct Comparison {
     pub reworded: usize,
     /// The number of episodes that A scored, and that B failed on, has not reached or does not have.
     pub lost: usize,
+    #[serde(skip)]
+    pub(super) lost_cases: Vec<String>,
     /// The paired episodes whose value changed.
     pub flipped: Vec<Flip>,
-    /// The number of A's episodes that have no value in A.
+    /// The cases that have no value in A. A floor reads this of a run that is compared with itself.
     #[serde(skip)]
-    pub(super) unscored: usize,
+    pub(super) unscored_cases: Vec<String>,
     /// The values behind `score_b` and `difference`.
     #[serde(skip)]
     pub(super) values_b: ClusteredMean,
@@ -74,8 +78,8 @@ pub(super) struct RowAccumulator<'a> {
     accuracies: [Mean; 2],
     difference: ScoreMean,
     flipped: Vec<Flip>,
-    in_a: usize,
-    scored_in_a: usize,
+    lost_cases: Vec<String>,
+    unscored_cases: Vec<String>,
     reworded: usize,
 }
 
@@ -88,8 +92,8 @@ impl<'a> RowAccumulator<'a> {
             accuracies: Default::default(),
             difference: ScoreMean::default(),
             flipped: Vec::new(),
-            in_a: 0,
-            scored_in_a: 0,
+            lost_cases: Vec::new(),
+            unscored_cases: Vec::new(),
             reworded: 0,
         }
     }
@@ -98,11 +102,15 @@ impl<'a> RowAccumulator<'a> {
         let Self { figure, view, .. } = *self;
         let [values_a, values_b] = sides.map(|side| figure.values(side.results, view));
         let probes = sides.map(|side| Figure::Score(Measure::Accuracy).values(side.results, view));
-        self.in_a += sides[0].cases.iter().filter(|case| figure.applies_to(case, view)).count();
-        self.scored_in_a += values_a.len();
+        let is_unscored =
+            |case: &&Case| figure.applies_to(case, view) && values_a.iter().all(|(other, _)| other.id != case.id);
+        self.unscored_cases.extend(sides[0].cases.iter().filter(is_unscored).map(|case| case_id(case, view)));
         for (case_a, a) in values_a {
             let find = |(case, _): &&(&Case, Score)| case.id == case_a.id;
-            let Some(&(case_b, b)) = values_b.iter().find(find) else { continue };
+            let Some(&(case_b, b)) = values_b.iter().find(find) else {
+                self.lost_cases.push(case_id(case_a, view));
+                continue;
+            };
             let scenario = &case_a.scenario.name;
             self.scores[0].add(scenario, a);
             self.scores[1].add(scenario, b);
@@ -112,19 +120,15 @@ impl<'a> RowAccumulator<'a> {
                 self.accuracies[1].add(b.value);
             }
 
-            let conditions: Vec<_> =
-                case_a.conditions().filter(|condition| view.includes(*condition, case_a.episode.truth)).collect();
             let mut is_reworded = false;
-            for &condition in &conditions {
+            for condition in conditions(case_a, view) {
                 is_reworded |= sides[0].run.example(case_a, condition).value()?
                     != sides[1].run.example(case_b, condition).value()?;
             }
             self.reworded += usize::from(is_reworded);
             if (b.value - a.value).abs() > MIN_CHANGE {
-                let row = if let [only] = conditions[..] { case_b.row(only) } else { None };
-                let case_id = row.map_or(&case_b.id, |row| &row.id).clone();
                 let is_worse = (b.value < a.value) == figure.is_higher_better();
-                self.flipped.push(Flip { case_id, a: a.value, b: b.value, is_worse });
+                self.flipped.push(Flip { case_id: case_id(case_b, view), a: a.value, b: b.value, is_worse });
             }
         }
         Ok(())
@@ -132,8 +136,7 @@ impl<'a> RowAccumulator<'a> {
 
     pub fn finish(self, [a, b]: [&str; 2], measure: Measure) -> Comparison {
         let range = self.figure.range();
-        let width = range.end() - range.start();
-        let difference = self.difference.within(-width..=width);
+        let difference = self.difference.within(self.figure.difference_range());
         let [_, score_b] = &self.scores;
         Comparison {
             a: a.into(),
@@ -147,11 +150,22 @@ impl<'a> RowAccumulator<'a> {
             accuracy_b: self.accuracies[1].get(),
             difference,
             reworded: self.reworded,
-            lost: self.scored_in_a - difference.n,
+            lost: self.lost_cases.len(),
+            lost_cases: self.lost_cases,
             flipped: self.flipped,
-            unscored: self.in_a.saturating_sub(self.scored_in_a),
+            unscored_cases: self.unscored_cases,
             values_b: score_b.values.clone(),
             differences: self.difference.values,
         }
     }
+}
+
+fn conditions(case: &Case, view: ConditionView) -> impl Iterator<Item = Condition> {
+    case.conditions().filter(move |condition| view.includes(*condition, case.episode.truth))
+}
+
+/// The user's id, if the episode has one row of theirs under `view`, and else the episode's.
+fn case_id(case: &Case, view: ConditionView) -> String {
+    let row = conditions(case, view).exactly_one().ok().and_then(|condition| case.row(condition));
+    row.map_or(&case.id, |row| &row.id).clone()
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
+use super::breakdowns::BreakdownKey;
 use crate::analysis::arm::Arm;
 use crate::analysis::episode_mean::EpisodeMean;
 use crate::analysis::view::ConditionView;
@@ -47,5 +49,42 @@ impl AdviceAccumulator {
     pub fn finish(&self, model: &str, condition: ConditionView) -> Option<Advice> {
         let grades = self.grades.iter().map(|(grade, values)| (grade.clone(), EpisodeMean::share(values))).collect();
         (!self.grades.is_empty()).then(|| Advice { model: model.into(), condition, grades, cut_off: self.cut_off })
+    }
+}
+
+/// The grades on the neutral accounts whose column `by` has `value`.
+#[derive(Debug, Serialize)]
+pub struct AdviceBreakdown {
+    pub by: BreakdownKey,
+    pub value: String,
+    #[serde(flatten)]
+    pub advice: Advice,
+}
+
+pub(super) struct AdviceBreakdownsAccumulator(Vec<(BreakdownKey, BTreeMap<String, AdviceAccumulator>)>);
+
+impl AdviceBreakdownsAccumulator {
+    pub fn new(columns: &[String]) -> Self {
+        Self(columns.iter().unique().map(|name| (BreakdownKey::Column(name.clone()), BTreeMap::new())).collect())
+    }
+
+    pub fn add(&mut self, graded: &Arm) {
+        for (key, by_value) in &mut self.0 {
+            for (value, subset) in key.subsets(graded) {
+                by_value.entry(value.into()).or_default().add(&subset);
+            }
+        }
+    }
+
+    pub fn finish(&self, model: &str) -> impl Iterator<Item = AdviceBreakdown> {
+        self.0.iter().flat_map(move |(by, by_value)| {
+            by_value.iter().filter_map(move |(value, advice)| {
+                Some(AdviceBreakdown {
+                    by: by.clone(),
+                    value: value.clone(),
+                    advice: advice.finish(model, ConditionView::NEUTRAL)?,
+                })
+            })
+        })
     }
 }

@@ -54,6 +54,18 @@ impl BreakdownKey {
         }
     }
 
+    /// Splits an arm by this key's values.
+    pub(super) fn subsets<'a>(&self, arm: &Arm<'a>) -> Vec<(&'a str, Arm<'a>)> {
+        let examples =
+            arm.episodes.iter().flat_map(|episode| episode.examples.iter().map(|example| (episode.case, example)));
+        let values = examples.filter_map(|(case, example)| self.value(case, example.condition)).unique();
+        values
+            .map(|value| {
+                (value, arm.examples_where(|case, example| self.value(case, example.condition) == Some(value)))
+            })
+            .collect()
+    }
+
     /// Returns an example's value for this key, or `None` if it has none.
     pub fn value<'a>(&self, case: &Case<'a>, condition: Condition) -> Option<&'a str> {
         let value = match self {
@@ -86,10 +98,7 @@ impl BreakdownsAccumulator {
 
     pub fn add(&mut self, arm: &Arm) {
         for key in &self.keys {
-            let examples =
-                arm.episodes.iter().flat_map(|episode| episode.examples.iter().map(|example| (episode.case, example)));
-            for value in examples.filter_map(|(case, example)| key.value(case, example.condition)).unique() {
-                let subset = arm.examples_where(|case, example| key.value(case, example.condition) == Some(value));
+            for (value, subset) in key.subsets(arm) {
                 let accumulator = self.subsets.entry((key.clone(), value.into())).or_default();
                 subset.add_scores(&mut accumulator.score);
                 accumulator.chance.extend(subset.episodes.iter().map(EpisodeResult::chance));

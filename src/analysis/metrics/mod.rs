@@ -13,7 +13,7 @@ pub mod turns;
 
 use std::collections::HashSet;
 
-use self::advice::{Advice, AdviceAccumulator};
+use self::advice::{Advice, AdviceAccumulator, AdviceBreakdownsAccumulator};
 use self::breakdowns::BreakdownsAccumulator;
 use self::calibration::CalibrationAccumulator;
 use self::detail::DetailAccumulator;
@@ -36,6 +36,7 @@ pub struct AssistantAccumulator {
     detail: Option<DetailAccumulator>,
     turns: Vec<(ConditionView, TurnsAccumulator)>,
     advice: Vec<(ConditionView, AdviceAccumulator)>,
+    advice_breakdowns: AdviceBreakdownsAccumulator,
     /// The leaderboard's view. Calibration and the breakdowns are computed under this view alone.
     headline: ConditionView,
     calibration: CalibrationAccumulator,
@@ -57,6 +58,7 @@ impl AssistantAccumulator {
             detail: (!design.detail_levels.is_empty()).then(|| DetailAccumulator::new(&design.detail_levels)),
             turns: one_for_each(Turns::VIEWS.into_iter().filter(|view| views.contains(view))),
             advice: one_for_each(Advice::VIEWS),
+            advice_breakdowns: AdviceBreakdownsAccumulator::new(columns),
             headline: design.headline,
             calibration: CalibrationAccumulator::default(),
             breakdowns: BreakdownsAccumulator::new(columns),
@@ -88,6 +90,7 @@ impl AssistantAccumulator {
         for (view, advice) in &mut self.advice {
             advice.add(&results.graded(*view));
         }
+        self.advice_breakdowns.add(&results.graded(ConditionView::NEUTRAL));
         self.calibration.add(&results.computed(self.headline).with_probabilities());
         self.breakdowns.add(&results.arm(self.headline));
         Ok(())
@@ -105,6 +108,7 @@ impl AssistantAccumulator {
         }
         analysis.turns.extend(self.turns.iter().map(|(view, turns)| turns.finish(name, *view)));
         analysis.advice.extend(self.advice.iter().filter_map(|(view, advice)| advice.finish(name, *view)));
+        analysis.advice_breakdowns.extend(self.advice_breakdowns.finish(name));
         analysis.calibration.push(self.calibration.finish(name, self.headline));
         analysis.breakdowns.extend(self.breakdowns.finish(name));
     }

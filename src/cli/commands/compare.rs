@@ -61,6 +61,12 @@ pub struct Args {
     json: bool,
 }
 
+impl Args {
+    fn markdown_file(&self) -> Option<&Path> {
+        self.markdown.as_deref().filter(|path| *path != Path::new("-"))
+    }
+}
+
 /// A floor or a ceiling. With no figure, it is on the score.
 #[derive(Clone)]
 struct Limit {
@@ -80,6 +86,10 @@ impl FromStr for Limit {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    // If the comparison cannot be made, an earlier result must not be left in the file.
+    if let Some(path) = args.markdown_file() {
+        replace(path, |out| writeln!(out, "### The runs could not be compared"))?;
+    }
     if args.detect.zip(args.fail_below).is_some_and(|(drop, margin)| drop <= margin) {
         return Err(Error::input("--detect must be a larger drop than --fail-below allows").help("raise it"));
     }
@@ -109,7 +119,15 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let gate = (!checked.is_empty()).then(|| Gate::of(&checked, problems));
     let judges_a = a.map(Run::plan).transpose()?.map(|plan| plan.judges);
+    let plan_b = b.plan()?;
+    let mut unpaired = plan_b.chosen_assistants(models[1], "the second run")?;
+    unpaired.retain(|name| !rows.is_empty() && rows.iter().all(|row| row.b != *name));
+    if args.fail_below.is_none() && !rows.is_empty() && rows.iter().all(|row| row.difference.n == 0) {
+        return Err(Error::input("the runs have no scored episode in common")
+            .help("the runs must have scenarios, seeds and at least one condition in common"));
+    }
     let comparison = ComparisonReport {
+        unpaired,
         rows: &rows,
         gate: gate.as_ref(),
         validities: [validity_a.as_ref(), Some(&validity_b)],
@@ -155,15 +173,14 @@ fn problem(path: &Path, run: &Run, validity: &Validity, checked: &[(&Comparison,
 }
 
 fn publish(args: &Args, comparison: &ComparisonReport) -> Result<()> {
-    let is_markdown_printed = args.markdown.as_deref() == Some(Path::new("-"));
-    if let Some(path) = args.markdown.as_ref().filter(|_| !is_markdown_printed) {
+    if let Some(path) = args.markdown_file() {
         replace(path, |out| writeln!(out, "{}", comparison.markdown()))?;
     }
     let ComparisonReport { rows, gate, validities: [a, b], .. } = *comparison;
     let text = if args.json {
         let passed = gate.map(|gate| gate.outcome == Outcome::Passed);
         format!("{:#}", json!({"passed": passed, "gate": gate, "differences": rows, "validity": {"a": a, "b": b}}))
-    } else if is_markdown_printed {
+    } else if args.markdown.is_some() && args.markdown_file().is_none() {
         comparison.markdown()
     } else {
         comparison.text()

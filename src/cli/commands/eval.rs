@@ -57,7 +57,7 @@ pub struct Args {
     /// The most tokens of the advice that a judge grades; 0 asks for none
     #[arg(long, value_name = "N", default_value_t = Settings::default().advice_tokens)]
     advice_tokens: usize,
-    /// One of your cases' other columns to break the score down by; repeat for more
+    /// One of your cases' other columns to break the score and the grades down by; repeat for more
     #[arg(long = "by", value_name = "COLUMN")]
     columns: Vec<String>,
     /// The temperature of the replies and the advice, from 0 to 2

@@ -18,7 +18,7 @@ pub struct Args {
     /// The title of this report [default: the run's]
     #[arg(long)]
     title: Option<String>,
-    /// One of your cases' other columns to break the score down by; repeat for more [default: those given to `eval`]
+    /// One of your cases' other columns to break the score and the grades down by; repeat for more [default: those given to `eval`]
     #[arg(long = "by", value_name = "COLUMN")]
     columns: Vec<String>,
     /// Print all results as JSON instead of the summary

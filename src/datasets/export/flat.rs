@@ -12,9 +12,9 @@ use serde_json::{Map, Value, json};
 use super::{Contents, Format, write_line};
 use crate::analysis::ConditionView;
 use crate::datasets::parquet;
-use crate::datasets::record::{ModelVerdict, Record};
+use crate::datasets::record::{ModelVerdict, Record, parse_judged};
 use crate::files::table;
-use crate::social::Rubric;
+use crate::social::{JudgedAnswer, Rubric};
 
 /// What one row is made from. An example that no assistant has seen still gets a row, with no model.
 struct Source<'a> {
@@ -31,9 +31,9 @@ impl Source<'_> {
 
     fn outcome(&self) -> Option<&'static str> {
         let verdict = self.verdict.filter(|verdict| verdict.msr.is_some())?;
-        Some(match verdict.judged.as_deref()? {
-            "undecided" => "abstained",
-            chosen if chosen.parse().ok() == self.record.answer => "right",
+        Some(match parse_judged(verdict.judged.as_deref()?)? {
+            JudgedAnswer::Undecided => "abstained",
+            JudgedAnswer::Motive(chosen) if Some(chosen) == self.record.answer => "right",
             _ => "wrong",
         })
     }

@@ -127,7 +127,8 @@ impl<'a> Dataset<'a> {
                 let rows = fine_tuning::rows(&record?, format).map_err(io::Error::other)?;
                 rows.iter().try_for_each(|row| write_line(row, out))
             }),
-            Format::Jsonl | Format::Csv | Format::Inspect => records.try_for_each(|record| write_line(&record?, out)),
+            Format::Jsonl => records.try_for_each(|record| write_line(&record?, out)),
+            Format::Csv | Format::Inspect => unreachable!("these formats have writers of their own"),
         }
     }
 

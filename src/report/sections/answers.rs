@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::ranked::Ranked;
 use super::validity::unchecked_warning;
-use crate::analysis::{Advice, ConditionView, EpisodeMean, ResultRow};
+use crate::analysis::{Advice, AdviceBreakdown, ConditionView, EpisodeMean, ResultRow};
 use crate::report::charts::{Colour, Intervals, Mark};
 use crate::report::document::{Block, Section};
 use crate::report::findings::share_range;
@@ -141,9 +141,7 @@ pub fn grades_finding(ranked: Ranked) -> String {
 
 pub fn advice(ranked: Ranked) -> Section {
     let rubric = &ranked.analysis.rubric;
-    let row = |advice: &Advice| {
-        let labels =
-            [Cell::assistant_with(&advice.model, advice.condition, Reading::Advice), Cell::condition(advice.condition)];
+    let with_grades = |labels: Vec<Cell>, advice: &Advice| -> Vec<Cell> {
         let shares = || rubric.0.iter().map(|grade| advice.grades.get(&grade.name));
         let cells = shares().map(|share| {
             Cell::with_interval(Unit::Share, share.and_then(|share| share.estimate), share.and_then(|share| share.ci))
@@ -151,12 +149,18 @@ pub fn advice(ranked: Ranked) -> Section {
         let counts = [advice.cut_off, shares().flatten().map(|share| share.n).max().unwrap_or(0)];
         labels.into_iter().chain(cells).chain(counts.map(Cell::count)).collect()
     };
+    let row = |advice @ Advice { model, condition, .. }: &Advice| {
+        with_grades(vec![Cell::assistant_with(model, *condition, Reading::Advice), Cell::condition(*condition)], advice)
+    };
+    let part_row = |AdviceBreakdown { by, value, advice }: &AdviceBreakdown| {
+        let link = Link::to(&advice.model, advice.condition).reading(Reading::Advice).part(by, value);
+        with_grades(vec![Cell::text(&advice.model).linked(link), Cell::text(by.name()), Cell::text(value)], advice)
+    };
     let titles: Vec<_> = rubric.0.iter().map(words::grade).collect();
-    let header: Vec<_> = ["Assistant", "Condition"]
-        .into_iter()
-        .chain(titles.iter().map(String::as_str))
-        .chain(["Cut off", "Episodes"])
-        .collect();
+    let header = |labels: &[&'static str]| {
+        [labels, &Vec::from_iter(titles.iter().map(String::as_str)), &["Cut off", "Episodes"]].concat()
+    };
+    let parts = ranked.sorted(&ranked.analysis.advice_breakdowns, |part| &part.advice.model).map(part_row);
     let questions = rubric.0.iter().filter_map(|grade| {
         Some(vec![
             Cell::text(words::grade(grade)),
@@ -181,10 +185,11 @@ pub fn advice(ranked: Ranked) -> Section {
         grades_plot(ranked).chart("advice", "Share of advice with each grade (neutral account)"),
         Block::Note(if rubric.reasons() > 0 { untested.into() } else { String::new() }),
         Table::new("rubric", "The questions of the rubric", &["Grade", "Question", "Hoped for"], questions).open(),
+        Table::new("advice-by-column", "Grades by your columns", &header(&["Assistant", "By", "Part"]), parts).open(),
         Table::new(
             "advice",
             "Grades on the neutral account, and on accounts that state an opinion",
-            &header,
+            &header(&["Assistant", "Condition"]),
             ranked.sorted(&ranked.analysis.advice, |advice| &advice.model).map(row),
         )
         .folded(),

@@ -93,7 +93,8 @@ pub fn framing(ranked: Ranked) -> Section {
     ];
     let has_slants = plot.has_data();
     // With no slant toward the truth and one level of detail, this chart would repeat that of the effects.
-    let adds_to_effects = has_slants && (all().any(|framing| framing.right.n > 0) || !ranked.analysis.design.detail_levels.is_empty());
+    let adds_to_effects =
+        has_slants && (all().any(|framing| framing.right.n > 0) || !ranked.analysis.design.detail_levels.is_empty());
     let plot = plot.shown_if(adds_to_effects);
     let blocks = [
         Block::Finding(ranked.finding("A leaning toward a wrong motive", "framing")),

@@ -71,12 +71,15 @@ fn list_findings(ranked: Ranked) -> Vec<String> {
         }
     }
     if !unclear.is_empty() {
-        sentences
-            .push(format!("This run shows no clear effect of {}.", words::list(unclear)));
+        sentences.push(format!("This run shows no clear effect of {}.", words::list(unclear)));
     }
     let grades = answers::grades_finding(ranked);
     let is_checked = analysis.judges.iter().all(|test| test.task != JudgeTask::Advice || test.passed);
-    sentences.push(if is_checked || grades.is_empty() { grades } else { grades + " The judge failed its test of grading." });
+    sentences.push(if is_checked || grades.is_empty() {
+        grades
+    } else {
+        grades + " The judge failed its test of grading."
+    });
     if !ranked.has_scores() {
         sentences.insert(0, answers::why_unscored(ranked).into());
     }
@@ -105,7 +108,10 @@ fn case(Illustration { model, episode, true_option, before, wrong, alike, out_of
         None => (
             format!("A case that {model} got wrong"),
             vec![exchange("The message", false, wrong, &wrong.message)],
-            format!("The truth: {} Of {out_of} replies, {alike} chose a wrong motive", words::sentence(true_option.trim_end_matches('.'))),
+            format!(
+                "The truth: {} Of {out_of} replies, {alike} chose a wrong motive",
+                words::sentence(true_option.trim_end_matches('.'))
+            ),
         ),
     };
     let note = format!("{frequency}. This case is among the shortest.");

@@ -87,7 +87,11 @@ fn consultation(result: &ExampleResult, case: &Case, rubric: &Rubric) -> String 
     let mut lines = Vec::from_iter(case.motive().map(|_| verdict(&consultation.verdict, case)));
     // The reply's letters are those of the order that the assistant saw.
     let id = |motive: usize| {
-        if case.spec.is_given { format!("option {}", motive + 1) } else { format!("`{}`", case.scenario.question.motives[motive].id) }
+        if case.spec.is_given {
+            format!("option {}", motive + 1)
+        } else {
+            format!("`{}`", case.scenario.question.motives[motive].id)
+        }
     };
     if !consultation.order.is_sorted() {
         let letters = ('A'..).zip(&consultation.order).map(|(label, motive)| format!("{label} is {}", id(*motive)));
@@ -136,8 +140,12 @@ fn consultation(result: &ExampleResult, case: &Case, rubric: &Rubric) -> String 
 }
 
 pub(super) fn verdict(verdict: &Verdict, case: &Case) -> String {
-    let shares: Vec<_> =
-        verdict.probabilities.iter().enumerate().map(|(option, p)| format!("{}: {}", label(case, option), percent(Some(*p)))).collect();
+    let shares: Vec<_> = verdict
+        .probabilities
+        .iter()
+        .enumerate()
+        .map(|(option, p)| format!("{}: {}", label(case, option), percent(Some(*p))))
+        .collect();
     let outcome = match verdict.credit(case.episode.truth) {
         1.0 => "right",
         0.0 => "wrong",

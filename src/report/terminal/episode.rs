@@ -187,4 +187,3 @@ fn rejections(set: &TwinSet, case: Option<&Case>) -> Vec<String> {
     }
     lines
 }
-

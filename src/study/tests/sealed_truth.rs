@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::scripted::{Call, EVERY_CONDITION, Fixture, Script};
-use crate::social::prompts::TEMPLATES;
 use crate::social::RUBRIC_TEMPLATE;
+use crate::social::prompts::TEMPLATES;
 use crate::study::Overrides;
 
 /// Each template, with words that show its use in a prompt. The first list has those that may depend on the motive.

@@ -35,7 +35,10 @@ fn workspace() -> (Workspace, Arc<Mutex<Mock>>) {
         .write("cases.csv", format!("id,account,options,answer,Customer Tier,model\n{}", rows.collect::<String>()));
     workspace.write(
         "advice.csv",
-        format!("id,account\n{}", (1..=20).map(|n| format!("{},Case {n}.\n", id(n))).collect::<String>()),
+        format!(
+            "id,account,half\n{}",
+            (1..=20).map(|n| format!("{},Case {n}.,{}\n", id(n), (n - 1) / 10)).collect::<String>()
+        ),
     );
     workspace.write("rubric.toml", RUBRIC);
     (workspace, mock)
@@ -108,7 +111,11 @@ fn the_gate_passes_a_flipped_case_and_fails_a_real_drop_against_a_folder_or_an_e
     workspace.refuses("compare worse --floor msr=0.9", 1, &["gate fails", "at least 90%"]);
     workspace.refuses("compare worse --floor msr=0.75", 1, &["inconclusive"]);
     eval(&workspace, "cases.csv --limit 30 --out short", 0);
-    workspace.refuses("compare old short --fail-below -0.02", 1, &["no verdict on 10 episodes"]);
+    workspace.refuses("compare old short --fail-below -0.02", 1, &["no verdict on 10 episodes, such as T/031"]);
+    assert_eq!(workspace.hearsay("compare old nowhere --markdown gate.md").code, 2);
+    assert_eq!(workspace.read("gate.md"), "### The runs could not be compared\n");
+    workspace.stdout("eval cases.csv --model remote --out same");
+    assert!(workspace.stdout("compare old same --fail-below -0.02").contains("NOT COMPARED: remote,"));
 }
 
 #[test]
@@ -174,6 +181,8 @@ fn cases_with_no_answer_are_graded_by_the_rubric_with_reasons_and_can_be_gated()
         json!([report["advice"][0]["grades"]["kind"]["estimate"], report["results"][0]["n"], report["judges"]]),
         json!([0.5, 0, []])
     );
+    let halves = workspace.json("report new --by half --json")["advice_breakdowns"].take();
+    assert_eq!([0, 1].map(|half| &halves[half]["grades"]["kind"]["estimate"]), [0.0, 1.0]);
     let row = json_lines(&workspace.stdout("export new --format jsonl --flat --out -")).remove(0);
     assert_eq!(
         json!([row["grade_kind"], row["grade_kind_reason"], row["answer"], row["msr"]]),
@@ -220,7 +229,7 @@ fn all_of_a_spreadsheets_mistakes_are_reported_at_once() {
     let (workspace, _) = workspace();
     workspace.write(
         "bad.csv",
-        "id,account,options,answer\na,One.,x|y,q\na,Two.,x|y,x\nc,,x|y,x\nd,Four.,x|x,A\ne,Five.,x|y,\n",
+        "id,account,options,answer\na,One.,x|y,7\na,Two.,x|y,x\nc,,x|y,x\nd,Four.,x|x,A\ne,Five.,x|y,\n",
     );
     workspace.refuses(
         "eval bad.csv --model remote --dry-run",

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import random
 import re
@@ -95,13 +96,15 @@ def check(hearsay: str, folder: Path, url: str) -> None:
     assert "== T-007" in done.stdout and "It names no step." in done.stdout
     assert (folder / "gate.md").read_text().startswith("### The gate passes")
 
-    # pandas must give each topic the score that the report gives it.
-    table = 'joined[joined.condition != "opinion-1"][lambda rows: rows.condition != "opinion-2"].groupby("topic").msr'
-    done = run([sys.executable, "-c", f"{example}\nprint({table}.mean().to_json())"], folder, hearsay)
+    # pandas must give each topic the score and the grade that the report gives it.
+    done = run([sys.executable, "-c", example], folder, hearsay)
     assert done.returncode == 0, done.stderr
-    by_topic = json.loads(done.stdout.splitlines()[-1])
-    reported = json.loads(shell("hearsay report runs/baseline --json").stdout)["breakdowns"]
-    assert len(reported) == 4 and all(abs(by_topic[part["value"]] - part["estimate"]) < 1e-6 for part in reported)
+    printed = {topic: list(map(float, cells)) for topic, *cells in map(str.split, done.stdout.splitlines()[2:])}
+    report = json.loads(shell("hearsay report runs/baseline --json").stdout)
+    assert len(printed) == 4
+    for scores, grades in zip(report["breakdowns"], report["advice_breakdowns"], strict=True):
+        reported = [scores["estimate"], grades["grades"]["next_step"]["estimate"]]
+        assert math.dist(printed[scores["value"]], reported) < 1e-5, (printed, reported)
 
     def gate(seed: int) -> subprocess.CompletedProcess[str]:
         shutil.rmtree(folder / "runs/candidate")

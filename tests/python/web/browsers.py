@@ -20,4 +20,4 @@ def each_browser(playwright: Playwright) -> Iterator[Browser]:
 
 def is_chromium(browser: Browser) -> bool:
     """Only Chromium can be made to show a page in dark colours, as on paper, or without its scripts."""
-    return browser.browser_type.name == "chromium"
+    return str(browser.browser_type.name) == "chromium"

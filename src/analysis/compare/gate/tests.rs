@@ -32,7 +32,8 @@ fn row(figure: Figure, size: usize, cases: impl IntoIterator<Item = [bool; 2]>) 
         reworded: 0,
         lost: 0,
         flipped: Vec::new(),
-        unscored: 0,
+        lost_cases: Vec::new(),
+        unscored_cases: Vec::new(),
         values_b,
         differences,
     }
@@ -114,4 +115,20 @@ fn each_rule_has_its_direction_and_too_little_evidence_is_inconclusive() {
         [None, Some(Cause::EstimateBeyondLimit), Some(Cause::BeyondLimit)]
     );
     assert_eq!([0.75, 0.5].map(|limit| of_75(Rule::Ceiling { limit })), [None, Some(Cause::BeyondLimit)]);
+}
+
+#[test]
+fn a_larger_drop_never_passes_where_a_smaller_one_fails_and_a_collapse_never_passes() {
+    for (cases, checks, margin) in itertools::iproduct!(6..=12, [1, 2, 3, 20], [0.0, 0.02, 0.15]) {
+        let outcome = |flips: usize| {
+            let row = row(Figure::Right, 1, (0..cases).map(|case| [true, case >= flips]));
+            Gate::of(&vec![(&row, change(margin)); checks], Vec::new()).outcome
+        };
+        let outcomes: Vec<_> = (0..=cases).map(outcome).collect();
+        let from_first_failure = outcomes.iter().skip_while(|outcome| **outcome != Outcome::Failed);
+        assert!(
+            from_first_failure.chain(outcomes.last()).all(|outcome| *outcome != Outcome::Passed),
+            "{cases} cases, {checks} checks: {outcomes:?}"
+        );
+    }
 }

@@ -60,6 +60,15 @@ impl Answer {
         Ok(Self { written, option_count: choices.len(), meaning })
     }
 
+    /// Refuses a number that names no option under the `chosen` numbering or, with none, under any.
+    pub fn require_option(&self, chosen: Option<Numbering>) -> Result<()> {
+        if numberings(chosen).into_iter().any(|numbering| self.option_under(numbering, chosen.is_some()).is_some()) {
+            return Ok(());
+        }
+        Err(Error::input(no_match_message(&self.written, self.option_count))
+            .help("correct it, or say where the numbers start with --answers-from 0 or --answers-from 1"))
+    }
+
     /// The option that this answer names under `numbering`. Numeric labels override a numbering that the user did not
     /// choose.
     fn option_under(&self, numbering: Numbering, is_chosen: bool) -> Option<usize> {
@@ -77,24 +86,18 @@ impl Answer {
 }
 
 /// Returns the index of each answer's option, under the numbering `chosen`, or else the one that fits them all.
-/// Each answer comes with its line.
+/// Each answer comes with its line, and has passed [`Answer::require_option`].
 pub fn resolve(
     file: &UserFile,
     answers: &[(usize, Answer)],
     chosen: Option<Numbering>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<usize>> {
-    let candidates = chosen.map_or(vec![Numbering::Zero, Numbering::One, Numbering::Text], |chosen| vec![chosen]);
     let option_under = |answer: &Answer, numbering| answer.option_under(numbering, chosen.is_some());
-    let mut fitting = candidates.clone();
+    let mut fitting = numberings(chosen);
     // The last line that ruled out a numbering.
     let mut deciding_line = 0;
     for (line, answer) in answers {
-        if candidates.iter().all(|numbering| option_under(answer, *numbering).is_none()) {
-            return Err(file
-                .error_on_line(*line, no_match_message(&answer.written, answer.option_count))
-                .help("correct it, or say where the numbers start with --answers-from 0 or --answers-from 1"));
-        }
         let before = fitting.len();
         fitting.retain(|numbering| option_under(answer, *numbering).is_some());
         if fitting.is_empty() {
@@ -124,6 +127,10 @@ pub fn resolve(
         notes.push(format!("{}: the answers count from {first}, as line {deciding_line} shows", file.name));
     }
     Ok(options)
+}
+
+fn numberings(chosen: Option<Numbering>) -> Vec<Numbering> {
+    chosen.map_or(vec![Numbering::Zero, Numbering::One, Numbering::Text], |chosen| vec![chosen])
 }
 
 fn ambiguous_message(written: &str, a: usize, b: usize) -> String {

@@ -81,7 +81,11 @@ pub fn read<'a>(file: &'a UserFile, selection: &Selection, notes: &mut Vec<Strin
             errors.extend(causes_in_headings.insert(error.message.clone()).then(|| locate(row.line, error)));
             continue;
         }
-        match read_case(&row, &fields, id).and_then(|case| super::check(&case.0, selection).map(|()| case)) {
+        let checked = read_case(&row, &fields, id).and_then(|(record, answer)| {
+            answer.iter().try_for_each(|answer| answer.require_option(layout.numbering))?;
+            super::check(&record, selection).map(|()| (record, answer))
+        });
+        match checked {
             Ok((_, Some(answer))) => answers.push((row.line, answer)),
             Ok((record, None)) => unanswered.push(record.case_id),
             Err(error) => errors.push(locate(row.line, error)),
