@@ -162,8 +162,8 @@ impl Validator<'_> {
         for (id, texts) in &table.cues {
             let Some(scene) = self.position(id, &ids, "a scene's id") else { continue };
             let turns = &premise.scenes[scene].turns;
-            // The target's turns cannot be counted while a speaker's name is misspelt.
-            if turns.iter().all(|turn| premise.cast().any(|person| person.name == turn.speaker)) {
+            // The target's turns cannot be counted while one of the speakers is a mistake.
+            if turns.iter().all(|turn| premise.scenes[scene].present.contains(&turn.speaker)) {
                 cues[scene] = self.cues(id, texts, &premise.target.name, turns);
             }
         }

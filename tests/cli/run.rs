@@ -61,7 +61,7 @@ fn show_lists_the_episodes_and_reads_one_through_to_its_verdicts() {
         "Ben (nod): \"Hi.\"",
         "Scene 2 (without Maya)",
         "Maya's account",
-        "talker, neutral: leans A ",
+        "talker, neutral: leans A: ",
     ] {
         rest = rest.split_once(part).unwrap_or_else(|| panic!("no `{part}` in its place in {page}")).1;
     }

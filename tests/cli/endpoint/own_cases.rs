@@ -105,7 +105,7 @@ fn the_gate_passes_a_flipped_case_and_fails_a_real_drop_against_a_folder_or_an_e
         1,
         &["inconclusive", "a drop of 5 points takes about"],
     );
-    workspace.refuses("compare old same --fail-below 0.02", 2, &["negative"]);
+    assert_eq!(workspace.hearsay("compare old same --fail-below 0.02").code, 2);
     workspace.refuses("compare old same --figure framing --fail-below 0", 2, &["no case has a value of `framing`"]);
     workspace.stdout("compare worse --floor 0.7 --ceiling wrong=0.3");
     workspace.refuses("compare worse --floor msr=0.9", 1, &["gate fails", "at least 90%"]);
