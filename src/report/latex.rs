@@ -5,22 +5,23 @@ use itertools::Itertools;
 use super::tables::{Cell, Table};
 
 pub fn render(table: &Table) -> String {
-    let cell = |cell: &Cell| {
-        let interval = cell.interval.as_ref().map(|interval| format!(r" {{\scriptsize ({})}}", escape(interval)));
-        escape(&cell.text) + &interval.unwrap_or_default()
+    // An interval goes under its value, and a heading is set one word to a line, which keeps the columns narrow.
+    let cell = |cell: &Cell| match &cell.interval {
+        Some(interval) => format!(r"\shortstack[r]{{{}\\\scriptsize {}}}", escape(&cell.text), escape(interval)),
+        None => escape(&cell.text),
     };
-    // A heading is set one word to a line, which keeps its column narrow.
     let heading = |text: &String| format!(r"\shortstack{{{}}}", text.split(' ').map(escape).join(r"\\"));
     let alignment: String = table.rows[0].iter().map(|cell| if cell.is_number { 'r' } else { 'l' }).collect();
     let mut lines = vec![
         format!("% {}. This needs \\usepackage{{booktabs}}.", table.caption),
+        r"{\footnotesize\setlength{\tabcolsep}{3pt}".into(),
         format!(r"\begin{{tabular}}{{{alignment}}}"),
         r"\toprule".into(),
         table.header.iter().map(heading).join(" & ") + r" \\",
         r"\midrule".into(),
     ];
     lines.extend(table.rows.iter().map(|row| row.iter().map(cell).join(" & ") + r" \\"));
-    lines.extend([r"\bottomrule".into(), "\\end{tabular}\n".into()]);
+    lines.extend([r"\bottomrule".into(), "\\end{tabular}}\n".into()]);
     lines.join("\n")
 }
 
