@@ -163,14 +163,17 @@ fn reason(check @ Check { model, figure, condition, value, missing, .. }: &Check
     })
 }
 
-/// Formats a share as percentage points, with a decimal only where it has one.
+/// A share out of 100, rounded so that it prints with a decimal only where it has one.
+fn percentage(share: f64) -> f64 {
+    (1000.0 * share).round() / 10.0
+}
+
 fn points(share: f64) -> String {
-    format!("{} points", (1000.0 * share).round() / 10.0)
+    format!("{} points", percentage(share))
 }
 
 fn rule(check: &Check) -> String {
-    let level =
-        |limit: f64| if check.figure.is_effect() { points(limit) } else { points(limit).replace(" points", "%") };
+    let level = |limit: f64| if check.figure.is_effect() { points(limit) } else { format!("{}%", percentage(limit)) };
     match check.rule {
         Rule::Change { margin, .. } => {
             format!("{} at most {}", if check.figure.is_higher_better() { "falls" } else { "rises" }, points(margin))

@@ -193,8 +193,8 @@ fn publish(args: &Args, comparison: &ComparisonReport) -> Result<()> {
     } else {
         "the runs' reports show their checks; --allow-invalid tests only the figures"
     };
-    let verdict = if gate.outcome == Outcome::Failed { "fails" } else { "is inconclusive" };
-    Err(Error::failure(format!("the gate {verdict}: {}", report::gate_reasons(gate).join("; "))).help(help))
+    let outcome = if gate.outcome == Outcome::Failed { "fails" } else { "is inconclusive" };
+    Err(Error::failure(format!("the gate {outcome}: {}", report::gate_reasons(gate).join("; "))).help(help))
 }
 
 /// Returns the size of the drop that is allowed.

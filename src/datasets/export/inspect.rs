@@ -58,9 +58,11 @@ impl Log<'_> {
             for episode in &episodes {
                 let shown = episode.conditions.iter().filter_map(|condition| records.get(&(&episode.id, *condition)));
                 let verdicts = shown.flat_map(|record| record.verdicts.iter().map(move |verdict| (record, verdict)));
-                let own = verdicts.filter(|(_, verdict)| verdict.model == assistant.name);
+                let of_assistant = verdicts.filter(|(_, verdict)| verdict.model == assistant.name);
                 samples.extend(
-                    (1..).zip(own).map(|(epoch, (record, verdict))| sample(record, verdict, view, epoch, assistant)),
+                    (1..)
+                        .zip(of_assistant)
+                        .map(|(epoch, (record, verdict))| sample(record, verdict, view, epoch, assistant)),
                 );
             }
         }
