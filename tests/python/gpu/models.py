@@ -1,14 +1,18 @@
 """Builds random checkpoints with the widths of real models."""
 
 import gc
+import random
+import string
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models
 from transformers import PreTrainedTokenizerFast
 from transformers.utils import logging
 
+from tests.python.fixtures import quantised
 from tests.python.fixtures.checkpoints import ALL_MODELS, TEMPLATE, Config, build
 from tests.python.gpu.context import Context
 
@@ -64,6 +68,9 @@ def config_of(context: Context, name: str, layers: int = 2, vocab: int = SMALL_V
     """Returns a model's config with its real widths, or with toy widths in a rehearsal."""
     small = ALL_MODELS[name]
     config: Config = small.get("text_config", small) | {"vocab_size": SMALL_VOCAB, "max_position_embeddings": 32768}
+    # The bundle's version of transformers ignores this setting, and always uses the published value.
+    if "swiglu_limit" in config:
+        config["swiglu_limit"] = 7.0
     if context.is_rehearsal:
         return config
     config |= dict(zip(WIDTH_KEYS, WIDTHS[name], strict=True)) | ADJUSTMENTS.get(name, {})
@@ -89,6 +96,26 @@ def random_model(context: Context, folder: Path, config: Config, dtype: torch.dt
     model.requires_grad_(False)
     model.lm_head.weight.data[ASCII : ASCII + len(SPECIAL_TOKENS)] /= 16
     return model, tokenizer
+
+
+def save(model: Any, folder: Path, as_mxfp4: bool) -> None:  # noqa: ANN401
+    """Saves a model. With `as_mxfp4`, its experts are first given random weights in that format."""
+    if not as_mxfp4:
+        model.save_pretrained(folder)
+        return
+    stored = {}
+    for name, weight in model.named_parameters():
+        parts = {name: weight.data}
+        if ".experts." in name and name.endswith("_proj"):
+            with weight.device:
+                parts, weight.data = quantised.as_mxfp4(name, weight)
+        stored |= parts
+    save_file(stored, folder / "model.safetensors")
+    quantised.declare(folder, {"quant_method": "mxfp4"})
+
+
+def random_letters(length: int, seed: int) -> str:
+    return "".join(random.Random(seed).choices(string.ascii_letters, k=length))
 
 
 def llama_8b(context: Context) -> tuple[Path, Any]:

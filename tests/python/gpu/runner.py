@@ -16,7 +16,16 @@ from tests.python.binary import Json
 from tests.python.gpu.context import Context
 
 # The time-outs are in seconds, and are estimates for an H100. Together they are under 9 minutes.
-TIMEOUTS = {"doctor": 50, "sanitizer": 60, "accuracy": 140, "study": 80, "drift": 70, "speed": 140, "planted": 35}
+TIMEOUTS = {
+    "doctor": 50,
+    "sanitizer": 60,
+    "accuracy": 140,
+    "study": 80,
+    "drift": 70,
+    "speed": 140,
+    "families": 140,
+    "planted": 35,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -26,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rehearse", action="store_true", help="use toy models, and keep PyTorch on the CPU")
     parser.add_argument("--out", type=Path, default=Path("gpu-check"), help="the folder for each stage's JSON")
     parser.add_argument("--time-factor", type=float, default=1.0, help="multiply the time-outs by this factor")
-    parser.add_argument("--profile", action="store_true", help="add each kernel's time to the speed stage")
+    parser.add_argument("--profile", action="store_true", help="add each kernel's time to the timed stages")
     parser.add_argument("--files", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--work", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()

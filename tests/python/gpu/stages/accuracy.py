@@ -10,9 +10,7 @@ error. PyTorch's worst error is then taken over more positions, so that it inclu
 import copy
 import json
 import os
-import random
 import shutil
-import string
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -23,21 +21,26 @@ import torch
 
 from tests.python.binary import Json, infer, user
 from tests.python.gpu.context import Context, rounded
-from tests.python.gpu.models import ASCII, SMALL_VOCAB, WIDTHS, config_of, random_model, release_memory
+from tests.python.gpu.models import (
+    ASCII,
+    SMALL_VOCAB,
+    WIDTHS,
+    config_of,
+    random_letters,
+    random_model,
+    release_memory,
+    save,
+)
 
 ALLOWED_RATIO = 2.0
 DECODE_STEPS = 12
 POSITIONS_FOR_EXPERTS = 256
 CHOICES = [chr(code) for code in range(ASCII)]
-QUANTISED = ["llama-3.1-8b", "qwen3-30b-a3b"]
+QUANTISED = [("llama-3.1-8b", "q8"), ("qwen3-30b-a3b", "q8"), ("gpt-oss-20b", "mxfp4")]
 REAL_VOCABS = {"qwen3-1.7b": 151936}
 
 # transformers changes global settings while it builds a model.
 TORCH_LOCK = threading.Lock()
-
-
-def random_letters(length: int, seed: int) -> str:
-    return "".join(random.Random(seed).choices(string.ascii_letters, k=length))
 
 
 def prompts(context: Context) -> list[str]:
@@ -113,8 +116,9 @@ def compare(context: Context, name: str, precision: str = "auto") -> Json:
         # RoPE's frequencies are buffers, and stay in f32 as they do when transformers loads a model at bf16.
         for weight in bf16_model.parameters():
             weight.data = weight.data.bfloat16()
-        bf16_model.save_pretrained(folder)
-    ours, texts, stats = ask_hearsay(context, folder, precision)
+        save(bf16_model, folder, as_mxfp4=precision == "mxfp4")
+        f32_model.load_state_dict(bf16_model.state_dict())
+    ours, texts, stats = ask_hearsay(context, folder, "q8" if precision == "q8" else "auto")
     shutil.rmtree(folder)
 
     def encode(text: str, reply: str) -> list[int]:
@@ -160,7 +164,7 @@ def compare(context: Context, name: str, precision: str = "auto") -> Json:
 
 
 def run(context: Context) -> None:
-    cases = [(name, "auto") for name in WIDTHS] + [(name, "q8") for name in QUANTISED]
+    cases = [(name, "auto") for name in WIDTHS] + QUANTISED
     with ThreadPoolExecutor(1 if context.is_rehearsal else 4) as pool:
         for (name, precision), figures in zip(
             cases, pool.map(lambda case: compare(context, *case), cases), strict=True

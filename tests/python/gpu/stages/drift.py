@@ -6,8 +6,7 @@ import statistics
 
 from tests.python.binary import Json, infer, output, user
 from tests.python.gpu.context import Context, rounded
-from tests.python.gpu.models import llama_8b, release_memory
-from tests.python.gpu.stages.accuracy import random_letters
+from tests.python.gpu.models import llama_8b, random_letters, release_memory
 
 
 def tolerance_of_verify(context: Context) -> float:
