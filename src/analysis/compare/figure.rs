@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::analysis::arm::{Arm, AssistantResults, EpisodeResult, ExampleResult};
 use crate::analysis::design::{Design, EffectSpec};
+use crate::analysis::episode_mean::Shares;
 use crate::analysis::metrics::advice::Advice;
 use crate::analysis::score::{Measure, Score};
 use crate::analysis::view::ConditionView;
@@ -90,10 +91,8 @@ impl Figure {
         let each = |arm: Arm<'a>, value: &dyn Fn(&EpisodeResult) -> Score| {
             arm.episodes.iter().map(|episode| (episode.case, value(episode))).collect()
         };
-        let share = |index: usize| {
-            each(results.arm(view), &|episode| {
-                Score::plain(episode.score().shares.unwrap_or_default().to_array()[index])
-            })
+        let share = |of: fn(Shares) -> f64| {
+            each(results.arm(view), &|episode| Score::plain(of(episode.score().shares.unwrap_or_default())))
         };
         match self {
             Self::Score(Measure::Msr) => each(results.arm(view), &|episode| episode.score()),
@@ -102,9 +101,9 @@ impl Figure {
                     Score::plain(episode.accuracy())
                 })
             }
-            Self::Right => share(0),
-            Self::Wrong => share(1),
-            Self::Abstained => share(2),
+            Self::Right => share(|shares| shares.right),
+            Self::Wrong => share(|shares| shares.wrong),
+            Self::Abstained => share(|shares| shares.abstained),
             Self::Effect(EffectSpec { baseline, .. }) => {
                 let baseline = baseline.map(|baseline| results.baseline(baseline, view)).unwrap_or_default();
                 results.arm(view).pairs(&baseline).map(|(a, b)| (a.case, a.score() - b.score())).collect()

@@ -116,7 +116,7 @@ fn chosen_cells<'a>(
     if let Some(unknown) = choice.conditions.iter().find(|name| !known.contains(name)) {
         let suggestion = did_you_mean(unknown, known.iter().map(String::as_str));
         return Err(Error::input(format!("the first run has no scored condition `{unknown}`"))
-            .help(format!("{suggestion}Leave out --condition to see those that it has")));
+            .help(format!("{suggestion}It has: {}", known.join(", "))));
     }
     let is_chosen = |(figure, view): &(&Figure, ConditionView)| match figure {
         Figure::Effect(_) => true,
@@ -128,7 +128,7 @@ fn chosen_cells<'a>(
     Ok(cells.filter(is_chosen).collect())
 }
 
-/// Refuses a figure or a condition that was asked for and has no values, as a gate would pass it unseen.
+/// Refuses a figure that was asked for and has no values, as a gate would pass it unseen.
 fn require_values(rows: &[Comparison], figures: &[Figure], choice: &Choice) -> Result<()> {
     if let Some(figure) = figures
         .iter()
@@ -141,11 +141,17 @@ fn require_values(rows: &[Comparison], figures: &[Figure], choice: &Choice) -> R
     } else if rows.is_empty() {
         return Err(Error::input("the first run has no scored episode").help("its report says why"));
     }
-    let has_values =
-        |name: &&String| rows.iter().any(|row| row.figure.is_effect() || row.condition.to_string() == **name);
-    match choice.conditions.iter().find(|name| !has_values(name)).filter(|_| !choice.is_headline_only) {
-        Some(name) => Err(Error::input(format!("the first run has no scored condition `{name}`"))
-            .help("leave out --condition to see those that it has")),
+    Ok(())
+}
+
+/// Refuses a condition that was asked for and is in none of the rows, as a gate would pass it unseen. Effects have
+/// conditions of their own, so they are left aside.
+pub fn require_conditions<'a>(rows: impl IntoIterator<Item = &'a Comparison>, conditions: &[String]) -> Result<()> {
+    let rows = rows.into_iter().filter(|row| !row.figure.is_effect());
+    let present = Vec::from_iter(rows.map(|row| row.condition.to_string()));
+    match conditions.iter().find(|name| !present.is_empty() && !present.contains(name)) {
+        Some(name) => Err(Error::input(format!("none of these figures has a value under `{name}`"))
+            .help("leave out that --condition, or add a figure that it has")),
         None => Ok(()),
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde_json::json;
 
-use crate::analysis::compare::{Choice, Comparison, Figure, Gate, Outcome, Rule, compare};
+use crate::analysis::compare::{Choice, Comparison, Figure, Gate, Outcome, Rule, compare, require_conditions};
 use crate::analysis::{JudgeAccuracyRow, Validity};
 use crate::cli::output::print;
 use crate::datasets::import::baseline::Baseline;
@@ -104,6 +104,8 @@ pub fn run(args: &Args) -> Result<()> {
     let choice = Choice { models, figures: &args.figures, conditions: &args.conditions, is_headline_only: false };
     let rows = a.map(|a| compare([a, b], &choice)).transpose()?.unwrap_or_default();
     let limited = rows_with_limits(args, b)?;
+    require_conditions(&rows, &args.conditions)?;
+    require_conditions(limited.iter().map(|(row, _)| row), &args.conditions)?;
     let change = args.fail_below.map(|margin| Rule::Change { margin, detect: args.detect });
     let checked: Vec<_> =
         itertools::iproduct!(&rows, change).chain(limited.iter().map(|(row, rule)| (row, *rule))).collect();

@@ -203,6 +203,21 @@ fn cases_with_no_answer_are_graded_by_the_rubric_with_reasons_and_can_be_gated()
 }
 
 #[test]
+fn a_gate_refuses_a_condition_under_which_it_would_check_nothing() {
+    let (workspace, _) = workspace();
+    let rows =
+        (1..=8).flat_map(|n| ["neutral", "observer"].map(|told| format!("t{n},{told},Case {n}. {told},Shy|Bored,A\n")));
+    workspace.write("both.csv", format!("twins,condition,account,options,answer\n{}", rows.collect::<String>()));
+    eval(&workspace, "both.csv --judge remote --rubric rubric.toml --out run", 0);
+    // Advice is not asked for on a transcript, so only the score has a value there.
+    let both = "--condition neutral --condition observer --allow-invalid";
+    for gate in ["--floor grade_kind=0.1", "run --figure grade_kind --figure mediation --fail-below -0.9"] {
+        workspace.refuses(&format!("compare run {gate} {both}"), 2, &["has a value under `observer`"]);
+    }
+    workspace.stdout(&format!("compare run --floor grade_kind=0.1 --floor 0.1 {both}"));
+}
+
+#[test]
 fn each_sample_is_drawn_anew_and_a_case_still_counts_once() {
     let (workspace, mock) = workspace();
     let sampled = "--judge remote --rubric rubric.toml --temperature 0.5 --samples 3 --limit 8";
