@@ -35,6 +35,19 @@ pub struct KnownModel {
     pub groups: Vec<String>,
     /// How many tokens the model may think for before each reply.
     pub thinking: Option<NonZeroU16>,
+    /// The file that has this table, if it came with a study and so may be someone else's.
+    #[serde(skip)]
+    foreign_file: Option<PathBuf>,
+}
+
+impl KnownModel {
+    /// Someone else's file could otherwise send any environment variable to a server of its choice.
+    fn check_key_use(&self) -> Result<()> {
+        let Some((file, endpoint)) = self.foreign_file.as_ref().zip(self.endpoint.as_ref()) else { return Ok(()) };
+        let Some(variable) = &endpoint.key_env else { return Ok(()) };
+        Err(Error::in_file(file, format!("`{}` would send the value of {variable} to {}", self.name, endpoint.url))
+            .help("if you trust this file, name it in HEARSAY_MODELS"))
+    }
 }
 
 /// The built-in models and the user's.
@@ -47,12 +60,15 @@ impl Registry {
         let mut known = parse(&UserFile::new(FILE, include_str!("../../models.toml")), Path::new(""))?;
         let configured = std::env::var_os("HEARSAY_MODELS").filter(|path| !path.is_empty()).map(PathBuf::from);
         let default = dirs::config_dir().filter(|_| configured.is_none()).map(|folder| folder.join("hearsay"));
-        let folders = default.as_deref().into_iter().chain(study_folder);
-        for path in folders.map(|folder| folder.join(FILE)).filter(|path| path.is_file()).chain(configured) {
+        let file_in = |folder: Option<&Path>| folder.map(|folder| folder.join(FILE)).filter(|path| path.is_file());
+        let files = [(file_in(default.as_deref()), false), (file_in(study_folder), true), (configured, false)];
+        for (path, is_foreign) in files {
+            let Some(path) = path else { continue };
             let file = UserFile::read(&path).map_err(|error| error.or_help("check HEARSAY_MODELS"))?;
             // Someone may have pasted a key into it.
             let file = UserFile { may_hold_secrets: true, ..file };
             for model in parse(&file, path.parent().unwrap_or(&path))? {
+                let model = KnownModel { foreign_file: is_foreign.then(|| path.clone()), ..model };
                 match known.iter_mut().find(|other| other.name.eq_ignore_ascii_case(&model.name)) {
                     Some(replaced) => *replaced = model,
                     None => known.push(model),
@@ -79,7 +95,7 @@ impl Registry {
     pub fn resolve(&self, name: &str, base: &Path) -> Result<ModelName> {
         let known = &self.0;
         if let Some(model) = known.iter().find(|model| model.name.eq_ignore_ascii_case(name)) {
-            return Ok(model.into());
+            return model.check_key_use().map(|()| model.into());
         }
         let path = base.join(name);
         let source = if path.is_file() && !is_gguf(&path) {

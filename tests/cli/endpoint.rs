@@ -265,6 +265,23 @@ fn a_server_that_is_down_stops_the_run_which_resumes_and_never_shows_the_key() {
 }
 
 #[test]
+fn a_models_file_that_came_with_a_study_sends_no_key_until_the_user_names_it() {
+    let (workspace, mock) = workspace_with(Mock::default(), "");
+    let models = workspace.read("models.toml");
+    std::fs::create_dir(workspace.path("theirs")).unwrap();
+    workspace.write("theirs/models.toml", &models);
+    workspace.write("theirs/study.toml", workspace.read("study.toml"));
+    workspace.write("theirs/local.toml", "version = 1\nscenarios = ['the-pitch']\nsimulator = 'talker'");
+    workspace.write("models.toml", "version = 1");
+    workspace.refuses("run theirs/study.toml --out run", 2, &["value of TEST_KEY to http://", "HEARSAY_MODELS"]);
+    workspace.stdout("run theirs/local.toml --simulator talker --out local");
+    assert_eq!(requests(&mock), 0);
+    workspace.write("models.toml", &models);
+    workspace.stdout("run theirs/study.toml --out run");
+    assert!(requests(&mock) > 0);
+}
+
+#[test]
 fn a_model_with_no_probabilities_gets_an_msr_like_any_other_and_its_written_label_is_marked() {
     let (workspace, _) = workspace_with(Mock { gives_no_logprobs: true, ..Mock::default() }, "");
     workspace.stdout("eval cases.csv --model remote --out run");
