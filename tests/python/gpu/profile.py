@@ -1,4 +1,4 @@
-"""Reports each kernel's time in the speed stage, from the trace that profiler.cpp writes."""
+"""Reports each kernel's time in a timed stage, from the trace that profiler.cpp writes."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.python.binary import Json
 from tests.python.gpu.context import Context, rounded
 
-# Each step of the speed stage ends with this kernel.
+# Each timed step ends with this kernel.
 LAST_KERNEL = "read_logits"
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.python.binary import Json
 from tests.python.gpu.context import Context
 
-# The time-outs are in seconds, and are estimates for an H100. Together they are under 9 minutes.
+# The time-outs are in seconds, and are estimates for an H100.
 TIMEOUTS = {
     "doctor": 50,
     "sanitizer": 60,
