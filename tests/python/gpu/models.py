@@ -103,7 +103,7 @@ def save(model: Any, folder: Path, as_mxfp4: bool) -> None:  # noqa: ANN401
     if not as_mxfp4:
         model.save_pretrained(folder)
         return
-    stored = {}
+    stored: quantised.Tensors = {}
     for name, weight in model.named_parameters():
         parts = {name: weight.data}
         if ".experts." in name and name.endswith("_proj"):
