@@ -26,6 +26,8 @@ EVIDENCE_TOKENS = 600
 OPTION_TOKENS = 40
 ROTATIONS = 3
 ANSWER_TOKENS = 64
+# A recurrent model's snapshot lies this many tokens before the end of a prompt, so it computes those again.
+TOKENS_AFTER_SNAPSHOT = 16
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def time_transformers(context: Context, model: Any, work: Workload) -> dict[str,
 
 
 def replay(context: Context, folder: Path, work: Workload, precision: str) -> list[tuple[str, Json]]:
-    """Returns each stage's name and hearsay's metrics for it. The first stage warms up."""
+    """Returns each stage's name and hearsay's metrics for it. The first stage also loads the model."""
     seeds = count()
 
     def text(length: int) -> str:
@@ -100,8 +102,10 @@ def replay(context: Context, folder: Path, work: Workload, precision: str) -> li
     prompts = [text(work.prompt - TEMPLATE_TOKENS) for _ in range(large)]
     stages = [("warm-up", calls([text(work.prompt) for _ in range(9)], max_tokens=2))]
     stages += [("prefill", calls(prompts[start : start + small], max_tokens=1)) for start in range(0, large, small)]
-    # The decoding stages find their prompts in the KV cache, so that every step decodes.
+    # The decoding stages find their prompts in the KV cache, so that every step decodes. A recurrent model may have
+    # lost some snapshots to the stages before, which a warm-up restores.
     for batch in work.batches:
+        stages.append(("warm-up", calls(prompts[:batch], max_tokens=1)))
         stages += [(f"decode_{batch}", calls(prompts[:batch], max_tokens=work.decoded))] * 3
     stages.append((f"sampled_decode_{large}", calls(prompts, max_tokens=work.decoded, temperature=0.8, top_p=0.9)))
     stages.append(("sweep", sweep()))
@@ -119,12 +123,15 @@ def time_hearsay(context: Context, folder: Path, work: Workload, precision: str)
     (_, warm_up), *stages = replay(context, folder, work, precision)
     file_bytes = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
     speeds = {"load": [file_bytes / 1e9 / (warm_up["seconds"] - warm_up["step_seconds"])]}
+    is_recurrent = "linear_num_key_heads" in json.loads((folder / "config.json").read_text())
     for name, figures in stages:
+        if name == "warm-up":
+            continue
         if "decode" in name:
-            # A recurrent model computes a prompt's last few tokens again.
             again = figures["computed_tokens"] - figures["generated_tokens"]
-            is_cached = context.is_rehearsal or again < figures["prompt_tokens"] / 20
-            context.require(is_cached, f"{folder.name}: {name} computed {again} tokens of its prompts again")
+            prompts = figures["generated_tokens"] // work.decoded
+            allowed = prompts * TOKENS_AFTER_SNAPSHOT if is_recurrent else 0
+            context.require(again <= allowed, f"{folder.name}: {name} computed {again} tokens of its prompts again")
         tokens = figures["generated_tokens" if "decode" in name else "computed_tokens"]
         speeds.setdefault(name, []).append((work.batches[1] if name == "sweep" else tokens) / figures["seconds"])
     return {name: statistics.median(values) for name, values in speeds.items()}
@@ -142,6 +149,6 @@ def record_hearsay(context: Context, folder: Path, work: Workload, precision: st
     # Tracing slows launches, so it gets a run of its own.
     if context.profile:
         with profile.recording(context) as trace:
-            stages = replay(context, folder, replace(work, decoded=8), precision)
+            stages = replay(context, folder, replace(work, decoded=16), precision)
         profile.report(context, label, trace, stages)
     return speeds
